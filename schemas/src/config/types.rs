@@ -1,0 +1,68 @@
+//! Reads `[types]`.
+
+use super::reader::Node;
+use super::{ID, Property, Type, check_name};
+use crate::{DELETED, Kind};
+use indexmap::IndexMap;
+
+pub(super) fn read(node: &Node, systems: &[&str]) -> IndexMap<String, Type> {
+    let names = node.keys();
+    let mut types = IndexMap::<String, Type>::new();
+    for node in node.entries() {
+        if let Err(cause) = check_name(node.key) {
+            node.wrong(cause);
+        }
+        if let Some(other) = types.keys().find(|other| other.eq_ignore_ascii_case(node.key)) {
+            node.wrong(format!("differs from the type `{other}` only in case"));
+        }
+        types.insert(node.key.to_owned(), read_type(&node, &names, systems).unwrap_or_default());
+    }
+    types
+}
+
+fn read_type(node: &Node, types: &[&str], systems: &[&str]) -> Option<Type> {
+    let mut table = node.table()?;
+    let mut properties = IndexMap::new();
+    for node in table.require("properties").iter().flat_map(Node::entries) {
+        if [ID, DELETED, ""].contains(&node.key) {
+            node.wrong(format!("a property cannot be named {:?}; choose another name", node.key));
+        }
+        // A mistaken property is still declared, so that its uses are not reported too.
+        let stand_in = Property { kind: Kind::Json, priority: Vec::new() };
+        properties.insert(node.key.to_owned(), read_property(&node, types, systems).unwrap_or(stand_in));
+    }
+    let key = |list: &Node| list.list().iter().filter_map(|name| name.one_of("property", properties.keys())).collect();
+    let matches = table.get("match").map(|lists| lists.list().iter().map(key).collect()).unwrap_or_default();
+    table.finish();
+    Some(Type { matches, properties })
+}
+
+fn read_property(node: &Node, types: &[&str], systems: &[&str]) -> Option<Property> {
+    if !node.is_table() {
+        return Some(Property { kind: read_kind(node)?, priority: Vec::new() });
+    }
+    let mut table = node.table()?;
+    let kind = match (table.get("type"), table.get("ref")) {
+        (Some(kind), None) => read_kind(&kind),
+        (None, Some(target)) => target.one_of("type", types).map(Kind::Ref),
+        _ => {
+            node.wrong("give either `type` or `ref`");
+            None
+        }
+    };
+    let rule = table.get("rule").map_or(Some("recency".into()), |rule| rule.one_of("rule", ["recency", "priority"]));
+    let order = table.get("order");
+    match (rule.as_deref(), &order) {
+        (Some("priority"), None) => node.wrong("the priority rule needs `order`, a list of systems"),
+        (Some("recency"), Some(order)) => order.wrong("`order` needs `rule = \"priority\"`"),
+        _ => {}
+    }
+    let priority = order.iter().flat_map(Node::list).filter_map(|name| name.one_of("system", systems)).collect();
+    table.finish();
+    Some(Property { kind: kind?, priority })
+}
+
+fn read_kind(node: &Node) -> Option<Kind> {
+    let name = node.one_of("value type", Kind::NAMED.map(|(name, _)| name))?;
+    Kind::NAMED.into_iter().find(|(other, _)| *other == name).map(|(_, kind)| kind)
+}

@@ -1,0 +1,150 @@
+//! The minijinja expressions of `read`, `write` and `insert`.
+
+use crate::{Value, encode_bytes};
+use minijinja::value::{Object, ObjectRepr, ValueKind};
+use minijinja::{Environment, UndefinedBehavior};
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut environment = Environment::new();
+    // NULL is undefined: it may be tested, but never becomes text.
+    environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    environment.set_fuel(Some(1_000_000));
+    environment
+});
+
+#[derive(Clone)]
+pub struct Expression {
+    source: String,
+    names: Vec<String>,
+    compiled: Arc<minijinja::Expression<'static, 'static>>,
+}
+
+/// What a name stands for in an expression.
+pub enum Operand {
+    Value(Value),
+    /// Prints with every digit and refuses arithmetic, which would be done in floats.
+    Decimal(String),
+}
+
+impl Expression {
+    pub fn compile(source: &str) -> Result<Self, String> {
+        let compiled = ENVIRONMENT.compile_expression_owned(source.to_owned()).map_err(explain)?;
+        let mut names = Vec::from_iter(compiled.undeclared_variables(false));
+        names.retain(|name| !matches!(name.as_str(), "range" | "dict"));
+        names.sort();
+        Ok(Self { source: source.to_owned(), names, compiled: Arc::new(compiled) })
+    }
+
+    /// The columns or properties that it uses, sorted.
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// Runs it with one operand for each of [`Self::names`].
+    pub fn evaluate(&self, operands: Vec<Operand>) -> Result<Value, String> {
+        let operands = operands.into_iter().map(|operand| match operand {
+            Operand::Value(Value::Null) => minijinja::Value::UNDEFINED,
+            Operand::Value(value) => to_jinja(value),
+            Operand::Decimal(digits) => minijinja::Value::from_object(Digits(digits)),
+        });
+        let operands: Vec<_> = self.names.iter().map(String::as_str).zip(operands).collect();
+        let nulls: Vec<_> = operands.iter().filter(|(_, v)| v.is_undefined()).map(|(name, _)| *name).collect();
+        match self.compiled.eval(minijinja::Value::from_pairs(operands)) {
+            Ok(result) => from_jinja(&result),
+            Err(error) if error.kind() == minijinja::ErrorKind::UndefinedError && !nulls.is_empty() => {
+                Err(format!("{} is NULL; guard it with `default(…)` or `if`", nulls.join(" and ")))
+            }
+            Err(error) => Err(explain(error)),
+        }
+        .map_err(|cause| format!("`{}` failed: {cause}", self.source))
+    }
+}
+
+impl fmt::Debug for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.source.fmt(f)
+    }
+}
+
+impl serde::Serialize for Expression {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.source)
+    }
+}
+
+#[derive(Debug)]
+struct Digits(String);
+
+impl Object for Digits {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+fn explain(error: minijinja::Error) -> String {
+    error.detail().map_or_else(|| error.kind().to_string(), |detail| format!("{}: {detail}", error.kind()))
+}
+
+fn to_jinja(value: Value) -> minijinja::Value {
+    match value {
+        Value::Null => ().into(),
+        Value::Bool(flag) => flag.into(),
+        Value::String(text) => text.into(),
+        Value::Number(number) => number.as_i128().map_or_else(|| number.as_f64().into(), Into::into),
+        Value::Array(items) => items.into_iter().map(to_jinja).collect(),
+        Value::Object(map) => minijinja::Value::from_pairs(map.into_iter().map(|(k, v)| (k, to_jinja(v)))),
+    }
+}
+
+fn from_jinja(value: &minijinja::Value) -> Result<Value, String> {
+    Ok(match value.kind() {
+        ValueKind::Undefined | ValueKind::None => Value::Null,
+        ValueKind::Bool => Value::Bool(value.is_true()),
+        ValueKind::Number => Value::Number(value.to_string().parse().map_err(|_| format!("it gives {value}"))?),
+        ValueKind::Bytes => encode_bytes(value.as_bytes().unwrap_or_default()),
+        ValueKind::Seq | ValueKind::Iterable => {
+            value.try_iter().map_err(explain)?.map(|item| from_jinja(&item)).collect::<Result<_, _>>()?
+        }
+        ValueKind::Map => {
+            let entry = |key: minijinja::Value| {
+                Ok((key.to_string(), from_jinja(&value.get_item(&key).map_err(explain)?)?))
+            };
+            Value::Object(value.try_iter().map_err(explain)?.map(entry).collect::<Result<_, String>>()?)
+        }
+        _ => Value::String(value.to_string()),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn run(source: &str, operands: Vec<Operand>) -> Result<Value, String> {
+        Expression::compile(source)?.evaluate(operands)
+    }
+
+    #[test]
+    fn null_never_becomes_text() {
+        let names = || vec![Operand::Value(json!("Ann")), Operand::Value(Value::Null)];
+        assert!(run("first ~ ' ' ~ last", names()).unwrap_err().contains("last is NULL"));
+        assert!(run("first ~ (last | upper)", names()).is_err());
+        assert_eq!(run("first ~ (last | default(''))", names()), Ok(json!("Ann")));
+        assert_eq!(run("last if last else first", names()), Ok(json!("Ann")));
+        assert_eq!(run("last", vec![Operand::Value(Value::Null)]), Ok(Value::Null));
+    }
+
+    #[test]
+    fn numbers_keep_their_digits() {
+        let total = || vec![Operand::Decimal("12345678901234567.89".into())];
+        assert_eq!(run("total ~ ' kr'", total()), Ok(json!("12345678901234567.89 kr")));
+        assert!(run("total * 100", total()).is_err());
+        assert_eq!(run("n + 1", vec![Operand::Value(json!(9007199254740992_i64))]), Ok(json!(9007199254740993_i64)));
+    }
+}

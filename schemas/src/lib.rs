@@ -1,0 +1,30 @@
+//! morhub's vocabulary: values, IDs, the documents that master and adapters exchange, and the
+//! configuration. Nothing here does I/O.
+
+pub mod config;
+mod digest;
+mod expression;
+mod ids;
+mod problem;
+mod request;
+mod time;
+mod udm;
+mod value;
+pub mod wire;
+
+pub use digest::Digest;
+pub use expression::{Expression, Operand};
+pub use ids::{HubId, NativeId, Offset, Position, RecordId, Sequence, World};
+pub use problem::{Problem, ProblemKind};
+pub use request::{Dating, Origin, Request, Upkeep};
+pub use time::{Timestamp, millis};
+pub use udm::{Event, Source, Udm};
+pub use value::{Kind, Value, decode_bytes, encode_bytes, excerpt, text_of};
+
+/// The property under which a delete is claimed. No type may declare it.
+pub const DELETED: &str = "deleted";
+
+/// Serialises a document of morhub's own, whose map keys are all strings.
+pub fn to_json(document: &impl serde::Serialize) -> String {
+    serde_json::to_string(document).expect("morhub's documents have only string keys")
+}

@@ -1,0 +1,48 @@
+//! What could not be done, and why.
+
+use crate::NativeId;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Problem {
+    pub kind: ProblemKind,
+    pub native_id: Option<NativeId>,
+    pub property: Option<String>,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProblemKind {
+    /// A column holds something that is not a value of its property.
+    Unreadable,
+    /// A value does not fit its column, or the database refused it.
+    Refused,
+    /// A unique constraint refused a value.
+    Unique,
+    /// A reference points at a row that is not there.
+    Parent,
+    /// Other rows still refer to a row that is to be deleted.
+    Children,
+    /// Applications' own triggers keep answering each other.
+    Loop,
+    /// A new row matched several records.
+    Duplicate,
+    /// A first-scanned row matches a deleted record.
+    Deleted,
+    /// A message on the requests exchange could not be read.
+    Document,
+}
+
+impl ProblemKind {
+    /// Whether `problems approve` can let it through.
+    pub fn needs_approval(self) -> bool {
+        matches!(self, Self::Children | Self::Deleted)
+    }
+}
+
+impl std::fmt::Display for ProblemKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}

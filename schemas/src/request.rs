@@ -1,0 +1,101 @@
+//! The Request Update document: what a system says about one of its rows.
+
+use crate::{NativeId, Problem, RecordId, Timestamp, Value};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// How a value came to be claimed. Later variants outrank earlier ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// The database filled it in when morhub inserted the row.
+    MadeUp,
+    /// It was there when morhub first looked.
+    Baseline,
+    #[default]
+    Edit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dating {
+    pub origin: Origin,
+    pub time: Timestamp,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Request {
+    #[serde(rename = "type")]
+    pub type_name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub native_id: Option<NativeId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<RecordId>,
+    /// A reference is given as the sender's native ID.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub changes: BTreeMap<String, Value>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deleted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub times: BTreeMap<String, Timestamp>,
+    /// `origins` holds the exceptions to `origin`, as `times` does to `time`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub origin: Origin,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub origins: BTreeMap<String, Origin>,
+    /// How many times an application's trigger has answered a write of morhub's to get here.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hops: u8,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upkeep: Option<Upkeep>,
+}
+
+/// What an adapter asks for besides edits and deletes. None of these makes a claim.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Upkeep {
+    /// The adapter deleted the row.
+    Unlink,
+    /// The row's key is now this.
+    Rekey(NativeId),
+    /// Put the row's record in my feed again.
+    Resend,
+    /// These are now all the problems of the record, or else of the row, or else of the table.
+    Problems(Vec<Problem>),
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Request {
+    pub fn about(type_name: &str, native_id: &NativeId) -> Self {
+        Self { type_name: type_name.to_owned(), native_id: Some(native_id.clone()), ..Self::default() }
+    }
+
+    pub fn with(self, upkeep: Upkeep) -> Self {
+        Self { upkeep: Some(upkeep), ..self }
+    }
+
+    pub fn claim(&mut self, property: &str, value: Value, dating: Dating) {
+        if self.changes.is_empty() {
+            (self.time, self.origin) = (Some(dating.time), dating.origin);
+        }
+        if self.time != Some(dating.time) {
+            self.times.insert(property.to_owned(), dating.time);
+        }
+        if self.origin != dating.origin {
+            self.origins.insert(property.to_owned(), dating.origin);
+        }
+        self.changes.insert(property.to_owned(), value);
+    }
+
+    pub fn dating(&self, property: &str, arrival: Timestamp) -> Dating {
+        Dating {
+            origin: self.origins.get(property).copied().unwrap_or(self.origin),
+            time: self.times.get(property).copied().or(self.time).unwrap_or(arrival),
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The messages between the master and a system adapter. Any of them may be lost, repeated or reordered.
+
+use crate::request::is_default;
+use crate::{HubId, NativeId, Offset, Position, RecordId, Sequence, Timestamp, Value, millis};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use std::collections::BTreeMap;
+
+/// A parcel or feed is closed once it holds this many bytes.
+pub const MESSAGE_BYTES: usize = 1 << 20;
+
+/// A source time further ahead of the master's clock than this is not believed.
+pub const MAX_AHEAD_MILLIS: i64 = 5000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToMaster {
+    Parcel(Parcel),
+    Ask(Ask),
+    Health(Health),
+}
+
+impl ToMaster {
+    pub fn system(&self) -> &str {
+        match self {
+            Self::Parcel(Parcel { system, .. }) | Self::Ask(Ask { system, .. }) | Self::Health(Health { system, .. }) => {
+                system
+            }
+        }
+    }
+
+    /// `SYSTEM._parcel` and so on. No type's name starts with an underscore.
+    pub fn routing_key(&self) -> String {
+        let what = match self {
+            Self::Parcel(_) => "parcel",
+            Self::Ask(_) => "ask",
+            Self::Health(_) => "health",
+        };
+        format!("{}._{what}", self.system())
+    }
+}
+
+/// Request Updates that the master applies together, exactly once.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Parcel {
+    pub system: String,
+    pub hub: HubId,
+    /// How far the sender has read its feed.
+    pub since: Position<Offset>,
+    /// The parcel before this one. The master takes this one only if that is the system's ack.
+    pub after: Position<Sequence>,
+    pub sequence: Position<Sequence>,
+    /// An array of [`crate::Request`], left as text on its way through the outbox.
+    pub requests: Box<RawValue>,
+}
+
+/// Asks for the next feed. The master holds it until there is news.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ask {
+    pub system: String,
+    pub hub: Option<HubId>,
+    pub ticket: u64,
+    pub since: Position<Offset>,
+    pub ack: Position<Sequence>,
+    /// The properties wanted of each type; `None` while the adapter is too busy for records.
+    pub wants: Option<BTreeMap<String, Vec<String>>>,
+    /// Answer even if there is no news.
+    pub at_once: bool,
+    /// The last probe heard of, and the last one whose work is all done.
+    pub probe_heard: u64,
+    pub probe_done: u64,
+    /// The last order carried out.
+    pub obeyed: i64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Health {
+    pub system: String,
+    /// Why the adapter cannot work.
+    pub error: Option<String>,
+    /// Requests that the master has not acknowledged.
+    pub unsent: u64,
+    /// How far the application's clock is ahead of the master's, in seconds.
+    pub skew: i64,
+}
+
+/// The master's answer to an [`Ask`], all from one snapshot.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Feed {
+    pub hub: HubId,
+    pub ticket: u64,
+    pub clock: Timestamp,
+    pub ack: Position<Sequence>,
+    /// The next `since`; `None` if the one asked with is not in the log.
+    pub reached: Option<Position<Offset>>,
+    /// Whether `reached` is the end of the log.
+    pub at_head: bool,
+    pub records: Vec<FeedRecord>,
+    /// While someone waits for the hub to settle: look at everything once more, then say so.
+    pub probe: u64,
+    pub orders: Vec<(i64, Order)>,
+}
+
+/// A command that an adapter carries out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Rescan,
+    /// Delete this record's row although other rows refer to it.
+    Approve(RecordId),
+}
+
+/// A record's current UDM, cut down to what one system needs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FeedRecord {
+    #[serde(rename = "type")]
+    pub type_name: String,
+    pub id: RecordId,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deleted: bool,
+    /// The time of its newest delete.
+    #[serde(default, with = "millis", skip_serializing_if = "is_default")]
+    pub gone: Timestamp,
+    pub properties: BTreeMap<String, Winner>,
+    /// References whose claim by this system still waits for a row. Their columns are left alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parked: Vec<String>,
+    /// Its rows in this system.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<NativeId>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Winner {
+    pub value: Value,
+    /// [`Timestamp::NEVER`] unless it is an edit.
+    #[serde(default, with = "millis", skip_serializing_if = "is_default")]
+    pub time: Timestamp,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hops: u8,
+}
+
+impl FeedRecord {
+    pub fn value(&self, property: &str) -> &Value {
+        self.properties.get(property).map_or(&Value::Null, |winner| &winner.value)
+    }
+}

@@ -1,0 +1,7 @@
+//! Identity: which row of which system is which record. Pure rules; the master's store keeps the result.
+
+mod links;
+mod matching;
+
+pub use links::Links;
+pub use matching::{Choice, MatchKey, choose, match_keys};

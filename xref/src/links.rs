@@ -1,0 +1,34 @@
+//! One record's side of the cross-reference table.
+
+use morhub_schemas::NativeId;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// A record's rows, by system. A system without a row has no entry.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Links(BTreeMap<String, Vec<NativeId>>);
+
+impl Links {
+    pub fn rows_in(&self, system: &str) -> &[NativeId] {
+        self.0.get(system).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn open(&mut self, system: &str, row: &NativeId) {
+        if !self.rows_in(system).contains(row) {
+            self.0.entry(system.to_owned()).or_default().push(row.clone());
+        }
+    }
+
+    pub fn close(&mut self, system: &str, row: &NativeId) {
+        if let Some(rows) = self.0.get_mut(system) {
+            rows.retain(|other| other != row);
+            if rows.is_empty() {
+                self.0.remove(system);
+            }
+        }
+    }
+
+    pub fn by_system(&self) -> &BTreeMap<String, Vec<NativeId>> {
+        &self.0
+    }
+}

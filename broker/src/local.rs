@@ -1,0 +1,60 @@
+//! The transport for a master and adapters that share a process: one queue in memory for each inbox.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use crate::{BATCH, Delivery, Error, Exchange, Inbox, Message, Port};
+
+/// The queues belong to the broker, so that messages wait for a port that is not made yet.
+/// A poisoned lock is harmless, since no panic can leave a queue half changed.
+#[derive(Default)]
+pub(crate) struct Queues {
+    waiting: Mutex<HashMap<Inbox, VecDeque<Delivery>>>,
+    arrived: Condvar,
+}
+
+pub(crate) struct LocalPort {
+    queues: Arc<Queues>,
+    inbox: Inbox,
+}
+
+impl LocalPort {
+    pub(crate) fn new(queues: Arc<Queues>, inbox: Inbox) -> Self {
+        Self { queues, inbox }
+    }
+}
+
+impl Port for LocalPort {
+    fn connect(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn send(&mut self, messages: Vec<Message>) -> Result<(), Error> {
+        let mut waiting = self.queues.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+        for Message { exchange, key, body, .. } in messages {
+            let inbox = match exchange {
+                Exchange::Requests => Inbox::Master,
+                Exchange::Feed => Inbox::System(key.clone()),
+                Exchange::Udm => continue,
+            };
+            waiting.entry(inbox).or_default().push_back(Delivery { key, body });
+        }
+        self.queues.arrived.notify_all();
+        Ok(())
+    }
+
+    fn receive(&mut self, wait: Duration) -> Result<Vec<Delivery>, Error> {
+        let Queues { waiting, arrived } = &*self.queues;
+        let waiting = waiting.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut waiting, _) = arrived
+            .wait_timeout_while(waiting, wait, |all| all.get(&self.inbox).is_none_or(VecDeque::is_empty))
+            .unwrap_or_else(PoisonError::into_inner);
+        let Some(queue) = waiting.get_mut(&self.inbox) else { return Ok(Vec::new()) };
+        Ok(queue.drain(..queue.len().min(BATCH)).collect())
+    }
+
+    fn ack(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+}

@@ -1,0 +1,380 @@
+//! One contract for both transports, then what only RabbitMQ can get wrong.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, SystemTime};
+use std::{env, process, thread};
+
+use lapin::options::QueueDeclareOptions;
+use lapin::types::{AMQPValue, FieldTable};
+use lapin::uri::AMQPUri;
+use lapin::{Channel, Connection, ExchangeKind};
+
+use crate::Exchange::{Feed, Requests, Udm};
+use crate::amqp::{MAX_BODY, parse_url};
+use crate::{BATCH, Broker, Error, Exchange, Inbox, Message, Port};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+fn message(exchange: Exchange, key: &str, body: &str) -> Message {
+    Message { exchange, key: key.to_owned(), id: None, body: body.into() }
+}
+
+fn system(name: &str) -> Inbox {
+    Inbox::System(name.to_owned())
+}
+
+/// The next `count` deliveries as "key body", acknowledged.
+fn take(port: &mut dyn Port, count: usize) -> Vec<String> {
+    let mut taken = Vec::new();
+    while taken.len() < count {
+        let batch = port.receive(PATIENCE).unwrap();
+        assert!((1..=BATCH).contains(&batch.len()), "a batch of {} after {taken:?}", batch.len());
+        taken.extend(batch.iter().map(|one| format!("{} {}", one.key, String::from_utf8_lossy(&one.body))));
+        port.ack().unwrap();
+    }
+    taken
+}
+
+fn rabbit() -> AMQPUri {
+    parse_url(&env::var("MORHUB_TEST_AMQP").expect("MORHUB_TEST_AMQP is not set: run scripts/test")).unwrap()
+}
+
+fn namespace() -> String {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis();
+    format!("test-{now}-{}-{}", process::id(), NEXT.fetch_add(1, Ordering::Relaxed))
+}
+
+fn url(uri: &AMQPUri, path: &str) -> String {
+    let (at, login) = (&uri.authority, &uri.authority.userinfo);
+    format!("amqp://{}:{}@{}:{}{path}", login.username, login.password, at.host, at.port)
+}
+
+fn broker(uri: &AMQPUri, namespace: &str) -> Broker {
+    Broker::amqp(&url(uri, ""), namespace).unwrap()
+}
+
+/// Acts on RabbitMQ as another application would.
+fn outsider<T>(work: impl AsyncFnOnce(&Channel) -> lapin::Result<T>) -> T {
+    let run = async {
+        let connection = Connection::connect_uri(rabbit(), Default::default()).await?;
+        let result = work(&connection.create_channel().await?).await;
+        connection.close(200, "OK".into()).await?;
+        result
+    };
+    tokio::runtime::Runtime::new().unwrap().block_on(run).unwrap()
+}
+
+/// Declares the queue `NAMESPACE.subscriber`, which gets everything on one exchange.
+fn subscribe(namespace: &str, exchange: &str, arguments: FieldTable) -> String {
+    let (queue, exchange) = (format!("{namespace}.subscriber"), format!("{namespace}.{exchange}"));
+    outsider(async |channel| {
+        let durable = QueueDeclareOptions { durable: true, ..Default::default() };
+        channel.queue_declare(queue.as_str().into(), durable, arguments).await?;
+        let (queue, exchange) = (queue.as_str().into(), exchange.into());
+        channel.queue_bind(queue, exchange, "#".into(), Default::default(), Default::default()).await
+    });
+    queue
+}
+
+/// Stands between a port and RabbitMQ, to cut or silence their connections.
+#[derive(Clone)]
+struct Proxy {
+    uri: AMQPUri,
+    streams: Arc<Mutex<Vec<TcpStream>>>,
+    silent: Arc<AtomicBool>,
+}
+
+impl Proxy {
+    fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut uri = rabbit();
+        let target = (uri.authority.host, uri.authority.port);
+        (uri.authority.host, uri.authority.port) =
+            ("127.0.0.1".to_owned(), listener.local_addr().unwrap().port());
+        let proxy = Self { uri, streams: Arc::default(), silent: Arc::default() };
+        let shared = proxy.clone();
+        thread::spawn(move || {
+            for near in listener.incoming().flatten() {
+                let far = TcpStream::connect(&target).unwrap();
+                shared.forward(&near, &far);
+                shared.forward(&far, &near);
+            }
+        });
+        proxy
+    }
+
+    fn forward(&self, from: &TcpStream, to: &TcpStream) {
+        self.streams.lock().unwrap().push(from.try_clone().unwrap());
+        let (mut from, mut to, silent) =
+            (from.try_clone().unwrap(), to.try_clone().unwrap(), self.silent.clone());
+        thread::spawn(move || {
+            let mut buffer = [0; 4096];
+            while let Ok(count @ 1..) = from.read(&mut buffer) {
+                if !silent.load(Ordering::SeqCst) && to.write_all(&buffer[..count]).is_err() {
+                    break;
+                }
+            }
+            let _ = to.shutdown(Shutdown::Both);
+        });
+    }
+
+    fn cut(&self) {
+        for stream in self.streams.lock().unwrap().drain(..) {
+            let _ = stream.shutdown(Shutdown::Both);
+        }
+    }
+}
+
+fn check_contract(broker: &Broker) {
+    let (mut crm, mut erp) = (broker.port(system("crm")), broker.port(system("erp")));
+    erp.connect().unwrap();
+
+    // More than the prefetch, and sent before the master's port exists.
+    crm.send((0..200).map(|n| message(Requests, "crm.customer", &n.to_string())).collect()).unwrap();
+    let mut master = broker.port(Inbox::Master);
+    assert_eq!(take(&mut *master, 200), (0..200).map(|n| format!("crm.customer {n}")).collect::<Vec<_>>());
+
+    master
+        .send(vec![message(Udm, "crm", "u"), message(Feed, "erp", "e"), message(Feed, "crm", "c")])
+        .unwrap();
+    assert_eq!(take(&mut *crm, 1), ["crm c"]);
+    assert_eq!(take(&mut *erp, 1), ["erp e"]);
+
+    let mut sender = broker.port(Inbox::None);
+    thread::scope(|scope| {
+        scope.spawn(|| assert_eq!(take(&mut *master, 1), ["erp wake"]));
+        sender.send(vec![message(Requests, "erp", "wake")]).unwrap();
+    });
+
+    for mut port in [master, crm, erp, sender] {
+        port.send(Vec::new()).unwrap();
+        assert_eq!(port.receive(Duration::from_millis(10)).unwrap(), []);
+        port.ack().unwrap();
+    }
+}
+
+#[test]
+fn in_process_keeps_the_contract() {
+    check_contract(&Broker::in_process());
+}
+
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn rabbitmq_keeps_the_contract() {
+    check_contract(&broker(&rabbit(), &namespace()));
+}
+
+#[test]
+fn a_bad_url_is_refused_without_its_password() {
+    for url in ["", "secret", "http://u:secret@h", "amqp://u:secret@h:port", "amqp://u:12/secret@h"] {
+        let error = Broker::amqp(url, "hub").err().unwrap();
+        assert!(matches!(error, Error::Url { .. }) && !error.to_string().contains("secret"), "{error}");
+    }
+}
+
+/// A URL at which connections are refused for as long as the socket, which never listens, is kept.
+fn closed_port() -> (tokio::net::TcpSocket, String) {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let url = format!("amqp://user:secret@{}", socket.local_addr().unwrap());
+    (socket, url)
+}
+
+#[test]
+fn what_amqp_cannot_carry_is_refused() {
+    let ((_socket, url), long) = (closed_port(), "x".repeat(256));
+    assert!(matches!(Broker::amqp(&url, &long), Err(Error::Name { .. })));
+    let broker = Broker::amqp(&url, "hub").unwrap();
+    assert!(matches!(broker.port(system(&long)).connect(), Err(Error::Name { .. })));
+
+    let send = |message| broker.port(Inbox::None).send(vec![message]);
+    let plain = message(Udm, "key", "");
+    assert!(matches!(send(message(Udm, &long, "")), Err(Error::Name { .. })));
+    assert!(matches!(send(message(Udm, "a\0b", "")), Err(Error::Name { .. })));
+    assert!(matches!(send(Message { id: Some(long), ..plain.clone() }), Err(Error::Name { .. })));
+    assert!(matches!(send(Message { body: vec![0; MAX_BODY + 1], ..plain }), Err(Error::TooLarge { .. })));
+}
+
+#[test]
+fn a_closed_port_is_named_without_the_password() {
+    let (socket, url) = closed_port();
+    let error = Broker::amqp(&url, "hub").unwrap().port(Inbox::Master).connect().unwrap_err();
+    let text = error.to_string();
+    assert!(matches!(error, Error::Unreachable { .. }), "{text}");
+    assert!(text.contains(&socket.local_addr().unwrap().to_string()) && !text.contains("secret"), "{text}");
+}
+
+#[test]
+fn a_server_that_never_answers_is_unreachable() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let broker = Broker::amqp(&format!("amqp://{}", listener.local_addr().unwrap()), "hub").unwrap();
+    let error = broker.port(Inbox::Master).connect().unwrap_err();
+    assert!(matches!(&error, Error::Unreachable { reason, .. } if reason == "no answer in 5 s"), "{error}");
+}
+
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn the_virtual_host_is_the_default_unless_named() {
+    let connect = |path| Broker::amqp(&url(&rabbit(), path), &namespace())?.port(Inbox::None).connect();
+    for path in ["", "/", "/%2f"] {
+        connect(path).unwrap();
+    }
+    let error = connect("/absent").unwrap_err();
+    assert!(matches!(&error, Error::UnknownVhost { vhost, .. } if vhost == "absent"), "{error}");
+}
+
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn a_refused_login_is_named_without_the_password() {
+    let mut uri = rabbit();
+    uri.authority.userinfo.password = "secret".to_owned();
+    let error = broker(&uri, &namespace()).port(Inbox::Master).connect().unwrap_err();
+    assert!(matches!(error, Error::Login { .. }) && !error.to_string().contains("secret"), "{error}");
+}
+
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn a_queue_or_exchange_with_other_arguments_is_named() {
+    let (queue, exchange) = (format!("{}.master", namespace()), format!("{}.udm", namespace()));
+    outsider(async |channel| {
+        let durable = QueueDeclareOptions { durable: true, ..Default::default() };
+        channel.queue_declare(queue.as_str().into(), durable, Default::default()).await?;
+        let name = exchange.as_str().into();
+        channel.exchange_declare(name, ExchangeKind::Fanout, Default::default(), Default::default()).await
+    });
+    for name in [queue, exchange] {
+        let (namespace, _) = name.split_once('.').unwrap();
+        let error = broker(&rabbit(), namespace).port(Inbox::Master).connect().unwrap_err();
+        assert!(matches!(error, Error::Mismatch { .. }) && error.to_string().contains(&name), "{error}");
+    }
+}
+
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn a_second_consumer_is_refused_until_the_first_is_gone() {
+    let broker = broker(&rabbit(), &namespace());
+    let (mut first, mut second) = (broker.port(Inbox::Master), broker.port(Inbox::Master));
+    first.connect().unwrap();
+    let error = second.connect().unwrap_err();
+    assert!(matches!(error, Error::InUse { .. }), "{error}");
+    drop(first);
+    second.connect().unwrap();
+}
+
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn ports_that_start_together_all_connect() {
+    for _ in 0..10 {
+        let broker = broker(&rabbit(), &namespace());
+        thread::scope(|scope| {
+            for name in ["crm", "erp", "shop"] {
+                let mut port = broker.port(system(name));
+                scope.spawn(move || port.send(vec![message(Requests, name, "hello")]).unwrap());
+            }
+            assert_eq!(take(&mut *broker.port(Inbox::Master), 3).len(), 3);
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn messages_are_persistent_and_only_udms_never_expire() {
+    for (exchange, name, expiration) in
+        [(Requests, "requests", Some("60000")), (Feed, "feed", Some("60000")), (Udm, "udm", None)]
+    {
+        let namespace = namespace();
+        let mut port = broker(&rabbit(), &namespace).port(Inbox::None);
+        port.connect().unwrap();
+        let queue = subscribe(&namespace, name, FieldTable::default());
+        port.send(vec![Message { id: Some("7".to_owned()), ..message(exchange, "key", "{}") }]).unwrap();
+
+        let got =
+            outsider(async |channel| channel.basic_get(queue.into(), Default::default()).await).unwrap();
+        let properties = &got.delivery.properties;
+        assert_eq!(*properties.delivery_mode(), Some(2));
+        assert_eq!(*properties.content_type(), Some("application/json".into()));
+        assert_eq!(*properties.message_id(), Some("7".into()));
+        assert_eq!(*properties.expiration(), expiration.map(Into::into));
+    }
+}
+
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn the_largest_body_gets_through() {
+    let mut port = broker(&rabbit(), &namespace()).port(Inbox::Master);
+    port.send(vec![Message { body: vec![b' '; MAX_BODY], ..message(Requests, "crm", "") }]).unwrap();
+    assert_eq!(port.receive(PATIENCE).unwrap()[0].body.len(), MAX_BODY);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn a_rejected_message_is_an_error() {
+    let namespace = namespace();
+    let mut port = broker(&rabbit(), &namespace).port(Inbox::None);
+    port.connect().unwrap();
+    let mut full = FieldTable::default();
+    full.insert("x-max-length".into(), AMQPValue::LongInt(0));
+    full.insert("x-overflow".into(), AMQPValue::LongString("reject-publish".into()));
+    subscribe(&namespace, "udm", full);
+    let error = port.send(vec![message(Udm, "key", "{}")]).unwrap_err();
+    assert!(matches!(error, Error::Unconfirmed { .. }), "{error}");
+}
+
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn after_a_cut_the_port_reconnects_and_gets_what_it_had_not_acknowledged() {
+    let proxy = Proxy::start();
+    let mut port = broker(&proxy.uri, &namespace()).port(Inbox::Master);
+    port.send(vec![message(Requests, "crm", "done")]).unwrap();
+    assert_eq!(take(&mut *port, 1), ["crm done"]);
+    port.send(vec![message(Requests, "crm", "pending")]).unwrap();
+    assert_eq!(port.receive(PATIENCE).unwrap().len(), 1);
+
+    proxy.cut();
+    let error = port.receive(PATIENCE).unwrap_err();
+    assert!(matches!(error, Error::Lost { .. }), "{error}");
+    port.ack().unwrap();
+    assert_eq!(take(&mut *port, 1), ["crm pending"]);
+
+    proxy.cut();
+    let error = port.send(vec![message(Udm, "key", "{}")]).unwrap_err();
+    assert!(matches!(error, Error::Lost { .. }), "{error}");
+    port.send(vec![message(Udm, "key", "{}")]).unwrap();
+}
+
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn a_silent_network_holds_neither_send_nor_drop_for_long() {
+    let proxy = Proxy::start();
+    let broker = broker(&proxy.uri, &namespace());
+    let (mut sender, mut idle) = (broker.port(Inbox::None), broker.port(Inbox::Master));
+    sender.connect().unwrap();
+    idle.connect().unwrap();
+    proxy.silent.store(true, Ordering::SeqCst);
+
+    let started = Instant::now();
+    drop(idle);
+    assert!(started.elapsed() < Duration::from_secs(5));
+    sender.send(vec![message(Udm, "key", "{}")]).unwrap_err();
+    assert!(started.elapsed() < Duration::from_secs(18));
+
+    proxy.silent.store(false, Ordering::SeqCst);
+    sender.send(vec![message(Udm, "key", "{}")]).unwrap();
+}
+
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn a_deleted_queue_is_declared_again() {
+    let namespace = namespace();
+    let mut port = broker(&rabbit(), &namespace).port(Inbox::Master);
+    port.connect().unwrap();
+    let queue = format!("{namespace}.master");
+    outsider(async |channel| channel.queue_delete(queue.into(), Default::default()).await);
+    port.receive(PATIENCE).unwrap_err();
+    port.send(vec![message(Requests, "crm", "again")]).unwrap();
+    assert_eq!(take(&mut *port, 1), ["crm again"]);
+}

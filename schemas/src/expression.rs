@@ -50,7 +50,8 @@ impl Expression {
             Operand::Decimal(digits) => minijinja::Value::from_object(Digits(digits)),
         });
         let operands: Vec<_> = self.names.iter().map(String::as_str).zip(operands).collect();
-        let nulls: Vec<_> = operands.iter().filter(|(_, v)| v.is_undefined()).map(|(name, _)| *name).collect();
+        let nulls: Vec<_> =
+            operands.iter().filter(|(_, v)| v.is_undefined()).map(|(name, _)| *name).collect();
         match self.compiled.eval(minijinja::Value::from_pairs(operands)) {
             Ok(result) => from_jinja(&result),
             Err(error) if error.kind() == minijinja::ErrorKind::UndefinedError && !nulls.is_empty() => {
@@ -106,7 +107,9 @@ fn from_jinja(value: &minijinja::Value) -> Result<Value, String> {
     Ok(match value.kind() {
         ValueKind::Undefined | ValueKind::None => Value::Null,
         ValueKind::Bool => Value::Bool(value.is_true()),
-        ValueKind::Number => Value::Number(value.to_string().parse().map_err(|_| format!("it gives {value}"))?),
+        ValueKind::Number => {
+            Value::Number(value.to_string().parse().map_err(|_| format!("it gives {value}"))?)
+        }
         ValueKind::Bytes => encode_bytes(value.as_bytes().unwrap_or_default()),
         ValueKind::Seq | ValueKind::Iterable => {
             value.try_iter().map_err(explain)?.map(|item| from_jinja(&item)).collect::<Result<_, _>>()?
@@ -145,6 +148,9 @@ mod tests {
         let total = || vec![Operand::Decimal("12345678901234567.89".into())];
         assert_eq!(run("total ~ ' kr'", total()), Ok(json!("12345678901234567.89 kr")));
         assert!(run("total * 100", total()).is_err());
-        assert_eq!(run("n + 1", vec![Operand::Value(json!(9007199254740992_i64))]), Ok(json!(9007199254740993_i64)));
+        assert_eq!(
+            run("n + 1", vec![Operand::Value(json!(9007199254740992_i64))]),
+            Ok(json!(9007199254740993_i64))
+        );
     }
 }

@@ -29,13 +29,21 @@ display_inner!(RecordId, HubId, NativeId, Offset, Sequence);
 
 /// A record's canonical ID: a UUIDv7, so that new records sort last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct RecordId(pub Uuid);
+pub struct RecordId(Uuid);
 
 impl RecordId {
     pub fn new(world: &mut dyn World) -> Self {
         let bytes = ((u128::from(world.random()) << 64) | u128::from(world.random())).to_be_bytes();
         let random = std::array::from_fn(|i| bytes[i]);
         Self(uuid::Builder::from_unix_timestamp_millis(world.now().0.unsigned_abs(), &random).into_uuid())
+    }
+
+    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+        Self(Uuid::from_bytes(bytes))
+    }
+
+    pub fn bytes(self) -> [u8; 16] {
+        self.0.into_bytes()
     }
 
     /// The record that a canonical reference points at.
@@ -80,7 +88,11 @@ impl NativeId {
 
     /// The parts of a key of `count` columns, if this can be one.
     pub fn parts(&self, count: usize) -> Option<Vec<String>> {
-        if count == 1 { Some(vec![self.0.clone()]) } else { self.listed().filter(|parts| parts.len() == count) }
+        if count == 1 {
+            Some(vec![self.0.clone()])
+        } else {
+            self.listed().filter(|parts| parts.len() == count)
+        }
     }
 
     /// The same composite ID as morhub spells it, whatever its spacing and quoting.

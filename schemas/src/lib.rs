@@ -19,7 +19,7 @@ pub use problem::{Problem, ProblemKind};
 pub use request::{Dating, Origin, Request, Upkeep};
 pub use time::{Timestamp, millis};
 pub use udm::{Event, Source, Udm};
-pub use value::{Kind, Value, decode_bytes, encode_bytes, excerpt, text_of};
+pub use value::{Kind, Value, decode_bytes, encode_bytes, excerpt, size_of_value, text_of};
 
 /// The property under which a delete is claimed. No type may declare it.
 pub const DELETED: &str = "deleted";
@@ -27,4 +27,9 @@ pub const DELETED: &str = "deleted";
 /// Serialises a document of morhub's own, whose map keys are all strings.
 pub fn to_json(document: &impl serde::Serialize) -> String {
     serde_json::to_string(document).expect("morhub's documents have only string keys")
+}
+
+/// For `skip_serializing_if`.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

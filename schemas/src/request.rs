@@ -1,6 +1,6 @@
 //! The Request Update document: what a system says about one of its rows.
 
-use crate::{NativeId, Problem, RecordId, Timestamp, Value};
+use crate::{NativeId, Problem, RecordId, Timestamp, Value, is_default};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -64,10 +64,6 @@ pub enum Upkeep {
     Resend,
     /// These are now all the problems of the record, or else of the row, or else of the table.
     Problems(Vec<Problem>),
-}
-
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
 
 impl Request {

@@ -61,8 +61,12 @@ impl Kind {
             (_, Value::Null)
             | (Self::Json, _)
             | (Self::Boolean, Value::Bool(_))
-            | (Self::String | Self::Email | Self::Phone | Self::Ref(_), Value::String(_)) => return Ok(value),
-            (Self::Integer, Value::Number(number)) if number.as_i64().is_some_and(|n| n != 0) => return Ok(value),
+            | (Self::String | Self::Email | Self::Phone | Self::Ref(_), Value::String(_)) => {
+                return Ok(value);
+            }
+            (Self::Integer, Value::Number(number)) if number.as_i64().is_some_and(|n| n != 0) => {
+                return Ok(value);
+            }
             (Self::String | Self::Email | Self::Phone | Self::Ref(_), _) => scalar().map(Value::from),
             (Self::Integer, _) => scalar().and_then(decimal).and_then(|text| integer(&text)),
             (Self::Decimal, _) => scalar().and_then(decimal).map(Value::String),
@@ -130,6 +134,17 @@ pub fn text_of(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
+/// About how many bytes a value takes in a message.
+pub fn size_of_value(value: &Value) -> usize {
+    match value {
+        Value::String(text) => {
+            text.len() + 5 * text.bytes().filter(|byte| *byte < b' ' || b"\"\\".contains(byte)).count()
+        }
+        Value::Array(_) | Value::Object(_) => value.to_string().len(),
+        _ => 20,
+    }
+}
+
 /// Enough of a value for a message.
 pub fn excerpt(value: &Value) -> String {
     let text = value.to_string();
@@ -161,7 +176,11 @@ mod tests {
             (Kind::String, r#""  a ""#, r#""  a ""#),
             (Kind::String, "17", r#""17""#),
             (Kind::Timestamp, r#""2026-03-01T11:00:00.123456+01:00""#, r#""2026-03-01T10:00:00.123456Z""#),
-            (Kind::Json, r#"{"b":1.10,"a":123456789012345678901}"#, r#"{"a":123456789012345678901,"b":1.10}"#),
+            (
+                Kind::Json,
+                r#"{"b":1.10,"a":123456789012345678901}"#,
+                r#"{"a":123456789012345678901,"b":1.10}"#,
+            ),
         ] {
             assert_eq!(canonical(&kind, given).as_deref(), Some(expected), "{kind:?} {given}");
         }

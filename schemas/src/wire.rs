@@ -1,7 +1,6 @@
 //! The messages between the master and a system adapter. Any of them may be lost, repeated or reordered.
 
-use crate::request::is_default;
-use crate::{HubId, NativeId, Offset, Position, RecordId, Sequence, Timestamp, Value, millis};
+use crate::{HubId, NativeId, Offset, Position, RecordId, Sequence, Timestamp, Value, is_default, millis};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
@@ -23,9 +22,9 @@ pub enum ToMaster {
 impl ToMaster {
     pub fn system(&self) -> &str {
         match self {
-            Self::Parcel(Parcel { system, .. }) | Self::Ask(Ask { system, .. }) | Self::Health(Health { system, .. }) => {
-                system
-            }
+            Self::Parcel(Parcel { system, .. })
+            | Self::Ask(Ask { system, .. })
+            | Self::Health(Health { system, .. }) => system,
         }
     }
 

@@ -10,7 +10,11 @@ use serde::{Deserialize, Serialize};
 pub struct MatchKey(pub String);
 
 /// The keys of a record or row. A list with a missing or blank value gives none.
-pub fn match_keys<'a>(type_name: &str, declared: &Type, value_of: impl Fn(&str) -> Option<&'a Value>) -> Vec<MatchKey> {
+pub fn match_keys<'a>(
+    type_name: &str,
+    declared: &Type,
+    value_of: impl Fn(&str) -> Option<&'a Value>,
+) -> Vec<MatchKey> {
     let key = |list: &Vec<String>| {
         let part = |name: &String| normalised(&declared.properties.get(name)?.kind, value_of(name)?);
         let values: Vec<Value> = list.iter().map(part).collect::<Option<_>>()?;

@@ -91,7 +91,8 @@ impl Config {
             let system_names = systems.as_ref().map(Node::keys).unwrap_or_default();
             config.hub = hub.and_then(|hub| read_hub(&hub)).unwrap_or_default();
             config.types = types.map(|types| types::read(&types, &system_names)).unwrap_or_default();
-            config.systems = systems.map(|systems| systems::read(&systems, &config.types)).unwrap_or_default();
+            config.systems =
+                systems.map(|systems| systems::read(&systems, &config.types)).unwrap_or_default();
             root.finish();
             if config.systems.is_empty() && !reader.has_mistakes() {
                 reader.root(&document).wrong("no system is named; add a [systems.NAME] table with its `url`");
@@ -125,7 +126,9 @@ pub fn check_name(name: &str) -> Result<(), String> {
     if plain && name.len() <= 48 {
         return Ok(());
     }
-    Err(format!("{name:?} cannot be a name: use up to 48 of a-z, A-Z, 0-9, `_` and `-`, starting with a letter"))
+    Err(format!(
+        "{name:?} cannot be a name: use up to 48 of a-z, A-Z, 0-9, `_` and `-`, starting with a letter"
+    ))
 }
 
 /// Checks a URL's scheme, unless the environment has yet to supply it. The URL may hold a password,

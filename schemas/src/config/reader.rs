@@ -37,12 +37,17 @@ impl Reader {
             let line = reader.line(error.span().map_or(0, |span| span.start));
             // One slip can set off several errors on its line.
             if !reader.mistakes.borrow().iter().any(|mistake| mistake.line == line) {
-                let curly = text.lines().nth(line - 1).is_some_and(|text| text.contains(['“', '”', '‘', '’']));
+                let curly =
+                    text.lines().nth(line - 1).is_some_and(|text| text.contains(['“', '”', '‘', '’']));
                 let hint = if curly { "; use straight quotes" } else { "" };
                 reader.add(line, format!("not valid TOML: {}{hint}", error.message()));
             }
         }
-        if errors.is_empty() { Ok((reader, DeValue::Table(document.into_inner()))) } else { Err(reader.sorted()) }
+        if errors.is_empty() {
+            Ok((reader, DeValue::Table(document.into_inner())))
+        } else {
+            Err(reader.sorted())
+        }
     }
 
     pub fn root<'a>(&'a self, document: &'a DeValue<'a>) -> Node<'a> {
@@ -108,11 +113,20 @@ impl<'a> Node<'a> {
     }
 
     /// Text that must be one of `valid`; `what` names the sort of thing.
-    pub fn one_of<S: AsRef<str>>(&self, what: &str, valid: impl IntoIterator<Item = S> + Clone) -> Option<String> {
+    pub fn one_of<S: AsRef<str>>(
+        &self,
+        what: &str,
+        valid: impl IntoIterator<Item = S> + Clone,
+    ) -> Option<String> {
         self.string().filter(|text| self.knows(what, text, valid))
     }
 
-    pub fn knows<S: AsRef<str>>(&self, what: &str, name: &str, valid: impl IntoIterator<Item = S> + Clone) -> bool {
+    pub fn knows<S: AsRef<str>>(
+        &self,
+        what: &str,
+        name: &str,
+        valid: impl IntoIterator<Item = S> + Clone,
+    ) -> bool {
         let known = valid.clone().into_iter().any(|other| other.as_ref() == name);
         if !known {
             self.wrong(format!("unknown {what} {name:?}; {}", suggest(name, valid)));
@@ -135,7 +149,9 @@ impl<'a> Node<'a> {
 
     /// The items of a list that may not be empty.
     pub fn list(&self) -> Vec<Node<'a>> {
-        let Some(items) = self.expect(self.value.as_array(), "a list in [brackets]") else { return Vec::new() };
+        let Some(items) = self.expect(self.value.as_array(), "a list in [brackets]") else {
+            return Vec::new();
+        };
         if items.is_empty() {
             self.wrong("the list is empty");
         }

@@ -44,7 +44,9 @@ fn read_map(node: &Node, declared: &Type, mapped: &[&str]) -> Option<Map> {
         let field = read_field(&node, declared);
         if let Some(target) = declared.properties[node.key].kind.target() {
             if !mapped.contains(&target) {
-                node.wrong(format!("refers to `{target}`, which this system does not map; map that type too"));
+                node.wrong(format!(
+                    "refers to `{target}`, which this system does not map; map that type too"
+                ));
             }
             if matches!(field, Some(Field::Computed { .. })) {
                 node.wrong("a reference is mapped to a column, not to expressions");

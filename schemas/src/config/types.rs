@@ -31,7 +31,9 @@ fn read_type(node: &Node, types: &[&str], systems: &[&str]) -> Option<Type> {
         let stand_in = Property { kind: Kind::Json, priority: Vec::new() };
         properties.insert(node.key.to_owned(), read_property(&node, types, systems).unwrap_or(stand_in));
     }
-    let key = |list: &Node| list.list().iter().filter_map(|name| name.one_of("property", properties.keys())).collect();
+    let key = |list: &Node| {
+        list.list().iter().filter_map(|name| name.one_of("property", properties.keys())).collect()
+    };
     let matches = table.get("match").map(|lists| lists.list().iter().map(key).collect()).unwrap_or_default();
     table.finish();
     Some(Type { matches, properties })
@@ -50,14 +52,16 @@ fn read_property(node: &Node, types: &[&str], systems: &[&str]) -> Option<Proper
             None
         }
     };
-    let rule = table.get("rule").map_or(Some("recency".into()), |rule| rule.one_of("rule", ["recency", "priority"]));
+    let rule =
+        table.get("rule").map_or(Some("recency".into()), |rule| rule.one_of("rule", ["recency", "priority"]));
     let order = table.get("order");
     match (rule.as_deref(), &order) {
         (Some("priority"), None) => node.wrong("the priority rule needs `order`, a list of systems"),
         (Some("recency"), Some(order)) => order.wrong("`order` needs `rule = \"priority\"`"),
         _ => {}
     }
-    let priority = order.iter().flat_map(Node::list).filter_map(|name| name.one_of("system", systems)).collect();
+    let priority =
+        order.iter().flat_map(Node::list).filter_map(|name| name.one_of("system", systems)).collect();
     table.finish();
     Some(Property { kind: kind?, priority })
 }

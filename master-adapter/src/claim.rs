@@ -1,0 +1,122 @@
+//! Claims, and the rule that says which of two wins.
+
+use morhub_schemas::config::{Config, Type};
+use morhub_schemas::{DELETED, Digest, Origin, Timestamp, Value, is_default, millis};
+use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
+use std::sync::LazyLock;
+
+/// One system's word on one property of one record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    #[serde(rename = "v")]
+    pub value: Value,
+    #[serde(rename = "s")]
+    pub system: String,
+    #[serde(rename = "t", with = "millis")]
+    pub time: Timestamp,
+    #[serde(rename = "o", default, skip_serializing_if = "is_default")]
+    pub origin: Origin,
+    #[serde(rename = "h", default, skip_serializing_if = "is_default")]
+    pub hops: u8,
+}
+
+impl Claim {
+    /// Its time where it is an edit. Nothing else takes part in the race between edits and deletes.
+    pub fn edited(&self) -> Timestamp {
+        if self.origin == Origin::Edit { self.time } else { Timestamp::NEVER }
+    }
+}
+
+/// All that the configuration says about settling the records of one type.
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    pub declared: &'a Type,
+    config: &'a Config,
+}
+
+impl<'a> Rules<'a> {
+    /// A type that has left the configuration has no properties, so its claims are only kept.
+    pub fn of(config: &'a Config, type_name: &str) -> Self {
+        static UNDECLARED: LazyLock<Type> = LazyLock::new(Type::default);
+        Self { declared: config.types.get(type_name).unwrap_or(&UNDECLARED), config }
+    }
+
+    /// Changes whenever a winner or a match key might.
+    pub fn fingerprint(self) -> Digest {
+        Digest::of(&(self.declared, Vec::from_iter(self.config.systems.keys())))
+    }
+
+    /// The claim with its value in canonical form, if it can be the property's value as now declared.
+    pub fn admit(self, property: &str, claim: &Claim) -> Option<Claim> {
+        if property == DELETED {
+            return Some(claim.clone());
+        }
+        let value = self.declared.properties.get(property)?.kind.canonical(claim.value.clone()).ok()?;
+        Some(Claim { value, system: claim.system.clone(), ..*claim })
+    }
+
+    /// The greatest wins. Only one system's claims can tie, and of those the one sent later wins.
+    pub fn rank<'c>(self, property: &str, claim: &'c Claim) -> impl Ord + use<'c> {
+        let place = |found: Option<usize>| Reverse(found.unwrap_or(usize::MAX));
+        let priority = self.declared.properties.get(property).map_or(&[][..], |property| &property.priority);
+        let seniority =
+            self.config.systems.get_index_of(&claim.system).filter(|_| claim.origin != Origin::Edit);
+        (
+            claim.origin != Origin::MadeUp,
+            place(priority.iter().position(|system| *system == claim.system)),
+            claim.origin,
+            place(seniority),
+            claim.time,
+            claim.system.as_str(),
+        )
+    }
+
+    /// Whether `claim`, arriving after `holder`, takes its place.
+    pub fn beats(self, property: &str, claim: &Claim, holder: Option<&Claim>) -> bool {
+        holder.is_none_or(|holder| self.rank(property, claim) >= self.rank(property, holder))
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    pub fn config() -> Config {
+        let text = r#"
+            [types.customer.properties]
+            phone = "string"
+            city = "string"
+            credit = { type = "integer", rule = "priority", order = ["billing"] }
+            [systems]
+            crm = { url = "sqlite://crm", map = {} }
+            billing = { url = "sqlite://billing", map = {} }"#;
+        Config::parse(text).unwrap()
+    }
+
+    pub fn claim(system: &str, origin: Origin, time: i64, value: impl Into<Value>) -> Claim {
+        Claim { value: value.into(), system: system.into(), time: Timestamp(time), origin, hops: 0 }
+    }
+
+    #[test]
+    fn the_winner_does_not_depend_on_the_order_of_arrival() {
+        use Origin::{Baseline, Edit, MadeUp};
+        let config = config();
+        let rules = Rules::of(&config, "customer");
+        for (property, winner, loser) in [
+            ("phone", ("billing", Edit, 2), ("crm", Edit, 1)),
+            ("phone", ("crm", Edit, 1), ("billing", Edit, 1)),
+            ("phone", ("billing", Edit, 1), ("crm", Baseline, 9)),
+            ("phone", ("crm", Baseline, 1), ("billing", Baseline, 9)),
+            ("phone", ("billing", Baseline, 1), ("crm", MadeUp, 9)),
+            ("credit", ("billing", Baseline, 1), ("crm", Edit, 9)),
+            ("credit", ("billing", Edit, 2), ("billing", Edit, 1)),
+            ("credit", ("crm", Baseline, 1), ("billing", MadeUp, 9)),
+        ] {
+            let [winner, loser] =
+                [winner, loser].map(|(system, origin, time)| claim(system, origin, time, 1));
+            assert!(rules.beats(property, &winner, Some(&loser)), "{winner:?} {loser:?}");
+            assert!(!rules.beats(property, &loser, Some(&winner)), "{winner:?} {loser:?}");
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Reads a record's log entries as a ledger. Pure.
+
+use crate::claim::{Claim, Rules};
+use crate::record::{Entry, Record};
+use morhub_schemas::{DELETED, Origin, Timestamp, Value};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct HistoryLine {
+    pub property: String,
+    pub value: Value,
+    pub system: String,
+    pub origin: Origin,
+    /// When it was claimed, at its source.
+    pub time: Timestamp,
+    /// When the claim that next outranks it was made.
+    pub end_time: Option<Timestamp>,
+    /// Whether it is the value now.
+    pub won: bool,
+    /// The first and last millisecond, in the master's time, in which it was the value.
+    pub from: Option<Timestamp>,
+    pub to: Option<Timestamp>,
+}
+
+type Period = (Option<Timestamp>, Option<Timestamp>);
+
+/// Every claim, by property and weakest first. `entries` are oldest first.
+pub fn ledger(rules: Rules, record: &Record, entries: Vec<Entry>) -> Vec<HistoryLine> {
+    let mut properties = BTreeMap::<String, Vec<(Claim, Period)>>::new();
+    // Where each property's open period is in its list.
+    let mut open = BTreeMap::<String, usize>::new();
+    let mut deleted = false;
+    for entry in entries {
+        let ended = entry.published.as_ref().map_or(&[][..], |published| &published.version.changed);
+        deleted = entry.published.as_ref().map_or(deleted, |published| published.version.deleted);
+        let revived = (!deleted).then_some(DELETED);
+        for property in entry.won.keys().chain(ended).map(String::as_str).chain(revived) {
+            if let (Some(at), Some(claims)) = (open.remove(property), properties.get_mut(property)) {
+                claims[at].1.1 = Some(entry.at.plus(-1));
+            }
+        }
+        for (property, claim) in entry.won {
+            let claims = properties.entry(property.clone()).or_default();
+            // A delete that is older than an edit is the newest delete, but was never in force.
+            let in_force = property != DELETED || deleted;
+            if in_force {
+                open.insert(property, claims.len());
+            }
+            claims.push((claim, (in_force.then_some(entry.at), None)));
+        }
+        for (property, claim) in entry.lost {
+            properties.entry(property).or_default().push((claim, (None, None)));
+        }
+    }
+    let mut lines = Vec::new();
+    for (property, mut claims) in properties {
+        claims.sort_by(|(a, _), (b, _)| rules.rank(&property, a).cmp(&rules.rank(&property, b)));
+        let next_times =
+            Vec::from_iter(claims.iter().skip(1).map(|(claim, _)| Some(claim.time)).chain([None]));
+        for ((claim, (from, to)), next) in claims.into_iter().zip(next_times) {
+            let won = from.is_some() && to.is_none();
+            let revival = (property == DELETED && !won).then_some(record.edited);
+            let end_time = next.or(revival).map(|next| next.max(claim.time));
+            let Claim { value, system, origin, time, .. } = claim;
+            lines.push(HistoryLine {
+                property: property.clone(),
+                value,
+                system,
+                origin,
+                time,
+                end_time,
+                won,
+                from,
+                to,
+            });
+        }
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::claim::tests::config;
+    use crate::record::tests::play;
+
+    type Line = (i64, Option<i64>, bool, Option<i64>, Option<i64>);
+
+    fn lines(property: &str, edits: &[(&str, i64, &str)]) -> Vec<Line> {
+        let (record, entries) = play(edits);
+        let millis = |time: Option<Timestamp>| time.map(|time| time.0);
+        let lines = ledger(Rules::of(&config(), "customer"), &record, entries).into_iter();
+        let lines = lines.filter(|line| line.property == property);
+        lines.map(|l| (l.time.0, millis(l.end_time), l.won, millis(l.from), millis(l.to))).collect()
+    }
+
+    #[test]
+    fn periods_meet_one_millisecond_apart_and_a_loser_has_none() {
+        assert_eq!(
+            lines("phone", &[("phone", 10, "a"), ("city", 11, "x"), ("phone", 30, "c"), ("phone", 20, "b")]),
+            [
+                (10, Some(20), false, Some(1000), Some(1001)),
+                (20, Some(30), false, None, None),
+                (30, None, true, Some(1002), None)
+            ]
+        );
+    }
+
+    #[test]
+    fn a_delete_ends_when_an_edit_brings_the_record_back() {
+        assert_eq!(
+            lines(DELETED, &[("phone", 10, "a"), (DELETED, 20, ""), ("city", 40, "x"), (DELETED, 30, "")]),
+            [(20, Some(30), false, Some(1001), Some(1001)), (30, Some(40), false, None, None)]
+        );
+    }
+}

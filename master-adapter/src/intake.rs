@@ -1,0 +1,244 @@
+//! Applies Request Updates to the store, inside the master's transaction.
+
+use crate::Result;
+use crate::claim::{Claim, Rules};
+use crate::record::{Entry, Parked, Record, awaited_key};
+use crate::store::{Store, Subject};
+use morhub_schemas::config::Config;
+use morhub_schemas::{
+    DELETED, Dating, NativeId, Offset, Origin, Problem, ProblemKind, RecordId, Request, Timestamp, Upkeep,
+    Value, World, text_of,
+};
+use morhub_xref::{Choice, choose, match_keys};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// A match key that more records than this share says nothing about which of them a row is.
+const MAX_CANDIDATES: usize = 20;
+
+pub struct Intake<'a> {
+    pub store: &'a Store,
+    pub config: &'a Config,
+    pub world: &'a mut dyn World,
+    head: Offset,
+}
+
+/// A record being changed, with what the store's indexes say of it so far.
+pub struct Open {
+    pub record: Record,
+    pub keys: BTreeSet<String>,
+    problems: BTreeMap<String, Vec<Problem>>,
+}
+
+type Claims = BTreeMap<String, Claim>;
+
+impl<'a> Intake<'a> {
+    pub fn new(store: &'a Store, config: &'a Config, world: &'a mut dyn World) -> Result<Self> {
+        Ok(Self { store, config, world, head: store.head()?.number })
+    }
+
+    pub fn apply(&mut self, system: &str, request: Request) -> Result<()> {
+        let type_name = request.type_name.as_str();
+        if let Some(Upkeep::Problems(problems)) = &request.upkeep {
+            let subject = match (request.record, &request.native_id) {
+                (Some(record), _) => Subject::Writing(record),
+                (None, Some(row)) => Subject::Reading(row),
+                (None, None) => Subject::Table,
+            };
+            return self.store.set_problems(system, type_name, subject, problems);
+        }
+        let Some(row) = &request.native_id else { return Ok(()) };
+        let linked = self.store.linked(system, type_name, row)?;
+        match (&request.upkeep, linked) {
+            (None, _) if !request.deleted => self.edit(system, row, linked, &request),
+            (None | Some(Upkeep::Unlink), Some(id)) => self.end(system, row, id, &request),
+            (Some(Upkeep::Rekey(new)), Some(id)) => {
+                let mut open = self.open(id)?;
+                self.unlink(system, row, &mut open.record)?;
+                self.link(system, new, &mut open.record)?;
+                self.revise(system, open, Claims::new())?;
+                self.unpark(system, type_name, new, id)
+            }
+            (Some(Upkeep::Resend), Some(id)) => self.revise(system, self.open(id)?, Claims::new()),
+            _ => Ok(()),
+        }
+    }
+
+    fn edit(
+        &mut self,
+        system: &str,
+        row: &NativeId,
+        linked: Option<RecordId>,
+        request: &Request,
+    ) -> Result<()> {
+        let (claims, parked) = self.claims(system, request)?;
+        let mut open = match linked {
+            Some(id) => self.open(id)?,
+            None => self.identify(system, row, request, &claims)?,
+        };
+        let (id, record) = (open.record.id, &mut open.record);
+        record
+            .parked
+            .retain(|old| old.claim.system != system || !request.changes.contains_key(&old.property));
+        record.parked.extend(parked);
+        if linked.is_some() {
+            return self.revise(system, open, claims);
+        }
+        self.link(system, row, record)?;
+        if record.version.deleted && claims.values().any(|claim| claim.origin == Origin::Baseline) {
+            record.spared.push(system.to_owned());
+        }
+        self.revise(system, open, claims)?;
+        self.unpark(system, &request.type_name, row, id)
+    }
+
+    /// A delete, or the adapter's word that it has carried one out.
+    fn end(&mut self, system: &str, row: &NativeId, id: RecordId, request: &Request) -> Result<()> {
+        let mut open = self.open(id)?;
+        let record = &mut open.record;
+        self.unlink(system, row, record)?;
+        self.store.set_problems(system, &record.type_name, Subject::Matching(id), &[])?;
+        let mut claims = Claims::new();
+        if record.links.rows_in(system).is_empty() {
+            record.parked.retain(|parked| parked.claim.system != system);
+            record.spared.retain(|other| other != system);
+            if request.deleted {
+                claims.insert(DELETED.to_owned(), self.claim(system, request, DELETED, Value::Bool(true)));
+            }
+        }
+        self.revise(system, open, claims)
+    }
+
+    /// Lets a delete reach a system that was spared it.
+    pub fn approve_delete(&mut self, system: &str, id: RecordId) -> Result<()> {
+        let mut open = self.open(id)?;
+        open.record.spared.retain(|other| other != system);
+        self.revise(system, open, Claims::new())
+    }
+
+    fn claim(&mut self, system: &str, request: &Request, property: &str, value: Value) -> Claim {
+        let Dating { origin, time } = request.dating(property, self.world.now());
+        Claim { value, system: system.to_owned(), time, origin, hops: request.hops }
+    }
+
+    /// A request's claims with references made canonical, and the references for which that must wait.
+    fn claims(&mut self, system: &str, request: &Request) -> Result<(Claims, Vec<Parked>)> {
+        let declared = Rules::of(self.config, &request.type_name).declared;
+        let (mut claims, mut parked) = (Claims::new(), Vec::new());
+        for (property, value) in &request.changes {
+            let mut claim = self.claim(system, request, property, value.clone());
+            let target = declared.properties.get(property).and_then(|property| property.kind.target());
+            if let Some(target) = target.filter(|_| !value.is_null()) {
+                let Some(parent) = self.store.linked(system, target, &NativeId(text_of(value)))? else {
+                    parked.push(Parked { property: property.clone(), target: target.to_owned(), claim });
+                    continue;
+                };
+                claim.value = parent.into();
+            }
+            claims.insert(property.clone(), claim);
+        }
+        Ok((claims, parked))
+    }
+
+    /// Finds or makes the record for a row that has no link.
+    fn identify(&mut self, system: &str, row: &NativeId, request: &Request, claims: &Claims) -> Result<Open> {
+        let type_name = request.type_name.as_str();
+        if let Some(id) = request.record {
+            return self.open(id);
+        }
+        let declared = Rules::of(self.config, type_name).declared;
+        let mut candidates = Vec::new();
+        for key in match_keys(type_name, declared, |name| claims.get(name).map(|claim| &claim.value)) {
+            let found = self.store.look_up(&key.0, Some(MAX_CANDIDATES + 1))?;
+            for id in found.iter().filter(|_| found.len() <= MAX_CANDIDATES) {
+                candidates.push(self.store.record(*id)?);
+            }
+        }
+        let choice = choose(system, candidates.iter().map(|record| (record.id, &record.links)));
+        if let Choice::Same(id) = choice {
+            return self.open(id);
+        }
+        let id = RecordId::new(self.world);
+        if let Choice::Ambiguous(others) = choice {
+            let others = Vec::from_iter(others.iter().map(RecordId::to_string)).join(" and ");
+            let message = format!(
+                "the row matches {others}, so it became a record of its own; delete the rows that are too many, or \
+                 discard this problem"
+            );
+            let problem = Problem {
+                kind: ProblemKind::Duplicate,
+                native_id: Some(row.clone()),
+                property: None,
+                message,
+            };
+            self.store.set_problems(system, type_name, Subject::Matching(id), &[problem])?;
+        }
+        Ok(self.opened(Record::new(id, type_name)))
+    }
+
+    /// Completes the references that waited for a row which now has a link.
+    fn unpark(&mut self, system: &str, type_name: &str, row: &NativeId, parent: RecordId) -> Result<()> {
+        for id in self.store.look_up(&awaited_key(system, type_name, row), None)? {
+            let mut open = self.open(id)?;
+            let waits = |parked: &mut Parked| {
+                parked.claim.system == system && parked.target == type_name && parked.row() == *row
+            };
+            let ready = open.record.parked.extract_if(.., waits);
+            let claims = ready
+                .map(|parked| (parked.property, Claim { value: parent.into(), ..parked.claim }))
+                .collect();
+            self.revise(system, open, claims)?;
+        }
+        Ok(())
+    }
+
+    fn link(&self, system: &str, row: &NativeId, record: &mut Record) -> Result<()> {
+        record.links.open(system, row);
+        self.store.link(system, &record.type_name, row, record.id)
+    }
+
+    fn unlink(&self, system: &str, row: &NativeId, record: &mut Record) -> Result<()> {
+        record.links.close(system, row);
+        self.store.unlink(system, &record.type_name, row)
+    }
+
+    pub fn open(&self, id: RecordId) -> Result<Open> {
+        Ok(self.opened(self.store.record(id)?))
+    }
+
+    fn opened(&self, record: Record) -> Open {
+        let keys = record.lookup_keys(Rules::of(self.config, &record.type_name));
+        Open { keys, problems: record.problems(), record }
+    }
+
+    fn revise(&mut self, sender: &str, open: Open, claims: Claims) -> Result<()> {
+        self.save(Some(sender), open, |record, rules, offset, now| record.revise(rules, claims, offset, now))
+    }
+
+    /// Makes a change and stores all that follows from it. `sender` hears of it even if nobody else
+    /// needs to, so that a loser is corrected.
+    pub fn save(
+        &mut self,
+        sender: Option<&str>,
+        Open { mut record, keys, problems }: Open,
+        change: impl FnOnce(&mut Record, Rules, Offset, Timestamp) -> Entry,
+    ) -> Result<()> {
+        let rules = Rules::of(self.config, &record.type_name);
+        let offset = Offset(self.head.0 + 1);
+        let entry = change(&mut record, rules, offset, self.world.now());
+        if sender.is_some() || entry.concerns_everyone() {
+            let audience = sender.filter(|_| !entry.concerns_everyone());
+            self.store.append(offset, self.world.stamp(), &record, audience, &entry)?;
+            self.store.put_record(&record)?;
+            self.head = offset;
+        }
+        self.store.reindex(&record, &keys, &record.lookup_keys(rules))?;
+        let now = record.problems();
+        for system in BTreeSet::from_iter(problems.keys().chain(now.keys())) {
+            if problems.get(system) != now.get(system) {
+                let problems = now.get(system).map_or(&[][..], Vec::as_slice);
+                self.store.set_problems(system, &record.type_name, Subject::State(record.id), problems)?;
+            }
+        }
+        Ok(())
+    }
+}

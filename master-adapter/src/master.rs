@@ -1,0 +1,213 @@
+//! The master's step: messages and commands in, feeds out. It keeps nothing in memory that a crash could miss.
+
+use crate::intake::Intake;
+use crate::settling::Round;
+use crate::store::{Store, Subject, SystemState};
+use crate::{Result, feed, rerank};
+use morhub_schemas::config::Config;
+use morhub_schemas::wire::{Ask, Feed, Health, Order, Parcel, ToMaster};
+use morhub_schemas::{Digest, Problem, ProblemKind, Request, Timestamp, World};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// How often the systems' progress is stored for `status`, at most.
+const STATUS_MILLIS: i64 = 250;
+
+/// A command that waits in the store for whoever runs the master.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    /// Leaves the store once everything agrees or is a problem.
+    Settle,
+    Approve(i64),
+    Discard(i64),
+    /// Rides in the system's feed until its adapter has carried it out.
+    Tell(String, Order),
+}
+
+pub struct Master {
+    store: Store,
+    config: Arc<Config>,
+    batch: usize,
+    asks: BTreeMap<String, Ask>,
+    states: BTreeMap<String, SystemState>,
+    states_saved: Timestamp,
+    round: Option<Round>,
+    /// The newest `Settle` command that the current rounds will answer.
+    settling_for: i64,
+}
+
+impl Master {
+    /// A feed covers at most `batch` log entries.
+    pub fn new(store: Store, config: Arc<Config>, batch: usize, world: &mut dyn World) -> Result<Self> {
+        let mut states = store.system_states()?;
+        // An error is the last run's. An adapter that still has one says so again.
+        states.values_mut().for_each(|state| state.health.error = None);
+        store.write(|| {
+            store.put_system_states(&states)?;
+            rerank::rerank(&mut Intake::new(&store, &config, world)?)
+        })?;
+        let asks = BTreeMap::new();
+        Ok(Self {
+            store,
+            config,
+            batch,
+            asks,
+            states,
+            states_saved: Timestamp::NEVER,
+            round: None,
+            settling_for: 0,
+        })
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// Starts probing the adapters. [`Self::is_settling`] holds until everything agrees or is a problem.
+    pub fn settle(&mut self, world: &mut dyn World) -> Result<()> {
+        self.round = Some(Round::first(world.stamp(), self.store.head()?.number));
+        Ok(())
+    }
+
+    pub fn is_settling(&self) -> bool {
+        self.round.is_some()
+    }
+
+    /// Takes what has arrived, in one transaction, and returns the feeds that are due, by system.
+    pub fn step(&mut self, world: &mut dyn World, inbox: Vec<ToMaster>) -> Result<Vec<(String, Feed)>> {
+        let mut parcels = Vec::new();
+        for message in inbox {
+            match message {
+                _ if !self.config.systems.contains_key(message.system()) => {}
+                ToMaster::Parcel(parcel) => parcels.push(parcel),
+                ToMaster::Ask(ask) => self.hear(ask)?,
+                ToMaster::Health(health) => self.note(health),
+            }
+        }
+        if !parcels.is_empty() {
+            self.store.write(|| {
+                let mut intake = Intake::new(&self.store, &self.config, world)?;
+                parcels.iter().try_for_each(|parcel| take(&mut intake, parcel))
+            })?;
+        }
+        self.run_commands(world)?;
+        self.advance_round(world)?;
+        if world.now().is_due(self.states_saved, STATUS_MILLIS) {
+            self.save_states(world)?;
+        }
+        let probe = self.round.as_ref().map_or(0, |round| round.probe);
+        let mut feeds = Vec::new();
+        for (system, ask) in &self.asks {
+            feeds.extend(
+                feed::answer(&self.store, ask, probe, world.now(), self.batch)?.map(|f| (system.clone(), f)),
+            );
+        }
+        self.asks.retain(|system, _| feeds.iter().all(|(answered, _)| answered != system));
+        Ok(feeds)
+    }
+
+    /// Keeps a message that cannot be read as a problem, so that it is neither lost nor in the way.
+    pub fn refuse(&self, routing_key: &str, body: &[u8], cause: &str) -> Result<()> {
+        self.store.write(|| keep_unreadable(&self.store, routing_key, &String::from_utf8_lossy(body), cause))
+    }
+
+    fn hear(&mut self, ask: Ask) -> Result<()> {
+        if ask.hub == Some(self.store.hub()) {
+            self.states.entry(ask.system.clone()).or_default().advance(ask.since.number);
+            self.store.forget_orders(&ask.system, ask.obeyed)?;
+        }
+        if let Some(round) = &mut self.round {
+            round.hear(&ask);
+        }
+        self.asks.insert(ask.system.clone(), ask);
+        Ok(())
+    }
+
+    fn note(&mut self, health: Health) {
+        let state = self.states.entry(health.system.clone()).or_default();
+        state.health = health;
+    }
+
+    fn run_commands(&mut self, world: &mut dyn World) -> Result<()> {
+        for (id, command) in self.store.commands()? {
+            match command {
+                Command::Settle if id > self.settling_for => {
+                    self.settle(world)?;
+                    self.settling_for = id;
+                }
+                Command::Settle | Command::Tell(..) => {}
+                Command::Discard(problem) => self.store.write(|| {
+                    self.store.discard_problem(problem)?;
+                    self.store.finish_command(id)
+                })?,
+                Command::Approve(problem) => self.store.write(|| {
+                    approve(&mut Intake::new(&self.store, &self.config, world)?, problem)?;
+                    self.store.finish_command(id)
+                })?,
+            }
+        }
+        Ok(())
+    }
+
+    fn advance_round(&mut self, world: &mut dyn World) -> Result<()> {
+        let Some(round) = self.round.as_ref().filter(|round| round.is_over(self.config.systems.keys()))
+        else {
+            return Ok(());
+        };
+        if let Some(next) = round.next(world.stamp(), self.store.head()?.number) {
+            self.round = Some(next);
+            return Ok(());
+        }
+        self.save_states(world)?;
+        for (id, command) in self.store.commands()? {
+            if command == Command::Settle && id <= self.settling_for {
+                self.store.finish_command(id)?;
+            }
+        }
+        self.round = None;
+        Ok(())
+    }
+
+    fn save_states(&mut self, world: &mut dyn World) -> Result<()> {
+        if self.states != self.store.system_states()? {
+            self.store.write(|| self.store.put_system_states(&self.states))?;
+            self.states_saved = world.now();
+        }
+        Ok(())
+    }
+}
+
+/// Applies a parcel if it is the next one of a system that reads this very log. Any other is sent again.
+fn take(intake: &mut Intake, parcel: &Parcel) -> Result<()> {
+    let (store, system) = (intake.store, &parcel.system);
+    if parcel.hub != store.hub() || parcel.after != store.ack(system)? || !store.knows(parcel.since)? {
+        return Ok(());
+    }
+    // A parcel from another version of morhub stays unacknowledged in its outbox, where nothing is lost.
+    let requests: Vec<Request> = match serde_json::from_str(parcel.requests.get()) {
+        Ok(requests) => requests,
+        Err(cause) => return keep_unreadable(store, system, parcel.requests.get(), &cause.to_string()),
+    };
+    requests.into_iter().try_for_each(|request| intake.apply(system, request))?;
+    store.put_ack(system, parcel.sequence)
+}
+
+fn keep_unreadable(store: &Store, routing_key: &str, body: &str, cause: &str) -> Result<()> {
+    let (system, type_name) = routing_key.split_once('.').unwrap_or((routing_key, ""));
+    let message = format!("a message is not from one of this hub's adapters ({cause}): {body}");
+    let problem = Problem { kind: ProblemKind::Document, native_id: None, property: None, message };
+    store.set_problems(system, type_name, Subject::Document(Digest::of(&body)), &[problem])
+}
+
+fn approve(intake: &mut Intake, problem: i64) -> Result<()> {
+    let Some(problem) = intake.store.problem(problem)? else { return Ok(()) };
+    match (problem.kind, problem.record) {
+        (ProblemKind::Deleted, Some(record)) => intake.approve_delete(&problem.system, record),
+        (ProblemKind::Children, Some(record)) => {
+            intake.store.enqueue(&Command::Tell(problem.system, Order::Approve(record))).map(drop)
+        }
+        _ => Ok(()),
+    }
+}

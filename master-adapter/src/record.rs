@@ -1,0 +1,301 @@
+//! A record's current state, and the log entry that each change to it leaves. Pure.
+
+use crate::claim::{Claim, Rules};
+use morhub_schemas::{
+    DELETED, Digest, Event, NativeId, Offset, Problem, ProblemKind, RecordId, Source, Timestamp, Udm, Value,
+    is_default, millis, text_of,
+};
+use morhub_xref::{Links, match_keys};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub id: RecordId,
+    #[serde(rename = "type")]
+    pub type_name: String,
+    /// Each property's winning claim, with the log entry that holds it. The newest delete is one too.
+    pub winners: BTreeMap<String, (Claim, Offset)>,
+    /// The time of its newest edit, whether or not that won.
+    #[serde(with = "millis")]
+    pub edited: Timestamp,
+    pub links: Links,
+    /// References to rows that are not known yet. Their values are still native IDs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parked: Vec<Parked>,
+    /// Systems whose first scan found it after it was deleted. They are not told of the delete.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spared: Vec<String>,
+    pub version: Version,
+    /// The entry that made `version`.
+    pub offset: Offset,
+    /// The newest entry of its history, and the master's time of that entry.
+    pub last: Offset,
+    #[serde(with = "millis")]
+    pub last_at: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Parked {
+    pub property: String,
+    pub target: String,
+    pub claim: Claim,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Version {
+    pub number: u64,
+    pub hash: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deleted: bool,
+    pub changed: Vec<String>,
+}
+
+/// One step of a record's history. Entries are chained, so history is written in log order and an edit
+/// costs the same however long that history is.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Entry {
+    pub previous: Offset,
+    /// The master's time. It grows strictly along a chain.
+    #[serde(with = "millis")]
+    pub at: Timestamp,
+    /// Claims that became their property's value here.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub won: BTreeMap<String, Claim>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub lost: BTreeMap<String, Claim>,
+    /// `won` holds older claims, which a change of rules has put in front.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restated: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub published: Option<Published>,
+}
+
+/// What it takes to rebuild the UDM of the version that an entry made.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Published {
+    pub event: Event,
+    pub version: Version,
+    pub links: Links,
+    /// The earlier entries that hold the other winners.
+    pub holders: BTreeMap<String, Offset>,
+}
+
+impl Entry {
+    /// Whether every system must hear of it. A new winner with the old value counts: an edit made over
+    /// that value has to be dated after it.
+    pub fn concerns_everyone(&self) -> bool {
+        !self.won.is_empty() || self.published.is_some()
+    }
+}
+
+impl Record {
+    pub fn new(id: RecordId, type_name: &str) -> Self {
+        Self {
+            id,
+            type_name: type_name.to_owned(),
+            winners: BTreeMap::new(),
+            edited: Timestamp::NEVER,
+            links: Links::default(),
+            parked: Vec::new(),
+            spared: Vec::new(),
+            version: Version::default(),
+            offset: Offset::default(),
+            last: Offset::default(),
+            last_at: Timestamp::NEVER,
+        }
+    }
+
+    pub fn winner(&self, property: &str) -> Option<&Claim> {
+        self.winners.get(property).map(|(claim, _)| claim)
+    }
+
+    /// The time of its newest delete.
+    pub fn gone(&self) -> Timestamp {
+        self.winner(DELETED).map_or(Timestamp::NEVER, |claim| claim.time)
+    }
+
+    fn values(&self) -> impl Iterator<Item = (&String, &Claim)> {
+        self.winners.iter().filter(|(name, _)| *name != DELETED).map(|(name, (claim, _))| (name, claim))
+    }
+
+    /// Takes new claims, as the log entry at `offset`.
+    pub fn revise(
+        &mut self,
+        rules: Rules,
+        claims: BTreeMap<String, Claim>,
+        offset: Offset,
+        now: Timestamp,
+    ) -> Entry {
+        let mut entry = Entry::default();
+        for (property, claim) in claims {
+            if property != DELETED {
+                self.edited = self.edited.max(claim.edited());
+            }
+            match rules.admit(&property, &claim) {
+                Some(claim) if rules.beats(&property, &claim, self.winner(&property)) => {
+                    entry.won.insert(property, claim)
+                }
+                _ => entry.lost.insert(property, claim),
+            };
+        }
+        self.enter(rules, entry, Vec::new(), offset, now)
+    }
+
+    /// Replaces the winners with those that other rules pick from the same claims.
+    pub fn restate(
+        &mut self,
+        rules: Rules,
+        mut won: BTreeMap<String, Claim>,
+        offset: Offset,
+        now: Timestamp,
+    ) -> Entry {
+        let dropped = self.winners.extract_if(.., |property, _| !won.contains_key(property));
+        let dropped = dropped.map(|(property, _)| property).collect();
+        won.retain(|property, claim| self.winner(property) != Some(claim));
+        self.enter(rules, Entry { won, restated: true, ..Entry::default() }, dropped, offset, now)
+    }
+
+    fn enter(
+        &mut self,
+        rules: Rules,
+        mut entry: Entry,
+        mut changed: Vec<String>,
+        offset: Offset,
+        now: Timestamp,
+    ) -> Entry {
+        for (property, claim) in &entry.won {
+            let before = self.winners.insert(property.clone(), (claim.clone(), offset));
+            if property != DELETED && before.map_or(Value::Null, |(claim, _)| claim.value) != claim.value {
+                changed.push(property.clone());
+            }
+        }
+        let deleted = self.gone() > self.edited;
+        if !deleted {
+            self.spared.clear();
+        }
+        let winner = |property: &str| self.winners.get(property).map(|(claim, _)| claim);
+        self.parked.retain(|parked| rules.beats(&parked.property, &parked.claim, winner(&parked.property)));
+        if self.version.number == 0 || !changed.is_empty() || deleted != self.version.deleted {
+            entry.published = Some(self.publish(changed, deleted, offset));
+        }
+        if entry.concerns_everyone() || !entry.lost.is_empty() {
+            (entry.previous, entry.at) = (self.last, now.max(self.last_at.plus(1)));
+            (self.last, self.last_at) = (offset, entry.at);
+        }
+        entry
+    }
+
+    fn publish(&mut self, changed: Vec<String>, deleted: bool, offset: Offset) -> Published {
+        let event = match (self.version.number == 0 || self.version.deleted, deleted) {
+            (_, true) => Event::Deleted,
+            (true, false) => Event::Created,
+            (false, false) => Event::Updated,
+        };
+        let content =
+            self.values().map(|(name, claim)| (name, &claim.value)).filter(|(_, value)| !value.is_null());
+        let hash = Digest::wide(&(deleted, Vec::from_iter(content)));
+        self.version = Version { number: self.version.number + 1, hash, deleted, changed };
+        self.offset = offset;
+        let earlier = self.winners.iter().filter(|(name, (_, holder))| *holder != offset && *name != DELETED);
+        let holders = earlier.map(|(name, (_, holder))| (name.clone(), *holder)).collect();
+        Published { event, version: self.version.clone(), links: self.links.clone(), holders }
+    }
+
+    pub fn udm(&self) -> Udm {
+        let source = |claim: &Claim| Source { system: claim.system.clone(), time: claim.time };
+        Udm {
+            type_name: self.type_name.clone(),
+            id: self.id,
+            version: self.version.number,
+            offset: self.offset,
+            hash: self.version.hash.clone(),
+            deleted: self.version.deleted,
+            properties: self.values().map(|(name, claim)| (name.clone(), claim.value.clone())).collect(),
+            changed: self.version.changed.clone(),
+            sources: self.values().map(|(name, claim)| (name.clone(), source(claim))).collect(),
+            links: self.links.by_system().clone(),
+        }
+    }
+
+    /// The keys under which the store must find it: its match keys, and the rows that it waits for.
+    pub fn lookup_keys(&self, rules: Rules) -> BTreeSet<String> {
+        let matches =
+            match_keys(&self.type_name, rules.declared, |name| self.winner(name).map(|claim| &claim.value));
+        let awaited =
+            self.parked.iter().map(|parked| awaited_key(&parked.claim.system, &parked.target, &parked.row()));
+        matches.into_iter().map(|key| key.0).chain(awaited).collect()
+    }
+
+    /// The problems that follow from its state, by system.
+    pub fn problems(&self) -> BTreeMap<String, Vec<Problem>> {
+        let mut problems = BTreeMap::<String, Vec<Problem>>::new();
+        let mut raise = |system: &String, kind, property, message| {
+            let native_id = self.links.rows_in(system).first().cloned();
+            problems.entry(system.clone()).or_default().push(Problem { kind, native_id, property, message });
+        };
+        for parked @ Parked { property, target, claim } in &self.parked {
+            let message = format!(
+                "`{property}` refers to {target} {}, and {} has no such row; add that row or change the reference",
+                parked.row(),
+                claim.system
+            );
+            raise(&claim.system, ProblemKind::Parent, Some(property.clone()), message);
+        }
+        for system in &self.spared {
+            let message = "the row matches a deleted record; edit the row to bring the record back, or approve this \
+                           problem to delete the row";
+            raise(system, ProblemKind::Deleted, None, message.to_owned());
+        }
+        problems
+    }
+}
+
+impl Parked {
+    pub fn row(&self) -> NativeId {
+        NativeId(text_of(&self.claim.value))
+    }
+}
+
+/// The lookup key of the records that wait for a row. No name holds a space, and no match key does.
+pub fn awaited_key(system: &str, type_name: &str, row: &NativeId) -> String {
+    format!("{system} {type_name} {row}")
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+    use crate::claim::tests::{claim, config};
+    use morhub_schemas::Origin;
+
+    /// Plays edits of (property, time, value), all arriving in the same millisecond.
+    pub fn play(edits: &[(&str, i64, &str)]) -> (Record, Vec<Entry>) {
+        let config = config();
+        let mut record = Record::new("00000000-0000-7000-8000-000000000001".parse().unwrap(), "customer");
+        let entries = edits.iter().zip(1..).map(|(&(property, time, value), offset)| {
+            let claims = [(property.to_owned(), claim("crm", Origin::Edit, time, value))];
+            record.revise(Rules::of(&config, "customer"), claims.into(), Offset(offset), Timestamp(1000))
+        });
+        let entries = entries.collect();
+        (record, entries)
+    }
+
+    #[test]
+    fn unchanged_content_makes_no_version() {
+        let (record, entries) = play(&[("phone", 10, "a"), ("phone", 20, "a"), ("phone", 5, "b")]);
+        assert_eq!(record.version.number, 1);
+        assert_eq!(Vec::from_iter(entries.iter().map(Entry::concerns_everyone)), [true, true, false]);
+    }
+
+    #[test]
+    fn the_later_of_a_delete_and_an_edit_wins() {
+        let (record, entries) =
+            play(&[("phone", 10, "a"), (DELETED, 30, ""), ("city", 40, "x"), (DELETED, 35, "")]);
+        let events = entries.iter().map(|entry| entry.published.as_ref().map(|published| published.event));
+        assert_eq!(
+            Vec::from_iter(events),
+            [Some(Event::Created), Some(Event::Deleted), Some(Event::Created), None]
+        );
+        assert_eq!(record.udm().properties.len(), 2);
+    }
+}

@@ -1,0 +1,39 @@
+//! Finds the end of a `sync`: a round in which every adapter looks at everything and the log does not grow.
+
+use morhub_schemas::Offset;
+use morhub_schemas::wire::Ask;
+use std::collections::BTreeSet;
+
+/// Applications that are never quiet would keep it going for ever. By this many rounds, all that was
+/// there at the start has long since arrived.
+const MAX_ROUNDS: u32 = 100;
+
+pub struct Round {
+    /// Tells this round's answers from all others.
+    pub probe: u64,
+    head: Offset,
+    number: u32,
+    done: BTreeSet<String>,
+}
+
+impl Round {
+    pub fn first(probe: u64, head: Offset) -> Self {
+        Self { probe, head, number: 1, done: BTreeSet::new() }
+    }
+
+    pub fn hear(&mut self, ask: &Ask) {
+        if ask.probe_done == self.probe && ask.since.number >= self.head {
+            self.done.insert(ask.system.clone());
+        }
+    }
+
+    pub fn is_over<'a>(&self, mut systems: impl Iterator<Item = &'a String>) -> bool {
+        systems.all(|system| self.done.contains(system))
+    }
+
+    /// The round to follow one that is over; `None` if the hub has settled.
+    pub fn next(&self, probe: u64, head: Offset) -> Option<Self> {
+        (head != self.head && self.number < MAX_ROUNDS)
+            .then(|| Self { number: self.number + 1, ..Self::first(probe, head) })
+    }
+}

@@ -1,8 +1,10 @@
 //! The minijinja expressions of `read`, `write` and `insert`.
 
 use crate::{Value, encode_bytes};
+use minijinja::machinery::{Token, tokenize};
 use minijinja::value::{Object, ObjectRepr, ValueKind};
-use minijinja::{Environment, UndefinedBehavior};
+use minijinja::{Environment, ErrorKind, UndefinedBehavior};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
@@ -11,8 +13,40 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     // NULL is undefined: it may be tested, but never becomes text.
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     environment.set_fuel(Some(1_000_000));
+    environment.set_unknown_method_callback(|_, value, method, _| match method {
+        DEFINED if value.is_undefined() => Err(ErrorKind::UndefinedError.into()),
+        DEFINED => Ok(value.clone()),
+        _ => Err(ErrorKind::UnknownMethod.into()),
+    });
     environment
 });
+
+/// A method that fails on NULL and passes anything else on.
+const DEFINED: &str = "morhub_defined";
+const KEYWORDS: [&str; 13] =
+    ["and", "or", "not", "in", "is", "if", "else", "true", "false", "none", "True", "False", "None"];
+
+/// The names that an expression uses, and the expression with a check before each subscript. minijinja's own
+/// list of names leaves out whatever is sliced, and it slices NULL into an empty list.
+fn prepare(source: &str) -> Result<(Vec<String>, String), minijinja::Error> {
+    let tokens: Vec<_> = tokenize(source, true, Default::default()).collect::<Result<_, _>>()?;
+    let token = |at: Option<usize>| tokens.get(at?).map(|(token, _)| token);
+    let (mut names, mut checked) = (BTreeSet::new(), source.to_owned());
+    for (at, (this, span)) in tokens.iter().enumerate().rev() {
+        match (token(at.checked_sub(2)), token(at.checked_sub(1)), this, token(Some(at + 1))) {
+            (_, Some(Token::Dot | Token::Pipe | Token::Ident("is")), Token::Ident(_), _)
+            | (Some(Token::Ident("is")), Some(Token::Ident("not")), Token::Ident(_), _)
+            | (_, _, Token::Ident(_), Some(Token::ParenOpen | Token::Assign)) => {}
+            (_, _, Token::Ident(name), _) if !KEYWORDS.contains(name) => _ = names.insert((*name).to_owned()),
+            (_, Some(Token::Ident(name)), Token::BracketOpen, _) if KEYWORDS.contains(name) => {}
+            (_, Some(Token::Ident(_) | Token::ParenClose | Token::BracketClose), Token::BracketOpen, _) => {
+                checked.insert_str(span.start_offset as usize, &format!(".{DEFINED}()"));
+            }
+            _ => {}
+        }
+    }
+    Ok((Vec::from_iter(names), checked))
+}
 
 #[derive(Clone)]
 pub struct Expression {
@@ -30,10 +64,8 @@ pub enum Operand {
 
 impl Expression {
     pub fn compile(source: &str) -> Result<Self, String> {
-        let compiled = ENVIRONMENT.compile_expression_owned(source.to_owned()).map_err(explain)?;
-        let mut names = Vec::from_iter(compiled.undeclared_variables(false));
-        names.retain(|name| !matches!(name.as_str(), "range" | "dict"));
-        names.sort();
+        let (names, checked) = prepare(source).map_err(explain)?;
+        let compiled = ENVIRONMENT.compile_expression_owned(checked).map_err(explain)?;
         Ok(Self { source: source.to_owned(), names, compiled: Arc::new(compiled) })
     }
 
@@ -54,9 +86,11 @@ impl Expression {
             operands.iter().filter(|(_, v)| v.is_undefined()).map(|(name, _)| *name).collect();
         match self.compiled.eval(minijinja::Value::from_pairs(operands)) {
             Ok(result) => from_jinja(&result),
-            Err(error) if error.kind() == minijinja::ErrorKind::UndefinedError && !nulls.is_empty() => {
-                Err(format!("{} is NULL; guard it with `default(…)` or `if`", nulls.join(" and ")))
-            }
+            Err(error) if !nulls.is_empty() => Err(format!(
+                "{}, and {} is NULL; guard it with `default(…)` or `if`",
+                explain(error),
+                nulls.join(" and ")
+            )),
             Err(error) => Err(explain(error)),
         }
         .map_err(|cause| format!("`{}` failed: {cause}", self.source))
@@ -141,6 +175,16 @@ mod tests {
         assert_eq!(run("first ~ (last | default(''))", names()), Ok(json!("Ann")));
         assert_eq!(run("last if last else first", names()), Ok(json!("Ann")));
         assert_eq!(run("last", vec![Operand::Value(Value::Null)]), Ok(Value::Null));
+    }
+
+    #[test]
+    fn a_slice_sees_its_operand_and_refuses_null() {
+        let source =
+            "'A-' ~ (id | split('-') | list)[1:] | join if id is not none and id not in ['x'] else ålder[:1]";
+        assert_eq!(Expression::compile(source).unwrap().names(), ["id", "ålder"]);
+        assert_eq!(run("'Å' ~ id[-2:]", vec![Operand::Value(json!("abc"))]), Ok(json!("Åbc")));
+        assert!(run("'A-' ~ id[-2:]", vec![Operand::Value(Value::Null)]).is_err());
+        assert_eq!(run("id[:2] if id else 'none'", vec![Operand::Value(Value::Null)]), Ok(json!("none")));
     }
 
     #[test]

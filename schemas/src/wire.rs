@@ -48,6 +48,7 @@ pub struct Parcel {
     pub since: Position<Offset>,
     /// The parcel before this one. The master takes this one only if that is the system's ack.
     pub after: Position<Sequence>,
+    /// The number of its last request.
     pub sequence: Position<Sequence>,
     /// An array of [`crate::Request`], left as text on its way through the outbox.
     pub requests: Box<RawValue>,

@@ -1,0 +1,171 @@
+//! Deletes the rows of deleted records, keeping a copy of each.
+
+use super::Task;
+use crate::Result;
+use crate::connector::{Cell, Note, Refusal, Row, Shelf, Write};
+use crate::mapping::Table;
+use crate::native::{Native, native_id};
+use crate::work::Work;
+use morhub_schemas::{Digest, NativeId, ProblemKind, Request, Upkeep, Value, to_json};
+use serde_json::json;
+
+struct Doomed<'a> {
+    task: usize,
+    table: &'a Table,
+    id: NativeId,
+    row: Row,
+    whole: Value,
+    approved: bool,
+}
+
+enum Obstacle {
+    /// Rows of this table refer to it.
+    Children(String),
+    Refused(Refusal),
+}
+
+impl Doomed<'_> {
+    fn key(&self) -> &[Native] {
+        &self.row[..self.table.key_len]
+    }
+
+    /// The write that makes the row let go of its parents, where it can.
+    fn release(&self) -> Option<Write> {
+        let references = self.table.fields.iter().filter(|field| field.kind.target().is_some());
+        let columns = references.flat_map(|field| &field.reads).copied();
+        let columns = columns.filter(|at| !self.table.columns[*at].not_null && self.row[*at] != Native::Null);
+        let cells = Vec::from_iter(columns.map(|at| (at, Cell::Value(Native::Null))));
+        (!cells.is_empty()).then(|| Write::Update(self.key().to_vec(), cells))
+    }
+}
+
+impl<'a> Work<'a> {
+    pub(super) fn delete(&mut self, tasks: &mut [&mut Task<'a>]) -> Result<bool> {
+        let doomed = self.find_doomed(tasks)?;
+        let doomed = Vec::from_iter(&doomed);
+        let obstacles = self.delete_rows(&doomed)?;
+        let (mut gone, mut left) = (Vec::new(), Vec::new());
+        for (row, obstacle) in doomed.into_iter().zip(obstacles) {
+            match obstacle {
+                None => gone.push(row),
+                Some(obstacle) => left.push((row, obstacle)),
+            }
+        }
+        // Rows that refer to each other can only go together.
+        if gone.is_empty() && left.iter().any(|(row, _)| row.release().is_some()) {
+            gone = self.all_or_none(left.iter().map(|(row, _)| *row).collect(), Self::release_and_delete)?;
+        }
+        for (row, obstacle) in left {
+            let task = &mut *tasks[row.task];
+            match obstacle {
+                Obstacle::Refused(refusal) => task.refused(&refusal, Some(&row.id), None),
+                Obstacle::Children(table) => {
+                    let message = format!(
+                        "the record is deleted, but rows of {table} still refer to this row; remove them, or approve this \
+                         problem to delete it anyway, with whatever that cascades to"
+                    );
+                    task.fail(ProblemKind::Children, Some(&row.id), None, message);
+                }
+            }
+        }
+        for rows in gone.chunk_by(|a, b| a.table.rank == b.table.rank) {
+            let table = rows[0].table;
+            self.save_rows(table, rows.iter().map(|row| (row.key(), &row.whole)))?;
+            for row in rows {
+                self.remove_shadow(table, &row.id);
+                self.send(&Request::about(&table.type_name, &row.id).with(Upkeep::Unlink));
+                tasks[row.task].problems.clear();
+            }
+        }
+        if let Some(row) = gone.first() {
+            self.read_back(row.table, &[], 0)?;
+        }
+        Ok(!gone.is_empty())
+    }
+
+    /// The rows to delete, children first. One with an edit on its way stays: that edit may be the later.
+    fn find_doomed(&mut self, tasks: &[&mut Task<'a>]) -> Result<Vec<Doomed<'a>>> {
+        let (rows, ack, mut doomed) = (self.rows_of(tasks)?, self.ack(), Vec::new());
+        for table in self.tables.iter().rev() {
+            let here = tasks.iter().enumerate().filter(|(_, task)| task.table.rank == table.rank);
+            let mut links =
+                Vec::from_iter(here.flat_map(|(at, task)| rows.of(task.record.id).map(move |id| (at, id))));
+            let found = self.examine(table, &Vec::from_iter(links.iter().map(|(_, id)| id.clone())))?;
+            links.retain(|(_, id)| {
+                self.shadows.get(&table.note_name(id)).is_some_and(|shadow| !shadow.is_pending(ack))
+            });
+            let links =
+                Vec::from_iter(links.into_iter().filter_map(|(at, id)| Some((at, found.get(&id)?, id))));
+            let wholes = self
+                .db
+                .whole_rows(table, &Vec::from_iter(links.iter().map(|(_, row, _)| &row[..table.key_len])))?;
+            for ((task, row, id), whole) in links.into_iter().zip(wholes) {
+                doomed.push(Doomed {
+                    task,
+                    table,
+                    id,
+                    row: row.clone(),
+                    whole,
+                    approved: tasks[task].approved,
+                });
+            }
+        }
+        Ok(doomed)
+    }
+
+    /// Deletes the rows that nothing refers to. No delete is left to cascade by itself: a child may be one
+    /// whose move to another parent has not arrived yet, or one that no other system has.
+    fn delete_rows(&mut self, doomed: &[&Doomed]) -> Result<Vec<Option<Obstacle>>> {
+        let mut all = Vec::new();
+        for rows in doomed.chunk_by(|a, b| a.table.rank == b.table.rank) {
+            let table = rows[0].table;
+            let mut obstacles = Vec::from_iter(rows.iter().map(|_| None));
+            let ids = Vec::from_iter(rows.iter().filter(|row| !row.approved).map(|row| row.id.clone()));
+            for reference in &table.referrers {
+                let held = self.db.referred_to(table, reference, &ids)?;
+                for (_, obstacle) in rows.iter().zip(&mut obstacles).filter(|(row, _)| held.contains(&row.id))
+                {
+                    obstacle.get_or_insert_with(|| Obstacle::Children(reference.table.clone()));
+                }
+            }
+            let free =
+                Vec::from_iter(rows.iter().zip(&mut obstacles).filter(|(_, obstacle)| obstacle.is_none()));
+            let writes = Vec::from_iter(free.iter().map(|(row, _)| Write::Delete(row.key().to_vec())));
+            for ((_, obstacle), written) in free.into_iter().zip(self.db.write(table, &writes)?) {
+                *obstacle = written.err().map(Obstacle::Refused);
+            }
+            all.extend(obstacles);
+        }
+        Ok(all)
+    }
+
+    fn release_and_delete(&mut self, doomed: &[&Doomed]) -> Result<Vec<bool>> {
+        for row in doomed {
+            self.db.write(row.table, row.release().as_slice())?;
+        }
+        let mut gone = vec![false; doomed.len()];
+        loop {
+            let left = Vec::from_iter((0..doomed.len()).filter(|at| !gone[*at]));
+            let obstacles = self.delete_rows(&Vec::from_iter(left.iter().map(|at| doomed[*at])))?;
+            if obstacles.iter().all(Option::is_some) {
+                return Ok(gone);
+            }
+            left.into_iter().zip(obstacles).for_each(|(at, obstacle)| gone[at] = obstacle.is_none());
+        }
+    }
+
+    /// Keeps whole rows, unmapped columns included.
+    pub(super) fn save_rows<'r>(
+        &mut self,
+        table: &Table,
+        rows: impl Iterator<Item = (&'r [Native], &'r Value)>,
+    ) -> Result<()> {
+        let note = |(key, row): (&[Native], &Value)| Note {
+            name: format!("{}/{}", table.note_name(&native_id(key).unwrap_or_default()), Digest::of(row)),
+            tag: self.now.to_string(),
+            body: to_json(&json!({ "table": table.name, "row": row })),
+        };
+        let notes = Vec::from_iter(rows.map(note));
+        if notes.is_empty() { Ok(()) } else { self.db.write_notes(Shelf::Saved, &notes, &[]) }
+    }
+}

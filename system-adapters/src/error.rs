@@ -1,0 +1,32 @@
+//! What can stop an adapter's step. A bad row never does: it becomes a problem.
+
+use morhub_schemas::config::Mistake;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The mapping does not fit the database. Either may be mended.
+    #[error("{}", Vec::from_iter(.0.iter().map(|mistake| mistake.message.as_str())).join("; "))]
+    Mapping(Vec<Mistake>),
+    /// The database cannot be used now.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The application holds a lock for longer than the adapter waits at a time.
+    #[error("the database stays locked by another program; end its long transaction")]
+    Busy,
+    /// The transaction was lost, and will get further if run again.
+    #[error("the transaction was rolled back")]
+    Again,
+    /// Going on could do damage. The message has the remedy.
+    #[error("{0}")]
+    Stop(String),
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Stop(format!(
+            "one of the morhub_ tables is damaged ({error}); restore the database from a backup"
+        ))
+    }
+}

@@ -1,0 +1,216 @@
+//! One column: turning what it holds into a canonical value, and a canonical value into what it can hold.
+
+use super::{Spelling, times};
+use crate::connector::Cell;
+use crate::native::Native;
+use morhub_schemas::{Kind, Value, decode_bytes, encode_bytes, excerpt, text_of};
+use std::ops::RangeInclusive;
+
+#[derive(Clone, Debug, Default)]
+pub struct Column {
+    pub name: String,
+    pub class: Class,
+    pub not_null: bool,
+    pub default: DefaultValue,
+    /// The database computes it, and it cannot be written.
+    pub generated: bool,
+    pub max_chars: Option<usize>,
+    /// The most digits before the decimal point.
+    pub max_digits: Option<usize>,
+    pub range: Option<RangeInclusive<i128>>,
+    /// How to write a time while the column has none to go by.
+    pub spelling: Spelling,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Class {
+    Text,
+    Number,
+    #[default]
+    Other,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum DefaultValue {
+    #[default]
+    None,
+    Constant(Native),
+    Computed,
+}
+
+impl Column {
+    /// Whether an insert must give it a value.
+    pub fn is_required(&self) -> bool {
+        self.not_null && self.default == DefaultValue::None
+    }
+
+    pub fn read(&self, kind: &Kind, native: &Native) -> Result<Value, String> {
+        canonical(kind, native).map_err(|cause| format!("column {}: {cause}", self.name))
+    }
+
+    pub fn write(&self, kind: &Kind, value: &Value) -> Result<Cell, String> {
+        let wrong = || format!("{} is not {}", excerpt(value), kind.described());
+        self.fit(match kind {
+            _ if value.is_null() => Native::Null,
+            Kind::Date | Kind::Timestamp => {
+                let time = times::parse(&Native::from_value(value)).ok_or_else(wrong)?.utc;
+                return Ok(Cell::Time { time, date_only: *kind == Kind::Date });
+            }
+            Kind::Bytes => Native::Bytes(decode_bytes(value).ok_or_else(wrong)?),
+            Kind::Json => Native::Text(value.to_string()),
+            Kind::Integer | Kind::Decimal | Kind::Float if self.class == Class::Text => {
+                Native::Text(text_of(value))
+            }
+            Kind::Decimal => Native::number(&text_of(value)),
+            Kind::Float => value.as_f64().map(Native::Real).ok_or_else(wrong)?,
+            _ => Native::from_value(value),
+        })
+    }
+
+    /// Refuses what passes the column's declared length or range, whether or not the database would.
+    pub fn fit(&self, native: Native) -> Result<Cell, String> {
+        if matches!(native, Native::Null | Native::Bytes(_) | Native::Garbled(_)) {
+            return Ok(Cell::Value(native));
+        }
+        let text = native.id_part().unwrap_or_default();
+        let whole = text.split('.').next().and_then(|digits| digits.parse::<i128>().ok());
+        let digits = text.trim_start_matches(['-', '0']).bytes().take_while(u8::is_ascii_digit).count();
+        let limit = if let Some(max) = self.max_chars.filter(|max| text.chars().count() > *max) {
+            format!("at most {max} characters")
+        } else if let Some(max) = self.max_digits.filter(|max| digits > *max) {
+            format!("at most {max} digits before the point")
+        } else if let Some(range) =
+            self.range.as_ref().filter(|range| whole.map_or(digits > 38, |n| !range.contains(&n)))
+        {
+            format!("{} to {}", range.start(), range.end())
+        } else {
+            return Ok(Cell::Value(native));
+        };
+        Err(format!("{} does not fit column {}, which holds {limit}", excerpt(&native.to_value()), self.name))
+    }
+
+    /// A value to step aside to while two rows swap theirs. `n` tells the rows apart.
+    pub fn stand_in(&self, cell: &Cell, n: usize) -> Cell {
+        let top = self.max_digits.map_or(i64::from(i32::MAX), |digits| 10_i64.pow(digits.min(18) as u32) - 1);
+        let top = self.range.as_ref().map_or(top, |range| i64::try_from(*range.end()).unwrap_or(i64::MAX));
+        match cell {
+            _ if !self.not_null => Cell::Value(Native::Null),
+            // Keeping the rest of the text gives it the best chance with CHECK constraints.
+            Cell::Value(Native::Text(text)) if self.class != Class::Number => {
+                let text =
+                    format!("~{n}~{text}").chars().take(self.max_chars.unwrap_or(usize::MAX)).collect();
+                Cell::Value(Native::Text(text))
+            }
+            Cell::Value(Native::Bytes(bytes)) => {
+                Cell::Value(Native::Bytes(bytes.iter().map(|byte| !byte).collect()))
+            }
+            Cell::Time { date_only, .. } => {
+                let days = jiff::SignedDuration::from_hours(24 * n as i64);
+                Cell::Time {
+                    time: jiff::civil::date(2037, 12, 31).at(0, 0, 0, 0).saturating_sub(days),
+                    date_only: *date_only,
+                }
+            }
+            _ => Cell::Value(Native::Integer(top - n as i64)),
+        }
+    }
+}
+
+fn canonical(kind: &Kind, native: &Native) -> Result<Value, String> {
+    let wrong = |what: &str| format!("{} is not {what}", excerpt(&native.to_value()));
+    let json =
+        |bytes: &[u8]| serde_json::from_slice(bytes).map_err(|cause| wrong(&format!("JSON ({cause})")));
+    match (kind, native) {
+        (_, Native::Null) => Ok(Value::Null),
+        (Kind::Ref(_), _) => Ok(native.id_part().into()),
+        (Kind::Bytes, Native::Bytes(bytes) | Native::Garbled(bytes)) => Ok(encode_bytes(bytes)),
+        (Kind::Bytes, Native::Text(text)) => Ok(encode_bytes(text.as_bytes())),
+        (Kind::Bytes, _) => Err(wrong("bytes")),
+        (Kind::Json, Native::Text(text)) => json(text.as_bytes()).and_then(shallow),
+        (Kind::Json, Native::Bytes(bytes)) => json(bytes).and_then(shallow),
+        (_, Native::Garbled(bytes)) => {
+            Err(format!("{} is not valid UTF-8", excerpt(&String::from_utf8_lossy(bytes).into())))
+        }
+        (_, Native::Bytes(bytes)) => {
+            Err(format!("{} bytes of binary data are not {}", bytes.len(), kind.described()))
+        }
+        (Kind::Date, _) => {
+            let local = times::parse(native).ok_or_else(|| wrong(kind.described()))?.local;
+            if local.time() != jiff::civil::Time::midnight() {
+                return Err(wrong("a date: it has a time of day; declare the property as `timestamp`"));
+            }
+            kind.canonical(local.date().to_string().into())
+        }
+        (Kind::Timestamp, _) => {
+            let utc = times::parse(native).ok_or_else(|| wrong("a time like 2026-03-01 10:00:00"))?.utc;
+            kind.canonical(format!("{utc}Z").into())
+        }
+        _ => kind.canonical(native.to_value()),
+    }
+}
+
+/// The canonical form of what a `read` expression gave.
+pub fn computed(kind: &Kind, value: Value) -> Result<Value, String> {
+    match kind {
+        Kind::Date | Kind::Timestamp => canonical(kind, &Native::from_value(&value)),
+        Kind::Json => shallow(value),
+        _ => kind.canonical(value),
+    }
+}
+
+/// A value travels inside documents, and their readers stop at 128 levels.
+fn shallow(value: Value) -> Result<Value, String> {
+    const MAX_DEPTH: usize = 100;
+    fn depth(value: &Value) -> usize {
+        match value {
+            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+            Value::Object(map) => 1 + map.values().map(depth).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+    if depth(&value) > MAX_DEPTH {
+        Err(format!("the JSON is nested more than {MAX_DEPTH} deep"))
+    } else {
+        Ok(value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn columns_are_read_as_their_property() {
+        let text = |text: &str| Native::Text(text.into());
+        for (kind, native, expected) in [
+            (Kind::Decimal, Native::Real(10.456), Some(json!("10.456"))),
+            (Kind::Decimal, Native::Real(f64::INFINITY), None),
+            (Kind::Integer, text("many"), None),
+            (Kind::Date, text("1962-02-18 00:00:00"), Some(json!("1962-02-18"))),
+            (Kind::Date, text("1962-02-18 12:00:00"), None),
+            (Kind::Date, text("03/04/2026"), None),
+            (Kind::Timestamp, text("1996-07-04 00:00:00.000"), Some(json!("1996-07-04T00:00:00Z"))),
+            (Kind::Timestamp, text("2026-03-01T11:00+01:00"), Some(json!("2026-03-01T10:00:00Z"))),
+            (Kind::Timestamp, Native::Integer(1_772_359_200), Some(json!("2026-03-01T10:00:00Z"))),
+            (Kind::Timestamp, Native::Integer(1_772_359_200_000), None),
+            (Kind::String, Native::Garbled(vec![0xe6]), None),
+            (Kind::Json, text(&format!("{}{}", "[".repeat(101), "]".repeat(101))), None),
+        ] {
+            assert_eq!(canonical(&kind, &native).ok(), expected, "{kind:?} {native:?}");
+        }
+    }
+
+    #[test]
+    fn declared_lengths_and_ranges_are_kept() {
+        let fits = |column: &Column, kind, value| column.write(&kind, &value).is_ok();
+        let short = Column { max_chars: Some(3), ..Column::default() };
+        assert!(fits(&short, Kind::String, json!("æøå")) && !fits(&short, Kind::String, json!("abcd")));
+        let money = Column { max_digits: Some(2), ..Column::default() };
+        assert!(fits(&money, Kind::Decimal, json!("-99.456")) && !fits(&money, Kind::Decimal, json!("100")));
+        let signed = Column { range: Some(i64::MIN.into()..=i64::MAX.into()), ..Column::default() };
+        assert!(
+            fits(&signed, Kind::Integer, json!(i64::MAX)) && !fits(&signed, Kind::Integer, json!(u64::MAX))
+        );
+    }
+}

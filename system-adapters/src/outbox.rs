@@ -1,0 +1,107 @@
+//! The outbox: requests stay here, in parcels, until the master's ack covers them.
+
+use crate::Result;
+use crate::connector::{Connector, Note, Shelf, Which};
+use morhub_schemas::wire::MESSAGE_BYTES;
+use morhub_schemas::{Position, Request, Sequence, World, to_json};
+use serde_json::value::RawValue;
+use std::collections::HashSet;
+
+/// The requests of one transaction.
+#[derive(Default)]
+pub struct Outbox {
+    requests: Vec<String>,
+    /// Record IDs and match keys of which the master is about to learn something that bears on an insert:
+    /// that the record was deleted here, or that a row with the key is here already.
+    pub guards: Vec<String>,
+}
+
+fn name(sequence: Sequence) -> String {
+    format!("{:020}", sequence.0)
+}
+
+impl Outbox {
+    /// Adds a request, and returns its number. `last` ends the parcels made before this transaction.
+    pub fn push(&mut self, request: &Request, last: Position<Sequence>) -> Sequence {
+        self.requests.push(to_json(request));
+        self.newest(last)
+    }
+
+    pub fn newest(&self, last: Position<Sequence>) -> Sequence {
+        Sequence(last.number.0 + self.requests.len() as i64)
+    }
+
+    /// Stores the requests as parcels of at most `batch`, and moves `last` on.
+    pub fn flush(
+        self,
+        db: &mut dyn Connector,
+        world: &mut dyn World,
+        batch: usize,
+        last: &mut Position<Sequence>,
+    ) -> Result<()> {
+        let (mut parcels, mut rest) = (Vec::new(), &self.requests[..]);
+        while !rest.is_empty() {
+            let mut bytes = 0;
+            let fits = |request: &&String| {
+                bytes += request.len();
+                bytes == request.len() || bytes <= MESSAGE_BYTES
+            };
+            let (parcel, later) = rest.split_at(rest.iter().take(batch).take_while(fits).count());
+            *last = Position { number: Sequence(last.number.0 + parcel.len() as i64), stamp: world.stamp() };
+            parcels.push(Note {
+                name: name(last.number),
+                tag: last.stamp.to_string(),
+                body: format!("[{}]", parcel.join(",")),
+            });
+            rest = later;
+        }
+        if !parcels.is_empty() {
+            db.write_notes(Shelf::Outbox, &parcels, &[])?;
+        }
+        if !self.guards.is_empty() {
+            db.write_notes(
+                Shelf::Guards,
+                &[Note { name: name(last.number), body: to_json(&self.guards), ..Note::default() }],
+                &[],
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The guards of all requests past `ack`.
+    pub fn guards_past(&self, db: &mut dyn Connector, ack: Sequence) -> Result<HashSet<String>> {
+        let mut guards = HashSet::from_iter(self.guards.iter().cloned());
+        for note in db.read_notes(Shelf::Guards, Which::AfterName(&name(ack), usize::MAX))? {
+            guards.extend(serde_json::from_str::<Vec<String>>(&note.body)?);
+        }
+        Ok(guards)
+    }
+}
+
+/// The next parcels after `sent`, each with its position.
+pub fn parcels(
+    db: &mut dyn Connector,
+    sent: Sequence,
+    limit: usize,
+) -> Result<Vec<(Position<Sequence>, Box<RawValue>)>> {
+    let parcel = |note: Note| {
+        let number = Sequence(note.name.parse().unwrap_or_default());
+        Ok((Position { number, stamp: serde_json::from_str(&note.tag)? }, RawValue::from_string(note.body)?))
+    };
+    db.read_notes(Shelf::Outbox, Which::AfterName(&name(sent), limit))?.into_iter().map(parcel).collect()
+}
+
+/// Drops the parcels that `ack` covers. False if it names none of them.
+pub fn acknowledge(db: &mut dyn Connector, ack: Position<Sequence>) -> Result<bool> {
+    let names = [name(ack.number)];
+    if !db
+        .read_notes(Shelf::Outbox, Which::Named(&names))?
+        .iter()
+        .any(|note| note.tag == ack.stamp.to_string())
+    {
+        return Ok(false);
+    }
+    db.trim_notes(Shelf::Outbox, &names[0])?;
+    db.trim_notes(Shelf::Guards, &names[0])?;
+    Ok(true)
+}

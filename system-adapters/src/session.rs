@@ -1,0 +1,300 @@
+//! An adapter at work on one version of its database's schema: what to do in each step, and in what order.
+//! All that it holds in memory may be lost at any time.
+
+use crate::adapter::Step;
+use crate::apply::Sweep;
+use crate::connector::{Connector, Transact};
+use crate::line::Line;
+use crate::mapping::{Table, resolve};
+use crate::state::State;
+use crate::work::Work;
+use crate::{Error, Result, outbox};
+use morhub_schemas::config::Config;
+use morhub_schemas::wire::{Ask, Feed, Health, MAX_AHEAD_MILLIS, Order};
+use morhub_schemas::{Sequence, Timestamp, World};
+
+/// Nothing is applied while more batches than this await the ack, which bounds the guards held in memory.
+const MAX_UNSENT_BATCHES: i64 = 64;
+/// How often waits are tried for causes that the adapter cannot see, such as a dropped constraint.
+const RETRY_MILLIS: i64 = 10_000;
+const STARTING_OVER: &str = "see \"Starting over\" in docs/operations.md";
+
+pub struct Session {
+    tables: Vec<Table>,
+    schema: i64,
+    batch: usize,
+    state: State,
+    /// The state as the database has it.
+    stored: State,
+    line: Line,
+    greeted: bool,
+    progress: Progress,
+}
+
+/// What a transaction changes besides the state. It takes effect only if that commits.
+#[derive(Clone, Default)]
+struct Progress {
+    /// The last capture left some for later.
+    behind: bool,
+    /// The last feed reached the end of the log, and was applied.
+    at_head: bool,
+    no_waits: bool,
+    /// A wait's cause may have cleared since the last sweep began.
+    stirred: bool,
+    sweep: Option<Sweep>,
+    /// When the last sweep ended, and how many waits it tried.
+    swept: (Timestamp, i64),
+    probe: Probe,
+}
+
+#[derive(Clone, Default)]
+struct Probe {
+    heard: u64,
+    needs_sweep: bool,
+    /// The last request that looking at everything gave rise to.
+    covers: Option<Sequence>,
+    done: u64,
+}
+
+impl Session {
+    /// Puts the adapter's tables and triggers in place.
+    pub fn open(
+        db: &mut dyn Connector,
+        world: &mut dyn World,
+        config: &Config,
+        system: &str,
+        batch: usize,
+    ) -> Result<Self> {
+        db.transact(Transact::Begin)?;
+        let tables = resolve(db, config, system)?;
+        db.furnish()?;
+        let stored = State::load(db)?;
+        let mut state =
+            stored.clone().unwrap_or_else(|| State { system: system.to_owned(), ..State::default() });
+        if state.system != system {
+            let other = &state.system;
+            return Err(Error::Stop(format!(
+                "the database is already synced as system `{other}`; use that name, or {STARTING_OVER}"
+            )));
+        }
+        state.adopt(&tables, &db.watch(&tables)?)?;
+        if stored.as_ref() != Some(&state) {
+            state.save(db)?;
+        }
+        let schema = db.schema_version()?;
+        db.transact(Transact::Commit)?;
+        let progress = Progress { stirred: true, ..Progress::default() };
+        Ok(Self {
+            tables,
+            schema,
+            batch,
+            stored: state.clone(),
+            state,
+            line: Line::new(world),
+            greeted: false,
+            progress,
+        })
+    }
+
+    pub fn is_current(&self, db: &mut dyn Connector) -> Result<bool> {
+        Ok(db.schema_version()? == self.schema)
+    }
+
+    pub fn is_greeted(&self) -> bool {
+        self.greeted
+    }
+
+    pub fn ask_again(&mut self) {
+        self.line.ask_again();
+    }
+
+    pub fn step(&mut self, db: &mut dyn Connector, world: &mut dyn World, inbox: Vec<Feed>) -> Result<Step> {
+        let feed = self.line.receive(world, inbox);
+        let now = self.line.master_clock(world);
+        if let Some(feed) = &feed {
+            self.verify(feed)?;
+        }
+        // Nothing is captured before the master has answered: its clock dates the claims.
+        if feed.is_some() || (self.greeted && (self.has_work(now) || db.has_changes()?)) {
+            let answered = feed.is_some();
+            self.transact(db, world, feed, now)?;
+            if answered {
+                self.greeted = true;
+                self.line.renew_ticket(world);
+            }
+        } else if self.greeted {
+            self.state.soft.drained = now;
+        }
+        self.follow_probe();
+        let local = world.now();
+        let mut messages = if self.greeted { self.line.parcels(db, &self.state, local)? } else { Vec::new() };
+        messages.extend(self.line.tell(self.health(), local));
+        messages.extend(self.line.ask(self.ask(), local));
+        Ok(Step { messages, busy: self.greeted && self.has_work(now) })
+    }
+
+    fn verify(&self, feed: &Feed) -> Result<()> {
+        let cause = if self.state.hub.is_some_and(|hub| hub != feed.hub) {
+            "it was synced with another master store than this one; set `store` in [hub] to that store"
+        } else if feed.reached.is_none() {
+            "the master store has lost changes that this database has seen, as after a restore; put the newest store back"
+        } else {
+            return Ok(());
+        };
+        Err(Error::Stop(format!("{cause}, or {STARTING_OVER}")))
+    }
+
+    fn has_work(&self, now: Timestamp) -> bool {
+        self.progress.behind
+            || self.state.marked
+            || self.state.scans().next().is_some()
+            || self.is_sweep_due(&self.progress, now)
+    }
+
+    /// The more waits there are, the longer the pause between sweeps, so that they never crowd out edits.
+    fn is_sweep_due(&self, progress: &Progress, now: Timestamp) -> bool {
+        let (at, count) = progress.swept;
+        let pause = if progress.stirred { count } else { RETRY_MILLIS.max(count * 20) };
+        let due = progress.sweep.is_some() || progress.probe.needs_sweep || now.is_due(at, pause);
+        due && progress.at_head && !progress.no_waits && self.can_apply(&self.state)
+    }
+
+    fn can_apply(&self, state: &State) -> bool {
+        state.is_introduced()
+            && state.last.number.0 - state.acked.number.0 <= MAX_UNSENT_BATCHES * self.batch as i64
+    }
+
+    fn transact(
+        &mut self,
+        db: &mut dyn Connector,
+        world: &mut dyn World,
+        feed: Option<Feed>,
+        now: Timestamp,
+    ) -> Result<()> {
+        db.transact(Transact::Begin)?;
+        if !self.is_current(db)? || State::load(db)?.as_ref() != Some(&self.stored) {
+            // The schema changed while waiting for the lock, or the database was restored: open it afresh.
+            self.schema = -1;
+            return Err(Error::Again);
+        }
+        let mut progress = self.progress.clone();
+        let mut work = Work::new(db, world, &self.tables, self.state.clone(), now, self.batch);
+        if let Some(feed) = &feed {
+            hear(&mut work, &mut progress, feed)?;
+        }
+        progress.behind = !work.capture()?;
+        let ready = !progress.behind && self.can_apply(&work.state);
+        if let Some(Feed { records, reached: Some(reached), at_head, .. }) = feed {
+            // Records that cannot be applied now are asked for again.
+            let taken = ready || records.is_empty();
+            progress.at_head = taken && at_head;
+            if taken {
+                work.apply(records, at_head)?;
+                work.state.soft.since = reached;
+            }
+        }
+        if !progress.behind {
+            work.scan()?;
+        }
+        progress.no_waits &= work.waits.pages().next().is_none();
+        progress.stirred |= std::mem::take(&mut work.stirred);
+        if ready && self.is_sweep_due(&progress, now) {
+            sweep(&mut work, &mut progress)?;
+        }
+        let (state, wrote) = work.flush()?;
+        if wrote || state.is_ahead_of(&self.stored) {
+            state.save(db)?;
+            db.transact(Transact::Commit)?;
+            self.stored = state.clone();
+        } else {
+            db.transact(Transact::Rollback)?;
+        }
+        (self.state, self.progress) = (state, progress);
+        Ok(())
+    }
+
+    /// A probe is answered once everything has been looked at and the master has what came of it.
+    fn follow_probe(&mut self) {
+        let Progress { behind, at_head, no_waits, probe, .. } = &mut self.progress;
+        probe.needs_sweep &= !(*no_waits && *at_head);
+        if !*behind && *at_head && !probe.needs_sweep && self.state.scans().next().is_none() {
+            probe.covers.get_or_insert(self.state.last.number);
+        }
+        if probe.covers.is_some_and(|last| last <= self.state.acked.number) {
+            probe.done = probe.heard;
+        }
+    }
+
+    fn ask(&self) -> Ask {
+        let wanted = !self.progress.behind && self.can_apply(&self.state);
+        Ask {
+            system: self.state.system.clone(),
+            hub: self.state.hub,
+            ticket: self.line.ticket,
+            since: self.state.soft.since,
+            ack: self.state.acked,
+            wants: wanted
+                .then(|| self.tables.iter().map(|table| (table.type_name.clone(), table.wants())).collect()),
+            at_once: !self.greeted || (wanted && !self.progress.at_head),
+            probe_heard: self.progress.probe.heard,
+            probe_done: self.progress.probe.done,
+            obeyed: self.state.obeyed,
+        }
+    }
+
+    fn health(&self) -> Health {
+        let State { system, last, acked, soft, .. } = &self.state;
+        Health {
+            system: system.clone(),
+            error: None,
+            unsent: last.number.0.abs_diff(acked.number.0),
+            skew: if soft.skew.abs() > MAX_AHEAD_MILLIS {
+                (soft.skew as f64 / 1000.0).round() as i64
+            } else {
+                0
+            },
+        }
+    }
+}
+
+/// Takes all of a feed but its records.
+fn hear(work: &mut Work, progress: &mut Progress, feed: &Feed) -> Result<()> {
+    work.state.hub = Some(feed.hub);
+    if feed.ack != work.state.acked {
+        if !outbox::acknowledge(work.db, feed.ack)? {
+            return Err(Error::Stop(format!(
+                "the database and the master store disagree about what has been sent, so one of them was restored or \
+                 replaced; put the newest copy back, or {STARTING_OVER}"
+            )));
+        }
+        (work.state.acked, work.stirred) = (feed.ack, true);
+    }
+    for (id, order) in feed.orders.iter().filter(|(id, _)| *id > work.state.obeyed).collect::<Vec<_>>() {
+        match order {
+            Order::Rescan => work.rescan(),
+            Order::Approve(record) => work.approve(*record)?,
+        }
+        work.state.obeyed = *id;
+    }
+    if feed.probe != 0 && feed.probe != progress.probe.heard {
+        progress.probe =
+            Probe { heard: feed.probe, needs_sweep: true, covers: None, done: progress.probe.done };
+        progress.sweep = None;
+    }
+    Ok(())
+}
+
+fn sweep(work: &mut Work, progress: &mut Progress) -> Result<()> {
+    progress.stirred &= progress.sweep.is_some();
+    let mut sweep = progress.sweep.take().unwrap_or_default();
+    let ended = work.sweep(&mut sweep)?;
+    sweep.helped |= work.stirred;
+    progress.stirred |= work.stirred;
+    if ended {
+        (progress.swept, progress.no_waits) = ((work.now, sweep.count as i64), sweep.count == 0);
+        progress.probe.needs_sweep &= sweep.helped;
+    } else {
+        progress.sweep = Some(sweep);
+    }
+    Ok(())
+}

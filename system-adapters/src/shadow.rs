@@ -1,0 +1,144 @@
+//! The shadow: what the adapter last saw of a row, and what that stood for. A field that differs from its
+//! shadow is an edit, which is how the adapter's own writes never come back. The rules here are pure.
+
+use crate::book::Page;
+use crate::connector::Shelf;
+use morhub_schemas::wire::{MAX_AHEAD_MILLIS, Winner};
+use morhub_schemas::{
+    Digest, NativeId, Problem, ProblemKind, RecordId, Sequence, Timestamp, Value, is_default, millis,
+};
+use morhub_xref::MatchKey;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Shadow {
+    /// Unknown until the feed has named the row.
+    pub record: Option<RecordId>,
+    /// The request that told the master of the row under this ID. An earlier link means another row.
+    pub born: Sequence,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keys: Vec<MatchKey>,
+    pub fields: BTreeMap<String, FieldShadow>,
+    /// The adapter has just inserted the row, and not yet read it back.
+    #[serde(skip)]
+    pub inserted: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct FieldShadow {
+    /// How the field was mapped when last read.
+    #[serde(rename = "m")]
+    pub mapping: Digest,
+    /// What its columns held.
+    #[serde(rename = "s")]
+    pub seen: Digest,
+    /// The canonical value that this stands for, which a column that rounds does not show.
+    #[serde(rename = "a")]
+    pub agreed: Digest,
+    /// The time of the newest edit that has reached it.
+    #[serde(rename = "t", default, with = "millis", skip_serializing_if = "is_default")]
+    pub time: Timestamp,
+    /// The request with its newest claim.
+    #[serde(rename = "p", default, skip_serializing_if = "is_default")]
+    pub pending: Sequence,
+    /// For a reference: the row that it names.
+    #[serde(rename = "r", default, skip_serializing_if = "Option::is_none")]
+    pub points_at: Option<NativeId>,
+    /// Why what it holds was not sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trouble: Option<(ProblemKind, String)>,
+    /// The adapter has just written it, and not yet read it back.
+    #[serde(skip)]
+    pub written: bool,
+}
+
+impl Page for Shadow {
+    const SHELF: Shelf = Shelf::Shadows;
+
+    fn tag(&self) -> String {
+        self.record.map(|id| id.to_string()).unwrap_or_default()
+    }
+}
+
+/// Finds a row by one of its match keys.
+#[derive(Serialize, Deserialize)]
+pub struct Match(pub MatchKey, pub NativeId);
+
+impl Page for Match {
+    const SHELF: Shelf = Shelf::Matches;
+
+    fn tag(&self) -> String {
+        self.0.0.clone()
+    }
+}
+
+impl Shadow {
+    pub fn field(&mut self, property: &str) -> &mut FieldShadow {
+        self.fields.entry(property.to_owned()).or_default()
+    }
+
+    /// Whether the master has yet to answer one of its claims.
+    pub fn is_pending(&self, ack: Sequence) -> bool {
+        self.fields.values().any(|field| field.pending > ack)
+    }
+
+    pub fn newest_time(&self) -> Timestamp {
+        self.fields.values().map(|field| field.time).max().unwrap_or_default()
+    }
+
+    pub fn problems(&self, id: &NativeId) -> Vec<Problem> {
+        let problem = |(property, field): (&String, &FieldShadow)| {
+            let (kind, message) = field.trouble.clone()?;
+            Some(Problem { kind, native_id: Some(id.clone()), property: Some(property.clone()), message })
+        };
+        self.fields.iter().filter_map(problem).collect()
+    }
+}
+
+impl FieldShadow {
+    /// Whether the master's value must stay out of the field for now. Either it is older than the field's
+    /// own edit, which is on its way, or the field holds a newer one that could not be sent.
+    pub fn is_held(&self, winner: &Winner, ack: Sequence) -> bool {
+        self.pending > ack || (self.trouble.is_some() && winner.time <= self.time)
+    }
+
+    pub fn agrees_with(&self, value: &Value) -> bool {
+        self.trouble.is_none() && self.agreed == Digest::of(value)
+    }
+
+    /// Notes that the field now stands for the master's value.
+    pub fn take(&mut self, winner: &Winner, points_at: Option<NativeId>) {
+        (self.agreed, self.time, self.points_at) =
+            (Digest::of(&winner.value), self.time.max(winner.time), points_at);
+    }
+}
+
+/// When an edit counts as made: at its source's time if that can be believed, but always after what it
+/// was made over. `now` is by the master's clock.
+pub fn claim_time(source: Option<Timestamp>, over: Timestamp, now: Timestamp) -> Timestamp {
+    let believed = source.filter(|time| time.since(now) <= MAX_AHEAD_MILLIS);
+    believed.unwrap_or(now).max(over.plus(1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_future_time_is_cut_before_it_is_lifted() {
+        for (source, over, expected) in [
+            (Some(90), 0, 90),
+            (None, 0, 100),
+            (Some(5100), 0, 5100),
+            (Some(5101), 0, 100),
+            (Some(9999), 4000, 4001),
+            (Some(7), 50, 51),
+        ] {
+            assert_eq!(
+                claim_time(source.map(Timestamp), Timestamp(over), Timestamp(100)),
+                Timestamp(expected)
+            );
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Reads a table's columns, keys and referrers from SQLite's schema.
+
+use super::triggers::{literals, type_of};
+use crate::Result;
+use crate::connector::{Description, Reference};
+use crate::mapping::{Class, Column, DefaultValue, Spelling};
+use crate::native::Native;
+use rusqlite::{Connection, Params, Row};
+
+const TABLES: &str = "SELECT name FROM sqlite_schema WHERE type = 'table' AND sql NOT LIKE 'CREATE VIRTUAL%' \
+                      AND name NOT GLOB 'sqlite_*' AND name NOT GLOB 'morhub_*'";
+
+fn all<T>(
+    connection: &Connection,
+    sql: &str,
+    params: impl Params,
+    read: impl FnMut(&Row) -> rusqlite::Result<T>,
+) -> Result<Vec<T>> {
+    Ok(connection.prepare(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
+}
+
+pub fn table_names(connection: &Connection) -> Result<Vec<String>> {
+    all(connection, TABLES, [], |row| row.get(0))
+}
+
+pub fn describe(connection: &Connection, table: &str) -> Result<Option<Description>> {
+    let Some(name) = table_names(connection)?.into_iter().find(|name| name.eq_ignore_ascii_case(table))
+    else {
+        return Ok(None);
+    };
+    let names = |sql: &str, of: &str| all(connection, sql, [of], |row| row.get::<_, String>(0));
+    let primary_key = names("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", &name)?;
+    let sql = r#"SELECT name, upper(type), "notnull", dflt_value, hidden FROM pragma_table_xinfo(?)"#;
+    let mut columns = all(connection, sql, [&name], |row| {
+        let default = row.get::<_, Option<String>>(3)?.map(|sql| default_value(&sql)).unwrap_or_default();
+        Ok(Column {
+            name: row.get(0)?,
+            not_null: row.get(2)?,
+            default,
+            generated: row.get(4)?,
+            ..declared(&row.get::<_, String>(1)?)
+        })
+    })?;
+    // A primary key without an index of its own is the rowid, which SQLite fills in.
+    if names("SELECT name FROM pragma_index_list(?) WHERE origin = 'pk'", &name)?.is_empty() {
+        columns
+            .iter_mut()
+            .filter(|column| primary_key.contains(&column.name))
+            .for_each(|column| column.default = DefaultValue::Computed);
+    }
+    let mut unique = Vec::from_iter(Some(primary_key.clone()).filter(|key| !key.is_empty()));
+    for index in names(r#"SELECT name FROM pragma_index_list(?) WHERE "unique" AND NOT partial"#, &name)? {
+        // An expression has no name, and so is in no key.
+        unique.push(names("SELECT coalesce(name, '') FROM pragma_index_info(?)", &index)?);
+    }
+    let triggers = names(
+        "SELECT name FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE",
+        &name,
+    )?;
+    let watched_as = triggers.iter().filter_map(|trigger| type_of(trigger)).map(str::to_owned).collect();
+    let referrers = referrers(connection, &name, &columns, &primary_key)?;
+    Ok(Some(Description { name, columns, primary_key, unique, referrers, watched_as }))
+}
+
+fn referrers(
+    connection: &Connection,
+    table: &str,
+    columns: &[Column],
+    primary_key: &[String],
+) -> Result<Vec<Reference>> {
+    let sql = format!(
+        r#"SELECT t.name, f.id, f."from", f."to" FROM ({TABLES}) t, pragma_foreign_key_list(t.name) f
+           WHERE f."table" = ? COLLATE NOCASE ORDER BY t.name, f.id, f.seq"#
+    );
+    let parts: Vec<(String, i64, String, Option<String>)> =
+        all(connection, &sql, [table], |row| row.try_into())?;
+    // A foreign key that names no existing column is broken, and SQLite says so when it matters.
+    let reference = |parts: &[(String, i64, String, Option<String>)]| {
+        let to = parts.iter().enumerate().map(|(at, (.., to))| {
+            let name = to.as_ref().or(primary_key.get(at))?;
+            Some(columns.iter().find(|column| column.name.eq_ignore_ascii_case(name))?.name.clone())
+        });
+        let from = parts.iter().map(|(_, _, from, _)| from.clone());
+        Some(Reference { table: parts[0].0.clone(), columns: from.collect(), to: to.collect::<Option<_>>()? })
+    };
+    Ok(parts.chunk_by(|a, b| (&a.0, a.1) == (&b.0, b.1)).filter_map(reference).collect())
+}
+
+fn default_value(sql: &str) -> DefaultValue {
+    let upper = sql.to_ascii_uppercase();
+    match (literals(sql.as_bytes()).as_deref(), upper.as_str()) {
+        (Some([Native::Null]), _) => DefaultValue::None,
+        (Some([value]), _) => DefaultValue::Constant(value.clone()),
+        (_, "TRUE" | "FALSE") => DefaultValue::Constant(Native::Integer(i64::from(upper == "TRUE"))),
+        _ if sql.contains('(') || upper.starts_with("CURRENT_") => DefaultValue::Computed,
+        _ => DefaultValue::Constant(Native::Text(sql.trim_matches('"').to_owned())),
+    }
+}
+
+/// What a declared type says. SQLite enforces none of it, but the application may count on it.
+fn declared(name: &str) -> Column {
+    let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+    let sizes = name.split(['(', ',', ')']).skip(1).filter_map(|size| size.trim().parse::<usize>().ok());
+    let sizes = Vec::from_iter(sizes);
+    let mut column = Column::default();
+    if has(&["INT"]) {
+        let bits =
+            [("TINYINT", 8), ("SMALLINT", 16), ("MEDIUMINT", 24)].into_iter().find(|(word, _)| has(&[word]));
+        let half = 1_i128 << (bits.map_or(64, |(_, bits)| bits) - 1);
+        let top = if has(&["UNSIGNED", "TINYINT"]) { 2 * half - 1 } else { half - 1 };
+        column.range = Some(if has(&["UNSIGNED"]) { 0 } else { -half }..=top.min(i64::MAX.into()));
+        (column.class, column.spelling) = (Class::Number, Spelling::UnixSeconds);
+    } else if has(&["CHAR", "CLOB", "TEXT"]) {
+        (column.class, column.max_chars) = (Class::Text, sizes.first().copied().filter(|size| *size > 0));
+    } else if !has(&["BLOB", "ANY"]) && !name.is_empty() {
+        column.class = Class::Number;
+        if has(&["DEC", "NUM"]) {
+            column.max_digits =
+                sizes.first().map(|digits| digits.saturating_sub(sizes.get(1).copied().unwrap_or(0)));
+        } else if has(&["TIME"]) {
+            column.spelling = Spelling::WITH_TIME;
+        }
+    }
+    column
+}

@@ -1,0 +1,110 @@
+//! The commands and their arguments.
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use std::path::PathBuf;
+
+/// Keeps the same records in step across applications, both ways.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 done, 1 failed, 2 wrong usage or configuration, 3 problems were found."
+)]
+pub struct Cli {
+    /// The configuration file
+    #[arg(long, global = true, value_name = "FILE", default_value = "morhub.toml")]
+    pub config: PathBuf,
+    /// Print one JSON value, or JSON Lines for a list
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Build sample applications and show the hub at work
+    Demo {
+        /// An empty folder to build them in [default: a temporary one]
+        #[arg(long)]
+        dir: Option<PathBuf>,
+        /// Exit instead of running on
+        #[arg(long)]
+        once: bool,
+    },
+    /// Run until everything agrees or is a problem, then exit
+    Sync,
+    /// Run until stopped
+    Run,
+    /// Show each system: up or down, lag, rows and problems
+    Status,
+    /// Show a record
+    Get(RecordArgs),
+    /// Show every claim on a record
+    History {
+        #[command(flatten)]
+        record: RecordArgs,
+        /// Only this property
+        #[arg(long)]
+        property: Option<String>,
+    },
+    /// Show which rows are linked to which records
+    Xref {
+        #[arg(value_name = "TYPE")]
+        type_name: String,
+        /// Only this record: a canonical ID, or SYSTEM:NATIVE_ID
+        #[arg(value_name = "REF")]
+        reference: Option<String>,
+    },
+    /// Print the current records of a type
+    Export {
+        #[arg(value_name = "TYPE")]
+        type_name: String,
+        /// Only those that changed after this offset, deleted ones included
+        #[arg(long, value_name = "OFFSET")]
+        since: Option<i64>,
+        #[arg(long, default_value = "jsonl")]
+        format: Format,
+    },
+    /// Read every row of a system again, then sync
+    Rescan { system: String },
+    /// List what could not be done, and why
+    Problems {
+        #[command(subcommand)]
+        action: Option<ProblemAction>,
+    },
+}
+
+#[derive(Args)]
+pub struct RecordArgs {
+    #[arg(value_name = "TYPE")]
+    pub type_name: String,
+    /// A canonical ID, or SYSTEM:NATIVE_ID
+    #[arg(value_name = "REF")]
+    pub reference: String,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Jsonl,
+    Csv,
+}
+
+#[derive(Subcommand)]
+pub enum ProblemAction {
+    /// Try again now
+    Retry(Selection),
+    /// Take problems off the list, leaving their rows as they are
+    Discard(Selection),
+    /// Let a held delete go ahead
+    Approve(Selection),
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct Selection {
+    #[arg(value_name = "ID")]
+    pub ids: Vec<i64>,
+    /// All problems that this applies to
+    #[arg(long)]
+    pub all: bool,
+}

@@ -1,0 +1,50 @@
+//! `get`: one record's UDM.
+
+use crate::cli::RecordArgs;
+use crate::failure::{Failure, Result};
+use crate::output::{harmless, print, shown, table};
+use crate::project::Project;
+use morhub_master_adapter::Store;
+use morhub_schemas::{NativeId, Udm, to_json};
+
+pub fn run(project: &Project, args: &RecordArgs, json: bool) -> Result<()> {
+    let (_, udm) = find(project, &args.type_name, &args.reference)?;
+    if json {
+        return print(to_json(&udm));
+    }
+    let rows = udm.links.iter().flat_map(|(system, ids)| ids.iter().map(move |id| format!("{system}:{id}")));
+    let state = if udm.deleted { ", deleted" } else { "" };
+    print(format!("{} {}, version {}{state}", udm.type_name, udm.id, udm.version))?;
+    print(format!("rows: {}\n", harmless(&Vec::from_iter(rows).join(" "))))?;
+    let line = |name: &String| {
+        let (value, source) = udm.properties.get(name).zip(udm.sources.get(name))?;
+        Some(vec![name.clone(), shown(value), source.system.clone(), source.time.to_string()])
+    };
+    let declared = project.config.types[&udm.type_name].properties.keys();
+    print(table(&["property", "value", "system", "time"], declared.filter_map(line)))
+}
+
+/// The record that a canonical ID or `SYSTEM:NATIVE_ID` names. The ID of a deleted row works until it is used again.
+pub fn find(project: &Project, type_name: &str, reference: &str) -> Result<(Store, Udm)> {
+    project.check_type(type_name)?;
+    let row = reference.split_once(':');
+    row.map_or(Ok(()), |(system, _)| project.check_system(system))?;
+    let canonical = reference.parse().ok();
+    if row.is_none() && canonical.is_none() {
+        return Err(Failure::Usage(format!("{reference:?} is neither a canonical ID nor SYSTEM:NATIVE_ID")));
+    }
+    let store = project.store()?;
+    let mut id = canonical;
+    if let Some((system, row)) = row {
+        let row = NativeId(row.to_owned());
+        for row in [row.respelled(), Some(row)].iter().flatten() {
+            id = store.last_linked(system, type_name, row)?.or(id);
+        }
+    }
+    match id.map(|id| store.udm(id)).transpose()?.flatten().filter(|udm| udm.type_name == type_name) {
+        Some(udm) => Ok((store, udm)),
+        None => Err(Failure::Failed(format!(
+            "there is no {type_name} {reference}; `morhub xref {type_name}` lists them"
+        ))),
+    }
+}

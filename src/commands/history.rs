@@ -1,0 +1,40 @@
+//! `history`: every claim on a record.
+
+use super::get;
+use crate::cli::RecordArgs;
+use crate::failure::Result;
+use crate::output::{List, optional, shown};
+use crate::project::{Project, check_known};
+use morhub_schemas::{DELETED, Origin};
+
+pub fn run(project: &Project, args: &RecordArgs, property: Option<&str>, json: bool) -> Result<()> {
+    let (store, udm) = get::find(project, &args.type_name, &args.reference)?;
+    let mut lines = store.history(&project.config, udm.id)?;
+    if let Some(property) = property {
+        lines.retain(|line| line.property == property);
+        if lines.is_empty() && property != DELETED {
+            check_known("property", property, project.config.types[&args.type_name].properties.keys())?;
+        }
+    }
+    let mut list = List::new(json, &["property", "value", "system", "time", "end_time", "won", "from", "to"]);
+    for line in lines {
+        list.add(&line, |line| {
+            let origin = match line.origin {
+                Origin::Edit => "",
+                Origin::Baseline => " (first scan)",
+                Origin::MadeUp => " (made up)",
+            };
+            vec![
+                line.property.clone(),
+                shown(&line.value),
+                format!("{}{origin}", line.system),
+                line.time.to_string(),
+                optional(line.end_time),
+                if line.won { "yes" } else { "no" }.to_owned(),
+                optional(line.from),
+                optional(line.to),
+            ]
+        })?;
+    }
+    list.finish("No claims.").map(drop)
+}

@@ -1,0 +1,56 @@
+//! One module per command.
+
+mod demo;
+mod export;
+mod get;
+mod history;
+mod problems;
+mod run;
+mod status;
+mod sync;
+mod xref;
+
+use crate::cli::{Cli, Command};
+use crate::failure::Result;
+use crate::project::Project;
+use morhub_master_adapter::Command::Tell;
+use morhub_schemas::wire::Order;
+
+pub enum Outcome {
+    Done,
+    /// It ran to the end, and there are problems.
+    Problems,
+}
+
+impl Outcome {
+    fn of(problems: bool) -> Self {
+        if problems { Self::Problems } else { Self::Done }
+    }
+}
+
+pub fn run(Cli { config, json, command }: Cli) -> Result<Outcome> {
+    let project = || Project::load(&config);
+    match command {
+        Command::Demo { dir, once } => demo::run(dir, once, json)?,
+        Command::Sync => return sync::run(&project()?, Vec::new(), json),
+        Command::Run => run::run(&project()?, json)?,
+        Command::Status => status::run(&project()?, json)?,
+        Command::Get(record) => get::run(&project()?, &record, json)?,
+        Command::History { record, property } => {
+            history::run(&project()?, &record, property.as_deref(), json)?
+        }
+        Command::Xref { type_name, reference } => {
+            xref::run(&project()?, &type_name, reference.as_deref(), json)?
+        }
+        Command::Export { type_name, since, format } => {
+            export::run(&project()?, &type_name, since, format, json)?
+        }
+        Command::Rescan { system } => {
+            let project = project()?;
+            project.check_system(&system)?;
+            return sync::run(&project, vec![Tell(system, Order::Rescan)], json);
+        }
+        Command::Problems { action } => return problems::run(&project()?, action, json),
+    }
+    Ok(Outcome::Done)
+}

@@ -1,0 +1,98 @@
+//! `sync`: runs until everything agrees or is a problem. If the hub is running already, it waits for that one.
+
+use super::{Outcome, status};
+use crate::failure::{Failure, Result};
+use crate::hub::{Event, Hub};
+use crate::output::print;
+use crate::progress::Progress;
+use crate::project::Project;
+use crate::signals;
+use morhub_master_adapter::{Command, Store};
+use morhub_schemas::to_json;
+use serde_json::json;
+use std::time::Duration;
+
+const POLL: Duration = Duration::from_millis(20);
+
+pub fn run(project: &Project, commands: Vec<Command>, json: bool) -> Result<Outcome> {
+    let store = settle(project, commands)?;
+    let systems = status::systems(project, Some(&store), true)?;
+    let rows: i64 = systems.iter().map(|system| system.rows).sum();
+    let problems: i64 = store.problem_counts()?.values().sum();
+    let summary = format!("{} in {}", counted(rows, "row"), counted(systems.len() as i64, "system"));
+    print(match problems {
+        _ if json => to_json(
+            &json!({ "rows": rows, "problems": problems, "offset": store.head()?.number, "systems": systems }),
+        ),
+        0 => format!("In step: {summary}."),
+        _ => format!("In step but for {}: {summary}. See `morhub problems`.", counted(problems, "problem")),
+    })?;
+    Ok(Outcome::of(problems > 0))
+}
+
+fn counted(count: i64, thing: &str) -> String {
+    format!("{} {thing}{}", indicatif::HumanCount(count.unsigned_abs()), if count == 1 { "" } else { "s" })
+}
+
+/// Has `commands` carried out, and returns once all that follows from them, and everything else, has settled.
+pub fn settle(project: &Project, mut commands: Vec<Command>) -> Result<Store> {
+    let mut progress = Progress::new();
+    loop {
+        let hub = Hub::start(project)?;
+        let Some(store) = project.find_store()? else {
+            // Another process is just making it.
+            pause()?;
+            continue;
+        };
+        commands.extend(hub.is_none().then_some(Command::Settle));
+        let last = if commands.is_empty() { 0 } else { store.submit(&std::mem::take(&mut commands))? };
+        hub.iter().for_each(Hub::settle);
+        let mut settled_at = None;
+        while hub.is_some() || project.is_running()? {
+            let settled = match &hub {
+                Some(hub) => has_settled(hub)?,
+                None => has_other_settled(project, &store, last)?,
+            };
+            if settled && settled_at.is_none() {
+                settled_at = Some(store.head()?.number);
+            }
+            if let Some(head) = settled_at
+                && (project.config.hub.broker.is_none() || store.topic_cursor()? >= head)
+            {
+                return Ok(store);
+            }
+            progress.update(project, &store)?;
+        }
+    }
+}
+
+fn has_settled(hub: &Hub) -> Result<bool> {
+    check_signal()?;
+    match hub.event()? {
+        Some(Event::Down(failure)) => Err(failure),
+        event => Ok(matches!(event, Some(Event::Settled))),
+    }
+}
+
+fn has_other_settled(project: &Project, store: &Store, command: i64) -> Result<bool> {
+    pause()?;
+    let mut states = store.system_states()?;
+    match project.config.systems.keys().find_map(|system| states.remove(system)?.health.error) {
+        Some(error) => Err(Failure::Failed(error)),
+        None => Ok(!store.is_pending(command)?),
+    }
+}
+
+fn pause() -> Result<()> {
+    std::thread::sleep(POLL);
+    check_signal()
+}
+
+fn check_signal() -> Result<()> {
+    if signals::stop_requested() {
+        return Err(Failure::Failed(
+            "stopped before the end; nothing is lost, and the next sync goes on from here".into(),
+        ));
+    }
+    Ok(())
+}

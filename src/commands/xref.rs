@@ -1,0 +1,26 @@
+//! `xref`: which rows are linked to which records.
+
+use super::get;
+use crate::failure::Result;
+use crate::output::List;
+use crate::project::Project;
+use morhub_master_adapter::Link;
+
+pub fn run(project: &Project, type_name: &str, reference: Option<&str>, json: bool) -> Result<()> {
+    project.check_type(type_name)?;
+    let mut list = List::new(json, &["id", "system", "native_id"]);
+    let mut add = |link: Link| {
+        list.add(&link, |link| vec![link.id.to_string(), link.system.clone(), link.native_id.to_string()])
+    };
+    match reference {
+        None => project.store()?.each_link(type_name, add)?,
+        Some(reference) => {
+            let (_, udm) = get::find(project, type_name, reference)?;
+            for (system, rows) in udm.links {
+                rows.into_iter()
+                    .try_for_each(|native_id| add(Link { id: udm.id, system: system.clone(), native_id }))?;
+            }
+        }
+    }
+    list.finish("No links.").map(drop)
+}

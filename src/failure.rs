@@ -1,0 +1,45 @@
+//! Why a command did not finish. Each kind has its exit status.
+
+use std::io;
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Failure {
+    /// Wrong arguments or configuration; one mistake per line.
+    Usage(String),
+    Failed(String),
+    /// Whoever read the output has had enough.
+    ClosedPipe,
+}
+
+impl Failure {
+    pub fn message(&self) -> &str {
+        match self {
+            Self::Usage(message) | Self::Failed(message) => message,
+            Self::ClosedPipe => "the output was closed",
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            Self::ClosedPipe
+        } else {
+            Self::Failed(error.to_string())
+        }
+    }
+}
+
+impl From<morhub_master_adapter::Error> for Failure {
+    fn from(error: morhub_master_adapter::Error) -> Self {
+        Self::Failed(format!("the master store: {error}"))
+    }
+}
+
+impl From<morhub_broker::Error> for Failure {
+    fn from(error: morhub_broker::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}

@@ -1,0 +1,94 @@
+//! Carries one adapter's messages to and from the broker.
+
+use super::{BATCH, Event, RealWorld};
+use crate::failure::{Failure, Result};
+use crate::project::Project;
+use morhub_broker::{Exchange, Message, Port};
+use morhub_schemas::to_json;
+use morhub_schemas::wire::{Health, ToMaster};
+use morhub_system_adapters::{Adapter, Error};
+use std::sync::mpsc::Sender;
+use std::time::{Duration, Instant};
+
+/// How often an idle adapter looks at its change log.
+const POLL: Duration = Duration::from_millis(25);
+/// How long a database may stay locked before its system counts as down.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub fn open(project: &Project, system: &str) -> Result<Adapter> {
+    let started = Instant::now();
+    loop {
+        match project
+            .connector(system)?
+            .and_then(|db| Adapter::new(system, project.config.clone(), db, BATCH))
+        {
+            Err(Error::Busy) if started.elapsed() < PATIENCE && !crate::signals::stop_requested() => {}
+            opened => return opened.map_err(|error| project.blame(system, error)),
+        }
+    }
+}
+
+pub struct Worker {
+    project: Project,
+    system: String,
+    /// `None` after a failure, so that the database is opened afresh.
+    adapter: Option<Adapter>,
+    port: Box<dyn Port>,
+    busy: bool,
+    ready: bool,
+    locked_since: Option<Instant>,
+}
+
+impl Worker {
+    pub fn new(project: &Project, system: &str, adapter: Adapter, port: Box<dyn Port>) -> Self {
+        let (project, system) = (project.clone(), system.to_owned());
+        Self { project, system, adapter: Some(adapter), port, busy: true, ready: false, locked_since: None }
+    }
+
+    fn send(&mut self, messages: &[ToMaster]) -> Result<()> {
+        let message = |message: &ToMaster| Message {
+            exchange: Exchange::Requests,
+            key: message.routing_key(),
+            id: None,
+            body: to_json(message).into_bytes(),
+        };
+        Ok(self.port.send(messages.iter().map(message).collect())?)
+    }
+
+    /// Lets `status` know.
+    fn fail(&mut self, failure: Failure) -> Result<()> {
+        self.adapter = None;
+        let error = Some(failure.message().to_owned());
+        self.send(&[ToMaster::Health(Health { system: self.system.clone(), error, ..Health::default() })])?;
+        Err(failure)
+    }
+}
+
+impl super::Worker for Worker {
+    fn turn(&mut self, events: &Sender<Event>) -> Result<()> {
+        let deliveries = self.port.receive(if self.busy { Duration::ZERO } else { POLL })?;
+        // Whatever is not a feed cannot be the answer to the open ask.
+        let feeds =
+            deliveries.iter().filter_map(|delivery| serde_json::from_slice(&delivery.body).ok()).collect();
+        let adapter = match self.adapter.take().map_or_else(|| open(&self.project, &self.system), Ok) {
+            Ok(adapter) => self.adapter.insert(adapter),
+            Err(failure) => return self.fail(failure),
+        };
+        let step = adapter.step(&mut RealWorld, feeds);
+        if !self.ready && adapter.is_ready() {
+            self.ready = true;
+            events.send(Event::Ready(self.system.clone())).ok();
+        }
+        self.port.ack()?;
+        match step {
+            Ok(step) => {
+                (self.busy, self.locked_since) = (step.busy, None);
+                self.send(&step.messages)
+            }
+            Err(Error::Busy) if self.locked_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE => {
+                Ok(())
+            }
+            Err(error) => self.fail(self.project.blame(&self.system, error)),
+        }
+    }
+}

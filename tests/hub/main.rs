@@ -1,0 +1,1 @@
+//! All integration tests, in one binary: black-box tests of `morhub`, and the simulation.

@@ -56,7 +56,7 @@ impl Native {
 
     /// A number in the first form that keeps all its digits.
     pub fn number(digits: &str) -> Self {
-        let exact = |real: &f64| real.to_string() == digits || Value::from(*real).to_string() == digits;
+        let exact = |real: &f64| real.to_string() == digits || morhub_schemas::to_json(real) == digits;
         let real = || digits.parse().ok().filter(exact).map(Self::Real);
         digits.parse().ok().map(Self::Integer).or_else(real).unwrap_or_else(|| Self::Text(digits.to_owned()))
     }

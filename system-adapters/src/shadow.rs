@@ -17,6 +17,9 @@ pub struct Shadow {
     pub record: Option<RecordId>,
     /// The request that told the master of the row under this ID. An earlier link means another row.
     pub born: Sequence,
+    /// The request that told the master of the row under any ID.
+    #[serde(default)]
+    pub first: Sequence,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<MatchKey>,
     pub fields: BTreeMap<String, FieldShadow>,

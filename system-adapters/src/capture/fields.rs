@@ -3,7 +3,7 @@
 use super::Mark;
 use crate::connector::Row;
 use crate::mapping::{Field, Table};
-use crate::shadow::{FieldShadow, Shadow, claim_time};
+use crate::shadow::{FieldShadow, claim_time};
 use crate::work::Work;
 use morhub_schemas::{
     Dating, Digest, NativeId, Origin, Problem, ProblemKind, Request, Timestamp, Value, text_of,
@@ -60,7 +60,8 @@ impl Sighting<'_> {
         if self.birth == Some(Origin::MadeUp)
             && (value.is_err() || value.as_ref().ok() == self.table.default_of(field).as_ref())
         {
-            known.agreed = Digest::of(&Value::Null);
+            // A default claims nothing, but it is not NULL: setting or receiving NULL is a change.
+            known.agreed = meaning;
             return None;
         }
         let logged =
@@ -158,17 +159,21 @@ impl Work<'_> {
             record: birth.and(shadow.record),
             ..Request::about(&table.type_name, id)
         };
-        for ((field, value), meaning) in table.fields.iter().zip(values).zip(meanings) {
-            if let Some((value, dating)) =
-                sighting.compare(field, shadow.field(&field.property), value, meaning)
-            {
+        for ((field, value), (meaning, stand_in)) in table.fields.iter().zip(values).zip(meanings) {
+            let known = shadow.field(&field.property);
+            if stand_in == Some(known.agreed) {
+                known.agreed = meaning;
+            }
+            if let Some((value, dating)) = sighting.compare(field, known, value, meaning) {
                 request.claim(&field.property, value, dating);
             }
         }
         if birth.is_some() || !request.changes.is_empty() {
             let sequence = self.send(&request);
             request.changes.keys().for_each(|property| shadow.field(property).pending = sequence);
-            shadow.born = if birth.is_some() { sequence } else { shadow.born };
+            if birth.is_some() {
+                (shadow.born, shadow.first) = (sequence, sequence);
+            }
         }
         if shadow.problems(id) != problems {
             self.report(table, id, shadow.problems(id));
@@ -176,14 +181,16 @@ impl Work<'_> {
         self.shadows.put(&name, shadow);
     }
 
-    /// The digest of each field's canonical value. A parent whose record is not known yet has a stand-in.
-    fn meanings(&self, table: &Table, values: &[Result<Value, String>]) -> Vec<Digest> {
-        let meaning = |(parent, value): (Option<String>, &Result<Value, String>)| match parent {
-            None => value.as_ref().map(Digest::of).unwrap_or_default(),
-            Some(name) => match self.shadows.get(&name) {
-                Some(Shadow { record: Some(record), .. }) => Digest::of(record),
-                other => Digest::of(&(&name, other.map(|shadow| shadow.born))),
-            },
+    /// The digest of each field's canonical value. A parent also has a stand-in, which serves until its record
+    /// is known and outlasts a change of its key.
+    fn meanings(&self, table: &Table, values: &[Result<Value, String>]) -> Vec<(Digest, Option<Digest>)> {
+        let meaning = |(parent, value): (Option<String>, &Result<Value, String>)| {
+            let Some(name) = parent else {
+                return (value.as_ref().map(Digest::of).unwrap_or_default(), None);
+            };
+            let Some(shadow) = self.shadows.get(&name) else { return (Digest::of(&name), None) };
+            let stand_in = Digest::of(&shadow.first);
+            (shadow.record.as_ref().map_or(stand_in, Digest::of), Some(stand_in))
         };
         parent_names(self.tables, table, values).zip(values).map(meaning).collect()
     }

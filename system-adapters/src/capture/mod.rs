@@ -15,7 +15,7 @@ use crate::mapping::Table;
 use crate::work::Work;
 use morhub_schemas::{NativeId, Timestamp};
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// A transaction folds this many times as many log entries as it reads rows.
 const FOLD_FACTOR: usize = 10;
@@ -116,15 +116,28 @@ impl<'a> Work<'a> {
         let tables = self.tables;
         let parents =
             present.iter().flat_map(|(_, _, values)| fields::parent_names(tables, table, values).flatten());
-        self.shadows.load(self.db, parents)?;
+        let parents = BTreeSet::from_iter(parents);
+        self.shadows.load(self.db, parents.iter().cloned())?;
+        // A reference to a row that the first scan has not reached would mean whichever row has that ID by then.
+        for parent in &tables[..table.rank] {
+            let unread = parents.iter().filter(|name| self.shadows.get(name).is_none());
+            let unread = Vec::from_iter(unread.filter_map(|name| parent.id_in(name)));
+            if self.state.tables[&parent.type_name].first && !unread.is_empty() {
+                self.examine(parent, &unread)?;
+            }
+        }
         for (id, row, values) in present {
             let mark = self.marks.take(&table.note_name(id)).unwrap_or_default();
             self.capture_row(table, id, row, values, &mark);
         }
-        let gone = ids.iter().filter(|id| !rows.contains_key(id));
-        let gone = Vec::from_iter(
-            gone.map(|id| (id.clone(), self.marks.take(&table.note_name(id)).and_then(|mark| mark.ended))),
-        );
+        let (mut gone, now) = (Vec::new(), self.now);
+        for id in ids.iter().filter(|id| !rows.contains_key(id)) {
+            match self.marks.take(&table.note_name(id)).map(|mark| mark.ended) {
+                // REPLACE removed it. It goes last, with the logged deletes, since its successor may be unread.
+                Some(None) => self.mark(table, id, |mark| mark.ended = Some(now)),
+                ended => gone.push((id.clone(), ended.flatten())),
+            }
+        }
         self.capture_deletes(table, &gone)?;
         Ok(rows)
     }

@@ -1,1 +1,3 @@
 //! All integration tests, in one binary: black-box tests of `morhub`, and the simulation.
+
+mod simulation;

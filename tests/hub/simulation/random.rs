@@ -1,0 +1,247 @@
+//! Stories made from a seed.
+
+use super::app::{A, B, FIELDS, ORG, PICKY, Row, TYPES, UNIQUE, table_of};
+use super::hub::{Hub, MASTER, Setup};
+use super::{play, require};
+use fastrand::Rng;
+use std::ops::Range;
+
+const DEFAULT_SEEDS: Range<u64> = 0..300;
+
+#[derive(Clone, Copy)]
+enum Action {
+    Insert,
+    Update,
+    ThereAndBack,
+    Delete,
+    Rekey,
+    Rewrite,
+    Step,
+    Exchange,
+    Deliver,
+    Repeat,
+    Lose,
+    Crash,
+    Tear,
+    Settle,
+}
+use Action::*;
+
+const WEIGHTS: [(Action, usize); 14] = [
+    (Insert, 9),
+    (Update, 12),
+    (ThereAndBack, 2),
+    (Delete, 5),
+    (Rekey, 2),
+    (Rewrite, 3),
+    (Step, 12),
+    (Exchange, 14),
+    (Deliver, 22),
+    (Repeat, 4),
+    (Lose, 3),
+    (Crash, 1),
+    (Tear, 2),
+    (Settle, 1),
+];
+
+/// Each step has a seed of its own, so that it does much the same when others are left out.
+type Script = Vec<(Action, u64)>;
+
+fn pick<T: Clone>(random: &mut Rng, items: &[T]) -> T {
+    items[random.usize(..items.len())].clone()
+}
+
+fn invent(seed: u64) -> (Setup, Script) {
+    let random = &mut Rng::with_seed(seed);
+    let app_skews = [(); 3].map(|()| pick(random, &[0, 0, -3000, 3000, 4990, -60_000, 60_000]));
+    let host_skews = app_skews.map(|skew| pick(random, &[0, skew]));
+    let mut before = Vec::new();
+    for system in 0..MASTER {
+        let value = 1_000_020 + system * 10;
+        let rows = [
+            format!("INSERT INTO org (name, a) VALUES ('o0', {value})"),
+            "INSERT INTO org (name) VALUES ('o1')".to_owned(),
+            format!("INSERT INTO person VALUES (NULL, 'p0', NULL, {value}, (SELECT max(id) FROM org))"),
+        ];
+        before.extend(rows.into_iter().filter(|_| random.u8(..10) < 3).map(|sql| (system, sql)));
+    }
+    let setup = Setup { seed, batch: pick(random, &[1, 2, 5, 50]), app_skews, host_skews, before };
+    let bag = WEIGHTS.map(|(action, weight)| vec![action; weight * pick(random, &[1, 3, 3, 9])]).concat();
+    let script = (0..pick(random, &[40, 120, 250])).map(|_| (pick(random, &bag), random.u64(..))).collect();
+    (setup, script)
+}
+
+struct Story<'a> {
+    hub: &'a mut Hub,
+    /// How many names there are of each type.
+    names: u64,
+    values: i64,
+    /// The rows that REPLACE removed without a trigger, until the adapter has found their successors.
+    ghosts: Vec<(String, i64)>,
+}
+
+impl Story<'_> {
+    fn act(&mut self, action: Action, random: &mut Rng) {
+        self.hub.wait(pick(random, &[0, 1, 20, 400, 2500]));
+        let (system, process) = (random.usize(..MASTER), random.usize(..=MASTER));
+        match action {
+            Insert | Update | ThereAndBack | Delete | Rekey | Rewrite => self.edit(action, system, random),
+            Step => drop(self.hub.step(process, &[])),
+            Exchange => drop(self.hub.exchange(&[system, MASTER], random.usize(1..5))),
+            Crash => self.hub.crash(process),
+            Tear => {
+                let inbox = self.hub.take(process);
+                self.hub.step_and_tear(process, &inbox);
+            }
+            Settle => self.hub.settle(),
+            Deliver | Repeat | Lose if self.hub.net.is_empty() => {}
+            Deliver | Repeat | Lose => {
+                let (any, last) = (random.usize(..self.hub.net.len()), self.hub.net.len() - 1);
+                let message = self.hub.net.remove(pick(random, &[0, any, last]));
+                if matches!(action, Repeat) {
+                    self.hub.net.push(message.clone());
+                }
+                if !matches!(action, Lose) {
+                    self.hub.step(message.to, &[message]);
+                }
+            }
+        }
+    }
+
+    /// A literal for a column. No number is used twice, even when rounded.
+    fn value(&mut self, system: usize, field: usize, random: &mut Rng) -> String {
+        self.values += 10;
+        let value = match field {
+            _ if random.u8(..5) == 0 => None,
+            ORG => random.choice(self.hub.apps[system].rows("org")).map(|(id, _)| id),
+            _ => Some(self.values + 3),
+        };
+        value.map_or("NULL".to_owned(), |value| value.to_string())
+    }
+
+    fn edit(&mut self, action: Action, system: usize, random: &mut Rng) {
+        if self.hub.caught_up[UNIQUE] {
+            self.ghosts.clear();
+        }
+        let table = pick(random, &TYPES);
+        let fields = if table == "org" { A..ORG - 1 } else { A..FIELDS.len() };
+        let rows = self.hub.apps[system].rows(table);
+        let next_id = rows.last().map_or(1, |(id, _)| id + 1);
+        // No log entry leads to a ghost, so only a rescan finds it once its ID is taken or its successor gone.
+        let ghosts = self.ghosts.iter().filter(|(name, _)| system == UNIQUE && table_of(name) == table);
+        let (successors, ghosts): (Vec<_>, Vec<_>) = ghosts.cloned().unzip();
+        let free = (1..next_id + 3).filter(|id| rows.iter().all(|row| row.0 != *id) && !ghosts.contains(id));
+        let Some(free_id) = random.choice(Vec::from_iter(free)) else { return };
+        if matches!(action, Insert) {
+            let name = format!("{}{}", &table[..1], random.u64(..self.names));
+            let values = Vec::from_iter(fields.map(|field| self.value(system, field, random))).join(", ");
+            if rows.iter().all(|(_, row)| row.name() != name) {
+                self.hub.run(system, &format!("INSERT INTO {table} VALUES ({free_id}, '{name}', {values})"));
+            }
+            return;
+        }
+        let Some((id, row)) = random.choice(rows) else { return };
+        let (name, field) = (row.name(), random.usize(fields.clone()));
+        let set = |value| format!("UPDATE {table} SET {} = {value} WHERE name = '{name}'", FIELDS[field]);
+        let delete = format!("DELETE FROM {table} WHERE name = '{name}'");
+        let sql = match action {
+            Update => set(self.value(system, field, random)),
+            ThereAndBack => {
+                format!("{}; {}", set(self.value(system, field, random)), set(literal(&row, field)))
+            }
+            Delete if successors.iter().any(|successor| successor == name) => return,
+            Delete => delete,
+            Rekey => format!("UPDATE {table} SET id = {free_id} WHERE name = '{name}'"),
+            _ => {
+                let mut value = |field| {
+                    if random.u8(..3) == 0 { self.value(system, field, random) } else { literal(&row, field) }
+                };
+                let values = Vec::from_iter(fields.map(&mut value)).join(", ");
+                let new_id = pick(random, &[id, free_id]);
+                let into = format!("INTO {table} VALUES ({new_id}, '{name}', {values})");
+                if random.bool() || (new_id != id && system != UNIQUE) {
+                    format!("{delete}; INSERT {into}")
+                } else {
+                    self.ghosts.extend((new_id != id).then(|| (name.to_owned(), id)));
+                    format!("REPLACE {into}")
+                }
+            }
+        };
+        self.hub.run(system, &sql);
+    }
+}
+
+fn literal(row: &Row, field: usize) -> String {
+    if field == ORG { serde_json::json!(row.parent) } else { row.values[field].clone() }.to_string()
+}
+
+/// One application edits a field and adds rows without pause. The work of others must still reach it.
+fn storm(hub: &mut Hub, hot: usize) {
+    let other = (hot + 1) % MASTER;
+    hub.run(other, "INSERT INTO person (name, b) VALUES ('hot', NULL)");
+    hub.settle();
+    hub.run(other, "UPDATE person SET b = 20 WHERE name = 'hot'");
+    hub.run(other, "INSERT INTO person (name, b) VALUES ('news', NULL)");
+    for round in 0..8 {
+        for process in [other, hot, MASTER] {
+            hub.run(hot, &format!("UPDATE person SET a = {} WHERE name = 'hot'", round * 100 + process * 10));
+            hub.run(hot, &format!("INSERT INTO org (name) VALUES ('o-{round}-{process}')"));
+            hub.turn(process);
+        }
+    }
+    let rows = hub.apps[hot].rows("person");
+    let has_edit = rows.iter().any(|(_, row)| row.name() == "hot" && row.values[B] == 20);
+    require!(has_edit && hub.apps[hot].id_of("news").is_some(), "the busy system starves");
+}
+
+fn tell(setup: &Setup, script: &Script) -> Result<Vec<String>, String> {
+    play(setup, |hub| {
+        let mut story = Story { hub, names: 1 + setup.seed % 4, values: 100, ghosts: Vec::new() };
+        script.iter().for_each(|(action, seed)| story.act(*action, &mut Rng::with_seed(*seed)));
+        // An adapter with smaller batches cannot even read the storm as fast as it is written.
+        if setup.batch == 50 && setup.seed.is_multiple_of(3) {
+            storm(hub, Rng::with_seed(setup.seed).usize(PICKY..MASTER));
+        }
+    })
+}
+
+/// Leaves out every step that the failure does not need.
+fn shrink(setup: &Setup, mut script: Script) -> Script {
+    for size in [64, 16, 4, 1, 1] {
+        for start in (0..script.len()).step_by(size).rev() {
+            let shorter = [&script[..start], &script[script.len().min(start + size)..]].concat();
+            if tell(setup, &shorter).is_err() {
+                script = shorter;
+            }
+        }
+    }
+    script
+}
+
+fn seeds() -> Range<u64> {
+    let number = |text: &str| text.parse::<u64>().expect("a seed is a number");
+    if let Ok(seed) = std::env::var("MORHUB_SEED") {
+        return number(&seed)..number(&seed) + 1;
+    }
+    let Ok(range) = std::env::var("MORHUB_SEEDS") else { return DEFAULT_SEEDS };
+    let (from, to) = range.split_once("..").expect("MORHUB_SEEDS is a range like 0..1000");
+    number(from)..number(to)
+}
+
+#[test]
+fn every_seed_keeps_the_promises() {
+    for seed in seeds() {
+        let (setup, script) = invent(seed);
+        if tell(&setup, &script).is_err() {
+            let failure = tell(&setup, &shrink(&setup, script)).unwrap_err();
+            panic!("{failure}\nReplay it with MORHUB_SEED={seed}");
+        }
+    }
+}
+
+#[test]
+fn a_seed_replays_identically() {
+    for (setup, script) in (0..5).map(invent) {
+        assert_eq!(tell(&setup, &script), tell(&setup, &script));
+    }
+}

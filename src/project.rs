@@ -71,7 +71,21 @@ impl Project {
 
     /// The outer error is the configuration's, and the inner the database's.
     pub fn connector(&self, system: &str) -> Result<adapters::Result<Box<dyn Connector>>> {
-        let path = self.sqlite_path(&format!("systems.{system}.url"), &self.config.systems[system].url)?;
+        let path_of = |system: &str| {
+            self.sqlite_path(&format!("systems.{system}.url"), &self.config.systems[system].url)
+        };
+        let path = path_of(system)?;
+        // Whichever came first would claim the file, and the other could not have it even once this is mended.
+        let real = path.canonicalize().ok();
+        let same = |other: &&String| {
+            real.is_some() && path_of(other).is_ok_and(|path| path.canonicalize().ok() == real)
+        };
+        if let Some(other) = self.config.systems.keys().take_while(|other| *other != system).find(same) {
+            return Err(Failure::Usage(format!(
+                "{}: systems.{system}.url: this is the database of system `{other}`; each system needs its own",
+                self.file.display()
+            )));
+        }
         Ok(Sqlite::open(&path).map(|db| Box::new(db) as _))
     }
 

@@ -84,6 +84,8 @@ impl Expression {
         let operands: Vec<_> = self.names.iter().map(String::as_str).zip(operands).collect();
         let nulls: Vec<_> =
             operands.iter().filter(|(_, v)| v.is_undefined()).map(|(name, _)| *name).collect();
+        let decimal =
+            operands.iter().find(|(_, v)| v.downcast_object_ref::<Digits>().is_some()).map(|(name, _)| *name);
         match self.compiled.eval(minijinja::Value::from_pairs(operands)) {
             Ok(result) => from_jinja(&result),
             Err(error) if !nulls.is_empty() => Err(format!(
@@ -91,6 +93,12 @@ impl Expression {
                 explain(error),
                 nulls.join(" and ")
             )),
+            Err(error) if let Some(name) = decimal.filter(|_| error.to_string().contains("plain object")) => {
+                Err(format!(
+                    "{name} is a decimal, and arithmetic could lose its digits; \
+                     write `{name} | string | float` to accept that"
+                ))
+            }
             Err(error) => Err(explain(error)),
         }
         .map_err(|cause| format!("`{}` failed: {cause}", self.source))

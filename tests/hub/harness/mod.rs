@@ -1,0 +1,59 @@
+//! What a user has: a folder with a configuration, the applications' databases, and the `morhub` command.
+
+mod app;
+mod process;
+pub mod rabbit;
+pub mod shop;
+mod site;
+
+pub use app::{App, Engine};
+pub use site::Site;
+
+use std::time::{Duration, Instant, SystemTime};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Registers each `fn(Engine)` as one test per engine.
+macro_rules! on_every_engine {
+    ($($case:ident),* $(,)?) => {
+        mod sqlite {
+            $(#[test]
+            fn $case() {
+                super::$case(crate::harness::Engine::Sqlite);
+            })*
+        }
+    };
+}
+pub(crate) use on_every_engine;
+
+#[track_caller]
+pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !done() {
+        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// Makes the next edit later than the last. Edits are dated to the millisecond, and may be rounded up.
+pub fn tick() {
+    let then = SystemTime::now() + Duration::from_millis(3);
+    wait_until("the clock has ticked", || SystemTime::now() > then);
+}
+
+#[track_caller]
+pub fn assert_mentions(text: &str, phrases: &[&str]) {
+    for phrase in phrases {
+        assert!(text.contains(phrase), "{phrase:?} is not in:\n{text}");
+    }
+}
+
+/// The named keys of each document, in the form of [`App::rows`].
+pub fn columns(documents: &[serde_json::Value], keys: &[&str]) -> Vec<String> {
+    let text = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let line = |document: &serde_json::Value| {
+        let cell = |key: &&str| text(key.split('.').fold(document, |value, part| &value[part]));
+        Vec::from_iter(keys.iter().map(cell)).join("|")
+    };
+    documents.iter().map(line).collect()
+}

@@ -1,0 +1,106 @@
+//! One run of the `morhub` binary.
+
+use super::{assert_mentions, wait_until};
+use serde_json::Value;
+use std::fs;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use tempfile::NamedTempFile;
+
+/// Killed when dropped. It prints to files, which never fill up as a pipe would.
+pub struct Process {
+    child: Child,
+    stdout: NamedTempFile,
+    stderr: NamedTempFile,
+}
+
+#[derive(Debug)]
+pub struct Output {
+    /// `None` if a signal ended it.
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Process {
+    pub fn spawn(folder: &Path, arguments: &str, environment: &[(&str, &str)]) -> Self {
+        let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
+        let mut command = Command::new(env!("CARGO_BIN_EXE_morhub"));
+        // The developer's environment may name a real store or broker.
+        command.env_clear().envs(environment.iter().copied());
+        command.current_dir(folder).args(arguments.split_whitespace()).stdin(Stdio::null());
+        command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
+        Self { child: command.spawn().unwrap(), stdout, stderr }
+    }
+
+    fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.stderr).unwrap()).into_owned()
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&mut self, phrase: &str) {
+        wait_until(&format!("the hub logs {phrase:?}"), || {
+            let ended = self.child.try_wait().unwrap();
+            let found = self.log().contains(phrase);
+            assert!(found || ended.is_none(), "the hub ended without logging {phrase:?}");
+            found
+        });
+    }
+
+    #[track_caller]
+    pub fn finish(mut self) -> Output {
+        wait_until("morhub exits", || self.child.try_wait().unwrap().is_some());
+        let status = self.child.wait().unwrap().code();
+        Output { status, stdout: fs::read_to_string(&self.stdout).unwrap(), stderr: self.log() }
+    }
+
+    /// Sends SIGTERM. The shell's own `kill` is there even where the program is not.
+    #[track_caller]
+    pub fn terminate(self) -> Output {
+        let kill = format!("kill -TERM {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        self.finish()
+    }
+
+    /// Sends SIGKILL.
+    pub fn kill(mut self) -> Output {
+        self.child.kill().unwrap();
+        self.finish()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+        if std::thread::panicking() {
+            eprintln!("morhub's log:\n{}", self.log());
+        }
+    }
+}
+
+impl Output {
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, Some(status), "{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn prints(&self, phrases: &[&str]) {
+        assert_mentions(&self.stdout, phrases);
+    }
+
+    /// Checks a failure: its status, its message, and that it printed no result.
+    #[track_caller]
+    pub fn fails(self, status: i32, phrases: &[&str]) -> Self {
+        assert_mentions(&self.stderr, phrases);
+        assert_eq!(self.stdout, "");
+        self.exits(status)
+    }
+
+    #[track_caller]
+    pub fn json_lines(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).expect(line)).collect()
+    }
+}

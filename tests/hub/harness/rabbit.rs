@@ -1,0 +1,117 @@
+//! RabbitMQ as another program sees it, and a network that can fail.
+
+use super::{Site, wait_until};
+use lapin::options::{BasicGetOptions, QueueDeclareOptions};
+use lapin::uri::AMQPUri;
+use lapin::{Channel, Connection};
+use serde_json::Value;
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::{io, thread};
+use tokio::runtime::Runtime;
+
+fn url() -> String {
+    std::env::var("MORHUB_TEST_AMQP").expect("MORHUB_TEST_AMQP is not set: run scripts/test")
+}
+
+pub struct Rabbit {
+    channel: Channel,
+    _connection: Connection,
+    runtime: Runtime,
+    namespace: String,
+}
+
+impl Rabbit {
+    /// Gives the site a broker and a namespace of its own, and subscribes to its UDM topic.
+    pub fn join(site: &Site) -> Self {
+        let namespace = format!("test-{:016x}", fastrand::u64(..));
+        site.set(&format!("broker = \"{}\"\nnamespace = \"{namespace}\"", url()));
+        let runtime = Runtime::new().unwrap();
+        let subscribe = async {
+            let connection = Connection::connect(&url(), Default::default()).await?;
+            let channel = connection.create_channel().await?;
+            let (exchange, queue) = (format!("{namespace}.udm"), format!("{namespace}.reader"));
+            let durable = lapin::options::ExchangeDeclareOptions { durable: true, ..Default::default() };
+            let topic = lapin::ExchangeKind::Topic;
+            channel.exchange_declare(exchange.as_str().into(), topic, durable, Default::default()).await?;
+            let exclusive = QueueDeclareOptions { exclusive: true, ..Default::default() };
+            channel.queue_declare(queue.as_str().into(), exclusive, Default::default()).await?;
+            channel
+                .queue_bind(queue.into(), exchange.into(), "#".into(), Default::default(), Default::default())
+                .await?;
+            lapin::Result::Ok((connection, channel))
+        };
+        let (_connection, channel) = runtime.block_on(subscribe).unwrap();
+        Self { channel, _connection, runtime, namespace }
+    }
+
+    /// The documents published since the last call, each with its routing key added as `key`.
+    pub fn published(&self) -> Vec<Value> {
+        let next = || {
+            let queue = format!("{}.reader", self.namespace);
+            let get = self.channel.basic_get(queue.into(), BasicGetOptions { no_ack: true });
+            let delivery = self.runtime.block_on(get).unwrap()?.delivery;
+            let mut document: Value = serde_json::from_slice(&delivery.data).unwrap();
+            document["key"] = delivery.routing_key.as_str().into();
+            Some(document)
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    pub fn request(&self, key: &str, body: &[u8]) {
+        let exchange = format!("{}.requests", self.namespace).into();
+        let publish =
+            self.channel.basic_publish(exchange, key.into(), Default::default(), body, Default::default());
+        self.runtime.block_on(publish).unwrap();
+    }
+}
+
+/// Stands between the hub and RabbitMQ.
+pub struct Proxy {
+    /// The open connections, or `None` while the network is down.
+    streams: Arc<Mutex<Option<Vec<TcpStream>>>>,
+}
+
+impl Proxy {
+    /// Call it after [`Rabbit::join`].
+    pub fn insert(site: &Site) -> Self {
+        let authority = url().parse::<AMQPUri>().unwrap().authority;
+        let target = format!("{}:{}", authority.host, authority.port);
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        site.reconfigure(&target, &listener.local_addr().unwrap().to_string());
+        let streams = Arc::new(Mutex::new(Some(Vec::new())));
+        let shared = streams.clone();
+        thread::spawn(move || {
+            for near in listener.incoming().flatten() {
+                if let Some(open) = &mut *shared.lock().unwrap() {
+                    let far = TcpStream::connect(&target).unwrap();
+                    forward(&near, &far);
+                    forward(&far, &near);
+                    open.extend([near, far]);
+                }
+            }
+        });
+        Self { streams }
+    }
+
+    pub fn cut(&self) {
+        let connected = || self.streams.lock().unwrap().as_ref().is_some_and(|open| !open.is_empty());
+        wait_until("the hub uses the proxy", connected);
+        for stream in self.streams.lock().unwrap().take().unwrap() {
+            stream.shutdown(Shutdown::Both).ok();
+        }
+    }
+
+    pub fn mend(&self) {
+        *self.streams.lock().unwrap() = Some(Vec::new());
+    }
+}
+
+fn forward(from: &TcpStream, to: &TcpStream) {
+    let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+    to.set_nodelay(true).unwrap();
+    thread::spawn(move || {
+        io::copy(&mut from, &mut to).ok();
+        to.shutdown(Shutdown::Both).ok();
+    });
+}

@@ -1,0 +1,126 @@
+//! A temporary folder with a configuration in it.
+
+use super::process::{Output, Process};
+use super::{App, Engine, columns};
+use serde_json::Value;
+use std::fs;
+use std::path::{Path, PathBuf};
+use tempfile::TempDir;
+
+pub struct Site {
+    folder: TempDir,
+}
+
+impl Site {
+    pub fn empty() -> Self {
+        Self { folder: TempDir::new().unwrap() }
+    }
+
+    /// Makes the systems `a`, `b` and so on, each from its SQL and the body of its `map` table.
+    pub fn new<const N: usize>(engine: Engine, types: &str, systems: [(&str, &str); N]) -> (Self, [App; N]) {
+        let site = Self::empty();
+        site.configure(&format!("[hub]\n{types}\n"));
+        let mut names = 'a'..;
+        let apps = systems.map(|(sql, maps)| site.add(engine, &names.next().unwrap().to_string(), sql, maps));
+        (site, apps)
+    }
+
+    pub fn add(&self, engine: Engine, name: &str, sql: &str, maps: &str) -> App {
+        let app = App::open(engine, self.folder(), name);
+        app.execute(sql);
+        let (config, url) = (self.config(), app.url());
+        self.configure(&format!("{config}[systems.{name}]\nurl = \"{url}\"\n[systems.{name}.map]\n{maps}\n"));
+        app
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder().join(name)
+    }
+
+    pub fn config(&self) -> String {
+        fs::read_to_string(self.path("morhub.toml")).unwrap()
+    }
+
+    pub fn configure(&self, text: &str) {
+        fs::write(self.path("morhub.toml"), text).unwrap();
+    }
+
+    /// Replaces every `old` in the configuration.
+    #[track_caller]
+    pub fn reconfigure(&self, old: &str, new: &str) {
+        assert!(self.config().contains(old), "{old:?} is not in the configuration");
+        self.configure(&self.config().replace(old, new));
+    }
+
+    /// Adds keys to `[hub]`.
+    pub fn set(&self, keys: &str) {
+        self.reconfigure("[hub]\n", &format!("[hub]\n{keys}\n"));
+    }
+
+    pub fn spawn(&self, arguments: &str) -> Process {
+        Process::spawn(self.folder(), arguments, &[])
+    }
+
+    #[track_caller]
+    pub fn morhub(&self, arguments: &str) -> Output {
+        self.spawn(arguments).finish()
+    }
+
+    #[track_caller]
+    pub fn morhub_with(&self, environment: &[(&str, &str)], arguments: &str) -> Output {
+        Process::spawn(self.folder(), arguments, environment).finish()
+    }
+
+    /// What a command that must succeed prints under `--json`.
+    #[track_caller]
+    pub fn json(&self, arguments: &str) -> Vec<Value> {
+        self.morhub(&format!("{arguments} --json")).exits(0).json_lines()
+    }
+
+    /// Starts `run`, and waits until it is at work.
+    #[track_caller]
+    pub fn run(&self) -> Process {
+        let mut hub = self.spawn("run");
+        hub.wait_for_log("ready:");
+        hub
+    }
+
+    /// Syncs, and expects no problem.
+    #[track_caller]
+    pub fn sync(&self) {
+        self.sync_with_problems(&[]);
+    }
+
+    /// Syncs, expects these problems as `kind|system|native_id`, and returns the list that a person sees.
+    #[track_caller]
+    pub fn sync_with_problems(&self, expected: &[&str]) -> String {
+        let output = self.morhub("sync");
+        let mut found = columns(&self.problems(), &["kind", "system", "native_id"]);
+        found.sort();
+        let list = if found.is_empty() { String::new() } else { self.morhub("problems").exits(3).stdout };
+        assert_eq!(found, expected, "{list}{}", output.stderr);
+        output.exits(if expected.is_empty() { 0 } else { 3 });
+        list
+    }
+
+    pub fn problems(&self) -> Vec<Value> {
+        self.morhub("problems --json").json_lines()
+    }
+
+    /// Checks that, once settled, another sync changes no row and adds nothing to the log.
+    #[track_caller]
+    pub fn assert_quiet(&self, apps: &[&App]) {
+        let sync = || {
+            let output = self.morhub("sync --json");
+            assert!(matches!(output.status, Some(0 | 3)), "{}", output.stderr);
+            let summary = output.json_lines().remove(0);
+            assert!(summary["offset"].is_u64(), "{summary}");
+            (columns(&[summary], &["offset", "problems"]), Vec::from_iter(apps.iter().map(|app| app.dump())))
+        };
+        assert_eq!(sync(), sync(), "the hub does not go quiet");
+    }
+}

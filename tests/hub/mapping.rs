@@ -1,0 +1,164 @@
+//! From columns to properties and back: value types, keys, `insert` and expressions.
+
+use crate::harness::shop::{self, CUSTOMERS, MAPS, TABLES, TYPES, assert_both, assert_healthy};
+use crate::harness::{Engine, Site, assert_mentions, columns, on_every_engine};
+
+on_every_engine!(
+    every_value_type_travels_both_ways,
+    composite_and_text_keys_are_followed,
+    insert_fills_new_rows_and_claims_nothing,
+    expressions_split_join_and_scale,
+    text_that_looks_like_sql_is_only_text,
+    a_field_mapped_later_fills_in_and_overwrites_no_edit,
+);
+
+/// A value type, its column, and two values in SQL, each with its canonical form.
+type Sample = (&'static str, &'static str, [(&'static str, &'static str); 2]);
+
+const SAMPLES: [Sample; 11] = [
+    ("string", "varchar(20)", [("' Åse 🌲 '", " Åse 🌲 "), ("'007'", "007")]),
+    ("email", "varchar(20)", [("'Ana@X.no'", "Ana@X.no"), ("'ana@x.no'", "ana@x.no")]),
+    ("phone", "varchar(20)", [("'+47 555 01'", "+47 555 01"), ("'(0) 1'", "(0) 1")]),
+    ("integer", "bigint", [("9223372036854775807", "9223372036854775807"), ("0", "0")]),
+    ("decimal", "decimal(12, 3)", [("-0.105", "-0.105"), ("1000", "1000")]),
+    ("float", "double precision", [("0.30000000000000004", "0.30000000000000004"), ("-2", "-2.0")]),
+    ("boolean", "boolean", [("true", "true"), ("false", "false")]),
+    ("date", "date", [("'2024-02-29'", "2024-02-29"), ("'1899-12-31'", "1899-12-31")]),
+    (
+        "timestamp",
+        "timestamp(6)",
+        [
+            ("'2026-03-01 10:00:00'", "2026-03-01T10:00:00Z"),
+            ("'1969-12-31 23:59:59.123456'", "1969-12-31T23:59:59.123456Z"),
+        ],
+    ),
+    ("bytes", "{bytes}", [("x'00ff27'", "AP8n"), ("x''", "")]),
+    ("json", "text", [(r#"'{"a":[1.10,null]}'"#, r#"{"a":[1.10,null]}"#), (r#"'"text"'"#, "text")]),
+];
+
+fn every_value_type_travels_both_ways(engine: Engine) {
+    let list = |item: &dyn Fn(&Sample) -> String| SAMPLES.each_ref().map(item).join(", ");
+    let types =
+        format!("[types.thing]\nproperties = {{ {} }}", list(&|(kind, ..)| format!("{kind} = '{kind}'")));
+    let table =
+        format!("create table things (id {{id}}, {})", list(&|(kind, sql, _)| format!("c_{kind} {sql}")));
+    let fields = list(&|(kind, ..)| format!("{kind} = 'c_{kind}'"));
+    let maps = format!("thing = {{ table = 'things', fields = {{ {fields} }} }}");
+    let (site, [a, b]) = Site::new(engine, &types, [(&table, &maps); 2]);
+    a.execute("insert into things (id) values (1)");
+    for (editor, sample) in [(&a, Some(0)), (&b, Some(1)), (&a, None)] {
+        let pick = |(_, _, values): &Sample| sample.map_or(("null", "null"), |at: usize| values[at]);
+        editor
+            .execute(&format!("update things set {}", list(&|one| format!("c_{} = {}", one.0, pick(one).0))));
+        let typed = editor.dump();
+        site.sync();
+        assert_eq!((a.dump(), b.dump()), (typed.clone(), typed));
+        let udm = site.json("get thing a:1");
+        for one in &SAMPLES {
+            assert_eq!(columns(&udm, &[&format!("properties.{}", one.0)]), [pick(one).1], "{}", one.0);
+        }
+    }
+    site.assert_quiet(&[&a, &b]);
+}
+
+fn composite_and_text_keys_are_followed(engine: Engine) {
+    let types = "[types.product]
+        properties = { code = 'string' }
+        [types.stock]
+        properties = { product = { ref = 'product' }, shelf = 'integer', amount = 'integer' }";
+    let tables = "create table products (code varchar(20) primary key);
+        create table stock (product varchar(20) references products (code) on update cascade,
+            shelf integer, amount integer, primary key (product, shelf))";
+    let keyless = "create table products (id {id}, code varchar(20));
+        create table stock (product bigint not null, shelf integer not null, amount integer, unique (shelf, product))";
+    let maps = "product = { table = 'products', fields = { code = 'code' } }
+        stock.table = 'stock'
+        stock.fields = { product = 'product', shelf = 'shelf', amount = 'amount' }";
+    let keyed = format!("{maps}\nstock.key = ['shelf', 'product']");
+    let (site, [a, b]) = Site::new(engine, types, [(tables, maps), (keyless, &keyed)]);
+    let assert_stock = |expected: &[&str]| {
+        site.sync();
+        assert_eq!(a.rows("select * from stock order by amount"), expected);
+        let joined = "select code, shelf, amount from stock join products on id = product order by amount";
+        assert_eq!(b.rows(joined), expected);
+    };
+    a.execute(
+        r#"insert into products values ('042'), ('42'), ('a'',"b/:');
+           insert into stock values ('042', 1, 1), ('42', 1, 2), ('a'',"b/:', 1, 3)"#,
+    );
+    assert_stock(&["042|1|1", "42|1|2", r#"a',"b/:|1|3"#]);
+    assert_eq!(site.json(r#"get stock a:["042","1"]"#)[0]["properties"]["amount"], 1);
+    b.execute("update stock set shelf = 2, amount = 9 where amount = 3; delete from stock where amount = 1");
+    b.execute("update products set code = 'new' where code = '42'");
+    assert_stock(&["new|1|2", r#"a',"b/:|2|9"#]);
+    site.assert_quiet(&[&a, &b]);
+}
+
+fn insert_fills_new_rows_and_claims_nothing(engine: Engine) {
+    let table = "create table accounts (num integer not null unique, code varchar(8) primary key,
+        kind varchar(9) not null, name varchar(40), phone varchar(20) not null, city varchar(20) default 'Moss');
+        insert into accounts values (41, 'old', 'old', 'Alder', '1', null)";
+    let maps = "customer.table = 'accounts'
+        customer.fields = { name = 'name', phone = 'phone', city = 'city' }
+        customer.insert = { num = { next = true }, code = { write = 'id[-8:]' }, kind = 'customer', phone = '?' }";
+    let (site, [a, b]) = Site::new(engine, TYPES, [(TABLES, MAPS), (table, maps)]);
+    a.execute("insert into customers (name) values ('Birch')");
+    site.sync();
+    let code = &columns(&site.json("get customer a:1"), &["id"])[0][28..];
+    assert_eq!(b.rows("select * from accounts where num > 41"), [format!("42|{code}|customer|Birch|?|Moss")]);
+    assert_eq!(columns(&site.json("history customer a:1"), &["property"]), ["name"]);
+    a.execute("update customers set phone = null where name = 'Alder'");
+    site.sync();
+    assert_eq!(b.rows("select phone from accounts"), ["?", "?"]);
+    assert_eq!(a.rows(CUSTOMERS), ["Alder|null|null", "Birch|null|null"]);
+    site.assert_quiet(&[&a, &b]);
+}
+
+fn expressions_split_join_and_scale(engine: Engine) {
+    let table = "create table people (id {id}, given varchar(20), family varchar(20), cents bigint)";
+    let maps = r#"customer.table = "people"
+        [systems.b.map.customer.fields]
+        credit = { read = "cents / 100", write = { cents = "credit * 100" } }
+        name.read = "given ~ ' ' ~ family"
+        name.write = { given = "name | split(' ') | first", family = "name | split(' ') | last" }"#;
+    let (site, [a, b]) = Site::new(engine, TYPES, [(TABLES, MAPS), (table, maps)]);
+    a.execute("insert into customers (name, credit) values ('Ana Birch', 19.99)");
+    assert_mentions(
+        &site.sync_with_problems(&["refused|b|1"]),
+        &["is a decimal", "`credit | string | float`"],
+    );
+    site.reconfigure("credit * 100", "(credit | string | float * 100) | round | int");
+    site.sync();
+    assert_eq!(b.rows("select given, family, cents from people"), ["Ana|Birch|1999"]);
+    b.execute("update people set family = 'Cedar', cents = 7");
+    site.sync();
+    assert_eq!(a.rows("select name, credit from customers"), ["Ana Cedar|0.07"]);
+    b.execute("update people set family = null");
+    assert_mentions(&site.sync_with_problems(&["unreadable|b|1"]), &["`name`", "family"]);
+    assert_eq!(a.rows("select name from customers"), ["Ana Cedar"]);
+    site.assert_quiet(&[&a, &b]);
+}
+
+fn text_that_looks_like_sql_is_only_text(engine: Engine) {
+    let (site, [a, b]) = shop::with_birch(engine);
+    a.execute(
+        "update customers set name = '''); drop table orders; --', phone = '?1 $1 %s', city = '{{ id }}'",
+    );
+    site.sync();
+    assert_both([&a, &b], CUSTOMERS, &["'); drop table orders; --|?1 $1 %s|{{ id }}"]);
+    assert_healthy(&site, [&a, &b]);
+}
+
+fn a_field_mapped_later_fills_in_and_overwrites_no_edit(engine: Engine) {
+    let fewer = MAPS.replace(r#"phone = "phone", city = "city", "#, "");
+    let (site, [a, b]) = Site::new(engine, TYPES, [(TABLES, MAPS), (TABLES, &fewer)]);
+    a.execute("insert into customers (name) values ('Birch')");
+    site.sync();
+    a.execute("update customers set phone = '222'");
+    b.execute("update customers set phone = 'stale', city = 'Oslo'");
+    site.sync();
+    site.reconfigure(&fewer, MAPS);
+    site.sync();
+    assert_both([&a, &b], CUSTOMERS, &["Birch|222|Oslo"]);
+    assert_healthy(&site, [&a, &b]);
+}

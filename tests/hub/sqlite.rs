@@ -1,0 +1,135 @@
+//! What only SQLite applications do.
+
+use crate::harness::Engine::Sqlite;
+use crate::harness::shop::{self, CUSTOMERS, MAPS, TABLES, TYPES, assert_both, assert_healthy};
+use crate::harness::{Site, assert_mentions};
+use std::fs;
+
+#[test]
+fn a_trigger_that_raises_refuses_only_its_row() {
+    for raise in ["rollback, 'no Bergen'", "abort, 'no Bergen'", "fail, 'no Bergen'", "ignore"] {
+        let (site, [a, b]) = shop::with_birch(Sqlite);
+        b.execute(&format!(
+            "create trigger picky before update on customers when new.city = 'Bergen' begin select raise({raise}); end"
+        ));
+        a.execute("update customers set phone = '222', city = 'Bergen'; insert into customers (name) values ('Cedar')");
+        let cause = if raise == "ignore" { "trigger" } else { "no Bergen" };
+        assert_mentions(&site.sync_with_problems(&["refused|b|70"]), &[cause]);
+        assert_eq!(b.rows(CUSTOMERS), ["Birch|222|Oslo", "Cedar|null|null"]);
+        assert_healthy(&site, [&a, &b]);
+        b.execute("drop trigger picky");
+        site.sync();
+        assert_eq!(b.rows("select city from customers where id = 70"), ["Bergen"]);
+    }
+}
+
+#[test]
+fn a_deferred_foreign_key_refuses_only_its_field() {
+    let tables =
+        TABLES.replace("city varchar(40)", "city text references cities deferrable initially deferred");
+    let tables = format!("create table cities (name text primary key); {tables}");
+    let (site, [a, b]) = Site::new(Sqlite, TYPES, [(TABLES, MAPS), (&tables, MAPS)]);
+    a.execute("insert into customers (name, city) values ('Cedar', null), ('Birch', 'Oslo')");
+    assert_mentions(&site.sync_with_problems(&["refused|b|2"]), &["FOREIGN KEY"]);
+    assert_eq!(b.rows(CUSTOMERS), ["Birch|null|null", "Cedar|null|null"]);
+    b.execute("insert into cities values ('Oslo')");
+    site.sync();
+    assert_both([&a, &b], CUSTOMERS, &["Birch|null|Oslo", "Cedar|null|null"]);
+    assert_healthy(&site, [&a, &b]);
+}
+
+#[test]
+fn a_conflict_policy_never_costs_a_row() {
+    for policy in ["replace", "ignore", "rollback"] {
+        let tables = TABLES.replace("phone varchar(20)", &format!("phone text unique on conflict {policy}"));
+        let (site, [a, b]) = Site::new(Sqlite, TYPES, [(TABLES, MAPS), (&tables, MAPS)]);
+        a.execute("insert into customers (name, phone) values ('Birch', '111'), ('Cedar', '222')");
+        site.sync();
+        a.execute("update customers set phone = '111'");
+        site.sync_with_problems(&["unique|b|2"]);
+        assert_eq!(b.rows(CUSTOMERS), ["Birch|111|null", "Cedar|222|null"]);
+        assert_healthy(&site, [&a, &b]);
+    }
+}
+
+#[test]
+fn odd_names_are_quoted() {
+    let table = r#"create table "order ""by"" it's" ("select" integer primary key, "full, name?" text,
+        "by.ø" text, "line
+break" text) without rowid"#;
+    let maps = r#"customer.table = "ORDER \"by\" it's"
+        customer.insert = { select = { next = true } }
+        customer.fields = { name = "full, name?", city = "by.ø", phone = "line\nbreak" }"#;
+    let (site, [a, b]) = Site::new(Sqlite, TYPES, [(TABLES, MAPS), (table, maps)]);
+    a.execute("insert into customers (name) values ('Birch')");
+    site.sync();
+    b.execute("update \"order \"\"by\"\" it's\" set \"by.ø\" = 'Oslo', \"line\nbreak\" = '111'");
+    site.sync();
+    assert_eq!(a.rows(CUSTOMERS), ["Birch|111|Oslo"]);
+    site.assert_quiet(&[&a, &b]);
+}
+
+#[test]
+fn a_rebuilt_table_is_watched_again() {
+    for running in [false, true] {
+        let (site, [a, b]) = shop::with_birch(Sqlite);
+        let _hub = running.then(|| site.run());
+        b.execute(
+            "pragma foreign_keys = off; begin immediate;
+             create table rebuilt (extra, id integer primary key, name, email, phone, city, credit, note);
+             insert into rebuilt select 1, id, name, email, phone, 'Bergen', credit, note from customers;
+             drop table customers; alter table rebuilt rename to customers; commit",
+        );
+        site.sync();
+        assert_both([&a, &b], CUSTOMERS, &["Birch|111|Bergen"]);
+        assert_healthy(&site, [&a, &b]);
+    }
+}
+
+#[test]
+fn a_renamed_column_stops_its_system_until_the_map_is_mended() {
+    let (site, [a, b]) = shop::with_birch(Sqlite);
+    let mut hub = site.run();
+    b.execute("alter table customers rename column city to town; update customers set phone = '222'");
+    hub.wait_for_log("has no column \"city\"");
+    hub.terminate().exits(0);
+    let config = site.config();
+    let (start, end) = config.rsplit_once("city = \"city\"").unwrap();
+    site.configure(&format!("{start}city = 'town'{end}"));
+    site.sync();
+    assert_eq!(a.rows(CUSTOMERS), ["Birch|222|Oslo"]);
+}
+
+#[test]
+fn rescan_finds_what_no_trigger_logged() {
+    let (site, [a, b]) = shop::with_birch(Sqlite);
+    a.execute("update customers set city = 'Bergen'; delete from morhub_log");
+    site.sync();
+    assert_eq!(b.rows(CUSTOMERS), ["Birch|111|Oslo"]);
+    site.morhub("rescan a").exits(0).prints(&["In step"]);
+    assert_both([&a, &b], CUSTOMERS, &["Birch|111|Bergen"]);
+    assert_healthy(&site, [&a, &b]);
+}
+
+#[test]
+fn a_missing_file_is_named_and_never_created() {
+    let (site, _apps) = shop::empty(Sqlite);
+    site.reconfigure("b.db", "typo.db");
+    for command in ["sync", "run"] {
+        site.morhub(command).fails(1, &["system b", "typo.db", "`url`"]);
+    }
+    assert!(!site.path("typo.db").exists() && !site.path(".morhub").exists());
+    fs::write(site.path("typo.db"), "name,email\n".repeat(100)).unwrap();
+    site.morhub("sync").fails(1, &["system b", "not a database", "`url`"]);
+}
+
+#[test]
+fn two_systems_cannot_share_a_file() {
+    let (site, [a, _b]) = shop::empty(Sqlite);
+    a.execute("insert into customers (name) values ('Birch')");
+    site.reconfigure("b.db", "./a.db");
+    site.morhub("sync").fails(2, &["systems.b.url", "`a`"]);
+    site.reconfigure("./a.db", "b.db");
+    site.sync();
+    assert_eq!(a.count("customers"), 1);
+}

@@ -2,7 +2,7 @@
 
 use crate::harness::Engine::Sqlite;
 use crate::harness::shop::{self, CUSTOMERS, MAPS, TABLES, TYPES, assert_both, assert_healthy};
-use crate::harness::{Site, assert_mentions};
+use crate::harness::{App, Site, assert_mentions};
 use std::fs;
 
 #[test]
@@ -132,4 +132,81 @@ fn two_systems_cannot_share_a_file() {
     site.reconfigure("./a.db", "b.db");
     site.sync();
     assert_eq!(a.count("customers"), 1);
+}
+
+#[test]
+fn many_rolled_back_rows_clear_as_soon_as_the_trigger_goes() {
+    let (site, [a, b]) = shop::with_birch(Sqlite);
+    b.execute("create trigger closed before insert on orders begin select raise(rollback, 'closed'); end");
+    let _hub = site.run();
+    a.execute(&format!(
+        "insert into orders (customer_id, order_no) values {}",
+        Vec::from_iter((0..200).map(|n| format!("(1, {n})"))).join(", ")
+    ));
+    site.sync_with_problems(&["refused|b|null"; 200]);
+    b.execute("drop trigger closed");
+    site.morhub("problems retry --all").exits(0);
+    assert_eq!(b.count("orders"), 200);
+}
+
+#[test]
+fn a_locked_database_holds_up_no_other_system() {
+    let (site, [a, b]) = shop::with_birch(Sqlite);
+    let c = site.add(Sqlite, "c", TABLES, MAPS);
+    let _hub = site.run();
+    site.sync();
+    b.execute("begin exclusive; update customers set phone = '222'");
+    a.execute("update customers set city = 'Bergen'");
+    c.wait_for(CUSTOMERS, &["Birch|111|Bergen"]);
+    b.execute("commit");
+    site.sync();
+    assert_both([&a, &b], CUSTOMERS, &["Birch|222|Bergen"]);
+}
+
+#[test]
+fn a_file_that_is_moved_away_is_missed_until_it_is_back() {
+    let (site, [a, b]) = shop::with_birch(Sqlite);
+    let mut hub = site.run();
+    fs::rename(site.path("b.db"), site.path("away.db")).unwrap();
+    a.execute("update customers set city = 'Bergen'");
+    hub.wait_for_log("there is no database file");
+    assert!(!site.path("b.db").exists());
+    fs::rename(site.path("away.db"), site.path("b.db")).unwrap();
+    b.wait_for(CUSTOMERS, &["Birch|111|Bergen"]);
+}
+
+#[test]
+fn values_that_sqlite_lets_in_are_problems_or_arrive_whole() {
+    let loose = TABLES.replace("name varchar(40)", "name");
+    let (site, [a, b]) = Site::new(Sqlite, TYPES, [(&loose, MAPS); 2]);
+    a.execute(
+        "insert into customers (name, credit) values ('a' || char(0) || 'b', null), (x'00', null),
+             (cast(x'e6' as text), null), (hex(zeroblob(3000000)), null), ('Birch', 9e999);
+         pragma foreign_keys = off; insert into orders (customer_id) values (99)",
+    );
+    let unreadable = ["unreadable|a|2", "unreadable|a|3", "unreadable|a|4", "unreadable|a|5"];
+    site.sync_with_problems(&[&["parent|a|1"], &unreadable[..]].concat());
+    assert_eq!(b.rows("select name from customers"), ["a\0b", "null", "null", "null", "Birch"]);
+    assert_healthy(&site, [&a, &b]);
+}
+
+#[test]
+fn the_store_is_never_put_in_an_application() {
+    let (site, _apps) = shop::empty(Sqlite);
+    let before = fs::read(site.path("a.db")).unwrap();
+    site.set("store = 'sqlite://a.db'");
+    let output = site.morhub("sync");
+    assert_mentions(&output.stderr, &["a.db", "`store`"]);
+    assert!(output.status == Some(1) && fs::read(site.path("a.db")).unwrap() == before);
+}
+
+#[test]
+fn a_file_that_is_replaced_by_its_copy_is_followed() {
+    let (site, [a, b]) = shop::with_birch(Sqlite);
+    let _hub = site.run();
+    site.sync();
+    b.execute(&format!("vacuum into '{}'", site.path("copy.db").display()));
+    fs::rename(site.path("copy.db"), site.path("b.db")).unwrap();
+    App::open(Sqlite, site.folder(), "b").execute("update customers set city = 'Bergen'");
+    a.wait_for(CUSTOMERS, &["Birch|111|Bergen"]);
 }

@@ -16,7 +16,8 @@ use morhub_schemas::{NativeId, Value};
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql, params_from_iter};
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 /// The most values in one `IN` list.
@@ -24,6 +25,8 @@ const LIST_LEN: usize = 1024;
 
 pub struct Sqlite {
     connection: Connection,
+    /// The path that was opened, and the inode that it led to.
+    file: Option<(PathBuf, Option<u64>)>,
     /// How each column spells its times, once it has shown one.
     spellings: HashMap<(String, String), Spelling>,
     fatal_writes: write::FatalWrites,
@@ -40,11 +43,12 @@ impl Sqlite {
                 path.display()
             )));
         }
+        let file = Some((path.to_owned(), inode(path)));
         let connection = Connection::open_with_flags(
             path,
             OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
         )?;
-        Ok(Self { turns: Some((Instant::now(), Instant::now())), ..Self::new(connection)? })
+        Ok(Self { file, turns: Some((Instant::now(), Instant::now())), ..Self::new(connection)? })
     }
 
     pub fn new(connection: Connection) -> Result<Self> {
@@ -53,6 +57,7 @@ impl Sqlite {
         connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL")?;
         Ok(Self {
             connection,
+            file: None,
             spellings: HashMap::new(),
             fatal_writes: write::FatalWrites::default(),
             turns: None,
@@ -114,6 +119,10 @@ impl Connector for Sqlite {
     }
 
     fn schema_version(&mut self) -> Result<i64> {
+        // The connection would go on reading the old file, in which nothing happens any more.
+        if let Some((path, _)) = self.file.as_ref().filter(|(path, opened)| inode(path) != *opened) {
+            return Err(Error::Unavailable(format!("{} was moved or replaced", path.display())));
+        }
         Ok(self.connection.prepare_cached("PRAGMA schema_version")?.query_row([], |row| row.get(0))?)
     }
 
@@ -122,7 +131,9 @@ impl Connector for Sqlite {
     }
 
     fn watch(&mut self, tables: &[Table]) -> Result<Vec<bool>> {
+        // Both were learnt from an older schema.
         self.spellings.clear();
+        self.fatal_writes = write::FatalWrites::default();
         triggers::watch(&self.connection, tables)
     }
 
@@ -267,6 +278,10 @@ impl ToSql for Native {
         };
         value.to_sql(assign)
     }
+}
+
+fn inode(path: &Path) -> Option<u64> {
+    path.metadata().ok().map(|file| file.ino())
 }
 
 fn native(value: ValueRef) -> Native {

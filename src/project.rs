@@ -4,11 +4,12 @@ use crate::failure::{Failure, Result};
 use crate::hub::RealWorld;
 use morhub_broker::Broker;
 use morhub_master_adapter::Store;
+use morhub_schemas::Digest;
 use morhub_schemas::config::{Config, Hub, Mistake, check_name, check_url, expand, suggest};
 use morhub_system_adapters::{self as adapters, Connector, Sqlite};
 use rusqlite::{Connection, OpenFlags};
 use std::fs::{self, File, TryLockError};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,6 +19,8 @@ use std::time::Duration;
 pub struct Project {
     pub config: Arc<Config>,
     file: PathBuf,
+    /// Stands for what the file says, comments aside. A running hub keeps its own in the lock file.
+    edition: String,
 }
 
 /// Held by the one process that runs the master.
@@ -45,7 +48,9 @@ impl Project {
             Failure::Usage(format!("{}: {cause}", file.display()))
         })?;
         let config = Config::parse(&text).map_err(|mistakes| list_mistakes(file, &mistakes))?;
-        Ok(Self { config: Arc::new(config), file: file.to_owned() })
+        let said = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+        let edition = Digest::of(&Vec::from_iter(said)).to_string();
+        Ok(Self { config: Arc::new(config), file: file.to_owned(), edition })
     }
 
     pub fn check_type(&self, name: &str) -> Result<()> {
@@ -139,16 +144,32 @@ impl Project {
 
     /// Takes the hub's lock, unless another process has it.
     pub fn lock(&self) -> Result<Option<Lock>> {
-        let file = private_file(&self.lock_path()?)?;
+        let mut file = private_file(&self.lock_path()?)?;
         // `is_running` holds it for an instant.
         for _ in 0..5 {
             match file.try_lock() {
-                Ok(()) => return Ok(Some(Lock { _file: file })),
+                Ok(()) => {
+                    file.set_len(0)?;
+                    file.write_all(self.edition.as_bytes())?;
+                    return Ok(Some(Lock { _file: file }));
+                }
                 Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
                 Err(TryLockError::Error(error)) => return Err(error.into()),
             }
         }
         Ok(None)
+    }
+
+    /// A hub reads its configuration once, so one that is running knows nothing of later changes.
+    pub fn check_running_hub(&self) -> Result<()> {
+        let edition = fs::read_to_string(self.lock_path()?)?;
+        if edition.is_empty() || edition == self.edition {
+            return Ok(());
+        }
+        Err(Failure::Failed(format!(
+            "the running hub was started with another configuration than {} now has; restart it",
+            self.file.display()
+        )))
     }
 
     pub fn is_running(&self) -> Result<bool> {

@@ -76,6 +76,7 @@ fn has_settled(hub: &Hub) -> Result<bool> {
 
 fn has_other_settled(project: &Project, store: &Store, command: i64) -> Result<bool> {
     pause()?;
+    project.check_running_hub()?;
     let mut states = store.system_states()?;
     match project.config.systems.keys().find_map(|system| states.remove(system)?.health.error) {
         Some(error) => Err(Failure::Failed(error)),

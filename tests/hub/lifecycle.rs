@@ -7,6 +7,7 @@ on_every_engine!(
     sigterm_stops_the_one_running_hub_cleanly,
     a_hub_killed_during_a_load_loses_and_repeats_nothing,
     another_store_is_refused_before_anything_is_written,
+    syncs_started_together_all_succeed,
 );
 
 fn sigterm_stops_the_one_running_hub_cleanly(engine: Engine) {
@@ -54,4 +55,15 @@ fn another_store_is_refused_before_anything_is_written(engine: Engine) {
     site.sync();
     assert_both([&a, &b], CUSTOMERS, &["Birch|111|Bergen"]);
     assert_healthy(&site, [&a, &b]);
+}
+
+fn syncs_started_together_all_succeed(engine: Engine) {
+    let (site, [a, b]) = shop::empty(engine);
+    for name in ["Birch", "Cedar", "Elm"] {
+        a.execute(&format!("insert into customers (name) values ('{name}')"));
+        for sync in [(); 4].map(|()| site.spawn("sync")) {
+            sync.finish().exits(0);
+        }
+        assert_eq!(b.rows(CUSTOMERS), a.rows(CUSTOMERS));
+    }
 }

@@ -8,6 +8,7 @@ mod identity;
 mod lifecycle;
 mod mapping;
 mod problems;
+mod reconfiguring;
 mod rules;
 #[cfg(feature = "sample-data")]
 mod sample_data;

@@ -70,7 +70,7 @@ fn view(mut record: Record, system: &str, wanted: &[String]) -> Option<FeedRecor
     let properties = winners.map(|(name, (claim, _))| {
         (name, Winner { time: claim.edited(), hops: claim.hops, value: claim.value })
     });
-    let parked = record.parked.into_iter().filter(|parked| parked.claim.system == system);
+    let parked = record.parked.into_iter().filter(|parked| parked.claim.system == system && !parked.beaten);
     Some(FeedRecord {
         properties: properties.collect(),
         type_name: record.type_name,

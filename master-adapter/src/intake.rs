@@ -129,7 +129,12 @@ impl<'a> Intake<'a> {
             let target = declared.properties.get(property).and_then(|property| property.kind.target());
             if let Some(target) = target.filter(|_| !value.is_null()) {
                 let Some(parent) = self.store.linked(system, target, &NativeId(text_of(value)))? else {
-                    parked.push(Parked { property: property.clone(), target: target.to_owned(), claim });
+                    parked.push(Parked {
+                        property: property.clone(),
+                        target: target.to_owned(),
+                        claim,
+                        beaten: false,
+                    });
                     continue;
                 };
                 claim.value = parent.into();

@@ -40,6 +40,9 @@ pub struct Parked {
     pub property: String,
     pub target: String,
     pub claim: Claim,
+    /// A stronger claim has come, so it waits only for its place in the history.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub beaten: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -175,7 +178,9 @@ impl Record {
             self.spared.clear();
         }
         let winner = |property: &str| self.winners.get(property).map(|(claim, _)| claim);
-        self.parked.retain(|parked| rules.beats(&parked.property, &parked.claim, winner(&parked.property)));
+        for parked in &mut self.parked {
+            parked.beaten = !rules.beats(&parked.property, &parked.claim, winner(&parked.property));
+        }
         if self.version.number == 0 || !changed.is_empty() || deleted != self.version.deleted {
             entry.published = Some(self.publish(changed, deleted, offset));
         }
@@ -234,7 +239,9 @@ impl Record {
             let native_id = self.links.rows_in(system).first().cloned();
             problems.entry(system.clone()).or_default().push(Problem { kind, native_id, property, message });
         };
-        for parked @ Parked { property, target, claim } in &self.parked {
+        for parked @ Parked { property, target, claim, .. } in
+            self.parked.iter().filter(|parked| !parked.beaten)
+        {
             let message = format!(
                 "`{property}` refers to {target} {}, and {} has no such row; add that row or change the reference",
                 parked.row(),

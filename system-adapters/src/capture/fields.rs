@@ -15,19 +15,6 @@ const MAX_HOPS: u8 = 10;
 const LOOP: &str = "the applications' triggers keep answering each other in a loop, so this change was not passed on; \
                     mend a trigger, then edit the row";
 
-/// For each field that is a reference to something, the name of that row's shadow.
-pub fn parent_names<'v>(
-    tables: &'v [Table],
-    table: &'v Table,
-    values: &'v [Result<Value, String>],
-) -> impl Iterator<Item = Option<String>> + 'v {
-    table.fields.iter().zip(values).map(|(field, value)| {
-        let target = field.kind.target()?;
-        let id = NativeId(value.as_ref().ok()?.as_str()?.to_owned());
-        Some(tables.iter().find(|parent| parent.type_name == target)?.note_name(&id))
-    })
-}
-
 /// What is known of a row as a whole while its fields are compared.
 struct Sighting<'s> {
     table: &'s Table,
@@ -179,19 +166,5 @@ impl Work<'_> {
             self.report(table, id, shadow.problems(id));
         }
         self.shadows.put(&name, shadow);
-    }
-
-    /// The digest of each field's canonical value. A parent also has a stand-in, which serves until its record
-    /// is known and outlasts a change of its key.
-    fn meanings(&self, table: &Table, values: &[Result<Value, String>]) -> Vec<(Digest, Option<Digest>)> {
-        let meaning = |(parent, value): (Option<String>, &Result<Value, String>)| {
-            let Some(name) = parent else {
-                return (value.as_ref().map(Digest::of).unwrap_or_default(), None);
-            };
-            let Some(shadow) = self.shadows.get(&name) else { return (Digest::of(&name), None) };
-            let stand_in = Digest::of(&shadow.first);
-            (shadow.record.as_ref().map_or(stand_in, Digest::of), Some(stand_in))
-        };
-        parent_names(self.tables, table, values).zip(values).map(meaning).collect()
     }
 }

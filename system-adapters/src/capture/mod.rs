@@ -6,6 +6,7 @@
 mod fields;
 mod fold;
 mod identity;
+mod parents;
 mod scan;
 
 use crate::Result;
@@ -15,7 +16,7 @@ use crate::mapping::Table;
 use crate::work::Work;
 use morhub_schemas::{NativeId, Timestamp};
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 /// A transaction folds this many times as many log entries as it reads rows.
 const FOLD_FACTOR: usize = 10;
@@ -107,29 +108,19 @@ impl<'a> Work<'a> {
 
     /// Compares rows with their shadows and sends what differs. Returns those that exist.
     pub fn examine(&mut self, table: &'a Table, ids: &[NativeId]) -> Result<HashMap<NativeId, Row>> {
-        let rows = self.identify(table, ids)?;
+        let (mut ids, mut rows) = (ids.to_vec(), self.identify(table, ids)?);
+        self.add_ancestors(table, &mut ids, &mut rows)?;
         let mut present =
             Vec::from_iter(ids.iter().filter_map(|id| rows.get(id).map(|row| (id, row, table.read(row)))));
         // Marks come in the order of their names, in which 10 is before 9.
         present.sort_by_key(|(id, ..)| (id.0.len(), *id));
         self.adopt_twins(table, &present)?;
-        let tables = self.tables;
-        let parents =
-            present.iter().flat_map(|(_, _, values)| fields::parent_names(tables, table, values).flatten());
-        let parents = BTreeSet::from_iter(parents);
-        self.shadows.load(self.db, parents.iter().cloned())?;
-        // A reference to a row that the first scan has not reached would mean whichever row has that ID by then.
-        for parent in &tables[..table.rank] {
-            let unread = parents.iter().filter(|name| self.shadows.get(name).is_none());
-            let unread = Vec::from_iter(unread.filter_map(|name| parent.id_in(name)));
-            if self.state.tables[&parent.type_name].first && !unread.is_empty() {
-                self.examine(parent, &unread)?;
-            }
-        }
+        let early = self.load_parents(table, &present)?;
         for (id, row, values) in present {
             let mark = self.marks.take(&table.note_name(id)).unwrap_or_default();
             self.capture_row(table, id, row, values, &mark);
         }
+        self.name_parents(table, early);
         let (mut gone, now) = (Vec::new(), self.now);
         for id in ids.iter().filter(|id| !rows.contains_key(id)) {
             match self.marks.take(&table.note_name(id)).map(|mark| mark.ended) {

@@ -15,10 +15,12 @@ pub const ROUNDING: usize = 1;
 pub const UNIQUE: usize = 2;
 
 pub const TYPES: [&str; 2] = ["org", "person"];
-pub const FIELDS: [&str; 4] = ["name", "a", "b", "org"];
+pub const FIELDS: [&str; 5] = ["name", "a", "b", "org", "boss"];
 pub const A: usize = 1;
 pub const B: usize = 2;
+/// The fields from here on are references.
 pub const ORG: usize = 3;
+pub const BOSS: usize = 4;
 pub const DEFAULT: i64 = 1;
 
 pub fn config() -> String {
@@ -27,7 +29,7 @@ pub fn config() -> String {
             "[systems.{name}]
              url = 'sqlite://{name}'
              map.org = {{ table = 'org', fields = {{ name = 'name', a = 'a' }} }}
-             map.person = {{ table = 'person', fields = {{ name = 'name', a = 'a', b = 'b', org = 'org' }} }}\n"
+             map.person = {{ table = 'person', fields = {{ name = 'name', a = 'a', b = 'b', org = 'org', boss = 'boss' }} }}\n"
         )
     };
     "[types.org]
@@ -35,7 +37,7 @@ pub fn config() -> String {
      properties = { name = 'string', a = 'integer' }
      [types.person]
      match = [['name']]
-     properties = { name = 'string', a = 'integer', b = 'integer', org = { ref = 'org' } }\n"
+     properties = { name = 'string', a = 'integer', b = 'integer', org.ref = 'org', boss.ref = 'person' }\n"
         .to_owned()
         + &SYSTEMS.map(system).concat()
 }
@@ -59,9 +61,9 @@ pub fn is_refused(system: usize, field: usize, value: &Value) -> bool {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Row {
     /// In the order of [`FIELDS`]. A reference is given as its parent's name.
-    pub values: [Value; 4],
-    /// The reference as its column holds it.
-    pub parent: Option<i64>,
+    pub values: [Value; FIELDS.len()],
+    /// The same, as the columns hold them.
+    pub columns: [Value; FIELDS.len()],
 }
 
 impl Row {
@@ -93,16 +95,20 @@ pub struct App {
 
 /// The SQL for a [`Row`].
 fn row_sql(table: &str, row: &str) -> String {
-    match table {
-        "org" => format!("json_array({row}.name, {row}.a, NULL, NULL), NULL"),
-        _ => format!(
-            "json_array({row}.name, {row}.a, {row}.b, (SELECT name FROM org WHERE id = {row}.org)), {row}.org"
-        ),
+    if table == "org" {
+        return vec![format!("json_array({row}.name, {row}.a, NULL, NULL, NULL)"); 2].join(", ");
     }
+    let plain = format!("{row}.name, {row}.a, {row}.b");
+    format!(
+        "json_array({plain}, (SELECT name FROM org WHERE id = {row}.org),
+             iif({row}.boss = {row}.id, {row}.name, (SELECT name FROM person WHERE id = {row}.boss))),
+         json_array({plain}, {row}.org, {row}.boss)"
+    )
 }
 
 fn read_row(row: &rusqlite::Row) -> rusqlite::Result<Row> {
-    Ok(Row { values: serde_json::from_str(&row.get::<_, String>(0)?).unwrap(), parent: row.get(1)? })
+    let array = |at| row.get(at).map(|text: String| serde_json::from_str(&text).unwrap());
+    Ok(Row { values: array(0)?, columns: array(1)? })
 }
 
 fn schema(system: usize) -> String {
@@ -114,11 +120,12 @@ fn schema(system: usize) -> String {
     );
     let mut sql = format!(
         "CREATE TABLE org ({shared});
-         CREATE TABLE person ({shared}, b INTEGER {}, org INTEGER REFERENCES org ON UPDATE CASCADE);
-         CREATE TABLE audit (row, parent, event, changed);",
+         CREATE TABLE person ({shared}, b INTEGER {}, org INTEGER REFERENCES org ON UPDATE CASCADE,
+             boss INTEGER REFERENCES person ON UPDATE CASCADE);
+         CREATE TABLE audit (row, columns, event, changed);",
         only(PICKY, "DEFAULT 1")
     );
-    for (table, fields) in [("org", A..=A), ("person", A..=ORG)] {
+    for (table, fields) in [("org", A..=A), ("person", A..=BOSS)] {
         let changed = fields.map(|at| format!("iif(NEW.{0} IS OLD.{0}, '', {at})", FIELDS[at]));
         let changed = format!("'' || {}", Vec::from_iter(changed).join(" || "));
         // The oracle does its own rounding, so it is shown the value as written.

@@ -1,6 +1,6 @@
 //! The processes, their clocks and the broker between them. Nothing moves unless a story moves it.
 
-use super::app::{self, App, SYSTEMS};
+use super::app::{self, App, Row, SYSTEMS, Write};
 use super::outcome::Outcome;
 use super::require;
 use super::timeline::{Event, Look, Timelines};
@@ -220,7 +220,13 @@ impl Hub {
         } else if self.disk.commits.load(Relaxed) != commits && writes.is_empty() && !inbox.is_empty() {
             self.say(system, "  takes a feed");
         }
-        for (write, row) in writes {
+        for (at, (write, row)) in writes.iter().cloned().enumerate() {
+            // Rows that refer to each other let go just before they are deleted, which no one else can see.
+            let is_end =
+                |(next, other): &(Write, Row)| matches!(next, Write::Delete) && other.name() == row.name();
+            if matches!(write, Write::Update(_)) && writes[at..].iter().any(is_end) {
+                continue;
+            }
             self.say(system, format!("  hub writes {write:?} {}", to_json(&row.values)));
             self.note(system, row.name().to_owned(), Event::Hub(write, row));
         }

@@ -71,9 +71,20 @@ impl Outcome {
                 require!(verdict.is_ok(), "{name} in {}: {}", SYSTEMS[system], verdict.unwrap_err());
             }
         }
-        for (name, record) in &self.records {
-            for (system, app) in apps.iter().enumerate() {
-                let arrived = record.check_row(name, system, app, &mut self.problems);
+        let listed = self.problems.clone();
+        for (system, app) in apps.iter().enumerate() {
+            // A first-scanned row that matches a deleted record takes no part until its problem is settled.
+            let is_spared = |record: &Record| {
+                listed.contains(&(
+                    SYSTEMS[system].to_owned(),
+                    Some(record.udm.id),
+                    ProblemKind::Deleted,
+                    None,
+                ))
+            };
+            let is_absent = |name: &str| app.id_of(name).is_none() || is_spared(&self.records[name]);
+            for (name, record) in &self.records {
+                let arrived = record.check_row(name, system, app, &is_absent, &mut self.problems);
                 timelines.get_mut(name).unwrap()[system].push(Event::Quiet(arrived));
             }
         }
@@ -96,6 +107,7 @@ impl Record {
         name: &str,
         system: usize,
         app: &App,
+        is_absent: &dyn Fn(&str) -> bool,
         problems: &mut Vec<Listed>,
     ) -> [Option<Rank>; GONE + 1] {
         let place = format!("{name} in {}", SYSTEMS[system]);
@@ -115,7 +127,10 @@ impl Record {
             return arrived;
         };
         if self.udm.deleted {
-            let has_children = app.rows("person").iter().any(|(_, child)| child.values[ORG] == name);
+            let has_children = app
+                .rows("person")
+                .iter()
+                .any(|(_, child)| child.name() != name && child.values[ORG..].contains(&name.into()));
             let was_scanned = self.claims.iter().any(|claim| (claim.system, claim.rank.0) == (system, 0));
             let is_excused = (was_scanned && is_listed(ProblemKind::Deleted, None))
                 || (has_children && is_listed(ProblemKind::Children, None));
@@ -129,7 +144,7 @@ impl Record {
                 arrived[field] = winner.map(|claim| claim.rank);
                 continue;
             }
-            let lacks_parent = field == ORG && wanted.as_str().is_some_and(|org| app.id_of(org).is_none());
+            let lacks_parent = field >= ORG && wanted.as_str().is_some_and(is_absent);
             let is_excused = (winner.is_none() && (system, field) == (PICKY, B) && *has == DEFAULT)
                 || (is_refused(system, field, wanted) && is_listed(ProblemKind::Refused, Some(property)))
                 || (lacks_parent && is_listed(ProblemKind::Parent, Some(property)));

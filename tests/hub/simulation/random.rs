@@ -16,6 +16,7 @@ enum Action {
     Delete,
     Rekey,
     Rewrite,
+    Reuse,
     Step,
     Exchange,
     Deliver,
@@ -27,13 +28,14 @@ enum Action {
 }
 use Action::*;
 
-const WEIGHTS: [(Action, usize); 14] = [
+const WEIGHTS: [(Action, usize); 15] = [
     (Insert, 9),
     (Update, 12),
     (ThereAndBack, 2),
     (Delete, 5),
     (Rekey, 2),
     (Rewrite, 3),
+    (Reuse, 3),
     (Step, 12),
     (Exchange, 14),
     (Deliver, 22),
@@ -53,7 +55,7 @@ fn pick<T: Clone>(random: &mut Rng, items: &[T]) -> T {
 
 fn invent(seed: u64) -> (Setup, Script) {
     let random = &mut Rng::with_seed(seed);
-    let app_skews = [(); 3].map(|()| pick(random, &[0, 0, -3000, 3000, 4990, -60_000, 60_000]));
+    let app_skews = [(); 3].map(|()| pick(random, &[0, 0, -3000, 3000, 4990, -60_000, 60_000, -600_000]));
     let host_skews = app_skews.map(|skew| pick(random, &[0, skew]));
     let mut before = Vec::new();
     for system in 0..MASTER {
@@ -61,7 +63,7 @@ fn invent(seed: u64) -> (Setup, Script) {
         let rows = [
             format!("INSERT INTO org (name, a) VALUES ('o0', {value})"),
             "INSERT INTO org (name) VALUES ('o1')".to_owned(),
-            format!("INSERT INTO person VALUES (NULL, 'p0', NULL, {value}, (SELECT max(id) FROM org))"),
+            format!("INSERT INTO person VALUES (NULL, 'p0', NULL, {value}, (SELECT max(id) FROM org), NULL)"),
         ];
         before.extend(rows.into_iter().filter(|_| random.u8(..10) < 3).map(|sql| (system, sql)));
     }
@@ -85,7 +87,9 @@ impl Story<'_> {
         self.hub.wait(pick(random, &[0, 1, 20, 400, 2500]));
         let (system, process) = (random.usize(..MASTER), random.usize(..=MASTER));
         match action {
-            Insert | Update | ThereAndBack | Delete | Rekey | Rewrite => self.edit(action, system, random),
+            Insert | Update | ThereAndBack | Delete | Rekey | Rewrite | Reuse => {
+                self.edit(action, system, random)
+            }
             Step => drop(self.hub.step(process, &[])),
             Exchange => drop(self.hub.exchange(&[system, MASTER], random.usize(1..5))),
             Crash => self.hub.crash(process),
@@ -113,7 +117,7 @@ impl Story<'_> {
         self.values += 10;
         let value = match field {
             _ if random.u8(..5) == 0 => None,
-            ORG => random.choice(self.hub.apps[system].rows("org")).map(|(id, _)| id),
+            ORG.. => random.choice(self.hub.apps[system].rows(TYPES[field - ORG])).map(|(id, _)| id),
             _ => Some(self.values + 3),
         };
         value.map_or("NULL".to_owned(), |value| value.to_string())
@@ -124,7 +128,7 @@ impl Story<'_> {
             self.ghosts.clear();
         }
         let table = pick(random, &TYPES);
-        let fields = if table == "org" { A..ORG - 1 } else { A..FIELDS.len() };
+        let fields = if table == "org" { A..B } else { A..FIELDS.len() };
         let rows = self.hub.apps[system].rows(table);
         let next_id = rows.last().map_or(1, |(id, _)| id + 1);
         // No log entry leads to a ghost, so only a rescan finds it once its ID is taken or its successor gone.
@@ -132,11 +136,13 @@ impl Story<'_> {
         let (successors, ghosts): (Vec<_>, Vec<_>) = ghosts.cloned().unzip();
         let free = (1..next_id + 3).filter(|id| rows.iter().all(|row| row.0 != *id) && !ghosts.contains(id));
         let Some(free_id) = random.choice(Vec::from_iter(free)) else { return };
+        let new_name = format!("{}{}", &table[..1], random.u64(..self.names));
+        let is_taken = rows.iter().any(|(_, row)| row.name() == new_name);
+        let values = Vec::from_iter(fields.clone().map(|field| self.value(system, field, random))).join(", ");
+        let insert = |id| format!("INSERT INTO {table} VALUES ({id}, '{new_name}', {values})");
         if matches!(action, Insert) {
-            let name = format!("{}{}", &table[..1], random.u64(..self.names));
-            let values = Vec::from_iter(fields.map(|field| self.value(system, field, random))).join(", ");
-            if rows.iter().all(|(_, row)| row.name() != name) {
-                self.hub.run(system, &format!("INSERT INTO {table} VALUES ({free_id}, '{name}', {values})"));
+            if !is_taken {
+                self.hub.run(system, &insert(free_id));
             }
             return;
         }
@@ -149,8 +155,10 @@ impl Story<'_> {
             ThereAndBack => {
                 format!("{}; {}", set(self.value(system, field, random)), set(literal(&row, field)))
             }
-            Delete if successors.iter().any(|successor| successor == name) => return,
+            Delete | Reuse if successors.iter().any(|successor| successor == name) => return,
             Delete => delete,
+            Reuse if is_taken => return,
+            Reuse => format!("{delete}; {}", insert(id)),
             Rekey => format!("UPDATE {table} SET id = {free_id} WHERE name = '{name}'"),
             _ => {
                 let mut value = |field| {
@@ -172,7 +180,7 @@ impl Story<'_> {
 }
 
 fn literal(row: &Row, field: usize) -> String {
-    if field == ORG { serde_json::json!(row.parent) } else { row.values[field].clone() }.to_string()
+    row.columns[field].to_string()
 }
 
 /// One application edits a field and adds rows without pause. The work of others must still reach it.

@@ -135,7 +135,7 @@ impl Judge<'_> {
 
     fn left_by(&self, write: &Write, row: &Row) -> Option<Row> {
         let values = std::array::from_fn(|field| stored(self.system, field, &row.values[field]));
-        (!matches!(write, Write::Delete)).then_some(Row { values, parent: row.parent })
+        (!matches!(write, Write::Delete)).then_some(Row { values, columns: row.columns.clone() })
     }
 
     /// The hub may write only what somebody claimed, and only over something weaker.
@@ -193,7 +193,8 @@ impl Judge<'_> {
         for (field, value) in row.values.iter().enumerate() {
             let old = known.as_ref().map_or(&Value::Null, |known| &known.values[field]);
             // A reference that follows its parent to another ID is no edit.
-            let moved = field == ORG && known.as_ref().is_some_and(|known| known.parent != row.parent);
+            let moved = field >= ORG
+                && known.as_ref().is_some_and(|known| known.columns[field] != row.columns[field]);
             let required = old != value || (unread.updated[field].is_some() && !moved);
             if !required && !unread.covered[field] {
                 continue;

@@ -226,7 +226,11 @@ fn the_hubs_own_delete_closes_the_link() {
 #[test]
 fn a_row_does_not_come_back_while_its_delete_is_on_the_way() {
     check(|hub| {
-        hub.share(&["o"]);
+        hub.add(THERE, "o");
+        let feed = hub.news();
+        hub.give(&feed);
+        // The master hears the next ask but not of the new row, so its answer has no link.
+        hub.net.retain(|message| !message.body.starts_with(r#"{"parcel""#));
         hub.set(THERE, "o", "a = 13");
         let feed = hub.news();
         hub.remove(HERE, "o");
@@ -336,4 +340,23 @@ fn a_reference_does_not_overtake_the_first_scan_of_its_parent() {
         hub.set(HERE, "o2", "id = 7");
     });
     played.unwrap_or_else(|failure| panic!("{failure}"));
+}
+
+#[test]
+fn a_reference_that_loses_while_it_waits_for_its_row_stays_in_the_history() {
+    check(|hub| {
+        hub.must(HERE, "INSERT INTO person (id, name, boss) VALUES (1, 'p', 1)");
+        hub.add(THERE, "p2");
+        hub.must(THERE, "INSERT INTO person (name, boss) VALUES ('p', 1)");
+        hub.sync(THERE);
+    });
+}
+
+#[test]
+fn a_parent_in_the_same_table_is_captured_with_its_child() {
+    check(|hub| {
+        hub.must(HERE, "INSERT INTO person (id, name, boss) VALUES (2, 'p2', NULL), (1, 'p', 2)");
+        hub.step(HERE, &[]);
+        hub.set(HERE, "p2", "id = 7");
+    });
 }

@@ -140,14 +140,16 @@ impl Record {
         for (field, has) in row.values.iter().enumerate() {
             let (winner, property) = (self.winner(field), FIELDS[field]);
             let wanted = winner.map_or(&Value::Null, |claim| &claim.value);
+            let lacks_parent = field >= ORG && wanted.as_str().is_some_and(is_absent);
+            if lacks_parent && is_listed(ProblemKind::Parent, Some(property)) {
+                continue;
+            }
             if *has == stored(system, field, wanted) {
                 arrived[field] = winner.map(|claim| claim.rank);
                 continue;
             }
-            let lacks_parent = field >= ORG && wanted.as_str().is_some_and(is_absent);
             let is_excused = (winner.is_none() && (system, field) == (PICKY, B) && *has == DEFAULT)
-                || (is_refused(system, field, wanted) && is_listed(ProblemKind::Refused, Some(property)))
-                || (lacks_parent && is_listed(ProblemKind::Parent, Some(property)));
+                || (is_refused(system, field, wanted) && is_listed(ProblemKind::Refused, Some(property)));
             require!(is_excused, "P1/P7: {place} has {property} = {has}, not {wanted}");
         }
         arrived

@@ -316,9 +316,17 @@ fn a_reference_is_no_edit_while_it_means_the_same_row() {
         hub.add(HERE, "o");
         hub.must(HERE, "INSERT INTO person (name, org) VALUES ('p', 1)");
         hub.capture(HERE);
-        hub.must(HERE, "REPLACE INTO person (id, name, org) VALUES (1, 'p', 1)");
         hub.set(HERE, "o", "id = 7");
         hub.capture(HERE);
+        hub.settle();
+        // The parent's record becomes known before the reference is answered.
+        hub.add(HERE, "o2");
+        hub.capture(HERE);
+        hub.turn(MASTER);
+        hub.set(HERE, "p", "org = 8");
+        hub.capture(HERE);
+        hub.turn(HERE);
+        hub.must(HERE, "REPLACE INTO person (id, name, org) VALUES (1, 'p', 8)");
     });
 }
 
@@ -335,8 +343,9 @@ fn a_row_that_was_edited_and_then_replaced_is_not_deleted() {
 fn a_reference_does_not_overtake_the_first_scan_of_its_parent() {
     let before = ["o", "o2"].map(|name| (HERE, format!("INSERT INTO org (name) VALUES ('{name}')"))).into();
     let played = play(&Setup { batch: 1, before, ..Setup::default() }, |hub| {
-        hub.must(HERE, "INSERT INTO person (name, org) VALUES ('p', 2)");
+        hub.must(HERE, "INSERT INTO person (name, a, org) VALUES ('p', 13, 2)");
         hub.exchange(&[HERE, MASTER], 2);
+        hub.set(HERE, "p", "a = 23");
         hub.set(HERE, "o2", "id = 7");
     });
     played.unwrap_or_else(|failure| panic!("{failure}"));
@@ -355,8 +364,9 @@ fn a_reference_that_loses_while_it_waits_for_its_row_stays_in_the_history() {
 #[test]
 fn a_parent_in_the_same_table_is_captured_with_its_child() {
     check(|hub| {
-        hub.must(HERE, "INSERT INTO person (id, name, boss) VALUES (2, 'p2', NULL), (1, 'p', 2)");
+        hub.must(HERE, "INSERT INTO person (id, name, a, boss) VALUES (2, 'p2', 0, NULL), (1, 'p', 13, 2)");
         hub.step(HERE, &[]);
+        hub.set(HERE, "p", "a = 23");
         hub.set(HERE, "p2", "id = 7");
     });
 }

@@ -110,6 +110,9 @@ impl Judge<'_> {
                             unread.covered[field] |= unread.updated[field].take().is_some();
                         }
                         unread.inserted = *time;
+                        // The application's own trigger rounds by an update, which the audit leaves out.
+                        unread.updated[B] =
+                            time.filter(|_| stored(self.system, B, &row.values[B]) != row.values[B]);
                     }
                     Write::Update(fields) => fields.iter().for_each(|field| unread.updated[*field] = *time),
                     Write::Delete => unread.deleted.extend(*time),

@@ -93,9 +93,9 @@ pub enum Format {
 pub enum ProblemAction {
     /// Try again now
     Retry(Selection),
-    /// Take problems off the list, leaving their rows as they are
+    /// Take problems off the list, and put back what the brake holds
     Discard(Selection),
-    /// Let a held delete go ahead
+    /// Let what is held go ahead
     Approve(Selection),
 }
 

@@ -5,8 +5,8 @@ use crate::hub::RealWorld;
 use morhub_broker::Broker;
 use morhub_master_adapter::Store;
 use morhub_schemas::Digest;
-use morhub_schemas::config::{Config, Hub, Mistake, check_name, check_url, expand, suggest};
-use morhub_system_adapters::{self as adapters, Connector, Sqlite};
+use morhub_schemas::config::{Config, DATABASE_SCHEMES, Mistake, check_name, check_url, expand, suggest};
+use morhub_system_adapters::{self as adapters, Connector};
 use rusqlite::{Connection, OpenFlags};
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Write};
@@ -32,7 +32,7 @@ impl Project {
     /// Reads a configuration, with the environment's overrides.
     pub fn load(file: &Path) -> Result<Self> {
         let mut project = Self::load_as_written(file)?;
-        override_hub(&mut Arc::make_mut(&mut project.config).hub).map_err(Failure::Usage)?;
+        override_hub(Arc::make_mut(&mut project.config)).map_err(Failure::Usage)?;
         Ok(project)
     }
 
@@ -68,22 +68,20 @@ impl Project {
         url.map_err(|cause| Failure::Usage(format!("{}: {key}: {cause}", self.file.display())))
     }
 
-    fn sqlite_path(&self, key: &str, url: &str) -> Result<PathBuf> {
-        let url = self.url(key, url, &["sqlite"])?;
-        let path = self.file.with_file_name(url.trim_start_matches("sqlite://"));
-        Ok(std::path::absolute(path)?)
-    }
-
     /// The outer error is the configuration's, and the inner the database's.
     pub fn connector(&self, system: &str) -> Result<adapters::Result<Box<dyn Connector>>> {
-        let path_of = |system: &str| {
-            self.sqlite_path(&format!("systems.{system}.url"), &self.config.systems[system].url)
+        let url_of = |system: &str| {
+            self.url(&format!("systems.{system}.url"), &self.config.systems[system].url, &DATABASE_SCHEMES)
         };
-        let path = path_of(system)?;
-        // Whichever came first would claim the file, and the other could not have it even once this is mended.
-        let real = path.canonicalize().ok();
+        let folder = std::path::absolute(&self.file)?.with_file_name("");
+        let place = |url: String| {
+            url.strip_prefix("sqlite://")
+                .map_or(Some(url.clone().into()), |path| folder.join(path).canonicalize().ok())
+        };
+        let url = url_of(system)?;
+        // Whichever came first would claim the database, and the other could not have it even once this is mended.
         let same = |other: &&String| {
-            real.is_some() && path_of(other).is_ok_and(|path| path.canonicalize().ok() == real)
+            url_of(other).ok().and_then(place).is_some_and(|other| place(url.clone()) == Some(other))
         };
         if let Some(other) = self.config.systems.keys().take_while(|other| *other != system).find(same) {
             return Err(Failure::Usage(format!(
@@ -91,12 +89,15 @@ impl Project {
                 self.file.display()
             )));
         }
-        Ok(Sqlite::open(&path).map(|db| Box::new(db) as _))
+        Ok(adapters::connect(&url, &folder))
     }
 
     pub fn blame(&self, system: &str, error: adapters::Error) -> Failure {
         match error {
             adapters::Error::Mapping(mistakes) => list_mistakes(&self.file, &mistakes),
+            adapters::Error::Url(cause) => {
+                Failure::Usage(format!("{}: systems.{system}.url: {cause}", self.file.display()))
+            }
             error => Failure::Failed(format!("system {system}: {error}")),
         }
     }
@@ -108,7 +109,8 @@ impl Project {
     }
 
     fn store_path(&self) -> Result<PathBuf> {
-        self.sqlite_path("hub.store", &self.config.hub.store)
+        let url = self.url("hub.store", &self.config.hub.store, &["sqlite"])?;
+        Ok(std::path::absolute(self.file.with_file_name(url.trim_start_matches("sqlite://")))?)
     }
 
     /// The store, if there is one yet.
@@ -219,7 +221,7 @@ fn private_file(path: &Path) -> Result<File> {
 }
 
 /// Applies `MORHUB_HUB__BROKER` and the like.
-fn override_hub(hub: &mut Hub) -> Result<(), String> {
+fn override_hub(Config { hub, systems, .. }: &mut Config) -> Result<(), String> {
     let source = config::Environment::with_prefix("MORHUB_HUB").separator("__");
     let overrides = config::Source::collect(&source).map_err(|error| error.to_string())?;
     for (key, value) in overrides {
@@ -234,7 +236,14 @@ fn override_hub(hub: &mut Hub) -> Result<(), String> {
                 Ok(())
             }
             "namespace" => check_name(&value).map(|()| hub.namespace = value),
-            _ => Err(format!("unknown key; {}", suggest(&key, ["store", "broker", "namespace"]))),
+            "order" => {
+                hub.order = value.split(',').map(|name| name.trim().to_owned()).collect();
+                hub.order
+                    .iter()
+                    .try_for_each(|name| check_known("system", name, systems.keys()))
+                    .map_err(|failure| failure.message().to_owned())
+            }
+            _ => Err(format!("unknown key; {}", suggest(&key, ["store", "broker", "namespace", "order"]))),
         }
         .map_err(|cause| format!("MORHUB_HUB__{}: {cause}", key.to_uppercase()))?;
     }

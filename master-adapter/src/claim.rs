@@ -22,6 +22,11 @@ pub struct Claim {
 }
 
 impl Claim {
+    /// Whether it takes back a soft delete, which counts as an edit of the record as a whole.
+    pub fn restores(&self, property: &str) -> bool {
+        property == DELETED && self.value == Value::Bool(false)
+    }
+
     /// Its time where it is an edit. Nothing else takes part in the race between edits and deletes.
     pub fn edited(&self) -> Timestamp {
         if self.origin == Origin::Edit { self.time } else { Timestamp::NEVER }
@@ -44,15 +49,15 @@ impl<'a> Rules<'a> {
 
     /// Changes whenever a winner or a match key might.
     pub fn fingerprint(self) -> Digest {
-        Digest::of(&(self.declared, Vec::from_iter(self.config.systems.keys())))
+        Digest::of(&(self.declared, Vec::from_iter(self.config.systems.keys()), &self.config.hub.order))
     }
 
     /// The claim with its value in canonical form, if it can be the property's value as now declared.
     pub fn admit(self, property: &str, claim: &Claim) -> Option<Claim> {
         if property == DELETED {
-            return Some(claim.clone());
+            return Some(claim.clone()).filter(|_| !claim.restores(property));
         }
-        let value = self.declared.properties.get(property)?.kind.canonical(claim.value.clone()).ok()?;
+        let value = self.declared.properties.get(property)?.canonical(claim.value.clone()).ok()?;
         Some(Claim { value, system: claim.system.clone(), ..*claim })
     }
 
@@ -60,13 +65,19 @@ impl<'a> Rules<'a> {
     pub fn rank<'c>(self, property: &str, claim: &'c Claim) -> impl Ord + use<'c> {
         let place = |found: Option<usize>| Reverse(found.unwrap_or(usize::MAX));
         let priority = self.declared.properties.get(property).map_or(&[][..], |property| &property.priority);
-        let seniority =
-            self.config.systems.get_index_of(&claim.system).filter(|_| claim.origin != Origin::Edit);
+        let edit = claim.origin == Origin::Edit;
+        let ordered = self.config.hub.order.iter().position(|system| *system == claim.system);
+        // Many applications keep empty text where they know nothing.
+        let says_something = claim.value.as_str().is_none_or(|text| !text.trim().is_empty());
+        let own_time = (claim.origin == Origin::DatedBaseline).then_some(claim.time);
+        let among_baselines = (!edit).then(|| {
+            (says_something, place(ordered), own_time, place(self.config.systems.get_index_of(&claim.system)))
+        });
         (
             claim.origin != Origin::MadeUp,
             place(priority.iter().position(|system| *system == claim.system)),
-            claim.origin,
-            place(seniority),
+            edit,
+            among_baselines,
             claim.time,
             claim.system.as_str(),
         )
@@ -100,7 +111,7 @@ pub(crate) mod tests {
 
     #[test]
     fn the_winner_does_not_depend_on_the_order_of_arrival() {
-        use Origin::{Baseline, Edit, MadeUp};
+        use Origin::{Baseline, DatedBaseline, Edit, MadeUp};
         let config = config();
         let rules = Rules::of(&config, "customer");
         for (property, winner, loser) in [
@@ -108,6 +119,9 @@ pub(crate) mod tests {
             ("phone", ("crm", Edit, 1), ("billing", Edit, 1)),
             ("phone", ("billing", Edit, 1), ("crm", Baseline, 9)),
             ("phone", ("crm", Baseline, 1), ("billing", Baseline, 9)),
+            ("phone", ("billing", DatedBaseline, 2), ("crm", DatedBaseline, 1)),
+            ("phone", ("billing", DatedBaseline, 1), ("crm", Baseline, 9)),
+            ("phone", ("billing", Edit, 1), ("crm", DatedBaseline, 9)),
             ("phone", ("billing", Baseline, 1), ("crm", MadeUp, 9)),
             ("credit", ("billing", Baseline, 1), ("crm", Edit, 9)),
             ("credit", ("billing", Edit, 2), ("billing", Edit, 1)),

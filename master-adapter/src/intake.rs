@@ -3,11 +3,11 @@
 use crate::Result;
 use crate::claim::{Claim, Rules};
 use crate::record::{Entry, Parked, Record, awaited_key};
-use crate::store::{Store, Subject};
+use crate::store::{Notice, Store, Subject};
 use morhub_schemas::config::Config;
 use morhub_schemas::{
-    DELETED, Dating, NativeId, Offset, Origin, Problem, ProblemKind, RecordId, Request, Timestamp, Upkeep,
-    Value, World, text_of,
+    DELETED, Dating, Digest, NativeId, Offset, Position, Problem, ProblemKind, RecordId, Request, Timestamp,
+    Upkeep, Value, World, excerpt, text_of,
 };
 use morhub_xref::{Choice, choose, match_keys};
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,6 +27,8 @@ pub struct Open {
     pub record: Record,
     pub keys: BTreeSet<String>,
     problems: BTreeMap<String, Vec<Problem>>,
+    /// The ID of a request that wants a result, and why it is rejected if it is.
+    answer: Option<(String, Option<String>)>,
 }
 
 type Claims = BTreeMap<String, Claim>;
@@ -37,58 +39,75 @@ impl<'a> Intake<'a> {
     }
 
     pub fn apply(&mut self, system: &str, request: Request) -> Result<()> {
-        let type_name = request.type_name.as_str();
-        if let Some(Upkeep::Problems(problems)) = &request.upkeep {
-            let subject = match (request.record, &request.native_id) {
-                (Some(record), _) => Subject::Writing(record),
-                (None, Some(row)) => Subject::Reading(row),
-                (None, None) => Subject::Table,
-            };
-            return self.store.set_problems(system, type_name, subject, problems);
-        }
-        let Some(row) = &request.native_id else { return Ok(()) };
-        let linked = self.store.linked(system, type_name, row)?;
-        match (&request.upkeep, linked) {
-            (None, _) if !request.deleted => self.edit(system, row, linked, &request),
-            (None | Some(Upkeep::Unlink), Some(id)) => self.end(system, row, id, &request),
-            (Some(Upkeep::Rekey(new)), Some(id)) => {
+        let (type_name, row) = (request.type_name.as_str(), request.native_id.as_ref());
+        let linked = row.map(|row| self.store.linked(system, type_name, row)).transpose()?.flatten();
+        match (&request.upkeep, row.zip(linked)) {
+            (Some(Upkeep::Problems(problems)), _) => {
+                let subject = request.record.map(Subject::Writing).or(row.map(Subject::Reading));
+                self.store.set_problems(system, type_name, subject.unwrap_or(Subject::Table), problems)
+            }
+            (Some(Upkeep::Notice(problem)), _) => self.store.set_problems(
+                system,
+                type_name,
+                Subject::Event(Digest::of(problem)),
+                std::slice::from_ref(problem),
+            ),
+            (None | Some(Upkeep::Return), _) if !request.deleted => self.edit(system, linked, &request),
+            (None | Some(Upkeep::Unlink | Upkeep::Leave), Some((row, id))) => {
+                self.end(system, row, id, &request)
+            }
+            (Some(Upkeep::Rekey(new)), Some((row, id))) => {
                 let mut open = self.open(id)?;
                 self.unlink(system, row, &mut open.record)?;
                 self.link(system, new, &mut open.record)?;
                 self.revise(system, open, Claims::new())?;
                 self.unpark(system, type_name, new, id)
             }
-            (Some(Upkeep::Resend), Some(id)) => self.revise(system, self.open(id)?, Claims::new()),
+            (Some(Upkeep::Resend), Some((_, id))) => self.revise(system, self.open(id)?, Claims::new()),
             _ => Ok(()),
         }
     }
 
-    fn edit(
-        &mut self,
-        system: &str,
-        row: &NativeId,
-        linked: Option<RecordId>,
-        request: &Request,
-    ) -> Result<()> {
-        let (claims, parked) = self.claims(system, request)?;
+    fn edit(&mut self, system: &str, linked: Option<RecordId>, request: &Request) -> Result<()> {
+        let (claims, parked) = self.claims(system, request, &request.changes)?;
         let mut open = match linked {
             Some(id) => self.open(id)?,
-            None => self.identify(system, row, request, &claims)?,
+            None => self.identify(system, request, &claims)?,
         };
+        let rejection = self.unmet(system, request, &open.record)?;
+        open.answer = request.id.clone().map(|id| (id, rejection.clone()));
+        if rejection.is_some() {
+            return self.revise(system, open, Claims::new());
+        }
         let (id, record) = (open.record.id, &mut open.record);
         record
             .parked
             .retain(|old| old.claim.system != system || !request.changes.contains_key(&old.property));
         record.parked.extend(parked);
-        if linked.is_some() {
+        let Some(row) = request.native_id.as_ref().filter(|_| linked.is_none()) else {
             return self.revise(system, open, claims);
-        }
+        };
         self.link(system, row, record)?;
-        if record.version.deleted && claims.values().any(|claim| claim.origin == Origin::Baseline) {
+        record.left.retain(|other| other != system);
+        if record.version.deleted && request.found {
             record.spared.push(system.to_owned());
         }
         self.revise(system, open, claims)?;
         self.unpark(system, &request.type_name, row, id)
+    }
+
+    /// The first of a request's expectations that the record does not meet.
+    fn unmet(&mut self, system: &str, request: &Request, record: &Record) -> Result<Option<String>> {
+        let (expected, unknown) = self.claims(system, request, &request.expect)?;
+        let actual = |property: &str| record.winner(property).map_or(&Value::Null, |claim| &claim.value);
+        let unmet = expected
+            .iter()
+            .filter(|(property, claim)| *actual(property) != claim.value)
+            .map(|(property, _)| property);
+        let first = unmet.chain(unknown.iter().map(|parked| &parked.property)).next();
+        Ok(first.map(|property| {
+            format!("`{property}` is {}, which is not what was expected", excerpt(actual(property)))
+        }))
     }
 
     /// A delete, or the adapter's word that it has carried one out.
@@ -101,7 +120,9 @@ impl<'a> Intake<'a> {
         if record.links.rows_in(system).is_empty() {
             record.parked.retain(|parked| parked.claim.system != system);
             record.spared.retain(|other| other != system);
-            if request.deleted {
+            if matches!(request.upkeep, Some(Upkeep::Leave)) {
+                record.left.push(system.to_owned());
+            } else if request.deleted {
                 claims.insert(DELETED.to_owned(), self.claim(system, request, DELETED, Value::Bool(true)));
             }
         }
@@ -121,10 +142,15 @@ impl<'a> Intake<'a> {
     }
 
     /// A request's claims with references made canonical, and the references for which that must wait.
-    fn claims(&mut self, system: &str, request: &Request) -> Result<(Claims, Vec<Parked>)> {
+    fn claims(
+        &mut self,
+        system: &str,
+        request: &Request,
+        values: &BTreeMap<String, Value>,
+    ) -> Result<(Claims, Vec<Parked>)> {
         let declared = Rules::of(self.config, &request.type_name).declared;
         let (mut claims, mut parked) = (Claims::new(), Vec::new());
-        for (property, value) in &request.changes {
+        for (property, value) in values {
             let mut claim = self.claim(system, request, property, value.clone());
             let target = declared.properties.get(property).and_then(|property| property.kind.target());
             if let Some(target) = target.filter(|_| !value.is_null()) {
@@ -145,9 +171,12 @@ impl<'a> Intake<'a> {
     }
 
     /// Finds or makes the record for a row that has no link.
-    fn identify(&mut self, system: &str, row: &NativeId, request: &Request, claims: &Claims) -> Result<Open> {
+    fn identify(&mut self, system: &str, request: &Request, claims: &Claims) -> Result<Open> {
         let type_name = request.type_name.as_str();
-        if let Some(id) = request.record {
+        let returning = request.native_id.as_ref().filter(|_| matches!(request.upkeep, Some(Upkeep::Return)));
+        let former =
+            returning.map(|row| self.store.last_linked(system, type_name, row)).transpose()?.flatten();
+        if let Some(id) = request.record.or(former) {
             return self.open(id);
         }
         let declared = Rules::of(self.config, type_name).declared;
@@ -171,7 +200,7 @@ impl<'a> Intake<'a> {
             );
             let problem = Problem {
                 kind: ProblemKind::Duplicate,
-                native_id: Some(row.clone()),
+                native_id: request.native_id.clone(),
                 property: None,
                 message,
             };
@@ -212,7 +241,7 @@ impl<'a> Intake<'a> {
 
     fn opened(&self, record: Record) -> Open {
         let keys = record.lookup_keys(Rules::of(self.config, &record.type_name));
-        Open { keys, problems: record.problems(), record }
+        Open { keys, problems: record.problems(), record, answer: None }
     }
 
     fn revise(&mut self, sender: &str, open: Open, claims: Claims) -> Result<()> {
@@ -224,7 +253,7 @@ impl<'a> Intake<'a> {
     pub fn save(
         &mut self,
         sender: Option<&str>,
-        Open { mut record, keys, problems }: Open,
+        Open { mut record, keys, problems, answer }: Open,
         change: impl FnOnce(&mut Record, Rules, Offset, Timestamp) -> Entry,
     ) -> Result<()> {
         let rules = Rules::of(self.config, &record.type_name);
@@ -232,7 +261,13 @@ impl<'a> Intake<'a> {
         let entry = change(&mut record, rules, offset, self.world.now());
         if sender.is_some() || entry.concerns_everyone() {
             let audience = sender.filter(|_| !entry.concerns_everyone());
-            self.store.append(offset, self.world.stamp(), &record, audience, &entry)?;
+            let result = sender
+                .zip(answer)
+                .map(|(sender, (id, rejection))| (sender.to_owned(), record.result(id, &entry, rejection)));
+            let position = Position { number: offset, stamp: self.world.stamp() };
+            let (type_name, audience) = (record.type_name.clone(), audience.map(str::to_owned));
+            self.store
+                .append(&Notice { position, record: record.id, type_name, audience, result }, &entry)?;
             self.store.put_record(&record)?;
             self.head = offset;
         }

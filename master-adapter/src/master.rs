@@ -2,10 +2,10 @@
 
 use crate::intake::Intake;
 use crate::settling::Round;
-use crate::store::{Store, Subject, SystemState};
+use crate::store::{ListedProblem, Store, Subject, SystemState};
 use crate::{Result, feed, rerank};
 use morhub_schemas::config::Config;
-use morhub_schemas::wire::{Ask, Feed, Health, Order, Parcel, ToMaster};
+use morhub_schemas::wire::{Ask, Decision, Feed, Health, Order, Parcel, ToMaster};
 use morhub_schemas::{Digest, Problem, ProblemKind, Request, Timestamp, World};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -97,11 +97,11 @@ impl Master {
         if world.now().is_due(self.states_saved, STATUS_MILLIS) {
             self.save_states(world)?;
         }
-        let probe = self.round.as_ref().map_or(0, |round| round.probe);
         let mut feeds = Vec::new();
         for (system, ask) in &self.asks {
             feeds.extend(
-                feed::answer(&self.store, ask, probe, world.now(), self.batch)?.map(|f| (system.clone(), f)),
+                feed::answer(&self.store, ask, self.round.as_ref(), world.now(), self.batch)?
+                    .map(|f| (system.clone(), f)),
             );
         }
         self.asks.retain(|system, _| feeds.iter().all(|(answered, _)| answered != system));
@@ -138,12 +138,12 @@ impl Master {
                     self.settling_for = id;
                 }
                 Command::Settle | Command::Tell(..) => {}
-                Command::Discard(problem) => self.store.write(|| {
-                    self.store.discard_problem(problem)?;
-                    self.store.finish_command(id)
-                })?,
-                Command::Approve(problem) => self.store.write(|| {
-                    approve(&mut Intake::new(&self.store, &self.config, world)?, problem)?;
+                Command::Approve(problem) | Command::Discard(problem) => self.store.write(|| {
+                    decide(
+                        &mut Intake::new(&self.store, &self.config, world)?,
+                        problem,
+                        command == Command::Approve(problem),
+                    )?;
                     self.store.finish_command(id)
                 })?,
             }
@@ -198,16 +198,29 @@ fn keep_unreadable(store: &Store, routing_key: &str, body: &str, cause: &str) ->
     let (system, type_name) = routing_key.split_once('.').unwrap_or((routing_key, ""));
     let message = format!("a message is not from one of this hub's adapters ({cause}): {body}");
     let problem = Problem { kind: ProblemKind::Document, native_id: None, property: None, message };
-    store.set_problems(system, type_name, Subject::Document(Digest::of(&body)), &[problem])
+    store.set_problems(system, type_name, Subject::Event(Digest::of(&body)), &[problem])
 }
 
-fn approve(intake: &mut Intake, problem: i64) -> Result<()> {
-    let Some(problem) = intake.store.problem(problem)? else { return Ok(()) };
-    match (problem.kind, problem.record) {
-        (ProblemKind::Deleted, Some(record)) => intake.approve_delete(&problem.system, record),
-        (ProblemKind::Children, Some(record)) => {
-            intake.store.enqueue(&Command::Tell(problem.system, Order::Approve(record))).map(drop)
+/// A hold that an adapter keeps is its to lift, and it clears the problem itself.
+fn decide(intake: &mut Intake, id: i64, approved: bool) -> Result<()> {
+    let Some(ListedProblem { kind, system, type_name, native_id, record, property, message, .. }) =
+        intake.store.problem(id)?
+    else {
+        return Ok(());
+    };
+    match (kind, approved, record) {
+        (ProblemKind::Deleted, true, Some(record)) => intake.approve_delete(&system, record),
+        (ProblemKind::Children, true, _) | (ProblemKind::Brake | ProblemKind::Replaced, ..) => {
+            let problem = Problem { kind, native_id, property, message };
+            intake
+                .store
+                .enqueue(&Command::Tell(
+                    system,
+                    Order::Decide(Decision { approved, type_name, record, problem }),
+                ))
+                .map(drop)
         }
-        _ => Ok(()),
+        (_, true, _) => Ok(()),
+        (_, false, _) => intake.store.discard_problem(id),
     }
 }

@@ -2,8 +2,8 @@
 
 use crate::claim::{Claim, Rules};
 use morhub_schemas::{
-    DELETED, Digest, Event, NativeId, Offset, Problem, ProblemKind, RecordId, Source, Timestamp, Udm, Value,
-    is_default, millis, text_of,
+    DELETED, Digest, Event, NativeId, Offset, Problem, ProblemKind, RecordId, RequestResult, Source, Status,
+    Timestamp, Udm, Value, is_default, millis, text_of,
 };
 use morhub_xref::{Links, match_keys};
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,12 @@ pub struct Record {
     /// Systems whose first scan found it after it was deleted. They are not told of the delete.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub spared: Vec<String>,
+    /// Systems whose row of it has left the rows that they sync. They get no other.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left: Vec<String>,
+    /// The time of the newest claim that takes back a soft delete.
+    #[serde(default, with = "millis", skip_serializing_if = "is_default")]
+    pub restored: Timestamp,
     pub version: Version,
     /// The entry that made `version`.
     pub offset: Offset,
@@ -102,6 +108,8 @@ impl Record {
             links: Links::default(),
             parked: Vec::new(),
             spared: Vec::new(),
+            left: Vec::new(),
+            restored: Timestamp::NEVER,
             version: Version::default(),
             offset: Offset::default(),
             last: Offset::default(),
@@ -134,6 +142,8 @@ impl Record {
         for (property, claim) in claims {
             if property != DELETED {
                 self.edited = self.edited.max(claim.edited());
+            } else if claim.restores(&property) {
+                (self.edited, self.restored) = (self.edited.max(claim.time), self.restored.max(claim.time));
             }
             match rules.admit(&property, &claim) {
                 Some(claim) if rules.beats(&property, &claim, self.winner(&property)) => {
@@ -205,6 +215,38 @@ impl Record {
         let earlier = self.winners.iter().filter(|(name, (_, holder))| *holder != offset && *name != DELETED);
         let holders = earlier.map(|(name, (_, holder))| (name.clone(), *holder)).collect();
         Published { event, version: self.version.clone(), links: self.links.clone(), holders }
+    }
+
+    /// What came of the claims in an entry that has just been made.
+    pub fn result(&self, id: String, entry: &Entry, rejection: Option<String>) -> RequestResult {
+        let stands = |property: &str, claim: &Claim| match property {
+            DELETED => claim.value == self.version.deleted,
+            _ => {
+                !self.version.deleted
+                    && self.winner(property).is_some_and(|winner| winner.value == claim.value)
+            }
+        };
+        let claims = entry.won.iter().chain(&entry.lost);
+        let beaten = Vec::from_iter(
+            claims
+                .filter(|(property, claim)| !stands(property, claim))
+                .map(|(property, _)| property.as_str()),
+        );
+        let reason =
+            (!beaten.is_empty()).then(|| format!("a stronger claim stands against {}", beaten.join(", ")));
+        let status = match beaten.len() {
+            _ if rejection.is_some() => Status::Rejected,
+            0 => Status::Applied,
+            count if count < entry.won.len() + entry.lost.len() => Status::Partial,
+            _ => Status::Superseded,
+        };
+        RequestResult {
+            id,
+            status,
+            reason: rejection.or(reason),
+            record: Some(self.id),
+            version: Some(self.version.number),
+        }
     }
 
     pub fn udm(&self) -> Udm {

@@ -21,6 +21,10 @@ impl Round {
         Self { probe, head, number: 1, done: BTreeSet::new() }
     }
 
+    pub fn is_first(&self) -> bool {
+        self.number == 1
+    }
+
     pub fn hear(&mut self, ask: &Ask) {
         if ask.probe_done == self.probe && ask.since.number >= self.head {
             self.done.insert(ask.system.clone());

@@ -74,6 +74,11 @@ impl Expression {
         &self.names
     }
 
+    /// Whether it gives something true. A comparison with NULL is false.
+    pub fn holds(&self, operands: Vec<Operand>) -> Result<bool, String> {
+        self.evaluate(operands).map(|value| to_jinja(value).is_true())
+    }
+
     /// Runs it with one operand for each of [`Self::names`].
     pub fn evaluate(&self, operands: Vec<Operand>) -> Result<Value, String> {
         let operands = operands.into_iter().map(|operand| match operand {

@@ -16,7 +16,7 @@ pub use digest::Digest;
 pub use expression::{Expression, Operand};
 pub use ids::{HubId, NativeId, Offset, Position, RecordId, Sequence, World};
 pub use problem::{Problem, ProblemKind};
-pub use request::{Dating, Origin, Request, Upkeep};
+pub use request::{Dating, Origin, Request, RequestResult, Status, Upkeep};
 pub use time::{Timestamp, millis};
 pub use udm::{Event, Source, Udm};
 pub use value::{Kind, Value, decode_bytes, encode_bytes, excerpt, size_of_value, text_of};

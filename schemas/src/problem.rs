@@ -30,6 +30,16 @@ pub enum ProblemKind {
     Duplicate,
     /// A first-scanned row matches a deleted record.
     Deleted,
+    /// The application keeps a row locked that is to be written.
+    Locked,
+    /// A mapped column is gone.
+    Column,
+    /// Many deletes, or many blankings of one property, are held.
+    Brake,
+    /// A row has changed so much, unseen, that it may be another.
+    Replaced,
+    /// The application wrote to a table that only staging may change, and that was put back.
+    Direct,
     /// A message on the requests exchange could not be read.
     Document,
 }
@@ -37,7 +47,7 @@ pub enum ProblemKind {
 impl ProblemKind {
     /// Whether `problems approve` can let it through.
     pub fn needs_approval(self) -> bool {
-        matches!(self, Self::Children | Self::Deleted)
+        matches!(self, Self::Children | Self::Deleted | Self::Brake | Self::Replaced)
     }
 }
 

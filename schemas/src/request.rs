@@ -12,6 +12,8 @@ pub enum Origin {
     MadeUp,
     /// It was there when morhub first looked.
     Baseline,
+    /// A baseline with a timestamp of its own.
+    DatedBaseline,
     #[default]
     Edit,
 }
@@ -25,13 +27,17 @@ pub struct Dating {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Request {
+    /// A request that has one gets a [`RequestResult`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
     #[serde(rename = "type")]
     pub type_name: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub native_id: Option<NativeId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub record: Option<RecordId>,
-    /// A reference is given as the sender's native ID.
+    /// A reference is given as the sender's native ID. A row that is deleted or restored but stays in its table
+    /// claims the property `deleted`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub changes: BTreeMap<String, Value>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -40,6 +46,12 @@ pub struct Request {
     pub time: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub times: BTreeMap<String, Timestamp>,
+    /// The request is rejected unless these properties have these values.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub expect: BTreeMap<String, Value>,
+    /// A first scan found the row.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub found: bool,
     /// `origins` holds the exceptions to `origin`, as `times` does to `time`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub origin: Origin,
@@ -52,18 +64,54 @@ pub struct Request {
     pub upkeep: Option<Upkeep>,
 }
 
-/// What an adapter asks for besides edits and deletes. None of these makes a claim.
+/// What an adapter asks for besides edits and deletes. None of these is a claim.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Upkeep {
     /// The adapter deleted the row.
     Unlink,
+    /// The row is no longer among those that are synced, and its record must not get another.
+    Leave,
+    /// It is among them again.
+    Return,
     /// The row's key is now this.
     Rekey(NativeId),
     /// Put the row's record in my feed again.
     Resend,
     /// These are now all the problems of the record, or else of the row, or else of the table.
     Problems(Vec<Problem>),
+    /// A problem that has happened and is over. It stays until it is discarded.
+    Notice(Problem),
+}
+
+/// What came of a request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RequestResult {
+    pub id: String,
+    pub status: Status,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<RecordId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Applied,
+    /// Some of it lost to stronger claims, or could not be written.
+    Partial,
+    /// All of it lost to stronger claims.
+    Superseded,
+    Rejected,
+}
+
+impl std::fmt::Display for Status {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
 }
 
 impl Request {

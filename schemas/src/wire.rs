@@ -1,6 +1,9 @@
 //! The messages between the master and a system adapter. Any of them may be lost, repeated or reordered.
 
-use crate::{HubId, NativeId, Offset, Position, RecordId, Sequence, Timestamp, Value, is_default, millis};
+use crate::{
+    HubId, NativeId, Offset, Position, Problem, RecordId, RequestResult, Sequence, Timestamp, Value,
+    is_default, millis,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
@@ -98,6 +101,8 @@ pub struct Feed {
     pub records: Vec<FeedRecord>,
     /// While someone waits for the hub to settle: look at everything once more, then say so.
     pub probe: u64,
+    /// It is the first probe of that wait: look also for what triggers cannot see.
+    pub thorough: bool,
     pub orders: Vec<(i64, Order)>,
 }
 
@@ -106,8 +111,16 @@ pub struct Feed {
 #[serde(rename_all = "snake_case")]
 pub enum Order {
     Rescan,
-    /// Delete this record's row although other rows refer to it.
-    Approve(RecordId),
+    Decide(Decision),
+}
+
+/// A person's answer to a problem that holds something back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub approved: bool,
+    pub type_name: String,
+    pub record: Option<RecordId>,
+    pub problem: Problem,
 }
 
 /// A record's current UDM, cut down to what one system needs.
@@ -118,6 +131,15 @@ pub struct FeedRecord {
     pub id: RecordId,
     #[serde(default, skip_serializing_if = "is_default")]
     pub deleted: bool,
+    /// The system is to leave its rows as they are, and to make none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub withheld: bool,
+    /// What came of this system's requests about it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub results: Vec<RequestResult>,
+    /// When a row of it was last restored from a soft delete. The next delete is dated after that.
+    #[serde(default, with = "millis", skip_serializing_if = "is_default")]
+    pub restored: Timestamp,
     /// The time of its newest delete.
     #[serde(default, with = "millis", skip_serializing_if = "is_default")]
     pub gone: Timestamp,

@@ -21,7 +21,7 @@ pub fn run(project: &Project, args: &RecordArgs, property: Option<&str>, json: b
         list.add(&line, |line| {
             let origin = match line.origin {
                 Origin::Edit => "",
-                Origin::Baseline => " (first scan)",
+                Origin::Baseline | Origin::DatedBaseline => " (first scan)",
                 Origin::MadeUp => " (made up)",
             };
             vec![

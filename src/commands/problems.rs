@@ -21,7 +21,7 @@ pub fn run(project: &Project, action: Option<ProblemAction>, json: bool) -> Resu
                 select(&store, &selection)?.into_iter().partition(|problem| problem.kind.needs_approval());
             if let Some(problem) = other.first().filter(|_| !selection.all) {
                 return Err(Failure::Usage(format!(
-                    "problem {} is not a held delete, so there is nothing to approve",
+                    "problem {} holds nothing back, so there is nothing to approve",
                     problem.id
                 )));
             }

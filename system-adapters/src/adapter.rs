@@ -3,6 +3,7 @@
 use crate::connector::{Connector, Transact};
 use crate::mapping::resolve;
 use crate::session::Session;
+use crate::state::State;
 use crate::{Error, Result};
 use morhub_schemas::World;
 use morhub_schemas::config::Config;
@@ -28,7 +29,8 @@ impl Adapter {
     /// Checks the system's maps against its database, and writes nothing yet. A transaction captures at most
     /// `batch` rows.
     pub fn new(system: &str, config: Arc<Config>, mut db: Box<dyn Connector>, batch: usize) -> Result<Self> {
-        resolve(&mut *db, &config, system)?;
+        let state = State::find(&mut *db)?;
+        resolve(&mut *db, &config, system, state.as_ref())?;
         Ok(Self { system: system.to_owned(), config, db, batch, session: None })
     }
 
@@ -55,7 +57,7 @@ impl Adapter {
     fn try_step(&mut self, world: &mut dyn World, inbox: Vec<Feed>) -> Result<Step> {
         let db = &mut *self.db;
         let session = match &mut self.session {
-            Some(session) if session.is_current(db)? => session,
+            Some(session) if session.is_current(db, false)? => session,
             stale => stale.insert(Session::open(db, world, &self.config, &self.system, self.batch)?),
         };
         session.step(db, world, inbox)

@@ -29,13 +29,13 @@ enum Stored {
 
 pub struct Book<T> {
     slots: BTreeMap<String, Slot<T>>,
-    /// The shelf is known to be empty, so it need not be read.
-    pub bare: bool,
+    /// All that the shelf has is in memory, so it need not be read.
+    pub complete: bool,
 }
 
 impl<T: Page> Book<T> {
-    pub fn new(bare: bool) -> Self {
-        Self { slots: BTreeMap::new(), bare }
+    pub fn new(complete: bool) -> Self {
+        Self { slots: BTreeMap::new(), complete }
     }
 
     /// Makes these names available to `get`.
@@ -54,7 +54,9 @@ impl<T: Page> Book<T> {
     /// Loads what the shelf has, and returns its tags and names. Changes not yet flushed do not show in these.
     pub fn read(&mut self, db: &mut dyn Connector, which: Which) -> Result<Vec<(String, String)>> {
         let mut found = Vec::new();
-        for Note { name, tag, body } in if self.bare { Vec::new() } else { db.read_notes(T::SHELF, which)? } {
+        for Note { name, tag, body } in
+            if self.complete { Vec::new() } else { db.read_notes(T::SHELF, which)? }
+        {
             if !self.slots.contains_key(&name) {
                 let page = Some(serde_json::from_str(&body)?);
                 self.slots.insert(name.clone(), Slot { page, stored: Stored::Body(body), touched: false });
@@ -110,7 +112,7 @@ impl<T: Page> Book<T> {
             slot.touched = true;
             return std::mem::replace(&mut slot.page, page);
         }
-        let stored = if self.bare { Stored::Nothing } else { Stored::Unknown };
+        let stored = if self.complete { Stored::Nothing } else { Stored::Unknown };
         self.slots.insert(name.to_owned(), Slot { page, stored, touched: true });
         None
     }
@@ -132,8 +134,7 @@ impl<T: Page> Book<T> {
         if put.is_empty() && remove.is_empty() {
             return Ok(false);
         }
-        self.bare &= put.is_empty();
-        db.write_notes(T::SHELF, &put, &remove)?;
+        db.write_notes(T::SHELF, put, remove)?;
         Ok(true)
     }
 }

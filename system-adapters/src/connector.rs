@@ -3,24 +3,35 @@
 use crate::Result;
 use crate::mapping::{Column, Table};
 use crate::native::Native;
-use morhub_schemas::{NativeId, Timestamp, Value};
-use std::collections::HashSet;
+use morhub_schemas::{Digest, NativeId, Timestamp, Value};
+use serde::{Deserialize, Serialize};
+use std::collections::{HashMap, HashSet};
 
 pub trait Connector: Send {
+    /// Whether a transaction keeps every other writer out. If not, each statement sees what has been committed by then.
+    fn is_exclusive(&self) -> bool;
+
     fn table_names(&mut self) -> Result<Vec<String>>;
 
     fn describe(&mut self, table: &str) -> Result<Option<Description>>;
 
-    /// Changes whenever a table, column or trigger does.
-    fn schema_version(&mut self) -> Result<i64>;
+    /// What the database has against the map's `where`, if anything.
+    fn check_filter(&mut self, table: &Table) -> Result<Option<String>>;
 
-    /// Makes the adapter's shelves and the change log, if they are not there.
-    fn furnish(&mut self) -> Result<()>;
+    /// Changes when one of the tables, or a column or trigger of one, does. Unless `fresh`, it may be a second behind.
+    fn schema_version(&mut self, tables: &[Table], fresh: bool) -> Result<Digest>;
 
-    /// Leaves exactly the triggers that these tables need. Tells for each whether changes may have been missed.
-    fn watch(&mut self, tables: &[Table]) -> Result<Vec<bool>>;
+    fn is_furnished(&mut self) -> Result<bool>;
 
-    /// After `Begin`, and until the end, the change log and the rows agree with each other.
+    /// Makes the adapter's shelves, and the staging table if it is wanted, where they are missing.
+    fn furnish(&mut self, staging: bool) -> Result<()>;
+
+    /// Tells for each table whether its triggers are not as needed, so that changes may have been missed.
+    fn gaps(&mut self, tables: &[Table]) -> Result<Vec<bool>>;
+
+    /// Leaves the change log and exactly the triggers that these tables need. It may commit the open transaction.
+    fn watch(&mut self, tables: &[Table]) -> Result<()>;
+
     fn transact(&mut self, step: Transact) -> Result<()>;
 
     /// Whether the change log has entries. Called while idle, so it is cheap and writes nothing.
@@ -32,14 +43,26 @@ pub trait Connector: Send {
     /// The rows in which the columns `by` spell one of `ids`. It may return a few others.
     fn rows(&mut self, table: &Table, by: &[usize], ids: &[NativeId]) -> Result<Vec<Row>>;
 
-    /// The next keys in key order, leaving out any with a NULL.
-    fn keys(&mut self, table: &Table, after: Option<&[Native]>, limit: usize) -> Result<Vec<Vec<Native>>>;
+    /// Locks and returns those of the rows that nobody else has locked.
+    fn lock_rows(&mut self, table: &Table, ids: &[NativeId]) -> Result<Vec<Row>>;
+
+    /// The columns `order` of the next rows in that order, leaving out any with a NULL there.
+    fn page(
+        &mut self,
+        table: &Table,
+        order: &[usize],
+        after: Option<&[Native]>,
+        limit: usize,
+    ) -> Result<Vec<Row>>;
+
+    /// The last row that [`Self::page`] would give.
+    fn last(&mut self, table: &Table, order: &[usize]) -> Result<Option<Row>>;
 
     /// How many rows have a NULL in their key.
     fn count_keyless(&mut self, table: &Table) -> Result<i64>;
 
     /// Every column of each row, mapped or not.
-    fn whole_rows(&mut self, table: &Table, keys: &[&[Native]]) -> Result<Vec<Value>>;
+    fn whole_rows(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashMap<NativeId, Value>>;
 
     /// Those of `ids` that another row points at through `reference`.
     fn referred_to(
@@ -52,10 +75,18 @@ pub trait Connector: Send {
     /// Does each write wholly or not at all, with the application's constraints and triggers on.
     fn write(&mut self, table: &Table, writes: &[Write]) -> Result<Vec<Written>>;
 
+    /// Like [`Self::has_changes`], for the staging table.
+    fn has_wishes(&mut self) -> Result<bool>;
+
+    /// The oldest wishes that have not been taken before.
+    fn take_wishes(&mut self, limit: usize) -> Result<Vec<Wish>>;
+
+    fn answer_wishes(&mut self, answers: &[Answer]) -> Result<()>;
+
     fn read_notes(&mut self, shelf: Shelf, which: Which) -> Result<Vec<Note>>;
 
     /// Adds or replaces `put`, and removes the notes named in `remove`.
-    fn write_notes(&mut self, shelf: Shelf, put: &[Note], remove: &[String]) -> Result<()>;
+    fn write_notes(&mut self, shelf: Shelf, put: Vec<Note>, remove: Vec<String>) -> Result<()>;
 
     /// Removes the notes whose names sort no later than `last`.
     fn trim_notes(&mut self, shelf: Shelf, last: &str) -> Result<()>;
@@ -84,29 +115,72 @@ pub struct Description {
     pub referrers: Vec<Reference>,
     /// The types whose triggers are on it.
     pub watched_as: Vec<String>,
+    /// Its rows can change in ways that no trigger sees.
+    pub blind: bool,
+    /// Why it cannot be synced at all, and the remedy.
+    pub unfit: Option<String>,
 }
 
 /// Columns of `table` that point at the columns `to` of another.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reference {
     pub table: String,
     pub columns: Vec<String>,
     pub to: Vec<String>,
+    /// It cascades without firing triggers.
+    pub silent: bool,
+    /// It cascades into a table that morhub may not read.
+    pub hidden: bool,
+    /// The columns on its two sides have different types.
+    pub unlike: bool,
 }
 
-/// The values of a table's watched columns, key first.
+/// The values of a table's watched columns, key first; then, if its map has a `where`, whether it meets that.
 pub type Row = Vec<Native>;
 
-/// An entry of the change log. An insert has no `old`, and a delete no `new`.
+/// An entry of the change log. An insert has no `old`, and a delete no `new`. One with neither says only that
+/// something has happened to the table.
 #[derive(Debug)]
 pub struct Change {
     pub type_name: String,
     pub old: Option<Vec<Native>>,
     pub new: Option<Vec<Native>>,
-    /// The columns that an update changed.
-    pub columns: Vec<String>,
+    /// The columns that an update is known to have changed, each followed by [`Self::SEPARATOR`].
+    pub columns: String,
     /// By the application's clock.
     pub time: Timestamp,
+    pub together: Option<Together>,
+    /// It may stem from the open transaction.
+    pub own: bool,
+}
+
+impl Change {
+    pub const SEPARATOR: char = '\n';
+}
+
+/// What tells the changes that were made together from all others.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Together {
+    Statement(i64, i64),
+    Transaction(i64),
+}
+
+/// A row of the staging table. Its JSON is still as the application wrote it.
+pub struct Wish {
+    pub id: i64,
+    pub type_name: String,
+    pub native_id: Option<NativeId>,
+    pub changes: String,
+    pub deleted: bool,
+    pub expect: String,
+    pub time: Option<Timestamp>,
+}
+
+pub struct Answer {
+    pub wish: i64,
+    pub status: String,
+    pub result: String,
+    pub native_id: Option<NativeId>,
 }
 
 #[derive(Clone, Debug)]
@@ -122,6 +196,10 @@ pub enum Cell {
 }
 
 impl Cell {
+    pub fn into_value(self) -> Option<Native> {
+        if let Self::Value(value) = self { Some(value) } else { None }
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Value(Native::Null))
     }
@@ -151,6 +229,8 @@ pub enum Cause {
     Unique,
     /// A column that must have a value got none.
     Missing,
+    /// The application holds a lock that the write needs.
+    Locked,
     Other,
 }
 
@@ -164,11 +244,13 @@ pub enum Shelf {
     Outbox,
     Guards,
     Waits,
+    Held,
+    Formers,
     Saved,
 }
 
 impl Shelf {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::State,
         Self::Shadows,
         Self::Matches,
@@ -176,6 +258,8 @@ impl Shelf {
         Self::Outbox,
         Self::Guards,
         Self::Waits,
+        Self::Held,
+        Self::Formers,
         Self::Saved,
     ];
 
@@ -188,6 +272,8 @@ impl Shelf {
             Self::Outbox => "morhub_outbox",
             Self::Guards => "morhub_guards",
             Self::Waits => "morhub_waits",
+            Self::Held => "morhub_held",
+            Self::Formers => "morhub_formers",
             Self::Saved => "morhub_saved",
         }
     }

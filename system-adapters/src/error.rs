@@ -9,6 +9,9 @@ pub enum Error {
     /// The mapping does not fit the database. Either may be mended.
     #[error("{}", Vec::from_iter(.0.iter().map(|mistake| mistake.message.as_str())).join("; "))]
     Mapping(Vec<Mistake>),
+    /// The system's `url` is wrong. The message does not repeat it, as it may hold a password.
+    #[error("{0}")]
+    Url(String),
     /// The database cannot be used now.
     #[error("{0}")]
     Unavailable(String),

@@ -4,20 +4,43 @@
 mod adapter;
 mod apply;
 mod book;
+mod brake;
 mod capture;
 mod connector;
 mod error;
 mod line;
 mod mapping;
+mod mysql;
 mod native;
 mod outbox;
+mod postgres;
 mod session;
 mod shadow;
+mod shadows;
+mod sql;
 mod sqlite;
+mod staging;
 mod state;
 mod work;
 
 pub use adapter::{Adapter, Step};
 pub use connector::Connector;
 pub use error::{Error, Result};
-pub use sqlite::Sqlite;
+
+use sql::Sql;
+use std::path::Path;
+
+/// Connects to a system's database. Relative paths in its URL count from `folder`.
+pub fn connect(url: &str, folder: &Path) -> Result<Box<dyn Connector>> {
+    match url.split_once("://") {
+        Some(("sqlite", path)) => sqlite::Sqlite::open(&folder.join(path)).map(Sql::boxed),
+        Some(("postgres" | "postgresql", _)) => postgres::Postgres::connect(url, folder).map(Sql::boxed),
+        Some(("mysql", _)) => mysql::MySql::connect(url, folder).map(Sql::boxed),
+        _ => Err(Error::Url("no connector knows its scheme".into())),
+    }
+}
+
+/// The connector for a SQLite database that is open already.
+pub fn connect_sqlite(connection: rusqlite::Connection) -> Result<Box<dyn Connector>> {
+    sqlite::Sqlite::new(connection).map(Sql::boxed)
+}

@@ -1,6 +1,6 @@
 //! Values as a database holds them.
 
-use morhub_schemas::{NativeId, Value, encode_bytes};
+use morhub_schemas::{Kind, NativeId, Value, encode_bytes};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,6 +19,36 @@ impl Native {
     pub fn text(bytes: &[u8]) -> Self {
         str::from_utf8(bytes)
             .map_or_else(|_| Self::Garbled(bytes.to_vec()), |text| Self::Text(text.to_owned()))
+    }
+
+    /// The first columns of a row.
+    pub fn columns<const N: usize>(row: Vec<Self>) -> [Self; N] {
+        let mut row = row.into_iter();
+        std::array::from_fn(|_| row.next().unwrap_or_default())
+    }
+
+    /// What a column of morhub's own or of the catalogue says. NULL is empty.
+    pub fn into_text(self) -> String {
+        match self {
+            Self::Text(text) => text,
+            Self::Bytes(bytes) | Self::Garbled(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
+            other => other.id_part().unwrap_or_default(),
+        }
+    }
+
+    pub fn integer(&self) -> Option<i64> {
+        if let Self::Integer(number) = self { Some(*number) } else { self.id_part()?.parse().ok() }
+    }
+
+    pub fn is_true(&self) -> bool {
+        self.integer().is_some_and(|number| number != 0)
+    }
+
+    /// Whether it is a constant from the configuration. A number is itself however it is spelled.
+    pub fn is(&self, constant: &Value) -> bool {
+        let other = Self::from_value(constant);
+        let number = |value: &Self| Kind::Decimal.canonical(value.to_value()).ok();
+        self.id_part() == other.id_part() || (!constant.is_string() && number(self) == number(&other))
     }
 
     /// Its spelling in a native ID.

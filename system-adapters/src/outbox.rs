@@ -56,13 +56,13 @@ impl Outbox {
             rest = later;
         }
         if !parcels.is_empty() {
-            db.write_notes(Shelf::Outbox, &parcels, &[])?;
+            db.write_notes(Shelf::Outbox, parcels, Vec::new())?;
         }
         if !self.guards.is_empty() {
             db.write_notes(
                 Shelf::Guards,
-                &[Note { name: name(last.number), body: to_json(&self.guards), ..Note::default() }],
-                &[],
+                vec![Note { name: name(last.number), body: to_json(&self.guards), ..Note::default() }],
+                Vec::new(),
             )?;
         }
         Ok(())

@@ -3,25 +3,28 @@
 
 use crate::adapter::Step;
 use crate::apply::Sweep;
+use crate::capture::is_scan_due;
 use crate::connector::{Connector, Transact};
 use crate::line::Line;
 use crate::mapping::{Table, resolve};
-use crate::state::State;
+use crate::state::{Owed, State};
 use crate::work::Work;
-use crate::{Error, Result, outbox};
-use morhub_schemas::config::Config;
-use morhub_schemas::wire::{Ask, Feed, Health, MAX_AHEAD_MILLIS, Order};
-use morhub_schemas::{Sequence, Timestamp, World};
+use crate::{Error, Result, brake, outbox};
+use morhub_schemas::config::{Capture, Config};
+use morhub_schemas::wire::{Ask, Decision, Feed, Health, MAX_AHEAD_MILLIS, Order};
+use morhub_schemas::{Digest, ProblemKind, Sequence, Timestamp, World};
 
 /// Nothing is applied while more batches than this await the ack, which bounds the guards held in memory.
 const MAX_UNSENT_BATCHES: i64 = 64;
 /// How often waits are tried for causes that the adapter cannot see, such as a dropped constraint.
 const RETRY_MILLIS: i64 = 10_000;
+/// The pause after meeting a lock, or another delay that will pass.
+const DELAY_MILLIS: i64 = 20;
 const STARTING_OVER: &str = "see \"Starting over\" in docs/operations.md";
 
 pub struct Session {
     tables: Vec<Table>,
-    schema: i64,
+    schema: Option<Digest>,
     batch: usize,
     state: State,
     /// The state as the database has it.
@@ -36,6 +39,8 @@ pub struct Session {
 struct Progress {
     /// The last capture left some for later.
     behind: bool,
+    /// The staging table had wishes, and may have more.
+    wishes: bool,
     /// The last feed reached the end of the log, and was applied.
     at_head: bool,
     no_waits: bool,
@@ -44,6 +49,8 @@ struct Progress {
     sweep: Option<Sweep>,
     /// When the last sweep ended, and how many waits it tried.
     swept: (Timestamp, i64),
+    /// When a record last met a delay.
+    delayed: Timestamp,
     probe: Probe,
 }
 
@@ -56,6 +63,16 @@ struct Probe {
     done: u64,
 }
 
+impl Probe {
+    fn is_open(&self) -> bool {
+        self.heard != self.done
+    }
+}
+
+fn has_staging(tables: &[Table]) -> bool {
+    tables.iter().any(|table| table.map.capture == Capture::Staging)
+}
+
 impl Session {
     /// Puts the adapter's tables and triggers in place.
     pub fn open(
@@ -66,9 +83,8 @@ impl Session {
         batch: usize,
     ) -> Result<Self> {
         db.transact(Transact::Begin)?;
-        let tables = resolve(db, config, system)?;
-        db.furnish()?;
-        let stored = State::load(db)?;
+        let stored = State::find(db)?;
+        let mut tables = resolve(db, config, system, stored.as_ref())?;
         let mut state =
             stored.clone().unwrap_or_else(|| State { system: system.to_owned(), ..State::default() });
         if state.system != system {
@@ -77,11 +93,15 @@ impl Session {
                 "the database is already synced as system `{other}`; use that name, or {STARTING_OVER}"
             )));
         }
-        state.adopt(&tables, &db.watch(&tables)?)?;
+        db.furnish(has_staging(&tables))?;
+        let gaps = db.gaps(&tables)?;
+        state.adopt(&mut tables, &gaps)?;
+        // The scans that gaps call for are stored first, since making a trigger may commit.
         if stored.as_ref() != Some(&state) {
             state.save(db)?;
         }
-        let schema = db.schema_version()?;
+        db.watch(&tables)?;
+        let schema = Some(db.schema_version(&tables, true)?);
         db.transact(Transact::Commit)?;
         let progress = Progress { stirred: true, ..Progress::default() };
         Ok(Self {
@@ -96,8 +116,8 @@ impl Session {
         })
     }
 
-    pub fn is_current(&self, db: &mut dyn Connector) -> Result<bool> {
-        Ok(db.schema_version()? == self.schema)
+    pub fn is_current(&self, db: &mut dyn Connector, fresh: bool) -> Result<bool> {
+        Ok(Some(db.schema_version(&self.tables, fresh)?) == self.schema)
     }
 
     pub fn is_greeted(&self) -> bool {
@@ -115,7 +135,12 @@ impl Session {
             self.verify(feed)?;
         }
         // Nothing is captured before the master has answered: its clock dates the claims.
-        if feed.is_some() || (self.greeted && (self.has_work(now) || db.has_changes()?)) {
+        if feed.is_some()
+            || (self.greeted
+                && (self.has_work(now)
+                    || db.has_changes()?
+                    || (self.takes_wishes(&self.state) && db.has_wishes()?)))
+        {
             let answered = feed.is_some();
             self.transact(db, world, feed, now)?;
             if answered {
@@ -125,7 +150,7 @@ impl Session {
         } else if self.greeted {
             self.state.soft.drained = now;
         }
-        self.follow_probe();
+        self.follow_probe(now);
         let local = world.now();
         let mut messages = if self.greeted { self.line.parcels(db, &self.state, local)? } else { Vec::new() };
         messages.extend(self.line.tell(self.health(), local));
@@ -146,9 +171,15 @@ impl Session {
 
     fn has_work(&self, now: Timestamp) -> bool {
         self.progress.behind
+            || self.progress.wishes
             || self.state.marked
-            || self.state.scans().next().is_some()
+            || is_scan_due(&self.state, &self.tables, now)
+            || !brake::due(&self.state, &self.tables, now, self.progress.probe.is_open()).is_empty()
             || self.is_sweep_due(&self.progress, now)
+    }
+
+    fn takes_wishes(&self, state: &State) -> bool {
+        has_staging(&self.tables) && self.can_apply(state)
     }
 
     /// The more waits there are, the longer the pause between sweeps, so that they never crowd out edits.
@@ -156,7 +187,10 @@ impl Session {
         let (at, count) = progress.swept;
         let pause = if progress.stirred { count } else { RETRY_MILLIS.max(count * 20) };
         let due = progress.sweep.is_some() || progress.probe.needs_sweep || now.is_due(at, pause);
-        due && progress.at_head && !progress.no_waits && self.can_apply(&self.state)
+        due && now.is_due(progress.delayed, DELAY_MILLIS)
+            && progress.at_head
+            && !progress.no_waits
+            && self.can_apply(&self.state)
     }
 
     fn can_apply(&self, state: &State) -> bool {
@@ -172,9 +206,13 @@ impl Session {
         now: Timestamp,
     ) -> Result<()> {
         db.transact(Transact::Begin)?;
-        if !self.is_current(db)? || State::load(db)?.as_ref() != Some(&self.stored) {
+        if !self.is_current(
+            db,
+            feed.as_ref().is_some_and(|feed| feed.thorough && feed.probe != self.progress.probe.heard),
+        )? || State::load(db)?.as_ref() != Some(&self.stored)
+        {
             // The schema changed while waiting for the lock, or the database was restored: open it afresh.
-            self.schema = -1;
+            self.schema = None;
             return Err(Error::Again);
         }
         let mut progress = self.progress.clone();
@@ -183,6 +221,10 @@ impl Session {
             hear(&mut work, &mut progress, feed)?;
         }
         progress.behind = !work.capture()?;
+        if !progress.behind {
+            work.release_losses(progress.probe.is_open())?;
+            progress.wishes = self.takes_wishes(&work.state) && work.take_wishes()?;
+        }
         let ready = !progress.behind && self.can_apply(&work.state);
         if let Some(Feed { records, reached: Some(reached), at_head, .. }) = feed {
             // Records that cannot be applied now are asked for again.
@@ -195,11 +237,16 @@ impl Session {
         }
         if !progress.behind {
             work.scan()?;
+            work.release_losses(progress.probe.is_open())?;
+            work.report_tables();
         }
         progress.no_waits &= work.waits.pages().next().is_none();
         progress.stirred |= std::mem::take(&mut work.stirred);
         if ready && self.is_sweep_due(&progress, now) {
             sweep(&mut work, &mut progress)?;
+        }
+        if work.delayed {
+            (progress.delayed, progress.stirred) = (now, true);
         }
         let (state, wrote) = work.flush()?;
         if wrote || state.is_ahead_of(&self.stored) {
@@ -214,10 +261,14 @@ impl Session {
     }
 
     /// A probe is answered once everything has been looked at and the master has what came of it.
-    fn follow_probe(&mut self) {
-        let Progress { behind, at_head, no_waits, probe, .. } = &mut self.progress;
+    fn follow_probe(&mut self, now: Timestamp) {
+        let Progress { behind, wishes, at_head, no_waits, probe, .. } = &mut self.progress;
         probe.needs_sweep &= !(*no_waits && *at_head);
-        if !*behind && *at_head && !probe.needs_sweep && self.state.scans().next().is_none() {
+        let captured = !*behind
+            && !*wishes
+            && !self.state.soft.scans.values().any(|scans| scans.is_wanted() || scans.has_found_losses())
+            && brake::due(&self.state, &self.tables, now, true).is_empty();
+        if captured && *at_head && !probe.needs_sweep {
             probe.covers.get_or_insert(self.state.last.number);
         }
         if probe.covers.is_some_and(|last| last <= self.state.acked.number) {
@@ -271,8 +322,8 @@ fn hear(work: &mut Work, progress: &mut Progress, feed: &Feed) -> Result<()> {
     }
     for (id, order) in feed.orders.iter().filter(|(id, _)| *id > work.state.obeyed).collect::<Vec<_>>() {
         match order {
-            Order::Rescan => work.rescan(),
-            Order::Approve(record) => work.approve(*record)?,
+            Order::Rescan => work.tables.iter().for_each(|table| work.state.owe(table, Owed::Ordered)),
+            Order::Decide(decision) => decide(work, decision)?,
         }
         work.state.obeyed = *id;
     }
@@ -280,6 +331,21 @@ fn hear(work: &mut Work, progress: &mut Progress, feed: &Feed) -> Result<()> {
         progress.probe =
             Probe { heard: feed.probe, needs_sweep: true, covers: None, done: progress.probe.done };
         progress.sweep = None;
+        for table in
+            work.tables.iter().filter(|table| !table.is_triggered() || (table.blind && feed.thorough))
+        {
+            work.state.scans_of(table).want();
+        }
+    }
+    Ok(())
+}
+
+fn decide(work: &mut Work, Decision { approved, type_name, record, problem }: &Decision) -> Result<()> {
+    match (problem.kind, record, work.table(type_name).zip(problem.native_id.as_ref())) {
+        (ProblemKind::Children, Some(record), _) => work.approve_delete(*record)?,
+        (ProblemKind::Brake, ..) => work.decide_losses(type_name, problem.property.as_ref(), *approved),
+        (ProblemKind::Replaced, _, Some((table, id))) => work.decide_identity(table, id, *approved)?,
+        _ => {}
     }
     Ok(())
 }
@@ -288,7 +354,7 @@ fn sweep(work: &mut Work, progress: &mut Progress) -> Result<()> {
     progress.stirred &= progress.sweep.is_some();
     let mut sweep = progress.sweep.take().unwrap_or_default();
     let ended = work.sweep(&mut sweep)?;
-    sweep.helped |= work.stirred;
+    sweep.helped |= work.stirred || work.delayed;
     progress.stirred |= work.stirred;
     if ended {
         (progress.swept, progress.no_waits) = ((work.now, sweep.count as i64), sweep.count == 0);

@@ -2,7 +2,9 @@
 //! shadow is an edit, which is how the adapter's own writes never come back. The rules here are pure.
 
 use crate::book::Page;
+use crate::brake::Loss;
 use crate::connector::Shelf;
+use crate::mapping::Field;
 use morhub_schemas::wire::{MAX_AHEAD_MILLIS, Winner};
 use morhub_schemas::{
     Digest, NativeId, Problem, ProblemKind, RecordId, Sequence, Timestamp, Value, is_default, millis,
@@ -18,14 +20,46 @@ pub struct Shadow {
     /// The request that told the master of the row under this ID. An earlier link means another row.
     pub born: Sequence,
     /// The request that told the master of the row under any ID.
-    #[serde(default)]
     pub first: Sequence,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub standing: Standing,
+    /// The row holds the values of a soft delete.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub buried: bool,
+    /// Another row has taken its ID, and this one is a stand-in that names no row.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub displaced: bool,
+    /// What the row's own timestamp held.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stamp: Digest,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<MatchKey>,
     pub fields: BTreeMap<String, FieldShadow>,
     /// The adapter has just inserted the row, and not yet read it back.
     #[serde(skip)]
     pub inserted: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Standing {
+    #[default]
+    Linked,
+    /// It was deleted at this time, and that waits for the brake.
+    Missing(Timestamp),
+    /// A scan found it so changed that it may be another row.
+    Suspect,
+    /// A person has given the word on that, and it has not been read since.
+    Trusted,
+    /// It no longer meets the map's `where`.
+    Left,
+    /// It is in a table that only subscribes, and no record has matched it.
+    Local,
+}
+
+impl Standing {
+    pub fn has_link(self) -> bool {
+        !matches!(self, Self::Left | Self::Local)
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -51,6 +85,18 @@ pub struct FieldShadow {
     /// Why what it holds was not sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trouble: Option<(ProblemKind, String)>,
+    /// It was blanked at this time, and that waits for the brake. `seen` is still from before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held: Option<(Loss, Timestamp)>,
+    /// What it holds makes no claim, and gives way to the master's value.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub overruled: bool,
+    /// In a group: the value behind `agreed`. An edit of another member claims this, and not what the column made of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exact: Option<(Value,)>,
+    /// What the field's own timestamp held.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stamp: Digest,
     /// The adapter has just written it, and not yet read it back.
     #[serde(skip)]
     pub written: bool,
@@ -60,7 +106,7 @@ impl Page for Shadow {
     const SHELF: Shelf = Shelf::Shadows;
 
     fn tag(&self) -> String {
-        self.record.map(|id| id.to_string()).unwrap_or_default()
+        self.record.filter(|_| self.standing.has_link()).map(|id| id.to_string()).unwrap_or_default()
     }
 }
 
@@ -81,9 +127,30 @@ impl Shadow {
         self.fields.entry(property.to_owned()).or_default()
     }
 
-    /// Whether the master has yet to answer one of its claims.
+    /// Whether the master has yet to hear of, or to answer, one of its edits.
     pub fn is_pending(&self, ack: Sequence) -> bool {
-        self.fields.values().any(|field| field.pending > ack)
+        self.fields.values().any(|field| field.pending > ack || field.held.is_some())
+    }
+
+    /// Whether the adapter may write to the row.
+    pub fn is_open(&self) -> bool {
+        self.standing == Standing::Linked
+    }
+
+    /// Whether the adapter has written to the row, and not yet read it back.
+    pub fn is_unread(&self) -> bool {
+        self.inserted || self.fields.values().any(|field| field.written)
+    }
+
+    pub fn missing_since(&self) -> Option<Timestamp> {
+        if let Standing::Missing(time) = self.standing { Some(time) } else { None }
+    }
+
+    /// What of it waits for the brake.
+    pub fn losses(&self) -> impl Iterator<Item = Loss> {
+        let blanked =
+            self.fields.values().filter_map(|field| field.held.as_ref()).map(|(loss, _)| loss.clone());
+        blanked.chain(self.missing_since().map(|_| Loss::Row))
     }
 
     pub fn newest_time(&self) -> Timestamp {
@@ -95,7 +162,20 @@ impl Shadow {
             let (kind, message) = field.trouble.clone()?;
             Some(Problem { kind, native_id: Some(id.clone()), property: Some(property.clone()), message })
         };
-        self.fields.iter().filter_map(problem).collect()
+        match self.standing {
+            Standing::Linked | Standing::Trusted => self.fields.iter().filter_map(problem).collect(),
+            Standing::Suspect => {
+                let message = "the row's match key and most of its other fields changed at once, so its ID may have been used \
+                               again; approve this problem if it is the same row, or discard it if it is another";
+                vec![Problem {
+                    kind: ProblemKind::Replaced,
+                    native_id: Some(id.clone()),
+                    property: None,
+                    message: message.into(),
+                }]
+            }
+            Standing::Missing(_) | Standing::Left | Standing::Local => Vec::new(),
+        }
     }
 }
 
@@ -103,7 +183,7 @@ impl FieldShadow {
     /// Whether the master's value must stay out of the field for now. Either it is older than the field's
     /// own edit, which is on its way, or the field holds a newer one that could not be sent.
     pub fn is_held(&self, winner: &Winner, ack: Sequence) -> bool {
-        self.pending > ack || (self.trouble.is_some() && winner.time <= self.time)
+        self.pending > ack || self.held.is_some() || (self.trouble.is_some() && winner.time <= self.time)
     }
 
     pub fn agrees_with(&self, value: &Value) -> bool {
@@ -111,7 +191,10 @@ impl FieldShadow {
     }
 
     /// Notes that the field now stands for the master's value.
-    pub fn take(&mut self, winner: &Winner, points_at: Option<NativeId>) {
+    pub fn take(&mut self, field: &Field, winner: &Winner, points_at: Option<NativeId>) {
+        self.overruled = false;
+        self.exact =
+            (field.declared.group.is_some() && field.target().is_none()).then(|| (winner.value.clone(),));
         (self.agreed, self.time, self.points_at) =
             (Digest::of(&winner.value), self.time.max(winner.time), points_at);
     }

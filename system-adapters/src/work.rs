@@ -2,17 +2,20 @@
 //! `capture` and `apply` add the methods that do the work.
 
 use crate::Result;
-use crate::apply::Wait;
+use crate::apply::{Former, Wait};
 use crate::book::Book;
+use crate::brake::{Held, Loss};
 use crate::capture::Mark;
-use crate::connector::{Connector, Row};
+use crate::connector::{Answer, Connector, Note, Row, Shelf};
 use crate::mapping::Table;
 use crate::outbox::Outbox;
 use crate::shadow::{Match, Shadow};
 use crate::state::State;
-use morhub_schemas::{NativeId, Problem, Request, Sequence, Timestamp, Upkeep, World};
-use morhub_xref::MatchKey;
-use std::collections::HashMap;
+use morhub_schemas::{
+    Digest, NativeId, Problem, ProblemKind, Request, Sequence, Timestamp, Upkeep, Value, World, to_json,
+};
+use serde_json::json;
+use std::collections::{HashMap, HashSet};
 
 pub struct Work<'a> {
     pub db: &'a mut dyn Connector,
@@ -22,13 +25,26 @@ pub struct Work<'a> {
     pub state: State,
     /// By the master's clock.
     pub now: Timestamp,
+    /// The same moment by this host's clock.
+    pub started: Timestamp,
     /// The most rows to capture.
     pub batch: usize,
     pub shadows: Book<Shadow>,
     pub matches: Book<Match>,
     pub marks: Book<Mark>,
     pub waits: Book<Wait>,
+    pub held: Book<Held>,
+    pub formers: Book<Former>,
     pub outbox: Outbox,
+    pub answers: Vec<Answer>,
+    /// The log has been empty once in this transaction.
+    pub drained: bool,
+    /// The rows that the application has changed since then, or keeps locked.
+    pub late: HashSet<String>,
+    /// While the brake acts on a table's losses of one kind: whether it lets them through.
+    pub releasing: Option<(usize, Loss, bool)>,
+    /// A record waits for something that will soon be over, such as a lock or a scan.
+    pub delayed: bool,
     /// How many of the applications' triggers lie behind what is being captured.
     pub hops: u8,
     /// Something happened that may have cleared a wait.
@@ -47,6 +63,7 @@ impl<'a> Work<'a> {
         batch: usize,
     ) -> Self {
         Self {
+            started: world.now(),
             db,
             world,
             tables,
@@ -56,7 +73,14 @@ impl<'a> Work<'a> {
             matches: Book::new(false),
             marks: Book::new(!state.marked),
             waits: Book::new(false),
+            held: Book::new(state.tables.values().all(|table| table.waiting_losses() == 0)),
+            formers: Book::new(false),
             outbox: Outbox::default(),
+            answers: Vec::new(),
+            drained: false,
+            late: HashSet::new(),
+            releasing: None,
+            delayed: false,
             state,
             hops: 0,
             stirred: false,
@@ -70,7 +94,11 @@ impl<'a> Work<'a> {
         self.wrote |= self.matches.flush(self.db)?;
         self.wrote |= self.marks.flush(self.db)?;
         self.wrote |= self.waits.flush(self.db)?;
-        self.state.marked = !self.marks.bare;
+        self.wrote |= self.held.flush(self.db)?;
+        self.wrote |= self.formers.flush(self.db)?;
+        self.wrote |= !self.answers.is_empty();
+        self.db.answer_wishes(&self.answers)?;
+        self.state.marked = !self.marks.complete || self.marks.pages().next().is_some();
         self.outbox.flush(self.db, self.world, self.batch, &mut self.state.last)?;
         Ok((self.state, self.wrote))
     }
@@ -92,43 +120,57 @@ impl<'a> Work<'a> {
         self.send(&Request::about(&table.type_name, id).with(Upkeep::Problems(problems)));
     }
 
-    pub fn read_rows(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashMap<NativeId, Row>> {
-        if ids.is_empty() {
-            return Ok(HashMap::new());
+    /// Tells the master of any change in the problems of whole tables.
+    pub fn report_tables(&mut self) {
+        for table in self.tables {
+            let known = self.state.of(table);
+            let keyless = (known.keyless > 0).then(|| {
+                let key = table.key_names().join(", ");
+                let message = format!(
+                    "{} rows of {} are not synced, as their key ({key}) is NULL; give them one",
+                    known.keyless, table.name
+                );
+                Problem { kind: ProblemKind::Unreadable, native_id: None, property: None, message }
+            });
+            let problems = Vec::from_iter(
+                keyless.into_iter().chain(table.broken.iter().cloned()).chain(known.brake_problems()),
+            );
+            if known.reported != problems {
+                known.reported.clone_from(&problems);
+                self.send(
+                    &Request { type_name: table.type_name.clone(), ..Request::default() }
+                        .with(Upkeep::Problems(problems)),
+                );
+            }
         }
-        let rows = self.db.rows(table, &Vec::from_iter(0..table.key_len), ids)?;
+    }
+
+    /// Leaves out the stand-ins among loaded shadows: the key's type may not even be able to spell them.
+    pub fn readable(&self, table: &Table, ids: &[NativeId]) -> Vec<NativeId> {
+        ids.iter()
+            .filter(|id| self.shadows.get(&table.note_name(id)).is_none_or(|shadow| !shadow.displaced))
+            .cloned()
+            .collect()
+    }
+
+    pub fn read_rows(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashMap<NativeId, Row>> {
+        let ids = self.readable(table, ids);
+        let rows = self.db.rows(table, &Vec::from_iter(0..table.key_len), &ids)?;
         Ok(rows.into_iter().filter_map(|row| Some((table.id_of(&row)?, row))).collect())
     }
 
-    /// Takes a loaded shadow off its shelf, with its match keys and its problems.
-    pub fn remove_shadow(&mut self, table: &Table, id: &NativeId) -> Option<Shadow> {
-        let shadow = self.shadows.take(&table.note_name(id))?;
-        self.index_keys(table, id, &shadow.keys, &[]);
-        if !shadow.problems(id).is_empty() {
-            self.report(table, id, Vec::new());
-        }
-        Some(shadow)
-    }
-
-    /// Moves a row's shadow, and its link, to an ID that has none.
-    pub fn rekey(&mut self, table: &Table, old: &NativeId, new: &NativeId) {
-        let Some(mut shadow) = self.remove_shadow(table, old) else { return };
-        shadow.born = self.send(&Request::about(&table.type_name, old).with(Upkeep::Rekey(new.clone())));
-        self.index_keys(table, new, &[], &shadow.keys);
-        let problems = shadow.problems(new);
-        if !problems.is_empty() {
-            self.report(table, new, problems);
-        }
-        self.shadows.put(&table.note_name(new), shadow);
-    }
-
-    pub fn index_keys(&mut self, table: &Table, id: &NativeId, old: &[MatchKey], new: &[MatchKey]) {
-        for place in (0..old.len().max(new.len())).filter(|place| old.get(*place) != new.get(*place)) {
-            let name = format!("{}/{place}", table.note_name(id));
-            match new.get(place) {
-                Some(key) => self.matches.put(&name, Match(key.clone(), id.clone())),
-                None => drop(self.matches.take(&name)),
-            }
-        }
+    /// Keeps whole rows, unmapped columns included.
+    pub fn save_rows<'r>(
+        &mut self,
+        table: &Table,
+        rows: impl Iterator<Item = (&'r NativeId, &'r Value)>,
+    ) -> Result<()> {
+        let note = |(id, row): (&NativeId, &Value)| Note {
+            name: format!("{}/{}", table.note_name(id), Digest::of(row)),
+            tag: self.now.to_string(),
+            body: to_json(&json!({ "table": table.name, "row": row })),
+        };
+        let notes = rows.map(note).collect();
+        self.db.write_notes(Shelf::Saved, notes, Vec::new())
     }
 }

@@ -87,22 +87,27 @@ fn a_rebuilt_table_is_watched_again() {
 }
 
 #[test]
-fn a_renamed_column_stops_its_system_until_the_map_is_mended() {
+fn a_renamed_column_is_a_problem_until_the_map_is_mended() {
     let (site, [a, b]) = shop::with_birch(Sqlite);
-    let mut hub = site.run();
+    let hub = site.run();
     b.execute("alter table customers rename column city to town; update customers set phone = '222'");
-    hub.wait_for_log("has no column \"city\"");
+    assert_mentions(&site.sync_with_problems(&["column|b|null"]), &["\"city\""]);
+    b.execute("update customers set town = 'Bergen'");
     hub.terminate().exits(0);
     let config = site.config();
     let (start, end) = config.rsplit_once("city = \"city\"").unwrap();
     site.configure(&format!("{start}city = 'town'{end}"));
     site.sync();
-    assert_eq!(a.rows(CUSTOMERS), ["Birch|222|Oslo"]);
+    assert_eq!(a.rows(CUSTOMERS), ["Birch|222|Bergen"]);
 }
 
 #[test]
 fn rescan_finds_what_no_trigger_logged() {
-    let (site, [a, b]) = shop::with_birch(Sqlite);
+    // With a second unique column, every sync would scan the table.
+    let tables = TABLES.replace(" unique", "");
+    let (site, [a, b]) = Site::new(Sqlite, TYPES, [(tables.as_str(), MAPS); 2]);
+    a.execute("insert into customers (name, phone, city) values ('Birch', '111', 'Oslo')");
+    site.sync();
     a.execute("update customers set city = 'Bergen'; delete from morhub_log");
     site.sync();
     assert_eq!(b.rows(CUSTOMERS), ["Birch|111|Oslo"]);

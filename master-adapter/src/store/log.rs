@@ -6,7 +6,7 @@ use crate::history::{HistoryLine, ledger};
 use crate::record::{Entry, Record};
 use crate::{Error, Result};
 use morhub_schemas::config::Config;
-use morhub_schemas::{Event, Offset, Position, RecordId, Udm, to_json};
+use morhub_schemas::{Event, Offset, Position, RecordId, RequestResult, Udm, to_json};
 use rusqlite::Row;
 use std::collections::{BTreeMap, btree_map};
 
@@ -16,6 +16,8 @@ pub(crate) struct Notice {
     pub record: RecordId,
     pub type_name: String,
     pub audience: Option<String>,
+    /// What came of the request, and for which system.
+    pub result: Option<(String, RequestResult)>,
 }
 
 fn position(row: &Row) -> Result<Position<Offset>> {
@@ -36,29 +38,32 @@ impl Store {
         Ok(found.unwrap_or_default() == since)
     }
 
-    pub(crate) fn append(
-        &self,
-        offset: Offset,
-        stamp: u64,
-        record: &Record,
-        audience: Option<&str>,
-        entry: &Entry,
-    ) -> Result<()> {
+    pub(crate) fn append(&self, notice: &Notice, entry: &Entry) -> Result<()> {
+        let Notice { position: Position { number, stamp }, record, type_name, audience, result } = notice;
         self.execute(
-            "INSERT INTO log VALUES (?, ?, ?, ?, ?, ?)",
-            (offset.0, stamp.cast_signed(), record.id.bytes(), &record.type_name, audience, to_json(entry)),
+            "INSERT INTO log VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (
+                number.0,
+                stamp.cast_signed(),
+                record.bytes(),
+                type_name,
+                audience,
+                to_json(result),
+                to_json(entry),
+            ),
         )
     }
 
     pub(crate) fn notices(&self, after: Offset, at_most: usize) -> Result<Vec<Notice>> {
-        let sql =
-            "SELECT number, stamp, record, type, audience FROM log WHERE number > ? ORDER BY number LIMIT ?";
+        let sql = "SELECT number, stamp, record, type, audience, result FROM log WHERE number > ? ORDER BY number LIMIT ?";
         self.all(sql, (after.0, limit(Some(at_most))), |row| {
+            let (position, record) = (position(row)?, record_id(row, 2)?);
             Ok(Notice {
-                position: position(row)?,
-                record: record_id(row, 2)?,
+                position,
+                record,
                 type_name: row.get(3)?,
                 audience: row.get(4)?,
+                result: json(row, 5)?,
             })
         })
     }

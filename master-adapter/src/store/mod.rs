@@ -6,6 +6,7 @@ mod problems;
 mod records;
 
 pub use control::SystemState;
+pub(crate) use log::Notice;
 pub use problems::ListedProblem;
 pub(crate) use problems::Subject;
 pub use records::Link;

@@ -18,7 +18,8 @@ pub(crate) enum Subject<'a> {
     Matching(RecordId),
     /// What follows from a record's state in the master.
     State(RecordId),
-    Document(Digest),
+    /// Something that happened once.
+    Event(Digest),
 }
 
 impl Subject<'_> {
@@ -29,7 +30,7 @@ impl Subject<'_> {
             Self::Writing(id) => (format!("writing {id}"), Some(id)),
             Self::Matching(id) => (format!("matching {id}"), Some(id)),
             Self::State(id) => (format!("state {id}"), Some(id)),
-            Self::Document(digest) => (format!("document {digest}"), None),
+            Self::Event(digest) => (format!("event {digest}"), None),
         }
     }
 }

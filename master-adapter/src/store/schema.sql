@@ -48,6 +48,7 @@ CREATE TABLE log (
     record BLOB NOT NULL,
     type TEXT NOT NULL,
     audience TEXT,
+    result TEXT NOT NULL,
     entry TEXT NOT NULL
 ) STRICT;
 

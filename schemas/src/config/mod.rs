@@ -1,13 +1,17 @@
 //! `morhub.toml`: what it can say, and reading it with every mistake reported in one pass.
 
+mod field;
+mod map;
 mod reader;
 mod systems;
 #[cfg(test)]
 mod tests;
 mod types;
 
-use crate::{Expression, Kind, Value};
+use crate::{Kind, Value, excerpt};
+pub use field::{Field, Form, Source};
 use indexmap::IndexMap;
+pub use map::{Brake, Capture, Create, Fill, Map, Mode, OnDelete};
 pub use reader::{Mistake, suggest};
 use reader::{Node, Reader};
 use serde::Serialize;
@@ -24,11 +28,18 @@ pub struct Hub {
     pub store: String,
     pub broker: Option<String>,
     pub namespace: String,
+    /// Whose first-scan values win, strongest first.
+    pub order: Vec<String>,
 }
 
 impl Default for Hub {
     fn default() -> Self {
-        Self { store: "sqlite://.morhub/master.db".into(), broker: None, namespace: "morhub".into() }
+        Self {
+            store: "sqlite://.morhub/master.db".into(),
+            broker: None,
+            namespace: "morhub".into(),
+            order: Vec::new(),
+        }
     }
 }
 
@@ -44,40 +55,39 @@ pub struct Property {
     pub kind: Kind,
     /// For the priority rule: the systems, strongest first. Empty for recency.
     pub priority: Vec<String>,
+    /// The properties of a group win or lose together.
+    pub group: Option<String>,
+    /// The only values that it may have, if any are listed.
+    pub one_of: Vec<Value>,
 }
 
-#[derive(Clone, Debug, Default)]
+impl Property {
+    fn plain(kind: Kind) -> Self {
+        Self { kind, priority: Vec::new(), group: None, one_of: Vec::new() }
+    }
+
+    /// A value in canonical form, or why the property cannot have it.
+    pub fn canonical(&self, value: Value) -> Result<Value, String> {
+        self.kind.canonical(value).and_then(|value| self.allowed(value))
+    }
+
+    pub fn allowed(&self, value: Value) -> Result<Value, String> {
+        if value.is_null() || self.one_of.is_empty() || self.one_of.contains(&value) {
+            return Ok(value);
+        }
+        Err(format!("{} is not one of {}", excerpt(&value), Value::from(self.one_of.clone())))
+    }
+}
+
+#[derive(Clone, Debug)]
 pub struct System {
     pub url: String,
+    /// Of timestamps without a zone.
+    pub timezone: jiff::tz::TimeZone,
     pub maps: IndexMap<String, Map>,
 }
 
-/// How one type is kept in one system.
-#[derive(Clone, Debug, Default)]
-pub struct Map {
-    /// Where it starts in the file, for mistakes that only the database can show.
-    pub line: usize,
-    pub table: String,
-    /// Empty for the table's primary key.
-    pub key: Vec<String>,
-    pub fields: IndexMap<String, Field>,
-    pub insert: IndexMap<String, Fill>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub enum Field {
-    Column(String),
-    Computed { read: Option<Expression>, write: IndexMap<String, Expression> },
-}
-
-/// What goes into a column of a new row.
-#[derive(Clone, Debug)]
-pub enum Fill {
-    Constant(Value),
-    /// One more than the column's greatest number.
-    Next,
-    Write(Expression),
-}
+pub const DATABASE_SCHEMES: [&str; 4] = ["sqlite", "postgres", "postgresql", "mysql"];
 
 /// The name under which `write` expressions see the record's canonical ID.
 pub const ID: &str = "id";
@@ -89,7 +99,7 @@ impl Config {
         if let Some(mut root) = reader.root(&document).table() {
             let [hub, types, systems] = ["hub", "types", "systems"].map(|key| root.get(key));
             let system_names = systems.as_ref().map(Node::keys).unwrap_or_default();
-            config.hub = hub.and_then(|hub| read_hub(&hub)).unwrap_or_default();
+            config.hub = hub.and_then(|hub| read_hub(&hub, &system_names)).unwrap_or_default();
             config.types = types.map(|types| types::read(&types, &system_names)).unwrap_or_default();
             config.systems =
                 systems.map(|systems| systems::read(&systems, &config.types)).unwrap_or_default();
@@ -102,7 +112,7 @@ impl Config {
     }
 }
 
-fn read_hub(node: &Node) -> Option<Hub> {
+fn read_hub(node: &Node, systems: &[&str]) -> Option<Hub> {
     let mut table = node.table()?;
     let default = Hub::default();
     let mut text = |key, check: fn(&str) -> Result<(), String>| {
@@ -114,6 +124,12 @@ fn read_hub(node: &Node) -> Option<Hub> {
         store: text("store", |url| check_url(url, &["sqlite"])).unwrap_or(default.store),
         broker: text("broker", |url| check_url(url, &["amqp", "amqps"])),
         namespace: text("namespace", check_name).unwrap_or(default.namespace),
+        order: table
+            .get("order")
+            .iter()
+            .flat_map(Node::list)
+            .filter_map(|name| name.one_of("system", systems))
+            .collect(),
     };
     table.finish();
     Some(hub)

@@ -112,6 +112,36 @@ impl<'a> Node<'a> {
         self.expect(self.value.as_bool(), "true or false")
     }
 
+    pub fn is_false(&self) -> bool {
+        self.value.as_bool() == Some(false)
+    }
+
+    /// A number that passes `check`, which `what` describes.
+    pub fn number(&self, what: &str, check: impl Fn(f64) -> bool) -> Option<f64> {
+        let number = self.scalar()?.as_f64().filter(|number| check(*number));
+        if number.is_none() {
+            self.wrong(format!("expected {what}"));
+        }
+        number
+    }
+
+    /// A span of time, in milliseconds.
+    pub fn millis(&self) -> Option<i64> {
+        let span = self.value.as_str().and_then(|text| text.parse::<jiff::Span>().ok());
+        let span = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
+        let millis = span.and_then(|span| i64::try_from(span.as_millis()).ok()).filter(|millis| *millis > 0);
+        if millis.is_none() {
+            self.wrong("expected a span of time like \"500ms\", \"5s\", \"10m\" or \"1h\"");
+        }
+        millis
+    }
+
+    /// What one of a few words stands for.
+    pub fn choice<T, const N: usize>(&self, what: &str, choices: [(&str, T); N]) -> Option<T> {
+        let word = self.one_of(what, choices.each_ref().map(|(word, _)| *word))?;
+        choices.into_iter().find(|(other, _)| *other == word).map(|(_, meaning)| meaning)
+    }
+
     /// Text that must be one of `valid`; `what` names the sort of thing.
     pub fn one_of<S: AsRef<str>>(
         &self,

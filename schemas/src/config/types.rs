@@ -28,8 +28,15 @@ fn read_type(node: &Node, types: &[&str], systems: &[&str]) -> Option<Type> {
             node.wrong(format!("a property cannot be named {:?}; choose another name", node.key));
         }
         // A mistaken property is still declared, so that its uses are not reported too.
-        let stand_in = Property { kind: Kind::Json, priority: Vec::new() };
-        properties.insert(node.key.to_owned(), read_property(&node, types, systems).unwrap_or(stand_in));
+        let stand_in = Property::plain(Kind::Json);
+        let property = read_property(&node, types, systems).unwrap_or(stand_in);
+        let at_odds = |other: &Property| {
+            other.group.is_some() && other.group == property.group && other.priority != property.priority
+        };
+        if properties.values().any(at_odds) {
+            node.wrong("all properties of a group must have the same `rule` and `order`");
+        }
+        properties.insert(node.key.to_owned(), property);
     }
     let key = |list: &Node| {
         list.list().iter().filter_map(|name| name.one_of("property", properties.keys())).collect()
@@ -41,7 +48,7 @@ fn read_type(node: &Node, types: &[&str], systems: &[&str]) -> Option<Type> {
 
 fn read_property(node: &Node, types: &[&str], systems: &[&str]) -> Option<Property> {
     if !node.is_table() {
-        return Some(Property { kind: read_kind(node)?, priority: Vec::new() });
+        return read_kind(node).map(Property::plain);
     }
     let mut table = node.table()?;
     let kind = match (table.get("type"), table.get("ref")) {
@@ -62,11 +69,14 @@ fn read_property(node: &Node, types: &[&str], systems: &[&str]) -> Option<Proper
     }
     let priority =
         order.iter().flat_map(Node::list).filter_map(|name| name.one_of("system", systems)).collect();
+    let group = table.get("group").and_then(|name| name.string());
+    let allowed =
+        |node: Node| kind.as_ref()?.canonical(node.scalar()?).map_err(|cause| node.wrong(cause)).ok();
+    let one_of = table.get("one_of").iter().flat_map(Node::list).filter_map(allowed).collect();
     table.finish();
-    Some(Property { kind: kind?, priority })
+    Some(Property { kind: kind?, priority, group, one_of })
 }
 
 fn read_kind(node: &Node) -> Option<Kind> {
-    let name = node.one_of("value type", Kind::NAMED.map(|(name, _)| name))?;
-    Kind::NAMED.into_iter().find(|(other, _)| *other == name).map(|(_, kind)| kind)
+    node.choice("value type", Kind::NAMED)
 }

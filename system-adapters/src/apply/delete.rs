@@ -2,12 +2,11 @@
 
 use super::Task;
 use crate::Result;
-use crate::connector::{Cell, Note, Refusal, Row, Shelf, Write};
+use crate::connector::{Cell, Refusal, Row, Write};
 use crate::mapping::Table;
-use crate::native::{Native, native_id};
+use crate::native::Native;
 use crate::work::Work;
-use morhub_schemas::{Digest, NativeId, ProblemKind, Request, Upkeep, Value, to_json};
-use serde_json::json;
+use morhub_schemas::{NativeId, ProblemKind, Request, Upkeep, Value};
 
 struct Doomed<'a> {
     task: usize,
@@ -31,7 +30,7 @@ impl Doomed<'_> {
 
     /// The write that makes the row let go of its parents, where it can.
     fn release(&self) -> Option<Write> {
-        let references = self.table.fields.iter().filter(|field| field.kind.target().is_some());
+        let references = self.table.fields.iter().filter(|field| field.target().is_some());
         let columns = references.flat_map(|field| &field.reads).copied();
         let columns = columns.filter(|at| !self.table.columns[*at].not_null && self.row[*at] != Native::Null);
         let cells = Vec::from_iter(columns.map(|at| (at, Cell::Value(Native::Null))));
@@ -53,7 +52,9 @@ impl<'a> Work<'a> {
         }
         // Rows that refer to each other can only go together.
         if gone.is_empty() && left.iter().any(|(row, _)| row.release().is_some()) {
-            gone = self.all_or_none(left.iter().map(|(row, _)| *row).collect(), Self::release_and_delete)?;
+            let together =
+                self.all_or_none(left.iter().map(|(row, _)| *row).collect(), Self::release_and_delete)?;
+            gone = together.into_iter().map(|(row, ())| row).collect();
         }
         for (row, obstacle) in left {
             let task = &mut *tasks[row.task];
@@ -70,44 +71,39 @@ impl<'a> Work<'a> {
         }
         for rows in gone.chunk_by(|a, b| a.table.rank == b.table.rank) {
             let table = rows[0].table;
-            self.save_rows(table, rows.iter().map(|row| (row.key(), &row.whole)))?;
+            self.save_rows(table, rows.iter().map(|row| (&row.id, &row.whole)))?;
+            if rows.iter().any(|row| row.approved) {
+                self.expect_cascades(table);
+            }
             for row in rows {
                 self.remove_shadow(table, &row.id);
                 self.send(&Request::about(&table.type_name, &row.id).with(Upkeep::Unlink));
                 tasks[row.task].problems.clear();
             }
         }
-        if let Some(row) = gone.first() {
-            self.read_back(row.table, &[], 0)?;
+        if !gone.is_empty() {
+            self.capture_answers(0)?;
         }
         Ok(!gone.is_empty())
     }
 
     /// The rows to delete, children first. One with an edit on its way stays: that edit may be the later.
-    fn find_doomed(&mut self, tasks: &[&mut Task<'a>]) -> Result<Vec<Doomed<'a>>> {
+    fn find_doomed(&mut self, tasks: &mut [&mut Task<'a>]) -> Result<Vec<Doomed<'a>>> {
         let (rows, ack, mut doomed) = (self.rows_of(tasks)?, self.ack(), Vec::new());
         for table in self.tables.iter().rev() {
             let here = tasks.iter().enumerate().filter(|(_, task)| task.table.rank == table.rank);
-            let mut links =
-                Vec::from_iter(here.flat_map(|(at, task)| rows.of(task.record.id).map(move |id| (at, id))));
-            let found = self.examine(table, &Vec::from_iter(links.iter().map(|(_, id)| id.clone())))?;
-            links.retain(|(_, id)| {
-                self.shadows.get(&table.note_name(id)).is_some_and(|shadow| !shadow.is_pending(ack))
+            let links = here.flat_map(|(at, task)| rows.of(task.record.id).map(move |id| (at, id))).collect();
+            let mut links = self.lock_for(table, tasks, links)?;
+            links.retain(|(_, id, _)| {
+                self.shadows
+                    .get(&table.note_name(id))
+                    .is_some_and(|shadow| shadow.is_open() && !shadow.is_pending(ack))
             });
-            let links =
-                Vec::from_iter(links.into_iter().filter_map(|(at, id)| Some((at, found.get(&id)?, id))));
-            let wholes = self
-                .db
-                .whole_rows(table, &Vec::from_iter(links.iter().map(|(_, row, _)| &row[..table.key_len])))?;
-            for ((task, row, id), whole) in links.into_iter().zip(wholes) {
-                doomed.push(Doomed {
-                    task,
-                    table,
-                    id,
-                    row: row.clone(),
-                    whole,
-                    approved: tasks[task].approved,
-                });
+            let mut wholes =
+                self.db.whole_rows(table, &Vec::from_iter(links.iter().map(|(_, id, _)| id.clone())))?;
+            for (task, id, row) in links {
+                let whole = wholes.remove(&id).unwrap_or_default();
+                doomed.push(Doomed { task, table, id, row, whole, approved: tasks[task].approved });
             }
         }
         Ok(doomed)
@@ -139,33 +135,20 @@ impl<'a> Work<'a> {
         Ok(all)
     }
 
-    fn release_and_delete(&mut self, doomed: &[&Doomed]) -> Result<Vec<bool>> {
+    fn release_and_delete(&mut self, doomed: &[&Doomed]) -> Result<Vec<Option<()>>> {
         for row in doomed {
             self.db.write(row.table, row.release().as_slice())?;
         }
-        let mut gone = vec![false; doomed.len()];
+        let mut gone = vec![None; doomed.len()];
         loop {
-            let left = Vec::from_iter((0..doomed.len()).filter(|at| !gone[*at]));
+            let left = Vec::from_iter((0..doomed.len()).filter(|at| gone[*at].is_none()));
             let obstacles = self.delete_rows(&Vec::from_iter(left.iter().map(|at| doomed[*at])))?;
             if obstacles.iter().all(Option::is_some) {
                 return Ok(gone);
             }
-            left.into_iter().zip(obstacles).for_each(|(at, obstacle)| gone[at] = obstacle.is_none());
+            left.into_iter()
+                .zip(obstacles)
+                .for_each(|(at, obstacle)| gone[at] = obstacle.is_none().then_some(()));
         }
-    }
-
-    /// Keeps whole rows, unmapped columns included.
-    pub(super) fn save_rows<'r>(
-        &mut self,
-        table: &Table,
-        rows: impl Iterator<Item = (&'r [Native], &'r Value)>,
-    ) -> Result<()> {
-        let note = |(key, row): (&[Native], &Value)| Note {
-            name: format!("{}/{}", table.note_name(&native_id(key).unwrap_or_default()), Digest::of(row)),
-            tag: self.now.to_string(),
-            body: to_json(&json!({ "table": table.name, "row": row })),
-        };
-        let notes = Vec::from_iter(rows.map(note));
-        if notes.is_empty() { Ok(()) } else { self.db.write_notes(Shelf::Saved, &notes, &[]) }
     }
 }

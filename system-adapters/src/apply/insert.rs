@@ -2,14 +2,43 @@
 
 use super::{Parents, Task, parent_of};
 use crate::Result;
-use crate::connector::{Cause, Cells, Write, Written};
-use crate::mapping::{Field, Table};
-use crate::native::native_id;
+use crate::book::Page;
+use crate::connector::{Cause, Cell, Cells, Shelf, Write, Written};
+use crate::mapping::{Class, Column, Field, Table};
+use crate::native::{Native, native_id};
 use crate::shadow::Shadow;
+use crate::shadows::Derived;
 use crate::work::Work;
 use morhub_schemas::wire::Winner;
-use morhub_schemas::{NativeId, ProblemKind, RecordId, Value};
+use morhub_schemas::{NativeId, ProblemKind, RecordId};
+use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
+
+/// The ID of a row that is to be put back. It gets that again if it is free, so that what points at it is whole.
+#[derive(Serialize, Deserialize)]
+pub struct Former(pub NativeId);
+
+impl Page for Former {
+    const SHELF: Shelf = Shelf::Formers;
+}
+
+impl Former {
+    fn cells(&self, table: &Table) -> Cells {
+        let native = |(column, part): (&Column, String)| match column.class {
+            Class::Bytes => hex::decode(&part).map_or(Native::Text(part), Native::Bytes),
+            Class::Text => Native::Text(part),
+            _ => part.parse().map_or(Native::Text(part), Native::Integer),
+        };
+        table
+            .key()
+            .iter()
+            .zip(self.0.parts(table.key_len).unwrap_or_default())
+            .map(native)
+            .map(Cell::Value)
+            .enumerate()
+            .collect()
+    }
+}
 
 /// A new row, as far as it can be written now.
 #[derive(Clone)]
@@ -17,13 +46,18 @@ struct Insert<'a> {
     parts: Vec<(&'a Field, Cells, Option<NativeId>)>,
     /// What `insert` gives each column. It is used where no part has a cell.
     fills: Cells,
+    /// The key that it had before, which goes before `fills`.
+    former: Cells,
 }
 
 impl Insert<'_> {
     fn cells(&self) -> Cells {
         let mut cells = Cells::from_iter(self.parts.iter().flat_map(|(_, cells, _)| cells.iter().cloned()));
-        let given = HashSet::<usize>::from_iter(cells.iter().map(|(column, _)| *column));
-        cells.extend(self.fills.iter().filter(|(column, _)| !given.contains(column)).cloned());
+        for (column, cell) in self.former.iter().chain(&self.fills) {
+            if cells.iter().all(|(other, _)| other != column) {
+                cells.push((*column, cell.clone()));
+            }
+        }
         cells
     }
 
@@ -57,7 +91,7 @@ impl Insert<'_> {
         let mut shadow = Shadow { record: Some(task.record.id), inserted: true, ..Shadow::default() };
         let mut note = |field: &Field, winner: &Winner, points_at| {
             let known = shadow.field(&field.property);
-            known.take(winner, points_at);
+            known.take(field, winner, points_at);
             known.written = true;
         };
         for field in
@@ -74,7 +108,7 @@ impl Insert<'_> {
 
 /// `None` if the row cannot be inserted yet; the task then says why.
 fn plan<'a>(table: &'a Table, task: &mut Task, parents: &Parents) -> Option<Insert<'a>> {
-    let mut insert = Insert { parts: Vec::new(), fills: Cells::new() };
+    let mut insert = Insert { parts: Vec::new(), fills: Cells::new(), former: Cells::new() };
     let mut unfilled = Vec::new();
     for (column, _) in &table.fills {
         match table.fill(*column, &task.record)? {
@@ -159,19 +193,28 @@ impl<'a> Work<'a> {
         // A link without a shadow is of a row whose delete or new key is on its way to the master.
         let missing =
             |task: &&mut &mut Task| task.record.links.is_empty() && rows.of(task.record.id).next().is_none();
-        let tasks = Vec::from_iter(tasks.iter_mut().filter(missing));
+        let mut tasks = Vec::from_iter(tasks.iter_mut().filter(missing));
+        tasks.retain_mut(|task| {
+            table
+                .creates(&task.record)
+                .map_err(|cause| task.fail(ProblemKind::Refused, None, None, format!("`create`: {cause}")))
+                .unwrap_or(false)
+        });
         let Some(hops) = tasks.first().map(|task| task.hops()) else { return Ok(false) };
         let parents = self.parents(
             &rows,
             tasks.iter().flat_map(|task| table.fields.iter().map(|field| (&task.record, field))),
         )?;
-        let guards = self.outbox.guards_past(self.db, self.state.acked.number)?;
+        let linked = self.hold_for_twins(table, &mut tasks, &parents)?;
+        self.formers.load(self.db, tasks.iter().map(|task| task.record.id.to_string()))?;
         let mut planned = Vec::new();
-        for task in tasks {
-            task.waiting = is_guarded(table, task, &parents, &guards);
-            if let Some(insert) = (!task.waiting).then(|| plan(table, task, &parents)).flatten() {
-                planned.push((task, insert));
-            }
+        for task in tasks.into_iter().filter(|task| !task.waiting) {
+            let former = self
+                .formers
+                .get(&task.record.id.to_string())
+                .map(|former| former.cells(table))
+                .unwrap_or_default();
+            planned.extend(plan(table, task, &parents).map(|insert| (task, Insert { former, ..insert })));
         }
         let writes = Vec::from_iter(planned.iter().map(|(_, insert)| Write::Insert(insert.cells())));
         let (mut ids, mut shadows) = (Vec::new(), Vec::new());
@@ -182,20 +225,19 @@ impl<'a> Work<'a> {
                 (insert, Ok(key)) => {
                     // The next pass writes what was left out, or names it in a problem.
                     task.waiting = insert.parts.len() < parts;
+                    self.formers.take(&task.record.id.to_string());
                     ids.extend(native_id(&key));
                     shadows.push(insert.shadow(task));
                 }
             }
         }
-        if ids.is_empty() {
-            return Ok(false);
-        }
         // An ID that still has a shadow lost its row without any trigger seeing it.
         self.shadows.load(self.db, ids.iter().map(|id| table.note_name(id)))?;
-        self.capture_deletes(table, &Vec::from_iter(ids.iter().map(|id| (id.clone(), None))))?;
-        ids.iter().zip(shadows).for_each(|(id, shadow)| self.shadows.put(&table.note_name(id), shadow));
-        self.read_back(table, &ids, hops)?;
-        Ok(true)
+        self.retire(table, &Vec::from_iter(ids.iter().map(|id| (id.clone(), self.now))))?;
+        ids.iter()
+            .zip(shadows)
+            .for_each(|(id, shadow)| self.store_shadow(table, id, Derived::default(), Some(shadow)));
+        Ok(self.read_back(table, &ids, hops)? || linked)
     }
 
     /// One refused value should not keep the whole row out. A clash may mean that the row is here already,
@@ -206,28 +248,21 @@ impl<'a> Work<'a> {
         insert: Insert<'a>,
         written: Written,
     ) -> Result<(Insert<'a>, Written)> {
+        if !insert.former.is_empty() && written.as_ref().is_err_and(|refusal| refusal.cause != Cause::Locked)
+        {
+            let insert = Insert { former: Cells::new(), ..insert };
+            let written = self.db.write(table, &[Write::Insert(insert.cells())])?.remove(0);
+            return self.or_lesser(table, insert, written);
+        }
         if written.as_ref().is_err_and(|refusal| refusal.cause == Cause::Other) {
             for lesser in insert.lesser(table) {
                 match self.db.write(table, &[Write::Insert(lesser.cells())])?.pop() {
                     Some(Ok(key)) => return Ok((lesser, Ok(key))),
-                    Some(Err(refusal)) if refusal.cause == Cause::Unique => break,
+                    Some(Err(refusal)) if matches!(refusal.cause, Cause::Unique | Cause::Locked) => break,
                     _ => {}
                 }
             }
         }
         Ok((insert, written))
     }
-}
-
-/// Whether the master has yet to hear that this record was deleted here, or of a new row that may be its own.
-fn is_guarded(table: &Table, task: &Task, parents: &Parents, guards: &HashSet<String>) -> bool {
-    if guards.is_empty() {
-        return false;
-    }
-    let native = |field: &Field| match parent_of(&task.record, field) {
-        Some(parent) => Ok(Value::from(parents.get(&parent).map(|(id, _)| id.0.clone()))),
-        None => Ok(task.record.value(&field.property).clone()),
-    };
-    let keys = table.match_keys(&Vec::from_iter(table.fields.iter().map(native)));
-    guards.contains(&task.record.id.to_string()) || keys.iter().any(|key| guards.contains(&key.0))
 }

@@ -3,11 +3,14 @@
 //! It runs only in a transaction that has left nothing to capture, so every edit, new row and delete made
 //! here is in the shadows and the outbox before anything is written over it.
 
+mod burial;
 mod delete;
 mod insert;
+mod twins;
 mod update;
 mod waits;
 
+pub use insert::Former;
 pub use waits::{Sweep, Wait};
 
 use crate::Result;
@@ -15,6 +18,7 @@ use crate::connector::{Cause, Refusal, Row, Transact};
 use crate::mapping::{Field, Table};
 use crate::native::Native;
 use crate::work::Work;
+use morhub_schemas::config::OnDelete;
 use morhub_schemas::wire::FeedRecord;
 use morhub_schemas::{NativeId, Problem, ProblemKind, RecordId};
 use std::collections::{BTreeSet, HashMap};
@@ -28,6 +32,8 @@ struct Task<'a> {
     record: FeedRecord,
     /// Its delete may go ahead although other rows refer to its row.
     approved: bool,
+    /// The scan of a polled table that must end before it may get a row there.
+    scan: Option<u64>,
     problems: Vec<Problem>,
     /// It must be looked at again, though nothing is wrong.
     waiting: bool,
@@ -56,15 +62,26 @@ impl Task<'_> {
                 (ProblemKind::Refused, "; give the record a value, or the column one under `insert`")
             }
             Cause::Other => (ProblemKind::Refused, ""),
+            Cause::Locked => return self.locked(row),
         };
         self.fail(kind, row, field, format!("{} refused it: {}{remedy}", self.table.name, refusal.message));
+    }
+
+    fn locked(&mut self, row: Option<&NativeId>) {
+        if self.problems.iter().all(|problem| problem.kind != ProblemKind::Locked) {
+            let message = format!(
+                "the application keeps a lock that a write to {} needs; end its long transaction",
+                self.table.name
+            );
+            self.fail(ProblemKind::Locked, row, None, message);
+        }
     }
 
     fn orphaned(&mut self, row: Option<&NativeId>, field: &Field, parent: RecordId) {
         let message = format!(
             "`{}` refers to {} {parent}, which has no row here: it was deleted, or has a problem of its own",
             field.property,
-            field.kind.target().unwrap_or_default()
+            field.target().unwrap_or_default()
         );
         self.fail(ProblemKind::Parent, row, Some(field), message);
     }
@@ -84,7 +101,7 @@ impl Rows {
 type Parents = HashMap<RecordId, (NativeId, Native)>;
 
 fn parent_of(record: &FeedRecord, field: &Field) -> Option<RecordId> {
-    field.kind.target().and_then(|_| RecordId::in_value(record.value(&field.property)))
+    field.target().and_then(|_| RecordId::in_value(record.value(&field.property)))
 }
 
 impl<'a> Work<'a> {
@@ -98,14 +115,17 @@ impl<'a> Work<'a> {
         for record in records {
             let Some(table) = self.table(&record.type_name) else { continue };
             self.state.floor = self.state.floor.max(record.gone);
-            let approved =
-                record.deleted && self.waits.get(&record.id.to_string()).is_some_and(Wait::is_approved);
-            tasks.push(Task { table, record, approved, problems: Vec::new(), waiting: true, needs: None });
+            tasks.push(self.task(table, record));
         }
         self.learn_links(&tasks)?;
         while self.pass(&mut tasks)? {}
         insert::name_cycles(&mut tasks);
-        tasks.into_iter().for_each(|task| self.file(task, at_head));
+        let rows =
+            self.rows_of(&Vec::from_iter(tasks.iter_mut().filter(|task| !task.record.results.is_empty())))?;
+        for task in tasks {
+            let row = rows.of(task.record.id).next();
+            self.file(task, row, at_head);
+        }
         Ok(())
     }
 
@@ -137,10 +157,33 @@ impl<'a> Work<'a> {
         let mut wrote = false;
         for group in live.chunk_by_mut(|a, b| (a.table.rank, a.hops()) == (b.table.rank, b.hops())) {
             let table = group[0].table;
+            wrote |= self.bury(table, group)?;
             wrote |= self.update(table, group)?;
             wrote |= self.insert(table, group)?;
         }
+        doomed.retain(|task| task.table.map.mode.subscribes());
+        doomed.sort_by_key(|task| task.table.rank);
+        for group in doomed.chunk_by_mut(|a, b| a.table.rank == b.table.rank) {
+            wrote |= self.bury(group[0].table, group)?;
+        }
+        doomed.retain(|task| matches!(task.table.map.on_delete, OnDelete::Delete));
         Ok(self.delete(&mut doomed)? || wrote)
+    }
+
+    /// Locks the tasks' rows, and captures what may have changed in them unseen. Returns those that can be written now.
+    fn lock_for(
+        &mut self,
+        table: &'a Table,
+        tasks: &mut [&mut Task],
+        links: Vec<(usize, NativeId)>,
+    ) -> Result<Vec<(usize, NativeId, Row)>> {
+        let mut rows =
+            self.lock_and_examine(table, &Vec::from_iter(links.iter().map(|(_, id)| id.clone())))?;
+        links
+            .iter()
+            .filter(|(_, id)| self.is_late(&table.note_name(id)))
+            .for_each(|(at, id)| tasks[*at].locked(Some(id)));
+        Ok(links.into_iter().filter_map(|(at, id)| rows.remove(&id).map(|row| (at, id, row))).collect())
     }
 
     /// Loads the shadows of the tasks' records and of their parents.
@@ -157,8 +200,7 @@ impl<'a> Work<'a> {
         rows: &Rows,
         wanted: impl Iterator<Item = (&'r FeedRecord, &'r Field)>,
     ) -> Result<Parents> {
-        let wanted =
-            wanted.filter_map(|(record, field)| Some((field.kind.target()?, parent_of(record, field)?)));
+        let wanted = wanted.filter_map(|(record, field)| Some((field.target()?, parent_of(record, field)?)));
         let wanted = BTreeSet::from_iter(wanted);
         let mut parents = Parents::new();
         for table in self.tables {
@@ -168,7 +210,7 @@ impl<'a> Work<'a> {
             let ids = Vec::from_iter(links.iter().map(|(_, id)| id.clone()));
             let found: HashMap<NativeId, Row> = self.read_rows(table, &ids)?;
             for (record, id) in links {
-                if let Some(row) = found.get(&id) {
+                if let Some(row) = found.get(&id).filter(|_| !self.has_ended(&table.note_name(&id))) {
                     parents.entry(record).or_insert((id, row[0].clone()));
                 }
             }
@@ -176,9 +218,17 @@ impl<'a> Work<'a> {
         Ok(parents)
     }
 
-    /// Reads back rows just written, and captures whatever the application's triggers did in answer.
-    fn read_back(&mut self, table: &Table, ids: &[NativeId], hops: u8) -> Result<()> {
+    /// Reads back rows just written, and tells whether there were any.
+    fn read_back(&mut self, table: &Table, ids: &[NativeId], hops: u8) -> Result<bool> {
         ids.iter().for_each(|id| self.mark(table, id, |_| ()));
+        if !ids.is_empty() {
+            self.capture_answers(hops)?;
+        }
+        Ok(!ids.is_empty())
+    }
+
+    /// Captures whatever the application's triggers did in answer to the writes just made.
+    fn capture_answers(&mut self, hops: u8) -> Result<()> {
         (self.wrote, self.stirred, self.hops) = (true, true, hops.saturating_add(1));
         self.capture_all()?;
         self.hops = 0;
@@ -186,24 +236,25 @@ impl<'a> Work<'a> {
     }
 
     /// Finds a subset of `items` for which `trial` succeeds in full, and keeps only what that did. The trial
-    /// tells for each item whether it succeeded, and changes nothing but the database.
-    fn all_or_none<T>(
+    /// gives a result for each item that succeeded, and changes nothing but the database.
+    fn all_or_none<T, R>(
         &mut self,
         mut items: Vec<T>,
-        trial: impl Fn(&mut Self, &[T]) -> Result<Vec<bool>>,
-    ) -> Result<Vec<T>> {
+        trial: impl Fn(&mut Self, &[T]) -> Result<Vec<Option<R>>>,
+    ) -> Result<Vec<(T, R)>> {
         for _ in 0..MAX_TRIALS {
             if items.len() < 2 {
                 break;
             }
             self.db.transact(Transact::Try)?;
-            let succeeded = trial(self, &items)?;
-            if succeeded.iter().all(|ok| *ok) {
+            let results = trial(self, &items)?;
+            if results.iter().all(Option::is_some) {
                 self.db.transact(Transact::Keep)?;
-                return Ok(items);
+                return Ok(items.into_iter().zip(results.into_iter().flatten()).collect());
             }
             self.db.transact(Transact::Undo)?;
-            items = items.into_iter().zip(succeeded).filter_map(|(item, ok)| ok.then_some(item)).collect();
+            items =
+                items.into_iter().zip(results).filter_map(|(item, result)| result.map(|_| item)).collect();
         }
         Ok(Vec::new())
     }

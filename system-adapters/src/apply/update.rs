@@ -4,10 +4,10 @@ use super::{Rows, Task, parent_of};
 use crate::Result;
 use crate::connector::{Cause, Cells, Refusal, Write, Written};
 use crate::mapping::{Field, Table};
-use crate::native::Native;
+use crate::native::{Native, native_id};
 use crate::work::Work;
-use morhub_schemas::wire::FeedRecord;
-use morhub_schemas::{NativeId, ProblemKind};
+use morhub_schemas::wire::{FeedRecord, Winner};
+use morhub_schemas::{DELETED, NativeId, ProblemKind, Timestamp};
 
 /// The writes to one row.
 struct Update<'a> {
@@ -47,24 +47,40 @@ impl<'a> Work<'a> {
         }
         self.save_unsent(table, &updates)?;
         self.write_updates(table, &mut updates)?;
-        let mut written = Vec::new();
-        for Update { task, id, parts, .. } in updates {
+        let (mut written, mut moves) = (Vec::new(), Vec::new());
+        for Update { task, id, key, parts } in updates {
             let task = &mut *tasks[task];
             for Part { field, points_at, refusal, .. } in parts {
                 if let Some(refusal) = refusal {
                     task.refused(&refusal, Some(&id), Some(field));
                 } else if let Some(shadow) = self.shadows.get_mut(&table.note_name(&id)) {
                     let known = shadow.field(&field.property);
-                    known.take(&task.record.properties[&field.property], points_at);
+                    known.take(
+                        field,
+                        task.record.properties.get(&field.property).unwrap_or(&Winner::default()),
+                        points_at,
+                    );
                     known.written = true;
                     written.push(id.clone());
                 }
             }
+            moves.extend(
+                native_id(&key).filter(|new| *new != id && !table.is_triggered()).map(|new| (id, new)),
+            );
         }
-        if !written.is_empty() {
-            self.read_back(table, &written, tasks[0].hops())?;
-        }
-        Ok(!written.is_empty())
+        self.follow_keys(table, &moves)?;
+        written.extend(moves.into_iter().map(|(_, new)| new));
+        self.read_back(table, &written, tasks[0].hops())
+    }
+
+    /// In a polled table no trigger tells of the keys that these writes changed. They may have been swapped.
+    fn follow_keys(&mut self, table: &'a Table, moves: &[(NativeId, NativeId)]) -> Result<()> {
+        let aside = |old: &NativeId| NativeId(format!("{old} (moving)"));
+        self.shadows.load(self.db, moves.iter().map(|(_, new)| table.note_name(new)))?;
+        moves.iter().for_each(|(old, _)| self.rekey(table, old, &aside(old)));
+        self.retire(table, &Vec::from_iter(moves.iter().map(|(_, new)| (new.clone(), self.now))))?;
+        moves.iter().for_each(|(old, new)| self.rekey(table, &aside(old), new));
+        Ok(())
     }
 
     fn plan_updates(&mut self, table: &'a Table, tasks: &mut [&mut Task]) -> Result<Vec<Update<'a>>> {
@@ -76,18 +92,15 @@ impl<'a> Work<'a> {
                 .filter(|id| !self.stale_fields(table, id, &task.record, &rows).is_empty());
             stale.extend(ids.map(|id| (at, id)));
         }
-        // A row may have changed in a way that no trigger saw, so it is compared once more first.
-        let found = self.examine(table, &Vec::from_iter(stale.iter().map(|(_, id)| id.clone())))?;
-        let stale = stale
-            .into_iter()
-            .map(|(at, id)| (at, self.stale_fields(table, &id, &tasks[at].record, &rows), id));
-        let stale = Vec::from_iter(stale);
+        let stale = self.lock_for(table, tasks, stale)?.into_iter();
+        let stale = Vec::from_iter(
+            stale.map(|(at, id, row)| (at, self.stale_fields(table, &id, &tasks[at].record, &rows), id, row)),
+        );
         let wanted =
-            stale.iter().flat_map(|(at, fields, _)| fields.iter().map(|field| (&tasks[*at].record, *field)));
+            stale.iter().flat_map(|(at, fields, ..)| fields.iter().map(|field| (&tasks[*at].record, *field)));
         let parents = self.parents(&rows, wanted)?;
         let mut updates = Vec::new();
-        for (at, fields, id) in stale {
-            let Some(row) = found.get(&id) else { continue };
+        for (at, fields, id, row) in stale {
             let (task, mut parts) = (&mut *tasks[at], Vec::new());
             for field in fields {
                 let parent = match parent_of(&task.record, field) {
@@ -124,11 +137,19 @@ impl<'a> Work<'a> {
         rows: &Rows,
     ) -> Vec<&'a Field> {
         let ack = self.ack();
-        let Some(shadow) = self.shadows.get_mut(&table.note_name(id)) else { return Vec::new() };
-        let mut stale = Vec::new();
+        let shadow = self.shadows.get_mut(&table.note_name(id));
+        let Some(shadow) = shadow.filter(|shadow| shadow.is_open() && !shadow.buried) else {
+            return Vec::new();
+        };
+        if record.restored > Timestamp::NEVER {
+            shadow.field(DELETED).time = shadow.field(DELETED).time.max(record.restored);
+        }
+        let (mut stale, nothing) = (Vec::new(), Winner::default());
         for field in table.fields.iter().filter(|field| !record.parked.contains(&field.property)) {
-            let Some(winner) = record.properties.get(&field.property) else { continue };
             let known = shadow.field(&field.property);
+            // Under staging, a value that nobody has claimed cannot stay.
+            let unclaimed = (known.overruled && field.claims).then_some(&nothing);
+            let Some(winner) = record.properties.get(&field.property).or(unclaimed) else { continue };
             if known.is_held(winner, ack) {
                 continue;
             }
@@ -137,7 +158,7 @@ impl<'a> Work<'a> {
                 None => known.agrees_with(&winner.value),
             };
             if agrees {
-                known.take(winner, known.points_at.clone());
+                known.take(field, winner, known.points_at.clone());
             } else if field.writes.is_empty() {
                 known.time = known.time.max(winner.time);
             } else {
@@ -147,16 +168,16 @@ impl<'a> Work<'a> {
         stale
     }
 
-    /// A value that could not be sent is in no history, so its row is saved before a newer edit replaces it.
+    /// A value that was not sent is in no history, so its row is saved before it is replaced.
     fn save_unsent(&mut self, table: &Table, updates: &[Update]) -> Result<()> {
         let unsent = |update: &&Update| {
             let shadow = self.shadows.get(&table.note_name(&update.id));
             let known = |part: &Part| shadow?.fields.get(&part.field.property);
-            update.parts.iter().filter_map(known).any(|known| known.trouble.is_some())
+            update.parts.iter().filter_map(known).any(|known| known.trouble.is_some() || known.overruled)
         };
-        let keys = Vec::from_iter(updates.iter().filter(unsent).map(|update| &update.key[..]));
-        let rows = self.db.whole_rows(table, &keys)?;
-        self.save_rows(table, keys.into_iter().zip(&rows))
+        let ids = Vec::from_iter(updates.iter().filter(unsent).map(|update| update.id.clone()));
+        let rows = self.db.whole_rows(table, &ids)?;
+        self.save_rows(table, rows.iter())
     }
 
     /// Writes each row at once; where that is refused, field by field; and what then clashes, together.
@@ -165,8 +186,10 @@ impl<'a> Work<'a> {
             updates.iter().map(|update| Write::Update(update.key.clone(), update.cells(|_| true))),
         );
         for (update, written) in updates.iter_mut().zip(self.db.write(table, &writes)?) {
-            if written.is_ok() || update.parts.len() == 1 {
-                update.note(0, written);
+            if written.as_ref().err().is_none_or(|refusal| refusal.cause == Cause::Locked)
+                || update.parts.len() == 1
+            {
+                (0..update.parts.len()).for_each(|part| update.note(part, written.clone()));
                 continue;
             }
             for part in 0..update.parts.len() {
@@ -175,25 +198,29 @@ impl<'a> Work<'a> {
             }
         }
         let clashing = Vec::from_iter(updates.iter_mut().filter(|update| update.parts.iter().any(clashes)));
-        for update in self.all_or_none(clashing, |work, updates| work.swap(table, updates))? {
+        for (update, key) in self.all_or_none(clashing, |work, updates| work.swap(table, updates))? {
+            update.key = key;
             update.parts.iter_mut().filter(|part| clashes(part)).for_each(|part| part.refusal = None);
         }
         Ok(())
     }
 
     /// Moves every row's clashing values out of the way, and then writes the real ones.
-    fn swap(&mut self, table: &Table, updates: &[&mut Update]) -> Result<Vec<bool>> {
+    fn swap(&mut self, table: &Table, updates: &[&mut Update]) -> Result<Vec<Option<Vec<Native>>>> {
+        let referred = |at: usize| {
+            table.referrers.iter().any(|reference| reference.to.contains(&table.columns[at].name))
+        };
         let aside = updates.iter().enumerate().map(|(n, update)| {
             let cells = update
                 .cells(clashes)
                 .into_iter()
-                .map(|(at, cell)| (at, table.columns[at].stand_in(&cell, n)));
+                .map(|(at, cell)| (at, table.columns[at].stand_in(&cell, n, referred(at))));
             Write::Update(update.key.clone(), cells.collect())
         });
         let moved = self.db.write(table, &Vec::from_iter(aside))?;
         let real = updates.iter().zip(moved).map(|(update, moved)| {
             Write::Update(moved.unwrap_or_else(|_| update.key.clone()), update.cells(clashes))
         });
-        Ok(self.db.write(table, &Vec::from_iter(real))?.iter().map(Written::is_ok).collect())
+        Ok(self.db.write(table, &Vec::from_iter(real))?.into_iter().map(Written::ok).collect())
     }
 }

@@ -5,13 +5,17 @@ use super::Task;
 use crate::Result;
 use crate::book::Page;
 use crate::connector::{Shelf, Which};
+use crate::mapping::Table;
+use crate::staging;
 use crate::work::Work;
 use morhub_schemas::wire::FeedRecord;
-use morhub_schemas::{Problem, ProblemKind, RecordId, Request, Upkeep};
+use morhub_schemas::{NativeId, Problem, ProblemKind, RecordId, Request, Timestamp, Upkeep};
 use serde::{Deserialize, Serialize};
 
 /// How many waits are tried together. Rows can swap unique values only within this.
 const SWEEP_SIZE: usize = 5000;
+/// A lock is a problem only once it has been in the way for this long.
+const LOCK_MILLIS: i64 = 10_000;
 
 #[derive(Serialize, Deserialize)]
 pub struct Wait {
@@ -21,12 +25,8 @@ pub struct Wait {
     /// Clashes are kept side by side, since they may resolve each other.
     clashes: bool,
     approved: bool,
-}
-
-impl Wait {
-    pub(super) fn is_approved(&self) -> bool {
-        self.approved
-    }
+    scan: Option<u64>,
+    locked_since: Option<Timestamp>,
 }
 
 impl Page for Wait {
@@ -42,11 +42,11 @@ impl Page for Wait {
 pub struct Sweep {
     after: (String, String),
     pub count: usize,
-    /// It cleared something, so another pass may clear more.
+    /// It cleared something or met a passing delay, so another pass may clear more.
     pub helped: bool,
 }
 
-impl Work<'_> {
+impl<'a> Work<'a> {
     /// Tries the next waits again, and tells whether those were the last.
     pub fn sweep(&mut self, sweep: &mut Sweep) -> Result<bool> {
         self.wrote |= self.waits.flush(self.db)?;
@@ -60,7 +60,7 @@ impl Work<'_> {
         Ok(last)
     }
 
-    pub fn approve(&mut self, record: RecordId) -> Result<()> {
+    pub fn approve_delete(&mut self, record: RecordId) -> Result<()> {
         self.waits.load(self.db, [record.to_string()])?;
         if let Some(wait) = self.waits.get_mut(&record.to_string()) {
             (wait.approved, self.stirred) = (wait.record.deleted, true);
@@ -68,16 +68,40 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// Keeps or drops a task's wait, and tells the master if its problems have changed.
-    pub(super) fn file(&mut self, task: Task, at_head: bool) {
+    /// The task for a record, with what its loaded wait has to hand on.
+    pub(super) fn task(&self, table: &'a Table, mut record: FeedRecord) -> Task<'a> {
+        let wait = self.waits.get(&record.id.to_string());
+        let unanswered = wait
+            .iter()
+            .flat_map(|wait| &wait.record.results)
+            .filter(|result| !record.results.contains(result));
+        record.results.splice(..0, Vec::from_iter(unanswered.cloned()));
+        let (approved, scan) =
+            wait.map_or((false, None), |wait| (wait.approved && record.deleted, wait.scan));
+        Task { table, waiting: !record.withheld, record, approved, scan, problems: Vec::new(), needs: None }
+    }
+
+    /// Keeps or drops a task's wait, tells the master if its problems have changed, and answers its wishes.
+    pub(super) fn file(&mut self, task: Task, row: Option<NativeId>, at_head: bool) {
         let (name, done) = (task.record.id.to_string(), task.is_done());
         let old = self.waits.take(&name);
-        let clashes = task.problems.iter().any(|problem| problem.kind == ProblemKind::Unique);
-        self.stirred |=
-            !done && old.as_ref().is_none_or(|old| old.record != task.record || old.clashes != clashes);
-        let mut reported = old.map(|old| old.reported).unwrap_or_default();
-        if (at_head || done) && reported != task.problems {
-            reported = task.problems;
+        let has = |kind| task.problems.iter().any(|problem| problem.kind == kind);
+        let clashes = has(ProblemKind::Unique);
+        let locked_since = has(ProblemKind::Locked)
+            .then(|| old.as_ref().and_then(|old| old.locked_since).unwrap_or(self.now));
+        let is_news = old.as_ref().is_none_or(|old| old.record != task.record || old.clashes != clashes);
+        let (mut problems, mut reported) = (task.problems, old.map(|old| old.reported).unwrap_or_default());
+        if locked_since.is_some_and(|since| !self.now.is_due(since, LOCK_MILLIS)) {
+            problems.retain(|problem| problem.kind != ProblemKind::Locked);
+            self.delayed = true;
+        }
+        self.stirred |= !done && is_news;
+        let changed = (at_head || done) && reported != problems;
+        if done || (at_head && !problems.is_empty() && (changed || is_news)) {
+            self.answers.extend(staging::answers(&task.record.results, row, &problems));
+        }
+        if changed {
+            reported = problems;
             let request = Request {
                 type_name: task.table.type_name.clone(),
                 record: Some(task.record.id),
@@ -86,7 +110,17 @@ impl Work<'_> {
             self.send(&request.with(Upkeep::Problems(reported.clone())));
         }
         if !done {
-            self.waits.put(&name, Wait { record: task.record, reported, clashes, approved: task.approved });
+            self.waits.put(
+                &name,
+                Wait {
+                    record: task.record,
+                    reported,
+                    clashes,
+                    approved: task.approved,
+                    scan: task.scan,
+                    locked_since,
+                },
+            );
         }
     }
 }

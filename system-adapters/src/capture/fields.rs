@@ -1,170 +1,273 @@
-//! Finds the claims in one row, by comparing each field with its shadow.
+//! Finds the claims in one row, by comparing each field with its shadow. Pure.
 
 use super::Mark;
+use crate::brake::Loss;
 use crate::connector::Row;
 use crate::mapping::{Field, Table};
-use crate::shadow::{FieldShadow, claim_time};
-use crate::work::Work;
-use morhub_schemas::{
-    Dating, Digest, NativeId, Origin, Problem, ProblemKind, Request, Timestamp, Value, text_of,
-};
+use crate::shadow::{FieldShadow, Shadow, claim_time};
+use morhub_schemas::{DELETED, Dating, Digest, NativeId, Origin, ProblemKind, Timestamp, Value, text_of};
 
-/// More answers than this from applications' triggers to one edit are taken for a loop.
-const MAX_HOPS: u8 = 10;
+pub const LOOP: &str = "the applications' triggers keep answering each other in a loop, so this change was not passed on; \
+                        mend a trigger, then edit the row";
 
-const LOOP: &str = "the applications' triggers keep answering each other in a loop, so this change was not passed on; \
-                    mend a trigger, then edit the row";
-
-/// What is known of a row as a whole while its fields are compared.
-struct Sighting<'s> {
-    table: &'s Table,
-    row: &'s Row,
-    mark: &'s Mark,
-    /// The origin of what a row without a shadow holds; `None` if it has a shadow.
-    birth: Option<Origin>,
-    floor: Timestamp,
-    now: Timestamp,
-    looping: bool,
+/// How a row without a shadow came to be.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Birth {
+    /// A first scan found it.
+    Found,
+    Created,
+    /// The adapter inserted it.
+    Inserted,
 }
 
-impl Sighting<'_> {
-    /// Brings a field's shadow up to date, and returns the claim that it makes, if any. `meaning` is the
-    /// digest of the canonical value.
-    fn compare(
-        &self,
-        field: &Field,
-        known: &mut FieldShadow,
-        value: Result<Value, String>,
-        meaning: Digest,
-    ) -> Option<(Value, Dating)> {
-        let seen = field.seen(self.row);
-        let fresh = std::mem::replace(&mut known.mapping, field.fingerprint) != field.fingerprint;
-        let differs = std::mem::replace(&mut known.seen, seen) != seen;
-        if std::mem::take(&mut known.written) {
-            known.trouble = None;
-            return None;
-        }
-        if self.birth == Some(Origin::MadeUp)
-            && (value.is_err() || value.as_ref().ok() == self.table.default_of(field).as_ref())
-        {
-            // A default claims nothing, but it is not NULL: setting or receiving NULL is a change.
-            known.agreed = meaning;
-            return None;
-        }
-        let logged =
-            field.reads.iter().filter_map(|column| self.mark.columns.get(&self.table.columns[*column].name));
-        let logged = logged.max().copied();
-        // In a rewritten row, the same native ID may now mean another record.
-        let repointed = self.mark.inserted.is_some() && known.points_at.is_some() && known.agreed != meaning;
-        if !fresh && !differs && logged.is_none() && !repointed {
-            return None;
-        }
-        let origin = match self.birth {
-            Some(Origin::MadeUp) => Origin::MadeUp,
-            _ if logged.is_some() => Origin::Edit,
-            Some(origin) => origin,
-            None if fresh => Origin::Baseline,
-            None => Origin::Edit,
-        };
-        let over = if self.birth.is_some() { self.floor } else { known.time };
-        let time = if origin == Origin::Edit {
-            claim_time(logged.or(self.mark.inserted), over, self.now)
-        } else {
-            self.now
-        };
-        let troubled = known.trouble.take().is_some();
-        let value = match value {
-            Ok(_) if self.looping => Err((ProblemKind::Loop, LOOP.to_owned())),
-            value => value.map_err(|cause| (ProblemKind::Unreadable, cause)),
-        };
-        let claim = match value {
-            Err(trouble) => {
-                known.trouble = Some(trouble);
-                None
-            }
-            Ok(value) => {
-                known.points_at =
-                    field.kind.target().filter(|_| !value.is_null()).map(|_| NativeId(text_of(&value)));
-                // The same value in another spelling, such as a reference that followed a changed key.
-                let respelled = std::mem::replace(&mut known.agreed, meaning) == meaning
-                    && (differs || fresh)
-                    && !troubled;
-                if respelled || (value.is_null() && fresh && logged.is_none()) {
-                    return None;
-                }
-                Some((value, Dating { origin, time }))
-            }
-        };
-        if origin == Origin::Edit {
-            known.time = time;
-        }
-        claim
+/// What a field's columns hold, as a canonical value and as the digest of what that stands for.
+pub type Reading = (Result<Value, String>, Digest);
+
+/// What is known of a row as a whole while its fields are compared.
+pub struct Sighting<'s> {
+    pub table: &'s Table,
+    pub row: &'s Row,
+    pub mark: &'s Mark,
+    pub birth: Option<Birth>,
+    /// The row's own timestamp, if that has moved.
+    pub modified: Option<Timestamp>,
+    pub floor: Timestamp,
+    pub now: Timestamp,
+    pub looping: bool,
+    /// Whether the application may edit the row. If not, its edits are put back.
+    pub may_claim: bool,
+    /// The brake's word on a loss; see [`crate::work::Work::verdict`].
+    pub verdict: &'s dyn Fn(&Loss) -> Option<bool>,
+}
+
+#[derive(Default)]
+pub struct Findings<'t> {
+    pub claims: Vec<(&'t str, Value, Dating)>,
+    /// The properties whose edits are to be put back.
+    pub overruled: Vec<&'t str>,
+}
+
+/// The time in a timestamp column, unless it is the one seen before: then it does not date this change.
+pub fn moved(table: &Table, column: Option<usize>, row: &Row, seen: &mut Digest) -> Option<Timestamp> {
+    let (at, now) = column.map(|at| (at, Digest::of(&row[at])))?;
+    (std::mem::replace(seen, now) != now).then(|| table.time_in(at, row)).flatten()
+}
+
+fn blanking(field: &Field, value: &Value) -> Option<Loss> {
+    match value {
+        Value::Null => Some(Loss::Null(field.property.clone())),
+        Value::String(text) if text.is_empty() => Some(Loss::Empty(field.property.clone())),
+        _ => None,
     }
 }
 
-impl Work<'_> {
-    pub(super) fn capture_row(
-        &mut self,
-        table: &Table,
-        id: &NativeId,
-        row: &Row,
-        values: Vec<Result<Value, String>>,
-        mark: &Mark,
-    ) {
-        let name = table.note_name(id);
-        let meanings = self.meanings(table, &values);
-        let birth = match self.shadows.get(&name) {
-            Some(shadow) => shadow.inserted.then_some(Origin::MadeUp),
-            None if mark.inserted.is_none() && self.state.tables[&table.type_name].first => {
-                Some(Origin::Baseline)
-            }
-            None => Some(Origin::Edit),
-        };
-        let looping = self.hops > MAX_HOPS && birth != Some(Origin::MadeUp);
-        if looping && birth.is_some() {
-            let problem = Problem {
-                kind: ProblemKind::Loop,
-                native_id: Some(id.clone()),
-                property: None,
-                message: LOOP.into(),
-            };
-            return self.report(table, id, vec![problem]);
-        }
-        let mut shadow = self.shadows.take(&name).unwrap_or_default();
-        let problems = shadow.problems(id);
-        shadow.fields.retain(|property, _| table.fields.iter().any(|field| field.property == *property));
-        let keys = table.match_keys(&values);
-        self.index_keys(table, id, &shadow.keys, &keys);
-        if birth == Some(Origin::Edit) {
-            self.outbox.guards.extend(keys.iter().map(|key| key.0.clone()));
-        }
-        (shadow.keys, shadow.inserted) = (keys, false);
-
-        let sighting = Sighting { table, row, mark, birth, floor: self.state.floor, now: self.now, looping };
-        let mut request = Request {
-            hops: self.hops,
-            record: birth.and(shadow.record),
-            ..Request::about(&table.type_name, id)
-        };
-        for ((field, value), (meaning, stand_in)) in table.fields.iter().zip(values).zip(meanings) {
+impl<'s> Sighting<'s> {
+    /// Brings a row's shadow up to date, and returns what has to be said of it.
+    pub fn compare(&self, shadow: &mut Shadow, readings: Vec<Reading>) -> Findings<'s> {
+        let mut findings = Findings::default();
+        let buried = self.table.is_buried(self.row);
+        self.compare_burial(shadow, buried, &mut findings);
+        let grouped = self
+            .table
+            .fields
+            .iter()
+            .zip(&readings)
+            .filter(|(field, _)| field.claims && field.declared.group.is_some());
+        let grouped = Vec::from_iter(
+            grouped.filter_map(|(field, (value, _))| Some((field, value.as_ref().ok()?.clone()))),
+        );
+        for (field, reading) in self.table.fields.iter().zip(readings) {
             let known = shadow.field(&field.property);
-            if stand_in == Some(known.agreed) {
-                known.agreed = meaning;
-            }
-            if let Some((value, dating)) = sighting.compare(field, known, value, meaning) {
-                request.claim(&field.property, value, dating);
+            // Edits to a deleted row would bring its record back. They are found if the row itself comes back.
+            if !buried || known.written {
+                self.compare_field(field, known, reading, &mut findings);
             }
         }
-        if birth.is_some() || !request.changes.is_empty() {
-            let sequence = self.send(&request);
-            request.changes.keys().for_each(|property| shadow.field(property).pending = sequence);
-            if birth.is_some() {
-                (shadow.born, shadow.first) = (sequence, sequence);
+        self.complete_groups(shadow, &grouped, &mut findings);
+        findings
+    }
+
+    fn logged(&self, columns: impl Iterator<Item = usize>) -> Option<Timestamp> {
+        columns.filter_map(|at| self.mark.columns.get(&self.table.columns[at].name)).max().copied()
+    }
+
+    /// When the row as a whole is known to have changed.
+    fn row_time(&self) -> Option<Timestamp> {
+        self.mark.inserted.or(self.modified).or(self.mark.updated)
+    }
+
+    fn compare_burial(&self, shadow: &mut Shadow, buried: bool, findings: &mut Findings<'s>) {
+        let held = shadow.fields.get_mut(DELETED).and_then(|known| known.held.take());
+        if buried == shadow.buried {
+            return;
+        }
+        let logged = self.logged(self.table.tombstone.iter().map(|(at, _)| *at));
+        let source = held.map(|(_, time)| time).or(logged).or(self.row_time());
+        let time = claim_time(source, shadow.newest_time(), self.now);
+        match if !self.may_claim {
+            Some(false)
+        } else if buried {
+            (self.verdict)(&Loss::Row)
+        } else {
+            Some(true)
+        } {
+            None => return shadow.field(DELETED).held = Some((Loss::Row, time)),
+            Some(false) => findings.overruled.push(DELETED),
+            Some(true) => {
+                shadow.field(DELETED).time = time;
+                findings.claims.push((DELETED, Value::Bool(buried), Dating { origin: Origin::Edit, time }));
             }
         }
-        if shadow.problems(id) != problems {
-            self.report(table, id, shadow.problems(id));
+        shadow.buried = buried;
+    }
+
+    fn compare_field(
+        &self,
+        field: &'s Field,
+        known: &mut FieldShadow,
+        (value, meaning): Reading,
+        findings: &mut Findings<'s>,
+    ) {
+        let (seen, held) = (field.seen(self.row), known.held.take());
+        // A renamed column goes on where it was. NULL may mean that it is a new column after all, and says nothing.
+        let renamed = field.former == Some(known.mapping) && !matches!(value, Ok(Value::Null));
+        let fresh = std::mem::replace(&mut known.mapping, field.fingerprint) != field.fingerprint && !renamed;
+        let (differs, own_time) =
+            (known.seen != seen, moved(self.table, field.modified, self.row, &mut known.stamp));
+        let logged = self.logged(field.reads.iter().copied());
+        // In a rewritten row, the same native ID may now mean another record.
+        let repointed = self.mark.inserted.is_some() && known.points_at.is_some() && known.agreed != meaning;
+        if std::mem::take(&mut known.written) {
+            (known.seen, known.trouble, known.overruled) = (seen, None, false);
+            return;
+        } else if !fresh && !differs && logged.is_none() && !repointed {
+            return;
+        } else if self.birth == Some(Birth::Inserted)
+            && (value.is_err() || value.as_ref().ok() == self.table.default_of(field).as_ref())
+        {
+            // A default claims nothing, but it is not NULL: setting or receiving NULL is a change.
+            (known.seen, known.agreed) = (seen, meaning);
+            return;
         }
-        self.shadows.put(&name, shadow);
+        let loss = value.as_ref().ok().and_then(|value| blanking(field, value));
+        let held_since = held.filter(|(other, _)| Some(other) == loss.as_ref()).map(|(_, time)| time);
+        let dating = self.dating(known, fresh, held_since.or(own_time), logged);
+        let was_blank = [Value::Null, Value::from("")].iter().any(|blank| known.agreed == Digest::of(blank));
+        let verdict = match loss {
+            _ if !field.claims || !(self.may_claim || fresh) => Some(false),
+            Some(loss) if !fresh && !was_blank => (self.verdict)(&loss).or_else(|| {
+                known.held = Some((loss, dating.time));
+                None
+            }),
+            _ => Some(true),
+        };
+        let Some(passes) = verdict else { return };
+        known.seen = seen;
+        let troubled = known.trouble.take().is_some();
+        // The same value in another spelling, such as a reference that followed a changed key.
+        let respelled =
+            value.is_ok() && known.agreed == meaning && (differs || fresh || !passes) && !troubled;
+        match value {
+            Ok(_) if passes && self.looping => known.trouble = Some((ProblemKind::Loop, LOOP.to_owned())),
+            Err(cause) if passes => known.trouble = Some((ProblemKind::Unreadable, cause)),
+            value => {
+                let value = value.unwrap_or_default();
+                known.points_at =
+                    field.target().filter(|_| !value.is_null()).map(|_| NativeId(text_of(&value)));
+                if respelled {
+                    return;
+                }
+                (known.agreed, known.exact) = (meaning, None);
+                if value.is_null() && fresh && logged.is_none() {
+                    return;
+                } else if !passes {
+                    known.overruled = !field.writes.is_empty();
+                    return findings
+                        .overruled
+                        .extend((known.overruled && !fresh).then_some(field.property.as_str()));
+                }
+                known.overruled = false;
+                findings.claims.push((&field.property, value, dating));
+            }
+        }
+        if dating.origin == Origin::Edit {
+            known.time = dating.time;
+        }
+    }
+
+    /// `own` is from the field's own timestamp, and `logged` from the trigger.
+    fn dating(
+        &self,
+        known: &FieldShadow,
+        fresh: bool,
+        own: Option<Timestamp>,
+        logged: Option<Timestamp>,
+    ) -> Dating {
+        let edit = |over| Dating {
+            origin: Origin::Edit,
+            time: claim_time(own.or(logged).or(self.row_time()), over, self.now),
+        };
+        match self.birth {
+            Some(Birth::Inserted) => Dating { origin: Origin::MadeUp, time: self.now },
+            Some(Birth::Found) if logged.is_none() && self.table.map.first_scan_edits => {
+                edit(Timestamp::NEVER)
+            }
+            Some(Birth::Found) | None if logged.is_none() && fresh => match own.or(self.modified) {
+                Some(time) => Dating {
+                    origin: Origin::DatedBaseline,
+                    time: claim_time(Some(time), Timestamp::NEVER, self.now),
+                },
+                None => Dating { origin: Origin::Baseline, time: self.now },
+            },
+            Some(_) => edit(self.floor),
+            None => edit(known.time),
+        }
+    }
+
+    /// A claim on one property of a group is a claim on all, with one time, so that they win or lose together.
+    /// `members` has the value that each field of a group shows.
+    fn complete_groups(
+        &self,
+        shadow: &mut Shadow,
+        members: &[(&'s Field, Value)],
+        findings: &mut Findings<'s>,
+    ) {
+        for (first, _) in members {
+            let group = Vec::from_iter(
+                members.iter().filter(|(field, _)| field.declared.group == first.declared.group),
+            );
+            let claimed = findings
+                .claims
+                .iter()
+                .filter(|(property, ..)| group.iter().any(|(field, _)| field.property == *property));
+            let strongest =
+                claimed.map(|(.., dating)| *dating).max_by_key(|dating| (dating.origin, dating.time));
+            let Some(mut dating) = strongest
+                .filter(|dating| dating.origin != Origin::MadeUp && std::ptr::eq(*first, group[0].0))
+            else {
+                continue;
+            };
+            let is_claimed =
+                |field: &Field| findings.claims.iter().any(|(property, ..)| field.property == *property);
+            let others = group
+                .iter()
+                .filter(|(field, _)| !is_claimed(field))
+                .map(|(field, _)| shadow.field(&field.property).time);
+            if dating.origin == Origin::Edit {
+                dating.time = dating.time.max(others.max().unwrap_or_default().plus(1));
+            }
+            for (field, shown) in group {
+                let known = shadow.field(&field.property);
+                if known.held.is_none() && known.trouble.is_none() {
+                    findings.claims.retain(|(property, ..)| field.property != *property);
+                    findings.claims.push((
+                        &field.property,
+                        known.exact.as_ref().map_or(shown, |(exact,)| exact).clone(),
+                        dating,
+                    ));
+                    known.time = if dating.origin == Origin::Edit { dating.time } else { known.time };
+                }
+            }
+        }
     }
 }

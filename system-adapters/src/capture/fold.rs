@@ -2,9 +2,10 @@
 
 use super::Mark;
 use crate::Result;
-use crate::connector::Change;
+use crate::connector::{Change, Together};
 use crate::mapping::Table;
 use crate::native::native_id;
+use crate::state::Owed;
 use crate::work::Work;
 use morhub_schemas::{NativeId, Timestamp};
 use std::collections::BTreeSet;
@@ -13,7 +14,7 @@ impl<'a> Work<'a> {
     pub(super) fn fold(&mut self, changes: Vec<Change>) -> Result<()> {
         let Some(newest) = changes.last().map(|change| change.time) else { return Ok(()) };
         (self.wrote, self.stirred) = (true, true);
-        if self.hops == 0 {
+        if !self.drained {
             // The entry was made after the log was last empty and before now, which bounds the skew.
             let soft = &mut self.state.soft;
             soft.skew = soft.skew.min(newest.since(soft.drained)).max(newest.since(self.now));
@@ -25,6 +26,12 @@ impl<'a> Work<'a> {
             if old == Some(None) || new == Some(None) {
                 keyless.insert(table.rank);
             }
+            if old.is_none() && new.is_none() {
+                self.state.owe(table, Owed::Blocking);
+            }
+            if self.drained && !change.own {
+                self.late.extend([&old, &new].into_iter().flatten().flatten().map(|id| table.note_name(id)));
+            }
             entries.push((table, old.flatten(), new.flatten(), change));
         }
         let names = |only_moves: bool| {
@@ -34,31 +41,48 @@ impl<'a> Work<'a> {
         };
         self.marks.load(self.db, names(false))?;
         self.shadows.load(self.db, names(true))?;
-        for (table, old, new, Change { columns, time, .. }) in entries {
+        for (table, old, new, Change { columns, time, together, new: new_key, .. }) in entries {
             match (old, new) {
                 (Some(old), Some(new)) => {
                     if old != new {
                         self.fold_rekey(table, &old, &new, time)?;
                     }
+                    let columns =
+                        columns.split_terminator(Change::SEPARATOR).map(|column| (column.to_owned(), time));
                     self.mark(table, &new, |mark| {
-                        mark.columns.extend(columns.into_iter().map(|column| (column, time)))
+                        mark.updated = Some(time);
+                        mark.columns.extend(columns);
                     });
                 }
                 (None, Some(new)) => self.mark(table, &new, |mark| {
-                    mark.inserted = Some(time);
+                    // One transaction may well delete one customer and add another, which only a match key can tell.
+                    let telling = matches!(together, Some(Together::Statement(..)))
+                        || table.declared.matches.is_empty();
+                    (mark.inserted, mark.rewritten) =
+                        (Some(time), together.is_some() && mark.ended_in == together && telling);
                     mark.columns.values_mut().for_each(|changed| *changed = time.max(*changed));
                 }),
+                (Some(old), None) if new_key.is_some() => self.lose_key(table, &old),
                 (Some(old), None) => {
                     let shadowed = self.shadows.get(&table.note_name(&old)).is_some();
-                    let ended = self.marks.take(&table.note_name(&old)).and_then(|mark| mark.ended);
+                    let before = self.marks.take(&table.note_name(&old)).unwrap_or_default();
+                    // If the row was only rewritten so far, it ends here.
+                    let (ended, ended_in) = if before.ended.is_none() || before.rewritten {
+                        (time, together)
+                    } else {
+                        (before.ended.unwrap_or(time), None)
+                    };
                     if shadowed {
-                        self.mark(table, &old, |mark| mark.ended = ended.or(Some(time)));
+                        self.mark(table, &old, |mark| (mark.ended, mark.ended_in) = (Some(ended), ended_in));
                     }
                 }
                 (None, None) => {}
             }
         }
-        keyless.into_iter().try_for_each(|rank| self.report_keyless(&self.tables[rank]))
+        for table in keyless.into_iter().map(|rank| &self.tables[rank]) {
+            self.state.of(table).keyless = self.db.count_keyless(table)?;
+        }
+        Ok(())
     }
 
     /// Changes a loaded mark, making it first if need be.
@@ -68,6 +92,17 @@ impl<'a> Work<'a> {
         mark.rank = table.rank;
         change(&mut mark);
         self.marks.put(&name, mark);
+    }
+
+    /// A row whose key becomes NULL is not deleted, but can no longer be synced. Its match key may bring it back.
+    fn lose_key(&mut self, table: &Table, id: &NativeId) {
+        if !self.has_ended(&table.note_name(id)) {
+            self.marks.take(&table.note_name(id));
+            let stand_in = self.displace(table, id);
+            let (shadow, derived) = self.take_shadow(table, &stand_in);
+            let shadow = shadow.map(|shadow| self.leave(table, &stand_in, shadow));
+            self.store_shadow(table, &stand_in, derived, shadow);
+        }
     }
 
     fn fold_rekey(
@@ -81,7 +116,8 @@ impl<'a> Work<'a> {
         // A shadow at the new ID is of a row that was deleted, or that this update replaced.
         let displaced = self.marks.get(&table.note_name(new)).and_then(|mark| mark.ended);
         self.retire(table, &[(new.clone(), displaced.unwrap_or(time))])?;
-        match moved.ended {
+        let missing = self.shadows.get(&table.note_name(old)).and_then(|shadow| shadow.missing_since());
+        match moved.ended.filter(|_| !moved.rewritten).or(missing) {
             // The shadow belongs to an earlier row with the old ID, and stays.
             Some(ended) => self.mark(table, old, |mark| mark.ended = Some(ended)),
             None => self.rekey(table, old, new),

@@ -1,10 +1,13 @@
 //! Which row is which: telling a rewritten row from a stranger under its ID, and capturing deletes.
 
 use crate::Result;
+use crate::apply::Former;
+use crate::brake::Loss;
 use crate::connector::Row;
 use crate::mapping::Table;
-use crate::shadow::{Shadow, claim_time};
+use crate::shadow::{Shadow, Standing, claim_time};
 use crate::work::Work;
+use morhub_schemas::config::Capture;
 use morhub_schemas::{NativeId, Request, Timestamp, Upkeep, Value};
 use std::collections::{BTreeSet, HashMap};
 
@@ -13,7 +16,8 @@ pub(super) type Present<'r> = (&'r NativeId, &'r Row, Vec<Result<Value, String>>
 
 /// Whether a row that was deleted and inserted again is still the same thing.
 fn is_rewrite(table: &Table, shadow: &Shadow, row: &Row) -> bool {
-    table.match_keys(&table.read(row)).iter().any(|key| shadow.keys.contains(key))
+    shadow.inserted
+        || table.match_keys(&table.read(row)).iter().any(|key| shadow.keys.contains(key))
         || table
             .fields
             .iter()
@@ -22,79 +26,95 @@ fn is_rewrite(table: &Table, shadow: &Shadow, row: &Row) -> bool {
 
 impl<'a> Work<'a> {
     /// Reads rows, and parts each from a shadow that is another row's.
-    pub(super) fn identify(&mut self, table: &'a Table, ids: &[NativeId]) -> Result<HashMap<NativeId, Row>> {
+    pub(super) fn identify(
+        &mut self,
+        table: &'a Table,
+        ids: &[NativeId],
+        lock: bool,
+    ) -> Result<HashMap<NativeId, Row>> {
         self.marks.load(self.db, ids.iter().map(|id| table.note_name(id)))?;
         self.shadows.load(self.db, ids.iter().map(|id| table.note_name(id)))?;
-        let rows = self.read_rows(table, ids)?;
+        let rows = self.steady_rows(table, ids, lock)?;
         let mut replaced = Vec::new();
         for id in ids {
             let name = table.note_name(id);
-            let Some(ended) = self.marks.get(&name).and_then(|mark| mark.ended) else { continue };
-            let Some(row) = rows.get(id) else {
-                self.mark(table, id, |mark| mark.inserted = None);
-                continue;
-            };
-            self.mark(table, id, |mark| (mark.ended, mark.inserted) = (None, mark.inserted.or(Some(ended))));
-            if self.shadows.get(&name).is_some_and(|shadow| !is_rewrite(table, shadow, row)) {
-                replaced.push((id.clone(), ended));
+            let (mark, shadow) = (self.marks.get(&name), self.shadows.get(&name));
+            let ended = shadow.and_then(Shadow::missing_since).or(mark.and_then(|mark| mark.ended));
+            let Some(ended) = ended.filter(|_| !self.is_late(&name)) else { continue };
+            match rows.get(id) {
+                None if mark.is_none() => {}
+                None => self.mark(table, id, |mark| (mark.ended, mark.inserted) = (Some(ended), None)),
+                Some(row) => {
+                    let at_once = mark.is_some_and(|mark| mark.rewritten)
+                        && shadow.and_then(Shadow::missing_since).is_none();
+                    if !at_once && shadow.is_some_and(|shadow| !is_rewrite(table, shadow, row)) {
+                        replaced.push((id.clone(), ended));
+                    }
+                    let inserted = if table.is_triggered() { ended } else { self.now };
+                    self.mark(table, id, |mark| {
+                        (mark.ended, mark.inserted) = (None, mark.inserted.or(Some(inserted)))
+                    });
+                }
             }
         }
         self.retire(table, &replaced)?;
         Ok(rows)
     }
 
-    /// Frees IDs that other rows have taken. A row with a match key may yet turn up under another ID, as
-    /// when a table is reloaded in a new order, so its delete waits under a stand-in ID until all rows are read.
+    /// Frees IDs that other rows have taken. A row may yet turn up under another ID, as when a table is reloaded
+    /// in a new order, or the brake may hold its delete. So it waits under a stand-in ID.
     pub fn retire(&mut self, table: &'a Table, replaced: &[(NativeId, Timestamp)]) -> Result<()> {
         let (mut moved, mut deleted) = (Vec::new(), Vec::new());
         for (id, ended) in replaced {
-            match self.shadows.get(&table.note_name(id)) {
-                None => {}
-                Some(shadow) if shadow.keys.is_empty() => deleted.push((id.clone(), Some(*ended))),
-                Some(_) => {
-                    let stand_in =
-                        NativeId(format!("{id} (replaced {})", self.outbox.newest(self.state.last)));
-                    self.rekey(table, id, &stand_in);
-                    self.mark(table, &stand_in, |mark| mark.ended = Some(*ended));
-                    moved.push(id.clone());
-                }
+            let Some(shadow) = self.shadows.get(&table.note_name(id)) else { continue };
+            if !shadow.standing.has_link() || (shadow.keys.is_empty() && table.map.brake.is_none()) {
+                deleted.push((id.clone(), Some(*ended)));
+                continue;
             }
+            let stand_in = self.displace(table, id);
+            self.mark(table, &stand_in, |mark| mark.ended = Some(*ended));
+            moved.push(id.clone());
         }
         self.resend_orphans(table, &moved)?;
         self.capture_deletes(table, &deleted)
     }
 
+    /// Moves a shadow to an ID that names no row.
+    pub(super) fn displace(&mut self, table: &Table, id: &NativeId) -> NativeId {
+        let stand_in = NativeId(format!("{id} (replaced {})", self.outbox.newest(self.state.last)));
+        self.rekey(table, id, &stand_in);
+        self.shadows
+            .get_mut(&table.note_name(&stand_in))
+            .into_iter()
+            .for_each(|shadow| shadow.displaced = true);
+        stand_in
+    }
+
     /// Gives a new row the shadow of a vanished one with an equal match key: it is the same, rewritten.
-    /// SQLite's REPLACE removes such a row without firing any trigger.
+    /// SQLite's REPLACE removes such a row without firing any trigger, and a poll sees a changed key so.
     pub(super) fn adopt_twins(&mut self, table: &'a Table, present: &[Present]) -> Result<()> {
         let is_new = |work: &Self, id| work.shadows.get(&table.note_name(id)).is_none();
-        let new = present.iter().filter(|(id, ..)| is_new(self, id));
+        let new = present.iter().filter(|(id, row, _)| is_new(self, id) && table.includes(row));
         let new = Vec::from_iter(new.map(|(id, _, values)| (*id, table.match_keys(values))));
-        let found = self
-            .matches
-            .find(self.db, new.iter().flat_map(|(_, keys)| keys).map(|key| key.0.clone()).collect())?;
-        let rows_with = |names: &Vec<String>| {
-            Vec::from_iter(names.iter().filter_map(|name| Some(self.matches.get(name)?.1.clone())))
-        };
-        let mut found: HashMap<&String, Vec<NativeId>> =
-            found.iter().map(|(key, names)| (key, rows_with(names))).collect();
-        let twins = Vec::from_iter(BTreeSet::from_iter(found.values().flatten().cloned()));
-        let alive = self.read_rows(table, &twins)?;
+        let mut found = self.rows_matching(table, new.iter().flat_map(|(_, keys)| keys))?;
+        let alive =
+            self.read_rows(table, &Vec::from_iter(BTreeSet::from_iter(found.values().flatten().cloned())))?;
         found.values_mut().for_each(|twins| twins.retain(|twin| !alive.contains_key(twin)));
-        self.shadows.load(self.db, found.values().flatten().map(|twin| table.note_name(twin)))?;
         let mut moved = Vec::new();
         for (id, keys) in new {
             let mut twins = keys.iter().filter_map(|key| found.get(&key.0)).flatten();
             if let Some(twin) = twins.find(|twin| !is_new(self, twin)) {
+                let displaced =
+                    self.shadows.get(&table.note_name(twin)).is_some_and(|shadow| shadow.displaced);
                 self.marks.take(&table.note_name(twin));
                 self.rekey(table, twin, id);
-                moved.push(twin.clone());
+                moved.extend((!displaced).then(|| twin.clone()));
             }
         }
         self.resend_orphans(table, &moved)
     }
 
-    /// Sends the delete of each row that has a shadow, with its time if the log gave one.
+    /// Deals with each row that has a shadow and is gone, with the time of its delete if the log gave one.
     pub fn capture_deletes(
         &mut self,
         table: &'a Table,
@@ -102,17 +122,45 @@ impl<'a> Work<'a> {
     ) -> Result<()> {
         let mut deleted = Vec::new();
         for (id, ended) in gone {
-            let Some(shadow) = self.remove_shadow(table, id) else { continue };
-            let time = claim_time(*ended, shadow.newest_time(), self.now);
-            self.send(&Request {
-                deleted: true,
-                time: Some(time),
-                hops: self.hops,
-                ..Request::about(&table.type_name, id)
-            });
-            self.state.floor = self.state.floor.max(time);
-            self.outbox.guards.extend(shadow.record.map(|record| record.to_string()));
-            deleted.push(id.clone());
+            let (Some(shadow), derived) = self.take_shadow(table, id) else { continue };
+            let time =
+                shadow.missing_since().unwrap_or_else(|| claim_time(*ended, shadow.newest_time(), self.now));
+            if shadow.missing_since().is_none() {
+                self.expect_cascades(table);
+            }
+            let about = Request::about(&table.type_name, id);
+            match if self.may_claim(table) { self.verdict(table, &Loss::Row) } else { Some(false) } {
+                // It lost its key, and not its row.
+                _ if shadow.standing == Standing::Left && shadow.displaced => {
+                    self.store_shadow(table, id, derived, Some(shadow));
+                    continue;
+                }
+                _ if !shadow.standing.has_link() => {}
+                _ if shadow.buried => _ = self.send(&about.with(Upkeep::Unlink)),
+                None => {
+                    let mut shadow = Shadow { standing: Standing::Missing(time), ..shadow };
+                    shadow.fields.values_mut().for_each(|known| known.held = None);
+                    self.store_shadow(table, id, derived, Some(shadow));
+                    continue;
+                }
+                Some(true) => {
+                    self.send(&Request { deleted: true, time: Some(time), hops: self.hops, ..about });
+                    self.state.floor = self.state.floor.max(time);
+                    self.outbox.guards.extend(shadow.record.map(|record| record.to_string()));
+                }
+                // Without its link the record is inserted again.
+                Some(false) => {
+                    self.send(&about.with(Upkeep::Unlink));
+                    if let Some(record) = shadow.record.filter(|_| !shadow.displaced) {
+                        self.formers.put(&record.to_string(), Former(id.clone()));
+                    }
+                    if table.map.capture == Capture::Staging {
+                        self.notice_direct(table, id, "deleted");
+                    }
+                }
+            }
+            deleted.extend((shadow.standing.has_link() && !shadow.displaced).then(|| id.clone()));
+            self.store_shadow(table, id, derived, None);
         }
         self.resend_orphans(table, &deleted)
     }
@@ -121,7 +169,7 @@ impl<'a> Work<'a> {
     /// records again makes them wait for it, as problems.
     fn resend_orphans(&mut self, parent: &Table, ids: &[NativeId]) -> Result<()> {
         for table in self.tables.iter().filter(|_| !ids.is_empty()) {
-            for field in table.fields.iter().filter(|field| field.kind.target() == Some(&parent.type_name)) {
+            for field in table.fields.iter().filter(|field| field.target() == Some(&parent.type_name)) {
                 for row in self.db.rows(table, &field.reads, ids)? {
                     if let Some(id) = table.id_of(&row) {
                         self.send(&Request::about(&table.type_name, &id).with(Upkeep::Resend));

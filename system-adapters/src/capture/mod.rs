@@ -7,13 +7,17 @@ mod fields;
 mod fold;
 mod identity;
 mod parents;
+mod row;
 mod scan;
+mod steady;
 
-use crate::Result;
+pub use scan::{Scans, is_scan_due};
+
 use crate::book::Page;
-use crate::connector::{Row, Shelf, Which};
+use crate::connector::{Row, Shelf, Together, Which};
 use crate::mapping::Table;
 use crate::work::Work;
+use crate::{Error, Result};
 use morhub_schemas::{NativeId, Timestamp};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
@@ -28,9 +32,13 @@ pub struct Mark {
     rank: usize,
     /// When the row that has the shadow was deleted.
     ended: Option<Timestamp>,
+    /// The statement or transaction that deleted it, and whether that also put a row in its place.
+    ended_in: Option<Together>,
+    rewritten: bool,
     /// When a whole row was last put here.
     inserted: Option<Timestamp>,
-    /// When each column was last changed.
+    /// When anything was last changed, and when each column was.
+    updated: Option<Timestamp>,
     columns: BTreeMap<String, Timestamp>,
 }
 
@@ -53,14 +61,13 @@ impl Page for Mark {
 impl<'a> Work<'a> {
     /// Captures up to a batch of rows, and tells whether that was all there is.
     pub fn capture(&mut self) -> Result<bool> {
-        let limit = self.batch * FOLD_FACTOR;
-        let changes = self.db.take_changes(limit)?;
-        let more = changes.len() == limit;
-        self.fold(changes)?;
-        if more {
+        if self.drained {
+            self.drain()?;
+        } else if self.fold_batch()? {
+            (self.drained, self.state.soft.drained) = (true, self.now);
+        } else {
             return Ok(false);
         }
-        self.state.soft.drained = self.now;
         let mut room = self.batch;
         while let Some((tag, table, ids)) = self.next_marks(room.max(1))? {
             if room == 0 {
@@ -68,12 +75,43 @@ impl<'a> Work<'a> {
             }
             room -= ids.len();
             if tag.starts_with(REUSED) {
-                self.identify(table, &ids)?;
+                self.identify(table, &ids, false)?;
             } else {
                 self.examine(table, &ids)?;
             }
         }
         Ok(true)
+    }
+
+    /// Folds the oldest entries of the log, and tells whether those were all.
+    fn fold_batch(&mut self) -> Result<bool> {
+        let changes = self.db.take_changes(self.batch * FOLD_FACTOR)?;
+        let all = changes.len() < self.batch * FOLD_FACTOR;
+        self.fold(changes).map(|()| all)
+    }
+
+    /// Empties the log once more. If the application has flooded it meanwhile, that is for a new transaction to deal with.
+    fn drain(&mut self) -> Result<()> {
+        while !self.fold_batch()? {
+            if self.late.len() > self.batch * FOLD_FACTOR {
+                return Err(Error::Again);
+            }
+        }
+        Ok(())
+    }
+
+    /// The late rows of a table.
+    pub fn late_rows(&self, table: &Table) -> Vec<NativeId> {
+        self.marks
+            .pages()
+            .filter(|(name, _)| self.is_late(name))
+            .filter_map(|(name, _)| table.id_in(name))
+            .collect()
+    }
+
+    /// Whether the log says that a row's ID has lost the row that it had.
+    pub fn has_ended(&self, name: &str) -> bool {
+        self.marks.get(name).is_some_and(|mark| mark.ended.is_some())
     }
 
     /// Captures everything, however much it is.
@@ -86,14 +124,16 @@ impl<'a> Work<'a> {
     fn next_marks(&mut self, limit: usize) -> Result<Option<(String, &'a Table, Vec<NativeId>)>> {
         loop {
             let mut marks = Vec::new();
-            if self.marks.bare {
-                marks.extend(self.marks.pages().map(|(name, mark)| (mark.tag(), name.clone())));
-                marks.sort();
-            } else {
+            if !self.marks.complete {
                 self.wrote |= self.marks.flush(self.db)?;
-                marks = self.marks.read(self.db, Which::AfterTag("", "", limit))?;
-                self.marks.bare = marks.is_empty();
+                marks = self.marks.read(self.db, Which::AfterTag("", "", limit + 1))?;
+                self.marks.complete = marks.len() <= limit;
             }
+            if self.marks.complete {
+                marks = self.marks.pages().map(|(name, mark)| (mark.tag(), name.clone())).collect();
+                marks.sort();
+            }
+            marks.retain(|(_, name)| !self.is_late(name));
             let Some((tag, name)) = marks.first().cloned() else { return Ok(None) };
             let Some(table) = self.tables.iter().find(|table| table.id_in(&name).is_some()) else {
                 // Its type is no longer mapped. Mapping it again starts with a scan.
@@ -106,30 +146,50 @@ impl<'a> Work<'a> {
         }
     }
 
-    /// Compares rows with their shadows and sends what differs. Returns those that exist.
+    /// Compares rows with their shadows and sends what differs. Returns those that exist and are not late.
     pub fn examine(&mut self, table: &'a Table, ids: &[NativeId]) -> Result<HashMap<NativeId, Row>> {
-        let (mut ids, mut rows) = (ids.to_vec(), self.identify(table, ids)?);
+        self.examine_rows(table, ids, false)
+    }
+
+    /// The same for rows that are about to be written, which stay locked.
+    pub fn lock_and_examine(&mut self, table: &'a Table, ids: &[NativeId]) -> Result<HashMap<NativeId, Row>> {
+        self.examine_rows(table, ids, true)
+    }
+
+    fn examine_rows(
+        &mut self,
+        table: &'a Table,
+        ids: &[NativeId],
+        lock: bool,
+    ) -> Result<HashMap<NativeId, Row>> {
+        let (mut ids, mut rows) = (ids.to_vec(), self.identify(table, ids, lock)?);
         self.add_ancestors(table, &mut ids, &mut rows)?;
         let mut present =
             Vec::from_iter(ids.iter().filter_map(|id| rows.get(id).map(|row| (id, row, table.read(row)))));
         // Marks come in the order of their names, in which 10 is before 9.
         present.sort_by_key(|(id, ..)| (id.0.len(), *id));
+        present.retain(|(id, ..)| !self.is_late(&table.note_name(id)));
         self.adopt_twins(table, &present)?;
         let early = self.load_parents(table, &present)?;
+        present.retain(|(id, ..)| !self.is_late(&table.note_name(id)));
         for (id, row, values) in present {
             let mark = self.marks.take(&table.note_name(id)).unwrap_or_default();
-            self.capture_row(table, id, row, values, &mark);
+            self.capture_row(table, id, row, values, &mark)?;
         }
         self.name_parents(table, early);
         let (mut gone, now) = (Vec::new(), self.now);
         for id in ids.iter().filter(|id| !rows.contains_key(id)) {
-            match self.marks.take(&table.note_name(id)).map(|mark| mark.ended) {
+            match (!self.is_late(&table.note_name(id)))
+                .then(|| self.marks.take(&table.note_name(id)).map(|mark| mark.ended))
+            {
+                None => {}
                 // REPLACE removed it. It goes last, with the logged deletes, since its successor may be unread.
-                Some(None) => self.mark(table, id, |mark| mark.ended = Some(now)),
-                ended => gone.push((id.clone(), ended.flatten())),
+                Some(Some(None)) => self.mark(table, id, |mark| mark.ended = Some(now)),
+                Some(ended) => gone.push((id.clone(), ended.flatten())),
             }
         }
         self.capture_deletes(table, &gone)?;
+        rows.retain(|id, _| !self.is_late(&table.note_name(id)));
         Ok(rows)
     }
 }

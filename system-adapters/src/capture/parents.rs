@@ -22,7 +22,7 @@ fn parent_names<'v>(
     values: &'v [Result<Value, String>],
 ) -> impl Iterator<Item = Option<String>> + 'v {
     table.fields.iter().zip(values).map(|(field, value)| {
-        let target = field.kind.target()?;
+        let target = field.target()?;
         let id = NativeId(value.as_ref().ok()?.as_str()?.to_owned());
         Some(tables.iter().find(|parent| parent.type_name == target)?.note_name(&id))
     })
@@ -36,7 +36,7 @@ impl<'a> Work<'a> {
         ids: &mut Vec<NativeId>,
         rows: &mut HashMap<NativeId, Row>,
     ) -> Result<()> {
-        let is_tree = table.fields.iter().any(|field| field.kind.target() == Some(&table.type_name));
+        let is_tree = table.fields.iter().any(|field| field.target() == Some(&table.type_name));
         let mut done = 0;
         for _ in 0..if is_tree { MAX_GENERATIONS } else { 0 } {
             let mut names = BTreeSet::new();
@@ -48,7 +48,7 @@ impl<'a> Work<'a> {
             if new.is_empty() {
                 break;
             }
-            rows.extend(self.identify(table, &new)?);
+            rows.extend(self.identify(table, &new, false)?);
             done = ids.len();
             ids.extend(new.into_iter().filter(|id| rows.contains_key(id)));
         }

@@ -1,41 +1,199 @@
-//! Scans: comparing a whole table with its shadows, a batch per transaction.
+//! Scans and polls: comparing a table with its shadows, a batch per transaction.
 
 use crate::Result;
-use crate::connector::Which;
+use crate::connector::{Row, Which};
 use crate::mapping::Table;
 use crate::native::native_id;
-use crate::state::{Cursor, Scan};
+use crate::state::{Owed, State};
 use crate::work::Work;
-use morhub_schemas::{NativeId, Problem, ProblemKind, Request, Upkeep};
+use morhub_schemas::config::Capture;
+use morhub_schemas::{NativeId, Timestamp};
+use serde::{Deserialize, Serialize};
 
-impl Work<'_> {
-    pub fn rescan(&mut self) {
-        let known = self.state.tables.iter_mut();
-        let mapped = known.filter(|(name, _)| self.tables.iter().any(|table| table.type_name == **name));
-        mapped.for_each(|(_, table)| table.rescan(false));
+/// A table rests this many times as long as its last scan took, so that a large one is not scanned without pause.
+const REST: i64 = 2;
+/// The same for a polled table whose `modified` column finds most changes sooner.
+const LONG_REST: i64 = 20;
+
+/// Where the scans of one table stand.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Scans {
+    cursor: Option<Cursor>,
+    /// Scans are numbered as they begin. `wanted` is the lowest that would see what someone has asked about.
+    begun: u64,
+    done: u64,
+    wanted: u64,
+    began: Timestamp,
+    ended: Timestamp,
+    /// The scan under way has found deletes or blankings, and may find more.
+    losses: bool,
+    polled: Timestamp,
+    /// The greatest `modified` and key that a poll has seen.
+    newest: Option<Row>,
+}
+
+/// A scan looks at every row, and then for the row of every shadow.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+enum Cursor {
+    Rows(Option<Row>),
+    Shadows(String),
+}
+
+impl Scans {
+    /// Asks for a scan that begins after now.
+    pub fn want(&mut self) {
+        self.wanted = self.begun + 1;
     }
 
-    /// Takes the next step of the first scan under way. Call it only when nothing is left to capture.
-    pub fn scan(&mut self) -> Result<()> {
-        let scanning = |table: &Table| self.state.tables[&table.type_name].scan.clone();
-        let Some((table, Scan { blocking, cursor })) =
-            self.tables.iter().find_map(|table| Some((table, scanning(table)?)))
-        else {
-            return Ok(());
+    /// Whether a scan has ended that began after the first call with this `number`.
+    pub fn await_scan(&mut self, number: &mut Option<u64>) -> bool {
+        let number = *number.get_or_insert(self.begun + 1);
+        self.wanted = self.wanted.max(number);
+        self.has_done(number)
+    }
+
+    pub fn restart(&mut self) {
+        self.want();
+        (self.cursor, self.began, self.ended) = (None, Timestamp::NEVER, Timestamp::NEVER);
+    }
+
+    fn has_done(&self, number: u64) -> bool {
+        self.done >= number
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        !self.has_done(self.wanted)
+    }
+
+    pub fn has_found_losses(&self) -> bool {
+        self.losses
+    }
+
+    fn is_due(&self, table: &Table, now: Timestamp) -> bool {
+        let rested =
+            |factor: i64| now.is_due(self.ended, self.ended.since(self.began).saturating_mul(factor));
+        let polled = match table.map.capture {
+            Capture::Poll(every) => {
+                now.is_due(self.began, every)
+                    && rested(if table.modified.is_some() { LONG_REST } else { REST })
+            }
+            _ => false,
         };
-        let (ids, next) = match cursor {
+        let scheduled = table.map.rescan.is_some_and(|every| now.is_due(self.ended, every));
+        self.cursor.is_some() || polled || ((scheduled || self.is_wanted()) && rested(REST))
+    }
+
+    /// The columns by which to look for what is new, if it is time for that.
+    fn poll_order(&self, table: &Table, now: Timestamp) -> Option<Vec<usize>> {
+        let due = matches!(table.map.capture, Capture::Poll(every) if now.is_due(self.polled, every));
+        Some(
+            std::iter::once(table.modified.filter(|_| due && self.done > 0)?)
+                .chain(0..table.key_len)
+                .collect(),
+        )
+    }
+}
+
+pub fn is_scan_due(state: &State, tables: &[Table], now: Timestamp) -> bool {
+    tables.iter().any(|table| {
+        let scans = &state.soft.scans[&table.type_name];
+        scans.is_due(table, now) || scans.poll_order(table, now).is_some()
+    })
+}
+
+impl<'a> Work<'a> {
+    /// Takes the next step of each scan and poll that is due. Call it only when nothing is left to capture.
+    pub fn scan(&mut self) -> Result<()> {
+        for table in self.tables {
+            let before = self.outbox.newest(self.state.last);
+            self.poll(table)?;
+            let blocking = self.state.of(table).owed == Some(Owed::Blocking);
+            if self.state.scans_of(table).is_due(table, self.now) {
+                self.scan_batch(table)?;
+            }
+            let newest = self.outbox.newest(self.state.last);
+            self.stirred |= newest != before;
+            if blocking {
+                self.state.scanned = newest;
+                // Parents are scanned to the end before their children.
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Looks at the rows whose timestamp has moved on. What that misses, such as a delete or a late commit, the
+    /// next scan finds.
+    fn poll(&mut self, table: &'a Table) -> Result<()> {
+        let scans = self.state.scans_of(table).clone();
+        let Some(order) = scans.poll_order(table, self.now) else { return Ok(()) };
+        let mut rows = self.db.page(table, &order, scans.newest.as_deref(), self.batch)?;
+        self.examine_found(
+            table,
+            &Vec::from_iter(rows.iter().filter_map(|row| native_id(&row[1..]))),
+            rows.len() == self.batch,
+        )?;
+        let polled = if rows.len() < self.batch { self.now } else { scans.polled };
+        let scans = self.state.scans_of(table);
+        (scans.polled, scans.newest) = (polled, rows.pop().or(scans.newest.take()));
+        Ok(())
+    }
+
+    fn scan_batch(&mut self, table: &'a Table) -> Result<()> {
+        let mut cursor = match self.state.scans_of(table).cursor.take() {
+            Some(cursor) => cursor,
+            None => self.begin_scan(table)?,
+        };
+        let number = self.state.scans_of(table).begun;
+        let next = loop {
+            let (ids, next) = self.next_ids(table, &cursor)?;
+            self.examine_found(table, &ids, true)?;
+            match next {
+                Some(first @ Cursor::Shadows(_)) if matches!(cursor, Cursor::Rows(_)) => cursor = first,
+                next => break next,
+            }
+        };
+        let ended = self.now.plus(self.world.now().since(self.started));
+        let scans = self.state.scans_of(table);
+        // Something that came to light meanwhile may have called for a fresh start.
+        if scans.began == Timestamp::NEVER {
+            return Ok(());
+        }
+        scans.cursor = next;
+        if scans.cursor.is_none() {
+            (scans.done, scans.ended, scans.losses) = (number, ended, false);
+            let keyless = self.db.count_keyless(table)?;
+            let known = self.state.of(table);
+            (known.first, known.owed, known.keyless) = (false, None, keyless);
+        }
+        Ok(())
+    }
+
+    fn begin_scan(&mut self, table: &Table) -> Result<Cursor> {
+        let order = table
+            .modified
+            .filter(|_| !table.is_triggered())
+            .map(|at| Vec::from_iter(std::iter::once(at).chain(0..table.key_len)));
+        let newest = order.map(|order| self.db.last(table, &order)).transpose()?.flatten();
+        let scans = self.state.scans_of(table);
+        (scans.begun, scans.began) = (scans.begun + 1, self.now);
+        // The scan will see all that is older.
+        scans.newest = newest;
+        Ok(Cursor::Rows(None))
+    }
+
+    fn next_ids(&mut self, table: &Table, cursor: &Cursor) -> Result<(Vec<NativeId>, Option<Cursor>)> {
+        match cursor {
             Cursor::Rows(after) => {
-                let mut keys = self.db.keys(table, after.as_deref(), self.batch)?;
+                let mut keys =
+                    self.db.page(table, &Vec::from_iter(0..table.key_len), after.as_deref(), self.batch)?;
                 let ids = Vec::from_iter(keys.iter().filter_map(|key| native_id(key)));
-                let next = if keys.len() == self.batch {
-                    Some(Cursor::Rows(keys.pop()))
-                } else {
-                    Some(Cursor::Shadows(table.note_name(&NativeId::default())))
-                };
-                (ids, next)
+                let shadows = || Cursor::Shadows(table.note_name(&NativeId::default()));
+                Ok((ids, Some(if keys.len() == self.batch { Cursor::Rows(keys.pop()) } else { shadows() })))
             }
             Cursor::Shadows(after) => {
-                let names = self.shadows.read(self.db, Which::AfterName(&after, self.batch))?;
+                self.wrote |= self.shadows.flush(self.db)?;
+                let names = self.shadows.read(self.db, Which::AfterName(after, self.batch))?;
                 let mut ids = Vec::from_iter(names.iter().map_while(|(_, name)| table.id_in(name)));
                 let next = ids
                     .last()
@@ -43,40 +201,31 @@ impl Work<'_> {
                     .map(|id| Cursor::Shadows(table.note_name(id)));
                 let rows = self.read_rows(table, &ids)?;
                 ids.retain(|id| !rows.contains_key(id));
-                (ids, next)
+                Ok((ids, next))
             }
-        };
-        let before = self.outbox.newest(self.state.last);
-        self.examine(table, &ids)?;
-        if next.is_none() {
-            self.report_keyless(table)?;
         }
-        let newest = self.outbox.newest(self.state.last);
-        self.stirred |= newest != before;
-        if blocking {
-            self.state.scanned = newest;
-        }
-        if let Some(known) = self.state.tables.get_mut(&table.type_name) {
-            known.first &= next.is_some();
-            known.scan = next.map(|cursor| Scan { blocking, cursor });
+    }
+
+    /// If `more` may follow, any loss found waits for the end of a scan, so that the brake sees it whole.
+    fn examine_found(&mut self, table: &'a Table, ids: &[NativeId], more: bool) -> Result<()> {
+        let before = self.state.of(table).waiting_losses();
+        self.examine(table, ids)?;
+        if more && self.state.of(table).waiting_losses() > before {
+            let scans = self.state.scans_of(table);
+            scans.losses = true;
+            if scans.has_done(scans.begun) {
+                scans.want();
+            }
         }
         Ok(())
     }
 
-    /// A row with a NULL in its key has no ID, so the table as a whole gets the problem.
-    pub(super) fn report_keyless(&mut self, table: &Table) -> Result<()> {
-        let count = self.db.count_keyless(table)?;
-        let known = self.state.tables.get_mut(&table.type_name);
-        if known.is_some_and(|known| std::mem::replace(&mut known.keyless, count) != count) {
-            let key = table.key_names().join(", ");
-            let message = format!(
-                "{count} rows of {} are not synced, as their key ({key}) is NULL; give them one",
-                table.name
-            );
-            let problem = Problem { kind: ProblemKind::Unreadable, native_id: None, property: None, message };
-            let request = Request { type_name: table.type_name.clone(), ..Request::default() };
-            self.send(&request.with(Upkeep::Problems(Vec::from_iter((count > 0).then_some(problem)))));
+    /// Where a foreign key cascades without firing triggers, only a scan finds what it did.
+    pub fn expect_cascades(&mut self, parent: &Table) {
+        for reference in parent.referrers.iter().filter(|reference| reference.silent) {
+            for child in self.tables.iter().filter(|table| table.name == reference.table) {
+                self.state.scans_of(child).want();
+            }
         }
-        Ok(())
     }
 }

@@ -3,29 +3,45 @@
 use super::{Spelling, times};
 use crate::connector::Cell;
 use crate::native::Native;
-use morhub_schemas::{Kind, Value, decode_bytes, encode_bytes, excerpt, text_of};
-use std::ops::RangeInclusive;
+use jiff::tz::TimeZone;
+use morhub_schemas::{Kind, Operand, Value, decode_bytes, encode_bytes, excerpt, text_of};
+use std::ops::{Deref, RangeInclusive};
 
 #[derive(Clone, Debug, Default)]
 pub struct Column {
     pub name: String,
+    /// Its place in the table, which a rename keeps.
+    pub ordinal: i64,
     pub class: Class,
+    /// The server's name for its type, without any length.
+    pub sql_type: String,
     pub not_null: bool,
     pub default: DefaultValue,
     /// The database computes it, and it cannot be written.
     pub generated: bool,
+    /// The sequence that numbers it, which must skip the numbers that morhub writes.
+    pub sequence: Option<String>,
+    /// What must be done before morhub may write it.
+    pub unwritable: Option<String>,
     pub max_chars: Option<usize>,
     /// The most digits before the decimal point.
     pub max_digits: Option<usize>,
+    /// Set for whole numbers.
     pub range: Option<RangeInclusive<i128>>,
     /// How to write a time while the column has none to go by.
     pub spelling: Spelling,
+    pub zone: Zone,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Class {
     Text,
     Number,
+    Bytes,
+    /// A date, or a timestamp without a zone.
+    Time,
+    /// A timestamp with a zone.
+    Instant,
     #[default]
     Other,
 }
@@ -38,22 +54,63 @@ pub enum DefaultValue {
     Computed,
 }
 
+impl DefaultValue {
+    pub fn constant(&self) -> Option<Native> {
+        if let Self::Constant(value) = self { Some(value.clone()) } else { None }
+    }
+}
+
+/// The zone of times that name none.
+#[derive(Clone, Debug)]
+pub struct Zone(pub TimeZone);
+
+impl Default for Zone {
+    fn default() -> Self {
+        Self(TimeZone::UTC)
+    }
+}
+
+impl Deref for Zone {
+    type Target = TimeZone;
+
+    fn deref(&self) -> &TimeZone {
+        &self.0
+    }
+}
+
+/// A column's place, by its exact name or else in any case.
+pub fn find(columns: &[Column], name: &str) -> Option<usize> {
+    let exact = columns.iter().position(|column| column.name == name);
+    exact.or_else(|| columns.iter().position(|column| column.name.eq_ignore_ascii_case(name)))
+}
+
 impl Column {
     /// Whether an insert must give it a value.
     pub fn is_required(&self) -> bool {
         self.not_null && self.default == DefaultValue::None
     }
 
-    pub fn read(&self, kind: &Kind, native: &Native) -> Result<Value, String> {
-        canonical(kind, native).map_err(|cause| format!("column {}: {cause}", self.name))
+    /// What it holds, for a `read` expression. Servers send exact numbers as text.
+    pub fn operand(&self, native: &Native) -> Result<Operand, String> {
+        match native {
+            Native::Garbled(_) => Err(format!("column {} is not valid UTF-8", self.name)),
+            Native::Text(digits)
+                if self.class == Class::Number && Kind::Decimal.canonical(native.to_value()).is_ok() =>
+            {
+                Ok(digits
+                    .parse::<i64>()
+                    .map_or_else(|_| Operand::Decimal(digits.clone()), |whole| Operand::Value(whole.into())))
+            }
+            _ => Ok(Operand::Value(native.to_value())),
+        }
     }
 
-    pub fn write(&self, kind: &Kind, value: &Value) -> Result<Cell, String> {
+    /// The cell for a canonical value that is not NULL, whether or not it fits.
+    pub fn cell(&self, kind: &Kind, value: &Value) -> Result<Cell, String> {
         let wrong = || format!("{} is not {}", excerpt(value), kind.described());
-        self.fit(match kind {
-            _ if value.is_null() => Native::Null,
+        Ok(Cell::Value(match kind {
             Kind::Date | Kind::Timestamp => {
-                let time = times::parse(&Native::from_value(value)).ok_or_else(wrong)?.utc;
+                let time = times::parse(&Native::from_value(value), &TimeZone::UTC).ok_or_else(wrong)?.utc;
                 return Ok(Cell::Time { time, date_only: *kind == Kind::Date });
             }
             Kind::Bytes => Native::Bytes(decode_bytes(value).ok_or_else(wrong)?),
@@ -61,10 +118,16 @@ impl Column {
             Kind::Integer | Kind::Decimal | Kind::Float if self.class == Class::Text => {
                 Native::Text(text_of(value))
             }
-            Kind::Decimal => Native::number(&text_of(value)),
+            // Only SQLite has no exact type for it.
+            Kind::Decimal if self.sql_type.is_empty() || self.range.is_some() => {
+                Native::number(&text_of(value))
+            }
             Kind::Float => value.as_f64().map(Native::Real).ok_or_else(wrong)?,
+            Kind::String | Kind::Email | Kind::Phone if self.class == Class::Bytes => {
+                Native::Bytes(text_of(value).into_bytes())
+            }
             _ => Native::from_value(value),
-        })
+        }))
     }
 
     /// Refuses what passes the column's declared length or range, whether or not the database would.
@@ -89,12 +152,16 @@ impl Column {
         Err(format!("{} does not fit column {}, which holds {limit}", excerpt(&native.to_value()), self.name))
     }
 
-    /// A value to step aside to while two rows swap theirs. `n` tells the rows apart.
-    pub fn stand_in(&self, cell: &Cell, n: usize) -> Cell {
+    /// A value to step aside to while two rows swap theirs. `n` tells the rows apart. NULL will not do if
+    /// the column is `referred` to: a cascade would pass it on, and nothing would bring those rows back.
+    pub fn stand_in(&self, cell: &Cell, n: usize, referred: bool) -> Cell {
         let top = self.max_digits.map_or(i64::from(i32::MAX), |digits| 10_i64.pow(digits.min(18) as u32) - 1);
         let top = self.range.as_ref().map_or(top, |range| i64::try_from(*range.end()).unwrap_or(i64::MAX));
         match cell {
-            _ if !self.not_null => Cell::Value(Native::Null),
+            _ if !self.not_null && !referred => Cell::Value(Native::Null),
+            _ if self.sql_type == "uuid" => {
+                Cell::Value(Native::Text(format!("ffffffff-ffff-4fff-bfff-{n:012}")))
+            }
             // Keeping the rest of the text gives it the best chance with CHECK constraints.
             Cell::Value(Native::Text(text)) if self.class != Class::Number => {
                 let text =
@@ -116,7 +183,7 @@ impl Column {
     }
 }
 
-fn canonical(kind: &Kind, native: &Native) -> Result<Value, String> {
+pub fn canonical(kind: &Kind, native: &Native, zone: &TimeZone) -> Result<Value, String> {
     let wrong = |what: &str| format!("{} is not {what}", excerpt(&native.to_value()));
     let json =
         |bytes: &[u8]| serde_json::from_slice(bytes).map_err(|cause| wrong(&format!("JSON ({cause})")));
@@ -135,24 +202,19 @@ fn canonical(kind: &Kind, native: &Native) -> Result<Value, String> {
             Err(format!("{} bytes of binary data are not {}", bytes.len(), kind.described()))
         }
         (Kind::Date, _) => {
-            let local = times::parse(native).ok_or_else(|| wrong(kind.described()))?.local;
-            if local.time() != jiff::civil::Time::midnight() {
-                return Err(wrong("a date: it has a time of day; declare the property as `timestamp`"));
-            }
-            kind.canonical(local.date().to_string().into())
+            times::parse(native, zone).ok_or_else(|| wrong(kind.described()))?.canonical(kind, zone)
         }
-        (Kind::Timestamp, _) => {
-            let utc = times::parse(native).ok_or_else(|| wrong("a time like 2026-03-01 10:00:00"))?.utc;
-            kind.canonical(format!("{utc}Z").into())
-        }
+        (Kind::Timestamp, _) => times::parse(native, zone)
+            .ok_or_else(|| wrong("a time like 2026-03-01 10:00:00"))?
+            .canonical(kind, zone),
         _ => kind.canonical(native.to_value()),
     }
 }
 
 /// The canonical form of what a `read` expression gave.
-pub fn computed(kind: &Kind, value: Value) -> Result<Value, String> {
+pub fn computed(kind: &Kind, value: Value, zone: &TimeZone) -> Result<Value, String> {
     match kind {
-        Kind::Date | Kind::Timestamp => canonical(kind, &Native::from_value(&value)),
+        Kind::Date | Kind::Timestamp => canonical(kind, &Native::from_value(&value), zone),
         Kind::Json => shallow(value),
         _ => kind.canonical(value),
     }
@@ -197,13 +259,15 @@ mod tests {
             (Kind::String, Native::Garbled(vec![0xe6]), None),
             (Kind::Json, text(&format!("{}{}", "[".repeat(101), "]".repeat(101))), None),
         ] {
-            assert_eq!(canonical(&kind, &native).ok(), expected, "{kind:?} {native:?}");
+            assert_eq!(canonical(&kind, &native, &TimeZone::UTC).ok(), expected, "{kind:?} {native:?}");
         }
     }
 
     #[test]
     fn declared_lengths_and_ranges_are_kept() {
-        let fits = |column: &Column, kind, value| column.write(&kind, &value).is_ok();
+        let fits = |column: &Column, kind, value| {
+            column.fit(column.cell(&kind, &value).unwrap().into_value().unwrap()).is_ok()
+        };
         let short = Column { max_chars: Some(3), ..Column::default() };
         assert!(fits(&short, Kind::String, json!("æøå")) && !fits(&short, Kind::String, json!("abcd")));
         let money = Column { max_digits: Some(2), ..Column::default() };

@@ -1,37 +1,63 @@
 //! A map from the configuration, joined with what the database says of its table. Pure, once resolved.
 
 mod column;
+mod field;
+mod join;
 mod resolve;
 mod times;
 
-pub use column::{Class, Column, DefaultValue};
+pub use column::{Class, Column, DefaultValue, Zone};
+pub use field::Field;
 pub use resolve::resolve;
 pub use times::Spelling;
 
 use crate::connector::{Cell, Cells, Reference};
 use crate::native::{Native, native_id};
-use morhub_schemas::config::{Fill, ID, Type};
+use morhub_schemas::config::{Capture, Create, Fill, ID, Map, Type};
 use morhub_schemas::wire::FeedRecord;
-use morhub_schemas::{Digest, Expression, Kind, NativeId, Operand, Value, size_of_value, text_of};
+use morhub_schemas::{
+    Digest, Expression, Kind, NativeId, Operand, Problem, Timestamp, Value, size_of_value, text_of,
+};
 use morhub_xref::{MatchKey, match_keys};
 use std::collections::BTreeSet;
 
 /// The most that the mapped values of one row may take in a message.
 const MAX_ROW_BYTES: usize = 4 << 20;
 
+/// Where a database has a trigger for each event, these end their names.
+pub const EVENTS: [&str; 3] = ["insert", "update", "delete"];
+
+/// Ends the name of the trigger that SQLite needs before an insert.
+pub const CLASH: &str = "clash";
+
+/// The type that a trigger captures, if it is one of morhub's.
+pub fn type_of_trigger(trigger: &str) -> Option<&str> {
+    let (type_name, event) = trigger.strip_prefix("morhub_")?.rsplit_once('_')?;
+    (EVENTS.contains(&event) || event == CLASH).then_some(type_name)
+}
+
 pub struct Table {
     pub type_name: String,
     pub declared: Type,
+    pub map: Map,
     pub name: String,
-    /// The key, then the other columns that fields read, then all the rest.
+    /// The key, then the other columns that capture looks at, then all the rest.
     pub columns: Vec<Column>,
     pub key_len: usize,
     /// How many of `columns` are read and watched.
     pub watched_len: usize,
     pub fields: Vec<Field>,
+    /// The fields that were synced until their column went missing.
+    pub broken: Vec<Problem>,
     pub fills: Vec<(usize, Fill)>,
+    /// The column with the row's own timestamp.
+    pub modified: Option<usize>,
+    /// The values with which a row counts as deleted.
+    pub tombstone: Vec<(usize, Value)>,
     /// Foreign keys and mapped references that point at it.
     pub referrers: Vec<Reference>,
+    /// Its rows can change in ways that no trigger sees.
+    pub blind: bool,
     /// Its place among the system's tables, parents first.
     pub rank: usize,
     /// Changes when the rows must be read, and the feed applied, again.
@@ -40,27 +66,62 @@ pub struct Table {
     pub was_watched: bool,
 }
 
-pub struct Field {
-    pub property: String,
-    pub kind: Kind,
-    /// The columns that it is read from. None if it is only written.
-    pub reads: Vec<usize>,
-    read: Option<Expression>,
-    /// The columns that it is written to. None if it is only read.
-    pub writes: Vec<(usize, Option<Expression>)>,
-    /// Changes when what it reads may mean something else.
-    pub fingerprint: Digest,
-}
-
-impl Field {
-    pub fn seen(&self, row: &[Native]) -> Digest {
-        Digest::of(&Vec::from_iter(self.reads.iter().map(|column| &row[*column])))
-    }
-}
-
 impl Table {
     pub fn key(&self) -> &[Column] {
         &self.columns[..self.key_len]
+    }
+
+    pub fn key_names(&self) -> Vec<String> {
+        self.key().iter().map(|column| column.name.clone()).collect()
+    }
+
+    /// A column's place, by its exact name or else in any case.
+    pub fn place_of(&self, name: &str) -> Option<usize> {
+        column::find(&self.columns, name)
+    }
+
+    pub fn is_triggered(&self) -> bool {
+        !matches!(self.map.capture, Capture::Poll(_))
+    }
+
+    pub fn trigger_name(&self, event: &str) -> String {
+        format!("morhub_{}_{event}", self.type_name)
+    }
+
+    pub fn id_of(&self, row: &[Native]) -> Option<NativeId> {
+        native_id(&row[..self.key_len])
+    }
+
+    /// Whether a row meets the map's `where`.
+    pub fn includes(&self, row: &[Native]) -> bool {
+        row.get(self.watched_len).is_none_or(Native::is_true)
+    }
+
+    /// Whether a row holds the values of a soft delete.
+    pub fn is_buried(&self, row: &[Native]) -> bool {
+        !self.tombstone.is_empty() && self.tombstone.iter().all(|(at, value)| row[*at].is(value))
+    }
+
+    /// The cells that make a row count as deleted, or no longer so. Nothing says what they held before, so
+    /// that takes the first of these to differ: `insert`, the default, the other truth value, NULL.
+    pub fn tombstone_cells(&self, buried: bool, record: &FeedRecord) -> Cells {
+        let cell = |(at, value): &(usize, Value)| {
+            let filled = self.fill(*at, record).and_then(Result::ok).and_then(Cell::into_value);
+            let opposite = value
+                .as_bool()
+                .or(value.as_i64().filter(|n| (0..=1).contains(n)).map(|n| n == 1))
+                .map(|flag| Native::Integer((!flag).into()));
+            let mut alive = [filled, self.columns[*at].default.constant(), opposite].into_iter().flatten();
+            (
+                *at,
+                Cell::Value(if buried {
+                    Native::from_value(value)
+                } else {
+                    alive.find(|other| !other.is(value)).unwrap_or_default()
+                }),
+            )
+        };
+        self.tombstone.iter().map(cell).collect()
     }
 
     /// A row of all columns, by name.
@@ -70,18 +131,6 @@ impl Table {
             _ => value.to_value(),
         };
         self.columns.iter().zip(row).map(|(column, value)| (column.name.clone(), saved(value))).collect()
-    }
-
-    pub fn key_names(&self) -> Vec<String> {
-        self.key().iter().map(|column| column.name.clone()).collect()
-    }
-
-    pub fn has_column(&self, name: &str) -> bool {
-        self.columns.iter().any(|column| column.name.eq_ignore_ascii_case(name))
-    }
-
-    pub fn id_of(&self, row: &[Native]) -> Option<NativeId> {
-        native_id(&row[..self.key_len])
     }
 
     /// The name of a row's notes. No type's name holds a slash.
@@ -101,7 +150,8 @@ impl Table {
             .fills
             .iter()
             .filter_map(|(_, fill)| if let Fill::Write(write) = fill { Some(write) } else { None });
-        let used = written.chain(filled).flat_map(Expression::names).filter(|name| *name != ID);
+        let chosen = if let Create::When(test) = &self.map.create { Some(test) } else { None };
+        let used = written.chain(filled).chain(chosen).flat_map(Expression::names).filter(|name| *name != ID);
         Vec::from_iter(BTreeSet::from_iter(
             self.fields.iter().map(|field| &field.property).chain(used).cloned(),
         ))
@@ -110,41 +160,26 @@ impl Table {
     /// Each field's canonical value, or why it has none. A reference is still a native ID.
     pub fn read(&self, row: &[Native]) -> Vec<Result<Value, String>> {
         let mut room = MAX_ROW_BYTES;
-        let read = |field| {
-            let value = self.read_field(field, row)?;
-            let left = room.checked_sub(size_of_value(&value));
-            room = left.ok_or(format!(
-                "it takes the row past {} MiB, the most that is synced",
-                MAX_ROW_BYTES >> 20
-            ))?;
+        let read = |field: &Field| {
+            let value = field.value_in(&self.columns, row)?;
+            let too_large =
+                || format!("it takes the row past {} MiB, the most that is synced", MAX_ROW_BYTES >> 20);
+            room = room.checked_sub(size_of_value(&value)).ok_or_else(too_large)?;
             Ok(value)
         };
         self.fields.iter().map(read).collect()
     }
 
-    pub fn read_field(&self, field: &Field, row: &[Native]) -> Result<Value, String> {
-        let garbled = |column: &&usize| matches!(row[**column], Native::Garbled(_));
-        match (&field.read, &field.reads[..]) {
-            (None, [column]) => self.columns[*column].read(&field.kind, &row[*column]),
-            (None, _) => Ok(Value::Null),
-            (Some(_), columns) if let Some(column) = columns.iter().find(garbled) => {
-                self.columns[*column].read(&Kind::String, &row[*column])
-            }
-            (Some(read), columns) => {
-                let value = read.evaluate(
-                    columns.iter().map(|column| Operand::Value(row[*column].to_value())).collect(),
-                )?;
-                column::computed(&field.kind, value)
-            }
-        }
+    /// The time in a timestamp column, if it can be read.
+    pub fn time_in(&self, at: usize, row: &[Native]) -> Option<Timestamp> {
+        times::parse(&row[at], &self.columns[at].zone).map(|parsed| parsed.timestamp())
     }
 
     /// What a field shows in a new row that was given nothing for it, as far as that is constant.
     pub fn default_of(&self, field: &Field) -> Option<Value> {
-        let constant = |column: &Column| {
-            if let DefaultValue::Constant(value) = &column.default { value.clone() } else { Native::Null }
-        };
-        self.read_field(field, &Vec::from_iter(self.columns.iter().map(constant))).ok()
+        let row =
+            Vec::from_iter(self.columns.iter().map(|column| column.default.constant().unwrap_or_default()));
+        field.value_in(&self.columns, &row).ok()
     }
 
     /// The match keys of one value per field.
@@ -152,6 +187,16 @@ impl Table {
         let value_of =
             |name: &str| values[self.fields.iter().position(|field| field.property == name)?].as_ref().ok();
         match_keys(&self.type_name, &self.declared, value_of)
+    }
+
+    /// Whether a record is one that gets a row here.
+    pub fn creates(&self, record: &FeedRecord) -> Result<bool, String> {
+        match &self.map.create {
+            _ if !self.map.mode.subscribes() => Ok(false),
+            Create::Always => Ok(true),
+            Create::Never => Ok(false),
+            Create::When(test) => test.holds(self.operands(test, record)),
+        }
     }
 
     /// The cells that make a field show a record's value. `parent` is the key for a reference.
@@ -170,9 +215,12 @@ impl Table {
                 {
                     fallback?
                 }
-                (Some(write), _) => column.fit(Native::from_value(&self.evaluate(write, record)?))?,
+                (Some(write), _) => field.fit(
+                    column,
+                    Cell::Value(Native::from_value(&write.evaluate(self.operands(write, record))?)),
+                )?,
                 (None, Some(key)) => column.fit(key.clone())?,
-                (None, None) => column.write(&field.kind, value)?,
+                (None, None) => field.encode(column, value)?,
             };
             Ok((*place, cell))
         };
@@ -185,11 +233,11 @@ impl Table {
         Some(match &self.fills.iter().find(|(column, _)| *column == place)?.1 {
             Fill::Constant(value) => fit(value),
             Fill::Next => Ok(Cell::Next),
-            Fill::Write(write) => self.evaluate(write, record).and_then(|value| fit(&value)),
+            Fill::Write(write) => write.evaluate(self.operands(write, record)).and_then(|value| fit(&value)),
         })
     }
 
-    fn evaluate(&self, write: &Expression, record: &FeedRecord) -> Result<Value, String> {
+    fn operands(&self, expression: &Expression, record: &FeedRecord) -> Vec<Operand> {
         let operand = |name: &String| match (self.declared.properties.get(name), record.value(name)) {
             (None, _) => Operand::Value(record.id.into()),
             (Some(property), value) if property.kind == Kind::Decimal && !value.is_null() => {
@@ -197,6 +245,6 @@ impl Table {
             }
             (Some(_), value) => Operand::Value(value.clone()),
         };
-        write.evaluate(write.names().iter().map(operand).collect())
+        expression.names().iter().map(operand).collect()
     }
 }

@@ -1,37 +1,118 @@
-//! Dates and times in columns that have no type for them, and so have a spelling.
+//! Dates and times as columns spell them, and the zone of those that name none.
 
 use crate::native::Native;
 use jiff::civil::{DateTime, Time};
-use jiff::fmt::temporal::Pieces;
-use jiff::tz::Offset;
+use jiff::fmt::{strtime, temporal::Pieces};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use morhub_schemas::{Kind, Timestamp, Value};
 
 const JULIAN_DAY_OF_1970: f64 = 2_440_587.5;
 const MILLIS_PER_DAY: f64 = 86_400_000.0;
 
 pub struct Parsed {
     /// As written, without its offset.
-    pub local: DateTime,
+    written: DateTime,
     pub utc: DateTime,
 }
 
+impl Parsed {
+    fn new(written: DateTime, offset: Option<Offset>, zone: &TimeZone) -> Option<Self> {
+        Some(Self {
+            written,
+            utc: shifted(written, -offset.unwrap_or_else(|| offset_at_local(written, zone)))?,
+        })
+    }
+
+    fn at(instant: jiff::Timestamp) -> Self {
+        let utc = Offset::UTC.to_datetime(instant);
+        Self { written: utc, utc }
+    }
+
+    pub fn canonical(&self, kind: &Kind, zone: &TimeZone) -> Result<Value, String> {
+        if *kind != Kind::Date {
+            return kind.canonical(format!("{}Z", self.utc).into());
+        }
+        let midnight =
+            [self.written, local(self.utc, zone)].into_iter().find(|time| time.time() == Time::midnight());
+        let wrong = || {
+            format!(
+                "{} is not a date: it has a time of day; declare the property as `timestamp`",
+                self.written
+            )
+        };
+        kind.canonical(midnight.ok_or_else(wrong)?.date().to_string().into())
+    }
+
+    pub fn timestamp(&self) -> Timestamp {
+        Timestamp(millis(self.utc))
+    }
+}
+
+/// A time that the clocks repeat is the first of the two. One that they skip is read as if they had not yet changed.
+fn offset_at_local(time: DateTime, zone: &TimeZone) -> Offset {
+    match zone.to_ambiguous_timestamp(time).offset() {
+        AmbiguousOffset::Unambiguous { offset } => offset,
+        AmbiguousOffset::Gap { before, .. } | AmbiguousOffset::Fold { before, .. } => before,
+    }
+}
+
+fn shifted(time: DateTime, offset: Offset) -> Option<DateTime> {
+    time.checked_add(offset.duration_since(Offset::UTC)).ok()
+}
+
+/// The last day of 9999, which often stands for "never", is past the last instant that has an offset.
+fn local(utc: DateTime, zone: &TimeZone) -> DateTime {
+    shifted(utc, zone.to_offset(Offset::UTC.to_timestamp(utc).unwrap_or(jiff::Timestamp::MAX))).unwrap_or(utc)
+}
+
+/// A date stands for its midnight in the zone.
+fn in_utc(time: DateTime, date_only: bool, zone: &TimeZone) -> DateTime {
+    shifted(time, -offset_at_local(time, zone)).filter(|_| date_only).unwrap_or(time)
+}
+
+fn millis(utc: DateTime) -> i64 {
+    utc.duration_since(jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0)).as_millis() as i64
+}
+
 /// Reads the three forms that SQLite's date functions do: ISO 8601 text, Unix seconds and Julian days.
-pub fn parse(native: &Native) -> Option<Parsed> {
-    let from_millis = |millis: f64| {
-        let utc = Offset::UTC.to_datetime(jiff::Timestamp::from_millisecond(millis.round() as i64).ok()?);
-        Some(Parsed { local: utc, utc })
-    };
+pub fn parse(native: &Native, zone: &TimeZone) -> Option<Parsed> {
+    let from_millis =
+        |millis: f64| jiff::Timestamp::from_millisecond(millis.round() as i64).ok().map(Parsed::at);
     match native {
         Native::Text(text) => {
             let pieces = Pieces::parse(text.trim()).ok()?;
-            let local = pieces.date().to_datetime(pieces.time().unwrap_or(Time::midnight()));
-            let offset = pieces.to_numeric_offset().unwrap_or(Offset::UTC);
-            Some(Parsed { local, utc: local.checked_sub(offset.duration_since(Offset::UTC)).ok()? })
+            Parsed::new(
+                pieces.date().to_datetime(pieces.time().unwrap_or(Time::midnight())),
+                pieces.to_numeric_offset(),
+                zone,
+            )
         }
         Native::Integer(seconds) => from_millis(*seconds as f64 * 1000.0),
         Native::Real(day) if is_julian(*day) => from_millis((day - JULIAN_DAY_OF_1970) * MILLIS_PER_DAY),
-        Native::Real(seconds) => from_millis(seconds * 1000.0),
+        Native::Real(seconds) if seconds.is_finite() => from_millis(seconds * 1000.0),
         _ => None,
     }
+}
+
+pub fn parse_as(format: &str, text: &str, zone: &TimeZone) -> Option<Parsed> {
+    let parts = strtime::parse(format, text.trim()).ok()?;
+    parts.timestamp().map(Parsed::at).or_else(|| Parsed::new(parts.to_datetime().ok()?, parts.offset(), zone))
+}
+
+/// Refuses a date that the format would bring back as another, as a year of two digits can.
+pub fn spell_as(format: &str, time: DateTime, date_only: bool, zone: &TimeZone) -> Result<Native, String> {
+    let utc = in_utc(time, date_only, zone);
+    let text = Offset::UTC
+        .to_timestamp(utc)
+        .and_then(|instant| strtime::format(format, &instant.to_zoned_datetime(zone.clone())))
+        .ok();
+    let same_day = |text: &String| {
+        parse_as(format, text, zone)
+            .is_some_and(|read| local(read.utc, zone).date() == local(utc, zone).date())
+    };
+    text.filter(same_day)
+        .map(Native::Text)
+        .ok_or_else(|| format!("{time} cannot be written in the format {format:?}"))
 }
 
 /// The years 0 to 9999. As Unix seconds these would all be in early 1970.
@@ -45,6 +126,7 @@ pub enum Spelling {
     #[default]
     Plain,
     DateOnly,
+    /// With a suffix it is in UTC, and without one in the system's zone.
     Text {
         separator: char,
         digits: usize,
@@ -56,9 +138,10 @@ pub enum Spelling {
 
 impl Spelling {
     pub const WITH_TIME: Self = Self::Text { separator: ' ', digits: 0, suffix: "" };
+    pub const IN_UTC: Self = Self::Text { separator: ' ', digits: 0, suffix: "Z" };
 
     pub fn of(sample: &Native) -> Option<Self> {
-        parse(sample)?;
+        parse(sample, &TimeZone::UTC)?;
         Some(match sample {
             Native::Text(text) => {
                 let Some(time) = text.get(10..).filter(|time| !time.is_empty()) else {
@@ -83,13 +166,14 @@ impl Spelling {
     }
 
     /// Text is never rounded: it gets more digits, or a time of day, where the value needs them.
-    pub fn spell(&self, time: DateTime, date_only: bool) -> Native {
-        let millis = time.duration_since(jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0)).as_millis() as i64;
+    pub fn spell(&self, time: DateTime, date_only: bool, zone: &TimeZone) -> Native {
+        let (utc, local) = (in_utc(time, date_only, zone), if date_only { time } else { local(time, zone) });
         match self {
-            Self::Plain if date_only => Native::Text(time.date().to_string()),
-            Self::DateOnly if time.time() == Time::midnight() => Native::Text(time.date().to_string()),
-            Self::Plain | Self::DateOnly => Self::WITH_TIME.spell(time, false),
+            Self::Plain if date_only => Native::Text(local.date().to_string()),
+            Self::DateOnly if local.time() == Time::midnight() => Native::Text(local.date().to_string()),
+            Self::Plain | Self::DateOnly => Self::WITH_TIME.spell(time, false, zone),
             Self::Text { separator, digits, suffix } => {
+                let time = if suffix.is_empty() { local } else { utc };
                 let nanos = format!("{:09}", time.subsec_nanosecond());
                 let fraction = &nanos[..nanos.trim_end_matches('0').len().max(*digits).min(9)];
                 let point = if fraction.is_empty() { "" } else { "." };
@@ -99,8 +183,8 @@ impl Spelling {
                     time.strftime("%H:%M:%S")
                 ))
             }
-            Self::UnixSeconds => Native::Integer(millis.div_euclid(1000)),
-            Self::JulianDay => Native::Real(millis as f64 / MILLIS_PER_DAY + JULIAN_DAY_OF_1970),
+            Self::UnixSeconds => Native::Integer(millis(utc).div_euclid(1000)),
+            Self::JulianDay => Native::Real(millis(utc) as f64 / MILLIS_PER_DAY + JULIAN_DAY_OF_1970),
         }
     }
 }
@@ -109,19 +193,50 @@ impl Spelling {
 mod tests {
     use super::*;
 
+    fn oslo() -> TimeZone {
+        TimeZone::get("Europe/Oslo").unwrap()
+    }
+
     #[test]
     fn a_time_is_written_as_it_was_read() {
-        let texts =
-            ["1948-12-08", "2021-01-01 10:00:00", "1996-07-04 00:00:00.000", "2026-03-01T10:00:00.120000Z"];
+        let texts = [
+            "1948-12-08",
+            "2021-01-01 10:00:00",
+            "1996-07-04 00:00:00.000",
+            "2026-03-01T10:00:00.120000Z",
+            "9999-12-31 23:59:59",
+        ];
         let texts = texts.map(|text| Native::Text(text.into()));
         for sample in texts.into_iter().chain([Native::Integer(-86_400), Native::Real(2_461_100.75)]) {
-            assert_eq!(Spelling::of(&sample).unwrap().spell(parse(&sample).unwrap().utc, false), sample);
+            for zone in [TimeZone::UTC, oslo()] {
+                assert_eq!(
+                    Spelling::of(&sample).unwrap().spell(parse(&sample, &zone).unwrap().utc, false, &zone),
+                    sample
+                );
+            }
         }
     }
 
     #[test]
     fn text_keeps_all_of_a_time() {
         let time = "2026-03-01T10:00:00.25".parse().unwrap();
-        assert_eq!(Spelling::DateOnly.spell(time, false), Native::Text("2026-03-01 10:00:00.25".into()));
+        assert_eq!(
+            Spelling::DateOnly.spell(time, false, &TimeZone::UTC),
+            Native::Text("2026-03-01 10:00:00.25".into())
+        );
+    }
+
+    #[test]
+    fn a_repeated_time_is_the_first_and_a_skipped_one_keeps_the_old_offset() {
+        let utc = |text: &str| parse(&Native::Text(text.into()), &oslo()).unwrap().utc.to_string();
+        assert_eq!(utc("2025-10-26 02:10"), "2025-10-26T00:10:00");
+        assert_eq!(utc("2025-03-30 02:30"), "2025-03-30T01:30:00");
+    }
+
+    #[test]
+    fn a_format_that_would_change_the_century_is_refused() {
+        let spell = |date: &str| spell_as("%d.%m.%y", date.parse().unwrap(), true, &oslo());
+        assert_eq!(spell("2026-03-01"), Ok(Native::Text("01.03.26".into())));
+        assert!(spell("1926-03-01").is_err());
     }
 }

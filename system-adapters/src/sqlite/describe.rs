@@ -1,14 +1,14 @@
 //! Reads a table's columns, keys and referrers from SQLite's schema.
 
-use super::triggers::{literals, type_of};
+use super::triggers::literals;
 use crate::Result;
 use crate::connector::{Description, Reference};
-use crate::mapping::{Class, Column, DefaultValue, Spelling};
+use crate::mapping::{Class, Column, DefaultValue, Spelling, type_of_trigger};
 use crate::native::Native;
 use rusqlite::{Connection, Params, Row};
 
 const TABLES: &str = "SELECT name FROM sqlite_schema WHERE type = 'table' AND sql NOT LIKE 'CREATE VIRTUAL%' \
-                      AND name NOT GLOB 'sqlite_*' AND name NOT GLOB 'morhub_*'";
+                      AND name NOT GLOB 'sqlite_*'";
 
 fn all<T>(
     connection: &Connection,
@@ -30,7 +30,7 @@ pub fn describe(connection: &Connection, table: &str) -> Result<Option<Descripti
     };
     let names = |sql: &str, of: &str| all(connection, sql, [of], |row| row.get::<_, String>(0));
     let primary_key = names("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", &name)?;
-    let sql = r#"SELECT name, upper(type), "notnull", dflt_value, hidden FROM pragma_table_xinfo(?)"#;
+    let sql = r#"SELECT name, upper(type), "notnull", dflt_value, hidden, cid FROM pragma_table_xinfo(?)"#;
     let mut columns = all(connection, sql, [&name], |row| {
         let default = row.get::<_, Option<String>>(3)?.map(|sql| default_value(&sql)).unwrap_or_default();
         Ok(Column {
@@ -38,6 +38,7 @@ pub fn describe(connection: &Connection, table: &str) -> Result<Option<Descripti
             not_null: row.get(2)?,
             default,
             generated: row.get(4)?,
+            ordinal: row.get(5)?,
             ..declared(&row.get::<_, String>(1)?)
         })
     })?;
@@ -57,9 +58,13 @@ pub fn describe(connection: &Connection, table: &str) -> Result<Option<Descripti
         "SELECT name FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE",
         &name,
     )?;
-    let watched_as = triggers.iter().filter_map(|trigger| type_of(trigger)).map(str::to_owned).collect();
+    let watched_as =
+        triggers.iter().filter_map(|trigger| type_of_trigger(trigger)).map(str::to_owned).collect();
     let referrers = referrers(connection, &name, &columns, &primary_key)?;
-    Ok(Some(Description { name, columns, primary_key, unique, referrers, watched_as }))
+    // UPDATE OR REPLACE removes a row that clashes on another unique index without firing a trigger.
+    let blind = !names(r#"SELECT name FROM pragma_index_list(?) WHERE "unique" AND origin <> 'pk'"#, &name)?
+        .is_empty();
+    Ok(Some(Description { name, columns, primary_key, unique, referrers, watched_as, blind, unfit: None }))
 }
 
 fn referrers(
@@ -81,7 +86,12 @@ fn referrers(
             Some(columns.iter().find(|column| column.name.eq_ignore_ascii_case(name))?.name.clone())
         });
         let from = parts.iter().map(|(_, _, from, _)| from.clone());
-        Some(Reference { table: parts[0].0.clone(), columns: from.collect(), to: to.collect::<Option<_>>()? })
+        Some(Reference {
+            table: parts[0].0.clone(),
+            columns: from.collect(),
+            to: to.collect::<Option<_>>()?,
+            ..Reference::default()
+        })
     };
     Ok(parts.chunk_by(|a, b| (&a.0, a.1) == (&b.0, b.1)).filter_map(reference).collect())
 }

@@ -1,118 +1,169 @@
 //! The triggers that fill the change log, and reading it back.
 
-use super::{joined, quoted};
+use super::Sqlite;
 use crate::Result;
 use crate::connector::Change;
-use crate::mapping::Table;
+use crate::mapping::{CLASH, EVENTS, Table, type_of_trigger};
 use crate::native::Native;
+use crate::sql::{Dialect, Param, Statement, joined};
 use morhub_schemas::Timestamp;
-use rusqlite::Connection;
 use std::collections::BTreeMap;
 
-/// It has no constraint, since the conflict policy of the application's statement would apply to it.
-const LOG: &str = "CREATE TABLE morhub_log (id INTEGER PRIMARY KEY, type, old_key, new_key, columns, time)";
-const NOW: &str = "CAST((julianday('now') - 2440587.5) * 86400000 + 0.5 AS INTEGER)";
-const EVENTS: [&str; 3] = ["insert", "update", "delete"];
-/// Follows each name in the log's list of columns.
-const SEPARATOR: char = '\n';
+/// They have no constraint, since the conflict policy of the application's statement would apply to it.
+const TABLES: [(&str, &str); 2] = [
+    ("morhub_log", "id INTEGER PRIMARY KEY, type, old_key, new_key, columns, time"),
+    ("morhub_clashes", "type, old_key"),
+];
 
-/// The type that a trigger captures, if it is one of morhub's.
-pub fn type_of(trigger: &str) -> Option<&str> {
-    let (type_name, event) = trigger.strip_prefix("morhub_")?.rsplit_once('_')?;
-    EVENTS.contains(&event).then_some(type_name)
-}
-
-pub fn watch(connection: &Connection, tables: &[Table]) -> Result<Vec<bool>> {
-    let lost_log = !connection.table_exists(None, "morhub_log")?;
-    if lost_log {
-        connection.execute_batch(LOG)?;
-    }
-    let mut found: BTreeMap<String, String> = connection
-        .prepare("SELECT name, sql FROM sqlite_schema WHERE type = 'trigger'")?
-        .query_map([], |row| row.try_into())?
-        .collect::<rusqlite::Result<_>>()?;
-    found.retain(|name, _| type_of(name).is_some());
+pub fn plan(db: &mut Sqlite, tables: &[Table]) -> Result<(Vec<bool>, Vec<String>)> {
+    let present = db.table_names()?;
+    let lost = TABLES.iter().filter(|(name, _)| present.iter().all(|other| other != name));
+    let lost = Vec::from_iter(lost.map(|(name, columns)| format!("CREATE TABLE {name} ({columns})")));
+    let found = db.query("SELECT name, sql FROM sqlite_schema WHERE type = 'trigger'")?;
+    let found = found.into_iter().map(|row| Native::columns(row).map(Native::into_text).into());
+    let mut found: BTreeMap<String, String> = found.collect();
+    found.retain(|name, _| type_of_trigger(name).is_some());
     let (mut gaps, mut missing) = (Vec::new(), Vec::new());
     for table in tables {
         let before = missing.len();
-        for (name, sql) in EVENTS.map(|event| trigger(table, event)) {
+        let clashing = clashing_rows(db, table)?;
+        let events =
+            EVENTS.into_iter().chain(clashing.as_ref().map(|_| CLASH)).filter(|_| table.is_triggered());
+        for (name, sql) in events.map(|event| trigger(table, event, clashing.as_deref())) {
             if found.get(&name) == Some(&sql) {
                 found.remove(&name);
             } else {
                 missing.push(sql);
             }
         }
-        gaps.push(lost_log || missing.len() > before);
+        gaps.push(table.is_triggered() && (!lost.is_empty() || missing.len() > before));
     }
-    let drops = found.keys().map(|name| format!("DROP TRIGGER {}", quoted(name)));
-    drops.chain(missing).try_for_each(|sql| connection.execute_batch(&sql))?;
-    Ok(gaps)
+    let drops = found.keys().map(|name| format!("DROP TRIGGER {}", Sqlite::quote(name)));
+    Ok((gaps, lost.into_iter().chain(drops).chain(missing).collect()))
 }
 
-fn trigger(table: &Table, event: &str) -> (String, String) {
-    let literal = |text: &str| format!("'{}'", text.replace('\'', "''"));
-    let key = |row| {
-        joined(
-            table.key().iter().map(|column| format!("quote({row}.{})", quoted(&column.name))),
-            " || ',' || ",
-        )
+fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+fn key(table: &Table, row: &str) -> String {
+    joined(
+        table.key().iter().map(|column| format!("quote({row}.{})", Sqlite::quote(&column.name))),
+        " || ',' || ",
+    )
+}
+
+/// A query for the keys of the rows that are equal to the new one in a unique index other than the key's.
+fn clashing_rows(db: &mut Sqlite, table: &Table) -> Result<Option<String>> {
+    let sql = r#"SELECT i.name, c.name, c.coll FROM pragma_index_list(?) i, pragma_index_xinfo(i.name) c
+                 WHERE i."unique" AND NOT i.partial AND c.key ORDER BY i.name, c.seqno"#;
+    let parts = db.query(Statement::with(sql, &[&table.name]))?;
+    let parts = Vec::from_iter(parts.into_iter().map(|row| Native::columns::<3>(row).map(Native::into_text)));
+    let is_other = |index: &&[[String; 3]]| {
+        let names = Vec::from_iter(index.iter().map(|[_, column, _]| column.clone()));
+        // An expression has no name.
+        !names.contains(&String::new()) && !table.key_names().iter().all(|key| names.contains(key))
     };
+    let test = |[_, column, collation]: &[String; 3]| {
+        format!("t.{0} = NEW.{0} COLLATE {1}", Sqlite::quote(column), Sqlite::quote(collation))
+    };
+    let tests = joined(
+        parts
+            .chunk_by(|a, b| a[0] == b[0])
+            .filter(is_other)
+            .map(|index| joined(index.iter().map(test), " AND ")),
+        " OR ",
+    );
+    Ok((!tests.is_empty()).then(|| {
+        format!("SELECT {} AS old_key FROM {} t WHERE {tests}", key(table, "t"), Sqlite::quote(&table.name))
+    }))
+}
+
+/// REPLACE removes the rows that clash with the new one without firing a trigger. So those are noted before an
+/// insert, and logged as deleted if they are gone after it.
+fn trigger(table: &Table, event: &str, clashing: Option<&str>) -> (String, String) {
+    let (type_name, now) = (literal(&table.type_name), Sqlite::TYPES.now);
+    let into_log = "INSERT INTO morhub_log (type, old_key, new_key, columns, time)";
+    let log = |old: &str, new: &str, columns: &str| {
+        format!("{into_log} VALUES ({type_name}, {old}, {new}, {columns}, {now});")
+    };
+    let (old, new, forget) = (
+        key(table, "OLD"),
+        key(table, "NEW"),
+        format!("DELETE FROM morhub_clashes WHERE type = {type_name};"),
+    );
     // Without the collation, a change of case in a NOCASE column would not count.
     let changed = table.columns[..table.watched_len].iter().map(|column| {
-        let name = quoted(&column.name);
-        (column, format!("NEW.{name} IS NOT OLD.{name} COLLATE BINARY"))
+        (column, format!("NEW.{0} IS NOT OLD.{0} COLLATE BINARY", Sqlite::quote(&column.name)))
     });
-    let null = || "NULL".to_owned();
-    let (when, old, new, columns) = match event {
-        "insert" => (String::new(), null(), key("NEW"), null()),
-        "delete" => (String::new(), key("OLD"), null(), null()),
+    let (when, body) = match (event, clashing) {
+        (CLASH, Some(rows)) => (
+            String::new(),
+            format!("{forget} INSERT INTO morhub_clashes SELECT {type_name}, old_key FROM ({rows});"),
+        ),
+        ("insert", Some(rows)) => {
+            let gone = format!(
+                "SELECT type, old_key, NULL, NULL, {now} FROM morhub_clashes WHERE type = {type_name} AND old_key NOT IN ({rows})"
+            );
+            (String::new(), format!("{into_log} {gone}; {forget} {}", log("NULL", &new, "NULL")))
+        }
+        ("insert", None) => (String::new(), log("NULL", &new, "NULL")),
+        ("delete", _) => (String::new(), log(&old, "NULL", "NULL")),
         _ => {
             let named = changed.clone().map(|(column, test)| {
                 format!(
                     "CASE WHEN {test} THEN {} ELSE '' END",
-                    literal(&format!("{}{SEPARATOR}", column.name))
+                    literal(&format!("{}{}", column.name, Change::SEPARATOR))
                 )
             });
-            let when = format!("WHEN {} ", joined(changed.map(|(_, test)| test), " OR "));
-            (when, key("OLD"), key("NEW"), joined(named, " || "))
+            (
+                format!("WHEN {} ", joined(changed.map(|(_, test)| test), " OR ")),
+                log(&old, &new, &joined(named, " || ")),
+            )
         }
     };
-    let name = format!("morhub_{}_{event}", table.type_name);
+    let (name, timing) = (
+        table.trigger_name(event),
+        if event == CLASH { "BEFORE insert".to_owned() } else { format!("AFTER {event}") },
+    );
     let sql = format!(
-        "CREATE TRIGGER {} AFTER {event} ON {} {when}BEGIN INSERT INTO morhub_log (type, old_key, new_key, columns, time) \
-         VALUES ({}, {old}, {new}, {columns}, {NOW}); END",
-        quoted(&name),
-        quoted(&table.name),
-        literal(&table.type_name),
+        "CREATE TRIGGER {} {timing} ON {} {when}BEGIN {body} END",
+        Sqlite::quote(&name),
+        Sqlite::quote(&table.name)
     );
     (name, sql)
 }
 
-pub fn take_changes(connection: &Connection, limit: usize) -> Result<Vec<Change>> {
-    let sql =
-        format!("SELECT id, type, old_key, new_key, columns, time FROM morhub_log ORDER BY id LIMIT {limit}");
-    let mut last = None;
-    let changes = connection
-        .prepare_cached(&sql)?
-        .query_map([], |row| {
-            last = Some(row.get::<_, i64>(0)?);
-            let key = |at| Ok::<_, rusqlite::Error>(row.get_ref(at)?.as_bytes().ok().and_then(literals));
-            let columns = row.get::<_, Option<String>>(4)?.unwrap_or_default();
-            let columns = columns.split_terminator(SEPARATOR).map(str::to_owned).collect();
-            Ok(Change {
-                type_name: row.get(1)?,
-                old: key(2)?,
-                new: key(3)?,
-                columns,
-                time: Timestamp(row.get(5)?),
-            })
-        })?
-        .collect::<rusqlite::Result<_>>()?;
+pub fn take_changes(db: &mut Sqlite, limit: usize) -> Result<Vec<Change>> {
+    let rows = db.query(format!(
+        "SELECT id, type, old_key, new_key, columns, time FROM morhub_log ORDER BY id LIMIT {limit}"
+    ))?;
     // This connection has the only write lock, so no entry can appear below the last one read.
-    if let Some(last) = last {
-        connection.prepare_cached("DELETE FROM morhub_log WHERE id <= ?")?.execute([last])?;
+    if let Some(last) = rows.last() {
+        db.query(Statement {
+            sql: "DELETE FROM morhub_log WHERE id <= ?".into(),
+            params: vec![Param::One(last[0].clone())],
+        })?;
     }
-    Ok(changes)
+    let key = |logged| match logged {
+        Native::Text(text) => literals(text.as_bytes()),
+        Native::Garbled(bytes) => literals(&bytes),
+        _ => None,
+    };
+    let change = |row| {
+        let [_, type_name, old, new, columns, time] = Native::columns(row);
+        let time = Timestamp(time.integer().unwrap_or_default());
+        Change {
+            type_name: type_name.into_text(),
+            old: key(old),
+            new: key(new),
+            columns: columns.into_text(),
+            time,
+            together: None,
+            own: true,
+        }
+    };
+    Ok(rows.into_iter().map(change).collect())
 }
 
 /// Reads SQL literals with commas between them, as `quote()` writes them.
@@ -149,7 +200,7 @@ mod tests {
     fn quoted_keys_are_read_back() {
         let sql = "SELECT quote('it''s, ''') || ',' || quote(-9007199254740993) || ',' || quote(x'00ff') || ',' || quote(NULL)";
         let text: String =
-            Connection::open_in_memory().unwrap().query_row(sql, [], |row| row.get(0)).unwrap();
+            rusqlite::Connection::open_in_memory().unwrap().query_row(sql, [], |row| row.get(0)).unwrap();
         let expected = [
             Native::Text("it's, '".into()),
             Native::Integer(-9_007_199_254_740_993),

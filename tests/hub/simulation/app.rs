@@ -28,8 +28,8 @@ pub fn config() -> String {
         format!(
             "[systems.{name}]
              url = 'sqlite://{name}'
-             map.org = {{ table = 'org', fields = {{ name = 'name', a = 'a' }} }}
-             map.person = {{ table = 'person', fields = {{ name = 'name', a = 'a', b = 'b', org = 'org', boss = 'boss' }} }}\n"
+             map.org = {{ brake = false, table = 'org', fields = {{ name = 'name', a = 'a' }} }}
+             map.person = {{ brake = false, table = 'person', fields = {{ name = 'name', a = 'a', b = 'b', org = 'org', boss = 'boss' }} }}\n"
         )
     };
     "[types.org]

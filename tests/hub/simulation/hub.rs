@@ -7,7 +7,7 @@ use super::timeline::{Event, Look, Timelines};
 use morhub_master_adapter::{Master, Store};
 use morhub_schemas::config::Config;
 use morhub_schemas::{Timestamp, World, to_json};
-use morhub_system_adapters::{Adapter, Sqlite};
+use morhub_system_adapters::{Adapter, connect_sqlite};
 use rusqlite::Connection;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
@@ -198,7 +198,7 @@ impl Hub {
     fn step_adapter(&mut self, system: usize, inbox: &[Message]) -> Result<bool, Box<dyn std::error::Error>> {
         let (now, skew) = (self.now(), self.setup.host_skews[system]);
         if self.adapters[system].is_none() {
-            let db = Box::new(Sqlite::new(self.on_disk(self.apps[system].connect()))?);
+            let db = connect_sqlite(self.on_disk(self.apps[system].connect()))?;
             let adapter = Adapter::new(SYSTEMS[system], self.config.clone(), db, self.setup.batch)?;
             self.adapters[system] = Some(Running { adapter, started: now, greeted_in: None });
         }

@@ -1,0 +1,155 @@
+//! How one property is kept in a table, and reading that from a map's `fields`.
+
+use super::reader::Node;
+use super::{ID, Mode, Property, Type};
+use crate::{Expression, Kind, Value, text_of};
+use indexmap::IndexMap;
+use serde::Serialize;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Field {
+    pub source: Source,
+    pub mode: Mode,
+    /// The column with the field's own timestamp.
+    pub modified: Option<String>,
+    pub form: Form,
+    /// `overflow = "cut"`: text that is too long is cut, and not a problem.
+    pub cut: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub enum Source {
+    Column(String),
+    Computed { read: Option<Expression>, write: IndexMap<String, Expression> },
+}
+
+/// How a column spells its property's values. Each of these can be run both ways.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Form {
+    /// What stands for NULL.
+    pub null: Vec<Value>,
+    /// The canonical value of each code.
+    pub values: IndexMap<String, Value>,
+    /// The column holds the value times this.
+    pub scale: Option<String>,
+    /// A `strftime` pattern.
+    pub format: Option<String>,
+}
+
+/// `mode` is the map's.
+pub(super) fn read(node: &Node, declared: &Type, mapped: &[&str], mode: Mode) -> Option<Field> {
+    let property = &declared.properties[node.key];
+    let field = read_keys(node, declared, property, mode);
+    if let Some(target) = property.kind.target() {
+        if !mapped.contains(&target) {
+            node.wrong(format!("refers to `{target}`, which this system does not map; map that type too"));
+        }
+        if field.as_ref().is_some_and(|field| {
+            matches!(field.source, Source::Computed { .. }) || !field.form.values.is_empty()
+        }) {
+            node.wrong("a reference is mapped to a column, without expressions or `values`");
+        }
+    }
+    field
+}
+
+fn read_keys(node: &Node, declared: &Type, property: &Property, mode: Mode) -> Option<Field> {
+    if !node.is_table() {
+        return Some(Field {
+            source: Source::Column(node.string()?),
+            mode,
+            modified: None,
+            form: Form::default(),
+            cut: false,
+        });
+    }
+    let mut table = node.table()?;
+    let source = read_source(node, declared, ["column", "read", "write"].map(|key| table.get(key)));
+    let own_mode = table.get("mode").and_then(|node| {
+        let own = Mode::read(&node)?;
+        if mode != Mode::TwoWay && own != mode {
+            node.wrong("a field can have a mode of its own only in a two-way map");
+        }
+        Some(own)
+    });
+    let modified = table.get("modified").and_then(|column| column.string());
+    let cut =
+        table.get("overflow").and_then(|what| what.choice("choice", [("problem", false), ("cut", true)]));
+    let keys = ["null", "values", "scale", "format"].map(|key| table.get(key));
+    table.finish();
+    if let (Some(Source::Computed { .. }), Some(key)) = (&source, keys.iter().flatten().next()) {
+        key.wrong(format!("`{}` goes with `column`, not with expressions", key.key));
+    }
+    let form = read_form(property, keys);
+    Some(Field { source: source?, mode: own_mode.unwrap_or(mode), modified, form, cut: cut.unwrap_or(false) })
+}
+
+fn read_source(node: &Node, declared: &Type, keys: [Option<Node>; 3]) -> Option<Source> {
+    match keys {
+        [Some(column), None, None] => column.string().map(Source::Column),
+        [None, read, write] if read.is_some() || write.is_some() => {
+            let column = |node: Node| Some((node.key.to_owned(), read_writer(&node, declared)?));
+            let write = write.iter().flat_map(Node::entries).filter_map(column).collect();
+            Some(Source::Computed { read: read.and_then(|read| read_expression(&read)), write })
+        }
+        _ => {
+            node.wrong("give either `column`, or `read` and `write` expressions");
+            None
+        }
+    }
+}
+
+fn read_form(property: &Property, [null, values, scale, format]: [Option<Node>; 4]) -> Form {
+    if let Some(second) = [&values, &scale, &format].into_iter().flatten().nth(1) {
+        second.wrong("give only one of `values`, `scale` and `format`");
+    }
+    let code = |node: Node| {
+        Some((
+            node.key.to_owned(),
+            property.canonical(node.scalar()?).map_err(|cause| node.wrong(cause)).ok()?,
+        ))
+    };
+    Form {
+        null: null.iter().flat_map(Node::list).filter_map(|value| value.scalar()).collect(),
+        values: values.iter().flat_map(Node::entries).filter_map(code).collect(),
+        scale: scale.and_then(|node| {
+            if !matches!(property.kind, Kind::Integer | Kind::Decimal | Kind::Float) {
+                node.wrong("`scale` is for numbers");
+            }
+            node.number("a number above 0", |scale| scale > 0.0)?;
+            Some(text_of(&node.scalar()?))
+        }),
+        format: format.and_then(|node| {
+            let format = node.string()?;
+            check_format(&property.kind, &format).map_err(|cause| node.wrong(cause)).ok().map(|()| format)
+        }),
+    }
+}
+
+/// A format must be able to read a whole date back from what it writes.
+fn check_format(kind: &Kind, format: &str) -> Result<(), String> {
+    if !matches!(kind, Kind::Date | Kind::Timestamp) {
+        return Err("`format` is for dates and timestamps".into());
+    }
+    let sample = jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(jiff::tz::TimeZone::UTC);
+    let read =
+        jiff::fmt::strtime::format(format, &sample).and_then(|text| jiff::fmt::strtime::parse(format, text));
+    match read {
+        Ok(time) if time.timestamp().is_some() || time.to_date().is_ok() => Ok(()),
+        Ok(_) => Err(format!("{format:?} does not spell a whole date; write it like \"%d.%m.%Y\"")),
+        Err(cause) => Err(format!("{format:?} is not a format like \"%d.%m.%Y\": {cause}")),
+    }
+}
+
+fn read_expression(node: &Node) -> Option<Expression> {
+    Expression::compile(&node.string()?).map_err(|cause| node.wrong(cause)).ok()
+}
+
+/// An expression over a record's properties.
+pub(super) fn read_writer(node: &Node, declared: &Type) -> Option<Expression> {
+    let expression = read_expression(node)?;
+    for name in expression.names().iter().filter(|name| *name != ID) {
+        node.knows("property", name, declared.properties.keys());
+    }
+    Some(expression)
+}

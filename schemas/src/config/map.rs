@@ -1,0 +1,210 @@
+//! How one type is kept in one system, and reading that from `[systems.NAME.map.TYPE]`.
+
+use super::Type;
+use super::field::{self, Field, read_writer};
+use super::reader::Node;
+use crate::{Expression, Value};
+use indexmap::IndexMap;
+use serde::Serialize;
+
+#[derive(Clone, Debug)]
+pub struct Map {
+    /// Where it starts in the file, for mistakes that only the database can show.
+    pub line: usize,
+    pub table: String,
+    /// Empty for the table's primary key.
+    pub key: Vec<String>,
+    pub fields: IndexMap<String, Field>,
+    pub insert: IndexMap<String, Fill>,
+    pub capture: Capture,
+    /// Milliseconds between scans of the whole table.
+    pub rescan: Option<i64>,
+    /// The column with the row's own timestamp.
+    pub modified: Option<String>,
+    /// What the first scan finds counts as edited, and not as a baseline.
+    pub first_scan_edits: bool,
+    pub mode: Mode,
+    /// `where`: SQL that tells which rows are synced.
+    pub filter: Option<String>,
+    pub create: Create,
+    pub on_delete: OnDelete,
+    pub brake: Option<Brake>,
+}
+
+/// What goes into a column of a new row.
+#[derive(Clone, Debug)]
+pub enum Fill {
+    Constant(Value),
+    /// One more than the column's greatest number.
+    Next,
+    Write(Expression),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Capture {
+    Trigger,
+    /// With the milliseconds between polls.
+    Poll(i64),
+    Staging,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Mode {
+    TwoWay,
+    /// Only from the system.
+    Publish,
+    /// Only to the system.
+    Subscribe,
+}
+
+/// Which records get a row.
+#[derive(Clone, Debug, Serialize)]
+pub enum Create {
+    Always,
+    Never,
+    When(Expression),
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub enum OnDelete {
+    Delete,
+    Keep,
+    /// A row that holds these values counts as deleted.
+    Set(IndexMap<String, Value>),
+}
+
+/// Deletes or blankings are held once they pass both limits.
+#[derive(Clone, Copy, Debug)]
+pub struct Brake {
+    pub rows: i64,
+    pub share: f64,
+}
+
+impl Mode {
+    pub(super) fn read(node: &Node) -> Option<Self> {
+        node.choice(
+            "mode",
+            [("two-way", Self::TwoWay), ("publish", Self::Publish), ("subscribe", Self::Subscribe)],
+        )
+    }
+
+    pub fn publishes(self) -> bool {
+        self != Self::Subscribe
+    }
+
+    pub fn subscribes(self) -> bool {
+        self != Self::Publish
+    }
+}
+
+const BRAKE: Brake = Brake { rows: 10, share: 0.2 };
+const POLL_MILLIS: i64 = 5000;
+const RESCAN_MILLIS: i64 = 3_600_000;
+
+/// `mapped` has the types that the system maps, and `mode` is the system's.
+pub(super) fn read(node: &Node, declared: &Type, mapped: &[&str], mode: Mode) -> Option<Map> {
+    let mut table = node.table()?;
+    let name = table.require("table").and_then(|name| name.string());
+    let mode = table.get("mode").and_then(|mode| Mode::read(&mode)).unwrap_or(mode);
+    let fields = table
+        .require("fields")
+        .iter()
+        .flat_map(Node::entries)
+        .filter_map(|node| {
+            node.knows("property", node.key, declared.properties.keys()).then_some(())?;
+            Some((node.key.to_owned(), field::read(&node, declared, mapped, mode)?))
+        })
+        .collect();
+    let fill = |node: Node| Some((node.key.to_owned(), read_fill(&node, declared)?));
+    let map = Map {
+        line: node.line,
+        table: name.clone().unwrap_or_default(),
+        key: table.get("key").iter().flat_map(Node::list).filter_map(|column| column.string()).collect(),
+        fields,
+        insert: table.get("insert").iter().flat_map(Node::entries).filter_map(fill).collect(),
+        capture: read_capture(table.get("capture"), table.get("every"), mode),
+        rescan: table
+            .get("rescan")
+            .map_or(Some(RESCAN_MILLIS), |every| if every.is_false() { None } else { every.millis() }),
+        modified: table.get("modified").and_then(|column| column.string()),
+        first_scan_edits: table
+            .get("first_scan")
+            .and_then(|how| how.choice("choice", [("baseline", false), ("edit", true)]))
+            .unwrap_or(false),
+        mode,
+        filter: table.get("where").and_then(|sql| sql.string()),
+        create: table.get("create").and_then(|which| read_create(&which, declared)).unwrap_or(Create::Always),
+        on_delete: table.get("on_delete").and_then(|what| read_on_delete(&what)).unwrap_or(OnDelete::Delete),
+        brake: table.get("brake").map_or(Some(BRAKE), |brake| read_brake(&brake)),
+    };
+    table.finish();
+    name.map(|_| map)
+}
+
+fn read_capture(node: Option<Node>, every: Option<Node>, mode: Mode) -> Capture {
+    let poll = Capture::Poll(every.as_ref().and_then(Node::millis).unwrap_or(POLL_MILLIS));
+    let choices = [("trigger", Capture::Trigger), ("poll", poll), ("staging", Capture::Staging)];
+    let capture = node.as_ref().map_or(Some(Capture::Trigger), |node| node.choice("way to capture", choices));
+    if let (Some(every), Some(Capture::Trigger | Capture::Staging)) = (every, capture) {
+        every.wrong("`every` needs `capture = \"poll\"`");
+    }
+    if let (Some(node), Some(Capture::Staging), Mode::Publish | Mode::Subscribe) = (node, capture, mode) {
+        node.wrong("staging needs the mode `two-way`");
+    }
+    capture.unwrap_or(Capture::Trigger)
+}
+
+fn read_fill(node: &Node, declared: &Type) -> Option<Fill> {
+    if !node.is_table() {
+        return node.scalar().map(Fill::Constant);
+    }
+    let mut table = node.table()?;
+    let parts = (table.get("next").map(|next| next.boolean()), table.get("write"));
+    table.finish();
+    match parts {
+        (Some(Some(true)), None) => Some(Fill::Next),
+        (None, Some(write)) => read_writer(&write, declared).map(Fill::Write),
+        _ => {
+            node.wrong("give a constant, `{ next = true }` or `{ write = \"EXPRESSION\" }`");
+            None
+        }
+    }
+}
+
+fn read_create(node: &Node, declared: &Type) -> Option<Create> {
+    match node.scalar()? {
+        Value::Bool(true) => Some(Create::Always),
+        Value::Bool(false) => Some(Create::Never),
+        _ => read_writer(node, declared).map(Create::When),
+    }
+}
+
+fn read_on_delete(node: &Node) -> Option<OnDelete> {
+    if !node.is_table() {
+        return node.choice("choice", [("delete", OnDelete::Delete), ("keep", OnDelete::Keep)]);
+    }
+    let mut table = node.table()?;
+    let set = table.require("set");
+    table.finish();
+    let set = set?;
+    if set.is_table() && set.keys().is_empty() {
+        set.wrong("name the columns and values that mark a row as deleted");
+    }
+    Some(OnDelete::Set(
+        set.entries().iter().filter_map(|node| Some((node.key.to_owned(), node.scalar()?))).collect(),
+    ))
+}
+
+fn read_brake(node: &Node) -> Option<Brake> {
+    if !node.is_table() {
+        return node.boolean()?.then_some(BRAKE);
+    }
+    let mut table = node.table()?;
+    let rows =
+        table.get("rows").and_then(|rows| rows.number("a whole number", |n| n >= 0.0 && n.fract() == 0.0));
+    let share = table
+        .get("share")
+        .and_then(|share| share.number("a number from 0 to 1", |n| (0.0..=1.0).contains(&n)));
+    table.finish();
+    Some(Brake { rows: rows.map_or(BRAKE.rows, |rows| rows as i64), share: share.unwrap_or(BRAKE.share) })
+}

@@ -1,0 +1,66 @@
+//! Before a record gets a new row: making sure that none of the rows here is its own.
+
+use super::{Parents, Task, parent_of};
+use crate::Result;
+use crate::mapping::{Field, Table};
+use crate::shadow::Standing;
+use crate::work::Work;
+use morhub_schemas::{Request, Value};
+use morhub_xref::MatchKey;
+
+/// The match keys that the record's row would have.
+fn keys_of(task: &Task, parents: &Parents) -> Vec<MatchKey> {
+    let native = |field: &Field| match parent_of(&task.record, field) {
+        Some(parent) => Ok(Value::from(parents.get(&parent).map(|(id, _)| id.0.clone()))),
+        None => Ok(task.record.value(&field.property).clone()),
+    };
+    task.table.match_keys(&Vec::from_iter(task.table.fields.iter().map(native)))
+}
+
+impl<'a> Work<'a> {
+    /// Makes each task wait whose row may be here already. Tells whether it has linked any to its row.
+    pub(super) fn hold_for_twins(
+        &mut self,
+        table: &'a Table,
+        tasks: &mut [&mut &mut Task],
+        parents: &Parents,
+    ) -> Result<bool> {
+        let keys = Vec::from_iter(tasks.iter().map(|task| keys_of(task, parents)));
+        if keys.iter().any(|keys| !keys.is_empty()) {
+            self.examine(table, &self.late_rows(table))?;
+        }
+        // The master has yet to hear that these records were deleted here, or of new rows with these keys.
+        let guards = self.outbox.guards_past(self.db, self.state.acked.number)?;
+        // A table that only subscribes tells the master of no row, so its rows are matched here.
+        let local =
+            self.rows_matching(table, keys.iter().flatten().filter(|_| !table.map.mode.publishes()))?;
+        let mut linked = false;
+        for (task, keys) in tasks.iter_mut().zip(&keys) {
+            task.waiting = !guards.is_empty()
+                && (guards.contains(&task.record.id.to_string())
+                    || keys.iter().any(|key| guards.contains(&key.0)));
+            if !table.is_triggered() && !keys.is_empty() {
+                let scans = self.state.scans_of(table);
+                let scanned = scans.await_scan(&mut task.scan);
+                task.waiting |= !scanned;
+                self.delayed |= !scanned;
+            }
+            let mut twins = keys.iter().filter_map(|key| local.get(&key.0)).flatten();
+            let is_free = |id: &&_| {
+                self.shadows
+                    .get(&table.note_name(id))
+                    .is_some_and(|shadow| shadow.standing == Standing::Local)
+            };
+            if let Some(id) = twins.find(is_free).filter(|_| !task.waiting) {
+                let record = Some(task.record.id);
+                let born = self.send(&Request { record, ..Request::about(&table.type_name, id) });
+                self.change_shadow(table, id, |shadow| {
+                    (shadow.standing, shadow.record, shadow.born, shadow.first) =
+                        (Standing::Linked, record, born, born)
+                });
+                (task.waiting, linked) = (true, true);
+            }
+        }
+        Ok(linked)
+    }
+}

@@ -1,0 +1,246 @@
+//! Captures one row that exists: where it stands with the hub, and then what its fields say.
+
+use super::Mark;
+use super::fields::{Birth, LOOP, Sighting, moved};
+use crate::Result;
+use crate::connector::{Row, Write};
+use crate::mapping::Table;
+use crate::shadow::{Shadow, Standing};
+use crate::work::Work;
+use morhub_schemas::config::Capture;
+use morhub_schemas::{DELETED, Digest, NativeId, Problem, ProblemKind, Request, Upkeep, Value, excerpt};
+use morhub_xref::MatchKey;
+
+/// More answers than this from applications' triggers to one edit are taken for a loop.
+const MAX_HOPS: u8 = 10;
+
+/// A row as it was read.
+struct Sight<'s> {
+    row: &'s Row,
+    values: Vec<Result<Value, String>>,
+    meanings: Vec<(Digest, Option<Digest>)>,
+    mark: &'s Mark,
+}
+
+/// Without the log, an ID that is used again shows only in that the match key and most else change at once.
+fn may_be_replaced(table: &Table, shadow: &Shadow, row: &Row, keys: &[MatchKey]) -> bool {
+    let others = table
+        .fields
+        .iter()
+        .filter(|field| !table.declared.matches.iter().flatten().any(|name| *name == field.property));
+    let differences = others.filter_map(|field| {
+        let known = shadow.fields.get(&field.property).filter(|known| known.mapping == field.fingerprint)?;
+        // A field that is NULL in both tells nothing.
+        let blank = field.reads.iter().all(|at| row[*at] == Default::default());
+        Some(known.seen != field.seen(row)).filter(|differs| *differs || !blank)
+    });
+    let differences = Vec::from_iter(differences);
+    !shadow.is_unread()
+        && !shadow.keys.is_empty()
+        && !keys.is_empty()
+        && !keys.iter().any(|key| shadow.keys.contains(key))
+        && differences.iter().filter(|differs| **differs).count() * 2 > differences.len()
+}
+
+impl Work<'_> {
+    /// Whether the application's own writes to the table count. The answers of its triggers to the adapter's do,
+    /// even under staging.
+    pub(super) fn may_claim(&self, table: &Table) -> bool {
+        table.map.mode.publishes() && (table.map.capture != Capture::Staging || self.hops > 0)
+    }
+
+    pub(super) fn capture_row(
+        &mut self,
+        table: &Table,
+        id: &NativeId,
+        row: &Row,
+        values: Vec<Result<Value, String>>,
+        mark: &Mark,
+    ) -> Result<()> {
+        // A row may be its own parent, so this comes before its shadow is taken.
+        let sight = Sight { meanings: self.meanings(table, &values), row, values, mark };
+        let (found, derived) = self.take_shadow(table, id);
+        let birth = match &found {
+            Some(shadow) if shadow.inserted => Some(Birth::Inserted),
+            Some(shadow) if shadow.standing != Standing::Local => None,
+            _ if mark.inserted.is_none() && self.state.of(table).first => Some(Birth::Found),
+            _ => Some(Birth::Created),
+        };
+        let is_new = matches!(birth, Some(Birth::Found | Birth::Created));
+        let shadow = match found {
+            _ if is_new && (!table.includes(row) || table.is_buried(row)) => None,
+            _ if is_new && self.hops > MAX_HOPS => {
+                self.report(
+                    table,
+                    id,
+                    vec![Problem {
+                        kind: ProblemKind::Loop,
+                        native_id: Some(id.clone()),
+                        property: None,
+                        message: LOOP.into(),
+                    }],
+                );
+                None
+            }
+            _ if birth == Some(Birth::Created) && table.map.mode.publishes() && !self.may_claim(table) => {
+                self.undo_insert(table, id, row).map(|()| None)?
+            }
+            Some(shadow) if !table.includes(row) => Some(self.leave(table, id, shadow)),
+            found => Some(self.compare_row(table, id, sight, found.unwrap_or_default(), birth)),
+        };
+        self.store_shadow(table, id, derived, shadow);
+        Ok(())
+    }
+
+    pub(super) fn leave(&mut self, table: &Table, id: &NativeId, mut shadow: Shadow) -> Shadow {
+        if shadow.standing != Standing::Left {
+            self.send(&Request::about(&table.type_name, id).with(Upkeep::Leave));
+            self.outbox.guards.extend(shadow.record.map(|record| record.to_string()));
+        }
+        shadow.standing = Standing::Left;
+        shadow.fields.values_mut().for_each(|known| known.held = None);
+        shadow
+    }
+
+    fn compare_row(
+        &mut self,
+        table: &Table,
+        id: &NativeId,
+        Sight { row, values, meanings, mark }: Sight,
+        mut shadow: Shadow,
+        birth: Option<Birth>,
+    ) -> Shadow {
+        let keys = table.match_keys(&values);
+        let (before, held_back) = (shadow.standing, !shadow.is_open() || shadow.losses().next().is_some());
+        // Only in SQLite does an insert onto an ID in use say that it replaces that row.
+        let logged =
+            mark.updated.is_some() || mark.rewritten || (mark.inserted.is_some() && self.db.is_exclusive());
+        if birth.is_none()
+            && (!logged || before == Standing::Suspect)
+            && matches!(before, Standing::Linked | Standing::Suspect)
+            && self.may_claim(table)
+            && may_be_replaced(table, &shadow, row, &keys)
+        {
+            return Shadow { standing: Standing::Suspect, ..shadow };
+        }
+        let is_local = !table.map.mode.publishes() && matches!(birth, Some(Birth::Found | Birth::Created));
+        if birth == Some(Birth::Created) && !is_local {
+            self.outbox.guards.extend(keys.iter().map(|key| key.0.clone()));
+        }
+        (shadow.keys, shadow.inserted, shadow.standing) =
+            (keys, false, if is_local { Standing::Local } else { Standing::Linked });
+        shadow.fields.retain(|property, _| property == DELETED || table.map.fields.contains_key(property));
+        for (field, (meaning, stand_in)) in table.fields.iter().zip(&meanings) {
+            let known = shadow.field(&field.property);
+            known.agreed = if *stand_in == Some(known.agreed) { *meaning } else { known.agreed };
+        }
+        let sighting = Sighting {
+            table,
+            row,
+            mark,
+            birth,
+            modified: moved(table, table.modified, row, &mut shadow.stamp),
+            floor: self.state.floor,
+            now: self.now,
+            looping: self.hops > MAX_HOPS && birth.is_none(),
+            may_claim: self.may_claim(table),
+            verdict: &|loss| self.verdict(table, loss),
+        };
+        let findings = sighting.compare(
+            &mut shadow,
+            values.into_iter().zip(meanings.into_iter().map(|(meaning, _)| meaning)).collect(),
+        );
+        let joins = !is_local && (birth.is_some() || before == Standing::Left);
+        let mut request = Request {
+            hops: self.hops,
+            found: birth == Some(Birth::Found),
+            record: shadow.record.filter(|_| joins),
+            ..Request::about(&table.type_name, id)
+        };
+        request.upkeep = (before == Standing::Left).then_some(Upkeep::Return);
+        let overruled = Vec::from_iter(findings.overruled.iter().map(|property| (*property).to_owned()));
+        findings
+            .claims
+            .into_iter()
+            .for_each(|(property, value, dating)| request.claim(property, value, dating));
+        // What the feed brought while the row was held back has not been applied. Any request brings it again.
+        let needs_feed =
+            !is_local && (!overruled.is_empty() || (held_back && shadow.losses().next().is_none()));
+        if joins || needs_feed || !request.changes.is_empty() {
+            let sequence = self.send(&request);
+            request.changes.keys().for_each(|property| shadow.field(property).pending = sequence);
+            if joins {
+                (shadow.born, shadow.first) = (sequence, sequence);
+            }
+        }
+        if !overruled.is_empty() && table.map.capture == Capture::Staging {
+            let written = table
+                .fields
+                .iter()
+                .filter(|field| overruled.contains(&field.property))
+                .flat_map(|field| &field.reads);
+            let written =
+                written.map(|at| format!("{} = {}", table.columns[*at].name, excerpt(&row[*at].to_value())));
+            self.notice_direct(table, id, &format!("changed ({})", Vec::from_iter(written).join(", ")));
+        }
+        shadow
+    }
+
+    /// Under staging, a row that the application inserts itself is saved and removed.
+    fn undo_insert(&mut self, table: &Table, id: &NativeId, row: &Row) -> Result<()> {
+        let whole = self.db.whole_rows(table, std::slice::from_ref(id))?;
+        let mut referred = false;
+        for reference in &table.referrers {
+            referred |= !self.db.referred_to(table, reference, std::slice::from_ref(id))?.is_empty();
+        }
+        let delete = (!referred).then(|| Write::Delete(row[..table.key_len].to_vec()));
+        if self.db.write(table, delete.as_slice())?.pop().is_some_and(|written| written.is_ok()) {
+            self.save_rows(table, whole.iter())?;
+            self.notice_direct(
+                table,
+                id,
+                &format!("inserted ({})", whole.get(id).map(excerpt).unwrap_or_default()),
+            );
+        } else {
+            let message =
+                "the row was inserted directly, and cannot be removed again; it is not synced".to_owned();
+            self.notice(
+                table,
+                Problem { kind: ProblemKind::Direct, native_id: Some(id.clone()), property: None, message },
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn notice_direct(&mut self, table: &Table, id: &NativeId, what: &str) {
+        let message = format!(
+            "at {} the row was {what} directly, and that is undone; write to morhub_staging instead",
+            self.now
+        );
+        self.notice(
+            table,
+            Problem { kind: ProblemKind::Direct, native_id: Some(id.clone()), property: None, message },
+        );
+    }
+
+    fn notice(&mut self, table: &Table, problem: Problem) {
+        self.send(
+            &Request { type_name: table.type_name.clone(), ..Request::default() }
+                .with(Upkeep::Notice(problem)),
+        );
+    }
+
+    /// A person's word on a row that may have been replaced: it is the same one, or a stranger.
+    pub fn decide_identity(&mut self, table: &Table, id: &NativeId, same: bool) -> Result<()> {
+        self.marks.load(self.db, [table.note_name(id)])?;
+        self.shadows.load(self.db, [table.note_name(id)])?;
+        let (mut shadow, derived) = self.take_shadow(table, id);
+        if let Some(shadow) = shadow.as_mut().filter(|shadow| shadow.standing == Standing::Suspect) {
+            let now = self.now;
+            shadow.standing = Standing::Trusted;
+            self.mark(table, id, |mark| mark.ended = (!same).then_some(now));
+        }
+        self.store_shadow(table, id, derived, shadow);
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! One field: reading a property's canonical value from a row, and spelling one for its column. Pure.
+
+use super::{Column, column, times};
+use crate::connector::Cell;
+use crate::native::Native;
+use bigdecimal::{BigDecimal, RoundingMode};
+use morhub_schemas::config::{Form, Property};
+use morhub_schemas::{Digest, Expression, Kind, Value, excerpt, text_of};
+
+pub struct Field {
+    pub property: String,
+    pub declared: Property,
+    /// The columns that it is read from. None if it is only written.
+    pub reads: Vec<usize>,
+    pub(super) read: Option<Expression>,
+    /// The columns that it is written to. None if it is only read.
+    pub writes: Vec<(usize, Option<Expression>)>,
+    /// Whether what it holds is sent to the master.
+    pub claims: bool,
+    /// The column with its own timestamp.
+    pub modified: Option<usize>,
+    pub(super) form: Form,
+    pub(super) cut: bool,
+    /// Changes when what it reads may mean something else.
+    pub fingerprint: Digest,
+    /// The fingerprint that it had before its column was renamed.
+    pub former: Option<Digest>,
+}
+
+impl Field {
+    /// The type that it refers to, if it is a reference.
+    pub fn target(&self) -> Option<&str> {
+        self.declared.kind.target()
+    }
+
+    pub fn seen(&self, row: &[Native]) -> Digest {
+        Digest::of(&Vec::from_iter(self.reads.iter().map(|column| &row[*column])))
+    }
+
+    /// Its canonical value in a row. A reference is still a native ID.
+    pub(super) fn value_in(&self, columns: &[Column], row: &[Native]) -> Result<Value, String> {
+        let value = match (&self.read, &self.reads[..]) {
+            (None, [at]) => {
+                let column = &columns[*at];
+                self.decode(column, &row[*at]).map_err(|cause| format!("column {}: {cause}", column.name))?
+            }
+            (None, _) => Value::Null,
+            (Some(read), places) => {
+                let operands = places.iter().map(|at| columns[*at].operand(&row[*at]));
+                let value = read.evaluate(operands.collect::<Result<_, _>>()?)?;
+                column::computed(&self.declared.kind, value, &columns[0].zone)?
+            }
+        };
+        if self.target().is_some() { Ok(value) } else { self.declared.allowed(value) }
+    }
+
+    fn decode(&self, column: &Column, native: &Native) -> Result<Value, String> {
+        let (kind, Form { null, values, scale, format }) = (&self.declared.kind, &self.form);
+        let shown = || excerpt(&native.to_value());
+        if *native == Native::Null || null.iter().any(|other| native.is(other)) {
+            Ok(Value::Null)
+        } else if !values.is_empty() {
+            let listed = native.id_part().and_then(|code| values.get(&code));
+            listed.cloned().ok_or_else(|| format!("{} is not listed under `values`", shown()))
+        } else if let Some(scale) = scale {
+            kind.canonical(
+                (decimal(&native.to_value())? / decimal(&scale.as_str().into())?).to_plain_string().into(),
+            )
+        } else if let Some(format) = format {
+            let parsed = native.id_part().and_then(|text| times::parse_as(format, &text, &column.zone));
+            parsed
+                .ok_or_else(|| format!("{} is not in the format {format:?}", shown()))?
+                .canonical(kind, &column.zone)
+        } else {
+            column::canonical(kind, native, &column.zone)
+        }
+    }
+
+    /// The cell that makes a column show a canonical value.
+    pub(super) fn encode(&self, column: &Column, value: &Value) -> Result<Cell, String> {
+        let (kind, Form { null, values, scale, format }) = (&self.declared.kind, &self.form);
+        let cell = if value.is_null() {
+            Cell::Value(null.first().filter(|_| column.not_null).map(Native::from_value).unwrap_or_default())
+        } else if !values.is_empty() {
+            let code = values
+                .iter()
+                .find(|(_, listed)| *listed == value)
+                .map(|(code, _)| Native::Text(code.clone()));
+            Cell::Value(code.ok_or_else(|| format!("{} has no code under `values`", excerpt(value)))?)
+        } else if let Some(scale) = scale {
+            let scaled = decimal(value)? * decimal(&scale.as_str().into())?;
+            let scaled = if column.range.is_some() {
+                scaled.with_scale_round(0, RoundingMode::HalfUp)
+            } else {
+                scaled
+            };
+            column.cell(&Kind::Decimal, &scaled.normalized().to_plain_string().into())?
+        } else {
+            match (column.cell(kind, value)?, format) {
+                (Cell::Time { time, date_only }, Some(format)) => {
+                    Cell::Value(times::spell_as(format, time, date_only, &column.zone)?)
+                }
+                (cell, _) => cell,
+            }
+        };
+        self.fit(column, cell)
+    }
+
+    pub(super) fn fit(&self, column: &Column, cell: Cell) -> Result<Cell, String> {
+        match (cell, column.max_chars) {
+            (Cell::Value(Native::Text(text)), Some(max)) if self.cut => {
+                column.fit(Native::Text(text.chars().take(max).collect()))
+            }
+            (Cell::Value(native), _) => column.fit(native),
+            (cell, _) => Ok(cell),
+        }
+    }
+}
+
+fn decimal(value: &Value) -> Result<BigDecimal, String> {
+    text_of(&Kind::Decimal.canonical(value.clone())?)
+        .parse()
+        .map_err(|_| format!("{} is not a number", excerpt(value)))
+}

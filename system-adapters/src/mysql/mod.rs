@@ -1,0 +1,277 @@
+//! The dialect of MySQL and MariaDB.
+
+mod describe;
+mod triggers;
+
+use crate::connector::{Cause, Change, Description, Refusal};
+use crate::mapping::{Class, Column, Table};
+use crate::native::Native;
+use crate::sql::server::{self, Tls};
+use crate::sql::{Dialect, Done, Fault, Param, Statement, Types};
+use crate::{Error, Result};
+use morhub_schemas::{Digest, Kind};
+use mysql_async::consts::ColumnType;
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, Opts, OptsBuilder, SslOpts, Value};
+use std::path::Path;
+use tokio::runtime::Runtime;
+
+/// The time zone is left alone, since the application's defaults and triggers depend on it.
+/// - Under REPEATABLE READ, gap locks would block the application's inserts.
+/// - Without strict mode, a value that does not fit would be cut silently.
+/// - InnoDB ends the smaller side of a deadlock, which would be the application's, so morhub does not wait for rows.
+///   MySQL raises that wait to 1 s.
+const SETTINGS: [&str; 3] = [
+    "SET NAMES utf8mb4",
+    "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+    "SET autocommit = 1, lock_wait_timeout = 1, innodb_lock_wait_timeout = 0, group_concat_max_len = 1000000, \
+     sql_mode = CONCAT_WS(',', NULLIF(REPLACE(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', 'STRICT_ALL_TABLES'), ''), 'STRICT_ALL_TABLES')",
+];
+const BINARY_CHARSET: u16 = 63;
+
+pub struct MySql {
+    /// Always there; it is taken out only to be closed.
+    connection: Option<Conn>,
+    runtime: Runtime,
+    is_mariadb: bool,
+    /// How many savepoints are open. Each needs its own name, since a second one replaces the first.
+    depth: usize,
+}
+
+impl MySql {
+    pub fn connect(url: &str, folder: &Path) -> Result<Self> {
+        let (tls, url) = Tls::take(url, folder)?;
+        let options = Opts::from_url(&url).map_err(|error| Error::Url(error.to_string()))?;
+        if options.db_name().is_none() {
+            return Err(Error::Url("it names no database; end it with /NAME".into()));
+        }
+        let address = format!("MySQL at {}:{}", options.ip_or_hostname(), options.tcp_port());
+        let roots = tls.roots([options.ip_or_hostname()].into_iter())?;
+        let ssl = roots.map(|roots| {
+            SslOpts::default()
+                .with_disable_built_in_roots(true)
+                .with_root_certs(roots.iter().map(|root| root.to_vec().into()).collect())
+        });
+        let options = OptsBuilder::from_opts(options)
+            .ssl_opts(ssl)
+            .prefer_socket(false)
+            .client_found_rows(true)
+            .stmt_cache_size(256);
+        let runtime = server::runtime()?;
+        let connection = server::connect(&runtime, &address, Conn::new(options.init(SETTINGS.to_vec())))?;
+        let mut mysql = Self { connection: Some(connection), runtime, is_mariadb: false, depth: 0 };
+        mysql.is_mariadb =
+            mysql.query("SELECT version() LIKE '%MariaDB%'")?.iter().flatten().any(Native::is_true);
+        Ok(mysql)
+    }
+
+    fn with<T>(&mut self, work: impl AsyncFnOnce(&mut Conn) -> mysql_async::Result<T>) -> Result<T, Fault> {
+        let connection = self.connection.as_mut().ok_or(Error::Again)?;
+        server::wait(&self.runtime, work(connection))?.map_err(fault)
+    }
+}
+
+impl Drop for MySql {
+    fn drop(&mut self) {
+        if let Some(connection) = self.connection.take() {
+            // The server rolls back and closes anyway.
+            server::connect(&self.runtime, "", connection.disconnect()).ok();
+        }
+    }
+}
+
+impl Dialect for MySql {
+    const LOCK: &str = "FOR UPDATE SKIP LOCKED";
+    const ROW_RANGES: bool = false;
+    const OR_REPLACE: &str = "ON DUPLICATE KEY UPDATE tag = VALUES(tag), body = VALUES(body)";
+    const NO_VALUES: &str = "() VALUES ()";
+    const TYPES: Types = Types {
+        name: "VARBINARY(2900)",
+        tag: "VARBINARY(150)",
+        text: "LONGTEXT",
+        serial: "BIGINT AUTO_INCREMENT PRIMARY KEY",
+        now: "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000",
+        options: "ENGINE = InnoDB ROW_FORMAT = DYNAMIC DEFAULT CHARSET = utf8mb4",
+    };
+
+    fn run(&mut self, statement: &Statement) -> Result<Done, Fault> {
+        let params = Vec::from_iter(statement.params.iter().map(value));
+        self.with(async |connection| {
+            let rows: Vec<mysql_async::Row> = connection.exec(statement.sql.as_str(), params).await?;
+            let number = connection.last_insert_id().map(|number| Native::number(&number.to_string()));
+            Ok(Done {
+                rows: rows.into_iter().map(natives).collect(),
+                found: connection.affected_rows(),
+                number,
+            })
+        })
+    }
+
+    fn script(&mut self, sql: &str) -> Result<(), Fault> {
+        self.with(async |connection| connection.query_drop(sql).await)
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        self.depth = 0;
+        Ok(self.script("START TRANSACTION")?)
+    }
+
+    fn savepoint(&mut self, open: bool) -> Result<()> {
+        // One that is closed need not be released: the next at its depth replaces it.
+        self.depth = if open { self.depth + 1 } else { self.depth - 1 };
+        if open { Ok(self.script(&format!("SAVEPOINT morhub{}", self.depth))?) } else { Ok(()) }
+    }
+
+    fn undo(&mut self) -> Result<()> {
+        match self.script(&format!("ROLLBACK TO SAVEPOINT morhub{}", self.depth)) {
+            // With innodb_rollback_on_timeout, a lock that was not had takes the whole transaction with it.
+            Err(Fault::Refused(_)) => Err(Error::Busy),
+            undone => undone.map_err(Error::from).and_then(|()| self.savepoint(false)),
+        }
+    }
+
+    fn table_names(&mut self) -> Result<Vec<String>> {
+        describe::table_names(self)
+    }
+
+    fn describe(&mut self, table: &str) -> Result<Option<Description>> {
+        describe::describe(self, table)
+    }
+
+    fn schema_version(&mut self, tables: &[Table]) -> Result<Digest> {
+        describe::schema_version(self, tables)
+    }
+
+    fn triggers(&mut self, tables: &[Table]) -> Result<(Vec<bool>, Vec<String>)> {
+        triggers::plan(self, tables)
+    }
+
+    fn take_changes(&mut self, limit: usize) -> Result<Vec<Change>> {
+        triggers::take_changes(self, limit)
+    }
+
+    fn quote(name: &str) -> String {
+        format!("`{}`", name.replace('`', "``"))
+    }
+
+    /// Only a referring table in another database has a dot in its name.
+    fn table(&self, name: &str) -> String {
+        crate::sql::joined(name.splitn(2, '.').map(Self::quote), ".")
+    }
+
+    fn selected(value: &str, column: &Column, _key: bool) -> String {
+        match column.class {
+            // The session's zone may repeat an hour, so this goes by the stored number.
+            Class::Instant => format!(
+                "IF(UNIX_TIMESTAMP({value}) > 0, CONCAT(CAST('1970-01-01' AS DATETIME(6)) + INTERVAL UNIX_TIMESTAMP({value}) * 1000000 MICROSECOND, 'Z'), \
+                 CAST({value} AS CHAR))"
+            ),
+            Class::Time | Class::Other => format!("CAST({value} AS CHAR)"),
+            // This drops ZEROFILL's padding, and makes bits a number.
+            Class::Number if column.range.is_some() => format!("({value} + 0)"),
+            _ => value.to_owned(),
+        }
+    }
+
+    /// An enum sorts by its members' places, but compares as text.
+    fn sorted(value: &str, column: &Column) -> String {
+        if matches!(column.sql_type.as_str(), "enum" | "set") {
+            format!("CAST({value} AS CHAR)")
+        } else {
+            value.to_owned()
+        }
+    }
+
+    fn typed(mark: &str, column: &Column, stored: bool) -> String {
+        match column.class {
+            Class::Instant => {
+                format!("CONVERT_TZ(TRIM(TRAILING 'Z' FROM {mark}), '+00:00', @@session.time_zone)")
+            }
+            // Compared with text, a number would be rounded to a float.
+            Class::Number if column.sql_type == "decimal" && !stored => {
+                format!("CAST({mark} AS DECIMAL(65, 30))")
+            }
+            Class::Number
+                if column.range.as_ref().is_some_and(|range| *range.end() > i64::MAX.into()) && !stored =>
+            {
+                format!("CAST({mark} AS UNSIGNED)")
+            }
+            // A number would pick a member by its place.
+            Class::Other => format!("CAST({mark} AS CHAR)"),
+            _ => mark.to_owned(),
+        }
+    }
+
+    fn candidates(column: &Column, part: String) -> Vec<Native> {
+        Vec::from_iter(match column.class {
+            Class::Bytes => hex::decode(part).map(Native::Bytes).ok(),
+            Class::Number => Kind::Decimal
+                .canonical(part.clone().into())
+                .ok()
+                .map(|_| part.parse().map_or(Native::Text(part), Native::Integer)),
+            _ => Some(Native::Text(part)),
+        })
+    }
+
+    fn can_return(&self, insert: bool) -> bool {
+        insert && self.is_mariadb
+    }
+}
+
+fn value(param: &Param) -> Value {
+    match param {
+        Param::One(Native::Null) | Param::Many(_) => Value::NULL,
+        Param::One(Native::Integer(number)) => Value::Int(*number),
+        Param::One(Native::Real(number)) => Value::Double(*number),
+        Param::One(Native::Text(text)) => Value::Bytes(text.clone().into_bytes()),
+        Param::One(Native::Bytes(bytes) | Native::Garbled(bytes)) => Value::Bytes(bytes.clone()),
+    }
+}
+
+fn natives(row: mysql_async::Row) -> Vec<Native> {
+    let columns = row.columns();
+    let native = |(value, column): (Value, &mysql_async::Column)| match value {
+        Value::NULL => Native::Null,
+        Value::Int(number) => Native::Integer(number),
+        Value::UInt(number) => {
+            i64::try_from(number).map_or_else(|_| Native::Text(number.to_string()), Native::Integer)
+        }
+        // Through text, a float stays 0.1.
+        Value::Float(number) => Native::Real(number.to_string().parse().unwrap_or_default()),
+        Value::Double(number) => Native::Real(number),
+        Value::Bytes(bytes)
+            if column.character_set() == BINARY_CHARSET
+                && column.column_type() != ColumnType::MYSQL_TYPE_NEWDECIMAL =>
+        {
+            Native::Bytes(bytes)
+        }
+        Value::Bytes(bytes) => {
+            String::from_utf8(bytes).map_or_else(|error| Native::Garbled(error.into_bytes()), Native::Text)
+        }
+        time => Native::Text(time.as_sql(true).trim_matches('\'').to_owned()),
+    };
+    row.unwrap().into_iter().zip(columns.iter()).map(native).collect()
+}
+
+fn fault(error: mysql_async::Error) -> Fault {
+    let mysql_async::Error::Server(failure) = error else {
+        return Error::Unavailable(format!(
+            "the connection to MySQL failed ({})",
+            server::root_cause(&error)
+        ))
+        .into();
+    };
+    let cause = match failure.code {
+        1062 | 1586 => Cause::Unique,
+        1048 | 1364 => Cause::Missing,
+        1205 | 3572 => Cause::Locked,
+        // A deadlock has rolled back the whole transaction.
+        1213 => return Error::Again.into(),
+        // A full disk, a failed engine, no memory, a shutdown, a killed query or connection, a read-only server.
+        1021 | 1030 | 1037 | 1041 | 1053 | 1114 | 1290 | 1317 | 1665 | 1836 | 1927 => {
+            return Error::Unavailable(failure.message).into();
+        }
+        _ => Cause::Other,
+    };
+    Fault::Refused(Refusal { cause, message: failure.message })
+}

@@ -1,0 +1,158 @@
+//! Reads a table's columns, keys and referrers from PostgreSQL's catalogue.
+
+use super::Postgres;
+use crate::Result;
+use crate::connector::{Description, Reference, Row};
+use crate::mapping::{Class, Column, DefaultValue, Spelling, Table};
+use crate::native::Native;
+use crate::sql::{Dialect, Param, Statement};
+use morhub_schemas::Digest;
+
+const TABLES: &str = "FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relkind IN ('r', 'p') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'";
+
+/// The names of the columns of `table` whose numbers are in the array `numbers`, as JSON.
+fn names(table: &str, numbers: &str) -> String {
+    format!(
+        "(SELECT json_agg(coalesce(a.attname, '') ORDER BY k.n)::text FROM unnest({numbers}) WITH ORDINALITY k (attnum, n)
+          LEFT JOIN pg_attribute a ON a.attrelid = {table} AND a.attnum = k.attnum)"
+    )
+}
+
+fn list(names: Native) -> Vec<String> {
+    serde_json::from_str(&names.into_text()).unwrap_or_default()
+}
+
+pub fn table_names(db: &mut Postgres) -> Result<Vec<String>> {
+    let rows =
+        db.query(format!("SELECT c.oid::regclass::text {TABLES} AND NOT c.relispartition ORDER BY 1"))?;
+    Ok(rows.into_iter().flatten().map(Native::into_text).collect())
+}
+
+pub fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
+    // The exact spelling comes first, and then any case.
+    let spellings = "ARRAY[c.oid::regclass::text, n.nspname || '.' || c.relname, CASE WHEN pg_table_is_visible(c.oid) THEN c.relname END]";
+    let sql = format!(
+        "SELECT c.oid::regclass::text, c.relkind = 'p' {TABLES} AND lower($1) IN (SELECT lower(unnest({spellings})))
+         ORDER BY ($1 = ANY({spellings})) IS TRUE DESC LIMIT 1"
+    );
+    let Some(found) = db.query(Statement::with(sql, &[table]))?.pop() else { return Ok(None) };
+    let [name, partitioned] = Native::columns(found);
+    let name = name.into_text();
+    let mut query = |sql: &str| db.query(Statement::with(sql, &[&name]));
+    let columns = query(include_str!("columns.sql"))?.into_iter().map(column).collect();
+    let unique = query(&format!(
+        "SELECT {}, indisprimary FROM pg_index WHERE indrelid = $1::regclass AND indisunique AND indisvalid AND indpred IS NULL
+         ORDER BY indisprimary DESC",
+        names("indrelid", "(indkey::int2[])[0:indnkeyatts - 1]")
+    ))?;
+    let unique = Vec::from_iter(
+        unique.into_iter().map(Native::columns).map(|[names, primary]| (list(names), primary.is_true())),
+    );
+    let referrers = query(&format!(
+        "SELECT conrelid::regclass::text, {}, {}, confdeltype IN ('a', 'r'),
+             has_table_privilege(conrelid, 'SELECT') AND has_schema_privilege(connamespace, 'USAGE') AND NOT row_security_active(conrelid)
+         FROM pg_constraint WHERE contype = 'f' AND confrelid = $1::regclass AND conparentid = 0 ORDER BY 1, conname",
+        names("conrelid", "conkey"),
+        names("confrelid", "confkey")
+    ))?;
+    let watched = query(
+        "SELECT substr(p.proname, 8) FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
+         WHERE t.tgrelid = $1::regclass AND starts_with(p.proname, 'morhub_')",
+    )?;
+    Ok(Some(Description {
+        primary_key: unique
+            .iter()
+            .find(|(_, primary)| *primary)
+            .map(|(names, _)| names.clone())
+            .unwrap_or_default(),
+        unique: unique.into_iter().map(|(names, _)| names).collect(),
+        referrers: referrers.into_iter().filter_map(reference).collect(),
+        watched_as: watched.into_iter().flatten().map(Native::into_text).collect(),
+        // A partition can be truncated, attached or detached without any trigger.
+        blind: partitioned.is_true(),
+        unfit: None,
+        columns,
+        name,
+    }))
+}
+
+/// A foreign key that only refuses needs no look at a table that may not be read.
+fn reference(row: Row) -> Option<Reference> {
+    let [table, columns, to, refuses, readable] = Native::columns(row);
+    let reference = Reference {
+        table: table.into_text(),
+        columns: list(columns),
+        to: list(to),
+        hidden: !readable.is_true(),
+        ..Reference::default()
+    };
+    (!(reference.hidden && refuses.is_true())).then_some(reference)
+}
+
+fn column(row: Row) -> Column {
+    let [name, ordinal, sql_type, modifier, category, not_null, default, generated, sequence, may_skip] =
+        Native::columns(row);
+    let mut column = Column {
+        name: name.into_text(),
+        ordinal: ordinal.integer().unwrap_or_default(),
+        sql_type: sql_type.into_text(),
+        not_null: not_null.is_true(),
+        default: default.id_part().map(|sql| default_value(&sql)).unwrap_or_default(),
+        generated: generated.is_true(),
+        ..Column::default()
+    };
+    match sequence.id_part() {
+        Some(sequence) if !may_skip.is_true() => {
+            column.unwritable = Some(format!(
+                "grant SELECT and UPDATE on the sequence {sequence}, so that it can skip what is written"
+            ));
+        }
+        sequence => column.sequence = sequence,
+    }
+    // The modifier is the declared size plus a header of 4 bytes.
+    let size = modifier.integer().and_then(|modifier| usize::try_from(modifier - 4).ok());
+    let range = |bits: u32| Some(-(1_i128 << (bits - 1))..=(1 << (bits - 1)) - 1);
+    match (column.sql_type.as_str(), category.into_text().as_str()) {
+        ("smallint", _) => (column.class, column.range) = (Class::Number, range(16)),
+        ("integer", _) => (column.class, column.range) = (Class::Number, range(32)),
+        ("bigint", _) => (column.class, column.range) = (Class::Number, range(64)),
+        ("bytea", _) => column.class = Class::Bytes,
+        ("date" | "timestamp without time zone", _) => {
+            (column.class, column.spelling) = (Class::Time, Spelling::WITH_TIME)
+        }
+        ("timestamp with time zone", _) => {
+            (column.class, column.spelling) = (Class::Instant, Spelling::IN_UTC)
+        }
+        (_, "N") => column.class = Class::Number,
+        (_, "S") => (column.class, column.max_chars) = (Class::Text, size),
+        _ => {}
+    }
+    column
+}
+
+/// Reads a default as the catalogue prints it: `5`, `true`, `'new'::text`, `now()`.
+fn default_value(sql: &str) -> DefaultValue {
+    let quoted = sql.strip_prefix('\'').and_then(|rest| rest.rsplit_once("'::"));
+    match (quoted, sql) {
+        (Some((text, _)), _) if !text.replace("''", "").contains('\'') => {
+            DefaultValue::Constant(Native::Text(text.replace("''", "'")))
+        }
+        (_, "true" | "false") => DefaultValue::Constant(Native::Integer(i64::from(sql == "true"))),
+        _ if sql.starts_with("NULL::") => DefaultValue::None,
+        _ if sql.parse::<f64>().is_ok() => DefaultValue::Constant(Native::number(sql)),
+        _ => DefaultValue::Computed,
+    }
+}
+
+/// A foreign key shows as triggers on both its tables.
+pub fn schema_version(db: &mut Postgres, tables: &[Table]) -> Result<Digest> {
+    let sql = "SELECT t::int8,
+            (SELECT string_agg(concat_ws(' ', attname, atttypid, atttypmod, attnotnull, atthasdef), ',' ORDER BY attnum)
+             FROM pg_attribute WHERE attrelid = t AND attnum > 0),
+            (SELECT string_agg(concat(oid, tgenabled), ',' ORDER BY oid) FROM pg_trigger WHERE tgrelid = t)
+        FROM unnest($1) name, CAST(to_regclass(name) AS oid) t ORDER BY name";
+    let names = tables.iter().map(|table| table.name.as_str()).chain(["morhub_log"]);
+    let names = Param::Many(names.map(|name| Native::Text(name.to_owned())).collect());
+    Ok(Digest::of(&db.query(Statement { sql: sql.to_owned(), params: vec![names] })?))
+}

@@ -1,0 +1,248 @@
+//! What a SQL database must supply: a way to run statements, its catalogue, its triggers and its spelling of SQL.
+
+use crate::connector::{Cause, Change, Description, Refusal, Row};
+use crate::mapping::{Column, Table};
+use crate::native::Native;
+use crate::{Error, Result};
+use morhub_schemas::Digest;
+use serde::Serialize;
+
+/// The most values in one `IN` list.
+const LIST_LEN: usize = 512;
+
+pub trait Dialect: Send {
+    /// A transaction keeps every other writer out.
+    const EXCLUSIVE: bool = false;
+    /// Ends a query that locks the rows it can get without waiting.
+    const LOCK: &str;
+    /// It takes a list as one parameter, and so can write many rows in one statement.
+    const ARRAYS: bool = false;
+    /// It can use an index for `(a, b) > (?, ?)`.
+    const ROW_RANGES: bool = true;
+    const TYPES: Types;
+    /// Follows an insert of notes, so that it replaces those that are there.
+    const OR_REPLACE: &str = "ON CONFLICT (name) DO UPDATE SET tag = excluded.tag, body = excluded.body";
+    /// Follows the table in an insert that gives no column a value.
+    const NO_VALUES: &str = "DEFAULT VALUES";
+    /// Follows the columns of an insert, so that it may give a key that the database would otherwise make.
+    const OVERRIDING: &str = "";
+
+    fn run(&mut self, statement: &Statement) -> Result<Done, Fault>;
+
+    /// Runs a write to an application's table.
+    fn run_write(&mut self, statement: &Statement) -> Result<Done, Fault> {
+        self.run(statement)
+    }
+
+    /// Runs statements that have no parameters and no result.
+    fn script(&mut self, sql: &str) -> Result<(), Fault>;
+
+    fn begin(&mut self) -> Result<()>;
+
+    fn end(&mut self, commit: bool) -> Result<()> {
+        Ok(self.script(if commit { "COMMIT" } else { "ROLLBACK" })?)
+    }
+
+    /// Opens a savepoint, or closes the newest.
+    fn savepoint(&mut self, open: bool) -> Result<()> {
+        Ok(self.script(if open { "SAVEPOINT morhub" } else { "RELEASE SAVEPOINT morhub" })?)
+    }
+
+    /// Rolls back to the newest savepoint, and closes it.
+    fn undo(&mut self) -> Result<()> {
+        self.script("ROLLBACK TO SAVEPOINT morhub")?;
+        self.savepoint(false)
+    }
+
+    fn table_names(&mut self) -> Result<Vec<String>>;
+
+    fn describe(&mut self, table: &str) -> Result<Option<Description>>;
+
+    fn schema_version(&mut self, tables: &[Table]) -> Result<Digest>;
+
+    /// For each table whether its triggers are missing or wrong, and the statements that leave the change log
+    /// and exactly the triggers that these tables need.
+    fn triggers(&mut self, tables: &[Table]) -> Result<(Vec<bool>, Vec<String>)>;
+
+    fn take_changes(&mut self, limit: usize) -> Result<Vec<Change>>;
+
+    fn quote(name: &str) -> String {
+        format!("\"{}\"", name.replace('"', "\"\""))
+    }
+
+    fn table(&self, name: &str) -> String {
+        Self::quote(name)
+    }
+
+    /// The mark for the `n`th parameter.
+    fn mark(_n: usize) -> String {
+        "?".to_owned()
+    }
+
+    /// What to select so that `value`, of this column, arrives as a [`Native`]. A key is spelled as in the change log.
+    fn selected(value: &str, _column: &Column, _key: bool) -> String {
+        value.to_owned()
+    }
+
+    /// What to sort by, so that the order agrees with `>`.
+    fn sorted(value: &str, _column: &Column) -> String {
+        value.to_owned()
+    }
+
+    /// Makes a parameter into a value of the column's type; to be stored, or else compared.
+    fn typed(mark: &str, _column: &Column, _stored: bool) -> String {
+        mark.to_owned()
+    }
+
+    /// The values of a column that are spelled `part` in an ID.
+    fn candidates(column: &Column, part: String) -> Vec<Native>;
+
+    /// Follows `INSERT` and `UPDATE`.
+    fn policy(&mut self, _table: &Table) -> Result<&'static str> {
+        Ok("")
+    }
+
+    /// Whether such a write can end in `RETURNING`.
+    fn can_return(&self, _insert: bool) -> bool {
+        true
+    }
+
+    /// Keeps the database from giving out a number that has just been written to the column.
+    fn skip_numbers(&mut self, _table: &Table, _column: &Column) -> Result<()> {
+        Ok(())
+    }
+
+    fn query(&mut self, statement: impl Into<Statement>) -> Result<Vec<Row>> {
+        Ok(self.run(&statement.into())?.rows)
+    }
+
+    /// Makes or drops something of morhub's.
+    fn install(&mut self, sql: &str) -> Result<()> {
+        self.script(sql).map_err(|fault| match fault {
+            Fault::Refused(Refusal { cause, message }) if cause != Cause::Locked => Error::Unavailable(format!(
+                "cannot install morhub's tables and triggers ({message}); grant the rights listed in docs/databases.md"
+            )),
+            other => other.into(),
+        })
+    }
+
+    /// Adds a parameter, and returns its mark.
+    fn bind(statement: &mut Statement, param: impl Into<Param>) -> String {
+        statement.params.push(param.into());
+        Self::mark(statement.params.len())
+    }
+
+    /// Splits values into lists that one statement can take.
+    fn lists(values: Vec<Native>) -> Vec<Vec<Native>> {
+        match values.len() {
+            0 => Vec::new(),
+            len if Self::ARRAYS || len <= LIST_LEN => vec![values],
+            _ => values.chunks(LIST_LEN).map(<[Native]>::to_vec).collect(),
+        }
+    }
+
+    /// A test that `value` is in a list that is not empty. Padding keeps the number of distinct statements small.
+    fn one_of(statement: &mut Statement, value: &str, column: &Column, mut list: Vec<Native>) -> String {
+        list.resize(list.len().next_power_of_two(), list[0].clone());
+        let marks = list.into_iter().map(|item| Self::typed(&Self::bind(statement, item), column, false));
+        format!("{value} IN ({})", joined(marks, ", "))
+    }
+}
+
+/// The column types of morhub's own tables.
+pub struct Types {
+    /// These two sort by their bytes.
+    pub name: &'static str,
+    pub tag: &'static str,
+    pub text: &'static str,
+    /// A self-numbering primary key.
+    pub serial: &'static str,
+    /// An expression for the milliseconds since 1970.
+    pub now: &'static str,
+    /// Follows the columns in `CREATE TABLE`.
+    pub options: &'static str,
+}
+
+#[derive(Default, Serialize)]
+pub struct Statement {
+    pub sql: String,
+    pub params: Vec<Param>,
+}
+
+#[derive(Serialize)]
+pub enum Param {
+    One(Native),
+    /// Only where [`Dialect::ARRAYS`].
+    Many(Vec<Native>),
+}
+
+#[derive(Default)]
+pub struct Done {
+    pub rows: Vec<Row>,
+    /// For a write that cannot return rows: how many it found, and the number that it gave a new one.
+    pub found: u64,
+    pub number: Option<Native>,
+}
+
+pub enum Fault {
+    /// About this statement.
+    Refused(Refusal),
+    /// About the database.
+    Error(Error),
+}
+
+impl Statement {
+    pub fn with(sql: impl Into<String>, params: &[&str]) -> Self {
+        Self { sql: sql.into(), params: params.iter().map(|text| Param::from(text.to_string())).collect() }
+    }
+}
+
+impl From<String> for Statement {
+    fn from(sql: String) -> Self {
+        Self { sql, params: Vec::new() }
+    }
+}
+
+impl From<&str> for Statement {
+    fn from(sql: &str) -> Self {
+        sql.to_owned().into()
+    }
+}
+
+impl From<Native> for Param {
+    fn from(value: Native) -> Self {
+        Self::One(value)
+    }
+}
+
+impl From<String> for Param {
+    fn from(text: String) -> Self {
+        Self::One(Native::Text(text))
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Refused(Refusal { cause: Cause::Locked, .. }) => Self::Busy,
+            Fault::Refused(refusal) => Self::Unavailable(refusal.message),
+            Fault::Error(error) => error,
+        }
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+pub fn joined(items: impl IntoIterator<Item = String>, separator: &str) -> String {
+    Vec::from_iter(items).join(separator)
+}
+
+/// A key that a trigger logged as a JSON array of strings.
+pub fn key_in_json(logged: Native) -> Option<Vec<Native>> {
+    let parts: Vec<Option<String>> = serde_json::from_str(&logged.into_text()).ok()?;
+    Some(parts.into_iter().map(|part| part.map_or(Native::Null, Native::Text)).collect())
+}

@@ -1,0 +1,189 @@
+//! The connector for SQL databases. What differs between them is in a [`Dialect`].
+
+mod dialect;
+mod notes;
+mod read;
+pub mod server;
+mod staging;
+mod write;
+
+pub use dialect::{Dialect, Done, Fault, Param, Statement, Types, joined, key_in_json};
+
+use crate::Result;
+use crate::connector::{
+    Answer, Change, Connector, Description, Note, Reference, Row, Shelf, Transact, Which, Wish, Write,
+    Written,
+};
+use crate::mapping::{Spelling, Table};
+use crate::native::Native;
+use morhub_schemas::{Digest, NativeId, Value};
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+pub struct Sql<D> {
+    db: D,
+    /// How each column spells its times, once it has shown one.
+    spellings: HashMap<(String, String), Spelling>,
+    /// The schema's version, and until when it is believed.
+    schema: Option<(Digest, Instant)>,
+}
+
+impl<D: Dialect> Sql<D> {
+    pub fn boxed(db: D) -> Box<dyn Connector>
+    where
+        D: 'static,
+    {
+        Box::new(Self { db, spellings: HashMap::new(), schema: None })
+    }
+}
+
+impl<D: Dialect> Connector for Sql<D> {
+    fn is_exclusive(&self) -> bool {
+        D::EXCLUSIVE
+    }
+
+    fn table_names(&mut self) -> Result<Vec<String>> {
+        let mut names = self.db.table_names()?;
+        names.retain(|name| !name.starts_with("morhub_"));
+        Ok(names)
+    }
+
+    fn describe(&mut self, table: &str) -> Result<Option<Description>> {
+        self.db.describe(table)
+    }
+
+    fn check_filter(&mut self, table: &Table) -> Result<Option<String>> {
+        let sql = format!("SELECT {} FROM {} WHERE 1 = 0", self.watched(table), self.db.table(&table.name));
+        match self.db.run(&sql.into()) {
+            Ok(_) => Ok(None),
+            Err(Fault::Refused(refusal)) => Ok(Some(refusal.message)),
+            Err(Fault::Error(error)) => Err(error),
+        }
+    }
+
+    fn schema_version(&mut self, tables: &[Table], fresh: bool) -> Result<Digest> {
+        let started = Instant::now();
+        if let Some((version, _)) =
+            self.schema.filter(|(_, until)| !fresh && !D::EXCLUSIVE && started < *until)
+        {
+            return Ok(version);
+        }
+        let version = self.db.schema_version(tables)?;
+        // A server's catalogue is too slow to read at every step.
+        self.schema = Some((version, started + Duration::from_secs(1).max(started.elapsed() * 200)));
+        Ok(version)
+    }
+
+    fn is_furnished(&mut self) -> Result<bool> {
+        Ok(self.db.table_names()?.iter().any(|name| name == Shelf::State.table()))
+    }
+
+    fn furnish(&mut self, staging: bool) -> Result<()> {
+        let present = self.db.table_names()?;
+        let missing = |table: &str| present.iter().all(|name| name != table);
+        let mut statements = Vec::new();
+        // The state comes last: once it is there, so are the other shelves.
+        for shelf in Shelf::ALL.into_iter().rev().filter(|shelf| missing(shelf.table())) {
+            statements.extend(notes::create::<D>(shelf));
+        }
+        if staging && missing(staging::TABLE) {
+            statements.extend(staging::create::<D>());
+        }
+        statements.into_iter().try_for_each(|sql| self.db.install(&sql))
+    }
+
+    fn gaps(&mut self, tables: &[Table]) -> Result<Vec<bool>> {
+        Ok(self.db.triggers(tables)?.0)
+    }
+
+    fn watch(&mut self, tables: &[Table]) -> Result<()> {
+        self.spellings.clear();
+        self.db.triggers(tables)?.1.iter().try_for_each(|sql| self.db.install(sql))
+    }
+
+    fn transact(&mut self, step: Transact) -> Result<()> {
+        match step {
+            Transact::Begin => self.db.begin(),
+            Transact::Commit => self.db.end(true),
+            Transact::Rollback => self.db.end(false),
+            Transact::Try => self.db.savepoint(true),
+            Transact::Keep => self.db.savepoint(false),
+            Transact::Undo => self.db.undo(),
+        }
+    }
+
+    fn has_changes(&mut self) -> Result<bool> {
+        Ok(!self.db.query("SELECT id FROM morhub_log ORDER BY id LIMIT 1")?.is_empty())
+    }
+
+    fn take_changes(&mut self, limit: usize) -> Result<Vec<Change>> {
+        self.db.take_changes(limit)
+    }
+
+    fn rows(&mut self, table: &Table, by: &[usize], ids: &[NativeId]) -> Result<Vec<Row>> {
+        self.read_rows(table, by, ids, "")
+    }
+
+    fn lock_rows(&mut self, table: &Table, ids: &[NativeId]) -> Result<Vec<Row>> {
+        self.read_rows(table, &Vec::from_iter(0..table.key_len), ids, D::LOCK)
+    }
+
+    fn page(
+        &mut self,
+        table: &Table,
+        order: &[usize],
+        after: Option<&[Native]>,
+        limit: usize,
+    ) -> Result<Vec<Row>> {
+        self.read_page(table, order, after, limit)
+    }
+
+    fn last(&mut self, table: &Table, order: &[usize]) -> Result<Option<Row>> {
+        self.read_last(table, order)
+    }
+
+    fn count_keyless(&mut self, table: &Table) -> Result<i64> {
+        self.read_keyless(table)
+    }
+
+    fn whole_rows(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashMap<NativeId, Value>> {
+        self.read_whole(table, ids)
+    }
+
+    fn referred_to(
+        &mut self,
+        table: &Table,
+        reference: &Reference,
+        ids: &[NativeId],
+    ) -> Result<HashSet<NativeId>> {
+        self.read_referred(table, reference, ids)
+    }
+
+    fn write(&mut self, table: &Table, writes: &[Write]) -> Result<Vec<Written>> {
+        self.write_all(table, writes)
+    }
+
+    fn has_wishes(&mut self) -> Result<bool> {
+        staging::any(&mut self.db)
+    }
+
+    fn take_wishes(&mut self, limit: usize) -> Result<Vec<Wish>> {
+        staging::take(&mut self.db, limit)
+    }
+
+    fn answer_wishes(&mut self, answers: &[Answer]) -> Result<()> {
+        staging::answer(&mut self.db, answers)
+    }
+
+    fn read_notes(&mut self, shelf: Shelf, which: Which) -> Result<Vec<Note>> {
+        notes::read(&mut self.db, shelf, which)
+    }
+
+    fn write_notes(&mut self, shelf: Shelf, put: Vec<Note>, remove: Vec<String>) -> Result<()> {
+        notes::write(&mut self.db, shelf, put, remove)
+    }
+
+    fn trim_notes(&mut self, shelf: Shelf, last: &str) -> Result<()> {
+        notes::trim(&mut self.db, shelf, last)
+    }
+}

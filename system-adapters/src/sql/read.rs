@@ -1,0 +1,196 @@
+//! Queries on an application's tables. Columns are always qualified: SQLite takes an unknown bare name for a
+//! string, and a selected expression may hide the column of the same name.
+
+use super::{Dialect, Sql, Statement, joined};
+use crate::Result;
+use crate::connector::{Reference, Row};
+use crate::mapping::{Column, Table};
+use crate::native::{Native, native_id};
+use morhub_schemas::{NativeId, Value};
+use std::collections::{HashMap, HashSet};
+
+/// The most composite IDs in one statement.
+const MAX_TUPLES: usize = 32;
+
+/// A test that the listed expressions sort after their values.
+pub fn after<D: Dialect>(statement: &mut Statement, parts: &[(String, &Column, Native)]) -> String {
+    let mut value = |(_, column, value): &(String, &Column, Native)| {
+        D::typed(&D::bind(statement, value.clone()), column, false)
+    };
+    if D::ROW_RANGES {
+        let names = joined(parts.iter().map(|(name, ..)| name.clone()), ", ");
+        return format!("({names}) > ({})", joined(parts.iter().map(value), ", "));
+    }
+    let way = |last: usize| {
+        let test = |(at, part): (usize, &(String, &Column, Native))| {
+            format!("{} {} {}", part.0, if at < last { "=" } else { ">" }, value(part))
+        };
+        joined(parts[..=last].iter().enumerate().map(test), " AND ")
+    };
+    format!("({})", joined((0..parts.len()).map(way), " OR "))
+}
+
+impl<D: Dialect> Sql<D> {
+    pub(super) fn column(&self, table: &Table, at: usize) -> String {
+        format!("{}.{}", self.db.table(&table.name), D::quote(&table.columns[at].name))
+    }
+
+    pub(super) fn selected(&self, table: &Table, places: impl IntoIterator<Item = usize>) -> String {
+        joined(
+            places
+                .into_iter()
+                .map(|at| D::selected(&self.column(table, at), &table.columns[at], at < table.key_len)),
+            ", ",
+        )
+    }
+
+    /// What makes a [`Row`]. The line break ends any comment in the user's SQL.
+    pub(super) fn watched(&self, table: &Table) -> String {
+        let inside =
+            table.map.filter.as_ref().map(|filter| format!(", CASE WHEN ({filter}\n) THEN 1 ELSE 0 END"));
+        self.selected(table, 0..table.watched_len) + &inside.unwrap_or_default()
+    }
+
+    /// Runs `start`, a test that the columns `by` spell one of `ids`, and `end`.
+    fn select_by(
+        &mut self,
+        start: &str,
+        table: &Table,
+        by: &[usize],
+        ids: &[NativeId],
+        end: &str,
+    ) -> Result<Vec<Row>> {
+        let candidates = |parts: Vec<String>| {
+            Vec::from_iter(by.iter().zip(parts).map(|(at, part)| D::candidates(&table.columns[*at], part)))
+        };
+        let ids = ids
+            .iter()
+            .filter_map(|id| id.parts(by.len()))
+            .map(candidates)
+            .filter(|lists| !lists.iter().any(Vec::is_empty));
+        // Each search is a number of alternatives, each with a list of values for every column.
+        let searches: Vec<Vec<Vec<Vec<Native>>>> = if by.len() == 1 {
+            D::lists(ids.flatten().flatten().collect()).into_iter().map(|list| vec![vec![list]]).collect()
+        } else {
+            Vec::from_iter(ids).chunks(MAX_TUPLES).map(<[_]>::to_vec).collect()
+        };
+        let mut rows = Vec::new();
+        for alternatives in searches {
+            let mut statement = Statement::default();
+            let tests = alternatives.into_iter().map(|lists| {
+                let test = |(at, list): (&usize, _)| {
+                    D::one_of(&mut statement, &self.column(table, *at), &table.columns[*at], list)
+                };
+                joined(by.iter().zip(lists).map(test), " AND ")
+            });
+            statement.sql = format!("{start} ({}) {end}", joined(tests, " OR "));
+            rows.extend(self.db.query(statement)?);
+        }
+        Ok(rows)
+    }
+
+    pub(super) fn read_rows(
+        &mut self,
+        table: &Table,
+        by: &[usize],
+        ids: &[NativeId],
+        end: &str,
+    ) -> Result<Vec<Row>> {
+        let start = format!("SELECT {} FROM {} WHERE", self.watched(table), self.db.table(&table.name));
+        self.select_by(&start, table, by, ids, end)
+    }
+
+    pub(super) fn read_whole(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashMap<NativeId, Value>> {
+        let start = format!(
+            "SELECT {} FROM {} WHERE",
+            self.selected(table, 0..table.columns.len()),
+            self.db.table(&table.name)
+        );
+        let rows = self.select_by(&start, table, &Vec::from_iter(0..table.key_len), ids, "")?;
+        Ok(rows.iter().filter_map(|row| Some((table.id_of(row)?, table.whole(row)))).collect())
+    }
+
+    pub(super) fn read_referred(
+        &mut self,
+        table: &Table,
+        reference: &Reference,
+        ids: &[NativeId],
+    ) -> Result<HashSet<NativeId>> {
+        if reference.hidden {
+            return Ok(ids.iter().cloned().collect());
+        }
+        let (parent, child) = (self.db.table(&table.name), self.db.table(&reference.table));
+        let pair = |(to, from): (&String, &String)| {
+            let sides = [format!("{parent}.{}", D::quote(to)), format!("morhub_child.{}", D::quote(from))];
+            sides
+                .map(
+                    |side| if reference.unlike && D::ARRAYS { format!("CAST({side} AS text)") } else { side },
+                )
+                .join(" = ")
+        };
+        let mut tests = Vec::from_iter(reference.to.iter().zip(&reference.columns).map(pair));
+        if reference.table == table.name {
+            let key = table.key_names();
+            tests.push(format!("NOT ({})", joined(key.iter().zip(&key).map(pair), " AND ")));
+        }
+        let start = format!(
+            "SELECT DISTINCT {} FROM {parent} JOIN {child} morhub_child ON {} WHERE",
+            self.selected(table, 0..table.key_len),
+            tests.join(" AND ")
+        );
+        let keys = self.select_by(&start, table, &Vec::from_iter(0..table.key_len), ids, "")?;
+        Ok(keys.iter().filter_map(|key| native_id(key)).collect())
+    }
+
+    pub(super) fn read_page(
+        &mut self,
+        table: &Table,
+        order: &[usize],
+        past: Option<&[Native]>,
+        limit: usize,
+    ) -> Result<Vec<Row>> {
+        let mut statement = Statement::default();
+        let part =
+            |(at, value): (&usize, &Native)| (self.sorted(table, *at), &table.columns[*at], value.clone());
+        let test = past.map(|past| {
+            format!("AND {}", after::<D>(&mut statement, &Vec::from_iter(order.iter().zip(past).map(part))))
+        });
+        let sorted = joined(order.iter().map(|at| self.sorted(table, *at)), ", ");
+        statement.sql = format!(
+            "{} {} ORDER BY {sorted} LIMIT {limit}",
+            self.ordered(table, order),
+            test.unwrap_or_default()
+        );
+        self.db.query(statement)
+    }
+
+    pub(super) fn read_last(&mut self, table: &Table, order: &[usize]) -> Result<Option<Row>> {
+        let sorted = joined(order.iter().map(|at| format!("{} DESC", self.sorted(table, *at))), ", ");
+        Ok(self.db.query(format!("{} ORDER BY {sorted} LIMIT 1", self.ordered(table, order)))?.pop())
+    }
+
+    fn sorted(&self, table: &Table, at: usize) -> String {
+        D::sorted(&self.column(table, at), &table.columns[at])
+    }
+
+    fn ordered(&self, table: &Table, order: &[usize]) -> String {
+        let known =
+            joined(order.iter().map(|at| format!("{} IS NOT NULL", self.column(table, *at))), " AND ");
+        format!(
+            "SELECT {} FROM {} WHERE {known}",
+            self.selected(table, order.iter().copied()),
+            self.db.table(&table.name)
+        )
+    }
+
+    pub(super) fn read_keyless(&mut self, table: &Table) -> Result<i64> {
+        let keyless =
+            joined((0..table.key_len).map(|at| format!("{} IS NULL", self.column(table, at))), " OR ");
+        let inside = table.map.filter.as_ref().map(|filter| format!("AND ({filter}\n)")).unwrap_or_default();
+        let rows = self.db.query(format!(
+            "SELECT count(*) FROM {} WHERE ({keyless}) {inside}",
+            self.db.table(&table.name)
+        ))?;
+        Ok(rows.iter().flatten().find_map(Native::integer).unwrap_or(0))
+    }
+}

@@ -1,0 +1,255 @@
+//! Writes to an application's tables: many rows to a statement where the database can, and fewer until a
+//! refusal is pinned on one.
+
+use super::{Dialect, Done, Fault, Param, Sql, Statement, joined};
+use crate::Result;
+use crate::connector::{Cause, Cell, Refusal, Write, Written};
+use crate::mapping::{Class, Spelling, Table};
+use crate::native::{Native, native_id};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::time::{Duration, Instant};
+
+/// After waiting this long for the application's locks, the rest of a batch is left for later.
+const MAX_WAITING: Duration = Duration::from_millis(400);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Verb {
+    Insert,
+    Update,
+    Delete,
+}
+
+/// A write whose cells have become values.
+struct Plain<'w> {
+    at: usize,
+    verb: Verb,
+    key: &'w [Native],
+    columns: Vec<usize>,
+    values: Vec<Native>,
+}
+
+type Keys = Result<Vec<Vec<Native>>, Refusal>;
+
+fn refusal(cause: Cause, message: impl Into<String>) -> Keys {
+    Err(Refusal { cause, message: message.into() })
+}
+
+impl<D: Dialect> Sql<D> {
+    pub(super) fn write_all(&mut self, table: &Table, writes: &[Write]) -> Result<Vec<Written>> {
+        if writes.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut plain = self.plain(table, writes)?;
+        if D::ARRAYS {
+            plain.sort_by(|a, b| (a.verb, &a.columns).cmp(&(b.verb, &b.columns)));
+        }
+        // The order in which one statement changes keys is the database's, so those go one by one.
+        let rekeys =
+            |write: &Plain| write.verb == Verb::Update && write.columns.iter().any(|at| *at < table.key_len);
+        let alike =
+            |a: &Plain, b: &Plain| D::ARRAYS && (a.verb, &a.columns) == (b.verb, &b.columns) && !rekeys(a);
+        let mut groups = Vec::from_iter(plain.chunk_by(alike).rev());
+        let (policy, mut written, mut waited) = (self.db.policy(table)?, BTreeMap::new(), Duration::ZERO);
+        while let Some(group) = groups.pop() {
+            let (started, patient) = (Instant::now(), waited < MAX_WAITING);
+            let outcome = if patient {
+                self.attempt(table, group, policy)?
+            } else {
+                refusal(Cause::Locked, "it is locked")
+            };
+            if outcome.as_ref().is_err_and(|refusal| refusal.cause == Cause::Locked) {
+                waited += started.elapsed();
+            }
+            match outcome {
+                Ok(keys) => written.extend(group.iter().map(|write| write.at).zip(keys.into_iter().map(Ok))),
+                Err(_) if patient && group.len() > 1 => {
+                    groups.extend([&group[group.len() / 2..], &group[..group.len() / 2]])
+                }
+                Err(refusal) => written.extend(group.iter().map(|write| (write.at, Err(refusal.clone())))),
+            }
+        }
+        let done = plain.iter().filter(|write| written[&write.at].is_ok());
+        for at in BTreeSet::from_iter(done.flat_map(|write| &write.columns)) {
+            self.db.skip_numbers(table, &table.columns[*at])?;
+        }
+        Ok(written.into_values().collect())
+    }
+
+    fn plain<'w>(&mut self, table: &Table, writes: &'w [Write]) -> Result<Vec<Plain<'w>>> {
+        let (mut all, mut greatest) = (Vec::new(), BTreeMap::new());
+        for (at, write) in writes.iter().enumerate() {
+            let (verb, key, cells) = match write {
+                Write::Insert(cells) => (Verb::Insert, &[][..], &cells[..]),
+                Write::Update(key, cells) => (Verb::Update, &key[..], &cells[..]),
+                Write::Delete(key) => (Verb::Delete, &key[..], &[][..]),
+            };
+            let mut values = Vec::new();
+            for (place, cell) in cells {
+                values.push(match cell {
+                    Cell::Value(value) => value.clone(),
+                    Cell::Time { time, date_only } => {
+                        self.spelling(table, *place)?.spell(*time, *date_only, &table.columns[*place].zone)
+                    }
+                    Cell::Next => {
+                        let last = greatest
+                            .get(place)
+                            .map_or_else(|| self.greatest(table, *place), |last| Ok(*last))?;
+                        greatest.insert(*place, last.saturating_add(1));
+                        Native::Integer(last.saturating_add(1))
+                    }
+                });
+            }
+            all.push(Plain {
+                at,
+                verb,
+                key,
+                columns: cells.iter().map(|(place, _)| *place).collect(),
+                values,
+            });
+        }
+        Ok(all)
+    }
+
+    fn greatest(&mut self, table: &Table, at: usize) -> Result<i64> {
+        let (column, name) = (self.column(table, at), self.db.table(&table.name));
+        let sql = match table.columns[at].class {
+            Class::Number => format!(
+                "SELECT {} FROM {name}",
+                D::selected(&format!("max({column})"), &table.columns[at], false)
+            ),
+            // As text, the greatest number is among the longest. Other text is passed over below.
+            _ => format!(
+                "SELECT {column} FROM {name} WHERE substr({column}, 1, 1) BETWEEN '0' AND '9' ORDER BY length({column}) DESC, 1 DESC LIMIT 1000"
+            ),
+        };
+        let number = |value: &Native| value.id_part()?.split('.').next()?.parse().ok();
+        Ok(self.db.query(sql)?.iter().flatten().filter_map(number).max().unwrap_or(0))
+    }
+
+    fn spelling(&mut self, table: &Table, at: usize) -> Result<Spelling> {
+        let column = &table.columns[at];
+        let key = (table.name.clone(), column.name.clone());
+        if matches!(column.class, Class::Time | Class::Instant) {
+            return Ok(column.spelling.clone());
+        } else if let Some(spelling) = self.spellings.get(&key) {
+            return Ok(spelling.clone());
+        }
+        let (selected, name) = (self.selected(table, [at]), self.db.table(&table.name));
+        let samples = self.db.query(format!(
+            "SELECT {selected} FROM {name} WHERE {} IS NOT NULL LIMIT 50",
+            self.column(table, at)
+        ))?;
+        let Some(spelling) = samples.iter().flatten().find_map(Spelling::of) else {
+            return Ok(column.spelling.clone());
+        };
+        Ok(self.spellings.entry(key).or_insert(spelling).clone())
+    }
+
+    /// Does all of the writes, which have one shape, or none of them.
+    fn attempt(&mut self, table: &Table, writes: &[Plain], policy: &str) -> Result<Keys> {
+        let statement = self.statement(table, writes, policy);
+        self.db.savepoint(true)?;
+        let keys = match self.db.run_write(&statement) {
+            Ok(done) => self.check(table, writes, done)?,
+            Err(Fault::Refused(refusal)) => Err(refusal),
+            Err(Fault::Error(error)) => return Err(error),
+        };
+        if keys.is_ok() { self.db.savepoint(false) } else { self.db.undo() }.map(|()| keys)
+    }
+
+    /// Refuses what the database did otherwise than asked.
+    fn check(&mut self, table: &Table, writes: &[Plain], done: Done) -> Result<Keys> {
+        let first = &writes[0];
+        let returned = self.db.can_return(first.verb == Verb::Insert);
+        if writes.len() != if returned { done.rows.len() } else { done.found as usize } {
+            return Ok(refusal(
+                Cause::Other,
+                "the write did not hit exactly one row; a trigger may be ignoring it",
+            ));
+        }
+        if first.verb != Verb::Insert && first.columns.iter().all(|at| *at >= table.key_len) {
+            return Ok(Ok(writes.iter().map(|write| write.key.to_vec()).collect()));
+        }
+        let part = |at: usize| {
+            let given = first.columns.iter().position(|column| *column == at).map(|cell| &first.values[cell]);
+            given.or(first.key.get(at)).or(done.number.as_ref()).cloned().unwrap_or_default()
+        };
+        let keys = if returned { done.rows.clone() } else { vec![(0..table.key_len).map(part).collect()] };
+        let Some(ids) = keys.iter().map(|key| native_id(key)).collect::<Option<Vec<_>>>() else {
+            return Ok(refusal(
+                Cause::Missing,
+                format!("its key ({}) would be NULL", table.key_names().join(", ")),
+            ));
+        };
+        let rows = self.read_rows(table, &Vec::from_iter(0..table.key_len), &ids, "")?;
+        let stored = |row: &Vec<Native>| row[..table.key_len].to_vec();
+        let keys = if returned { keys } else { rows.iter().map(stored).collect() };
+        let found = HashSet::<_>::from_iter(rows.iter().filter_map(|row| table.id_of(row)));
+        Ok(
+            if keys.len() != writes.len()
+                || !keys.iter().all(|key| native_id(key).is_some_and(|id| found.contains(&id)))
+            {
+                refusal(Cause::Other, "a trigger removed the row or changed its key")
+            } else if first.verb == Verb::Insert && !rows.iter().all(|row| table.includes(row)) {
+                refusal(Cause::Missing, "the new row would not meet the map's `where`")
+            } else if first.verb == Verb::Insert && rows.iter().any(|row| table.is_buried(row)) {
+                refusal(Cause::Missing, "the new row would hold the values of `on_delete`")
+            } else {
+                Ok(keys)
+            },
+        )
+    }
+
+    fn statement(&self, table: &Table, writes: &[Plain], policy: &str) -> Statement {
+        let (first, mut statement) = (&writes[0], Statement::default());
+        // The cells, and then the key. With several rows each comes from an array, through the table `morhub_new`.
+        let places = first.columns.iter().copied().chain(0..first.key.len());
+        let (mut values, mut arrays) = (Vec::new(), Vec::new());
+        for (n, place) in places.enumerate() {
+            let value = |write: &Plain| write.values.get(n).unwrap_or_else(|| &write.key[place]).clone();
+            let mark = if writes.len() == 1 {
+                D::bind(&mut statement, value(first))
+            } else {
+                arrays.push(D::bind(&mut statement, Param::Many(writes.iter().map(value).collect())));
+                format!("morhub_new.morhub_{n}")
+            };
+            values.push(D::typed(&mark, &table.columns[place], n < first.columns.len()));
+        }
+        let source = |word: &str| match joined((0..arrays.len()).map(|n| format!("morhub_{n}")), ", ") {
+            _ if writes.len() == 1 => String::new(),
+            names if names.is_empty() => format!("{word} generate_series(1, {})", writes.len()),
+            names => format!("{word} unnest({}) AS morhub_new ({names})", arrays.join(", ")),
+        };
+        let (cells, key) = values.split_at(first.columns.len());
+        let names = Vec::from_iter(first.columns.iter().map(|at| D::quote(&table.columns[*at].name)));
+        let has_key = joined(
+            key.iter().enumerate().map(|(at, value)| format!("{} = {value}", self.column(table, at))),
+            " AND ",
+        );
+        let name = self.db.table(&table.name);
+        statement.sql = match first.verb {
+            Verb::Insert if cells.is_empty() && writes.len() == 1 => {
+                format!("INSERT {policy} INTO {name} {}", D::NO_VALUES)
+            }
+            Verb::Insert if cells.is_empty() => format!("INSERT INTO {name} SELECT {}", source("FROM")),
+            Verb::Insert => {
+                let rows = if writes.len() == 1 {
+                    format!("VALUES ({})", cells.join(", "))
+                } else {
+                    format!("SELECT {} {}", cells.join(", "), source("FROM"))
+                };
+                format!("INSERT {policy} INTO {name} ({}) {} {rows}", names.join(", "), D::OVERRIDING)
+            }
+            Verb::Update => {
+                let set =
+                    joined(names.iter().zip(cells).map(|(name, value)| format!("{name} = {value}")), ", ");
+                format!("UPDATE {policy} {name} SET {set} {} WHERE {has_key}", source("FROM"))
+            }
+            Verb::Delete => format!("DELETE FROM {name} {} WHERE {has_key}", source("USING")),
+        };
+        if self.db.can_return(first.verb == Verb::Insert) {
+            statement.sql += &format!(" RETURNING {}", self.selected(table, 0..table.key_len));
+        }
+        statement
+    }
+}

@@ -1,0 +1,166 @@
+//! Staging: the application writes its wishes to a table of their own, and only the master's answer reaches the real one.
+
+use crate::Result;
+use crate::connector::{Answer, Wish};
+use crate::mapping::{Field, Table};
+use crate::native::Native;
+use crate::shadow::{Standing, claim_time};
+use crate::work::Work;
+use morhub_schemas::config::{Capture, suggest};
+use morhub_schemas::{
+    DELETED, Dating, NativeId, Origin, Problem, Request, RequestResult, Status, Value, text_of, to_json,
+};
+use std::collections::BTreeMap;
+
+/// The values of the fields whose columns a JSON object names. Those that go together must all be there, or a
+/// wish could undo part of another that is still on its way.
+fn fields_in<'t>(table: &'t Table, json: &str) -> Result<Vec<(&'t Field, Value)>, String> {
+    let object: BTreeMap<String, Value> = if json.trim().is_empty() {
+        BTreeMap::new()
+    } else {
+        serde_json::from_str(json).map_err(|cause| format!("not a JSON object ({cause})"))?
+    };
+    let claiming = || table.fields.iter().filter(|field| field.claims);
+    let (mut row, mut given) = (vec![Native::Null; table.watched_len], Vec::new());
+    for (name, value) in &object {
+        let mapped = || claiming().flat_map(|field| &field.reads);
+        let place = table.place_of(name).filter(|place| mapped().any(|other| other == place));
+        let place = place.ok_or_else(|| {
+            format!(
+                "{name:?} is not a mapped column; {}",
+                suggest(name, mapped().map(|at| &table.columns[*at].name))
+            )
+        })?;
+        row[place] = Native::from_value(value);
+        given.push(place);
+    }
+    let is_named = |field: &Field| field.reads.iter().any(|place| given.contains(place));
+    let in_named_group = |field: &Field| {
+        field.declared.group.is_some()
+            && claiming().any(|other| other.declared.group == field.declared.group && is_named(other))
+    };
+    let mut fields = Vec::new();
+    for (field, value) in table
+        .fields
+        .iter()
+        .zip(table.read(&row))
+        .filter(|(field, _)| field.claims && (is_named(field) || in_named_group(field)))
+    {
+        if let Some(place) = field.reads.iter().find(|place| !given.contains(place)) {
+            return Err(format!(
+                "column {} goes together with another that is named, so it must be given too",
+                table.columns[*place].name
+            ));
+        }
+        fields.push((field, value?));
+    }
+    Ok(fields)
+}
+
+fn answer(result: &RequestResult, native_id: Option<NativeId>) -> Answer {
+    Answer {
+        wish: result.id.parse().unwrap_or_default(),
+        status: result.status.to_string(),
+        result: to_json(result),
+        native_id,
+    }
+}
+
+/// The master's results, as far as the row could be written.
+pub fn answers(results: &[RequestResult], row: Option<NativeId>, problems: &[Problem]) -> Vec<Answer> {
+    let amended = |result: &RequestResult| match problems.first() {
+        Some(problem) if result.status == Status::Applied => {
+            RequestResult { status: Status::Partial, reason: Some(problem.message.clone()), ..result.clone() }
+        }
+        _ => result.clone(),
+    };
+    results.iter().map(|result| answer(&amended(result), row.clone())).collect()
+}
+
+impl<'a> Work<'a> {
+    /// Turns a batch of wishes into requests, and rejects those that cannot be one. Tells whether more may be there.
+    pub fn take_wishes(&mut self) -> Result<bool> {
+        let wishes = self.db.take_wishes(self.batch)?;
+        for wish in &wishes {
+            self.wrote = true;
+            match self.request_for(wish)? {
+                Ok(request) => _ = self.send(&request),
+                Err(reason) => {
+                    let result = RequestResult {
+                        id: wish.id.to_string(),
+                        status: Status::Rejected,
+                        reason: Some(reason),
+                        record: None,
+                        version: None,
+                    };
+                    self.answers.push(answer(&result, None));
+                }
+            }
+        }
+        Ok(wishes.len() == self.batch)
+    }
+
+    fn request_for(&mut self, wish: &Wish) -> Result<Result<Request, String>> {
+        let staged = || self.tables.iter().filter(|table| table.map.capture == Capture::Staging);
+        let Some(table) = staged().find(|table| table.type_name == wish.type_name) else {
+            return Ok(Err(format!(
+                "unknown type {:?}; {}",
+                wish.type_name,
+                suggest(&wish.type_name, staged().map(|table| &table.type_name))
+            )));
+        };
+        let read = |key: &str, json| fields_in(table, json).map_err(|cause| format!("`{key}`: {cause}"));
+        let (mut changes, expect) = match (read("changes", &wish.changes), read("expect", &wish.expect)) {
+            (Ok(changes), Ok(expect)) => (changes, expect),
+            (Err(reason), _) | (_, Err(reason)) => return Ok(Err(reason)),
+        };
+        let row = wish
+            .native_id
+            .as_ref()
+            .map(|id| id.respelled().filter(|_| table.key_len > 1).unwrap_or(id.clone()));
+        let parents = changes.iter().filter(|(_, value)| !value.is_null());
+        let parents = parents
+            .filter_map(|(field, value)| Some((self.table(field.target()?)?, NativeId(text_of(value)))));
+        for (table, id) in Vec::from_iter(parents.chain(row.clone().map(|id| (table, id)))) {
+            self.shadows.load(self.db, [table.note_name(&id)])?;
+            if self
+                .shadows
+                .get(&table.note_name(&id))
+                .is_none_or(|shadow| shadow.standing != Standing::Linked)
+            {
+                return Ok(Err(format!("{} has no synced row {id}", table.name)));
+            }
+        }
+        if row.is_none() {
+            changes.retain(|(_, value)| !value.is_null());
+        }
+        if wish.deleted != changes.is_empty() || (row.is_none() && (wish.deleted || !expect.is_empty())) {
+            return Ok(Err(
+                "give either `changes` or `deleted`; `deleted` and `expect` need a `native_id`".to_owned()
+            ));
+        }
+        let mut request = Request {
+            id: Some(wish.id.to_string()),
+            type_name: table.type_name.clone(),
+            native_id: row.clone(),
+            ..Request::default()
+        };
+        request.expect = expect.into_iter().map(|(field, value)| (field.property.clone(), value)).collect();
+        let claims = changes.into_iter().map(|(field, value)| (field.property.as_str(), value));
+        let claims = Vec::from_iter(claims.chain(wish.deleted.then_some((DELETED, Value::Bool(true)))));
+        let mut shadow = row.and_then(|id| self.shadows.get_mut(&table.note_name(&id)));
+        let over = match &mut shadow {
+            None => self.state.floor,
+            Some(shadow) if wish.deleted => shadow.newest_time(),
+            Some(shadow) => {
+                claims.iter().map(|(property, _)| shadow.field(property).time).max().unwrap_or_default()
+            }
+        };
+        let time = claim_time(wish.time, over, self.now);
+        for (property, value) in claims {
+            shadow.iter_mut().for_each(|shadow| shadow.field(property).time = time);
+            request.claim(property, value, Dating { origin: Origin::Edit, time });
+        }
+        Ok(Ok(request))
+    }
+}

@@ -8,6 +8,8 @@ on_every_engine!(
     a_customer_created_on_both_sides_is_one_record,
     a_stranger_under_a_used_id_is_a_new_record,
     a_row_deleted_and_inserted_again_is_an_edit,
+    a_replaced_row_is_an_edit,
+    a_replaced_row_without_a_match_key_is_an_edit,
     a_changed_key_keeps_the_link,
     rows_that_point_at_each_other_arrive_and_leave_together,
     a_cycle_of_required_references_is_a_problem,
@@ -62,23 +64,43 @@ fn a_stranger_under_a_used_id_is_a_new_record(engine: Engine) {
 
 fn a_row_deleted_and_inserted_again_is_an_edit(engine: Engine) {
     for id in [1, 2] {
-        rewrite_is_an_edit(engine, "delete from customers; insert", id);
+        rewrite_is_an_edit(engine, &format!("delete from customers; insert into customers {}", birch(id)));
     }
 }
 
-#[test]
-fn sqlite_replace_is_an_edit() {
+/// PostgreSQL has no `REPLACE`, and applications use one transaction instead.
+fn rewrite(engine: Engine, table: &str, row: &str) -> String {
+    match engine {
+        Engine::Postgres => format!("begin; delete from {table}; insert into {table} {row}; commit"),
+        _ => format!("replace into {table} {row}"),
+    }
+}
+
+fn a_replaced_row_is_an_edit(engine: Engine) {
     for id in [1, 2] {
-        rewrite_is_an_edit(Engine::Sqlite, "replace", id);
+        rewrite_is_an_edit(engine, &rewrite(engine, "customers", &birch(id)));
     }
 }
 
-fn rewrite_is_an_edit(engine: Engine, verb: &str, id: u8) {
+fn a_replaced_row_without_a_match_key_is_an_edit(engine: Engine) {
+    let (site, [a, b]) = shop::with_birch(engine);
+    a.execute("insert into orders (customer_id, order_no, total) values (1, 'x', '5')");
+    site.sync();
+    b.execute("update orders set total = '6'");
+    a.execute(&rewrite(engine, "orders", "values (1, 1, 'y', '5')"));
+    site.sync();
+    assert_both([&a, &b], "select id, order_no, total from orders", &["1|y|6"]);
+    assert_healthy(&site, [&a, &b]);
+}
+
+fn birch(id: u8) -> String {
+    format!("(id, name, email, phone, city) values ({id}, 'Birch', 'birch@x.no', '222', 'Oslo')")
+}
+
+fn rewrite_is_an_edit(engine: Engine, sql: &str) {
     let (site, [a, b]) = shop::with_birch(engine);
     b.execute("update customers set city = 'Bergen'");
-    a.execute(&format!(
-        "{verb} into customers (id, name, email, phone, city) values ({id}, 'Birch', 'birch@x.no', '222', 'Oslo')"
-    ));
+    a.execute(sql);
     site.sync();
     assert_both([&a, &b], CUSTOMERS, &["Birch|222|Bergen"]);
     assert_eq!(b.rows("select id, note from customers"), ["70|only in b"]);

@@ -3,6 +3,7 @@
 mod broker;
 mod commands;
 mod conflicts;
+mod guest;
 mod harness;
 mod identity;
 mod lifecycle;

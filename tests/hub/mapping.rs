@@ -26,13 +26,13 @@ const SAMPLES: [Sample; 11] = [
     ("date", "date", [("'2024-02-29'", "2024-02-29"), ("'1899-12-31'", "1899-12-31")]),
     (
         "timestamp",
-        "timestamp(6)",
+        "{timestamp}",
         [
             ("'2026-03-01 10:00:00'", "2026-03-01T10:00:00Z"),
             ("'1969-12-31 23:59:59.123456'", "1969-12-31T23:59:59.123456Z"),
         ],
     ),
-    ("bytes", "{bytes}", [("x'00ff27'", "AP8n"), ("x''", "")]),
+    ("bytes", "{bytes}", [("unhex('00ff27')", "AP8n"), ("unhex('')", "")]),
     ("json", "text", [(r#"'{"a":[1.10,null]}'"#, r#"{"a":[1.10,null]}"#), (r#"'"text"'"#, "text")]),
 ];
 
@@ -67,8 +67,8 @@ fn composite_and_text_keys_are_followed(engine: Engine) {
         [types.stock]
         properties = { product = { ref = 'product' }, shelf = 'integer', amount = 'integer' }";
     let tables = "create table products (code varchar(20) primary key);
-        create table stock (product varchar(20) references products (code) on update cascade,
-            shelf integer, amount integer, primary key (product, shelf))";
+        create table stock (product varchar(20), shelf integer, amount integer, primary key (product, shelf),
+            foreign key (product) references products (code) on update cascade)";
     let keyless = "create table products (id {id}, code varchar(20));
         create table stock (product bigint not null, shelf integer not null, amount integer, unique (shelf, product))";
     let maps = "product = { table = 'products', fields = { code = 'code' } }

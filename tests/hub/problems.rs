@@ -25,8 +25,9 @@ fn an_unreadable_value_holds_up_only_itself(engine: Engine) {
 }
 
 fn a_refused_value_holds_up_only_itself(engine: Engine) {
+    let check = engine.pick("CHECK", "check constraint", "CONSTRAINT");
     for (column, cause) in
-        [("city varchar(6)", "6 characters"), ("city varchar(40) check (city < 'T')", "CHECK")]
+        [("city varchar(6)", "6 characters"), ("city varchar(40) check (city < 'T')", check)]
     {
         let strict = TABLES.replace("city varchar(40)", column);
         let (site, [a, b]) = Site::new(engine, TYPES, [(TABLES, MAPS), (&strict, MAPS)]);
@@ -34,7 +35,10 @@ fn a_refused_value_holds_up_only_itself(engine: Engine) {
         site.sync();
         a.execute("update customers set phone = '222', city = 'Trondheim'");
         a.execute("insert into customers (name, phone, city) values ('Cedar', '333', 'Trondheim')");
-        assert_mentions(&site.sync_with_problems(&["refused|b|1", "refused|b|2"]), &["city", cause]);
+        site.morhub("sync").exits(3);
+        // On a server, an insert that is refused uses up a number.
+        let cedar = b.rows("select concat('refused|b|', id) from customers where name = 'Cedar'").remove(0);
+        assert_mentions(&site.sync_with_problems(&["refused|b|1", &cedar]), &["city", cause]);
         assert_eq!(a.rows(CUSTOMERS), ["Birch|222|Trondheim", "Cedar|333|Trondheim"]);
         assert_eq!(b.rows(CUSTOMERS), ["Birch|222|Oslo", "Cedar|333|null"]);
         site.morhub("problems retry --all").exits(3).prints(&["2 problems"]);

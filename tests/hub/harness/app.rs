@@ -1,56 +1,78 @@
 //! An application: a database that is used through SQL and knows nothing of morhub.
 
-use super::{PATIENCE, tick, wait_until};
-use rusqlite::Connection;
-use rusqlite::functions::FunctionFlags;
-use rusqlite::types::ValueRef;
+use super::connection::Connection;
+use super::database::Database;
+use super::{Engine, tick, wait_until};
 use std::path::Path;
-use std::time::SystemTime;
+use std::sync::{Arc, Mutex, OnceLock};
 
-#[derive(Clone, Copy)]
-pub enum Engine {
-    Sqlite,
-}
+/// What a test writes, and how SQLite, PostgreSQL and MySQL spell it.
+const SPELLINGS: [[&str; 4]; 4] = [
+    ["{id}", "integer primary key", "bigserial primary key", "bigint auto_increment primary key"],
+    ["{bytes}", "blob", "bytea", "blob"],
+    ["{timestamp}", "timestamp(6)", "timestamp(6)", "datetime(6)"],
+    ["unhex('", "unhex('", "bytea('\\x", "unhex('"],
+];
 
 pub struct App {
-    connection: Connection,
-    url: String,
+    connection: Mutex<Connection>,
+    skew: OnceLock<i32>,
+    pub(super) database: Arc<Database>,
 }
 
 impl App {
-    /// Opens the database called `name`, making it if need be.
+    /// Makes a database. SQLite opens the file called `name` if there is one.
     pub fn open(engine: Engine, folder: &Path, name: &str) -> Self {
-        let Engine::Sqlite = engine;
-        let connection = Connection::open(folder.join(format!("{name}.db"))).unwrap();
-        connection.busy_timeout(PATIENCE).unwrap();
-        connection.execute_batch("pragma foreign_keys = on; pragma synchronous = off").unwrap();
-        Self { connection, url: format!("sqlite://{name}.db") }
+        Self::using(Arc::new(Database::create(engine, folder, name)))
+    }
+
+    /// The same application, on another connection.
+    pub fn connect(&self) -> Self {
+        Self::using(self.database.clone())
+    }
+
+    fn using(database: Arc<Database>) -> Self {
+        Self { connection: Mutex::new(database.connect()), skew: OnceLock::new(), database }
     }
 
     pub fn url(&self) -> &str {
-        &self.url
+        &self.database.url
     }
 
-    /// Runs statements, in which `{id}` is the type of an auto-numbered key and `{bytes}` that of binary
-    /// data. Whatever any application does next is later by the clock.
+    fn engine(&self) -> Engine {
+        self.database.engine
+    }
+
+    /// Runs statements, in which `{id}` is the type of an auto-numbered key, `{bytes}` that of binary data and
+    /// `{timestamp}` that of a time without a zone. On a server, `{hub}` is morhub's user. Whatever any
+    /// application does next is later by the clock.
     #[track_caller]
     pub fn execute(&self, sql: &str) {
-        let sql = sql.replace("{id}", "integer primary key").replace("{bytes}", "blob");
-        if let Err(error) = self.connection.execute_batch(&sql) {
-            panic!("{error}: {sql}");
+        let spell = |sql: String, [word, sqlite, postgres, mysql]: [&str; 4]| {
+            sql.replace(word, self.engine().pick(sqlite, postgres, mysql))
+        };
+        let sql = SPELLINGS.into_iter().fold(sql.replace("{hub}", &self.database.name), spell);
+        let mut connection = self.connection.lock().unwrap();
+        if let (Engine::MySql, Some(seconds)) = (self.engine(), self.skew.get()) {
+            connection.skew_clock(*seconds);
+        }
+        if let Err(error) = connection.execute(&sql) {
+            panic!("{error}: {sql:.2000}");
         }
         tick();
     }
 
-    /// Each row as its values with `|` between them. NULL is `null`, and bytes are in hexadecimal.
+    /// Each row as its values with `|` between them. NULL is `null`, truth is 1 or 0, bytes are in hexadecimal,
+    /// instants are in UTC, and fractions have no trailing zeros.
     #[track_caller]
     pub fn rows(&self, sql: &str) -> Vec<String> {
-        let mut statement = self.connection.prepare(sql).unwrap();
-        let width = statement.column_count();
-        let line = |row: &rusqlite::Row| {
-            Ok(Vec::from_iter((0..width).map(|at| text(row.get_ref_unwrap(at)))).join("|"))
+        let line = |row: &Vec<Option<String>>| {
+            Vec::from_iter(row.iter().map(|value| value.as_deref().unwrap_or("null"))).join("|")
         };
-        statement.query_map([], line).unwrap().map(Result::unwrap).collect()
+        match self.connection.lock().unwrap().query(&sql.replace("{hub}", &self.database.name)) {
+            Ok(rows) => rows.iter().map(line).collect(),
+            Err(error) => panic!("{error}: {sql}"),
+        }
     }
 
     pub fn count(&self, table: &str) -> usize {
@@ -65,55 +87,64 @@ impl App {
     /// Makes a trigger that sets columns of the row at each `event`, which is `insert` or `update`.
     /// The expressions see that row as `new`, and the table's key must be `id`.
     pub fn trigger(&self, table: &str, event: &str, set: &[(&str, &str)]) {
-        let set = Vec::from_iter(set.iter().map(|(column, value)| format!("{column} = {value}"))).join(", ");
-        self.execute(&format!(
-            "create trigger {table}_{event} after {event} on {table}
-             begin update {table} set {set} where id = new.id; end"
-        ));
+        let list = |row: &str, separator: &str| {
+            Vec::from_iter(set.iter().map(|(column, value)| format!("{row}{column} = {value}")))
+                .join(separator)
+        };
+        let name = format!("{table}_{event}");
+        let before = format!("create trigger {name} before {event} on {table} for each row");
+        self.execute(&match self.engine() {
+            Engine::Sqlite => format!(
+                "create trigger {name} after {event} on {table} begin update {table} set {} where id = new.id; end",
+                list("", ", ")
+            ),
+            Engine::Postgres => format!(
+                "create function {name}() returns trigger language plpgsql as $$ begin {}; return new; end $$;
+                 {before} execute function {name}()",
+                list("new.", "; ")
+            ),
+            Engine::MySql => format!("{before} set {}", list("new.", ", ")),
+        });
     }
 
     pub fn drop_trigger(&self, table: &str, event: &str) {
-        self.execute(&format!("drop trigger {table}_{event}"));
+        self.execute(&match self.engine() {
+            Engine::Postgres => format!("drop function {table}_{event} cascade"),
+            _ => format!("drop trigger {table}_{event}"),
+        });
     }
 
     /// Makes a column of an empty table a foreign key to `parent`, which may refer back to it.
     pub fn add_reference(&self, table: &str, column: &str, parent: &str) {
+        let key = format!("foreign key ({column}) references {parent} (id)");
+        if self.engine() != Engine::Sqlite {
+            return self.execute(&format!("alter table {table} add {key}"));
+        }
         let sql = self.rows(&format!("select sql from sqlite_schema where name = '{table}'")).remove(0);
-        let open = sql.strip_suffix(')').unwrap();
-        self.execute(&format!(
-            "drop table {table}; {open}, foreign key ({column}) references {parent} (id))"
-        ));
+        self.execute(&format!("drop table {table}; {}, {key})", sql.strip_suffix(')').unwrap()));
     }
 
     /// Puts the clock that dates this application's edits ahead, or behind.
     pub fn skew_clock(&self, seconds: i32) {
-        let now = move || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64() + f64::from(seconds);
-        let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_INNOCUOUS;
-        self.connection
-            .create_scalar_function("julianday", 1, flags, move |_| Ok(now() / 86_400.0 + 2_440_587.5))
-            .unwrap();
+        self.skew.set(seconds).unwrap();
+        self.connection.lock().unwrap().skew_clock(seconds);
     }
 
-    /// Every row of the application's own tables, each after its table's name.
+    /// Every row of the application's own tables, each after its table's name, sorted.
     pub fn dump(&self) -> Vec<String> {
-        let tables = self.rows(
-            "select name from sqlite_schema
-             where type = 'table' and name not glob 'morhub_*' and name not glob 'sqlite_*'",
-        );
+        let tables = self.rows(self.engine().pick(
+            r#"select '"' || replace(name, '"', '""') || '"' from sqlite_schema
+               where type = 'table' and name not glob 'sqlite_*'"#,
+            "select relid::regclass::text from pg_stat_user_tables",
+            "select concat('`', replace(table_name, '`', '``'), '`') from information_schema.tables
+             where table_schema = database()",
+        ));
         let rows = |table: &String| {
-            let rows = self.rows(&format!("select * from \"{}\"", table.replace('"', "\"\"")));
-            Vec::from_iter(rows.iter().map(|row| format!("{table}: {row}")))
+            let (rows, name) = (self.rows(&format!("select * from {table}")), table.trim_matches(['"', '`']));
+            Vec::from_iter(rows.iter().map(|row| format!("{name}: {row}")))
         };
-        tables.iter().flat_map(rows).collect()
-    }
-}
-
-fn text(value: ValueRef) -> String {
-    match value {
-        ValueRef::Null => "null".to_owned(),
-        ValueRef::Integer(number) => number.to_string(),
-        ValueRef::Real(number) => number.to_string(),
-        ValueRef::Text(text) => String::from_utf8_lossy(text).into_owned(),
-        ValueRef::Blob(bytes) => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+        let mut rows = Vec::from_iter(tables.iter().filter(|name| !name.contains("morhub_")).flat_map(rows));
+        rows.sort();
+        rows
     }
 }

@@ -1,30 +1,54 @@
 //! What a user has: a folder with a configuration, the applications' databases, and the `morhub` command.
 
 mod app;
+mod connection;
+mod database;
 mod process;
 pub mod rabbit;
 pub mod shop;
 mod site;
 
-pub use app::{App, Engine};
+pub use app::App;
+pub use database::Engine;
 pub use site::Site;
 
 use std::time::{Duration, Instant, SystemTime};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Registers each `fn(Engine)` as one test per engine.
+/// Registers each `fn(Engine)` as one test per engine. A module can use only one of these two macros.
 macro_rules! on_every_engine {
-    ($($case:ident),* $(,)?) => {
+    ($($case:ident),* $(,)? $(; on_servers: $($server_case:ident),* $(,)?)?) => {
         mod sqlite {
             $(#[test]
             fn $case() {
                 super::$case(crate::harness::Engine::Sqlite);
             })*
         }
+        crate::harness::on_servers!($($case,)* $($($server_case,)*)?);
     };
 }
-pub(crate) use on_every_engine;
+
+/// Registers each `fn(Engine)` as one test per database server.
+macro_rules! on_servers {
+    ($($case:ident),* $(,)?) => {
+        mod postgres {
+            $(#[test]
+            #[ignore = "needs PostgreSQL: run scripts/test"]
+            fn $case() {
+                super::$case(crate::harness::Engine::Postgres);
+            })*
+        }
+        mod mysql {
+            $(#[test]
+            #[ignore = "needs MariaDB: run scripts/test"]
+            fn $case() {
+                super::$case(crate::harness::Engine::MySql);
+            })*
+        }
+    };
+}
+pub(crate) use {on_every_engine, on_servers};
 
 #[track_caller]
 pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {

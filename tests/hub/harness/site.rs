@@ -1,19 +1,23 @@
 //! A temporary folder with a configuration in it.
 
+use super::database::Database;
 use super::process::{Output, Process};
 use super::{App, Engine, columns};
 use serde_json::Value;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use tempfile::TempDir;
 
 pub struct Site {
     folder: TempDir,
+    /// Like the files in the folder, they last as long as the site.
+    databases: Mutex<Vec<Arc<Database>>>,
 }
 
 impl Site {
     pub fn empty() -> Self {
-        Self { folder: TempDir::new().unwrap() }
+        Self { folder: TempDir::new().unwrap(), databases: Mutex::default() }
     }
 
     /// Makes the systems `a`, `b` and so on, each from its SQL and the body of its `map` table.
@@ -27,6 +31,7 @@ impl Site {
 
     pub fn add(&self, engine: Engine, name: &str, sql: &str, maps: &str) -> App {
         let app = App::open(engine, self.folder(), name);
+        self.databases.lock().unwrap().push(app.database.clone());
         app.execute(sql);
         let (config, url) = (self.config(), app.url());
         self.configure(&format!("{config}[systems.{name}]\nurl = \"{url}\"\n[systems.{name}.map]\n{maps}\n"));

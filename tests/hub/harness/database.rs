@@ -1,0 +1,89 @@
+//! A fresh database, and on a server a user for morhub that has only the documented rights.
+
+use super::connection::Connection;
+use std::path::Path;
+
+/// It needs percent-encoding, and is easy to find where it should not be.
+const PASSWORD: &str = "swordfish@/:";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Engine {
+    Sqlite,
+    Postgres,
+    MySql,
+}
+
+impl Engine {
+    pub fn pick<T>(self, sqlite: T, postgres: T, mysql: T) -> T {
+        match self {
+            Self::Sqlite => sqlite,
+            Self::Postgres => postgres,
+            Self::MySql => mysql,
+        }
+    }
+
+    /// The administrator's URL, without a database.
+    fn server(self) -> String {
+        let name = if self == Self::Postgres { "MORHUB_TEST_POSTGRES" } else { "MORHUB_TEST_MYSQL" };
+        std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run scripts/test"))
+    }
+
+    fn administer(self, statements: &[String]) -> Result<(), String> {
+        let mut connection = Connection::open(self, &self.server());
+        statements.iter().try_for_each(|sql| connection.execute(sql))
+    }
+}
+
+pub struct Database {
+    pub engine: Engine,
+    /// On a server, also the name of morhub's user.
+    pub name: String,
+    /// What morhub is given.
+    pub url: String,
+    /// What the application opens.
+    own: String,
+}
+
+impl Database {
+    pub fn create(engine: Engine, folder: &Path, name: &str) -> Self {
+        if engine == Engine::Sqlite {
+            let own = folder.join(format!("{name}.db")).to_str().unwrap().to_owned();
+            return Self { engine, name: name.to_owned(), url: format!("sqlite://{name}.db"), own };
+        }
+        let (name, server) = (format!("{name}{:012x}", fastrand::u64(..1 << 48)), engine.server());
+        let (scheme, address) = (server.split_once(':').unwrap().0, server.rsplit_once('@').unwrap().1);
+        let password = PASSWORD.replace('@', "%40").replace('/', "%2F").replace(':', "%3A");
+        let url = format!("{scheme}://{name}:{password}@{address}/{name}");
+        let (login, rights) = if engine == Engine::Postgres {
+            let rights = format!(
+                "grant create on schema public to {name};
+                 alter default privileges grant select, insert, update, delete, trigger on tables to {name};
+                 alter default privileges grant usage on sequences to {name}"
+            );
+            ("password", rights)
+        } else {
+            let rights = "select, insert, update, delete, trigger, create, index";
+            ("identified by", format!("grant {rights} on {name}.* to {name}"))
+        };
+        let create = [format!("create database {name}"), format!("create user {name} {login} '{PASSWORD}'")];
+        engine.administer(&create).unwrap();
+        let database = Self { engine, own: format!("{server}/{name}"), name, url };
+        database.connect().execute(&rights).unwrap();
+        database
+    }
+
+    pub fn connect(&self) -> Connection {
+        Connection::open(self.engine, &self.own)
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        // After a failure it is left to be looked at, and may be locked.
+        if self.engine != Engine::Sqlite && !std::thread::panicking() {
+            let (name, force) = (&self.name, self.engine.pick("", "with (force)", ""));
+            let drop = [format!("drop database {name} {force}"), format!("drop user {name}")];
+            self.engine.administer(&drop).unwrap();
+        }
+    }
+}

@@ -3,6 +3,7 @@
 
 use crate::Result;
 use crate::book::Page;
+use crate::capture::Scans;
 use crate::connector::{Shelf, Which};
 use crate::mapping::Table;
 use crate::state::{State, TableState};
@@ -10,6 +11,7 @@ use crate::work::Work;
 use morhub_schemas::config::Brake;
 use morhub_schemas::{Digest, NativeId, Problem, ProblemKind, Timestamp};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 const WINDOW_MILLIS: i64 = 600_000;
 /// Rows that are coming back one by one must have stopped for this long before the rest count as deleted.
@@ -47,6 +49,8 @@ pub struct Hold {
     /// How many were let through lately, by the time of the first of each few seconds.
     recent: Vec<(Timestamp, i64)>,
     tripped: bool,
+    /// By type, the scan that will have seen all that was committed together with the first of them.
+    awaits: BTreeMap<String, Option<u64>>,
     /// A person's word: let them through, or put them back.
     verdict: Option<bool>,
 }
@@ -60,6 +64,12 @@ impl Page for Held {
 }
 
 impl Hold {
+    fn is_incomplete(&self, scans: &BTreeMap<String, Scans>) -> bool {
+        self.awaits.iter().any(|(name, number)| {
+            scans.get(name).zip(*number).is_some_and(|(scans, number)| scans.owes(number))
+        })
+    }
+
     /// What is let through stops counting after a while, but not against a hold that it has helped to trip.
     fn recent(&self, now: Timestamp) -> impl Iterator<Item = &(Timestamp, i64)> {
         self.recent.iter().filter(move |(at, _)| self.tripped || !now.is_due(*at, WINDOW_MILLIS))
@@ -90,11 +100,15 @@ pub fn due<'t>(
 ) -> Vec<(&'t Table, Loss, bool)> {
     let mut holds = Vec::new();
     for table in tables.iter().rev() {
-        let (known, unfinished) =
-            (&state.tables[&table.type_name], state.soft.scans[&table.type_name].has_found_losses());
+        let known = &state.tables[&table.type_name];
         let waiting = known.holds.values().filter(|hold| hold.count > 0);
         holds.extend(waiting.map(|hold| {
-            (table, hold, unfinished || hold.must_stay(table.map.brake, known.rows, now, settling))
+            (
+                table,
+                hold,
+                hold.is_incomplete(&state.soft.scans)
+                    || hold.must_stay(table.map.brake, known.rows, now, settling),
+            )
         }));
     }
     let deletes_stay = holds.iter().any(|(_, hold, stays)| *stays && hold.loss == Loss::Row);
@@ -147,6 +161,28 @@ impl Work<'_> {
             .entry(loss.name())
             .or_insert_with(|| Hold { loss: loss.clone(), ..Hold::default() });
         (hold.count, hold.changed) = (hold.count + if waits { 1 } else { -1 }, self.now);
+        if hold.count == 0 {
+            hold.awaits.clear();
+        }
+        // A poll, or a write that meets the row, finds one loss without the others. A cascade may span tables.
+        for other in self.tables.iter().filter(|other| waits && !other.is_triggered()) {
+            if other.rank == table.rank
+                || (*loss == Loss::Row && (table.refers_to(other) || other.refers_to(table)))
+            {
+                self.await_scan(table, other, Some(loss));
+            }
+        }
+    }
+
+    /// Makes a table's waiting losses, or one kind of them, wait for a whole scan. Each does so once, or a steady
+    /// trickle would never go on.
+    pub fn await_scan(&mut self, table: &Table, scanned: &Table, only: Option<&Loss>) {
+        let State { tables, soft, .. } = &mut self.state;
+        let scans = soft.scans.entry(scanned.type_name.clone()).or_default();
+        let holds = tables.get_mut(&table.type_name).into_iter().flat_map(|known| known.holds.values_mut());
+        for hold in holds.filter(|hold| hold.count > 0 && only.is_none_or(|loss| *loss == hold.loss)) {
+            scans.await_scan(hold.awaits.entry(scanned.type_name.clone()).or_default());
+        }
     }
 
     pub fn decide_losses(&mut self, type_name: &str, property: Option<&String>, approved: bool) {
@@ -176,9 +212,9 @@ impl Work<'_> {
             }
         }
         for table in self.tables {
-            let unfinished = self.state.scans_of(table).has_found_losses();
-            let known = self.state.of(table);
-            for hold in known.holds.values_mut().filter(|_| !unfinished) {
+            let State { tables, soft, .. } = &mut self.state;
+            let known = tables.entry(table.type_name.clone()).or_default();
+            for hold in known.holds.values_mut().filter(|hold| !hold.is_incomplete(&soft.scans)) {
                 hold.tripped = hold.must_stay(table.map.brake, known.rows, now, settling);
                 hold.verdict = hold.verdict.filter(|_| hold.count > 0);
             }

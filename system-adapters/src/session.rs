@@ -225,7 +225,8 @@ impl Session {
             work.release_losses(progress.probe.is_open())?;
             progress.wishes = self.takes_wishes(&work.state) && work.take_wishes()?;
         }
-        let ready = !progress.behind && self.can_apply(&work.state);
+        // A wish that is still unread was not made over the values that this would write.
+        let ready = !progress.behind && !progress.wishes && self.can_apply(&work.state);
         if let Some(Feed { records, reached: Some(reached), at_head, .. }) = feed {
             // Records that cannot be applied now are asked for again.
             let taken = ready || records.is_empty();
@@ -266,7 +267,7 @@ impl Session {
         probe.needs_sweep &= !(*no_waits && *at_head);
         let captured = !*behind
             && !*wishes
-            && !self.state.soft.scans.values().any(|scans| scans.is_wanted() || scans.has_found_losses())
+            && !self.state.soft.scans.values().any(|scans| scans.is_wanted())
             && brake::due(&self.state, &self.tables, now, true).is_empty();
         if captured && *at_head && !probe.needs_sweep {
             probe.covers.get_or_insert(self.state.last.number);
@@ -277,7 +278,7 @@ impl Session {
     }
 
     fn ask(&self) -> Ask {
-        let wanted = !self.progress.behind && self.can_apply(&self.state);
+        let wanted = !self.progress.behind && !self.progress.wishes && self.can_apply(&self.state);
         Ask {
             system: self.state.system.clone(),
             hub: self.state.hub,

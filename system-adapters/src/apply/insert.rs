@@ -194,11 +194,18 @@ impl<'a> Work<'a> {
         let missing =
             |task: &&mut &mut Task| task.record.links.is_empty() && rows.of(task.record.id).next().is_none();
         let mut tasks = Vec::from_iter(tasks.iter_mut().filter(missing));
+        self.formers.load(self.db, tasks.iter().map(|task| task.record.id.to_string()))?;
         tasks.retain_mut(|task| {
-            table
-                .creates(&task.record)
-                .map_err(|cause| task.fail(ProblemKind::Refused, None, None, format!("`create`: {cause}")))
-                .unwrap_or(false)
+            // `create` is about other systems' records, not a row that was here or was wished for.
+            let own =
+                self.formers.get(&task.record.id.to_string()).is_some() || !task.record.results.is_empty();
+            (own && table.map.mode.subscribes())
+                || table
+                    .creates(&task.record)
+                    .map_err(|cause| {
+                        task.fail(ProblemKind::Refused, None, None, format!("`create`: {cause}"))
+                    })
+                    .unwrap_or(false)
         });
         let Some(hops) = tasks.first().map(|task| task.hops()) else { return Ok(false) };
         let parents = self.parents(
@@ -206,7 +213,6 @@ impl<'a> Work<'a> {
             tasks.iter().flat_map(|task| table.fields.iter().map(|field| (&task.record, field))),
         )?;
         let linked = self.hold_for_twins(table, &mut tasks, &parents)?;
-        self.formers.load(self.db, tasks.iter().map(|task| task.record.id.to_string()))?;
         let mut planned = Vec::new();
         for task in tasks.into_iter().filter(|task| !task.waiting) {
             let former = self

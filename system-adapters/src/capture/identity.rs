@@ -138,9 +138,13 @@ impl<'a> Work<'a> {
                 _ if !shadow.standing.has_link() => {}
                 _ if shadow.buried => _ = self.send(&about.with(Upkeep::Unlink)),
                 None => {
+                    let unlogged = ended.is_none() && shadow.missing_since().is_none();
                     let mut shadow = Shadow { standing: Standing::Missing(time), ..shadow };
                     shadow.fields.values_mut().for_each(|known| known.held = None);
                     self.store_shadow(table, id, derived, Some(shadow));
+                    if unlogged {
+                        self.await_scan(table, table, Some(&Loss::Row));
+                    }
                     continue;
                 }
                 Some(true) => {

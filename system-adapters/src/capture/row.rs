@@ -196,11 +196,7 @@ impl Work<'_> {
         let delete = (!referred).then(|| Write::Delete(row[..table.key_len].to_vec()));
         if self.db.write(table, delete.as_slice())?.pop().is_some_and(|written| written.is_ok()) {
             self.save_rows(table, whole.iter())?;
-            self.notice_direct(
-                table,
-                id,
-                &format!("inserted ({})", whole.get(id).map(excerpt).unwrap_or_default()),
-            );
+            self.notice_direct(table, id, "inserted (morhub_saved has a copy)");
         } else {
             let message =
                 "the row was inserted directly, and cannot be removed again; it is not synced".to_owned();

@@ -25,8 +25,6 @@ pub struct Scans {
     wanted: u64,
     began: Timestamp,
     ended: Timestamp,
-    /// The scan under way has found deletes or blankings, and may find more.
-    losses: bool,
     polled: Timestamp,
     /// The greatest `modified` and key that a poll has seen.
     newest: Option<Row>,
@@ -65,8 +63,9 @@ impl Scans {
         !self.has_done(self.wanted)
     }
 
-    pub fn has_found_losses(&self) -> bool {
-        self.losses
+    /// Whether a scan that was asked for has yet to end. The numbers start again if a type is mapped anew.
+    pub fn owes(&self, number: u64) -> bool {
+        !self.has_done(number.min(self.wanted))
     }
 
     fn is_due(&self, table: &Table, now: Timestamp) -> bool {
@@ -128,11 +127,7 @@ impl<'a> Work<'a> {
         let scans = self.state.scans_of(table).clone();
         let Some(order) = scans.poll_order(table, self.now) else { return Ok(()) };
         let mut rows = self.db.page(table, &order, scans.newest.as_deref(), self.batch)?;
-        self.examine_found(
-            table,
-            &Vec::from_iter(rows.iter().filter_map(|row| native_id(&row[1..]))),
-            rows.len() == self.batch,
-        )?;
+        self.examine(table, &Vec::from_iter(rows.iter().filter_map(|row| native_id(&row[1..]))))?;
         let polled = if rows.len() < self.batch { self.now } else { scans.polled };
         let scans = self.state.scans_of(table);
         (scans.polled, scans.newest) = (polled, rows.pop().or(scans.newest.take()));
@@ -147,7 +142,7 @@ impl<'a> Work<'a> {
         let number = self.state.scans_of(table).begun;
         let next = loop {
             let (ids, next) = self.next_ids(table, &cursor)?;
-            self.examine_found(table, &ids, true)?;
+            self.examine_found(table, &ids)?;
             match next {
                 Some(first @ Cursor::Shadows(_)) if matches!(cursor, Cursor::Rows(_)) => cursor = first,
                 next => break next,
@@ -161,7 +156,7 @@ impl<'a> Work<'a> {
         }
         scans.cursor = next;
         if scans.cursor.is_none() {
-            (scans.done, scans.ended, scans.losses) = (number, ended, false);
+            (scans.done, scans.ended) = (number, ended);
             let keyless = self.db.count_keyless(table)?;
             let known = self.state.of(table);
             (known.first, known.owed, known.keyless) = (false, None, keyless);
@@ -206,16 +201,12 @@ impl<'a> Work<'a> {
         }
     }
 
-    /// If `more` may follow, any loss found waits for the end of a scan, so that the brake sees it whole.
-    fn examine_found(&mut self, table: &'a Table, ids: &[NativeId], more: bool) -> Result<()> {
+    /// What a scan finds may have happened behind its cursor too, so the brake waits for the next to see it whole.
+    fn examine_found(&mut self, table: &'a Table, ids: &[NativeId]) -> Result<()> {
         let before = self.state.of(table).waiting_losses();
         self.examine(table, ids)?;
-        if more && self.state.of(table).waiting_losses() > before {
-            let scans = self.state.scans_of(table);
-            scans.losses = true;
-            if scans.has_done(scans.begun) {
-                scans.want();
-            }
+        if self.state.of(table).waiting_losses() > before {
+            self.await_scan(table, table, None);
         }
         Ok(())
     }

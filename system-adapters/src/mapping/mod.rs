@@ -84,6 +84,10 @@ impl Table {
         !matches!(self.map.capture, Capture::Poll(_))
     }
 
+    pub fn refers_to(&self, parent: &Self) -> bool {
+        self.fields.iter().any(|field| field.target() == Some(&parent.type_name))
+    }
+
     pub fn trigger_name(&self, event: &str) -> String {
         format!("morhub_{}_{event}", self.type_name)
     }

@@ -1,17 +1,23 @@
 //! All integration tests, in one binary: black-box tests of `morhub`, and the simulation.
 
+mod brake;
 mod broker;
 mod commands;
 mod conflicts;
+mod examples;
 mod guest;
 mod harness;
 mod identity;
 mod lifecycle;
 mod mapping;
+mod options;
+mod polling;
 mod problems;
 mod reconfiguring;
 mod rules;
+mod safety;
 #[cfg(feature = "sample-data")]
 mod sample_data;
 mod simulation;
 mod sqlite;
+mod staging;

@@ -3,6 +3,7 @@
 mod app;
 mod connection;
 mod database;
+pub mod people;
 mod process;
 pub mod rabbit;
 pub mod shop;

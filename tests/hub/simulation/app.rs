@@ -133,9 +133,15 @@ fn schema(system: usize) -> String {
         for (event, when, row, changed) in
             [("insert", "", "NEW", "''"), ("update", unrounded, "NEW", &changed), ("delete", "", "OLD", "''")]
         {
+            // REPLACE under a new ID deletes the row with that name, and fires no trigger for it.
+            let replaced = format!(
+                "INSERT INTO audit SELECT {}, 'delete', '' FROM {table} r WHERE r.name = NEW.name AND r.id <> NEW.id;",
+                row_sql(table, "r")
+            );
+            let replaced = if (system, event) == (UNIQUE, "insert") { &replaced } else { "" };
             sql += &format!(
                 "CREATE TRIGGER audit_{table}_{event} BEFORE {event} ON {table} {when}
-                 BEGIN INSERT INTO audit VALUES ({}, '{event}', {changed}); END;",
+                 BEGIN {replaced} INSERT INTO audit VALUES ({}, '{event}', {changed}); END;",
                 row_sql(table, row)
             );
         }

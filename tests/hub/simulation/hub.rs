@@ -66,7 +66,7 @@ pub struct Hub {
     pub net: Vec<Message>,
     pub trace: Vec<String>,
     /// Whether each adapter has certainly read all that its application did.
-    pub caught_up: [bool; 3],
+    caught_up: [bool; 3],
     setup: Setup,
     config: Arc<Config>,
     clock: Arc<AtomicI64>,

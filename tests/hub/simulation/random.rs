@@ -1,6 +1,6 @@
 //! Stories made from a seed.
 
-use super::app::{A, B, FIELDS, ORG, PICKY, Row, TYPES, UNIQUE, table_of};
+use super::app::{A, B, FIELDS, ORG, PICKY, Row, TYPES, UNIQUE};
 use super::hub::{Hub, MASTER, Setup};
 use super::{play, require};
 use fastrand::Rng;
@@ -78,8 +78,6 @@ struct Story<'a> {
     /// How many names there are of each type.
     names: u64,
     values: i64,
-    /// The rows that REPLACE removed without a trigger, until the adapter has found their successors.
-    ghosts: Vec<(String, i64)>,
 }
 
 impl Story<'_> {
@@ -124,17 +122,11 @@ impl Story<'_> {
     }
 
     fn edit(&mut self, action: Action, system: usize, random: &mut Rng) {
-        if self.hub.caught_up[UNIQUE] {
-            self.ghosts.clear();
-        }
         let table = pick(random, &TYPES);
         let fields = if table == "org" { A..B } else { A..FIELDS.len() };
         let rows = self.hub.apps[system].rows(table);
         let next_id = rows.last().map_or(1, |(id, _)| id + 1);
-        // No log entry leads to a ghost, so only a rescan finds it once its ID is taken or its successor gone.
-        let ghosts = self.ghosts.iter().filter(|(name, _)| system == UNIQUE && table_of(name) == table);
-        let (successors, ghosts): (Vec<_>, Vec<_>) = ghosts.cloned().unzip();
-        let free = (1..next_id + 3).filter(|id| rows.iter().all(|row| row.0 != *id) && !ghosts.contains(id));
+        let free = (1..next_id + 3).filter(|id| rows.iter().all(|row| row.0 != *id));
         let Some(free_id) = random.choice(Vec::from_iter(free)) else { return };
         let new_name = format!("{}{}", &table[..1], random.u64(..self.names));
         let is_taken = rows.iter().any(|(_, row)| row.name() == new_name);
@@ -155,7 +147,6 @@ impl Story<'_> {
             ThereAndBack => {
                 format!("{}; {}", set(self.value(system, field, random)), set(literal(&row, field)))
             }
-            Delete | Reuse if successors.iter().any(|successor| successor == name) => return,
             Delete => delete,
             Reuse if is_taken => return,
             Reuse => format!("{delete}; {}", insert(id)),
@@ -170,7 +161,6 @@ impl Story<'_> {
                 if random.bool() || (new_id != id && system != UNIQUE) {
                     format!("{delete}; INSERT {into}")
                 } else {
-                    self.ghosts.extend((new_id != id).then(|| (name.to_owned(), id)));
                     format!("REPLACE {into}")
                 }
             }
@@ -204,7 +194,7 @@ fn storm(hub: &mut Hub, hot: usize) {
 
 fn tell(setup: &Setup, script: &Script) -> Result<Vec<String>, String> {
     play(setup, |hub| {
-        let mut story = Story { hub, names: 1 + setup.seed % 4, values: 100, ghosts: Vec::new() };
+        let mut story = Story { hub, names: 1 + setup.seed % 4, values: 100 };
         script.iter().for_each(|(action, seed)| story.act(*action, &mut Rng::with_seed(*seed)));
         // An adapter with smaller batches cannot even read the storm as fast as it is written.
         if setup.batch == 50 && setup.seed.is_multiple_of(3) {

@@ -1,0 +1,1 @@
+UPDATE shipments SET stage = 'packed' WHERE order_no = 'A-1';

@@ -46,7 +46,14 @@ impl Adapter {
             Err(error) => error,
         };
         // The first error is the one worth telling. A connection that cannot roll back fails again at its next use.
-        self.db.transact(Transact::Rollback).ok();
+        let usable = self.db.transact(Transact::Rollback).is_ok();
+        // A server's schema is looked at only now and then, so a failed statement may be the first sign of a change.
+        if let (Error::Unavailable(_), true, Some(session)) = (&error, usable, &self.session)
+            && session.is_current(&mut *self.db, true).is_ok_and(|current| !current)
+        {
+            self.session = None;
+            return Ok(Step { busy: true, ..Step::default() });
+        }
         match (&error, &mut self.session) {
             (Error::Again | Error::Busy, Some(session)) => session.ask_again(),
             _ => self.session = None,

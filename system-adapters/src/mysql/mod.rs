@@ -96,8 +96,14 @@ impl Dialect for MySql {
 
     fn run(&mut self, statement: &Statement) -> Result<Done, Fault> {
         let params = Vec::from_iter(statement.params.iter().map(value));
+        // With a timeout of 0, MariaDB rolls back the whole transaction when it skips a row. It still does not wait.
+        let sql = if self.is_mariadb && statement.sql.ends_with(Self::LOCK) {
+            &format!("SET STATEMENT innodb_lock_wait_timeout = 1 FOR {}", statement.sql)
+        } else {
+            &statement.sql
+        };
         self.with(async |connection| {
-            let rows: Vec<mysql_async::Row> = connection.exec(statement.sql.as_str(), params).await?;
+            let rows: Vec<mysql_async::Row> = connection.exec(sql.as_str(), params).await?;
             let number = connection.last_insert_id().map(|number| Native::number(&number.to_string()));
             Ok(Done {
                 rows: rows.into_iter().map(natives).collect(),
@@ -191,9 +197,8 @@ impl Dialect for MySql {
             Class::Number if column.sql_type == "decimal" && !stored => {
                 format!("CAST({mark} AS DECIMAL(65, 30))")
             }
-            Class::Number
-                if column.range.as_ref().is_some_and(|range| *range.end() > i64::MAX.into()) && !stored =>
-            {
+            // The largest numbers travel as text, which a column of bits would take for its bytes.
+            Class::Number if column.range.as_ref().is_some_and(|range| *range.end() > i64::MAX.into()) => {
                 format!("CAST({mark} AS UNSIGNED)")
             }
             // A number would pick a member by its place.

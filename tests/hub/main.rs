@@ -2,6 +2,8 @@
 
 mod brake;
 mod broker;
+mod bulk;
+mod column_types;
 mod commands;
 mod conflicts;
 mod examples;
@@ -10,8 +12,11 @@ mod harness;
 mod identity;
 mod lifecycle;
 mod mapping;
+mod migrations;
+mod misfits;
 mod options;
 mod polling;
+mod postgres;
 mod problems;
 mod reconfiguring;
 mod rules;
@@ -21,3 +26,4 @@ mod sample_data;
 mod simulation;
 mod sqlite;
 mod staging;
+mod tls;

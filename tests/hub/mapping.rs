@@ -1,65 +1,15 @@
-//! From columns to properties and back: value types, keys, `insert` and expressions.
+//! From columns to properties and back: keys, `insert` and expressions.
 
 use crate::harness::shop::{self, CUSTOMERS, MAPS, TABLES, TYPES, assert_both, assert_healthy};
 use crate::harness::{Engine, Site, assert_mentions, columns, on_every_engine};
 
 on_every_engine!(
-    every_value_type_travels_both_ways,
     composite_and_text_keys_are_followed,
     insert_fills_new_rows_and_claims_nothing,
     expressions_split_join_and_scale,
     text_that_looks_like_sql_is_only_text,
     a_field_mapped_later_fills_in_and_overwrites_no_edit,
 );
-
-/// A value type, its column, and two values in SQL, each with its canonical form.
-type Sample = (&'static str, &'static str, [(&'static str, &'static str); 2]);
-
-const SAMPLES: [Sample; 11] = [
-    ("string", "varchar(20)", [("' Åse 🌲 '", " Åse 🌲 "), ("'007'", "007")]),
-    ("email", "varchar(20)", [("'Ana@X.no'", "Ana@X.no"), ("'ana@x.no'", "ana@x.no")]),
-    ("phone", "varchar(20)", [("'+47 555 01'", "+47 555 01"), ("'(0) 1'", "(0) 1")]),
-    ("integer", "bigint", [("9223372036854775807", "9223372036854775807"), ("0", "0")]),
-    ("decimal", "decimal(12, 3)", [("-0.105", "-0.105"), ("1000", "1000")]),
-    ("float", "double precision", [("0.30000000000000004", "0.30000000000000004"), ("-2", "-2.0")]),
-    ("boolean", "boolean", [("true", "true"), ("false", "false")]),
-    ("date", "date", [("'2024-02-29'", "2024-02-29"), ("'1899-12-31'", "1899-12-31")]),
-    (
-        "timestamp",
-        "{timestamp}",
-        [
-            ("'2026-03-01 10:00:00'", "2026-03-01T10:00:00Z"),
-            ("'1969-12-31 23:59:59.123456'", "1969-12-31T23:59:59.123456Z"),
-        ],
-    ),
-    ("bytes", "{bytes}", [("unhex('00ff27')", "AP8n"), ("unhex('')", "")]),
-    ("json", "text", [(r#"'{"a":[1.10,null]}'"#, r#"{"a":[1.10,null]}"#), (r#"'"text"'"#, "text")]),
-];
-
-fn every_value_type_travels_both_ways(engine: Engine) {
-    let list = |item: &dyn Fn(&Sample) -> String| SAMPLES.each_ref().map(item).join(", ");
-    let types =
-        format!("[types.thing]\nproperties = {{ {} }}", list(&|(kind, ..)| format!("{kind} = '{kind}'")));
-    let table =
-        format!("create table things (id {{id}}, {})", list(&|(kind, sql, _)| format!("c_{kind} {sql}")));
-    let fields = list(&|(kind, ..)| format!("{kind} = 'c_{kind}'"));
-    let maps = format!("thing = {{ table = 'things', fields = {{ {fields} }} }}");
-    let (site, [a, b]) = Site::new(engine, &types, [(&table, &maps); 2]);
-    a.execute("insert into things (id) values (1)");
-    for (editor, sample) in [(&a, Some(0)), (&b, Some(1)), (&a, None)] {
-        let pick = |(_, _, values): &Sample| sample.map_or(("null", "null"), |at: usize| values[at]);
-        editor
-            .execute(&format!("update things set {}", list(&|one| format!("c_{} = {}", one.0, pick(one).0))));
-        let typed = editor.dump();
-        site.sync();
-        assert_eq!((a.dump(), b.dump()), (typed.clone(), typed));
-        let udm = site.json("get thing a:1");
-        for one in &SAMPLES {
-            assert_eq!(columns(&udm, &[&format!("properties.{}", one.0)]), [pick(one).1], "{}", one.0);
-        }
-    }
-    site.assert_quiet(&[&a, &b]);
-}
 
 fn composite_and_text_keys_are_followed(engine: Engine) {
     let types = "[types.product]

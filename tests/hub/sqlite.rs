@@ -70,38 +70,6 @@ break" text) without rowid"#;
 }
 
 #[test]
-fn a_rebuilt_table_is_watched_again() {
-    for running in [false, true] {
-        let (site, [a, b]) = shop::with_birch(Sqlite);
-        let _hub = running.then(|| site.run());
-        b.execute(
-            "pragma foreign_keys = off; begin immediate;
-             create table rebuilt (extra, id integer primary key, name, email, phone, city, credit, note);
-             insert into rebuilt select 1, id, name, email, phone, 'Bergen', credit, note from customers;
-             drop table customers; alter table rebuilt rename to customers; commit",
-        );
-        site.sync();
-        assert_both([&a, &b], CUSTOMERS, &["Birch|111|Bergen"]);
-        assert_healthy(&site, [&a, &b]);
-    }
-}
-
-#[test]
-fn a_renamed_column_is_a_problem_until_the_map_is_mended() {
-    let (site, [a, b]) = shop::with_birch(Sqlite);
-    let hub = site.run();
-    b.execute("alter table customers rename column city to town; update customers set phone = '222'");
-    assert_mentions(&site.sync_with_problems(&["column|b|null"]), &["\"city\""]);
-    b.execute("update customers set town = 'Bergen'");
-    hub.terminate().exits(0);
-    let config = site.config();
-    let (start, end) = config.rsplit_once("city = \"city\"").unwrap();
-    site.configure(&format!("{start}city = 'town'{end}"));
-    site.sync();
-    assert_eq!(a.rows(CUSTOMERS), ["Birch|222|Bergen"]);
-}
-
-#[test]
 fn rescan_finds_what_no_trigger_logged() {
     // With a second unique column, every sync would scan the table.
     let tables = TABLES.replace(" unique", "");

@@ -31,6 +31,15 @@ impl App {
         Self::using(self.database.clone())
     }
 
+    /// The same, as a new user of the server who has only these rights.
+    pub fn connect_with(&self, rights: &str) -> Self {
+        let login = self.engine().pick("", "password", "identified by");
+        self.execute(&format!("create user {{hub}}_clerk {login} 'clerk'; grant {rights} to {{hub}}_clerk"));
+        let (login, place) = self.url().split_once('@').unwrap();
+        let url = format!("{}_clerk:clerk@{place}", login.rsplit_once(':').unwrap().0);
+        Self { connection: Mutex::new(Connection::open(self.engine(), &url)), ..self.connect() }
+    }
+
     fn using(database: Arc<Database>) -> Self {
         Self { connection: Mutex::new(database.connect()), skew: OnceLock::new(), database }
     }

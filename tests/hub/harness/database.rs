@@ -4,7 +4,7 @@ use super::connection::Connection;
 use std::path::Path;
 
 /// It needs percent-encoding, and is easy to find where it should not be.
-const PASSWORD: &str = "swordfish@/:";
+pub const PASSWORD: &str = "swordfish@/:";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Engine {

@@ -10,14 +10,14 @@ pub mod shop;
 mod site;
 
 pub use app::App;
-pub use database::Engine;
+pub use database::{Engine, PASSWORD};
 pub use site::Site;
 
 use std::time::{Duration, Instant, SystemTime};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Registers each `fn(Engine)` as one test per engine. A module can use only one of these two macros.
+/// Registers each `fn(Engine)` as one test per engine. Those after `; on_servers:` leave out SQLite.
 macro_rules! on_every_engine {
     ($($case:ident),* $(,)? $(; on_servers: $($server_case:ident),* $(,)?)?) => {
         mod sqlite {
@@ -54,9 +54,14 @@ pub(crate) use {on_every_engine, on_servers};
 #[track_caller]
 pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
     let started = Instant::now();
-    while !done() {
+    loop {
+        let asked = Instant::now();
+        if done() {
+            return;
+        }
         assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(5));
+        // A costly question must not take the processor from the hub.
+        std::thread::sleep((asked.elapsed() * 4).clamp(Duration::from_millis(5), Duration::from_secs(1)));
     }
 }
 

@@ -54,6 +54,13 @@ impl Process {
         Output { status, stdout: fs::read_to_string(&self.stdout).unwrap(), stderr: self.log() }
     }
 
+    /// The most memory that it has used so far, in MiB, as Linux reports it.
+    pub fn peak_memory(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let kib = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
+        kib.parse::<usize>().unwrap() / 1024
+    }
+
     /// Sends SIGTERM. The shell's own `kill` is there even where the program is not.
     #[track_caller]
     pub fn terminate(self) -> Output {

@@ -48,6 +48,15 @@ pub fn with_birch(engine: Engine) -> (Site, [App; 2]) {
     (site, [a, b])
 }
 
+/// A query for the numbers `n` from 1 to `last`.
+pub fn numbers(last: usize) -> String {
+    let digits = Vec::from_iter((0..10).map(|digit| format!("select {digit} as d"))).join(" union all ");
+    let places = 0..=last.ilog10();
+    let sum = String::from_iter(places.clone().map(|at| format!(" + d{at}.d * {}", 10_usize.pow(at))));
+    let tables = Vec::from_iter(places.map(|at| format!("({digits}) d{at}"))).join(", ");
+    format!("(select 1{sum} as n from {tables} where 1{sum} <= {last}) numbers")
+}
+
 #[track_caller]
 pub fn assert_both(apps: [&App; 2], sql: &str, expected: &[&str]) {
     for app in apps {

@@ -1,10 +1,10 @@
-//! Two unrelated public databases, Chinook and Northwind, as one company's CRM and ERP.
+//! Both on SQLite.
 
+use super::data;
 use crate::harness::rabbit::Rabbit;
 use crate::harness::{App, Engine, Site, columns};
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::PathBuf;
 
 /// What each side must show alike, as asked of the CRM and of the ERP: every reference, followed to its row.
 const VIEWS: [(usize, &str, &str); 3] = [
@@ -30,12 +30,11 @@ const VIEWS: [(usize, &str, &str); 3] = [
 ];
 
 fn copy() -> (Site, App, App) {
-    let data = PathBuf::from(std::env::var_os("MORHUB_SAMPLE_DATA").expect("MORHUB_SAMPLE_DATA is not set"));
     let site = Site::empty();
-    site.configure(&format!("[hub]\n{}", fs::read_to_string(data.join("chinook-northwind.toml")).unwrap()));
+    site.configure(&format!("[hub]\n{}", fs::read_to_string(data("chinook-northwind.toml")).unwrap()));
     let open = |name: &str, source: &str| {
         // Copying would keep the source's permissions, which may forbid writing.
-        fs::write(site.path(&format!("{name}.db")), fs::read(data.join(source)).unwrap()).unwrap();
+        fs::write(site.path(&format!("{name}.db")), fs::read(data(source)).unwrap()).unwrap();
         App::open(Engine::Sqlite, site.folder(), name)
     };
     let (crm, erp) =

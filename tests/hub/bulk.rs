@@ -1,0 +1,53 @@
+//! One very large transaction. `MORHUB_BULK_ROWS` sets its size.
+
+use crate::harness::shop::{self, assert_both};
+use crate::harness::{App, Engine, Site, on_every_engine, wait_until};
+
+on_every_engine!(a_huge_update_survives_a_crash_in_bounded_memory);
+
+const MAX_MIB: usize = 200;
+
+/// Waits for as long as the count grows.
+fn wait_for_count(app: &App, rows: &str, wanted: usize) {
+    let mut count = app.count(rows);
+    while count < wanted {
+        let before = count;
+        wait_until(&format!("there are more than {before} {rows}"), || {
+            count = app.count(rows);
+            count > before
+        });
+    }
+}
+
+fn lag(site: &Site) -> u64 {
+    site.json("status").iter().map(|system| system["lag"].as_u64().unwrap()).sum()
+}
+
+fn a_huge_update_survives_a_crash_in_bounded_memory(engine: Engine) {
+    let rows = std::env::var("MORHUB_BULK_ROWS").map_or(10_000, |rows| rows.parse().unwrap());
+    let (site, [a, b]) = shop::empty(engine);
+    a.execute(&format!(
+        "insert into customers (name, phone) select concat('c', n), '111' from {}",
+        shop::numbers(rows)
+    ));
+    let hub = site.run();
+    wait_for_count(&b, "customers", rows);
+    let (editor, updated) = (b.connect(), "customers where phone = '222'");
+    std::thread::scope(|scope| {
+        scope.spawn(|| editor.execute("update customers set city = 'Oslo' where name like '%0'"));
+        a.execute("update customers set phone = '222'");
+        wait_until("status shows the work", || lag(&site) > 0);
+        wait_for_count(&b, updated, rows / 3);
+        assert!(hub.peak_memory() < MAX_MIB, "{} MiB", hub.peak_memory());
+        hub.kill();
+    });
+    assert!(b.count(updated) < rows, "the hub was killed too late");
+    let hub = site.run();
+    wait_for_count(&b, updated, rows);
+    site.sync();
+    assert!(hub.peak_memory() < MAX_MIB, "{} MiB", hub.peak_memory());
+    assert_eq!(lag(&site), 0);
+    let tally = "select phone, count(*), count(city) from customers group by phone";
+    assert_both([&a, &b], tally, &[&format!("222|{rows}|{}", rows / 10)]);
+    assert_eq!(a.count("customers where city = 'Oslo' and name like '%0'"), rows / 10);
+}

@@ -25,6 +25,8 @@ pub struct Scans {
     wanted: u64,
     began: Timestamp,
     ended: Timestamp,
+    /// The milliseconds spent on the newest scan, without the time that the adapter was stopped in the middle of it.
+    took: i64,
     polled: Timestamp,
     /// The greatest `modified` and key that a poll has seen.
     newest: Option<Row>,
@@ -69,8 +71,7 @@ impl Scans {
     }
 
     fn is_due(&self, table: &Table, now: Timestamp) -> bool {
-        let rested =
-            |factor: i64| now.is_due(self.ended, self.ended.since(self.began).saturating_mul(factor));
+        let rested = |factor: i64| now.is_due(self.ended, self.took.saturating_mul(factor));
         let polled = match table.map.capture {
             Capture::Poll(every) => {
                 now.is_due(self.began, every)
@@ -148,15 +149,15 @@ impl<'a> Work<'a> {
                 next => break next,
             }
         };
-        let ended = self.now.plus(self.world.now().since(self.started));
+        let took = self.world.now().since(self.started);
         let scans = self.state.scans_of(table);
         // Something that came to light meanwhile may have called for a fresh start.
         if scans.began == Timestamp::NEVER {
             return Ok(());
         }
-        scans.cursor = next;
+        (scans.cursor, scans.took) = (next, scans.took + took);
         if scans.cursor.is_none() {
-            (scans.done, scans.ended) = (number, ended);
+            (scans.done, scans.ended) = (number, self.now.plus(took));
             let keyless = self.db.count_keyless(table)?;
             let known = self.state.of(table);
             (known.first, known.owed, known.keyless) = (false, None, keyless);
@@ -171,7 +172,7 @@ impl<'a> Work<'a> {
             .map(|at| Vec::from_iter(std::iter::once(at).chain(0..table.key_len)));
         let newest = order.map(|order| self.db.last(table, &order)).transpose()?.flatten();
         let scans = self.state.scans_of(table);
-        (scans.begun, scans.began) = (scans.begun + 1, self.now);
+        (scans.begun, scans.began, scans.took) = (scans.begun + 1, self.now, 0);
         // The scan will see all that is older.
         scans.newest = newest;
         Ok(Cursor::Rows(None))

@@ -23,13 +23,16 @@ pub const ORG: usize = 3;
 pub const BOSS: usize = 4;
 pub const DEFAULT: i64 = 1;
 
-pub fn config() -> String {
-    let system = |name| {
+pub fn config(brake: bool, polled: Option<usize>) -> String {
+    let system = |system| {
+        let name = SYSTEMS[system];
+        let brake = if brake { "{ rows = 1, share = 0.1 }" } else { "false" };
+        let capture = if polled == Some(system) { "poll" } else { "trigger" };
         format!(
             "[systems.{name}]
              url = 'sqlite://{name}'
-             map.org = {{ brake = false, table = 'org', fields = {{ name = 'name', a = 'a' }} }}
-             map.person = {{ brake = false, table = 'person', fields = {{ name = 'name', a = 'a', b = 'b', org = 'org', boss = 'boss' }} }}\n"
+             map.org = {{ brake = {brake}, capture = '{capture}', table = 'org', fields = {{ name = 'name', a = 'a' }} }}
+             map.person = {{ brake = {brake}, capture = '{capture}', table = 'person', fields = {{ name = 'name', a = 'a', b = 'b', org = 'org', boss = 'boss' }} }}\n"
         )
     };
     "[types.org]
@@ -39,7 +42,7 @@ pub fn config() -> String {
      match = [['name']]
      properties = { name = 'string', a = 'integer', b = 'integer', org.ref = 'org', boss.ref = 'person' }\n"
         .to_owned()
-        + &SYSTEMS.map(system).concat()
+        + &String::from_iter((0..SYSTEMS.len()).map(system))
 }
 
 /// A name is the match key, and its first letter gives its type.

@@ -4,9 +4,9 @@ use super::app::{self, App, Row, SYSTEMS, Write};
 use super::outcome::Outcome;
 use super::require;
 use super::timeline::{Event, Look, Timelines};
-use morhub_master_adapter::{Master, Store};
+use morhub_master_adapter::{Command, Error, ListedProblem, Master, Store};
 use morhub_schemas::config::Config;
-use morhub_schemas::{Timestamp, World, to_json};
+use morhub_schemas::{ProblemKind, Timestamp, World, to_json};
 use morhub_system_adapters::{Adapter, connect_sqlite};
 use rusqlite::Connection;
 use std::sync::Arc;
@@ -27,6 +27,10 @@ pub struct Setup {
     pub host_skews: [i64; 3],
     /// Statements that each application ran before there was a hub.
     pub before: Vec<(usize, String)>,
+    /// Whether a brake holds all but single losses, until it is approved or discarded by chance.
+    pub brake: bool,
+    /// The system that has no triggers.
+    pub polled: Option<usize>,
 }
 
 struct Host<'a>(i64, &'a mut fastrand::Rng);
@@ -91,7 +95,7 @@ impl Hub {
             trace: Vec::new(),
             caught_up: [false; 3],
             setup: setup.clone(),
-            config: Arc::new(Config::parse(&app::config()).unwrap()),
+            config: Arc::new(Config::parse(&app::config(setup.brake, setup.polled)).unwrap()),
             clock,
             random,
             disk: Arc::default(),
@@ -256,15 +260,41 @@ impl Hub {
     pub fn settle(&mut self) {
         self.say(MASTER, "faults and edits pause");
         let mut calm = 0;
-        let is_quiet = (0..20).any(|_| {
+        let is_quiet = (0..60).any(|_| {
             let commits = self.disk.commits.load(Relaxed);
             require!(self.exchange(&[0, 1, 2, MASTER], 2000), "P3: the messages never stop");
             self.wait(LONG_MILLIS);
-            calm = if self.disk.commits.load(Relaxed) == commits { calm + 1 } else { 0 };
+            calm = if !self.answer_brakes() && self.disk.commits.load(Relaxed) == commits {
+                calm + 1
+            } else {
+                0
+            };
             calm == 2
         });
         require!(is_quiet, "P3: the idle hub keeps writing");
-        Outcome::read(&self.store, &self.config).judge(&self.apps, &mut self.timelines);
+        let exact = !self.setup.brake && self.setup.polled.is_none();
+        Outcome::read(&self.store, &self.config).judge(&self.apps, &mut self.timelines, exact);
+    }
+
+    /// Tells whether any brake was holding.
+    fn answer_brakes(&mut self) -> bool {
+        let mut commands = Vec::new();
+        let answer = |problem: ListedProblem| {
+            if problem.kind == ProblemKind::Brake {
+                let word = if self.random.bool() { Command::Approve } else { Command::Discard };
+                commands.push(word(problem.id));
+                self.trace.push(format!(
+                    "{:?}: {}: {}",
+                    commands.last().unwrap(),
+                    problem.system,
+                    problem.message
+                ));
+            }
+            Ok::<_, Error>(())
+        };
+        self.store.each_problem(answer).unwrap();
+        self.store.submit(&commands).unwrap();
+        !commands.is_empty()
     }
 }
 

@@ -32,7 +32,9 @@ fn play(setup: &Setup, story: impl FnOnce(&mut Hub)) -> Result<Vec<String>, Stri
     }));
     let Err(cause) = played else { return Ok(hub.trace) };
     let cause = cause.downcast_ref::<String>().map_or("a panic", String::as_str);
-    let Setup { batch, app_skews, host_skews, .. } = setup;
+    let Setup { batch, app_skews, host_skews, brake, polled, .. } = setup;
     let trace = hub.trace.join("\n");
-    Err(format!("batches of {batch}, clocks ahead by {app_skews:?} and {host_skews:?}\n{trace}\n{cause}"))
+    Err(format!(
+        "batches of {batch}, clocks ahead by {app_skews:?} and {host_skews:?}, brake {brake}, polled {polled:?}\n{trace}\n{cause}"
+    ))
 }

@@ -59,15 +59,17 @@ impl Outcome {
         Self { records, problems }
     }
 
-    /// Checks the promises, and notes in the timelines what has now certainly arrived.
-    pub fn judge(mut self, apps: &[App], timelines: &mut Timelines) {
+    /// Checks the promises, and notes in the timelines what has now certainly arrived. Polls and the brake
+    /// leave out what is taken back in time, so with those the history is not `exact`.
+    pub fn judge(mut self, apps: &[App], timelines: &mut Timelines, exact: bool) {
         let claims = self.records.values().flat_map(|record| &record.claims);
         let deletes =
             BTreeSet::from_iter(claims.filter(|claim| claim.field == GONE).map(|claim| claim.rank.0));
         for (name, timelines) in timelines.iter() {
             let claims = self.records.get(name).map_or(&[][..], |record| &record.claims);
             for (system, events) in timelines.iter().enumerate() {
-                let verdict = Judge { system, claims, deletes: &deletes }.judge(events);
+                let judge = Judge { system, claims, deletes: &deletes };
+                let verdict = if exact { judge.judge(events) } else { judge.judge_overwrites(events) };
                 require!(verdict.is_ok(), "{name} in {}: {}", SYSTEMS[system], verdict.unwrap_err());
             }
         }

@@ -6,8 +6,6 @@ use super::{play, require};
 use fastrand::Rng;
 use std::ops::Range;
 
-const DEFAULT_SEEDS: Range<u64> = 0..300;
-
 #[derive(Clone, Copy)]
 enum Action {
     Insert,
@@ -67,7 +65,14 @@ fn invent(seed: u64) -> (Setup, Script) {
         ];
         before.extend(rows.into_iter().filter(|_| random.u8(..10) < 3).map(|sql| (system, sql)));
     }
-    let setup = Setup { seed, batch: pick(random, &[1, 2, 5, 50]), app_skews, host_skews, before };
+    let setup = Setup {
+        seed,
+        batch: pick(random, &[1, 2, 5, 50]),
+        app_skews,
+        host_skews,
+        before,
+        ..Setup::default()
+    };
     let bag = WEIGHTS.map(|(action, weight)| vec![action; weight * pick(random, &[1, 3, 3, 9])]).concat();
     let script = (0..pick(random, &[40, 120, 250])).map(|_| (pick(random, &bag), random.u64(..))).collect();
     (setup, script)
@@ -78,6 +83,7 @@ struct Story<'a> {
     /// How many names there are of each type.
     names: u64,
     values: i64,
+    polled: Option<usize>,
 }
 
 impl Story<'_> {
@@ -128,7 +134,13 @@ impl Story<'_> {
         let next_id = rows.last().map_or(1, |(id, _)| id + 1);
         let free = (1..next_id + 3).filter(|id| rows.iter().all(|row| row.0 != *id));
         let Some(free_id) = random.choice(Vec::from_iter(free)) else { return };
-        let new_name = format!("{}{}", &table[..1], random.u64(..self.names));
+        // A poll cannot always tell that an ID was used again.
+        let is_polled = self.polled == Some(system);
+        self.values += 10;
+        let free_id = if is_polled { self.values * 100 } else { free_id };
+        // Only a unique index stops a twin that is made between a scan and the hub's insert.
+        let number = if is_polled && system != UNIQUE { free_id as u64 } else { random.u64(..self.names) };
+        let new_name = format!("{}{number}", &table[..1]);
         let is_taken = rows.iter().any(|(_, row)| row.name() == new_name);
         let values = Vec::from_iter(fields.clone().map(|field| self.value(system, field, random))).join(", ");
         let insert = |id| format!("INSERT INTO {table} VALUES ({id}, '{new_name}', {values})");
@@ -148,7 +160,7 @@ impl Story<'_> {
                 format!("{}; {}", set(self.value(system, field, random)), set(literal(&row, field)))
             }
             Delete => delete,
-            Reuse if is_taken => return,
+            Reuse if is_taken || is_polled => return,
             Reuse => format!("{delete}; {}", insert(id)),
             Rekey => format!("UPDATE {table} SET id = {free_id} WHERE name = '{name}'"),
             _ => {
@@ -194,10 +206,10 @@ fn storm(hub: &mut Hub, hot: usize) {
 
 fn tell(setup: &Setup, script: &Script) -> Result<Vec<String>, String> {
     play(setup, |hub| {
-        let mut story = Story { hub, names: 1 + setup.seed % 4, values: 100 };
+        let mut story = Story { hub, names: 1 + setup.seed % 4, values: 100, polled: setup.polled };
         script.iter().for_each(|(action, seed)| story.act(*action, &mut Rng::with_seed(*seed)));
         // An adapter with smaller batches cannot even read the storm as fast as it is written.
-        if setup.batch == 50 && setup.seed.is_multiple_of(3) {
+        if setup.batch == 50 && setup.polled.is_none() && setup.seed.is_multiple_of(3) {
             storm(hub, Rng::with_seed(setup.seed).usize(PICKY..MASTER));
         }
     })
@@ -216,25 +228,44 @@ fn shrink(setup: &Setup, mut script: Script) -> Script {
     script
 }
 
-fn seeds() -> Range<u64> {
+fn seeds(default: u64) -> Range<u64> {
     let number = |text: &str| text.parse::<u64>().expect("a seed is a number");
     if let Ok(seed) = std::env::var("MORHUB_SEED") {
         return number(&seed)..number(&seed) + 1;
     }
-    let Ok(range) = std::env::var("MORHUB_SEEDS") else { return DEFAULT_SEEDS };
+    let Ok(range) = std::env::var("MORHUB_SEEDS") else { return 0..default };
     let (from, to) = range.split_once("..").expect("MORHUB_SEEDS is a range like 0..1000");
     number(from)..number(to)
 }
 
-#[test]
-fn every_seed_keeps_the_promises() {
-    for seed in seeds() {
+fn check_seeds(count: u64, vary: impl Fn(Setup) -> Setup) {
+    for seed in seeds(count) {
         let (setup, script) = invent(seed);
+        let setup = vary(setup);
         if tell(&setup, &script).is_err() {
             let failure = tell(&setup, &shrink(&setup, script)).unwrap_err();
             panic!("{failure}\nReplay it with MORHUB_SEED={seed}");
         }
     }
+}
+
+#[test]
+fn every_seed_keeps_the_promises() {
+    check_seeds(300, |setup| setup);
+}
+
+#[test]
+fn every_seed_converges_under_the_brake() {
+    check_seeds(100, |setup| Setup { brake: true, ..setup });
+}
+
+#[test]
+fn every_seed_converges_with_a_polled_system() {
+    check_seeds(100, |setup| Setup {
+        brake: setup.seed % 2 == 1,
+        polled: Some(setup.seed as usize % MASTER),
+        ..setup
+    });
 }
 
 #[test]

@@ -100,6 +100,31 @@ impl Judge<'_> {
         }
     }
 
+    /// What the application wrote must be in the history before the hub replaces it.
+    pub fn judge_overwrites(&self, events: &[Event]) -> Verdict {
+        let mut written = [const { Value::Null }; ORG];
+        for event in events {
+            let (Event::App(write, row, _) | Event::Hub(write, row)) = event else { continue };
+            for (field, value) in written.iter_mut().enumerate() {
+                if matches!(write, Write::Update(fields) if !fields.contains(&field)) {
+                    continue;
+                }
+                let by_app = matches!(event, Event::App(..));
+                let is_claimed =
+                    self.claims.iter().any(|claim| claim.field == field && claim.value == *value);
+                if !(by_app || value.is_null() || is_claimed) {
+                    return Err(format!("P2: the hub overwrote {} = {value} unread", FIELDS[field]));
+                }
+                // A rewritten row repeats what the column made of the hub's values.
+                let is_own = by_app
+                    && !matches!(write, Write::Delete)
+                    && row.values[field].as_i64().is_some_and(|n| n % 10 == 3);
+                *value = if is_own { stored(self.system, field, &row.values[field]) } else { Value::Null };
+            }
+        }
+        Ok(())
+    }
+
     fn follow(&self, mut course: Course, event: &Event) -> Vec<Verdict<Course>> {
         match event {
             Event::App(write, row, time) => {

@@ -39,6 +39,7 @@ const UUIDS: [(&str, &str); 2] = [
     ("'6ccd780c-baba-1026-9564-5b8c656024db'", "6ccd780c-baba-1026-9564-5b8c656024db"),
     ("'00000000-0000-4000-8000-00000000000a'", "00000000-0000-4000-8000-00000000000a"),
 ];
+const UUID: Sample = ("string", "uuid", UUIDS);
 const INSTANTS: [(&str, &str); 2] = [
     ("'2025-10-26 00:50:00'", "2025-10-26T00:50:00Z"),
     ("'2026-03-01 10:00:00.123456'", "2026-03-01T10:00:00.123456Z"),
@@ -66,7 +67,7 @@ const SERVER_KEYS: &[Sample] = &[
     ("timestamp", "{timestamp}", INSTANTS),
 ];
 const POSTGRES_KEYS: &[Sample] = &[
-    ("string", "uuid", UUIDS),
+    UUID,
     ("string", "mood", MOODS),
     ("string", "code", [("'abc'", "abc"), ("'ABC'", "ABC")]),
     ("string", "inet", [("'10.0.0.0/8'", "10.0.0.0/8"), ("'10.1.0.0/16'", "10.1.0.0/16")]),
@@ -79,7 +80,6 @@ const POSTGRES_KEYS: &[Sample] = &[
     ("timestamp", "timestamptz", INSTANTS),
 ];
 const MYSQL_KEYS: &[Sample] = &[
-    ("string", "uuid", UUIDS),
     ("string", "enum('sad', 'fine', '1')", MOODS),
     ("string", "varchar(9) character set latin1", [("'Åse'", "Åse"), ("'€'", "€")]),
     (
@@ -119,6 +119,7 @@ fn own_samples(engine: Engine) -> (&'static str, Vec<Sample>, &'static [Sample])
             [SERVER_KEYS, POSTGRES_KEYS].concat(),
             POSTGRES_VALUES,
         ),
+        _ if engine.is_mariadb() => ("", [SERVER_KEYS, MYSQL_KEYS, &[UUID]].concat(), MYSQL_VALUES),
         _ => ("", [SERVER_KEYS, MYSQL_KEYS].concat(), MYSQL_VALUES),
     }
 }

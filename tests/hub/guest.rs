@@ -7,6 +7,7 @@ on_servers!(
     a_late_commit_arrives_by_trigger,
     a_late_commit_arrives_by_poll,
     a_long_transaction_holds_up_only_its_row,
+    an_insert_that_needs_a_lock_holds_up_only_itself,
     a_row_that_is_edited_without_pause_gets_other_edits,
     a_mapped_serial_key_never_takes_the_applications_next_number,
     an_application_needs_no_rights_on_the_log,
@@ -52,6 +53,27 @@ fn a_long_transaction_holds_up_only_its_row(engine: Engine) {
     for app in [&a, &b] {
         app.wait_for(CUSTOMERS, &["Birch|222|Bergen", "Cedar|null|Bergen", "Elm|null|null"]);
     }
+    assert_healthy(&site, [&a, &b]);
+}
+
+/// One insert needs a parent that is locked, and one a unique value that is not yet committed.
+fn an_insert_that_needs_a_lock_holds_up_only_itself(engine: Engine) {
+    let (site, [a, b]) = shop::with_birch(engine);
+    let (_hub, slow) = (site.run(), b.connect());
+    slow.execute(
+        "begin; select id from customers where id = 70 for update;
+         insert into customers (name, email, phone) values ('Cedar', 'cedar@x.no', '222')",
+    );
+    a.execute(
+        "begin; insert into orders (customer_id, order_no) values (1, 'x');
+         insert into customers (email, city) values ('cedar@x.no', 'Moss');
+         insert into customers (name) values ('Elm'); commit",
+    );
+    b.wait_for(CUSTOMERS, &["Birch|111|Oslo", "Elm|null|null"]);
+    slow.execute("update customers set city = 'Bergen' where name = 'Elm'; commit");
+    site.sync();
+    assert_both([&a, &b], CUSTOMERS, &["Birch|111|Oslo", "Cedar|222|Moss", "Elm|null|Bergen"]);
+    assert_both([&a, &b], shop::ORDERS, &["x|Birch"]);
     assert_healthy(&site, [&a, &b]);
 }
 

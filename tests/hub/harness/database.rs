@@ -28,6 +28,12 @@ impl Engine {
         std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run scripts/test"))
     }
 
+    /// The same tests can be pointed at MySQL itself.
+    pub fn is_mariadb(self) -> bool {
+        let version = || Connection::open(self, &self.server()).query("select version()").unwrap().concat();
+        self == Self::MySql && version().iter().flatten().any(|text| text.contains("MariaDB"))
+    }
+
     fn administer(self, statements: &[String]) -> Result<(), String> {
         let mut connection = Connection::open(self, &self.server());
         statements.iter().try_for_each(|sql| connection.execute(sql))

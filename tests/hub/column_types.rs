@@ -80,7 +80,7 @@ const POSTGRES_KEYS: &[Sample] = &[
     ("timestamp", "timestamptz", INSTANTS),
 ];
 const MYSQL_KEYS: &[Sample] = &[
-    ("string", "enum('sad', 'fine', '1')", MOODS),
+    ("string", "enum('sad', 'fine', '1') collate utf8mb4_swedish_ci", MOODS),
     ("string", "varchar(9) character set latin1", [("'Åse'", "Åse"), ("'€'", "€")]),
     (
         "integer",

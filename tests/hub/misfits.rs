@@ -6,7 +6,8 @@ use crate::harness::{Engine, Site, assert_mentions, columns, on_every_engine};
 on_every_engine!(
     edits_in_the_repeated_hour_arrive_and_a_skipped_time_is_left_alone,
     codes_that_the_other_side_takes_for_equal_overwrite_nothing,
-    a_name_that_is_too_long_is_a_problem_or_cut,
+    a_name_that_is_too_long_is_a_problem_or_cut;
+    on_servers: a_key_that_its_column_cannot_spell_holds_up_only_itself,
 );
 
 fn edits_in_the_repeated_hour_arrive_and_a_skipped_time_is_left_alone(engine: Engine) {
@@ -88,6 +89,23 @@ fn codes_that_the_other_side_takes_for_equal_overwrite_nothing(engine: Engine) {
         site.assert_quiet(&[&a, &b]);
         assert_eq!((a.dump(), b.rows("select code, name from items")), (typed, landed));
     }
+}
+
+fn a_key_that_its_column_cannot_spell_holds_up_only_itself(engine: Engine) {
+    let types = "[types.item]\nproperties = { code = 'string' }";
+    let map = "item = { table = 'items', fields = { code = 'code' } }";
+    let strict = match engine {
+        Engine::Postgres => "create type code as enum ('ab'); create table items (code code primary key)",
+        _ => "create table items (code varchar(9) character set latin1 primary key)",
+    };
+    let (site, [a, b]) =
+        Site::new(engine, types, [("create table items (id {id}, code text)", map), (strict, map)]);
+    a.execute("insert into items (code) values ('🌲'), ('ab')");
+    site.sync_with_problems(&["refused|b|null"]);
+    a.execute("update items set code = 'Ω' where code = 'ab'");
+    site.sync_with_problems(&["refused|b|ab", "refused|b|null"]);
+    assert_eq!(b.rows("select code from items"), ["ab"]);
+    site.assert_quiet(&[&a, &b]);
 }
 
 fn a_name_that_is_too_long_is_a_problem_or_cut(engine: Engine) {

@@ -201,8 +201,8 @@ impl Dialect for MySql {
             Class::Number if column.range.as_ref().is_some_and(|range| *range.end() > i64::MAX.into()) => {
                 format!("CAST({mark} AS UNSIGNED)")
             }
-            // A number would pick a member by its place.
-            Class::Other => format!("CAST({mark} AS CHAR)"),
+            // A number would pick a member by its place. A cast would bring a collation that may clash.
+            Class::Other => format!("CONCAT({mark}, '')"),
             _ => mark.to_owned(),
         }
     }

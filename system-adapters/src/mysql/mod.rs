@@ -198,8 +198,9 @@ impl Dialect for MySql {
                 format!("CAST({mark} AS DECIMAL(65, 30))")
             }
             // The largest numbers travel as text, which a column of bits would take for its bytes.
+            // Without CONCAT, MySQL finds no row by such a number.
             Class::Number if column.range.as_ref().is_some_and(|range| *range.end() > i64::MAX.into()) => {
-                format!("CAST({mark} AS UNSIGNED)")
+                format!("CAST(CONCAT({mark}, '') AS UNSIGNED)")
             }
             // A number would pick a member by its place. A cast would bring a collation that may clash.
             Class::Other => format!("CONCAT({mark}, '')"),

@@ -3,9 +3,9 @@
 use crate::Result;
 use crate::record::Record;
 use crate::settling::Round;
-use crate::store::Store;
+use crate::store::{Audience, Store};
 use morhub_schemas::wire::{Ask, Feed, FeedRecord, MESSAGE_BYTES, Winner};
-use morhub_schemas::{Timestamp, size_of_value};
+use morhub_schemas::{Sequence, Timestamp, size_of_value};
 use std::collections::{BTreeMap, HashMap};
 
 /// The feed for `ask`, unless there is no news for it yet. It covers at most `limit` log entries.
@@ -35,7 +35,7 @@ pub fn answer(
     feed.reached = Some(ask.since);
     feed.orders = store.orders(&ask.system, ask.obeyed)?;
     if let Some(wants) = &ask.wants {
-        fill(store, ask, wants, limit, &mut feed)?;
+        store.read(|| fill(store, ask, wants, limit, &mut feed))?;
     }
     let news = feed.reached != Some(ask.since)
         || feed.ack != ask.ack
@@ -55,12 +55,14 @@ fn fill(
     for notice in store.notices(ask.since.number, limit)? {
         feed.reached = Some(notice.position);
         let Some(properties) = wants.get(&notice.type_name) else { continue };
-        if notice.audience.is_some_and(|system| system != ask.system) {
-            continue;
+        match &notice.audience {
+            Audience::Only(system) if *system != ask.system => continue,
+            Audience::AllBut(system) if *system == ask.system && !ask.replaying => continue,
+            _ => {}
         }
         let place = *places.entry(notice.record).or_insert(feed.records.len());
         if place == feed.records.len() {
-            let record = view(store.record(notice.record)?, &ask.system, properties);
+            let record = store.with_record(notice.record, |record| view(record, &ask.system, properties))?;
             bytes += record.properties.values().map(|winner| size_of_value(&winner.value)).sum::<usize>();
             feed.records.push(record);
         }
@@ -75,24 +77,23 @@ fn fill(
     Ok(())
 }
 
-fn view(mut record: Record, system: &str, wanted: &[String]) -> FeedRecord {
-    let withheld = record.spared.iter().chain(&record.left).any(|other| other == system);
-    let gone = record.gone();
-    let winners = wanted.iter().filter_map(|property| record.winners.remove_entry(property));
-    let properties = winners.map(|(name, (claim, _))| {
-        (name, Winner { time: claim.edited(), hops: claim.hops, value: claim.value })
-    });
-    let parked = record.parked.into_iter().filter(|parked| parked.claim.system == system && !parked.beaten);
+fn view(record: &Record, system: &str, wanted: &[String]) -> FeedRecord {
+    let winner = |name: &String| {
+        let claim = record.winner(name)?;
+        Some((name.clone(), Winner { time: claim.edited(), hops: claim.hops, value: claim.value.clone() }))
+    };
+    let parked = record.parked.iter().filter(|parked| parked.claim.system == system && !parked.beaten);
     FeedRecord {
-        withheld,
+        type_name: record.type_name.clone(),
+        id: record.id,
+        as_of: Sequence::default(),
+        deleted: record.version.deleted,
+        withheld: record.spared.iter().chain(&record.left).any(|other| other == system),
         results: Vec::new(),
         restored: record.restored,
-        properties: properties.collect(),
-        type_name: record.type_name,
-        id: record.id,
-        deleted: record.version.deleted,
-        gone,
-        parked: parked.map(|parked| parked.property).collect(),
+        gone: record.gone(),
+        properties: wanted.iter().filter_map(winner).collect(),
+        parked: parked.map(|parked| parked.property.clone()).collect(),
         links: record.links.rows_in(system).to_vec(),
     }
 }

@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::claim::{Claim, Rules};
 use crate::record::{Entry, Parked, Record, awaited_key};
-use crate::store::{Notice, Store, Subject};
+use crate::store::{Audience, Notice, Store, Subject};
 use morhub_schemas::config::Config;
 use morhub_schemas::{
     DELETED, Dating, Digest, NativeId, Offset, Position, Problem, ProblemKind, RecordId, Request, Timestamp,
@@ -29,6 +29,8 @@ pub struct Open {
     problems: BTreeMap<String, Vec<Problem>>,
     /// The ID of a request that wants a result, and why it is rejected if it is.
     answer: Option<(String, Option<String>)>,
+    /// The sender knows the record and has asked for nothing, so it needs no word if all its claims win.
+    content: bool,
 }
 
 type Claims = BTreeMap<String, Claim>;
@@ -52,7 +54,9 @@ impl<'a> Intake<'a> {
                 Subject::Event(Digest::of(problem)),
                 std::slice::from_ref(problem),
             ),
-            (None | Some(Upkeep::Return), _) if !request.deleted => self.edit(system, linked, &request),
+            (Some(Upkeep::Resend), Some(_)) | (None | Some(Upkeep::Return), _) if !request.deleted => {
+                self.edit(system, linked, &request)
+            }
             (None | Some(Upkeep::Unlink | Upkeep::Leave), Some((row, id))) => {
                 self.end(system, row, id, &request)
             }
@@ -63,7 +67,6 @@ impl<'a> Intake<'a> {
                 self.revise(system, open, Claims::new())?;
                 self.unpark(system, type_name, new, id)
             }
-            (Some(Upkeep::Resend), Some((_, id))) => self.revise(system, self.open(id)?, Claims::new()),
             _ => Ok(()),
         }
     }
@@ -79,6 +82,9 @@ impl<'a> Intake<'a> {
         if rejection.is_some() {
             return self.revise(system, open, Claims::new());
         }
+        open.content = request.upkeep.is_none()
+            && request.id.is_none()
+            && (linked.is_some() || request.record.is_some());
         let (id, record) = (open.record.id, &mut open.record);
         record
             .parked
@@ -176,8 +182,9 @@ impl<'a> Intake<'a> {
         let returning = request.native_id.as_ref().filter(|_| matches!(request.upkeep, Some(Upkeep::Return)));
         let former =
             returning.map(|row| self.store.last_linked(system, type_name, row)).transpose()?.flatten();
+        // An adapter names the record of a new row itself where that can match nothing.
         if let Some(id) = request.record.or(former) {
-            return self.open(id);
+            return Ok(self.opened(self.store.find_record(id)?.unwrap_or_else(|| Record::new(id, type_name))));
         }
         let declared = Rules::of(self.config, type_name).declared;
         let mut candidates = Vec::new();
@@ -241,7 +248,7 @@ impl<'a> Intake<'a> {
 
     fn opened(&self, record: Record) -> Open {
         let keys = record.lookup_keys(Rules::of(self.config, &record.type_name));
-        Open { keys, problems: record.problems(), record, answer: None }
+        Open { keys, problems: record.problems(), record, answer: None, content: false }
     }
 
     fn revise(&mut self, sender: &str, open: Open, claims: Claims) -> Result<()> {
@@ -253,22 +260,39 @@ impl<'a> Intake<'a> {
     pub fn save(
         &mut self,
         sender: Option<&str>,
-        Open { mut record, keys, problems, answer }: Open,
+        Open { mut record, keys, problems, answer, content }: Open,
         change: impl FnOnce(&mut Record, Rules, Offset, Timestamp) -> Entry,
     ) -> Result<()> {
         let rules = Rules::of(self.config, &record.type_name);
         let offset = Offset(self.head.0 + 1);
+        // A system applies no property of a deleted record, so it needs them all when that comes back.
+        let content = content && !record.version.deleted;
         let entry = change(&mut record, rules, offset, self.world.now());
-        if sender.is_some() || entry.concerns_everyone() {
-            let audience = sender.filter(|_| !entry.concerns_everyone());
+        let all_won = entry.lost.is_empty() && record.parked.is_empty() && !entry.won.contains_key(DELETED);
+        let content = content && all_won && !record.version.deleted;
+        let audience = match (sender.map(str::to_owned), entry.concerns_everyone()) {
+            (Some(sender), true) if content && record.links.rows_in(&sender).len() == 1 => {
+                Some(Audience::AllBut(sender))
+            }
+            (_, true) => Some(Audience::All),
+            (sender, false) => sender.filter(|_| !content).map(Audience::Only),
+        };
+        let changed = sender.is_some() || audience.is_some();
+        if let Some(audience) = audience {
             let result = sender
                 .zip(answer)
                 .map(|(sender, (id, rejection))| (sender.to_owned(), record.result(id, &entry, rejection)));
             let position = Position { number: offset, stamp: self.world.stamp() };
-            let (type_name, audience) = (record.type_name.clone(), audience.map(str::to_owned));
-            self.store
-                .append(&Notice { position, record: record.id, type_name, audience, result }, &entry)?;
-            self.store.put_record(&record)?;
+            self.store.append(
+                &Notice {
+                    position,
+                    record: record.id,
+                    type_name: record.type_name.clone(),
+                    audience,
+                    result,
+                },
+                &entry,
+            )?;
             self.head = offset;
         }
         self.store.reindex(&record, &keys, &record.lookup_keys(rules))?;
@@ -279,6 +303,6 @@ impl<'a> Intake<'a> {
                 self.store.set_problems(system, &record.type_name, Subject::State(record.id), problems)?;
             }
         }
-        Ok(())
+        if changed { self.store.put_record(record) } else { Ok(()) }
     }
 }

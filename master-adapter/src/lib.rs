@@ -7,6 +7,7 @@ mod feed;
 mod history;
 mod intake;
 mod master;
+mod pacing;
 mod record;
 mod rerank;
 mod settling;

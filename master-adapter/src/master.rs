@@ -1,6 +1,7 @@
 //! The master's step: messages and commands in, feeds out. It keeps nothing in memory that a crash could miss.
 
 use crate::intake::Intake;
+use crate::pacing::Pacing;
 use crate::settling::Round;
 use crate::store::{ListedProblem, Store, Subject, SystemState};
 use crate::{Result, feed, rerank};
@@ -31,6 +32,7 @@ pub struct Master {
     config: Arc<Config>,
     batch: usize,
     asks: BTreeMap<String, Ask>,
+    pacing: Pacing,
     states: BTreeMap<String, SystemState>,
     states_saved: Timestamp,
     round: Option<Round>,
@@ -54,6 +56,7 @@ impl Master {
             config,
             batch,
             asks,
+            pacing: Pacing::default(),
             states,
             states_saved: Timestamp::NEVER,
             round: None,
@@ -75,34 +78,54 @@ impl Master {
         self.round.is_some()
     }
 
-    /// Takes what has arrived, in one transaction, and returns the feeds that are due, by system.
+    /// Takes what has arrived, and returns the feeds that are due, by system.
     pub fn step(&mut self, world: &mut dyn World, inbox: Vec<ToMaster>) -> Result<Vec<(String, Feed)>> {
-        let mut parcels = Vec::new();
         for message in inbox {
             match message {
                 _ if !self.config.systems.contains_key(message.system()) => {}
-                ToMaster::Parcel(parcel) => parcels.push(parcel),
-                ToMaster::Ask(ask) => self.hear(ask)?,
+                ToMaster::Parcel(parcel) => self.pacing.add(parcel),
+                ToMaster::Ask(ask) => self.hear(ask, world.now())?,
                 ToMaster::Health(health) => self.note(health),
             }
         }
+        self.take_parcels(world, false)?;
+        self.run_commands(world)?;
+        self.advance_round(world)?;
+        if world.now().is_due(self.states_saved, STATUS_MILLIS) {
+            self.save_states(world)?;
+        }
+        let feeds = self.answer(world)?;
+        // Bulk is taken while the systems are at work on their feeds, and never ahead of one.
+        if feeds.is_empty() && self.take_parcels(world, true)? {
+            return self.answer(world);
+        }
+        Ok(feeds)
+    }
+
+    /// Whether the next step has work even if nothing arrives.
+    pub fn is_busy(&self, world: &mut dyn World) -> Result<bool> {
+        Ok(!self.pacing.is_empty()
+            && self.pacing.has_room(self.store.head()?.number, self.batch, world.now()))
+    }
+
+    /// Applies the parcels that are due, in one transaction, and tells whether there were any.
+    fn take_parcels(&mut self, world: &mut dyn World, bulk: bool) -> Result<bool> {
+        let bulk = bulk && self.is_busy(world)?;
+        let parcels = self.pacing.due(bulk);
         if !parcels.is_empty() {
             self.store.write(|| {
                 let mut intake = Intake::new(&self.store, &self.config, world)?;
                 parcels.iter().try_for_each(|parcel| take(&mut intake, parcel))
             })?;
         }
-        self.run_commands(world)?;
-        self.advance_round(world)?;
-        if world.now().is_due(self.states_saved, STATUS_MILLIS) {
-            self.save_states(world)?;
-        }
+        Ok(!parcels.is_empty())
+    }
+
+    fn answer(&mut self, world: &mut dyn World) -> Result<Vec<(String, Feed)>> {
         let mut feeds = Vec::new();
         for (system, ask) in &self.asks {
-            feeds.extend(
-                feed::answer(&self.store, ask, self.round.as_ref(), world.now(), self.batch)?
-                    .map(|f| (system.clone(), f)),
-            );
+            let feed = feed::answer(&self.store, ask, self.round.as_ref(), world.now(), self.batch)?;
+            feeds.extend(feed.map(|feed| (system.clone(), feed)));
         }
         self.asks.retain(|system, _| feeds.iter().all(|(answered, _)| answered != system));
         Ok(feeds)
@@ -113,7 +136,8 @@ impl Master {
         self.store.write(|| keep_unreadable(&self.store, routing_key, &String::from_utf8_lossy(body), cause))
     }
 
-    fn hear(&mut self, ask: Ask) -> Result<()> {
+    fn hear(&mut self, ask: Ask, now: Timestamp) -> Result<()> {
+        self.pacing.hear(&ask, now);
         if ask.hub == Some(self.store.hub()) {
             self.states.entry(ask.system.clone()).or_default().advance(ask.since.number);
             self.store.forget_orders(&ask.system, ask.obeyed)?;

@@ -1,32 +1,45 @@
 //! Short hashes that stand in for values wherever only equality matters.
 
-use serde::{Deserialize, Serialize};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha2::{Digest as _, Sha256};
 use std::fmt;
 
-/// The first 64 bits of a SHA-256. These are stored, so the method is part of every format.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+/// The 64-bit XXH3 of a value's JSON. These are stored, so the method is part of every format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest(u64);
 
 impl Digest {
-    /// Hashes the JSON form of a value.
     pub fn of(value: &impl Serialize) -> Self {
-        Self(u64::from_be_bytes(Self::prefix(value)))
+        Self(xxhash_rust::xxh3::xxh3_64(crate::to_json(value).as_bytes()))
     }
 
-    /// A longer hash, as hex, for where values are compared with many others and not just with one.
+    /// 128 bits of SHA-256 as hex, for where a value is compared with other people's and not just with its own past.
     pub fn wide(value: &impl Serialize) -> String {
-        format!("{:032x}", u128::from_be_bytes(Self::prefix(value)))
-    }
-
-    fn prefix<const N: usize>(value: &impl Serialize) -> [u8; N] {
         let hash = Sha256::digest(crate::to_json(value));
-        std::array::from_fn(|i| hash[i])
+        format!("{:032x}", u128::from_be_bytes(std::array::from_fn(|i| hash[i])))
     }
 }
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:016x}", self.0)
+    }
+}
+
+/// In base64, since a shadow is mostly digests.
+impl Serialize for Digest {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&BASE64_URL_SAFE_NO_PAD.encode(self.0.to_be_bytes()))
+    }
+}
+
+impl<'de> Deserialize<'de> for Digest {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut bytes = [0; 8];
+        BASE64_URL_SAFE_NO_PAD
+            .decode_slice(<&str>::deserialize(deserializer)?, &mut bytes)
+            .map_err(de::Error::custom)?;
+        Ok(Self(u64::from_be_bytes(bytes)))
     }
 }

@@ -76,7 +76,7 @@ pub enum Upkeep {
     Return,
     /// The row's key is now this.
     Rekey(NativeId),
-    /// Put the row's record in my feed again.
+    /// Put the row's record in my feed again, even if all my claims win.
     Resend,
     /// These are now all the problems of the record, or else of the row, or else of the table.
     Problems(Vec<Problem>),

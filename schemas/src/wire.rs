@@ -53,6 +53,8 @@ pub struct Parcel {
     pub after: Position<Sequence>,
     /// The number of its last request.
     pub sequence: Position<Sequence>,
+    /// It is part of a load or a backlog, and may wait for the systems that it is filling.
+    pub bulk: bool,
     /// An array of [`crate::Request`], left as text on its way through the outbox.
     pub requests: Box<RawValue>,
 }
@@ -67,6 +69,8 @@ pub struct Ask {
     pub ack: Position<Sequence>,
     /// The properties wanted of each type; `None` while the adapter is too busy for records.
     pub wants: Option<BTreeMap<String, Vec<String>>>,
+    /// Send also what this system has said itself.
+    pub replaying: bool,
     /// Answer even if there is no news.
     pub at_once: bool,
     /// The last probe heard of, and the last one whose work is all done.
@@ -129,6 +133,9 @@ pub struct FeedRecord {
     #[serde(rename = "type")]
     pub type_name: String,
     pub id: RecordId,
+    /// The ack of the feed that brought it, which the adapter fills in. It knows nothing of later requests.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub as_of: Sequence,
     #[serde(default, skip_serializing_if = "is_default")]
     pub deleted: bool,
     /// The system is to leave its rows as they are, and to make none.

@@ -10,9 +10,12 @@ use crate::signals;
 use morhub_master_adapter::{Command, Store};
 use morhub_schemas::to_json;
 use serde_json::json;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const POLL: Duration = Duration::from_millis(20);
+
+/// A running hub may need this long to find that a system which was down is back.
+const RECOVERY: Duration = Duration::from_secs(6);
 
 pub fn run(project: &Project, commands: Vec<Command>, json: bool) -> Result<Outcome> {
     let store = settle(project, commands)?;
@@ -36,7 +39,7 @@ fn counted(count: i64, thing: &str) -> String {
 
 /// Has `commands` carried out, and returns once all that follows from them, and everything else, has settled.
 pub fn settle(project: &Project, mut commands: Vec<Command>) -> Result<Store> {
-    let mut progress = Progress::new();
+    let (mut progress, started) = (Progress::new(), Instant::now());
     loop {
         let hub = Hub::start(project)?;
         let Some(store) = project.find_store()? else {
@@ -51,7 +54,7 @@ pub fn settle(project: &Project, mut commands: Vec<Command>) -> Result<Store> {
         while hub.is_some() || project.is_running()? {
             let settled = match &hub {
                 Some(hub) => has_settled(hub)?,
-                None => has_other_settled(project, &store, last)?,
+                None => has_other_settled(project, &store, last, started)?,
             };
             if settled && settled_at.is_none() {
                 settled_at = Some(store.head()?.number);
@@ -74,13 +77,13 @@ fn has_settled(hub: &Hub) -> Result<bool> {
     }
 }
 
-fn has_other_settled(project: &Project, store: &Store, command: i64) -> Result<bool> {
+fn has_other_settled(project: &Project, store: &Store, command: i64, started: Instant) -> Result<bool> {
     pause()?;
     project.check_running_hub()?;
     let mut states = store.system_states()?;
     match project.config.systems.keys().find_map(|system| states.remove(system)?.health.error) {
-        Some(error) => Err(Failure::Failed(error)),
-        None => Ok(!store.is_pending(command)?),
+        Some(error) if started.elapsed() > RECOVERY => Err(Failure::Failed(error)),
+        _ => Ok(!store.is_pending(command)?),
     }
 }
 

@@ -10,8 +10,10 @@ use morhub_system_adapters::{Adapter, Error};
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
-/// How often an idle adapter looks at its change log.
-const POLL: Duration = Duration::from_millis(25);
+/// How often an adapter looks at its change log while edits are coming, and once none has come for a while.
+const POLL: Duration = Duration::from_millis(5);
+const IDLE_POLL: Duration = Duration::from_millis(40);
+const IDLE_AFTER: Duration = Duration::from_secs(2);
 /// How long a database may stay locked before its system counts as down.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -35,6 +37,7 @@ pub struct Worker {
     adapter: Option<Adapter>,
     port: Box<dyn Port>,
     busy: bool,
+    last_feed: Instant,
     ready: bool,
     locked_since: Option<Instant>,
 }
@@ -42,7 +45,16 @@ pub struct Worker {
 impl Worker {
     pub fn new(project: &Project, system: &str, adapter: Adapter, port: Box<dyn Port>) -> Self {
         let (project, system) = (project.clone(), system.to_owned());
-        Self { project, system, adapter: Some(adapter), port, busy: true, ready: false, locked_since: None }
+        Self {
+            project,
+            system,
+            adapter: Some(adapter),
+            port,
+            busy: true,
+            last_feed: Instant::now(),
+            ready: false,
+            locked_since: None,
+        }
     }
 
     fn send(&mut self, messages: &[ToMaster]) -> Result<()> {
@@ -66,7 +78,11 @@ impl Worker {
 
 impl super::Worker for Worker {
     fn turn(&mut self, events: &Sender<Event>) -> Result<()> {
-        let deliveries = self.port.receive(if self.busy { Duration::ZERO } else { POLL })?;
+        let poll = if self.last_feed.elapsed() < IDLE_AFTER { POLL } else { IDLE_POLL };
+        let deliveries = self.port.receive(if self.busy { Duration::ZERO } else { poll })?;
+        if !deliveries.is_empty() {
+            self.last_feed = Instant::now();
+        }
         // Whatever is not a feed cannot be the answer to the open ask.
         let feeds =
             deliveries.iter().filter_map(|delivery| serde_json::from_slice(&delivery.body).ok()).collect();

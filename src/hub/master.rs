@@ -32,7 +32,8 @@ impl Worker {
 
     /// Without the broker the adapters cannot say that they are down, so this says it for them.
     fn receive(&mut self) -> Result<Vec<Delivery>> {
-        let received = self.port.receive(POLL);
+        let received =
+            self.port.receive(if self.master.is_busy(&mut RealWorld)? { Duration::ZERO } else { POLL });
         if std::mem::replace(&mut self.cut_off, received.is_err()) || self.cut_off {
             let error = received.as_ref().err().map(ToString::to_string);
             let health = |system: &String| Health {

@@ -1,10 +1,11 @@
 //! A typed, write-back view of one shelf, for the length of one transaction.
 
 use crate::Result;
-use crate::connector::{Connector, Note, Shelf, Which};
+use crate::connector::{Connector, Note, Put, Shelf, Which};
+use indexmap::IndexMap;
 use morhub_schemas::to_json;
 use serde::{Serialize, de::DeserializeOwned};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{HashMap, HashSet};
 
 pub trait Page: Serialize + DeserializeOwned {
     const SHELF: Shelf;
@@ -28,20 +29,24 @@ enum Stored {
 }
 
 pub struct Book<T> {
-    slots: BTreeMap<String, Slot<T>>,
+    slots: IndexMap<String, Slot<T>, foldhash::fast::RandomState>,
     /// All that the shelf has is in memory, so it need not be read.
     pub complete: bool,
+    /// The tags whose pages are all in memory.
+    pub searched: HashSet<String>,
 }
 
 impl<T: Page> Book<T> {
     pub fn new(complete: bool) -> Self {
-        Self { slots: BTreeMap::new(), complete }
+        Self { slots: IndexMap::default(), complete, searched: HashSet::new() }
     }
 
     /// Makes these names available to `get`.
     pub fn load(&mut self, db: &mut dyn Connector, names: impl IntoIterator<Item = String>) -> Result<()> {
-        let names = BTreeSet::from_iter(names.into_iter().filter(|name| !self.slots.contains_key(name)));
-        let names = Vec::from_iter(names);
+        let mut names =
+            Vec::from_iter(names.into_iter().filter(|name| !self.complete && !self.slots.contains_key(name)));
+        names.sort_unstable();
+        names.dedup();
         if !names.is_empty() {
             self.read(db, Which::Named(&names))?;
         }
@@ -70,11 +75,14 @@ impl<T: Page> Book<T> {
     pub fn find(
         &mut self,
         db: &mut dyn Connector,
-        tags: BTreeSet<String>,
+        tags: HashSet<String>,
     ) -> Result<HashMap<String, Vec<String>>> {
         let mut found = HashMap::<String, Vec<String>>::new();
         if !tags.is_empty() {
-            self.read(db, Which::Tagged(&Vec::from_iter(tags.iter().cloned())))?;
+            let mut new = Vec::from_iter(tags.difference(&self.searched).cloned());
+            new.sort();
+            self.read(db, Which::Tagged(&new))?;
+            self.searched.extend(new);
             for (tag, name) in
                 self.pages().map(|(name, page)| (page.tag(), name)).filter(|(tag, _)| tags.contains(tag))
             {
@@ -84,7 +92,7 @@ impl<T: Page> Book<T> {
         Ok(found)
     }
 
-    /// The pages in memory.
+    /// The pages in memory, in the order in which they were first named.
     pub fn pages(&self) -> impl Iterator<Item = (&String, &T)> {
         self.slots.iter().filter_map(|(name, slot)| Some((name, slot.page.as_ref()?)))
     }
@@ -119,22 +127,32 @@ impl<T: Page> Book<T> {
 
     /// Writes what differs from the shelf, and tells whether anything did.
     pub fn flush(&mut self, db: &mut dyn Connector) -> Result<bool> {
-        let (mut put, mut remove) = (Vec::new(), Vec::new());
+        let (mut new, mut old, mut either, mut gone) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (name, slot) in self.slots.iter_mut().filter(|(_, slot)| slot.touched) {
-            let now = slot.page.as_ref().map_or(Stored::Nothing, |page| Stored::Body(to_json(page)));
-            match (&now, &slot.page) {
-                _ if now == slot.stored => {}
-                (Stored::Body(body), Some(page)) => {
-                    put.push(Note { name: name.clone(), tag: page.tag(), body: body.clone() })
+            let body = slot.page.as_ref().map(to_json);
+            let now = body.as_ref().map_or(Stored::Nothing, |body| Stored::Body(body.clone()));
+            let notes = match std::mem::replace(&mut slot.stored, now) {
+                stored if stored == slot.stored => None,
+                Stored::Nothing => Some(&mut new),
+                Stored::Body(_) => Some(&mut old),
+                Stored::Unknown => Some(&mut either),
+            };
+            match (notes, slot.page.as_ref().zip(body)) {
+                (Some(notes), Some((page, body))) => {
+                    notes.push(Note { name: name.clone(), tag: page.tag(), body })
                 }
-                _ => remove.push(name.clone()),
+                (Some(_), None) => gone.push(name.clone()),
+                (None, _) => {}
             }
-            (slot.stored, slot.touched) = (now, false);
+            slot.touched = false;
         }
-        if put.is_empty() && remove.is_empty() {
-            return Ok(false);
+        let changed = !(new.is_empty() && old.is_empty() && either.is_empty() && gone.is_empty());
+        db.remove_notes(T::SHELF, gone)?;
+        for (put, mut notes) in [(Put::New, new), (Put::Old, old), (Put::Either, either)] {
+            // In the order of the index, neighbours share their pages.
+            notes.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+            db.write_notes(T::SHELF, put, notes)?;
         }
-        db.write_notes(T::SHELF, put, remove)?;
-        Ok(true)
+        Ok(changed)
     }
 }

@@ -85,8 +85,9 @@ pub trait Connector: Send {
 
     fn read_notes(&mut self, shelf: Shelf, which: Which) -> Result<Vec<Note>>;
 
-    /// Adds or replaces `put`, and removes the notes named in `remove`.
-    fn write_notes(&mut self, shelf: Shelf, put: Vec<Note>, remove: Vec<String>) -> Result<()>;
+    fn write_notes(&mut self, shelf: Shelf, put: Put, notes: Vec<Note>) -> Result<()>;
+
+    fn remove_notes(&mut self, shelf: Shelf, names: Vec<String>) -> Result<()>;
 
     /// Removes the notes whose names sort no later than `last`.
     fn trim_notes(&mut self, shelf: Shelf, last: &str) -> Result<()>;
@@ -289,6 +290,14 @@ pub struct Note {
     pub name: String,
     pub tag: String,
     pub body: String,
+}
+
+/// Whether the notes being written are on their shelf already. Knowing it makes the write cheaper.
+#[derive(Clone, Copy)]
+pub enum Put {
+    New,
+    Old,
+    Either,
 }
 
 /// Names and tags sort by their bytes.

@@ -62,6 +62,10 @@ impl Line {
         (self.asked, self.told) = (None, None);
     }
 
+    pub fn is_ask_due(&self, now: Timestamp) -> bool {
+        self.asked.as_ref().is_none_or(|(_, at)| now.is_due(*at, REPEAT_MILLIS))
+    }
+
     pub fn ask(&mut self, ask: Ask, now: Timestamp) -> Option<ToMaster> {
         repeat(&mut self.asked, ask, now, REPEAT_MILLIS).map(ToMaster::Ask)
     }
@@ -90,7 +94,7 @@ impl Line {
             return Ok(Vec::new());
         };
         let parcels = outbox::parcels(db, after.number, WINDOW - self.in_flight.len())?;
-        let parcel = |(sequence, requests)| {
+        let parcel = |outbox::Stored { sequence, bulk, requests }| {
             self.in_flight.push_back(sequence);
             let after = std::mem::replace(&mut after, sequence);
             ToMaster::Parcel(Parcel {
@@ -99,6 +103,7 @@ impl Line {
                 since: state.soft.since,
                 after,
                 sequence,
+                bulk,
                 requests,
             })
         };

@@ -1,7 +1,7 @@
 //! The outbox: requests stay here, in parcels, until the master's ack covers them.
 
 use crate::Result;
-use crate::connector::{Connector, Note, Shelf, Which};
+use crate::connector::{Connector, Note, Put, Shelf, Which};
 use morhub_schemas::wire::MESSAGE_BYTES;
 use morhub_schemas::{Position, Request, Sequence, World, to_json};
 use serde_json::value::RawValue;
@@ -11,6 +11,8 @@ use std::collections::HashSet;
 #[derive(Default)]
 pub struct Outbox {
     requests: Vec<String>,
+    /// How many of them make claims.
+    claiming: usize,
     /// Record IDs and match keys of which the master is about to learn something that bears on an insert:
     /// that the record was deleted here, or that a row with the key is here already.
     pub guards: Vec<String>,
@@ -24,6 +26,7 @@ impl Outbox {
     /// Adds a request, and returns its number. `last` ends the parcels made before this transaction.
     pub fn push(&mut self, request: &Request, last: Position<Sequence>) -> Sequence {
         self.requests.push(to_json(request));
+        self.claiming += usize::from(request.deleted || !request.changes.is_empty());
         self.newest(last)
     }
 
@@ -50,19 +53,19 @@ impl Outbox {
             *last = Position { number: Sequence(last.number.0 + parcel.len() as i64), stamp: world.stamp() };
             parcels.push(Note {
                 name: name(last.number),
-                tag: last.stamp.to_string(),
+                tag: to_json(&(last.stamp, self.claiming > batch / 2)),
                 body: format!("[{}]", parcel.join(",")),
             });
             rest = later;
         }
         if !parcels.is_empty() {
-            db.write_notes(Shelf::Outbox, parcels, Vec::new())?;
+            db.write_notes(Shelf::Outbox, Put::Either, parcels)?;
         }
         if !self.guards.is_empty() {
             db.write_notes(
                 Shelf::Guards,
+                Put::Either,
                 vec![Note { name: name(last.number), body: to_json(&self.guards), ..Note::default() }],
-                Vec::new(),
             )?;
         }
         Ok(())
@@ -78,15 +81,19 @@ impl Outbox {
     }
 }
 
-/// The next parcels after `sent`, each with its position.
-pub fn parcels(
-    db: &mut dyn Connector,
-    sent: Sequence,
-    limit: usize,
-) -> Result<Vec<(Position<Sequence>, Box<RawValue>)>> {
+/// A parcel as the outbox keeps it.
+pub struct Stored {
+    pub sequence: Position<Sequence>,
+    pub bulk: bool,
+    pub requests: Box<RawValue>,
+}
+
+/// The next parcels after `sent`.
+pub fn parcels(db: &mut dyn Connector, sent: Sequence, limit: usize) -> Result<Vec<Stored>> {
     let parcel = |note: Note| {
-        let number = Sequence(note.name.parse().unwrap_or_default());
-        Ok((Position { number, stamp: serde_json::from_str(&note.tag)? }, RawValue::from_string(note.body)?))
+        let (number, (stamp, bulk)) =
+            (Sequence(note.name.parse().unwrap_or_default()), serde_json::from_str(&note.tag)?);
+        Ok(Stored { sequence: Position { number, stamp }, bulk, requests: RawValue::from_string(note.body)? })
     };
     db.read_notes(Shelf::Outbox, Which::AfterName(&name(sent), limit))?.into_iter().map(parcel).collect()
 }
@@ -97,7 +104,7 @@ pub fn acknowledge(db: &mut dyn Connector, ack: Position<Sequence>) -> Result<bo
     if !db
         .read_notes(Shelf::Outbox, Which::Named(&names))?
         .iter()
-        .any(|note| note.tag == ack.stamp.to_string())
+        .any(|note| serde_json::from_str(&note.tag).is_ok_and(|(stamp, _): (u64, bool)| stamp == ack.stamp))
     {
         return Ok(false);
     }

@@ -31,6 +31,9 @@ pub struct Session {
     stored: State,
     line: Line,
     greeted: bool,
+    /// A feed to apply in the next step, and the ticket with which the one after it has been asked for.
+    in_hand: Option<Feed>,
+    ticket_ahead: u64,
     progress: Progress,
 }
 
@@ -112,6 +115,8 @@ impl Session {
             state,
             line: Line::new(world),
             greeted: false,
+            in_hand: None,
+            ticket_ahead: 0,
             progress,
         })
     }
@@ -129,10 +134,20 @@ impl Session {
     }
 
     pub fn step(&mut self, db: &mut dyn Connector, world: &mut dyn World, inbox: Vec<Feed>) -> Result<Step> {
-        let feed = self.line.receive(world, inbox);
+        let asked_ahead = self.in_hand.is_some();
+        if asked_ahead && !inbox.is_empty() {
+            self.line.ask_again();
+        }
+        let feed = self.in_hand.take().or_else(|| self.line.receive(world, inbox));
         let now = self.line.master_clock(world);
         if let Some(feed) = &feed {
             self.verify(feed)?;
+        }
+        if self.greeted
+            && !asked_ahead
+            && feed.as_ref().is_some_and(|feed| !feed.at_head && feed.records.len() > self.batch / 2)
+        {
+            return Ok(self.ask_ahead(world, feed));
         }
         // Nothing is captured before the master has answered: its clock dates the claims.
         if feed.is_some()
@@ -141,12 +156,16 @@ impl Session {
                     || db.has_changes()?
                     || (self.takes_wishes(&self.state) && db.has_wishes()?)))
         {
-            let answered = feed.is_some();
-            self.transact(db, world, feed, now)?;
-            if answered {
-                self.greeted = true;
+            let reached = feed.as_ref().map(|feed| feed.reached);
+            let outcome = self.transact(db, world, feed, now);
+            // An ask made ahead stands only if the feed before it has been taken.
+            if reached.is_some()
+                && !(asked_ahead && outcome.is_ok() && reached == Some(Some(self.state.soft.since)))
+            {
                 self.line.renew_ticket(world);
             }
+            outcome?;
+            self.greeted |= reached.is_some();
         } else if self.greeted {
             self.state.soft.drained = now;
         }
@@ -154,8 +173,20 @@ impl Session {
         let local = world.now();
         let mut messages = if self.greeted { self.line.parcels(db, &self.state, local)? } else { Vec::new() };
         messages.extend(self.line.tell(self.health(), local));
-        messages.extend(self.line.ask(self.ask(), local));
+        if self.line.ticket != self.ticket_ahead || self.line.is_ask_due(local) {
+            messages.extend(self.line.ask(self.ask(), local));
+        }
         Ok(Step { messages, busy: self.greeted && self.has_work(now) })
+    }
+
+    /// Asks for the next feed before applying this one, so that the master makes it meanwhile.
+    fn ask_ahead(&mut self, world: &mut dyn World, feed: Option<Feed>) -> Step {
+        self.line.renew_ticket(world);
+        let ask = feed
+            .as_ref()
+            .and_then(|feed| Some(Ask { since: feed.reached?, ack: feed.ack, at_once: true, ..self.ask() }));
+        (self.in_hand, self.ticket_ahead) = (feed, self.line.ticket);
+        Step { messages: Vec::from_iter(ask.and_then(|ask| self.line.ask(ask, world.now()))), busy: true }
     }
 
     fn verify(&self, feed: &Feed) -> Result<()> {
@@ -217,6 +248,7 @@ impl Session {
         }
         let mut progress = self.progress.clone();
         let mut work = Work::new(db, world, &self.tables, self.state.clone(), now, self.batch);
+        work.waits.complete = progress.no_waits;
         if let Some(feed) = &feed {
             hear(&mut work, &mut progress, feed)?;
         }
@@ -227,12 +259,14 @@ impl Session {
         }
         // A wish that is still unread was not made over the values that this would write.
         let ready = !progress.behind && !progress.wishes && self.can_apply(&work.state);
-        if let Some(Feed { records, reached: Some(reached), at_head, .. }) = feed {
+        if let Some(Feed { mut records, reached: Some(reached), at_head, .. }) = feed {
             // Records that cannot be applied now are asked for again.
             let taken = ready || records.is_empty();
             progress.at_head = taken && at_head;
             if taken {
+                records.iter_mut().for_each(|record| record.as_of = work.state.acked.number);
                 work.apply(records, at_head)?;
+                work.state.soft.replaying &= !at_head;
                 work.state.soft.since = reached;
             }
         }
@@ -287,6 +321,7 @@ impl Session {
             ack: self.state.acked,
             wants: wanted
                 .then(|| self.tables.iter().map(|table| (table.type_name.clone(), table.wants())).collect()),
+            replaying: self.state.soft.replaying,
             at_once: !self.greeted || (wanted && !self.progress.at_head),
             probe_heard: self.progress.probe.heard,
             probe_done: self.progress.probe.done,

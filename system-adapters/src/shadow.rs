@@ -3,15 +3,15 @@
 
 use crate::book::Page;
 use crate::brake::Loss;
-use crate::connector::Shelf;
-use crate::mapping::Field;
+use crate::connector::{Row, Shelf};
+use crate::mapping::{Field, Table};
+use indexmap::IndexMap;
 use morhub_schemas::wire::{MAX_AHEAD_MILLIS, Winner};
 use morhub_schemas::{
     Digest, NativeId, Problem, ProblemKind, RecordId, Sequence, Timestamp, Value, is_default, millis,
 };
 use morhub_xref::MatchKey;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Shadow {
@@ -34,7 +34,7 @@ pub struct Shadow {
     pub stamp: Digest,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<MatchKey>,
-    pub fields: BTreeMap<String, FieldShadow>,
+    pub fields: IndexMap<String, FieldShadow, foldhash::fast::RandomState>,
     /// The adapter has just inserted the row, and not yet read it back.
     #[serde(skip)]
     pub inserted: bool,
@@ -124,7 +124,10 @@ impl Page for Match {
 
 impl Shadow {
     pub fn field(&mut self, property: &str) -> &mut FieldShadow {
-        self.fields.entry(property.to_owned()).or_default()
+        if !self.fields.contains_key(property) {
+            self.fields.insert(property.to_owned(), FieldShadow::default());
+        }
+        &mut self.fields[property]
     }
 
     /// Whether the master has yet to hear of, or to answer, one of its edits.
@@ -140,6 +143,26 @@ impl Shadow {
     /// Whether the adapter has written to the row, and not yet read it back.
     pub fn is_unread(&self) -> bool {
         self.inserted || self.fields.values().any(|field| field.written)
+    }
+
+    /// Whether comparing the row with it would find nothing, and change nothing in it.
+    pub fn mirrors(&self, table: &Table, row: &Row) -> bool {
+        let stamp = |column: Option<usize>| column.map(|at| Digest::of(&row[at])).unwrap_or_default();
+        let mirrored = |field: &Field| {
+            let known = self.fields.get(&field.property);
+            known.is_some_and(|known| {
+                known.mapping == field.fingerprint
+                    && known.seen == field.seen(row)
+                    && known.stamp == stamp(field.modified)
+            })
+        };
+        self.is_open()
+            && !self.is_unread()
+            && self.losses().next().is_none()
+            && table.includes(row)
+            && table.is_buried(row) == self.buried
+            && self.stamp == stamp(table.modified)
+            && table.fields.iter().all(mirrored)
     }
 
     pub fn missing_since(&self) -> Option<Timestamp> {
@@ -186,17 +209,17 @@ impl FieldShadow {
         self.pending > ack || self.held.is_some() || (self.trouble.is_some() && winner.time <= self.time)
     }
 
-    pub fn agrees_with(&self, value: &Value) -> bool {
-        self.trouble.is_none() && self.agreed == Digest::of(value)
-    }
-
     /// Notes that the field now stands for the master's value.
     pub fn take(&mut self, field: &Field, winner: &Winner, points_at: Option<NativeId>) {
-        self.overruled = false;
+        (self.agreed, self.points_at) = (Digest::of(&winner.value), points_at);
+        self.confirm(field, winner);
+    }
+
+    /// Notes that what it stands for already is the master's value.
+    pub fn confirm(&mut self, field: &Field, winner: &Winner) {
+        (self.overruled, self.time) = (false, self.time.max(winner.time));
         self.exact =
             (field.declared.group.is_some() && field.target().is_none()).then(|| (winner.value.clone(),));
-        (self.agreed, self.time, self.points_at) =
-            (Digest::of(&winner.value), self.time.max(winner.time), points_at);
     }
 }
 

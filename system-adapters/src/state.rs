@@ -2,7 +2,7 @@
 
 use crate::brake::Hold;
 use crate::capture::Scans;
-use crate::connector::{Connector, Note, Shelf, Which};
+use crate::connector::{Connector, Note, Put, Shelf, Which};
 use crate::mapping::{Field, Table};
 use crate::{Error, Result};
 use morhub_schemas::{Digest, HubId, Offset, Position, Problem, Sequence, Timestamp, to_json};
@@ -35,6 +35,8 @@ pub struct State {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Soft {
     pub since: Position<Offset>,
+    /// `since` was set back for a new mapping, and has not reached the head again.
+    pub replaying: bool,
     /// When the change log was last seen empty, by the master's clock.
     pub drained: Timestamp,
     /// How far the application's clock is ahead of the master's, in milliseconds.
@@ -102,8 +104,8 @@ impl State {
     pub fn save(&self, db: &mut dyn Connector) -> Result<()> {
         db.write_notes(
             Shelf::State,
+            Put::Either,
             vec![Note { name: NAME.into(), tag: FORMAT.to_string(), body: to_json(self) }],
-            Vec::new(),
         )
     }
 
@@ -152,7 +154,8 @@ impl State {
             let remapped = std::mem::replace(&mut known.mapping, table.fingerprint) != table.fingerprint;
             known.first |= remapped;
             if remapped {
-                self.soft.since = Position::default();
+                (self.soft.since, self.soft.replaying) =
+                    (Position::default(), self.last != Position::default());
             }
             if *gap || remapped {
                 self.owe(table, Owed::Blocking);

@@ -6,7 +6,7 @@ use crate::apply::{Former, Wait};
 use crate::book::Book;
 use crate::brake::{Held, Loss};
 use crate::capture::Mark;
-use crate::connector::{Answer, Connector, Note, Row, Shelf};
+use crate::connector::{Answer, Connector, Note, Put, Row, Shelf};
 use crate::mapping::Table;
 use crate::outbox::Outbox;
 use crate::shadow::{Match, Shadow};
@@ -107,10 +107,6 @@ impl<'a> Work<'a> {
         self.tables.iter().find(|table| table.type_name == type_name)
     }
 
-    pub fn ack(&self) -> Sequence {
-        self.state.acked.number
-    }
-
     pub fn send(&mut self, request: &Request) -> Sequence {
         self.outbox.push(request, self.state.last)
     }
@@ -171,6 +167,6 @@ impl<'a> Work<'a> {
             body: to_json(&json!({ "table": table.name, "row": row })),
         };
         let notes = rows.map(note).collect();
-        self.db.write_notes(Shelf::Saved, notes, Vec::new())
+        self.db.write_notes(Shelf::Saved, Put::Either, notes)
     }
 }

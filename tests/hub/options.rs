@@ -13,6 +13,7 @@ on_every_engine!(
     create_chooses_the_records,
     a_kept_row_brings_its_record_back,
     a_soft_delete_goes_both_ways_and_back,
+    a_soft_delete_that_loses_is_taken_back,
     a_column_spells_values_its_own_way,
     a_value_without_a_spelling_is_a_problem,
     a_cut_value_stays_whole_elsewhere,
@@ -147,6 +148,14 @@ fn a_soft_delete_goes_both_ways_and_back(engine: Engine) {
         }
         site.assert_quiet(&[&a, &b]);
     }
+}
+
+fn a_soft_delete_that_loses_is_taken_back(engine: Engine) {
+    let (site, [a, b]) = people::with_two(engine, ["", "on_delete.set.active = 0"]);
+    b.execute("update people set active = 0 where name = 'Ann'");
+    a.execute("update people set city = 'Bern' where name = 'Ann'");
+    site.sync();
+    assert_eq!(b.rows("select active, city from people where name = 'Ann'"), ["1|Bern"]);
 }
 
 /// `a` holds canonical text, and `b` spells each value in its own way.

@@ -8,6 +8,7 @@ use crate::{Error, Result};
 use morhub_schemas::config::Config;
 use morhub_schemas::{Event, Offset, Position, RecordId, RequestResult, Udm, to_json};
 use rusqlite::Row;
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, btree_map};
 
 /// A log entry without its body: word that a record is worth another look.
@@ -15,9 +16,18 @@ pub(crate) struct Notice {
     pub position: Position<Offset>,
     pub record: RecordId,
     pub type_name: String,
-    pub audience: Option<String>,
+    pub audience: Audience,
     /// What came of the request, and for which system.
     pub result: Option<(String, RequestResult)>,
+}
+
+/// The systems that need to hear of an entry.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Audience {
+    All,
+    AllBut(String),
+    Only(String),
 }
 
 fn position(row: &Row) -> Result<Position<Offset>> {
@@ -47,7 +57,7 @@ impl Store {
                 stamp.cast_signed(),
                 record.bytes(),
                 type_name,
-                audience,
+                to_json(audience),
                 to_json(result),
                 to_json(entry),
             ),
@@ -62,7 +72,7 @@ impl Store {
                 position,
                 record,
                 type_name: row.get(3)?,
-                audience: row.get(4)?,
+                audience: json(row, 4)?,
                 result: json(row, 5)?,
             })
         })
@@ -98,17 +108,19 @@ impl Store {
         at_most: usize,
         mut visit: impl FnMut(Event, Udm) -> bool,
     ) -> Result<Offset> {
-        let mut reached = after;
-        for notice in self.notices(after, at_most)? {
-            reached = notice.position.number;
-            if notice.audience.is_none()
-                && let Some((event, udm)) = self.version(&notice)?
-                && !visit(event, udm)
-            {
-                break;
+        self.read(|| {
+            let mut reached = after;
+            for notice in self.notices(after, at_most)? {
+                reached = notice.position.number;
+                if !matches!(notice.audience, Audience::Only(_))
+                    && let Some((event, udm)) = self.version(&notice)?
+                    && !visit(event, udm)
+                {
+                    break;
+                }
             }
-        }
-        Ok(reached)
+            Ok(reached)
+        })
     }
 
     fn version(&self, notice: &Notice) -> Result<Option<(Event, Udm)>> {

@@ -6,7 +6,7 @@ mod problems;
 mod records;
 
 pub use control::SystemState;
-pub(crate) use log::Notice;
+pub(crate) use log::{Audience, Notice};
 pub use problems::ListedProblem;
 pub(crate) use problems::Subject;
 pub use records::Link;
@@ -15,6 +15,7 @@ use crate::{Error, Result};
 use morhub_schemas::{HubId, RecordId, World};
 use rusqlite::{Connection, OptionalExtension, Params, Row, Transaction, TransactionBehavior};
 use serde::de::DeserializeOwned;
+use std::cell::RefCell;
 use std::time::Duration;
 
 /// "morh" in ASCII.
@@ -24,6 +25,7 @@ const FORMAT: i64 = 1;
 pub struct Store {
     connection: Connection,
     hub: HubId,
+    recent: RefCell<records::Recent>,
 }
 
 impl Store {
@@ -54,11 +56,13 @@ impl Store {
         }
         // An ack lets an adapter drop its only other copy, so a commit must survive a power cut.
         connection.pragma_update(None, "synchronous", "FULL")?;
-        connection.pragma_update(None, "cache_size", -16_000)?;
+        connection.pragma_update(None, "cache_size", -8000)?;
+        // A page that a load writes again and again is copied to the main file less often.
+        connection.pragma_update(None, "wal_autocheckpoint", 8000)?;
         connection.busy_timeout(Duration::from_secs(30))?;
         connection.set_prepared_statement_cache_capacity(64);
         let hub = connection.query_row("SELECT id FROM hub", [], |row| row.get::<_, i64>(0))?;
-        Ok(Some(Self { connection, hub: HubId(hub.cast_unsigned()) }))
+        Ok(Some(Self { connection, hub: HubId(hub.cast_unsigned()), recent: RefCell::default() }))
     }
 
     pub(crate) fn hub(&self) -> HubId {
@@ -68,9 +72,17 @@ impl Store {
     /// Runs `work` in one transaction, which an error rolls back.
     pub(crate) fn write<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
-        let result = work()?;
-        transaction.commit()?;
-        Ok(result)
+        let result = work().and_then(|result| Ok(transaction.commit().map(|()| result)?));
+        if result.is_err() {
+            self.recent.take();
+        }
+        result
+    }
+
+    /// Runs `work` on one snapshot, which is also much faster than taking one for each statement.
+    pub(crate) fn read<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _snapshot = self.connection.unchecked_transaction()?;
+        work()
     }
 
     fn execute(&self, sql: &str, params: impl Params) -> Result<()> {

@@ -5,7 +5,7 @@ use crate::record::Record;
 use crate::{Error, Result};
 use morhub_schemas::{Digest, NativeId, RecordId, Udm, to_json};
 use serde::Serialize;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// One line of the cross-reference table.
 #[derive(Debug, Serialize)]
@@ -15,21 +15,59 @@ pub struct Link {
     pub native_id: NativeId,
 }
 
+/// The records written last. The feeds are about to need them, and need not parse them again.
+#[derive(Default)]
+pub(super) struct Recent([HashMap<RecordId, Record>; 2]);
+
+impl Recent {
+    const GENERATION: usize = 2000;
+    const MAX_BYTES: usize = 4096;
+
+    fn get(&self, id: RecordId) -> Option<&Record> {
+        self.0.iter().find_map(|records| records.get(&id))
+    }
+
+    fn put(&mut self, record: Record, bytes: usize) {
+        self.0.iter_mut().for_each(|records| _ = records.remove(&record.id));
+        if self.0[0].len() >= Self::GENERATION {
+            self.0.swap(0, 1);
+            self.0[0].clear();
+        }
+        if bytes <= Self::MAX_BYTES {
+            self.0[0].insert(record.id, record);
+        }
+    }
+}
+
 impl Store {
+    /// Lets `look` see a record that the store itself refers to.
+    pub(crate) fn with_record<T>(&self, id: RecordId, look: impl FnOnce(&Record) -> T) -> Result<T> {
+        match self.recent.borrow().get(id) {
+            Some(record) => Ok(look(record)),
+            None => self.record(id).map(|record| look(&record)),
+        }
+    }
+
     /// A record that the store itself refers to.
     pub(crate) fn record(&self, id: RecordId) -> Result<Record> {
         self.find_record(id)?.ok_or_else(|| Error::Damaged(format!("record {id} is missing")))
     }
 
-    pub(super) fn find_record(&self, id: RecordId) -> Result<Option<Record>> {
+    pub(crate) fn find_record(&self, id: RecordId) -> Result<Option<Record>> {
+        if let Some(record) = self.recent.borrow().get(id) {
+            return Ok(Some(record.clone()));
+        }
         self.one("SELECT state FROM records WHERE id = ?", [id.bytes()], |row| json(row, 0))
     }
 
-    pub(crate) fn put_record(&self, record: &Record) -> Result<()> {
+    pub(crate) fn put_record(&self, record: Record) -> Result<()> {
+        let state = to_json(&record);
         self.execute(
             "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET state = excluded.state",
-            (record.id.bytes(), &record.type_name, to_json(record)),
-        )
+            (record.id.bytes(), &record.type_name, &state),
+        )?;
+        self.recent.borrow_mut().put(record, state.len());
+        Ok(())
     }
 
     pub(crate) fn next_record(&self, type_name: &str, after: Option<RecordId>) -> Result<Option<RecordId>> {
@@ -98,9 +136,12 @@ impl Store {
     }
 
     pub(crate) fn look_up(&self, key: &str, at_most: Option<usize>) -> Result<Vec<RecordId>> {
-        self.all("SELECT record FROM lookups WHERE key = ? LIMIT ?", (key, limit(at_most)), |row| {
-            record_id(row, 0)
-        })
+        // A limit that is a parameter makes SQLite prepare the statement again.
+        self.all(
+            &format!("SELECT record FROM lookups WHERE key = ? LIMIT {}", limit(at_most)),
+            [key],
+            |row| record_id(row, 0),
+        )
     }
 
     pub(crate) fn reindex(

@@ -41,13 +41,13 @@ CREATE TABLE lookups (
     PRIMARY KEY (key, record)
 ) STRICT, WITHOUT ROWID;
 
--- Every claim, and what the feeds and the UDM topic are read from. A NULL audience is everyone.
+-- Every claim, and what the feeds and the UDM topic are read from.
 CREATE TABLE log (
     number INTEGER PRIMARY KEY,
     stamp INTEGER NOT NULL,
     record BLOB NOT NULL,
     type TEXT NOT NULL,
-    audience TEXT,
+    audience TEXT NOT NULL,
     result TEXT NOT NULL,
     entry TEXT NOT NULL
 ) STRICT;

@@ -14,9 +14,9 @@ impl<'a> Work<'a> {
         if table.tombstone.is_empty() {
             return Ok(false);
         }
-        let (rows, ack) = (self.rows_of(tasks)?, self.ack());
+        let rows = self.rows_of(tasks)?;
         let differs = |shadow: &Shadow, task: &Task| {
-            shadow.is_open() && shadow.buried != task.record.deleted && !shadow.is_pending(ack)
+            shadow.is_open() && shadow.buried != task.record.deleted && !shadow.is_pending(task.record.as_of)
         };
         let mut links = Vec::from_iter(
             tasks.iter().enumerate().flat_map(|(at, task)| rows.of(task.record.id).map(move |id| (at, id))),

@@ -89,15 +89,15 @@ impl<'a> Work<'a> {
 
     /// The rows to delete, children first. One with an edit on its way stays: that edit may be the later.
     fn find_doomed(&mut self, tasks: &mut [&mut Task<'a>]) -> Result<Vec<Doomed<'a>>> {
-        let (rows, ack, mut doomed) = (self.rows_of(tasks)?, self.ack(), Vec::new());
+        let (rows, mut doomed) = (self.rows_of(tasks)?, Vec::new());
         for table in self.tables.iter().rev() {
             let here = tasks.iter().enumerate().filter(|(_, task)| task.table.rank == table.rank);
             let links = here.flat_map(|(at, task)| rows.of(task.record.id).map(move |id| (at, id))).collect();
             let mut links = self.lock_for(table, tasks, links)?;
-            links.retain(|(_, id, _)| {
+            links.retain(|(at, id, _)| {
                 self.shadows
                     .get(&table.note_name(id))
-                    .is_some_and(|shadow| shadow.is_open() && !shadow.is_pending(ack))
+                    .is_some_and(|shadow| shadow.is_open() && !shadow.is_pending(tasks[*at].record.as_of))
             });
             let mut wholes =
                 self.db.whole_rows(table, &Vec::from_iter(links.iter().map(|(_, id, _)| id.clone())))?;

@@ -131,16 +131,21 @@ impl<'a> Work<'a> {
 
     fn learn_links(&mut self, tasks: &[Task]) -> Result<()> {
         let links = || {
-            tasks.iter().flat_map(|task| {
-                task.record.links.iter().map(|id| (task.table.note_name(id), task.record.id))
-            })
+            tasks
+                .iter()
+                .flat_map(|task| task.record.links.iter().map(|id| (task.table.note_name(id), &task.record)))
         };
         self.shadows.load(self.db, links().map(|(name, _)| name))?;
-        let ack = self.ack();
         for (name, record) in links() {
-            if let Some(shadow) = self.shadows.get_mut(&name).filter(|shadow| shadow.born <= ack) {
-                self.stirred |= shadow.record.replace(record) != Some(record);
+            let Some(shadow) = self.shadows.get(&name).filter(|shadow| shadow.born <= record.as_of) else {
+                continue;
+            };
+            if shadow.record != Some(record.id) {
+                self.shadows.get_mut(&name).into_iter().for_each(|shadow| shadow.record = Some(record.id));
+                self.stirred = true;
             }
+            // Its row is known now, so the shelf need not be searched for one.
+            self.shadows.searched.extend((record.links.len() == 1).then(|| record.id.to_string()));
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use crate::mapping::{Field, Table};
 use crate::native::{Native, native_id};
 use crate::work::Work;
 use morhub_schemas::wire::{FeedRecord, Winner};
-use morhub_schemas::{DELETED, NativeId, ProblemKind, Timestamp};
+use morhub_schemas::{DELETED, Digest, NativeId, ProblemKind, Timestamp};
 
 /// The writes to one row.
 struct Update<'a> {
@@ -136,7 +136,6 @@ impl<'a> Work<'a> {
         record: &FeedRecord,
         rows: &Rows,
     ) -> Vec<&'a Field> {
-        let ack = self.ack();
         let shadow = self.shadows.get_mut(&table.note_name(id));
         let Some(shadow) = shadow.filter(|shadow| shadow.is_open() && !shadow.buried) else {
             return Vec::new();
@@ -150,15 +149,17 @@ impl<'a> Work<'a> {
             // Under staging, a value that nobody has claimed cannot stay.
             let unclaimed = (known.overruled && field.claims).then_some(&nothing);
             let Some(winner) = record.properties.get(&field.property).or(unclaimed) else { continue };
-            if known.is_held(winner, ack) {
+            if known.is_held(winner, record.as_of) {
                 continue;
             }
+            let meaning = Digest::of(&winner.value);
             let agrees = match parent_of(record, field) {
                 Some(parent) => rows.of(parent).any(|row| known.points_at.as_ref() == Some(&row)),
-                None => known.agrees_with(&winner.value),
+                None => known.trouble.is_none() && known.agreed == meaning,
             };
             if agrees {
-                known.take(field, winner, known.points_at.clone());
+                known.agreed = meaning;
+                known.confirm(field, winner);
             } else if field.writes.is_empty() {
                 known.time = known.time.max(winner.time);
             } else {

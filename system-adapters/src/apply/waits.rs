@@ -50,6 +50,8 @@ impl<'a> Work<'a> {
     /// Tries the next waits again, and tells whether those were the last.
     pub fn sweep(&mut self, sweep: &mut Sweep) -> Result<bool> {
         self.wrote |= self.waits.flush(self.db)?;
+        // The order of a sweep is the shelf's.
+        self.waits.complete = false;
         let mut found =
             self.waits.read(self.db, Which::AfterTag(&sweep.after.0, &sweep.after.1, SWEEP_SIZE))?;
         let records = found.iter().filter_map(|(_, name)| Some(self.waits.get(name)?.record.clone()));

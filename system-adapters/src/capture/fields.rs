@@ -152,7 +152,8 @@ impl<'s> Sighting<'s> {
         let loss = value.as_ref().ok().and_then(|value| blanking(field, value));
         let held_since = held.filter(|(other, _)| Some(other) == loss.as_ref()).map(|(_, time)| time);
         let dating = self.dating(known, fresh, held_since.or(own_time), logged);
-        let was_blank = [Value::Null, Value::from("")].iter().any(|blank| known.agreed == Digest::of(blank));
+        let was_blank = loss.is_some()
+            && [Value::Null, Value::from("")].iter().any(|blank| known.agreed == Digest::of(blank));
         let verdict = match loss {
             _ if !field.claims || !(self.may_claim || fresh) => Some(false),
             Some(loss) if !fresh && !was_blank => (self.verdict)(&loss).or_else(|| {

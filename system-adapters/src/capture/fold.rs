@@ -11,10 +11,12 @@ use morhub_schemas::{NativeId, Timestamp};
 use std::collections::BTreeSet;
 
 impl<'a> Work<'a> {
-    pub(super) fn fold(&mut self, changes: Vec<Change>) -> Result<()> {
+    /// `all` says that the log has no more.
+    pub(super) fn fold(&mut self, changes: Vec<Change>, all: bool) -> Result<()> {
         let Some(newest) = changes.last().map(|change| change.time) else { return Ok(()) };
         (self.wrote, self.stirred) = (true, true);
-        if !self.drained {
+        // Older entries may be from the start of a long transaction.
+        if !self.drained && all {
             // The entry was made after the log was last empty and before now, which bounds the skew.
             let soft = &mut self.state.soft;
             soft.skew = soft.skew.min(newest.since(soft.drained)).max(newest.since(self.now));
@@ -89,8 +91,11 @@ impl<'a> Work<'a> {
     pub fn mark(&mut self, table: &Table, id: &NativeId, change: impl FnOnce(&mut Mark)) {
         let name = table.note_name(id);
         let mut mark = self.marks.take(&name).unwrap_or_default();
-        mark.rank = table.rank;
         change(&mut mark);
+        if mark.since == Timestamp::NEVER {
+            (mark.rank, mark.since) =
+                (table.rank, mark.updated.or(mark.inserted).or(mark.ended).unwrap_or(self.now));
+        }
         self.marks.put(&name, mark);
     }
 

@@ -18,7 +18,7 @@ use crate::connector::{Row, Shelf, Together, Which};
 use crate::mapping::Table;
 use crate::work::Work;
 use crate::{Error, Result};
-use morhub_schemas::{NativeId, Timestamp};
+use morhub_schemas::{NativeId, Timestamp, is_default, millis};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
 
@@ -30,18 +30,28 @@ const FOLD_FACTOR: usize = 10;
 pub struct Mark {
     /// The table's place among the system's, parents first.
     rank: usize,
+    /// When it was made, by which a backlog is taken in order.
+    #[serde(with = "millis")]
+    since: Timestamp,
     /// When the row that has the shadow was deleted.
+    #[serde(default, skip_serializing_if = "is_default")]
     ended: Option<Timestamp>,
     /// The statement or transaction that deleted it, and whether that also put a row in its place.
+    #[serde(default, skip_serializing_if = "is_default")]
     ended_in: Option<Together>,
+    #[serde(default, skip_serializing_if = "is_default")]
     rewritten: bool,
     /// When a whole row was last put here.
+    #[serde(default, skip_serializing_if = "is_default")]
     inserted: Option<Timestamp>,
     /// When anything was last changed, and when each column was.
+    #[serde(default, skip_serializing_if = "is_default")]
     updated: Option<Timestamp>,
     columns: BTreeMap<String, Timestamp>,
 }
 
+/// How much of a mark's tag tells its stage and table.
+const STAGE_LEN: usize = 5;
 const REUSED: char = 'a';
 
 impl Page for Mark {
@@ -50,10 +60,11 @@ impl Page for Mark {
     /// Marks are taken in this order: IDs that may mean another row now, so that no reference is
     /// misread; then rows, parents first; then deletes, children first.
     fn tag(&self) -> String {
+        let since = self.since.0;
         match (self.ended, self.inserted) {
-            (Some(_), Some(_)) => format!("{REUSED}{:04}", self.rank),
-            (None, _) => format!("b{:04}", self.rank),
-            (Some(_), None) => format!("c{:04}", 9999 - self.rank),
+            (Some(_), Some(_)) => format!("{REUSED}{:04}{since:013}", self.rank),
+            (None, _) => format!("b{:04}{since:013}", self.rank),
+            (Some(_), None) => format!("c{:04}{since:013}", 9999 - self.rank),
         }
     }
 }
@@ -87,7 +98,7 @@ impl<'a> Work<'a> {
     fn fold_batch(&mut self) -> Result<bool> {
         let changes = self.db.take_changes(self.batch * FOLD_FACTOR)?;
         let all = changes.len() < self.batch * FOLD_FACTOR;
-        self.fold(changes).map(|()| all)
+        self.fold(changes, all).map(|()| all)
     }
 
     /// Empties the log once more. If the application has flooded it meanwhile, that is for a new transaction to deal with.
@@ -120,7 +131,7 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
-    /// The first marks, as far as they share a tag and a table.
+    /// The first marks, as far as they share a stage and a table.
     fn next_marks(&mut self, limit: usize) -> Result<Option<(String, &'a Table, Vec<NativeId>)>> {
         loop {
             let mut marks = Vec::new();
@@ -140,7 +151,10 @@ impl<'a> Work<'a> {
                 self.marks.take(&name);
                 continue;
             };
-            let alike = marks.iter().take(limit).take_while(|(other, _)| *other == tag);
+            let alike = marks
+                .iter()
+                .take(limit)
+                .take_while(|(other, _)| other.get(..STAGE_LEN) == tag.get(..STAGE_LEN));
             let ids = alike.filter_map(|(_, name)| table.id_in(name)).collect();
             return Ok(Some((tag, table, ids)));
         }
@@ -156,6 +170,14 @@ impl<'a> Work<'a> {
         self.examine_rows(table, ids, true)
     }
 
+    /// Most rows that are scanned, or about to be written, are just as their shadows have them.
+    fn is_unchanged(&self, table: &Table, id: &NativeId, row: &Row) -> bool {
+        let name = table.note_name(id);
+        self.marks.get(&name).is_none()
+            && !self.state.tables[&table.type_name].first
+            && self.shadows.get(&name).is_some_and(|shadow| shadow.mirrors(table, row))
+    }
+
     fn examine_rows(
         &mut self,
         table: &'a Table,
@@ -164,8 +186,9 @@ impl<'a> Work<'a> {
     ) -> Result<HashMap<NativeId, Row>> {
         let (mut ids, mut rows) = (ids.to_vec(), self.identify(table, ids, lock)?);
         self.add_ancestors(table, &mut ids, &mut rows)?;
-        let mut present =
-            Vec::from_iter(ids.iter().filter_map(|id| rows.get(id).map(|row| (id, row, table.read(row)))));
+        let mut present = Vec::from_iter(ids.iter().filter_map(|id| rows.get(id).map(|row| (id, row))));
+        present.retain(|(id, row)| !self.is_unchanged(table, id, row));
+        let mut present = Vec::from_iter(present.into_iter().map(|(id, row)| (id, row, table.read(row))));
         // Marks come in the order of their names, in which 10 is before 9.
         present.sort_by_key(|(id, ..)| (id.0.len(), *id));
         present.retain(|(id, ..)| !self.is_late(&table.note_name(id)));

@@ -8,7 +8,9 @@ use crate::mapping::Table;
 use crate::shadow::{Shadow, Standing};
 use crate::work::Work;
 use morhub_schemas::config::Capture;
-use morhub_schemas::{DELETED, Digest, NativeId, Problem, ProblemKind, Request, Upkeep, Value, excerpt};
+use morhub_schemas::{
+    DELETED, Digest, NativeId, Problem, ProblemKind, RecordId, Request, Upkeep, Value, excerpt,
+};
 use morhub_xref::MatchKey;
 
 /// More answers than this from applications' triggers to one edit are taken for a loop.
@@ -134,6 +136,10 @@ impl Work<'_> {
             let known = shadow.field(&field.property);
             known.agreed = if *stand_in == Some(known.agreed) { *meaning } else { known.agreed };
         }
+        // The master need not answer with the record of a row that can match none.
+        if !is_local && shadow.record.is_none() && birth.is_some() && shadow.keys.is_empty() {
+            shadow.record = Some(RecordId::new(self.world));
+        }
         let sighting = Sighting {
             table,
             row,
@@ -157,15 +163,19 @@ impl Work<'_> {
             record: shadow.record.filter(|_| joins),
             ..Request::about(&table.type_name, id)
         };
-        request.upkeep = (before == Standing::Left).then_some(Upkeep::Return);
         let overruled = Vec::from_iter(findings.overruled.iter().map(|property| (*property).to_owned()));
         findings
             .claims
             .into_iter()
             .for_each(|(property, value, dating)| request.claim(property, value, dating));
-        // What the feed brought while the row was held back has not been applied. Any request brings it again.
+        // What the feed brought while the row was held back has not been applied.
         let needs_feed =
             !is_local && (!overruled.is_empty() || (held_back && shadow.losses().next().is_none()));
+        request.upkeep = if before == Standing::Left {
+            Some(Upkeep::Return)
+        } else {
+            (needs_feed && !joins).then_some(Upkeep::Resend)
+        };
         if joins || needs_feed || !request.changes.is_empty() {
             let sequence = self.send(&request);
             request.changes.keys().for_each(|property| shadow.field(property).pending = sequence);

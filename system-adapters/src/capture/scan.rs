@@ -27,6 +27,8 @@ pub struct Scans {
     ended: Timestamp,
     /// The milliseconds spent on the newest scan, without the time that the adapter was stopped in the middle of it.
     took: i64,
+    /// It began when the table had triggers and no shadows.
+    from_nothing: bool,
     polled: Timestamp,
     /// The greatest `modified` and key that a poll has seen.
     newest: Option<Row>,
@@ -145,6 +147,8 @@ impl<'a> Work<'a> {
             let (ids, next) = self.next_ids(table, &cursor)?;
             self.examine_found(table, &ids)?;
             match next {
+                // Each shadow is then of a row that this scan has seen, and whose delete a trigger would log.
+                Some(Cursor::Shadows(_)) if self.state.scans_of(table).from_nothing => break None,
                 Some(first @ Cursor::Shadows(_)) if matches!(cursor, Cursor::Rows(_)) => cursor = first,
                 next => break next,
             }
@@ -171,7 +175,12 @@ impl<'a> Work<'a> {
             .filter(|_| !table.is_triggered())
             .map(|at| Vec::from_iter(std::iter::once(at).chain(0..table.key_len)));
         let newest = order.map(|order| self.db.last(table, &order)).transpose()?.flatten();
+        let from_nothing = table.is_triggered()
+            && !table.blind
+            && self.state.of(table).first
+            && self.state.of(table).rows == 0;
         let scans = self.state.scans_of(table);
+        scans.from_nothing = from_nothing;
         (scans.begun, scans.began, scans.took) = (scans.begun + 1, self.now, 0);
         // The scan will see all that is older.
         scans.newest = newest;

@@ -15,7 +15,9 @@ const LOCK_TRIES: usize = 8;
 impl Work<'_> {
     /// A row that the adapter has written is locked, so nothing can have overtaken it.
     pub fn is_late(&self, name: &str) -> bool {
-        self.late.contains(name) && !self.shadows.get(name).is_some_and(Shadow::is_unread)
+        !self.late.is_empty()
+            && self.late.contains(name)
+            && !self.shadows.get(name).is_some_and(Shadow::is_unread)
     }
 
     /// Reads rows. With `lock`, one that exists and cannot be locked is late.

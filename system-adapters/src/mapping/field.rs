@@ -34,7 +34,10 @@ impl Field {
     }
 
     pub fn seen(&self, row: &[Native]) -> Digest {
-        Digest::of(&Vec::from_iter(self.reads.iter().map(|column| &row[*column])))
+        match self.reads[..] {
+            [column] => Digest::of(&row[column]),
+            _ => Digest::of(&Vec::from_iter(self.reads.iter().map(|column| &row[*column]))),
+        }
     }
 
     /// Its canonical value in a row. A reference is still a native ID.

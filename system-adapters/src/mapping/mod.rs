@@ -139,7 +139,7 @@ impl Table {
 
     /// The name of a row's notes. No type's name holds a slash.
     pub fn note_name(&self, id: &NativeId) -> String {
-        format!("{}/{id}", self.type_name)
+        [&self.type_name, "/", &id.0].concat()
     }
 
     pub fn id_in(&self, note_name: &str) -> Option<NativeId> {

@@ -3,7 +3,7 @@
 mod describe;
 mod triggers;
 
-use crate::connector::{Cause, Change, Description, Refusal};
+use crate::connector::{Cause, Change, Description, Refusal, Shelf};
 use crate::mapping::{Class, Column, Table};
 use crate::native::Native;
 use crate::sql::server::{self, Tls};
@@ -22,8 +22,9 @@ use tokio_postgres::{Client, Config};
 /// - A row that a policy hides would look deleted, so `row_security` makes that an error.
 /// - morhub's tables grow faster than they are analysed, and a plan made for an empty one must not stay.
 const SETTINGS: &str = "SET lock_timeout = '100ms'; SET DateStyle = ISO; SET extra_float_digits = 3; SET row_security = off;
-    SET standard_conforming_strings = on; SET enable_seqscan = off; SET jit = off; SET synchronous_commit = on;
+    SET standard_conforming_strings = on; SET enable_seqscan = off; SET jit = off; SET client_min_messages = error; SET synchronous_commit = on;
     SET idle_in_transaction_session_timeout = '60s'";
+const VACUUM_AFTER: usize = 20_000;
 const MAX_PREPARED: usize = 500;
 
 pub struct Postgres {
@@ -31,6 +32,8 @@ pub struct Postgres {
     prepared: HashMap<String, tokio_postgres::Statement>,
     runtime: Runtime,
     in_transaction: bool,
+    /// How many entries have left the change log since it was last vacuumed, and whether it is empty now.
+    taken: (usize, bool),
 }
 
 impl Postgres {
@@ -61,7 +64,8 @@ impl Postgres {
             format!("PostgreSQL at {}:{}", hosts.join(","), config.get_ports().first().unwrap_or(&5432));
         let (client, connection) = server::connect(&runtime, &address, config.connect(connector))?;
         runtime.spawn(connection);
-        let mut postgres = Self { client, prepared: HashMap::new(), runtime, in_transaction: false };
+        let mut postgres =
+            Self { client, prepared: HashMap::new(), runtime, in_transaction: false, taken: (0, false) };
         postgres.script(SETTINGS)?;
         Ok(postgres)
     }
@@ -127,7 +131,27 @@ impl Dialect for Postgres {
         if std::mem::take(&mut self.in_transaction) {
             self.script(if commit { "COMMIT" } else { "ROLLBACK" })?;
         }
+        // Until then, every look at the log wades through the dead entries. If this fails, autovacuum gets to it.
+        if commit && matches!(self.taken, (VACUUM_AFTER.., true)) {
+            self.taken.0 = 0;
+            self.script("VACUUM (SKIP_LOCKED, TRUNCATE false) morhub_log").ok();
+        }
         Ok(())
+    }
+
+    /// A shadow is rewritten with every edit, which costs far less where there is room on its page. A parcel is
+    /// gone too soon to be worth compressing.
+    fn tuning(shelf: Shelf) -> Option<&'static str> {
+        match shelf {
+            Shelf::Shadows => Some("ALTER TABLE morhub_shadows SET (fillfactor = 50)"),
+            Shelf::Outbox => Some("ALTER TABLE morhub_outbox ALTER body SET STORAGE EXTERNAL"),
+            _ => None,
+        }
+    }
+
+    fn before_write(&mut self, unlogged: Option<&Table>) -> Result<()> {
+        let type_name = unlogged.map_or("", |table| &table.type_name);
+        Ok(self.script(&format!("SAVEPOINT morhub; SET LOCAL morhub.writing = '{type_name}'"))?)
     }
 
     fn table_names(&mut self) -> Result<Vec<String>> {
@@ -149,7 +173,9 @@ impl Dialect for Postgres {
     }
 
     fn take_changes(&mut self, limit: usize) -> Result<Vec<Change>> {
-        triggers::take_changes(self, limit)
+        let changes = triggers::take_changes(self, limit)?;
+        self.taken = (self.taken.0 + changes.len(), changes.len() < limit);
+        Ok(changes)
     }
 
     /// Names come from `regclass`, which quotes and qualifies them as needed.

@@ -51,6 +51,7 @@ fn body(table: &Table, log: &str) -> String {
     format!(
         "DECLARE was text[]; stays text[]; changed text;
 BEGIN
+  IF current_setting('morhub.writing', true) = {type_name} AND pg_trigger_depth() = 1 THEN RETURN NULL; END IF;
   BEGIN
     IF TG_OP = 'UPDATE' THEN was := {old}; stays := {new}; changed := {changed};
     ELSIF TG_OP = 'INSERT' THEN stays := {new};

@@ -1,6 +1,6 @@
 //! What a SQL database must supply: a way to run statements, its catalogue, its triggers and its spelling of SQL.
 
-use crate::connector::{Cause, Change, Description, Refusal, Row};
+use crate::connector::{Cause, Change, Description, Refusal, Row, Shelf};
 use crate::mapping::{Column, Table};
 use crate::native::Native;
 use crate::{Error, Result};
@@ -48,10 +48,20 @@ pub trait Dialect: Send {
         Ok(self.script(if open { "SAVEPOINT morhub" } else { "RELEASE SAVEPOINT morhub" })?)
     }
 
+    /// Opens the savepoint of a write. The table `unlogged` need not log the write itself, since its rows are read back.
+    fn before_write(&mut self, _unlogged: Option<&Table>) -> Result<()> {
+        self.savepoint(true)
+    }
+
     /// Rolls back to the newest savepoint, and closes it.
     fn undo(&mut self) -> Result<()> {
         self.script("ROLLBACK TO SAVEPOINT morhub")?;
         self.savepoint(false)
+    }
+
+    /// A statement to run after making a shelf.
+    fn tuning(_shelf: Shelf) -> Option<&'static str> {
+        None
     }
 
     fn table_names(&mut self) -> Result<Vec<String>>;

@@ -11,7 +11,7 @@ pub use dialect::{Dialect, Done, Fault, Param, Statement, Types, joined, key_in_
 
 use crate::Result;
 use crate::connector::{
-    Answer, Change, Connector, Description, Note, Reference, Row, Shelf, Transact, Which, Wish, Write,
+    Answer, Change, Connector, Description, Note, Put, Reference, Row, Shelf, Transact, Which, Wish, Write,
     Written,
 };
 use crate::mapping::{Spelling, Table};
@@ -179,8 +179,12 @@ impl<D: Dialect> Connector for Sql<D> {
         notes::read(&mut self.db, shelf, which)
     }
 
-    fn write_notes(&mut self, shelf: Shelf, put: Vec<Note>, remove: Vec<String>) -> Result<()> {
-        notes::write(&mut self.db, shelf, put, remove)
+    fn write_notes(&mut self, shelf: Shelf, put: Put, notes: Vec<Note>) -> Result<()> {
+        notes::write(&mut self.db, shelf, put, notes)
+    }
+
+    fn remove_notes(&mut self, shelf: Shelf, names: Vec<String>) -> Result<()> {
+        notes::remove(&mut self.db, shelf, names)
     }
 
     fn trim_notes(&mut self, shelf: Shelf, last: &str) -> Result<()> {

@@ -3,7 +3,7 @@
 use super::read::after;
 use super::{Dialect, Param, Statement, joined};
 use crate::Result;
-use crate::connector::{Note, Shelf, Which};
+use crate::connector::{Note, Put, Shelf, Which};
 use crate::mapping::{Class, Column};
 use crate::native::Native;
 use morhub_schemas::wire::MESSAGE_BYTES;
@@ -22,7 +22,11 @@ pub fn create<D: Dialect>(shelf: Shelf) -> Vec<String> {
         types.name, types.tag, types.text
     );
     let index = shelf.is_indexed().then(|| format!("CREATE INDEX {table}_by_tag ON {table} (tag, name)"));
-    [format!("CREATE TABLE {table} ({columns}) {}", types.options)].into_iter().chain(index).collect()
+    [format!("CREATE TABLE {table} ({columns}) {}", types.options)]
+        .into_iter()
+        .chain(index)
+        .chain(D::tuning(shelf).map(str::to_owned))
+        .collect()
 }
 
 /// One statement for each list of `values`: `start`, then the test that `column` is among them.
@@ -67,18 +71,29 @@ pub fn read<D: Dialect>(db: &mut D, shelf: Shelf, which: Which) -> Result<Vec<No
     Ok(notes)
 }
 
-pub fn write<D: Dialect>(db: &mut D, shelf: Shelf, mut put: Vec<Note>, remove: Vec<String>) -> Result<()> {
-    for statement in for_each_list::<D>(&format!("DELETE FROM {}", shelf.table()), "name", remove) {
-        db.query(statement)?;
-    }
-    while !put.is_empty() {
+pub fn remove<D: Dialect>(db: &mut D, shelf: Shelf, names: Vec<String>) -> Result<()> {
+    let statements = for_each_list::<D>(&format!("DELETE FROM {}", shelf.table()), "name", names);
+    statements.into_iter().try_for_each(|statement| db.query(statement).map(drop))
+}
+
+pub fn write<D: Dialect>(db: &mut D, shelf: Shelf, put: Put, mut notes: Vec<Note>) -> Result<()> {
+    let table = shelf.table();
+    while !notes.is_empty() {
         let mut statement = Statement::default();
         let source = if D::ARRAYS {
-            arrays(&mut statement, std::mem::take(&mut put))
+            arrays(&mut statement, std::mem::take(&mut notes))
         } else {
-            tuples::<D>(&mut statement, &mut put)
+            tuples::<D>(&mut statement, &mut notes)
         };
-        statement.sql = format!("INSERT INTO {} (name, tag, body) {source} {}", shelf.table(), D::OR_REPLACE);
+        statement.sql = match put {
+            Put::New => format!("INSERT INTO {table} (name, tag, body) {source}"),
+            Put::Old if D::ARRAYS => format!(
+                "UPDATE {table} SET tag = n.tag, body = n.body FROM ({source}) n (name, tag, body) WHERE {table}.name = n.name"
+            ),
+            Put::Old | Put::Either => {
+                format!("INSERT INTO {table} (name, tag, body) {source} {}", D::OR_REPLACE)
+            }
+        };
         db.query(statement)?;
     }
     Ok(())

@@ -28,6 +28,12 @@ struct Plain<'w> {
     values: Vec<Native>,
 }
 
+impl Plain<'_> {
+    fn rekeys(&self, table: &Table) -> bool {
+        self.verb == Verb::Update && self.columns.iter().any(|at| *at < table.key_len)
+    }
+}
+
 type Keys = Result<Vec<Vec<Native>>, Refusal>;
 
 fn refusal(cause: Cause, message: impl Into<String>) -> Keys {
@@ -44,10 +50,9 @@ impl<D: Dialect> Sql<D> {
             plain.sort_by(|a, b| (a.verb, &a.columns).cmp(&(b.verb, &b.columns)));
         }
         // The order in which one statement changes keys is the database's, so those go one by one.
-        let rekeys =
-            |write: &Plain| write.verb == Verb::Update && write.columns.iter().any(|at| *at < table.key_len);
-        let alike =
-            |a: &Plain, b: &Plain| D::ARRAYS && (a.verb, &a.columns) == (b.verb, &b.columns) && !rekeys(a);
+        let alike = |a: &Plain, b: &Plain| {
+            D::ARRAYS && (a.verb, &a.columns) == (b.verb, &b.columns) && !a.rekeys(table)
+        };
         let mut groups = Vec::from_iter(plain.chunk_by(alike).rev());
         let (policy, mut written, mut waited) = (self.db.policy(table)?, BTreeMap::new(), Duration::ZERO);
         while let Some(group) = groups.pop() {
@@ -148,7 +153,9 @@ impl<D: Dialect> Sql<D> {
     /// Does all of the writes, which have one shape, or none of them.
     fn attempt(&mut self, table: &Table, writes: &[Plain], policy: &str) -> Result<Keys> {
         let statement = self.statement(table, writes, policy);
-        self.db.savepoint(true)?;
+        self.db.before_write(
+            Some(table).filter(|_| writes[0].verb != Verb::Delete && !writes[0].rekeys(table)),
+        )?;
         let keys = match self.db.run_write(&statement) {
             Ok(done) => self.check(table, writes, done)?,
             Err(Fault::Refused(refusal)) => Err(refusal),
@@ -167,7 +174,11 @@ impl<D: Dialect> Sql<D> {
                 "the write did not hit exactly one row; a trigger may be ignoring it",
             ));
         }
-        if first.verb != Verb::Insert && first.columns.iter().all(|at| *at >= table.key_len) {
+        if first.verb != Verb::Insert && !first.rekeys(table) {
+            let ids = HashSet::<_>::from_iter(writes.iter().map(|write| native_id(write.key)));
+            if !done.rows.iter().all(|key| ids.contains(&native_id(key))) {
+                return Ok(refusal(Cause::Other, "a trigger changed the row's key"));
+            }
             return Ok(Ok(writes.iter().map(|write| write.key.to_vec()).collect()));
         }
         let part = |at: usize| {

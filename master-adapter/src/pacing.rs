@@ -1,0 +1,61 @@
+//! Keeps a load or a backlog from filling the log faster than the systems read it, so that a live edit never
+//! finds much of it in its way.
+
+use morhub_schemas::wire::{Ask, Parcel};
+use morhub_schemas::{Offset, Timestamp};
+use std::collections::{BTreeMap, VecDeque};
+
+/// Bulk waits while a system is more than this many batches behind.
+const LEAD: i64 = 1;
+/// A system that is further behind than this is on a load or replay of its own, and is not waited for.
+const FAR: i64 = 8;
+/// Nor is one that has not moved for this long.
+const SILENCE_MILLIS: i64 = 1000;
+/// A system's parcels beyond this many are repeats.
+const MAX_WAITING: usize = 16;
+
+#[derive(Default)]
+pub struct Pacing {
+    /// How far each system has read, and since when.
+    readers: BTreeMap<String, (Offset, Timestamp)>,
+    parcels: BTreeMap<String, VecDeque<Parcel>>,
+}
+
+impl Pacing {
+    pub fn hear(&mut self, ask: &Ask, now: Timestamp) {
+        let reader = self.readers.entry(ask.system.clone()).or_insert((ask.since.number, now));
+        if ask.wants.is_none() {
+            self.readers.remove(&ask.system);
+        } else if reader.0 != ask.since.number {
+            *reader = (ask.since.number, now);
+        }
+    }
+
+    pub fn add(&mut self, parcel: Parcel) {
+        let waiting = self.parcels.entry(parcel.system.clone()).or_default();
+        if waiting.len() < MAX_WAITING {
+            waiting.push_back(parcel);
+        }
+    }
+
+    /// Whether the log has room for more bulk.
+    pub fn has_room(&self, head: Offset, batch: usize, now: Timestamp) -> bool {
+        let readers = self.readers.values().filter(|(_, moved)| !now.is_due(*moved, SILENCE_MILLIS));
+        let lags = readers.map(|(since, _)| head.0 - since.0);
+        lags.filter(|lag| *lag <= FAR * batch as i64).all(|lag| lag <= LEAD * batch as i64)
+    }
+
+    /// The parcels to take now, each system's in order: the live ones, and with `bulk` one other of each system.
+    pub fn due(&mut self, bulk: bool) -> Vec<Parcel> {
+        let mut due = Vec::new();
+        for waiting in self.parcels.values_mut() {
+            due.extend(waiting.pop_front_if(|_| bulk));
+            due.extend(std::iter::from_fn(|| waiting.pop_front_if(|parcel| !parcel.bulk)));
+        }
+        due
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.parcels.values().all(VecDeque::is_empty)
+    }
+}

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 #[test]
+#[ignore = "needs sqlite3: run scripts/test"]
 fn both_updates_of_one_order_survive() {
     let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/orders");
     let binaries = Path::new(env!("CARGO_BIN_EXE_morhub")).parent().unwrap();

@@ -1,6 +1,8 @@
 //! The commands and their arguments.
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use morhub_master_adapter::Start;
+use morhub_schemas::{Offset, Timestamp, parse_span};
 use std::path::PathBuf;
 
 /// Keeps the same records in step across applications, both ways.
@@ -35,10 +37,16 @@ pub enum Command {
     Sync,
     /// Run until stopped
     Run,
-    /// Show each system: up or down, lag, rows and problems
+    /// Show each system and subscriber: up or down, lag, rows and problems
     Status,
     /// Show a record
-    Get(RecordArgs),
+    Get {
+        #[command(flatten)]
+        record: RecordArgs,
+        /// As it was at this time
+        #[arg(long, value_name = "TIME", value_parser = time)]
+        at: Option<Timestamp>,
+    },
     /// Show every claim on a record
     History {
         #[command(flatten)]
@@ -64,6 +72,30 @@ pub enum Command {
         since: Option<i64>,
         #[arg(long, default_value = "jsonl")]
         format: Format,
+    },
+    /// Follow the UDM topic
+    Tail {
+        /// Patterns like customer.* [default: all]
+        #[arg(value_name = "TOPIC")]
+        topics: Vec<String>,
+        /// Start after this offset [default: the end of the log]
+        #[arg(long, value_name = "OFFSET")]
+        since: Option<i64>,
+    },
+    /// Send Request Update documents, and print each Result
+    Submit {
+        /// JSON, an array or JSON Lines; - for standard input
+        file: PathBuf,
+    },
+    /// Send a subscriber or a system its feed again
+    Replay {
+        name: String,
+        /// The first offset or time [default: the start]
+        #[arg(long, value_name = "OFFSET|TIME", value_parser = start)]
+        from: Option<Start>,
+        /// Only records of this type
+        #[arg(long = "type", value_name = "TYPE")]
+        type_name: Option<String>,
     },
     /// Read every row of a system again, then sync
     Rescan { system: String },
@@ -107,4 +139,14 @@ pub struct Selection {
     /// All problems that this applies to
     #[arg(long)]
     pub all: bool,
+}
+
+/// An instant, or a span like `10m` for that long ago.
+pub fn time(text: &str) -> Result<Timestamp, String> {
+    let ago = |cause| parse_span(text).map(|millis| Timestamp::now().plus(-millis)).map_err(|_| cause);
+    text.parse().or_else(|cause| ago(format!("{cause} with its zone, or a span like 10m for that long ago")))
+}
+
+pub fn start(text: &str) -> Result<Start, String> {
+    text.parse().map(|offset| Start::Offset(Offset(offset))).or_else(|_| time(text).map(Start::Time))
 }

@@ -8,6 +8,10 @@ pub type Result<T, E = Failure> = std::result::Result<T, E>;
 pub enum Failure {
     /// Wrong arguments or configuration; one mistake per line.
     Usage(String),
+    /// What was asked about is not there.
+    Missing(String),
+    /// Another process is doing this part's work.
+    Taken(String),
     Failed(String),
     /// Whoever read the output has had enough.
     ClosedPipe,
@@ -16,7 +20,9 @@ pub enum Failure {
 impl Failure {
     pub fn message(&self) -> &str {
         match self {
-            Self::Usage(message) | Self::Failed(message) => message,
+            Self::Usage(message) | Self::Missing(message) | Self::Taken(message) | Self::Failed(message) => {
+                message
+            }
             Self::ClosedPipe => "the output was closed",
         }
     }
@@ -40,6 +46,9 @@ impl From<morhub_master_adapter::Error> for Failure {
 
 impl From<morhub_broker::Error> for Failure {
     fn from(error: morhub_broker::Error) -> Self {
-        Self::Failed(error.to_string())
+        match error {
+            morhub_broker::Error::InUse { .. } => Self::Taken(error.to_string()),
+            _ => Self::Failed(error.to_string()),
+        }
     }
 }

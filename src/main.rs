@@ -2,12 +2,15 @@
 
 mod cli;
 mod commands;
+mod desk;
 mod failure;
+mod http;
 mod hub;
 mod output;
 mod progress;
 mod project;
 mod signals;
+mod storage;
 
 use clap::Parser;
 use failure::Failure;
@@ -31,7 +34,7 @@ fn main() -> ExitCode {
     let (status, message) = match commands::run(cli) {
         Ok(commands::Outcome::Done) | Err(Failure::ClosedPipe) => return ExitCode::SUCCESS,
         Ok(commands::Outcome::Problems) => return ExitCode::from(3),
-        Err(Failure::Failed(message)) => (1, message),
+        Err(Failure::Failed(message) | Failure::Missing(message) | Failure::Taken(message)) => (1, message),
         Err(Failure::Usage(message)) => (2, message),
     };
     for line in message.lines() {

@@ -71,7 +71,7 @@ impl List {
     pub fn finish(mut self, if_empty: &str) -> Result<usize> {
         if !self.page.is_empty() {
             self.print_page()?;
-        } else if self.count == 0 && !self.json {
+        } else if self.count == 0 && !self.json && !if_empty.is_empty() {
             writeln!(self.out, "{if_empty}")?;
         }
         self.out.flush()?;

@@ -28,7 +28,7 @@ impl Progress {
         }
         let states = store.system_states()?;
         let systems =
-            || project.config.systems.keys().map(|system| states.get(system).cloned().unwrap_or_default());
+            || project.config.adapters().map(|system| states.get(system).cloned().unwrap_or_default());
         let reached = systems().map(|state| state.since.0).min().unwrap_or(0);
         let from = *self.from.get_or_insert(reached);
         if self.started.elapsed() >= QUIET_FOR {

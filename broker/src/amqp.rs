@@ -1,35 +1,25 @@
 //! The transport through RabbitMQ. Every wait has a deadline, and any error ends the session:
 //! building a new one is easier to trust than recovery in place.
 
-use std::fmt::Display;
-use std::io;
-use std::sync::{Arc, LazyLock};
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::{join_all, try_join};
 use futures_util::{FutureExt, StreamExt};
-use lapin::options::{BasicAckOptions, ExchangeDeclareOptions, QueueDeclareOptions};
+use lapin::options::{BasicAckOptions, BasicPublishOptions, ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::protocol::constants::REPLY_SUCCESS;
 use lapin::types::{AMQPValue, FieldTable, ShortString};
-use lapin::uri::AMQPUri;
-use lapin::{
-    Acker, BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, Consumer, ErrorKind,
-    ExchangeKind,
-};
-use tokio::runtime::{Builder, Runtime};
+use lapin::{Acker, BasicProperties, Channel, Confirmation, Connection, Consumer, ExchangeKind};
 use tokio::time::{sleep, timeout};
 
-use crate::{BATCH, Delivery, Error, Exchange, Inbox, Message, Port};
+use crate::node::{Node, REPLY_WAIT, short};
+use crate::{BATCH, Delivery, Error, Inbox, Message, Port, Route};
 
-/// For connecting, and for each request other than a publish.
-const REPLY_WAIT: Duration = Duration::from_secs(5);
-/// For each confirm rather than the whole batch, so that a slow link still makes progress.
-const CONFIRM_WAIT: Duration = Duration::from_secs(10);
 const CLOSE_WAIT: Duration = Duration::from_secs(1);
-/// The consumer of a process that was just killed, or of our own last session, lingers for a moment.
-const VACANCY_WAIT: Duration = Duration::from_secs(2);
+/// The lock of a process that was just killed, or of our own last session, lingers for a moment.
+const VACANCY_WAIT: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
-const HEARTBEAT_SECONDS: u16 = 10;
 /// RabbitMQ 4 closes the channel on a message over 16 MiB.
 pub(crate) const MAX_BODY: usize = 15 << 20;
 /// The next batch arrives while the last is being worked on.
@@ -41,189 +31,46 @@ const DELIVERY_LIMIT: i32 = 1_000_000;
 const EXPIRATION_MILLISECONDS: &str = "60000";
 const PERSISTENT: u8 = 2;
 
-/// Never shut down: lapin's I/O threads still use it for a moment after their connection is dropped,
-/// and a shutdown would wait for any name lookup that hangs.
-static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
-    Builder::new_multi_thread().worker_threads(1).thread_name("broker").enable_all().build()
-});
-
-pub(crate) struct Server {
-    runtime: &'static Runtime,
-    uri: AMQPUri,
-    address: String,
-    namespace: String,
-}
-
-impl Server {
-    pub(crate) fn new(url: &str, namespace: &str) -> Result<Self, Error> {
-        let uri = parse_url(url)?;
-        let address = match (&uri.authority.host, uri.authority.port) {
-            (host, port) if host.contains(':') => format!("[{host}]:{port}"),
-            (host, port) => format!("{host}:{port}"),
-        };
-        let runtime = RUNTIME.as_ref().map_err(|error| Error::Runtime { reason: error.to_string() })?;
-        // This fails only when a provider is installed already, which serves as well.
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without cmake")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let server = Self { runtime, uri, address, namespace: namespace.to_owned() };
-        server.exchange(Exchange::Requests)?;
-        Ok(server)
-    }
-
-    fn exchange(&self, exchange: Exchange) -> Result<ShortString, Error> {
-        let suffix = match exchange {
-            Exchange::Requests => "requests",
-            Exchange::Feed => "feed",
-            Exchange::Udm => "udm",
-        };
-        short("exchange name", &format!("{}.{suffix}", self.namespace))
-    }
-
-    fn binding(&self, inbox: &Inbox) -> Result<Option<Binding>, Error> {
-        let (suffix, exchange, key) = match inbox {
-            Inbox::Master => ("master".to_owned(), Exchange::Requests, "#"),
-            Inbox::System(system) => (format!("feed.{system}"), Exchange::Feed, system.as_str()),
-            Inbox::None => return Ok(None),
-        };
-        Ok(Some(Binding {
-            queue: short("queue name", &format!("{}.{suffix}", self.namespace))?,
-            exchange: self.exchange(exchange)?,
-            key: short("routing key", key)?,
-        }))
-    }
-
-    fn prepare(&self, Message { exchange, key, id, body }: Message) -> Result<Publish, Error> {
-        if body.len() > MAX_BODY {
-            return Err(Error::TooLarge { key, bytes: body.len() });
-        }
-        let mut properties = BasicProperties::default()
-            .with_delivery_mode(PERSISTENT)
-            .with_content_type("application/json".into());
-        if let Some(id) = id {
-            properties = properties.with_message_id(short("message ID", &id)?);
-        }
-        if exchange != Exchange::Udm {
-            properties = properties.with_expiration(EXPIRATION_MILLISECONDS.into());
-        }
-        Ok(Publish { exchange: self.exchange(exchange)?, key: short("routing key", &key)?, properties, body })
-    }
-
-    async fn dial(&self, name: String) -> Result<Connection, Error> {
-        let unreachable = |reason| Error::Unreachable { address: self.address.clone(), reason };
-        let properties = ConnectionProperties::default().with_connection_name(name.into());
-        match timeout(REPLY_WAIT, Connection::connect_uri(self.uri.clone(), properties)).await {
-            Ok(Ok(connection)) => Ok(connection),
-            Ok(Err(error)) => Err(self.refusal(&error).unwrap_or_else(|| unreachable(error.to_string()))),
-            Err(_) => Err(unreachable(silence(REPLY_WAIT))),
-        }
-    }
-
-    async fn request<T>(&self, reply: impl Future<Output = lapin::Result<T>>) -> Result<T, Error> {
-        let reply = timeout(REPLY_WAIT, reply).await.map_err(|_| self.lost(silence(REPLY_WAIT)))?;
-        reply.map_err(|error| self.failure(&error))
-    }
-
-    async fn confirm<T>(&self, step: impl Future<Output = lapin::Result<T>>) -> Result<T, Error> {
-        let step = timeout(CONFIRM_WAIT, step).await.map_err(|_| self.unconfirmed(silence(CONFIRM_WAIT)))?;
-        step.map_err(|error| self.failure(&error))
-    }
-
-    /// Declares and binds a queue, and returns how many consumers it has.
-    async fn declare(&self, channel: &Channel, binding: &Binding) -> Result<u32, Error> {
-        let Binding { queue, exchange, key } = binding.clone();
-        let mut arguments = FieldTable::default();
-        arguments.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
-        arguments.insert("x-delivery-limit".into(), AMQPValue::LongInt(DELIVERY_LIMIT));
-        let durable = QueueDeclareOptions { durable: true, ..Default::default() };
-        let declared = self.request(channel.queue_declare(queue.clone(), durable, arguments)).await?;
-        self.request(channel.queue_bind(queue, exchange, key, Default::default(), Default::default()))
-            .await?;
-        Ok(declared.consumer_count())
-    }
-
-    /// Two hubs on one queue would each get half of the other's messages.
-    async fn consume_alone(&self, connection: &Connection, binding: Binding) -> Result<Consumer, Error> {
-        let channel = self.request(connection.create_channel()).await?;
-        let started = Instant::now();
-        while self.declare(&channel, &binding).await? > 0 {
-            if started.elapsed() > VACANCY_WAIT {
-                return Err(Error::InUse { address: self.address.clone(), queue: binding.queue.to_string() });
-            }
-            sleep(RETRY_PAUSE).await;
-        }
-        self.request(channel.basic_qos(PREFETCH, Default::default())).await?;
-        self.request(channel.basic_consume(binding.queue, "".into(), Default::default(), Default::default()))
-            .await
-    }
-
-    /// The refusals that an operator can remedy. One reply code covers several, so the text decides.
-    fn refusal(&self, error: &lapin::Error) -> Option<Error> {
-        let ErrorKind::ProtocolError(reply) = error.kind() else { return None };
-        let (address, reason) = (self.address.clone(), reply.get_message().to_string());
-        Some(if reason.contains("Login was refused") {
-            Error::Login { address, user: self.uri.authority.userinfo.username.clone() }
-        } else if reason.starts_with("NOT_ALLOWED - vhost") && reason.ends_with("not found") {
-            Error::UnknownVhost { address, vhost: self.uri.vhost.clone() }
-        } else if reason.starts_with("ACCESS_REFUSED") || reason.starts_with("NOT_ALLOWED - access") {
-            Error::Denied { address, reason }
-        } else if reason.starts_with("PRECONDITION_FAILED - inequivalent arg") {
-            Error::Mismatch { address, reason }
-        } else {
-            return None;
-        })
-    }
-
-    fn failure(&self, error: &lapin::Error) -> Error {
-        self.refusal(error).unwrap_or_else(|| self.lost(error))
-    }
-
-    fn lost(&self, reason: impl Display) -> Error {
-        Error::Lost { address: self.address.clone(), reason: reason.to_string() }
-    }
-
-    fn unconfirmed(&self, reason: impl Display) -> Error {
-        Error::Unconfirmed { address: self.address.clone(), reason: reason.to_string() }
-    }
-}
-
-pub(crate) fn parse_url(url: &str) -> Result<AMQPUri, Error> {
-    // A bare / ? or # in a password would make its two halves the port and the virtual host,
-    // both of which errors show.
-    let after_scheme = url.split_once("://").map_or(url, |(_, rest)| rest);
-    if after_scheme.split_once(['/', '?', '#']).is_some_and(|(_, path)| path.contains('@')) {
-        let reason = "percent-encode any / ? # or @ in the user, password and virtual host".to_owned();
-        return Err(Error::Url { reason });
-    }
-    let mut uri: AMQPUri = url.parse().map_err(|reason| Error::Url { reason })?;
-    // By the URI specification a trailing slash names the virtual host "", which nobody means.
-    if uri.vhost.is_empty() {
-        uri.vhost = "/".to_owned();
-    }
-    uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
-    Ok(uri)
-}
-
-fn short(what: &'static str, name: &str) -> Result<ShortString, Error> {
-    let valid = ShortString::try_new(name).ok().filter(|_| !name.contains('\0'));
-    valid.ok_or_else(|| Error::Name { what, name: name.to_owned() })
-}
-
-fn silence(wait: Duration) -> String {
-    format!("no answer in {} s", wait.as_secs())
-}
-
-#[derive(Clone)]
-struct Binding {
-    queue: ShortString,
-    exchange: ShortString,
-    key: ShortString,
-}
-
 struct Publish {
     exchange: ShortString,
     key: ShortString,
     properties: BasicProperties,
-    body: Vec<u8>,
+    message: Message,
+}
+
+impl Publish {
+    fn new(node: &Node, message: Message) -> Result<Self, Error> {
+        if message.body.len() > MAX_BODY {
+            return Err(Error::TooLarge { key: message.key, bytes: message.body.len() });
+        }
+        let key = short("routing key", &message.key)?;
+        let (exchange, key) = match &message.route {
+            Route::Requests => (node.name("requests")?, key),
+            Route::Feed => ("".into(), node.name(&format!("feed.{key}"))?),
+            Route::Topic => (node.name("udm")?, key),
+            Route::Subscriber(name) => (node.name(&format!("udm.{name}"))?, key),
+            Route::Reply => ("".into(), key),
+        };
+        let mut properties = BasicProperties::default()
+            .with_delivery_mode(PERSISTENT)
+            .with_content_type("application/json".into())
+            .with_user_id(node.user.clone());
+        if matches!(message.route, Route::Requests | Route::Feed) {
+            properties = properties.with_expiration(EXPIRATION_MILLISECONDS.into());
+        }
+        properties =
+            match (&message.route, message.id.as_ref().map(|id| short("message ID", id)).transpose()?) {
+                (Route::Reply, Some(id)) => properties.with_correlation_id(id),
+                (_, Some(id)) => properties.with_message_id(id),
+                (_, None) => properties,
+            };
+        if message.replay {
+            let mut headers = FieldTable::default();
+            headers.insert("replay".into(), AMQPValue::Boolean(true));
+            properties = properties.with_headers(headers);
+        }
+        Ok(Self { exchange, key, properties, message })
+    }
 }
 
 struct Session {
@@ -231,68 +78,146 @@ struct Session {
     consumer: Option<Consumer>,
     /// Acknowledging the latest delivery covers all before it.
     latest: Option<Acker>,
+    /// The subscribers whose queues are known to be bound.
+    bound: HashSet<String>,
+    /// The publishing one comes first.
     connections: Vec<Connection>,
 }
 
 impl Session {
-    /// RabbitMQ 3.10 reports a quorum queue as declared while another port is still creating it, and
-    /// then closes a connection that consumes from it. A hub's first start does just that.
-    async fn open(server: &Server, inbox: &Inbox) -> Result<Self, Error> {
+    /// RabbitMQ 3.10 reports a quorum queue as declared while it is still being made, and then closes a
+    /// connection that consumes from it.
+    async fn open(node: &Node, inbox: &Inbox) -> Result<Self, Error> {
         let started = Instant::now();
         loop {
-            match Self::open_once(server, inbox).await {
+            match Self::open_once(node, inbox).await {
                 Err(Error::Lost { .. }) if started.elapsed() < REPLY_WAIT => sleep(RETRY_PAUSE).await,
                 opened => return opened,
             }
         }
     }
 
-    async fn open_once(server: &Server, inbox: &Inbox) -> Result<Self, Error> {
+    async fn open_once(node: &Node, inbox: &Inbox) -> Result<Self, Error> {
         // A memory or disk alarm blocks all that a publishing connection writes, acks included.
         let dial_consumer = async {
-            let Some(binding) = server.binding(inbox)? else { return Ok(None) };
-            Ok(Some((server.dial(format!("morhub: consumes {}", binding.queue)).await?, binding)))
+            let Some(suffix) = Node::suffix(inbox) else { return Ok(None) };
+            Ok(Some((node.dial(format!("morhub: consumes {}", node.name(&suffix)?)).await?, suffix)))
         };
-        let dial_publisher = server.dial(format!("morhub: publishes to {}", server.namespace));
+        let dial_publisher = node.dial(format!("morhub: publishes to {}", node.namespace));
         let (consuming, publishing) = try_join(dial_consumer, dial_publisher).await?;
-
-        let publisher = server.request(publishing.create_channel()).await?;
-        server.request(publisher.confirm_select(Default::default())).await?;
-        for exchange in [Exchange::Requests, Exchange::Feed, Exchange::Udm] {
-            let name = server.exchange(exchange)?;
-            let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
-            server
-                .request(publisher.exchange_declare(name, ExchangeKind::Topic, durable, Default::default()))
-                .await?;
+        let publisher = node.request(publishing.create_channel()).await?;
+        node.request(publisher.confirm_select(Default::default())).await?;
+        let mut session = Self {
+            publisher,
+            consumer: None,
+            latest: None,
+            bound: HashSet::new(),
+            connections: vec![publishing],
+        };
+        // An adapter declares only its own queue, so that it needs no right to anything else.
+        if !matches!(inbox, Inbox::System(_)) {
+            session.declare_exchange(node, "udm", ExchangeKind::Topic).await?;
         }
-        // So that requests wait for a master that has never run.
-        if let (Inbox::System(_), Some(master)) = (inbox, server.binding(&Inbox::Master)?) {
-            server.declare(&publisher, &master).await?;
-        }
-
-        let mut session = Self { publisher, consumer: None, latest: None, connections: vec![publishing] };
-        if let Some((connection, binding)) = consuming {
-            session.consumer = Some(server.consume_alone(&connection, binding).await?);
+        if let Some((connection, suffix)) = consuming {
             session.connections.push(connection);
+            if let Err(error) = session.consume(node, &suffix, *inbox == Inbox::Master).await {
+                session.close().await;
+                return Err(error);
+            }
         }
         Ok(session)
     }
 
-    async fn send(&self, server: &Server, batch: Vec<Publish>) -> Result<(), Error> {
-        let mut confirms = Vec::with_capacity(batch.len());
-        for Publish { exchange, key, properties, body } in batch {
-            let written = self.publisher.basic_publish(exchange, key, Default::default(), &body, properties);
-            confirms.push(server.confirm(written).await?);
+    async fn declare_exchange(&self, node: &Node, suffix: &str, kind: ExchangeKind) -> Result<(), Error> {
+        let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
+        node.request(self.publisher.exchange_declare(node.name(suffix)?, kind, durable, Default::default()))
+            .await
+    }
+
+    async fn bind(&self, node: &Node, queue: &str, exchange: &str, kind: ExchangeKind) -> Result<(), Error> {
+        self.declare_exchange(node, exchange, kind).await?;
+        let (queue, exchange) = (node.name(queue)?, node.name(exchange)?);
+        node.request(self.publisher.queue_bind(
+            queue,
+            exchange,
+            "#".into(),
+            Default::default(),
+            Default::default(),
+        ))
+        .await
+    }
+
+    /// Two readers of one queue would each get half of its messages. An exclusive queue beside it is the lock,
+    /// which ends with its connection.
+    async fn consume(&mut self, node: &Node, suffix: &str, is_master: bool) -> Result<(), Error> {
+        let (queue, lock, started) =
+            (node.name(suffix)?, node.name(&format!("{suffix}.lock"))?, Instant::now());
+        let channel = loop {
+            let channel = node.request(self.connections[1].create_channel()).await?;
+            let exclusive = QueueDeclareOptions { exclusive: true, ..Default::default() };
+            match node
+                .attempt(
+                    "RESOURCE_LOCKED",
+                    channel.queue_declare(lock.clone(), exclusive, Default::default()),
+                )
+                .await?
+            {
+                Some(_) => break channel,
+                None if started.elapsed() < VACANCY_WAIT => sleep(RETRY_PAUSE).await,
+                None => return Err(Error::InUse { address: node.address.clone(), queue: queue.to_string() }),
+            }
+        };
+        let mut arguments = FieldTable::default();
+        arguments.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
+        arguments.insert("x-delivery-limit".into(), AMQPValue::LongInt(DELIVERY_LIMIT));
+        node.request(channel.queue_declare(queue.clone(), QueueDeclareOptions::durable(), arguments)).await?;
+        if is_master {
+            self.bind(node, suffix, "requests", ExchangeKind::Topic).await?;
         }
-        for confirm in confirms {
-            if !matches!(server.confirm(confirm).await?, Confirmation::Ack(None)) {
-                return Err(server.unconfirmed("it was rejected"));
+        node.request(channel.basic_qos(PREFETCH, Default::default())).await?;
+        let consume = channel.basic_consume(queue, "".into(), Default::default(), Default::default());
+        self.consumer = Some(node.request(consume).await?);
+        Ok(())
+    }
+
+    /// A queue that is there is used as it is, whoever made it. Its own exchange keeps the routing keys whole.
+    async fn subscriber(&mut self, node: &Node, name: &str, make: bool) -> Result<Option<u32>, Error> {
+        let (suffix, channel) =
+            (format!("udm.{name}"), node.request(self.connections[0].create_channel()).await?);
+        let options = QueueDeclareOptions { passive: !make, ..QueueDeclareOptions::durable() };
+        let declare = channel.queue_declare(node.name(&suffix)?, options, Default::default());
+        let Some(queue) = node.attempt("NOT_FOUND - no queue", declare).await? else {
+            self.bound.remove(name);
+            return Ok(None);
+        };
+        node.request(channel.close(REPLY_SUCCESS, "OK".into())).await?;
+        if self.bound.insert(name.to_owned()) {
+            self.bind(node, &suffix, &suffix, ExchangeKind::Fanout).await?;
+        }
+        Ok(Some(queue.message_count()))
+    }
+
+    async fn send(&self, node: &Node, batch: Vec<Publish>) -> Result<(), Error> {
+        let mut confirms = Vec::with_capacity(batch.len());
+        for Publish { exchange, key, properties, message } in batch {
+            let options = BasicPublishOptions {
+                mandatory: matches!(message.route, Route::Subscriber(_)),
+                immediate: false,
+            };
+            let confirm = node
+                .confirm(self.publisher.basic_publish(exchange, key, options, &message.body, properties))
+                .await?;
+            confirms.push((confirm, message.route));
+        }
+        for (confirm, route) in confirms {
+            if !matches!(node.confirm(confirm).await?, Confirmation::Ack(None)) && route != Route::Reply {
+                return Err(node.unconfirmed("it was rejected"));
             }
         }
         Ok(())
     }
 
-    async fn receive(&mut self, server: &Server, wait: Duration) -> Result<Vec<Delivery>, Error> {
+    async fn receive(&mut self, node: &Node, wait: Duration) -> Result<Vec<Delivery>, Error> {
         let mut deliveries = Vec::new();
         let Some(consumer) = &mut self.consumer else {
             sleep(wait).await;
@@ -301,19 +226,29 @@ impl Session {
         let mut ready = timeout(wait, consumer.next()).await.ok();
         while let Some(next) = ready {
             let delivery = next
-                .ok_or_else(|| server.lost("it ended the subscription"))?
-                .map_err(|error| server.failure(&error))?;
-            deliveries.push(Delivery { key: delivery.routing_key.to_string(), body: delivery.data });
+                .ok_or_else(|| node.lost("it ended the subscription"))?
+                .map_err(|error| node.failure(&error))?;
+            let text = |text: &Option<ShortString>| {
+                text.as_ref().map(ToString::to_string).filter(|text| !text.contains('\0'))
+            };
+            let properties = &delivery.properties;
+            let reply_to = text(properties.reply_to()).filter(|queue| !queue.is_empty() && !node.owns(queue));
+            deliveries.push(Delivery {
+                key: delivery.routing_key.to_string(),
+                user: text(properties.user_id()),
+                reply_to: reply_to.map(|queue| (queue, text(properties.correlation_id()))),
+                body: delivery.data,
+            });
             self.latest = Some(delivery.acker);
             ready = if deliveries.len() < BATCH { consumer.next().now_or_never() } else { None };
         }
         Ok(deliveries)
     }
 
-    async fn ack(&mut self, server: &Server) -> Result<(), Error> {
+    async fn ack(&mut self, node: &Node) -> Result<(), Error> {
         let Some(latest) = self.latest.take() else { return Ok(()) };
-        let sent = server.request(latest.ack(BasicAckOptions { multiple: true })).await?;
-        if sent { Ok(()) } else { Err(server.lost("the channel is closed")) }
+        let sent = node.request(latest.ack(BasicAckOptions { multiple: true })).await?;
+        if sent { Ok(()) } else { Err(node.lost("the channel is closed")) }
     }
 
     async fn close(self) {
@@ -324,33 +259,46 @@ impl Session {
 }
 
 pub(crate) struct AmqpPort {
-    server: Arc<Server>,
+    nodes: Arc<[Node]>,
+    /// The node that the session is with, or that is tried first.
+    current: usize,
     inbox: Inbox,
     session: Option<Session>,
 }
 
 impl AmqpPort {
-    pub(crate) fn new(server: Arc<Server>, inbox: Inbox) -> Self {
-        Self { server, inbox, session: None }
+    pub(crate) fn new(nodes: Arc<[Node]>, inbox: Inbox) -> Self {
+        Self { nodes, current: 0, inbox, session: None }
     }
 
-    /// Runs `work` in the session, opened if need be, and keeps the session only if it succeeds.
+    /// The session, which is opened with the first node that answers if need be.
+    fn session(&mut self) -> Result<Session, Error> {
+        let mut untried = self.nodes.len();
+        loop {
+            let node = &self.nodes[self.current];
+            untried -= 1;
+            match self
+                .session
+                .take()
+                .map_or_else(|| node.runtime.block_on(Session::open(node, &self.inbox)), Ok)
+            {
+                Err(Error::Unreachable { .. } | Error::Lost { .. }) if untried > 0 => {
+                    self.current = (self.current + 1) % self.nodes.len();
+                }
+                opened => return opened,
+            }
+        }
+    }
+
+    /// Runs `work` in the session, and keeps that only if it succeeds.
     fn run<T>(
         &mut self,
-        work: impl AsyncFnOnce(&mut Session, &Server) -> Result<T, Error>,
+        work: impl AsyncFnOnce(&mut Session, &Node) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        self.server.runtime.block_on(async {
-            let mut session = match self.session.take() {
-                Some(session) => session,
-                None => Session::open(&self.server, &self.inbox).await?,
-            };
-            let result = work(&mut session, &self.server).await;
-            match result {
-                Ok(_) => self.session = Some(session),
-                Err(_) => session.close().await,
-            }
-            result
-        })
+        let (mut session, node) = (self.session()?, &self.nodes[self.current]);
+        let result = node.runtime.block_on(work(&mut session, node));
+        self.session = Some(session);
+        result.inspect_err(|_| self.reset())
     }
 }
 
@@ -360,28 +308,50 @@ impl Port for AmqpPort {
     }
 
     fn send(&mut self, messages: Vec<Message>) -> Result<(), Error> {
-        // Checked before any is sent, so that retrying a refused batch does not repeat its first part.
-        let batch =
-            messages.into_iter().map(|message| self.server.prepare(message)).collect::<Result<_, _>>()?;
-        self.run(async |session, server| session.send(server, batch).await)
+        self.run(async |session, node| {
+            // Checked before any is sent, so that retrying a refused batch does not repeat its first part.
+            let batch = messages.into_iter().map(|message| Publish::new(node, message));
+            session.send(node, batch.collect::<Result<_, _>>()?).await
+        })
     }
 
     fn receive(&mut self, wait: Duration) -> Result<Vec<Delivery>, Error> {
-        self.run(async |session, server| session.receive(server, wait).await)
+        self.run(async |session, node| session.receive(node, wait).await)
     }
 
     fn ack(&mut self) -> Result<(), Error> {
         if self.session.is_none() {
             return Ok(());
         }
-        self.run(async |session, server| session.ack(server).await)
+        self.run(async |session, node| session.ack(node).await)
+    }
+
+    fn reset(&mut self) {
+        if let Some(session) = self.session.take() {
+            self.nodes[self.current].runtime.block_on(session.close());
+        }
+    }
+
+    fn depth(&mut self, subscriber: &str) -> Result<Option<u32>, Error> {
+        self.run(async |session, node| session.subscriber(node, subscriber, false).await)
+    }
+
+    fn make_queue(&mut self, subscriber: &str) -> Result<(), Error> {
+        self.run(async |session, node| session.subscriber(node, subscriber, true).await.map(drop))
+    }
+
+    fn remove(&mut self, inbox: &Inbox) -> Result<(), Error> {
+        let Some(suffix) = Node::suffix(inbox) else { return Ok(()) };
+        self.run(async |session, node| {
+            node.request(session.publisher.queue_delete(node.name(&suffix)?, Default::default()))
+                .await
+                .map(drop)
+        })
     }
 }
 
 impl Drop for AmqpPort {
     fn drop(&mut self) {
-        if let Some(session) = self.session.take() {
-            self.server.runtime.block_on(session.close());
-        }
+        self.reset();
     }
 }

@@ -3,47 +3,65 @@
 
 mod amqp;
 mod local;
+mod node;
 #[cfg(test)]
 mod tests;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 /// The most deliveries that one call to [`Port::receive`] returns.
 const BATCH: usize = 32;
 
-/// On RabbitMQ, the durable topic exchanges `NAMESPACE.requests`, `NAMESPACE.feed` and `NAMESPACE.udm`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exchange {
+/// Where a message goes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Route {
     /// To the master, whatever the key.
     Requests,
     /// To the system that the key names.
     Feed,
-    /// To outside subscribers, of which there are none in process.
-    Udm,
+    /// To whatever is bound to the live topic. In process, this and the next two lead nowhere.
+    Topic,
+    /// To this subscriber's queue.
+    Subscriber(String),
+    /// To the queue that the key names, if it is there and has room.
+    Reply,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message {
-    pub exchange: Exchange,
+    pub route: Route,
     pub key: String,
-    /// The AMQP `message_id`, by which a subscriber can tell a repeat.
+    /// The AMQP `message_id`, by which a subscriber can tell a repeat; for a reply, the `correlation_id`.
     pub id: Option<String>,
+    /// It gets the header `replay`.
+    pub replay: bool,
     pub body: Vec<u8>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+impl Message {
+    pub fn new(route: Route, key: impl Into<String>, body: impl Into<Vec<u8>>) -> Self {
+        Self { route, key: key.into(), id: None, replay: false, body: body.into() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Delivery {
     pub key: String,
     pub body: Vec<u8>,
+    /// The sender's login, which the broker has checked.
+    pub user: Option<String>,
+    /// The queue to reply to, and the `correlation_id`.
+    pub reply_to: Option<(String, Option<String>)>,
 }
 
 /// What a port receives.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Inbox {
-    /// Everything on [`Exchange::Requests`], through the queue `NAMESPACE.master`.
+    /// Everything on [`Route::Requests`], through the queue `NAMESPACE.master`.
     Master,
-    /// One system's part of [`Exchange::Feed`], through the queue `NAMESPACE.feed.SYSTEM`.
+    /// One system's part of [`Route::Feed`], through the queue `NAMESPACE.feed.SYSTEM`.
     System(String),
     /// Nothing: the port only sends.
     None,
@@ -63,6 +81,13 @@ pub trait Port: Send {
     fn receive(&mut self, wait: Duration) -> Result<Vec<Delivery>, Error>;
     /// Acknowledges all deliveries received so far. Those from before an error come again instead.
     fn ack(&mut self) -> Result<(), Error>;
+    /// Disconnects, so that what has not been acknowledged comes again.
+    fn reset(&mut self);
+    /// How many messages wait in a subscriber's queue, if that is there.
+    fn depth(&mut self, subscriber: &str) -> Result<Option<u32>, Error>;
+    fn make_queue(&mut self, subscriber: &str) -> Result<(), Error>;
+    /// Deletes the queue of this inbox.
+    fn remove(&mut self, inbox: &Inbox) -> Result<(), Error>;
 }
 
 /// Makes ports. They may outlive it.
@@ -70,7 +95,7 @@ pub struct Broker(Transport);
 
 enum Transport {
     Local(Arc<local::Queues>),
-    Amqp(Arc<amqp::Server>),
+    Amqp(Arc<[node::Node]>),
 }
 
 impl Broker {
@@ -78,15 +103,17 @@ impl Broker {
         Self(Transport::Local(Arc::default()))
     }
 
-    /// Checks the URL and the namespace, but does not connect.
-    pub fn amqp(url: &str, namespace: &str) -> Result<Self, Error> {
-        Ok(Self(Transport::Amqp(Arc::new(amqp::Server::new(url, namespace)?))))
+    /// Checks the namespace and the URLs, which are of one cluster's nodes, but does not connect. A relative path
+    /// in a URL counts from `folder`.
+    pub fn amqp(urls: &[String], namespace: &str, folder: &Path) -> Result<Self, Error> {
+        let nodes = urls.iter().map(|url| node::Node::new(url, namespace, folder));
+        Ok(Self(Transport::Amqp(nodes.collect::<Result<_, _>>()?)))
     }
 
     pub fn port(&self, inbox: Inbox) -> Box<dyn Port> {
         match &self.0 {
             Transport::Local(queues) => Box::new(local::LocalPort::new(queues.clone(), inbox)),
-            Transport::Amqp(server) => Box::new(amqp::AmqpPort::new(server.clone(), inbox)),
+            Transport::Amqp(nodes) => Box::new(amqp::AmqpPort::new(nodes.clone(), inbox)),
         }
     }
 }
@@ -122,7 +149,7 @@ pub enum Error {
     UnknownVhost { address: String, vhost: String },
     #[error(
         "RabbitMQ at {address} denied access ({reason}); \
-         grant the user configure, write and read rights with `rabbitmqctl set_permissions`"
+         `morhub grants` prints the rights that it needs"
     )]
     Denied { address: String, reason: String },
     #[error(
@@ -131,10 +158,14 @@ pub enum Error {
     )]
     Mismatch { address: String, reason: String },
     #[error(
-        "another morhub uses this namespace: the queue {queue} at {address} already has a consumer; \
-         stop that morhub, or set [hub] namespace to another name"
+        "another morhub is reading the queue {queue} at {address}; \
+         if that is of another hub, set [hub] namespace to another name"
     )]
     InUse { address: String, queue: String },
+    #[error(
+        "the master has not yet declared its exchange in RabbitMQ at {address}; start it, with the same namespace"
+    )]
+    NoMaster { address: String },
     #[error(
         "RabbitMQ at {address} did not confirm a message ({reason}); \
          check it for a memory or disk alarm, or a full queue"

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use crate::{BATCH, Delivery, Error, Exchange, Inbox, Message, Port};
+use crate::{BATCH, Delivery, Error, Inbox, Message, Port, Route};
 
 /// The queues belong to the broker, so that messages wait for a port that is not made yet.
 /// A poisoned lock is harmless, since no panic can leave a queue half changed.
@@ -32,13 +32,13 @@ impl Port for LocalPort {
 
     fn send(&mut self, messages: Vec<Message>) -> Result<(), Error> {
         let mut waiting = self.queues.waiting.lock().unwrap_or_else(PoisonError::into_inner);
-        for Message { exchange, key, body, .. } in messages {
-            let inbox = match exchange {
-                Exchange::Requests => Inbox::Master,
-                Exchange::Feed => Inbox::System(key.clone()),
-                Exchange::Udm => continue,
+        for Message { route, key, body, .. } in messages {
+            let inbox = match route {
+                Route::Requests => Inbox::Master,
+                Route::Feed => Inbox::System(key.clone()),
+                Route::Topic | Route::Subscriber(_) | Route::Reply => continue,
             };
-            waiting.entry(inbox).or_default().push_back(Delivery { key, body });
+            waiting.entry(inbox).or_default().push_back(Delivery { key, body, ..Delivery::default() });
         }
         self.queues.arrived.notify_all();
         Ok(())
@@ -55,6 +55,20 @@ impl Port for LocalPort {
     }
 
     fn ack(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn reset(&mut self) {}
+
+    fn depth(&mut self, _: &str) -> Result<Option<u32>, Error> {
+        Ok(None)
+    }
+
+    fn make_queue(&mut self, _: &str) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn remove(&mut self, _: &Inbox) -> Result<(), Error> {
         Ok(())
     }
 }

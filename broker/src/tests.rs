@@ -12,14 +12,19 @@ use lapin::types::{AMQPValue, FieldTable};
 use lapin::uri::AMQPUri;
 use lapin::{Channel, Connection, ExchangeKind};
 
-use crate::Exchange::{Feed, Requests, Udm};
-use crate::amqp::{MAX_BODY, parse_url};
-use crate::{BATCH, Broker, Error, Exchange, Inbox, Message, Port};
+use crate::Route::{Feed, Requests, Topic};
+use crate::amqp::MAX_BODY;
+use crate::node::parse_url;
+use crate::{BATCH, Broker, Error, Inbox, Message, Port, Route};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
-fn message(exchange: Exchange, key: &str, body: &str) -> Message {
-    Message { exchange, key: key.to_owned(), id: None, body: body.into() }
+fn amqp(url: &str, namespace: &str) -> Result<Broker, Error> {
+    Broker::amqp(&[url.to_owned()], namespace, std::path::Path::new("."))
+}
+
+fn message(route: Route, key: &str, body: &str) -> Message {
+    Message::new(route, key, body)
 }
 
 fn system(name: &str) -> Inbox {
@@ -54,7 +59,7 @@ fn url(uri: &AMQPUri, path: &str) -> String {
 }
 
 fn broker(uri: &AMQPUri, namespace: &str) -> Broker {
-    Broker::amqp(&url(uri, ""), namespace).unwrap()
+    amqp(&url(uri, ""), namespace).unwrap()
 }
 
 /// Acts on RabbitMQ as another application would.
@@ -133,16 +138,17 @@ fn check_contract(broker: &Broker) {
     let (mut crm, mut erp) = (broker.port(system("crm")), broker.port(system("erp")));
     erp.connect().unwrap();
 
-    // More than the prefetch, and sent before the master's port exists.
+    // More than the prefetch, and sent while the master is away.
+    broker.port(Inbox::Master).connect().unwrap();
     crm.send((0..200).map(|n| message(Requests, "crm.customer", &n.to_string())).collect()).unwrap();
     let mut master = broker.port(Inbox::Master);
     assert_eq!(take(&mut *master, 200), (0..200).map(|n| format!("crm.customer {n}")).collect::<Vec<_>>());
 
     master
-        .send(vec![message(Udm, "crm", "u"), message(Feed, "erp", "e"), message(Feed, "crm", "c")])
+        .send(vec![message(Topic, "crm", "u"), message(Feed, "erp", "e"), message(Feed, "crm", "c")])
         .unwrap();
-    assert_eq!(take(&mut *crm, 1), ["crm c"]);
-    assert_eq!(take(&mut *erp, 1), ["erp e"]);
+    assert!(take(&mut *crm, 1)[0].ends_with("crm c"));
+    assert!(take(&mut *erp, 1)[0].ends_with("erp e"));
 
     let mut sender = broker.port(Inbox::None);
     thread::scope(|scope| {
@@ -171,7 +177,7 @@ fn rabbitmq_keeps_the_contract() {
 #[test]
 fn a_bad_url_is_refused_without_its_password() {
     for url in ["", "secret", "http://u:secret@h", "amqp://u:secret@h:port", "amqp://u:12/secret@h"] {
-        let error = Broker::amqp(url, "hub").err().unwrap();
+        let error = amqp(url, "hub").err().unwrap();
         assert!(matches!(error, Error::Url { .. }) && !error.to_string().contains("secret"), "{error}");
     }
 }
@@ -185,24 +191,39 @@ fn closed_port() -> (tokio::net::TcpSocket, String) {
 }
 
 #[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
 fn what_amqp_cannot_carry_is_refused() {
-    let ((_socket, url), long) = (closed_port(), "x".repeat(256));
-    assert!(matches!(Broker::amqp(&url, &long), Err(Error::Name { .. })));
-    let broker = Broker::amqp(&url, "hub").unwrap();
+    let (broker, long) = (broker(&rabbit(), &namespace()), "x".repeat(256));
+    assert!(matches!(amqp("amqp://localhost", &long), Err(Error::Name { .. })));
     assert!(matches!(broker.port(system(&long)).connect(), Err(Error::Name { .. })));
 
     let send = |message| broker.port(Inbox::None).send(vec![message]);
-    let plain = message(Udm, "key", "");
-    assert!(matches!(send(message(Udm, &long, "")), Err(Error::Name { .. })));
-    assert!(matches!(send(message(Udm, "a\0b", "")), Err(Error::Name { .. })));
+    let plain = message(Topic, "key", "");
+    assert!(matches!(send(message(Topic, &long, "")), Err(Error::Name { .. })));
+    assert!(matches!(send(message(Topic, "a\0b", "")), Err(Error::Name { .. })));
     assert!(matches!(send(Message { id: Some(long), ..plain.clone() }), Err(Error::Name { .. })));
     assert!(matches!(send(Message { body: vec![0; MAX_BODY + 1], ..plain }), Err(Error::TooLarge { .. })));
 }
 
 #[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn a_node_that_is_down_is_passed_over() {
+    let (_socket, closed) = closed_port();
+    let broker = Broker::amqp(&[closed, url(&rabbit(), "")], &namespace(), std::path::Path::new("."));
+    check_contract(&broker.unwrap());
+}
+
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn an_adapter_is_told_that_there_is_no_master_yet() {
+    let sent = broker(&rabbit(), &namespace()).port(system("crm")).send(vec![message(Requests, "crm", "")]);
+    assert!(matches!(sent, Err(Error::NoMaster { .. })), "{sent:?}");
+}
+
+#[test]
 fn a_closed_port_is_named_without_the_password() {
     let (socket, url) = closed_port();
-    let error = Broker::amqp(&url, "hub").unwrap().port(Inbox::Master).connect().unwrap_err();
+    let error = amqp(&url, "hub").unwrap().port(Inbox::Master).connect().unwrap_err();
     let text = error.to_string();
     assert!(matches!(error, Error::Unreachable { .. }), "{text}");
     assert!(text.contains(&socket.local_addr().unwrap().to_string()) && !text.contains("secret"), "{text}");
@@ -211,7 +232,7 @@ fn a_closed_port_is_named_without_the_password() {
 #[test]
 fn a_server_that_never_answers_is_unreachable() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let broker = Broker::amqp(&format!("amqp://{}", listener.local_addr().unwrap()), "hub").unwrap();
+    let broker = amqp(&format!("amqp://{}", listener.local_addr().unwrap()), "hub").unwrap();
     let error = broker.port(Inbox::Master).connect().unwrap_err();
     assert!(matches!(&error, Error::Unreachable { reason, .. } if reason == "no answer in 5 s"), "{error}");
 }
@@ -219,7 +240,7 @@ fn a_server_that_never_answers_is_unreachable() {
 #[test]
 #[ignore = "needs RabbitMQ: run scripts/test"]
 fn the_virtual_host_is_the_default_unless_named() {
-    let connect = |path| Broker::amqp(&url(&rabbit(), path), &namespace())?.port(Inbox::None).connect();
+    let connect = |path| amqp(&url(&rabbit(), path), &namespace())?.port(Inbox::None).connect();
     for path in ["", "/", "/%2f"] {
         connect(path).unwrap();
     }
@@ -270,6 +291,7 @@ fn a_second_consumer_is_refused_until_the_first_is_gone() {
 fn ports_that_start_together_all_connect() {
     for _ in 0..10 {
         let broker = broker(&rabbit(), &namespace());
+        broker.port(Inbox::Master).connect().unwrap();
         thread::scope(|scope| {
             for name in ["crm", "erp", "shop"] {
                 let mut port = broker.port(system(name));
@@ -283,14 +305,12 @@ fn ports_that_start_together_all_connect() {
 #[test]
 #[ignore = "needs RabbitMQ: run scripts/test"]
 fn messages_are_persistent_and_only_udms_never_expire() {
-    for (exchange, name, expiration) in
-        [(Requests, "requests", Some("60000")), (Feed, "feed", Some("60000")), (Udm, "udm", None)]
-    {
+    for (route, name, expiration) in [(Requests, "requests", Some("60000")), (Topic, "udm", None)] {
         let namespace = namespace();
-        let mut port = broker(&rabbit(), &namespace).port(Inbox::None);
+        let mut port = broker(&rabbit(), &namespace).port(Inbox::Master);
         port.connect().unwrap();
         let queue = subscribe(&namespace, name, FieldTable::default());
-        port.send(vec![Message { id: Some("7".to_owned()), ..message(exchange, "key", "{}") }]).unwrap();
+        port.send(vec![Message { id: Some("7".to_owned()), ..message(route, "key", "{}") }]).unwrap();
 
         let got =
             outsider(async |channel| channel.basic_get(queue.into(), Default::default()).await).unwrap();
@@ -320,7 +340,7 @@ fn a_rejected_message_is_an_error() {
     full.insert("x-max-length".into(), AMQPValue::LongInt(0));
     full.insert("x-overflow".into(), AMQPValue::LongString("reject-publish".into()));
     subscribe(&namespace, "udm", full);
-    let error = port.send(vec![message(Udm, "key", "{}")]).unwrap_err();
+    let error = port.send(vec![message(Topic, "key", "{}")]).unwrap_err();
     assert!(matches!(error, Error::Unconfirmed { .. }), "{error}");
 }
 
@@ -341,9 +361,9 @@ fn after_a_cut_the_port_reconnects_and_gets_what_it_had_not_acknowledged() {
     assert_eq!(take(&mut *port, 1), ["crm pending"]);
 
     proxy.cut();
-    let error = port.send(vec![message(Udm, "key", "{}")]).unwrap_err();
+    let error = port.send(vec![message(Topic, "key", "{}")]).unwrap_err();
     assert!(matches!(error, Error::Lost { .. }), "{error}");
-    port.send(vec![message(Udm, "key", "{}")]).unwrap();
+    port.send(vec![message(Topic, "key", "{}")]).unwrap();
 }
 
 #[test]
@@ -359,11 +379,11 @@ fn a_silent_network_holds_neither_send_nor_drop_for_long() {
     let started = Instant::now();
     drop(idle);
     assert!(started.elapsed() < Duration::from_secs(5));
-    sender.send(vec![message(Udm, "key", "{}")]).unwrap_err();
+    sender.send(vec![message(Topic, "key", "{}")]).unwrap_err();
     assert!(started.elapsed() < Duration::from_secs(18));
 
     proxy.silent.store(false, Ordering::SeqCst);
-    sender.send(vec![message(Udm, "key", "{}")]).unwrap();
+    sender.send(vec![message(Topic, "key", "{}")]).unwrap();
 }
 
 #[test]

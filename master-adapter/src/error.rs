@@ -5,11 +5,13 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
-    Sqlite(String),
+    Database(String),
     #[error("it holds something other than a master store; set `store` in [hub] to a file of its own")]
     Foreign,
     #[error("it has format {0}, which is newer than this morhub knows; upgrade morhub")]
-    Newer(i64),
+    Newer(usize),
+    #[error("it has the older format {0}; `morhub sync` or `morhub run` upgrades it")]
+    Older(usize),
     #[error("it is damaged ({0}); restore it from a backup")]
     Damaged(String),
 }
@@ -18,13 +20,14 @@ impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
             Some(rusqlite::ErrorCode::NotADatabase) => Self::Foreign,
-            _ => Self::Sqlite(error.to_string()),
+            _ => Self::Database(error.to_string()),
         }
     }
 }
 
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
-        Self::Damaged(error.to_string())
+        // Its own message may quote a value.
+        Self::Damaged(format!("stored JSON cannot be read at column {}", error.column()))
     }
 }

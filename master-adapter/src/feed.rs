@@ -55,6 +55,13 @@ fn fill(
     for notice in store.notices(ask.since.number, limit)? {
         feed.reached = Some(notice.position);
         let Some(properties) = wants.get(&notice.type_name) else { continue };
+        if ask
+            .only
+            .as_ref()
+            .is_some_and(|(only, until)| *only != notice.type_name && notice.position.number <= *until)
+        {
+            continue;
+        }
         match &notice.audience {
             Audience::Only(system) if *system != ask.system => continue,
             Audience::AllBut(system) if *system == ask.system && !ask.replaying => continue,

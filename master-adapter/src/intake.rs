@@ -3,11 +3,11 @@
 use crate::Result;
 use crate::claim::{Claim, Rules};
 use crate::record::{Entry, Parked, Record, awaited_key};
-use crate::store::{Audience, Notice, Store, Subject};
+use crate::store::{Audience, Count, Notice, Store, Subject};
 use morhub_schemas::config::Config;
 use morhub_schemas::{
-    DELETED, Dating, Digest, NativeId, Offset, Position, Problem, ProblemKind, RecordId, Request, Timestamp,
-    Upkeep, Value, World, excerpt, text_of,
+    DELETED, Dating, Digest, NativeId, Offset, Origin, Position, Problem, ProblemKind, RecordId, Request,
+    RequestResult, Timestamp, Upkeep, Value, World, excerpt, text_of,
 };
 use morhub_xref::{Choice, choose, match_keys};
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,13 +27,19 @@ pub struct Open {
     pub record: Record,
     pub keys: BTreeSet<String>,
     problems: BTreeMap<String, Vec<Problem>>,
-    /// The ID of a request that wants a result, and why it is rejected if it is.
-    answer: Option<(String, Option<String>)>,
+    pub answer: Option<Answer>,
     /// The sender knows the record and has asked for nothing, so it needs no word if all its claims win.
     content: bool,
 }
 
-type Claims = BTreeMap<String, Claim>;
+/// How a request gets its Result.
+pub enum Answer {
+    /// In its sender's feed, under this ID. With a reason, it is rejected.
+    Feed(String, Option<String>),
+    Direct,
+}
+
+pub type Claims = BTreeMap<String, Claim>;
 
 impl<'a> Intake<'a> {
     pub fn new(store: &'a Store, config: &'a Config, world: &'a mut dyn World) -> Result<Self> {
@@ -62,8 +68,8 @@ impl<'a> Intake<'a> {
             }
             (Some(Upkeep::Rekey(new)), Some((row, id))) => {
                 let mut open = self.open(id)?;
-                self.unlink(system, row, &mut open.record)?;
-                self.link(system, new, &mut open.record)?;
+                self.store.unlink(system, row, &mut open.record)?;
+                self.store.link(system, new, &mut open.record)?;
                 self.revise(system, open, Claims::new())?;
                 self.unpark(system, type_name, new, id)
             }
@@ -78,34 +84,50 @@ impl<'a> Intake<'a> {
             None => self.identify(system, request, &claims)?,
         };
         let rejection = self.unmet(system, request, &open.record)?;
-        open.answer = request.id.clone().map(|id| (id, rejection.clone()));
+        open.answer = request.id.clone().map(|id| Answer::Feed(id, rejection.clone()));
         if rejection.is_some() {
             return self.revise(system, open, Claims::new());
         }
         open.content = request.upkeep.is_none()
             && request.id.is_none()
             && (linked.is_some() || request.record.is_some());
+        self.enter(system, request, linked.is_some(), open, claims, parked).map(drop)
+    }
+
+    /// Gives a record a request's claims, and its row unless that `is_linked`.
+    pub fn enter(
+        &mut self,
+        system: &str,
+        request: &Request,
+        is_linked: bool,
+        mut open: Open,
+        claims: Claims,
+        parked: Vec<Parked>,
+    ) -> Result<Option<RequestResult>> {
         let (id, record) = (open.record.id, &mut open.record);
         record
             .parked
             .retain(|old| old.claim.system != system || !request.changes.contains_key(&old.property));
         record.parked.extend(parked);
-        let Some(row) = request.native_id.as_ref().filter(|_| linked.is_none()) else {
-            return self.revise(system, open, claims);
-        };
-        self.link(system, row, record)?;
-        record.left.retain(|other| other != system);
-        if record.version.deleted && request.found {
-            record.spared.push(system.to_owned());
+        let new_row = request.native_id.as_ref().filter(|_| !is_linked);
+        if let Some(row) = new_row {
+            self.store.link(system, row, record)?;
+            record.left.retain(|other| other != system);
+            if record.version.deleted && request.found {
+                record.spared.push(system.to_owned());
+            }
         }
-        self.revise(system, open, claims)?;
-        self.unpark(system, &request.type_name, row, id)
+        let result = self.save(Some(system), open, |record, rules, offset, now| {
+            record.revise(rules, claims, offset, now)
+        })?;
+        new_row.map_or(Ok(()), |row| self.unpark(system, &request.type_name, row, id))?;
+        Ok(result)
     }
 
     /// The first of a request's expectations that the record does not meet.
-    fn unmet(&mut self, system: &str, request: &Request, record: &Record) -> Result<Option<String>> {
+    pub fn unmet(&mut self, system: &str, request: &Request, record: &Record) -> Result<Option<String>> {
         let (expected, unknown) = self.claims(system, request, &request.expect)?;
-        let actual = |property: &str| record.winner(property).map_or(&Value::Null, |claim| &claim.value);
+        let actual = |property: &str| record.value(property);
         let unmet = expected
             .iter()
             .filter(|(property, claim)| *actual(property) != claim.value)
@@ -120,7 +142,7 @@ impl<'a> Intake<'a> {
     fn end(&mut self, system: &str, row: &NativeId, id: RecordId, request: &Request) -> Result<()> {
         let mut open = self.open(id)?;
         let record = &mut open.record;
-        self.unlink(system, row, record)?;
+        self.store.unlink(system, row, record)?;
         self.store.set_problems(system, &record.type_name, Subject::Matching(id), &[])?;
         let mut claims = Claims::new();
         if record.links.rows_in(system).is_empty() {
@@ -142,13 +164,13 @@ impl<'a> Intake<'a> {
         self.revise(system, open, Claims::new())
     }
 
-    fn claim(&mut self, system: &str, request: &Request, property: &str, value: Value) -> Claim {
+    pub fn claim(&mut self, system: &str, request: &Request, property: &str, value: Value) -> Claim {
         let Dating { origin, time } = request.dating(property, self.world.now());
         Claim { value, system: system.to_owned(), time, origin, hops: request.hops }
     }
 
     /// A request's claims with references made canonical, and the references for which that must wait.
-    fn claims(
+    pub fn claims(
         &mut self,
         system: &str,
         request: &Request,
@@ -160,7 +182,7 @@ impl<'a> Intake<'a> {
             let mut claim = self.claim(system, request, property, value.clone());
             let target = declared.properties.get(property).and_then(|property| property.kind.target());
             if let Some(target) = target.filter(|_| !value.is_null()) {
-                let Some(parent) = self.store.linked(system, target, &NativeId(text_of(value)))? else {
+                let Some(parent) = self.parent(system, target, value)? else {
                     parked.push(Parked {
                         property: property.clone(),
                         target: target.to_owned(),
@@ -176,8 +198,18 @@ impl<'a> Intake<'a> {
         Ok((claims, parked))
     }
 
+    /// The record that a reference means. A program may also give the canonical ID that it has read in a UDM.
+    fn parent(&self, system: &str, target: &str, value: &Value) -> Result<Option<RecordId>> {
+        match (self.store.linked(system, target, &NativeId(text_of(value)))?, RecordId::in_value(value)) {
+            (None, Some(id)) => {
+                Ok(self.store.find_record(id)?.filter(|record| record.type_name == target).map(|_| id))
+            }
+            (linked, _) => Ok(linked),
+        }
+    }
+
     /// Finds or makes the record for a row that has no link.
-    fn identify(&mut self, system: &str, request: &Request, claims: &Claims) -> Result<Open> {
+    pub fn identify(&mut self, system: &str, request: &Request, claims: &Claims) -> Result<Open> {
         let type_name = request.type_name.as_str();
         let returning = request.native_id.as_ref().filter(|_| matches!(request.upkeep, Some(Upkeep::Return)));
         let former =
@@ -232,27 +264,18 @@ impl<'a> Intake<'a> {
         Ok(())
     }
 
-    fn link(&self, system: &str, row: &NativeId, record: &mut Record) -> Result<()> {
-        record.links.open(system, row);
-        self.store.link(system, &record.type_name, row, record.id)
-    }
-
-    fn unlink(&self, system: &str, row: &NativeId, record: &mut Record) -> Result<()> {
-        record.links.close(system, row);
-        self.store.unlink(system, &record.type_name, row)
-    }
-
     pub fn open(&self, id: RecordId) -> Result<Open> {
         Ok(self.opened(self.store.record(id)?))
     }
 
-    fn opened(&self, record: Record) -> Open {
+    pub fn opened(&self, record: Record) -> Open {
         let keys = record.lookup_keys(Rules::of(self.config, &record.type_name));
         Open { keys, problems: record.problems(), record, answer: None, content: false }
     }
 
     fn revise(&mut self, sender: &str, open: Open, claims: Claims) -> Result<()> {
         self.save(Some(sender), open, |record, rules, offset, now| record.revise(rules, claims, offset, now))
+            .map(drop)
     }
 
     /// Makes a change and stores all that follows from it. `sender` hears of it even if nobody else
@@ -262,12 +285,29 @@ impl<'a> Intake<'a> {
         sender: Option<&str>,
         Open { mut record, keys, problems, answer, content }: Open,
         change: impl FnOnce(&mut Record, Rules, Offset, Timestamp) -> Entry,
-    ) -> Result<()> {
+    ) -> Result<Option<RequestResult>> {
         let rules = Rules::of(self.config, &record.type_name);
-        let offset = Offset(self.head.0 + 1);
+        let (offset, time, was_alive) = (Offset(self.head.0 + 1), self.world.now(), record.is_alive());
         // A system applies no property of a deleted record, so it needs them all when that comes back.
         let content = content && !record.version.deleted;
-        let entry = change(&mut record, rules, offset, self.world.now());
+        let entry = change(&mut record, rules, offset, time);
+        self.store.count(
+            Count::Records,
+            &record.type_name,
+            i64::from(record.is_alive()) - i64::from(was_alive),
+        );
+        if let Some(sender) = sender {
+            let beaten = |(name, claim): &(&String, &Claim)| {
+                claim.origin == Origin::Edit && claim.value != *record.value(name)
+            };
+            self.store.count(Count::Claims, sender, (entry.won.len() + entry.lost.len()) as i64);
+            self.store.count(Count::Conflicts, sender, entry.lost.iter().filter(beaten).count() as i64);
+        }
+        let (direct, in_feed) = match answer {
+            Some(Answer::Direct) => (Some(record.result(None, &entry, None)), None),
+            Some(Answer::Feed(id, rejection)) => (None, Some(record.result(Some(id), &entry, rejection))),
+            None => (None, None),
+        };
         let all_won = entry.lost.is_empty() && record.parked.is_empty() && !entry.won.contains_key(DELETED);
         let content = content && all_won && !record.version.deleted;
         let audience = match (sender.map(str::to_owned), entry.concerns_everyone()) {
@@ -279,13 +319,12 @@ impl<'a> Intake<'a> {
         };
         let changed = sender.is_some() || audience.is_some();
         if let Some(audience) = audience {
-            let result = sender
-                .zip(answer)
-                .map(|(sender, (id, rejection))| (sender.to_owned(), record.result(id, &entry, rejection)));
+            let result = sender.map(str::to_owned).zip(in_feed);
             let position = Position { number: offset, stamp: self.world.stamp() };
             self.store.append(
                 &Notice {
                     position,
+                    time,
                     record: record.id,
                     type_name: record.type_name.clone(),
                     audience,
@@ -303,6 +342,9 @@ impl<'a> Intake<'a> {
                 self.store.set_problems(system, &record.type_name, Subject::State(record.id), problems)?;
             }
         }
-        if changed { self.store.put_record(record) } else { Ok(()) }
+        if changed {
+            self.store.put_record(record)?;
+        }
+        Ok(direct)
     }
 }

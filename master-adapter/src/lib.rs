@@ -2,18 +2,27 @@
 //! keeps the history and serves every system's feed.
 
 mod claim;
+mod command;
+mod documents;
 mod error;
 mod feed;
 mod history;
 mod intake;
 mod master;
+mod outlet;
 mod pacing;
 mod record;
 mod rerank;
+mod retention;
 mod settling;
 mod store;
+mod submission;
+mod versions;
 
+pub use command::{Command, Reply, Start};
+pub use documents::Posted;
 pub use error::{Error, Result};
 pub use history::HistoryLine;
-pub use master::{Command, Master};
-pub use store::{Link, ListedProblem, Store, SystemState};
+pub use master::Master;
+pub use outlet::{Cursor, Publication};
+pub use store::{Count, Database, Link, ListedProblem, Sqlite, Store, SystemState};

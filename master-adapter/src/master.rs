@@ -1,31 +1,22 @@
 //! The master's step: messages and commands in, feeds out. It keeps nothing in memory that a crash could miss.
 
+use crate::documents::{Posted, Way};
 use crate::intake::Intake;
 use crate::pacing::Pacing;
 use crate::settling::Round;
-use crate::store::{ListedProblem, Store, Subject, SystemState};
-use crate::{Result, feed, rerank};
+use crate::store::{Store, SystemState};
+use crate::{Command, Result, feed, rerank, retention};
 use morhub_schemas::config::Config;
-use morhub_schemas::wire::{Ask, Decision, Feed, Health, Order, Parcel, ToMaster};
-use morhub_schemas::{Digest, Problem, ProblemKind, Request, Timestamp, World};
-use serde::{Deserialize, Serialize};
+use morhub_schemas::document::Heading;
+use morhub_schemas::wire::{Ask, Feed, Health, Parcel, ToMaster};
+use morhub_schemas::{Offset, Request, Timestamp, Value, World};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// How often the systems' progress is stored for `status`, at most.
 const STATUS_MILLIS: i64 = 250;
-
-/// A command that waits in the store for whoever runs the master.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Command {
-    /// Leaves the store once everything agrees or is a problem.
-    Settle,
-    Approve(i64),
-    Discard(i64),
-    /// Rides in the system's feed until its adapter has carried it out.
-    Tell(String, Order),
-}
+/// How often to look for what has been kept long enough.
+const TIDY_MILLIS: i64 = 1000;
 
 pub struct Master {
     store: Store,
@@ -36,8 +27,11 @@ pub struct Master {
     states: BTreeMap<String, SystemState>,
     states_saved: Timestamp,
     round: Option<Round>,
-    /// The newest `Settle` command that the current rounds will answer.
-    settling_for: i64,
+    /// The `Settle` commands that the current rounds will answer.
+    settling_for: Vec<i64>,
+    /// The newest command that has been run or taken up, and when there last was one.
+    commanded: (i64, Timestamp),
+    tidied: Timestamp,
 }
 
 impl Master {
@@ -60,7 +54,9 @@ impl Master {
             states,
             states_saved: Timestamp::NEVER,
             round: None,
-            settling_for: 0,
+            settling_for: Vec::new(),
+            commanded: (0, Timestamp::NEVER),
+            tidied: Timestamp::NEVER,
         })
     }
 
@@ -82,7 +78,7 @@ impl Master {
     pub fn step(&mut self, world: &mut dyn World, inbox: Vec<ToMaster>) -> Result<Vec<(String, Feed)>> {
         for message in inbox {
             match message {
-                _ if !self.config.systems.contains_key(message.system()) => {}
+                _ if !self.config.has_adapter(message.system()) => {}
                 ToMaster::Parcel(parcel) => self.pacing.add(parcel),
                 ToMaster::Ask(ask) => self.hear(ask, world.now())?,
                 ToMaster::Health(health) => self.note(health),
@@ -91,6 +87,7 @@ impl Master {
         self.take_parcels(world, false)?;
         self.run_commands(world)?;
         self.advance_round(world)?;
+        self.tidy(world.now())?;
         if world.now().is_due(self.states_saved, STATUS_MILLIS) {
             self.save_states(world)?;
         }
@@ -131,15 +128,27 @@ impl Master {
         Ok(feeds)
     }
 
-    /// Keeps a message that cannot be read as a problem, so that it is neither lost nor in the way.
-    pub fn refuse(&self, routing_key: &str, body: &[u8], cause: &str) -> Result<()> {
-        self.store.write(|| keep_unreadable(&self.store, routing_key, &String::from_utf8_lossy(body), cause))
+    /// Applies other programs' messages in one transaction, and returns the reply to each.
+    pub fn receive(&mut self, world: &mut dyn World, messages: &[Posted]) -> Result<Vec<Value>> {
+        if messages.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.commanded.1 = world.now();
+        self.store.write(|| {
+            let mut intake = Intake::new(&self.store, &self.config, world)?;
+            messages.iter().map(|posted| intake.receive(&posted.body, Way::Broker(posted))).collect()
+        })
+    }
+
+    /// Whether commands or documents have come lately, so that the next step should be soon.
+    pub fn is_commanded(&self, world: &mut dyn World) -> bool {
+        !world.now().is_due(self.commanded.1, TIDY_MILLIS)
     }
 
     fn hear(&mut self, ask: Ask, now: Timestamp) -> Result<()> {
         self.pacing.hear(&ask, now);
         if ask.hub == Some(self.store.hub()) {
-            self.states.entry(ask.system.clone()).or_default().advance(ask.since.number);
+            self.states.entry(ask.system.clone()).or_default().advance(ask.since.number, ask.replaying);
             self.store.forget_orders(&ask.system, ask.obeyed)?;
         }
         if let Some(round) = &mut self.round {
@@ -154,42 +163,70 @@ impl Master {
         state.health = health;
     }
 
-    fn run_commands(&mut self, world: &mut dyn World) -> Result<()> {
-        for (id, command) in self.store.commands()? {
-            match command {
-                Command::Settle if id > self.settling_for => {
-                    self.settle(world)?;
-                    self.settling_for = id;
-                }
-                Command::Settle | Command::Tell(..) => {}
-                Command::Approve(problem) | Command::Discard(problem) => self.store.write(|| {
-                    decide(
-                        &mut Intake::new(&self.store, &self.config, world)?,
-                        problem,
-                        command == Command::Approve(problem),
-                    )?;
-                    self.store.finish_command(id)
-                })?,
+    /// Runs the next few commands that wait in the store, in one transaction.
+    pub fn run_commands(&mut self, world: &mut dyn World) -> Result<()> {
+        let commands = self.store.commands(self.commanded.0)?;
+        let Some((newest, _)) = commands.last() else { return Ok(()) };
+        let newest = *newest;
+        let (settles, others): (Vec<_>, Vec<_>) =
+            commands.into_iter().partition(|(_, command)| *command == Command::Settle);
+        if !others.is_empty() {
+            self.store.write(|| {
+                let mut intake = Intake::new(&self.store, &self.config, world)?;
+                others.into_iter().try_for_each(|(id, command)| {
+                    self.store.finish_command(id, intake.run(command)?.as_ref())
+                })
+            })?;
+        }
+        if !settles.is_empty() {
+            self.settle(world)?;
+            self.settling_for.extend(settles.into_iter().map(|(id, _)| id));
+        }
+        self.commanded = (newest, world.now());
+        Ok(())
+    }
+
+    /// Forgets old Results, and thins out the part of the log that is past `retain` and has been read.
+    fn tidy(&mut self, now: Timestamp) -> Result<()> {
+        if !now.is_due(self.tidied, TIDY_MILLIS) {
+            return Ok(());
+        }
+        self.store.forget_results(now)?;
+        if let Some(retain) = self.config.hub.retain {
+            let read =
+                |system| self.states.get(system).map_or(Offset::default(), |state: &SystemState| state.since);
+            let topic = self
+                .store
+                .cursor("")?
+                .map(|cursor| cursor.since)
+                .filter(|_| !self.config.hub.broker.is_empty());
+            let limit = self.config.adapters().map(read).chain(topic).min().unwrap_or(Offset(i64::MAX));
+            if retention::trim(&self.store, now.plus(-retain), limit)? {
+                return Ok(());
             }
         }
+        self.tidied = now;
         Ok(())
     }
 
     fn advance_round(&mut self, world: &mut dyn World) -> Result<()> {
-        let Some(round) = self.round.as_ref().filter(|round| round.is_over(self.config.systems.keys()))
-        else {
+        let Some(round) = self.round.as_ref().filter(|round| round.is_over(self.config.adapters())) else {
             return Ok(());
         };
+        // A command that came before the wait began may be yet to run.
+        if !self.store.commands(self.commanded.0)?.is_empty() {
+            return Ok(());
+        }
         if let Some(next) = round.next(world.stamp(), self.store.head()?.number) {
             self.round = Some(next);
             return Ok(());
         }
         self.save_states(world)?;
-        for (id, command) in self.store.commands()? {
-            if command == Command::Settle && id <= self.settling_for {
-                self.store.finish_command(id)?;
-            }
+        if !self.settling_for.is_empty() {
+            self.store
+                .write(|| self.settling_for.iter().try_for_each(|id| self.store.finish_command(*id, None)))?;
         }
+        self.settling_for.clear();
         self.round = None;
         Ok(())
     }
@@ -212,39 +249,14 @@ fn take(intake: &mut Intake, parcel: &Parcel) -> Result<()> {
     // A parcel from another version of morhub stays unacknowledged in its outbox, where nothing is lost.
     let requests: Vec<Request> = match serde_json::from_str(parcel.requests.get()) {
         Ok(requests) => requests,
-        Err(cause) => return keep_unreadable(store, system, parcel.requests.get(), &cause.to_string()),
+        Err(cause) => {
+            let heading = Heading { system: Some(system.clone()), ..Heading::default() };
+            let reason = format!(
+                "the adapter's requests cannot be read ({cause}); run one version of morhub everywhere"
+            );
+            return intake.refuse(&[], heading, reason, Way::Direct).map(drop);
+        }
     };
     requests.into_iter().try_for_each(|request| intake.apply(system, request))?;
     store.put_ack(system, parcel.sequence)
-}
-
-fn keep_unreadable(store: &Store, routing_key: &str, body: &str, cause: &str) -> Result<()> {
-    let (system, type_name) = routing_key.split_once('.').unwrap_or((routing_key, ""));
-    let message = format!("a message is not from one of this hub's adapters ({cause}): {body}");
-    let problem = Problem { kind: ProblemKind::Document, native_id: None, property: None, message };
-    store.set_problems(system, type_name, Subject::Event(Digest::of(&body)), &[problem])
-}
-
-/// A hold that an adapter keeps is its to lift, and it clears the problem itself.
-fn decide(intake: &mut Intake, id: i64, approved: bool) -> Result<()> {
-    let Some(ListedProblem { kind, system, type_name, native_id, record, property, message, .. }) =
-        intake.store.problem(id)?
-    else {
-        return Ok(());
-    };
-    match (kind, approved, record) {
-        (ProblemKind::Deleted, true, Some(record)) => intake.approve_delete(&system, record),
-        (ProblemKind::Children, true, _) | (ProblemKind::Brake | ProblemKind::Replaced, ..) => {
-            let problem = Problem { kind, native_id, property, message };
-            intake
-                .store
-                .enqueue(&Command::Tell(
-                    system,
-                    Order::Decide(Decision { approved, type_name, record, problem }),
-                ))
-                .map(drop)
-        }
-        (_, true, _) => Ok(()),
-        (_, false, _) => intake.store.discard_problem(id),
-    }
 }

@@ -32,7 +32,12 @@ pub struct Record {
     /// The time of the newest claim that takes back a soft delete.
     #[serde(default, with = "millis", skip_serializing_if = "is_default")]
     pub restored: Timestamp,
+    /// What each program last said of each property, against which its next snapshot is compared.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub said: BTreeMap<String, BTreeMap<String, Digest>>,
     pub version: Version,
+    /// The entry that made the record.
+    pub first: Offset,
     /// The entry that made `version`.
     pub offset: Offset,
     /// The newest entry of its history, and the master's time of that entry.
@@ -96,6 +101,11 @@ impl Entry {
     pub fn concerns_everyone(&self) -> bool {
         !self.won.is_empty() || self.published.is_some()
     }
+
+    /// Whether it is in its record's chain, and not just word to one system.
+    pub fn is_history(&self) -> bool {
+        self.concerns_everyone() || !self.lost.is_empty()
+    }
 }
 
 impl Record {
@@ -110,11 +120,22 @@ impl Record {
             spared: Vec::new(),
             left: Vec::new(),
             restored: Timestamp::NEVER,
+            said: BTreeMap::new(),
             version: Version::default(),
+            first: Offset::default(),
             offset: Offset::default(),
             last: Offset::default(),
             last_at: Timestamp::NEVER,
         }
+    }
+
+    /// Whether it has been made, and is not deleted.
+    pub fn is_alive(&self) -> bool {
+        self.version.number > 0 && !self.version.deleted
+    }
+
+    pub fn value(&self, property: &str) -> &Value {
+        self.winner(property).map_or(&Value::Null, |claim| &claim.value)
     }
 
     pub fn winner(&self, property: &str) -> Option<&Claim> {
@@ -126,7 +147,7 @@ impl Record {
         self.winner(DELETED).map_or(Timestamp::NEVER, |claim| claim.time)
     }
 
-    fn values(&self) -> impl Iterator<Item = (&String, &Claim)> {
+    pub fn values(&self) -> impl Iterator<Item = (&String, &Claim)> {
         self.winners.iter().filter(|(name, _)| *name != DELETED).map(|(name, (claim, _))| (name, claim))
     }
 
@@ -194,7 +215,7 @@ impl Record {
         if self.version.number == 0 || !changed.is_empty() || deleted != self.version.deleted {
             entry.published = Some(self.publish(changed, deleted, offset));
         }
-        if entry.concerns_everyone() || !entry.lost.is_empty() {
+        if entry.is_history() {
             (entry.previous, entry.at) = (self.last, now.max(self.last_at.plus(1)));
             (self.last, self.last_at) = (offset, entry.at);
         }
@@ -202,14 +223,15 @@ impl Record {
     }
 
     fn publish(&mut self, changed: Vec<String>, deleted: bool, offset: Offset) -> Published {
-        let event = match (self.version.number == 0 || self.version.deleted, deleted) {
+        let event = match (!self.is_alive(), deleted) {
             (_, true) => Event::Deleted,
             (true, false) => Event::Created,
             (false, false) => Event::Updated,
         };
-        let content =
-            self.values().map(|(name, claim)| (name, &claim.value)).filter(|(_, value)| !value.is_null());
-        let hash = Digest::wide(&(deleted, Vec::from_iter(content)));
+        let hash = Udm::hash(deleted, self.values().map(|(name, claim)| (name, &claim.value)));
+        if self.version.number == 0 {
+            self.first = offset;
+        }
         self.version = Version { number: self.version.number + 1, hash, deleted, changed };
         self.offset = offset;
         let earlier = self.winners.iter().filter(|(name, (_, holder))| *holder != offset && *name != DELETED);
@@ -218,7 +240,7 @@ impl Record {
     }
 
     /// What came of the claims in an entry that has just been made.
-    pub fn result(&self, id: String, entry: &Entry, rejection: Option<String>) -> RequestResult {
+    pub fn result(&self, id: Option<String>, entry: &Entry, rejection: Option<String>) -> RequestResult {
         let stands = |property: &str, claim: &Claim| match property {
             DELETED => claim.value == self.version.deleted,
             _ => {

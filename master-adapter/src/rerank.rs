@@ -15,14 +15,14 @@ pub fn rerank(intake: &mut Intake) -> Result<()> {
             continue;
         }
         store.clear_lookups(type_name)?;
-        let mut after = None;
-        while let Some(id) = store.next_record(type_name, after)? {
-            let mut open = intake.open(id)?;
+        store.each_record(type_name, |record| {
+            let won = winners(rules, store.entries(&record)?);
+            let mut open = intake.opened(record);
             open.keys.clear();
-            let won = winners(rules, store.entries(&open.record)?);
-            intake.save(None, open, |record, rules, offset, now| record.restate(rules, won, offset, now))?;
-            after = Some(id);
-        }
+            intake
+                .save(None, open, |record, rules, offset, now| record.restate(rules, won, offset, now))
+                .map(drop)
+        })?;
     }
     Ok(())
 }

@@ -11,7 +11,11 @@ pub struct Digest(u64);
 
 impl Digest {
     pub fn of(value: &impl Serialize) -> Self {
-        Self(xxhash_rust::xxh3::xxh3_64(crate::to_json(value).as_bytes()))
+        Self::of_bytes(crate::to_json(value).as_bytes())
+    }
+
+    pub fn of_bytes(bytes: &[u8]) -> Self {
+        Self(xxhash_rust::xxh3::xxh3_64(bytes))
     }
 
     /// 128 bits of SHA-256 as hex, for where a value is compared with other people's and not just with its own past.

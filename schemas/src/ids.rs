@@ -1,6 +1,7 @@
 //! IDs and counters, and the source of the time and randomness that they are made from.
 
 use crate::{Timestamp, Value};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::{fmt, str::FromStr};
 use uuid::Uuid;
@@ -28,8 +29,9 @@ macro_rules! display_inner {
 display_inner!(RecordId, HubId, NativeId, Offset, Sequence);
 
 /// A record's canonical ID: a UUIDv7, so that new records sort last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct RecordId(Uuid);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline, extend("format" = "uuid"))]
+pub struct RecordId(#[schemars(with = "String")] Uuid);
 
 impl RecordId {
     pub fn new(world: &mut dyn World) -> Self {
@@ -42,8 +44,8 @@ impl RecordId {
         Self(Uuid::from_bytes(bytes))
     }
 
-    pub fn bytes(self) -> [u8; 16] {
-        self.0.into_bytes()
+    pub fn as_bytes(&self) -> &[u8; 16] {
+        self.0.as_bytes()
     }
 
     /// The record that a canonical reference points at.
@@ -71,7 +73,8 @@ impl FromStr for RecordId {
 pub struct HubId(pub u64);
 
 /// A row's key in its own system. A composite key is a JSON array of its parts.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
 pub struct NativeId(pub String);
 
 impl NativeId {
@@ -107,7 +110,10 @@ impl NativeId {
 }
 
 /// A place in the master's log. The first entry is 1.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[schemars(inline)]
 pub struct Offset(pub i64);
 
 /// The number of one of a system's requests. The first is 1.

@@ -3,8 +3,10 @@
 
 pub mod config;
 mod digest;
+pub mod document;
 mod expression;
 mod ids;
+pub mod json_schema;
 mod problem;
 mod request;
 mod time;
@@ -13,11 +15,12 @@ mod value;
 pub mod wire;
 
 pub use digest::Digest;
+pub use document::RequestUpdate;
 pub use expression::{Expression, Operand};
 pub use ids::{HubId, NativeId, Offset, Position, RecordId, Sequence, World};
 pub use problem::{Problem, ProblemKind};
 pub use request::{Dating, Origin, Request, RequestResult, Status, Upkeep};
-pub use time::{Timestamp, millis};
+pub use time::{Timestamp, millis, parse_span};
 pub use udm::{Event, Source, Udm};
 pub use value::{Kind, Value, decode_bytes, encode_bytes, excerpt, size_of_value, text_of};
 

@@ -40,7 +40,7 @@ pub enum ProblemKind {
     Replaced,
     /// The application wrote to a table that only staging may change, and that was put back.
     Direct,
-    /// A message on the requests exchange could not be read.
+    /// A Request Update could not be read or carried out.
     Document,
 }
 

@@ -1,6 +1,7 @@
-//! The Request Update document: what a system says about one of its rows.
+//! What an adapter says about one of its rows, and the Result of any request.
 
 use crate::{NativeId, Problem, RecordId, Timestamp, Value, is_default};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -85,9 +86,11 @@ pub enum Upkeep {
 }
 
 /// What came of a request.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Result")]
 pub struct RequestResult {
-    pub id: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
     pub status: Status,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -97,7 +100,7 @@ pub struct RequestResult {
     pub version: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Applied,
@@ -106,6 +109,12 @@ pub enum Status {
     /// All of it lost to stronger claims.
     Superseded,
     Rejected,
+}
+
+impl RequestResult {
+    pub fn rejected(id: Option<String>, reason: String) -> Self {
+        Self { id, status: Status::Rejected, reason: Some(reason), record: None, version: None }
+    }
 }
 
 impl std::fmt::Display for Status {

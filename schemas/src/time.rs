@@ -1,6 +1,7 @@
 //! Instants in UTC. This is the only file that knows chrono.
 
 use chrono::{DateTime, Datelike, NaiveDate, SecondsFormat, Utc};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use std::{fmt, str::FromStr};
 
@@ -58,6 +59,29 @@ impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
     }
+}
+
+impl JsonSchema for Timestamp {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Timestamp".into()
+    }
+
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": "string", "format": "date-time" })
+    }
+}
+
+/// The milliseconds in a span of time like `5s` or `90d`.
+pub fn parse_span(text: &str) -> Result<i64, String> {
+    let span = text.parse::<jiff::Span>().ok();
+    let span = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
+    span.and_then(|span| i64::try_from(span.as_millis()).ok()).filter(|millis| *millis > 0).ok_or_else(|| {
+        "expected a span of time like \"500ms\", \"5s\", \"10m\", \"1h\" or \"90d\"".to_owned()
+    })
 }
 
 /// For `#[serde(with)]`: a [`Timestamp`] as a number, in what only morhub reads.

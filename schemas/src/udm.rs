@@ -1,28 +1,51 @@
 //! The UDM document: one version of a record, as subscribers and commands see it.
 
-use crate::{NativeId, Offset, RecordId, Timestamp, Value};
+use crate::{Digest, NativeId, Offset, RecordId, Timestamp, Value};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// One version of a record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "UDM")]
 pub struct Udm {
     #[serde(rename = "type")]
     pub type_name: String,
     pub id: RecordId,
     pub version: u64,
     pub offset: Offset,
+    /// Equal for equal content.
     pub hash: String,
     pub deleted: bool,
+    /// A reference is a canonical ID. A property that nobody has claimed is absent.
     pub properties: BTreeMap<String, Value>,
+    /// The properties that differ from the version before.
     pub changed: Vec<String>,
+    /// Who claimed each value, and when.
     pub sources: BTreeMap<String, Source>,
+    /// The record's rows, by system.
     pub links: BTreeMap<String, Vec<NativeId>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Source {
     pub system: String,
     pub time: Timestamp,
+}
+
+impl Udm {
+    /// The hash of a record's content. `values` are in the order of their names.
+    pub fn hash<'a>(deleted: bool, values: impl Iterator<Item = (&'a String, &'a Value)>) -> String {
+        Digest::wide(&(deleted, Vec::from_iter(values.filter(|(_, value)| !value.is_null()))))
+    }
+
+    /// Removes every trace of all other properties.
+    pub fn narrow(&mut self, shown: &[String]) {
+        self.properties.retain(|name, _| shown.contains(name));
+        self.sources.retain(|name, _| shown.contains(name));
+        self.changed.retain(|name| shown.contains(name));
+        self.hash = Self::hash(self.deleted, self.properties.iter());
+    }
 }
 
 /// The second word of a UDM's routing key.
@@ -33,6 +56,10 @@ pub enum Event {
     Created,
     Updated,
     Deleted,
+}
+
+impl Event {
+    pub const ALL: [Self; 3] = [Self::Created, Self::Updated, Self::Deleted];
 }
 
 impl std::fmt::Display for Event {

@@ -9,6 +9,8 @@ pub type Value = serde_json::Value;
 
 /// The most digits that a decimal may have on either side of its point.
 const MAX_DIGITS: usize = 1000;
+/// A value travels inside documents, and their readers stop at 128 levels.
+const MAX_DEPTH: usize = 100;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub enum Kind {
@@ -58,6 +60,7 @@ impl Kind {
             _ => None,
         };
         let made = match (self, &value) {
+            (Self::Json, _) if depth(&value) > MAX_DEPTH => return Err(too_deep()),
             (_, Value::Null)
             | (Self::Json, _)
             | (Self::Boolean, Value::Bool(_))
@@ -93,6 +96,18 @@ impl Kind {
             Self::Ref(_) => "an ID",
         }
     }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(map) => 1 + map.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+pub(crate) fn too_deep() -> String {
+    format!("the JSON is nested more than {MAX_DEPTH} deep")
 }
 
 fn decimal(text: &str) -> Option<String> {

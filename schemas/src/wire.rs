@@ -31,6 +31,11 @@ impl ToMaster {
         }
     }
 
+    /// Whether a routing key is that of an adapter's message, and not of another program's document.
+    pub fn is_key(routing_key: &str) -> bool {
+        routing_key.split_once('.').is_some_and(|(_, what)| ["_parcel", "_ask", "_health"].contains(&what))
+    }
+
     /// `SYSTEM._parcel` and so on. No type's name starts with an underscore.
     pub fn routing_key(&self) -> String {
         let what = match self {
@@ -71,6 +76,8 @@ pub struct Ask {
     pub wants: Option<BTreeMap<String, Vec<String>>>,
     /// Send also what this system has said itself.
     pub replaying: bool,
+    /// Up to this offset, send only the records of this type.
+    pub only: Option<(String, Offset)>,
     /// Answer even if there is no news.
     pub at_once: bool,
     /// The last probe heard of, and the last one whose work is all done.
@@ -115,6 +122,8 @@ pub struct Feed {
 #[serde(rename_all = "snake_case")]
 pub enum Order {
     Rescan,
+    /// Read the feed again from here, for one type or all.
+    Replay(Position<Offset>, Option<String>),
     Decide(Decision),
 }
 

@@ -5,10 +5,11 @@ use crate::failure::{Failure, Result};
 use crate::output::{harmless, print, shown, table};
 use crate::project::Project;
 use morhub_master_adapter::Store;
-use morhub_schemas::{NativeId, Udm, to_json};
+use morhub_schemas::{NativeId, Timestamp, Udm, to_json};
 
-pub fn run(project: &Project, args: &RecordArgs, json: bool) -> Result<()> {
-    let (_, udm) = find(project, &args.type_name, &args.reference)?;
+pub fn run(project: &Project, args: &RecordArgs, at: Option<Timestamp>, json: bool) -> Result<()> {
+    let (store, udm) = find(project, &args.type_name, &args.reference)?;
+    let udm = as_of(&store, udm, at)?;
     if json {
         return print(to_json(&udm));
     }
@@ -22,6 +23,14 @@ pub fn run(project: &Project, args: &RecordArgs, json: bool) -> Result<()> {
     };
     let declared = project.config.types[&udm.type_name].properties.keys();
     print(table(&["property", "value", "system", "time"], declared.filter_map(line)))
+}
+
+/// The record as it was at a time, if one is given.
+pub fn as_of(store: &Store, udm: Udm, at: Option<Timestamp>) -> Result<Udm> {
+    let Some(at) = at else { return Ok(udm) };
+    let or = if store.horizon()?.0 > 0 { ", or its version from then is no longer kept" } else { "" };
+    let missing = || Failure::Missing(format!("{} {} did not exist yet at {at}{or}", udm.type_name, udm.id));
+    store.udm_at(udm.id, at)?.ok_or_else(missing)
 }
 
 /// The record that a canonical ID or `SYSTEM:NATIVE_ID` names. The ID of a deleted row works until it is used again.
@@ -43,7 +52,7 @@ pub fn find(project: &Project, type_name: &str, reference: &str) -> Result<(Stor
     }
     match id.map(|id| store.udm(id)).transpose()?.flatten().filter(|udm| udm.type_name == type_name) {
         Some(udm) => Ok((store, udm)),
-        None => Err(Failure::Failed(format!(
+        None => Err(Failure::Missing(format!(
             "there is no {type_name} {reference}; `morhub xref {type_name}` lists them"
         ))),
     }

@@ -5,9 +5,12 @@ mod export;
 mod get;
 mod history;
 mod problems;
+mod replay;
 mod run;
 mod status;
+mod submit;
 mod sync;
+pub mod tail;
 mod xref;
 
 use crate::cli::{Cli, Command};
@@ -35,7 +38,10 @@ pub fn run(Cli { config, json, command }: Cli) -> Result<Outcome> {
         Command::Sync => return sync::run(&project()?, Vec::new(), json),
         Command::Run => run::run(&project()?, json)?,
         Command::Status => status::run(&project()?, json)?,
-        Command::Get(record) => get::run(&project()?, &record, json)?,
+        Command::Get { record, at } => get::run(&project()?, &record, at, json)?,
+        Command::Tail { topics, since } => tail::run(&project()?, topics, since)?,
+        Command::Submit { file } => return submit::run(&project()?, &file),
+        Command::Replay { name, from, type_name } => replay::run(&project()?, name, from, type_name, json)?,
         Command::History { record, property } => {
             history::run(&project()?, &record, property.as_deref(), json)?
         }
@@ -47,7 +53,7 @@ pub fn run(Cli { config, json, command }: Cli) -> Result<Outcome> {
         }
         Command::Rescan { system } => {
             let project = project()?;
-            project.check_system(&system)?;
+            project.check_adapter(&system)?;
             return sync::run(&project, vec![Tell(system, Order::Rescan)], json);
         }
         Command::Problems { action } => return problems::run(&project()?, action, json),

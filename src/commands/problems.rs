@@ -11,8 +11,9 @@ pub fn run(project: &Project, action: Option<ProblemAction>, json: bool) -> Resu
     let Some(action) = action else { return list(project, json) };
     let store = project.store()?;
     let commands = match action {
-        // Settling tries every waiting record again.
-        ProblemAction::Retry(selection) => select(&store, &selection).map(|_| Vec::new())?,
+        ProblemAction::Retry(selection) => {
+            select(&store, &selection)?.iter().map(|problem| Command::Retry(problem.id)).collect()
+        }
         ProblemAction::Discard(selection) => {
             select(&store, &selection)?.iter().map(|problem| Command::Discard(problem.id)).collect()
         }
@@ -35,9 +36,11 @@ fn list(project: &Project, json: bool) -> Result<Outcome> {
     let mut list = List::new(json, &["id", "kind", "system", "type", "native_id", "message"]);
     if let Some(store) = project.find_store()? {
         store.each_problem(|problem| {
+            let problem = if json { store.with_body(problem)? } else { problem };
             list.add(&problem, |problem| {
-                let ListedProblem { id, kind, system, type_name, native_id, record, property, message } =
-                    problem;
+                let ListedProblem {
+                    id, kind, system, type_name, native_id, record, property, message, ..
+                } = problem;
                 let record = record.filter(|_| native_id.is_none()).map(|id| format!("record {id}: "));
                 let property = property
                     .as_ref()

@@ -1,7 +1,8 @@
 //! `run`: keeps the systems in step until stopped.
 
 use crate::failure::{Failure, Result};
-use crate::hub::{Event, Hub};
+use crate::http::Server;
+use crate::hub::{Event, Hub, Parts};
 use crate::output::print;
 use crate::project::Project;
 use crate::signals;
@@ -31,15 +32,20 @@ pub fn serve(
             "another morhub is running this hub; stop it first, or wait for its sync to end".into(),
         )
     };
-    let hub = Hub::start(project)?.ok_or_else(running)?;
-    let mut starting = BTreeSet::from_iter(project.config.systems.keys());
+    let (parts, server) = (Parts::all(project), Server::new(project)?);
+    let hub = Hub::start(project, &parts)?.ok_or_else(running)?;
+    let address = server.start()?;
+    tracing::info!("listening on http://{address}");
+    tell("listening", &format!("http://{address}"))?;
+    let (mut starting, mut ready) = (BTreeSet::from_iter(&parts.systems), false);
     while !signals::stop_requested() {
+        if starting.is_empty() && !std::mem::replace(&mut ready, true) {
+            let systems = Vec::from_iter(project.config.systems.keys().map(String::as_str)).join(", ");
+            tracing::info!("ready: keeping {systems} in step");
+            tell("ready", &systems)?;
+        }
         match hub.event()? {
-            Some(Event::Ready(system)) if starting.remove(&system) && starting.is_empty() => {
-                let systems = Vec::from_iter(project.config.systems.keys().map(String::as_str)).join(", ");
-                tracing::info!("ready: keeping {systems} in step");
-                tell("ready", &systems)?;
-            }
+            Some(Event::Ready(system)) => _ = starting.remove(&system),
             Some(Event::Down(failure)) if !starting.is_empty() => return Err(failure),
             Some(Event::Down(failure)) => {
                 tracing::warn!("{}; trying again", failure.message());

@@ -1,39 +1,62 @@
-//! `status`: how each system stands.
+//! `status`: how each system and subscriber stands.
 
 use crate::failure::Result;
-use crate::output::List;
+use crate::hub::topic;
+use crate::output::{List, optional};
 use crate::project::Project;
-use morhub_master_adapter::Store;
+use morhub_master_adapter::{Count, Store};
+use morhub_schemas::Offset;
 use serde::Serialize;
+
+const NOT_RUNNING: &str = "the hub is not running";
 
 #[derive(Serialize)]
 pub struct SystemStatus {
-    system: String,
-    up: bool,
+    pub system: String,
+    pub up: bool,
     /// Changes on their way to it or from it.
-    lag: u64,
+    pub lag: u64,
     pub rows: i64,
-    problems: i64,
+    pub problems: i64,
     /// How far its clock is ahead of the master's.
-    skew_seconds: i64,
+    pub skew_seconds: i64,
     /// Why it is down.
-    error: Option<String>,
+    pub error: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct SubscriberStatus {
+    pub subscriber: String,
+    pub up: bool,
+    /// How far the log has been put into its queue.
+    pub position: Offset,
+    /// The messages in its queue, and about how many changes have yet to go there.
+    pub backlog: u64,
+    pub queued: u32,
+    /// Its queue gets no more until some are read.
+    pub full: bool,
+    pub error: Option<String>,
+}
+
+fn state(up: bool) -> String {
+    if up { "up" } else { "down" }.to_owned()
 }
 
 pub fn run(project: &Project, json: bool) -> Result<()> {
+    let (store, running) = (project.find_store()?, project.is_running()?);
     let mut list = List::new(json, &["system", "state", "lag", "rows", "problems", "note"]);
-    for status in systems(project, project.find_store()?.as_ref(), project.is_running()?)? {
-        list.add(&status, |status| {
-            let SystemStatus { system, up, lag, rows, problems, skew_seconds, error } = status;
+    for status in systems(project, store.as_ref(), running)? {
+        list.add(&status, |SystemStatus { system, up, lag, rows, problems, skew_seconds, error }| {
             let note = Vec::from_iter(error.clone().into_iter().chain(skew_note(*skew_seconds))).join("; ");
-            vec![
-                system.clone(),
-                if *up { "up" } else { "down" }.into(),
-                lag.to_string(),
-                rows.to_string(),
-                problems.to_string(),
-                note,
-            ]
+            vec![system.clone(), state(*up), lag.to_string(), rows.to_string(), problems.to_string(), note]
+        })?;
+    }
+    list.finish("")?;
+    let mut list = List::new(json, &["subscriber", "state", "position", "backlog", "note"]);
+    for status in subscribers(project, store.as_ref(), running)? {
+        list.add(&status, |SubscriberStatus { subscriber, up, position, backlog, full, error, .. }| {
+            let note = optional(error.as_deref().or(full.then_some("its queue is full")));
+            vec![subscriber.clone(), state(*up), position.to_string(), backlog.to_string(), note]
         })?;
     }
     list.finish("").map(drop)
@@ -41,18 +64,22 @@ pub fn run(project: &Project, json: bool) -> Result<()> {
 
 pub fn systems(project: &Project, store: Option<&Store>, running: bool) -> Result<Vec<SystemStatus>> {
     let (head, mut states, rows, problems) = match store {
-        Some(store) => {
-            (store.head()?.number, store.system_states()?, store.row_counts()?, store.problem_counts()?)
-        }
+        Some(store) => (
+            store.head()?.number,
+            store.system_states()?,
+            store.counts(Count::Rows)?,
+            store.counts(Count::Problems)?,
+        ),
         None => Default::default(),
     };
     let status = |system: &String| {
         let state = states.remove(system).unwrap_or_default();
-        let error = if running { state.health.error } else { Some("the hub is not running".to_owned()) };
+        let error = if running { state.health.error } else { Some(NOT_RUNNING.to_owned()) };
+        let unread = if project.config.has_adapter(system) { (head.0 - state.since.0).max(0) } else { 0 };
         SystemStatus {
             system: system.clone(),
             up: error.is_none(),
-            lag: (head.0 - state.since.0).max(0).unsigned_abs() + state.health.unsent,
+            lag: unread.unsigned_abs() + state.health.unsent,
             rows: rows.get(system).copied().unwrap_or(0),
             problems: problems.get(system).copied().unwrap_or(0),
             skew_seconds: state.health.skew,
@@ -60,6 +87,28 @@ pub fn systems(project: &Project, store: Option<&Store>, running: bool) -> Resul
         }
     };
     Ok(project.config.systems.keys().map(status).collect())
+}
+
+pub fn subscribers(project: &Project, store: Option<&Store>, running: bool) -> Result<Vec<SubscriberStatus>> {
+    let head = store.map(Store::head).transpose()?.unwrap_or_default().number;
+    let status = |name: &String| {
+        let cursor = store.map(|store| store.cursor(name)).transpose()?.flatten().unwrap_or_default();
+        let error = match (project.has_broker(), running) {
+            (false, _) => Some("it has no queue, since [hub] names no `broker`".to_owned()),
+            (_, false) => Some(NOT_RUNNING.to_owned()),
+            _ => cursor.error.clone(),
+        };
+        Ok(SubscriberStatus {
+            subscriber: name.clone(),
+            up: error.is_none(),
+            position: cursor.since,
+            backlog: cursor.behind(head) + u64::from(cursor.queued),
+            queued: cursor.queued,
+            full: topic::room(&cursor) == 0,
+            error,
+        })
+    };
+    project.config.subscribers.keys().map(status).collect()
 }
 
 fn skew_note(seconds: i64) -> Option<String> {

@@ -2,13 +2,13 @@
 
 use super::{Outcome, status};
 use crate::failure::{Failure, Result};
-use crate::hub::{Event, Hub};
+use crate::hub::{Event, Hub, Parts, topic};
 use crate::output::print;
 use crate::progress::Progress;
 use crate::project::Project;
 use crate::signals;
-use morhub_master_adapter::{Command, Store};
-use morhub_schemas::to_json;
+use morhub_master_adapter::{Command, Count, Store};
+use morhub_schemas::{Timestamp, to_json};
 use serde_json::json;
 use std::time::{Duration, Instant};
 
@@ -21,7 +21,7 @@ pub fn run(project: &Project, commands: Vec<Command>, json: bool) -> Result<Outc
     let store = settle(project, commands)?;
     let systems = status::systems(project, Some(&store), true)?;
     let rows: i64 = systems.iter().map(|system| system.rows).sum();
-    let problems: i64 = store.problem_counts()?.values().sum();
+    let problems: i64 = store.counts(Count::Problems)?.values().sum();
     let summary = format!("{} in {}", counted(rows, "row"), counted(systems.len() as i64, "system"));
     print(match problems {
         _ if json => to_json(
@@ -41,14 +41,18 @@ fn counted(count: i64, thing: &str) -> String {
 pub fn settle(project: &Project, mut commands: Vec<Command>) -> Result<Store> {
     let (mut progress, started) = (Progress::new(), Instant::now());
     loop {
-        let hub = Hub::start(project)?;
+        let hub = Hub::start(project, &Parts::all(project))?;
         let Some(store) = project.find_store()? else {
             // Another process is just making it.
             pause()?;
             continue;
         };
         commands.extend(hub.is_none().then_some(Command::Settle));
-        let last = if commands.is_empty() { 0 } else { store.submit(&std::mem::take(&mut commands))? };
+        let last = if commands.is_empty() {
+            0
+        } else {
+            store.submit(&std::mem::take(&mut commands), Timestamp::now())?
+        };
         hub.iter().for_each(Hub::settle);
         let mut settled_at = None;
         while hub.is_some() || project.is_running()? {
@@ -60,13 +64,26 @@ pub fn settle(project: &Project, mut commands: Vec<Command>) -> Result<Store> {
                 settled_at = Some(store.head()?.number);
             }
             if let Some(head) = settled_at
-                && (project.config.hub.broker.is_none() || store.topic_cursor()? >= head)
+                && topic::is_published(project, &store, head)?
             {
                 return Ok(store);
             }
             progress.update(project, &store)?;
         }
     }
+}
+
+/// Returns once the subscribers have what they can take. It runs the master if nobody does.
+pub fn publish(project: &Project, parts: &Parts) -> Result<Store> {
+    let (store, mut hub) = (project.store()?, None);
+    let head = store.head()?.number;
+    while !topic::is_published(project, &store, head)? {
+        match &hub {
+            Some(hub) => _ = has_settled(hub)?,
+            None => hub = pause().and_then(|()| Hub::start(project, parts))?,
+        }
+    }
+    Ok(store)
 }
 
 fn has_settled(hub: &Hub) -> Result<bool> {
@@ -81,7 +98,7 @@ fn has_other_settled(project: &Project, store: &Store, command: i64, started: In
     pause()?;
     project.check_running_hub()?;
     let mut states = store.system_states()?;
-    match project.config.systems.keys().find_map(|system| states.remove(system)?.health.error) {
+    match project.config.adapters().find_map(|system| states.remove(system)?.health.error) {
         Some(error) if started.elapsed() > RECOVERY => Err(Failure::Failed(error)),
         _ => Ok(!store.is_pending(command)?),
     }

@@ -13,14 +13,8 @@ pub fn run(project: &Project, type_name: &str, reference: Option<&str>, json: bo
         list.add(&link, |link| vec![link.id.to_string(), link.system.clone(), link.native_id.to_string()])
     };
     match reference {
-        None => project.store()?.each_link(type_name, add)?,
-        Some(reference) => {
-            let (_, udm) = get::find(project, type_name, reference)?;
-            for (system, rows) in udm.links {
-                rows.into_iter()
-                    .try_for_each(|native_id| add(Link { id: udm.id, system: system.clone(), native_id }))?;
-            }
-        }
+        None => project.store()?.each_udm(type_name, |udm| Link::all_of(udm).try_for_each(&mut add))?,
+        Some(reference) => Link::all_of(get::find(project, type_name, reference)?.1).try_for_each(add)?,
     }
     list.finish("No links.").map(drop)
 }

@@ -3,7 +3,7 @@
 use super::{BATCH, Event, RealWorld};
 use crate::failure::{Failure, Result};
 use crate::project::Project;
-use morhub_broker::{Exchange, Message, Port};
+use morhub_broker::{Message, Port, Route};
 use morhub_schemas::to_json;
 use morhub_schemas::wire::{Health, ToMaster};
 use morhub_system_adapters::{Adapter, Error};
@@ -58,12 +58,8 @@ impl Worker {
     }
 
     fn send(&mut self, messages: &[ToMaster]) -> Result<()> {
-        let message = |message: &ToMaster| Message {
-            exchange: Exchange::Requests,
-            key: message.routing_key(),
-            id: None,
-            body: to_json(message).into_bytes(),
-        };
+        let message =
+            |message: &ToMaster| Message::new(Route::Requests, message.routing_key(), to_json(message));
         Ok(self.port.send(messages.iter().map(message).collect())?)
     }
 

@@ -3,8 +3,8 @@
 use super::{Event, RealWorld};
 use crate::failure::Result;
 use crate::project::Project;
-use morhub_broker::{Delivery, Exchange, Message, Port};
-use morhub_master_adapter::Master;
+use morhub_broker::{Delivery, Message, Port, Route};
+use morhub_master_adapter::{Master, Posted};
 use morhub_schemas::to_json;
 use morhub_schemas::wire::{Health, ToMaster};
 use std::sync::Arc;
@@ -26,14 +26,18 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(project: &Project, master: Master, port: Box<dyn Port>, settle: Arc<AtomicBool>) -> Self {
-        let systems = project.config.systems.keys().cloned().collect();
+        let systems = project.config.adapters().cloned().collect();
         Self { systems, master, port, settle, settling: false, cut_off: false }
     }
 
     /// Without the broker the adapters cannot say that they are down, so this says it for them.
     fn receive(&mut self) -> Result<Vec<Delivery>> {
-        let received =
-            self.port.receive(if self.master.is_busy(&mut RealWorld)? { Duration::ZERO } else { POLL });
+        let wait = match self.master.is_busy(&mut RealWorld)? {
+            true => Duration::ZERO,
+            false if self.master.is_commanded(&mut RealWorld) => crate::desk::POLL,
+            false => POLL,
+        };
+        let received = self.port.receive(wait);
         if std::mem::replace(&mut self.cut_off, received.is_err()) || self.cut_off {
             let error = received.as_ref().err().map(ToString::to_string);
             let health = |system: &String| Health {
@@ -46,30 +50,43 @@ impl Worker {
         }
         Ok(received?)
     }
+
+    /// Returns the messages to send once the deliveries are acknowledged.
+    fn step(&mut self, deliveries: Vec<Delivery>) -> Result<Vec<Message>> {
+        let (mut inbox, mut posted, mut addresses) = (Vec::new(), Vec::new(), Vec::new());
+        for Delivery { key, body, reply_to, .. } in deliveries {
+            match ToMaster::is_key(&key).then(|| serde_json::from_slice(&body)) {
+                Some(Ok(message)) => inbox.push(message),
+                _ => {
+                    posted.push(Posted { routing_key: key, body });
+                    addresses.push(reply_to);
+                }
+            }
+        }
+        let feeds = self.master.step(&mut RealWorld, inbox)?.into_iter();
+        // These come last: after a failure they are delivered again, and only an `id` would tell the repeat.
+        let replies = self.master.receive(&mut RealWorld, &posted)?.into_iter().zip(addresses);
+        let replies = replies.filter_map(|(reply, address)| {
+            address.map(|(queue, id)| Message { id, ..Message::new(Route::Reply, queue, to_json(&reply)) })
+        });
+        Ok(feeds
+            .map(|(system, feed)| Message::new(Route::Feed, system, to_json(&feed)))
+            .chain(replies)
+            .collect())
+    }
 }
 
 impl super::Worker for Worker {
     fn turn(&mut self, events: &Sender<Event>) -> Result<()> {
-        let mut inbox = Vec::new();
-        for Delivery { key, body } in self.receive()? {
-            match serde_json::from_slice(&body) {
-                Ok(message) => inbox.push(message),
-                Err(cause) => self.master.refuse(&key, &body, &cause.to_string())?,
-            }
-        }
-        if self.settle.swap(false, Ordering::Relaxed) {
+        if self.settle.load(Ordering::Relaxed) {
             self.master.settle(&mut RealWorld)?;
-            self.settling = true;
+            self.settling = self.settle.swap(false, Ordering::Relaxed);
         }
-        let feeds = self.master.step(&mut RealWorld, inbox)?;
+        // The broker has the only copy of another program's document until it is in the store.
+        let messages =
+            self.receive().and_then(|deliveries| self.step(deliveries)).inspect_err(|_| self.port.reset())?;
         self.port.ack()?;
-        let message = |(key, feed)| Message {
-            exchange: Exchange::Feed,
-            key,
-            id: None,
-            body: to_json(&feed).into_bytes(),
-        };
-        self.port.send(feeds.into_iter().map(message).collect())?;
+        self.port.send(messages)?;
         if self.settling && !self.master.is_settling() {
             self.settling = false;
             events.send(Event::Settled).ok();

@@ -2,11 +2,12 @@
 
 mod adapter;
 mod master;
-mod topic;
+pub mod topic;
 
 use crate::failure::{Failure, Result};
-use crate::project::{Lock, Project};
+use crate::project::Project;
 use crate::signals;
+use crate::storage::Lock;
 use morhub_broker::Inbox;
 use morhub_master_adapter::Master;
 use morhub_schemas::{Timestamp, World};
@@ -18,7 +19,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 /// The most rows in a transaction, requests in a parcel and log entries in a feed.
-const BATCH: usize = 1000;
+pub const BATCH: usize = 1000;
 const MAX_PAUSE: Duration = Duration::from_secs(4);
 
 pub struct RealWorld;
@@ -48,6 +49,17 @@ trait Worker: Send + 'static {
     fn turn(&mut self, events: &Sender<Event>) -> Result<()>;
 }
 
+/// The parts that one process runs.
+pub struct Parts {
+    pub systems: Vec<String>,
+}
+
+impl Parts {
+    pub fn all(project: &Project) -> Self {
+        Self { systems: project.config.adapters().cloned().collect() }
+    }
+}
+
 pub struct Hub {
     stop: Arc<AtomicBool>,
     settle: Arc<AtomicBool>,
@@ -61,9 +73,10 @@ struct Adapters(Vec<(String, Adapter)>);
 
 impl Adapters {
     /// Reports what is wrong with all systems at once.
-    fn open(project: &Project) -> Result<Self> {
+    fn open(project: &Project, systems: &[String]) -> Result<Self> {
+        project.check_apart(systems)?;
         let (mut adapters, mut failures) = (Vec::new(), Vec::new());
-        for system in project.config.systems.keys() {
+        for system in systems {
             match adapter::open(project, system) {
                 Ok(adapter) => adapters.push((system.clone(), adapter)),
                 Err(failure) => failures.push(failure),
@@ -80,13 +93,13 @@ impl Adapters {
 
 impl Hub {
     /// Starts the hub, unless another process is running it.
-    pub fn start(project: &Project) -> Result<Option<Self>> {
+    pub fn start(project: &Project, parts: &Parts) -> Result<Option<Self>> {
         signals::listen()?;
         if project.is_running()? {
             return Ok(None);
         }
         let broker = project.broker()?;
-        let Adapters(adapters) = Adapters::open(project)?;
+        let Adapters(adapters) = Adapters::open(project, &parts.systems)?;
         let Some(lock) = project.lock()? else { return Ok(None) };
         let mut port = broker.port(Inbox::Master);
         port.connect()?;
@@ -96,10 +109,10 @@ impl Hub {
         let mut hub =
             Self { stop: Arc::default(), settle: Arc::default(), threads: Vec::new(), events, _lock: lock };
         hub.spawn("master", master::Worker::new(project, master, port, hub.settle.clone()), &sender)?;
-        if project.config.hub.broker.is_some() {
+        if project.has_broker() {
             hub.spawn(
                 "the UDM topic",
-                topic::Worker::new(project.store()?, broker.port(Inbox::None)),
+                topic::Worker::new(project, project.store()?, broker.port(Inbox::None))?,
                 &sender,
             )?;
         }

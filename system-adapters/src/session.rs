@@ -249,9 +249,14 @@ impl Session {
         let mut progress = self.progress.clone();
         let mut work = Work::new(db, world, &self.tables, self.state.clone(), now, self.batch);
         work.waits.complete = progress.no_waits;
+        let asked = (work.state.soft.since, work.state.soft.only.clone());
         if let Some(feed) = &feed {
             hear(&mut work, &mut progress, feed)?;
         }
+        // An order to replay makes this feed the answer to another ask than is now due.
+        let rewound = asked != (work.state.soft.since, work.state.soft.only.clone());
+        progress.at_head &= !rewound;
+        let feed = feed.filter(|_| !rewound);
         progress.behind = !work.capture()?;
         if !progress.behind {
             work.release_losses(progress.probe.is_open())?;
@@ -322,6 +327,7 @@ impl Session {
             wants: wanted
                 .then(|| self.tables.iter().map(|table| (table.type_name.clone(), table.wants())).collect()),
             replaying: self.state.soft.replaying,
+            only: self.state.soft.only.clone(),
             at_once: !self.greeted || (wanted && !self.progress.at_head),
             probe_heard: self.progress.probe.heard,
             probe_done: self.progress.probe.done,
@@ -359,6 +365,7 @@ fn hear(work: &mut Work, progress: &mut Progress, feed: &Feed) -> Result<()> {
     for (id, order) in feed.orders.iter().filter(|(id, _)| *id > work.state.obeyed).collect::<Vec<_>>() {
         match order {
             Order::Rescan => work.tables.iter().for_each(|table| work.state.owe(table, Owed::Ordered)),
+            Order::Replay(since, only) => work.state.soft.rewind(*since, only.clone()),
             Order::Decide(decision) => decide(work, decision)?,
         }
         work.state.obeyed = *id;

@@ -59,7 +59,7 @@ fn fields_in<'t>(table: &'t Table, json: &str) -> Result<Vec<(&'t Field, Value)>
 
 fn answer(result: &RequestResult, native_id: Option<NativeId>) -> Answer {
     Answer {
-        wish: result.id.parse().unwrap_or_default(),
+        wish: result.id.as_ref().and_then(|id| id.parse().ok()).unwrap_or_default(),
         status: result.status.to_string(),
         result: to_json(result),
         native_id,
@@ -86,13 +86,7 @@ impl<'a> Work<'a> {
             match self.request_for(wish)? {
                 Ok(request) => _ = self.send(&request),
                 Err(reason) => {
-                    let result = RequestResult {
-                        id: wish.id.to_string(),
-                        status: Status::Rejected,
-                        reason: Some(reason),
-                        record: None,
-                        version: None,
-                    };
+                    let result = RequestResult::rejected(Some(wish.id.to_string()), reason);
                     self.answers.push(answer(&result, None));
                 }
             }

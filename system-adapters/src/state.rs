@@ -35,8 +35,10 @@ pub struct State {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Soft {
     pub since: Position<Offset>,
-    /// `since` was set back for a new mapping, and has not reached the head again.
+    /// `since` was set back, and has not reached the head again.
     pub replaying: bool,
+    /// Up to this offset, the replay is of one type only.
+    pub only: Option<(String, Offset)>,
     /// When the change log was last seen empty, by the master's clock.
     pub drained: Timestamp,
     /// How far the application's clock is ahead of the master's, in milliseconds.
@@ -80,6 +82,15 @@ pub struct FieldState {
     former: Option<Digest>,
     /// Its columns, by their place in the table.
     columns: BTreeMap<i64, String>,
+}
+
+impl Soft {
+    /// Reads the feed again from `since`, for one type or all.
+    pub fn rewind(&mut self, since: Position<Offset>, only: Option<String>) {
+        self.only = only.filter(|_| !self.replaying).map(|only| (only, self.since.number));
+        self.since = std::cmp::min_by_key(self.since, since, |position| position.number);
+        self.replaying = true;
+    }
 }
 
 impl State {
@@ -154,8 +165,8 @@ impl State {
             let remapped = std::mem::replace(&mut known.mapping, table.fingerprint) != table.fingerprint;
             known.first |= remapped;
             if remapped {
-                (self.soft.since, self.soft.replaying) =
-                    (Position::default(), self.last != Position::default());
+                self.soft.rewind(Position::default(), None);
+                self.soft.replaying = self.last != Position::default();
             }
             if *gap || remapped {
                 self.owe(table, Owed::Blocking);

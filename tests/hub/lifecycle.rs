@@ -17,7 +17,10 @@ fn sigterm_stops_the_one_running_hub_cleanly(engine: Engine) {
     site.morhub("run").fails(1, &["another morhub"]);
     a.execute("update customers set city = 'Bergen'");
     b.wait_for(CUSTOMERS, &["Birch|111|Bergen"]);
-    assert_eq!(columns(&hub.terminate().exits(0).json_lines(), &["event"]), ["ready", "stopped"]);
+    assert_eq!(
+        columns(&hub.terminate().exits(0).json_lines(), &["event"]),
+        ["listening", "ready", "stopped"]
+    );
     assert_healthy(&site, [&a, &b]);
 }
 

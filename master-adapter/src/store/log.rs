@@ -1,19 +1,17 @@
-//! The log: appending to it, and reading it as feeds, histories and published versions.
+//! The log: appending to it, reading it, and thinning out its oldest part.
 
-use super::{Store, json, limit, record_id};
-use crate::claim::Rules;
-use crate::history::{HistoryLine, ledger};
+use super::database::{Row, cells};
+use super::{Store, numbers};
 use crate::record::{Entry, Record};
 use crate::{Error, Result};
-use morhub_schemas::config::Config;
-use morhub_schemas::{Event, Offset, Position, RecordId, RequestResult, Udm, to_json};
-use rusqlite::Row;
+use morhub_schemas::{Offset, Position, RecordId, RequestResult, Timestamp, to_json};
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, btree_map};
 
 /// A log entry without its body: word that a record is worth another look.
 pub(crate) struct Notice {
     pub position: Position<Offset>,
+    /// By the master's clock.
+    pub time: Timestamp,
     pub record: RecordId,
     pub type_name: String,
     pub audience: Audience,
@@ -30,122 +28,106 @@ pub(crate) enum Audience {
     Only(String),
 }
 
-fn position(row: &Row) -> Result<Position<Offset>> {
-    Ok(Position { number: Offset(row.get(0)?), stamp: row.get::<_, i64>(1)?.cast_unsigned() })
+fn position(row: Row) -> Result<Position<Offset>> {
+    Ok(Position { number: Offset(row.integer(0)?), stamp: row.integer(1)?.cast_unsigned() })
 }
 
 impl Store {
     /// The end of the log.
     pub fn head(&self) -> Result<Position<Offset>> {
-        Ok(self
-            .one("SELECT number, stamp FROM log ORDER BY number DESC LIMIT 1", [], position)?
-            .unwrap_or_default())
+        self.position_at(Offset(i64::MAX))
+    }
+
+    /// The last position that is not past `offset`.
+    pub(crate) fn position_at(&self, offset: Offset) -> Result<Position<Offset>> {
+        let sql = "SELECT number, stamp FROM log WHERE number <= ?1 ORDER BY number DESC LIMIT 1";
+        Ok(self.one(sql, cells![offset], position)?.unwrap_or_default())
     }
 
     /// Whether a position is in this log, and not in one that a restore has replaced.
     pub(crate) fn knows(&self, since: Position<Offset>) -> Result<bool> {
-        let found = self.one("SELECT number, stamp FROM log WHERE number = ?", [since.number.0], position)?;
-        Ok(found.unwrap_or_default() == since)
+        let found = self.position_at(since.number)?;
+        Ok(found == since || (found.number != since.number && since.number <= self.horizon()?))
+    }
+
+    /// Up to this offset, the log keeps only each record's last version.
+    pub fn horizon(&self) -> Result<Offset> {
+        self.number(numbers::HORIZON).map(Offset)
+    }
+
+    pub(crate) fn put_horizon(&self, horizon: Offset) -> Result<()> {
+        self.put_number(numbers::HORIZON, horizon.0)
+    }
+
+    /// The offset after which the entries are from `time` or later.
+    pub fn offset_before(&self, time: Timestamp) -> Result<Offset> {
+        let (mut low, mut high) = (0, self.head()?.number.0);
+        while low < high {
+            let middle = (low + high) / 2;
+            match self.notices(Offset(middle), 1)?.pop() {
+                Some(next) if next.time < time => low = next.position.number.0,
+                _ => high = middle,
+            }
+        }
+        Ok(Offset(low))
     }
 
     pub(crate) fn append(&self, notice: &Notice, entry: &Entry) -> Result<()> {
-        let Notice { position: Position { number, stamp }, record, type_name, audience, result } = notice;
-        self.execute(
-            "INSERT INTO log VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (
-                number.0,
-                stamp.cast_signed(),
-                record.bytes(),
-                type_name,
-                to_json(audience),
-                to_json(result),
-                to_json(entry),
-            ),
+        let Notice { position: Position { number, stamp }, time, record, type_name, audience, result } =
+            notice;
+        let [audience, result, entry] = [to_json(audience), to_json(result), to_json(entry)];
+        self.db.execute(
+            "INSERT INTO log VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
+            cells![*number, stamp.cast_signed(), time.0, record, type_name, &audience, &result, &entry],
         )
     }
 
+    /// Replaces an entry with one that stands for more, and so concerns every system; or removes it.
+    pub(crate) fn rewrite(&self, offset: Offset, entry: Option<&Entry>) -> Result<()> {
+        match entry.map(to_json) {
+            Some(entry) => self.db.execute(
+                "UPDATE log SET audience = ?2, result = 'null', entry = ?3 WHERE number = ?1",
+                cells![offset, &to_json(&Audience::All), &entry],
+            ),
+            None => self.db.execute("DELETE FROM log WHERE number = ?1", cells![offset]),
+        }
+    }
+
     pub(crate) fn notices(&self, after: Offset, at_most: usize) -> Result<Vec<Notice>> {
-        let sql = "SELECT number, stamp, record, type, audience, result FROM log WHERE number > ? ORDER BY number LIMIT ?";
-        self.all(sql, (after.0, limit(Some(at_most))), |row| {
-            let (position, record) = (position(row)?, record_id(row, 2)?);
+        // A limit that is a parameter makes SQLite prepare the statement again.
+        let sql = format!(
+            "SELECT number, stamp, time, record, type, audience, result FROM log
+            WHERE number > ?1 ORDER BY number LIMIT {at_most}"
+        );
+        self.all(&sql, cells![after], |row| {
             Ok(Notice {
-                position,
-                record,
-                type_name: row.get(3)?,
-                audience: json(row, 4)?,
-                result: json(row, 5)?,
+                position: position(row)?,
+                time: Timestamp(row.integer(2)?),
+                record: row.record(3)?,
+                type_name: row.text(4)?.to_owned(),
+                audience: row.json(5)?,
+                result: row.json(6)?,
             })
         })
     }
 
-    fn entry(&self, offset: Offset) -> Result<Entry> {
-        let entry = self.one("SELECT entry FROM log WHERE number = ?", [offset.0], |row| json(row, 0))?;
+    pub(crate) fn entry(&self, offset: Offset) -> Result<Entry> {
+        let entry = self.one("SELECT entry FROM log WHERE number = ?1", cells![offset], |row| row.json(0))?;
         entry.ok_or_else(|| Error::Damaged(format!("log entry {offset} is missing")))
+    }
+
+    /// A record's entries from `last` back to its first.
+    pub(crate) fn chain(&self, last: Offset) -> impl Iterator<Item = Result<(Offset, Entry)>> {
+        let mut next = last;
+        std::iter::from_fn(move || {
+            let offset = Some(std::mem::take(&mut next)).filter(|offset| *offset != Offset::default())?;
+            Some(self.entry(offset).inspect(|entry| next = entry.previous).map(|entry| (offset, entry)))
+        })
     }
 
     /// A record's history, oldest first.
     pub(crate) fn entries(&self, record: &Record) -> Result<Vec<Entry>> {
-        let (mut entries, mut next) = (Vec::new(), record.last);
-        while next != Offset::default() {
-            let entry = self.entry(next)?;
-            next = entry.previous;
-            entries.push(entry);
-        }
-        entries.reverse();
-        Ok(entries)
-    }
-
-    pub fn history(&self, config: &Config, id: RecordId) -> Result<Vec<HistoryLine>> {
-        let record = self.record(id)?;
-        Ok(ledger(Rules::of(config, &record.type_name), &record, self.entries(&record)?))
-    }
-
-    /// Visits the versions that the next `at_most` entries made, as they were then, until `visit` has had
-    /// enough. Returns the offset reached.
-    pub fn versions(
-        &self,
-        after: Offset,
-        at_most: usize,
-        mut visit: impl FnMut(Event, Udm) -> bool,
-    ) -> Result<Offset> {
-        self.read(|| {
-            let mut reached = after;
-            for notice in self.notices(after, at_most)? {
-                reached = notice.position.number;
-                if !matches!(notice.audience, Audience::Only(_))
-                    && let Some((event, udm)) = self.version(&notice)?
-                    && !visit(event, udm)
-                {
-                    break;
-                }
-            }
-            Ok(reached)
-        })
-    }
-
-    fn version(&self, notice: &Notice) -> Result<Option<(Event, Udm)>> {
-        let offset = notice.position.number;
-        let Entry { won, published: Some(published), .. } = self.entry(offset)? else { return Ok(None) };
-        let mut record = Record::new(notice.record, &notice.type_name);
-        record.winners = won.into_iter().map(|(property, claim)| (property, (claim, offset))).collect();
-        let mut holders = BTreeMap::new();
-        for (property, at) in published.holders {
-            let holder = match holders.entry(at) {
-                btree_map::Entry::Occupied(known) => known.into_mut(),
-                btree_map::Entry::Vacant(unknown) => unknown.insert(self.entry(at)?),
-            };
-            record.winners.extend(holder.won.remove(&property).map(|claim| (property, (claim, at))));
-        }
-        (record.version, record.links, record.offset) = (published.version, published.links, offset);
-        Ok(Some((published.event, record.udm())))
-    }
-
-    /// How far the log has been published on the UDM topic.
-    pub fn topic_cursor(&self) -> Result<Offset> {
-        Ok(self.one("SELECT topic FROM hub", [], |row| Ok(Offset(row.get(0)?)))?.unwrap_or_default())
-    }
-
-    pub fn put_topic_cursor(&self, cursor: Offset) -> Result<()> {
-        self.execute("UPDATE hub SET topic = ?", [cursor.0])
+        let newest_first = self.chain(record.last).collect::<Result<Vec<_>>>()?;
+        Ok(newest_first.into_iter().rev().map(|(_, entry)| entry).collect())
     }
 }

@@ -1,68 +1,89 @@
-//! The master store in SQLite. It keeps what it is given and decides nothing.
+//! The master store. It keeps what it is given and decides nothing.
 
+mod commands;
 mod control;
+mod cursors;
+mod database;
 mod log;
+mod numbers;
 mod problems;
 mod records;
+mod results;
+mod sqlite;
 
 pub use control::SystemState;
+pub use database::Database;
 pub(crate) use log::{Audience, Notice};
+pub use numbers::Count;
 pub use problems::ListedProblem;
 pub(crate) use problems::Subject;
 pub use records::Link;
+pub use sqlite::Sqlite;
 
 use crate::{Error, Result};
-use morhub_schemas::{HubId, RecordId, World};
-use rusqlite::{Connection, OptionalExtension, Params, Row, Transaction, TransactionBehavior};
-use serde::de::DeserializeOwned;
+use database::{Cell, Row};
+use morhub_schemas::{Digest, HubId, World};
+use std::borrow::Cow;
 use std::cell::RefCell;
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-/// "morh" in ASCII.
-const APPLICATION_ID: i64 = 0x6d6f_7268;
-const FORMAT: i64 = 1;
+/// Format N is what the first N of these scripts make. A released one never changes.
+const FORMATS: &[&str] = &[include_str!("schema.sql")];
+/// How many rows are read at a time from a list of any length.
+const PAGE: i64 = 200;
 
 pub struct Store {
-    connection: Connection,
+    db: Box<dyn Database>,
     hub: HubId,
+    in_transaction: std::cell::Cell<bool>,
     recent: RefCell<records::Recent>,
+    /// What the open transaction adds to the counts.
+    added: RefCell<BTreeMap<String, i64>>,
 }
 
 impl Store {
-    /// Opens a store, or makes one in an empty database.
-    pub fn create(connection: Connection, world: &mut dyn World) -> Result<Self> {
-        if is_blank(&connection)? {
-            connection.pragma_update(None, "journal_mode", "WAL")?;
-            let transaction = Transaction::new_unchecked(&connection, TransactionBehavior::Immediate)?;
-            connection.execute_batch(include_str!("schema.sql"))?;
-            connection.execute("INSERT INTO hub (id) VALUES (?)", [world.stamp().cast_signed()])?;
-            connection.pragma_update(None, "application_id", APPLICATION_ID)?;
-            connection.pragma_update(None, "user_version", FORMAT)?;
-            transaction.commit()?;
-        }
-        Self::open(connection)?.ok_or(Error::Foreign)
+    /// Opens a store for its master: makes one in an empty database, or brings an older format up to date.
+    pub fn create(db: Box<dyn Database>, world: &mut dyn World) -> Result<Self> {
+        let store = Self::around(db);
+        store.upgrade(FORMATS, world)?;
+        Self::open(store.db)?.ok_or(Error::Foreign)
     }
 
     /// Opens a store; `None` if the database is still empty.
-    pub fn open(connection: Connection) -> Result<Option<Self>> {
-        if is_blank(&connection)? {
-            return Ok(None);
+    pub fn open(db: Box<dyn Database>) -> Result<Option<Self>> {
+        match db.format()? {
+            None => Ok(None),
+            Some(format) if format > FORMATS.len() => Err(Error::Newer(format)),
+            Some(format) if format < FORMATS.len() => Err(Error::Older(format)),
+            Some(_) => {
+                let store = Self::around(db);
+                Ok(Some(Self { hub: HubId(store.number(numbers::HUB)?.cast_unsigned()), ..store }))
+            }
         }
-        let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
-        match (pragma("application_id")?, pragma("user_version")?) {
-            (APPLICATION_ID, FORMAT) => {}
-            (APPLICATION_ID, format) if format > FORMAT => return Err(Error::Newer(format)),
-            _ => return Err(Error::Foreign),
+    }
+
+    fn around(db: Box<dyn Database>) -> Self {
+        Self {
+            db,
+            hub: HubId(0),
+            in_transaction: false.into(),
+            recent: RefCell::default(),
+            added: RefCell::default(),
         }
-        // An ack lets an adapter drop its only other copy, so a commit must survive a power cut.
-        connection.pragma_update(None, "synchronous", "FULL")?;
-        connection.pragma_update(None, "cache_size", -8000)?;
-        // A page that a load writes again and again is copied to the main file less often.
-        connection.pragma_update(None, "wal_autocheckpoint", 8000)?;
-        connection.busy_timeout(Duration::from_secs(30))?;
-        connection.set_prepared_statement_cache_capacity(64);
-        let hub = connection.query_row("SELECT id FROM hub", [], |row| row.get::<_, i64>(0))?;
-        Ok(Some(Self { connection, hub: HubId(hub.cast_unsigned()), recent: RefCell::default() }))
+    }
+
+    fn upgrade(&self, formats: &[&str], world: &mut dyn World) -> Result<()> {
+        match self.db.format()? {
+            Some(format) if format >= formats.len() => return Ok(()),
+            Some(_) => {}
+            None => self.db.prepare()?,
+        }
+        self.write(|| {
+            let found = self.db.format()?;
+            let mut missing = formats.iter().zip(1..).skip(found.unwrap_or(0));
+            missing.try_for_each(|(script, format)| self.db.migrate(script, format))?;
+            found.map_or_else(|| self.put_number(numbers::HUB, world.stamp().cast_signed()), |_| Ok(()))
+        })
     }
 
     pub(crate) fn hub(&self) -> HubId {
@@ -71,65 +92,104 @@ impl Store {
 
     /// Runs `work` in one transaction, which an error rolls back.
     pub(crate) fn write<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
-        let result = work().and_then(|result| Ok(transaction.commit().map(|()| result)?));
+        let result = self.transact(true, || work().and_then(|result| self.flush_counts().map(|()| result)));
         if result.is_err() {
             self.recent.take();
+            self.added.take();
         }
         result
     }
 
     /// Runs `work` on one snapshot, which is also much faster than taking one for each statement.
-    pub(crate) fn read<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let _snapshot = self.connection.unchecked_transaction()?;
-        work()
+    pub fn read<T, E: From<Error>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        self.transact(false, work)
     }
 
-    fn execute(&self, sql: &str, params: impl Params) -> Result<()> {
-        self.connection.prepare_cached(sql)?.execute(params)?;
-        Ok(())
+    fn transact<T, E: From<Error>>(&self, write: bool, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        if self.in_transaction.replace(true) {
+            return work();
+        }
+        let result = self.db.begin(write).map_err(E::from).and_then(|()| work());
+        let result = result.and_then(|result| Ok(self.db.end(write).map(|()| result)?));
+        if result.is_err() {
+            // The first error is the one worth telling.
+            self.db.end(false).ok();
+        }
+        self.in_transaction.set(false);
+        result
     }
 
-    fn one<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: impl FnOnce(&Row) -> Result<T>,
-    ) -> Result<Option<T>> {
-        self.connection.prepare_cached(sql)?.query_row(params, |row| Ok(read(row))).optional()?.transpose()
+    fn one<T>(&self, sql: &str, cells: &[Cell], read: impl FnMut(Row) -> Result<T>) -> Result<Option<T>> {
+        Ok(self.all(sql, cells, read)?.pop())
     }
 
-    fn all<T>(&self, sql: &str, params: impl Params, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
-        self.connection.prepare_cached(sql)?.query_and_then(params, read)?.collect()
+    fn all<T>(&self, sql: &str, cells: &[Cell], mut read: impl FnMut(Row) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        self.db.query(sql, cells, &mut |row| read(row).map(|item| items.push(item)))?;
+        Ok(items)
     }
 
-    /// Streams a result of any size, from one snapshot. It stops at `visit`'s first error.
+    /// Deletes the rows that meet `test`. Looking first spares an idle hub the write lock.
+    fn delete_any(&self, table: &str, test: &str, cells: &[Cell]) -> Result<()> {
+        match self.one(&format!("SELECT 1 FROM {table} WHERE {test} LIMIT 1"), cells, |_| Ok(()))? {
+            Some(()) => self.write(|| self.db.execute(&format!("DELETE FROM {table} WHERE {test}"), cells)),
+            None => Ok(()),
+        }
+    }
+
+    /// Visits a list of any length, from one snapshot. `page` gives the items after a place, each with its own.
     fn each<T, E: From<Error>>(
         &self,
-        sql: &str,
-        params: impl Params,
-        read: impl FnMut(&Row) -> Result<T>,
+        page: impl Fn(i64) -> Result<Vec<(i64, T)>>,
         mut visit: impl FnMut(T) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut statement = self.connection.prepare_cached(sql).map_err(Error::from)?;
-        statement.query_and_then(params, read).map_err(Error::from)?.try_for_each(|item| visit(item?))
+        self.read(|| {
+            let mut after = 0;
+            loop {
+                let items = page(after)?;
+                let Some((last, _)) = items.last() else { return Ok(()) };
+                after = *last;
+                items.into_iter().try_for_each(|(_, item)| visit(item))?;
+            }
+        })
     }
 }
 
-fn is_blank(connection: &Connection) -> Result<bool> {
-    Ok(connection.query_row("SELECT count(*) = 0 FROM sqlite_schema", [], |row| row.get(0))?)
+/// Users' text as a key. PostgreSQL can hold no NUL, and index nothing long.
+fn key(text: &str) -> Cow<'_, str> {
+    if text.len() > 1000 || text.contains(['\0', '\u{1}']) {
+        format!("\u{1}{}", Digest::wide(&text)).into()
+    } else {
+        text.into()
+    }
 }
 
-fn json<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
-    let text = row.get_ref(column)?.as_str().map_err(|cause| Error::Damaged(cause.to_string()))?;
-    Ok(serde_json::from_str(text)?)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use morhub_schemas::Timestamp;
 
-fn record_id(row: &Row, column: usize) -> Result<RecordId> {
-    Ok(RecordId::from_bytes(row.get(column)?))
-}
+    struct Still;
 
-/// A row count for `LIMIT`.
-fn limit(count: Option<usize>) -> i64 {
-    count.and_then(|count| count.try_into().ok()).unwrap_or(-1)
+    impl World for Still {
+        fn now(&mut self) -> Timestamp {
+            Timestamp::NEVER
+        }
+
+        fn random(&mut self) -> u64 {
+            u64::MAX
+        }
+    }
+
+    #[test]
+    fn an_upgrade_happens_wholly_or_not_at_all() {
+        let db = Sqlite::boxed(rusqlite::Connection::open_in_memory().unwrap()).unwrap();
+        let store = Store::create(db, &mut Still).unwrap();
+        let later = |scripts: &[&str]| store.upgrade(&[FORMATS, scripts].concat(), &mut Still);
+        later(&["CREATE TABLE later (n INTEGER)", "not SQL"]).unwrap_err();
+        assert_eq!(store.db.format().unwrap(), Some(FORMATS.len()));
+        later(&["CREATE TABLE later (n INTEGER)", "INSERT INTO later VALUES (7)"]).unwrap();
+        assert_eq!(store.all("SELECT n FROM later", &[], |row| row.integer(0)).unwrap(), [7]);
+        assert!(matches!(Store::open(store.db), Err(Error::Newer(_))));
+    }
 }

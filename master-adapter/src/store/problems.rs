@@ -1,11 +1,10 @@
 //! The list of problems. Each subject's problems are replaced as a set, so none outlives its cause.
 
-use super::{Store, json};
+use super::database::{Row, cells};
+use super::{Count, PAGE, Store, key};
 use crate::{Error, Result};
-use morhub_schemas::{Digest, NativeId, Problem, ProblemKind, RecordId, to_json};
-use rusqlite::Row;
+use morhub_schemas::{Digest, NativeId, Problem, ProblemKind, RecordId, Timestamp, to_json};
 use serde::Serialize;
-use std::collections::BTreeMap;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Subject<'a> {
@@ -26,7 +25,7 @@ impl Subject<'_> {
     fn columns(self) -> (String, Option<RecordId>) {
         match self {
             Self::Table => ("table".to_owned(), None),
-            Self::Reading(row) => (format!("reading {row}"), None),
+            Self::Reading(row) => (format!("reading {}", key(&row.0)), None),
             Self::Writing(id) => (format!("writing {id}"), Some(id)),
             Self::Matching(id) => (format!("matching {id}"), Some(id)),
             Self::State(id) => (format!("state {id}"), Some(id)),
@@ -46,20 +45,25 @@ pub struct ListedProblem {
     pub record: Option<RecordId>,
     pub property: Option<String>,
     pub message: String,
+    /// The document that it is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body: Option<String>,
 }
 
-fn listed(row: &Row) -> Result<ListedProblem> {
-    let Problem { kind, native_id, property, message } = json(row, 4)?;
-    let record = row.get::<_, Option<_>>(3)?.map(RecordId::from_bytes);
+const SELECT: &str = "SELECT id, system, type, record, problem FROM problems";
+
+fn listed(row: Row) -> Result<ListedProblem> {
+    let Problem { kind, native_id, property, message } = row.json(4)?;
     Ok(ListedProblem {
-        id: row.get(0)?,
+        id: row.integer(0)?,
         kind,
-        system: row.get(1)?,
-        type_name: row.get(2)?,
+        system: row.text(1)?.to_owned(),
+        type_name: row.text(2)?.to_owned(),
         native_id,
-        record,
+        record: (!row.is_null(3)).then(|| row.record(3)).transpose()?,
         property,
         message,
+        body: None,
     })
 }
 
@@ -73,39 +77,67 @@ impl Store {
         problems: &[Problem],
     ) -> Result<()> {
         let (subject, record) = subject.columns();
-        let sql = "SELECT id, problem FROM problems WHERE system = ? AND type = ? AND subject = ?";
+        let sql = "SELECT id, problem FROM problems WHERE system = ?1 AND type = ?2 AND subject = ?3";
         let old: Vec<(i64, Problem)> =
-            self.all(sql, (system, type_name, &subject), |row| Ok((row.get(0)?, json(row, 1)?)))?;
+            self.all(sql, cells![system, type_name, &subject], |row| Ok((row.integer(0)?, row.json(1)?)))?;
         for (id, _) in old.iter().filter(|(_, problem)| !problems.contains(problem)) {
             self.discard_problem(*id)?;
         }
         for problem in problems.iter().filter(|problem| old.iter().all(|(_, other)| other != *problem)) {
-            self.execute(
-                "INSERT INTO problems (system, type, subject, record, problem) VALUES (?, ?, ?, ?, ?)",
-                (system, type_name, &subject, record.map(RecordId::bytes), to_json(problem)),
+            let (id, kind) = (self.next_number("problem", 1)?, problem.kind.to_string());
+            self.db.execute(
+                "INSERT INTO problems VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, NULL, NULL)",
+                cells![id, system, type_name, &subject, record.as_ref(), &kind, &to_json(problem)],
             )?;
+            self.count(Count::Problems, system, 1);
         }
         Ok(())
     }
 
+    /// Keeps a document as a problem. The same one again makes no second.
+    pub(crate) fn keep_document(
+        &self,
+        (system, type_name): (&str, &str),
+        problem: Problem,
+        body: &[u8],
+        arrived: Timestamp,
+    ) -> Result<()> {
+        let subject = Subject::Event(Digest::of_bytes(body));
+        self.set_problems(system, type_name, subject, &[problem])?;
+        self.db.execute(
+            "UPDATE problems SET time = ?4, body = ?5 WHERE system = ?1 AND type = ?2 AND subject = ?3 AND time IS NULL",
+            cells![system, type_name, &subject.columns().0, arrived.0, body],
+        )
+    }
+
+    /// A problem's document, and when it arrived.
+    pub(crate) fn document(&self, problem: i64) -> Result<Option<(Vec<u8>, Timestamp)>> {
+        let sql = "SELECT body, time FROM problems WHERE id = ?1 AND time IS NOT NULL";
+        self.one(sql, cells![problem], |row| Ok((row.bytes(0)?.to_vec(), Timestamp(row.integer(1)?))))
+    }
+
     pub(crate) fn discard_problem(&self, id: i64) -> Result<()> {
-        self.execute("DELETE FROM problems WHERE id = ?", [id])
+        let sql = "DELETE FROM problems WHERE id = ?1 RETURNING system";
+        self.db.query(sql, cells![id], &mut |row| {
+            row.text(0).map(|system| self.count(Count::Problems, system, -1))
+        })
     }
 
     pub fn problem(&self, id: i64) -> Result<Option<ListedProblem>> {
-        self.one("SELECT id, system, type, record, problem FROM problems WHERE id = ?", [id], listed)
+        self.one(&format!("{SELECT} WHERE id = ?1"), cells![id], listed)
+    }
+
+    /// Adds the document, if the problem has one.
+    pub fn with_body(&self, problem: ListedProblem) -> Result<ListedProblem> {
+        let body = self.document(problem.id)?.map(|(body, _)| String::from_utf8_lossy(&body).into_owned());
+        Ok(ListedProblem { body, ..problem })
     }
 
     pub fn each_problem<E: From<Error>>(
         &self,
         visit: impl FnMut(ListedProblem) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.each("SELECT id, system, type, record, problem FROM problems ORDER BY id", [], listed, visit)
-    }
-
-    pub fn problem_counts(&self) -> Result<BTreeMap<String, i64>> {
-        let counts =
-            self.all("SELECT system, count(*) FROM problems GROUP BY 1", [], |row| Ok(row.try_into()?))?;
-        Ok(counts.into_iter().collect())
+        let sql = format!("{SELECT} WHERE id > ?1 ORDER BY id LIMIT {PAGE}");
+        self.each(|after| self.all(&sql, cells![after], |row| Ok((row.integer(0)?, listed(row)?))), visit)
     }
 }

@@ -1,11 +1,12 @@
 //! Records, and the indexes that lead to them: links and lookup keys.
 
-use super::{Store, json, limit, record_id};
+use super::database::cells;
+use super::{Count, PAGE, Store, key};
 use crate::record::Record;
 use crate::{Error, Result};
-use morhub_schemas::{Digest, NativeId, RecordId, Udm, to_json};
+use morhub_schemas::{Digest, NativeId, Offset, RecordId, Udm, to_json};
 use serde::Serialize;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
 /// One line of the cross-reference table.
 #[derive(Debug, Serialize)]
@@ -13,6 +14,16 @@ pub struct Link {
     pub id: RecordId,
     pub system: String,
     pub native_id: NativeId,
+}
+
+impl Link {
+    pub fn all_of(udm: Udm) -> impl Iterator<Item = Self> {
+        let rows = udm
+            .links
+            .into_iter()
+            .flat_map(|(system, rows)| rows.into_iter().map(move |row| (system.clone(), row)));
+        rows.map(move |(system, native_id)| Self { id: udm.id, system, native_id })
+    }
 }
 
 /// The records written last. The feeds are about to need them, and need not parse them again.
@@ -57,22 +68,42 @@ impl Store {
         if let Some(record) = self.recent.borrow().get(id) {
             return Ok(Some(record.clone()));
         }
-        self.one("SELECT state FROM records WHERE id = ?", [id.bytes()], |row| json(row, 0))
+        self.one("SELECT state FROM records WHERE id = ?1", cells![&id], |row| row.json(0))
     }
 
     pub(crate) fn put_record(&self, record: Record) -> Result<()> {
         let state = to_json(&record);
-        self.execute(
-            "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET state = excluded.state",
-            (record.id.bytes(), &record.type_name, &state),
+        self.db.execute(
+            "INSERT INTO records VALUES (?1, ?2, ?3, ?4) ON CONFLICT (place) DO UPDATE SET state = excluded.state",
+            cells![record.first, &record.id, &record.type_name, &state],
         )?;
         self.recent.borrow_mut().put(record, state.len());
         Ok(())
     }
 
-    pub(crate) fn next_record(&self, type_name: &str, after: Option<RecordId>) -> Result<Option<RecordId>> {
-        let sql = "SELECT id FROM records WHERE id > ? AND type = ? ORDER BY id LIMIT 1";
-        self.one(sql, (after.map_or([0; 16], RecordId::bytes), type_name), |row| record_id(row, 0))
+    /// The next few records in the order of their making, of one type or of all.
+    pub(crate) fn records_after(&self, type_name: Option<&str>, after: Offset) -> Result<Vec<Record>> {
+        let select =
+            |test| format!("SELECT state FROM records WHERE place > ?1 {test} ORDER BY place LIMIT {PAGE}");
+        match type_name {
+            Some(type_name) => {
+                self.all(&select("AND type = ?2"), cells![after, type_name], |row| row.json(0))
+            }
+            None => self.all(&select(""), cells![after], |row| row.json(0)),
+        }
+    }
+
+    /// Every record of a type, deleted or not, oldest first.
+    pub(crate) fn each_record<E: From<Error>>(
+        &self,
+        type_name: &str,
+        visit: impl FnMut(Record) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let page = |after| {
+            let records = self.records_after(Some(type_name), Offset(after))?;
+            Ok(records.into_iter().map(|record| (record.first.0, record)).collect())
+        };
+        self.each(page, visit)
     }
 
     pub fn udm(&self, id: RecordId) -> Result<Option<Udm>> {
@@ -83,65 +114,63 @@ impl Store {
     pub fn each_udm<E: From<Error>>(
         &self,
         type_name: &str,
-        visit: impl FnMut(Udm) -> Result<(), E>,
+        mut visit: impl FnMut(Udm) -> Result<(), E>,
     ) -> Result<(), E> {
-        let sql = "SELECT state FROM records WHERE type = ? ORDER BY rowid";
-        self.each(sql, [type_name], |row| Ok(json::<Record>(row, 0)?.udm()), visit)
+        self.each_record(type_name, |record| visit(record.udm()))
+    }
+
+    fn link_in(
+        &self,
+        table: &str,
+        system: &str,
+        type_name: &str,
+        row: &NativeId,
+    ) -> Result<Option<RecordId>> {
+        let sql = format!("SELECT record FROM {table} WHERE type = ?1 AND system = ?2 AND native_id = ?3");
+        self.one(&sql, cells![type_name, system, &*key(&row.0)], |row| row.record(0))
     }
 
     pub fn linked(&self, system: &str, type_name: &str, row: &NativeId) -> Result<Option<RecordId>> {
-        let sql = "SELECT record FROM links WHERE type = ? AND system = ? AND native_id = ?";
-        self.one(sql, (type_name, system, &row.0), |row| record_id(row, 0))
+        self.link_in("links", system, type_name, row)
     }
 
     /// The record that a row was last linked to, whether or not it still is.
     pub fn last_linked(&self, system: &str, type_name: &str, row: &NativeId) -> Result<Option<RecordId>> {
-        let sql = "SELECT record FROM closed_links WHERE type = ? AND system = ? AND native_id = ?";
         match self.linked(system, type_name, row)? {
-            None => self.one(sql, (type_name, system, &row.0), |row| record_id(row, 0)),
+            None => self.link_in("closed_links", system, type_name, row),
             open => Ok(open),
         }
     }
 
-    pub(crate) fn link(&self, system: &str, type_name: &str, row: &NativeId, id: RecordId) -> Result<()> {
-        self.execute("REPLACE INTO links VALUES (?, ?, ?, ?)", (type_name, system, &row.0, id.bytes()))
+    fn put_link(&self, table: &str, system: &str, row: &NativeId, record: &Record) -> Result<()> {
+        let sql = format!(
+            "INSERT INTO {table} VALUES (?1, ?2, ?3, ?4)
+            ON CONFLICT (type, system, native_id) DO UPDATE SET record = excluded.record"
+        );
+        self.db.execute(&sql, cells![&record.type_name, system, &*key(&row.0), &record.id])
     }
 
-    pub(crate) fn unlink(&self, system: &str, type_name: &str, row: &NativeId) -> Result<()> {
-        let link = (type_name, system, &row.0);
-        self.execute(
-            "REPLACE INTO closed_links SELECT * FROM links WHERE type = ? AND system = ? AND native_id = ?",
-            link,
-        )?;
-        self.execute("DELETE FROM links WHERE type = ? AND system = ? AND native_id = ?", link)
+    /// Links a row that has no link, in the record and in the index.
+    pub(crate) fn link(&self, system: &str, row: &NativeId, record: &mut Record) -> Result<()> {
+        record.links.open(system, row);
+        self.count(Count::Rows, system, 1);
+        self.put_link("links", system, row, record)
     }
 
-    pub fn each_link<E: From<Error>>(
-        &self,
-        type_name: &str,
-        visit: impl FnMut(Link) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let sql = "SELECT record, system, native_id FROM links WHERE type = ? ORDER BY 1, 2, 3";
-        let link = |row: &rusqlite::Row| {
-            Ok(Link { id: record_id(row, 0)?, system: row.get(1)?, native_id: NativeId(row.get(2)?) })
-        };
-        self.each(sql, [type_name], link, visit)
+    pub(crate) fn unlink(&self, system: &str, row: &NativeId, record: &mut Record) -> Result<()> {
+        record.links.close(system, row);
+        self.count(Count::Rows, system, -1);
+        self.put_link("closed_links", system, row, record)?;
+        let sql = "DELETE FROM links WHERE type = ?1 AND system = ?2 AND native_id = ?3";
+        self.db.execute(sql, cells![&record.type_name, system, &*key(&row.0)])
     }
 
-    /// How many linked rows each system has.
-    pub fn row_counts(&self) -> Result<BTreeMap<String, i64>> {
-        let counts =
-            self.all("SELECT system, count(*) FROM links GROUP BY 1", [], |row| Ok(row.try_into()?))?;
-        Ok(counts.into_iter().collect())
-    }
-
-    pub(crate) fn look_up(&self, key: &str, at_most: Option<usize>) -> Result<Vec<RecordId>> {
-        // A limit that is a parameter makes SQLite prepare the statement again.
-        self.all(
-            &format!("SELECT record FROM lookups WHERE key = ? LIMIT {}", limit(at_most)),
-            [key],
-            |row| record_id(row, 0),
-        )
+    pub(crate) fn look_up(&self, wanted: &str, at_most: Option<usize>) -> Result<Vec<RecordId>> {
+        let sql = format!(
+            "SELECT record FROM lookups WHERE key = ?1 ORDER BY record LIMIT {}",
+            at_most.unwrap_or(i32::MAX as usize)
+        );
+        self.all(&sql, cells![&*key(wanted)], |row| row.record(0))
     }
 
     pub(crate) fn reindex(
@@ -150,25 +179,27 @@ impl Store {
         old: &BTreeSet<String>,
         new: &BTreeSet<String>,
     ) -> Result<()> {
-        for key in old.difference(new) {
-            self.execute("DELETE FROM lookups WHERE key = ? AND record = ?", (key, record.id.bytes()))?;
-        }
-        for key in new.difference(old) {
-            self.execute(
-                "REPLACE INTO lookups VALUES (?, ?, ?)",
-                (key, record.id.bytes(), &record.type_name),
+        for gone in old.difference(new) {
+            self.db.execute(
+                "DELETE FROM lookups WHERE key = ?1 AND record = ?2",
+                cells![&*key(gone), &record.id],
             )?;
+        }
+        for added in new.difference(old) {
+            let sql = "INSERT INTO lookups VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+            self.db.execute(sql, cells![&*key(added), &record.id, &record.type_name])?;
         }
         Ok(())
     }
 
     pub(crate) fn clear_lookups(&self, type_name: &str) -> Result<()> {
-        self.execute("DELETE FROM lookups WHERE type = ?", [type_name])
+        self.db.execute("DELETE FROM lookups WHERE type = ?1", cells![type_name])
     }
 
     /// Notes the rules of a type, and tells whether they are new.
     pub(crate) fn adopt_rules(&self, type_name: &str, fingerprint: Digest) -> Result<bool> {
-        let sql = "INSERT INTO rules VALUES (?1, ?2) ON CONFLICT DO UPDATE SET fingerprint = ?2 WHERE fingerprint <> ?2";
-        Ok(self.connection.execute(sql, (type_name, fingerprint.to_string()))? > 0)
+        let sql = "INSERT INTO rules VALUES (?1, ?2) ON CONFLICT (type) DO UPDATE SET fingerprint = excluded.fingerprint
+            WHERE rules.fingerprint <> excluded.fingerprint RETURNING type";
+        Ok(self.one(sql, cells![type_name, &fingerprint.to_string()], |_| Ok(()))?.is_some())
     }
 }

@@ -1,20 +1,28 @@
--- The master store, format 1.
+-- The master store, format 1. It is written for SQLite; on PostgreSQL only the names of the types differ.
 
-CREATE TABLE hub (
-    id INTEGER NOT NULL,
-    -- How far the log has been published on the UDM topic.
-    topic INTEGER NOT NULL DEFAULT 0
-) STRICT;
+-- The hub's ID, the last IDs given out, and running counts.
+CREATE TABLE numbers (name TEXT PRIMARY KEY, value INTEGER NOT NULL) STRICT;
 
 -- The fingerprint of the rules by which each type's records were settled.
 CREATE TABLE rules (type TEXT PRIMARY KEY, fingerprint TEXT NOT NULL) STRICT;
 
 CREATE TABLE acks (system TEXT PRIMARY KEY, sequence INTEGER NOT NULL, stamp INTEGER NOT NULL) STRICT;
 
--- What `status` shows. Nothing is decided from it.
+-- How each system stands.
 CREATE TABLE systems (name TEXT PRIMARY KEY, state TEXT NOT NULL) STRICT;
 
-CREATE TABLE records (id BLOB NOT NULL UNIQUE, type TEXT NOT NULL, state TEXT NOT NULL) STRICT;
+-- How far the log has been published to each subscriber. The live topic's name is empty.
+CREATE TABLE cursors (name TEXT PRIMARY KEY, state TEXT NOT NULL) STRICT;
+
+-- `place` is the offset of the record's first log entry.
+CREATE TABLE records (
+    place INTEGER PRIMARY KEY,
+    id BLOB NOT NULL UNIQUE,
+    type TEXT NOT NULL,
+    state TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX records_by_type ON records (type, place);
 
 CREATE TABLE links (
     type TEXT NOT NULL,
@@ -45,6 +53,7 @@ CREATE TABLE lookups (
 CREATE TABLE log (
     number INTEGER PRIMARY KEY,
     stamp INTEGER NOT NULL,
+    time INTEGER NOT NULL,
     record BLOB NOT NULL,
     type TEXT NOT NULL,
     audience TEXT NOT NULL,
@@ -52,15 +61,33 @@ CREATE TABLE log (
     entry TEXT NOT NULL
 ) STRICT;
 
+-- The Result of each request with an `id`, for a repeat of it.
+CREATE TABLE results (
+    system TEXT NOT NULL,
+    id TEXT NOT NULL,
+    time INTEGER NOT NULL,
+    result TEXT NOT NULL,
+    PRIMARY KEY (system, id)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX results_by_time ON results (time);
+
+-- `body` is the document of a problem that has one, and `time` is when that arrived.
 CREATE TABLE problems (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    id INTEGER PRIMARY KEY,
     system TEXT NOT NULL,
     type TEXT NOT NULL,
     subject TEXT NOT NULL,
     record BLOB,
-    problem TEXT NOT NULL
+    kind TEXT NOT NULL,
+    problem TEXT NOT NULL,
+    time INTEGER,
+    body BLOB
 ) STRICT;
+
 CREATE INDEX problems_by_subject ON problems (system, type, subject);
 
--- `system` is set where the command is for that system's adapter.
-CREATE TABLE commands (id INTEGER PRIMARY KEY AUTOINCREMENT, system TEXT, command TEXT NOT NULL) STRICT;
+-- `runner` is the system whose adapter is to carry it out, `master`, or empty once `command` holds the reply.
+CREATE TABLE commands (id INTEGER PRIMARY KEY, runner TEXT NOT NULL, command TEXT NOT NULL) STRICT;
+
+CREATE INDEX commands_by_runner ON commands (runner, id);

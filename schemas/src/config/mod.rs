@@ -1,8 +1,11 @@
 //! `morhub.toml`: what it can say, and reading it with every mistake reported in one pass.
 
 mod field;
+mod hub;
 mod map;
 mod reader;
+pub(crate) mod schema;
+mod subscribers;
 mod systems;
 #[cfg(test)]
 mod tests;
@@ -10,37 +13,20 @@ mod types;
 
 use crate::{Kind, Value, excerpt};
 pub use field::{Field, Form, Source};
+pub use hub::Hub;
 use indexmap::IndexMap;
 pub use map::{Brake, Capture, Create, Fill, Map, Mode, OnDelete};
 pub use reader::{Mistake, suggest};
 use reader::{Node, Reader};
 use serde::Serialize;
+pub use subscribers::{Subscriber, check_topic};
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     pub hub: Hub,
     pub types: IndexMap<String, Type>,
     pub systems: IndexMap<String, System>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Hub {
-    pub store: String,
-    pub broker: Option<String>,
-    pub namespace: String,
-    /// Whose first-scan values win, strongest first.
-    pub order: Vec<String>,
-}
-
-impl Default for Hub {
-    fn default() -> Self {
-        Self {
-            store: "sqlite://.morhub/master.db".into(),
-            broker: None,
-            namespace: "morhub".into(),
-            order: Vec::new(),
-        }
-    }
+    pub subscribers: IndexMap<String, Subscriber>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -81,7 +67,8 @@ impl Property {
 
 #[derive(Clone, Debug)]
 pub struct System {
-    pub url: String,
+    /// `None` for a program that publishes documents itself.
+    pub url: Option<String>,
     /// Of timestamps without a zone.
     pub timezone: jiff::tz::TimeZone,
     pub maps: IndexMap<String, Map>,
@@ -97,12 +84,15 @@ impl Config {
         let (reader, document) = Reader::parse(text)?;
         let mut config = Self::default();
         if let Some(mut root) = reader.root(&document).table() {
-            let [hub, types, systems] = ["hub", "types", "systems"].map(|key| root.get(key));
+            let [hub, types, systems, subscribers] =
+                ["hub", "types", "systems", "subscribers"].map(|key| root.get(key));
             let system_names = systems.as_ref().map(Node::keys).unwrap_or_default();
-            config.hub = hub.and_then(|hub| read_hub(&hub, &system_names)).unwrap_or_default();
+            config.hub = hub.and_then(|hub| hub::read(&hub, &system_names)).unwrap_or_default();
             config.types = types.map(|types| types::read(&types, &system_names)).unwrap_or_default();
             config.systems =
                 systems.map(|systems| systems::read(&systems, &config.types)).unwrap_or_default();
+            config.subscribers =
+                subscribers.map(|all| subscribers::read(&all, &config.types)).unwrap_or_default();
             root.finish();
             if config.systems.is_empty() && !reader.has_mistakes() {
                 reader.root(&document).wrong("no system is named; add a [systems.NAME] table with its `url`");
@@ -110,29 +100,15 @@ impl Config {
         }
         reader.finish().map(|()| config)
     }
-}
 
-fn read_hub(node: &Node, systems: &[&str]) -> Option<Hub> {
-    let mut table = node.table()?;
-    let default = Hub::default();
-    let mut text = |key, check: fn(&str) -> Result<(), String>| {
-        let node = table.get(key)?;
-        let text = node.string()?;
-        check(&text).map_err(|cause| node.wrong(cause)).ok().map(|()| text)
-    };
-    let hub = Hub {
-        store: text("store", |url| check_url(url, &["sqlite"])).unwrap_or(default.store),
-        broker: text("broker", |url| check_url(url, &["amqp", "amqps"])),
-        namespace: text("namespace", check_name).unwrap_or(default.namespace),
-        order: table
-            .get("order")
-            .iter()
-            .flat_map(Node::list)
-            .filter_map(|name| name.one_of("system", systems))
-            .collect(),
-    };
-    table.finish();
-    Some(hub)
+    /// The systems that have an adapter.
+    pub fn adapters(&self) -> impl Iterator<Item = &String> + Clone {
+        self.systems.iter().filter(|(_, system)| system.url.is_some()).map(|(name, _)| name)
+    }
+
+    pub fn has_adapter(&self, system: &str) -> bool {
+        self.systems.get(system).is_some_and(|system| system.url.is_some())
+    }
 }
 
 /// Names go into routing keys, queue names and trigger names, so they are kept plain and short.

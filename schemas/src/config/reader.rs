@@ -104,6 +104,10 @@ impl<'a> Node<'a> {
         self.value.is_table()
     }
 
+    pub fn is_list(&self) -> bool {
+        self.value.is_array()
+    }
+
     pub fn string(&self) -> Option<String> {
         self.expect(self.value.as_str().map(str::to_owned), "text in quotes")
     }
@@ -127,13 +131,12 @@ impl<'a> Node<'a> {
 
     /// A span of time, in milliseconds.
     pub fn millis(&self) -> Option<i64> {
-        let span = self.value.as_str().and_then(|text| text.parse::<jiff::Span>().ok());
-        let span = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
-        let millis = span.and_then(|span| i64::try_from(span.as_millis()).ok()).filter(|millis| *millis > 0);
-        if millis.is_none() {
-            self.wrong("expected a span of time like \"500ms\", \"5s\", \"10m\" or \"1h\"");
-        }
-        millis
+        crate::parse_span(self.value.as_str().unwrap_or_default()).map_err(|cause| self.wrong(cause)).ok()
+    }
+
+    /// Text that passes `check`.
+    pub fn checked(&self, check: impl Fn(&str) -> Result<(), String>) -> Option<String> {
+        self.string().filter(|text| check(text).map_err(|cause| self.wrong(cause)).is_ok())
     }
 
     /// What one of a few words stands for.
@@ -226,6 +229,8 @@ pub(super) struct Table<'a> {
 
 impl<'a> Table<'a> {
     pub fn get(&mut self, key: &'static str) -> Option<Node<'a>> {
+        #[cfg(test)]
+        super::tests::ASKED.with_borrow_mut(|asked| asked.insert(key.to_owned()));
         self.valid.push(key);
         let at = self.unread.iter().position(|node| node.key == key)?;
         Some(self.unread.remove(at))

@@ -16,10 +16,10 @@ fn read_system(node: &Node, types: &IndexMap<String, Type>) -> Option<System> {
         Ok(()) => {}
     }
     let mut table = node.table()?;
-    let url = table.require("url").and_then(|node| {
-        let url = node.string()?;
-        check_url(&url, &DATABASE_SCHEMES).map_err(|cause| node.wrong(cause)).ok().map(|()| url)
-    });
+    if node.keys().is_empty() {
+        return Some(System { url: None, timezone: TimeZone::UTC, maps: IndexMap::new() });
+    }
+    let url = table.require("url").and_then(|node| node.checked(|url| check_url(url, &DATABASE_SCHEMES)));
     let timezone = table.get("timezone").and_then(|node| read_timezone(&node)).unwrap_or(TimeZone::UTC);
     let mode = table.get("mode").and_then(|mode| Mode::read(&mode)).unwrap_or(Mode::TwoWay);
     let mut maps = IndexMap::new();
@@ -32,7 +32,7 @@ fn read_system(node: &Node, types: &IndexMap<String, Type>) -> Option<System> {
         }
     }
     table.finish();
-    Some(System { url: url?, timezone, maps })
+    Some(System { url: Some(url?), timezone, maps })
 }
 
 fn read_timezone(node: &Node) -> Option<TimeZone> {

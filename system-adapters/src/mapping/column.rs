@@ -193,8 +193,8 @@ pub fn canonical(kind: &Kind, native: &Native, zone: &TimeZone) -> Result<Value,
         (Kind::Bytes, Native::Bytes(bytes) | Native::Garbled(bytes)) => Ok(encode_bytes(bytes)),
         (Kind::Bytes, Native::Text(text)) => Ok(encode_bytes(text.as_bytes())),
         (Kind::Bytes, _) => Err(wrong("bytes")),
-        (Kind::Json, Native::Text(text)) => json(text.as_bytes()).and_then(shallow),
-        (Kind::Json, Native::Bytes(bytes)) => json(bytes).and_then(shallow),
+        (Kind::Json, Native::Text(text)) => json(text.as_bytes()).and_then(|value| kind.canonical(value)),
+        (Kind::Json, Native::Bytes(bytes)) => json(bytes).and_then(|value| kind.canonical(value)),
         (_, Native::Garbled(bytes)) => {
             Err(format!("{} is not valid UTF-8", excerpt(&String::from_utf8_lossy(bytes).into())))
         }
@@ -215,25 +215,7 @@ pub fn canonical(kind: &Kind, native: &Native, zone: &TimeZone) -> Result<Value,
 pub fn computed(kind: &Kind, value: Value, zone: &TimeZone) -> Result<Value, String> {
     match kind {
         Kind::Date | Kind::Timestamp => canonical(kind, &Native::from_value(&value), zone),
-        Kind::Json => shallow(value),
         _ => kind.canonical(value),
-    }
-}
-
-/// A value travels inside documents, and their readers stop at 128 levels.
-fn shallow(value: Value) -> Result<Value, String> {
-    const MAX_DEPTH: usize = 100;
-    fn depth(value: &Value) -> usize {
-        match value {
-            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-            Value::Object(map) => 1 + map.values().map(depth).max().unwrap_or(0),
-            _ => 0,
-        }
-    }
-    if depth(&value) > MAX_DEPTH {
-        Err(format!("the JSON is nested more than {MAX_DEPTH} deep"))
-    } else {
-        Ok(value)
     }
 }
 

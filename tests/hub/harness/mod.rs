@@ -3,6 +3,7 @@
 mod app;
 mod connection;
 mod database;
+pub mod http;
 pub mod people;
 mod process;
 pub mod rabbit;
@@ -11,6 +12,7 @@ mod site;
 
 pub use app::App;
 pub use database::{Engine, PASSWORD};
+pub use process::Process;
 pub use site::Site;
 
 use std::time::{Duration, Instant, SystemTime};
@@ -62,6 +64,23 @@ pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
         assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
         // A costly question must not take the processor from the hub.
         std::thread::sleep((asked.elapsed() * 4).clamp(Duration::from_millis(5), Duration::from_secs(1)));
+    }
+}
+
+/// A program that `scripts/tools` has installed.
+pub fn tool(name: &str) -> std::process::Command {
+    let tools = std::env::var("MORHUB_TEST_TOOLS").expect("MORHUB_TEST_TOOLS is not set: run scripts/test");
+    std::process::Command::new(format!("{tools}/bin/{name}"))
+}
+
+/// Checks documents against one of the published JSON Schemas.
+#[track_caller]
+pub fn assert_valid<'a>(schema: &str, documents: impl IntoIterator<Item = &'a serde_json::Value>) {
+    let text =
+        std::fs::read_to_string(format!("{}/schemas/{schema}.schema.json", env!("CARGO_MANIFEST_DIR")));
+    let validator = jsonschema::validator_for(&serde_json::from_str(&text.unwrap()).unwrap()).unwrap();
+    for document in documents {
+        validator.validate(document).unwrap_or_else(|error| panic!("{error} in {document}"));
     }
 }
 

@@ -33,7 +33,11 @@ impl Process {
         Self { child: command.spawn().unwrap(), stdout, stderr }
     }
 
-    fn log(&self) -> String {
+    pub fn printed(&self) -> String {
+        fs::read_to_string(&self.stdout).unwrap()
+    }
+
+    pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.stderr).unwrap()).into_owned()
     }
 
@@ -51,7 +55,7 @@ impl Process {
     pub fn finish(mut self) -> Output {
         wait_until("morhub exits", || self.child.try_wait().unwrap().is_some());
         let status = self.child.wait().unwrap().code();
-        Output { status, stdout: fs::read_to_string(&self.stdout).unwrap(), stderr: self.log() }
+        Output { status, stdout: self.printed(), stderr: self.log() }
     }
 
     /// The most memory that it has used so far, in MiB, as Linux reports it.

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::{io, thread};
 use tokio::runtime::Runtime;
 
-fn url() -> String {
+pub fn url() -> String {
     std::env::var("MORHUB_TEST_AMQP").expect("MORHUB_TEST_AMQP is not set: run scripts/test")
 }
 
@@ -18,7 +18,7 @@ pub struct Rabbit {
     channel: Channel,
     _connection: Connection,
     runtime: Runtime,
-    namespace: String,
+    pub namespace: String,
 }
 
 impl Rabbit {
@@ -45,23 +45,56 @@ impl Rabbit {
         Self { channel, _connection, runtime, namespace }
     }
 
-    /// The documents published since the last call, each with its routing key added as `key`.
+    fn queue(&self, suffix: &str) -> lapin::types::ShortString {
+        format!("{}.{suffix}", self.namespace).into()
+    }
+
+    /// The documents published on the live topic since the last call.
     pub fn published(&self) -> Vec<Value> {
+        self.take("reader")
+    }
+
+    /// Empties one of the namespace's queues. Each document gets its routing key as `key`, and whether it has
+    /// the header `replay`.
+    pub fn take(&self, queue: &str) -> Vec<Value> {
         let next = || {
-            let queue = format!("{}.reader", self.namespace);
-            let get = self.channel.basic_get(queue.into(), BasicGetOptions { no_ack: true });
+            let get = self.channel.basic_get(self.queue(queue), BasicGetOptions { no_ack: true });
             let delivery = self.runtime.block_on(get).unwrap()?.delivery;
             let mut document: Value = serde_json::from_slice(&delivery.data).unwrap();
             document["key"] = delivery.routing_key.as_str().into();
+            document["replay"] =
+                delivery.properties.headers().iter().any(|all| all.contains_key("replay")).into();
             Some(document)
         };
         std::iter::from_fn(next).collect()
     }
 
+    pub fn depth(&self, queue: &str) -> u32 {
+        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
+        let declare = self.channel.queue_declare(self.queue(queue), passive, Default::default());
+        self.runtime.block_on(declare).unwrap().message_count()
+    }
+
+    pub fn purge(&self, queue: &str) {
+        self.runtime.block_on(self.channel.queue_purge(self.queue(queue), Default::default())).unwrap();
+    }
+
+    pub fn delete(&self, queue: &str) {
+        self.runtime.block_on(self.channel.queue_delete(self.queue(queue), Default::default())).unwrap();
+    }
+
     pub fn request(&self, key: &str, body: &[u8]) {
-        let exchange = format!("{}.requests", self.namespace).into();
-        let publish =
-            self.channel.basic_publish(exchange, key.into(), Default::default(), body, Default::default());
+        self.request_with(key, body, Default::default());
+    }
+
+    pub fn request_with(&self, key: &str, body: &[u8], properties: lapin::BasicProperties) {
+        let publish = self.channel.basic_publish(
+            self.queue("requests"),
+            key.into(),
+            Default::default(),
+            body,
+            properties,
+        );
         self.runtime.block_on(publish).unwrap();
     }
 }

@@ -74,3 +74,21 @@ pub fn assert_healthy(site: &Site, [a, b]: [&App; 2]) {
     site.morhub("sync");
     assert_both([a, b], "select phone from customers where email = 'other@x.no'", &["999"]);
 }
+
+/// Birch has come from `a`, as version 1. There are also the programs `web` and `till`.
+pub fn with_programs() -> (Site, [App; 2]) {
+    let (site, apps) = empty(Engine::Sqlite);
+    apps[0].execute(
+        "insert into customers (name, email, phone, city) values ('Birch', 'birch@x.no', '111', 'Oslo')",
+    );
+    site.sync();
+    site.extend("[systems.web]\n[systems.till]");
+    (site, apps)
+}
+
+/// A Request Update about `web`'s customer 17, unless `keys` say otherwise.
+pub fn from_web(keys: serde_json::Value) -> serde_json::Value {
+    let mut document = serde_json::json!({ "system": "web", "type": "customer", "native_id": "17" });
+    document.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
+    document
+}

@@ -2,7 +2,7 @@
 
 use super::database::Database;
 use super::process::{Output, Process};
-use super::{App, Engine, columns};
+use super::{App, Engine, assert_valid, columns};
 use serde_json::Value;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -109,7 +109,29 @@ impl Site {
         let list = if found.is_empty() { String::new() } else { self.morhub("problems").exits(3).stdout };
         assert_eq!(found, expected, "{list}{}", output.stderr);
         output.exits(if expected.is_empty() { 0 } else { 3 });
+        let config: toml::Table = toml::from_str(self.config().trim_start_matches('\u{feff}')).unwrap();
+        assert_valid("morhub-toml", [&serde_json::to_value(config).unwrap()]);
         list
+    }
+
+    /// Submits documents, and returns their Results. Those that are taken must fit the JSON Schema.
+    #[track_caller]
+    pub fn submit(&self, documents: &[Value]) -> Vec<Value> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, Value::from(documents).to_string()).unwrap();
+        let output = self.morhub(&format!("submit {}", file.path().display()));
+        let results = output.json_lines();
+        assert_eq!(results.len(), documents.len(), "{output:?}");
+        assert_valid("result", &results);
+        let taken = documents.iter().zip(&results).filter(|(_, result)| result["status"] != "rejected");
+        assert_valid("request-update", taken.clone().map(|(document, _)| document));
+        output.exits(if taken.count() == results.len() { 0 } else { 3 });
+        results
+    }
+
+    /// Adds tables to the configuration.
+    pub fn extend(&self, tables: &str) {
+        self.configure(&format!("{}{tables}\n", self.config()));
     }
 
     pub fn problems(&self) -> Vec<Value> {

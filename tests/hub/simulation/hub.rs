@@ -4,7 +4,7 @@ use super::app::{self, App, Row, SYSTEMS, Write};
 use super::outcome::Outcome;
 use super::require;
 use super::timeline::{Event, Look, Timelines};
-use morhub_master_adapter::{Command, Error, ListedProblem, Master, Store};
+use morhub_master_adapter::{Command, Error, ListedProblem, Master, Sqlite, Store};
 use morhub_schemas::config::Config;
 use morhub_schemas::{ProblemKind, Timestamp, World, to_json};
 use morhub_system_adapters::{Adapter, connect_sqlite};
@@ -88,7 +88,10 @@ impl Hub {
     pub fn new(setup: &Setup) -> Self {
         let (clock, mut random) = (Arc::new(AtomicI64::new(START)), fastrand::Rng::with_seed(setup.seed));
         let store_address = app::new_database();
-        let store = Store::create(Connection::open(&store_address).unwrap(), &mut Host(START, &mut random));
+        let store = Store::create(
+            Sqlite::boxed(Connection::open(&store_address).unwrap()).unwrap(),
+            &mut Host(START, &mut random),
+        );
         let mut hub = Self {
             apps: std::array::from_fn(|system| App::new(system, clock.clone(), setup.app_skews[system])),
             net: Vec::new(),
@@ -187,7 +190,8 @@ impl Hub {
 
     fn step_master(&mut self, inbox: &[Message]) -> Result<bool, Box<dyn std::error::Error>> {
         if self.master.is_none() {
-            let store = Store::open(self.on_disk(Connection::open(&self.store_address)?))?.unwrap();
+            let store =
+                Store::open(Sqlite::boxed(self.on_disk(Connection::open(&self.store_address)?))?)?.unwrap();
             let world = &mut Host(self.now(), &mut self.random);
             self.master = Some(Master::new(store, self.config.clone(), self.setup.batch, world)?);
         }
@@ -293,7 +297,7 @@ impl Hub {
             Ok::<_, Error>(())
         };
         self.store.each_problem(answer).unwrap();
-        self.store.submit(&commands).unwrap();
+        self.store.submit(&commands, Timestamp(self.now())).unwrap();
         !commands.is_empty()
     }
 }

@@ -1,0 +1,197 @@
+//! One RabbitMQ node: how to reach it, what things are called there, and what its refusals mean.
+
+use std::fmt::Display;
+use std::path::Path;
+use std::sync::LazyLock;
+use std::time::Duration;
+use std::{fs, io};
+
+use lapin::tcp::OwnedTLSConfig;
+use lapin::types::ShortString;
+use lapin::uri::{AMQPScheme, AMQPUri};
+use lapin::{Connection, ConnectionProperties, DefaultConnectionBuilder, ErrorKind};
+use tokio::runtime::{Builder, Runtime};
+use tokio::time::timeout;
+
+use crate::{Error, Inbox};
+
+/// For connecting, and for each request other than a publish.
+pub const REPLY_WAIT: Duration = Duration::from_secs(5);
+/// For each confirm rather than the whole batch, so that a slow link still makes progress.
+const CONFIRM_WAIT: Duration = Duration::from_secs(10);
+/// The broker frees a silent process's queue after about three of these, and only then can a standby have it.
+const HEARTBEAT_SECONDS: u16 = 4;
+
+/// Never shut down: lapin's I/O threads still use it for a moment after their connection is dropped,
+/// and a shutdown would wait for any name lookup that hangs.
+static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
+    Builder::new_multi_thread().worker_threads(1).thread_name("broker").enable_all().build()
+});
+
+pub struct Node {
+    pub runtime: &'static Runtime,
+    pub address: String,
+    pub namespace: String,
+    pub user: ShortString,
+    uri: AMQPUri,
+    /// Authorities to trust besides the system's, in PEM.
+    authorities: Option<String>,
+}
+
+impl Node {
+    pub fn new(url: &str, namespace: &str, folder: &Path) -> Result<Self, Error> {
+        let uri = parse_url(url)?;
+        let address = match (&uri.authority.host, uri.authority.port) {
+            (host, port) if host.contains(':') => format!("[{host}]:{port}"),
+            (host, port) => format!("{host}:{port}"),
+        };
+        let read = |path: &str| match (
+            &uri.scheme,
+            folder.join(&*percent_encoding::percent_decode_str(path).decode_utf8_lossy()),
+        ) {
+            (AMQPScheme::AMQP, _) => Err("`cacertfile` needs amqps://".to_owned()),
+            (_, path) => {
+                fs::read_to_string(&path).map_err(|cause| format!("cannot read {}: {cause}", path.display()))
+            }
+        };
+        let file = url.split(['?', '&']).skip(1).find_map(|pair| pair.strip_prefix("cacertfile="));
+        let authorities = file.map(read).transpose().map_err(|reason| Error::Url { reason })?;
+        let runtime = RUNTIME.as_ref().map_err(|error| Error::Runtime { reason: error.to_string() })?;
+        // This fails only when a provider is installed already, which serves as well.
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without cmake")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let user = short("user", &uri.authority.userinfo.username)?;
+        let node = Self { runtime, uri, address, namespace: namespace.to_owned(), user, authorities };
+        node.name("requests").map(|_| node)
+    }
+
+    /// The name of one of the hub's queues or exchanges.
+    pub fn name(&self, suffix: &str) -> Result<ShortString, Error> {
+        short("name", &format!("{}.{suffix}", self.namespace))
+    }
+
+    /// The end of the name of an inbox's queue.
+    pub fn suffix(inbox: &Inbox) -> Option<String> {
+        match inbox {
+            Inbox::Master => Some("master".to_owned()),
+            Inbox::System(system) => Some(format!("feed.{system}")),
+            Inbox::None => None,
+        }
+    }
+
+    /// Whether a queue is one that only the hub may fill.
+    pub fn owns(&self, queue: &str) -> bool {
+        let suffix = queue.strip_prefix(&self.namespace).and_then(|rest| rest.strip_prefix('.'));
+        suffix
+            .and_then(|suffix| suffix.split('.').next())
+            .is_some_and(|word| ["master", "feed", "udm"].contains(&word))
+    }
+
+    pub async fn dial(&self, name: String) -> Result<Connection, Error> {
+        let unreachable = |reason| Error::Unreachable { address: self.address.clone(), reason };
+        let connect = async {
+            DefaultConnectionBuilder::new()?
+                .with_uri(self.uri.clone())
+                .with_properties(ConnectionProperties::default().with_connection_name(name.into()))
+                .with_tls_config(OwnedTLSConfig {
+                    cert_chain: self.authorities.clone(),
+                    ..Default::default()
+                })
+                .connect()
+                .await
+        };
+        match timeout(REPLY_WAIT, connect).await {
+            Ok(Ok(connection)) => Ok(connection),
+            Ok(Err(error)) => Err(self.refusal(&error).unwrap_or_else(|| unreachable(error.to_string()))),
+            Err(_) => Err(unreachable(silence(REPLY_WAIT))),
+        }
+    }
+
+    pub async fn request<T>(&self, reply: impl Future<Output = lapin::Result<T>>) -> Result<T, Error> {
+        let reply = timeout(REPLY_WAIT, reply).await.map_err(|_| self.lost(silence(REPLY_WAIT)))?;
+        reply.map_err(|error| self.failure(&error))
+    }
+
+    /// A request that gives `None` if the broker's refusal starts with `expected`. That closes its channel.
+    pub async fn attempt<T>(
+        &self,
+        expected: &str,
+        reply: impl Future<Output = lapin::Result<T>>,
+    ) -> Result<Option<T>, Error> {
+        let is_expected =
+            |error: &lapin::Error| reason(error).is_some_and(|reason| reason.starts_with(expected));
+        self.request(async {
+            reply.await.map(Some).or_else(|error| if is_expected(&error) { Ok(None) } else { Err(error) })
+        })
+        .await
+    }
+
+    pub async fn confirm<T>(&self, step: impl Future<Output = lapin::Result<T>>) -> Result<T, Error> {
+        let step = timeout(CONFIRM_WAIT, step).await.map_err(|_| self.unconfirmed(silence(CONFIRM_WAIT)))?;
+        step.map_err(|error| self.failure(&error))
+    }
+
+    /// The refusals that an operator can remedy. One reply code covers several, so the text decides.
+    fn refusal(&self, error: &lapin::Error) -> Option<Error> {
+        let (address, reason) = (self.address.clone(), reason(error)?);
+        Some(if reason.contains("Login was refused") {
+            Error::Login { address, user: self.user.to_string() }
+        } else if reason.starts_with("NOT_ALLOWED - vhost") && reason.ends_with("not found") {
+            Error::UnknownVhost { address, vhost: self.uri.vhost.clone() }
+        } else if reason.starts_with("ACCESS_REFUSED") || reason.starts_with("NOT_ALLOWED - access") {
+            Error::Denied { address, reason }
+        } else if reason.starts_with("PRECONDITION_FAILED - inequivalent arg") {
+            Error::Mismatch { address, reason }
+        } else if reason.starts_with(&format!("NOT_FOUND - no exchange '{}.requests'", self.namespace)) {
+            Error::NoMaster { address }
+        } else {
+            return None;
+        })
+    }
+
+    pub fn failure(&self, error: &lapin::Error) -> Error {
+        self.refusal(error).unwrap_or_else(|| self.lost(error))
+    }
+
+    pub fn lost(&self, reason: impl Display) -> Error {
+        Error::Lost { address: self.address.clone(), reason: reason.to_string() }
+    }
+
+    pub fn unconfirmed(&self, reason: impl Display) -> Error {
+        Error::Unconfirmed { address: self.address.clone(), reason: reason.to_string() }
+    }
+}
+
+fn reason(error: &lapin::Error) -> Option<String> {
+    if let ErrorKind::ProtocolError(reply) = error.kind() {
+        Some(reply.get_message().to_string())
+    } else {
+        None
+    }
+}
+
+pub fn parse_url(url: &str) -> Result<AMQPUri, Error> {
+    // A bare / ? or # in a password would make its two halves the port and the virtual host,
+    // both of which errors show.
+    let after_scheme = url.split_once("://").map_or(url, |(_, rest)| rest);
+    if after_scheme.split_once(['/', '?', '#']).is_some_and(|(_, path)| path.contains('@')) {
+        let reason = "percent-encode any / ? # or @ in the user, password and virtual host".to_owned();
+        return Err(Error::Url { reason });
+    }
+    let mut uri: AMQPUri = url.parse().map_err(|reason| Error::Url { reason })?;
+    // By the URI specification a trailing slash names the virtual host "", which nobody means.
+    if uri.vhost.is_empty() {
+        uri.vhost = "/".to_owned();
+    }
+    uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
+    Ok(uri)
+}
+
+pub fn short(what: &'static str, name: &str) -> Result<ShortString, Error> {
+    let valid = ShortString::try_new(name).ok().filter(|_| !name.contains('\0'));
+    valid.ok_or_else(|| Error::Name { what, name: name.to_owned() })
+}
+
+fn silence(wait: Duration) -> String {
+    format!("no answer in {} s", wait.as_secs())
+}

@@ -1,0 +1,72 @@
+//! The commands that wait to be run, and the replies that wait to be fetched.
+
+use super::Store;
+use super::database::cells;
+use crate::{Command, Reply, Result};
+use morhub_schemas::wire::Order;
+use morhub_schemas::{Timestamp, to_json};
+
+const MASTER: &str = "master";
+/// A command's ID is at least its time in microseconds, so that a restored store gives out none a second time.
+const PER_MILLI: i64 = 1000;
+
+impl Store {
+    /// Leaves commands for the master, in order, and returns the ID of the last.
+    pub fn submit(&self, commands: &[Command], now: Timestamp) -> Result<i64> {
+        self.write(|| commands.iter().try_fold(0, |_, command| self.enqueue(command, now)))
+    }
+
+    pub(crate) fn enqueue(&self, command: &Command, now: Timestamp) -> Result<i64> {
+        let runner = if let Command::Tell(system, _) = command { system } else { MASTER };
+        let id = self.next_number("command", now.0 * PER_MILLI)?;
+        self.db.execute("INSERT INTO commands VALUES (?1, ?2, ?3)", cells![id, runner, &to_json(command)])?;
+        Ok(id)
+    }
+
+    pub fn is_pending(&self, command: i64) -> Result<bool> {
+        let sql = "SELECT id FROM commands WHERE id = ?1 AND runner <> ''";
+        Ok(self.one(sql, cells![command], |_| Ok(()))?.is_some())
+    }
+
+    /// The oldest commands that the master runs itself.
+    pub(crate) fn commands(&self, after: i64) -> Result<Vec<(i64, Command)>> {
+        let sql = "SELECT id, command FROM commands WHERE runner = ?1 AND id > ?2 ORDER BY id LIMIT 32";
+        self.all(sql, cells![MASTER, after], |row| Ok((row.integer(0)?, row.json(1)?)))
+    }
+
+    pub(crate) fn finish_command(&self, id: i64, reply: Option<&Reply>) -> Result<()> {
+        match reply.map(to_json) {
+            Some(reply) => self
+                .db
+                .execute("UPDATE commands SET runner = '', command = ?2 WHERE id = ?1", cells![id, &reply]),
+            None => self.db.execute("DELETE FROM commands WHERE id = ?1", cells![id]),
+        }
+    }
+
+    /// A command's reply, once it has one. It can be taken only once.
+    pub fn take_reply(&self, command: i64) -> Result<Option<Reply>> {
+        let sql = "SELECT command FROM commands WHERE id = ?1 AND runner = ''";
+        let reply = self.one(sql, cells![command], |row| row.json(0))?;
+        if reply.is_some() {
+            self.write(|| self.finish_command(command, None))?;
+        }
+        Ok(reply)
+    }
+
+    /// Drops the replies that nobody came for.
+    pub(crate) fn forget_replies(&self, before: Timestamp) -> Result<()> {
+        self.forget_orders("", before.0 * PER_MILLI)
+    }
+
+    pub(crate) fn orders(&self, system: &str, after: i64) -> Result<Vec<(i64, Order)>> {
+        let sql = "SELECT id, command FROM commands WHERE runner = ?1 AND id > ?2 ORDER BY id LIMIT 1000";
+        let commands = self.all(sql, cells![system, after], |row| Ok((row.integer(0)?, row.json(1)?)))?;
+        let order =
+            |(id, command)| if let Command::Tell(_, order) = command { Some((id, order)) } else { None };
+        Ok(commands.into_iter().filter_map(order).collect())
+    }
+
+    pub(crate) fn forget_orders(&self, system: &str, obeyed: i64) -> Result<()> {
+        self.delete_any("commands", "runner = ?1 AND id <= ?2", cells![system, obeyed])
+    }
+}

@@ -1,0 +1,92 @@
+//! What the store needs of a database. Its SQL is the same for all, with parameters written `?1`, `?2` and so on.
+
+use crate::{Error, Result};
+use morhub_schemas::{Offset, RecordId};
+use serde::de::DeserializeOwned;
+
+pub trait Database: Send {
+    /// The store's format; `None` while the database is empty.
+    fn format(&self) -> Result<Option<usize>>;
+    /// What an empty database needs before its first transaction.
+    fn prepare(&self) -> Result<()>;
+    /// Runs the statements that lead to `format`, in the open transaction.
+    fn migrate(&self, script: &str, format: usize) -> Result<()>;
+    /// A transaction that writes keeps every other writer out. One that does not sees a single snapshot.
+    fn begin(&self, write: bool) -> Result<()>;
+    fn end(&self, commit: bool) -> Result<()>;
+    /// In a transaction, an error may show only at a later call.
+    fn execute(&self, sql: &str, cells: &[Cell]) -> Result<()>;
+    fn query(&self, sql: &str, cells: &[Cell], visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Cell<'a> {
+    Null,
+    Integer(i64),
+    Text(&'a str),
+    Bytes(&'a [u8]),
+}
+
+/// The parameters of a statement.
+macro_rules! cells {
+    ($($value:expr),* $(,)?) => { &[$($crate::store::database::Cell::from($value)),*] };
+}
+pub(super) use cells;
+
+macro_rules! into_cell {
+    ($($from:ty: $value:ident => $cell:expr;)*) => {$(
+        impl<'a> From<$from> for Cell<'a> {
+            fn from($value: $from) -> Self {
+                $cell
+            }
+        }
+    )*};
+}
+
+into_cell! {
+    i64: number => Self::Integer(number);
+    Offset: offset => Self::Integer(offset.0);
+    &'a str: text => Self::Text(text);
+    &'a String: text => Self::Text(text);
+    &'a [u8]: bytes => Self::Bytes(bytes);
+    &'a RecordId: id => Self::Bytes(id.as_bytes());
+}
+
+impl<'a, T: Into<Cell<'a>>> From<Option<T>> for Cell<'a> {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Row<'a>(pub &'a [Cell<'a>]);
+
+fn mistyped(column: usize) -> Error {
+    Error::Damaged(format!("column {column} of a row has the wrong type"))
+}
+
+impl<'a> Row<'a> {
+    pub fn is_null(self, column: usize) -> bool {
+        matches!(self.0[column], Cell::Null)
+    }
+
+    pub fn integer(self, column: usize) -> Result<i64> {
+        if let Cell::Integer(number) = self.0[column] { Ok(number) } else { Err(mistyped(column)) }
+    }
+
+    pub fn text(self, column: usize) -> Result<&'a str> {
+        if let Cell::Text(text) = self.0[column] { Ok(text) } else { Err(mistyped(column)) }
+    }
+
+    pub fn bytes(self, column: usize) -> Result<&'a [u8]> {
+        if let Cell::Bytes(bytes) = self.0[column] { Ok(bytes) } else { Err(mistyped(column)) }
+    }
+
+    pub fn record(self, column: usize) -> Result<RecordId> {
+        self.bytes(column)?.try_into().map(RecordId::from_bytes).map_err(|_| mistyped(column))
+    }
+
+    pub fn json<T: DeserializeOwned>(self, column: usize) -> Result<T> {
+        Ok(serde_json::from_str(self.text(column)?)?)
+    }
+}

@@ -1,0 +1,32 @@
+//! The Results of requests that have an `id`, kept so that a repeat gets the same.
+
+use super::database::cells;
+use super::{Store, key};
+use crate::Result;
+use morhub_schemas::{RequestResult, Timestamp, to_json};
+
+const KEPT_MILLIS: i64 = 7 * 24 * 3_600_000;
+
+impl Store {
+    pub(crate) fn result(&self, system: &str, id: &str, now: Timestamp) -> Result<Option<RequestResult>> {
+        let sql = "SELECT result FROM results WHERE system = ?1 AND id = ?2 AND time > ?3";
+        self.one(sql, cells![system, &*key(id), now.0 - KEPT_MILLIS], |row| row.json(0))
+    }
+
+    pub(crate) fn put_result(
+        &self,
+        system: &str,
+        id: &str,
+        now: Timestamp,
+        result: &RequestResult,
+    ) -> Result<()> {
+        let sql = "INSERT INTO results VALUES (?1, ?2, ?3, ?4)
+            ON CONFLICT (system, id) DO UPDATE SET time = excluded.time, result = excluded.result";
+        self.db.execute(sql, cells![system, &*key(id), now.0, &to_json(result)])
+    }
+
+    pub(crate) fn forget_results(&self, now: Timestamp) -> Result<()> {
+        self.forget_replies(now.plus(-KEPT_MILLIS))?;
+        self.delete_any("results", "time <= ?1", cells![now.0 - KEPT_MILLIS])
+    }
+}

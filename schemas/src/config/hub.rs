@@ -1,0 +1,88 @@
+//! `[hub]`: the settings of the hub itself, from the file or the environment.
+
+use super::reader::{Node, suggest};
+use super::{check_name, check_url};
+use crate::parse_span;
+use std::net::SocketAddr;
+
+#[derive(Clone, Debug)]
+pub struct Hub {
+    pub store: String,
+    /// The nodes of one RabbitMQ cluster. Without any, everything runs in one process.
+    pub broker: Vec<String>,
+    pub namespace: String,
+    pub listen: Option<SocketAddr>,
+    pub token: Option<String>,
+    /// For how many milliseconds the log and history are kept, if not for ever.
+    pub retain: Option<i64>,
+    /// Whose first-scan values win, strongest first.
+    pub order: Vec<String>,
+}
+
+impl Default for Hub {
+    fn default() -> Self {
+        Self {
+            store: "sqlite://.morhub/master.db".into(),
+            broker: Vec::new(),
+            namespace: "morhub".into(),
+            listen: None,
+            token: None,
+            retain: None,
+            order: Vec::new(),
+        }
+    }
+}
+
+impl Hub {
+    pub const STORE_SCHEMES: [&str; 3] = ["sqlite", "postgres", "postgresql"];
+    pub const BROKER_SCHEMES: [&str; 2] = ["amqp", "amqps"];
+    const KEYS: [&str; 7] = ["store", "broker", "namespace", "listen", "token", "retain", "order"];
+
+    /// Sets a key from the environment, in which a list has commas between its items.
+    pub fn replace(&mut self, key: &str, text: &str, systems: &[&str]) -> Result<(), String> {
+        let list = match key {
+            "broker" => &mut self.broker,
+            "order" => &mut self.order,
+            _ => return self.set(key, text, systems),
+        };
+        list.clear();
+        let mut items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
+        items.try_for_each(|item| self.set(key, item, systems))
+    }
+
+    /// Sets a key, or adds to it if it is a list.
+    fn set(&mut self, key: &str, text: &str, systems: &[&str]) -> Result<(), String> {
+        let owned = |()| text.to_owned();
+        match key {
+            "store" => self.store = check_url(text, &Self::STORE_SCHEMES).map(owned)?,
+            "broker" => self.broker.push(check_url(text, &Self::BROKER_SCHEMES).map(owned)?),
+            "namespace" => self.namespace = check_name(text).map(owned)?,
+            "listen" => {
+                let address = text.replace("localhost:", "127.0.0.1:").parse();
+                self.listen =
+                    Some(address.map_err(|_| "expected an address and a port, like \"127.0.0.1:8750\"")?);
+            }
+            "token" => self.token = Some(text.to_owned()),
+            "retain" if text == "forever" => self.retain = None,
+            "retain" => self.retain = Some(parse_span(text).map_err(|cause| cause + ", or \"forever\"")?),
+            "order" if systems.contains(&text) => self.order.push(text.to_owned()),
+            "order" => return Err(format!("unknown system {text:?}; {}", suggest(text, systems))),
+            _ => return Err(format!("unknown key; {}", suggest(key, Self::KEYS))),
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn read(node: &Node, systems: &[&str]) -> Option<Hub> {
+    let (mut table, mut hub) = (node.table()?, Hub::default());
+    for node in Vec::from_iter(Hub::KEYS.into_iter().filter_map(|key| table.get(key))) {
+        let is_list = node.key == "order" || (node.key == "broker" && node.is_list());
+        for item in if is_list { node.list() } else { vec![node] } {
+            if let Some(Err(cause)) = item.string().map(|text| hub.set(item.key, &text, systems)) {
+                item.wrong(cause);
+            }
+        }
+    }
+    table.finish();
+    Some(hub)
+}

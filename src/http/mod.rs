@@ -1,0 +1,117 @@
+//! The HTTP server of `run`: where it listens, and what its handlers share.
+
+mod api;
+mod guard;
+
+use crate::desk;
+use crate::failure::{Failure, Result};
+use crate::project::Project;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::{Json, Router, middleware};
+use guard::Guard;
+use morhub_master_adapter::{Command, Store};
+use morhub_schemas::{Timestamp, Value};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::sync::{Arc, Mutex, PoisonError};
+use tokio::sync::Semaphore;
+
+const DEFAULT_PORT: u16 = 8750;
+/// The most requests that use the store at a time, so that they leave the machine to the sync.
+const STORES: usize = 2;
+
+pub struct Server {
+    project: Project,
+}
+
+impl Server {
+    /// Checks the settings, and opens nothing yet.
+    pub fn new(project: &Project) -> Result<Self> {
+        Guard::check(project, project.config.hub.listen)?;
+        Ok(Self { project: project.clone() })
+    }
+
+    /// Serves until the process ends, and returns the address.
+    pub fn start(&self) -> Result<SocketAddr> {
+        let listener = bind(self.project.config.hub.listen)?;
+        let address = listener.local_addr()?;
+        let guard = Arc::new(Guard::new(&self.project, address)?);
+        let app =
+            App { project: self.project.clone(), stores: Mutex::default(), turns: Semaphore::new(STORES) };
+        let router = api::routes()
+            .with_state(Arc::new(app))
+            .layer(middleware::from_fn_with_state(guard, guard::admit));
+        serve(listener, router).map(|()| address)
+    }
+}
+
+/// Several hubs on one machine need no setting: if the default port is taken, any other will do.
+fn bind(wanted: Option<SocketAddr>) -> Result<TcpListener> {
+    let local = |port| SocketAddr::from((Ipv4Addr::LOCALHOST, port));
+    let addresses = wanted.map_or(vec![local(DEFAULT_PORT), local(0)], |address| vec![address]);
+    TcpListener::bind(&addresses[..]).map_err(|error| {
+        Failure::Failed(format!("cannot listen on {} ({error}); set `listen` in [hub]", addresses[0]))
+    })
+}
+
+fn serve(listener: TcpListener, router: Router) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    listener.set_nonblocking(true)?;
+    let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
+    let serve = move || runtime.block_on(axum::serve(listener, router).into_future());
+    Ok(std::thread::Builder::new().name("http".into()).spawn(serve).map(drop)?)
+}
+
+pub struct App {
+    project: Project,
+    /// The connections that are not in use.
+    stores: Mutex<Vec<Store>>,
+    turns: Semaphore,
+}
+
+impl App {
+    /// Runs `work` on a thread that may block.
+    async fn with_store<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Project, &Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (_turn, app) = (self.turns.acquire().await, self.clone());
+        let task = tokio::task::spawn_blocking(move || {
+            let idle = || app.stores.lock().unwrap_or_else(PoisonError::into_inner);
+            let found = idle().pop();
+            let store = found.map_or_else(|| app.project.store(), Ok)?;
+            let result = work(&app.project, &store);
+            idle().push(store);
+            result
+        });
+        task.await.map_err(|error| Failure::Failed(error.to_string()))?
+    }
+
+    /// Has the master run a command, and waits for its reply.
+    async fn ask(self: &Arc<Self>, command: Command) -> Result<Value> {
+        let id = self.with_store(|_, store| Ok(store.submit(&[command], Timestamp::now())?)).await?;
+        let mut pause = desk::POLL;
+        loop {
+            tokio::time::sleep(pause).await;
+            if let Some(reply) = self.with_store(move |_, store| desk::reply(store, id)).await? {
+                return Ok(reply);
+            }
+            pause = desk::longer(pause);
+        }
+    }
+}
+
+fn refusal(status: StatusCode, message: &str) -> Response {
+    (status, Json(serde_json::json!({ "error": message }))).into_response()
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let status = match self {
+            Self::Usage(_) => StatusCode::BAD_REQUEST,
+            Self::Missing(_) => StatusCode::NOT_FOUND,
+            _ => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        refusal(status, self.message())
+    }
+}

@@ -3,6 +3,7 @@
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use morhub_master_adapter::Start;
 use morhub_schemas::{Offset, Timestamp, parse_span};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 /// Keeps the same records in step across applications, both ways.
@@ -18,6 +19,9 @@ pub struct Cli {
     /// Print one JSON value, or JSON Lines for a list
     #[arg(long, global = true)]
     pub json: bool,
+    /// The form of the log lines on stderr
+    #[arg(long, global = true, env = "MORHUB_LOG_FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
     #[command(subcommand)]
     pub command: Command,
 }
@@ -36,7 +40,14 @@ pub enum Command {
     /// Run until everything agrees or is a problem, then exit
     Sync,
     /// Run until stopped
-    Run,
+    Run {
+        /// Run just this part; it may be given several times
+        #[arg(long, value_name = "master|SYSTEM")]
+        only: Vec<String>,
+        /// Serve HTTP here. An adapter on its own serves only /healthz, /readyz and /metrics
+        #[arg(long, value_name = "ADDR")]
+        listen: Option<SocketAddr>,
+    },
     /// Show each system and subscriber: up or down, lag, rows and problems
     Status,
     /// Show a record
@@ -99,6 +110,19 @@ pub enum Command {
     },
     /// Read every row of a system again, then sync
     Rescan { system: String },
+    /// Stop the flow of a system or subscriber, losing nothing
+    Pause { name: String },
+    /// Restart it
+    Resume { name: String },
+    /// Print the least database and broker rights that a system, a subscriber or the master needs
+    Grants {
+        #[arg(value_name = "SYSTEM")]
+        name: String,
+    },
+    /// Write a consistent copy of the master store
+    Backup { file: PathBuf },
+    /// Replace the master store with a backup
+    Restore { file: PathBuf },
     /// List what could not be done, and why
     Problems {
         #[command(subcommand)]
@@ -119,6 +143,12 @@ pub struct RecordArgs {
 pub enum Format {
     Jsonl,
     Csv,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Subcommand)]

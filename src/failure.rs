@@ -12,6 +12,8 @@ pub enum Failure {
     Missing(String),
     /// Another process is doing this part's work.
     Taken(String),
+    /// Another process has become the master, or may have.
+    Deposed,
     Failed(String),
     /// Whoever read the output has had enough.
     ClosedPipe,
@@ -23,6 +25,7 @@ impl Failure {
             Self::Usage(message) | Self::Missing(message) | Self::Taken(message) | Self::Failed(message) => {
                 message
             }
+            Self::Deposed => "this process is no longer the active master",
             Self::ClosedPipe => "the output was closed",
         }
     }
@@ -40,7 +43,10 @@ impl From<io::Error> for Failure {
 
 impl From<morhub_master_adapter::Error> for Failure {
     fn from(error: morhub_master_adapter::Error) -> Self {
-        Self::Failed(format!("the master store: {error}"))
+        match error {
+            morhub_master_adapter::Error::Deposed => Self::Deposed,
+            _ => Self::Failed(format!("the master store: {error}")),
+        }
     }
 }
 

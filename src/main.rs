@@ -24,22 +24,39 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let cli = cli::Cli::parse();
-    let level = if matches!(cli.command, cli::Command::Run) { "info" } else { "warn" };
-    // The broker's port reports lapin's errors itself, with their remedy.
-    let filter = EnvFilter::try_from_env("MORHUB_LOG")
-        .unwrap_or_else(|_| EnvFilter::new(format!("{level},lapin=off")));
+    let level = if matches!(cli.command, cli::Command::Run { .. }) { "info" } else { "warn" };
+    let filter = EnvFilter::try_from_env("MORHUB_LOG").unwrap_or_else(|_| EnvFilter::new(level));
+    // At its lowest levels, a driver logs the values and passwords that it sends. The broker's port reports
+    // lapin's errors itself, with their remedy.
+    let drivers = [
+        "tokio_postgres=warn",
+        "mysql_async=warn",
+        "lapin=off",
+        "amq_protocol=off",
+        "reqwest=warn",
+        "hyper_util=warn",
+    ];
+    let filter = drivers.iter().flat_map(|driver| driver.parse()).fold(filter, EnvFilter::add_directive);
     let logs =
         tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
-    logs.with_ansi(std::io::stderr().is_terminal()).init();
-    let (status, message) = match commands::run(cli) {
+    let as_json = cli.log_format == cli::LogFormat::Json;
+    if as_json {
+        logs.json().flatten_event(true).init();
+    } else {
+        logs.with_ansi(std::io::stderr().is_terminal()).init();
+    }
+    let (status, failure) = match commands::run(cli) {
         Ok(commands::Outcome::Done) | Err(Failure::ClosedPipe) => return ExitCode::SUCCESS,
         Ok(commands::Outcome::Problems) => return ExitCode::from(3),
-        Err(Failure::Failed(message) | Failure::Missing(message) | Failure::Taken(message)) => (1, message),
-        Err(Failure::Usage(message)) => (2, message),
+        Err(failure) => (if matches!(failure, Failure::Usage(_)) { 2 } else { 1 }, failure),
     };
-    for line in message.lines() {
-        // There is nowhere left to report a failure of stderr.
-        writeln!(std::io::stderr(), "error: {line}").ok();
+    for line in failure.message().lines() {
+        if as_json {
+            tracing::error!("{line}");
+        } else {
+            // There is nowhere left to report a failure of stderr.
+            writeln!(std::io::stderr(), "error: {line}").ok();
+        }
     }
     ExitCode::from(status)
 }

@@ -2,13 +2,14 @@
 
 use crate::failure::{Failure, Result};
 use morhub_broker::Broker;
+use morhub_master_adapter::Postgres;
 use morhub_schemas::Digest;
 use morhub_schemas::config::{Config, DATABASE_SCHEMES, Hub, Mistake, check_url, expand, suggest};
 use morhub_system_adapters::{self as adapters, Connector};
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 #[derive(Clone)]
 pub struct Project {
@@ -18,6 +19,8 @@ pub struct Project {
     pub folder: PathBuf,
     /// Stands for what the file says, comments aside. A running hub keeps its own with its lock.
     pub edition: String,
+    /// The connection through which a store in PostgreSQL is asked whether it has a master.
+    pub lookout: Arc<Mutex<Option<Postgres>>>,
 }
 
 impl Project {
@@ -43,7 +46,7 @@ impl Project {
         let said = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
         let edition = Digest::of(&Vec::from_iter(said)).to_string();
         let folder = std::path::absolute(file)?.with_file_name("");
-        Ok(Self { config: Arc::new(config), file: file.to_owned(), folder, edition })
+        Ok(Self { config: Arc::new(config), file: file.to_owned(), folder, edition, lookout: Arc::default() })
     }
 
     pub fn check_type(&self, name: &str) -> Result<()> {
@@ -62,6 +65,13 @@ impl Project {
         Err(Failure::Usage(format!(
             "system {name} has no `url`, and so no adapter: it publishes documents itself"
         )))
+    }
+
+    /// A name that must be of something with a feed: a subscriber, or a system with an adapter.
+    pub fn check_reader(&self, name: &str) -> Result<()> {
+        let Config { subscribers, systems, .. } = &*self.config;
+        check_known("subscriber or system", name, subscribers.keys().chain(systems.keys()))?;
+        if subscribers.contains_key(name) { Ok(()) } else { self.check_adapter(name) }
     }
 
     pub fn mistake(&self, key: &str, cause: impl std::fmt::Display) -> Failure {

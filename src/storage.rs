@@ -3,84 +3,159 @@
 use crate::failure::{Failure, Result};
 use crate::hub::RealWorld;
 use crate::project::Project;
-use morhub_master_adapter::{self as master, Database, Sqlite, Store};
+use morhub_master_adapter::{self as master, Database, Postgres, Sqlite, Store};
 use morhub_schemas::config::Hub;
 use rusqlite::{Connection, OpenFlags};
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::PoisonError;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+const RENEWAL: Duration = Duration::from_secs(1);
+
 /// Held by the one process that runs the master.
-pub struct Lock {
-    _file: File,
+pub enum Lock {
+    File {
+        _file: File,
+    },
+    /// A thread renews it until it is lost, or the sender is dropped.
+    Lease(Option<(Sender<()>, JoinHandle<()>)>),
 }
 
-impl Project {
-    fn store_path(&self) -> Result<PathBuf> {
-        let url = self.url("hub.store", &self.config.hub.store, &Hub::STORE_SCHEMES)?;
-        Ok(self.folder.join(url.trim_start_matches("sqlite://")))
+impl Lock {
+    pub fn is_held(&self) -> bool {
+        !matches!(self, Self::Lease(Some((_, renewer))) if renewer.is_finished())
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        if let Self::Lease(lease) = self
+            && let Some((stop, renewer)) = lease.take()
+        {
+            drop(stop);
+            renewer.join().ok();
+        }
+    }
+}
+
+pub enum Place {
+    File(PathBuf),
+    /// A URL, and the folder that paths in it count from.
+    Server(String, PathBuf),
+}
+
+fn postgres(url: &str, folder: &Path) -> Postgres {
+    let (url, folder) = (url.to_owned(), folder.to_owned());
+    let unreachable = |error: morhub_system_adapters::Error| master::Error::Database(error.to_string());
+    Postgres::new(move || morhub_system_adapters::connect_postgres(&url, &folder).map_err(unreachable))
+}
+
+impl Place {
+    fn connect(&self) -> master::Result<Box<dyn Database>> {
+        match self {
+            Self::File(path) => {
+                let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+                Sqlite::boxed(Connection::open_with_flags(path, flags)?)
+            }
+            Self::Server(url, folder) => Ok(Box::new(postgres(url, folder))),
+        }
     }
 
-    /// A file of the hub's own, beside the store.
-    pub fn own_file(&self, name: &str) -> Result<PathBuf> {
-        Ok(self.store_path()?.with_file_name(name))
+    fn describe(&self) -> String {
+        if let Self::File(path) = self { path.display().to_string() } else { "in PostgreSQL".to_owned() }
+    }
+
+    fn blame(&self, error: master::Error) -> Failure {
+        Failure::Failed(format!("the master store {}: {error}", self.describe()))
     }
 
     /// The store, if there is one yet.
-    pub fn find_store(&self) -> Result<Option<Store>> {
-        let path = self.store_path()?;
-        if !path.exists() {
+    pub fn find(&self) -> Result<Option<Store>> {
+        if matches!(self, Self::File(path) if !path.exists()) {
             return Ok(None);
         }
-        connect(&path).and_then(Store::open).map_err(|error| blame_store(&path, error))
+        self.connect().and_then(Store::open).map_err(|error| self.blame(error))
     }
 
-    pub fn store(&self) -> Result<Store> {
-        let path = self.store_path()?;
-        self.find_store()?.ok_or_else(|| {
-            Failure::Failed(format!("there is no master store at {} yet; run `morhub sync`", path.display()))
+    /// Opens the store to be its master, making it if need be.
+    pub fn create(&self) -> Result<Store> {
+        if let Self::File(path) = self
+            && !path.exists()
+        {
+            private_file(path)?;
+        }
+        self.connect().and_then(|db| Store::create(db, &mut RealWorld)).map_err(|error| self.blame(error))
+    }
+}
+
+impl Project {
+    pub fn place(&self) -> Result<Place> {
+        let url = self.url("hub.store", &self.config.hub.store, &Hub::STORE_SCHEMES)?;
+        Ok(match url.strip_prefix("sqlite://") {
+            Some(path) => Place::File(self.folder.join(path)),
+            None => Place::Server(url, self.folder.clone()),
         })
     }
 
-    /// Opens the store for the master, making it if need be.
-    pub fn create_store(&self, _held: &Lock) -> Result<Store> {
-        let path = self.store_path()?;
-        if !path.exists() {
-            private_file(&path)?;
-        }
-        connect(&path)
-            .and_then(|db| Store::create(db, &mut RealWorld))
-            .map_err(|error| blame_store(&path, error))
+    /// A file of the hub's own: beside the store if that is one.
+    pub fn own_file(&self, name: &str) -> Result<PathBuf> {
+        Ok(match self.place()? {
+            Place::File(path) => path.with_file_name(name),
+            Place::Server(..) => self.folder.join(".morhub").join(name),
+        })
     }
 
-    fn lock_path(&self) -> Result<PathBuf> {
-        Ok(self.store_path()?.with_added_extension("lock"))
+    pub fn find_store(&self) -> Result<Option<Store>> {
+        self.place()?.find()
+    }
+
+    pub fn store(&self) -> Result<Store> {
+        let place = self.place()?;
+        place.find()?.ok_or_else(|| {
+            Failure::Failed(format!("there is no master store {} yet; run `morhub sync`", place.describe()))
+        })
+    }
+
+    pub fn create_store(&self, _held: &Lock) -> Result<Store> {
+        self.place()?.create()
     }
 
     /// Takes the hub's lock, unless another process has it.
     pub fn lock(&self) -> Result<Option<Lock>> {
-        let mut file = private_file(&self.lock_path()?)?;
-        // `is_running` holds it for an instant.
-        for _ in 0..5 {
-            match file.try_lock() {
-                Ok(()) => {
-                    file.set_len(0)?;
-                    file.write_all(self.edition.as_bytes())?;
-                    return Ok(Some(Lock { _file: file }));
-                }
-                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
-                Err(TryLockError::Error(error)) => return Err(error.into()),
+        match self.place()? {
+            Place::File(path) => lock_file(&path.with_added_extension("lock"), &self.edition),
+            Place::Server(url, folder) => take_lease(postgres(&url, &folder), &self.edition),
+        }
+    }
+
+    /// The edition of the configuration that the running master has; empty while it is just starting.
+    fn running_edition(&self) -> Result<Option<String>> {
+        match self.place()? {
+            Place::File(path) => {
+                let file = File::open(path.with_added_extension("lock")).ok();
+                let locked =
+                    file.filter(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)));
+                Ok(locked.map(std::io::read_to_string).transpose()?)
+            }
+            Place::Server(url, folder) => {
+                let mut lookout = self.lookout.lock().unwrap_or_else(PoisonError::into_inner);
+                Ok(lookout.get_or_insert_with(|| postgres(&url, &folder)).lessee()?)
             }
         }
-        Ok(None)
+    }
+
+    pub fn is_running(&self) -> Result<bool> {
+        Ok(self.running_edition()?.is_some())
     }
 
     /// A hub reads its configuration once, so one that is running knows nothing of later changes.
     pub fn check_running_hub(&self) -> Result<()> {
-        let edition = fs::read_to_string(self.lock_path()?)?;
-        if edition.is_empty() || edition == self.edition {
+        if self.running_edition()?.is_none_or(|edition| edition.is_empty() || edition == self.edition) {
             return Ok(());
         }
         Err(Failure::Failed(format!(
@@ -88,22 +163,33 @@ impl Project {
             self.file.display()
         )))
     }
+}
 
-    pub fn is_running(&self) -> Result<bool> {
-        Ok(File::open(self.lock_path()?)
-            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))))
+fn lock_file(path: &Path, edition: &str) -> Result<Option<Lock>> {
+    let mut file = private_file(path)?;
+    // Whoever asks whether the hub is running holds it for an instant.
+    for _ in 0..5 {
+        match file.try_lock() {
+            Ok(()) => {
+                file.set_len(0)?;
+                file.write_all(edition.as_bytes())?;
+                return Ok(Some(Lock::File { _file: file }));
+            }
+            Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(10)),
+            Err(TryLockError::Error(error)) => return Err(error.into()),
+        }
     }
+    Ok(None)
 }
 
-fn connect(path: &Path) -> master::Result<Box<dyn Database>> {
-    Sqlite::boxed(Connection::open_with_flags(
-        path,
-        OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
-    )?)
-}
-
-fn blame_store(path: &Path, error: master::Error) -> Failure {
-    Failure::Failed(format!("the master store {}: {error}", path.display()))
+fn take_lease(db: Postgres, edition: &str) -> Result<Option<Lock>> {
+    if !db.take_lease(edition)? {
+        return Ok(None);
+    }
+    let (stop, stopped) = mpsc::channel();
+    let renew =
+        move || while stopped.recv_timeout(RENEWAL) == Err(RecvTimeoutError::Timeout) && db.renew_lease() {};
+    Ok(Some(Lock::Lease(Some((stop, thread::Builder::new().name("lease".into()).spawn(renew)?)))))
 }
 
 /// Opens a file, making it and its folder if need be. The store holds every system's data, so only its owner may read it.

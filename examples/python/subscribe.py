@@ -18,7 +18,7 @@ def subscribe(url: str, name: str, count: int | None) -> None:
         channel.basic_qos(prefetch_count=500)
         messages = channel.consume(f"{NAMESPACE}.udm.{name}")
         for method, _, body in itertools.islice(messages, count):
-            if method is not None and body is not None:
+            if method and method.delivery_tag and body:
                 # Store it under its id here, and acknowledge only after that.
                 print(body.decode(), flush=True)
                 channel.basic_ack(method.delivery_tag)

@@ -26,6 +26,8 @@ pub enum Command {
         from: Start,
         only: Option<String>,
     },
+    /// Stops or restarts the flow of the system and the subscriber of this name.
+    Pause(String, bool),
     /// Rides in the system's feed until its adapter has carried it out.
     Tell(String, Order),
 }
@@ -50,6 +52,10 @@ impl Intake<'_> {
             Command::Approve(problem) => self.decide(problem, true)?,
             Command::Discard(problem) => self.decide(problem, false)?,
             Command::Submit(message) => return Ok(Some(Ok(self.receive(message.as_bytes(), Way::Direct)?))),
+            Command::Pause(name, paused) => {
+                self.store.put_paused(&name, paused)?;
+                return Ok(Some(Ok(json!({ "name": name, "paused": paused }))));
+            }
             Command::Replay { name, from, only } => return self.replay(name, from, only).map(Some),
         }
         Ok(None)
@@ -65,7 +71,10 @@ impl Intake<'_> {
             self.store.problem(problem)?.is_some_and(|problem| problem.kind == ProblemKind::Document);
         if let Some((body, arrived)) = self.store.document(problem)?.filter(|_| is_document) {
             self.store.discard_problem(problem)?;
-            self.receive(&body, Way::Again(arrived))?;
+            // What an adapter has sent is not kept, since it comes again by itself.
+            if !body.is_empty() {
+                self.receive(&body, Way::Again(arrived))?;
+            }
         }
         Ok(())
     }

@@ -12,6 +12,8 @@ pub enum Error {
     Newer(usize),
     #[error("it has the older format {0}; `morhub sync` or `morhub run` upgrades it")]
     Older(usize),
+    #[error("another master has taken it over")]
+    Deposed,
     #[error("it is damaged ({0}); restore it from a backup")]
     Damaged(String),
 }

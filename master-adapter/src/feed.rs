@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::record::Record;
+use crate::roster::Roster;
 use crate::settling::Round;
 use crate::store::{Audience, Store};
 use morhub_schemas::wire::{Ask, Feed, FeedRecord, MESSAGE_BYTES, Winner};
@@ -12,6 +13,7 @@ use std::collections::{BTreeMap, HashMap};
 pub fn answer(
     store: &Store,
     ask: &Ask,
+    roster: &Roster,
     round: Option<&Round>,
     clock: Timestamp,
     limit: usize,
@@ -21,6 +23,7 @@ pub fn answer(
         hub: store.hub(),
         ticket: ask.ticket,
         clock,
+        halt: roster.halt(&ask.system, ask.contract).map(str::to_owned),
         ack: store.ack(&ask.system)?,
         reached: None,
         at_head: false,
@@ -29,19 +32,22 @@ pub fn answer(
         thorough: round.is_some_and(Round::is_first),
         orders: Vec::new(),
     };
+    if feed.halt.is_some() {
+        return Ok((!ask.halted).then_some(feed));
+    }
     if ask.hub.is_some_and(|hub| hub != store.hub()) || !store.knows(ask.since)? {
         return Ok(Some(feed));
     }
     feed.reached = Some(ask.since);
     feed.orders = store.orders(&ask.system, ask.obeyed)?;
-    if let Some(wants) = &ask.wants {
-        store.read(|| fill(store, ask, wants, limit, &mut feed))?;
+    if ask.wants_records {
+        store.read(|| fill(store, ask, &roster.members[&ask.system].wants, limit, &mut feed))?;
     }
     let news = feed.reached != Some(ask.since)
         || feed.ack != ask.ack
         || !feed.orders.is_empty()
         || (probe != 0 && probe != ask.probe_heard);
-    Ok((news || ask.at_once).then_some(feed))
+    Ok((news || ask.at_once || ask.halted).then_some(feed))
 }
 
 fn fill(

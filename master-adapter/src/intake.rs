@@ -60,6 +60,8 @@ impl<'a> Intake<'a> {
                 Subject::Event(Digest::of(problem)),
                 std::slice::from_ref(problem),
             ),
+            (Some(Upkeep::Rejoin), _) => self.rejoin(system, type_name),
+            (Some(Upkeep::Restate(relayed)), _) => self.restate(system, &request, relayed),
             (Some(Upkeep::Resend), Some(_)) | (None | Some(Upkeep::Return), _) if !request.deleted => {
                 self.edit(system, linked, &request)
             }
@@ -218,6 +220,12 @@ impl<'a> Intake<'a> {
         if let Some(id) = request.record.or(former) {
             return Ok(self.opened(self.store.find_record(id)?.unwrap_or_else(|| Record::new(id, type_name))));
         }
+        self.find_match(system, request, claims)
+    }
+
+    /// The record with a row's match key, or else a new one.
+    pub fn find_match(&mut self, system: &str, request: &Request, claims: &Claims) -> Result<Open> {
+        let type_name = request.type_name.as_str();
         let declared = Rules::of(self.config, type_name).declared;
         let mut candidates = Vec::new();
         for key in match_keys(type_name, declared, |name| claims.get(name).map(|claim| &claim.value)) {
@@ -230,7 +238,7 @@ impl<'a> Intake<'a> {
         if let Choice::Same(id) = choice {
             return self.open(id);
         }
-        let id = RecordId::new(self.world);
+        let id = request.record.unwrap_or_else(|| RecordId::new(self.world));
         if let Choice::Ambiguous(others) = choice {
             let others = Vec::from_iter(others.iter().map(RecordId::to_string)).join(" and ");
             let message = format!(

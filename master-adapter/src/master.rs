@@ -1,20 +1,19 @@
 //! The master's step: messages and commands in, feeds out. It keeps nothing in memory that a crash could miss.
 
-use crate::documents::{Posted, Way};
+use crate::documents::{Posted, UNREADABLE, Way};
 use crate::intake::Intake;
 use crate::pacing::Pacing;
+use crate::roster::Roster;
 use crate::settling::Round;
-use crate::store::{Store, SystemState};
+use crate::store::Store;
 use crate::{Command, Result, feed, rerank, retention};
 use morhub_schemas::config::Config;
 use morhub_schemas::document::Heading;
-use morhub_schemas::wire::{Ask, Feed, Health, Parcel, ToMaster};
-use morhub_schemas::{Offset, Request, Timestamp, Value, World};
+use morhub_schemas::wire::{Ask, Feed, Parcel, ToMaster};
+use morhub_schemas::{Offset, ProblemKind, Request, Timestamp, Value, World};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-/// How often the systems' progress is stored for `status`, at most.
-const STATUS_MILLIS: i64 = 250;
 /// How often to look for what has been kept long enough.
 const TIDY_MILLIS: i64 = 1000;
 
@@ -24,8 +23,7 @@ pub struct Master {
     batch: usize,
     asks: BTreeMap<String, Ask>,
     pacing: Pacing,
-    states: BTreeMap<String, SystemState>,
-    states_saved: Timestamp,
+    roster: Roster,
     round: Option<Round>,
     /// The `Settle` commands that the current rounds will answer.
     settling_for: Vec<i64>,
@@ -37,13 +35,9 @@ pub struct Master {
 impl Master {
     /// A feed covers at most `batch` log entries.
     pub fn new(store: Store, config: Arc<Config>, batch: usize, world: &mut dyn World) -> Result<Self> {
-        let mut states = store.system_states()?;
-        // An error is the last run's. An adapter that still has one says so again.
-        states.values_mut().for_each(|state| state.health.error = None);
-        store.write(|| {
-            store.put_system_states(&states)?;
-            rerank::rerank(&mut Intake::new(&store, &config, world)?)
-        })?;
+        store.write(|| rerank::rerank(&mut Intake::new(&store, &config, world)?))?;
+        let mut roster = Roster::new(&store, &config)?;
+        roster.save(&store, world.now(), true)?;
         let asks = BTreeMap::new();
         Ok(Self {
             store,
@@ -51,8 +45,7 @@ impl Master {
             batch,
             asks,
             pacing: Pacing::default(),
-            states,
-            states_saved: Timestamp::NEVER,
+            roster,
             round: None,
             settling_for: Vec::new(),
             commanded: (0, Timestamp::NEVER),
@@ -79,18 +72,17 @@ impl Master {
         for message in inbox {
             match message {
                 _ if !self.config.has_adapter(message.system()) => {}
+                ToMaster::Parcel(parcel) if self.roster.halt(&parcel.system, parcel.contract).is_some() => {}
                 ToMaster::Parcel(parcel) => self.pacing.add(parcel),
                 ToMaster::Ask(ask) => self.hear(ask, world.now())?,
-                ToMaster::Health(health) => self.note(health),
+                ToMaster::Health(health) => self.roster.note(health, world.now()),
             }
         }
         self.take_parcels(world, false)?;
         self.run_commands(world)?;
         self.advance_round(world)?;
         self.tidy(world.now())?;
-        if world.now().is_due(self.states_saved, STATUS_MILLIS) {
-            self.save_states(world)?;
-        }
+        self.roster.save(&self.store, world.now(), false)?;
         let feeds = self.answer(world)?;
         // Bulk is taken while the systems are at work on their feeds, and never ahead of one.
         if feeds.is_empty() && self.take_parcels(world, true)? {
@@ -121,7 +113,8 @@ impl Master {
     fn answer(&mut self, world: &mut dyn World) -> Result<Vec<(String, Feed)>> {
         let mut feeds = Vec::new();
         for (system, ask) in &self.asks {
-            let feed = feed::answer(&self.store, ask, self.round.as_ref(), world.now(), self.batch)?;
+            let feed =
+                feed::answer(&self.store, ask, &self.roster, self.round.as_ref(), world.now(), self.batch)?;
             feeds.extend(feed.map(|feed| (system.clone(), feed)));
         }
         self.asks.retain(|system, _| feeds.iter().all(|(answered, _)| answered != system));
@@ -147,8 +140,9 @@ impl Master {
 
     fn hear(&mut self, ask: Ask, now: Timestamp) -> Result<()> {
         self.pacing.hear(&ask, now);
-        if ask.hub == Some(self.store.hub()) {
-            self.states.entry(ask.system.clone()).or_default().advance(ask.since.number, ask.replaying);
+        let is_ours = ask.hub == Some(self.store.hub());
+        self.roster.hear(&ask, is_ours && self.store.knows(ask.since)?, now);
+        if is_ours {
             self.store.forget_orders(&ask.system, ask.obeyed)?;
         }
         if let Some(round) = &mut self.round {
@@ -156,11 +150,6 @@ impl Master {
         }
         self.asks.insert(ask.system.clone(), ask);
         Ok(())
-    }
-
-    fn note(&mut self, health: Health) {
-        let state = self.states.entry(health.system.clone()).or_default();
-        state.health = health;
     }
 
     /// Runs the next few commands that wait in the store, in one transaction.
@@ -177,6 +166,7 @@ impl Master {
                     self.store.finish_command(id, intake.run(command)?.as_ref())
                 })
             })?;
+            self.roster.read_pauses(&self.store)?;
         }
         if !settles.is_empty() {
             self.settle(world)?;
@@ -193,14 +183,12 @@ impl Master {
         }
         self.store.forget_results(now)?;
         if let Some(retain) = self.config.hub.retain {
-            let read =
-                |system| self.states.get(system).map_or(Offset::default(), |state: &SystemState| state.since);
             let topic = self
                 .store
                 .cursor("")?
                 .map(|cursor| cursor.since)
                 .filter(|_| !self.config.hub.broker.is_empty());
-            let limit = self.config.adapters().map(read).chain(topic).min().unwrap_or(Offset(i64::MAX));
+            let limit = self.roster.slowest().into_iter().chain(topic).min().unwrap_or(Offset(i64::MAX));
             if retention::trim(&self.store, now.plus(-retain), limit)? {
                 return Ok(());
             }
@@ -210,7 +198,7 @@ impl Master {
     }
 
     fn advance_round(&mut self, world: &mut dyn World) -> Result<()> {
-        let Some(round) = self.round.as_ref().filter(|round| round.is_over(self.config.adapters())) else {
+        let Some(round) = self.round.as_ref().filter(|round| round.is_over(self.roster.active())) else {
             return Ok(());
         };
         // A command that came before the wait began may be yet to run.
@@ -221,21 +209,13 @@ impl Master {
             self.round = Some(next);
             return Ok(());
         }
-        self.save_states(world)?;
+        self.roster.save(&self.store, world.now(), true)?;
         if !self.settling_for.is_empty() {
             self.store
                 .write(|| self.settling_for.iter().try_for_each(|id| self.store.finish_command(*id, None)))?;
         }
         self.settling_for.clear();
         self.round = None;
-        Ok(())
-    }
-
-    fn save_states(&mut self, world: &mut dyn World) -> Result<()> {
-        if self.states != self.store.system_states()? {
-            self.store.write(|| self.store.put_system_states(&self.states))?;
-            self.states_saved = world.now();
-        }
         Ok(())
     }
 }
@@ -249,12 +229,11 @@ fn take(intake: &mut Intake, parcel: &Parcel) -> Result<()> {
     // A parcel from another version of morhub stays unacknowledged in its outbox, where nothing is lost.
     let requests: Vec<Request> = match serde_json::from_str(parcel.requests.get()) {
         Ok(requests) => requests,
-        Err(cause) => {
+        Err(_) => {
             let heading = Heading { system: Some(system.clone()), ..Heading::default() };
-            let reason = format!(
-                "the adapter's requests cannot be read ({cause}); run one version of morhub everywhere"
-            );
-            return intake.refuse(&[], heading, reason, Way::Direct).map(drop);
+            return intake
+                .refuse(&[], heading, (ProblemKind::Document, UNREADABLE.to_owned()), Way::Direct)
+                .map(drop);
         }
     };
     requests.into_iter().try_for_each(|request| intake.apply(system, request))?;

@@ -69,6 +69,11 @@ impl Cursor {
         }
     }
 
+    /// Makes the subscriber get every record again, once it is next served.
+    pub(crate) fn distrust(&mut self) {
+        (self.view, self.since) = (Digest::default(), Offset(self.since.0.max(1)));
+    }
+
     /// Goes back, for one type or all. What an earlier replay still owes is not dropped.
     pub(crate) fn rewind(&mut self, since: Offset, only: Option<String>) {
         let (until, before) = std::mem::take(&mut self.replay);

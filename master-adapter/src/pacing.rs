@@ -24,7 +24,7 @@ pub struct Pacing {
 impl Pacing {
     pub fn hear(&mut self, ask: &Ask, now: Timestamp) {
         let reader = self.readers.entry(ask.system.clone()).or_insert((ask.since.number, now));
-        if ask.wants.is_none() {
+        if !ask.wants_records || ask.halted {
             self.readers.remove(&ask.system);
         } else if reader.0 != ask.since.number {
             *reader = (ask.since.number, now);

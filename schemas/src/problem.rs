@@ -42,6 +42,8 @@ pub enum ProblemKind {
     Direct,
     /// A Request Update could not be read or carried out.
     Document,
+    /// A message came from a broker login that may not speak for its system.
+    Sender,
 }
 
 impl ProblemKind {

@@ -83,6 +83,10 @@ pub enum Upkeep {
     Problems(Vec<Problem>),
     /// A problem that has happened and is over. It stays until it is discarded.
     Notice(Problem),
+    /// One side was restored from a backup. Close all my links of this type: each row is about to be restated.
+    Rejoin,
+    /// This was said before, and the master may know it. The listed properties came from other systems.
+    Restate(Vec<String>),
 }
 
 /// What came of a request.

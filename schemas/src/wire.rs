@@ -1,7 +1,7 @@
 //! The messages between the master and a system adapter. Any of them may be lost, repeated or reordered.
 
 use crate::{
-    HubId, NativeId, Offset, Position, Problem, RecordId, RequestResult, Sequence, Timestamp, Value,
+    Digest, HubId, NativeId, Offset, Position, Problem, RecordId, RequestResult, Sequence, Timestamp, Value,
     is_default, millis,
 };
 use serde::{Deserialize, Serialize};
@@ -52,6 +52,8 @@ impl ToMaster {
 pub struct Parcel {
     pub system: String,
     pub hub: HubId,
+    /// See [`crate::config::Config::contract`].
+    pub contract: Digest,
     /// How far the sender has read its feed.
     pub since: Position<Offset>,
     /// The parcel before this one. The master takes this one only if that is the system's ack.
@@ -72,8 +74,11 @@ pub struct Ask {
     pub ticket: u64,
     pub since: Position<Offset>,
     pub ack: Position<Sequence>,
-    /// The properties wanted of each type; `None` while the adapter is too busy for records.
-    pub wants: Option<BTreeMap<String, Vec<String>>>,
+    pub contract: Digest,
+    /// False while the adapter is too busy for records.
+    pub wants_records: bool,
+    /// It has been told to stand still, and does.
+    pub halted: bool,
     /// Send also what this system has said itself.
     pub replaying: bool,
     /// Up to this offset, send only the records of this type.
@@ -96,6 +101,8 @@ pub struct Health {
     pub unsent: u64,
     /// How far the application's clock is ahead of the master's, in seconds.
     pub skew: i64,
+    /// See [`crate::config::Config::edition`].
+    pub edition: Option<Digest>,
 }
 
 /// The master's answer to an [`Ask`], all from one snapshot.
@@ -104,6 +111,8 @@ pub struct Feed {
     pub hub: HubId,
     pub ticket: u64,
     pub clock: Timestamp,
+    /// Why the adapter must stand still. The rest of the feed then says nothing.
+    pub halt: Option<String>,
     pub ack: Position<Sequence>,
     /// The next `since`; `None` if the one asked with is not in the log.
     pub reached: Option<Position<Offset>>,

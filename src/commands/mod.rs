@@ -1,13 +1,16 @@
 //! One module per command.
 
+mod backup;
 mod demo;
 mod export;
 mod get;
+mod grants;
 mod history;
+mod pause;
 mod problems;
 mod replay;
 mod run;
-mod status;
+pub mod status;
 mod submit;
 mod sync;
 pub mod tail;
@@ -31,12 +34,17 @@ impl Outcome {
     }
 }
 
-pub fn run(Cli { config, json, command }: Cli) -> Result<Outcome> {
+pub fn run(Cli { config, json, command, .. }: Cli) -> Result<Outcome> {
     let project = || Project::load(&config);
     match command {
         Command::Demo { dir, once } => demo::run(dir, once, json)?,
         Command::Sync => return sync::run(&project()?, Vec::new(), json),
-        Command::Run => run::run(&project()?, json)?,
+        Command::Run { only, listen } => run::run(project()?, &only, listen, json)?,
+        Command::Pause { name } => pause::run(&project()?, name, true, json)?,
+        Command::Resume { name } => pause::run(&project()?, name, false, json)?,
+        Command::Grants { name } => grants::run(&project()?, &name, json)?,
+        Command::Backup { file } => backup::backup(&project()?, &file, json)?,
+        Command::Restore { file } => backup::restore(&project()?, &file, json)?,
         Command::Status => status::run(&project()?, json)?,
         Command::Get { record, at } => get::run(&project()?, &record, at, json)?,
         Command::Tail { topics, since } => tail::run(&project()?, topics, since)?,

@@ -3,9 +3,8 @@
 use super::sync;
 use crate::desk::Desk;
 use crate::failure::{Failure, Result};
-use crate::hub::Parts;
 use crate::output::print;
-use crate::project::{Project, check_known};
+use crate::project::Project;
 use morhub_master_adapter::{Command, Start};
 use morhub_schemas::Offset;
 
@@ -15,11 +14,8 @@ pub fn command(
     from: Option<Start>,
     only: Option<String>,
 ) -> Result<Command> {
-    let config = &project.config;
-    if !config.subscribers.contains_key(&name) {
-        check_known("subscriber or system", &name, config.subscribers.keys().chain(config.systems.keys()))?;
-        project.check_adapter(&name)?;
-    } else if !project.has_broker() {
+    project.check_reader(&name)?;
+    if !project.has_broker() && !project.config.has_adapter(&name) {
         let cause = "a subscriber's queue needs `broker` in [hub]; without one, use `morhub tail --since 0`";
         return Err(Failure::Usage(cause.into()));
     }
@@ -39,7 +35,7 @@ pub fn run(
     let store = if project.config.has_adapter(&name) {
         sync::settle(project, Vec::new())?
     } else {
-        sync::publish(project, &Parts { systems: Vec::new() })?
+        sync::publish(project)?
     };
     let cursor = store
         .cursor(&name)?

@@ -1,64 +1,142 @@
-//! `run`: keeps the systems in step until stopped.
+//! `run`: keeps the systems in step until stopped. While another process is the master, it stands by.
 
 use crate::failure::{Failure, Result};
 use crate::http::Server;
 use crate::hub::{Event, Hub, Parts};
 use crate::output::print;
-use crate::project::Project;
+use crate::project::{Project, check_known};
 use crate::signals;
 use morhub_schemas::to_json;
 use serde_json::json;
 use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
 
-pub fn run(project: &Project, json: bool) -> Result<()> {
-    serve(
-        project,
-        |event, detail| {
-            if json { print(to_json(&json!({ "event": event, "detail": detail }))) } else { Ok(()) }
-        },
-        || Ok(()),
-    )
-}
+const STANDBY_POLL: Duration = Duration::from_millis(250);
+const MASTER: &str = "master";
 
-/// Logs each event and passes it to `tell`; calls `tick` several times a second. A failure before all systems
-/// are ready ends it. After that the failed part keeps trying, and the others go on.
-pub fn serve(
-    project: &Project,
-    tell: impl Fn(&str, &str) -> Result<()>,
-    mut tick: impl FnMut() -> Result<()>,
-) -> Result<()> {
-    let running = || {
-        Failure::Failed(
-            "another morhub is running this hub; stop it first, or wait for its sync to end".into(),
-        )
-    };
-    let (parts, server) = (Parts::all(project), Server::new(project)?);
-    let hub = Hub::start(project, &parts)?.ok_or_else(running)?;
-    let address = server.start()?;
-    tracing::info!("listening on http://{address}");
-    tell("listening", &format!("http://{address}"))?;
-    let (mut starting, mut ready) = (BTreeSet::from_iter(&parts.systems), false);
-    while !signals::stop_requested() {
-        if starting.is_empty() && !std::mem::replace(&mut ready, true) {
-            let systems = Vec::from_iter(project.config.systems.keys().map(String::as_str)).join(", ");
-            tracing::info!("ready: keeping {systems} in step");
-            tell("ready", &systems)?;
+pub fn run(mut project: Project, only: &[String], listen: Option<SocketAddr>, json: bool) -> Result<()> {
+    let mut parts = Parts::all(&project);
+    if !only.is_empty() {
+        let master = MASTER.to_owned();
+        for name in only.iter().filter(|name| **name != master) {
+            check_known("part", name, project.config.systems.keys().chain([&master]))?;
+            project.check_adapter(name)?;
         }
-        match hub.event()? {
-            Some(Event::Ready(system)) => _ = starting.remove(&system),
-            Some(Event::Down(failure)) if !starting.is_empty() => return Err(failure),
-            Some(Event::Down(failure)) => {
-                tracing::warn!("{}; trying again", failure.message());
-                tell("down", failure.message())?;
-            }
-            Some(Event::Up(part)) => {
-                tracing::info!("{part} works again");
-                tell("up", &part)?;
-            }
-            _ => tick()?,
+        let count = parts.systems.len();
+        parts.systems.retain(|system| only.contains(system));
+        (parts.master, parts.patient) = (only.contains(&master), true);
+        if !project.has_broker() && (!parts.master || parts.systems.len() < count) {
+            return Err(Failure::Usage("parts in separate processes need `broker` in [hub]".into()));
         }
     }
-    drop(hub);
+    let hub = &mut Arc::make_mut(&mut project.config).hub;
+    hub.listen = listen.or(hub.listen.filter(|_| parts.master));
+    let tell = |event: &str, detail: &str| {
+        if json { print(to_json(&json!({ "event": event, "detail": detail }))) } else { Ok(()) }
+    };
+    serve(&project, parts, tell, || Ok(()))
+}
+
+/// Logs each event and passes it to `tell`; calls `tick` several times a second. A failure before everything is
+/// ready ends it, unless it is patient. After that the failed part keeps trying, and the others go on.
+pub fn serve(
+    project: &Project,
+    parts: Parts,
+    tell: impl Fn(&str, &str) -> Result<()>,
+    tick: impl FnMut() -> Result<()>,
+) -> Result<()> {
+    let mut runner = Runner { project, server: Server::new(project, parts.master)?, parts, tell, tick };
+    let mut obstacle = None;
+    while !signals::stop_requested() {
+        let (event, cause) = match Hub::start(project, &runner.parts)
+            .and_then(|hub| hub.map(|hub| runner.watch(&hub)).transpose())
+        {
+            Ok(Some(())) => break,
+            Ok(None) => ("standby", "another morhub is the master; standing by".to_owned()),
+            Err(Failure::Taken(cause)) => ("standby", format!("{cause}; standing by")),
+            Err(failure @ (Failure::Failed(_) | Failure::Deposed)) if runner.parts.patient => {
+                ("down", format!("{}; trying again", failure.message()))
+            }
+            Err(failure) => return Err(failure),
+        };
+        runner.parts.patient = true;
+        runner.server.hold(MASTER, Some(&cause));
+        if obstacle.replace(cause.clone()).as_ref() != Some(&cause) {
+            tracing::warn!("{cause}");
+            (runner.tell)(event, &cause)?;
+            // The active master may be on this machine, and have the port.
+            runner.listen().ok();
+        }
+        std::thread::sleep(STANDBY_POLL);
+    }
     tracing::info!("stopped");
-    tell("stopped", "")
+    (runner.tell)("stopped", "")
+}
+
+struct Runner<'a, Tell, Tick> {
+    project: &'a Project,
+    parts: Parts,
+    server: Server,
+    tell: Tell,
+    tick: Tick,
+}
+
+impl<Tell: Fn(&str, &str) -> Result<()>, Tick: FnMut() -> Result<()>> Runner<'_, Tell, Tick> {
+    fn listen(&mut self) -> Result<()> {
+        let Some(url) = self.server.start()? else { return Ok(()) };
+        tracing::info!("listening on {url}");
+        (self.tell)("listening", &url)
+    }
+
+    /// Follows a hub until a signal stops it.
+    fn watch(&mut self, hub: &Hub) -> Result<()> {
+        let (mut starting, mut ready) = (BTreeSet::from_iter(self.parts.systems.clone()), false);
+        self.server.restart();
+        self.listen()?;
+        while !signals::stop_requested() {
+            if starting.is_empty() && !std::mem::replace(&mut ready, true) {
+                let config = &self.project.config;
+                let systems = if self.parts.master {
+                    Vec::from_iter(config.systems.keys().cloned())
+                } else {
+                    self.parts.systems.clone()
+                };
+                self.parts.patient = true;
+                self.server.hold(Server::STARTING, None);
+                tracing::info!("ready: keeping {} in step", systems.join(", "));
+                (self.tell)("ready", &systems.join(", "))?;
+            }
+            match hub.event()? {
+                Some(Event::Ready(system)) => {
+                    starting.remove(&system);
+                    self.server.hold(&system, None);
+                }
+                Some(Event::Down(part, Failure::Taken(cause))) => {
+                    // Beside a master, an adapter that runs elsewhere is no reason not to be ready.
+                    if self.parts.master && part != MASTER {
+                        starting.remove(&part);
+                    } else {
+                        self.server.hold(&part, Some(&cause));
+                    }
+                    tracing::warn!("{cause}; standing by");
+                    (self.tell)("standby", &cause)?;
+                }
+                Some(Event::Down(_, failure)) if !self.parts.patient => return Err(failure),
+                Some(Event::Down(part, failure)) => {
+                    self.server.hold(&part, Some(failure.message()));
+                    tracing::warn!("{}; trying again", failure.message());
+                    (self.tell)("down", failure.message())?;
+                }
+                Some(Event::Up(part)) => {
+                    self.server.hold(&part, None);
+                    tracing::info!("{part} works again");
+                    (self.tell)("up", &part)?;
+                }
+                Some(Event::Settled) | None => (self.tick)()?,
+            }
+        }
+        Ok(())
+    }
 }

@@ -4,16 +4,20 @@ use crate::failure::Result;
 use crate::hub::topic;
 use crate::output::{List, optional};
 use crate::project::Project;
-use morhub_master_adapter::{Count, Store};
+use morhub_master_adapter::{AT_ODDS, Count, Store};
 use morhub_schemas::Offset;
 use serde::Serialize;
 
+pub const SILENT: &str = "its adapter is not running, or cannot reach the master";
 const NOT_RUNNING: &str = "the hub is not running";
 
 #[derive(Serialize)]
 pub struct SystemStatus {
     pub system: String,
     pub up: bool,
+    pub paused: bool,
+    /// Its adapter's configuration differs from this one.
+    pub config_differs: bool,
     /// Changes on their way to it or from it.
     pub lag: u64,
     pub rows: i64,
@@ -24,10 +28,20 @@ pub struct SystemStatus {
     pub error: Option<String>,
 }
 
+impl SystemStatus {
+    pub fn note(&self) -> String {
+        let differs = (self.config_differs && self.up)
+            .then(|| "its adapter's configuration differs, without harm".to_owned());
+        Vec::from_iter(self.error.clone().into_iter().chain(differs).chain(skew_note(self.skew_seconds)))
+            .join("; ")
+    }
+}
+
 #[derive(Serialize)]
 pub struct SubscriberStatus {
     pub subscriber: String,
     pub up: bool,
+    pub paused: bool,
     /// How far the log has been put into its queue.
     pub position: Offset,
     /// The messages in its queue, and about how many changes have yet to go there.
@@ -38,26 +52,43 @@ pub struct SubscriberStatus {
     pub error: Option<String>,
 }
 
-fn state(up: bool) -> String {
-    if up { "up" } else { "down" }.to_owned()
+fn state(up: bool, paused: bool) -> String {
+    if paused {
+        "paused"
+    } else if up {
+        "up"
+    } else {
+        "down"
+    }
+    .to_owned()
 }
 
 pub fn run(project: &Project, json: bool) -> Result<()> {
     let (store, running) = (project.find_store()?, project.is_running()?);
     let mut list = List::new(json, &["system", "state", "lag", "rows", "problems", "note"]);
     for status in systems(project, store.as_ref(), running)? {
-        list.add(&status, |SystemStatus { system, up, lag, rows, problems, skew_seconds, error }| {
-            let note = Vec::from_iter(error.clone().into_iter().chain(skew_note(*skew_seconds))).join("; ");
-            vec![system.clone(), state(*up), lag.to_string(), rows.to_string(), problems.to_string(), note]
+        list.add(&status, |status| {
+            let SystemStatus { system, up, paused, lag, rows, problems, .. } = status;
+            vec![
+                system.clone(),
+                state(*up, *paused),
+                lag.to_string(),
+                rows.to_string(),
+                problems.to_string(),
+                status.note(),
+            ]
         })?;
     }
     list.finish("")?;
     let mut list = List::new(json, &["subscriber", "state", "position", "backlog", "note"]);
     for status in subscribers(project, store.as_ref(), running)? {
-        list.add(&status, |SubscriberStatus { subscriber, up, position, backlog, full, error, .. }| {
-            let note = optional(error.as_deref().or(full.then_some("its queue is full")));
-            vec![subscriber.clone(), state(*up), position.to_string(), backlog.to_string(), note]
-        })?;
+        list.add(
+            &status,
+            |SubscriberStatus { subscriber, up, paused, position, backlog, full, error, .. }| {
+                let note = optional(error.as_deref().or(full.then_some("its queue is full")));
+                vec![subscriber.clone(), state(*up, *paused), position.to_string(), backlog.to_string(), note]
+            },
+        )?;
     }
     list.finish("").map(drop)
 }
@@ -74,19 +105,32 @@ pub fn systems(project: &Project, store: Option<&Store>, running: bool) -> Resul
     };
     let status = |system: &String| {
         let state = states.remove(system).unwrap_or_default();
-        let error = if running { state.health.error } else { Some(NOT_RUNNING.to_owned()) };
-        let unread = if project.config.has_adapter(system) { (head.0 - state.since.0).max(0) } else { 0 };
-        SystemStatus {
+        let has_adapter = project.config.has_adapter(system);
+        let error = match state.health.error {
+            _ if !running => Some(NOT_RUNNING.to_owned()),
+            _ if !has_adapter => None,
+            _ if !state.heard => Some(SILENT.to_owned()),
+            error => error.or(state.at_odds.then(|| AT_ODDS.to_owned())),
+        };
+        let unread = if has_adapter { (head.0 - state.since.0).max(0) } else { 0 };
+        let differs = state.health.edition.is_some_and(|edition| edition != project.config.edition(system));
+        Ok(SystemStatus {
             system: system.clone(),
             up: error.is_none(),
+            paused: is_paused(store, system)?,
+            config_differs: running && state.heard && (state.at_odds || differs),
             lag: unread.unsigned_abs() + state.health.unsent,
             rows: rows.get(system).copied().unwrap_or(0),
             problems: problems.get(system).copied().unwrap_or(0),
             skew_seconds: state.health.skew,
             error,
-        }
+        })
     };
-    Ok(project.config.systems.keys().map(status).collect())
+    project.config.systems.keys().map(status).collect()
+}
+
+fn is_paused(store: Option<&Store>, name: &str) -> Result<bool> {
+    Ok(store.map_or(Ok(false), |store| store.is_paused(name))?)
 }
 
 pub fn subscribers(project: &Project, store: Option<&Store>, running: bool) -> Result<Vec<SubscriberStatus>> {
@@ -101,6 +145,7 @@ pub fn subscribers(project: &Project, store: Option<&Store>, running: bool) -> R
         Ok(SubscriberStatus {
             subscriber: name.clone(),
             up: error.is_none(),
+            paused: is_paused(store, name)?,
             position: cursor.since,
             backlog: cursor.behind(head) + u64::from(cursor.queued),
             queued: cursor.queued,

@@ -23,6 +23,13 @@ pub fn run(project: &Project, commands: Vec<Command>, json: bool) -> Result<Outc
     let rows: i64 = systems.iter().map(|system| system.rows).sum();
     let problems: i64 = store.counts(Count::Problems)?.values().sum();
     let summary = format!("{} in {}", counted(rows, "row"), counted(systems.len() as i64, "system"));
+    let paused =
+        Vec::from_iter(systems.iter().filter(|system| system.paused).map(|system| system.system.as_str()));
+    let summary = if paused.is_empty() {
+        summary
+    } else {
+        format!("{summary}; paused and left out: {}", paused.join(", "))
+    };
     print(match problems {
         _ if json => to_json(
             &json!({ "rows": rows, "problems": problems, "offset": store.head()?.number, "systems": systems }),
@@ -39,7 +46,7 @@ fn counted(count: i64, thing: &str) -> String {
 
 /// Has `commands` carried out, and returns once all that follows from them, and everything else, has settled.
 pub fn settle(project: &Project, mut commands: Vec<Command>) -> Result<Store> {
-    let (mut progress, started) = (Progress::new(), Instant::now());
+    let (mut progress, mut sound) = (Progress::new(), Instant::now());
     loop {
         let hub = Hub::start(project, &Parts::all(project))?;
         let Some(store) = project.find_store()? else {
@@ -58,8 +65,11 @@ pub fn settle(project: &Project, mut commands: Vec<Command>) -> Result<Store> {
         while hub.is_some() || project.is_running()? {
             let settled = match &hub {
                 Some(hub) => has_settled(hub)?,
-                None => has_other_settled(project, &store, last, started)?,
+                None => has_other_settled(project, &store, last)?,
             };
+            if settled_at.is_none() {
+                check_systems(project, &store, hub.is_some(), &mut sound)?;
+            }
             if settled && settled_at.is_none() {
                 settled_at = Some(store.head()?.number);
             }
@@ -74,13 +84,13 @@ pub fn settle(project: &Project, mut commands: Vec<Command>) -> Result<Store> {
 }
 
 /// Returns once the subscribers have what they can take. It runs the master if nobody does.
-pub fn publish(project: &Project, parts: &Parts) -> Result<Store> {
+pub fn publish(project: &Project) -> Result<Store> {
     let (store, mut hub) = (project.store()?, None);
     let head = store.head()?.number;
     while !topic::is_published(project, &store, head)? {
         match &hub {
             Some(hub) => _ = has_settled(hub)?,
-            None => hub = pause().and_then(|()| Hub::start(project, parts))?,
+            None => hub = pause().and_then(|()| Hub::start(project, &Parts::master()))?,
         }
     }
     Ok(store)
@@ -89,19 +99,34 @@ pub fn publish(project: &Project, parts: &Parts) -> Result<Store> {
 fn has_settled(hub: &Hub) -> Result<bool> {
     check_signal()?;
     match hub.event()? {
-        Some(Event::Down(failure)) => Err(failure),
+        // That system's adapter runs elsewhere.
+        Some(Event::Down(part, Failure::Taken(_))) if part != "master" => Ok(false),
+        Some(Event::Down(_, failure)) => Err(failure),
         event => Ok(matches!(event, Some(Event::Settled))),
     }
 }
 
-fn has_other_settled(project: &Project, store: &Store, command: i64, started: Instant) -> Result<bool> {
+fn has_other_settled(project: &Project, store: &Store, command: i64) -> Result<bool> {
     pause()?;
     project.check_running_hub()?;
-    let mut states = store.system_states()?;
-    match project.config.adapters().find_map(|system| states.remove(system)?.health.error) {
-        Some(error) if started.elapsed() > RECOVERY => Err(Failure::Failed(error)),
-        _ => Ok(!store.is_pending(command)?),
+    Ok(!store.is_pending(command)?)
+}
+
+/// Fails once a system has been down for a while. `sound` is when none was. An adapter in this process is never
+/// absent, only busy.
+fn check_systems(project: &Project, store: &Store, is_own: bool, sound: &mut Instant) -> Result<()> {
+    let mut systems =
+        status::systems(project, Some(store), true)?.into_iter().filter(|system| !system.paused);
+    let trouble = systems.find_map(|system| {
+        Some((system.error.filter(|error| !is_own || error != status::SILENT)?, system.system))
+    });
+    match trouble {
+        None => *sound = Instant::now(),
+        Some(_) if sound.elapsed() < RECOVERY => {}
+        Some((error, _)) if error.starts_with("system ") => return Err(Failure::Failed(error)),
+        Some((error, system)) => return Err(Failure::Failed(format!("system {system}: {error}"))),
     }
+    Ok(())
 }
 
 fn pause() -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod api;
 mod guard;
+mod monitoring;
 
 use crate::desk;
 use crate::failure::{Failure, Result};
@@ -10,6 +11,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router, middleware};
 use guard::Guard;
+use monitoring::Obstacles;
 use morhub_master_adapter::{Command, Store};
 use morhub_schemas::{Timestamp, Value};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
@@ -22,26 +24,57 @@ const STORES: usize = 2;
 
 pub struct Server {
     project: Project,
+    /// Without the master it serves only what monitors need, and only where it is told to.
+    has_master: bool,
+    started: bool,
+    obstacles: Obstacles,
 }
 
 impl Server {
+    /// The obstacle that stays until every part has started.
+    pub const STARTING: &str = "start";
+
     /// Checks the settings, and opens nothing yet.
-    pub fn new(project: &Project) -> Result<Self> {
-        Guard::check(project, project.config.hub.listen)?;
-        Ok(Self { project: project.clone() })
+    pub fn new(project: &Project, has_master: bool) -> Result<Self> {
+        if has_master {
+            Guard::check(project, project.config.hub.listen)?;
+        }
+        Ok(Self { project: project.clone(), has_master, started: false, obstacles: Obstacles::default() })
     }
 
-    /// Serves until the process ends, and returns the address.
-    pub fn start(&self) -> Result<SocketAddr> {
-        let listener = bind(self.project.config.hub.listen)?;
+    /// Says why a part keeps the process from being ready, or that it no longer does.
+    pub fn hold(&self, part: &str, reason: Option<&str>) {
+        self.obstacles.set(part, reason);
+    }
+
+    /// The parts are starting afresh.
+    pub fn restart(&self) {
+        self.obstacles.replace(Self::STARTING, "starting");
+    }
+
+    /// Serves until the process ends. It returns the URL if it has started just now.
+    pub fn start(&mut self) -> Result<Option<String>> {
+        let wanted = self.project.config.hub.listen;
+        if self.started || (!self.has_master && wanted.is_none()) {
+            return Ok(None);
+        }
+        let listener = bind(wanted)?;
         let address = listener.local_addr()?;
-        let guard = Arc::new(Guard::new(&self.project, address)?);
-        let app =
-            App { project: self.project.clone(), stores: Mutex::default(), turns: Semaphore::new(STORES) };
-        let router = api::routes()
-            .with_state(Arc::new(app))
-            .layer(middleware::from_fn_with_state(guard, guard::admit));
-        serve(listener, router).map(|()| address)
+        let rest = if self.has_master {
+            let guard = Arc::new(Guard::new(&self.project, address)?);
+            let app = App {
+                project: self.project.clone(),
+                stores: Mutex::default(),
+                turns: Semaphore::new(STORES),
+            };
+            let routes = api::routes().merge(monitoring::hub_metrics(self.obstacles.clone()));
+            routes.with_state(Arc::new(app)).layer(middleware::from_fn_with_state(guard, guard::admit))
+        } else {
+            monitoring::adapter_metrics(self.obstacles.clone())
+        };
+        serve(listener, rest.merge(monitoring::probes(self.obstacles.clone())))?;
+        self.started = true;
+        Ok(Some(format!("http://{address}")))
     }
 }
 

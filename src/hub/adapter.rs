@@ -17,7 +17,7 @@ const IDLE_AFTER: Duration = Duration::from_secs(2);
 /// How long a database may stay locked before its system counts as down.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub fn open(project: &Project, system: &str) -> Result<Adapter> {
+fn open(project: &Project, system: &str) -> Result<Adapter> {
     let started = Instant::now();
     loop {
         match project
@@ -39,22 +39,31 @@ pub struct Worker {
     busy: bool,
     last_feed: Instant,
     ready: bool,
+    halted: bool,
     locked_since: Option<Instant>,
 }
 
 impl Worker {
-    pub fn new(project: &Project, system: &str, adapter: Adapter, port: Box<dyn Port>) -> Self {
+    pub fn new(project: &Project, system: &str, port: Box<dyn Port>) -> Self {
         let (project, system) = (project.clone(), system.to_owned());
         Self {
             project,
             system,
-            adapter: Some(adapter),
+            adapter: None,
             port,
             busy: true,
             last_feed: Instant::now(),
             ready: false,
+            halted: false,
             locked_since: None,
         }
+    }
+
+    /// The queue comes first: while another copy of the adapter has that, this one needs no database.
+    pub fn open(&mut self) -> Result<()> {
+        self.port.connect()?;
+        self.adapter = Some(open(&self.project, &self.system)?);
+        Ok(())
     }
 
     fn send(&mut self, messages: &[ToMaster]) -> Result<()> {
@@ -75,7 +84,10 @@ impl Worker {
 impl super::Worker for Worker {
     fn turn(&mut self, events: &Sender<Event>) -> Result<()> {
         let poll = if self.last_feed.elapsed() < IDLE_AFTER { POLL } else { IDLE_POLL };
-        let deliveries = self.port.receive(if self.busy { Duration::ZERO } else { poll })?;
+        let received =
+            self.port.receive(if self.busy { Duration::ZERO } else { poll }).map_err(Failure::from);
+        let deliveries = received
+            .inspect_err(|failure| _ = self.adapter.take_if(|_| matches!(failure, Failure::Taken(_))))?;
         if !deliveries.is_empty() {
             self.last_feed = Instant::now();
         }
@@ -90,6 +102,17 @@ impl super::Worker for Worker {
         if !self.ready && adapter.is_ready() {
             self.ready = true;
             events.send(Event::Ready(self.system.clone())).ok();
+        }
+        match (std::mem::replace(&mut self.halted, adapter.halt().is_some()), adapter.halt()) {
+            (false, Some(reason)) => tracing::warn!("system {} stands still: {reason}", self.system),
+            (true, None) => tracing::info!("system {} goes on", self.system),
+            _ => {}
+        }
+        if step.as_ref().is_ok_and(|step| step.rejoined) {
+            tracing::warn!(
+                "system {}: its database or the master store has been restored; rejoining",
+                self.system
+            );
         }
         self.port.ack()?;
         match step {

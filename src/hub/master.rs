@@ -4,7 +4,7 @@ use super::{Event, RealWorld};
 use crate::failure::Result;
 use crate::project::Project;
 use morhub_broker::{Delivery, Message, Port, Route};
-use morhub_master_adapter::{Master, Posted};
+use morhub_master_adapter::{Master, Posted, objection};
 use morhub_schemas::to_json;
 use morhub_schemas::wire::{Health, ToMaster};
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use std::time::Duration;
 const POLL: Duration = Duration::from_millis(50);
 
 pub struct Worker {
-    systems: Vec<String>,
+    project: Project,
     master: Master,
     port: Box<dyn Port>,
     settle: Arc<AtomicBool>,
@@ -26,8 +26,7 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(project: &Project, master: Master, port: Box<dyn Port>, settle: Arc<AtomicBool>) -> Self {
-        let systems = project.config.adapters().cloned().collect();
-        Self { systems, master, port, settle, settling: false, cut_off: false }
+        Self { project: project.clone(), master, port, settle, settling: false, cut_off: false }
     }
 
     /// Without the broker the adapters cannot say that they are down, so this says it for them.
@@ -45,8 +44,10 @@ impl Worker {
                 error: error.clone(),
                 ..Health::default()
             };
-            self.master
-                .step(&mut RealWorld, self.systems.iter().map(health).map(ToMaster::Health).collect())?;
+            self.master.step(
+                &mut RealWorld,
+                self.project.config.adapters().map(health).map(ToMaster::Health).collect(),
+            )?;
         }
         Ok(received?)
     }
@@ -54,11 +55,15 @@ impl Worker {
     /// Returns the messages to send once the deliveries are acknowledged.
     fn step(&mut self, deliveries: Vec<Delivery>) -> Result<Vec<Message>> {
         let (mut inbox, mut posted, mut addresses) = (Vec::new(), Vec::new(), Vec::new());
-        for Delivery { key, body, reply_to, .. } in deliveries {
+        for Delivery { key, body, user, reply_to } in deliveries {
+            let is_entitled = |message: &ToMaster| {
+                !self.project.has_broker()
+                    || objection(&self.project.config, message.system(), &key, user.as_deref()).is_none()
+            };
             match ToMaster::is_key(&key).then(|| serde_json::from_slice(&body)) {
-                Some(Ok(message)) => inbox.push(message),
+                Some(Ok(message)) if is_entitled(&message) => inbox.push(message),
                 _ => {
-                    posted.push(Posted { routing_key: key, body });
+                    posted.push(Posted { routing_key: key, login: user, body });
                     addresses.push(reply_to);
                 }
             }

@@ -8,10 +8,9 @@ use crate::failure::{Failure, Result};
 use crate::project::Project;
 use crate::signals;
 use crate::storage::Lock;
-use morhub_broker::Inbox;
+use morhub_broker::{Broker, Inbox};
 use morhub_master_adapter::Master;
 use morhub_schemas::{Timestamp, World};
-use morhub_system_adapters::Adapter;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -20,7 +19,7 @@ use std::time::{Duration, Instant};
 
 /// The most rows in a transaction, requests in a parcel and log entries in a feed.
 pub const BATCH: usize = 1000;
-const MAX_PAUSE: Duration = Duration::from_secs(4);
+const MAX_PAUSE: Duration = Duration::from_secs(2);
 
 pub struct RealWorld;
 
@@ -38,8 +37,8 @@ pub enum Event {
     /// A system's triggers are in place, and the master has answered it.
     Ready(String),
     Settled,
-    /// A part has failed, and will try again.
-    Down(Failure),
+    /// The named part has failed, and will try again.
+    Down(String, Failure),
     /// The named part works again.
     Up(String),
 }
@@ -51,12 +50,19 @@ trait Worker: Send + 'static {
 
 /// The parts that one process runs.
 pub struct Parts {
+    pub master: bool,
     pub systems: Vec<String>,
+    /// A system that cannot be reached at the start is waited for.
+    pub patient: bool,
 }
 
 impl Parts {
     pub fn all(project: &Project) -> Self {
-        Self { systems: project.config.adapters().cloned().collect() }
+        Self { master: true, systems: project.config.adapters().cloned().collect(), patient: false }
+    }
+
+    pub fn master() -> Self {
+        Self { master: true, systems: Vec::new(), patient: false }
     }
 }
 
@@ -65,60 +71,68 @@ pub struct Hub {
     settle: Arc<AtomicBool>,
     threads: Vec<JoinHandle<()>>,
     events: Receiver<Event>,
-    _lock: Lock,
+    lock: Option<Lock>,
 }
 
-/// Every system's adapter, checked against its database. Nothing has been written yet.
-struct Adapters(Vec<(String, Adapter)>);
-
-impl Adapters {
-    /// Reports what is wrong with all systems at once.
-    fn open(project: &Project, systems: &[String]) -> Result<Self> {
-        project.check_apart(systems)?;
-        let (mut adapters, mut failures) = (Vec::new(), Vec::new());
-        for system in systems {
-            match adapter::open(project, system) {
-                Ok(adapter) => adapters.push((system.clone(), adapter)),
-                Err(failure) => failures.push(failure),
-            }
+/// Each system's adapter, checked against its database, which has not been written to yet. It reports what is wrong
+/// with all systems at once.
+fn open_adapters(
+    project: &Project,
+    parts: &Parts,
+    broker: &Broker,
+) -> Result<Vec<(String, adapter::Worker)>> {
+    project.check_apart(&parts.systems)?;
+    let (mut workers, mut failures) = (Vec::new(), Vec::new());
+    for system in &parts.systems {
+        let mut worker = adapter::Worker::new(project, system, broker.port(Inbox::System(system.clone())));
+        match worker.open() {
+            Ok(()) | Err(Failure::Taken(_)) => {}
+            Err(Failure::Failed(_)) if parts.patient => {}
+            Err(failure) => failures.push(failure),
         }
-        let message = Vec::from_iter(failures.iter().map(Failure::message)).join("\n");
-        match failures.iter().map(|failure| matches!(failure, Failure::Usage(_))).max() {
-            None => Ok(Self(adapters)),
-            Some(true) => Err(Failure::Usage(message)),
-            Some(false) => Err(Failure::Failed(message)),
-        }
+        workers.push((system.clone(), worker));
+    }
+    failures.dedup();
+    let message = Vec::from_iter(failures.iter().map(Failure::message)).join("\n");
+    match failures.iter().map(|failure| matches!(failure, Failure::Usage(_))).max() {
+        None => Ok(workers),
+        Some(true) => Err(Failure::Usage(message)),
+        Some(false) => Err(Failure::Failed(message)),
     }
 }
 
 impl Hub {
-    /// Starts the hub, unless another process is running it.
+    /// Starts the parts, unless the master is among them and another process is running it.
     pub fn start(project: &Project, parts: &Parts) -> Result<Option<Self>> {
         signals::listen()?;
-        if project.is_running()? {
+        if parts.master && project.is_running()? {
             return Ok(None);
         }
-        let broker = project.broker()?;
-        let Adapters(adapters) = Adapters::open(project, &parts.systems)?;
-        let Some(lock) = project.lock()? else { return Ok(None) };
-        let mut port = broker.port(Inbox::Master);
-        port.connect()?;
-        let master =
-            Master::new(project.create_store(&lock)?, project.config.clone(), BATCH, &mut RealWorld)?;
-        let (sender, events) = mpsc::channel();
+        let (broker, (sender, events)) = (project.broker()?, mpsc::channel());
         let mut hub =
-            Self { stop: Arc::default(), settle: Arc::default(), threads: Vec::new(), events, _lock: lock };
-        hub.spawn("master", master::Worker::new(project, master, port, hub.settle.clone()), &sender)?;
-        if project.has_broker() {
-            hub.spawn(
-                "the UDM topic",
-                topic::Worker::new(project, project.store()?, broker.port(Inbox::None))?,
-                &sender,
-            )?;
+            Self { stop: Arc::default(), settle: Arc::default(), threads: Vec::new(), events, lock: None };
+        if parts.master {
+            let Some(lock) = project.lock()? else { return Ok(None) };
+            hub.lock = Some(lock);
         }
-        for (system, adapter) in adapters {
-            let port = broker.port(Inbox::System(system.clone()));
-            hub.spawn(&system, adapter::Worker::new(project, &system, adapter, port), &sender)?;
+        let adapters = open_adapters(project, parts, &broker)?;
+        if let Some(lock) = &hub.lock {
+            let mut port = broker.port(Inbox::Master);
+            port.connect()?;
+            let master =
+                Master::new(project.create_store(lock)?, project.config.clone(), BATCH, &mut RealWorld)?;
+            if project.has_broker() {
+                let store = project.store()?.beside(master.store());
+                hub.spawn(
+                    "the UDM topic",
+                    topic::Worker::new(project, store, broker.port(Inbox::None))?,
+                    &sender,
+                )?;
+            }
+            hub.spawn("master", master::Worker::new(project, master, port, hub.settle.clone()), &sender)?;
+        }
+        for (system, worker) in adapters {
+            hub.spawn(&system, worker, &sender)?;
         }
         Ok(Some(hub))
     }
@@ -142,7 +156,11 @@ impl Hub {
                 "a part of the hub has crashed; nothing is lost, so start it again".into(),
             ));
         }
-        Ok(self.events.recv_timeout(Duration::from_millis(50)).ok())
+        match self.events.recv_timeout(Duration::from_millis(50)).ok() {
+            _ if self.lock.as_ref().is_some_and(|lock| !lock.is_held()) => Err(Failure::Deposed),
+            Some(Event::Down(_, Failure::Deposed)) => Err(Failure::Deposed),
+            event => Ok(event),
+        }
     }
 }
 
@@ -172,7 +190,7 @@ fn keep_turning(name: &str, mut worker: impl Worker, stop: &AtomicBool, events: 
             Ok(()) => {}
             Err(failure) => {
                 if trouble.as_ref().is_none_or(|(known, ..)| *known != failure) {
-                    events.send(Event::Down(failure.clone())).ok();
+                    events.send(Event::Down(name.to_owned(), failure.clone())).ok();
                 }
                 let pause =
                     trouble.map_or(Duration::from_millis(250), |(.., pause)| MAX_PAUSE.min(pause * 2));

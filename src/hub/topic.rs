@@ -38,7 +38,7 @@ pub fn is_published(project: &Project, store: &Store, head: Offset) -> Result<bo
     for name in project.config.subscribers.keys() {
         let is_done =
             |cursor: Cursor| cursor.behind(head) == 0 || room(&cursor) == 0 || cursor.error.is_some();
-        published &= store.cursor(name)?.is_some_and(is_done);
+        published &= store.cursor(name)?.is_some_and(is_done) || store.is_paused(name)?;
     }
     Ok(published || !project.has_broker())
 }
@@ -91,9 +91,8 @@ impl Worker {
             let stored = self.store.cursor(name)?;
             let is_ready =
                 |cursor: &Cursor| cursor.behind(head) > 0 && room(cursor) > 0 && cursor.error.is_none();
-            if !stored.as_ref().is_some_and(is_ready)
-                && self.looked.get(name).is_some_and(|at| at.elapsed() < LOOK)
-            {
+            let is_ready = stored.as_ref().is_some_and(is_ready) && !self.store.is_paused(name)?;
+            if !is_ready && self.looked.get(name).is_some_and(|at| at.elapsed() < LOOK) {
                 continue;
             }
             match self.serve(name, subscriber, stored.clone(), head) {
@@ -124,7 +123,8 @@ impl Worker {
         if cursor.queued == 0 {
             cursor.heaviest = 0;
         }
-        let can_publish = depth.is_some() && cursor.behind(head) > 0 && room(&cursor) > 0;
+        let can_publish =
+            depth.is_some() && cursor.behind(head) > 0 && room(&cursor) > 0 && !self.store.is_paused(name)?;
         if can_publish {
             let at_most = room(&cursor).min(BATCH);
             let publications = self.store.publications(subscriber, &mut cursor, at_most)?;

@@ -23,6 +23,8 @@ pub struct Step {
     pub messages: Vec<ToMaster>,
     /// There is more to do at once, whether or not a feed arrives.
     pub busy: bool,
+    /// The database or the master store had been restored, and the adapter has begun to mend that.
+    pub rejoined: bool,
 }
 
 impl Adapter {
@@ -37,6 +39,11 @@ impl Adapter {
     /// Whether its triggers are in place and the master has answered it.
     pub fn is_ready(&self) -> bool {
         self.session.as_ref().is_some_and(Session::is_greeted)
+    }
+
+    /// Why the master has told it to stand still, if it has.
+    pub fn halt(&self) -> Option<&str> {
+        self.session.as_ref()?.halt.as_deref()
     }
 
     /// Does at most one transaction of work. After an error nothing of it is left, and it may be called again.

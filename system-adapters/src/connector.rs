@@ -81,6 +81,8 @@ pub trait Connector: Send {
     /// The oldest wishes that have not been taken before.
     fn take_wishes(&mut self, limit: usize) -> Result<Vec<Wish>>;
 
+    /// Lets the wishes that have no answer be taken again.
+    fn reopen_wishes(&mut self) -> Result<()>;
     fn answer_wishes(&mut self, answers: &[Answer]) -> Result<()>;
 
     fn read_notes(&mut self, shelf: Shelf, which: Which) -> Result<Vec<Note>>;
@@ -247,11 +249,12 @@ pub enum Shelf {
     Waits,
     Held,
     Formers,
+    Deletes,
     Saved,
 }
 
 impl Shelf {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::State,
         Self::Shadows,
         Self::Matches,
@@ -261,6 +264,7 @@ impl Shelf {
         Self::Waits,
         Self::Held,
         Self::Formers,
+        Self::Deletes,
         Self::Saved,
     ];
 
@@ -275,6 +279,7 @@ impl Shelf {
             Self::Waits => "morhub_waits",
             Self::Held => "morhub_held",
             Self::Formers => "morhub_formers",
+            Self::Deletes => "morhub_deletes",
             Self::Saved => "morhub_saved",
         }
     }

@@ -8,12 +8,14 @@ mod brake;
 mod capture;
 mod connector;
 mod error;
+mod grants;
 mod line;
 mod mapping;
 mod mysql;
 mod native;
 mod outbox;
 mod postgres;
+mod rejoin;
 mod session;
 mod shadow;
 mod shadows;
@@ -27,6 +29,8 @@ pub use adapter::{Adapter, Step};
 pub use connector::Connector;
 pub use error::{Error, Result};
 
+pub use grants::grants;
+pub use postgres::connect as connect_postgres;
 use sql::Sql;
 use std::path::Path;
 

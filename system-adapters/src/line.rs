@@ -5,7 +5,7 @@ use crate::connector::Connector;
 use crate::state::State;
 use crate::{Result, outbox};
 use morhub_schemas::wire::{Ask, Feed, Health, Parcel, ToMaster};
-use morhub_schemas::{Position, Sequence, Timestamp, World};
+use morhub_schemas::{Digest, Position, Sequence, Timestamp, World};
 use std::collections::VecDeque;
 
 const REPEAT_MILLIS: i64 = 2000;
@@ -16,6 +16,7 @@ const WINDOW: usize = 4;
 
 pub struct Line {
     pub ticket: u64,
+    pub contract: Digest,
     ticket_made: Timestamp,
     /// The master's clock minus this host's.
     offset: i64,
@@ -28,10 +29,11 @@ pub struct Line {
 }
 
 impl Line {
-    pub fn new(world: &mut dyn World) -> Self {
+    pub fn new(world: &mut dyn World, contract: Digest) -> Self {
         let now = world.now();
         Self {
             ticket: world.stamp(),
+            contract,
             ticket_made: now,
             offset: 0,
             asked: None,
@@ -100,6 +102,7 @@ impl Line {
             ToMaster::Parcel(Parcel {
                 system: state.system.clone(),
                 hub,
+                contract: self.contract,
                 since: state.soft.since,
                 after,
                 sequence,

@@ -98,17 +98,16 @@ pub fn parcels(db: &mut dyn Connector, sent: Sequence, limit: usize) -> Result<V
     db.read_notes(Shelf::Outbox, Which::AfterName(&name(sent), limit))?.into_iter().map(parcel).collect()
 }
 
-/// Drops the parcels that `ack` covers. False if it names none of them.
-pub fn acknowledge(db: &mut dyn Connector, ack: Position<Sequence>) -> Result<bool> {
-    let names = [name(ack.number)];
-    if !db
-        .read_notes(Shelf::Outbox, Which::Named(&names))?
-        .iter()
-        .any(|note| serde_json::from_str(&note.tag).is_ok_and(|(stamp, _): (u64, bool)| stamp == ack.stamp))
-    {
-        return Ok(false);
-    }
-    db.trim_notes(Shelf::Outbox, &names[0])?;
-    db.trim_notes(Shelf::Guards, &names[0])?;
-    Ok(true)
+/// Whether a position is the end of a parcel that is here.
+pub fn holds(db: &mut dyn Connector, position: Position<Sequence>) -> Result<bool> {
+    let has_stamp = |note: &Note| {
+        serde_json::from_str(&note.tag).is_ok_and(|(stamp, _): (u64, bool)| stamp == position.stamp)
+    };
+    Ok(db.read_notes(Shelf::Outbox, Which::Named(&[name(position.number)]))?.iter().any(has_stamp))
+}
+
+/// Drops the parcels up to a number.
+pub fn acknowledge(db: &mut dyn Connector, ack: Sequence) -> Result<()> {
+    db.trim_notes(Shelf::Outbox, &name(ack))?;
+    db.trim_notes(Shelf::Guards, &name(ack))
 }

@@ -9,7 +9,7 @@ use crate::line::Line;
 use crate::mapping::{Table, resolve};
 use crate::state::{Owed, State};
 use crate::work::Work;
-use crate::{Error, Result, brake, outbox};
+use crate::{Error, Result, brake, outbox, rejoin};
 use morhub_schemas::config::{Capture, Config};
 use morhub_schemas::wire::{Ask, Decision, Feed, Health, MAX_AHEAD_MILLIS, Order};
 use morhub_schemas::{Digest, ProblemKind, Sequence, Timestamp, World};
@@ -30,7 +30,10 @@ pub struct Session {
     /// The state as the database has it.
     stored: State,
     line: Line,
+    edition: Digest,
     greeted: bool,
+    /// Why the master has told it to stand still.
+    pub halt: Option<String>,
     /// A feed to apply in the next step, and the ticket with which the one after it has been asked for.
     in_hand: Option<Feed>,
     ticket_ahead: u64,
@@ -113,7 +116,9 @@ impl Session {
             batch,
             stored: state.clone(),
             state,
-            line: Line::new(world),
+            line: Line::new(world, config.contract(system)),
+            edition: config.edition(system),
+            halt: None,
             greeted: false,
             in_hand: None,
             ticket_ahead: 0,
@@ -126,7 +131,7 @@ impl Session {
     }
 
     pub fn is_greeted(&self) -> bool {
-        self.greeted
+        self.greeted || self.halt.is_some()
     }
 
     pub fn ask_again(&mut self) {
@@ -141,7 +146,17 @@ impl Session {
         let feed = self.in_hand.take().or_else(|| self.line.receive(world, inbox));
         let now = self.line.master_clock(world);
         if let Some(feed) = &feed {
-            self.verify(feed)?;
+            self.halt.clone_from(&feed.halt);
+            if self.halt.is_some() {
+                self.line.renew_ticket(world);
+            } else if self.is_restored(db, feed)? {
+                return self.rejoin(db, world, feed, now);
+            }
+        }
+        if self.halt.is_some() {
+            let messages =
+                [self.line.tell(self.health(), world.now()), self.line.ask(self.ask(), world.now())];
+            return Ok(Step { messages: messages.into_iter().flatten().collect(), ..Step::default() });
         }
         if self.greeted
             && !asked_ahead
@@ -176,7 +191,7 @@ impl Session {
         if self.line.ticket != self.ticket_ahead || self.line.is_ask_due(local) {
             messages.extend(self.line.ask(self.ask(), local));
         }
-        Ok(Step { messages, busy: self.greeted && self.has_work(now) })
+        Ok(Step { messages, busy: self.greeted && self.has_work(now), rejoined: false })
     }
 
     /// Asks for the next feed before applying this one, so that the master makes it meanwhile.
@@ -186,18 +201,53 @@ impl Session {
             .as_ref()
             .and_then(|feed| Some(Ask { since: feed.reached?, ack: feed.ack, at_once: true, ..self.ask() }));
         (self.in_hand, self.ticket_ahead) = (feed, self.line.ticket);
-        Step { messages: Vec::from_iter(ask.and_then(|ask| self.line.ask(ask, world.now()))), busy: true }
+        Step {
+            messages: Vec::from_iter(ask.and_then(|ask| self.line.ask(ask, world.now()))),
+            busy: true,
+            rejoined: false,
+        }
     }
 
-    fn verify(&self, feed: &Feed) -> Result<()> {
-        let cause = if self.state.hub.is_some_and(|hub| hub != feed.hub) {
-            "it was synced with another master store than this one; set `store` in [hub] to that store"
-        } else if feed.reached.is_none() {
-            "the master store has lost changes that this database has seen, as after a restore; put the newest store back"
-        } else {
-            return Ok(());
+    /// Whether the master or the database has lost what the other knows that it had.
+    fn is_restored(&self, db: &mut dyn Connector, feed: &Feed) -> Result<bool> {
+        let knows_ack = feed.ack == self.state.acked || outbox::holds(db, feed.ack)?;
+        let cause = match self.state.hub {
+            Some(hub) if hub != feed.hub => {
+                "it was synced with another master store than this one; set `store` in [hub] to that store"
+            }
+            None if !knows_ack => {
+                "the master has synced this system, but this database has never been; set `url` to the right one, \
+                 or restore a backup from after the first sync"
+            }
+            _ => return Ok(!knows_ack || feed.reached.is_none()),
         };
         Err(Error::Stop(format!("{cause}, or {STARTING_OVER}")))
+    }
+
+    fn rejoin(
+        &mut self,
+        db: &mut dyn Connector,
+        world: &mut dyn World,
+        feed: &Feed,
+        now: Timestamp,
+    ) -> Result<Step> {
+        self.line.renew_ticket(world);
+        self.begin(db, true)?;
+        rejoin::rejoin(db, world, &self.tables, self.state.clone(), feed.ack, (now, self.batch))?.save(db)?;
+        db.transact(Transact::Commit)?;
+        // Nothing in memory holds any longer.
+        self.schema = None;
+        Ok(Step { messages: Vec::new(), busy: true, rejoined: true })
+    }
+
+    fn begin(&mut self, db: &mut dyn Connector, fresh: bool) -> Result<()> {
+        db.transact(Transact::Begin)?;
+        if !self.is_current(db, fresh)? || State::load(db)?.as_ref() != Some(&self.stored) {
+            // The schema changed while waiting for the lock, or the database was restored: open it afresh.
+            self.schema = None;
+            return Err(Error::Again);
+        }
+        Ok(())
     }
 
     fn has_work(&self, now: Timestamp) -> bool {
@@ -236,16 +286,10 @@ impl Session {
         feed: Option<Feed>,
         now: Timestamp,
     ) -> Result<()> {
-        db.transact(Transact::Begin)?;
-        if !self.is_current(
+        self.begin(
             db,
             feed.as_ref().is_some_and(|feed| feed.thorough && feed.probe != self.progress.probe.heard),
-        )? || State::load(db)?.as_ref() != Some(&self.stored)
-        {
-            // The schema changed while waiting for the lock, or the database was restored: open it afresh.
-            self.schema = None;
-            return Err(Error::Again);
-        }
+        )?;
         let mut progress = self.progress.clone();
         let mut work = Work::new(db, world, &self.tables, self.state.clone(), now, self.batch);
         work.waits.complete = progress.no_waits;
@@ -324,11 +368,12 @@ impl Session {
             ticket: self.line.ticket,
             since: self.state.soft.since,
             ack: self.state.acked,
-            wants: wanted
-                .then(|| self.tables.iter().map(|table| (table.type_name.clone(), table.wants())).collect()),
+            contract: self.line.contract,
+            wants_records: wanted,
+            halted: self.halt.is_some(),
             replaying: self.state.soft.replaying,
             only: self.state.soft.only.clone(),
-            at_once: !self.greeted || (wanted && !self.progress.at_head),
+            at_once: self.halt.is_none() && (!self.greeted || (wanted && !self.progress.at_head)),
             probe_heard: self.progress.probe.heard,
             probe_done: self.progress.probe.done,
             obeyed: self.state.obeyed,
@@ -340,6 +385,7 @@ impl Session {
         Health {
             system: system.clone(),
             error: None,
+            edition: Some(self.edition),
             unsent: last.number.0.abs_diff(acked.number.0),
             skew: if soft.skew.abs() > MAX_AHEAD_MILLIS {
                 (soft.skew as f64 / 1000.0).round() as i64
@@ -354,12 +400,7 @@ impl Session {
 fn hear(work: &mut Work, progress: &mut Progress, feed: &Feed) -> Result<()> {
     work.state.hub = Some(feed.hub);
     if feed.ack != work.state.acked {
-        if !outbox::acknowledge(work.db, feed.ack)? {
-            return Err(Error::Stop(format!(
-                "the database and the master store disagree about what has been sent, so one of them was restored or \
-                 replaced; put the newest copy back, or {STARTING_OVER}"
-            )));
-        }
+        outbox::acknowledge(work.db, feed.ack.number)?;
         (work.state.acked, work.stirred) = (feed.ack, true);
     }
     for (id, order) in feed.orders.iter().filter(|(id, _)| *id > work.state.obeyed).collect::<Vec<_>>() {

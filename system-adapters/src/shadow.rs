@@ -76,7 +76,7 @@ pub struct FieldShadow {
     /// The time of the newest edit that has reached it.
     #[serde(rename = "t", default, with = "millis", skip_serializing_if = "is_default")]
     pub time: Timestamp,
-    /// The request with its newest claim.
+    /// The request with its newest claim, unless the master's value has been written over that.
     #[serde(rename = "p", default, skip_serializing_if = "is_default")]
     pub pending: Sequence,
     /// For a reference: the row that it names.
@@ -212,6 +212,7 @@ impl FieldShadow {
     /// Notes that the field now stands for the master's value.
     pub fn take(&mut self, field: &Field, winner: &Winner, points_at: Option<NativeId>) {
         (self.agreed, self.points_at) = (Digest::of(&winner.value), points_at);
+        self.pending = Sequence::default();
         self.confirm(field, winner);
     }
 

@@ -9,6 +9,7 @@ use crate::capture::Mark;
 use crate::connector::{Answer, Connector, Note, Put, Row, Shelf};
 use crate::mapping::Table;
 use crate::outbox::Outbox;
+use crate::rejoin::Deletion;
 use crate::shadow::{Match, Shadow};
 use crate::state::State;
 use morhub_schemas::{
@@ -35,6 +36,7 @@ pub struct Work<'a> {
     pub waits: Book<Wait>,
     pub held: Book<Held>,
     pub formers: Book<Former>,
+    pub deletions: Book<Deletion>,
     pub outbox: Outbox,
     pub answers: Vec<Answer>,
     /// The log has been empty once in this transaction.
@@ -75,6 +77,7 @@ impl<'a> Work<'a> {
             waits: Book::new(false),
             held: Book::new(state.tables.values().all(|table| table.waiting_losses() == 0)),
             formers: Book::new(false),
+            deletions: Book::new(false),
             outbox: Outbox::default(),
             answers: Vec::new(),
             drained: false,
@@ -96,6 +99,7 @@ impl<'a> Work<'a> {
         self.wrote |= self.waits.flush(self.db)?;
         self.wrote |= self.held.flush(self.db)?;
         self.wrote |= self.formers.flush(self.db)?;
+        self.wrote |= self.deletions.flush(self.db)?;
         self.wrote |= !self.answers.is_empty();
         self.db.answer_wishes(&self.answers)?;
         self.state.marked = !self.marks.complete || self.marks.pages().next().is_some();

@@ -140,7 +140,7 @@ fn a_repeated_id_has_one_effect_for_seven_days() {
             .into();
         master.step(&mut clock, Vec::new()).unwrap();
         master
-            .receive(&mut clock, &[Posted { routing_key: format!("{system}.customer"), body }])
+            .receive(&mut clock, &[Posted { routing_key: format!("{system}.customer"), login: None, body }])
             .unwrap()
             .remove(0)
     };

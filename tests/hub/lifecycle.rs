@@ -14,7 +14,7 @@ fn sigterm_stops_the_one_running_hub_cleanly(engine: Engine) {
     let (site, [a, b]) = shop::with_birch(engine);
     let mut hub = site.spawn("run --json");
     hub.wait_for_log("ready:");
-    site.morhub("run").fails(1, &["another morhub"]);
+    site.spawn("run").wait_for_log("another morhub is the master; standing by");
     a.execute("update customers set city = 'Bergen'");
     b.wait_for(CUSTOMERS, &["Birch|111|Bergen"]);
     assert_eq!(

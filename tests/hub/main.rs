@@ -1,5 +1,6 @@
 //! All integration tests, in one binary: black-box tests of `morhub`, and the simulation.
 
+mod access;
 mod brake;
 mod broker;
 mod bulk;
@@ -8,8 +9,10 @@ mod commands;
 mod conflicts;
 mod documents;
 mod examples;
+mod faults;
 mod guest;
 mod harness;
+mod hosts;
 mod http;
 mod identity;
 mod lifecycle;
@@ -21,6 +24,7 @@ mod polling;
 mod postgres;
 mod problems;
 mod reconfiguring;
+mod restores;
 mod retention;
 mod rules;
 mod safety;

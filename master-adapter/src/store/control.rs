@@ -8,19 +8,19 @@ use morhub_schemas::{Offset, Position, Sequence, to_json};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// What a system's adapter last said of itself.
+/// How a system's adapter stands, as far as the master knows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SystemState {
     /// How far it has read its feed.
     pub since: Offset,
+    /// What it last said of itself.
     pub health: Health,
-}
-
-impl SystemState {
-    /// An adapter stores no progress through entries that were not for it, so it may start a little behind.
-    pub(crate) fn advance(&mut self, since: Offset, replaying: bool) {
-        self.since = if replaying { since } else { self.since.max(since) };
-    }
+    /// It has been heard from lately.
+    pub heard: bool,
+    /// Its configuration does not fit the master's, so nothing passes between them.
+    pub at_odds: bool,
+    /// It has said that it stands still.
+    pub halted: bool,
 }
 
 impl Store {
@@ -36,6 +36,14 @@ impl Store {
         let sql = "INSERT INTO acks VALUES (?1, ?2, ?3)
             ON CONFLICT (system) DO UPDATE SET sequence = excluded.sequence, stamp = excluded.stamp";
         self.db.execute(sql, cells![system, ack.number.0, ack.stamp.cast_signed()])
+    }
+
+    pub fn is_paused(&self, name: &str) -> Result<bool> {
+        Ok(self.number(&format!("paused {name}"))? != 0)
+    }
+
+    pub(crate) fn put_paused(&self, name: &str, paused: bool) -> Result<()> {
+        self.put_number(&format!("paused {name}"), paused.into())
     }
 
     pub fn system_states(&self) -> Result<BTreeMap<String, SystemState>> {

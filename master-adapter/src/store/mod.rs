@@ -2,10 +2,12 @@
 
 mod commands;
 mod control;
+mod copy;
 mod cursors;
 mod database;
 mod log;
 mod numbers;
+mod postgres;
 mod problems;
 mod records;
 mod results;
@@ -15,6 +17,7 @@ pub use control::SystemState;
 pub use database::Database;
 pub(crate) use log::{Audience, Notice};
 pub use numbers::Count;
+pub use postgres::Postgres;
 pub use problems::ListedProblem;
 pub(crate) use problems::Subject;
 pub use records::Link;
@@ -35,6 +38,8 @@ const PAGE: i64 = 200;
 pub struct Store {
     db: Box<dyn Database>,
     hub: HubId,
+    /// The term of the master that writes through this. Its writes fail once another has begun.
+    term: Option<i64>,
     in_transaction: std::cell::Cell<bool>,
     recent: RefCell<records::Recent>,
     /// What the open transaction adds to the counts.
@@ -42,11 +47,19 @@ pub struct Store {
 }
 
 impl Store {
-    /// Opens a store for its master: makes one in an empty database, or brings an older format up to date.
+    /// Opens a store for a new master, which deposes any other. It makes one in an empty database, and brings an
+    /// older format up to date.
     pub fn create(db: Box<dyn Database>, world: &mut dyn World) -> Result<Self> {
         let store = Self::around(db);
         store.upgrade(FORMATS, world)?;
-        Self::open(store.db)?.ok_or(Error::Foreign)
+        let (store, term) = (Self::open(store.db)?.ok_or(Error::Foreign)?, world.stamp().cast_signed());
+        store.write(|| store.put_number(numbers::TERM, term))?;
+        Ok(Self { term: Some(term), ..store })
+    }
+
+    /// Makes this connection one more of the master that `other` belongs to.
+    pub fn beside(self, other: &Self) -> Self {
+        Self { term: other.term, ..self }
     }
 
     /// Opens a store; `None` if the database is still empty.
@@ -66,6 +79,7 @@ impl Store {
         Self {
             db,
             hub: HubId(0),
+            term: None,
             in_transaction: false.into(),
             recent: RefCell::default(),
             added: RefCell::default(),
@@ -92,7 +106,13 @@ impl Store {
 
     /// Runs `work` in one transaction, which an error rolls back.
     pub(crate) fn write<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let result = self.transact(true, || work().and_then(|result| self.flush_counts().map(|()| result)));
+        if self.in_transaction.get() {
+            return work();
+        }
+        let result = self.transact(true, || match self.term {
+            Some(term) if term != self.number(numbers::TERM)? => Err(Error::Deposed),
+            _ => work().and_then(|result| self.flush_counts().map(|()| result)),
+        });
         if result.is_err() {
             self.recent.take();
             self.added.take();

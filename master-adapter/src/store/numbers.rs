@@ -6,6 +6,7 @@ use crate::Result;
 use std::collections::BTreeMap;
 
 pub(super) const HUB: &str = "hub";
+pub(super) const TERM: &str = "term";
 pub(super) const HORIZON: &str = "horizon";
 
 #[derive(Clone, Copy)]

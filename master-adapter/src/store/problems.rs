@@ -102,7 +102,7 @@ impl Store {
         body: &[u8],
         arrived: Timestamp,
     ) -> Result<()> {
-        let subject = Subject::Event(Digest::of_bytes(body));
+        let subject = Subject::Event(Digest::of(&(problem.kind, Digest::of_bytes(body))));
         self.set_problems(system, type_name, subject, &[problem])?;
         self.db.execute(
             "UPDATE problems SET time = ?4, body = ?5 WHERE system = ?1 AND type = ?2 AND subject = ?3 AND time IS NULL",
@@ -114,6 +114,14 @@ impl Store {
     pub(crate) fn document(&self, problem: i64) -> Result<Option<(Vec<u8>, Timestamp)>> {
         let sql = "SELECT body, time FROM problems WHERE id = ?1 AND time IS NOT NULL";
         self.one(sql, cells![problem], |row| Ok((row.bytes(0)?.to_vec(), Timestamp(row.integer(1)?))))
+    }
+
+    /// Drops the problems that a system's adapter keeps track of.
+    pub(crate) fn clear_adapter_problems(&self, system: &str, type_name: &str) -> Result<()> {
+        let sql = "SELECT id FROM problems WHERE system = ?1 AND type = ?2
+            AND (subject = 'table' OR subject LIKE 'reading %' OR subject LIKE 'writing %')";
+        let ids = self.all(sql, cells![system, type_name], |row| row.integer(0))?;
+        ids.into_iter().try_for_each(|id| self.discard_problem(id))
     }
 
     pub(crate) fn discard_problem(&self, id: i64) -> Result<()> {

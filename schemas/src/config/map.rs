@@ -1,15 +1,17 @@
 //! How one type is kept in one system, and reading that from `[systems.NAME.map.TYPE]`.
 
-use super::Type;
-use super::field::{self, Field, read_writer};
+use super::field::{self, Field, Source, read_writer};
 use super::reader::Node;
+use super::{ID, Type};
 use crate::{Expression, Value};
 use indexmap::IndexMap;
 use serde::Serialize;
+use std::collections::BTreeSet;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Map {
     /// Where it starts in the file, for mistakes that only the database can show.
+    #[serde(skip)]
     pub line: usize,
     pub table: String,
     /// Empty for the table's primary key.
@@ -32,7 +34,7 @@ pub struct Map {
 }
 
 /// What goes into a column of a new row.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub enum Fill {
     Constant(Value),
     /// One more than the column's greatest number.
@@ -40,7 +42,7 @@ pub enum Fill {
     Write(Expression),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Capture {
     Trigger,
     /// With the milliseconds between polls.
@@ -74,10 +76,27 @@ pub enum OnDelete {
 }
 
 /// Deletes or blankings are held once they pass both limits.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize)]
 pub struct Brake {
     pub rows: i64,
     pub share: f64,
+}
+
+impl Map {
+    /// The properties that its feed carries: those that it maps, or uses in an expression.
+    pub fn wants(&self) -> Vec<String> {
+        let written = self.fields.values().flat_map(|field| match &field.source {
+            Source::Computed { write, .. } => Vec::from_iter(write.values()),
+            Source::Column(_) => Vec::new(),
+        });
+        let filled = self
+            .insert
+            .values()
+            .filter_map(|fill| if let Fill::Write(write) = fill { Some(write) } else { None });
+        let chosen = if let Create::When(test) = &self.create { Some(test) } else { None };
+        let used = written.chain(filled).chain(chosen).flat_map(Expression::names).filter(|name| *name != ID);
+        Vec::from_iter(BTreeSet::from_iter(self.fields.keys().chain(used).cloned()))
+    }
 }
 
 impl Mode {

@@ -11,7 +11,7 @@ mod systems;
 mod tests;
 mod types;
 
-use crate::{Kind, Value, excerpt};
+use crate::{Digest, Kind, Value, excerpt};
 pub use field::{Field, Form, Source};
 pub use hub::Hub;
 use indexmap::IndexMap;
@@ -19,6 +19,7 @@ pub use map::{Brake, Capture, Create, Fill, Map, Mode, OnDelete};
 pub use reader::{Mistake, suggest};
 use reader::{Node, Reader};
 use serde::Serialize;
+use std::collections::BTreeMap;
 pub use subscribers::{Subscriber, check_topic};
 
 #[derive(Clone, Debug, Default)]
@@ -69,6 +70,8 @@ impl Property {
 pub struct System {
     /// `None` for a program that publishes documents itself.
     pub url: Option<String>,
+    /// The only broker login that may speak for it.
+    pub user: Option<String>,
     /// Of timestamps without a zone.
     pub timezone: jiff::tz::TimeZone,
     pub maps: IndexMap<String, Map>,
@@ -104,6 +107,25 @@ impl Config {
     /// The systems that have an adapter.
     pub fn adapters(&self) -> impl Iterator<Item = &String> + Clone {
         self.systems.iter().filter(|(_, system)| system.url.is_some()).map(|(name, _)| name)
+    }
+
+    /// Stands for all that a system's adapter and the master must agree on: the properties that pass between
+    /// them, and what their values mean.
+    pub fn contract(&self, system: &str) -> Digest {
+        let terms = self.systems[system].maps.iter().map(|(type_name, map)| {
+            let declared = &self.types[type_name];
+            let meaning = |name: String| {
+                let Property { kind, group, one_of, priority: _ } = &declared.properties[&name];
+                (name, kind, group, one_of)
+            };
+            (type_name, (&declared.matches, Vec::from_iter(map.wants().into_iter().map(meaning))))
+        });
+        Digest::of(&BTreeMap::from_iter(terms))
+    }
+
+    /// Stands for the types and one system's maps. Hosts may differ in these without harm.
+    pub fn edition(&self, system: &str) -> Digest {
+        Digest::of(&(&self.types, &self.systems[system].maps, self.systems[system].timezone.iana_name()))
     }
 
     pub fn has_adapter(&self, system: &str) -> bool {

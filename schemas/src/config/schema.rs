@@ -72,7 +72,10 @@ fn property() -> Value {
 }
 
 fn system() -> Value {
-    table(&[], json!({ "url": text(), "timezone": text(), "mode": mode(), "map": named(map()) }))
+    table(
+        &[],
+        json!({ "url": text(), "user": text(), "timezone": text(), "mode": mode(), "map": named(map()) }),
+    )
 }
 
 fn map() -> Value {

@@ -16,8 +16,9 @@ fn read_system(node: &Node, types: &IndexMap<String, Type>) -> Option<System> {
         Ok(()) => {}
     }
     let mut table = node.table()?;
-    if node.keys().is_empty() {
-        return Some(System { url: None, timezone: TimeZone::UTC, maps: IndexMap::new() });
+    let user = table.get("user").and_then(|user| user.string());
+    if node.keys().iter().all(|key| *key == "user") {
+        return Some(System { url: None, user, timezone: TimeZone::UTC, maps: IndexMap::new() });
     }
     let url = table.require("url").and_then(|node| node.checked(|url| check_url(url, &DATABASE_SCHEMES)));
     let timezone = table.get("timezone").and_then(|node| read_timezone(&node)).unwrap_or(TimeZone::UTC);
@@ -32,7 +33,7 @@ fn read_system(node: &Node, types: &IndexMap<String, Type>) -> Option<System> {
         }
     }
     table.finish();
-    Some(System { url: Some(url?), timezone, maps })
+    Some(System { url: Some(url?), user, timezone, maps })
 }
 
 fn read_timezone(node: &Node) -> Option<TimeZone> {

@@ -96,7 +96,7 @@ fn play(project: &Project, apps: &Apps, folder: &Path, mut shown: Vec<Customer>,
         Ok(())
     };
     let (mut last, mut looked) = (shown.clone(), Instant::now());
-    serve(project, invite, || {
+    serve(project, crate::hub::Parts::all(project), invite, || {
         for line in lines.try_iter().filter(|line| !line.trim().is_empty()) {
             let (app, sql) = line.split_once(':').unwrap_or_default();
             if let Err(failure) = apps.execute(app.trim(), sql) {

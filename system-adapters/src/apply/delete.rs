@@ -78,6 +78,7 @@ impl<'a> Work<'a> {
             for row in rows {
                 self.remove_shadow(table, &row.id);
                 self.send(&Request::about(&table.type_name, &row.id).with(Upkeep::Unlink));
+                self.note_deletion(table, tasks[row.task].record.id, tasks[row.task].record.gone);
                 tasks[row.task].problems.clear();
             }
         }

@@ -149,6 +149,7 @@ impl<'a> Work<'a> {
                 }
                 Some(true) => {
                     self.send(&Request { deleted: true, time: Some(time), hops: self.hops, ..about });
+                    shadow.record.into_iter().for_each(|record| self.note_deletion(table, record, time));
                     self.state.floor = self.state.floor.max(time);
                     self.outbox.guards.extend(shadow.record.map(|record| record.to_string()));
                 }

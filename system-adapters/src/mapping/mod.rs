@@ -13,13 +13,12 @@ pub use times::Spelling;
 
 use crate::connector::{Cell, Cells, Reference};
 use crate::native::{Native, native_id};
-use morhub_schemas::config::{Capture, Create, Fill, ID, Map, Type};
+use morhub_schemas::config::{Capture, Create, Fill, Map, Type};
 use morhub_schemas::wire::FeedRecord;
 use morhub_schemas::{
     Digest, Expression, Kind, NativeId, Operand, Problem, Timestamp, Value, size_of_value, text_of,
 };
 use morhub_xref::{MatchKey, match_keys};
-use std::collections::BTreeSet;
 
 /// The most that the mapped values of one row may take in a message.
 const MAX_ROW_BYTES: usize = 4 << 20;
@@ -144,21 +143,6 @@ impl Table {
 
     pub fn id_in(&self, note_name: &str) -> Option<NativeId> {
         Some(NativeId(note_name.strip_prefix(&self.type_name)?.strip_prefix('/')?.to_owned()))
-    }
-
-    /// The properties that the feed must bring.
-    pub fn wants(&self) -> Vec<String> {
-        let written =
-            self.fields.iter().flat_map(|field| &field.writes).filter_map(|(_, write)| write.as_ref());
-        let filled = self
-            .fills
-            .iter()
-            .filter_map(|(_, fill)| if let Fill::Write(write) = fill { Some(write) } else { None });
-        let chosen = if let Create::When(test) = &self.map.create { Some(test) } else { None };
-        let used = written.chain(filled).chain(chosen).flat_map(Expression::names).filter(|name| *name != ID);
-        Vec::from_iter(BTreeSet::from_iter(
-            self.fields.iter().map(|field| &field.property).chain(used).cloned(),
-        ))
     }
 
     /// Each field's canonical value, or why it has none. A reference is still a native ID.

@@ -21,10 +21,11 @@ use tokio::runtime::Runtime;
 /// - Without strict mode, a value that does not fit would be cut silently.
 /// - InnoDB ends the smaller side of a deadlock, which would be the application's, so morhub does not wait for rows.
 ///   MySQL raises that wait to 1 s.
+/// - A connection that hangs must not keep its locks for hours.
 const SETTINGS: [&str; 3] = [
     "SET NAMES utf8mb4",
     "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
-    "SET autocommit = 1, lock_wait_timeout = 1, innodb_lock_wait_timeout = 0, group_concat_max_len = 1000000, \
+    "SET autocommit = 1, wait_timeout = 60, lock_wait_timeout = 1, innodb_lock_wait_timeout = 0, group_concat_max_len = 1000000, \
      sql_mode = CONCAT_WS(',', NULLIF(REPLACE(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', 'STRICT_ALL_TABLES'), ''), 'STRICT_ALL_TABLES')",
 ];
 const BINARY_CHARSET: u16 = 63;
@@ -34,6 +35,8 @@ pub struct MySql {
     connection: Option<Conn>,
     runtime: Runtime,
     is_mariadb: bool,
+    /// It has the lock that keeps out a second copy of this adapter.
+    is_alone: bool,
     /// How many savepoints are open. Each needs its own name, since a second one replaces the first.
     depth: usize,
 }
@@ -59,7 +62,8 @@ impl MySql {
             .stmt_cache_size(256);
         let runtime = server::runtime()?;
         let connection = server::connect(&runtime, &address, Conn::new(options.init(SETTINGS.to_vec())))?;
-        let mut mysql = Self { connection: Some(connection), runtime, is_mariadb: false, depth: 0 };
+        let mut mysql =
+            Self { connection: Some(connection), runtime, is_mariadb: false, is_alone: false, depth: 0 };
         mysql.is_mariadb =
             mysql.query("SELECT version() LIKE '%MariaDB%'")?.iter().flatten().any(Native::is_true);
         Ok(mysql)
@@ -118,6 +122,11 @@ impl Dialect for MySql {
     }
 
     fn begin(&mut self) -> Result<()> {
+        let lock = "SELECT GET_LOCK(CONCAT('morhub ', LEFT(SHA2(DATABASE(), 256), 40)), 1)";
+        self.is_alone = self.is_alone || self.query(lock)?.iter().flatten().any(Native::is_true);
+        if !self.is_alone {
+            return Err(Error::Busy);
+        }
         self.depth = 0;
         Ok(self.script("START TRANSACTION")?)
     }

@@ -36,34 +36,40 @@ pub struct Postgres {
     taken: (usize, bool),
 }
 
+/// A connection, which is driven by its own runtime.
+pub fn connect(url: &str, folder: &Path) -> Result<(Client, Runtime)> {
+    let (tls, url) = Tls::take(url, folder)?;
+    let mut config: Config = url.parse().map_err(|error| Error::Url(server::root_cause(&error)))?;
+    let hosts = config
+        .get_hosts()
+        .iter()
+        .map(|host| if let Host::Tcp(name) = host { name.clone() } else { "localhost".to_owned() });
+    let hosts = Vec::from_iter(hosts.chain(config.get_hostaddrs().iter().map(ToString::to_string)));
+    let roots = tls.roots(hosts.iter().map(String::as_str))?;
+    config.ssl_mode(if roots.is_some() { SslMode::Require } else { SslMode::Disable });
+    if config.get_application_name().is_none() {
+        config.application_name("morhub");
+    }
+    let mut trusted = rustls::RootCertStore::empty();
+    trusted.add_parsable_certificates(roots.unwrap_or_default());
+    let runtime = server::runtime()?;
+    let tls = rustls::ClientConfig::builder_with_provider(server::crypto().into())
+        .with_safe_default_protocol_versions();
+    let tls = tls
+        .map_err(|error| Error::Unavailable(error.to_string()))?
+        .with_root_certificates(trusted)
+        .with_no_client_auth();
+    let connector = tokio_postgres_rustls::MakeRustlsConnect::new(tls);
+    let address =
+        format!("PostgreSQL at {}:{}", hosts.join(","), config.get_ports().first().unwrap_or(&5432));
+    let (client, connection) = server::connect(&runtime, &address, config.connect(connector))?;
+    runtime.spawn(connection);
+    Ok((client, runtime))
+}
+
 impl Postgres {
     pub fn connect(url: &str, folder: &Path) -> Result<Self> {
-        let (tls, url) = Tls::take(url, folder)?;
-        let mut config: Config = url.parse().map_err(|error| Error::Url(server::root_cause(&error)))?;
-        let hosts = config
-            .get_hosts()
-            .iter()
-            .map(|host| if let Host::Tcp(name) = host { name.clone() } else { "localhost".to_owned() });
-        let hosts = Vec::from_iter(hosts.chain(config.get_hostaddrs().iter().map(ToString::to_string)));
-        let roots = tls.roots(hosts.iter().map(String::as_str))?;
-        config.ssl_mode(if roots.is_some() { SslMode::Require } else { SslMode::Disable });
-        if config.get_application_name().is_none() {
-            config.application_name("morhub");
-        }
-        let mut trusted = rustls::RootCertStore::empty();
-        trusted.add_parsable_certificates(roots.unwrap_or_default());
-        let runtime = server::runtime()?;
-        let tls = rustls::ClientConfig::builder_with_provider(server::crypto().into())
-            .with_safe_default_protocol_versions();
-        let tls = tls
-            .map_err(|error| Error::Unavailable(error.to_string()))?
-            .with_root_certificates(trusted)
-            .with_no_client_auth();
-        let connector = tokio_postgres_rustls::MakeRustlsConnect::new(tls);
-        let address =
-            format!("PostgreSQL at {}:{}", hosts.join(","), config.get_ports().first().unwrap_or(&5432));
-        let (client, connection) = server::connect(&runtime, &address, config.connect(connector))?;
-        runtime.spawn(connection);
+        let (client, runtime) = connect(url, folder)?;
         let mut postgres =
             Self { client, prepared: HashMap::new(), runtime, in_transaction: false, taken: (0, false) };
         postgres.script(SETTINGS)?;
@@ -121,10 +127,14 @@ impl Dialect for Postgres {
         server::wait(&self.runtime, self.client.batch_execute(sql))?.map_err(fault)
     }
 
-    /// A deferred constraint would fail the commit, and all other rows with it.
+    /// A deferred constraint would fail the commit, and all other rows with it. The lock keeps out a second copy
+    /// of this adapter.
     fn begin(&mut self) -> Result<()> {
         self.in_transaction = true;
-        Ok(self.script("BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE")?)
+        Ok(self.script(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE;
+            SELECT pg_advisory_xact_lock(hashtext('morhub adapter'), hashtext(current_schema()))",
+        )?)
     }
 
     fn end(&mut self, commit: bool) -> Result<()> {

@@ -4,7 +4,7 @@ mod dialect;
 mod notes;
 mod read;
 pub mod server;
-mod staging;
+pub mod staging;
 mod write;
 
 pub use dialect::{Dialect, Done, Fault, Param, Statement, Types, joined, key_in_json};
@@ -169,6 +169,10 @@ impl<D: Dialect> Connector for Sql<D> {
 
     fn take_wishes(&mut self, limit: usize) -> Result<Vec<Wish>> {
         staging::take(&mut self.db, limit)
+    }
+
+    fn reopen_wishes(&mut self) -> Result<()> {
+        staging::reopen(&mut self.db)
     }
 
     fn answer_wishes(&mut self, answers: &[Answer]) -> Result<()> {

@@ -101,7 +101,7 @@ pub fn connect<T, E: std::error::Error>(
     let remedy = if ["TLS", "SSL", "certificate"].iter().any(|word| cause.contains(word)) {
         "give `sslrootcert=FILE` in the URL for a private authority, or `sslmode=disable` on a network that you trust"
     } else {
-        "check that the server is running, and the system's `url`"
+        "check that the server is running, and the URL"
     };
     Err(Error::Unavailable(format!("cannot connect to {address} ({cause}); {remedy}")))
 }

@@ -50,6 +50,10 @@ pub fn take<D: Dialect>(db: &mut D, limit: usize) -> Result<Vec<Wish>> {
     Ok(wishes)
 }
 
+pub fn reopen<D: Dialect>(db: &mut D) -> Result<()> {
+    Ok(db.script(&format!("UPDATE {TABLE} SET sent = 0 WHERE sent = 1 AND status IS NULL"))?)
+}
+
 pub fn answer<D: Dialect>(db: &mut D, answers: &[Answer]) -> Result<()> {
     for Answer { wish, status, result, native_id } in answers {
         let mut statement = Statement::default();

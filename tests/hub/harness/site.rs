@@ -20,10 +20,16 @@ impl Site {
         Self { folder: TempDir::new().unwrap(), databases: Mutex::default() }
     }
 
-    /// Makes the systems `a`, `b` and so on, each from its SQL and the body of its `map` table.
+    /// Makes the systems `a`, `b` and so on, each from its SQL and the body of its `map` table. The store is
+    /// in PostgreSQL where they are, and in every test under `MORHUB_TEST_STORE=postgres`.
     pub fn new<const N: usize>(engine: Engine, types: &str, systems: [(&str, &str); N]) -> (Self, [App; N]) {
         let site = Self::empty();
         site.configure(&format!("[hub]\n{types}\n"));
+        if engine == Engine::Postgres
+            || std::env::var("MORHUB_TEST_STORE").is_ok_and(|store| store == "postgres")
+        {
+            site.set(&format!("store = \"{}\"", site.postgres_store()));
+        }
         let mut names = 'a'..;
         let apps = systems.map(|(sql, maps)| site.add(engine, &names.next().unwrap().to_string(), sql, maps));
         (site, apps)
@@ -36,6 +42,15 @@ impl Site {
         let (config, url) = (self.config(), app.url());
         self.configure(&format!("{config}[systems.{name}]\nurl = \"{url}\"\n[systems.{name}.map]\n{maps}\n"));
         app
+    }
+
+    /// The URL of a new, empty database that its user owns.
+    pub fn postgres_store(&self) -> String {
+        let database = Database::create(Engine::Postgres, self.folder(), "store");
+        database.connect().execute(&format!("alter database {0} owner to {0}", database.name)).unwrap();
+        let url = database.url.clone();
+        self.databases.lock().unwrap().push(Arc::new(database));
+        url
     }
 
     pub fn folder(&self) -> &Path {

@@ -1,0 +1,71 @@
+//! Takes what an adapter says again after a restore. The master may know all of it already, or none.
+
+use crate::Result;
+use crate::claim::{Claim, Rules};
+use crate::intake::{Claims, Intake, Open};
+use crate::record::Record;
+use morhub_schemas::{DELETED, Origin, Request, Value};
+
+/// Whether a restated claim tells a record anything. One that its sender only got from another system must not
+/// gain that sender's priority, or take the place of the claim that it came from.
+fn is_news(rules: Rules, record: &Record, property: &str, claim: &Claim, is_relayed: bool) -> bool {
+    if property == DELETED {
+        return claim.time > if claim.restores(property) { record.restored } else { record.gone() };
+    }
+    let Some(winner) = record.winner(property) else { return true };
+    let by_recency =
+        rules.declared.properties.get(property).is_none_or(|declared| declared.priority.is_empty());
+    let is_later = claim.edited() > winner.edited()
+        || (winner.origin == Origin::MadeUp && claim.origin != Origin::MadeUp);
+    if is_relayed { by_recency && is_later } else { is_later || claim.value != winner.value }
+}
+
+impl Intake<'_> {
+    /// Closes a system's links of one type, and drops the problems that its adapter has listed.
+    pub fn rejoin(&mut self, system: &str, type_name: &str) -> Result<()> {
+        self.store.clear_adapter_problems(system, type_name)?;
+        self.store.each_record(type_name, |mut record| {
+            let rows = record.links.rows_in(system).to_vec();
+            rows.iter().try_for_each(|row| self.store.unlink(system, row, &mut record))?;
+            if rows.is_empty() { Ok(()) } else { self.store.put_record(record) }
+        })
+    }
+
+    pub fn restate(&mut self, system: &str, request: &Request, relayed: &[String]) -> Result<()> {
+        let (mut claims, parked) = self.claims(system, request, &request.changes)?;
+        if request.deleted {
+            claims.insert(DELETED.to_owned(), self.claim(system, request, DELETED, Value::Bool(true)));
+        }
+        let open = self.recognise(system, request, &claims)?;
+        let rules = Rules::of(self.config, &request.type_name);
+        claims.retain(|property, claim| {
+            is_news(rules, &open.record, property, claim, relayed.contains(property))
+        });
+        if request.native_id.is_none() && claims.is_empty() {
+            return Ok(());
+        }
+        self.enter(system, request, false, open, claims, parked).map(drop)
+    }
+
+    /// The record of a restated row: the one that it names, the one that already has its very edits, one that
+    /// matches it, or else a new one.
+    fn recognise(&mut self, system: &str, request: &Request, claims: &Claims) -> Result<Open> {
+        if let Some(record) = request.record.map(|id| self.store.find_record(id)).transpose()?.flatten() {
+            return Ok(self.opened(record));
+        }
+        let former =
+            request.native_id.as_ref().map(|row| self.store.last_linked(system, &request.type_name, row));
+        if let Some(former) = former.transpose()?.flatten().map(|id| self.store.record(id)).transpose()?
+            && former.links.rows_in(system).is_empty()
+        {
+            let entries = self.store.entries(&former)?;
+            let mut past = entries.iter().flat_map(|entry| entry.won.iter().chain(&entry.lost));
+            if past
+                .any(|(property, claim)| claim.origin == Origin::Edit && claims.get(property) == Some(claim))
+            {
+                return Ok(self.opened(former));
+            }
+        }
+        self.find_match(system, request, claims)
+    }
+}

@@ -1,0 +1,71 @@
+//! Copies a whole store into another, which may be in another kind of database.
+
+use super::database::cells;
+use super::{Store, numbers};
+use crate::{Cursor, Result};
+
+/// Commands are left out: by the time of a restore they have been run, or given up.
+const TABLES: [&str; 12] = [
+    "numbers",
+    "rules",
+    "acks",
+    "systems",
+    "cursors",
+    "records",
+    "links",
+    "closed_links",
+    "lookups",
+    "log",
+    "results",
+    "problems",
+];
+
+impl Store {
+    /// Replaces all that this store holds with one snapshot of `source`, in one transaction.
+    pub fn copy_from(&self, source: &Self) -> Result<()> {
+        self.write(|| {
+            self.db.execute("DELETE FROM commands", &[])?;
+            source.read(|| TABLES.iter().try_for_each(|table| self.copy_table(source, table)))?;
+            self.put_number(numbers::TERM, self.term.unwrap_or_default())
+        })
+    }
+
+    fn copy_table(&self, source: &Self, table: &str) -> Result<()> {
+        self.db.execute(&format!("DELETE FROM {table}"), &[])?;
+        let mut insert = None;
+        source.db.query(&format!("SELECT * FROM {table}"), &[], &mut |row| {
+            let marks = || Vec::from_iter((1..=row.0.len()).map(|n| format!("?{n}"))).join(", ");
+            self.db.execute(
+                insert.get_or_insert_with(|| format!("INSERT INTO {table} VALUES ({})", marks())),
+                row.0,
+            )
+        })
+    }
+
+    /// Like [`Self::copy_from`]. Subscribers may have seen what came after the backup, so they get every record again.
+    pub fn restore(&self, backup: &Self) -> Result<()> {
+        self.write(|| {
+            self.copy_from(backup)?;
+            let sql = "SELECT name, state FROM cursors WHERE name <> ?1";
+            for (name, mut cursor) in
+                self.all(sql, cells![""], |row| Ok((row.text(0)?.to_owned(), row.json::<Cursor>(1)?)))?
+            {
+                cursor.distrust();
+                self.put_cursor(&name, &cursor)?;
+            }
+            Ok(())
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_table_is_copied() {
+        let made = super::super::FORMATS.concat();
+        let mut made =
+            Vec::from_iter(made.split("CREATE TABLE ").skip(1).filter_map(|rest| rest.split(' ').next()));
+        made.retain(|table| *table != "commands");
+        assert_eq!(made, super::TABLES);
+    }
+}

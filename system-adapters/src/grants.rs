@@ -1,0 +1,92 @@
+//! The least rights that a system's adapter needs in its database, as SQL for whoever administers that.
+//! It is made from the map alone, since a user without rights may not even be able to connect.
+
+use crate::connector::Shelf;
+use crate::sql::server::Tls;
+use crate::sql::{joined, staging};
+use crate::{Error, Result};
+use morhub_schemas::config::{Capture, Map, OnDelete, Source, System};
+use std::path::Path;
+
+pub fn grants(url: &str, system: &System) -> Result<Vec<String>> {
+    let (_, url) = Tls::take(url, Path::new(""))?;
+    let unnamed = |what: &str| Error::Url(format!("it names no {what}"));
+    match url.split_once("://") {
+        Some(("postgres" | "postgresql", _)) => {
+            let config: tokio_postgres::Config = url.parse().map_err(|_| unnamed("server"))?;
+            Ok(for_postgres(config.get_user().ok_or_else(|| unnamed("user"))?, system))
+        }
+        Some(("mysql", _)) => {
+            let options = mysql_async::Opts::from_url(&url).map_err(|error| Error::Url(error.to_string()))?;
+            let database = options.db_name().ok_or_else(|| unnamed("database"))?;
+            Ok(for_mysql(options.user().ok_or_else(|| unnamed("user"))?, database, system))
+        }
+        _ => Ok(Vec::new()),
+    }
+}
+
+fn rights(map: &Map) -> String {
+    let (writes, deletes) =
+        (map.mode.subscribes(), matches!(map.on_delete, OnDelete::Delete) || map.capture == Capture::Staging);
+    let all = [
+        ("SELECT", true),
+        ("INSERT, UPDATE", writes),
+        ("DELETE", writes && deletes),
+        ("TRIGGER", !matches!(map.capture, Capture::Poll(_))),
+    ];
+    joined(all.into_iter().filter(|(_, needed)| *needed).map(|(right, _)| right.to_owned()), ", ")
+}
+
+fn quoted(text: &str, mark: char) -> String {
+    format!("{mark}{}{mark}", text.replace(mark, &format!("{mark}{mark}")))
+}
+
+fn for_postgres(user: &str, system: &System) -> Vec<String> {
+    let user = quoted(user, '"');
+    let mut statements = vec![format!("GRANT USAGE, CREATE ON SCHEMA public TO {user};")];
+    for map in system.maps.values() {
+        let parts = Vec::from_iter(map.table.splitn(2, '.').map(|part| quoted(part.trim_matches('"'), '"')));
+        if let [schema, _] = &parts[..] {
+            statements.push(format!("GRANT USAGE ON SCHEMA {schema} TO {user};"));
+        }
+        let table = parts.join(".");
+        statements.push(format!("GRANT {} ON {table} TO {user};", rights(map)));
+        let written = map.fields.values().flat_map(|field| match &field.source {
+            Source::Column(column) => vec![column],
+            Source::Computed { write, .. } => write.keys().collect(),
+        });
+        let written =
+            joined(written.chain(map.insert.keys()).map(|column| quoted(&column.to_lowercase(), '\'')), ", ");
+        let (table, user) = (quoted(&table, '\''), quoted(&user, '\''));
+        // Only the database knows which columns have a sequence. One that morhub writes to must be moved on.
+        statements.extend(map.mode.subscribes().then(|| {
+            format!(
+                "DO $morhub$ DECLARE c record; BEGIN
+  FOR c IN SELECT attname, pg_get_serial_sequence({table}, attname) AS sequence FROM pg_attribute
+    WHERE attrelid = {table}::regclass AND attnum > 0 AND NOT attisdropped
+  LOOP
+    CONTINUE WHEN c.sequence IS NULL;
+    EXECUTE format('GRANT %s ON SEQUENCE %s TO %s', CASE WHEN lower(c.attname) = ANY (ARRAY[{written}]::text[])
+      THEN 'USAGE, SELECT, UPDATE' ELSE 'USAGE' END, c.sequence, {user});
+  END LOOP;
+END $morhub$;"
+            )
+        }));
+    }
+    statements
+}
+
+/// It reads the whole database, since a foreign key from a table that it cannot see would cascade unnoticed.
+fn for_mysql(user: &str, database: &str, system: &System) -> Vec<String> {
+    let (user, database) = (quoted(user, '`'), quoted(database, '`'));
+    let grant =
+        |rights: &str, table: &str| format!("GRANT {rights} ON {database}.{} TO {user};", quoted(table, '`'));
+    let staging = system.maps.values().any(|map| map.capture == Capture::Staging).then_some(staging::TABLE);
+    let own = Shelf::ALL.map(Shelf::table).into_iter().chain(["morhub_log"]).chain(staging);
+    // In a grant on a whole database, `_` and `%` are wildcards.
+    [format!("GRANT SELECT ON {}.* TO {user};", database.replace('_', "\\_").replace('%', "\\%"))]
+        .into_iter()
+        .chain(system.maps.values().map(|map| grant(&rights(map), &map.table)))
+        .chain(own.map(|table| grant("CREATE, DROP, INDEX, INSERT, UPDATE, DELETE", table)))
+        .collect()
+}

@@ -1,0 +1,154 @@
+//! After the application or the master store has been restored from a backup, the adapter says again all that its
+//! shadows know, with the times that it first had, and reads the feed from the start. Whichever side is behind
+//! then catches up by the usual rules.
+
+use crate::book::Page;
+use crate::connector::{Connector, Row, Shelf, Which};
+use crate::mapping::Table;
+use crate::shadow::{Shadow, Standing};
+use crate::state::State;
+use crate::work::Work;
+use crate::{Result, outbox};
+use morhub_schemas::config::Capture;
+use morhub_schemas::{
+    DELETED, Dating, Digest, NativeId, Origin, Position, RecordId, Request, Sequence, Timestamp, Upkeep,
+    Value, World,
+};
+use serde::{Deserialize, Serialize};
+
+/// Sorts after every record's ID.
+const LAST_NAME: &str = "~";
+
+/// A record whose row was deleted here, which a restored master may not know.
+#[derive(Serialize, Deserialize)]
+pub struct Deletion(String, Timestamp);
+
+impl Page for Deletion {
+    const SHELF: Shelf = Shelf::Deletes;
+}
+
+/// Goes on from the master's `ack`. It all happens in the open transaction, a batch in memory at a time.
+pub fn rejoin(
+    db: &mut dyn Connector,
+    world: &mut dyn World,
+    tables: &[Table],
+    mut state: State,
+    ack: Position<Sequence>,
+    (now, batch): (Timestamp, usize),
+) -> Result<State> {
+    let mut repeat = |step: &mut dyn FnMut(&mut Work) -> Result<bool>| -> Result<()> {
+        loop {
+            let mut work = Work::new(db, world, tables, std::mem::take(&mut state), now, batch);
+            let done = step(&mut work)?;
+            state = work.flush()?.0;
+            if done {
+                return Ok(());
+            }
+        }
+    };
+    repeat(&mut |work| work.capture())?;
+    repeat(&mut |work| work.start_over(ack).map(|()| true))?;
+    for table in tables {
+        let mut after = table.note_name(&NativeId::default());
+        repeat(&mut |work| work.restate_rows(table, &mut after))?;
+    }
+    let mut after = String::new();
+    repeat(&mut |work| work.restate_deletions(&mut after))?;
+    Ok(State { scanned: state.last.number, ..state })
+}
+
+/// What a row's shadow stands for, as far as the row still shows it.
+fn restatement(table: &Table, id: &NativeId, shadow: &Shadow, row: Option<&Row>, now: Timestamp) -> Request {
+    let (mut request, mut relayed) =
+        (Request { record: shadow.record, ..Request::about(&table.type_name, id) }, Vec::new());
+    let values = row.map(|row| table.read(row)).unwrap_or_default();
+    for (field, value) in table.fields.iter().zip(values).filter(|(field, _)| field.claims) {
+        let (Some(known), Some(row), Ok(value)) = (shadow.fields.get(&field.property), row, value) else {
+            continue;
+        };
+        let is_current = known.mapping == field.fingerprint && known.seen == field.seen(row);
+        let (is_own, is_edit) = (known.pending != Sequence::default(), known.time > Timestamp::NEVER);
+        let is_exact = field.target().is_some() || known.agreed == Digest::of(&value);
+        let is_filler = (!is_exact && known.agreed == Digest::of(&Value::Null))
+            || (!is_edit
+                && (value.is_null() || (!is_own && table.default_of(field).as_ref() == Some(&value))));
+        if !is_current || is_filler || known.trouble.is_some() || known.overruled {
+            continue;
+        }
+        // A field that is never written takes the time of others' edits, but not their value.
+        let time = known.time.plus(-i64::from(field.writes.is_empty()));
+        let dating = match (is_exact, is_edit) {
+            (false, _) => Dating { origin: Origin::MadeUp, time: now },
+            (true, false) => Dating { origin: Origin::Baseline, time: now },
+            (true, true) => Dating { origin: Origin::Edit, time },
+        };
+        relayed.extend((!is_own).then(|| field.property.clone()));
+        request.claim(&field.property, value, dating);
+    }
+    if let Some(known) =
+        shadow.fields.get(DELETED).filter(|known| known.time > Timestamp::NEVER && table.map.mode.publishes())
+    {
+        request.claim(DELETED, Value::Bool(shadow.buried), Dating { origin: Origin::Edit, time: known.time });
+    }
+    request.with(Upkeep::Restate(relayed))
+}
+
+impl Work<'_> {
+    pub fn note_deletion(&mut self, table: &Table, record: RecordId, time: Timestamp) {
+        self.deletions.put(&record.to_string(), Deletion(table.type_name.clone(), time));
+    }
+
+    fn start_over(&mut self, ack: Position<Sequence>) -> Result<()> {
+        outbox::acknowledge(self.db, Sequence(i64::MAX))?;
+        self.db.trim_notes(Shelf::Waits, LAST_NAME)?;
+        if self.tables.iter().any(|table| table.map.capture == Capture::Staging) {
+            self.db.reopen_wishes()?;
+        }
+        (self.state.last, self.state.acked) = (ack, ack);
+        self.state.soft.rewind(Position::default(), None);
+        for table in self.tables {
+            self.state.of(table).reported.clear();
+            self.send(
+                &Request { type_name: table.type_name.clone(), ..Request::default() }.with(Upkeep::Rejoin),
+            );
+        }
+        Ok(())
+    }
+
+    /// This and the next go on from the name `after`, and tell whether they have reached the end.
+    fn restate_rows(&mut self, table: &Table, after: &mut String) -> Result<bool> {
+        let names = self.shadows.read(self.db, Which::AfterName(after, self.batch))?;
+        let ids = Vec::from_iter(names.iter().map_while(|(_, name)| table.id_in(name)));
+        let rows = self.read_rows(table, &ids)?;
+        for id in &ids {
+            *after = table.note_name(id);
+            let Some(mut shadow) = self.shadows.take(after) else { continue };
+            if shadow.standing.has_link() || (shadow.standing == Standing::Left && shadow.record.is_some()) {
+                let row = rows.get(id).filter(|_| shadow.is_open());
+                shadow.born = self.send(&restatement(table, id, &shadow, row, self.now));
+                let own = shadow.fields.values_mut().filter(|known| known.pending != Sequence::default());
+                own.for_each(|known| known.pending = shadow.born);
+                if shadow.standing == Standing::Left {
+                    self.send(&Request::about(&table.type_name, id).with(Upkeep::Leave));
+                } else if !shadow.problems(id).is_empty() {
+                    self.report(table, id, shadow.problems(id));
+                }
+            }
+            self.shadows.put(after, shadow);
+        }
+        Ok(ids.len() < self.batch)
+    }
+
+    fn restate_deletions(&mut self, after: &mut String) -> Result<bool> {
+        let names = self.deletions.read(self.db, Which::AfterName(after, self.batch))?;
+        for (_, name) in &names {
+            if let Some(Deletion(type_name, time)) = self.deletions.get(name) {
+                let (type_name, time, record) = (type_name.clone(), Some(*time), name.parse().ok());
+                let request = Request { type_name, record, time, deleted: true, ..Request::default() };
+                self.send(&request.with(Upkeep::Restate(vec![DELETED.to_owned()])));
+            }
+            after.clone_from(name);
+        }
+        Ok(names.len() < self.batch)
+    }
+}

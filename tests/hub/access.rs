@@ -1,0 +1,1 @@
+//! Who may speak, and what may be seen.

@@ -1,0 +1,1 @@
+//! Separate processes, while everything around them fails.

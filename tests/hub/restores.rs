@@ -1,0 +1,1 @@
+//! Backups, and restored applications and stores.

@@ -111,11 +111,11 @@ impl Hub {
         let (broker, (sender, events)) = (project.broker()?, mpsc::channel());
         let mut hub =
             Self { stop: Arc::default(), settle: Arc::default(), threads: Vec::new(), events, lock: None };
+        let adapters = open_adapters(project, parts, &broker)?;
         if parts.master {
             let Some(lock) = project.lock()? else { return Ok(None) };
             hub.lock = Some(lock);
         }
-        let adapters = open_adapters(project, parts, &broker)?;
         if let Some(lock) = &hub.lock {
             let mut port = broker.port(Inbox::Master);
             port.connect()?;

@@ -50,7 +50,9 @@ impl Intake<'_> {
     /// The record of a restated row: the one that it names, the one that already has its very edits, one that
     /// matches it, or else a new one.
     fn recognise(&mut self, system: &str, request: &Request, claims: &Claims) -> Result<Open> {
-        if let Some(record) = request.record.map(|id| self.store.find_record(id)).transpose()?.flatten() {
+        let mut named = request.record.map(|id| self.store.find_record(id)).transpose()?.flatten();
+        // A record known only from its restated delete has no key, so a row made again since may have got another.
+        if let Some(record) = named.take_if(|record| record.is_alive() || record.values().next().is_some()) {
             return Ok(self.opened(record));
         }
         let former =
@@ -66,6 +68,14 @@ impl Intake<'_> {
                 return Ok(self.opened(former));
             }
         }
-        self.find_match(system, request, claims)
+        let open = self.find_match(system, request, claims)?;
+        // The lost master kept the two apart. The match may be by a key that has since been passed on, and its own
+        // row be yet to come.
+        match request.record {
+            Some(id) if id == open.record.id || self.store.was_linked(system, &open.record)? => {
+                Ok(self.opened(named.unwrap_or_else(|| Record::new(id, &request.type_name))))
+            }
+            _ => Ok(open),
+        }
     }
 }

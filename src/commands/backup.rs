@@ -1,11 +1,13 @@
 //! `backup` and `restore`. A backup is itself a master store in a SQLite file, whatever it was made from.
 
 use crate::failure::{Failure, Result};
+use crate::hub::RealWorld;
 use crate::output::print;
 use crate::project::Project;
 use crate::storage::{Lock, Place, private_file};
-use morhub_master_adapter::Store;
+use morhub_master_adapter::{Error, Sqlite, Store};
 use morhub_schemas::{Offset, Timestamp};
+use rusqlite::Connection;
 use serde_json::json;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -16,6 +18,13 @@ fn is_the_store(project: &Project, file: &Path) -> Result<bool> {
     )
 }
 
+/// Where SQLite keeps a file's write-ahead log.
+fn log_of(file: &Path) -> PathBuf {
+    let mut name = file.as_os_str().to_owned();
+    name.push("-wal");
+    name.into()
+}
+
 /// Nothing has the file's name until it is whole.
 fn write(store: &Store, file: &Path) -> Result<()> {
     let folder = std::path::absolute(file)?.with_file_name("");
@@ -24,6 +33,10 @@ fn write(store: &Store, file: &Path) -> Result<()> {
     let draft = tempfile::Builder::new().prefix(".morhub-backup-").tempdir_in(&folder).map_err(unwritable)?;
     let path = draft.path().join("backup.db");
     Place::File(path.clone()).create()?.copy_from(store)?;
+    // Closing moves the log into the file, and says nothing if there is no room for that.
+    if log_of(&path).exists() {
+        return Err(unwritable(std::io::ErrorKind::StorageFull.into()));
+    }
     fs::rename(path, file).and_then(|()| File::open(folder)?.sync_all()).map_err(unwritable)
 }
 
@@ -51,12 +64,11 @@ pub fn restore(project: &Project, file: &Path, json: bool) -> Result<()> {
     }
     let lock =
         project.lock()?.ok_or_else(|| Failure::Failed("the master is running; stop it first".into()))?;
-    // A copy of the backup is what gets brought up to the current format.
-    let scratch = project.own_file("restore.db")?;
-    private_file(&scratch)?.set_len(0)?;
-    std::io::copy(&mut File::open(file)?, &mut private_file(&scratch)?)?;
-    let restored = replace(project, &lock, Place::File(scratch.clone()), file);
-    fs::remove_file(scratch)?;
+    let scratch = project.own_file("restoring")?;
+    fs::remove_dir_all(&scratch).ok();
+    let backup = open_copy(file, &scratch.join("backup.db"));
+    let restored = backup.and_then(|backup| replace(project, &lock, &backup, file));
+    fs::remove_dir_all(scratch).ok();
     let (offset, kept) = restored?;
     let note = kept
         .as_ref()
@@ -70,22 +82,50 @@ pub fn restore(project: &Project, file: &Path, json: bool) -> Result<()> {
     })
 }
 
-/// Returns the end of the restored log, and where the store's former content is kept.
-fn replace(project: &Project, lock: &Lock, copy: Place, file: &Path) -> Result<(Offset, Option<PathBuf>)> {
-    let not_a_backup =
-        |cause: &str| Failure::Usage(format!("{} cannot be restored: {cause}", file.display()));
-    let backup = copy.create().map_err(|failure| not_a_backup(failure.message()))?;
-    if fs::metadata(file)?.len() == 0 {
-        return Err(not_a_backup("it is empty"));
+fn unfit(file: &Path, cause: impl std::fmt::Display) -> Failure {
+    Failure::Usage(format!("{} cannot be restored: {cause}", file.display()))
+}
+
+/// A copy of the backup is what gets brought up to the current format.
+fn open_copy(file: &Path, copy: &Path) -> Result<Store> {
+    // The file of a store whose master was killed has its newest part in the log beside it.
+    for (from, to) in [(file.to_owned(), copy.to_owned()), (log_of(file), log_of(copy))] {
+        if from.exists() {
+            std::io::copy(
+                &mut File::open(from).map_err(|error| unfit(file, error))?,
+                &mut private_file(&to)?,
+            )?;
+        }
     }
+    let open = || {
+        let connection = Connection::open(copy)?;
+        if connection.pragma_query_value(None, "quick_check", |row| row.get::<_, String>(0))? != "ok" {
+            return Err(Error::Damaged(String::new()));
+        }
+        let db = Sqlite::boxed(connection)?;
+        db.format()?.ok_or(Error::Foreign)?;
+        Store::create(db, &mut RealWorld)
+    };
+    open().map_err(|error| match error {
+        Error::Foreign => unfit(file, "it is not a backup of a master store"),
+        Error::Damaged(_) => unfit(file, "it is damaged"),
+        error => unfit(file, error),
+    })
+}
+
+/// Returns the end of the restored log, and where the store's former content is kept.
+fn replace(project: &Project, lock: &Lock, backup: &Store, file: &Path) -> Result<(Offset, Option<PathBuf>)> {
     let damaged = |failure: Failure| {
         Failure::Failed(format!("{}; to restore over it, move it away first", failure.message()))
     };
     let store = project.create_store(lock).map_err(damaged)?;
-    let kept = (store.head()?.number.0 > 0)
-        .then(|| project.own_file(&format!("replaced-{}.db", Timestamp::now().0)))
-        .transpose()?;
+    let is_used = store.head()?.number.0 > 0;
+    if is_used && !store.is_same_hub(backup) {
+        return Err(unfit(file, "it is from another hub than the store; restore it into an empty store"));
+    }
+    let kept =
+        is_used.then(|| project.own_file(&format!("replaced-{}.db", Timestamp::now().0))).transpose()?;
     kept.iter().try_for_each(|kept| write(&store, kept)).map_err(damaged)?;
-    store.restore(&backup)?;
+    store.restore(backup)?;
     Ok((backup.head()?.number, kept))
 }

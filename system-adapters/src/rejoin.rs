@@ -48,9 +48,10 @@ pub fn rejoin(
     };
     repeat(&mut |work| work.capture())?;
     repeat(&mut |work| work.start_over(ack).map(|()| true))?;
-    for table in tables {
+    // Rows that know their records go first, so that no other takes one of those by its match key.
+    for (table, with_record) in tables.iter().flat_map(|table| [(table, true), (table, false)]) {
         let mut after = table.note_name(&NativeId::default());
-        repeat(&mut |work| work.restate_rows(table, &mut after))?;
+        repeat(&mut |work| work.restate_rows(table, with_record, &mut after))?;
     }
     let mut after = String::new();
     repeat(&mut |work| work.restate_deletions(&mut after))?;
@@ -116,13 +117,20 @@ impl Work<'_> {
     }
 
     /// This and the next go on from the name `after`, and tell whether they have reached the end.
-    fn restate_rows(&mut self, table: &Table, after: &mut String) -> Result<bool> {
+    fn restate_rows(&mut self, table: &Table, with_record: bool, after: &mut String) -> Result<bool> {
         let names = self.shadows.read(self.db, Which::AfterName(after, self.batch))?;
-        let ids = Vec::from_iter(names.iter().map_while(|(_, name)| table.id_in(name)));
+        let mut ids = Vec::from_iter(names.iter().map_while(|(_, name)| table.id_in(name)));
+        let is_last = ids.len() < self.batch;
+        ids.last().into_iter().for_each(|id| *after = table.note_name(id));
+        ids.retain(|id| {
+            self.shadows
+                .get(&table.note_name(id))
+                .is_some_and(|shadow| shadow.record.is_some() == with_record)
+        });
         let rows = self.read_rows(table, &ids)?;
         for id in &ids {
-            *after = table.note_name(id);
-            let Some(mut shadow) = self.shadows.take(after) else { continue };
+            let name = table.note_name(id);
+            let Some(mut shadow) = self.shadows.take(&name) else { continue };
             if shadow.standing.has_link() || (shadow.standing == Standing::Left && shadow.record.is_some()) {
                 let row = rows.get(id).filter(|_| shadow.is_open());
                 shadow.born = self.send(&restatement(table, id, &shadow, row, self.now));
@@ -134,9 +142,9 @@ impl Work<'_> {
                     self.report(table, id, shadow.problems(id));
                 }
             }
-            self.shadows.put(after, shadow);
+            self.shadows.put(&name, shadow);
         }
-        Ok(ids.len() < self.batch)
+        Ok(is_last)
     }
 
     fn restate_deletions(&mut self, after: &mut String) -> Result<bool> {

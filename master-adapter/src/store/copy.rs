@@ -1,7 +1,8 @@
-//! Copies a whole store into another, which may be in another kind of database.
+//! What restores need: above all, to copy a whole store into another, which may be in another kind of database.
 
 use super::database::cells;
 use super::{Store, numbers};
+use crate::record::Record;
 use crate::{Cursor, Result};
 
 /// Commands are left out: by the time of a restore they have been run, or given up.
@@ -21,6 +22,16 @@ const TABLES: [&str; 12] = [
 ];
 
 impl Store {
+    pub fn is_same_hub(&self, other: &Self) -> bool {
+        self.hub == other.hub
+    }
+
+    /// Whether a system once had a row of a record. No index serves this, since only a rejoin asks, and seldom.
+    pub(crate) fn was_linked(&self, system: &str, record: &Record) -> Result<bool> {
+        let sql = "SELECT 1 FROM closed_links WHERE type = ?1 AND system = ?2 AND record = ?3 LIMIT 1";
+        Ok(self.one(sql, cells![&record.type_name, system, &record.id], |_| Ok(()))?.is_some())
+    }
+
     /// Replaces all that this store holds with one snapshot of `source`, in one transaction.
     pub fn copy_from(&self, source: &Self) -> Result<()> {
         self.write(|| {

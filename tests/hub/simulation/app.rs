@@ -176,6 +176,14 @@ impl App {
         Self { address, clock, skew, db }
     }
 
+    /// A database of its own with all that this one holds.
+    pub fn copy(&self) -> Self {
+        let (address, clock) = (new_database(), self.clock.clone());
+        let db = connect(&address, clock.clone(), self.skew);
+        self.db.execute("VACUUM INTO ?", [&address]).unwrap();
+        Self { address, clock, skew: self.skew, db }
+    }
+
     pub fn connect(&self) -> Connection {
         connect(&self.address, self.clock.clone(), self.skew)
     }

@@ -3,6 +3,7 @@
 use super::app::{self, App, Row, SYSTEMS, Write};
 use super::outcome::Outcome;
 use super::require;
+use super::survival::Survival;
 use super::timeline::{Event, Look, Timelines};
 use morhub_master_adapter::{Command, Error, ListedProblem, Master, Sqlite, Store};
 use morhub_schemas::config::Config;
@@ -31,6 +32,8 @@ pub struct Setup {
     pub brake: bool,
     /// The system that has no triggers.
     pub polled: Option<usize>,
+    /// Whether the story begins after the first sync. A backup from before that stops its adapter.
+    pub settled: bool,
 }
 
 struct Host<'a>(i64, &'a mut fastrand::Rng);
@@ -81,6 +84,9 @@ pub struct Hub {
     master: Option<Master>,
     adapters: [Option<Running>; 3],
     timelines: Timelines,
+    app_backups: [Option<App>; 3],
+    store_backup: Option<Store>,
+    survival: Survival,
 }
 
 impl Hub {
@@ -107,6 +113,9 @@ impl Hub {
             master: None,
             adapters: Default::default(),
             timelines: Timelines::new(),
+            app_backups: Default::default(),
+            store_backup: None,
+            survival: Survival::default(),
         };
         for (system, sql) in &setup.before {
             hub.run_at(*system, sql, None);
@@ -142,6 +151,7 @@ impl Hub {
         self.say(system, sql);
         self.caught_up[system] = false;
         for (write, row) in self.apps[system].take_writes() {
+            self.survival.note(system, &write, &row, time);
             self.note(system, row.name().to_owned(), Event::App(write, row, time));
         }
         true
@@ -157,6 +167,29 @@ impl Hub {
             Some(adapter) => *adapter = None,
             None => self.master = None,
         }
+    }
+
+    pub fn back_up(&mut self, process: usize) {
+        self.say(process, "is backed up");
+        if process != MASTER {
+            return self.app_backups[process] = Some(self.apps[process].copy());
+        }
+        let db = Sqlite::boxed(Connection::open_in_memory().unwrap()).unwrap();
+        let backup = Store::create(db, &mut Host(self.now(), &mut self.random)).unwrap();
+        backup.copy_from(&self.store).unwrap();
+        self.store_backup = Some(backup);
+    }
+
+    /// Goes back to the last backup, if there is one. Messages on their way still arrive.
+    pub fn restore(&mut self, process: usize) {
+        match (self.app_backups.get(process), &self.store_backup) {
+            (Some(Some(backup)), _) => self.apps[process] = backup.copy(),
+            (None, Some(backup)) => self.store.restore(backup).unwrap(),
+            _ => return,
+        }
+        self.crash(process);
+        self.say(process, "IS RESTORED");
+        self.survival.after_restore(&self.apps, process == MASTER);
     }
 
     /// A step in which the process dies at its first commit.
@@ -213,6 +246,7 @@ impl Hub {
         let running = self.adapters[system].as_mut().unwrap();
         let commits = self.disk.commits.load(Relaxed);
         let step = running.adapter.step(&mut Host(now + skew, &mut self.random), parse(inbox))?;
+        require!(!step.rejoined || self.survival.is_restored, "P6: a rejoin, though nothing was restored");
         self.net.extend(step.messages.iter().map(|message| Message { to: MASTER, body: to_json(message) }));
         if !running.adapter.is_ready() {
             return Ok(step.busy);
@@ -277,7 +311,15 @@ impl Hub {
         });
         require!(is_quiet, "P3: the idle hub keeps writing");
         let exact = !self.setup.brake && self.setup.polled.is_none();
-        Outcome::read(&self.store, &self.config).judge(&self.apps, &mut self.timelines, exact);
+        let outcome = Outcome::read(&self.store, &self.config, self.survival.is_restored);
+        if self.survival.is_restored {
+            outcome.judge_rows(&self.apps, &mut self.timelines);
+        } else {
+            outcome.judge(&self.apps, &mut self.timelines, exact);
+        }
+        if exact && self.setup.app_skews == [0; 3] {
+            self.survival.judge(&outcome);
+        }
     }
 
     /// Tells whether any brake was holding.

@@ -7,6 +7,7 @@ mod app;
 mod hub;
 mod outcome;
 mod random;
+mod survival;
 mod timeline;
 mod traces;
 

@@ -9,6 +9,9 @@ use morhub_schemas::{Origin, ProblemKind, RecordId, Udm};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
+/// The lowest rank, at which a rejoin says what a column has rounded.
+const MADE_UP: Rank = (0, 0);
+
 /// A problem's system, record, kind and property.
 type Listed = (String, Option<RecordId>, ProblemKind, Option<String>);
 
@@ -24,7 +27,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub fn read(store: &Store, config: &Config) -> Self {
+    pub fn read(store: &Store, config: &Config, is_restored: bool) -> Self {
         let (mut udms, mut problems) = (Vec::new(), Vec::new());
         for type_name in TYPES {
             let keep = |udm| {
@@ -38,9 +41,12 @@ impl Outcome {
             Ok::<_, Error>(())
         };
         store.each_problem(keep).unwrap();
+        // A restored master may hear of a record only that it was deleted.
+        udms.retain(|udm| !udm.deleted || !udm.properties.is_empty());
         let names = BTreeMap::from_iter(udms.iter().map(|udm| (udm.id, udm.properties["name"].clone())));
         let named = |value: &Value| RecordId::in_value(value).map_or(value, |id| &names[&id]).clone();
-        let mut records = BTreeMap::new();
+        let mut records = BTreeMap::<String, Record>::new();
+        udms.sort_by_key(|udm| !udm.deleted);
         for udm in udms {
             let history = store.history(config, udm.id).unwrap();
             check_periods(&udm, &history);
@@ -54,15 +60,19 @@ impl Outcome {
             }
             let deleted = record.time_of(GONE) > (0..GONE).map(|field| record.time_of(field)).max().unwrap();
             require!(record.udm.deleted == deleted, "P2: {name} should have deleted = {deleted}");
-            require!(records.insert(name.to_owned(), record).is_none(), "P6: {name} has two records");
+            // A deleted record that the backup lacked can come back after its name has got a new one.
+            let twin = records.insert(name.to_owned(), record);
+            require!(twin.is_none_or(|twin| is_restored && twin.udm.deleted), "P6: {name} has two records");
         }
         Self { records, problems }
     }
 
     /// Checks the promises, and notes in the timelines what has now certainly arrived. Polls and the brake
     /// leave out what is taken back in time, so with those the history is not `exact`.
-    pub fn judge(mut self, apps: &[App], timelines: &mut Timelines, exact: bool) {
+    pub fn judge(&self, apps: &[App], timelines: &mut Timelines, exact: bool) {
         let claims = self.records.values().flat_map(|record| &record.claims);
+        let made_up = claims.clone().find(|claim| claim.rank == MADE_UP);
+        require!(made_up.is_none(), "P3: a constant default made a claim: {made_up:?}");
         let deletes =
             BTreeSet::from_iter(claims.filter(|claim| claim.field == GONE).map(|claim| claim.rank.0));
         for (name, timelines) in timelines.iter() {
@@ -73,7 +83,12 @@ impl Outcome {
                 require!(verdict.is_ok(), "{name} in {}: {}", SYSTEMS[system], verdict.unwrap_err());
             }
         }
-        let listed = self.problems.clone();
+        self.judge_rows(apps, timelines);
+    }
+
+    /// The part that still holds after a restore, which cuts histories short and lets rows flicker.
+    pub fn judge_rows(&self, apps: &[App], timelines: &mut Timelines) {
+        let (listed, mut unexplained) = (&self.problems, self.problems.clone());
         for (system, app) in apps.iter().enumerate() {
             // A first-scanned row that matches a deleted record takes no part until its problem is settled.
             let is_spared = |record: &Record| {
@@ -85,12 +100,23 @@ impl Outcome {
                 ))
             };
             let is_absent = |name: &str| app.id_of(name).is_none() || is_spared(&self.records[name]);
+            for (_, row) in TYPES.iter().flat_map(|table| app.rows(table)) {
+                require!(self.records.contains_key(row.name()), "P1: {} has no record", row.name());
+            }
             for (name, record) in &self.records {
-                let arrived = record.check_row(name, system, app, &is_absent, &mut self.problems);
+                let arrived = record.check_row(name, system, app, &is_absent, &mut unexplained);
                 timelines.get_mut(name).unwrap()[system].push(Event::Quiet(arrived));
             }
         }
-        require!(self.problems.is_empty(), "P1: problems without a cause: {:?}", self.problems);
+        require!(unexplained.is_empty(), "P1: problems without a cause: {unexplained:?}");
+    }
+
+    /// The values of a name's record, unless that is deleted or there is none.
+    pub fn values(&self, name: &str) -> Option<[Value; GONE]> {
+        let record = self.records.get(name).filter(|record| !record.udm.deleted)?;
+        Some(std::array::from_fn(|field| {
+            record.winner(field).map_or(Value::Null, |claim| claim.value.clone())
+        }))
     }
 }
 
@@ -160,8 +186,11 @@ impl Record {
 
 fn claim(line: &HistoryLine, value: Value) -> Claim {
     let system = SYSTEMS.iter().position(|name| *name == line.system).unwrap();
-    require!(line.origin != Origin::MadeUp, "P3: a constant default made a claim: {line:?}");
-    let rank = if line.origin == Origin::Edit { (line.time.0, system) } else { (0, SYSTEMS.len() - system) };
+    let rank = match line.origin {
+        Origin::Edit => (line.time.0, system),
+        Origin::MadeUp => MADE_UP,
+        _ => (0, SYSTEMS.len() - system),
+    };
     let field = FIELDS.iter().position(|name| *name == line.property).unwrap_or(GONE);
     Claim { field, value, system, rank }
 }

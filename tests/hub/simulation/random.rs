@@ -23,6 +23,8 @@ enum Action {
     Crash,
     Tear,
     Settle,
+    BackUp(usize),
+    Restore(usize),
 }
 use Action::*;
 
@@ -102,6 +104,8 @@ impl Story<'_> {
                 self.hub.step_and_tear(process, &inbox);
             }
             Settle => self.hub.settle(),
+            BackUp(process) => self.hub.back_up(process),
+            Restore(process) => self.hub.restore(process),
             Deliver | Repeat | Lose if self.hub.net.is_empty() => {}
             Deliver | Repeat | Lose => {
                 let (any, last) = (random.usize(..self.hub.net.len()), self.hub.net.len() - 1);
@@ -206,6 +210,9 @@ fn storm(hub: &mut Hub, hot: usize) {
 
 fn tell(setup: &Setup, script: &Script) -> Result<Vec<String>, String> {
     play(setup, |hub| {
+        if setup.settled {
+            hub.settle();
+        }
         let mut story = Story { hub, names: 1 + setup.seed % 4, values: 100, polled: setup.polled };
         script.iter().for_each(|(action, seed)| story.act(*action, &mut Rng::with_seed(*seed)));
         // An adapter with smaller batches cannot even read the storm as fast as it is written.
@@ -241,12 +248,42 @@ fn seeds(default: u64) -> Range<u64> {
 fn check_seeds(count: u64, vary: impl Fn(Setup) -> Setup) {
     for seed in seeds(count) {
         let (setup, script) = invent(seed);
-        let setup = vary(setup);
-        if tell(&setup, &script).is_err() {
-            let failure = tell(&setup, &shrink(&setup, script)).unwrap_err();
-            panic!("{failure}\nReplay it with MORHUB_SEED={seed}");
-        }
+        check(&vary(setup), script);
     }
+}
+
+fn check(setup: &Setup, script: Script) {
+    if tell(setup, &script).is_err() {
+        let failure = tell(setup, &shrink(setup, script)).unwrap_err();
+        panic!("{failure}\nReplay it with MORHUB_SEED={}", setup.seed);
+    }
+}
+
+/// Backs up and restores these processes at random. Two seeds in three have true clocks, by which the
+/// oracle can tell which edits are owed.
+fn check_restores(count: u64, processes: Range<usize>) {
+    for seed in seeds(count) {
+        let ((mut setup, mut script), random) = (invent(seed), &mut Rng::with_seed(!seed));
+        if !seed.is_multiple_of(3) {
+            (setup.app_skews, setup.host_skews) = Default::default();
+        }
+        for _ in 0..=script.len() / 60 {
+            let (process, backup) = (random.usize(processes.clone()), random.usize(..script.len()));
+            script.insert(random.usize(backup..=script.len()), (Restore(process), random.u64(..)));
+            script.insert(backup, (BackUp(process), random.u64(..)));
+        }
+        check(&Setup { settled: true, ..setup }, script);
+    }
+}
+
+#[test]
+fn every_seed_mends_restored_applications() {
+    check_restores(25, 0..MASTER);
+}
+
+#[test]
+fn every_seed_mends_a_restored_master() {
+    check_restores(25, MASTER..MASTER + 1);
 }
 
 #[test]
@@ -266,6 +303,11 @@ fn every_seed_converges_with_a_polled_system() {
         polled: Some(setup.seed as usize % MASTER),
         ..setup
     });
+}
+
+#[test]
+fn every_seed_mends_restores_of_both() {
+    check_restores(10, 0..MASTER + 1);
 }
 
 #[test]

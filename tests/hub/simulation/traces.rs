@@ -370,3 +370,19 @@ fn a_parent_in_the_same_table_is_captured_with_its_child() {
         hub.set(HERE, "p2", "id = 7");
     });
 }
+
+#[test]
+fn a_row_made_again_after_a_lost_delete_gets_no_twin() {
+    check(|hub| {
+        hub.back_up(MASTER);
+        hub.share(&["p"]);
+        hub.remove(HERE, "p");
+        hub.capture(HERE);
+        hub.net.clear();
+        hub.restore(MASTER);
+        hub.set(THERE, "p", "a = 5");
+        hub.add(HERE, "p");
+        hub.wait(20_000);
+        hub.sync(HERE);
+    });
+}

@@ -37,6 +37,20 @@ pub enum Command {
         #[arg(long)]
         once: bool,
     },
+    /// Read the databases, and propose a configuration
+    Init {
+        /// Like crm=postgres://user:password@host/db
+        #[arg(value_name = "NAME=URL", required = true)]
+        systems: Vec<String>,
+    },
+    /// Test the configuration against the live systems
+    Check,
+    /// Show what a sync would do, and change nothing
+    Plan {
+        /// Also print the statements that it would install with
+        #[arg(long)]
+        sql: bool,
+    },
     /// Run until everything agrees or is a problem, then exit
     Sync,
     /// Run until stopped
@@ -110,6 +124,38 @@ pub enum Command {
     },
     /// Read every row of a system again, then sync
     Rescan { system: String },
+    /// Compare every system with the master
+    Verify {
+        /// Also mend the differences
+        #[arg(long)]
+        repair: bool,
+    },
+    /// Withdraw one system's edits in a window of time, everywhere
+    Undo(UndoArgs),
+    /// Make the second record part of the first
+    Merge {
+        #[command(flatten)]
+        whole: RecordArgs,
+        #[arg(value_name = "REF")]
+        part: String,
+    },
+    /// Split a row, or a record that was merged, out again
+    Unmerge(RecordArgs),
+    /// Delete a record and every trace of its values
+    Erase {
+        #[command(flatten)]
+        record: RecordArgs,
+        /// Do it; it cannot be undone
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Deliver what is left, then remove all that morhub has of a system and in it
+    Uninstall {
+        system: String,
+        /// Deliver nothing first, as when the store is lost
+        #[arg(long)]
+        force: bool,
+    },
     /// Stop the flow of a system or subscriber, losing nothing
     Pause { name: String },
     /// Restart it
@@ -128,6 +174,27 @@ pub enum Command {
         #[command(subcommand)]
         action: Option<ProblemAction>,
     },
+}
+
+#[derive(Args)]
+pub struct UndoArgs {
+    #[arg(long)]
+    pub system: String,
+    /// A time like 2026-03-01T10:00:00Z, or 10m for that long ago
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub since: Timestamp,
+    /// [default: now]
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub until: Option<Timestamp>,
+    /// Only edits to records of this type
+    #[arg(long = "type", value_name = "TYPE")]
+    pub type_name: Option<String>,
+    /// Only edits of this property
+    #[arg(long)]
+    pub property: Option<String>,
+    /// Do it, and do not just show it
+    #[arg(long)]
+    pub yes: bool,
 }
 
 #[derive(Args)]

@@ -52,6 +52,15 @@ impl<'a> Desk<'a> {
 
     /// Runs a command that has a reply.
     pub fn ask(&mut self, command: Command) -> Result<Value> {
+        self.ask_while(command, |_| Ok(()))
+    }
+
+    /// The same, but it gives up at the first error of `check`.
+    pub fn ask_while(
+        &mut self,
+        command: Command,
+        mut check: impl FnMut(&Store) -> Result<()>,
+    ) -> Result<Value> {
         let (id, mut pause) = (self.store.submit(&[command], Timestamp::now())?, POLL);
         loop {
             if let Some((master, _)) = &mut self.own {
@@ -60,6 +69,7 @@ impl<'a> Desk<'a> {
             if let Some(reply) = reply(&self.store, id)? {
                 return Ok(reply);
             }
+            check(&self.store)?;
             std::thread::sleep(pause);
             pause = longer(pause);
             if self.own.is_none() {

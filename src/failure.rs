@@ -20,6 +20,17 @@ pub enum Failure {
 }
 
 impl Failure {
+    /// One failure that tells of all these.
+    pub fn of_all(mut failures: Vec<Self>) -> Result<()> {
+        failures.dedup();
+        let message = Vec::from_iter(failures.iter().map(Self::message)).join("\n");
+        match failures.iter().map(|failure| matches!(failure, Self::Usage(_))).max() {
+            None => Ok(()),
+            Some(true) => Err(Self::Usage(message)),
+            Some(false) => Err(Self::Failed(message)),
+        }
+    }
+
     pub fn message(&self) -> &str {
         match self {
             Self::Usage(message) | Self::Missing(message) | Self::Taken(message) | Self::Failed(message) => {

@@ -5,7 +5,7 @@ use morhub_broker::Broker;
 use morhub_master_adapter::Postgres;
 use morhub_schemas::Digest;
 use morhub_schemas::config::{Config, DATABASE_SCHEMES, Hub, Mistake, check_url, expand, suggest};
-use morhub_system_adapters::{self as adapters, Connector};
+use morhub_system_adapters::{self as adapters, Adapter, Connector};
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -116,6 +116,14 @@ impl Project {
         Ok(adapters::connect(&self.system_url(system)?, &self.folder))
     }
 
+    /// A system's adapter, checked against its database. It has written nothing yet.
+    pub fn adapter(&self, system: &str) -> Result<Adapter> {
+        let adapter = self
+            .connector(system)?
+            .and_then(|db| Adapter::new(system, self.config.clone(), db, crate::hub::BATCH));
+        adapter.map_err(|error| self.blame(system, error))
+    }
+
     pub fn blame(&self, system: &str, error: adapters::Error) -> Failure {
         match error {
             adapters::Error::Mapping(mistakes) => list_mistakes(&self.file, &mistakes),
@@ -149,7 +157,7 @@ pub fn check_known<'a>(
     Err(Failure::Usage(format!("unknown {what} {name:?}; {}", suggest(name, valid))))
 }
 
-fn list_mistakes(file: &Path, mistakes: &[Mistake]) -> Failure {
+pub fn list_mistakes(file: &Path, mistakes: &[Mistake]) -> Failure {
     let lines =
         mistakes.iter().map(|mistake| format!("{}:{}: {}", file.display(), mistake.line, mistake.message));
     Failure::Usage(Vec::from_iter(lines).join("\n"))

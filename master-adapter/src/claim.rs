@@ -1,7 +1,7 @@
 //! Claims, and the rule that says which of two wins.
 
 use morhub_schemas::config::{Config, Type};
-use morhub_schemas::{DELETED, Digest, Origin, Timestamp, Value, is_default, millis};
+use morhub_schemas::{DELETED, Digest, MASTER, Origin, RecordId, Timestamp, Value, is_default, millis};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::sync::LazyLock;
@@ -19,9 +19,24 @@ pub struct Claim {
     pub origin: Origin,
     #[serde(rename = "h", default, skip_serializing_if = "is_default")]
     pub hops: u8,
+    /// In a merged record: the part that it came with, or whose row it was made in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub via: Option<RecordId>,
+    /// In a reference to a merged record: the part that it was made to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub meant: Option<RecordId>,
 }
 
 impl Claim {
+    pub fn new(system: &str, value: Value, time: Timestamp, origin: Origin) -> Self {
+        Self { value, system: system.to_owned(), time, origin, hops: 0, via: None, meant: None }
+    }
+
+    /// Empties the columns of a property that has lost its last claim. Any other claim beats it.
+    pub fn blank() -> Self {
+        Self::new(MASTER, Value::Null, Timestamp::NEVER, Origin::MadeUp)
+    }
+
     /// Whether it takes back a soft delete, which counts as an edit of the record as a whole.
     pub fn restores(&self, property: &str) -> bool {
         property == DELETED && self.value == Value::Bool(false)
@@ -74,7 +89,7 @@ impl<'a> Rules<'a> {
             (says_something, place(ordered), own_time, place(self.config.systems.get_index_of(&claim.system)))
         });
         (
-            claim.origin != Origin::MadeUp,
+            (claim.origin != Origin::MadeUp, !claim.value.is_null() || edit),
             place(priority.iter().position(|system| *system == claim.system)),
             edit,
             among_baselines,
@@ -106,7 +121,7 @@ pub(crate) mod tests {
     }
 
     pub fn claim(system: &str, origin: Origin, time: i64, value: impl Into<Value>) -> Claim {
-        Claim { value: value.into(), system: system.into(), time: Timestamp(time), origin, hops: 0 }
+        Claim::new(system, value.into(), Timestamp(time), origin)
     }
 
     #[test]

@@ -1,12 +1,13 @@
 //! The commands that change the store. They wait there for whoever runs the master.
 
-use crate::Result;
 use crate::documents::Way;
 use crate::intake::Intake;
 use crate::outlet::Cursor;
-use crate::store::ListedProblem;
-use morhub_schemas::wire::{Decision, Order};
-use morhub_schemas::{Offset, Problem, ProblemKind, Timestamp, Value};
+use crate::store::{ListedProblem, Stage};
+use crate::{Result, Split};
+use morhub_schemas::inquiry::Inquiry;
+use morhub_schemas::wire::{Decision, Order, Window};
+use morhub_schemas::{Offset, Problem, ProblemKind, RecordId, Timestamp, Value};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -15,6 +16,8 @@ use serde_json::json;
 pub enum Command {
     /// Leaves the store once everything agrees or is a problem.
     Settle,
+    /// The same, but it does not wait for the edits that are made meanwhile.
+    Flush,
     Retry(i64),
     Approve(i64),
     Discard(i64),
@@ -28,6 +31,19 @@ pub enum Command {
     },
     /// Stops or restarts the flow of the system and the subscriber of this name.
     Pause(String, bool),
+    /// The reply is the adapter's report.
+    Inquire(String, Inquiry<RecordId>),
+    /// The reply counts the records changed.
+    Undo(Window),
+    /// Makes the second record part of the first. This and the next two reply with a UDM.
+    Merge(RecordId, RecordId),
+    Unmerge(RecordId, Split),
+    Erase(RecordId),
+    /// Has a system's adapter uninstall itself, unless that `is_done` already, and then forgets the system.
+    Dismiss {
+        system: String,
+        is_done: bool,
+    },
     /// Rides in the system's feed until its adapter has carried it out.
     Tell(String, Order),
 }
@@ -47,18 +63,65 @@ impl Intake<'_> {
     /// Runs a command, and returns its reply if it is one that has any.
     pub fn run(&mut self, command: Command) -> Result<Option<Reply>> {
         match command {
-            Command::Settle | Command::Tell(..) => {}
+            Command::Settle | Command::Flush | Command::Inquire(..) | Command::Tell(..) => {}
+            Command::Undo(window) => {
+                return self.undo(&window).map(|records| Some(Ok(json!({ "records": records }))));
+            }
+            Command::Merge(whole, part) => {
+                return self.merge(whole, part).and_then(|merged| self.show(merged));
+            }
+            Command::Unmerge(whole, split) => {
+                return self.unmerge(whole, split).and_then(|part| self.show(part));
+            }
+            Command::Erase(record) => return self.erase(record).and_then(|erased| self.show(Ok(erased))),
+            Command::Dismiss { system, is_done } => {
+                if is_done {
+                    self.forget_system(&system)
+                } else {
+                    self.store.put_stage(&system, Stage::Leaving)
+                }?;
+                return Ok(Some(Ok(Value::Null)));
+            }
             Command::Retry(problem) => self.retry(problem)?,
             Command::Approve(problem) => self.decide(problem, true)?,
             Command::Discard(problem) => self.decide(problem, false)?,
             Command::Submit(message) => return Ok(Some(Ok(self.receive(message.as_bytes(), Way::Direct)?))),
             Command::Pause(name, paused) => {
-                self.store.put_paused(&name, paused)?;
+                self.store.put_stage(&name, if paused { Stage::Paused } else { Stage::Active })?;
                 return Ok(Some(Ok(json!({ "name": name, "paused": paused }))));
             }
             Command::Replay { name, from, only } => return self.replay(name, from, only).map(Some),
         }
         Ok(None)
+    }
+
+    fn show(&self, outcome: Result<RecordId, String>) -> Result<Option<Reply>> {
+        Ok(Some(match outcome {
+            Ok(id) => Ok(json!(self.store.udm(id)?)),
+            Err(reason) => Err(reason),
+        }))
+    }
+
+    /// Forgets a system's links, problems and place. Its claims stay.
+    pub fn forget_system(&mut self, system: &str) -> Result<()> {
+        for type_name in self.config.types.keys() {
+            self.store.each_record(type_name, |record| {
+                let rows = record.links.rows_in(system).to_vec();
+                if rows.is_empty() && !record.left.iter().any(|other| other == system) {
+                    return Ok(());
+                }
+                let mut open = self.opened(record);
+                rows.iter().try_for_each(|row| self.store.unlink(system, row, &mut open.record))?;
+                open.record.forget(system);
+                self.put(open)
+            })?;
+        }
+        self.store.each_problem(|problem| {
+            if problem.system == system { self.store.discard_problem(problem.id) } else { Ok(()) }
+        })?;
+        self.store.forget_orders(system, i64::MAX)?;
+        self.store.put_ack(system, Default::default())?;
+        self.store.put_stage(system, Stage::Left)
     }
 
     pub fn tell(&mut self, system: String, order: Order) -> Result<()> {

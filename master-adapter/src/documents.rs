@@ -4,7 +4,7 @@ use crate::intake::Intake;
 use crate::{Result, objection};
 use morhub_schemas::document::{Heading, unpack};
 use morhub_schemas::wire::ToMaster;
-use morhub_schemas::{Problem, ProblemKind, RequestResult, RequestUpdate, Timestamp, Value};
+use morhub_schemas::{Problem, ProblemKind, RequestResult, RequestUpdate, Status, Timestamp, Value};
 use serde_json::json;
 
 pub const UNREADABLE: &str = "an adapter's message cannot be read; run one version of morhub on all hosts";
@@ -66,6 +66,12 @@ impl Intake<'_> {
             (Some(reason), _) => (ProblemKind::Sender, reason),
             (None, Err(reason)) => (ProblemKind::Document, reason),
             (None, Ok(request)) => match self.once(request, way)? {
+                // Nobody reads the Result of a second try.
+                Ok(RequestResult { status: Status::Rejected, reason: Some(reason), .. })
+                    if matches!(way, Way::Again(_)) =>
+                {
+                    (ProblemKind::Document, reason)
+                }
                 Ok(result) => return Ok(result),
                 Err(reason) => (ProblemKind::Document, reason),
             },

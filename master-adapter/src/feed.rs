@@ -5,8 +5,10 @@ use crate::record::Record;
 use crate::roster::Roster;
 use crate::settling::Round;
 use crate::store::{Audience, Store};
-use morhub_schemas::wire::{Ask, Feed, FeedRecord, MESSAGE_BYTES, Winner};
-use morhub_schemas::{Sequence, Timestamp, size_of_value};
+use morhub_schemas::config::Config;
+use morhub_schemas::inquiry::Inquiry;
+use morhub_schemas::wire::{Ask, Feed, FeedRecord, Halt, MESSAGE_BYTES, Winner};
+use morhub_schemas::{RecordId, Sequence, Timestamp, size_of_value};
 use std::collections::{BTreeMap, HashMap};
 
 /// The feed for `ask`, unless there is no news for it yet. It covers at most `limit` log entries.
@@ -23,7 +25,7 @@ pub fn answer(
         hub: store.hub(),
         ticket: ask.ticket,
         clock,
-        halt: roster.halt(&ask.system, ask.contract).map(str::to_owned),
+        halt: roster.halt(&ask.system, ask.contract),
         ack: store.ack(&ask.system)?,
         reached: None,
         at_head: false,
@@ -31,9 +33,10 @@ pub fn answer(
         probe,
         thorough: round.is_some_and(Round::is_first),
         orders: Vec::new(),
+        inquiry: None,
     };
     if feed.halt.is_some() {
-        return Ok((!ask.halted).then_some(feed));
+        return Ok((!ask.halted || feed.halt == Some(Halt::Dismissed)).then_some(feed));
     }
     if ask.hub.is_some_and(|hub| hub != store.hub()) || !store.knows(ask.since)? {
         return Ok(Some(feed));
@@ -90,6 +93,25 @@ fn fill(
     Ok(())
 }
 
+impl Store {
+    /// Fills in the records that an inquiry names, as a system's feed would have them.
+    pub fn inquiry(&self, config: &Config, system: &str, inquiry: Inquiry<RecordId>) -> Result<Inquiry> {
+        let wants =
+            BTreeMap::from_iter(config.systems[system].maps.iter().map(|(name, map)| (name, map.wants())));
+        let seen = |id| {
+            self.with_record(id, |record| {
+                wants.get(&record.type_name).map(|wants| view(record, system, wants))
+            })
+        };
+        Ok(match inquiry {
+            Inquiry::Records(ids) => Inquiry::Records(
+                self.read(|| ids.into_iter().filter_map(|id| seen(id).transpose()).collect())?,
+            ),
+            Inquiry::Rows(type_name, after) => Inquiry::Rows(type_name, after),
+        })
+    }
+}
+
 fn view(record: &Record, system: &str, wanted: &[String]) -> FeedRecord {
     let winner = |name: &String| {
         let claim = record.winner(name)?;
@@ -100,8 +122,10 @@ fn view(record: &Record, system: &str, wanted: &[String]) -> FeedRecord {
         type_name: record.type_name.clone(),
         id: record.id,
         as_of: Sequence::default(),
-        deleted: record.version.deleted,
-        withheld: record.spared.iter().chain(&record.left).any(|other| other == system),
+        deleted: record.version.deleted && record.merged_into.is_none(),
+        erased: record.erased.is_some(),
+        withheld: record.merged_into.is_some()
+            || record.spared.iter().chain(&record.left).any(|other| other == system),
         results: Vec::new(),
         restored: record.restored,
         gone: record.gone(),

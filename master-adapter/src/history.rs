@@ -4,7 +4,7 @@ use crate::claim::{Claim, Rules};
 use crate::record::{Entry, Record};
 use morhub_schemas::{DELETED, Origin, Timestamp, Value};
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct HistoryLine {
@@ -18,6 +18,8 @@ pub struct HistoryLine {
     pub end_time: Option<Timestamp>,
     /// Whether it is the value now.
     pub won: bool,
+    /// An undo or an unmerge has taken it back.
+    pub withdrawn: bool,
     /// The first and last millisecond, in the master's time, in which it was the value.
     pub from: Option<Timestamp>,
     pub to: Option<Timestamp>,
@@ -27,7 +29,8 @@ type Period = (Option<Timestamp>, Option<Timestamp>);
 
 /// Every claim, by property and weakest first. `entries` are oldest first.
 pub fn ledger(rules: Rules, record: &Record, entries: Vec<Entry>) -> Vec<HistoryLine> {
-    let mut properties = BTreeMap::<String, Vec<(Claim, Period)>>::new();
+    let mut properties = BTreeMap::<String, Vec<(Claim, Period, bool)>>::new();
+    let withdrawn = BTreeSet::from_iter(entries.iter().flat_map(|entry| entry.withdrawn.clone()));
     // Where each property's open period is in its list.
     let mut open = BTreeMap::<String, usize>::new();
     let mut deleted = false;
@@ -40,25 +43,28 @@ pub fn ledger(rules: Rules, record: &Record, entries: Vec<Entry>) -> Vec<History
                 claims[at].1.1 = Some(entry.at.plus(-1));
             }
         }
+        let is_withdrawn = |property: &String| withdrawn.contains(&(entry.offset, property.clone()));
         for (property, claim) in entry.won {
             let claims = properties.entry(property.clone()).or_default();
             // A delete that is older than an edit is the newest delete, but was never in force.
+            let gone = is_withdrawn(&property);
             let in_force = property != DELETED || deleted;
             if in_force {
                 open.insert(property, claims.len());
             }
-            claims.push((claim, (in_force.then_some(entry.at), None)));
+            claims.push((claim, (in_force.then_some(entry.at), None), gone));
         }
-        for (property, claim) in entry.lost {
-            properties.entry(property).or_default().push((claim, (None, None)));
+        for (property, claim) in entry.lost.into_iter().filter(|_| !entry.restated) {
+            let gone = is_withdrawn(&property);
+            properties.entry(property).or_default().push((claim, (None, None), gone));
         }
     }
     let mut lines = Vec::new();
     for (property, mut claims) in properties {
-        claims.sort_by(|(a, _), (b, _)| rules.rank(&property, a).cmp(&rules.rank(&property, b)));
+        claims.sort_by(|(a, ..), (b, ..)| rules.rank(&property, a).cmp(&rules.rank(&property, b)));
         let next_times =
-            Vec::from_iter(claims.iter().skip(1).map(|(claim, _)| Some(claim.time)).chain([None]));
-        for ((claim, (from, to)), next) in claims.into_iter().zip(next_times) {
+            Vec::from_iter(claims.iter().skip(1).map(|(claim, ..)| Some(claim.time)).chain([None]));
+        for ((claim, (from, to), withdrawn), next) in claims.into_iter().zip(next_times) {
             let won = from.is_some() && to.is_none();
             let revival = (property == DELETED && !won).then_some(record.edited);
             let end_time = next.or(revival).map(|next| next.max(claim.time));
@@ -71,6 +77,7 @@ pub fn ledger(rules: Rules, record: &Record, entries: Vec<Entry>) -> Vec<History
                 time,
                 end_time,
                 won,
+                withdrawn,
                 from,
                 to,
             });

@@ -9,7 +9,7 @@ use morhub_schemas::{
     DELETED, Dating, Digest, NativeId, Offset, Origin, Position, Problem, ProblemKind, RecordId, Request,
     RequestResult, Timestamp, Upkeep, Value, World, excerpt, text_of,
 };
-use morhub_xref::{Choice, choose, match_keys};
+use morhub_xref::{Choice, choose, match_keys, part_of_row};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A match key that more records than this share says nothing about which of them a row is.
@@ -70,6 +70,9 @@ impl<'a> Intake<'a> {
             }
             (Some(Upkeep::Rekey(new)), Some((row, id))) => {
                 let mut open = self.open(id)?;
+                let parts =
+                    open.record.parts.iter_mut().filter(|part| part.rows.rows_in(system).contains(row));
+                parts.for_each(|part| part.rows.open(system, new));
                 self.store.unlink(system, row, &mut open.record)?;
                 self.store.link(system, new, &mut open.record)?;
                 self.revise(system, open, Claims::new())?;
@@ -103,17 +106,24 @@ impl<'a> Intake<'a> {
         request: &Request,
         is_linked: bool,
         mut open: Open,
-        claims: Claims,
+        mut claims: Claims,
         parked: Vec<Parked>,
     ) -> Result<Option<RequestResult>> {
         let (id, record) = (open.record.id, &mut open.record);
+        if let Some(part) = request.native_id.as_ref().and_then(|row| part_of_row(&record.parts, system, row))
+        {
+            claims.values_mut().for_each(|claim| claim.via = Some(part.id));
+        }
         record
             .parked
             .retain(|old| old.claim.system != system || !request.changes.contains_key(&old.property));
-        record.parked.extend(parked);
+        record.parked.extend(parked.into_iter().filter(|_| record.erased.is_none()));
         let new_row = request.native_id.as_ref().filter(|_| !is_linked);
         if let Some(row) = new_row {
             self.store.link(system, row, record)?;
+            // The adapter made this row for a record that has been merged meanwhile.
+            let parts = record.parts.iter_mut().filter(|part| part.includes(request.record));
+            parts.for_each(|part| part.rows.open(system, row));
             record.left.retain(|other| other != system);
             if record.version.deleted && request.found {
                 record.spared.push(system.to_owned());
@@ -148,8 +158,7 @@ impl<'a> Intake<'a> {
         self.store.set_problems(system, &record.type_name, Subject::Matching(id), &[])?;
         let mut claims = Claims::new();
         if record.links.rows_in(system).is_empty() {
-            record.parked.retain(|parked| parked.claim.system != system);
-            record.spared.retain(|other| other != system);
+            record.forget(system);
             if matches!(request.upkeep, Some(Upkeep::Leave)) {
                 record.left.push(system.to_owned());
             } else if request.deleted {
@@ -168,7 +177,7 @@ impl<'a> Intake<'a> {
 
     pub fn claim(&mut self, system: &str, request: &Request, property: &str, value: Value) -> Claim {
         let Dating { origin, time } = request.dating(property, self.world.now());
-        Claim { value, system: system.to_owned(), time, origin, hops: request.hops }
+        Claim { hops: request.hops, ..Claim::new(system, value, time, origin) }
     }
 
     /// A request's claims with references made canonical, and the references for which that must wait.
@@ -184,7 +193,7 @@ impl<'a> Intake<'a> {
             let mut claim = self.claim(system, request, property, value.clone());
             let target = declared.properties.get(property).and_then(|property| property.kind.target());
             if let Some(target) = target.filter(|_| !value.is_null()) {
-                let Some(parent) = self.parent(system, target, value)? else {
+                let Some((parent, meant)) = self.parent(system, target, value)? else {
                     parked.push(Parked {
                         property: property.clone(),
                         target: target.to_owned(),
@@ -193,20 +202,32 @@ impl<'a> Intake<'a> {
                     });
                     continue;
                 };
-                claim.value = parent.into();
+                (claim.value, claim.meant) = (parent.into(), meant);
             }
             claims.insert(property.clone(), claim);
         }
         Ok((claims, parked))
     }
 
-    /// The record that a reference means. A program may also give the canonical ID that it has read in a UDM.
-    fn parent(&self, system: &str, target: &str, value: &Value) -> Result<Option<RecordId>> {
-        match (self.store.linked(system, target, &NativeId(text_of(value)))?, RecordId::in_value(value)) {
-            (None, Some(id)) => {
-                Ok(self.store.find_record(id)?.filter(|record| record.type_name == target).map(|_| id))
+    /// The record that a reference means, and the part of that if it is merged. A program may also give the
+    /// canonical ID that it has read in a UDM.
+    fn parent(
+        &self,
+        system: &str,
+        target: &str,
+        value: &Value,
+    ) -> Result<Option<(RecordId, Option<RecordId>)>> {
+        let row = NativeId(text_of(value));
+        match (self.store.linked(system, target, &row)?, RecordId::in_value(value)) {
+            (Some(id), _) => {
+                let meant = |record: &Record| part_of_row(&record.parts, system, &row).map(|part| part.id);
+                Ok(Some((id, self.store.with_record(id, meant)?)))
             }
-            (linked, _) => Ok(linked),
+            (None, Some(id)) => {
+                let whole = self.store.survivor(id)?.filter(|record| record.type_name == target);
+                Ok(whole.map(|whole| (whole.id, (whole.id != id).then_some(id))))
+            }
+            (None, None) => Ok(None),
         }
     }
 
@@ -218,7 +239,7 @@ impl<'a> Intake<'a> {
             returning.map(|row| self.store.last_linked(system, type_name, row)).transpose()?.flatten();
         // An adapter names the record of a new row itself where that can match nothing.
         if let Some(id) = request.record.or(former) {
-            return Ok(self.opened(self.store.find_record(id)?.unwrap_or_else(|| Record::new(id, type_name))));
+            return Ok(self.opened(self.store.survivor(id)?.unwrap_or_else(|| Record::new(id, type_name))));
         }
         self.find_match(system, request, claims)
     }
@@ -231,9 +252,13 @@ impl<'a> Intake<'a> {
         for key in match_keys(type_name, declared, |name| claims.get(name).map(|claim| &claim.value)) {
             let found = self.store.look_up(&key.0, Some(MAX_CANDIDATES + 1))?;
             for id in found.iter().filter(|_| found.len() <= MAX_CANDIDATES) {
-                candidates.push(self.store.record(*id)?);
+                candidates.extend(self.store.survivor(*id)?);
             }
         }
+        if let Some(erased) = self.erased_twin(system, request, claims, &candidates)? {
+            return Ok(self.opened(erased));
+        }
+        candidates.retain(|record| record.erased.is_none());
         let choice = choose(system, candidates.iter().map(|record| (record.id, &record.links)));
         if let Choice::Same(id) = choice {
             return self.open(id);
@@ -242,7 +267,7 @@ impl<'a> Intake<'a> {
         if let Choice::Ambiguous(others) = choice {
             let others = Vec::from_iter(others.iter().map(RecordId::to_string)).join(" and ");
             let message = format!(
-                "the row matches {others}, so it became a record of its own; delete the rows that are too many, or \
+                "the row matches {others}, so it became a record of its own; `merge` those that are the same, or \
                  discard this problem"
             );
             let problem = Problem {
@@ -291,14 +316,15 @@ impl<'a> Intake<'a> {
     pub fn save(
         &mut self,
         sender: Option<&str>,
-        Open { mut record, keys, problems, answer, content }: Open,
+        mut open: Open,
         change: impl FnOnce(&mut Record, Rules, Offset, Timestamp) -> Entry,
     ) -> Result<Option<RequestResult>> {
+        let (record, answer, content) = (&mut open.record, open.answer.take(), open.content);
         let rules = Rules::of(self.config, &record.type_name);
         let (offset, time, was_alive) = (Offset(self.head.0 + 1), self.world.now(), record.is_alive());
         // A system applies no property of a deleted record, so it needs them all when that comes back.
         let content = content && !record.version.deleted;
-        let entry = change(&mut record, rules, offset, time);
+        let entry = change(record, rules, offset, time);
         self.store.count(
             Count::Records,
             &record.type_name,
@@ -323,6 +349,7 @@ impl<'a> Intake<'a> {
                 Some(Audience::AllBut(sender))
             }
             (_, true) => Some(Audience::All),
+            (None, false) => entry.is_history().then(|| Audience::Only(String::new())),
             (sender, false) => sender.filter(|_| !content).map(Audience::Only),
         };
         let changed = sender.is_some() || audience.is_some();
@@ -342,7 +369,17 @@ impl<'a> Intake<'a> {
             )?;
             self.head = offset;
         }
-        self.store.reindex(&record, &keys, &record.lookup_keys(rules))?;
+        if changed {
+            self.put(open)?;
+        } else {
+            self.store.reindex(&open.record, &open.keys, &open.record.lookup_keys(rules))?;
+        }
+        Ok(direct)
+    }
+
+    /// Stores a record, with its lookup keys and the problems that follow from it.
+    pub fn put(&self, Open { record, keys, problems, .. }: Open) -> Result<()> {
+        self.store.reindex(&record, &keys, &record.lookup_keys(Rules::of(self.config, &record.type_name)))?;
         let now = record.problems();
         for system in BTreeSet::from_iter(problems.keys().chain(now.keys())) {
             if problems.get(system) != now.get(system) {
@@ -350,9 +387,6 @@ impl<'a> Intake<'a> {
                 self.store.set_problems(system, &record.type_name, Subject::State(record.id), problems)?;
             }
         }
-        if changed {
-            self.store.put_record(record)?;
-        }
-        Ok(direct)
+        self.store.put_record(record)
     }
 }

@@ -4,13 +4,14 @@ use crate::documents::{Posted, UNREADABLE, Way};
 use crate::intake::Intake;
 use crate::pacing::Pacing;
 use crate::roster::Roster;
-use crate::settling::Round;
-use crate::store::Store;
+use crate::settling::{FLUSH_ROUNDS, MAX_ROUNDS, Round};
+use crate::store::{Stage, Store};
 use crate::{Command, Result, feed, rerank, retention};
 use morhub_schemas::config::Config;
 use morhub_schemas::document::Heading;
-use morhub_schemas::wire::{Ask, Feed, Parcel, ToMaster};
-use morhub_schemas::{Offset, ProblemKind, Request, Timestamp, Value, World};
+use morhub_schemas::inquiry::{Inquiry, Report};
+use morhub_schemas::wire::{Ask, Feed, Health, Parcel, ToMaster};
+use morhub_schemas::{Offset, ProblemKind, RecordId, Request, Timestamp, Value, World};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -27,6 +28,8 @@ pub struct Master {
     round: Option<Round>,
     /// The `Settle` commands that the current rounds will answer.
     settling_for: Vec<i64>,
+    /// The inquiries that adapters have yet to answer, by their commands' IDs.
+    inquiries: BTreeMap<i64, (String, Inquiry<RecordId>)>,
     /// The newest command that has been run or taken up, and when there last was one.
     commanded: (i64, Timestamp),
     tidied: Timestamp,
@@ -48,6 +51,7 @@ impl Master {
             roster,
             round: None,
             settling_for: Vec::new(),
+            inquiries: BTreeMap::new(),
             commanded: (0, Timestamp::NEVER),
             tidied: Timestamp::NEVER,
         })
@@ -59,7 +63,12 @@ impl Master {
 
     /// Starts probing the adapters. [`Self::is_settling`] holds until everything agrees or is a problem.
     pub fn settle(&mut self, world: &mut dyn World) -> Result<()> {
-        self.round = Some(Round::first(world.stamp(), self.store.head()?.number));
+        self.probe(world, MAX_ROUNDS)
+    }
+
+    fn probe(&mut self, world: &mut dyn World, rounds: u32) -> Result<()> {
+        let rounds = self.round.as_ref().map_or(rounds, |round| round.last.max(rounds));
+        self.round = Some(Round::first(world.stamp(), self.store.head()?.number, rounds));
         Ok(())
     }
 
@@ -75,7 +84,8 @@ impl Master {
                 ToMaster::Parcel(parcel) if self.roster.halt(&parcel.system, parcel.contract).is_some() => {}
                 ToMaster::Parcel(parcel) => self.pacing.add(parcel),
                 ToMaster::Ask(ask) => self.hear(ask, world.now())?,
-                ToMaster::Health(health) => self.roster.note(health, world.now()),
+                ToMaster::Health(health) => self.note(world, health)?,
+                ToMaster::Report(system, id, report) => self.report(&system, id, &report)?,
             }
         }
         self.take_parcels(world, false)?;
@@ -113,8 +123,13 @@ impl Master {
     fn answer(&mut self, world: &mut dyn World) -> Result<Vec<(String, Feed)>> {
         let mut feeds = Vec::new();
         for (system, ask) in &self.asks {
-            let feed =
+            let inquiry = self.inquiries.iter().find(|(_, (asked, _))| asked == system && !ask.halted);
+            let ask = &Ask { at_once: ask.at_once || inquiry.is_some(), ..ask.clone() };
+            let mut feed =
                 feed::answer(&self.store, ask, &self.roster, self.round.as_ref(), world.now(), self.batch)?;
+            if let Some((feed, (id, (_, inquiry)))) = feed.as_mut().zip(inquiry) {
+                feed.inquiry = Some((*id, self.store.inquiry(&self.config, system, inquiry.clone())?));
+            }
             feeds.extend(feed.map(|feed| (system.clone(), feed)));
         }
         self.asks.retain(|system, _| feeds.iter().all(|(answered, _)| answered != system));
@@ -139,6 +154,10 @@ impl Master {
     }
 
     fn hear(&mut self, ask: Ask, now: Timestamp) -> Result<()> {
+        if self.roster.members[&ask.system].stage == Stage::Left && ask.hub.is_none() {
+            self.store.write(|| self.store.put_stage(&ask.system, Stage::Active))?;
+            self.roster.read_stages(&self.store)?;
+        }
         self.pacing.hear(&ask, now);
         let is_ours = ask.hub == Some(self.store.hub());
         self.roster.hear(&ask, is_ours && self.store.knows(ask.since)?, now);
@@ -152,13 +171,39 @@ impl Master {
         Ok(())
     }
 
+    fn note(&mut self, world: &mut dyn World, health: Health) -> Result<()> {
+        if health.uninstalled && self.roster.members[&health.system].stage == Stage::Leaving {
+            self.store
+                .write(|| Intake::new(&self.store, &self.config, world)?.forget_system(&health.system))?;
+            self.roster.read_stages(&self.store)?;
+            self.asks.remove(&health.system);
+        }
+        self.roster.note(health, world.now());
+        Ok(())
+    }
+
+    fn report(&mut self, system: &str, id: i64, report: &Report) -> Result<()> {
+        if self.inquiries.get(&id).is_some_and(|(asked, _)| asked == system) {
+            self.store.write(|| self.store.finish_command(id, Some(&Ok(serde_json::json!(report)))))?;
+            self.inquiries.remove(&id);
+        }
+        Ok(())
+    }
+
     /// Runs the next few commands that wait in the store, in one transaction.
     pub fn run_commands(&mut self, world: &mut dyn World) -> Result<()> {
         let commands = self.store.commands(self.commanded.0)?;
         let Some((newest, _)) = commands.last() else { return Ok(()) };
         let newest = *newest;
-        let (settles, others): (Vec<_>, Vec<_>) =
-            commands.into_iter().partition(|(_, command)| *command == Command::Settle);
+        let (mut settles, mut others) = (Vec::new(), Vec::new());
+        for (id, command) in commands {
+            match command {
+                Command::Settle => settles.push((id, MAX_ROUNDS)),
+                Command::Flush => settles.push((id, FLUSH_ROUNDS)),
+                Command::Inquire(system, inquiry) => _ = self.inquiries.insert(id, (system, inquiry)),
+                _ => others.push((id, command)),
+            }
+        }
         if !others.is_empty() {
             self.store.write(|| {
                 let mut intake = Intake::new(&self.store, &self.config, world)?;
@@ -166,11 +211,11 @@ impl Master {
                     self.store.finish_command(id, intake.run(command)?.as_ref())
                 })
             })?;
-            self.roster.read_pauses(&self.store)?;
+            self.roster.read_stages(&self.store)?;
         }
-        if !settles.is_empty() {
-            self.settle(world)?;
-            self.settling_for.extend(settles.into_iter().map(|(id, _)| id));
+        for (id, rounds) in settles {
+            self.probe(world, rounds)?;
+            self.settling_for.push(id);
         }
         self.commanded = (newest, world.now());
         Ok(())

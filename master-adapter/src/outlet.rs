@@ -57,7 +57,8 @@ impl Cursor {
     pub fn resume(stored: Option<Self>, subscriber: &Subscriber, head: Offset, lost: bool) -> Self {
         let (view, again) = (Digest::of(subscriber), stored.is_some());
         match stored {
-            Some(cursor) if cursor.view == view && !lost => cursor,
+            // A replay that has been asked for is all that a lost queue gets.
+            Some(cursor) if cursor.view == view && (!lost || cursor.since < cursor.replay.0) => cursor,
             Some(cursor) if cursor.since == Offset::default() && cursor.replay.1.is_none() => {
                 Self { view, ..cursor }
             }
@@ -102,8 +103,12 @@ struct Batch<'a> {
 }
 
 impl Batch<'_> {
-    fn add(&mut self, event: Event, udm: Udm, replay: bool) {
-        if let Some(udm) = self.subscriber.view(event, udm) {
+    /// Without an event, the version stands for all that came before it.
+    fn add(&mut self, event: Option<Event>, udm: Udm, replay: bool) {
+        let is_whole = event.is_none();
+        if let Some(event) = event.or_else(|| self.subscriber.event_for(&udm))
+            && let Some(udm) = self.subscriber.view(event, udm, is_whole)
+        {
             let (key, body) = (format!("{}.{event}", udm.type_name), to_json(&udm));
             self.bytes += body.len();
             self.publications.push(Publication {
@@ -152,17 +157,14 @@ impl Store {
                 self.last_version(&record, |offset, _, _| offset <= fill.as_of)?
             };
             if let Some(then) = then.filter(|then| fill.again || then.is_alive()) {
-                batch.add(
-                    if then.is_alive() { Event::Created } else { Event::Deleted },
-                    then.udm(),
-                    fill.again,
-                );
+                batch.add(None, then.udm(), fill.again);
             }
         }
         Ok(Some(fill).filter(|_| !ended))
     }
 
     fn follow(&self, cursor: &mut Cursor, batch: &mut Batch) -> Result<()> {
+        let horizon = self.horizon()?;
         for notice in self.notices(cursor.since, BATCH)? {
             if batch.is_full() {
                 break;
@@ -176,7 +178,7 @@ impl Store {
                 && batch.subscriber.wants_type(&notice.type_name)
                 && let Some((event, udm)) = self.version(&notice)?
             {
-                batch.add(event, udm, replay);
+                batch.add((cursor.since > horizon).then_some(event), udm, replay);
             }
         }
         Ok(())
@@ -189,7 +191,7 @@ impl Store {
         let Some(published) = &entry.published else { return Ok(None) };
         let (event, record) = (published.event, self.record(notice.record)?);
         if record.offset == offset {
-            return Ok(Some((event, Udm { changed: published.version.changed.clone(), ..record.udm() })));
+            return Ok(Some((event, record.udm())));
         }
         Ok(self.rebuild(&record, offset, entry)?.map(|then| (event, then.udm())))
     }

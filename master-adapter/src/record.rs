@@ -5,7 +5,7 @@ use morhub_schemas::{
     DELETED, Digest, Event, NativeId, Offset, Problem, ProblemKind, RecordId, RequestResult, Source, Status,
     Timestamp, Udm, Value, is_default, millis, text_of,
 };
-use morhub_xref::{Links, match_keys};
+use morhub_xref::{Links, Part, match_keys};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -32,9 +32,18 @@ pub struct Record {
     /// The time of the newest claim that takes back a soft delete.
     #[serde(default, with = "millis", skip_serializing_if = "is_default")]
     pub restored: Timestamp,
-    /// What each program last said of each property, against which its next snapshot is compared.
+    /// What each program last said of each property, and when, against which its next snapshot is compared.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub said: BTreeMap<String, BTreeMap<String, Digest>>,
+    pub said: BTreeMap<String, BTreeMap<String, (Digest, Timestamp)>>,
+    /// The records that have been merged into it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<Part>,
+    /// The record that it has been merged into.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merged_into: Option<RecordId>,
+    /// Once it is erased: the match keys that it had, which are hashes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub erased: Option<BTreeSet<String>>,
     pub version: Version,
     /// The entry that made the record.
     pub first: Offset,
@@ -59,9 +68,12 @@ pub struct Parked {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Version {
     pub number: u64,
+    /// Empty while a new version is due.
     pub hash: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub deleted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merged_into: Option<RecordId>,
     pub changed: Vec<String>,
 }
 
@@ -69,6 +81,8 @@ pub struct Version {
 /// costs the same however long that history is.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Entry {
+    #[serde(skip)]
+    pub offset: Offset,
     pub previous: Offset,
     /// The master's time. It grows strictly along a chain.
     #[serde(with = "millis")]
@@ -78,7 +92,10 @@ pub struct Entry {
     pub won: BTreeMap<String, Claim>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub lost: BTreeMap<String, Claim>,
-    /// `won` holds older claims, which a change of rules has put in front.
+    /// Earlier claims that no longer count, by their entry and property.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub withdrawn: Vec<(Offset, String)>,
+    /// `won` holds older claims, which a withdrawal or a change of rules has put in front.
     #[serde(default, skip_serializing_if = "is_default")]
     pub restated: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -104,7 +121,7 @@ impl Entry {
 
     /// Whether it is in its record's chain, and not just word to one system.
     pub fn is_history(&self) -> bool {
-        self.concerns_everyone() || !self.lost.is_empty()
+        self.concerns_everyone() || !self.lost.is_empty() || !self.withdrawn.is_empty()
     }
 }
 
@@ -121,6 +138,9 @@ impl Record {
             left: Vec::new(),
             restored: Timestamp::NEVER,
             said: BTreeMap::new(),
+            parts: Vec::new(),
+            merged_into: None,
+            erased: None,
             version: Version::default(),
             first: Offset::default(),
             offset: Offset::default(),
@@ -132,6 +152,14 @@ impl Record {
     /// Whether it has been made, and is not deleted.
     pub fn is_alive(&self) -> bool {
         self.version.number > 0 && !self.version.deleted
+    }
+
+    /// Drops what it knows of a system that has no row of it.
+    pub fn forget(&mut self, system: &str) {
+        self.parked.retain(|parked| parked.claim.system != system);
+        self.spared.retain(|other| other != system);
+        self.left.retain(|other| other != system);
+        self.said.remove(system);
     }
 
     pub fn value(&self, property: &str) -> &Value {
@@ -160,7 +188,7 @@ impl Record {
         now: Timestamp,
     ) -> Entry {
         let mut entry = Entry::default();
-        for (property, claim) in claims {
+        for (property, claim) in claims.into_iter().filter(|_| self.erased.is_none()) {
             if property != DELETED {
                 self.edited = self.edited.max(claim.edited());
             } else if claim.restores(&property) {
@@ -176,18 +204,12 @@ impl Record {
         self.enter(rules, entry, Vec::new(), offset, now)
     }
 
-    /// Replaces the winners with those that other rules pick from the same claims.
-    pub fn restate(
-        &mut self,
-        rules: Rules,
-        mut won: BTreeMap<String, Claim>,
-        offset: Offset,
-        now: Timestamp,
-    ) -> Entry {
-        let dropped = self.winners.extract_if(.., |property, _| !won.contains_key(property));
-        let dropped = dropped.map(|(property, _)| property).collect();
-        won.retain(|property, claim| self.winner(property) != Some(claim));
-        self.enter(rules, Entry { won, restated: true, ..Entry::default() }, dropped, offset, now)
+    /// Replaces the winners with `entry.won`, which other rules or fewer claims have made of its history.
+    pub fn restate(&mut self, rules: Rules, mut entry: Entry, offset: Offset, now: Timestamp) -> Entry {
+        let dropped = self.winners.extract_if(.., |property, _| !entry.won.contains_key(property));
+        let dropped = dropped.map(|(property, _)| property).filter(|property| property != DELETED).collect();
+        entry.won.retain(|property, claim| self.winner(property) != Some(claim));
+        self.enter(rules, Entry { restated: true, ..entry }, dropped, offset, now)
     }
 
     fn enter(
@@ -204,7 +226,7 @@ impl Record {
                 changed.push(property.clone());
             }
         }
-        let deleted = self.gone() > self.edited;
+        let deleted = self.gone() > self.edited || self.merged_into.is_some();
         if !deleted {
             self.spared.clear();
         }
@@ -212,7 +234,8 @@ impl Record {
         for parked in &mut self.parked {
             parked.beaten = !rules.beats(&parked.property, &parked.claim, winner(&parked.property));
         }
-        if self.version.number == 0 || !changed.is_empty() || deleted != self.version.deleted {
+        let is_other = deleted != self.version.deleted || self.merged_into != self.version.merged_into;
+        if self.version.hash.is_empty() || !changed.is_empty() || is_other {
             entry.published = Some(self.publish(changed, deleted, offset));
         }
         if entry.is_history() {
@@ -224,6 +247,7 @@ impl Record {
 
     fn publish(&mut self, changed: Vec<String>, deleted: bool, offset: Offset) -> Published {
         let event = match (!self.is_alive(), deleted) {
+            _ if self.merged_into.is_some() => Event::Merged,
             (_, true) => Event::Deleted,
             (true, false) => Event::Created,
             (false, false) => Event::Updated,
@@ -232,7 +256,13 @@ impl Record {
         if self.version.number == 0 {
             self.first = offset;
         }
-        self.version = Version { number: self.version.number + 1, hash, deleted, changed };
+        self.version = Version {
+            number: self.version.number + 1,
+            hash,
+            deleted,
+            merged_into: self.merged_into,
+            changed,
+        };
         self.offset = offset;
         let earlier = self.winners.iter().filter(|(name, (_, holder))| *holder != offset && *name != DELETED);
         let holders = earlier.map(|(name, (_, holder))| (name.clone(), *holder)).collect();
@@ -280,6 +310,8 @@ impl Record {
             offset: self.offset,
             hash: self.version.hash.clone(),
             deleted: self.version.deleted,
+            merged_into: self.version.merged_into,
+            erased: self.erased.is_some(),
             properties: self.values().map(|(name, claim)| (name.clone(), claim.value.clone())).collect(),
             changed: self.version.changed.clone(),
             sources: self.values().map(|(name, claim)| (name.clone(), source(claim))).collect(),
@@ -293,7 +325,12 @@ impl Record {
             match_keys(&self.type_name, rules.declared, |name| self.winner(name).map(|claim| &claim.value));
         let awaited =
             self.parked.iter().map(|parked| awaited_key(&parked.claim.system, &parked.target, &parked.row()));
-        matches.into_iter().map(|key| key.0).chain(awaited).collect()
+        matches
+            .into_iter()
+            .map(|key| key.0)
+            .chain(awaited)
+            .chain(self.erased.iter().flatten().cloned())
+            .collect()
     }
 
     /// The problems that follow from its state, by system.

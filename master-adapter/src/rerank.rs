@@ -1,10 +1,10 @@
 //! A record's values are a function of its claims and the rules. When the rules change, this works them out again.
 
 use crate::Result;
-use crate::claim::{Claim, Rules};
+use crate::claim::Rules;
 use crate::intake::Intake;
 use crate::record::Entry;
-use std::collections::BTreeMap;
+use crate::withdrawal::{standing, winners};
 
 /// Settles again every record of each type whose rules are not those last used.
 pub fn rerank(intake: &mut Intake) -> Result<()> {
@@ -16,25 +16,15 @@ pub fn rerank(intake: &mut Intake) -> Result<()> {
         }
         store.clear_lookups(type_name)?;
         store.each_record(type_name, |record| {
-            let won = winners(rules, store.entries(&record)?);
+            let mut entry =
+                Entry { won: winners(rules, &standing(&store.entries(&record)?)), ..Entry::default() };
+            intake.follow_merges(rules, &mut entry.won)?;
             let mut open = intake.opened(record);
             open.keys.clear();
             intake
-                .save(None, open, |record, rules, offset, now| record.restate(rules, won, offset, now))
+                .save(None, open, |record, rules, offset, now| record.restate(rules, entry, offset, now))
                 .map(drop)
         })?;
     }
     Ok(())
-}
-
-fn winners(rules: Rules, entries: Vec<Entry>) -> BTreeMap<String, Claim> {
-    let mut winners = BTreeMap::new();
-    let claimed = entries.into_iter().filter(|entry| !entry.restated);
-    for (property, claim) in claimed.flat_map(|entry| entry.won.into_iter().chain(entry.lost)) {
-        let admitted = rules.admit(&property, &claim);
-        if let Some(claim) = admitted.filter(|claim| rules.beats(&property, claim, winners.get(&property))) {
-            winners.insert(property, claim);
-        }
-    }
-    winners
 }

@@ -4,7 +4,7 @@
 use crate::Result;
 use crate::record::Entry;
 use crate::store::Store;
-use morhub_schemas::{DELETED, Event, Offset, Timestamp};
+use morhub_schemas::{DELETED, Offset, Timestamp};
 use std::collections::{BTreeMap, BTreeSet};
 
 const BATCH: usize = 500;
@@ -44,20 +44,14 @@ pub fn trim(store: &Store, before: Timestamp, limit: Offset) -> Result<bool> {
 /// What is left of each entry of a chain, which is given newest first: the last version, and the claims that it
 /// or a later one is made of.
 fn thin(mut chain: Vec<(Offset, Entry)>) -> Vec<(Offset, Option<Entry>)> {
-    let (mut needed, mut settled) = (BTreeSet::new(), BTreeSet::new());
+    let (mut needed, mut settled, mut withdrawn) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
     let version = chain.iter().position(|(_, entry)| entry.published.is_some());
     for (at, (offset, entry)) in chain.iter_mut().enumerate() {
         let is_version = Some(at) == version;
         entry.published = entry.published.take().filter(|_| is_version);
-        if let Some(published) = &mut entry.published {
-            needed.extend(published.holders.clone());
-            // To a reader that has missed the earlier versions, all of it is news.
-            let all = published.holders.keys().chain(entry.won.keys()).filter(|name| *name != DELETED);
-            published.version.changed = Vec::from_iter(BTreeSet::from_iter(all.cloned()));
-            if published.event == Event::Updated {
-                published.event = Event::Created;
-            }
-        }
+        needed.extend(entry.published.iter().flat_map(|published| published.holders.clone()));
+        withdrawn.extend(std::mem::take(&mut entry.withdrawn));
+        entry.won.retain(|name, _| name != DELETED || !withdrawn.contains(&(*offset, name.clone())));
         entry.won.retain(|name, _| {
             settled.insert(name.clone()) || is_version || needed.contains(&(name.clone(), *offset))
         });

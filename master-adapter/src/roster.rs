@@ -1,9 +1,9 @@
 //! What the master knows of each adapter: whether it is there, how far it has read, and whether it may work.
 
 use crate::Result;
-use crate::store::{Store, SystemState};
+use crate::store::{Stage, Store, SystemState};
 use morhub_schemas::config::Config;
-use morhub_schemas::wire::{Ask, Health};
+use morhub_schemas::wire::{Ask, Halt, Health};
 use morhub_schemas::{Digest, Offset, Timestamp};
 use std::collections::BTreeMap;
 
@@ -11,14 +11,12 @@ use std::collections::BTreeMap;
 const STATUS_MILLIS: i64 = 250;
 /// An adapter asks every 2 s.
 const SILENCE_MILLIS: i64 = 15_000;
-pub const AT_ODDS: &str = "its configuration differs from the master's in the properties that it maps, so nothing \
-    passes between them; give both the same, and restart them";
 
 pub struct Member {
     pub contract: Digest,
     /// The properties that its feed carries, by type.
     pub wants: BTreeMap<String, Vec<String>>,
-    pub paused: bool,
+    pub stage: Stage,
     heard: Timestamp,
 }
 
@@ -34,10 +32,17 @@ impl Roster {
         let mut roster =
             Self { members: BTreeMap::new(), states: BTreeMap::new(), stored: (stored, Timestamp::NEVER) };
         for system in config.adapters() {
+            if store.stage(system)? == Stage::Left {
+                store.write(|| store.put_stage(system, Stage::Active))?;
+            }
             let wants =
                 config.systems[system].maps.iter().map(|(name, map)| (name.clone(), map.wants())).collect();
-            let member =
-                Member { contract: config.contract(system), wants, paused: false, heard: Timestamp::NEVER };
+            let member = Member {
+                contract: config.contract(system),
+                wants,
+                stage: Stage::Active,
+                heard: Timestamp::NEVER,
+            };
             roster.members.insert(system.clone(), member);
             // The rest is the last run's. An adapter says again what still holds.
             let last = roster.stored.0.get(system).cloned().unwrap_or_default();
@@ -46,13 +51,13 @@ impl Roster {
                 .states
                 .insert(system.clone(), SystemState { since: last.since, health, ..SystemState::default() });
         }
-        roster.read_pauses(store).map(|()| roster)
+        roster.read_stages(store).map(|()| roster)
     }
 
-    pub fn read_pauses(&mut self, store: &Store) -> Result<()> {
+    pub fn read_stages(&mut self, store: &Store) -> Result<()> {
         self.members
             .iter_mut()
-            .try_for_each(|(system, member)| store.is_paused(system).map(|paused| member.paused = paused))
+            .try_for_each(|(system, member)| store.stage(system).map(|stage| member.stage = stage))
     }
 
     fn state(&mut self, system: &str, now: Timestamp) -> &mut SystemState {
@@ -66,7 +71,11 @@ impl Roster {
         (state.at_odds, state.halted) = (at_odds, ask.halted);
         if is_ours {
             // An adapter stores no progress through entries that were not for it, so it may start a little behind.
-            state.since = if ask.replaying { ask.since.number } else { state.since.max(ask.since.number) };
+            state.since = if ask.replaying || ask.ack == Default::default() {
+                ask.since.number
+            } else {
+                state.since.max(ask.since.number)
+            };
         }
     }
 
@@ -76,14 +85,18 @@ impl Roster {
     }
 
     /// Why an adapter with this contract must stand still.
-    pub fn halt(&self, system: &str, contract: Digest) -> Option<&'static str> {
+    pub fn halt(&self, system: &str, contract: Digest) -> Option<Halt> {
         let member = &self.members[system];
-        member.paused.then_some("it is paused").or((contract != member.contract).then_some(AT_ODDS))
+        match member.stage {
+            Stage::Paused => Some(Halt::Paused),
+            Stage::Leaving => Some(Halt::Dismissed),
+            Stage::Active | Stage::Left => (contract != member.contract).then_some(Halt::AtOdds),
+        }
     }
 
     /// The systems that a `sync` waits for.
     pub fn active(&self) -> impl Iterator<Item = &String> {
-        self.members.iter().filter(|(_, member)| !member.paused).map(|(system, _)| system)
+        self.members.iter().filter(|(_, member)| member.stage == Stage::Active).map(|(system, _)| system)
     }
 
     /// How far all have read.

@@ -6,19 +6,22 @@ use std::collections::BTreeSet;
 
 /// Applications that are never quiet would keep it going for ever. By this many rounds, all that was
 /// there at the start has long since arrived.
-const MAX_ROUNDS: u32 = 100;
+pub const MAX_ROUNDS: u32 = 100;
+/// By this many, each edit that had been made at the start has reached every system.
+pub const FLUSH_ROUNDS: u32 = 3;
 
 pub struct Round {
     /// Tells this round's answers from all others.
     pub probe: u64,
     head: Offset,
     number: u32,
+    pub last: u32,
     done: BTreeSet<String>,
 }
 
 impl Round {
-    pub fn first(probe: u64, head: Offset) -> Self {
-        Self { probe, head, number: 1, done: BTreeSet::new() }
+    pub fn first(probe: u64, head: Offset, last: u32) -> Self {
+        Self { probe, head, number: 1, last, done: BTreeSet::new() }
     }
 
     pub fn is_first(&self) -> bool {
@@ -37,7 +40,7 @@ impl Round {
 
     /// The round to follow one that is over; `None` if the hub has settled.
     pub fn next(&self, probe: u64, head: Offset) -> Option<Self> {
-        (head != self.head && self.number < MAX_ROUNDS)
-            .then(|| Self { number: self.number + 1, ..Self::first(probe, head) })
+        (head != self.head && self.number < self.last)
+            .then(|| Self { number: self.number + 1, ..Self::first(probe, head, self.last) })
     }
 }

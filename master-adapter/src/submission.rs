@@ -3,6 +3,7 @@
 
 use crate::Result;
 use crate::claim::Claim;
+use crate::erasure::ERASED;
 use crate::intake::{Answer, Claims, Intake, Open};
 use crate::record::{Parked, Record};
 use morhub_schemas::config::Type;
@@ -59,14 +60,26 @@ impl Intake<'_> {
             Some(record) => self.opened(record),
             None => self.identify(system, &request, &claims)?,
         };
+        if open.record.erased.is_some() {
+            return Ok(Ok(RequestResult::rejected(update.id, ERASED.into())));
+        }
+        let (now, mut outdated) = (self.world.now(), Vec::new());
         let said = open.record.said.entry(system.to_owned()).or_default();
         request.changes.retain(|name, value| {
-            let before = said.insert(name.clone(), Digest::of(value));
+            let (word, before) = (Digest::of(value), said.get(name).copied());
+            let given = update.times.get(name).copied().or(update.time).map(|time| time.min(now));
+            let is_late = base.is_none() && given.zip(before).is_some_and(|(time, (_, last))| time < last);
+            if !is_late {
+                said.insert(name.clone(), (word, given.unwrap_or(now)));
+            }
             match (&update.snapshot, &base, before) {
                 (Some(_), Some(base), _) => {
                     claims.get(name).is_none_or(|claim| claim.value != *base.value(name))
                 }
-                (Some(_), None, Some(before)) => before != Digest::of(value),
+                (Some(_), None, Some((before, _))) => {
+                    outdated.extend((is_late && before != word).then(|| name.clone()));
+                    !is_late && before != word
+                }
                 (Some(_), None, None) => !value.is_null(),
                 (None, ..) => !(is_new_row && value.is_null()),
             }
@@ -74,16 +87,24 @@ impl Intake<'_> {
         open.record.said.retain(|_, said| !said.is_empty());
         claims.retain(|name, _| request.changes.contains_key(name));
         parked.retain(|parked| request.changes.contains_key(&parked.property));
-        if update.deleted {
+        let other_rows = open.record.links.rows_in(system).len() > 1 && !self.config.has_adapter(system);
+        if let Some(row) = update
+            .native_id
+            .as_ref()
+            .filter(|row| update.deleted && other_rows && open.record.links.rows_in(system).contains(row))
+        {
+            self.store.unlink(system, row, &mut open.record)?;
+        } else if update.deleted {
             claims.insert(DELETED.to_owned(), self.claim(system, &request, DELETED, Value::Bool(true)));
         }
-        let now = self.world.now();
         let waiting = parked.iter_mut().map(|parked| (&parked.property, &mut parked.claim));
         for (name, claim) in claims.iter_mut().chain(waiting) {
             claim.time = date(&update, name, &open.record, base.as_ref(), now);
         }
         complete_groups(declared, &mut claims, &open.record, &update.snapshot.clone().unwrap_or_default());
-        self.finish(&update, request, open, (claims, parked), is_linked).map(Ok)
+        let says_nothing = claims.is_empty() && parked.is_empty();
+        let result = self.finish(&update, request, open, (claims, parked), is_linked)?;
+        self.qualify(&update, result, &outdated, says_nothing).map(Ok)
     }
 
     /// The record that a request names, if any, and whether its row needs no new link.
@@ -92,7 +113,9 @@ impl Intake<'_> {
         let linked =
             native_id.as_ref().map(|row| self.store.linked(system, type_name, row)).transpose()?.flatten();
         match (native_id, linked, update.record) {
-            (Some(row), Some(linked), Some(named)) if linked != named => {
+            (Some(row), Some(linked), Some(named))
+                if self.store.survivor(named)?.is_none_or(|named| named.id != linked) =>
+            {
                 return Ok(Err(format!(
                     "`record`: {system} {row} is linked to {linked}, and not to {named}"
                 )));
@@ -104,24 +127,30 @@ impl Intake<'_> {
             }
             _ => {}
         }
-        if let Some(id) = linked.or(update.record) {
-            let record = self.store.find_record(id)?.filter(|record| record.type_name == *type_name);
-            let found = record.map(|record| (Some(record), linked.is_some() || update.deleted));
-            return Ok(found.ok_or_else(|| format!("`record`: there is no {type_name} {id}")));
-        }
         // A delete frees its ID. What was said before that is still about the old record.
         let former =
-            native_id.as_ref().map(|row| self.store.last_linked(system, type_name, row)).transpose()?;
-        let former = former.flatten().map(|id| self.store.record(id)).transpose()?;
+            native_id.as_ref().map(|row| self.store.formerly_linked(system, type_name, row)).transpose()?;
+        let former = former.flatten().map(|id| self.store.survivor(id)).transpose()?.flatten();
         let newest =
             update.times.values().copied().chain(update.time).max().filter(|_| update.time.is_some());
-        Ok(match former.filter(|old| update.deleted || newest.is_some_and(|time| time <= old.gone())) {
-            None if update.deleted => {
-                Err(format!("`native_id`: {system} has never told of this {type_name}"))
-            }
-            None => Ok((None, false)),
-            old => Ok((old, true)),
-        })
+        let is_about = |old: &Record| {
+            (update.deleted && linked.is_none()) || newest.is_some_and(|time| time <= old.gone())
+        };
+        if let Some(old) = former.filter(|old| update.record.is_none() && is_about(old)) {
+            let is_repeat = update.deleted && old.is_alive();
+            return Ok(if is_repeat {
+                Err(format!("`native_id`: {system} has already deleted it"))
+            } else {
+                Ok((Some(old), true))
+            });
+        }
+        let Some(id) = linked.or(update.record) else {
+            let unknown = format!("`native_id`: {system} has never told of this {type_name}");
+            return Ok(if update.deleted { Err(unknown) } else { Ok((None, false)) });
+        };
+        let record = self.store.survivor(id)?.filter(|record| record.type_name == *type_name);
+        let found = record.map(|record| (Some(record), linked.is_some() || update.deleted));
+        Ok(found.ok_or_else(|| format!("`record`: there is no {type_name} {id}")))
     }
 
     /// The record as it was in `base_version`.
@@ -152,16 +181,44 @@ impl Intake<'_> {
                 self.store.unlink(system, &row, record)?;
             }
         }
-        let waits = parked.first().map(|parked| {
-            format!("`{}` waits until {system} tells of {} {}", parked.property, parked.target, parked.row())
-        });
         open.answer = Some(Answer::Direct);
-        let mut result =
+        let result =
             self.enter(system, &request, is_linked, open, claims, parked)?.expect("an answer was asked for");
-        if waits.is_some() && result.status == Status::Applied {
-            (result.status, result.reason) = (Status::Partial, waits);
-        }
         Ok(RequestResult { id: update.id.clone(), ..result })
+    }
+
+    /// Tells of the values that made no claim, and yet do not stand.
+    fn qualify(
+        &self,
+        update: &RequestUpdate,
+        result: RequestResult,
+        outdated: &[String],
+        says_nothing: bool,
+    ) -> Result<RequestResult> {
+        let Some(id) = result.record.filter(|_| result.status == Status::Applied && !update.deleted) else {
+            return Ok(result);
+        };
+        let is_named =
+            |name| update.changes.iter().chain(&update.snapshot).any(|values| values.contains_key(name));
+        let record = self.store.record(id)?;
+        let waiting = record
+            .parked
+            .iter()
+            .find(|parked| parked.claim.system == update.system && is_named(&parked.property));
+        let (status, reason) = match waiting {
+            _ if !record.is_alive() => (Status::Superseded, "the record is deleted".to_owned()),
+            Some(parked @ Parked { property, target, .. }) => (
+                Status::Partial,
+                format!("`{property}` waits until {} tells of {target} {}", update.system, parked.row()),
+            ),
+            None if outdated.is_empty() => return Ok(result),
+            None => {
+                let reason =
+                    format!("a later word of {} stands against {}", update.system, outdated.join(", "));
+                (if says_nothing { Status::Superseded } else { Status::Partial }, reason)
+            }
+        };
+        Ok(RequestResult { status, reason: Some(reason), ..result })
     }
 }
 

@@ -6,6 +6,7 @@ mod digest;
 pub mod document;
 mod expression;
 mod ids;
+pub mod inquiry;
 pub mod json_schema;
 mod problem;
 mod request;
@@ -26,6 +27,9 @@ pub use value::{Kind, Value, decode_bytes, encode_bytes, excerpt, size_of_value,
 
 /// The property under which a delete is claimed. No type may declare it.
 pub const DELETED: &str = "deleted";
+
+/// The name under which the hub itself makes claims. No system may have it.
+pub const MASTER: &str = "master";
 
 /// Serialises a document of morhub's own, whose map keys are all strings.
 pub fn to_json(document: &impl serde::Serialize) -> String {

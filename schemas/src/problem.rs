@@ -44,6 +44,8 @@ pub enum ProblemKind {
     Document,
     /// A message came from a broker login that may not speak for its system.
     Sender,
+    /// A row of an erased record is in a system that morhub does not write to.
+    Erase,
 }
 
 impl ProblemKind {

@@ -43,7 +43,7 @@ impl FromStr for Timestamp {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let time = DateTime::parse_from_rfc3339(text);
+        let time = parse(text).ok_or(());
         time.map(|time| Self(time.timestamp_millis()))
             .map_err(|_| format!("`{text}` is not a time like 2026-03-01T10:00:00Z"))
     }
@@ -97,9 +97,15 @@ pub mod millis {
     }
 }
 
+/// RFC 3339, and its near spellings, such as an offset without its colon.
+fn parse(text: &str) -> Option<DateTime<Utc>> {
+    let time = DateTime::parse_from_rfc3339(text).or_else(|_| text.parse()).ok()?.to_utc();
+    (0..=9999).contains(&time.year()).then_some(time)
+}
+
 pub(crate) fn canonical_timestamp(text: &str) -> Option<String> {
-    let time = DateTime::parse_from_rfc3339(text).ok()?.to_utc();
-    (0..=9999).contains(&time.year()).then(|| time.to_rfc3339_opts(SecondsFormat::AutoSi, true))
+    let time = parse(text)?;
+    Some(time.to_rfc3339_opts(SecondsFormat::AutoSi, true))
 }
 
 pub(crate) fn canonical_date(text: &str) -> Option<String> {

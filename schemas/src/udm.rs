@@ -17,6 +17,12 @@ pub struct Udm {
     /// Equal for equal content.
     pub hash: String,
     pub deleted: bool,
+    /// It has become part of this record, and counts as deleted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merged_into: Option<RecordId>,
+    /// Every trace of it is to be removed.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub erased: bool,
     /// A reference is a canonical ID. A property that nobody has claimed is absent.
     pub properties: BTreeMap<String, Value>,
     /// The properties that differ from the version before.
@@ -56,10 +62,11 @@ pub enum Event {
     Created,
     Updated,
     Deleted,
+    Merged,
 }
 
 impl Event {
-    pub const ALL: [Self; 3] = [Self::Created, Self::Updated, Self::Deleted];
+    pub const ALL: [Self; 4] = [Self::Created, Self::Updated, Self::Deleted, Self::Merged];
 }
 
 impl std::fmt::Display for Event {

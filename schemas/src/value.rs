@@ -30,7 +30,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub(crate) const NAMED: [(&str, Self); 11] = [
+    pub const NAMED: [(&str, Self); 11] = [
         ("string", Self::String),
         ("email", Self::Email),
         ("phone", Self::Phone),

@@ -1,5 +1,6 @@
 //! The messages between the master and a system adapter. Any of them may be lost, repeated or reordered.
 
+use crate::inquiry::{Inquiry, Report};
 use crate::{
     Digest, HubId, NativeId, Offset, Position, Problem, RecordId, RequestResult, Sequence, Timestamp, Value,
     is_default, millis,
@@ -20,6 +21,8 @@ pub enum ToMaster {
     Parcel(Parcel),
     Ask(Ask),
     Health(Health),
+    /// A system's answer to the inquiry with this number.
+    Report(String, i64, Report),
 }
 
 impl ToMaster {
@@ -27,13 +30,16 @@ impl ToMaster {
         match self {
             Self::Parcel(Parcel { system, .. })
             | Self::Ask(Ask { system, .. })
-            | Self::Health(Health { system, .. }) => system,
+            | Self::Health(Health { system, .. })
+            | Self::Report(system, ..) => system,
         }
     }
 
     /// Whether a routing key is that of an adapter's message, and not of another program's document.
     pub fn is_key(routing_key: &str) -> bool {
-        routing_key.split_once('.').is_some_and(|(_, what)| ["_parcel", "_ask", "_health"].contains(&what))
+        routing_key
+            .split_once('.')
+            .is_some_and(|(_, what)| ["_parcel", "_ask", "_health", "_report"].contains(&what))
     }
 
     /// `SYSTEM._parcel` and so on. No type's name starts with an underscore.
@@ -42,6 +48,7 @@ impl ToMaster {
             Self::Parcel(_) => "parcel",
             Self::Ask(_) => "ask",
             Self::Health(_) => "health",
+            Self::Report(..) => "report",
         };
         format!("{}._{what}", self.system())
     }
@@ -103,6 +110,8 @@ pub struct Health {
     pub skew: i64,
     /// See [`crate::config::Config::edition`].
     pub edition: Option<Digest>,
+    /// It has removed all that it had put into its database, and ends.
+    pub uninstalled: bool,
 }
 
 /// The master's answer to an [`Ask`], all from one snapshot.
@@ -112,7 +121,7 @@ pub struct Feed {
     pub ticket: u64,
     pub clock: Timestamp,
     /// Why the adapter must stand still. The rest of the feed then says nothing.
-    pub halt: Option<String>,
+    pub halt: Option<Halt>,
     pub ack: Position<Sequence>,
     /// The next `since`; `None` if the one asked with is not in the log.
     pub reached: Option<Position<Offset>>,
@@ -124,6 +133,30 @@ pub struct Feed {
     /// It is the first probe of that wait: look also for what triggers cannot see.
     pub thorough: bool,
     pub orders: Vec<(i64, Order)>,
+    /// It comes again until it has been answered.
+    pub inquiry: Option<(i64, Inquiry)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Halt {
+    Paused,
+    AtOdds,
+    /// It is to uninstall itself.
+    Dismissed,
+}
+
+impl Halt {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Paused => "it is paused",
+            Self::AtOdds => {
+                "its configuration differs from the master's in the properties that it maps, so nothing passes \
+                 between them; give both the same, and restart them"
+            }
+            Self::Dismissed => "it is uninstalled; take it out of the configuration",
+        }
+    }
 }
 
 /// A command that an adapter carries out.
@@ -134,6 +167,26 @@ pub enum Order {
     /// Read the feed again from here, for one type or all.
     Replay(Position<Offset>, Option<String>),
     Decide(Decision),
+    /// Put back what the brake has come to hold in this window.
+    PutBack(Window),
+}
+
+/// Which of a system's edits to withdraw.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Window {
+    pub system: String,
+    pub since: Timestamp,
+    pub until: Timestamp,
+    pub type_name: Option<String>,
+    pub property: Option<String>,
+}
+
+impl Window {
+    /// Whether it is about this property of this type, at whatever time.
+    pub fn concerns(&self, type_name: &str, property: &str) -> bool {
+        self.type_name.as_ref().is_none_or(|only| only == type_name)
+            && self.property.as_ref().is_none_or(|only| only == property)
+    }
 }
 
 /// A person's answer to a problem that holds something back.
@@ -156,6 +209,9 @@ pub struct FeedRecord {
     pub as_of: Sequence,
     #[serde(default, skip_serializing_if = "is_default")]
     pub deleted: bool,
+    /// It is deleted, and no copy of its rows may stay.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub erased: bool,
     /// The system is to leave its rows as they are, and to make none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub withheld: bool,

@@ -14,7 +14,17 @@ pub fn run(project: &Project, args: &RecordArgs, at: Option<Timestamp>, json: bo
         return print(to_json(&udm));
     }
     let rows = udm.links.iter().flat_map(|(system, ids)| ids.iter().map(move |id| format!("{system}:{id}")));
-    let state = if udm.deleted { ", deleted" } else { "" };
+    let state = match udm.merged_into {
+        Some(whole) => format!(", merged into {whole}"),
+        None => if udm.erased {
+            ", erased"
+        } else if udm.deleted {
+            ", deleted"
+        } else {
+            ""
+        }
+        .to_owned(),
+    };
     print(format!("{} {}, version {}{state}", udm.type_name, udm.id, udm.version))?;
     print(format!("rows: {}\n", harmless(&Vec::from_iter(rows).join(" "))))?;
     let line = |name: &String| {

@@ -30,7 +30,14 @@ pub fn run(project: &Project, args: &RecordArgs, property: Option<&str>, json: b
                 format!("{}{origin}", line.system),
                 line.time.to_string(),
                 optional(line.end_time),
-                if line.won { "yes" } else { "no" }.to_owned(),
+                if line.won {
+                    "yes"
+                } else if line.withdrawn {
+                    "withdrawn"
+                } else {
+                    "no"
+                }
+                .to_owned(),
                 optional(line.from),
                 optional(line.to),
             ]

@@ -1,12 +1,18 @@
 //! One module per command.
 
 mod backup;
+mod check;
 mod demo;
+mod erase;
 mod export;
 mod get;
 mod grants;
 mod history;
+
+mod init;
+mod merge;
 mod pause;
+mod plan;
 mod problems;
 mod replay;
 mod run;
@@ -14,6 +20,9 @@ pub mod status;
 mod submit;
 mod sync;
 pub mod tail;
+mod undo;
+pub mod uninstall;
+mod verify;
 mod xref;
 
 use crate::cli::{Cli, Command};
@@ -38,6 +47,15 @@ pub fn run(Cli { config, json, command, .. }: Cli) -> Result<Outcome> {
     let project = || Project::load(&config);
     match command {
         Command::Demo { dir, once } => demo::run(dir, once, json)?,
+        Command::Init { systems } => init::run(&config, &systems, json)?,
+        Command::Check => check::run(&project()?, json)?,
+        Command::Plan { sql } => return plan::run(&project()?, sql, json),
+        Command::Verify { repair } => return verify::run(&project()?, repair, json),
+        Command::Undo(args) => return undo::run(&project()?, args, json),
+        Command::Merge { whole, part } => return merge::merge(&project()?, &whole, &part, json),
+        Command::Unmerge(record) => return merge::unmerge(&project()?, &record, json),
+        Command::Erase { record, yes } => return erase::run(&project()?, &record, yes, json),
+        Command::Uninstall { system, force } => uninstall::run(&project()?, &system, force, json)?,
         Command::Sync => return sync::run(&project()?, Vec::new(), json),
         Command::Run { only, listen } => run::run(project()?, &only, listen, json)?,
         Command::Pause { name } => pause::run(&project()?, name, true, json)?,

@@ -4,8 +4,9 @@ use crate::failure::Result;
 use crate::hub::topic;
 use crate::output::{List, optional};
 use crate::project::Project;
-use morhub_master_adapter::{AT_ODDS, Count, Store};
+use morhub_master_adapter::{Count, Stage, Store};
 use morhub_schemas::Offset;
+use morhub_schemas::wire::Halt;
 use serde::Serialize;
 
 pub const SILENT: &str = "its adapter is not running, or cannot reach the master";
@@ -105,19 +106,21 @@ pub fn systems(project: &Project, store: Option<&Store>, running: bool) -> Resul
     };
     let status = |system: &String| {
         let state = states.remove(system).unwrap_or_default();
+        let stage = store.map(|store| store.stage(system)).transpose()?;
         let has_adapter = project.config.has_adapter(system);
         let error = match state.health.error {
             _ if !running => Some(NOT_RUNNING.to_owned()),
             _ if !has_adapter => None,
+            _ if stage == Some(Stage::Left) => Some(Halt::Dismissed.reason().to_owned()),
             _ if !state.heard => Some(SILENT.to_owned()),
-            error => error.or(state.at_odds.then(|| AT_ODDS.to_owned())),
+            error => error.or(state.at_odds.then(|| Halt::AtOdds.reason().to_owned())),
         };
         let unread = if has_adapter { (head.0 - state.since.0).max(0) } else { 0 };
         let differs = state.health.edition.is_some_and(|edition| edition != project.config.edition(system));
         Ok(SystemStatus {
             system: system.clone(),
             up: error.is_none(),
-            paused: is_paused(store, system)?,
+            paused: matches!(stage, Some(Stage::Paused | Stage::Left)),
             config_differs: running && state.heard && (state.at_odds || differs),
             lag: unread.unsigned_abs() + state.health.unsent,
             rows: rows.get(system).copied().unwrap_or(0),
@@ -127,10 +130,6 @@ pub fn systems(project: &Project, store: Option<&Store>, running: bool) -> Resul
         })
     };
     project.config.systems.keys().map(status).collect()
-}
-
-fn is_paused(store: Option<&Store>, name: &str) -> Result<bool> {
-    Ok(store.map_or(Ok(false), |store| store.is_paused(name))?)
 }
 
 pub fn subscribers(project: &Project, store: Option<&Store>, running: bool) -> Result<Vec<SubscriberStatus>> {
@@ -145,7 +144,7 @@ pub fn subscribers(project: &Project, store: Option<&Store>, running: bool) -> R
         Ok(SubscriberStatus {
             subscriber: name.clone(),
             up: error.is_none(),
-            paused: is_paused(store, name)?,
+            paused: store.map_or(Ok(false), |store| store.is_paused(name))?,
             position: cursor.since,
             backlog: cursor.behind(head) + u64::from(cursor.queued),
             queued: cursor.queued,

@@ -1,6 +1,7 @@
 //! `sync`: runs until everything agrees or is a problem. If the hub is running already, it waits for that one.
 
 use super::{Outcome, status};
+use crate::desk::Desk;
 use crate::failure::{Failure, Result};
 use crate::hub::{Event, Hub, Parts, topic};
 use crate::output::print;
@@ -8,7 +9,7 @@ use crate::progress::Progress;
 use crate::project::Project;
 use crate::signals;
 use morhub_master_adapter::{Command, Count, Store};
-use morhub_schemas::{Timestamp, to_json};
+use morhub_schemas::{Timestamp, Value, to_json};
 use serde_json::json;
 use std::time::{Duration, Instant};
 
@@ -40,7 +41,32 @@ pub fn run(project: &Project, commands: Vec<Command>, json: bool) -> Result<Outc
     Ok(Outcome::of(problems > 0))
 }
 
-fn counted(count: i64, thing: &str) -> String {
+/// Has a command run, and settles all that follows from it. It tells of that, and of any problems.
+pub fn carry_out(
+    project: &Project,
+    command: Command,
+    json: bool,
+    told: impl FnOnce(&Value) -> String,
+) -> Result<Outcome> {
+    let reply = Desk::open(project)?.ask(command)?;
+    let store = settle(project, Vec::new()).map_err(|failure| {
+        Failure::Failed(format!(
+            "it is done in the master, and reaches the rest at the next sync: {}",
+            failure.message()
+        ))
+    })?;
+    conclude(&store, if json { reply.to_string() } else { told(&reply) })
+}
+
+pub fn conclude(store: &Store, text: String) -> Result<Outcome> {
+    let problems: i64 = store.counts(Count::Problems)?.values().sum();
+    if problems > 0 {
+        tracing::warn!("`morhub problems` lists {}", counted(problems, "problem"));
+    }
+    print(text).map(|()| Outcome::of(problems > 0))
+}
+
+pub fn counted(count: i64, thing: &str) -> String {
     format!("{} {thing}{}", indicatif::HumanCount(count.unsigned_abs()), if count == 1 { "" } else { "s" })
 }
 
@@ -54,7 +80,8 @@ pub fn settle(project: &Project, mut commands: Vec<Command>) -> Result<Store> {
             pause()?;
             continue;
         };
-        commands.extend(hub.is_none().then_some(Command::Settle));
+        commands
+            .extend((hub.is_none() && commands.last() != Some(&Command::Flush)).then_some(Command::Settle));
         let last = if commands.is_empty() {
             0
         } else {
@@ -114,7 +141,7 @@ fn has_other_settled(project: &Project, store: &Store, command: i64) -> Result<b
 
 /// Fails once a system has been down for a while. `sound` is when none was. An adapter in this process is never
 /// absent, only busy.
-fn check_systems(project: &Project, store: &Store, is_own: bool, sound: &mut Instant) -> Result<()> {
+pub fn check_systems(project: &Project, store: &Store, is_own: bool, sound: &mut Instant) -> Result<()> {
     let mut systems =
         status::systems(project, Some(store), true)?.into_iter().filter(|system| !system.paused);
     let trouble = systems.find_map(|system| {

@@ -5,11 +5,12 @@ use crate::commands::tail::{self, Follower};
 use crate::failure::{Failure, Result};
 use crate::project::check_known;
 use axum::body::Body;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use axum_extra::extract::Query;
 use morhub_master_adapter::Command;
 use morhub_schemas::config::Subscriber;
 use morhub_schemas::document::{MAX_MESSAGE_BYTES, unpack};
@@ -41,8 +42,7 @@ async fn requests(State(app): State<Arc<App>>, body: Body) -> Result<Response> {
 #[serde(deny_unknown_fields)]
 struct Following {
     /// Give the versions after this offset.
-    #[serde(default)]
-    since: i64,
+    since: Option<i64>,
     /// If there are none, wait this long for one: seconds, or a span like `500ms`.
     wait: Option<String>,
     /// Give at most this many, and never more than 1,000.
@@ -57,8 +57,11 @@ async fn udm(State(app): State<Arc<App>>, Query(query): Query<Following>) -> Res
     let millis = |text: String| {
         text.parse().map(|seconds: f64| (seconds * 1000.0) as i64).or_else(|_| parse_span(&text))
     };
-    let wait =
-        query.wait.map_or(Ok(0), millis).map_err(|cause| Failure::Usage(format!("`wait`: {cause}")))?;
+    let wait = query
+        .wait
+        .filter(|text| !text.is_empty())
+        .map_or(Ok(0), millis)
+        .map_err(|cause| Failure::Usage(format!("`wait`: {cause}")))?;
     let end = Instant::now() + Duration::from_millis(wait.clamp(0, MAX_WAIT_MILLIS).unsigned_abs());
     let subscribers = &app.project.config.subscribers;
     let subscriber = match (query.subscriber, query.topic) {
@@ -73,7 +76,7 @@ async fn udm(State(app): State<Arc<App>>, Query(query): Query<Following>) -> Res
     };
     let limit = query.limit.unwrap_or(tail::PAGE).clamp(1, tail::PAGE);
     let mut follower = app
-        .with_store(move |project, store| Follower::new(project, store, subscriber, Some(query.since)))
+        .with_store(move |project, store| Follower::new(project, store, subscriber, query.since.or(Some(0))))
         .await?;
     loop {
         let publications;

@@ -68,7 +68,10 @@ impl Server {
                 turns: Semaphore::new(STORES),
             };
             let routes = api::routes().merge(monitoring::hub_metrics(self.obstacles.clone()));
-            routes.with_state(Arc::new(app)).layer(middleware::from_fn_with_state(guard, guard::admit))
+            routes
+                .with_state(Arc::new(app))
+                .layer(middleware::map_response(explain))
+                .layer(middleware::from_fn_with_state(guard, guard::admit))
         } else {
             monitoring::adapter_metrics(self.obstacles.clone())
         };
@@ -136,6 +139,23 @@ impl App {
 
 fn refusal(status: StatusCode, message: &str) -> Response {
     (status, Json(serde_json::json!({ "error": message }))).into_response()
+}
+
+/// Gives the router's own refusals the form of all others.
+async fn explain(response: Response) -> Response {
+    let (status, kind) = (response.status(), response.headers().get(axum::http::header::CONTENT_TYPE));
+    if !status.is_client_error() || kind.is_some_and(|kind| !kind.as_bytes().starts_with(b"text/plain")) {
+        return response;
+    }
+    let text = axum::body::to_bytes(response.into_body(), 4096).await.unwrap_or_default();
+    refusal(
+        status,
+        str::from_utf8(&text)
+            .ok()
+            .filter(|text| !text.is_empty())
+            .or(status.canonical_reason())
+            .unwrap_or_default(),
+    )
 }
 
 impl IntoResponse for Failure {

@@ -1,13 +1,16 @@
 //! A system's adapter, as its caller sees it: feeds in, messages for the master out.
 
 use crate::connector::{Connector, Transact};
-use crate::mapping::resolve;
+use crate::effect::Effect;
+use crate::mapping::{Table, resolve};
 use crate::session::Session;
 use crate::state::State;
-use crate::{Error, Result};
+use crate::{Error, Result, saved, verify};
 use morhub_schemas::World;
 use morhub_schemas::config::Config;
-use morhub_schemas::wire::{Feed, ToMaster};
+use morhub_schemas::inquiry::{Inquiry, Report};
+use morhub_schemas::wire::{Feed, Halt, ToMaster};
+use std::path::Path;
 use std::sync::Arc;
 
 pub struct Adapter {
@@ -15,7 +18,10 @@ pub struct Adapter {
     config: Arc<Config>,
     db: Box<dyn Connector>,
     batch: usize,
+    /// As they were when it was made.
+    tables: Vec<Table>,
     session: Option<Session>,
+    is_rehearsal: bool,
 }
 
 #[derive(Default)]
@@ -25,6 +31,8 @@ pub struct Step {
     pub busy: bool,
     /// The database or the master store had been restored, and the adapter has begun to mend that.
     pub rejoined: bool,
+    /// In a rehearsal: what it has done to rows.
+    pub effects: Vec<Effect>,
 }
 
 impl Adapter {
@@ -32,8 +40,8 @@ impl Adapter {
     /// `batch` rows.
     pub fn new(system: &str, config: Arc<Config>, mut db: Box<dyn Connector>, batch: usize) -> Result<Self> {
         let state = State::find(&mut *db)?;
-        resolve(&mut *db, &config, system, state.as_ref())?;
-        Ok(Self { system: system.to_owned(), config, db, batch, session: None })
+        let tables = resolve(&mut *db, &config, system, state.as_ref())?;
+        Ok(Self { system: system.to_owned(), config, db, batch, tables, session: None, is_rehearsal: false })
     }
 
     /// Whether its triggers are in place and the master has answered it.
@@ -43,7 +51,28 @@ impl Adapter {
 
     /// Why the master has told it to stand still, if it has.
     pub fn halt(&self) -> Option<&str> {
-        self.session.as_ref()?.halt.as_deref()
+        self.session.as_ref()?.halt.map(Halt::reason)
+    }
+
+    /// Whether the master has told it to uninstall itself.
+    pub fn is_dismissed(&self) -> bool {
+        self.session.as_ref().is_some_and(|session| session.halt == Some(Halt::Dismissed))
+    }
+
+    /// The statements that its first step would run.
+    pub fn installation(&mut self) -> Result<Vec<String>> {
+        self.db.installation(&self.tables)
+    }
+
+    /// The same adapter on a private copy of its database, which is made in `file`.
+    pub fn rehearse(&mut self, file: &Path) -> Result<Self> {
+        let copy = self.db.rehearse(&self.tables, file)?;
+        Ok(Self { is_rehearsal: true, ..Self::new(&self.system, self.config.clone(), copy, self.batch)? })
+    }
+
+    /// Answers an inquiry without a master, and without installing anything.
+    pub fn inquire(&mut self, inquiry: &Inquiry) -> Result<Report> {
+        verify::answer(&mut *self.db, &self.tables, inquiry)
     }
 
     /// Does at most one transaction of work. After an error nothing of it is left, and it may be called again.
@@ -74,6 +103,18 @@ impl Adapter {
             Some(session) if session.is_current(db, false)? => session,
             stale => stale.insert(Session::open(db, world, &self.config, &self.system, self.batch)?),
         };
-        session.step(db, world, inbox)
+        session.effects = self.is_rehearsal.then(Vec::new);
+        let step = session.step(db, world, inbox)?;
+        Ok(Step { effects: session.effects.take().unwrap_or_default(), ..step })
     }
+}
+
+/// Removes all that morhub has put into a database. `keep` is first given each saved row, as JSON.
+pub fn uninstall(db: &mut dyn Connector, mut keep: impl FnMut(&str) -> Result<()>) -> Result<()> {
+    db.transact(Transact::Begin)?;
+    if db.is_furnished()? {
+        saved::each(db, |note| keep(&note.body))?;
+    }
+    db.uninstall()?;
+    db.transact(Transact::Commit)
 }

@@ -9,7 +9,8 @@ use crate::mapping::Table;
 use crate::state::{State, TableState};
 use crate::work::Work;
 use morhub_schemas::config::Brake;
-use morhub_schemas::{Digest, NativeId, Problem, ProblemKind, Timestamp};
+use morhub_schemas::wire::Window;
+use morhub_schemas::{DELETED, Digest, NativeId, Problem, ProblemKind, Timestamp};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -192,6 +193,20 @@ impl Work<'_> {
         holds
             .filter(|hold| hold.count > 0 && hold.loss.property() == property)
             .for_each(|hold| hold.verdict = Some(approved));
+    }
+
+    /// Puts back what has come to wait since the window began.
+    pub fn put_back_losses(&mut self, window: &Window) {
+        for (type_name, table) in &mut self.state.tables {
+            let is_meant = |hold: &Hold| {
+                window.concerns(type_name, hold.loss.property().map_or(DELETED, String::as_str))
+            };
+            let holds = table
+                .holds
+                .values_mut()
+                .filter(|hold| hold.count > 0 && hold.changed >= window.since && is_meant(hold));
+            holds.for_each(|hold| hold.verdict = Some(false));
+        }
     }
 
     /// Acts on up to a batch of what waits, by looking at those rows again. Call it only when nothing is left to capture.

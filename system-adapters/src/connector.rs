@@ -6,6 +6,7 @@ use crate::native::Native;
 use morhub_schemas::{Digest, NativeId, Timestamp, Value};
 use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
 pub trait Connector: Send {
     /// Whether a transaction keeps every other writer out. If not, each statement sees what has been committed by then.
@@ -31,6 +32,17 @@ pub trait Connector: Send {
 
     /// Leaves the change log and exactly the triggers that these tables need. It may commit the open transaction.
     fn watch(&mut self, tables: &[Table]) -> Result<()>;
+
+    /// The statements that `furnish` and `watch` would run.
+    fn installation(&mut self, tables: &[Table]) -> Result<Vec<String>>;
+    /// Removes the triggers, the shelves and the staging table.
+    fn uninstall(&mut self) -> Result<()>;
+    /// A private copy of the tables and shelves in `file`, which can be synced without anything being changed here.
+    fn rehearse(&mut self, tables: &[Table], file: &Path) -> Result<Box<dyn Connector>>;
+    /// What only a SQL database can tell.
+    fn catalogue(&mut self) -> Option<&mut dyn Catalogue> {
+        None
+    }
 
     fn transact(&mut self, step: Transact) -> Result<()>;
 
@@ -81,6 +93,8 @@ pub trait Connector: Send {
     /// The oldest wishes that have not been taken before.
     fn take_wishes(&mut self, limit: usize) -> Result<Vec<Wish>>;
 
+    /// Removes the answered wishes about a row.
+    fn forget_wishes(&mut self, table: &Table, id: &NativeId) -> Result<()>;
     /// Lets the wishes that have no answer be taken again.
     fn reopen_wishes(&mut self) -> Result<()>;
     fn answer_wishes(&mut self, answers: &[Answer]) -> Result<()>;
@@ -95,6 +109,15 @@ pub trait Connector: Send {
     fn trim_notes(&mut self, shelf: Shelf, last: &str) -> Result<()>;
 }
 
+pub trait Catalogue {
+    /// Some of a table's rows, with all its columns.
+    fn sample(&mut self, table: &Description) -> Result<Vec<Row>>;
+    /// The most rows that are alike in these columns, case and outer spaces aside. Blank values do not count.
+    fn most_alike(&mut self, table: &str, columns: &[&str]) -> Result<i64>;
+    /// Those of `rights` that morhub lacks on a table; or without one, where its own tables go.
+    fn missing_rights(&mut self, table: Option<&str>, rights: &[&str]) -> Result<Vec<String>>;
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Transact {
     Begin,
@@ -107,6 +130,7 @@ pub enum Transact {
     Undo,
 }
 
+#[derive(Clone)]
 pub struct Description {
     /// As the database spells it.
     pub name: String,

@@ -25,7 +25,7 @@ pub fn grants(url: &str, system: &System) -> Result<Vec<String>> {
     }
 }
 
-fn rights(map: &Map) -> String {
+pub fn rights(map: &Map) -> String {
     let (writes, deletes) =
         (map.mode.subscribes(), matches!(map.on_delete, OnDelete::Delete) || map.capture == Capture::Staging);
     let all = [

@@ -6,7 +6,9 @@ mod apply;
 mod book;
 mod brake;
 mod capture;
+mod check;
 mod connector;
+mod effect;
 mod error;
 mod grants;
 mod line;
@@ -16,6 +18,7 @@ mod native;
 mod outbox;
 mod postgres;
 mod rejoin;
+mod saved;
 mod session;
 mod shadow;
 mod shadows;
@@ -23,16 +26,21 @@ mod sql;
 mod sqlite;
 mod staging;
 mod state;
+mod survey;
+mod verify;
 mod work;
 
-pub use adapter::{Adapter, Step};
+pub use adapter::{Adapter, Step, uninstall};
+pub use check::check;
 pub use connector::Connector;
+pub use effect::{Action, Effect};
 pub use error::{Error, Result};
 
 pub use grants::grants;
 pub use postgres::connect as connect_postgres;
 use sql::Sql;
 use std::path::Path;
+pub use survey::{Survey, SurveyedColumn, is_unique, survey};
 
 /// Connects to a system's database. Relative paths in its URL count from `folder`.
 pub fn connect(url: &str, folder: &Path) -> Result<Box<dyn Connector>> {

@@ -5,13 +5,14 @@ use crate::adapter::Step;
 use crate::apply::Sweep;
 use crate::capture::is_scan_due;
 use crate::connector::{Connector, Transact};
+use crate::effect::Effect;
 use crate::line::Line;
-use crate::mapping::{Table, resolve};
+use crate::mapping::{Table, has_staging, resolve};
 use crate::state::{Owed, State};
 use crate::work::Work;
-use crate::{Error, Result, brake, outbox, rejoin};
-use morhub_schemas::config::{Capture, Config};
-use morhub_schemas::wire::{Ask, Decision, Feed, Health, MAX_AHEAD_MILLIS, Order};
+use crate::{Error, Result, brake, outbox, rejoin, verify};
+use morhub_schemas::config::Config;
+use morhub_schemas::wire::{Ask, Decision, Feed, Halt, Health, MAX_AHEAD_MILLIS, Order, ToMaster};
 use morhub_schemas::{Digest, ProblemKind, Sequence, Timestamp, World};
 
 /// Nothing is applied while more batches than this await the ack, which bounds the guards held in memory.
@@ -20,7 +21,7 @@ const MAX_UNSENT_BATCHES: i64 = 64;
 const RETRY_MILLIS: i64 = 10_000;
 /// The pause after meeting a lock, or another delay that will pass.
 const DELAY_MILLIS: i64 = 20;
-const STARTING_OVER: &str = "see \"Starting over\" in docs/operations.md";
+const STARTING_OVER: &str = "start over with `morhub uninstall --force`";
 
 pub struct Session {
     tables: Vec<Table>,
@@ -33,7 +34,9 @@ pub struct Session {
     edition: Digest,
     greeted: bool,
     /// Why the master has told it to stand still.
-    pub halt: Option<String>,
+    pub halt: Option<Halt>,
+    /// What it has done to rows, if anyone wants to know.
+    pub effects: Option<Vec<Effect>>,
     /// A feed to apply in the next step, and the ticket with which the one after it has been asked for.
     in_hand: Option<Feed>,
     ticket_ahead: u64,
@@ -73,10 +76,6 @@ impl Probe {
     fn is_open(&self) -> bool {
         self.heard != self.done
     }
-}
-
-fn has_staging(tables: &[Table]) -> bool {
-    tables.iter().any(|table| table.map.capture == Capture::Staging)
 }
 
 impl Session {
@@ -119,6 +118,7 @@ impl Session {
             line: Line::new(world, config.contract(system)),
             edition: config.edition(system),
             halt: None,
+            effects: None,
             greeted: false,
             in_hand: None,
             ticket_ahead: 0,
@@ -146,7 +146,7 @@ impl Session {
         let feed = self.in_hand.take().or_else(|| self.line.receive(world, inbox));
         let now = self.line.master_clock(world);
         if let Some(feed) = &feed {
-            self.halt.clone_from(&feed.halt);
+            self.halt = feed.halt;
             if self.halt.is_some() {
                 self.line.renew_ticket(world);
             } else if self.is_restored(db, feed)? {
@@ -163,6 +163,14 @@ impl Session {
             && feed.as_ref().is_some_and(|feed| !feed.at_head && feed.records.len() > self.batch / 2)
         {
             return Ok(self.ask_ahead(world, feed));
+        }
+        let mut messages = Vec::new();
+        if let Some((id, inquiry)) = feed.as_ref().and_then(|feed| feed.inquiry.as_ref()) {
+            messages.push(ToMaster::Report(
+                self.state.system.clone(),
+                *id,
+                verify::answer(db, &self.tables, inquiry)?,
+            ));
         }
         // Nothing is captured before the master has answered: its clock dates the claims.
         if feed.is_some()
@@ -186,12 +194,14 @@ impl Session {
         }
         self.follow_probe(now);
         let local = world.now();
-        let mut messages = if self.greeted { self.line.parcels(db, &self.state, local)? } else { Vec::new() };
+        if self.greeted {
+            messages.extend(self.line.parcels(db, &self.state, local)?);
+        }
         messages.extend(self.line.tell(self.health(), local));
         if self.line.ticket != self.ticket_ahead || self.line.is_ask_due(local) {
             messages.extend(self.line.ask(self.ask(), local));
         }
-        Ok(Step { messages, busy: self.greeted && self.has_work(now), rejoined: false })
+        Ok(Step { messages, busy: self.greeted && self.has_work(now), ..Step::default() })
     }
 
     /// Asks for the next feed before applying this one, so that the master makes it meanwhile.
@@ -204,7 +214,7 @@ impl Session {
         Step {
             messages: Vec::from_iter(ask.and_then(|ask| self.line.ask(ask, world.now()))),
             busy: true,
-            rejoined: false,
+            ..Step::default()
         }
     }
 
@@ -237,7 +247,7 @@ impl Session {
         db.transact(Transact::Commit)?;
         // Nothing in memory holds any longer.
         self.schema = None;
-        Ok(Step { messages: Vec::new(), busy: true, rejoined: true })
+        Ok(Step { busy: true, rejoined: true, ..Step::default() })
     }
 
     fn begin(&mut self, db: &mut dyn Connector, fresh: bool) -> Result<()> {
@@ -292,7 +302,7 @@ impl Session {
         )?;
         let mut progress = self.progress.clone();
         let mut work = Work::new(db, world, &self.tables, self.state.clone(), now, self.batch);
-        work.waits.complete = progress.no_waits;
+        (work.waits.complete, work.effects) = (progress.no_waits, self.effects.as_ref().map(|_| Vec::new()));
         let asked = (work.state.soft.since, work.state.soft.only.clone());
         if let Some(feed) = &feed {
             hear(&mut work, &mut progress, feed)?;
@@ -332,6 +342,7 @@ impl Session {
         if work.delayed {
             (progress.delayed, progress.stirred) = (now, true);
         }
+        let effects = work.effects.take();
         let (state, wrote) = work.flush()?;
         if wrote || state.is_ahead_of(&self.stored) {
             state.save(db)?;
@@ -340,6 +351,7 @@ impl Session {
         } else {
             db.transact(Transact::Rollback)?;
         }
+        self.effects.iter_mut().zip(effects).for_each(|(all, new)| all.extend(new));
         (self.state, self.progress) = (state, progress);
         Ok(())
     }
@@ -386,6 +398,7 @@ impl Session {
             system: system.clone(),
             error: None,
             edition: Some(self.edition),
+            uninstalled: false,
             unsent: last.number.0.abs_diff(acked.number.0),
             skew: if soft.skew.abs() > MAX_AHEAD_MILLIS {
                 (soft.skew as f64 / 1000.0).round() as i64
@@ -407,6 +420,7 @@ fn hear(work: &mut Work, progress: &mut Progress, feed: &Feed) -> Result<()> {
         match order {
             Order::Rescan => work.tables.iter().for_each(|table| work.state.owe(table, Owed::Ordered)),
             Order::Replay(since, only) => work.state.soft.rewind(*since, only.clone()),
+            Order::PutBack(window) => work.put_back_losses(window),
             Order::Decide(decision) => decide(work, decision)?,
         }
         work.state.obeyed = *id;

@@ -187,7 +187,7 @@ impl TableState {
         if !same_table || self.key.len() != key.len() || !self.key.iter().zip(&key).all(renamed) {
             return Err(Error::Stop(format!(
                 "`{}` was synced from {} ({}) and is now mapped to {} ({}), where its rows have other IDs; map it as \
-                 before, or see \"Starting over\" in docs/operations.md",
+                 before, or start over with `morhub uninstall`",
                 table.type_name,
                 self.table,
                 self.key.join(", "),

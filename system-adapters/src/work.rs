@@ -6,16 +6,14 @@ use crate::apply::{Former, Wait};
 use crate::book::Book;
 use crate::brake::{Held, Loss};
 use crate::capture::Mark;
-use crate::connector::{Answer, Connector, Note, Put, Row, Shelf};
+use crate::connector::{Answer, Connector, Row};
+use crate::effect::Effect;
 use crate::mapping::Table;
 use crate::outbox::Outbox;
 use crate::rejoin::Deletion;
 use crate::shadow::{Match, Shadow};
 use crate::state::State;
-use morhub_schemas::{
-    Digest, NativeId, Problem, ProblemKind, Request, Sequence, Timestamp, Upkeep, Value, World, to_json,
-};
-use serde_json::json;
+use morhub_schemas::{NativeId, Problem, ProblemKind, Request, Sequence, Timestamp, Upkeep, World};
 use std::collections::{HashMap, HashSet};
 
 pub struct Work<'a> {
@@ -39,6 +37,8 @@ pub struct Work<'a> {
     pub deletions: Book<Deletion>,
     pub outbox: Outbox,
     pub answers: Vec<Answer>,
+    /// What it has done to rows, if anyone wants to know.
+    pub effects: Option<Vec<Effect>>,
     /// The log has been empty once in this transaction.
     pub drained: bool,
     /// The rows that the application has changed since then, or keeps locked.
@@ -80,6 +80,7 @@ impl<'a> Work<'a> {
             deletions: Book::new(false),
             outbox: Outbox::default(),
             answers: Vec::new(),
+            effects: None,
             drained: false,
             late: HashSet::new(),
             releasing: None,
@@ -157,20 +158,5 @@ impl<'a> Work<'a> {
         let ids = self.readable(table, ids);
         let rows = self.db.rows(table, &Vec::from_iter(0..table.key_len), &ids)?;
         Ok(rows.into_iter().filter_map(|row| Some((table.id_of(&row)?, row))).collect())
-    }
-
-    /// Keeps whole rows, unmapped columns included.
-    pub fn save_rows<'r>(
-        &mut self,
-        table: &Table,
-        rows: impl Iterator<Item = (&'r NativeId, &'r Value)>,
-    ) -> Result<()> {
-        let note = |(id, row): (&NativeId, &Value)| Note {
-            name: format!("{}/{}", table.note_name(id), Digest::of(row)),
-            tag: self.now.to_string(),
-            body: to_json(&json!({ "table": table.name, "row": row })),
-        };
-        let notes = rows.map(note).collect();
-        self.db.write_notes(Shelf::Saved, Put::Either, notes)
     }
 }

@@ -265,3 +265,64 @@ fn on_the_broker_each_message_gets_its_reply_and_none_blocks_the_queue() {
     assert_eq!(columns(&site.problems(), &["kind", "system"]), ["document|web"; 3]);
     assert_healthy(&site, [&a, &b]);
 }
+
+fn ago(seconds: i64) -> String {
+    Timestamp::now().plus(-1000 * seconds).to_string().replace('Z', "+0000")
+}
+
+#[test]
+fn a_late_snapshot_is_not_its_senders_last_word() {
+    let (site, [a, b]) = shop::with_programs();
+    let snapshot =
+        |phone: &str, time: String| json!({ "snapshot": { "name": "Elm", "phone": phone }, "time": time });
+    let found = statuses(&site, [snapshot("1", ago(300)), snapshot("1", ago(100)), snapshot("2", ago(200))]);
+    assert_eq!(found, ["applied", "applied", "superseded"]);
+    site.sync();
+    a.execute("update customers set phone = '3' where name = 'Elm'");
+    site.sync();
+    statuses(&site, [json!({ "snapshot": { "name": "Oak", "phone": "1" } })]);
+    site.sync();
+    assert_both([&a, &b], CUSTOMERS, &["Birch|111|Oslo", "Oak|3|null"]);
+}
+
+#[test]
+fn what_was_said_before_a_delete_is_not_about_the_next_holder_of_the_id() {
+    let (site, _apps) = shop::with_programs();
+    let found = statuses(
+        &site,
+        [
+            json!({ "changes": { "name": "First" }, "time": ago(300) }),
+            json!({ "deleted": true, "time": ago(200) }),
+            json!({ "changes": { "name": "Second" } }),
+            json!({ "changes": { "city": "the first's" }, "time": ago(250) }),
+        ],
+    );
+    assert_eq!(found[3], "superseded");
+    assert_eq!(site.json("get customer web:17")[0]["properties"], json!({ "name": "Second" }));
+}
+
+#[test]
+fn only_the_delete_of_a_programs_last_row_deletes_the_record() {
+    let (site, [a, _b]) = joined();
+    let id = site.json("get customer web:17")[0]["id"].clone();
+    statuses(
+        &site,
+        [
+            json!({ "native_id": "18", "record": id, "changes": {} }),
+            json!({ "native_id": "18", "deleted": true }),
+        ],
+    );
+    assert_eq!(columns(&site.json("get customer a:1"), &["deleted", "links.web"]), [r#"false|["17"]"#]);
+    a.execute("delete from customers");
+    site.sync();
+    assert_eq!(statuses(&site, [json!({ "snapshot": { "phone": "111" } })]), ["superseded"]);
+}
+
+#[test]
+fn a_document_that_is_rejected_when_retried_stays_a_problem() {
+    let (site, _apps) = joined();
+    statuses(&site, [json!({ "changes": { "vip": true }, "expect": { "name": "Other" } })]);
+    site.reconfigure("credit = \"decimal\"", "credit = \"decimal\"\nvip = 'boolean'");
+    site.morhub("problems retry --all").exits(3);
+    site.morhub("problems").prints(&["not what was expected"]);
+}

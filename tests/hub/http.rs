@@ -21,7 +21,7 @@ fn a_request_gets_its_result_and_the_feed_is_that_of_tail() {
     b.wait_for(CUSTOMERS, &["Birch|333|Oslo"]);
     assert_eq!(status(api.post("/requests").body("{")), 400);
 
-    let feed = json(api.get("/udm?since=0")).as_array().unwrap().clone();
+    let feed = json(api.get("/udm?since=&wait=")).as_array().unwrap().clone();
     assert_eq!(columns(&feed, &["properties.phone"]), ["111", "222", "333"]);
     assert_valid("udm", &feed);
     let tail = site.spawn("tail customer.* --since 0");
@@ -37,7 +37,11 @@ fn a_request_gets_its_result_and_the_feed_is_that_of_tail() {
     });
     assert_eq!(json(api.get("/udm?topic=order.*")), json!([]));
     for wrong in ["since=999", "since=x", "wait=soon", "topic=nothing.*", "sinse=1"] {
-        assert_eq!(status(api.get(&format!("/udm?{wrong}"))), 400, "{wrong}");
+        let response = api.get(&format!("/udm?{wrong}")).send().unwrap();
+        assert!(
+            response.status() == 400 && response.json::<Value>().unwrap()["error"].is_string(),
+            "{wrong}"
+        );
     }
 }
 

@@ -52,10 +52,10 @@ fn a_trimmed_log_still_serves_edits_new_rules_and_new_systems() {
 fn a_replay_from_before_what_is_kept_says_so() {
     let (site, [a, b]) = shop::with_programs();
     let rabbit = Rabbit::join(&site);
-    site.extend("[subscribers.s]\nproperties = ['city']");
+    site.extend("[subscribers.s]\nproperties = ['city']\ntopics = ['*.updated', '*.deleted']");
     trimmed(&site, [&a, &b]);
     rabbit.purge("udm.s");
     site.morhub("replay s --from 2").exits(0).prints(&["from the current state"]);
     let seen = columns(&rabbit.take("udm.s"), &["key", "properties.city"]);
-    assert_eq!(seen, ["customer.created|Bergen", "customer.deleted|null"]);
+    assert_eq!(seen, ["customer.updated|Bergen", "customer.deleted|null"]);
 }

@@ -138,6 +138,8 @@ fn a_replay_is_for_one_subscriber_from_anywhere() {
     assert_eq!(replay("--type order"), all[1..2]);
     rabbit.delete("udm.s");
     assert_eq!(replay(""), all);
+    rabbit.delete("udm.s");
+    assert_eq!(replay("--type order"), all[1..2]);
     assert_eq!((rabbit.depth("udm.other"), rabbit.published().len()), (0, 0));
     site.morhub("replay s --from 999").fails(2, &["the log ends at"]);
     site.morhub("replay nobody").fails(2, &["unknown subscriber or system"]);

@@ -2,6 +2,8 @@
 
 mod links;
 mod matching;
+mod merging;
 
 pub use links::Links;
 pub use matching::{Choice, MatchKey, choose, match_keys};
+pub use merging::{Part, part_of_row};

@@ -28,6 +28,14 @@ impl Links {
         }
     }
 
+    /// Every row, with its system.
+    pub fn all(&self) -> Vec<(String, NativeId)> {
+        self.0
+            .iter()
+            .flat_map(|(system, rows)| rows.iter().map(|row| (system.clone(), row.clone())))
+            .collect()
+    }
+
     pub fn by_system(&self) -> &BTreeMap<String, Vec<NativeId>> {
         &self.0
     }

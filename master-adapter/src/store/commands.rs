@@ -2,11 +2,11 @@
 
 use super::Store;
 use super::database::cells;
+use crate::erasure::ERASED;
 use crate::{Command, Reply, Result};
 use morhub_schemas::wire::Order;
-use morhub_schemas::{Timestamp, to_json};
+use morhub_schemas::{MASTER, Timestamp, to_json};
 
-const MASTER: &str = "master";
 /// A command's ID is at least its time in microseconds, so that a restored store gives out none a second time.
 const PER_MILLI: i64 = 1000;
 
@@ -46,9 +46,12 @@ impl Store {
     /// A command's reply, once it has one. It can be taken only once.
     pub fn take_reply(&self, command: i64) -> Result<Option<Reply>> {
         let sql = "SELECT command FROM commands WHERE id = ?1 AND runner = ''";
-        let reply = self.one(sql, cells![command], |row| row.json(0))?;
+        let reply: Option<Reply> = self.one(sql, cells![command], |row| row.json(0))?;
         if reply.is_some() {
             self.write(|| self.finish_command(command, None))?;
+        }
+        if reply.as_ref().is_some_and(|reply| to_json(reply).contains(ERASED)) {
+            self.db.empty_journal()?;
         }
         Ok(reply)
     }

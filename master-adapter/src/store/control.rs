@@ -23,6 +23,17 @@ pub struct SystemState {
     pub halted: bool,
 }
 
+/// What the operator has decided about a system or a subscriber.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stage {
+    Active = 0,
+    Paused = 1,
+    /// Its adapter is to uninstall itself.
+    Leaving = 2,
+    /// It has. It is new again when it is next heard from.
+    Left = 3,
+}
+
 impl Store {
     /// The last parcel applied.
     pub(crate) fn ack(&self, system: &str) -> Result<Position<Sequence>> {
@@ -39,11 +50,19 @@ impl Store {
     }
 
     pub fn is_paused(&self, name: &str) -> Result<bool> {
-        Ok(self.number(&format!("paused {name}"))? != 0)
+        Ok(self.stage(name)? == Stage::Paused)
     }
 
-    pub(crate) fn put_paused(&self, name: &str, paused: bool) -> Result<()> {
-        self.put_number(&format!("paused {name}"), paused.into())
+    pub fn stage(&self, name: &str) -> Result<Stage> {
+        let number = self.number(&format!("stage {name}"))?;
+        Ok([Stage::Paused, Stage::Leaving, Stage::Left]
+            .into_iter()
+            .find(|stage| *stage as i64 == number)
+            .unwrap_or(Stage::Active))
+    }
+
+    pub(crate) fn put_stage(&self, name: &str, stage: Stage) -> Result<()> {
+        self.put_number(&format!("stage {name}"), stage as i64)
     }
 
     pub fn system_states(&self) -> Result<BTreeMap<String, SystemState>> {

@@ -11,6 +11,15 @@ pub trait Database: Send {
     fn prepare(&self) -> Result<()>;
     /// Runs the statements that lead to `format`, in the open transaction.
     fn migrate(&self, script: &str, format: usize) -> Result<()>;
+    /// Rewrites the files, so that nothing deleted can be read from them.
+    fn purge(&self) -> Result<()> {
+        let tables = ["records", "links", "lookups", "log", "results", "problems", "commands"];
+        tables.iter().try_for_each(|table| self.execute(&format!("VACUUM FULL {table}"), &[]))
+    }
+    /// Drops what has been kept for recovery, where that can be done.
+    fn empty_journal(&self) -> Result<()> {
+        Ok(())
+    }
     /// A transaction that writes keeps every other writer out. One that does not sees a single snapshot.
     fn begin(&self, write: bool) -> Result<()>;
     fn end(&self, commit: bool) -> Result<()>;

@@ -93,6 +93,15 @@ impl Store {
         }
     }
 
+    /// Empties all of a record's entries. They keep their places, at which a system may stand.
+    pub(crate) fn blank_entries(&self, record: RecordId) -> Result<()> {
+        let (nobody, empty) = (to_json(&Audience::Only(String::new())), to_json(&Entry::default()));
+        self.db.execute(
+            "UPDATE log SET audience = ?2, result = 'null', entry = ?3 WHERE record = ?1",
+            cells![&record, &nobody, &empty],
+        )
+    }
+
     pub(crate) fn notices(&self, after: Offset, at_most: usize) -> Result<Vec<Notice>> {
         // A limit that is a parameter makes SQLite prepare the statement again.
         let sql = format!(
@@ -113,7 +122,9 @@ impl Store {
 
     pub(crate) fn entry(&self, offset: Offset) -> Result<Entry> {
         let entry = self.one("SELECT entry FROM log WHERE number = ?1", cells![offset], |row| row.json(0))?;
-        entry.ok_or_else(|| Error::Damaged(format!("log entry {offset} is missing")))
+        entry
+            .map(|entry| Entry { offset, ..entry })
+            .ok_or_else(|| Error::Damaged(format!("log entry {offset} is missing")))
     }
 
     /// A record's entries from `last` back to its first.

@@ -13,7 +13,7 @@ mod records;
 mod results;
 mod sqlite;
 
-pub use control::SystemState;
+pub use control::{Stage, SystemState};
 pub use database::Database;
 pub(crate) use log::{Audience, Notice};
 pub use numbers::Count;
@@ -98,6 +98,11 @@ impl Store {
             missing.try_for_each(|(script, format)| self.db.migrate(script, format))?;
             found.map_or_else(|| self.put_number(numbers::HUB, world.stamp().cast_signed()), |_| Ok(()))
         })
+    }
+
+    /// Leaves nothing in the files that has been deleted. Meanwhile the master waits.
+    pub fn purge(&self) -> Result<()> {
+        self.db.purge()
     }
 
     pub(crate) fn hub(&self) -> HubId {

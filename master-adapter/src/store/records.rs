@@ -50,6 +50,11 @@ impl Recent {
     }
 }
 
+/// An ID may itself be personal, like an e-mail address, and a closed link outlasts an erasure.
+fn veiled(row: &NativeId) -> NativeId {
+    NativeId(Digest::wide(row))
+}
+
 impl Store {
     /// Lets `look` see a record that the store itself refers to.
     pub(crate) fn with_record<T>(&self, id: RecordId, look: impl FnOnce(&Record) -> T) -> Result<T> {
@@ -137,8 +142,26 @@ impl Store {
     /// The record that a row was last linked to, whether or not it still is.
     pub fn last_linked(&self, system: &str, type_name: &str, row: &NativeId) -> Result<Option<RecordId>> {
         match self.linked(system, type_name, row)? {
-            None => self.link_in("closed_links", system, type_name, row),
+            None => self.formerly_linked(system, type_name, row),
             open => Ok(open),
+        }
+    }
+
+    /// The record of a row's last link to have closed.
+    pub(crate) fn formerly_linked(
+        &self,
+        system: &str,
+        type_name: &str,
+        row: &NativeId,
+    ) -> Result<Option<RecordId>> {
+        self.link_in("closed_links", system, type_name, &veiled(row))
+    }
+
+    /// The record that an ID stands for now: itself, or the one that it has been merged into.
+    pub(crate) fn survivor(&self, id: RecordId) -> Result<Option<Record>> {
+        match self.find_record(id)? {
+            Some(Record { merged_into: Some(whole), .. }) => self.survivor(whole),
+            found => Ok(found),
         }
     }
 
@@ -160,7 +183,8 @@ impl Store {
     pub(crate) fn unlink(&self, system: &str, row: &NativeId, record: &mut Record) -> Result<()> {
         record.links.close(system, row);
         self.count(Count::Rows, system, -1);
-        self.put_link("closed_links", system, row, record)?;
+        record.parts.iter_mut().for_each(|part| part.rows.close(system, row));
+        self.put_link("closed_links", system, &veiled(row), record)?;
         let sql = "DELETE FROM links WHERE type = ?1 AND system = ?2 AND native_id = ?3";
         self.db.execute(sql, cells![&record.type_name, system, &*key(&row.0)])
     }

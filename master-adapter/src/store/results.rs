@@ -1,9 +1,9 @@
 //! The Results of requests that have an `id`, kept so that a repeat gets the same.
 
-use super::database::cells;
+use super::database::{Row, cells};
 use super::{Store, key};
 use crate::Result;
-use morhub_schemas::{RequestResult, Timestamp, to_json};
+use morhub_schemas::{RecordId, RequestResult, Timestamp, to_json};
 
 const KEPT_MILLIS: i64 = 7 * 24 * 3_600_000;
 
@@ -23,6 +23,21 @@ impl Store {
         let sql = "INSERT INTO results VALUES (?1, ?2, ?3, ?4)
             ON CONFLICT (system, id) DO UPDATE SET time = excluded.time, result = excluded.result";
         self.db.execute(sql, cells![system, &*key(id), now.0, &to_json(result)])
+    }
+
+    /// A reason may quote a value.
+    pub(crate) fn forget_reasons(&self, record: RecordId) -> Result<()> {
+        let sql = "SELECT system, id, result FROM results WHERE result LIKE ?1";
+        let read =
+            |row: Row| Ok((row.text(0)?.to_owned(), row.text(1)?.to_owned(), row.json::<RequestResult>(2)?));
+        for (system, id, result) in self.all(sql, cells![&format!("%\"reason\"%{record}%")], read)? {
+            let result = to_json(&RequestResult { reason: Some(crate::erasure::ERASED.into()), ..result });
+            self.db.execute(
+                "UPDATE results SET result = ?3 WHERE system = ?1 AND id = ?2",
+                cells![&system, &id, &result],
+            )?;
+        }
+        Ok(())
     }
 
     pub(crate) fn forget_results(&self, now: Timestamp) -> Result<()> {

@@ -32,7 +32,7 @@ CREATE TABLE links (
     PRIMARY KEY (type, system, native_id)
 ) STRICT, WITHOUT ROWID;
 
--- The last record of each native ID whose link has closed, so that a deleted row's history can be asked for.
+-- The last record of each native ID whose link has closed, by its hash, so that a deleted row's history can be asked for.
 CREATE TABLE closed_links (
     type TEXT NOT NULL,
     system TEXT NOT NULL,

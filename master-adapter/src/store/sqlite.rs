@@ -16,6 +16,8 @@ impl Sqlite {
         connection.busy_timeout(Duration::from_secs(30))?;
         // An ack lets an adapter drop its only other copy, so a commit must survive a power cut.
         connection.pragma_update(None, "synchronous", "FULL")?;
+        // A document about an erased record may pass through, and must leave no trace.
+        connection.pragma_update(None, "secure_delete", "ON")?;
         connection.pragma_update(None, "cache_size", -8000)?;
         // A page that a load writes again and again is copied to the main file less often.
         connection.pragma_update(None, "wal_autocheckpoint", 8000)?;
@@ -62,6 +64,20 @@ impl Database for Sqlite {
         self.0.execute_batch(script)?;
         self.0.pragma_update(None, "application_id", APPLICATION_ID)?;
         Ok(self.0.pragma_update(None, "user_version", format as i64)?)
+    }
+
+    fn purge(&self) -> Result<()> {
+        self.0.execute_batch("VACUUM")?;
+        self.empty_journal()
+    }
+
+    fn empty_journal(&self) -> Result<()> {
+        match self.0.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
+            false => Ok(()),
+            true => Err(Error::Database(
+                "another program keeps reading it, so its journal cannot be emptied".into(),
+            )),
+        }
     }
 
     fn begin(&self, write: bool) -> Result<()> {

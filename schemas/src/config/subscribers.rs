@@ -31,12 +31,22 @@ impl Subscriber {
         Event::ALL.into_iter().any(|event| self.wants(type_name, event))
     }
 
+    /// The event as which it gets a record's whole state, if it gets that at all.
+    pub fn event_for(&self, udm: &Udm) -> Option<Event> {
+        let events: &[Event] = match (udm.deleted, udm.merged_into) {
+            (false, _) => &[Event::Created, Event::Updated],
+            (true, None) => &[Event::Deleted],
+            (true, Some(_)) => &[Event::Merged],
+        };
+        events.iter().copied().find(|event| self.wants(&udm.type_name, *event))
+    }
+
     /// What it sees of a version, unless that is not for it or shows no change.
-    pub fn view(&self, event: Event, mut udm: Udm) -> Option<Udm> {
+    pub fn view(&self, event: Event, mut udm: Udm, is_whole: bool) -> Option<Udm> {
         if let Some(shown) = &self.properties {
             udm.narrow(shown);
         }
-        let is_news = event != Event::Updated || !udm.changed.is_empty();
+        let is_news = is_whole || event != Event::Updated || !udm.changed.is_empty();
         (is_news && self.wants(&udm.type_name, event)).then_some(udm)
     }
 }

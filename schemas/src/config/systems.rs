@@ -12,7 +12,7 @@ pub(super) fn read(node: &Node, types: &IndexMap<String, Type>) -> IndexMap<Stri
 fn read_system(node: &Node, types: &IndexMap<String, Type>) -> Option<System> {
     match check_name(node.key) {
         Err(cause) => node.wrong(cause),
-        Ok(()) if node.key == "master" => node.wrong("`master` is the hub's own name; choose another"),
+        Ok(()) if node.key == crate::MASTER => node.wrong("`master` is the hub's own name; choose another"),
         Ok(()) => {}
     }
     let mut table = node.table()?;

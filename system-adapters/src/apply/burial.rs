@@ -3,6 +3,7 @@
 use super::Task;
 use crate::Result;
 use crate::connector::Write;
+use crate::effect::Action;
 use crate::mapping::Table;
 use crate::shadow::Shadow;
 use crate::work::Work;
@@ -53,6 +54,12 @@ impl<'a> Work<'a> {
                     (known.written, known.agreed) = (true, Digest::default());
                 }
             });
+            self.note_effect(
+                if task.record.deleted { Action::Delete } else { Action::Insert },
+                table,
+                task.record.id,
+                &id,
+            );
             done.push(id);
         }
         self.read_back(table, &done, 0)

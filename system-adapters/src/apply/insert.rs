@@ -4,6 +4,7 @@ use super::{Parents, Task, parent_of};
 use crate::Result;
 use crate::book::Page;
 use crate::connector::{Cause, Cell, Cells, Shelf, Write, Written};
+use crate::effect::Action;
 use crate::mapping::{Class, Column, Field, Table};
 use crate::native::{Native, native_id};
 use crate::shadow::Shadow;
@@ -14,9 +15,10 @@ use morhub_schemas::{NativeId, ProblemKind, RecordId};
 use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
 
-/// The ID of a row that is to be put back. It gets that again if it is free, so that what points at it is whole.
+/// The ID that a record's row had here, and the name of its saved copy if it has one. If the record comes back, it
+/// gets that ID again where it is free, so that what points at it is whole.
 #[derive(Serialize, Deserialize)]
-pub struct Former(pub NativeId);
+pub struct Former(pub NativeId, pub Option<String>);
 
 impl Page for Former {
     const SHELF: Shelf = Shelf::Formers;
@@ -46,14 +48,15 @@ struct Insert<'a> {
     parts: Vec<(&'a Field, Cells, Option<NativeId>)>,
     /// What `insert` gives each column. It is used where no part has a cell.
     fills: Cells,
-    /// The key that it had before, which goes before `fills`.
+    /// The key and the unmapped columns that it had before, which go before `fills`.
     former: Cells,
+    saved: Cells,
 }
 
 impl Insert<'_> {
     fn cells(&self) -> Cells {
         let mut cells = Cells::from_iter(self.parts.iter().flat_map(|(_, cells, _)| cells.iter().cloned()));
-        for (column, cell) in self.former.iter().chain(&self.fills) {
+        for (column, cell) in self.former.iter().chain(&self.saved).chain(&self.fills) {
             if cells.iter().all(|(other, _)| other != column) {
                 cells.push((*column, cell.clone()));
             }
@@ -108,7 +111,8 @@ impl Insert<'_> {
 
 /// `None` if the row cannot be inserted yet; the task then says why.
 fn plan<'a>(table: &'a Table, task: &mut Task, parents: &Parents) -> Option<Insert<'a>> {
-    let mut insert = Insert { parts: Vec::new(), fills: Cells::new(), former: Cells::new() };
+    let mut insert =
+        Insert { parts: Vec::new(), fills: Cells::new(), former: Cells::new(), saved: Cells::new() };
     let mut unfilled = Vec::new();
     for (column, _) in &table.fills {
         match table.fill(*column, &task.record)? {
@@ -214,13 +218,17 @@ impl<'a> Work<'a> {
         )?;
         let linked = self.hold_for_twins(table, &mut tasks, &parents)?;
         let mut planned = Vec::new();
+        let names = tasks.iter().filter_map(|task| self.formers.get(&task.record.id.to_string())?.1.clone());
+        let copies = self.saved_rows(&Vec::from_iter(names))?;
         for task in tasks.into_iter().filter(|task| !task.waiting) {
-            let former = self
-                .formers
-                .get(&task.record.id.to_string())
-                .map(|former| former.cells(table))
+            let was = self.formers.get(&task.record.id.to_string());
+            let former = was.map(|former| former.cells(table)).unwrap_or_default();
+            let saved = was
+                .and_then(|former| copies.get(former.1.as_ref()?))
+                .map(|row| table.unmapped_cells(row))
                 .unwrap_or_default();
-            planned.extend(plan(table, task, &parents).map(|insert| (task, Insert { former, ..insert })));
+            planned
+                .extend(plan(table, task, &parents).map(|insert| (task, Insert { former, saved, ..insert })));
         }
         let writes = Vec::from_iter(planned.iter().map(|(_, insert)| Write::Insert(insert.cells())));
         let (mut ids, mut shadows) = (Vec::new(), Vec::new());
@@ -232,7 +240,10 @@ impl<'a> Work<'a> {
                     // The next pass writes what was left out, or names it in a problem.
                     task.waiting = insert.parts.len() < parts;
                     self.formers.take(&task.record.id.to_string());
-                    ids.extend(native_id(&key));
+                    ids.extend(
+                        native_id(&key)
+                            .inspect(|id| _ = self.note_effect(Action::Insert, table, task.record.id, id)),
+                    );
                     shadows.push(insert.shadow(task));
                 }
             }
@@ -254,11 +265,16 @@ impl<'a> Work<'a> {
         insert: Insert<'a>,
         written: Written,
     ) -> Result<(Insert<'a>, Written)> {
-        if !insert.former.is_empty() && written.as_ref().is_err_and(|refusal| refusal.cause != Cause::Locked)
+        let (mut insert, mut written) = (insert, written);
+        let past = (insert.former.clone(), insert.saved.clone());
+        // What it had before may be taken, or no longer allowed.
+        for (former, saved) in [(Cells::new(), past.1), (past.0, Cells::new()), (Cells::new(), Cells::new())]
         {
-            let insert = Insert { former: Cells::new(), ..insert };
-            let written = self.db.write(table, &[Write::Insert(insert.cells())])?.remove(0);
-            return self.or_lesser(table, insert, written);
+            let is_other = (former.len(), saved.len()) != (insert.former.len(), insert.saved.len());
+            if is_other && written.as_ref().is_err_and(|refusal| refusal.cause != Cause::Locked) {
+                insert = Insert { former, saved, ..insert };
+                written = self.db.write(table, &[Write::Insert(insert.cells())])?.remove(0);
+            }
         }
         if written.as_ref().is_err_and(|refusal| refusal.cause == Cause::Other) {
             for lesser in insert.lesser(table) {

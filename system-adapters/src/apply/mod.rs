@@ -118,6 +118,7 @@ impl<'a> Work<'a> {
             tasks.push(self.task(table, record));
         }
         self.learn_links(&tasks)?;
+        self.forget_erased(&tasks)?;
         while self.pass(&mut tasks)? {}
         insert::name_cycles(&mut tasks);
         let rows =
@@ -166,12 +167,13 @@ impl<'a> Work<'a> {
             wrote |= self.update(table, group)?;
             wrote |= self.insert(table, group)?;
         }
+        self.report_unerased(&mut doomed)?;
         doomed.retain(|task| task.table.map.mode.subscribes());
         doomed.sort_by_key(|task| task.table.rank);
         for group in doomed.chunk_by_mut(|a, b| a.table.rank == b.table.rank) {
             wrote |= self.bury(group[0].table, group)?;
         }
-        doomed.retain(|task| matches!(task.table.map.on_delete, OnDelete::Delete));
+        doomed.retain(|task| task.record.erased || matches!(task.table.map.on_delete, OnDelete::Delete));
         Ok(self.delete(&mut doomed)? || wrote)
     }
 

@@ -2,7 +2,8 @@
 
 use super::{Rows, Task, parent_of};
 use crate::Result;
-use crate::connector::{Cause, Cells, Refusal, Write, Written};
+use crate::connector::{Cause, Cells, Refusal, Row, Write, Written};
+use crate::effect::Action;
 use crate::mapping::{Field, Table};
 use crate::native::{Native, native_id};
 use crate::work::Work;
@@ -14,6 +15,8 @@ struct Update<'a> {
     task: usize,
     id: NativeId,
     key: Vec<Native>,
+    /// As it was.
+    row: Row,
     parts: Vec<Part<'a>>,
 }
 
@@ -48,8 +51,21 @@ impl<'a> Work<'a> {
         self.save_unsent(table, &updates)?;
         self.write_updates(table, &mut updates)?;
         let (mut written, mut moves) = (Vec::new(), Vec::new());
-        for Update { task, id, key, parts } in updates {
+        for Update { task, id, key, row, parts } in updates {
             let task = &mut *tasks[task];
+            let is_written = |field: &Field| {
+                parts.iter().any(|part| part.refusal.is_none() && part.field.property == field.property)
+            };
+            if self.effects.is_some()
+                && table.fields.iter().any(is_written)
+                && let Some(effect) = self.note_effect(Action::Update, table, task.record.id, &id)
+            {
+                let replaced =
+                    table.fields.iter().zip(table.read(&row)).filter(|(field, _)| is_written(field));
+                effect.replaced = replaced
+                    .map(|(field, value)| (field.property.clone(), value.unwrap_or_default()))
+                    .collect();
+            }
             for Part { field, points_at, refusal, .. } in parts {
                 if let Some(refusal) = refusal {
                     task.refused(&refusal, Some(&id), Some(field));
@@ -121,7 +137,7 @@ impl<'a> Work<'a> {
                 }
             }
             if !parts.is_empty() {
-                updates.push(Update { task: at, key: row[..table.key_len].to_vec(), id, parts });
+                updates.push(Update { task: at, key: row[..table.key_len].to_vec(), row, id, parts });
             }
         }
         Ok(updates)

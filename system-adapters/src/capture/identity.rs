@@ -156,13 +156,13 @@ impl<'a> Work<'a> {
                 // Without its link the record is inserted again.
                 Some(false) => {
                     self.send(&about.with(Upkeep::Unlink));
-                    if let Some(record) = shadow.record.filter(|_| !shadow.displaced) {
-                        self.formers.put(&record.to_string(), Former(id.clone()));
-                    }
                     if table.map.capture == Capture::Staging {
                         self.notice_direct(table, id, "deleted");
                     }
                 }
+            }
+            if let Some(record) = shadow.record.filter(|_| shadow.standing.has_link() && !shadow.displaced) {
+                self.formers.put(&record.to_string(), Former(id.clone(), None));
             }
             deleted.extend((shadow.standing.has_link() && !shadow.displaced).then(|| id.clone()));
             self.store_shadow(table, id, derived, None);

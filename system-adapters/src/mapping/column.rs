@@ -15,6 +15,8 @@ pub struct Column {
     pub class: Class,
     /// The server's name for its type, without any length.
     pub sql_type: String,
+    /// Its type as the table declares it, in lower case.
+    pub declared: String,
     pub not_null: bool,
     pub default: DefaultValue,
     /// The database computes it, and it cannot be written.

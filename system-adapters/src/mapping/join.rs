@@ -68,13 +68,14 @@ fn breakage(
     Some(Problem { kind: ProblemKind::Column, native_id: None, property: Some(property.to_owned()), message })
 }
 
+/// The table is fit for use only if there is no mistake.
 pub fn join(
     type_name: &str,
     declared: &Type,
     system: &System,
     description: Description,
     known: Option<&TableState>,
-) -> Result<Table, Vec<String>> {
+) -> (Table, Vec<String>) {
     let map = &system.maps[type_name];
     let mut placing = Placing {
         description: &description,
@@ -121,11 +122,8 @@ pub fn join(
     mistakes.extend(check_writes(&columns, &fields, &fills));
     mistakes.sort();
     mistakes.dedup();
-    if !mistakes.is_empty() {
-        return Err(mistakes);
-    }
     let read_as = Vec::from_iter(fields.iter().map(|field| field.fingerprint));
-    Ok(Table {
+    let table = Table {
         type_name: type_name.to_owned(),
         fingerprint: Digest::of(&(
             &map.fields,
@@ -151,7 +149,8 @@ pub fn join(
         fills,
         modified,
         tombstone,
-    })
+    };
+    (table, mistakes)
 }
 
 /// Whether `where` may use a column. Watching one too many does no harm.

@@ -6,9 +6,9 @@ mod join;
 mod resolve;
 mod times;
 
-pub use column::{Class, Column, DefaultValue, Zone};
+pub use column::{Class, Column, DefaultValue, Zone, canonical};
 pub use field::Field;
-pub use resolve::resolve;
+pub use resolve::{resolve, resolve_all};
 pub use times::Spelling;
 
 use crate::connector::{Cell, Cells, Reference};
@@ -33,6 +33,10 @@ pub const CLASH: &str = "clash";
 pub fn type_of_trigger(trigger: &str) -> Option<&str> {
     let (type_name, event) = trigger.strip_prefix("morhub_")?.rsplit_once('_')?;
     (EVENTS.contains(&event) || event == CLASH).then_some(type_name)
+}
+
+pub fn has_staging(tables: &[Table]) -> bool {
+    tables.iter().any(|table| table.map.capture == Capture::Staging)
 }
 
 pub struct Table {
@@ -134,6 +138,24 @@ impl Table {
             _ => value.to_value(),
         };
         self.columns.iter().zip(row).map(|(column, value)| (column.name.clone(), saved(value))).collect()
+    }
+
+    /// The cells that put back what a saved row had in the columns that no field has.
+    pub fn unmapped_cells(&self, whole: &Value) -> Cells {
+        let is_mapped = |at: usize| {
+            self.fields
+                .iter()
+                .any(|field| field.reads.contains(&at) || field.writes.iter().any(|(other, _)| *other == at))
+                || self.tombstone.iter().any(|(other, _)| *other == at)
+        };
+        let cell = |(at, column): (usize, &Column)| {
+            let saved = whole
+                .get(&column.name)
+                .filter(|_| !is_mapped(at) && !column.generated && column.unwritable.is_none())?;
+            let bytes = saved.get("base64").and_then(morhub_schemas::decode_bytes);
+            Some((at, Cell::Value(bytes.map_or_else(|| Native::from_value(saved), Native::Bytes))))
+        };
+        self.columns.iter().enumerate().skip(self.key_len).filter_map(cell).collect()
     }
 
     /// The name of a row's notes. No type's name holds a slash.

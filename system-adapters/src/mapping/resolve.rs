@@ -14,6 +14,17 @@ pub fn resolve(
     system: &str,
     state: Option<&State>,
 ) -> Result<Vec<Table>> {
+    let (tables, mistakes) = resolve_all(db, config, system, state)?;
+    if mistakes.is_empty() { Ok(parents_first(tables)) } else { Err(Error::Mapping(mistakes)) }
+}
+
+/// Every table that is there and has a key, as far as its map fits, and every way in which one does not.
+pub fn resolve_all(
+    db: &mut dyn Connector,
+    config: &Config,
+    system: &str,
+    state: Option<&State>,
+) -> Result<(Vec<Table>, Vec<Mistake>)> {
     let (mut tables, mut mistakes) = (Vec::new(), Vec::new());
     let maps = &config.systems[system].maps;
     let mut wrong = |type_name: &str, message: String| {
@@ -29,16 +40,14 @@ pub fn resolve(
             continue;
         };
         let known = state.and_then(|state| state.tables.get(type_name));
-        match join(type_name, &config.types[type_name], &config.systems[system], description, known) {
-            Ok(table)
-                if map.filter.is_some()
-                    && let Some(cause) = db.check_filter(&table)? =>
-            {
-                wrong(type_name, format!("the database does not accept `where`: {cause}"));
-            }
-            Ok(table) => tables.push(table),
-            Err(messages) => messages.into_iter().for_each(|message| wrong(type_name, message)),
+        let (table, mut messages) =
+            join(type_name, &config.types[type_name], &config.systems[system], description, known);
+        if table.key_len > 0 {
+            let cause = if map.filter.is_some() { db.check_filter(&table)? } else { None };
+            messages.extend(cause.map(|cause| format!("the database does not accept `where`: {cause}")));
+            tables.push(table);
         }
+        messages.into_iter().for_each(|message| wrong(type_name, message));
     }
     for (child, parent, reference) in references(&tables) {
         let child = tables[child].type_name.clone();
@@ -46,7 +55,7 @@ pub fn resolve(
             wrong(&child, message);
         }
     }
-    if mistakes.is_empty() { Ok(parents_first(tables)) } else { Err(Error::Mapping(mistakes)) }
+    Ok((tables, mistakes))
 }
 
 /// Each mapped reference, with the places of its child and parent tables.

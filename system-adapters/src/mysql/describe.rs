@@ -88,6 +88,7 @@ fn column(row: Row, is_mariadb: bool) -> Column {
         name: name.into_text(),
         ordinal: ordinal.integer().unwrap_or_default(),
         sql_type: sql_type.into_text(),
+        declared: full_type.to_lowercase(),
         not_null: nullable.into_text() == "NO",
         default: if extra.contains("AUTO_INCREMENT") {
             DefaultValue::Computed

@@ -3,7 +3,7 @@
 mod describe;
 mod triggers;
 
-use crate::connector::{Cause, Change, Description, Refusal};
+use crate::connector::{Cause, Change, Description, Refusal, Shelf};
 use crate::mapping::{Class, Column, Table};
 use crate::native::Native;
 use crate::sql::server::{self, Tls};
@@ -87,6 +87,11 @@ impl Drop for MySql {
 impl Dialect for MySql {
     const LOCK: &str = "FOR UPDATE SKIP LOCKED";
     const ROW_RANGES: bool = false;
+    const SNAPSHOT: &[&str] = &[
+        "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
+        "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY",
+    ];
+    const TEXT: &str = "CHAR";
     const OR_REPLACE: &str = "ON DUPLICATE KEY UPDATE tag = VALUES(tag), body = VALUES(body)";
     const NO_VALUES: &str = "() VALUES ()";
     const TYPES: Types = Types {
@@ -161,8 +166,30 @@ impl Dialect for MySql {
         triggers::plan(self, tables)
     }
 
-    fn take_changes(&mut self, limit: usize) -> Result<Vec<Change>> {
-        triggers::take_changes(self, limit)
+    fn changes(&mut self, limit: usize, keep: bool) -> Result<Vec<Change>> {
+        triggers::changes(self, limit, keep)
+    }
+
+    /// The catalogue does not show what a role grants, so a user with one is taken to have everything.
+    fn missing_rights(&mut self, table: Option<&str>, rights: &[&str]) -> Result<Vec<String>> {
+        let sql = "SELECT privilege_type FROM (
+                SELECT grantee, privilege_type FROM information_schema.user_privileges
+                UNION ALL SELECT grantee, privilege_type FROM information_schema.schema_privileges WHERE DATABASE() LIKE table_schema
+                UNION ALL SELECT grantee, privilege_type FROM information_schema.table_privileges
+                    WHERE table_schema = DATABASE() AND table_name = ?
+            ) p WHERE REPLACE(grantee, '''', '') = CURRENT_USER()";
+        let has_role = self
+            .query("SELECT coalesce(CURRENT_ROLE(), 'NONE') <> 'NONE'")?
+            .iter()
+            .flatten()
+            .any(Native::is_true);
+        let held = self.query(Statement::with(sql, &[table.unwrap_or(Shelf::State.table())]))?;
+        let held = Vec::from_iter(held.into_iter().flatten().map(Native::into_text));
+        Ok(rights
+            .iter()
+            .map(|right| (*right).to_owned())
+            .filter(|right| !has_role && !held.contains(right))
+            .collect())
     }
 
     fn quote(name: &str) -> String {

@@ -99,11 +99,11 @@ pub fn plan(db: &mut MySql, tables: &[Table]) -> Result<(Vec<bool>, Vec<String>)
 
 /// Transactions commit out of order, so exactly the entries that are read are removed; and by their index, since a
 /// scan would run into the locks on those that are not committed.
-pub fn take_changes(db: &mut MySql, limit: usize) -> Result<Vec<Change>> {
+pub fn changes(db: &mut MySql, limit: usize, keep: bool) -> Result<Vec<Change>> {
     let rows = db.query(format!(
         "SELECT id, type, old_key, new_key, `columns`, micros, session, session = CONNECTION_ID() FROM morhub_log ORDER BY id LIMIT {limit}"
     ))?;
-    for ids in MySql::lists(rows.iter().map(|row| row[0].clone()).collect()) {
+    for ids in MySql::lists(rows.iter().filter(|_| !keep).map(|row| row[0].clone()).collect()) {
         let mut statement = Statement::default();
         let test =
             MySql::one_of(&mut statement, "l.id", &Column { class: Class::Number, ..Column::default() }, ids);

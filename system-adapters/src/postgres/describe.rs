@@ -102,6 +102,7 @@ fn column(row: Row) -> Column {
         generated: generated.is_true(),
         ..Column::default()
     };
+    column.declared.clone_from(&column.sql_type);
     match sequence.id_part() {
         Some(sequence) if !may_skip.is_true() => {
             column.unwritable = Some(format!(

@@ -99,6 +99,7 @@ impl Postgres {
 impl Dialect for Postgres {
     const LOCK: &str = "FOR NO KEY UPDATE SKIP LOCKED";
     const ARRAYS: bool = true;
+    const SNAPSHOT: &[&str] = &["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"];
     const OVERRIDING: &str = "OVERRIDING SYSTEM VALUE";
     const TYPES: Types = Types {
         name: "text COLLATE \"C\"",
@@ -182,10 +183,35 @@ impl Dialect for Postgres {
         triggers::plan(self, tables)
     }
 
-    fn take_changes(&mut self, limit: usize) -> Result<Vec<Change>> {
-        let changes = triggers::take_changes(self, limit)?;
+    fn changes(&mut self, limit: usize, keep: bool) -> Result<Vec<Change>> {
+        let changes = triggers::changes(self, limit, keep)?;
         self.taken = (self.taken.0 + changes.len(), changes.len() < limit);
         Ok(changes)
+    }
+
+    fn missing_rights(&mut self, table: Option<&str>, rights: &[&str]) -> Result<Vec<String>> {
+        let mut missing = Vec::new();
+        for right in rights {
+            let statement = match table {
+                Some(table) => Statement::with("SELECT has_table_privilege($1, $2)", &[table, right]),
+                None => Statement::with("SELECT has_schema_privilege(current_schema(), $1)", &[right]),
+            };
+            missing.extend(
+                (!self.query(statement)?.iter().flatten().any(Native::is_true)).then(|| (*right).to_owned()),
+            );
+        }
+        let sequences = "SELECT 'USAGE of ' || s FROM pg_attribute, pg_get_serial_sequence($1, attname) s
+            WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped AND attidentity = ''
+            AND NOT has_sequence_privilege(s, 'USAGE, UPDATE')";
+        if let Some(table) = table.filter(|_| rights.contains(&"INSERT")) {
+            missing.extend(
+                self.query(Statement::with(sequences, &[table]))?
+                    .into_iter()
+                    .flatten()
+                    .map(Native::into_text),
+            );
+        }
+        Ok(missing)
     }
 
     /// Names come from `regclass`, which quotes and qualifies them as needed.

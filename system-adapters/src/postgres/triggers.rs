@@ -8,13 +8,9 @@ use crate::Result;
 use crate::connector::{Change, Together};
 use crate::mapping::{Class, Column, Table};
 use crate::native::Native;
-use crate::sql::{Dialect, Statement, joined, key_in_json};
+use crate::sql::{Dialect, Statement, joined, key_in_json, literal};
 use morhub_schemas::Timestamp;
 use std::collections::BTreeMap;
-
-fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
-}
 
 /// A key as text that does not depend on the session's settings.
 pub fn key_text(value: &str, column: &Column) -> String {
@@ -74,7 +70,8 @@ END",
 }
 
 pub fn plan(db: &mut Postgres, tables: &[Table]) -> Result<(Vec<bool>, Vec<String>)> {
-    let place = "SELECT relnamespace::regnamespace::text, to_regclass('morhub_log') IS NULL FROM pg_class WHERE oid = 'morhub_state'::regclass";
+    let place = "SELECT coalesce((SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = to_regclass('morhub_state')),
+        quote_ident(current_schema())), to_regclass('morhub_log') IS NULL";
     let [schema, lost_log] = Native::columns(db.query(place)?.pop().unwrap_or_default());
     let schema = schema.into_text();
     let (log, mut statements) = (format!("{schema}.morhub_log"), Vec::new());
@@ -128,11 +125,15 @@ pub fn plan(db: &mut Postgres, tables: &[Table]) -> Result<(Vec<bool>, Vec<Strin
 }
 
 /// Transactions commit out of order, so exactly the entries that are read are removed.
-pub fn take_changes(db: &mut Postgres, limit: usize) -> Result<Vec<Change>> {
-    let mut rows = db.query(format!(
-        "DELETE FROM morhub_log WHERE ctid = ANY(ARRAY(SELECT ctid FROM morhub_log ORDER BY id LIMIT {limit}))
-         RETURNING id, type, to_json(old_key)::text, to_json(new_key)::text, columns, time, unit, unit = txid_current()"
-    ))?;
+pub fn changes(db: &mut Postgres, limit: usize, keep: bool) -> Result<Vec<Change>> {
+    let columns = "id, type, to_json(old_key)::text, to_json(new_key)::text, columns, time, unit, unit = txid_current_if_assigned()";
+    let oldest = format!("FROM morhub_log ORDER BY id LIMIT {limit}");
+    let mut rows = db.query(match keep {
+        true => format!("SELECT {columns} {oldest}"),
+        false => format!(
+            "DELETE FROM morhub_log WHERE ctid = ANY(ARRAY(SELECT ctid {oldest})) RETURNING {columns}"
+        ),
+    })?;
     rows.sort_by_key(|row| row[0].integer());
     let change = |row| {
         let [_, type_name, old, new, columns, time, unit, own] = Native::columns(row);

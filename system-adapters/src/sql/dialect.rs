@@ -20,6 +20,10 @@ pub trait Dialect: Send {
     /// It can use an index for `(a, b) > (?, ?)`.
     const ROW_RANGES: bool = true;
     const TYPES: Types;
+    /// Begins a transaction that only reads, and sees one snapshot.
+    const SNAPSHOT: &[&str] = &["BEGIN"];
+    /// The type to cast to for text.
+    const TEXT: &str = "text";
     /// Follows an insert of notes, so that it replaces those that are there.
     const OR_REPLACE: &str = "ON CONFLICT (name) DO UPDATE SET tag = excluded.tag, body = excluded.body";
     /// Follows the table in an insert that gives no column a value.
@@ -74,7 +78,18 @@ pub trait Dialect: Send {
     /// and exactly the triggers that these tables need.
     fn triggers(&mut self, tables: &[Table]) -> Result<(Vec<bool>, Vec<String>)>;
 
-    fn take_changes(&mut self, limit: usize) -> Result<Vec<Change>>;
+    /// The oldest entries of the change log, which are removed unless `keep`.
+    fn changes(&mut self, limit: usize, keep: bool) -> Result<Vec<Change>>;
+    /// See [`crate::connector::Catalogue::missing_rights`].
+    fn missing_rights(&mut self, table: Option<&str>, rights: &[&str]) -> Result<Vec<String>>;
+    /// Copies the whole database into a SQLite file, if it is one itself.
+    fn copy_into(&mut self, _file: &std::path::Path) -> Result<bool> {
+        Ok(false)
+    }
+    /// The test that stands for a map's `where`.
+    fn filter(sql: &str) -> &str {
+        sql
+    }
 
     fn quote(name: &str) -> String {
         format!("\"{}\"", name.replace('"', "\"\""))
@@ -245,6 +260,10 @@ impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         Self::Error(error)
     }
+}
+
+pub fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
 }
 
 pub fn joined(items: impl IntoIterator<Item = String>, separator: &str) -> String {

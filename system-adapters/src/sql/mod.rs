@@ -1,23 +1,26 @@
 //! The connector for SQL databases. What differs between them is in a [`Dialect`].
 
+mod catalogue;
 mod dialect;
 mod notes;
 mod read;
+mod rehearsal;
 pub mod server;
 pub mod staging;
 mod write;
 
-pub use dialect::{Dialect, Done, Fault, Param, Statement, Types, joined, key_in_json};
+pub use dialect::{Dialect, Done, Fault, Param, Statement, Types, joined, key_in_json, literal};
 
 use crate::Result;
 use crate::connector::{
-    Answer, Change, Connector, Description, Note, Put, Reference, Row, Shelf, Transact, Which, Wish, Write,
-    Written,
+    Answer, Catalogue, Change, Connector, Description, Note, Put, Reference, Row, Shelf, Transact, Which,
+    Wish, Write, Written,
 };
-use crate::mapping::{Spelling, Table};
+use crate::mapping::{Spelling, Table, has_staging};
 use crate::native::Native;
 use morhub_schemas::{Digest, NativeId, Value};
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 pub struct Sql<D> {
@@ -33,7 +36,23 @@ impl<D: Dialect> Sql<D> {
     where
         D: 'static,
     {
-        Box::new(Self { db, spellings: HashMap::new(), schema: None })
+        Box::new(Self::new(db))
+    }
+
+    fn new(db: D) -> Self {
+        Self { db, spellings: HashMap::new(), schema: None }
+    }
+
+    /// The statements that make those of the adapter's tables that are missing.
+    fn furniture(&mut self, staging: bool) -> Result<Vec<String>> {
+        let present = self.db.table_names()?;
+        let missing = |table: &str| present.iter().all(|name| name != table);
+        // The state comes last: once it is there, so are the other shelves.
+        let shelves =
+            Shelf::ALL.into_iter().rev().filter(|shelf| missing(shelf.table())).flat_map(notes::create::<D>);
+        Ok(shelves
+            .chain((staging && missing(staging::TABLE)).then(staging::create::<D>).into_iter().flatten())
+            .collect())
     }
 }
 
@@ -79,17 +98,7 @@ impl<D: Dialect> Connector for Sql<D> {
     }
 
     fn furnish(&mut self, staging: bool) -> Result<()> {
-        let present = self.db.table_names()?;
-        let missing = |table: &str| present.iter().all(|name| name != table);
-        let mut statements = Vec::new();
-        // The state comes last: once it is there, so are the other shelves.
-        for shelf in Shelf::ALL.into_iter().rev().filter(|shelf| missing(shelf.table())) {
-            statements.extend(notes::create::<D>(shelf));
-        }
-        if staging && missing(staging::TABLE) {
-            statements.extend(staging::create::<D>());
-        }
-        statements.into_iter().try_for_each(|sql| self.db.install(&sql))
+        self.furniture(staging)?.into_iter().try_for_each(|sql| self.db.install(&sql))
     }
 
     fn gaps(&mut self, tables: &[Table]) -> Result<Vec<bool>> {
@@ -99,6 +108,30 @@ impl<D: Dialect> Connector for Sql<D> {
     fn watch(&mut self, tables: &[Table]) -> Result<()> {
         self.spellings.clear();
         self.db.triggers(tables)?.1.iter().try_for_each(|sql| self.db.install(sql))
+    }
+
+    fn installation(&mut self, tables: &[Table]) -> Result<Vec<String>> {
+        Ok([self.furniture(has_staging(tables))?, self.db.triggers(tables)?.1].concat())
+    }
+
+    /// The triggers go first, or the application's writes would fail in between.
+    fn uninstall(&mut self) -> Result<()> {
+        let triggers = self.db.triggers(&[])?.1.into_iter().filter(|sql| sql.starts_with("DROP"));
+        let own =
+            Shelf::ALL.map(Shelf::table).into_iter().chain(["morhub_log", "morhub_clashes", staging::TABLE]);
+        let present = self.db.table_names()?;
+        let tables = own
+            .filter(|table| present.iter().any(|name| name == table))
+            .map(|table| format!("DROP TABLE {table}"));
+        triggers.chain(tables).try_for_each(|sql| self.db.install(&sql))
+    }
+
+    fn rehearse(&mut self, tables: &[Table], file: &Path) -> Result<Box<dyn Connector>> {
+        self.copy_for_rehearsal(tables, file)
+    }
+
+    fn catalogue(&mut self) -> Option<&mut dyn Catalogue> {
+        Some(self)
     }
 
     fn transact(&mut self, step: Transact) -> Result<()> {
@@ -117,7 +150,7 @@ impl<D: Dialect> Connector for Sql<D> {
     }
 
     fn take_changes(&mut self, limit: usize) -> Result<Vec<Change>> {
-        self.db.take_changes(limit)
+        self.db.changes(limit, false)
     }
 
     fn rows(&mut self, table: &Table, by: &[usize], ids: &[NativeId]) -> Result<Vec<Row>> {
@@ -169,6 +202,10 @@ impl<D: Dialect> Connector for Sql<D> {
 
     fn take_wishes(&mut self, limit: usize) -> Result<Vec<Wish>> {
         staging::take(&mut self.db, limit)
+    }
+
+    fn forget_wishes(&mut self, table: &Table, id: &NativeId) -> Result<()> {
+        staging::forget(&mut self.db, &table.type_name, id)
     }
 
     fn reopen_wishes(&mut self) -> Result<()> {

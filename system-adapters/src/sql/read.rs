@@ -46,13 +46,16 @@ impl<D: Dialect> Sql<D> {
 
     /// What makes a [`Row`]. The line break ends any comment in the user's SQL.
     pub(super) fn watched(&self, table: &Table) -> String {
-        let inside =
-            table.map.filter.as_ref().map(|filter| format!(", CASE WHEN ({filter}\n) THEN 1 ELSE 0 END"));
+        let inside = table
+            .map
+            .filter
+            .as_ref()
+            .map(|filter| format!(", CASE WHEN ({}\n) THEN 1 ELSE 0 END", D::filter(filter)));
         self.selected(table, 0..table.watched_len) + &inside.unwrap_or_default()
     }
 
     /// Runs `start`, a test that the columns `by` spell one of `ids`, and `end`.
-    fn select_by(
+    pub(super) fn select_by(
         &mut self,
         start: &str,
         table: &Table,
@@ -186,7 +189,12 @@ impl<D: Dialect> Sql<D> {
     pub(super) fn read_keyless(&mut self, table: &Table) -> Result<i64> {
         let keyless =
             joined((0..table.key_len).map(|at| format!("{} IS NULL", self.column(table, at))), " OR ");
-        let inside = table.map.filter.as_ref().map(|filter| format!("AND ({filter}\n)")).unwrap_or_default();
+        let inside = table
+            .map
+            .filter
+            .as_ref()
+            .map(|filter| format!("AND ({}\n)", D::filter(filter)))
+            .unwrap_or_default();
         let rows = self.db.query(format!(
             "SELECT count(*) FROM {} WHERE ({keyless}) {inside}",
             self.db.table(&table.name)

@@ -50,6 +50,15 @@ pub fn take<D: Dialect>(db: &mut D, limit: usize) -> Result<Vec<Wish>> {
     Ok(wishes)
 }
 
+pub fn forget<D: Dialect>(db: &mut D, type_name: &str, id: &NativeId) -> Result<()> {
+    let sql = format!(
+        "DELETE FROM {TABLE} WHERE type = {} AND native_id = {} AND status IS NOT NULL",
+        D::mark(1),
+        D::mark(2)
+    );
+    db.query(Statement::with(sql, &[type_name, &id.0])).map(drop)
+}
+
 pub fn reopen<D: Dialect>(db: &mut D) -> Result<()> {
     Ok(db.script(&format!("UPDATE {TABLE} SET sent = 0 WHERE sent = 1 AND status IS NULL"))?)
 }

@@ -112,7 +112,7 @@ fn declared(name: &str) -> Column {
     let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
     let sizes = name.split(['(', ',', ')']).skip(1).filter_map(|size| size.trim().parse::<usize>().ok());
     let sizes = Vec::from_iter(sizes);
-    let mut column = Column::default();
+    let mut column = Column { declared: name.to_lowercase(), ..Column::default() };
     if has(&["INT"]) {
         let bits =
             [("TINYINT", 8), ("SMALLINT", 16), ("MEDIUMINT", 24)].into_iter().find(|(word, _)| has(&[word]));

@@ -159,20 +159,32 @@ impl Dialect for Sqlite {
         triggers::plan(self, tables)
     }
 
-    fn take_changes(&mut self, limit: usize) -> Result<Vec<Change>> {
-        triggers::take_changes(self, limit)
+    fn changes(&mut self, limit: usize, keep: bool) -> Result<Vec<Change>> {
+        triggers::changes(self, limit, keep)
+    }
+
+    fn missing_rights(&mut self, table: Option<&str>, _: &[&str]) -> Result<Vec<String>> {
+        let is_read_only = table.is_none() && self.connection.is_readonly("main")?;
+        Ok(Vec::from_iter(is_read_only.then(|| "the right to write the file".to_owned())))
+    }
+
+    fn copy_into(&mut self, file: &Path) -> Result<bool> {
+        self.query(Statement::with("VACUUM INTO ?", &[&file.to_string_lossy()])).map(|_| true)
     }
 
     /// A column of SQLite's can hold a value of any type.
     fn candidates(column: &Column, part: String) -> Vec<Native> {
         let number = Some(Native::number(&part)).filter(|number| !matches!(number, Native::Text(_)));
-        if let (Class::Number, Some(number)) = (column.class, &number) {
+        if let (Class::Number, Some(number), true) = (column.class, &number, column.sql_type.is_empty()) {
             return vec![number.clone()];
         }
         let binary =
             hex::decode(&part).into_iter().flat_map(|bytes| [Native::text(&bytes), Native::Bytes(bytes)]);
         let binary = binary.filter(|value| !matches!(value, Native::Text(_)));
-        binary.chain(number.filter(|_| column.class == Class::Other)).chain([Native::Text(part)]).collect()
+        binary
+            .chain(number.filter(|_| matches!(column.class, Class::Other | Class::Number)))
+            .chain([Native::Text(part)])
+            .collect()
     }
 
     /// A table's own ON CONFLICT REPLACE would silently delete another row. Overriding it also overrides the

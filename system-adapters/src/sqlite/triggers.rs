@@ -5,7 +5,7 @@ use crate::Result;
 use crate::connector::Change;
 use crate::mapping::{CLASH, EVENTS, Table, type_of_trigger};
 use crate::native::Native;
-use crate::sql::{Dialect, Param, Statement, joined};
+use crate::sql::{Dialect, Param, Statement, joined, literal};
 use morhub_schemas::Timestamp;
 use std::collections::BTreeMap;
 
@@ -40,10 +40,6 @@ pub fn plan(db: &mut Sqlite, tables: &[Table]) -> Result<(Vec<bool>, Vec<String>
     }
     let drops = found.keys().map(|name| format!("DROP TRIGGER {}", Sqlite::quote(name)));
     Ok((gaps, lost.into_iter().chain(drops).chain(missing).collect()))
-}
-
-fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
 }
 
 fn key(table: &Table, row: &str) -> String {
@@ -134,12 +130,12 @@ fn trigger(table: &Table, event: &str, clashing: Option<&str>) -> (String, Strin
     (name, sql)
 }
 
-pub fn take_changes(db: &mut Sqlite, limit: usize) -> Result<Vec<Change>> {
+pub fn changes(db: &mut Sqlite, limit: usize, keep: bool) -> Result<Vec<Change>> {
     let rows = db.query(format!(
         "SELECT id, type, old_key, new_key, columns, time FROM morhub_log ORDER BY id LIMIT {limit}"
     ))?;
     // This connection has the only write lock, so no entry can appear below the last one read.
-    if let Some(last) = rows.last() {
+    if let Some(last) = rows.last().filter(|_| !keep) {
         db.query(Statement {
             sql: "DELETE FROM morhub_log WHERE id <= ?".into(),
             params: vec![Param::One(last[0].clone())],

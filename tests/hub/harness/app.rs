@@ -139,6 +139,23 @@ impl App {
         self.connection.lock().unwrap().skew_clock(seconds);
     }
 
+    /// The names of all tables, indexes, triggers and functions.
+    pub fn schema(&self) -> Vec<String> {
+        self.rows(self.engine().pick(
+            "select name from sqlite_schema order by 1",
+            "select relname::text from pg_class where relnamespace = 'public'::regnamespace
+             union all select proname::text from pg_proc where pronamespace = 'public'::regnamespace
+             union all select tgname::text from pg_trigger order by 1",
+            "select table_name from information_schema.tables where table_schema = database()
+             union all select trigger_name from information_schema.triggers where trigger_schema = database() order by 1",
+        ))
+    }
+
+    /// Runs statements, and takes away the log entries that morhub's triggers have made of them.
+    pub fn execute_unseen(&self, sql: &str) {
+        self.execute(&format!("begin; {sql}; delete from morhub_log; commit"));
+    }
+
     /// Every row of the application's own tables, each after its table's name, sorted.
     pub fn dump(&self) -> Vec<String> {
         let tables = self.rows(self.engine().pick(

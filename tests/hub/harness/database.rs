@@ -68,7 +68,7 @@ impl Database {
             );
             ("password", rights)
         } else {
-            let rights = "select, insert, update, delete, trigger, create, index";
+            let rights = "select, insert, update, delete, trigger, create, drop, index";
             ("identified by", format!("grant {rights} on {name}.* to {name}"))
         };
         let create = [format!("create database {name}"), format!("create user {name} {login} '{PASSWORD}'")];

@@ -42,6 +42,21 @@ fn copy() -> (Site, App, App) {
     (site, crm, erp)
 }
 
+#[test]
+fn init_does_not_confuse_the_two_robert_kings() {
+    let (site, crm, erp) = copy();
+    fs::remove_file(site.path("morhub.toml")).unwrap();
+    for command in ["init crm=sqlite://crm.db erp=sqlite://erp.db", "check", "plan", "sync", "verify"] {
+        site.morhub(command).exits(0);
+    }
+    for (app, table) in [(crm, "Employee"), (erp, "Employees")] {
+        let kings = app.rows(&format!(
+            "select distinct date(BirthDate) from {table} where FirstName = 'Robert' and LastName = 'King'"
+        ));
+        assert_eq!((kings.len(), app.count(table)), (2, 17));
+    }
+}
+
 fn assert_alike(crm: &App, erp: &App) {
     for (count, in_crm, in_erp) in VIEWS {
         let (mut left, mut right) = (crm.rows(in_crm), erp.rows(in_erp));

@@ -1,0 +1,136 @@
+//! Removes every value that a record has had. What stays is its ID, and hashes of its match keys and native IDs, by
+//! which old data about it is known when that comes again.
+
+use crate::Result;
+use crate::claim::{Claim, Rules};
+use crate::intake::{Claims, Intake};
+use crate::record::Record;
+use crate::store::ListedProblem;
+use morhub_schemas::config::Mode;
+use morhub_schemas::{DELETED, Kind, MASTER, Origin, RecordId, Request, Value, text_of};
+use morhub_xref::match_keys;
+use std::collections::BTreeSet;
+
+/// Why a request about such a record is rejected.
+pub const ERASED: &str = "the record has been erased";
+
+impl Intake<'_> {
+    /// Erases a record, with all that was merged into it. Returns the ID of the whole.
+    pub fn erase(&mut self, id: RecordId) -> Result<RecordId> {
+        let whole = self.store.survivor(id)?.map_or_else(|| self.store.record(id), Ok)?;
+        whole.parts.iter().flat_map(|part| part.ids()).chain([whole.id]).try_for_each(|id| self.wipe(id))?;
+        Ok(whole.id)
+    }
+
+    fn wipe(&mut self, id: RecordId) -> Result<()> {
+        let mut open = self.open(id)?;
+        let rules = Rules::of(self.config, &open.record.type_name);
+        let (keys, telling) = self.traces(rules, &open.record)?;
+        self.store.each_problem(|problem| -> Result<()> {
+            let is_about_it = self.is_about(&problem, &open.record, &telling)?;
+            if is_about_it { self.store.discard_problem(problem.id) } else { Ok(()) }
+        })?;
+        self.store.blank_entries(id)?;
+        self.store.forget_reasons(id)?;
+
+        // An adapter closes its own links, once it has deleted the rows.
+        for (system, row) in
+            open.record.links.all().into_iter().filter(|(system, _)| !self.config.has_adapter(system))
+        {
+            self.store.unlink(&system, &row, &mut open.record)?;
+        }
+        let Record { type_name, links, first, last_at, mut version, edited, erased, .. } =
+            open.record.clone();
+        version.hash.clear();
+        let time = self.world.now().max(edited.plus(1));
+        open.record = Record { links, first, last_at, version, ..Record::new(id, &type_name) };
+        self.save(None, open, |record, rules, offset, now| {
+            let delete = Claim::new(MASTER, Value::Bool(true), time, Origin::Edit);
+            let entry = record.revise(rules, [(DELETED.to_owned(), delete)].into(), offset, now);
+            record.erased = Some(erased.into_iter().flatten().chain(keys).collect());
+            entry
+        })
+        .map(drop)
+    }
+
+    /// Every match key that a record has had, and the values that tell that a text is about it.
+    fn traces(&self, rules: Rules, record: &Record) -> Result<(BTreeSet<String>, BTreeSet<String>)> {
+        let (mut keys, mut telling, mut values) =
+            (BTreeSet::new(), BTreeSet::from([record.id.to_string()]), Claims::new());
+        let is_telling = |name: &String| {
+            rules
+                .declared
+                .properties
+                .get(name)
+                .is_some_and(|property| matches!(property.kind, Kind::Email | Kind::Phone))
+                || rules.declared.matches.iter().any(|key| key[..] == [name.clone()])
+        };
+        for entry in self.store.entries(record)? {
+            let claims = entry.won.iter().chain(&entry.lost).filter(|(name, _)| is_telling(name));
+            telling.extend(
+                claims
+                    .map(|(_, claim)| text_of(&claim.value).trim().to_lowercase())
+                    .filter(|text| text.len() > 5),
+            );
+            values.extend(entry.won);
+            let now = match_keys(&record.type_name, rules.declared, |name| {
+                values.get(name).map(|claim| &claim.value)
+            });
+            keys.extend(now.into_iter().map(|key| key.0));
+        }
+        Ok((keys, telling))
+    }
+
+    fn is_about(&self, problem: &ListedProblem, record: &Record, telling: &BTreeSet<String>) -> Result<bool> {
+        // An adapter clears the problem of a row that it has yet to delete by itself.
+        if problem.record == Some(record.id) {
+            return Ok(record.erased.is_none());
+        }
+        let row = problem.native_id.as_ref().filter(|_| problem.type_name == record.type_name);
+        let linked = row
+            .map(|row| self.store.last_linked(&problem.system, &record.type_name, row))
+            .transpose()?
+            .flatten();
+        let body = self.store.document(problem.id)?.unwrap_or_default().0;
+        let text = (String::from_utf8_lossy(&body) + problem.message.as_str()).to_lowercase();
+        Ok(linked == Some(record.id)
+            || (!body.is_empty() && telling.iter().any(|value| text.contains(value))))
+    }
+
+    /// The erased record that a row without a link is a copy of. `candidates` share a match key with it. Someone
+    /// who comes back after an erasure is a new record.
+    pub fn erased_twin(
+        &self,
+        system: &str,
+        request: &Request,
+        claims: &Claims,
+        candidates: &[Record],
+    ) -> Result<Option<Record>> {
+        let is_older = |record: &Record| claims.values().all(|claim| claim.edited() < record.gone());
+        if let Some(twin) = candidates.iter().find(|record| record.erased.is_some() && is_older(record)) {
+            return Ok(Some(twin.clone()));
+        }
+        // A file or a program does not know of the erasure, and may give what is old a new date.
+        let map = self.config.systems.get(system).and_then(|system| system.maps.get(&request.type_name));
+        let Some(row) =
+            request.native_id.as_ref().filter(|_| map.is_none_or(|map| map.mode == Mode::Publish))
+        else {
+            return Ok(None);
+        };
+        let former = self
+            .store
+            .formerly_linked(system, &request.type_name, row)?
+            .map(|id| self.store.record(id))
+            .transpose()?;
+        let declared = Rules::of(self.config, &request.type_name).declared;
+        let keys =
+            match_keys(&request.type_name, declared, |name| claims.get(name).map(|claim| &claim.value));
+        let may_be_it = |former: &Record| {
+            former
+                .erased
+                .as_ref()
+                .is_some_and(|had| keys.is_empty() || keys.iter().any(|key| had.contains(&key.0)))
+        };
+        Ok(former.filter(may_be_it))
+    }
+}

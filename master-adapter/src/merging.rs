@@ -1,0 +1,203 @@
+//! Joins two records, and splits one out again. Every row stays linked, and references follow.
+
+use crate::Result;
+use crate::claim::{Claim, Rules};
+use crate::intake::{Claims, Intake, Open};
+use crate::record::Record;
+use crate::store::Subject;
+use crate::withdrawal::{Stated, standing, winners, withdraw};
+use morhub_schemas::{DELETED, NativeId, RecordId};
+use morhub_xref::{Links, Part, part_of_row};
+use serde::{Deserialize, Serialize};
+
+/// What to split out of a record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Split {
+    /// The record itself, or one that was merged into it.
+    Record(RecordId),
+    Row(String, NativeId),
+}
+
+/// The ID of the record that has come of it, or why it was refused.
+type Outcome = Result<Result<RecordId, String>>;
+
+/// The part that a split means. A row that was never merged, only matched, becomes a `fresh` one.
+fn choose_part(whole: &Record, split: &Split, fresh: RecordId) -> Result<Part, String> {
+    let named = match split {
+        Split::Record(id) => whole.parts.iter().find(|part| part.includes(Some(*id))),
+        Split::Row(system, row) => part_of_row(&whole.parts, system, row),
+    };
+    match (named, &whole.parts[..], split) {
+        (Some(part), ..) | (None, [part], _) => Ok(part.clone()),
+        (None, [_, _, ..], _) => {
+            let ids = Vec::from_iter(whole.parts.iter().map(|part| part.id.to_string())).join(", ");
+            Err(format!("several records were merged into it; name one of them ({ids}), or one of its rows"))
+        }
+        (None, [], Split::Row(system, row))
+            if whole.links.rows_in(system).contains(row) && whole.links.all().len() > 1 =>
+        {
+            let mut rows = Links::default();
+            rows.open(system, row);
+            Ok(Part::new(fresh, &[], rows))
+        }
+        (None, [], _) => {
+            Err("nothing was merged into it; to split out a row that was matched with others, name that row"
+                .into())
+        }
+    }
+}
+
+impl Intake<'_> {
+    pub fn merge(&mut self, whole: RecordId, part: RecordId) -> Outcome {
+        let (Some(whole), Some(part)) = (self.store.survivor(whole)?, self.store.survivor(part)?) else {
+            return Ok(Err("there is no such record".into()));
+        };
+        if whole.id == part.id {
+            return Ok(Err("both are the same record already".into()));
+        } else if !whole.is_alive() || !part.is_alive() || whole.type_name != part.type_name {
+            return Ok(Err("only records of one type that are not deleted can be merged".into()));
+        }
+        let (mut whole, mut part) = (self.opened(whole), self.opened(part));
+        let (id, type_name) = (whole.record.id, whole.record.type_name.clone());
+        let joining = Part::new(part.record.id, &part.record.parts, part.record.links.clone());
+        let own_parts = part.record.parts.clone();
+        self.move_rows(&joining.rows, &mut part, &mut whole)?;
+        for (system, _) in whole.record.links.all() {
+            [id, joining.id].iter().try_for_each(|id| {
+                self.store.set_problems(&system, &type_name, Subject::Matching(*id), &[])
+            })?;
+        }
+        let brought = |(name, claim): (&String, &Claim)| {
+            (name.clone(), Claim { via: Some(joining.id), ..claim.clone() })
+        };
+        let claims =
+            part.record.values().filter(|(_, claim)| **claim != Claim::blank()).map(brought).collect();
+        whole.record.parts.push(joining.clone());
+        whole.record.parked.append(&mut part.record.parked);
+        // Its rows have changed, which subscribers must hear of even if its values have not.
+        whole.record.version.hash.clear();
+        (part.record.merged_into, part.record.parts) = (Some(id), own_parts);
+        self.amend(whole, claims)?;
+        self.amend(part, Claims::new())?;
+        self.repoint(&type_name, |claim| {
+            let refers = RecordId::in_value(&claim.value) == Some(joining.id);
+            refers.then(|| Claim {
+                value: id.into(),
+                meant: claim.meant.or(Some(joining.id)),
+                ..claim.clone()
+            })
+        })?;
+        Ok(Ok(id))
+    }
+
+    pub fn unmerge(&mut self, whole: RecordId, split: Split) -> Outcome {
+        let Some(whole) = self.store.survivor(whole)?.filter(Record::is_alive) else {
+            return Ok(Err("the record is deleted".into()));
+        };
+        let leaving = match choose_part(&whole, &split, RecordId::new(self.world)) {
+            Ok(part) => part,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        let (id, type_name, entries) = (whole.id, whole.type_name.clone(), self.store.entries(&whole)?);
+        let former = self.store.find_record(leaving.id)?;
+        let matched_in = leaving.rows.all().pop().map(|(system, _)| system).filter(|_| former.is_none());
+        let is_its = |claim: &Claim| {
+            matched_in.as_ref().map_or(leaving.includes(claim.via), |system| claim.system == *system)
+        };
+        let (gone, kept): (Vec<Stated>, Vec<Stated>) =
+            standing(&entries).into_iter().partition(|(.., claim)| is_its(claim));
+
+        let mut part = self.opened(former.unwrap_or_else(|| Record::new(leaving.id, &type_name)));
+        let mut claims = winners(Rules::of(self.config, &type_name), &gone);
+        claims.values_mut().for_each(|claim| claim.via = None);
+        claims.retain(|name, claim| {
+            name != DELETED && part.record.winner(name).is_none_or(|own| own.time != claim.time)
+        });
+        // Its rows have been given the whole's values.
+        for (name, _) in whole.values().filter(|(name, _)| part.record.winner(name).is_none()) {
+            claims.entry(name.clone()).or_insert_with(Claim::blank);
+        }
+        let mut whole = self.opened(whole);
+        self.move_rows(&leaving.rows, &mut whole, &mut part)?;
+        whole.record.parts.retain(|other| other.id != leaving.id);
+        whole.record.version.hash.clear();
+        part.record.merged_into = None;
+        // The part goes first, so that no adapter takes its rows for the whole's any longer.
+        self.amend(part, claims)?;
+        self.save(None, whole, |record, rules, offset, now| {
+            withdraw(record, rules, (&gone, &kept), offset, now)
+        })?;
+        self.repoint(&type_name, |claim| {
+            let meant_it =
+                matched_in.as_ref().map_or(leaving.includes(claim.meant), |system| claim.system == *system);
+            let meant = claim.meant.filter(|meant| *meant != leaving.id);
+            (meant_it && RecordId::in_value(&claim.value) == Some(id)).then(|| Claim {
+                value: leaving.id.into(),
+                meant,
+                ..claim.clone()
+            })
+        })?;
+        Ok(Ok(leaving.id))
+    }
+
+    fn move_rows(&self, rows: &Links, from: &mut Open, to: &mut Open) -> Result<()> {
+        for (system, row) in rows.all() {
+            self.store.unlink(&system, &row, &mut from.record)?;
+            self.store.link(&system, &row, &mut to.record)?;
+        }
+        Ok(())
+    }
+
+    /// Takes claims that the hub itself has made or moved.
+    pub fn amend(&mut self, open: Open, claims: Claims) -> Result<()> {
+        self.save(None, open, |record, rules, offset, now| record.revise(rules, claims, offset, now))
+            .map(drop)
+    }
+
+    /// Replaces the references to a type for which `moved` gives another claim. That has the old one's rank, and
+    /// so wins by being the later.
+    fn repoint(&mut self, target: &str, moved: impl Fn(&Claim) -> Option<Claim>) -> Result<()> {
+        for (type_name, declared) in &self.config.types {
+            let refers = |name: &String| {
+                declared.properties.get(name).is_some_and(|property| property.kind.target() == Some(target))
+            };
+            if declared.properties.keys().any(refers) {
+                self.store.each_record(type_name, |record| {
+                    let references = record.values().filter(|(name, _)| refers(name));
+                    let claims = Claims::from_iter(
+                        references.filter_map(|(name, claim)| Some((name.clone(), moved(claim)?))),
+                    );
+                    if claims.is_empty() { Ok(()) } else { self.amend(self.opened(record), claims) }
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes older references, which have come to the front again, follow the merges since. Tells whether any did.
+    pub fn follow_merges(&self, rules: Rules, claims: &mut Claims) -> Result<bool> {
+        let mut followed = false;
+        for (name, claim) in claims {
+            let is_reference =
+                rules.declared.properties.get(name).is_some_and(|property| property.kind.target().is_some());
+            if let Some(id) = RecordId::in_value(&claim.value).filter(|_| is_reference)
+                && let Some(whole) = self.store.survivor(id)?.filter(|whole| whole.id != id)
+            {
+                (claim.value, claim.meant, followed) = (whole.id.into(), claim.meant.or(Some(id)), true);
+            }
+        }
+        Ok(followed)
+    }
+
+    pub fn mend_references(&mut self, id: RecordId) -> Result<()> {
+        let open = self.open(id)?;
+        let mut claims =
+            Claims::from_iter(open.record.values().map(|(name, claim)| (name.clone(), claim.clone())));
+        if self.follow_merges(Rules::of(self.config, &open.record.type_name), &mut claims)? {
+            claims.retain(|name, claim| open.record.winner(name) != Some(claim));
+            self.amend(open, claims)?;
+        }
+        Ok(())
+    }
+}

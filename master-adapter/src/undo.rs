@@ -1,0 +1,141 @@
+//! Withdraws one system's edits in a window of time. What the other claims make of each record then goes to every
+//! system, like any other change.
+
+use crate::claim::{Claim, Rules};
+use crate::intake::Intake;
+use crate::record::{Entry, Record};
+use crate::store::Store;
+use crate::withdrawal::{Stated, standing, withdraw};
+use crate::{Error, Result};
+use morhub_schemas::config::Config;
+use morhub_schemas::wire::{MAX_AHEAD_MILLIS, Order, Window};
+use morhub_schemas::{DELETED, MASTER, NativeId, Offset, Origin, RecordId, Timestamp, Value};
+use serde::Serialize;
+use std::collections::BTreeSet;
+
+/// One value that an undo changes. The property `deleted` stands for the record as a whole.
+#[derive(Serialize)]
+pub struct Reversal {
+    #[serde(rename = "type")]
+    pub type_name: String,
+    pub id: RecordId,
+    /// Its row in the system whose edits are withdrawn.
+    pub native_id: Option<NativeId>,
+    pub property: String,
+    pub from: Value,
+    pub to: Value,
+}
+
+fn covers(window: &Window, type_name: &str, (_, property, claim): &Stated) -> bool {
+    claim.system == window.system
+        && claim.origin == Origin::Edit
+        && (window.since..=window.until).contains(&claim.time)
+        && window.concerns(type_name, property)
+}
+
+/// Takes the window's claims out of a record, if it has any. A record that was made in the window has no earlier
+/// state: it is deleted, unless someone else has had a hand in it, and then keeps what it was made with.
+fn reverse(
+    record: &mut Record,
+    rules: Rules,
+    entries: &[Entry],
+    window: &Window,
+    offset: Offset,
+    now: Timestamp,
+) -> Option<Entry> {
+    let (mut gone, mut kept): (Vec<_>, Vec<_>) =
+        standing(entries).into_iter().partition(|claim| covers(window, &record.type_name, claim));
+    let is_new = gone.iter().any(|(at, ..)| *at == record.first);
+    let is_others =
+        |(_, _, claim): &Stated| claim.origin != Origin::MadeUp && claim.hops == 0 && claim.system != MASTER;
+    if is_new && window.property.is_none() && !kept.iter().any(is_others) {
+        let delete = Claim::new(MASTER, Value::Bool(true), now.max(record.edited.plus(1)), Origin::Edit);
+        return record
+            .is_alive()
+            .then(|| record.revise(rules, [(DELETED.to_owned(), delete)].into(), offset, now));
+    }
+    kept.extend(gone.extract_if(.., |(at, ..)| *at == record.first));
+    kept.sort_by_key(|(at, ..)| *at);
+    (!gone.is_empty() && record.merged_into.is_none())
+        .then(|| withdraw(record, rules, (&gone, &kept), offset, now))
+}
+
+impl Store {
+    /// The records that may have a claim in the window, oldest first.
+    fn touched_in(&self, window: &Window) -> Result<BTreeSet<RecordId>> {
+        let (mut records, mut after) =
+            (BTreeSet::new(), self.offset_before(window.since.plus(-MAX_AHEAD_MILLIS))?);
+        loop {
+            let notices = self.notices(after, 1000)?;
+            let Some(last) = notices.last() else { return Ok(records) };
+            after = last.position.number;
+            let wanted = notices
+                .iter()
+                .filter(|notice| window.type_name.as_ref().is_none_or(|only| *only == notice.type_name));
+            records.extend(wanted.map(|notice| notice.record));
+        }
+    }
+
+    /// What an undo would change.
+    pub fn each_reversal<E: From<Error>>(
+        &self,
+        config: &Config,
+        window: &Window,
+        mut visit: impl FnMut(Reversal) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.read(|| {
+            for id in self.touched_in(window)? {
+                let before = self.record(id)?;
+                let (mut after, rules) = (before.clone(), Rules::of(config, &before.type_name));
+                let entry = reverse(
+                    &mut after,
+                    rules,
+                    &self.entries(&before)?,
+                    window,
+                    Offset(i64::MAX),
+                    window.until,
+                );
+                let changed =
+                    entry.and_then(|entry| entry.published).map(|published| published.version.changed);
+                let values = changed
+                    .into_iter()
+                    .flatten()
+                    .map(|name| (before.value(&name).clone(), after.value(&name).clone(), name));
+                let deleted = [&before, &after].map(|record| Value::Bool(record.version.deleted));
+                let [was, is] = deleted;
+                for (from, to, property) in values.chain((was != is).then(|| (was, is, DELETED.to_owned()))) {
+                    let native_id = before.links.rows_in(&window.system).first().cloned();
+                    visit(Reversal {
+                        type_name: before.type_name.clone(),
+                        id,
+                        native_id,
+                        property,
+                        from,
+                        to,
+                    })?;
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Intake<'_> {
+    /// Returns how many records it has changed.
+    pub fn undo(&mut self, window: &Window) -> Result<usize> {
+        let mut changed = 0;
+        for id in self.store.touched_in(window)? {
+            let open = self.open(id)?;
+            let (entries, version) = (self.store.entries(&open.record)?, open.record.version.number);
+            self.save(None, open, |record, rules, offset, now| {
+                reverse(record, rules, &entries, window, offset, now).unwrap_or_default()
+            })?;
+            changed += usize::from(self.store.with_record(id, |record| record.version.number != version)?);
+            self.mend_references(id)?;
+        }
+        if self.config.has_adapter(&window.system) {
+            self.tell(window.system.clone(), Order::PutBack(window.clone()))?;
+        }
+        Ok(changed)
+    }
+}

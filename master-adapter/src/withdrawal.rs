@@ -1,0 +1,55 @@
+//! A record's values as a function of its history: under other rules, or with some claims taken back. Pure.
+
+use crate::claim::{Claim, Rules};
+use crate::intake::Claims;
+use crate::record::{Entry, Record};
+use morhub_schemas::{DELETED, Offset, Timestamp};
+use std::collections::BTreeSet;
+
+/// A claim, with its entry and its property.
+pub type Stated<'a> = (Offset, &'a String, &'a Claim);
+
+/// The claims that still count, oldest first.
+pub fn standing(entries: &[Entry]) -> Vec<Stated<'_>> {
+    let withdrawn =
+        BTreeSet::from_iter(entries.iter().flat_map(|entry| &entry.withdrawn).map(|(at, name)| (*at, name)));
+    let stated = entries.iter().flat_map(|entry| {
+        let won = entry.won.iter().filter(|_| !entry.restated);
+        won.chain(&entry.lost).map(|(name, claim)| (entry.offset, name, claim))
+    });
+    stated.filter(|(at, name, _)| !withdrawn.contains(&(*at, *name))).collect()
+}
+
+pub fn winners(rules: Rules, claims: &[Stated]) -> Claims {
+    let mut winners = Claims::new();
+    for (_, property, claim) in claims {
+        let admitted = rules.admit(property, claim);
+        if let Some(claim) = admitted.filter(|claim| rules.beats(property, claim, winners.get(*property))) {
+            winners.insert((*property).clone(), claim);
+        }
+    }
+    winners
+}
+
+/// Takes `gone` out of a record, whose other claims are `kept`, as the log entry at `offset`.
+pub fn withdraw(
+    record: &mut Record,
+    rules: Rules,
+    (gone, kept): (&[Stated], &[Stated]),
+    offset: Offset,
+    now: Timestamp,
+) -> Entry {
+    let edited = |(_, name, claim): &Stated| match name.as_str() {
+        DELETED if !claim.restores(name) => Timestamp::NEVER,
+        _ => claim.edited(),
+    };
+    if gone.iter().any(|claim| edited(claim) == record.edited) {
+        record.edited = kept.iter().map(edited).max().unwrap_or_default();
+    }
+    let mut entry = Entry { won: winners(rules, kept), ..Entry::default() };
+    let orphaned = record.values().filter(|(name, _)| !entry.won.contains_key(*name));
+    entry.lost = orphaned.map(|(name, _)| (name.clone(), Claim::blank())).collect();
+    entry.won.extend(entry.lost.clone());
+    entry.withdrawn = gone.iter().map(|(at, name, _)| (*at, (*name).clone())).collect();
+    record.restate(rules, entry, offset, now)
+}

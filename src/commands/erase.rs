@@ -1,0 +1,35 @@
+//! `erase`: deletes a record and every trace of its values.
+
+use super::{Outcome, get, sync};
+use crate::cli::RecordArgs;
+use crate::desk::Desk;
+use crate::failure::{Failure, Result};
+use crate::project::Project;
+use morhub_master_adapter::Command;
+
+pub fn run(project: &Project, args: &RecordArgs, yes: bool, json: bool) -> Result<Outcome> {
+    let (store, udm) = get::find(project, &args.type_name, &args.reference)?;
+    if !yes {
+        let rows = sync::counted(udm.links.values().flatten().count() as i64, "row");
+        return Err(Failure::Usage(format!(
+            "this would erase {} {} and its {rows} for good; add --yes",
+            udm.type_name, udm.id
+        )));
+    }
+    let reply = Desk::open(project)?.ask(Command::Erase(udm.id))?;
+    let settled = sync::settle(project, Vec::new());
+    store.purge()?;
+    settled.map_err(|failure| {
+        Failure::Failed(format!(
+            "it is erased in the master, and its rows go at the next sync: {}",
+            failure.message()
+        ))
+    })?;
+    let left = Vec::from_iter(store.udm(udm.id)?.into_iter().flat_map(|udm| udm.links.into_keys()));
+    let rest =
+        if left.is_empty() { String::new() } else { format!(", but for its rows in {}", left.join(", ")) };
+    sync::conclude(
+        &store,
+        if json { reply.to_string() } else { format!("Erased {} {}{rest}.", udm.type_name, udm.id) },
+    )
+}

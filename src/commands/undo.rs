@@ -1,0 +1,72 @@
+//! `undo`: withdraws one system's edits in a window of time.
+
+use super::{Outcome, sync};
+use crate::cli::UndoArgs;
+use crate::failure::{Failure, Result};
+use crate::output::{List, optional, shown};
+use crate::project::{Project, check_known};
+use morhub_master_adapter::{Command, Reversal};
+use morhub_schemas::wire::{MAX_AHEAD_MILLIS, Window};
+use morhub_schemas::{DELETED, MASTER, Timestamp};
+
+pub fn window(
+    project: &Project,
+    UndoArgs { system, since, until, type_name, property, .. }: UndoArgs,
+) -> Result<Window> {
+    if system != MASTER {
+        project.check_system(&system)?;
+    }
+    type_name.iter().try_for_each(|name| project.check_type(name))?;
+    let types =
+        project.config.types.iter().filter(|(name, _)| type_name.as_ref().is_none_or(|only| only == *name));
+    let properties = Vec::from_iter(types.flat_map(|(_, declared)| declared.properties.keys()));
+    property
+        .iter()
+        .filter(|name| *name != DELETED)
+        .try_for_each(|name| check_known("property", name, properties.iter().copied()))?;
+    if until.unwrap_or_else(Timestamp::now) < since {
+        return Err(Failure::Usage(format!("the window ends before it begins, at {since}")));
+    }
+    Ok(Window {
+        system,
+        since,
+        until: until.unwrap_or_else(|| Timestamp::now().plus(MAX_AHEAD_MILLIS)),
+        type_name,
+        property,
+    })
+}
+
+pub fn run(project: &Project, args: UndoArgs, json: bool) -> Result<Outcome> {
+    let (yes, is_open) = (args.yes, args.until.is_none());
+    let (mut window, store) = (window(project, args)?, project.store()?);
+    if yes {
+        // The master can withdraw only what it has heard of. An edit that a scan finds is dated by that scan.
+        sync::settle(project, Vec::new())?;
+        if is_open {
+            window.until = Timestamp::now().plus(MAX_AHEAD_MILLIS);
+        }
+        let system = window.system.clone();
+        return sync::carry_out(project, Command::Undo(window), json, |reply| {
+            let records = sync::counted(reply["records"].as_i64().unwrap_or(0), "record");
+            format!("Withdrew {system}'s edits from {records}, and put back what its brake held of them.")
+        });
+    }
+    let mut list = List::new(json, &["type", "id", "native_id", "property", "now", "would be"]);
+    store.each_reversal(&project.config, &window, |reversal| {
+        list.add(&reversal, |Reversal { type_name, id, native_id, property, from, to }| {
+            vec![
+                type_name.clone(),
+                id.to_string(),
+                optional(native_id.as_ref()),
+                property.clone(),
+                shown(from),
+                shown(to),
+            ]
+        })
+    })?;
+    list.finish("The master has no such edit.")?;
+    eprintln!(
+        "Nothing was changed; add --yes. That also withdraws the edits that are not synced yet, or that the brake holds."
+    );
+    Ok(Outcome::Done)
+}

@@ -1,0 +1,35 @@
+//! What `init` and `check` ask of a database besides its schema.
+
+use super::{Dialect, Sql, joined};
+use crate::Result;
+use crate::connector::{Catalogue, Description, Row};
+use crate::native::Native;
+
+const SAMPLE: usize = 200;
+
+impl<D: Dialect> Catalogue for Sql<D> {
+    fn sample(&mut self, table: &Description) -> Result<Vec<Row>> {
+        let columns = joined(
+            table.columns.iter().map(|column| D::selected(&D::quote(&column.name), column, false)),
+            ", ",
+        );
+        self.db.query(format!("SELECT {columns} FROM {} LIMIT {SAMPLE}", self.db.table(&table.name)))
+    }
+
+    fn most_alike(&mut self, table: &str, columns: &[&str]) -> Result<i64> {
+        let values = Vec::from_iter(
+            columns.iter().map(|name| format!("lower(trim(CAST({} AS {})))", D::quote(name), D::TEXT)),
+        );
+        let sql = format!(
+            "SELECT count(*) FROM {} WHERE {} GROUP BY {} ORDER BY 1 DESC LIMIT 1",
+            self.db.table(table),
+            joined(values.iter().map(|value| format!("{value} <> ''")), " AND "),
+            values.join(", ")
+        );
+        Ok(self.db.query(sql)?.iter().flatten().find_map(Native::integer).unwrap_or(0))
+    }
+
+    fn missing_rights(&mut self, table: Option<&str>, rights: &[&str]) -> Result<Vec<String>> {
+        self.db.missing_rights(table, rights)
+    }
+}

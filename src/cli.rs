@@ -89,15 +89,7 @@ pub enum Command {
         reference: Option<String>,
     },
     /// Print the current records of a type
-    Export {
-        #[arg(value_name = "TYPE")]
-        type_name: String,
-        /// Only those that changed after this offset, deleted ones included
-        #[arg(long, value_name = "OFFSET")]
-        since: Option<i64>,
-        #[arg(long, default_value = "jsonl")]
-        format: Format,
-    },
+    Export(ExportArgs),
     /// Follow the UDM topic
     Tail {
         /// Patterns like customer.* [default: all]
@@ -174,6 +166,20 @@ pub enum Command {
         #[command(subcommand)]
         action: Option<ProblemAction>,
     },
+}
+
+#[derive(Args)]
+pub struct ExportArgs {
+    #[arg(value_name = "TYPE")]
+    pub type_name: String,
+    /// Only those that changed after this offset, deleted ones included
+    #[arg(long, value_name = "OFFSET")]
+    pub since: Option<i64>,
+    #[arg(long, default_value = "jsonl")]
+    pub format: Format,
+    /// Replace this file at once, instead of printing
+    #[arg(long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -4,7 +4,7 @@ use crate::failure::{Failure, Result};
 use morhub_broker::Broker;
 use morhub_master_adapter::Postgres;
 use morhub_schemas::Digest;
-use morhub_schemas::config::{Config, DATABASE_SCHEMES, Hub, Mistake, check_url, expand, suggest};
+use morhub_schemas::config::{Access, Config, Hub, Mistake, check_url, expand, suggest};
 use morhub_system_adapters::{self as adapters, Adapter, Connector};
 use std::fs;
 use std::io::ErrorKind;
@@ -90,14 +90,17 @@ impl Project {
 
     pub fn system_url(&self, system: &str) -> Result<String> {
         let url = self.config.systems[system].url.as_deref().unwrap_or_default();
-        self.url(&format!("systems.{system}.url"), url, &DATABASE_SCHEMES)
+        self.url(&format!("systems.{system}.url"), url, self.config.systems[system].access.schemes())
     }
 
     /// Of two systems in one database, whichever came first would claim it, and the other could not have it even
     /// once this is mended.
     pub fn check_apart(&self, systems: &[String]) -> Result<()> {
         let place = |system: &String| {
-            let url = self.system_url(system).ok()?;
+            let url = self
+                .system_url(system)
+                .ok()
+                .filter(|_| matches!(self.config.systems[system].access, Access::Database))?;
             url.strip_prefix("sqlite://")
                 .map_or(Some(url.clone().into()), |path| self.folder.join(path).canonicalize().ok())
         };
@@ -113,7 +116,29 @@ impl Project {
 
     /// The outer error is the configuration's, and the inner the database's.
     pub fn connector(&self, system: &str) -> Result<adapters::Result<Box<dyn Connector>>> {
-        Ok(adapters::connect(&self.system_url(system)?, &self.folder))
+        let mut access = self.config.systems[system].access.clone();
+        if let Access::Rest(api) = &mut access {
+            let oauth = api
+                .oauth
+                .iter_mut()
+                .flat_map(|oauth| [&mut oauth.url, &mut oauth.client_id, &mut oauth.client_secret]);
+            for (key, text) in api
+                .headers
+                .values_mut()
+                .map(|text| ("headers", text))
+                .chain(oauth.map(|text| ("oauth", text)))
+            {
+                *text = self.secret(&format!("systems.{system}.{key}"), text)?;
+            }
+        }
+        let state = self.folder.join(format!(".morhub/system-{system}.db"));
+        Ok(adapters::connect_system(
+            &self.config,
+            system,
+            (&self.system_url(system)?, access),
+            &self.folder,
+            &state,
+        ))
     }
 
     /// A system's adapter, checked against its database. It has written nothing yet.

@@ -151,7 +151,8 @@ impl Intake<'_> {
         };
         match (kind, approved, record) {
             (ProblemKind::Deleted, true, Some(record)) => self.approve_delete(&system, record),
-            (ProblemKind::Children, true, _) | (ProblemKind::Brake | ProblemKind::Replaced, ..) => {
+            (ProblemKind::Children | ProblemKind::Unconfirmed, true, _)
+            | (ProblemKind::Brake | ProblemKind::Replaced, ..) => {
                 let problem = Problem { kind, native_id, property, message };
                 self.tell(system, Order::Decide(Decision { approved, type_name, record, problem }))
             }

@@ -14,6 +14,10 @@ impl Digest {
         Self::of_bytes(crate::to_json(value).as_bytes())
     }
 
+    pub fn number(self) -> i64 {
+        self.0.cast_signed()
+    }
+
     pub fn of_bytes(bytes: &[u8]) -> Self {
         Self(xxhash_rust::xxh3::xxh3_64(bytes))
     }

@@ -23,7 +23,7 @@ pub use problem::{Problem, ProblemKind};
 pub use request::{Dating, Origin, Request, RequestResult, Status, Upkeep};
 pub use time::{Timestamp, millis, parse_span};
 pub use udm::{Event, Source, Udm};
-pub use value::{Kind, Value, decode_bytes, encode_bytes, excerpt, size_of_value, text_of};
+pub use value::{Kind, Value, decode_bytes, encode_bytes, excerpt, size_of_value, spreadsheet_text, text_of};
 
 /// The property under which a delete is claimed. No type may declare it.
 pub const DELETED: &str = "deleted";

@@ -46,12 +46,16 @@ pub enum ProblemKind {
     Sender,
     /// A row of an erased record is in a system that morhub does not write to.
     Erase,
+    /// A CSV file is refused as a whole.
+    File,
+    /// The reply to a create was lost, and the row has not been found.
+    Unconfirmed,
 }
 
 impl ProblemKind {
     /// Whether `problems approve` can let it through.
     pub fn needs_approval(self) -> bool {
-        matches!(self, Self::Children | Self::Deleted | Self::Brake | Self::Replaced)
+        matches!(self, Self::Children | Self::Deleted | Self::Brake | Self::Replaced | Self::Unconfirmed)
     }
 }
 

@@ -149,6 +149,15 @@ pub fn text_of(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
+/// Keeps a spreadsheet from running text as a formula.
+pub fn spreadsheet_text(text: String) -> String {
+    if text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']) {
+        format!("'{text}")
+    } else {
+        text
+    }
+}
+
 /// About how many bytes a value takes in a message.
 pub fn size_of_value(value: &Value) -> usize {
     match value {

@@ -164,6 +164,8 @@ impl Halt {
 #[serde(rename_all = "snake_case")]
 pub enum Order {
     Rescan,
+    /// Poll now.
+    Look,
     /// Read the feed again from here, for one type or all.
     Replay(Position<Offset>, Option<String>),
     Decide(Decision),

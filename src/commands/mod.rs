@@ -74,9 +74,7 @@ pub fn run(Cli { config, json, command, .. }: Cli) -> Result<Outcome> {
         Command::Xref { type_name, reference } => {
             xref::run(&project()?, &type_name, reference.as_deref(), json)?
         }
-        Command::Export { type_name, since, format } => {
-            export::run(&project()?, &type_name, since, format, json)?
-        }
+        Command::Export(args) => export::run(&project()?, &args, json)?,
         Command::Rescan { system } => {
             let project = project()?;
             project.check_adapter(&system)?;

@@ -97,7 +97,12 @@ fn look(project: &Project, running: bool, suspects: Option<&[Finding]>) -> Resul
             let witness = if running {
                 Witness::Hub(Desk::open(project)?.into())
             } else {
-                Witness::Own(project.adapter(system)?.into())
+                let mut adapter = project.adapter(system)?;
+                let troubles = adapter.look().map_err(|error| project.blame(system, error))?;
+                if !troubles.is_empty() {
+                    return Err(Failure::Failed(format!("system {system}: {}", troubles.join("; "))));
+                }
+                Witness::Own(adapter.into())
             };
             let mut comparison = Comparison { project, store: &store, system, witness, found };
             project.config.systems[system]

@@ -3,6 +3,7 @@
 mod api;
 mod guard;
 mod monitoring;
+mod webhook;
 
 use crate::desk;
 use crate::failure::{Failure, Result};
@@ -68,10 +69,11 @@ impl Server {
                 turns: Semaphore::new(STORES),
             };
             let routes = api::routes().merge(monitoring::hub_metrics(self.obstacles.clone()));
-            routes
+            let guarded = routes.layer(middleware::from_fn_with_state(guard, guard::admit));
+            guarded
+                .merge(webhook::routes())
                 .with_state(Arc::new(app))
                 .layer(middleware::map_response(explain))
-                .layer(middleware::from_fn_with_state(guard, guard::admit))
         } else {
             monitoring::adapter_metrics(self.obstacles.clone())
         };

@@ -70,6 +70,11 @@ impl Adapter {
         Ok(Self { is_rehearsal: true, ..Self::new(&self.system, self.config.clone(), copy, self.batch)? })
     }
 
+    /// Readies it for [`Self::inquire`], after which it must not be stepped. Returns what could not be read.
+    pub fn look(&mut self) -> Result<Vec<String>> {
+        Ok(crate::mirror::look(&mut *self.db, &self.tables)?.into_iter().flatten().collect())
+    }
+
     /// Answers an inquiry without a master, and without installing anything.
     pub fn inquire(&mut self, inquiry: &Inquiry) -> Result<Report> {
         verify::answer(&mut *self.db, &self.tables, inquiry)

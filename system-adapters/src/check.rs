@@ -21,9 +21,10 @@ pub fn check(db: &mut dyn Connector, config: &Config, system: &str) -> Result<Ve
         )));
     }
     let (tables, mut mistakes) = resolve_all(db, config, system, state.as_ref())?;
-    for (at, table) in tables.iter().enumerate() {
+    let troubles = crate::mirror::look(db, &tables)?;
+    for ((at, table), trouble) in tables.iter().enumerate().zip(troubles) {
         let (mut messages, mut readable) =
-            (Vec::from_iter(table.broken.iter().map(|problem| problem.message.clone())), true);
+            (Vec::from_iter(table.broken.iter().map(|problem| problem.message.clone()).chain(trouble)), true);
         if let Some(catalogue) = db.catalogue() {
             let missing = catalogue
                 .missing_rights(Some(&table.name), &Vec::from_iter(rights(&table.map).split(", ")))?;
@@ -111,7 +112,8 @@ fn clashes<'a>(table: &'a Table, rows: &[Row]) -> impl Iterator<Item = String> +
 impl Column {
     /// Whether its type allows for values of a kind. Text can spell anything.
     pub fn can_hold(&self, kind: &Kind, is_written: bool) -> bool {
-        let is_time = matches!(self.class, Class::Time | Class::Instant) || self.declared.contains("date");
+        let is_time = matches!(self.class, Class::Time | Class::Instant)
+            || (self.class == Class::Number && self.declared.contains("date"));
         // SQLite keeps times as numbers too, and text in any column.
         let is_strict = !self.sql_type.is_empty();
         match kind {

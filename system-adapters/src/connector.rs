@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::mapping::{Column, Table};
 use crate::native::Native;
-use morhub_schemas::{Digest, NativeId, Timestamp, Value};
+use morhub_schemas::{Digest, NativeId, RecordId, Timestamp, Value};
 use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -41,6 +41,11 @@ pub trait Connector: Send {
     fn rehearse(&mut self, tables: &[Table], file: &Path) -> Result<Box<dyn Connector>>;
     /// What only a SQL database can tell.
     fn catalogue(&mut self) -> Option<&mut dyn Catalogue> {
+        None
+    }
+
+    /// What only a system that is not a database has.
+    fn remote(&mut self) -> Option<&mut dyn Remote> {
         None
     }
 
@@ -109,6 +114,47 @@ pub trait Connector: Send {
     fn trim_notes(&mut self, shelf: Shelf, last: &str) -> Result<()>;
 }
 
+/// A system whose rows are read from a local copy, and whose writes cannot be rolled back.
+pub trait Remote {
+    /// Does the next part of bringing a table's copy and the system into agreement; `None` until that is done.
+    fn fetch(&mut self, table: &Table) -> Result<Option<Fetched>>;
+    /// From now on nothing is changed, here or in the system.
+    fn only_look(&mut self) -> Result<()>;
+    /// The writes that have reached the system although the transaction that made them did not end, or did not hear
+    /// of it. The copy now shows each row as it was written.
+    fn unfinished(&mut self, tables: &[Table]) -> Result<Vec<Unfinished>>;
+    /// Lets a create whose outcome is unknown be tried again.
+    fn forget_doubt(&mut self, record: RecordId) -> Result<()>;
+    /// Whether the open transaction has changed the copy.
+    fn is_dirty(&self) -> bool;
+}
+
+#[derive(Default)]
+pub struct Fetched {
+    /// Changes whenever the copy does.
+    pub version: i64,
+    /// When the system had these rows, if that was not just now.
+    pub as_of: Option<Timestamp>,
+    /// Why the copy has been left as it was.
+    pub trouble: Option<String>,
+}
+
+pub struct Unfinished {
+    pub type_name: String,
+    pub id: NativeId,
+    pub deed: Deed,
+    /// The names of the columns that were written.
+    pub columns: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Deed {
+    Insert(RecordId),
+    Update,
+    /// With the whole row.
+    Delete(Value),
+}
+
 pub trait Catalogue {
     /// Some of a table's rows, with all its columns.
     fn sample(&mut self, table: &Description) -> Result<Vec<Row>>;
@@ -130,7 +176,7 @@ pub enum Transact {
     Undo,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Description {
     /// As the database spells it.
     pub name: String,
@@ -237,7 +283,7 @@ pub type Cells = Vec<(usize, Cell)>;
 
 #[derive(Clone, Debug)]
 pub enum Write {
-    Insert(Cells),
+    Insert(RecordId, Cells),
     Update(Vec<Native>, Cells),
     Delete(Vec<Native>),
 }
@@ -258,7 +304,19 @@ pub enum Cause {
     Missing,
     /// The application holds a lock that the write needs.
     Locked,
+    /// It was not tried, or the row had changed. It will do in a moment.
+    Later,
+    /// A create may have happened. A scan will tell, or else cannot.
+    Unseen,
+    Unconfirmed,
     Other,
+}
+
+impl Cause {
+    /// Whether it says nothing against what was to be written.
+    pub fn is_circumstance(self) -> bool {
+        matches!(self, Self::Locked | Self::Later | Self::Unseen | Self::Unconfirmed)
+    }
 }
 
 /// One of the adapter's own tables, which commit with the application's rows. All have the same shape.
@@ -275,6 +333,9 @@ pub enum Shelf {
     Formers,
     Deletes,
     Saved,
+    /// These two are only of a system that is not a database.
+    Rows,
+    Intents,
 }
 
 impl Shelf {
@@ -304,6 +365,8 @@ impl Shelf {
             Self::Held => "morhub_held",
             Self::Formers => "morhub_formers",
             Self::Deletes => "morhub_deletes",
+            Self::Rows => "morhub_rows",
+            Self::Intents => "morhub_intents",
             Self::Saved => "morhub_saved",
         }
     }

@@ -8,16 +8,19 @@ mod brake;
 mod capture;
 mod check;
 mod connector;
+mod csv;
 mod effect;
 mod error;
 mod grants;
 mod line;
 mod mapping;
+mod mirror;
 mod mysql;
 mod native;
 mod outbox;
 mod postgres;
 mod rejoin;
+mod rest;
 mod saved;
 mod session;
 mod shadow;
@@ -33,10 +36,12 @@ mod work;
 pub use adapter::{Adapter, Step, uninstall};
 pub use check::check;
 pub use connector::Connector;
+pub use csv::replace_file;
 pub use effect::{Action, Effect};
 pub use error::{Error, Result};
 
 pub use grants::grants;
+use morhub_schemas::config::{Access, Config};
 pub use postgres::connect as connect_postgres;
 use sql::Sql;
 use std::path::Path;
@@ -50,6 +55,25 @@ pub fn connect(url: &str, folder: &Path) -> Result<Box<dyn Connector>> {
         Some(("mysql", _)) => mysql::MySql::connect(url, folder).map(Sql::boxed),
         _ => Err(Error::Url("no connector knows its scheme".into())),
     }
+}
+
+/// Connects to a system of any kind. `access` has its secrets filled in. One that is not a database has its
+/// adapter's state in the file `state`.
+pub fn connect_system(
+    config: &Config,
+    system: &str,
+    (url, access): (&str, Access),
+    folder: &Path,
+    state: &Path,
+) -> Result<Box<dyn Connector>> {
+    let source: Box<dyn mirror::Source> = match access {
+        Access::Database => return connect(url, folder),
+        Access::Rest(api) => Box::new(rest::Rest::new(url, api, state)?),
+        Access::Csv(files) => {
+            Box::new(csv::Folder::new(folder.join(url.trim_start_matches("csv://")), files)?)
+        }
+    };
+    Ok(Box::new(mirror::Mirror::open(source, config, system, state)?))
 }
 
 /// The connector for a SQLite database that is open already.

@@ -76,12 +76,10 @@ fn restatement(table: &Table, id: &NativeId, shadow: &Shadow, row: Option<&Row>,
         if !is_current || is_filler || known.trouble.is_some() || known.overruled {
             continue;
         }
-        // A field that is never written takes the time of others' edits, but not their value.
-        let time = known.time.plus(-i64::from(field.writes.is_empty()));
         let dating = match (is_exact, is_edit) {
             (false, _) => Dating { origin: Origin::MadeUp, time: now },
             (true, false) => Dating { origin: Origin::Baseline, time: now },
-            (true, true) => Dating { origin: Origin::Edit, time },
+            (true, true) => Dating { origin: Origin::Edit, time: known.time },
         };
         relayed.extend((!is_own).then(|| field.property.clone()));
         request.claim(&field.property, value, dating);

@@ -191,6 +191,11 @@ impl Session {
             self.greeted |= reached.is_some();
         } else if self.greeted {
             self.state.soft.drained = now;
+            // A restore of rows alone shows in nothing else.
+            if self.line.is_ask_due(world.now()) && State::load(db)?.as_ref() != Some(&self.stored) {
+                self.schema = None;
+                return Err(Error::Again);
+            }
         }
         self.follow_probe(now);
         let local = world.now();
@@ -311,6 +316,7 @@ impl Session {
         let rewound = asked != (work.state.soft.since, work.state.soft.only.clone());
         progress.at_head &= !rewound;
         let feed = feed.filter(|_| !rewound);
+        work.recover()?;
         progress.behind = !work.capture()?;
         if !progress.behind {
             work.release_losses(progress.probe.is_open())?;
@@ -419,6 +425,11 @@ fn hear(work: &mut Work, progress: &mut Progress, feed: &Feed) -> Result<()> {
     for (id, order) in feed.orders.iter().filter(|(id, _)| *id > work.state.obeyed).collect::<Vec<_>>() {
         match order {
             Order::Rescan => work.tables.iter().for_each(|table| work.state.owe(table, Owed::Ordered)),
+            Order::Look => work
+                .tables
+                .iter()
+                .filter(|table| !table.is_triggered())
+                .for_each(|table| work.state.scans_of(table).want()),
             Order::Replay(since, only) => work.state.soft.rewind(*since, only.clone()),
             Order::PutBack(window) => work.put_back_losses(window),
             Order::Decide(decision) => decide(work, decision)?,
@@ -441,6 +452,10 @@ fn hear(work: &mut Work, progress: &mut Progress, feed: &Feed) -> Result<()> {
 fn decide(work: &mut Work, Decision { approved, type_name, record, problem }: &Decision) -> Result<()> {
     match (problem.kind, record, work.table(type_name).zip(problem.native_id.as_ref())) {
         (ProblemKind::Children, Some(record), _) => work.approve_delete(*record)?,
+        (ProblemKind::Unconfirmed, Some(record), _) => {
+            work.db.remote().map_or(Ok(()), |remote| remote.forget_doubt(*record))?;
+            work.stirred = true;
+        }
         (ProblemKind::Brake, ..) => work.decide_losses(type_name, problem.property.as_ref(), *approved),
         (ProblemKind::Replaced, _, Some((table, id))) => work.decide_identity(table, id, *approved)?,
         _ => {}

@@ -59,6 +59,10 @@ pub struct TableState {
     pub rows: i64,
     /// Rows without a key.
     pub keyless: i64,
+    /// Why its newest file is not read.
+    pub refused: Option<String>,
+    /// When its rows were as they are read, if that is not now.
+    pub as_of: Option<Timestamp>,
     /// What the brake is looking at, by [`crate::brake::Loss::name`].
     pub holds: BTreeMap<String, Hold>,
     /// The problems of the table as a whole that the master lists.

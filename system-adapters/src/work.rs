@@ -101,6 +101,7 @@ impl<'a> Work<'a> {
         self.wrote |= self.held.flush(self.db)?;
         self.wrote |= self.formers.flush(self.db)?;
         self.wrote |= self.deletions.flush(self.db)?;
+        self.wrote |= self.db.remote().is_some_and(|remote| remote.is_dirty());
         self.wrote |= !self.answers.is_empty();
         self.db.answer_wishes(&self.answers)?;
         self.state.marked = !self.marks.complete || self.marks.pages().next().is_some();
@@ -133,8 +134,18 @@ impl<'a> Work<'a> {
                 );
                 Problem { kind: ProblemKind::Unreadable, native_id: None, property: None, message }
             });
+            let refused = known.refused.clone().map(|message| Problem {
+                kind: ProblemKind::File,
+                native_id: None,
+                property: None,
+                message,
+            });
             let problems = Vec::from_iter(
-                keyless.into_iter().chain(table.broken.iter().cloned()).chain(known.brake_problems()),
+                keyless
+                    .into_iter()
+                    .chain(refused)
+                    .chain(table.broken.iter().cloned())
+                    .chain(known.brake_problems()),
             );
             if known.reported != problems {
                 known.reported.clone_from(&problems);

@@ -1,7 +1,7 @@
 //! Mass deletes and blankings are held before any of them spreads.
 
 use crate::harness::people::{self, POLL, crowd};
-use crate::harness::{App, Engine, Site, on_every_engine, shop, wait_until};
+use crate::harness::{App, Engine, Site, on_every_engine, on_rest, shop, wait_until};
 
 on_every_engine!(
     a_mass_loss_by_trigger_is_held_whole,
@@ -13,6 +13,8 @@ on_every_engine!(
     a_loss_that_a_write_meets_first_is_held_with_the_rest,
     discard_puts_back_rows_that_create_would_not_make,
 );
+
+on_rest!(a_mass_loss_by_poll_is_held_whole, the_hold_clears_when_the_rows_return, small_losses_add_up);
 
 const HELD: &str = "brake|a|null";
 const WHOLE: &str = "select count(*) from people where active = 1 and city <> ''";

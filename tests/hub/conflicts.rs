@@ -1,7 +1,7 @@
 //! Edits that meet: which one wins, and that none comes back as an echo.
 
 use crate::harness::shop::{self, CUSTOMERS, assert_both, assert_healthy};
-use crate::harness::{Engine, assert_mentions, columns, on_every_engine, wait_until};
+use crate::harness::{Engine, assert_mentions, columns, on_every_engine, on_rest, wait_until};
 use std::time::{Duration, Instant};
 
 on_every_engine!(
@@ -16,6 +16,14 @@ on_every_engine!(
     a_correction_beats_a_clock_that_is_ahead,
     a_correction_wins_with_a_clock_that_is_behind,
     triggers_that_answer_each_other_are_stopped,
+);
+
+on_rest!(
+    edits_to_different_fields_both_survive,
+    trimming_and_rounding_do_not_echo,
+    what_a_trigger_fills_in_flows_back,
+    null_and_empty_text_stay_apart,
+    triggers_that_answer_each_other_are_stopped
 );
 
 fn edits_to_different_fields_both_survive(engine: Engine) {

@@ -1,7 +1,7 @@
 //! Which row is which record: IDs that collide, change or come back, and matching.
 
 use crate::harness::shop::{self, CUSTOMERS, MAPS, ORDERS, TABLES, TYPES, assert_both, assert_healthy};
-use crate::harness::{App, Engine, Site, assert_mentions, columns, on_every_engine};
+use crate::harness::{App, Engine, Site, assert_mentions, columns, on_every_engine, on_rest};
 
 on_every_engine!(
     equal_ids_do_not_make_equal_customers,
@@ -17,6 +17,14 @@ on_every_engine!(
     large_keys_and_decimals_keep_every_digit,
     an_ambiguous_match_is_a_possible_duplicate,
     a_first_scan_is_not_deleted_for_an_old_delete,
+);
+
+on_rest!(
+    equal_ids_do_not_make_equal_customers,
+    a_row_deleted_and_inserted_again_is_an_edit,
+    large_keys_and_decimals_keep_every_digit,
+    an_ambiguous_match_is_a_possible_duplicate,
+    a_first_scan_is_not_deleted_for_an_old_delete
 );
 
 fn equal_ids_do_not_make_equal_customers(engine: Engine) {

@@ -2,7 +2,7 @@
 
 use crate::harness::people::{self, ANN, PEOPLE, POLL};
 use crate::harness::shop::assert_both;
-use crate::harness::{Engine, columns, on_every_engine, wait_until};
+use crate::harness::{Engine, columns, on_every_engine, on_rest, wait_until};
 
 on_every_engine!(
     a_poll_finds_every_kind_of_change,
@@ -12,6 +12,8 @@ on_every_engine!(
     data_older_than_the_history_is_a_lost_claim,
     a_scheduled_rescan_finds_what_nothing_else_does,
 );
+
+on_rest!(a_poll_finds_every_kind_of_change, a_twin_gets_no_second_row, a_reused_id_waits_for_a_word);
 
 const DATED: &str = "capture = 'poll'\nevery = '50ms'\nmodified = 'changed'";
 

@@ -1,7 +1,7 @@
 //! Rows that cannot be read, written or deleted: each is a problem, holds up nothing else, and clears.
 
 use crate::harness::shop::{self, CUSTOMERS, MAPS, ORDERS, TABLES, TYPES, assert_both, assert_healthy};
-use crate::harness::{Engine, Site, assert_mentions, columns, on_every_engine};
+use crate::harness::{Engine, Site, assert_mentions, columns, on_every_engine, on_rest};
 
 on_every_engine!(
     an_unreadable_value_holds_up_only_itself,
@@ -11,6 +11,8 @@ on_every_engine!(
     a_delete_waits_for_children,
     a_delete_cascades_only_once_approved,
 );
+
+on_rest!(an_unreadable_value_holds_up_only_itself, a_clash_clears_when_the_other_row_gives_way);
 
 fn an_unreadable_value_holds_up_only_itself(engine: Engine) {
     let (site, [a, b]) = shop::with_birch(engine);

@@ -1,7 +1,7 @@
 //! Backing out: `undo`, `merge`, `unmerge`, `erase` and `uninstall`.
 
 use crate::harness::shop::{self, CUSTOMERS, ORDERS, assert_both, assert_healthy, from_web, numbers};
-use crate::harness::{App, Engine, Site, columns, on_every_engine, tick};
+use crate::harness::{App, Engine, Site, columns, on_every_engine, on_rest, tick};
 use morhub_schemas::Timestamp;
 use serde_json::json;
 
@@ -12,6 +12,8 @@ on_every_engine!(
     an_erased_person_stays_gone,
     uninstall_leaves_the_schema_as_it_was,
 );
+
+on_rest!(a_bad_update_of_every_row_is_undone, merged_records_come_apart_again);
 
 const WHOLE: &str = "select id, name, phone, city, note from customers order by id";
 

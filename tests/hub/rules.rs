@@ -1,7 +1,7 @@
 //! How the master ranks claims, and what it keeps of them.
 
 use crate::harness::shop::{self, CUSTOMERS, MAPS, TABLES, TYPES, assert_both, assert_healthy};
-use crate::harness::{Engine, Site, columns, on_every_engine};
+use crate::harness::{Engine, Site, columns, on_every_engine, on_rest};
 
 on_every_engine!(
     priority_beats_recency_until_the_rule_changes,
@@ -9,6 +9,12 @@ on_every_engine!(
     three_systems_converge,
     history_is_a_ledger,
     unchanged_content_makes_no_version,
+);
+
+on_rest!(
+    priority_beats_recency_until_the_rule_changes,
+    first_scans_rank_in_the_order_of_the_file_and_below_edits,
+    unchanged_content_makes_no_version
 );
 
 fn priority_beats_recency_until_the_rule_changes(engine: Engine) {

@@ -61,7 +61,7 @@ impl Store {
         self.forget_orders("", before.0 * PER_MILLI)
     }
 
-    pub(crate) fn orders(&self, system: &str, after: i64) -> Result<Vec<(i64, Order)>> {
+    pub fn orders(&self, system: &str, after: i64) -> Result<Vec<(i64, Order)>> {
         let sql = "SELECT id, command FROM commands WHERE runner = ?1 AND id > ?2 ORDER BY id LIMIT 1000";
         let commands = self.all(sql, cells![system, after], |row| Ok((row.integer(0)?, row.json(1)?)))?;
         let order =

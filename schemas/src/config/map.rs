@@ -1,5 +1,6 @@
 //! How one type is kept in one system, and reading that from `[systems.NAME.map.TYPE]`.
 
+use super::access::{Access, Endpoint, read_endpoint};
 use super::field::{self, Field, Source, read_writer};
 use super::reader::Node;
 use super::{ID, Type};
@@ -13,7 +14,9 @@ pub struct Map {
     /// Where it starts in the file, for mistakes that only the database can show.
     #[serde(skip)]
     pub line: usize,
+    /// For a REST API or CSV files: `path`.
     pub table: String,
+    pub endpoint: Endpoint,
     /// Empty for the table's primary key.
     pub key: Vec<String>,
     pub fields: IndexMap<String, Field>,
@@ -121,9 +124,16 @@ const POLL_MILLIS: i64 = 5000;
 const RESCAN_MILLIS: i64 = 3_600_000;
 
 /// `mapped` has the types that the system maps, and `mode` is the system's.
-pub(super) fn read(node: &Node, declared: &Type, mapped: &[&str], mode: Mode) -> Option<Map> {
+pub(super) fn read(
+    node: &Node,
+    declared: &Type,
+    mapped: &[&str],
+    mode: Mode,
+    access: &Access,
+) -> Option<Map> {
     let mut table = node.table()?;
-    let name = table.require("table").and_then(|name| name.string());
+    let is_sql = matches!(access, Access::Database);
+    let name = table.require(if is_sql { "table" } else { "path" }).and_then(|name| name.string());
     let mode = table.get("mode").and_then(|mode| Mode::read(&mode)).unwrap_or(mode);
     let fields = table
         .require("fields")
@@ -135,13 +145,18 @@ pub(super) fn read(node: &Node, declared: &Type, mapped: &[&str], mode: Mode) ->
         })
         .collect();
     let fill = |node: Node| Some((node.key.to_owned(), read_fill(&node, declared)?));
-    let map = Map {
+    let mut map = Map {
+        endpoint: if matches!(access, Access::Rest(_)) {
+            read_endpoint(&mut table)
+        } else {
+            Endpoint::default()
+        },
         line: node.line,
         table: name.clone().unwrap_or_default(),
         key: table.get("key").iter().flat_map(Node::list).filter_map(|column| column.string()).collect(),
         fields,
         insert: table.get("insert").iter().flat_map(Node::entries).filter_map(fill).collect(),
-        capture: read_capture(table.get("capture"), table.get("every"), mode),
+        capture: read_capture(table.get("capture"), table.get("every"), mode, is_sql),
         rescan: table
             .get("rescan")
             .map_or(Some(RESCAN_MILLIS), |every| if every.is_false() { None } else { every.millis() }),
@@ -151,17 +166,38 @@ pub(super) fn read(node: &Node, declared: &Type, mapped: &[&str], mode: Mode) ->
             .and_then(|how| how.choice("choice", [("baseline", false), ("edit", true)]))
             .unwrap_or(false),
         mode,
-        filter: table.get("where").and_then(|sql| sql.string()),
+        filter: is_sql.then(|| table.get("where")?.string()).flatten(),
         create: table.get("create").and_then(|which| read_create(&which, declared)).unwrap_or(Create::Always),
         on_delete: table.get("on_delete").and_then(|what| read_on_delete(&what)).unwrap_or(OnDelete::Delete),
         brake: table.get("brake").map_or(Some(BRAKE), |brake| read_brake(&brake)),
     };
     table.finish();
+    if !is_sql && map.key.is_empty() {
+        map.key.push(ID.to_owned());
+    }
+    misfit(&map, access).into_iter().for_each(|cause| node.wrong(cause));
     name.map(|_| map)
 }
 
-fn read_capture(node: Option<Node>, every: Option<Node>, mode: Mode) -> Capture {
+fn misfit(map: &Map, access: &Access) -> Option<&'static str> {
+    Some(match access {
+        Access::Database => return None,
+        _ if map.insert.values().any(|fill| matches!(fill, Fill::Next)) => "`next` needs a SQL database",
+        Access::Csv(_) if map.mode == Mode::TwoWay => {
+            "a CSV file is either read or written: set `mode` to \"publish\" or \"subscribe\""
+        }
+        Access::Csv(_) if map.mode == Mode::Subscribe && map.table.contains(['*', '?', '[']) => {
+            "a file that is written needs one name, and not a pattern"
+        }
+        _ => return None,
+    })
+}
+
+fn read_capture(node: Option<Node>, every: Option<Node>, mode: Mode, is_sql: bool) -> Capture {
     let poll = Capture::Poll(every.as_ref().and_then(Node::millis).unwrap_or(POLL_MILLIS));
+    if !is_sql {
+        return node.and_then(|node| node.choice("way to capture", [("poll", poll)])).unwrap_or(poll);
+    }
     let choices = [("trigger", Capture::Trigger), ("poll", poll), ("staging", Capture::Staging)];
     let capture = node.as_ref().map_or(Some(Capture::Trigger), |node| node.choice("way to capture", choices));
     if let (Some(every), Some(Capture::Trigger | Capture::Staging)) = (every, capture) {

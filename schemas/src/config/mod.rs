@@ -1,5 +1,6 @@
 //! `morhub.toml`: what it can say, and reading it with every mistake reported in one pass.
 
+mod access;
 mod field;
 mod hub;
 mod map;
@@ -12,6 +13,7 @@ mod tests;
 mod types;
 
 use crate::{Digest, Kind, Value, excerpt};
+pub use access::{Access, Api, Endpoint, Files, Oauth, Paging};
 pub use field::{Field, Form, Source};
 pub use hub::Hub;
 use indexmap::IndexMap;
@@ -70,6 +72,9 @@ impl Property {
 pub struct System {
     /// `None` for a program that publishes documents itself.
     pub url: Option<String>,
+    pub access: Access,
+    /// The secret with which a webhook for it is signed.
+    pub webhook: Option<String>,
     /// The only broker login that may speak for it.
     pub user: Option<String>,
     /// Of timestamps without a zone.

@@ -202,6 +202,17 @@ impl<'a> Node<'a> {
         keys.map(|key| key.get_ref().as_ref()).collect()
     }
 
+    /// The first text under these keys, of which `*` is any, without complaint if there is none.
+    pub fn peek(&self, keys: &[&str]) -> Option<&'a str> {
+        let step = |value: &'a DeValue<'a>, wanted: &&str| {
+            let mut entries = value.as_table()?.iter();
+            entries
+                .find(|(key, _)| *wanted == "*" || key.get_ref() == wanted)
+                .map(|(_, inner)| inner.get_ref())
+        };
+        keys.iter().try_fold(self.value, step)?.as_str()
+    }
+
     /// The entries of a table whose keys are the user's to choose.
     pub fn entries(&self) -> Vec<Node<'a>> {
         self.table().map(|table| table.unread).unwrap_or_default()

@@ -72,9 +72,14 @@ fn property() -> Value {
 }
 
 fn system() -> Value {
+    let oauth = json!({ "url": text(), "client_id": text(), "client_secret": text(), "scope": text() });
     table(
         &[],
-        json!({ "url": text(), "user": text(), "timezone": text(), "mode": mode(), "map": named(map()) }),
+        json!({
+            "url": text(), "user": text(), "webhook": text(), "timezone": text(), "mode": mode(), "map": named(map()),
+            "headers": named(text()), "oauth": table(&["url", "client_id", "client_secret"], oauth), "rate": text(),
+            "timeout": text(), "encoding": text(), "decimal": words(&[".", ","]),
+        }),
     )
 }
 
@@ -84,6 +89,8 @@ fn map() -> Value {
     table(
         &["fields"],
         json!({
+            "path": text(), "items": text(), "update": words(&["patch", "put"]), "record": text(),
+            "page": table(&[], json!({ "param": text(), "next": text(), "start": number() })),
             "table": text(), "key": list(text()), "fields": named(field()), "insert": named(fill), "mode": mode(),
             "capture": words(&["trigger", "poll", "staging"]), "every": text(), "rescan": either([text(), flag()]),
             "modified": text(), "first_scan": words(&["baseline", "edit"]), "where": text(),

@@ -1,7 +1,7 @@
 //! Reads `[systems]`.
 
 use super::reader::Node;
-use super::{DATABASE_SCHEMES, Mode, System, Type, check_name, check_url, map};
+use super::{Access, DATABASE_SCHEMES, Mode, System, Type, check_name, check_url, map};
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;
 
@@ -18,22 +18,37 @@ fn read_system(node: &Node, types: &IndexMap<String, Type>) -> Option<System> {
     let mut table = node.table()?;
     let user = table.get("user").and_then(|user| user.string());
     if node.keys().iter().all(|key| *key == "user") {
-        return Some(System { url: None, user, timezone: TimeZone::UTC, maps: IndexMap::new() });
+        return Some(System {
+            url: None,
+            access: Access::Database,
+            webhook: None,
+            user,
+            timezone: TimeZone::UTC,
+            maps: IndexMap::new(),
+        });
     }
-    let url = table.require("url").and_then(|node| node.checked(|url| check_url(url, &DATABASE_SCHEMES)));
+    let schemes = [&DATABASE_SCHEMES[..], &["https", "http", "csv"]].concat();
+    let url = table.require("url").and_then(|node| node.checked(|url| check_url(url, &schemes)));
+    let access =
+        Access::read(&mut table, url.as_deref().unwrap_or_default(), node.peek(&["map", "*", "path"]));
+    let webhook = table.get("webhook").and_then(|secret| secret.string());
     let timezone = table.get("timezone").and_then(|node| read_timezone(&node)).unwrap_or(TimeZone::UTC);
-    let mode = table.get("mode").and_then(|mode| Mode::read(&mode)).unwrap_or(Mode::TwoWay);
+    let mode = table
+        .get("mode")
+        .and_then(|mode| Mode::read(&mode))
+        .unwrap_or(if matches!(access, Access::Csv(_)) { Mode::Publish } else { Mode::TwoWay });
     let mut maps = IndexMap::new();
     if let Some(all) = table.require("map") {
         let mapped = all.keys();
         for node in all.entries().iter().filter(|node| node.knows("type", node.key, types.keys())) {
             maps.extend(
-                map::read(node, &types[node.key], &mapped, mode).map(|map| (node.key.to_owned(), map)),
+                map::read(node, &types[node.key], &mapped, mode, &access)
+                    .map(|map| (node.key.to_owned(), map)),
             );
         }
     }
     table.finish();
-    Some(System { url: Some(url?), user, timezone, maps })
+    Some(System { url: Some(url?), access, webhook, user, timezone, maps })
 }
 
 fn read_timezone(node: &Node) -> Option<TimeZone> {

@@ -77,7 +77,10 @@ fn the_json_schema_has_just_the_keys_that_are_read() {
         let inner = own.map(|(_, inner)| inner).chain(schema["anyOf"].as_array().into_iter().flatten());
         inner.chain(others).for_each(|inner| collect(inner, keys));
     }
-    let every_table = "on_delete.set.x = 1\nbrake = {}\n[hub]\n[subscribers.s]";
+    let every_table = "on_delete.set.x = 1\nbrake = {}\n[hub]\n[subscribers.s]
+        [systems.api]\nurl = 'https://x'\noauth = { url = '', client_id = '', client_secret = '' }
+        map.customer = { path = '/c', fields = {}, page.param = 'p' }
+        [systems.files]\nurl = '${FILES}'\nmap.customer = { path = 'c.csv', fields = {} }";
     Config::parse(&(GOOD.replace(r#""Email""#, "{ column = 'Email' }") + every_table)).unwrap();
     let mut keys = Default::default();
     collect(&schema::schema(), &mut keys);

@@ -51,7 +51,8 @@ fn open(argument: &str, elsewhere: bool) -> Result<Given> {
         return Err(wrong("that is the hub's own name; choose another".into()));
     }
     let whole = expand(url, |variable| std::env::var(variable).ok()).map_err(wrong)?;
-    check_url(&whole, &DATABASE_SCHEMES).map_err(wrong)?;
+    check_url(&whole, &DATABASE_SCHEMES)
+        .map_err(|cause| wrong(cause + "; only a database has a schema to read"))?;
     let db = adapters::connect(&whole, Path::new("."))
         .map_err(|error| Failure::Failed(format!("{name}: {error}")))?;
     let variable = format!("{}_PASSWORD", name.to_uppercase().replace('-', "_"));

@@ -45,6 +45,7 @@ impl Former {
 /// A new row, as far as it can be written now.
 #[derive(Clone)]
 struct Insert<'a> {
+    record: RecordId,
     parts: Vec<(&'a Field, Cells, Option<NativeId>)>,
     /// What `insert` gives each column. It is used where no part has a cell.
     fills: Cells,
@@ -62,6 +63,10 @@ impl Insert<'_> {
             }
         }
         cells
+    }
+
+    fn write(&self) -> Write {
+        Write::Insert(self.record, self.cells())
     }
 
     fn is_filled(&self, column: usize) -> bool {
@@ -111,8 +116,13 @@ impl Insert<'_> {
 
 /// `None` if the row cannot be inserted yet; the task then says why.
 fn plan<'a>(table: &'a Table, task: &mut Task, parents: &Parents) -> Option<Insert<'a>> {
-    let mut insert =
-        Insert { parts: Vec::new(), fills: Cells::new(), former: Cells::new(), saved: Cells::new() };
+    let mut insert = Insert {
+        record: task.record.id,
+        parts: Vec::new(),
+        fills: Cells::new(),
+        former: Cells::new(),
+        saved: Cells::new(),
+    };
     let mut unfilled = Vec::new();
     for (column, _) in &table.fills {
         match table.fill(*column, &task.record)? {
@@ -230,7 +240,7 @@ impl<'a> Work<'a> {
             planned
                 .extend(plan(table, task, &parents).map(|insert| (task, Insert { former, saved, ..insert })));
         }
-        let writes = Vec::from_iter(planned.iter().map(|(_, insert)| Write::Insert(insert.cells())));
+        let writes = Vec::from_iter(planned.iter().map(|(_, insert)| insert.write()));
         let (mut ids, mut shadows) = (Vec::new(), Vec::new());
         for ((task, insert), written) in planned.into_iter().zip(self.db.write(table, &writes)?) {
             let parts = insert.parts.len();
@@ -271,16 +281,19 @@ impl<'a> Work<'a> {
         for (former, saved) in [(Cells::new(), past.1), (past.0, Cells::new()), (Cells::new(), Cells::new())]
         {
             let is_other = (former.len(), saved.len()) != (insert.former.len(), insert.saved.len());
-            if is_other && written.as_ref().is_err_and(|refusal| refusal.cause != Cause::Locked) {
+            if is_other && written.as_ref().is_err_and(|refusal| !refusal.cause.is_circumstance()) {
                 insert = Insert { former, saved, ..insert };
-                written = self.db.write(table, &[Write::Insert(insert.cells())])?.remove(0);
+                written = self.db.write(table, &[insert.write()])?.remove(0);
             }
         }
         if written.as_ref().is_err_and(|refusal| refusal.cause == Cause::Other) {
             for lesser in insert.lesser(table) {
-                match self.db.write(table, &[Write::Insert(lesser.cells())])?.pop() {
+                match self.db.write(table, &[lesser.write()])?.pop() {
                     Some(Ok(key)) => return Ok((lesser, Ok(key))),
-                    Some(Err(refusal)) if matches!(refusal.cause, Cause::Unique | Cause::Locked) => break,
+                    Some(Err(refusal)) if refusal.cause.is_circumstance() => {
+                        return Ok((insert, Err(refusal)));
+                    }
+                    Some(Err(refusal)) if refusal.cause == Cause::Unique => break,
                     _ => {}
                 }
             }

@@ -6,6 +6,7 @@
 mod burial;
 mod delete;
 mod insert;
+mod recover;
 mod twins;
 mod update;
 mod waits;
@@ -37,6 +38,8 @@ struct Task<'a> {
     problems: Vec<Problem>,
     /// It must be looked at again, though nothing is wrong.
     waiting: bool,
+    /// What keeps it waiting, if that will pass.
+    delay: Option<Cause>,
     /// The record whose row must be there before its own can be inserted.
     needs: Option<RecordId>,
 }
@@ -63,6 +66,10 @@ impl Task<'_> {
             }
             Cause::Other => (ProblemKind::Refused, ""),
             Cause::Locked => return self.locked(row),
+            Cause::Later | Cause::Unseen => return (self.waiting, self.delay) = (true, Some(refusal.cause)),
+            Cause::Unconfirmed => {
+                return self.fail(ProblemKind::Unconfirmed, row, field, refusal.message.clone());
+            }
         };
         self.fail(kind, row, field, format!("{} refused it: {}{remedy}", self.table.name, refusal.message));
     }
@@ -155,7 +162,7 @@ impl<'a> Work<'a> {
     fn pass(&mut self, tasks: &mut [Task<'a>]) -> Result<bool> {
         let mut open = Vec::from_iter(tasks.iter_mut().filter(|task| !task.is_done()));
         for task in &mut open {
-            (task.problems, task.waiting, task.needs) = (Vec::new(), false, None);
+            (task.problems, task.waiting, task.delay, task.needs) = (Vec::new(), false, None, None);
         }
         let (mut doomed, mut live): (Vec<_>, Vec<_>) = open.into_iter().partition(|task| task.record.deleted);
         // What an application's triggers do in answer counts one hop more than its cause, so causes are not mixed.
@@ -236,6 +243,8 @@ impl<'a> Work<'a> {
 
     /// Captures whatever the application's triggers did in answer to the writes just made.
     fn capture_answers(&mut self, hops: u8) -> Result<()> {
+        // A file is written anew as its next scan begins.
+        self.tables.iter().filter(|table| table.is_file).for_each(|table| self.state.scans_of(table).want());
         (self.wrote, self.stirred, self.hops) = (true, true, hops.saturating_add(1));
         self.capture_all()?;
         self.hops = 0;

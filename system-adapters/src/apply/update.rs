@@ -176,9 +176,7 @@ impl<'a> Work<'a> {
             if agrees {
                 known.agreed = meaning;
                 known.confirm(field, winner);
-            } else if field.writes.is_empty() {
-                known.time = known.time.max(winner.time);
-            } else {
+            } else if !field.writes.is_empty() {
                 stale.push(field);
             }
         }
@@ -203,7 +201,7 @@ impl<'a> Work<'a> {
             updates.iter().map(|update| Write::Update(update.key.clone(), update.cells(|_| true))),
         );
         for (update, written) in updates.iter_mut().zip(self.db.write(table, &writes)?) {
-            if written.as_ref().err().is_none_or(|refusal| refusal.cause == Cause::Locked)
+            if written.as_ref().err().is_none_or(|refusal| refusal.cause.is_circumstance())
                 || update.parts.len() == 1
             {
                 (0..update.parts.len()).for_each(|part| update.note(part, written.clone()));

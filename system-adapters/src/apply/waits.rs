@@ -4,7 +4,7 @@
 use super::Task;
 use crate::Result;
 use crate::book::Page;
-use crate::connector::{Shelf, Which};
+use crate::connector::{Cause, Shelf, Which};
 use crate::mapping::Table;
 use crate::staging;
 use crate::work::Work;
@@ -80,13 +80,26 @@ impl<'a> Work<'a> {
         record.results.splice(..0, Vec::from_iter(unanswered.cloned()));
         let (approved, scan) =
             wait.map_or((false, None), |wait| (wait.approved && record.deleted, wait.scan));
-        Task { table, waiting: !record.withheld, record, approved, scan, problems: Vec::new(), needs: None }
+        Task {
+            table,
+            waiting: !record.withheld,
+            record,
+            approved,
+            scan,
+            problems: Vec::new(),
+            delay: None,
+            needs: None,
+        }
     }
 
     /// Keeps or drops a task's wait, tells the master if its problems have changed, and answers its wishes.
     pub(super) fn file(&mut self, task: Task, row: Option<NativeId>, at_head: bool) {
         let (name, done) = (task.record.id.to_string(), task.is_done());
         let old = self.waits.take(&name);
+        self.delayed |= task.delay.is_some();
+        if task.delay == Some(Cause::Unseen) && !self.state.scans_of(task.table).is_wanted() {
+            self.state.scans_of(task.table).want();
+        }
         let has = |kind| task.problems.iter().any(|problem| problem.kind == kind);
         let clashes = has(ProblemKind::Unique);
         let locked_since = has(ProblemKind::Locked)

@@ -31,6 +31,8 @@ pub struct Sighting<'s> {
     pub birth: Option<Birth>,
     /// The row's own timestamp, if that has moved.
     pub modified: Option<Timestamp>,
+    /// When the table was as it is read, if that is not now.
+    pub as_of: Option<Timestamp>,
     pub floor: Timestamp,
     pub now: Timestamp,
     pub looping: bool,
@@ -93,7 +95,7 @@ impl<'s> Sighting<'s> {
 
     /// When the row as a whole is known to have changed.
     fn row_time(&self) -> Option<Timestamp> {
-        self.mark.inserted.or(self.modified).or(self.mark.updated)
+        self.mark.inserted.or(self.modified).or(self.mark.updated).or(self.as_of)
     }
 
     fn compare_burial(&self, shadow: &mut Shadow, buried: bool, findings: &mut Findings<'s>) {

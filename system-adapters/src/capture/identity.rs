@@ -123,8 +123,9 @@ impl<'a> Work<'a> {
         let mut deleted = Vec::new();
         for (id, ended) in gone {
             let (Some(shadow), derived) = self.take_shadow(table, id) else { continue };
-            let time =
-                shadow.missing_since().unwrap_or_else(|| claim_time(*ended, shadow.newest_time(), self.now));
+            let time = shadow.missing_since().unwrap_or_else(|| {
+                claim_time(ended.or(self.state.of(table).as_of), shadow.newest_time(), self.now)
+            });
             if shadow.missing_since().is_none() {
                 self.expect_cascades(table);
             }

@@ -146,6 +146,7 @@ impl Work<'_> {
             mark,
             birth,
             modified: moved(table, table.modified, row, &mut shadow.stamp),
+            as_of: self.state.tables[&table.type_name].as_of,
             floor: self.state.floor,
             now: self.now,
             looping: self.hops > MAX_HOPS && birth.is_none(),

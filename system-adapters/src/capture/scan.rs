@@ -1,7 +1,7 @@
 //! Scans and polls: comparing a table with its shadows, a batch per transaction.
 
 use crate::Result;
-use crate::connector::{Row, Which};
+use crate::connector::{Fetched, Row, Which};
 use crate::mapping::Table;
 use crate::native::native_id;
 use crate::state::{Owed, State};
@@ -29,6 +29,8 @@ pub struct Scans {
     took: i64,
     /// It began when the table had triggers and no shadows.
     from_nothing: bool,
+    /// The version of a remote table's copy that the newest scan began with, and that the last to end did.
+    versions: (Option<i64>, Option<i64>),
     polled: Timestamp,
     /// The greatest `modified` and key that a poll has seen.
     newest: Option<Row>,
@@ -37,6 +39,8 @@ pub struct Scans {
 /// A scan looks at every row, and then for the row of every shadow.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 enum Cursor {
+    /// Before that, a remote table is brought up to date.
+    Fetch,
     Rows(Option<Row>),
     Shadows(String),
 }
@@ -150,10 +154,12 @@ impl<'a> Work<'a> {
                 // Each shadow is then of a row that this scan has seen, and whose delete a trigger would log.
                 Some(Cursor::Shadows(_)) if self.state.scans_of(table).from_nothing => break None,
                 Some(first @ Cursor::Shadows(_)) if matches!(cursor, Cursor::Rows(_)) => cursor = first,
+                Some(first @ Cursor::Rows(None)) => cursor = first,
                 next => break next,
             }
         };
-        let took = self.world.now().since(self.started);
+        // Waiting for a file to be whole, or for an API's turn, is no work to rest from.
+        let took = if next == Some(Cursor::Fetch) { 0 } else { self.world.now().since(self.started) };
         let scans = self.state.scans_of(table);
         // Something that came to light meanwhile may have called for a fresh start.
         if scans.began == Timestamp::NEVER {
@@ -161,10 +167,12 @@ impl<'a> Work<'a> {
         }
         (scans.cursor, scans.took) = (next, scans.took + took);
         if scans.cursor.is_none() {
-            (scans.done, scans.ended) = (number, self.now.plus(took));
+            (scans.done, scans.ended, scans.versions.1) = (number, self.now.plus(took), scans.versions.0);
             let keyless = self.db.count_keyless(table)?;
             let known = self.state.of(table);
-            (known.first, known.owed, known.keyless) = (false, None, keyless);
+            // What the first file to be read holds is a baseline, however late that comes.
+            known.first &= known.refused.is_some();
+            (known.owed, known.keyless) = (None, keyless);
         }
         Ok(())
     }
@@ -184,11 +192,25 @@ impl<'a> Work<'a> {
         (scans.begun, scans.began, scans.took) = (scans.begun + 1, self.now, 0);
         // The scan will see all that is older.
         scans.newest = newest;
-        Ok(Cursor::Rows(None))
+        Ok(Cursor::Fetch)
+    }
+
+    /// A copy that is as the last scan found it needs no other.
+    fn fetch(&mut self, table: &Table) -> Result<Option<Cursor>> {
+        let Some(remote) = self.db.remote() else { return Ok(Some(Cursor::Rows(None))) };
+        let fetched = remote.fetch(table)?;
+        self.recover()?;
+        let Some(Fetched { version, as_of, trouble }) = fetched else { return Ok(Some(Cursor::Fetch)) };
+        let known = self.state.of(table);
+        (known.as_of, known.refused) = (as_of, trouble);
+        let (is_owed, scans) = (known.owed.is_some(), self.state.scans_of(table));
+        scans.versions.0 = Some(version);
+        Ok((is_owed || scans.versions.1 != Some(version)).then_some(Cursor::Rows(None)))
     }
 
     fn next_ids(&mut self, table: &Table, cursor: &Cursor) -> Result<(Vec<NativeId>, Option<Cursor>)> {
         match cursor {
+            Cursor::Fetch => Ok((Vec::new(), self.fetch(table)?)),
             Cursor::Rows(after) => {
                 let mut keys =
                     self.db.page(table, &Vec::from_iter(0..table.key_len), after.as_deref(), self.batch)?;

@@ -17,6 +17,8 @@ pub struct Column {
     pub sql_type: String,
     /// Its type as the table declares it, in lower case.
     pub declared: String,
+    /// For a system that has no types of its own.
+    pub hint: crate::mirror::Hint,
     pub not_null: bool,
     pub default: DefaultValue,
     /// The database computes it, and it cannot be written.

@@ -38,7 +38,7 @@ impl Placing<'_> {
     }
 }
 
-fn read_columns(field: &config::Field) -> Vec<&String> {
+pub fn read_columns(field: &config::Field) -> Vec<&String> {
     match &field.source {
         Source::Column(column) => vec![column],
         Source::Computed { read, .. } => read.iter().flat_map(Expression::names).collect(),
@@ -140,6 +140,7 @@ pub fn join(
         name: description.name,
         referrers: description.referrers,
         blind: description.blind,
+        is_file: matches!(system.access, config::Access::Csv(_)) && map.mode.subscribes(),
         rank: 0,
         columns,
         key_len,

@@ -8,6 +8,7 @@ mod times;
 
 pub use column::{Class, Column, DefaultValue, Zone, canonical};
 pub use field::Field;
+pub use join::read_columns;
 pub use resolve::{resolve, resolve_all};
 pub use times::Spelling;
 
@@ -61,6 +62,8 @@ pub struct Table {
     pub referrers: Vec<Reference>,
     /// Its rows can change in ways that no trigger sees.
     pub blind: bool,
+    /// It is a file that morhub writes.
+    pub is_file: bool,
     /// Its place among the system's tables, parents first.
     pub rank: usize,
     /// Changes when the rows must be read, and the feed applied, again.

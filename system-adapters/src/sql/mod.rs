@@ -2,7 +2,7 @@
 
 mod catalogue;
 mod dialect;
-mod notes;
+pub mod notes;
 mod read;
 mod rehearsal;
 pub mod server;
@@ -24,7 +24,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 pub struct Sql<D> {
-    db: D,
+    pub db: D,
     /// How each column spells its times, once it has shown one.
     spellings: HashMap<(String, String), Spelling>,
     /// The schema's version, and until when it is believed.
@@ -39,7 +39,7 @@ impl<D: Dialect> Sql<D> {
         Box::new(Self::new(db))
     }
 
-    fn new(db: D) -> Self {
+    pub fn new(db: D) -> Self {
         Self { db, spellings: HashMap::new(), schema: None }
     }
 

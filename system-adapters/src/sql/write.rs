@@ -84,7 +84,7 @@ impl<D: Dialect> Sql<D> {
         let (mut all, mut greatest) = (Vec::new(), BTreeMap::new());
         for (at, write) in writes.iter().enumerate() {
             let (verb, key, cells) = match write {
-                Write::Insert(cells) => (Verb::Insert, &[][..], &cells[..]),
+                Write::Insert(_, cells) => (Verb::Insert, &[][..], &cells[..]),
                 Write::Update(key, cells) => (Verb::Update, &key[..], &cells[..]),
                 Write::Delete(key) => (Verb::Delete, &key[..], &[][..]),
             };

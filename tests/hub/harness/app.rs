@@ -2,6 +2,7 @@
 
 use super::connection::Connection;
 use super::database::Database;
+use super::rest::Server;
 use super::{Engine, tick, wait_until};
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -18,12 +19,15 @@ pub struct App {
     connection: Mutex<Connection>,
     skew: OnceLock<i32>,
     pub(super) database: Arc<Database>,
+    pub api: Option<Arc<Server>>,
 }
 
 impl App {
     /// Makes a database. SQLite opens the file called `name` if there is one.
     pub fn open(engine: Engine, folder: &Path, name: &str) -> Self {
-        Self::using(Arc::new(Database::create(engine, folder, name)))
+        let api = (engine == Engine::Rest).then(|| Server::start(folder.join(format!("{name}.db"))));
+        let engine = if api.is_some() { Engine::Sqlite } else { engine };
+        Self { api, ..Self::using(Arc::new(Database::create(engine, folder, name))) }
     }
 
     /// The same application, on another connection.
@@ -41,11 +45,11 @@ impl App {
     }
 
     fn using(database: Arc<Database>) -> Self {
-        Self { connection: Mutex::new(database.connect()), skew: OnceLock::new(), database }
+        Self { connection: Mutex::new(database.connect()), skew: OnceLock::new(), database, api: None }
     }
 
     pub fn url(&self) -> &str {
-        &self.database.url
+        self.api.as_ref().map_or(&self.database.url, |api| &api.url)
     }
 
     fn engine(&self) -> Engine {
@@ -103,7 +107,7 @@ impl App {
         let name = format!("{table}_{event}");
         let before = format!("create trigger {name} before {event} on {table} for each row");
         self.execute(&match self.engine() {
-            Engine::Sqlite => format!(
+            Engine::Sqlite | Engine::Rest => format!(
                 "create trigger {name} after {event} on {table} begin update {table} set {} where id = new.id; end",
                 list("", ", ")
             ),

@@ -26,7 +26,7 @@ impl Connection {
         let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let (seconds, millis) = (PATIENCE.as_secs(), PATIENCE.as_millis());
         let (mut connection, settings) = match engine {
-            Engine::Sqlite => (
+            Engine::Sqlite | Engine::Rest => (
                 Self::Sqlite(rusqlite::Connection::open(place).unwrap()),
                 format!("pragma busy_timeout = {millis}; pragma foreign_keys = on; pragma synchronous = off"),
             ),

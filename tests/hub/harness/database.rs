@@ -11,12 +11,14 @@ pub enum Engine {
     Sqlite,
     Postgres,
     MySql,
+    /// SQLite for the application, which morhub reaches only through a REST API.
+    Rest,
 }
 
 impl Engine {
     pub fn pick<T>(self, sqlite: T, postgres: T, mysql: T) -> T {
         match self {
-            Self::Sqlite => sqlite,
+            Self::Sqlite | Self::Rest => sqlite,
             Self::Postgres => postgres,
             Self::MySql => mysql,
         }

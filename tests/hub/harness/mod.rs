@@ -7,6 +7,7 @@ pub mod http;
 pub mod people;
 mod process;
 pub mod rabbit;
+pub mod rest;
 pub mod shop;
 mod site;
 
@@ -51,7 +52,15 @@ macro_rules! on_servers {
         }
     };
 }
-pub(crate) use {on_every_engine, on_servers};
+/// Registers those that hold without triggers, constraints or transactions as tests of a REST API too.
+macro_rules! on_rest {
+    ($($case:ident),* $(,)?) => {
+        mod rest {
+            $(#[test] fn $case() { super::$case(crate::harness::Engine::Rest); })*
+        }
+    };
+}
+pub(crate) use {on_every_engine, on_rest, on_servers};
 
 #[track_caller]
 pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {

@@ -39,6 +39,9 @@ impl Site {
         let app = App::open(engine, self.folder(), name);
         self.databases.lock().unwrap().push(app.database.clone());
         app.execute(sql);
+        let as_paths =
+            |maps: &str| maps.replace("table = \"", "path = \"/").replace("table = '", "path = '/");
+        let maps = if engine == Engine::Rest { as_paths(maps) } else { maps.to_owned() };
         let (config, url) = (self.config(), app.url());
         self.configure(&format!("{config}[systems.{name}]\nurl = \"{url}\"\n[systems.{name}.map]\n{maps}\n"));
         app

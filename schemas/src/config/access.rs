@@ -1,0 +1,146 @@
+//! The keys that only a REST API or a folder of CSV files has.
+
+use super::reader::{Node, Table};
+use encoding_rs::{Encoding, UTF_8};
+use indexmap::IndexMap;
+use serde::Serialize;
+
+/// What a system is, and how it is spoken to. Secrets still have their `${NAME}`s.
+#[derive(Clone, Debug)]
+pub enum Access {
+    Database,
+    Rest(Api),
+    Csv(Files),
+}
+
+#[derive(Clone, Debug)]
+pub struct Api {
+    pub headers: IndexMap<String, String>,
+    pub oauth: Option<Oauth>,
+    /// The least milliseconds from one request to the next.
+    pub spacing: f64,
+    pub timeout: i64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Oauth {
+    pub url: String,
+    pub client_id: String,
+    pub client_secret: String,
+    pub scope: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Files {
+    pub encoding: &'static Encoding,
+    /// The decimal mark, where it is not left to be seen from the numbers.
+    pub decimal: Option<char>,
+}
+
+/// How one type is listed and written in a REST API.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Endpoint {
+    /// Where the list is in a reply.
+    pub items: Option<String>,
+    pub page: Option<Paging>,
+    /// An update sends the whole row with PUT.
+    pub put: bool,
+    /// The field that gets the canonical ID.
+    pub record: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Paging {
+    pub param: Option<String>,
+    /// Where the next page's cursor or URL is in a reply. Without it, `param` counts up from `start`.
+    pub next: Option<String>,
+    pub start: u64,
+}
+
+impl Access {
+    /// By its URL; or, if the environment has yet to supply that, by the `path` of a map.
+    pub(super) fn read(table: &mut Table, url: &str, path: Option<&str>) -> Self {
+        let scheme = url.split_once("://").filter(|_| !url.starts_with("${")).map(|(scheme, _)| scheme);
+        match (scheme, path.map(|path| path.starts_with('/'))) {
+            (Some("http" | "https"), _) | (None, Some(true)) => Self::Rest(read_api(table)),
+            (Some("csv"), _) | (None, Some(false)) => Self::Csv(read_files(table)),
+            _ => Self::Database,
+        }
+    }
+
+    pub fn schemes(&self) -> &'static [&'static str] {
+        match self {
+            Self::Database => &super::DATABASE_SCHEMES,
+            Self::Rest(_) => &["https", "http"],
+            Self::Csv(_) => &["csv"],
+        }
+    }
+}
+
+fn read_api(table: &mut Table) -> Api {
+    let header = |node: Node| Some((node.key.to_owned(), node.string()?));
+    Api {
+        headers: table.get("headers").iter().flat_map(Node::entries).filter_map(header).collect(),
+        oauth: table.get("oauth").and_then(|node| {
+            let mut table = node.table()?;
+            let [url, client_id, client_secret] =
+                ["url", "client_id", "client_secret"].map(|key| table.require(key)?.string());
+            let scope = table.get("scope").and_then(|scope| scope.string());
+            table.finish();
+            Some(Oauth { url: url?, client_id: client_id?, client_secret: client_secret?, scope })
+        }),
+        spacing: table.get("rate").and_then(|node| read_rate(&node)).unwrap_or(0.0),
+        timeout: table.get("timeout").and_then(|span| span.millis()).unwrap_or(30_000),
+    }
+}
+
+fn read_rate(node: &Node) -> Option<f64> {
+    let text = node.string()?;
+    let spacing = text.split_once('/').and_then(|(count, span)| {
+        let millis = crate::parse_span(span.trim())
+            .or_else(|_| crate::parse_span(&format!("1{}", span.trim())))
+            .ok()?;
+        Some(millis as f64 / f64::from(count.trim().parse::<std::num::NonZeroU32>().ok()?.get()))
+    });
+    if spacing.is_none() {
+        node.wrong("expected a number of requests and a span of time, like \"100/10s\"");
+    }
+    spacing
+}
+
+fn read_files(table: &mut Table) -> Files {
+    let named = |name: &str| Encoding::for_label_no_replacement(name.as_bytes());
+    let known = |name: &str| {
+        named(name)
+            .map(drop)
+            .ok_or_else(|| format!("unknown encoding {name:?}; try \"utf-8\" or \"windows-1252\""))
+    };
+    Files {
+        encoding: table.get("encoding").and_then(|node| named(&node.checked(known)?)).unwrap_or(UTF_8),
+        decimal: table.get("decimal").and_then(|mark| mark.choice("decimal mark", [(".", '.'), (",", ',')])),
+    }
+}
+
+pub(super) fn read_endpoint(table: &mut Table) -> Endpoint {
+    let page = table.get("page").and_then(|node| {
+        let mut table = node.table()?;
+        let [param, next] = ["param", "next"].map(|key| table.get(key)?.string());
+        let start = table
+            .get("start")
+            .and_then(|start| start.number("a whole number", |n| n >= 0.0 && n.fract() == 0.0));
+        table.finish();
+        if param.is_none() && next.is_none() {
+            node.wrong("give `param`, `next` or both");
+        }
+        Some(Paging { param, next, start: start.map_or(1, |start| start as u64) })
+    });
+    Endpoint {
+        items: table.get("items").and_then(|path| path.string()),
+        page,
+        put: table
+            .get("update")
+            .and_then(|how| how.choice("choice", [("patch", false), ("put", true)]))
+            .unwrap_or(false),
+        record: table.get("record").and_then(|field| field.string()),
+    }
+}

@@ -1,0 +1,221 @@
+//! Reads the text of a CSV file as a table, or says why it cannot be trusted. Pure.
+
+use super::cells;
+use crate::mapping::Table;
+use crate::mirror::{Hint, document};
+use csv::{ReaderBuilder, StringRecord};
+use indexmap::IndexMap;
+use morhub_schemas::config::suggest;
+use morhub_schemas::{NativeId, Value};
+use std::collections::HashMap;
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+/// How many lines may stand above the header.
+const MAX_TITLE: usize = 50;
+/// Is put after the last line. It comes out as a row of its own unless a quote is still open.
+const END: &str = "\u{1}end";
+
+/// A row's line and its cells, in the order of the table's columns. A row that is short lacks its last cells.
+pub type Line = (u64, Vec<Option<Value>>);
+
+pub struct Sheet {
+    pub rows: IndexMap<NativeId, Line>,
+    pub keyless: i64,
+    pub ends_line: bool,
+    /// The last row has fewer cells than the header.
+    ends_short: bool,
+    /// The table's column that stands last in the file.
+    last_column: Option<usize>,
+}
+
+fn records(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
+    ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(delimiter)
+        .from_reader(text.as_bytes())
+        .into_records()
+        .flatten()
+}
+
+fn plain(name: &str) -> String {
+    name.to_lowercase().replace(|c: char| c.is_whitespace() || c == '_' || c == '"' || c == '\u{feff}', "")
+}
+
+/// The delimiter, and the header: the first line with all the table's columns.
+fn find_header(table: &Table, text: &str) -> Result<(u8, usize, StringRecord), String> {
+    let wanted = Vec::from_iter(table.columns[..table.watched_len].iter().map(|column| &column.name));
+    let missing = |header: &StringRecord| {
+        Vec::from_iter(wanted.iter().filter(|name| header.iter().all(|cell| plain(cell) != plain(name))))
+    };
+    let lines = DELIMITERS.into_iter().flat_map(|delimiter| {
+        records(text, delimiter).take(MAX_TITLE).enumerate().map(move |(at, line)| (delimiter, at, line))
+    });
+    let best = lines
+        .filter(|(.., line)| line.get(0) != Some(END))
+        .min_by_key(|(_, at, line)| (missing(line).len(), *at, usize::MAX - line.len()));
+    let (delimiter, at, header) = best.ok_or("it is empty")?;
+    if let Some(name) = missing(&header).first() {
+        return Err(format!(
+            "its header has no column {name:?}; {}",
+            suggest(name, header.iter().map(str::trim))
+        ));
+    }
+    match wanted.iter().find(|name| header.iter().filter(|cell| plain(cell) == plain(name)).count() > 1) {
+        Some(name) => Err(format!("its header has the column {name:?} twice")),
+        None => Ok((delimiter, at, header)),
+    }
+}
+
+/// Which of a record's cells are in quotes.
+fn quoted(text: &str, record: &StringRecord) -> Vec<bool> {
+    let mut rest = text
+        .get(record.position().map_or(0, |start| start.byte() as usize)..)
+        .unwrap_or_default()
+        .trim_start_matches(['\r', '\n']);
+    let next = |cell: &str| {
+        let is_quoted = rest.starts_with('"');
+        rest = rest
+            .get(cell.len() + 1 + if is_quoted { 2 + cell.matches('"').count() } else { 0 }..)
+            .unwrap_or_default();
+        is_quoted
+    };
+    record.iter().map(next).collect()
+}
+
+pub fn sheet(table: &Table, text: &str, decimal: Option<char>) -> Result<Sheet, String> {
+    let text = text.trim_end_matches('\u{1a}');
+    let (ends_line, text) =
+        (text.trim_end_matches([' ', '\t']).ends_with(['\n', '\r']), format!("{text}\n{END}"));
+    let (delimiter, at, header) = find_header(table, &text)?;
+    let columns = &table.columns[..table.watched_len];
+    let places = Vec::from_iter(
+        columns.iter().filter_map(|column| header.iter().position(|cell| plain(cell) == plain(&column.name))),
+    );
+    // Only a file that quotes no more than it must can mean empty text, and not NULL, by two quotes.
+    let tells_empty = !quoted(&text, &header).contains(&true);
+    let (mut lines, mut ends_short, mut is_closed) = (Vec::<Line>::new(), false, false);
+    for record in records(&text, delimiter).skip(at + 1) {
+        let line = record.position().map_or(0, |start| start.line());
+        is_closed = record.len() == 1 && &record[0] == END;
+        if is_closed
+            || record.iter().all(|cell| cell.trim().is_empty())
+            || record.iter().map(plain).eq(header.iter().map(plain))
+        {
+            continue;
+        } else if record.iter().skip(header.len()).any(|cell| !cell.trim().is_empty()) {
+            return Err(format!(
+                "line {line} has more cells than the header; put quotes around a value that has `{}` in it",
+                delimiter as char
+            ));
+        }
+        let quoted = quoted(&text, &record);
+        let cell = |(column, place): (usize, &usize)| {
+            let (cell, is_text) =
+                (record.get(*place)?, columns[column].hint == Hint::Text && column >= table.key_len);
+            let cell = if is_text && quoted[*place] { cell } else { cell.trim() };
+            Some(if cell.is_empty() && !(is_text && quoted[*place] && tells_empty) {
+                Value::Null
+            } else {
+                cell.into()
+            })
+        };
+        ends_short = record.len() < header.len();
+        lines.push((line, places.iter().enumerate().map(cell).collect()));
+    }
+    if !is_closed {
+        return Err(format!(
+            "a quote that opens on line {} is never closed, so it may be cut off",
+            lines.last().map_or(1, |(line, _)| *line)
+        ));
+    }
+    cells::normalise(columns, &mut lines, decimal, delimiter)?;
+    let last_column = places.iter().position(|place| *place == header.len() - 1);
+    let mut sheet = Sheet { rows: IndexMap::new(), keyless: 0, ends_line, ends_short, last_column };
+    lines.into_iter().try_for_each(|line| sheet.add(table, line)).map(|()| sheet)
+}
+
+impl Sheet {
+    fn add(&mut self, table: &Table, (line, cells): Line) -> Result<(), String> {
+        let part = |cell: &Option<Value>| {
+            cell.as_ref().filter(|value| !value.is_null()).map(morhub_schemas::text_of)
+        };
+        let Some(parts) = cells[..table.key_len].iter().map(part).collect::<Option<Vec<_>>>() else {
+            self.keyless += 1;
+            return Ok(());
+        };
+        let is_rounded = |part: &&String| {
+            part.to_ascii_uppercase().split_once("E+").is_some_and(|(digits, power)| {
+                digits.replace(',', ".").parse::<f64>().is_ok() && power.parse::<u8>().is_ok()
+            })
+        };
+        if let Some(part) = parts.iter().find(is_rounded) {
+            return Err(format!(
+                "the key {part} on line {line} has been rounded by a spreadsheet; export the file again, and open that column as text"
+            ));
+        }
+        let id = NativeId::from_parts(parts);
+        match self.rows.get(&id) {
+            Some((first, other)) if *other != cells => {
+                Err(format!("lines {first} and {line} have the same key, {id}"))
+            }
+            _ => {
+                self.rows.entry(id).or_insert((line, cells));
+                Ok(())
+            }
+        }
+    }
+
+    pub fn last(&self) -> Option<&NativeId> {
+        self.rows.last().map(|(id, _)| id)
+    }
+
+    pub fn document(&self, table: &Table, id: &NativeId) -> Value {
+        let cells = table.columns.iter().zip(&self.rows[id].1);
+        cells.filter_map(|(column, cell)| Some((column.name.clone(), cell.clone()?))).collect()
+    }
+
+    /// A file that does not end in a line break may be cut off. `old` is what its last row was before.
+    pub fn check_whole(&self, table: &Table, must_end_line: bool, old: Option<&Value>) -> Result<(), String> {
+        let is_shortened = || {
+            let (column, (_, (_, cells))) = (self.last_column?, self.rows.last()?);
+            let (old, new) = (
+                document::pick(old?, &table.columns[column].name)?.as_str()?,
+                cells[column].as_ref()?.as_str().unwrap_or_default(),
+            );
+            Some(old != new && old.starts_with(new))
+        };
+        if !self.ends_line && (must_end_line || self.ends_short || is_shortened() == Some(true)) {
+            return Err("it ends in the middle of a line, so it seems to be cut off; if it is whole, end it with a line break".into());
+        }
+        Ok(())
+    }
+}
+
+/// Refuses a new key that is what a spreadsheet makes of one that has gone: without its zeros in front, or with
+/// zeros after its fifteenth digit.
+pub fn check_keys(gone: &[NativeId], new: &[&NativeId]) -> Result<(), String> {
+    let as_number = |part: String| match part.trim_start_matches('0').trim_end_matches(".0") {
+        digits if digits.bytes().all(|byte| byte.is_ascii_digit()) => {
+            format!("{digits:.14}/{}", digits.len())
+        }
+        _ => part,
+    };
+    let as_numbers = |id: &NativeId| {
+        Vec::from_iter(
+            id.respelled()
+                .and_then(|id| (2..10).find_map(|count| id.parts(count)))
+                .unwrap_or(vec![id.0.clone()])
+                .into_iter()
+                .map(as_number),
+        )
+    };
+    let gone = HashMap::<_, _>::from_iter(gone.iter().map(|id| (as_numbers(id), id)));
+    let is_mangled = |old: &NativeId, new: &NativeId| old.0.len() != new.0.len() || new.0.ends_with('0');
+    match new.iter().find_map(|id| Some((gone.get(&as_numbers(id)).filter(|old| is_mangled(old, id))?, id))) {
+        Some((old, new)) => Err(format!(
+            "the key {old} has become {new}, as when a spreadsheet takes it for a number; export the file again, and open that column as text"
+        )),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,101 @@
+//! A remote row as a JSON document, in which a column is a dotted path. Pure.
+
+use super::Hint;
+use crate::connector::{Cell, Cells, Row};
+use crate::mapping::{Column, Spelling, Table};
+use crate::native::Native;
+use morhub_schemas::{Value, encode_bytes};
+
+/// A key that has a dot in it goes before the path that is spelled the same.
+pub fn pick<'a>(document: &'a Value, path: &str) -> Option<&'a Value> {
+    document.get(path).or_else(|| {
+        let (first, rest) = path.split_once('.').unwrap_or((path, ""));
+        match first.parse::<usize>().ok().and_then(|at| document.get(at)).or_else(|| document.get(first))? {
+            inner if rest.is_empty() || inner.is_null() => Some(inner),
+            inner => pick(inner, rest),
+        }
+    })
+}
+
+pub fn place(document: &mut Value, path: &str, value: Value) {
+    let (first, rest) = path.split_once('.').filter(|_| document.get(path).is_none()).unwrap_or((path, ""));
+    let slot = match (first.parse::<usize>(), document) {
+        (Ok(at), Value::Array(items)) if at < items.len() => &mut items[at],
+        (_, Value::Array(items)) => items.push_mut(Value::Null),
+        (_, object) => {
+            if !object.is_object() {
+                *object = Value::Object(Default::default());
+            }
+            &mut object[first]
+        }
+    };
+    if rest.is_empty() { *slot = value } else { place(slot, rest, value) }
+}
+
+fn native(column: &Column, document: &Value) -> Native {
+    match pick(document, &column.name) {
+        Some(value) if column.hint == Hint::Json && !value.is_null() => Native::Text(value.to_string()),
+        value => value.map(Native::from_value).unwrap_or_default(),
+    }
+}
+
+pub fn row(table: &Table, document: &Value) -> Row {
+    table.columns[..table.watched_len].iter().map(|column| native(column, document)).collect()
+}
+
+pub fn key(table: &Table, document: &Value) -> Row {
+    table.key().iter().map(|column| native(column, document)).collect()
+}
+
+/// A newer document, with the older one's value in each column that it leaves out.
+pub fn completed(table: &Table, mut new: Value, old: Option<&Value>) -> Value {
+    for column in &table.columns {
+        if let Some(value) =
+            old.and_then(|old| pick(old, &column.name)).filter(|_| pick(&new, &column.name).is_none())
+        {
+            place(&mut new, &column.name, value.clone());
+        }
+    }
+    new
+}
+
+/// Cells by their columns' names. Each is spelled like the value that `sample` gives for its column, if any.
+pub fn values<'s>(
+    table: &Table,
+    cells: &Cells,
+    sample: impl Fn(&str) -> Option<&'s Value>,
+) -> Vec<(String, Value)> {
+    let value = |(at, cell): &(usize, Cell)| {
+        let column = &table.columns[*at];
+        (column.name.clone(), spell(column, cell, sample(&column.name).filter(|sample| !sample.is_null())))
+    };
+    cells.iter().map(value).collect()
+}
+
+fn spell(column: &Column, cell: &Cell, sample: Option<&Value>) -> Value {
+    let native = match cell {
+        Cell::Value(native) => native.clone(),
+        Cell::Time { time, date_only } => {
+            let own = if *date_only { &Spelling::DateOnly } else { &column.spelling };
+            let seen = sample.and_then(|sample| Spelling::of(&Native::from_value(sample)));
+            seen.as_ref().unwrap_or(own).spell(*time, *date_only, &column.zone)
+        }
+        Cell::Next => Native::Null,
+    };
+    let text = native.id_part().unwrap_or_default();
+    match (column.hint, sample, &native) {
+        (_, _, Native::Null) => Value::Null,
+        (_, _, Native::Bytes(bytes)) => encode_bytes(bytes),
+        (Hint::Json, ..) => serde_json::from_str(&text).unwrap_or(Value::String(text)),
+        (_, Some(Value::Bool(_)), Native::Integer(number @ 0..=1))
+        | (Hint::Boolean, None, Native::Integer(number)) => Value::Bool(*number != 0),
+        (Hint::Boolean, Some(Value::String(_)), Native::Integer(number)) => {
+            Value::String((*number != 0).to_string())
+        }
+        (Hint::Text, ..) | (_, Some(Value::String(_)), _) => Value::String(text),
+        (Hint::Integer | Hint::Number, ..) | (_, Some(Value::Number(_)), _) => {
+            text.parse().map_or(Value::String(text), Value::Number)
+        }
+        _ => native.to_value(),
+    }
+}

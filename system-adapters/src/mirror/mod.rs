@@ -1,0 +1,298 @@
+//! The connector for systems that are not databases. It keeps a copy of their rows in a local SQLite file, together
+//! with the adapter's shelves, and the engine polls that copy like any table. A [`Source`] does the rest.
+
+pub mod document;
+mod local;
+mod schema;
+
+pub use local::{Local, open_private};
+pub use schema::Hint;
+
+use crate::connector::{
+    Answer, Cause, Change, Connector, Description, Fetched, Note, Put, Reference, Refusal, Remote, Row,
+    Shelf, Transact, Unfinished, Which, Wish, Write, Written,
+};
+use crate::mapping::Table;
+use crate::native::{Native, native_id};
+use crate::{Error, Result};
+use morhub_schemas::config::Config;
+use morhub_schemas::{Digest, NativeId, RecordId, Value};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+/// What a kind of system must supply. While `local.is_pretend`, it changes nothing outside `local`.
+pub trait Source: Send {
+    /// See [`Remote::fetch`]. The version is filled in afterwards.
+    fn fetch(&mut self, table: &Table, local: &mut Local) -> Result<Option<Fetched>>;
+    /// Makes a write in the system, and puts what came of it into the copy.
+    fn write(&mut self, table: &Table, write: &Write, local: &mut Local) -> Result<Written> {
+        local.pretend(table, write)
+    }
+    fn unfinished(&mut self, _tables: &[Table], _local: &mut Local) -> Result<Vec<Unfinished>> {
+        Ok(Vec::new())
+    }
+    /// The local transaction has begun, or ended.
+    fn transact(&mut self, _step: Transact) -> Result<()> {
+        Ok(())
+    }
+    /// Another of its kind, for a rehearsal.
+    fn twin(&self) -> Result<Box<dyn Source>>;
+}
+
+pub struct Mirror {
+    source: Box<dyn Source>,
+    local: Local,
+    /// By path.
+    descriptions: BTreeMap<String, Description>,
+    /// The file that the first transaction makes. Until then the copy is in memory.
+    unmade: Option<PathBuf>,
+    /// A trial is open, whose writes could not be taken back.
+    on_trial: bool,
+}
+
+/// Reads a remote system's tables without changing anything, and returns for each why it could not be, if so.
+pub fn look(db: &mut dyn Connector, tables: &[Table]) -> Result<Vec<Option<String>>> {
+    let Some(remote) = db.remote() else { return Ok(vec![None; tables.len()]) };
+    remote.only_look()?;
+    let fetch = |table| loop {
+        if let Some(fetched) = remote.fetch(table)? {
+            return Ok(fetched.trouble);
+        }
+    };
+    tables.iter().map(fetch).collect()
+}
+
+impl Mirror {
+    pub fn open(source: Box<dyn Source>, config: &Config, system: &str, file: &Path) -> Result<Self> {
+        let unmade = (!file.exists()).then(|| file.to_owned());
+        let local = Local::open(Some(file).filter(|_| unmade.is_none()))?;
+        Ok(Self { source, local, descriptions: schema::describe(config, system), unmade, on_trial: false })
+    }
+
+    /// The rows that pass `test`, by a walk through the whole copy.
+    fn select(&mut self, table: &Table, test: impl Fn(&Value) -> bool) -> Result<Vec<Value>> {
+        let mut found = Vec::new();
+        self.local.each(&table.type_name, |_, document| {
+            found.extend(Some(document).filter(&test));
+            Ok(())
+        })?;
+        Ok(found)
+    }
+}
+
+impl Remote for Mirror {
+    fn fetch(&mut self, table: &Table) -> Result<Option<Fetched>> {
+        let fetched = self.source.fetch(table, &mut self.local)?;
+        let version = self.local.version(table)?;
+        Ok(fetched.map(|fetched| Fetched { version, ..fetched }))
+    }
+
+    fn only_look(&mut self) -> Result<()> {
+        (self.local, self.unmade) = (self.local.scratch()?, None);
+        Ok(())
+    }
+
+    fn unfinished(&mut self, tables: &[Table]) -> Result<Vec<Unfinished>> {
+        self.source.unfinished(tables, &mut self.local)
+    }
+
+    fn forget_doubt(&mut self, record: RecordId) -> Result<()> {
+        self.local.forget(&format!("doubt {record}"))
+    }
+
+    fn is_dirty(&self) -> bool {
+        self.local.is_dirty
+    }
+}
+
+impl Connector for Mirror {
+    fn is_exclusive(&self) -> bool {
+        true
+    }
+
+    fn table_names(&mut self) -> Result<Vec<String>> {
+        Ok(self.descriptions.keys().cloned().collect())
+    }
+
+    fn describe(&mut self, table: &str) -> Result<Option<Description>> {
+        Ok(self.descriptions.get(table).cloned())
+    }
+
+    fn check_filter(&mut self, _: &Table) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    fn schema_version(&mut self, _: &[Table], _: bool) -> Result<Digest> {
+        Ok(Digest::default())
+    }
+
+    fn is_furnished(&mut self) -> Result<bool> {
+        self.local.shelves.is_furnished()
+    }
+
+    fn furnish(&mut self, _: bool) -> Result<()> {
+        self.local.shelves.furnish(false)
+    }
+
+    fn gaps(&mut self, tables: &[Table]) -> Result<Vec<bool>> {
+        Ok(vec![false; tables.len()])
+    }
+
+    fn watch(&mut self, _: &[Table]) -> Result<()> {
+        Ok(())
+    }
+
+    fn installation(&mut self, _: &[Table]) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    fn uninstall(&mut self) -> Result<()> {
+        self.local.clear()
+    }
+
+    fn rehearse(&mut self, _: &[Table], _: &Path) -> Result<Box<dyn Connector>> {
+        let (source, descriptions) = (self.source.twin()?, self.descriptions.clone());
+        Ok(Box::new(Self {
+            source,
+            local: self.local.scratch()?,
+            descriptions,
+            unmade: None,
+            on_trial: false,
+        }))
+    }
+
+    fn remote(&mut self) -> Option<&mut dyn Remote> {
+        Some(self)
+    }
+
+    fn transact(&mut self, step: Transact) -> Result<()> {
+        if let Some(file) = self.unmade.as_ref().filter(|_| step == Transact::Begin) {
+            (self.local, self.unmade) = (Local::open(Some(file))?, None);
+        }
+        self.on_trial = step == Transact::Try;
+        self.local.is_dirty &= !matches!(step, Transact::Commit | Transact::Rollback);
+        self.local.shelves.transact(step)?;
+        if self.local.is_pretend { Ok(()) } else { self.source.transact(step) }
+    }
+
+    fn has_changes(&mut self) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn take_changes(&mut self, _: usize) -> Result<Vec<Change>> {
+        Ok(Vec::new())
+    }
+
+    fn rows(&mut self, table: &Table, by: &[usize], ids: &[NativeId]) -> Result<Vec<Row>> {
+        let documents = if by.iter().copied().eq(0..table.key_len) {
+            self.local.documents(table, ids)?.into_values().collect()
+        } else {
+            let ids = HashSet::<&NativeId>::from_iter(ids);
+            let id_in = |row: Row| native_id(&Vec::from_iter(by.iter().map(|at| row[*at].clone())));
+            self.select(table, |document| {
+                id_in(document::row(table, document)).is_some_and(|id| ids.contains(&id))
+            })?
+        };
+        Ok(documents.iter().map(|document| document::row(table, document)).collect())
+    }
+
+    fn lock_rows(&mut self, table: &Table, ids: &[NativeId]) -> Result<Vec<Row>> {
+        self.rows(table, &Vec::from_iter(0..table.key_len), ids)
+    }
+
+    /// Only by key: a fetch finds what is new, and not a search of the copy.
+    fn page(
+        &mut self,
+        table: &Table,
+        order: &[usize],
+        after: Option<&[Native]>,
+        limit: usize,
+    ) -> Result<Vec<Row>> {
+        if order.len() != table.key_len {
+            return Ok(Vec::new());
+        }
+        let page = self.local.page(&table.type_name, after.and_then(native_id).as_ref(), limit)?;
+        Ok(page.iter().map(|(_, document)| document::key(table, document)).collect())
+    }
+
+    fn last(&mut self, _: &Table, _: &[usize]) -> Result<Option<Row>> {
+        Ok(None)
+    }
+
+    fn count_keyless(&mut self, table: &Table) -> Result<i64> {
+        Ok(self.local.recall(&format!("keyless {}", table.type_name))?.unwrap_or(0))
+    }
+
+    fn whole_rows(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashMap<NativeId, Value>> {
+        self.local.documents(table, ids)
+    }
+
+    fn referred_to(
+        &mut self,
+        table: &Table,
+        reference: &Reference,
+        ids: &[NativeId],
+    ) -> Result<HashSet<NativeId>> {
+        let (wanted, mut referred) = (HashSet::<&NativeId>::from_iter(ids), HashSet::new());
+        let child = self.descriptions.get(&reference.table).ok_or(Error::Again)?;
+        for type_name in child.watched_as.iter().filter(|_| !ids.is_empty()) {
+            self.local.each(type_name, |own, document| {
+                let parent = reference.columns.first().and_then(|column| document::pick(&document, column));
+                let parent = parent.and_then(|value| native_id(&[Native::from_value(value)]));
+                referred.extend(parent.filter(|parent| {
+                    wanted.contains(parent) && (*type_name != table.type_name || *parent != own)
+                }));
+                Ok(())
+            })?;
+        }
+        Ok(referred)
+    }
+
+    fn write(&mut self, table: &Table, writes: &[Write]) -> Result<Vec<Written>> {
+        let write = |write| match (self.on_trial, self.local.is_pretend) {
+            (true, _) => Ok(Err(Refusal {
+                cause: Cause::Other,
+                message: "it cannot write several rows as one".into(),
+            })),
+            (_, true) => self.local.pretend(table, write),
+            (_, false) => self.source.write(table, write, &mut self.local),
+        };
+        writes.iter().map(write).collect()
+    }
+
+    fn has_wishes(&mut self) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn take_wishes(&mut self, _: usize) -> Result<Vec<Wish>> {
+        Ok(Vec::new())
+    }
+
+    fn forget_wishes(&mut self, _: &Table, _: &NativeId) -> Result<()> {
+        Ok(())
+    }
+
+    fn reopen_wishes(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn answer_wishes(&mut self, _: &[Answer]) -> Result<()> {
+        Ok(())
+    }
+
+    fn read_notes(&mut self, shelf: Shelf, which: Which) -> Result<Vec<Note>> {
+        self.local.shelves.read_notes(shelf, which)
+    }
+
+    fn write_notes(&mut self, shelf: Shelf, put: Put, notes: Vec<Note>) -> Result<()> {
+        self.local.shelves.write_notes(shelf, put, notes)
+    }
+
+    fn remove_notes(&mut self, shelf: Shelf, names: Vec<String>) -> Result<()> {
+        self.local.shelves.remove_notes(shelf, names)
+    }
+
+    fn trim_notes(&mut self, shelf: Shelf, last: &str) -> Result<()> {
+        self.local.shelves.trim_notes(shelf, last)
+    }
+}

@@ -1,0 +1,86 @@
+//! A remote table has no schema to read, so its columns are those that its map names. Pure.
+
+use crate::connector::Description;
+use crate::mapping::{Column, DefaultValue, Spelling, read_columns};
+use morhub_schemas::config::{Config, Fill, Map, OnDelete, Source, Type};
+use morhub_schemas::{Digest, Kind, Value};
+use std::collections::BTreeMap;
+
+/// What a column's values are expected to be.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Hint {
+    Text,
+    Integer,
+    Number,
+    Boolean,
+    Time,
+    Json,
+    #[default]
+    Any,
+}
+
+fn hint_of_constant(value: &Value) -> Hint {
+    if value.is_boolean() { Hint::Boolean } else { Hint::Any }
+}
+
+fn columns<'a>(map: &'a Map, declared: &Type) -> Vec<(&'a String, Hint)> {
+    let mut columns = Vec::from_iter(map.key.iter().map(|name| (name, Hint::Any)));
+    for (property, field) in &map.fields {
+        let is_plain = matches!(field.source, Source::Column(_))
+            && field.form.values.is_empty()
+            && field.form.format.is_none();
+        let hint = match declared.properties[property].kind {
+            _ if !is_plain => Hint::Any,
+            Kind::Integer if field.form.scale.is_none() => Hint::Integer,
+            Kind::Integer | Kind::Decimal | Kind::Float => Hint::Number,
+            Kind::Boolean => Hint::Boolean,
+            Kind::Date | Kind::Timestamp => Hint::Time,
+            Kind::Json => Hint::Json,
+            Kind::Ref(_) => Hint::Any,
+            Kind::String | Kind::Email | Kind::Phone | Kind::Bytes => Hint::Text,
+        };
+        columns.extend(read_columns(field).into_iter().map(|name| (name, hint)));
+        if let Source::Computed { write, .. } = &field.source {
+            columns.extend(write.keys().map(|name| (name, Hint::Any)));
+        }
+        columns.extend(field.modified.iter().map(|name| (name, Hint::Time)));
+    }
+    columns.extend(map.modified.iter().map(|name| (name, Hint::Time)));
+    let hint_of_fill =
+        |fill: &Fill| if let Fill::Constant(value) = fill { hint_of_constant(value) } else { Hint::Any };
+    columns.extend(map.insert.iter().map(|(name, fill)| (name, hint_of_fill(fill))));
+    if let OnDelete::Set(set) = &map.on_delete {
+        columns.extend(set.iter().map(|(name, value)| (name, hint_of_constant(value))));
+    }
+    columns
+}
+
+/// Each table of a system, by its path.
+pub fn describe(config: &Config, system: &str) -> BTreeMap<String, Description> {
+    let mut descriptions = BTreeMap::new();
+    for (type_name, map) in &config.systems[system].maps {
+        let description = descriptions
+            .entry(map.table.clone())
+            .or_insert_with(|| Description { name: map.table.clone(), ..Description::default() });
+        description.unique.push(map.key.clone());
+        description.watched_as.push(type_name.clone());
+        for (name, hint) in columns(map, &config.types[type_name]) {
+            if description.columns.iter().all(|column| column.name != *name) {
+                let default =
+                    if map.key.contains(name) { DefaultValue::Computed } else { DefaultValue::None };
+                let spelling = Spelling::Text { separator: 'T', digits: 0, suffix: "Z" };
+                // Without a place to know it by, a column with another name is another column.
+                let ordinal = Digest::of(name).number();
+                description.columns.push(Column {
+                    name: name.clone(),
+                    ordinal,
+                    hint,
+                    default,
+                    spelling,
+                    ..Column::default()
+                });
+            }
+        }
+    }
+    descriptions
+}

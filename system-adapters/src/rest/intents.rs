@@ -1,0 +1,60 @@
+//! What is about to be written to the API, and what came of it. It is kept in a file of its own, since it must
+//! outlast the transaction that it is made in.
+
+use crate::Result;
+use crate::connector::{Connector, Deed, Note, Put, Shelf, Which};
+use crate::mirror::open_private;
+use crate::sql::Sql;
+use crate::sqlite::Sqlite;
+use morhub_schemas::{NativeId, Value, to_json};
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Intent {
+    pub number: u64,
+    pub type_name: String,
+    pub deed: Deed,
+    pub id: Option<NativeId>,
+    pub values: Vec<(String, Value)>,
+    /// The row as it was written, once that is known to have happened.
+    pub outcome: Option<Value>,
+}
+
+pub struct Intents {
+    pub path: PathBuf,
+    file: Option<Sql<Sqlite>>,
+}
+
+fn name(number: u64) -> String {
+    format!("{number:020}")
+}
+
+impl Intents {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, file: None }
+    }
+
+    fn file(&mut self) -> Result<&mut Sql<Sqlite>> {
+        let file = self.file.take().map_or_else(|| open_private(Some(&self.path), Shelf::Intents), Ok)?;
+        Ok(self.file.insert(file))
+    }
+
+    pub fn put(&mut self, intent: &Intent) -> Result<()> {
+        let note = Note { name: name(intent.number), body: to_json(intent), ..Note::default() };
+        self.file()?.write_notes(Shelf::Intents, Put::Either, vec![note])
+    }
+
+    pub fn withdraw(&mut self, intent: &Intent) -> Result<()> {
+        self.file()?.remove_notes(Shelf::Intents, vec![name(intent.number)])
+    }
+
+    pub fn after(&mut self, number: u64) -> Result<Vec<Intent>> {
+        let notes = self.file()?.read_notes(Shelf::Intents, Which::AfterName(&name(number), usize::MAX))?;
+        notes.iter().map(|note| Ok(serde_json::from_str(&note.body)?)).collect()
+    }
+
+    pub fn trim(&mut self, number: u64) -> Result<()> {
+        self.file()?.trim_notes(Shelf::Intents, &name(number))
+    }
+}

@@ -1,0 +1,191 @@
+//! Folders of CSV files, as a source and as a subscriber.
+
+use crate::harness::shop::{CUSTOMERS, MAPS, TABLES, TYPES};
+use crate::harness::{App, Engine, Site, assert_mentions, columns};
+use std::fs::{self, File};
+use std::io::Write;
+use std::time::{Duration, SystemTime};
+
+const FIRST: &str = "No,Mail,Name,City\n00042,birch@x.no,Birch,Oslo\n123456789012,elm@x.no,Elm,Bergen\n7,oak@x.no,Oak,Tromsø\n";
+const ALL: [&str; 3] = ["Birch|null|Oslo", "Elm|null|Bergen", "Oak|null|Tromsø"];
+
+/// Writes a file that was last changed so many seconds ago.
+pub fn drop_file(site: &Site, name: &str, bytes: impl AsRef<[u8]>, age: u64) {
+    let mut file = File::create(site.path(name)).unwrap();
+    file.write_all(bytes.as_ref()).unwrap();
+    file.set_modified(SystemTime::now() - Duration::from_secs(age)).unwrap();
+}
+
+/// The SQLite application `a` has had the first file of `erp`, which is an hour old.
+fn started() -> (Site, App) {
+    let (site, [a]) = Site::new(Engine::Sqlite, TYPES, [(TABLES, MAPS)]);
+    site.extend("[systems.erp]\nurl = 'csv://.'\nmap.customer = { path = 'c*.csv', key = ['No'], fields = { email = 'Mail', name = 'Name', city = 'City' } }");
+    site.sync_with_problems(&["file|erp|null"]);
+    drop_file(&site, "c1.csv", FIRST, 3600);
+    site.sync();
+    assert_eq!(a.rows(CUSTOMERS), ALL);
+    (site, a)
+}
+
+/// Case 31.
+#[test]
+fn only_changed_cells_are_edits_and_they_are_as_old_as_the_file() {
+    let (site, a) = started();
+    a.execute("update customers set city = 'Corrected' where name <> 'Oak'");
+    site.sync();
+    let next = FIRST
+        .replace(",Birch,", ",Birch AS,")
+        .replace("Bergen", "Older")
+        .replace("7,oak@x.no,Oak,Tromsø\n", "");
+    drop_file(&site, "c2.csv", next, 600);
+    site.sync();
+    assert_eq!(a.rows(CUSTOMERS), ["Birch AS|null|Corrected", "Elm|null|Corrected"]);
+    fs::remove_file(site.path("c2.csv")).unwrap();
+    site.assert_quiet(&[&a]);
+    assert_eq!(a.count("customers"), 2);
+}
+
+/// Cases 29 and 32.
+#[test]
+fn a_file_that_is_cut_off_or_mangled_is_refused_whole() {
+    let (site, a) = started();
+    let cases = [
+        (FIRST[..FIRST.find("gen").unwrap()].to_owned(), "cut off"),
+        (FIRST.replace("Elm", "\"Elm"), "quote that opens on line 3"),
+        (FIRST.replace("00042", "42"), "00042 has become 42"),
+        (FIRST.replace("123456789012", "1.23E+11"), "1.23E+11 on line 3 has been rounded"),
+        (FIRST.replace("Elm", "Elm, Ltd"), "line 3 has more cells"),
+        (FIRST.replace("\n7,", "\n00042,"), "lines 2 and 4 have the same key"),
+        (FIRST.replace("City", "Citty"), "no column \"City\"; did you mean `Citty`?"),
+        (String::new(), "it is empty"),
+    ];
+    for (text, cause) in cases {
+        drop_file(&site, "c2.csv", text.replace("Birch", "Changed"), 60);
+        assert_mentions(&site.sync_with_problems(&["file|erp|null"]), &["c2.csv is not read", cause]);
+        assert_eq!(a.rows(CUSTOMERS), ALL);
+    }
+    drop_file(&site, "c2.csv", "No,Mail,Name,City\n", 60);
+    site.sync_with_problems(&["brake|erp|null"]);
+    drop_file(&site, "c3.csv", FIRST, 30);
+    site.sync();
+    assert_eq!(a.rows(CUSTOMERS), ALL);
+}
+
+#[test]
+fn a_file_that_is_still_being_written_is_not_read() {
+    let (site, a) = started();
+    let (start, rest) = FIRST.split_at(FIRST.find("7,oak").unwrap());
+    let mut file = File::create(site.path("c2.csv")).unwrap();
+    file.write_all(start.replace("Oslo", "Rome").as_bytes()).unwrap();
+    site.sync();
+    assert_eq!(a.rows(CUSTOMERS), ALL);
+    file.write_all(rest.as_bytes()).unwrap();
+    drop(file);
+    site.sync();
+    assert_eq!(a.rows(CUSTOMERS), ["Birch|null|Rome", ALL[1], ALL[2]]);
+}
+
+/// The rest of case 34.
+#[test]
+fn an_old_file_does_not_bring_an_erased_person_back() {
+    let (site, a) = started();
+    site.morhub("erase customer erp:00042 --yes").exits(3);
+    drop_file(&site, "c2.csv", FIRST.replace("00042,birch@x.no,Birch,Oslo\n", ""), 60);
+    site.sync();
+    assert!(
+        !String::from_utf8_lossy(&fs::read(site.path(".morhub/system-erp.db")).unwrap()).contains("irch")
+    );
+    drop_file(&site, "c3.csv", FIRST, 0);
+    site.sync_with_problems(&["erase|erp|00042"]);
+    assert_eq!(a.rows(CUSTOMERS), ALL[1..]);
+    assert!(!String::from_utf8_lossy(&fs::read(site.path(".morhub/master.db")).unwrap()).contains("irch"));
+}
+
+/// What a file is read as, or else why it is not. `keys` are the system's.
+fn read(keys: &str, bytes: &[u8]) -> Result<Vec<String>, String> {
+    let site = Site::empty();
+    site.configure(&format!(
+        "types.item.properties = {{ name = 'string', price = 'decimal', day = 'date', sold = 'boolean' }}
+        [systems.erp]\nurl = 'csv://.'\n{keys}
+        map.item = {{ path = 'i.csv', key = ['Item No'], fields = {{ name = 'Name', price = 'Price', day = 'Day', sold = 'Sold' }} }}"
+    ));
+    drop_file(&site, "i.csv", bytes, 60);
+    match site.morhub("sync").status {
+        Some(0) => Ok(columns(
+            &site.json("export item"),
+            &["properties.name", "properties.price", "properties.day", "properties.sold"],
+        )),
+        _ => Err(site.morhub("problems").stdout),
+    }
+}
+
+#[test]
+fn files_as_people_save_them_read_like_clean_ones() {
+    let clean = "Item No,Name,Price,Day,Sold\n1,Blåbær,1234.5,2026-03-04,true\n2,,-0.25,2026-12-31,false\n";
+    let expected =
+        Ok(vec!["Blåbær|1234.5|2026-03-04|true".to_owned(), "null|-0.25|2026-12-31|false".to_owned()]);
+    let dated = |first: &str, second: &str| clean.replace("2026-03-04", first).replace("2026-12-31", second);
+    let variants = [
+        clean.to_owned(),
+        format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+        clean.trim_end().replace(',', "\t"),
+        format!(
+            "Stock list,,\nsep=,\n\n{},,,,\n\n",
+            clean.replace("Item No,Name", " ITEM_NO , name").replace("\n2", "\n\n2")
+        ),
+        clean
+            .replace(',', ";")
+            .replace("1234.5", "1.234,50")
+            .replace("-0.25", "-0,25")
+            .replace("true", "Yes"),
+        clean.replace("1234.5", "\"$1,234.50\"").replace("-0.25", "(0.25)"),
+        format!("\"{}\"\n", clean.trim_end().replace(',', "\",\"").replace('\n', "\"\n\"")),
+        dated("4.3.2026", "31.12.2026 00:00"),
+        dated("03/04/2026", "12/31/2026"),
+        dated("04/03/2026", "31/12/2026"),
+        dated("4 Mar 2026", "\"December 31, 2026\""),
+    ];
+    for text in &variants {
+        assert_eq!(read("", text.as_bytes()), expected, "{text}");
+    }
+    let utf16 = Vec::from_iter(variants[1].encode_utf16().flat_map(u16::to_le_bytes));
+    let latin = Vec::from_iter(clean.chars().map(|c| c as u8));
+    assert_eq!([read("", &utf16), read("encoding = 'windows-1252'", &latin)], [expected.clone(), expected]);
+
+    let thousands = clean.replace(',', ";").replace("1234.5", "1.234").replace("-0.25", "5");
+    assert_eq!(read("decimal = ','", thousands.as_bytes()).unwrap()[0], "Blåbær|1234|2026-03-04|true");
+    for (bytes, words) in [
+        (latin, ["not UTF-8", "`encoding`"]),
+        (thousands.into(), ["\"1.234\" in column Price on line 2", "`decimal`"]),
+        (dated("03/04/2026", "05/06/2026").into(), ["day or its month first", "`format`"]),
+    ] {
+        assert_mentions(&read("", &bytes).unwrap_err(), &words);
+    }
+}
+
+#[test]
+fn a_subscriber_gets_a_whole_file_in_which_text_stays_text() {
+    let (site, [a]) = Site::new(Engine::Sqlite, TYPES, [(TABLES, MAPS)]);
+    site.extend("[systems.out]\nurl = 'csv://.'\nmode = 'subscribe'\nmap.customer = { path = 'out.csv', fields = { name = 'Name', credit = 'Credit' } }");
+    a.execute("insert into customers (name, credit) values ('=cmd(), \"x\"', -1.5)");
+    fs::write(site.path("out.csv"), "someone else's\n").unwrap();
+    assert_mentions(&site.sync_with_problems(&["file|out|null"]), &["morhub has not written it"]);
+    fs::remove_file(site.path("out.csv")).unwrap();
+    site.sync();
+    let (id, written) = (columns(&site.json("export customer"), &["id"]).remove(0), || {
+        fs::read_to_string(site.path("out.csv")).unwrap()
+    });
+    let first = format!("id,Name,Credit\n{id},\"'=cmd(), \"\"x\"\"\",-1.5\n");
+    let reader = File::open(site.path("out.csv")).unwrap();
+    a.execute("update customers set name = 'Birch'");
+    site.sync();
+    assert_eq!(
+        (std::io::read_to_string(reader).unwrap(), written()),
+        (first, format!("id,Name,Credit\n{id},Birch,-1.5\n"))
+    );
+    a.execute("delete from customers");
+    site.sync();
+    assert_eq!(written(), "id,Name,Credit\n");
+    site.morhub("export order --format csv --output out.csv").exits(0);
+    assert_eq!(written(), "id,customer,number,total\n");
+}

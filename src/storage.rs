@@ -10,8 +10,9 @@ use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::PoisonError;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{Arc, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -22,20 +23,23 @@ pub enum Lock {
     File {
         _file: File,
     },
-    /// A thread renews it until it is lost, or the sender is dropped.
-    Lease(Option<(Sender<()>, JoinHandle<()>)>),
+    Lease {
+        /// It renews the lease until that lapses, or the sender is dropped.
+        renewer: Option<(Sender<()>, JoinHandle<()>)>,
+        lapsed: Arc<AtomicBool>,
+    },
 }
 
 impl Lock {
     pub fn is_held(&self) -> bool {
-        !matches!(self, Self::Lease(Some((_, renewer))) if renewer.is_finished())
+        !matches!(self, Self::Lease { lapsed, .. } if lapsed.load(Ordering::Relaxed))
     }
 }
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        if let Self::Lease(lease) = self
-            && let Some((stop, renewer)) = lease.take()
+        if let Self::Lease { renewer, .. } = self
+            && let Some((stop, renewer)) = renewer.take()
         {
             drop(stop);
             renewer.join().ok();
@@ -56,13 +60,16 @@ fn postgres(url: &str, folder: &Path) -> Postgres {
 }
 
 impl Place {
-    fn connect(&self) -> master::Result<Box<dyn Database>> {
+    fn connect(&self, lock: Option<&Lock>) -> master::Result<Box<dyn Database>> {
         match self {
             Self::File(path) => {
                 let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
                 Sqlite::boxed(Connection::open_with_flags(path, flags)?)
             }
-            Self::Server(url, folder) => Ok(Box::new(postgres(url, folder))),
+            Self::Server(url, folder) => Ok(Box::new(match lock {
+                Some(Lock::Lease { lapsed, .. }) => postgres(url, folder).until(lapsed.clone()),
+                _ => postgres(url, folder),
+            })),
         }
     }
 
@@ -79,17 +86,21 @@ impl Place {
         if matches!(self, Self::File(path) if !path.exists()) {
             return Ok(None);
         }
-        self.connect().and_then(Store::open).map_err(|error| self.blame(error))
+        self.connect(None).and_then(Store::open).map_err(|error| self.blame(error))
     }
 
     /// Opens the store to be its master, making it if need be.
     pub fn create(&self) -> Result<Store> {
+        self.create_under(None)
+    }
+
+    fn create_under(&self, lock: Option<&Lock>) -> Result<Store> {
         if let Self::File(path) = self
             && !path.exists()
         {
             private_file(path)?;
         }
-        self.connect().and_then(|db| Store::create(db, &mut RealWorld)).map_err(|error| self.blame(error))
+        self.connect(lock).and_then(|db| Store::create(db, &mut RealWorld)).map_err(|error| self.blame(error))
     }
 }
 
@@ -121,8 +132,14 @@ impl Project {
         })
     }
 
-    pub fn create_store(&self, _held: &Lock) -> Result<Store> {
-        self.place()?.create()
+    pub fn create_store(&self, held: &Lock) -> Result<Store> {
+        self.place()?.create_under(Some(held))
+    }
+
+    /// One more connection for the master that has `store`.
+    pub fn store_beside(&self, store: &Store, held: &Lock) -> Result<Store> {
+        let other = self.place()?.connect(Some(held)).and_then(Store::open)?;
+        Ok(other.ok_or(master::Error::Foreign)?.beside(store))
     }
 
     /// Takes the hub's lock, unless another process has it.
@@ -187,9 +204,13 @@ fn take_lease(db: Postgres, edition: &str) -> Result<Option<Lock>> {
         return Ok(None);
     }
     let (stop, stopped) = mpsc::channel();
-    let renew =
-        move || while stopped.recv_timeout(RENEWAL) == Err(RecvTimeoutError::Timeout) && db.renew_lease() {};
-    Ok(Some(Lock::Lease(Some((stop, thread::Builder::new().name("lease".into()).spawn(renew)?)))))
+    let lapsed = Arc::new(AtomicBool::new(false));
+    let flag = lapsed.clone();
+    let renewer = thread::Builder::new().name("lease".into()).spawn(move || {
+        while stopped.recv_timeout(RENEWAL) == Err(RecvTimeoutError::Timeout) && db.renew_lease() {}
+        flag.store(true, Ordering::Relaxed);
+    })?;
+    Ok(Some(Lock::Lease { renewer: Some((stop, renewer)), lapsed }))
 }
 
 /// Opens a file, making it and its folder if need be. The store holds every system's data, so only its owner may read it.

@@ -122,7 +122,7 @@ impl Hub {
             let master =
                 Master::new(project.create_store(lock)?, project.config.clone(), BATCH, &mut RealWorld)?;
             if project.has_broker() {
-                let store = project.store()?.beside(master.store());
+                let store = project.store_beside(master.store(), lock)?;
                 hub.spawn(
                     "the UDM topic",
                     topic::Worker::new(project, store, broker.port(Inbox::None))?,

@@ -6,7 +6,9 @@ use futures_util::future::{try_join, try_join_all};
 use futures_util::{StreamExt, TryStreamExt};
 use std::cell::{Cell as Flag, RefCell};
 use std::collections::HashMap;
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 use tokio::runtime::Runtime;
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 use tokio_postgres::{Client, Statement};
@@ -24,6 +26,8 @@ const WRITER: i32 = 2;
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// The server ends a lease that is not renewed for 8 s.
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(5);
+/// How often a wait looks whether the lease has lapsed.
+const GLANCE: Duration = Duration::from_millis(250);
 /// How many writes are sent together, and how many rows are fetched together.
 const PIPELINE: usize = 200;
 
@@ -34,6 +38,7 @@ pub struct Postgres {
     /// `None` after a failure, until it is next needed outside a transaction.
     session: RefCell<Option<Session>>,
     in_transaction: Flag<bool>,
+    lapsed: Arc<AtomicBool>,
 }
 
 struct Session {
@@ -42,6 +47,7 @@ struct Session {
     prepared: HashMap<String, Statement>,
     /// Writes that have yet to be sent. They go with the next read, in one round trip.
     unsent: Vec<(Statement, Vec<Encoded>)>,
+    lapsed: Arc<AtomicBool>,
 }
 
 /// A parameter in the binary form of its type, which is `bigint`, `text` or `bytea`.
@@ -102,8 +108,15 @@ impl Session {
         limit: Duration,
         work: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Result<T> {
-        let silence = |_| Error::Database(format!("PostgreSQL did not answer within {} s", limit.as_secs()));
-        Ok(self.runtime.block_on(async { tokio::time::timeout(limit, work).await }).map_err(silence)??)
+        let (started, mut work) = (Instant::now(), std::pin::pin!(work));
+        while started.elapsed() < limit {
+            match self.runtime.block_on(async { tokio::time::timeout(GLANCE, &mut work).await }) {
+                Ok(result) => return Ok(result?),
+                Err(_) if self.lapsed.load(Ordering::Relaxed) => return Err(Error::Deposed),
+                Err(_) => {}
+            }
+        }
+        Err(Error::Database(format!("PostgreSQL did not answer within {} s", limit.as_secs())))
     }
 
     fn prepare(&mut self, sql: &str) -> Result<Statement> {
@@ -133,7 +146,18 @@ impl Session {
 
 impl Postgres {
     pub fn new(connect: impl Fn() -> Result<(Client, Runtime)> + Send + 'static) -> Self {
-        Self { connect: Box::new(connect), session: RefCell::default(), in_transaction: false.into() }
+        Self {
+            connect: Box::new(connect),
+            session: RefCell::default(),
+            in_transaction: false.into(),
+            lapsed: Arc::default(),
+        }
+    }
+
+    /// Makes it stop waiting for the server once `lapsed` is set. A master that waited on would keep its
+    /// successor from the broker's queue.
+    pub fn until(self, lapsed: Arc<AtomicBool>) -> Self {
+        Self { lapsed, ..self }
     }
 
     /// Runs `work` in the session, and keeps that only if it succeeds. The server then rolls back.
@@ -145,7 +169,13 @@ impl Postgres {
             }
             None => {
                 let (client, runtime) = (self.connect)()?;
-                let mut session = Session { client, runtime, prepared: HashMap::new(), unsent: Vec::new() };
+                let mut session = Session {
+                    client,
+                    runtime,
+                    prepared: HashMap::new(),
+                    unsent: Vec::new(),
+                    lapsed: self.lapsed.clone(),
+                };
                 session.script(SETTINGS).map(|()| session)?
             }
         };
@@ -175,11 +205,15 @@ impl Postgres {
 
     /// The edition of the master that holds the lease, if any does.
     pub fn lessee(&self) -> Result<Option<String>> {
-        self.text(&format!(
+        let sql = format!(
             "SELECT split_part(application_name, ' ', 3) FROM pg_locks JOIN pg_stat_activity USING (pid)
             WHERE locktype = 'advisory' AND granted AND classid = {LOCKS} AND objid = {MASTER} AND objsubid = 2
             AND datname = current_database()"
-        ))
+        );
+        // A standby must not be stuck here when its turn comes.
+        let row =
+            self.with(|session| session.wait(RENEWAL_TIMEOUT, session.client.query_typed(&sql, &[])))?.pop();
+        Ok(row.map(|row| row.try_get(0)).transpose()?)
     }
 }
 

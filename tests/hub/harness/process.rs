@@ -7,6 +7,8 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use tempfile::NamedTempFile;
 
+const MORHUB: &str = env!("CARGO_BIN_EXE_morhub");
+
 /// Killed when dropped. It prints to files, which never fill up as a pipe would.
 pub struct Process {
     child: Child,
@@ -24,8 +26,18 @@ pub struct Output {
 
 impl Process {
     pub fn spawn(folder: &Path, arguments: &str, environment: &[(&str, &str)]) -> Self {
+        Self::launch(Command::new(MORHUB), folder, arguments, environment)
+    }
+
+    /// One that outlives [`Self::limit_files`], and only sees its writes fail.
+    pub fn spawn_limitable(folder: &Path, arguments: &str) -> Self {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", r#"trap '' XFSZ; exec "$0" "$@""#, MORHUB]);
+        Self::launch(shell, folder, arguments, &[])
+    }
+
+    fn launch(mut command: Command, folder: &Path, arguments: &str, environment: &[(&str, &str)]) -> Self {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
-        let mut command = Command::new(env!("CARGO_BIN_EXE_morhub"));
         // The developer's environment may name a real store or broker.
         command.env_clear().envs(environment.iter().copied());
         command.current_dir(folder).args(arguments.split_whitespace()).stdin(Stdio::null());
@@ -65,11 +77,27 @@ impl Process {
         kib.parse::<usize>().unwrap() / 1024
     }
 
-    /// Sends SIGTERM. The shell's own `kill` is there even where the program is not.
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
+    }
+
+    /// Makes every write past this place in any file fail.
+    pub fn limit_files(&self, bytes: Option<u64>) {
+        let limit = bytes.map_or("unlimited".to_owned(), |bytes| bytes.to_string());
+        let arguments = [format!("--pid={}", self.child.id()), format!("--fsize={limit}:")];
+        assert!(Command::new("prlimit").args(arguments).status().unwrap().success());
+    }
+
+    /// The shell's own `kill` is there even where the program is not.
+    #[track_caller]
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
     #[track_caller]
     pub fn terminate(self) -> Output {
-        let kill = format!("kill -TERM {}", self.child.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        self.signal("TERM");
         self.finish()
     }
 

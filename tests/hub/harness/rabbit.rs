@@ -26,10 +26,15 @@ impl Rabbit {
     pub fn join(site: &Site) -> Self {
         let namespace = format!("test-{:016x}", fastrand::u64(..));
         site.set(&format!("broker = \"{}\"\nnamespace = \"{namespace}\"", url()));
+        Self::connect(namespace)
+    }
+
+    pub fn connect(namespace: String) -> Self {
         let runtime = Runtime::new().unwrap();
         let subscribe = async {
             let connection = Connection::connect(&url(), Default::default()).await?;
             let channel = connection.create_channel().await?;
+            channel.confirm_select(Default::default()).await?;
             let (exchange, queue) = (format!("{namespace}.udm"), format!("{namespace}.reader"));
             let durable = lapin::options::ExchangeDeclareOptions { durable: true, ..Default::default() };
             let topic = lapin::ExchangeKind::Topic;
@@ -95,7 +100,7 @@ impl Rabbit {
             body,
             properties,
         );
-        self.runtime.block_on(publish).unwrap();
+        assert!(self.runtime.block_on(async { publish.await?.await }).unwrap().is_ack());
     }
 }
 

@@ -193,7 +193,24 @@ impl Postgres {
         let settings =
             format!("SET application_name = 'morhub master {edition}'; SET idle_session_timeout = '8s'");
         self.with(|session| session.script(&settings))?;
-        Ok(self.text(&format!("SELECT '' WHERE pg_try_advisory_lock({LOCKS}, {MASTER})"))?.is_some())
+        let taken = self.text(&format!("SELECT '' WHERE pg_try_advisory_lock({LOCKS}, {MASTER})"))?.is_some();
+        if taken {
+            self.end_stale_writers()?;
+        }
+        Ok(taken)
+    }
+
+    /// A frozen master's connections would each get the write lock in turn, and keep it until their time is up.
+    fn end_stale_writers(&self) -> Result<()> {
+        self.with(|session| {
+            session.script(&format!(
+                "DO $$ BEGIN
+                    PERFORM pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+                    WHERE locktype = 'advisory' AND classid = {LOCKS} AND objid = {WRITER} AND objsubid = 2
+                    AND datname = current_database() AND usename = session_user AND xact_start < now() - interval '5s';
+                EXCEPTION WHEN insufficient_privilege THEN NULL; END $$"
+            ))
+        })
     }
 
     /// Tells whether the lease is still held. It must be called every few seconds.

@@ -117,3 +117,21 @@ fn a_master_that_loses_only_the_store_makes_way() {
     assert!(took < Duration::from_secs(29), "it kept its queue until its statement timed out");
     pair.assert_deposed();
 }
+
+/// Each such writer would get the lock in its turn, and keep it for as long as the server allows.
+#[test]
+#[ignore = "needs PostgreSQL and RabbitMQ: run scripts/test"]
+fn a_standby_does_not_queue_behind_a_frozen_masters_writers() {
+    const WRITE_LOCK: &str = "(x'6d6f7268'::int, 2)";
+    const WAITING: &str = "select distinct application_name from pg_stat_activity
+        where datname = current_database() and wait_event = 'advisory'";
+    let mut pair = Pair::start();
+    pair.store.execute(&format!("select pg_advisory_lock{WRITE_LOCK}"));
+    pair.apps[0].execute("update customers set city = 'Bergen'");
+    pair.store.wait_for(WAITING, &["first"]);
+    pair.first.signal("STOP");
+    pair.store.wait_for(WAITING, &["second"]);
+    pair.store.execute(&format!("select pg_advisory_unlock{WRITE_LOCK}"));
+    pair.second.wait_for_log("ready:");
+    pair.apps[1].wait_for(CUSTOMERS, &["Birch|null|Bergen"]);
+}

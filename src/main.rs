@@ -39,6 +39,8 @@ fn main() -> ExitCode {
     let filter = drivers.iter().flat_map(|driver| driver.parse()).fold(filter, EnvFilter::add_directive);
     let logs =
         tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
+    // Otherwise a log that cannot be written, as on a full disk, is a panic.
+    let logs = logs.log_internal_errors(false);
     let as_json = cli.log_format == cli::LogFormat::Json;
     if as_json {
         logs.json().flatten_event(true).init();

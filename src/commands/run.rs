@@ -6,6 +6,7 @@ use crate::hub::{Event, Hub, Parts};
 use crate::output::print;
 use crate::project::{Project, check_known};
 use crate::signals;
+use morhub_schemas::MASTER;
 use morhub_schemas::to_json;
 use serde_json::json;
 use std::collections::BTreeSet;
@@ -14,7 +15,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 const STANDBY_POLL: Duration = Duration::from_millis(250);
-const MASTER: &str = "master";
 
 pub fn run(mut project: Project, only: &[String], listen: Option<SocketAddr>, json: bool) -> Result<()> {
     let mut parts = Parts::all(&project);

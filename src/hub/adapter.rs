@@ -1,6 +1,7 @@
 //! Carries one adapter's messages to and from the broker.
 
 use super::{BATCH, Event, RealWorld};
+use crate::commands::uninstall;
 use crate::failure::{Failure, Result};
 use crate::project::Project;
 use morhub_broker::{Message, Port, Route};
@@ -41,6 +42,8 @@ pub struct Worker {
     ready: bool,
     halted: bool,
     locked_since: Option<Instant>,
+    /// It has removed itself from its database, and must not install itself again.
+    uninstalled: bool,
 }
 
 impl Worker {
@@ -56,6 +59,7 @@ impl Worker {
             ready: false,
             halted: false,
             locked_since: None,
+            uninstalled: false,
         }
     }
 
@@ -72,6 +76,27 @@ impl Worker {
         Ok(self.port.send(messages.iter().map(message).collect())?)
     }
 
+    fn uninstall(&mut self) -> Result<()> {
+        self.adapter = None;
+        if let Some(file) = uninstall::remove(&self.project, &self.system)? {
+            tracing::info!("system {}: the rows that it had saved are in {}", self.system, file.display());
+        }
+        self.uninstalled = true;
+        Ok(())
+    }
+
+    /// Tells the master, and lets go of the queue so that it can be removed.
+    fn take_leave(&mut self) -> Result<()> {
+        if self.busy {
+            let health = Health { system: self.system.clone(), uninstalled: true, ..Health::default() };
+            self.send(&[ToMaster::Health(health)])?;
+            self.port.reset();
+            self.busy = false;
+        }
+        std::thread::sleep(IDLE_POLL);
+        Ok(())
+    }
+
     /// Lets `status` know.
     fn fail(&mut self, failure: Failure) -> Result<()> {
         self.adapter = None;
@@ -83,6 +108,9 @@ impl Worker {
 
 impl super::Worker for Worker {
     fn turn(&mut self, events: &Sender<Event>) -> Result<()> {
+        if self.uninstalled {
+            return self.take_leave();
+        }
         let poll = if self.last_feed.elapsed() < IDLE_AFTER { POLL } else { IDLE_POLL };
         let received =
             self.port.receive(if self.busy { Duration::ZERO } else { poll }).map_err(Failure::from);
@@ -114,8 +142,13 @@ impl super::Worker for Worker {
                 self.system
             );
         }
+        let is_dismissed = adapter.is_dismissed();
         self.port.ack()?;
         match step {
+            Ok(_) if is_dismissed => {
+                self.busy = true;
+                self.uninstall().or_else(|failure| self.fail(failure))
+            }
             Ok(step) => {
                 (self.busy, self.locked_since) = (step.busy, None);
                 self.send(&step.messages)

@@ -92,13 +92,7 @@ fn open_adapters(
         }
         workers.push((system.clone(), worker));
     }
-    failures.dedup();
-    let message = Vec::from_iter(failures.iter().map(Failure::message)).join("\n");
-    match failures.iter().map(|failure| matches!(failure, Failure::Usage(_))).max() {
-        None => Ok(workers),
-        Some(true) => Err(Failure::Usage(message)),
-        Some(false) => Err(Failure::Failed(message)),
-    }
+    Failure::of_all(failures).map(|()| workers)
 }
 
 impl Hub {

@@ -22,6 +22,8 @@ pub struct Adapter {
     tables: Vec<Table>,
     session: Option<Session>,
     is_rehearsal: bool,
+    /// Its server has gone silent, so every further use of the connection would wait as long again.
+    is_cut_off: bool,
 }
 
 #[derive(Default)]
@@ -41,7 +43,16 @@ impl Adapter {
     pub fn new(system: &str, config: Arc<Config>, mut db: Box<dyn Connector>, batch: usize) -> Result<Self> {
         let state = State::find(&mut *db)?;
         let tables = resolve(&mut *db, &config, system, state.as_ref())?;
-        Ok(Self { system: system.to_owned(), config, db, batch, tables, session: None, is_rehearsal: false })
+        Ok(Self {
+            system: system.to_owned(),
+            config,
+            db,
+            batch,
+            tables,
+            session: None,
+            is_rehearsal: false,
+            is_cut_off: false,
+        })
     }
 
     /// Whether its triggers are in place and the master has answered it.
@@ -82,8 +93,13 @@ impl Adapter {
 
     /// Does at most one transaction of work. After an error nothing of it is left, and it may be called again.
     pub fn step(&mut self, world: &mut dyn World, inbox: Vec<Feed>) -> Result<Step> {
-        let error = match self.try_step(world, inbox) {
+        let stepped = if self.is_cut_off { Err(Error::Silent) } else { self.try_step(world, inbox) };
+        let error = match stepped {
             Ok(step) => return Ok(step),
+            Err(Error::Silent) => {
+                self.is_cut_off = true;
+                return Err(Error::Silent);
+            }
             Err(error) => error,
         };
         // The first error is the one worth telling. A connection that cannot roll back fails again at its next use.

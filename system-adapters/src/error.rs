@@ -15,6 +15,8 @@ pub enum Error {
     /// The database cannot be used now.
     #[error("{0}")]
     Unavailable(String),
+    #[error("the server did not answer within {} s", crate::sql::server::STATEMENT_TIMEOUT.as_secs())]
+    Silent,
     /// The application holds a lock for longer than the adapter waits at a time.
     #[error("the database stays locked by another program; end its long transaction")]
     Busy,

@@ -10,7 +10,7 @@ use tokio::runtime::Runtime;
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A connection that hangs without closing is given up after this long.
-const STATEMENT_TIMEOUT: Duration = Duration::from_secs(60);
+pub(crate) const STATEMENT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The TLS settings in a URL. There is no encryption without verification.
 #[derive(Debug, PartialEq)]
@@ -82,9 +82,7 @@ pub fn runtime() -> Result<Runtime> {
 
 pub fn wait<T>(runtime: &Runtime, work: impl Future<Output = T>) -> Result<T> {
     let timed = runtime.block_on(async { tokio::time::timeout(STATEMENT_TIMEOUT, work).await });
-    timed.map_err(|_| {
-        Error::Unavailable(format!("the server did not answer within {} s", STATEMENT_TIMEOUT.as_secs()))
-    })
+    timed.map_err(|_| Error::Silent)
 }
 
 /// Connects, or says why not and what to check. `address` has no password in it.

@@ -203,7 +203,7 @@ fn stored(value: &Value) -> Sql {
 /// Text that spells a JSON object is shown as one.
 fn rows<const N: usize>(db: &Connection, sql: &str, params: [Sql; N]) -> rusqlite::Result<Vec<Value>> {
     let mut statement = db.prepare(sql)?;
-    let names = Vec::from_iter(statement.column_names().into_iter().map(str::to_owned));
+    let names = Vec::from_iter(statement.column_names().map(str::to_owned));
     let shown = |value| match value {
         Sql::Integer(number) => json!(number),
         Sql::Real(number) => json!(number),

@@ -71,6 +71,9 @@ pub enum Command {
         /// As it was at this time
         #[arg(long, value_name = "TIME", value_parser = time)]
         at: Option<Timestamp>,
+        /// With all that it owns
+        #[arg(long)]
+        tree: bool,
     },
     /// Show every claim on a record
     History {

@@ -32,9 +32,28 @@ fn take_over(project: &Project) -> Result<Option<(Master, Lock)>> {
     )))
 }
 
-/// A command's reply, once it has one.
-pub fn reply(store: &Store, command: i64) -> Result<Option<Value>> {
-    store.take_reply(command)?.transpose().map_err(Failure::Usage)
+/// A command that has been left for the master.
+pub struct Ticket {
+    id: i64,
+    is_submit: bool,
+    /// A reply in which a request still waits for its turn.
+    early: Option<Value>,
+}
+
+impl Ticket {
+    pub fn new(store: &Store, command: Command) -> Result<Self> {
+        let is_submit = matches!(command, Command::Submit(_));
+        Ok(Self { id: store.submit(&[command], Timestamp::now())?, is_submit, early: None })
+    }
+
+    /// Its reply, once it has one.
+    pub fn reply(&mut self, store: &Store) -> Result<Option<Value>> {
+        if self.early.is_none() {
+            self.early = store.take_reply(self.id)?.transpose().map_err(Failure::Usage)?;
+        }
+        let Some(reply) = &mut self.early else { return Ok(None) };
+        Ok(if !self.is_submit || store.complete(reply, Timestamp::now())? { self.early.take() } else { None })
+    }
 }
 
 impl<'a> Desk<'a> {
@@ -61,12 +80,12 @@ impl<'a> Desk<'a> {
         command: Command,
         mut check: impl FnMut(&Store) -> Result<()>,
     ) -> Result<Value> {
-        let (id, mut pause) = (self.store.submit(&[command], Timestamp::now())?, POLL);
+        let (mut ticket, mut pause) = (Ticket::new(&self.store, command)?, POLL);
         loop {
             if let Some((master, _)) = &mut self.own {
                 master.run_commands(&mut RealWorld)?;
             }
-            if let Some(reply) = reply(&self.store, id)? {
+            if let Some(reply) = ticket.reply(&self.store)? {
                 return Ok(reply);
             }
             check(&self.store)?;

@@ -1,7 +1,9 @@
 //! Claims, and the rule that says which of two wins.
 
 use morhub_schemas::config::{Config, Type};
-use morhub_schemas::{DELETED, Digest, MASTER, Origin, RecordId, Timestamp, Value, is_default, millis};
+use morhub_schemas::{
+    Amount, DELETED, Digest, MASTER, Origin, RecordId, Timestamp, Value, is_default, millis, slot,
+};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::sync::LazyLock;
@@ -22,14 +24,34 @@ pub struct Claim {
     /// In a merged record: the part that it came with, or whose row it was made in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub via: Option<RecordId>,
-    /// In a reference to a merged record: the part that it was made to.
+    /// In a reference to a merged record: the part that it was made to. In a delete: the owner that it went with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub meant: Option<RecordId>,
+    /// In a reference that may point at several types: the type that it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
+    /// It changes a quantity by this much, and `value` is the total that came of that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub add: Option<Amount>,
+    /// It broke the rule of a ledger or a tree, and never counts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub void: bool,
 }
 
 impl Claim {
     pub fn new(system: &str, value: Value, time: Timestamp, origin: Origin) -> Self {
-        Self { value, system: system.to_owned(), time, origin, hops: 0, via: None, meant: None }
+        Self {
+            value,
+            system: system.to_owned(),
+            time,
+            origin,
+            hops: 0,
+            via: None,
+            meant: None,
+            target: None,
+            add: None,
+            void: false,
+        }
     }
 
     /// Empties the columns of a property that has lost its last claim. Any other claim beats it.
@@ -67,19 +89,29 @@ impl<'a> Rules<'a> {
         Digest::of(&(self.declared, Vec::from_iter(self.config.systems.keys()), &self.config.hub.order))
     }
 
-    /// The claim with its value in canonical form, if it can be the property's value as now declared.
-    pub fn admit(self, property: &str, claim: &Claim) -> Option<Claim> {
-        if property == DELETED {
-            return Some(claim.clone()).filter(|_| !claim.restores(property));
+    /// What a slot holds once `claim` has arrived after `holder`, if that changes it. A claim counts only if its
+    /// value is one that the property can have as now declared.
+    pub fn settle(self, name: &str, claim: &Claim, holder: Option<&Claim>) -> Option<Claim> {
+        let mut claim = claim.clone();
+        if name == DELETED {
+            return (!claim.restores(name) && self.beats(name, &claim, holder)).then_some(claim);
         }
-        let value = self.declared.properties.get(property)?.canonical(claim.value.clone()).ok()?;
-        Some(Claim { value, system: claim.system.clone(), ..*claim })
+        let property = self.declared.property(name).filter(|_| !claim.void)?;
+        let change = claim.add.as_ref().filter(|_| property.sum);
+        if let Some(change) = change {
+            let total = holder.map(|holder| Amount::or_zero(&holder.value)).unwrap_or_default();
+            claim.value = (total + change).into();
+            claim.time = claim.time.max(holder.map_or(Timestamp::NEVER, Claim::edited).plus(1));
+        }
+        claim.value =
+            property.canonical(claim.value).ok().filter(|value| !(property.required && value.is_null()))?;
+        (slot::is_reserved(name) || self.beats(name, &claim, holder)).then_some(claim)
     }
 
     /// The greatest wins. Only one system's claims can tie, and of those the one sent later wins.
     pub fn rank<'c>(self, property: &str, claim: &'c Claim) -> impl Ord + use<'c> {
         let place = |found: Option<usize>| Reverse(found.unwrap_or(usize::MAX));
-        let priority = self.declared.properties.get(property).map_or(&[][..], |property| &property.priority);
+        let priority = self.declared.property(property).map_or(&[][..], |property| &property.priority);
         let edit = claim.origin == Origin::Edit;
         let ordered = self.config.hub.order.iter().position(|system| *system == claim.system);
         // Many applications keep empty text where they know nothing.
@@ -113,6 +145,7 @@ pub(crate) mod tests {
             [types.customer.properties]
             phone = "string"
             city = "string"
+            stock = { type = "integer", rule = "sum", min = 0 }
             credit = { type = "integer", rule = "priority", order = ["billing"] }
             [systems]
             crm = { url = "sqlite://crm", map = {} }

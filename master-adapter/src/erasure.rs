@@ -15,10 +15,13 @@ use std::collections::BTreeSet;
 pub const ERASED: &str = "the record has been erased";
 
 impl Intake<'_> {
-    /// Erases a record, with all that was merged into it. Returns the ID of the whole.
+    /// Erases a record, with all that it owns and all that was merged into it. Returns the ID of the whole.
     pub fn erase(&mut self, id: RecordId) -> Result<RecordId> {
         let whole = self.store.survivor(id)?.map_or_else(|| self.store.record(id), Ok)?;
-        whole.parts.iter().flat_map(|part| part.ids()).chain([whole.id]).try_for_each(|id| self.wipe(id))?;
+        for id in self.store.with_descendants(whole.id)?.into_iter().rev() {
+            let parts = self.store.record(id)?.parts;
+            parts.iter().flat_map(|part| part.ids()).chain([id]).try_for_each(|id| self.wipe(id))?;
+        }
         Ok(whole.id)
     }
 
@@ -30,6 +33,7 @@ impl Intake<'_> {
             let is_about_it = self.is_about(&problem, &open.record, &telling)?;
             if is_about_it { self.store.discard_problem(problem.id) } else { Ok(()) }
         })?;
+        open.record.holds.iter().try_for_each(|hold| self.turn_away(&open.record, hold, ERASED))?;
         self.store.blank_entries(id)?;
         self.store.forget_reasons(id)?;
 
@@ -60,8 +64,7 @@ impl Intake<'_> {
         let is_telling = |name: &String| {
             rules
                 .declared
-                .properties
-                .get(name)
+                .property(name)
                 .is_some_and(|property| matches!(property.kind, Kind::Email | Kind::Phone))
                 || rules.declared.matches.iter().any(|key| key[..] == [name.clone()])
         };

@@ -8,12 +8,12 @@ use crate::store::{Audience, Store};
 use morhub_schemas::config::Config;
 use morhub_schemas::inquiry::Inquiry;
 use morhub_schemas::wire::{Ask, Feed, FeedRecord, Halt, MESSAGE_BYTES, Winner};
-use morhub_schemas::{RecordId, Sequence, Timestamp, size_of_value};
+use morhub_schemas::{RecordId, Sequence, Timestamp, Value, size_of_value};
 use std::collections::{BTreeMap, HashMap};
 
 /// The feed for `ask`, unless there is no news for it yet. It covers at most `limit` log entries.
 pub fn answer(
-    store: &Store,
+    (store, config): (&Store, &Config),
     ask: &Ask,
     roster: &Roster,
     round: Option<&Round>,
@@ -44,7 +44,7 @@ pub fn answer(
     feed.reached = Some(ask.since);
     feed.orders = store.orders(&ask.system, ask.obeyed)?;
     if ask.wants_records {
-        store.read(|| fill(store, ask, &roster.members[&ask.system].wants, limit, &mut feed))?;
+        store.read(|| fill(store, config, ask, &roster.members[&ask.system].wants, limit, &mut feed))?;
     }
     let news = feed.reached != Some(ask.since)
         || feed.ack != ask.ack
@@ -55,6 +55,7 @@ pub fn answer(
 
 fn fill(
     store: &Store,
+    config: &Config,
     ask: &Ask,
     wants: &BTreeMap<String, Vec<String>>,
     limit: usize,
@@ -78,7 +79,8 @@ fn fill(
         }
         let place = *places.entry(notice.record).or_insert(feed.records.len());
         if place == feed.records.len() {
-            let record = store.with_record(notice.record, |record| view(record, &ask.system, properties))?;
+            let record =
+                store.with_record(notice.record, |record| view(config, record, &ask.system, properties))?;
             bytes += record.properties.values().map(|winner| size_of_value(&winner.value)).sum::<usize>();
             feed.records.push(record);
         }
@@ -100,7 +102,7 @@ impl Store {
             BTreeMap::from_iter(config.systems[system].maps.iter().map(|(name, map)| (name, map.wants())));
         let seen = |id| {
             self.with_record(id, |record| {
-                wants.get(&record.type_name).map(|wants| view(record, system, wants))
+                wants.get(&record.type_name).map(|wants| view(config, record, system, wants))
             })
         };
         Ok(match inquiry {
@@ -112,10 +114,19 @@ impl Store {
     }
 }
 
-fn view(record: &Record, system: &str, wanted: &[String]) -> FeedRecord {
+fn view(config: &Config, record: &Record, system: &str, wanted: &[String]) -> FeedRecord {
     let winner = |name: &String| {
         let claim = record.winner(name)?;
-        Some((name.clone(), Winner { time: claim.edited(), hops: claim.hops, value: claim.value.clone() }))
+        // A column that points at one type shows nothing of a reference to another.
+        let mapped =
+            claim.target.as_ref().and_then(|_| config.mapped_target(system, &record.type_name, name));
+        let value = if mapped.is_none_or(|mapped| Some(mapped) == claim.target.as_ref()) {
+            claim.value.clone()
+        } else {
+            Value::Null
+        };
+        let counted = record.counted(name, system).map(Box::new);
+        Some((name.clone(), Winner { time: claim.edited(), hops: claim.hops, value, counted }))
     };
     let parked = record.parked.iter().filter(|parked| parked.claim.system == system && !parked.beaten);
     FeedRecord {

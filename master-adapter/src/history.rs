@@ -1,8 +1,8 @@
-//! Reads a record's log entries as a ledger. Pure.
+//! Reads a record's log entries as a list of claims, with the period of each. Pure.
 
 use crate::claim::{Claim, Rules};
 use crate::record::{Entry, Record};
-use morhub_schemas::{DELETED, Origin, Timestamp, Value};
+use morhub_schemas::{Amount, DELETED, Origin, Timestamp, Value};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,6 +10,9 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct HistoryLine {
     pub property: String,
     pub value: Value,
+    /// What it added to a quantity, which `value` is the total of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub add: Option<Amount>,
     pub system: String,
     pub origin: Origin,
     /// When it was claimed, at its source.
@@ -28,7 +31,7 @@ pub struct HistoryLine {
 type Period = (Option<Timestamp>, Option<Timestamp>);
 
 /// Every claim, by property and weakest first. `entries` are oldest first.
-pub fn ledger(rules: Rules, record: &Record, entries: Vec<Entry>) -> Vec<HistoryLine> {
+pub fn lines(rules: Rules, record: &Record, entries: Vec<Entry>) -> Vec<HistoryLine> {
     let mut properties = BTreeMap::<String, Vec<(Claim, Period, bool)>>::new();
     let withdrawn = BTreeSet::from_iter(entries.iter().flat_map(|entry| entry.withdrawn.clone()));
     // Where each property's open period is in its list.
@@ -61,17 +64,22 @@ pub fn ledger(rules: Rules, record: &Record, entries: Vec<Entry>) -> Vec<History
     }
     let mut lines = Vec::new();
     for (property, mut claims) in properties {
-        claims.sort_by(|(a, ..), (b, ..)| rules.rank(&property, a).cmp(&rules.rank(&property, b)));
+        if !morhub_schemas::slot::is_reserved(&property) {
+            claims.sort_by(|(a, ..), (b, ..)| {
+                (!a.void, rules.rank(&property, a)).cmp(&(!b.void, rules.rank(&property, b)))
+            });
+        }
         let next_times =
             Vec::from_iter(claims.iter().skip(1).map(|(claim, ..)| Some(claim.time)).chain([None]));
         for ((claim, (from, to), withdrawn), next) in claims.into_iter().zip(next_times) {
             let won = from.is_some() && to.is_none();
             let revival = (property == DELETED && !won).then_some(record.edited);
             let end_time = next.or(revival).map(|next| next.max(claim.time));
-            let Claim { value, system, origin, time, .. } = claim;
+            let Claim { value, add, system, origin, time, .. } = claim;
             lines.push(HistoryLine {
                 property: property.clone(),
                 value,
+                add,
                 system,
                 origin,
                 time,
@@ -97,7 +105,7 @@ mod tests {
     fn lines(property: &str, edits: &[(&str, i64, &str)]) -> Vec<Line> {
         let (record, entries) = play(edits);
         let millis = |time: Option<Timestamp>| time.map(|time| time.0);
-        let lines = ledger(Rules::of(&config(), "customer"), &record, entries).into_iter();
+        let lines = super::lines(Rules::of(&config(), "customer"), &record, entries).into_iter();
         let lines = lines.filter(|line| line.property == property);
         lines.map(|l| (l.time.0, millis(l.end_time), l.won, millis(l.from), millis(l.to))).collect()
     }

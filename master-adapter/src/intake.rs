@@ -2,12 +2,12 @@
 
 use crate::Result;
 use crate::claim::{Claim, Rules};
-use crate::record::{Entry, Parked, Record, awaited_key};
+use crate::record::{Entry, Parked, Record};
 use crate::store::{Audience, Count, Notice, Store, Subject};
 use morhub_schemas::config::Config;
 use morhub_schemas::{
     DELETED, Dating, Digest, NativeId, Offset, Origin, Position, Problem, ProblemKind, RecordId, Request,
-    RequestResult, Timestamp, Upkeep, Value, World, excerpt, text_of,
+    RequestResult, Timestamp, Upkeep, Value, World, excerpt,
 };
 use morhub_xref::{Choice, choose, match_keys, part_of_row};
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,13 +20,17 @@ pub struct Intake<'a> {
     pub config: &'a Config,
     pub world: &'a mut dyn World,
     head: Offset,
+    /// The records whose trees are being brought in line, each with its former owner.
+    pub untended: Vec<(RecordId, Option<Claim>)>,
+    has_trees: bool,
 }
 
 /// A record being changed, with what the store's indexes say of it so far.
 pub struct Open {
     pub record: Record,
-    pub keys: BTreeSet<String>,
+    keys: BTreeSet<String>,
     problems: BTreeMap<String, Vec<Problem>>,
+    alarm: Option<Timestamp>,
     pub answer: Option<Answer>,
     /// The sender knows the record and has asked for nothing, so it needs no word if all its claims win.
     content: bool,
@@ -43,7 +47,8 @@ pub type Claims = BTreeMap<String, Claim>;
 
 impl<'a> Intake<'a> {
     pub fn new(store: &'a Store, config: &'a Config, world: &'a mut dyn World) -> Result<Self> {
-        Ok(Self { store, config, world, head: store.head()?.number })
+        let has_trees = config.types.values().any(|declared| declared.owner().is_some());
+        Ok(Self { store, config, world, head: store.head()?.number, untended: Vec::new(), has_trees })
     }
 
     pub fn apply(&mut self, system: &str, request: Request) -> Result<()> {
@@ -88,13 +93,17 @@ impl<'a> Intake<'a> {
             Some(id) => self.open(id)?,
             None => self.identify(system, request, &claims)?,
         };
-        let rejection = self.unmet(system, request, &open.record)?;
+        let mut rejection = self.unmet(system, request, &open.record)?;
+        if request.id.is_some() && rejection.is_none() && open.record.version.number > 0 {
+            rejection = self.refusal(&open.record, request, (&claims, &parked), None)?;
+        }
         open.answer = request.id.clone().map(|id| Answer::Feed(id, rejection.clone()));
         if rejection.is_some() {
             return self.revise(system, open, Claims::new());
         }
         open.content = request.upkeep.is_none()
             && request.id.is_none()
+            && request.tallies.is_empty()
             && (linked.is_some() || request.record.is_some());
         self.enter(system, request, linked.is_some(), open, claims, parked).map(drop)
     }
@@ -110,15 +119,25 @@ impl<'a> Intake<'a> {
         parked: Vec<Parked>,
     ) -> Result<Option<RequestResult>> {
         let (id, record) = (open.record.id, &mut open.record);
+        let new_row = request.native_id.as_ref().filter(|_| !is_linked);
+        record.count(
+            Rules::of(self.config, &request.type_name),
+            system,
+            request,
+            new_row.is_some(),
+            &mut claims,
+        );
         if let Some(part) = request.native_id.as_ref().and_then(|row| part_of_row(&record.parts, system, row))
         {
             claims.values_mut().for_each(|claim| claim.via = Some(part.id));
         }
-        record
-            .parked
-            .retain(|old| old.claim.system != system || !request.changes.contains_key(&old.property));
+        // A program's requests may come in any order, and the later choice must stay.
+        let is_replaced = |old: &Parked| {
+            let waiting = parked.iter().find(|new| new.property == old.property).map(|new| &new.claim);
+            claims.get(&old.property).or(waiting).is_some_and(|new| new.edited() >= old.claim.edited())
+        };
+        record.parked.retain(|old| old.claim.system != system || !is_replaced(old));
         record.parked.extend(parked.into_iter().filter(|_| record.erased.is_none()));
-        let new_row = request.native_id.as_ref().filter(|_| !is_linked);
         if let Some(row) = new_row {
             self.store.link(system, row, record)?;
             // The adapter made this row for a record that has been merged meanwhile.
@@ -129,7 +148,11 @@ impl<'a> Intake<'a> {
                 record.spared.push(system.to_owned());
             }
         }
+        self.vet(record, &mut claims)?;
         let result = self.save(Some(system), open, |record, rules, offset, now| {
+            if !matches!(request.upkeep, Some(Upkeep::Restate(_))) {
+                record.date_entries(rules, &mut claims, now);
+            }
             record.revise(rules, claims, offset, now)
         })?;
         new_row.map_or(Ok(()), |row| self.unpark(system, &request.type_name, row, id))?;
@@ -178,57 +201,6 @@ impl<'a> Intake<'a> {
     pub fn claim(&mut self, system: &str, request: &Request, property: &str, value: Value) -> Claim {
         let Dating { origin, time } = request.dating(property, self.world.now());
         Claim { hops: request.hops, ..Claim::new(system, value, time, origin) }
-    }
-
-    /// A request's claims with references made canonical, and the references for which that must wait.
-    pub fn claims(
-        &mut self,
-        system: &str,
-        request: &Request,
-        values: &BTreeMap<String, Value>,
-    ) -> Result<(Claims, Vec<Parked>)> {
-        let declared = Rules::of(self.config, &request.type_name).declared;
-        let (mut claims, mut parked) = (Claims::new(), Vec::new());
-        for (property, value) in values {
-            let mut claim = self.claim(system, request, property, value.clone());
-            let target = declared.properties.get(property).and_then(|property| property.kind.target());
-            if let Some(target) = target.filter(|_| !value.is_null()) {
-                let Some((parent, meant)) = self.parent(system, target, value)? else {
-                    parked.push(Parked {
-                        property: property.clone(),
-                        target: target.to_owned(),
-                        claim,
-                        beaten: false,
-                    });
-                    continue;
-                };
-                (claim.value, claim.meant) = (parent.into(), meant);
-            }
-            claims.insert(property.clone(), claim);
-        }
-        Ok((claims, parked))
-    }
-
-    /// The record that a reference means, and the part of that if it is merged. A program may also give the
-    /// canonical ID that it has read in a UDM.
-    fn parent(
-        &self,
-        system: &str,
-        target: &str,
-        value: &Value,
-    ) -> Result<Option<(RecordId, Option<RecordId>)>> {
-        let row = NativeId(text_of(value));
-        match (self.store.linked(system, target, &row)?, RecordId::in_value(value)) {
-            (Some(id), _) => {
-                let meant = |record: &Record| part_of_row(&record.parts, system, &row).map(|part| part.id);
-                Ok(Some((id, self.store.with_record(id, meant)?)))
-            }
-            (None, Some(id)) => {
-                let whole = self.store.survivor(id)?.filter(|record| record.type_name == target);
-                Ok(whole.map(|whole| (whole.id, (whole.id != id).then_some(id))))
-            }
-            (None, None) => Ok(None),
-        }
     }
 
     /// Finds or makes the record for a row that has no link.
@@ -281,32 +253,18 @@ impl<'a> Intake<'a> {
         Ok(self.opened(Record::new(id, type_name)))
     }
 
-    /// Completes the references that waited for a row which now has a link.
-    fn unpark(&mut self, system: &str, type_name: &str, row: &NativeId, parent: RecordId) -> Result<()> {
-        for id in self.store.look_up(&awaited_key(system, type_name, row), None)? {
-            let mut open = self.open(id)?;
-            let waits = |parked: &mut Parked| {
-                parked.claim.system == system && parked.target == type_name && parked.row() == *row
-            };
-            let ready = open.record.parked.extract_if(.., waits);
-            let claims = ready
-                .map(|parked| (parked.property, Claim { value: parent.into(), ..parked.claim }))
-                .collect();
-            self.revise(system, open, claims)?;
-        }
-        Ok(())
-    }
-
     pub fn open(&self, id: RecordId) -> Result<Open> {
         Ok(self.opened(self.store.record(id)?))
     }
 
     pub fn opened(&self, record: Record) -> Open {
-        let keys = record.lookup_keys(Rules::of(self.config, &record.type_name));
-        Open { keys, problems: record.problems(), record, answer: None, content: false }
+        let rules = Rules::of(self.config, &record.type_name);
+        let (keys, problems, alarm) =
+            (record.lookup_keys(rules), record.problems(rules), record.alarm(rules));
+        Open { keys, problems, alarm, record, answer: None, content: false }
     }
 
-    fn revise(&mut self, sender: &str, open: Open, claims: Claims) -> Result<()> {
+    pub fn revise(&mut self, sender: &str, open: Open, claims: Claims) -> Result<()> {
         self.save(Some(sender), open, |record, rules, offset, now| record.revise(rules, claims, offset, now))
             .map(drop)
     }
@@ -324,7 +282,12 @@ impl<'a> Intake<'a> {
         let (offset, time, was_alive) = (Offset(self.head.0 + 1), self.world.now(), record.is_alive());
         // A system applies no property of a deleted record, so it needs them all when that comes back.
         let content = content && !record.version.deleted;
+        let owner = |record: &Record| rules.declared.owner().and_then(|name| record.winner(name)).cloned();
+        let (former, was_new) = (self.has_trees.then(|| owner(record)).flatten(), record.version.number == 0);
         let entry = change(record, rules, offset, time);
+        let stirs =
+            self.has_trees && (owner(record) != former || (record.is_alive() != was_alive && !was_new));
+        let id = record.id;
         self.store.count(
             Count::Records,
             &record.type_name,
@@ -371,16 +334,30 @@ impl<'a> Intake<'a> {
         }
         if changed {
             self.put(open)?;
-        } else {
-            self.store.reindex(&open.record, &open.keys, &open.record.lookup_keys(rules))?;
+        }
+        if stirs {
+            self.tend(id, former)?;
         }
         Ok(direct)
     }
 
+    /// Opens a record whose rules have changed, so that nothing derived from it can be taken as stored.
+    pub fn reopened(&self, record: Record) -> Result<Open> {
+        let open =
+            Open { keys: BTreeSet::new(), problems: BTreeMap::new(), alarm: None, ..self.opened(record) };
+        let id = open.record.id;
+        self.put(open)?;
+        self.open(id)
+    }
+
     /// Stores a record, with its lookup keys and the problems that follow from it.
-    pub fn put(&self, Open { record, keys, problems, .. }: Open) -> Result<()> {
-        self.store.reindex(&record, &keys, &record.lookup_keys(Rules::of(self.config, &record.type_name)))?;
-        let now = record.problems();
+    pub fn put(&self, Open { record, keys, problems, alarm, .. }: Open) -> Result<()> {
+        let rules = Rules::of(self.config, &record.type_name);
+        self.store.reindex(&record, &keys, &record.lookup_keys(rules))?;
+        if record.alarm(rules) != alarm {
+            self.store.set_alarm(record.id, record.alarm(rules))?;
+        }
+        let now = record.problems(rules);
         for system in BTreeSet::from_iter(problems.keys().chain(now.keys())) {
             if problems.get(system) != now.get(system) {
                 let problems = now.get(system).map_or(&[][..], Vec::as_slice);

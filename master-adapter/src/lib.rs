@@ -3,27 +3,34 @@
 
 mod claim;
 mod command;
+mod derived;
 mod documents;
 mod erasure;
 mod error;
 mod feed;
 mod history;
 mod intake;
+mod ledger;
 mod master;
 mod merging;
 mod outlet;
 mod pacing;
+mod quantity;
 mod record;
+mod references;
 mod rejoin;
 mod rerank;
+mod reservation;
 mod retention;
 mod roster;
 mod senders;
 mod settling;
 mod store;
 mod submission;
+mod tree;
 mod undo;
 mod versions;
+mod vetting;
 mod withdrawal;
 
 pub use command::{Command, Reply, Start};

@@ -125,8 +125,14 @@ impl Master {
         for (system, ask) in &self.asks {
             let inquiry = self.inquiries.iter().find(|(_, (asked, _))| asked == system && !ask.halted);
             let ask = &Ask { at_once: ask.at_once || inquiry.is_some(), ..ask.clone() };
-            let mut feed =
-                feed::answer(&self.store, ask, &self.roster, self.round.as_ref(), world.now(), self.batch)?;
+            let mut feed = feed::answer(
+                (&self.store, &self.config),
+                ask,
+                &self.roster,
+                self.round.as_ref(),
+                world.now(),
+                self.batch,
+            )?;
             if let Some((feed, (id, (_, inquiry)))) = feed.as_mut().zip(inquiry) {
                 feed.inquiry = Some((*id, self.store.inquiry(&self.config, system, inquiry.clone())?));
             }
@@ -190,8 +196,26 @@ impl Master {
         Ok(())
     }
 
+    /// Frees the reservations that have expired, and serves the requests whose turn has come.
+    fn heed_alarms(&mut self, world: &mut dyn World) -> Result<()> {
+        let has_sums = self
+            .config
+            .types
+            .values()
+            .any(|declared| declared.properties.values().any(|property| property.sum));
+        let due = if has_sums { self.store.alarms(world.now())? } else { Vec::new() };
+        if due.is_empty() {
+            return Ok(());
+        }
+        self.store.write(|| {
+            let mut intake = Intake::new(&self.store, &self.config, world)?;
+            due.into_iter().try_for_each(|id| intake.serve(id).map(drop))
+        })
+    }
+
     /// Runs the next few commands that wait in the store, in one transaction.
     pub fn run_commands(&mut self, world: &mut dyn World) -> Result<()> {
+        self.heed_alarms(world)?;
         let commands = self.store.commands(self.commanded.0)?;
         let Some((newest, _)) = commands.last() else { return Ok(()) };
         let newest = *newest;

@@ -6,7 +6,7 @@ use crate::intake::{Claims, Intake, Open};
 use crate::record::Record;
 use crate::store::Subject;
 use crate::withdrawal::{Stated, standing, winners, withdraw};
-use morhub_schemas::{DELETED, NativeId, RecordId};
+use morhub_schemas::{DELETED, NativeId, RecordId, slot};
 use morhub_xref::{Links, Part, part_of_row};
 use serde::{Deserialize, Serialize};
 
@@ -57,6 +57,10 @@ impl Intake<'_> {
             return Ok(Err("both are the same record already".into()));
         } else if !whole.is_alive() || !part.is_alive() || whole.type_name != part.type_name {
             return Ok(Err("only records of one type that are not deleted can be merged".into()));
+        } else if !part.holds.is_empty() {
+            return Ok(Err("the second record has reservations; merge once they are used or freed".into()));
+        } else if self.is_under(whole.id, part.id)? || self.is_under(part.id, whole.id)? {
+            return Ok(Err("one of them is under the other in a tree; move it out first".into()));
         }
         let (mut whole, mut part) = (self.opened(whole), self.opened(part));
         let (id, type_name) = (whole.record.id, whole.record.type_name.clone());
@@ -69,10 +73,15 @@ impl Intake<'_> {
             })?;
         }
         let brought = |(name, claim): (&String, &Claim)| {
-            (name.clone(), Claim { via: Some(joining.id), ..claim.clone() })
+            (name.clone(), Claim { via: Some(joining.id), add: None, ..claim.clone() })
         };
-        let claims =
-            part.record.values().filter(|(_, claim)| **claim != Claim::blank()).map(brought).collect();
+        let claims = part
+            .record
+            .values()
+            .filter(|(name, claim)| **claim != Claim::blank() && !slot::is_reserved(name))
+            .map(brought)
+            .collect();
+        whole.record.inherit(&part.record.tallies);
         whole.record.parts.push(joining.clone());
         whole.record.parked.append(&mut part.record.parked);
         // Its rows have changed, which subscribers must hear of even if its values have not.
@@ -105,17 +114,21 @@ impl Intake<'_> {
         let is_its = |claim: &Claim| {
             matched_in.as_ref().map_or(leaving.includes(claim.via), |system| claim.system == *system)
         };
-        let (gone, kept): (Vec<Stated>, Vec<Stated>) =
-            standing(&entries).into_iter().partition(|(.., claim)| is_its(claim));
+        let (gone, kept): (Vec<Stated>, Vec<Stated>) = standing(&entries)
+            .into_iter()
+            .partition(|(_, name, claim)| is_its(claim) && !slot::is_reserved(name));
 
         let mut part = self.opened(former.unwrap_or_else(|| Record::new(leaving.id, &type_name)));
         let mut claims = winners(Rules::of(self.config, &type_name), &gone);
-        claims.values_mut().for_each(|claim| claim.via = None);
+        claims.values_mut().for_each(|claim| (claim.via, claim.add) = (None, None));
+        part.record.inherit(&whole.tallies);
         claims.retain(|name, claim| {
             name != DELETED && part.record.winner(name).is_none_or(|own| own.time != claim.time)
         });
         // Its rows have been given the whole's values.
-        for (name, _) in whole.values().filter(|(name, _)| part.record.winner(name).is_none()) {
+        for (name, _) in
+            whole.values().filter(|(name, _)| part.record.winner(name).is_none() && !slot::is_reserved(name))
+        {
             claims.entry(name.clone()).or_insert_with(Claim::blank);
         }
         let mut whole = self.opened(whole);
@@ -160,7 +173,10 @@ impl Intake<'_> {
     fn repoint(&mut self, target: &str, moved: impl Fn(&Claim) -> Option<Claim>) -> Result<()> {
         for (type_name, declared) in &self.config.types {
             let refers = |name: &String| {
-                declared.properties.get(name).is_some_and(|property| property.kind.target() == Some(target))
+                declared
+                    .properties
+                    .get(slot::property(name))
+                    .is_some_and(|property| property.kind.targets().iter().any(|other| other == target))
             };
             if declared.properties.keys().any(refers) {
                 self.store.each_record(type_name, |record| {
@@ -168,7 +184,7 @@ impl Intake<'_> {
                     let claims = Claims::from_iter(
                         references.filter_map(|(name, claim)| Some((name.clone(), moved(claim)?))),
                     );
-                    if claims.is_empty() { Ok(()) } else { self.amend(self.opened(record), claims) }
+                    if claims.is_empty() { Ok(()) } else { self.amend(self.open(record.id)?, claims) }
                 })?;
             }
         }
@@ -180,7 +196,7 @@ impl Intake<'_> {
         let mut followed = false;
         for (name, claim) in claims {
             let is_reference =
-                rules.declared.properties.get(name).is_some_and(|property| property.kind.target().is_some());
+                rules.declared.property(name).is_some_and(|property| property.kind.target().is_some());
             if let Some(id) = RecordId::in_value(&claim.value).filter(|_| is_reference)
                 && let Some(whole) = self.store.survivor(id)?.filter(|whole| whole.id != id)
             {

@@ -1,11 +1,12 @@
 //! A record's current state, and the log entry that each change to it leaves. Pure.
 
 use crate::claim::{Claim, Rules};
+use crate::quantity::{Hold, Tallies};
 use morhub_schemas::{
-    DELETED, Digest, Event, NativeId, Offset, Problem, ProblemKind, RecordId, RequestResult, Source, Status,
-    Timestamp, Udm, Value, is_default, millis, text_of,
+    DELETED, Digest, Event, NativeId, Offset, RecordId, RequestResult, Source, Status, Timestamp, Udm, Value,
+    is_default, millis, slot, text_of,
 };
-use morhub_xref::{Links, Part, match_keys};
+use morhub_xref::{Links, Part};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -35,6 +36,12 @@ pub struct Record {
     /// What each program last said of each property, and when, against which its next snapshot is compared.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub said: BTreeMap<String, BTreeMap<String, (Digest, Timestamp)>>,
+    /// How far each row's changes to a quantity have been counted, by property and system.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tallies: Tallies,
+    /// Its reservations, and the requests that wait for one, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<Hold>,
     /// The records that have been merged into it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<Part>,
@@ -138,6 +145,8 @@ impl Record {
             left: Vec::new(),
             restored: Timestamp::NEVER,
             said: BTreeMap::new(),
+            tallies: Tallies::new(),
+            holds: Vec::new(),
             parts: Vec::new(),
             merged_into: None,
             erased: None,
@@ -190,15 +199,13 @@ impl Record {
         let mut entry = Entry::default();
         for (property, claim) in claims.into_iter().filter(|_| self.erased.is_none()) {
             if property != DELETED {
-                self.edited = self.edited.max(claim.edited());
+                self.edited = self.edited.max(if claim.void { Timestamp::NEVER } else { claim.edited() });
             } else if claim.restores(&property) {
                 (self.edited, self.restored) = (self.edited.max(claim.time), self.restored.max(claim.time));
             }
-            match rules.admit(&property, &claim) {
-                Some(claim) if rules.beats(&property, &claim, self.winner(&property)) => {
-                    entry.won.insert(property, claim)
-                }
-                _ => entry.lost.insert(property, claim),
+            match rules.settle(&property, &claim, self.winner(&property)) {
+                Some(claim) => entry.won.insert(property, claim),
+                None => entry.lost.insert(property, claim),
             };
         }
         self.enter(rules, entry, Vec::new(), offset, now)
@@ -298,12 +305,13 @@ impl Record {
             reason: rejection.or(reason),
             record: Some(self.id),
             version: Some(self.version.number),
+            waiting: None,
         }
     }
 
     pub fn udm(&self) -> Udm {
-        let source = |claim: &Claim| Source { system: claim.system.clone(), time: claim.time };
-        Udm {
+        let changed = BTreeSet::from_iter(self.version.changed.iter().map(|name| slot::property(name)));
+        let mut udm = Udm {
             type_name: self.type_name.clone(),
             id: self.id,
             version: self.version.number,
@@ -312,50 +320,16 @@ impl Record {
             deleted: self.version.deleted,
             merged_into: self.version.merged_into,
             erased: self.erased.is_some(),
-            properties: self.values().map(|(name, claim)| (name.clone(), claim.value.clone())).collect(),
-            changed: self.version.changed.clone(),
-            sources: self.values().map(|(name, claim)| (name.clone(), source(claim))).collect(),
+            properties: BTreeMap::new(),
+            reserved: BTreeMap::new(),
+            changed: changed.into_iter().map(str::to_owned).collect(),
+            sources: BTreeMap::new(),
             links: self.links.by_system().clone(),
-        }
-    }
-
-    /// The keys under which the store must find it: its match keys, and the rows that it waits for.
-    pub fn lookup_keys(&self, rules: Rules) -> BTreeSet<String> {
-        let matches =
-            match_keys(&self.type_name, rules.declared, |name| self.winner(name).map(|claim| &claim.value));
-        let awaited =
-            self.parked.iter().map(|parked| awaited_key(&parked.claim.system, &parked.target, &parked.row()));
-        matches
-            .into_iter()
-            .map(|key| key.0)
-            .chain(awaited)
-            .chain(self.erased.iter().flatten().cloned())
-            .collect()
-    }
-
-    /// The problems that follow from its state, by system.
-    pub fn problems(&self) -> BTreeMap<String, Vec<Problem>> {
-        let mut problems = BTreeMap::<String, Vec<Problem>>::new();
-        let mut raise = |system: &String, kind, property, message| {
-            let native_id = self.links.rows_in(system).first().cloned();
-            problems.entry(system.clone()).or_default().push(Problem { kind, native_id, property, message });
         };
-        for parked @ Parked { property, target, claim, .. } in
-            self.parked.iter().filter(|parked| !parked.beaten)
-        {
-            let message = format!(
-                "`{property}` refers to {target} {}, and {} has no such row; add that row or change the reference",
-                parked.row(),
-                claim.system
-            );
-            raise(&claim.system, ProblemKind::Parent, Some(property.clone()), message);
+        for (name, claim) in self.values() {
+            udm.show(name, &claim.value, Source { system: claim.system.clone(), time: claim.time });
         }
-        for system in &self.spared {
-            let message = "the row matches a deleted record; edit the row to bring the record back, or approve this \
-                           problem to delete the row";
-            raise(system, ProblemKind::Deleted, None, message.to_owned());
-        }
-        problems
+        udm
     }
 }
 
@@ -363,11 +337,6 @@ impl Parked {
     pub fn row(&self) -> NativeId {
         NativeId(text_of(&self.claim.value))
     }
-}
-
-/// The lookup key of the records that wait for a row. No name holds a space, and no match key does.
-pub fn awaited_key(system: &str, type_name: &str, row: &NativeId) -> String {
-    format!("{system} {type_name} {row}")
 }
 
 #[cfg(test)]

@@ -13,10 +13,15 @@ fn is_news(rules: Rules, record: &Record, property: &str, claim: &Claim, is_rela
         return claim.time > if claim.restores(property) { record.restored } else { record.gone() };
     }
     let Some(winner) = record.winner(property) else { return true };
-    let by_recency =
-        rules.declared.properties.get(property).is_none_or(|declared| declared.priority.is_empty());
+    if rules.declared.is_sum(property) {
+        return false;
+    }
+    let by_recency = rules.declared.property(property).is_none_or(|declared| declared.priority.is_empty());
     let is_later = claim.edited() > winner.edited()
         || (winner.origin == Origin::MadeUp && claim.origin != Origin::MadeUp);
+    // A ledger's entry has the master's time, which its sender may never have heard.
+    let is_relayed =
+        is_relayed || rules.declared.property(property).is_some_and(|declared| declared.ledger.is_some());
     if is_relayed { by_recency && is_later } else { is_later || claim.value != winner.value }
 }
 

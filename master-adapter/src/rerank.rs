@@ -15,12 +15,14 @@ pub fn rerank(intake: &mut Intake) -> Result<()> {
             continue;
         }
         store.clear_lookups(type_name)?;
+        store.clear_state_problems(type_name)?;
         store.each_record(type_name, |record| {
+            // Settling an earlier one may have changed it.
+            let record = store.record(record.id)?;
             let mut entry =
                 Entry { won: winners(rules, &standing(&store.entries(&record)?)), ..Entry::default() };
             intake.follow_merges(rules, &mut entry.won)?;
-            let mut open = intake.opened(record);
-            open.keys.clear();
+            let open = intake.reopened(record)?;
             intake
                 .save(None, open, |record, rules, offset, now| record.restate(rules, entry, offset, now))
                 .map(drop)

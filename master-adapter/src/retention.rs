@@ -55,6 +55,8 @@ fn thin(mut chain: Vec<(Offset, Entry)>) -> Vec<(Offset, Option<Entry>)> {
         entry.won.retain(|name, _| {
             settled.insert(name.clone()) || is_version || needed.contains(&(name.clone(), *offset))
         });
+        // The changes before it are gone, so it stands for the total that it made.
+        entry.won.values_mut().for_each(|claim| claim.add = None);
         (entry.lost, entry.restated) = (BTreeMap::new(), false);
     }
     let mut previous = Offset::default();

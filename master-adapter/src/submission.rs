@@ -2,15 +2,17 @@
 //! what an adapter does for itself: it finds what changed, and dates each edit after what it was made over.
 
 use crate::Result;
-use crate::claim::Claim;
+use crate::claim::{Claim, Rules};
 use crate::erasure::ERASED;
 use crate::intake::{Answer, Claims, Intake, Open};
 use crate::record::{Parked, Record};
+use crate::store::Subject;
 use morhub_schemas::config::Type;
 use morhub_schemas::document::Values;
 use morhub_schemas::wire::MAX_AHEAD_MILLIS;
 use morhub_schemas::{
-    DELETED, Digest, Origin, Request, RequestResult, RequestUpdate, Status, Timestamp, Value, size_of_value,
+    Amount, DELETED, Digest, Origin, Request, RequestResult, RequestUpdate, Status, Timestamp, Value,
+    size_of_value,
 };
 
 /// A record must fit into a message.
@@ -20,7 +22,33 @@ const MAX_RECORD_BYTES: usize = 8 << 20;
 type Outcome<T> = Result<Result<T, String>>;
 
 impl Intake<'_> {
-    pub fn submit(&mut self, update: RequestUpdate) -> Outcome<RequestResult> {
+    pub fn submit(&mut self, mut update: RequestUpdate) -> Outcome<RequestResult> {
+        if let Some(reservation) = update.confirm.as_ref().or(update.cancel.as_ref()) {
+            return self.release(&update, reservation).map(Ok);
+        } else if let Some(reason) = self.resolve_keys(&mut update)? {
+            return Ok(Ok(RequestResult::rejected(update.id, reason)));
+        }
+        let (found, is_linked) = match self.locate(&update)? {
+            Ok(located) => located,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        match found {
+            Some(record) if update.is_reservation() => self.reserve(&update, record.id).map(Ok),
+            // An expired reservation holds nothing back.
+            Some(record) if !record.holds.is_empty() => {
+                let record = self.serve(record.id)?.record;
+                self.change(update, Some(record), is_linked)
+            }
+            found => self.change(update, found, is_linked),
+        }
+    }
+
+    fn change(
+        &mut self,
+        update: RequestUpdate,
+        found: Option<Record>,
+        is_linked: bool,
+    ) -> Outcome<RequestResult> {
         let (system, declared) = (update.system.as_str(), &self.config.types[&update.type_name]);
         let values = update.changes.as_ref().or(update.snapshot.as_ref()).cloned().unwrap_or_default();
         let mut request = Request {
@@ -31,10 +59,6 @@ impl Intake<'_> {
             ..Request::default()
         };
         let (mut claims, mut parked) = self.claims(system, &request, &request.changes)?;
-        let (found, is_linked) = match self.locate(&update)? {
-            Ok(located) => located,
-            Err(reason) => return Ok(Err(reason)),
-        };
         let base = match self.base(&update, found.as_ref())? {
             Ok(base) => base,
             Err(reason) => return Ok(Err(reason)),
@@ -67,7 +91,7 @@ impl Intake<'_> {
         let said = open.record.said.entry(system.to_owned()).or_default();
         request.changes.retain(|name, value| {
             let (word, before) = (Digest::of(value), said.get(name).copied());
-            let given = update.times.get(name).copied().or(update.time).map(|time| time.min(now));
+            let given = update.time_of(name).map(|time| time.min(now));
             let is_late = base.is_none() && given.zip(before).is_some_and(|(time, (_, last))| time < last);
             if !is_late {
                 said.insert(name.clone(), (word, given.unwrap_or(now)));
@@ -87,6 +111,28 @@ impl Intake<'_> {
         open.record.said.retain(|_, said| !said.is_empty());
         claims.retain(|name, _| request.changes.contains_key(name));
         parked.retain(|parked| request.changes.contains_key(&parked.property));
+        claims.retain(|name, claim| !declared.is_sum(name) || claim.value != *open.record.value(name));
+        for (name, amount) in &update.add {
+            let claim = self.claim(system, &request, name, Value::Null);
+            claims.insert(name.clone(), Claim { add: Amount::of(amount), ..claim });
+        }
+        // A row that joins a record brings a first value, and a snapshot cannot ask to open a ledger.
+        open.record.count(
+            Rules::of(self.config, &update.type_name),
+            system,
+            &request,
+            is_new_row,
+            &mut claims,
+        );
+        let opened = update.snapshot.is_none().then_some(&update.open);
+        if let Some(reason) = self.refusal(&open.record, &request, (&claims, &parked), opened)? {
+            let Record { id, type_name, version, .. } = &open.record;
+            if version.number == 0 {
+                self.store.set_problems(system, type_name, Subject::Matching(*id), &[])?;
+            }
+            let (record, version) = Some((*id, version.number)).filter(|_| version.number > 0).unzip();
+            return Ok(Ok(RequestResult { record, version, ..RequestResult::rejected(update.id, reason) }));
+        }
         let other_rows = open.record.links.rows_in(system).len() > 1 && !self.config.has_adapter(system);
         if let Some(row) = update
             .native_id
@@ -146,7 +192,11 @@ impl Intake<'_> {
         }
         let Some(id) = linked.or(update.record) else {
             let unknown = format!("`native_id`: {system} has never told of this {type_name}");
-            return Ok(if update.deleted { Err(unknown) } else { Ok((None, false)) });
+            let must_exist = update.deleted
+                || update.is_reservation()
+                || !update.add.is_empty()
+                || !update.close.is_empty();
+            return Ok(if must_exist { Err(unknown) } else { Ok((None, false)) });
         };
         let record = self.store.survivor(id)?.filter(|record| record.type_name == *type_name);
         let found = record.map(|record| (Some(record), linked.is_some() || update.deleted));
@@ -235,7 +285,7 @@ fn date(
         DELETED => record.values().map(|(_, claim)| claim.edited()).fold(record.edited, Timestamp::max),
         _ => record.winner(property).map_or(Timestamp::NEVER, Claim::edited).max(record.gone()),
     };
-    let given = update.times.get(property).copied().or(update.time);
+    let given = update.time_of(property);
     let seen = if given.is_none() || update.expect.contains_key(property) { Some(record) } else { base };
     let believed = given.filter(|time| time.since(now) <= MAX_AHEAD_MILLIS).unwrap_or(now);
     believed.max(seen.map_or(Timestamp::NEVER, newest).plus(1))

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::claim::Rules;
-use crate::history::{HistoryLine, ledger};
+use crate::history::{HistoryLine, lines};
 use crate::record::{Entry, Published, Record};
 use crate::store::Store;
 use morhub_schemas::config::Config;
@@ -13,7 +13,7 @@ impl Store {
     pub fn history(&self, config: &Config, id: RecordId) -> Result<Vec<HistoryLine>> {
         self.read(|| {
             let record = self.record(id)?;
-            Ok(ledger(Rules::of(config, &record.type_name), &record, self.entries(&record)?))
+            Ok(lines(Rules::of(config, &record.type_name), &record, self.entries(&record)?))
         })
     }
 

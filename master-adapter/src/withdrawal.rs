@@ -23,8 +23,7 @@ pub fn standing(entries: &[Entry]) -> Vec<Stated<'_>> {
 pub fn winners(rules: Rules, claims: &[Stated]) -> Claims {
     let mut winners = Claims::new();
     for (_, property, claim) in claims {
-        let admitted = rules.admit(property, claim);
-        if let Some(claim) = admitted.filter(|claim| rules.beats(property, claim, winners.get(*property))) {
+        if let Some(claim) = rules.settle(property, claim, winners.get(*property)) {
             winners.insert((*property).clone(), claim);
         }
     }

@@ -1,7 +1,7 @@
 //! The Request Update as other programs write it, and the checks that it must pass before the master sees it.
 
 use crate::config::{Config, Type, suggest};
-use crate::{NativeId, RecordId, Timestamp, Value, excerpt, text_of};
+use crate::{Amount, NativeId, RecordId, Timestamp, Value, excerpt, parse_span, slot, text_of};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
@@ -16,7 +16,12 @@ const MAX_ID_BYTES: usize = 255;
 
 pub type Values = BTreeMap<String, Value>;
 
-/// What a system says about one record. Give one of `changes`, `snapshot` and `deleted`.
+/// The longest `ttl` and `wait`. Together they are as long as a Result is kept.
+const MAX_TTL_MILLIS: i64 = 6 * DAY_MILLIS;
+const DAY_MILLIS: i64 = 86_400_000;
+
+/// What a system says about one record. Give `changes`, `add`, `open` and `close` in any mix, or else one of
+/// `snapshot`, `deleted`, `reserve`, `confirm` and `cancel`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RequestUpdate {
@@ -50,6 +55,55 @@ pub struct RequestUpdate {
     /// The request is rejected unless these properties have these values.
     #[serde(default)]
     pub expect: Values,
+    /// Amounts to add to quantities.
+    #[serde(default)]
+    pub add: Values,
+    /// Amounts of quantities to hold, all or none.
+    #[serde(default)]
+    pub reserve: Values,
+    /// How long they are held: seconds, or a span like `10m`. The default is 15 minutes, and the most 6 days.
+    #[serde(default, deserialize_with = "span")]
+    #[schemars(extend("type" = ["string", "number", "null"]), with = "Option<String>")]
+    pub ttl: Option<i64>,
+    /// How long to queue for them, at most a day, which `true` stands for.
+    #[serde(default, deserialize_with = "patience")]
+    #[schemars(extend("type" = ["string", "number", "boolean", "null"]), with = "Option<String>")]
+    pub wait: Option<i64>,
+    /// The `id` of the sender's reservation that is to be used.
+    #[serde(default, deserialize_with = "identifier")]
+    #[schemars(extend("type" = ["string", "integer", "null"]))]
+    pub confirm: Option<String>,
+    /// The `id` of the sender's reservation that is to be freed.
+    #[serde(default, deserialize_with = "identifier")]
+    #[schemars(extend("type" = ["string", "integer", "null"]))]
+    pub cancel: Option<String>,
+    /// Ledgers to open, each with its first entry.
+    #[serde(default)]
+    pub open: Values,
+    /// Ledgers to close. One of a property with `by` is named like `reading[KEY]`.
+    #[serde(default)]
+    pub close: Vec<String>,
+}
+
+fn millis(value: Value, most: i64) -> Result<Option<i64>, String> {
+    let millis = match value {
+        Value::Null => return Ok(None),
+        Value::Number(seconds) => parse_span(&format!("{seconds}s"))?,
+        other => parse_span(&text_of(&other))?,
+    };
+    if millis > most { Err(format!("the most is {} hours", most / 3_600_000)) } else { Ok(Some(millis)) }
+}
+
+fn span<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<i64>, D::Error> {
+    millis(Value::deserialize(deserializer)?, MAX_TTL_MILLIS).map_err(de::Error::custom)
+}
+
+fn patience<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<i64>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::Bool(waits) => Ok(waits.then_some(DAY_MILLIS)),
+        value if value == 0 => Ok(None),
+        value => millis(value, DAY_MILLIS).map_err(de::Error::custom),
+    }
 }
 
 fn identifier<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
@@ -114,7 +168,8 @@ impl Heading {
 }
 
 impl RequestUpdate {
-    /// Reads a document, and puts its values into canonical form. An error names the key.
+    /// Reads a document, and puts its values into canonical form, each under its slot. `changes` then holds the
+    /// entries of `open` too, and null for `close`. An error names the key.
     pub fn read(document: &str, config: &Config) -> Result<Self, String> {
         if !document.starts_with('{') {
             return Err("a Request Update is a JSON object".into());
@@ -125,34 +180,101 @@ impl RequestUpdate {
         known("type", "type", &request.type_name, config.types.keys())?;
         let declared = &config.types[&request.type_name];
         request.check_shape()?;
-        let Self { changes, snapshot, expect, .. } = &mut request;
-        for (key, values) in
-            [("changes", changes.as_mut()), ("snapshot", snapshot.as_mut()), ("expect", Some(expect))]
-        {
-            values.map_or(Ok(()), |values| make_canonical(key, values, declared))?;
+        let Self { changes, snapshot, expect, open, add, reserve, .. } = &mut request;
+        let values = [("expect", expect), ("open", open), ("add", add), ("reserve", reserve)];
+        let given =
+            [("changes", changes), ("snapshot", snapshot)].map(|(key, values)| Some((key, values.as_mut()?)));
+        for (key, values) in given.into_iter().flatten().chain(values) {
+            *values = make_canonical(key, std::mem::take(values), declared)?;
         }
+        request.check_quantities(declared)?;
+        request.fold_ledgers(declared)?;
         let said = request.changes.iter().chain(&request.snapshot).flat_map(Values::keys);
-        match request.times.keys().find(|name| said.clone().all(|other| other != *name)) {
+        let is_said = |name: &str| said.clone().any(|slot| slot == name || slot::property(slot) == name);
+        match request.times.keys().find(|name| !is_said(name)) {
             Some(name) => Err(format!("`times.{name}`: the document gives no value for it")),
             None => Ok(request),
         }
     }
 
+    /// The time that it gives for a slot.
+    pub fn time_of(&self, name: &str) -> Option<Timestamp> {
+        self.times.get(name).or(self.times.get(slot::property(name))).copied().or(self.time)
+    }
+
+    pub fn is_reservation(&self) -> bool {
+        !self.reserve.is_empty() || self.confirm.is_some() || self.cancel.is_some()
+    }
+
     fn check_shape(&self) -> Result<(), String> {
-        let ways = [self.changes.is_some(), self.snapshot.is_some(), self.deleted];
+        let (adds, reserves) = (!self.add.is_empty(), !self.reserve.is_empty());
+        let steps = adds || !self.open.is_empty() || !self.close.is_empty();
+        let ends = [self.confirm.is_some(), self.cancel.is_some()];
+        let ways = [self.changes.is_some() || steps, self.snapshot.is_some(), self.deleted, reserves];
         let named = self.native_id.is_some() || self.record.is_some();
-        let says_nothing = self.changes.iter().chain(&self.snapshot).all(Values::is_empty);
-        Err(match ways.iter().filter(|given| **given).count() {
-            0 | 2.. => "give one of `changes`, `snapshot` and `deleted`",
-            _ if !named && (self.deleted || self.base_version.is_some() || !self.expect.is_empty()) => {
-                "`deleted`, `base_version` and `expect` need a `native_id` or a `record`"
+        let says_nothing = self.changes.iter().chain(&self.snapshot).all(Values::is_empty)
+            && !(steps || self.deleted || self.is_reservation());
+        let needs_name = self.deleted || self.base_version.is_some() || !self.expect.is_empty();
+        Err(match ways.iter().chain(&ends).filter(|given| **given).count() {
+            0 | 2.. => {
+                "give one of `changes`, `snapshot` and `deleted`, or of `reserve`, `confirm` and `cancel`; `add`, `open` \
+                 and `close` count as `changes`"
             }
-            _ if says_nothing && !self.deleted && !(self.native_id.is_some() && self.record.is_some()) => {
+            _ if !named && needs_name => "`deleted`, `base_version` and `expect` need a `native_id` or a `record`",
+            _ if !named && (adds || reserves || !self.close.is_empty()) => {
+                "`add`, `reserve` and `close` need a `native_id` or a `record`"
+            }
+            _ if self.id.is_none() && (adds || self.is_reservation()) => {
+                "`add`, `reserve`, `confirm` and `cancel` need an `id`, so that a repeat has no second effect"
+            }
+            _ if !reserves && (self.ttl.is_some() || self.wait.is_some()) => "`ttl` and `wait` go with `reserve`",
+            _ if self.is_reservation() && (self.base_version.is_some() || !self.expect.is_empty()) => {
+                "`base_version` and `expect` do not go with a reservation"
+            }
+            _ if says_nothing && !(self.native_id.is_some() && self.record.is_some()) => {
                 "`changes` or `snapshot` names no property"
             }
             _ => return Ok(()),
         }
         .into())
+    }
+
+    fn check_quantities(&self, declared: &Type) -> Result<(), String> {
+        for (key, values) in [("add", &self.add), ("reserve", &self.reserve)] {
+            for (name, value) in values {
+                let cause = match Amount::of(value) {
+                    _ if !declared.is_sum(name) => "the property has no `rule = \"sum\"`",
+                    _ if self.changes.iter().any(|changes| changes.contains_key(name)) => {
+                        "`changes` names it too"
+                    }
+                    None => "give an amount",
+                    Some(amount) if key == "reserve" && amount <= Amount::default() => {
+                        "give an amount above 0"
+                    }
+                    Some(_) => continue,
+                };
+                return Err(format!("`{key}.{name}`: {cause}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn fold_ledgers(&mut self, declared: &Type) -> Result<(), String> {
+        let opened = self.open.iter().map(|(name, entry)| ("open", name, entry));
+        for (key, name, entry) in opened.chain(self.close.iter().map(|name| ("close", name, &Value::Null))) {
+            known(key, "property", slot::property(name), declared.properties.keys())?;
+            let cause = match declared.property(name).map(|property| property.ledger) {
+                None => "name a ledger with `by` like `reading[KEY]`, and any other without a key",
+                Some(None) => "the property is not a ledger",
+                _ if key == "open" && entry.is_null() => "give its first entry",
+                _ if self.changes.get_or_insert_default().insert(name.clone(), entry.clone()).is_some() => {
+                    "the document names it twice"
+                }
+                _ => continue,
+            };
+            return Err(format!("`{key}`: {}: {cause}", excerpt(&name.as_str().into())));
+        }
+        Ok(())
     }
 }
 
@@ -177,14 +299,27 @@ fn known<'a>(
     Err(format!("`{key}`: unknown {what} {name:?}; {}", suggest(&name, valid)))
 }
 
-fn make_canonical(key: &str, values: &mut Values, declared: &Type) -> Result<(), String> {
+fn make_canonical(key: &str, values: Values, declared: &Type) -> Result<Values, String> {
+    let mut slots = Values::new();
     for (name, value) in values {
-        known(key, "property", name, declared.properties.keys())?;
-        let property = &declared.properties[name];
-        *value = property.canonical(value.take()).map_err(|cause| format!("`{key}.{name}`: {cause}"))?;
-        if property.kind.target().is_some() && text_of(value).len() > MAX_ID_BYTES {
-            return Err(format!("`{key}.{name}`: an ID has at most {MAX_ID_BYTES} bytes"));
+        known(key, "property", &name, declared.properties.keys())?;
+        let (property, wrong) = (&declared.properties[&name], |cause| format!("`{key}.{name}`: {cause}"));
+        let parts = match (&property.by, value) {
+            (None, value) => vec![(None, value)],
+            (Some(_), Value::Object(keyed)) => {
+                keyed.into_iter().map(|(key, value)| (Some(key), value)).collect()
+            }
+            (Some(_), _) => return Err(wrong("it has one value for each key, so give an object".into())),
+        };
+        for (part, value) in parts {
+            let value = property.canonical(value).map_err(wrong)?;
+            if part.as_ref().is_some_and(|part| part.is_empty() || part.len() > MAX_ID_BYTES) {
+                return Err(wrong(format!("a key has 1 to {MAX_ID_BYTES} bytes")));
+            } else if property.kind.target().is_some() && text_of(&value).len() > MAX_ID_BYTES {
+                return Err(wrong(format!("an ID has at most {MAX_ID_BYTES} bytes")));
+            }
+            slots.insert(part.map_or_else(|| name.clone(), |part| slot::keyed(&name, &part)), value);
         }
     }
-    Ok(())
+    Ok(slots)
 }

@@ -50,6 +50,12 @@ pub enum ProblemKind {
     File,
     /// The reply to a create was lost, and the row has not been found.
     Unconfirmed,
+    /// A quantity has gone below its `min`.
+    Minimum,
+    /// A `required` reference has no setting.
+    Required,
+    /// An application's edit broke the rule of a ledger or a tree, and was put back.
+    Rule,
 }
 
 impl ProblemKind {

@@ -1,6 +1,6 @@
 //! What an adapter says about one of its rows, and the Result of any request.
 
-use crate::{NativeId, Problem, RecordId, Timestamp, Value, is_default};
+use crate::{NativeId, Problem, RecordId, Tally, Timestamp, Value, is_default};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -47,6 +47,9 @@ pub struct Request {
     pub time: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub times: BTreeMap<String, Timestamp>,
+    /// The quantities that the application has changed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tallies: BTreeMap<String, Tally>,
     /// The request is rejected unless these properties have these values.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub expect: BTreeMap<String, Value>,
@@ -102,6 +105,10 @@ pub struct RequestResult {
     pub record: Option<RecordId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<u64>,
+    /// The request is this system's, and still waits for its turn. Its sender gets only the Result that replaces this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub waiting: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -117,7 +124,14 @@ pub enum Status {
 
 impl RequestResult {
     pub fn rejected(id: Option<String>, reason: String) -> Self {
-        Self { id, status: Status::Rejected, reason: Some(reason), record: None, version: None }
+        Self {
+            id,
+            status: Status::Rejected,
+            reason: Some(reason),
+            record: None,
+            version: None,
+            waiting: None,
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The UDM document: one version of a record, as subscribers and commands see it.
 
-use crate::{Digest, NativeId, Offset, RecordId, Timestamp, Value};
+use crate::{Digest, NativeId, Offset, RecordId, Timestamp, Value, slot};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -25,7 +25,10 @@ pub struct Udm {
     pub erased: bool,
     /// A reference is a canonical ID. A property that nobody has claimed is absent.
     pub properties: BTreeMap<String, Value>,
-    /// The properties that differ from the version before.
+    /// How much of each quantity is reserved.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub reserved: BTreeMap<String, Value>,
+    /// The properties that differ from the version before, in their value or in what is reserved.
     pub changed: Vec<String>,
     /// Who claimed each value, and when.
     pub sources: BTreeMap<String, Source>,
@@ -50,7 +53,39 @@ impl Udm {
         self.properties.retain(|name, _| shown.contains(name));
         self.sources.retain(|name, _| shown.contains(name));
         self.changed.retain(|name| shown.contains(name));
-        self.hash = Self::hash(self.deleted, self.properties.iter());
+        self.reserved.retain(|name, _| shown.contains(name));
+        let reserved =
+            Vec::from_iter(self.reserved.iter().map(|(name, amount)| (slot::reserved(name), amount)));
+        let reserved = reserved.iter().map(|(slot, amount)| (slot, *amount));
+        self.hash = Self::hash(self.deleted, self.properties.iter().chain(reserved));
+    }
+
+    /// Shows a slot's value. A property with keys is an object, whose source is that of its newest value.
+    pub fn show(&mut self, name: &str, value: &Value, source: Source) {
+        let (property, key) = slot::split(name);
+        match key {
+            _ if value.is_null() && (key.is_some() || slot::is_reserved(name)) => return,
+            _ if slot::is_reserved(name) => {
+                self.reserved.insert(property.to_owned(), value.clone());
+                return;
+            }
+            Some(key) => {
+                let keys =
+                    self.properties.entry(property.to_owned()).or_insert_with(|| serde_json::json!({}));
+                keys.as_object_mut()
+                    .into_iter()
+                    .for_each(|keys| _ = keys.insert(key.to_owned(), value.clone()));
+            }
+            None => _ = self.properties.insert(property.to_owned(), value.clone()),
+        }
+        if self.sources.get(property).is_none_or(|other| other.time < source.time) {
+            self.sources.insert(property.to_owned(), source);
+        }
+    }
+
+    pub fn value(&self, name: &str) -> Option<&Value> {
+        let (property, key) = slot::split(name);
+        self.properties.get(property).and_then(|value| key.map_or(Some(value), |key| value.get(key)))
     }
 }
 

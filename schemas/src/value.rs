@@ -25,8 +25,8 @@ pub enum Kind {
     Timestamp,
     Bytes,
     Json,
-    /// A reference to a record of the named type.
-    Ref(String),
+    /// A reference to a record of one of these types.
+    Ref(Vec<String>),
 }
 
 impl Kind {
@@ -44,12 +44,14 @@ impl Kind {
         ("json", Self::Json),
     ];
 
-    /// The type that this refers to, if it is a reference.
+    /// The types that this may refer to.
+    pub fn targets(&self) -> &[String] {
+        if let Self::Ref(targets) = self { targets } else { &[] }
+    }
+
+    /// The first of them, if it is a reference.
     pub fn target(&self) -> Option<&str> {
-        match self {
-            Self::Ref(target) => Some(target),
-            _ => None,
-        }
+        self.targets().first().map(String::as_str)
     }
 
     /// Puts a value into the form in which equal values are spelled alike, or says why it is not of this kind.

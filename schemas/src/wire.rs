@@ -2,8 +2,8 @@
 
 use crate::inquiry::{Inquiry, Report};
 use crate::{
-    Digest, HubId, NativeId, Offset, Position, Problem, RecordId, RequestResult, Sequence, Timestamp, Value,
-    is_default, millis,
+    Counted, Digest, HubId, NativeId, Offset, Position, Problem, RecordId, RequestResult, Sequence,
+    Timestamp, Value, is_default, millis,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -187,7 +187,7 @@ impl Window {
     /// Whether it is about this property of this type, at whatever time.
     pub fn concerns(&self, type_name: &str, property: &str) -> bool {
         self.type_name.as_ref().is_none_or(|only| only == type_name)
-            && self.property.as_ref().is_none_or(|only| only == property)
+            && self.property.as_ref().is_none_or(|only| only == crate::slot::property(property))
     }
 }
 
@@ -243,6 +243,9 @@ pub struct Winner {
     pub time: Timestamp,
     #[serde(default, skip_serializing_if = "is_default")]
     pub hops: u8,
+    /// For a quantity that an application has changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counted: Option<Box<Counted>>,
 }
 
 impl FeedRecord {

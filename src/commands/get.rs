@@ -29,7 +29,9 @@ pub fn run(project: &Project, args: &RecordArgs, at: Option<Timestamp>, json: bo
     print(format!("rows: {}\n", harmless(&Vec::from_iter(rows).join(" "))))?;
     let line = |name: &String| {
         let (value, source) = udm.properties.get(name).zip(udm.sources.get(name))?;
-        Some(vec![name.clone(), shown(value), source.system.clone(), source.time.to_string()])
+        let reserved =
+            udm.reserved.get(name).map(|amount| format!(" ({} reserved)", shown(amount))).unwrap_or_default();
+        Some(vec![name.clone(), shown(value) + &reserved, source.system.clone(), source.time.to_string()])
     };
     let declared = project.config.types[&udm.type_name].properties.keys();
     print(table(&["property", "value", "system", "time"], declared.filter_map(line)))

@@ -5,13 +5,13 @@ use crate::cli::RecordArgs;
 use crate::failure::Result;
 use crate::output::{List, optional, shown};
 use crate::project::{Project, check_known};
-use morhub_schemas::{DELETED, Origin};
+use morhub_schemas::{DELETED, Origin, slot};
 
 pub fn run(project: &Project, args: &RecordArgs, property: Option<&str>, json: bool) -> Result<()> {
     let (store, udm) = get::find(project, &args.type_name, &args.reference)?;
     let mut lines = store.history(&project.config, udm.id)?;
     if let Some(property) = property {
-        lines.retain(|line| line.property == property);
+        lines.retain(|line| line.property == property || slot::property(&line.property) == property);
         if lines.is_empty() && property != DELETED {
             check_known("property", property, project.config.types[&args.type_name].properties.keys())?;
         }
@@ -26,7 +26,12 @@ pub fn run(project: &Project, args: &RecordArgs, property: Option<&str>, json: b
             };
             vec![
                 line.property.clone(),
-                shown(&line.value),
+                shown(&line.value)
+                    + &line
+                        .add
+                        .as_ref()
+                        .map(|add| format!(" ({}{add})", if add.is_negative() { "" } else { "+" }))
+                        .unwrap_or_default(),
                 format!("{}{origin}", line.system),
                 line.time.to_string(),
                 optional(line.end_time),

@@ -20,6 +20,7 @@ pub mod status;
 mod submit;
 mod sync;
 pub mod tail;
+mod tree;
 mod undo;
 pub mod uninstall;
 mod verify;
@@ -64,7 +65,8 @@ pub fn run(Cli { config, json, command, .. }: Cli) -> Result<Outcome> {
         Command::Backup { file } => backup::backup(&project()?, &file, json)?,
         Command::Restore { file } => backup::restore(&project()?, &file, json)?,
         Command::Status => status::run(&project()?, json)?,
-        Command::Get { record, at } => get::run(&project()?, &record, at, json)?,
+        Command::Get { record, at, tree: false } => get::run(&project()?, &record, at, json)?,
+        Command::Get { record, at, tree: true } => tree::run(&project()?, &record, at, json)?,
         Command::Tail { topics, since } => tail::run(&project()?, topics, since)?,
         Command::Submit { file } => return submit::run(&project()?, &file),
         Command::Replay { name, from, type_name } => replay::run(&project()?, name, from, type_name, json)?,

@@ -138,7 +138,7 @@ fn tally(plan: &mut TablePlan, udm: &Udm, before: Option<&Udm>, effects: &Effect
     }
     for (row, from) in overwritten
         .into_iter()
-        .filter(|(_, from)| from.iter().any(|(name, old)| udm.properties.get(name) != Some(old)))
+        .filter(|(_, from)| from.iter().any(|(name, old)| udm.value(name) != Some(old)))
     {
         plan.add("overwrite", || sample("overwrite", Some(row), from));
     }

@@ -14,7 +14,7 @@ use axum::{Json, Router, middleware};
 use guard::Guard;
 use monitoring::Obstacles;
 use morhub_master_adapter::{Command, Store};
-use morhub_schemas::{Timestamp, Value};
+use morhub_schemas::Value;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::Semaphore;
@@ -127,11 +127,13 @@ impl App {
 
     /// Has the master run a command, and waits for its reply.
     async fn ask(self: &Arc<Self>, command: Command) -> Result<Value> {
-        let id = self.with_store(|_, store| Ok(store.submit(&[command], Timestamp::now())?)).await?;
+        let mut ticket = self.with_store(|_, store| desk::Ticket::new(store, command)).await?;
         let mut pause = desk::POLL;
         loop {
             tokio::time::sleep(pause).await;
-            if let Some(reply) = self.with_store(move |_, store| desk::reply(store, id)).await? {
+            let reply;
+            (reply, ticket) = self.with_store(move |_, store| Ok((ticket.reply(store)?, ticket))).await?;
+            if let Some(reply) = reply {
                 return Ok(reply);
             }
             pause = desk::longer(pause);

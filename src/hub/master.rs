@@ -5,12 +5,12 @@ use crate::failure::Result;
 use crate::project::Project;
 use morhub_broker::{Delivery, Message, Port, Route};
 use morhub_master_adapter::{Master, Posted, objection};
-use morhub_schemas::to_json;
 use morhub_schemas::wire::{Health, ToMaster};
+use morhub_schemas::{Timestamp, Value, to_json};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Sender;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How often an idle master looks for commands.
 const POLL: Duration = Duration::from_millis(50);
@@ -22,11 +22,24 @@ pub struct Worker {
     settle: Arc<AtomicBool>,
     settling: bool,
     cut_off: bool,
+    /// The replies in which a request still waits for its turn, with their queues and correlation IDs.
+    early: Vec<(Value, (String, Option<String>))>,
+    /// When they were last looked at.
+    looked: Instant,
 }
 
 impl Worker {
     pub fn new(project: &Project, master: Master, port: Box<dyn Port>, settle: Arc<AtomicBool>) -> Self {
-        Self { project: project.clone(), master, port, settle, settling: false, cut_off: false }
+        Self {
+            project: project.clone(),
+            master,
+            port,
+            settle,
+            settling: false,
+            cut_off: false,
+            early: Vec::new(),
+            looked: Instant::now(),
+        }
     }
 
     /// Without the broker the adapters cannot say that they are down, so this says it for them.
@@ -71,9 +84,20 @@ impl Worker {
         let feeds = self.master.step(&mut RealWorld, inbox)?.into_iter();
         // These come last: after a failure they are delivered again, and only an `id` would tell the repeat.
         let replies = self.master.receive(&mut RealWorld, &posted)?.into_iter().zip(addresses);
-        let replies = replies.filter_map(|(reply, address)| {
-            address.map(|(queue, id)| Message { id, ..Message::new(Route::Reply, queue, to_json(&reply)) })
-        });
+        let mut due = Vec::from_iter(replies.filter_map(|(reply, address)| Some((reply, address?))));
+        if self.looked.elapsed() >= POLL {
+            due.splice(0..0, std::mem::take(&mut self.early));
+            self.looked = Instant::now();
+        }
+        let mut replies = Vec::new();
+        for (mut reply, (queue, id)) in due {
+            // The documents are in the store by now, so a failure here must not have them delivered again.
+            if self.master.store().complete(&mut reply, Timestamp::now()).unwrap_or(false) {
+                replies.push(Message { id, ..Message::new(Route::Reply, queue, to_json(&reply)) });
+            } else {
+                self.early.push((reply, (queue, id)));
+            }
+        }
         Ok(feeds
             .map(|(system, feed)| Message::new(Route::Feed, system, to_json(&feed)))
             .chain(replies)

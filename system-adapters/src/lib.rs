@@ -8,6 +8,7 @@ mod brake;
 mod capture;
 mod check;
 mod connector;
+mod counter;
 mod csv;
 mod effect;
 mod error;

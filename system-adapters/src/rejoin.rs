@@ -36,6 +36,7 @@ pub fn rejoin(
     ack: Position<Sequence>,
     (now, batch): (Timestamp, usize),
 ) -> Result<State> {
+    let is_behind = ack.number > state.acked.number && !outbox::holds(db, ack)?;
     let mut repeat = |step: &mut dyn FnMut(&mut Work) -> Result<bool>| -> Result<()> {
         loop {
             let mut work = Work::new(db, world, tables, std::mem::take(&mut state), now, batch);
@@ -51,7 +52,7 @@ pub fn rejoin(
     // Rows that know their records go first, so that no other takes one of those by its match key.
     for (table, with_record) in tables.iter().flat_map(|table| [(table, true), (table, false)]) {
         let mut after = table.note_name(&NativeId::default());
-        repeat(&mut |work| work.restate_rows(table, with_record, &mut after))?;
+        repeat(&mut |work| work.restate_rows(table, with_record, is_behind, &mut after))?;
     }
     let mut after = String::new();
     repeat(&mut |work| work.restate_deletions(&mut after))?;
@@ -63,7 +64,9 @@ fn restatement(table: &Table, id: &NativeId, shadow: &Shadow, row: Option<&Row>,
     let (mut request, mut relayed) =
         (Request { record: shadow.record, ..Request::about(&table.type_name, id) }, Vec::new());
     let values = row.map(|row| table.read(row)).unwrap_or_default();
-    for (field, value) in table.fields.iter().zip(values).filter(|(field, _)| field.claims) {
+    for (field, value) in
+        table.fields.iter().zip(values).filter(|(field, _)| field.claims && !field.declared.sum)
+    {
         let (Some(known), Some(row), Ok(value)) = (shadow.fields.get(&field.property), row, value) else {
             continue;
         };
@@ -92,6 +95,18 @@ fn restatement(table: &Table, id: &NativeId, shadow: &Shadow, row: Option<&Row>,
     request.with(Upkeep::Restate(relayed))
 }
 
+/// `is_behind` tells that the application was restored, and not the master.
+fn restate_quantities(request: &mut Request, shadow: &Shadow, is_behind: bool, now: Timestamp) {
+    for (property, counter) in
+        shadow.fields.iter().filter_map(|(name, known)| Some((name, known.counter.as_ref()?)))
+    {
+        if let Some(rest) = counter.rest.clone() {
+            request.claim(property, rest.into(), Dating { origin: Origin::Baseline, time: now });
+        }
+        request.tallies.extend(counter.restated(is_behind).map(|tally| (property.clone(), tally)));
+    }
+}
+
 impl Work<'_> {
     pub fn note_deletion(&mut self, table: &Table, record: RecordId, time: Timestamp) {
         self.deletions.put(&record.to_string(), Deletion(table.type_name.clone(), time));
@@ -115,7 +130,13 @@ impl Work<'_> {
     }
 
     /// This and the next go on from the name `after`, and tell whether they have reached the end.
-    fn restate_rows(&mut self, table: &Table, with_record: bool, after: &mut String) -> Result<bool> {
+    fn restate_rows(
+        &mut self,
+        table: &Table,
+        with_record: bool,
+        is_behind: bool,
+        after: &mut String,
+    ) -> Result<bool> {
         let names = self.shadows.read(self.db, Which::AfterName(after, self.batch))?;
         let mut ids = Vec::from_iter(names.iter().map_while(|(_, name)| table.id_in(name)));
         let is_last = ids.len() < self.batch;
@@ -131,7 +152,9 @@ impl Work<'_> {
             let Some(mut shadow) = self.shadows.take(&name) else { continue };
             if shadow.standing.has_link() || (shadow.standing == Standing::Left && shadow.record.is_some()) {
                 let row = rows.get(id).filter(|_| shadow.is_open());
-                shadow.born = self.send(&restatement(table, id, &shadow, row, self.now));
+                let mut request = restatement(table, id, &shadow, row, self.now);
+                restate_quantities(&mut request, &shadow, is_behind, self.now);
+                shadow.born = self.send(&request);
                 let own = shadow.fields.values_mut().filter(|known| known.pending != Sequence::default());
                 own.for_each(|known| known.pending = shadow.born);
                 if shadow.standing == Standing::Left {

@@ -4,6 +4,7 @@
 use crate::book::Page;
 use crate::brake::Loss;
 use crate::connector::{Row, Shelf};
+use crate::counter::Counter;
 use crate::mapping::{Field, Table};
 use indexmap::IndexMap;
 use morhub_schemas::wire::{MAX_AHEAD_MILLIS, Winner};
@@ -94,6 +95,9 @@ pub struct FieldShadow {
     /// In a group: the value behind `agreed`. An edit of another member claims this, and not what the column made of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exact: Option<(Value,)>,
+    /// For a quantity.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counter: Option<Box<Counter>>,
     /// What the field's own timestamp held.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stamp: Digest,
@@ -206,13 +210,19 @@ impl FieldShadow {
     /// Whether the master's value must stay out of the field for now. Either it is older than the field's
     /// own edit, which is on its way, or the field holds a newer one that could not be sent.
     pub fn is_held(&self, winner: &Winner, ack: Sequence) -> bool {
-        self.pending > ack || self.held.is_some() || (self.trouble.is_some() && winner.time <= self.time)
+        (self.pending > ack && self.counter.is_none())
+            || self.held.is_some()
+            || (self.trouble.is_some() && winner.time <= self.time)
     }
 
     /// Notes that the field now stands for the master's value.
     pub fn take(&mut self, field: &Field, winner: &Winner, points_at: Option<NativeId>) {
         (self.agreed, self.points_at) = (Digest::of(&winner.value), points_at);
-        self.pending = Sequence::default();
+        if field.declared.sum {
+            self.counter.get_or_insert_default().hear(winner);
+        } else {
+            self.pending = Sequence::default();
+        }
         self.confirm(field, winner);
     }
 

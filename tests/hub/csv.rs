@@ -189,3 +189,52 @@ fn a_subscriber_gets_a_whole_file_in_which_text_stays_text() {
     site.morhub("export order --format csv --output out.csv").exits(0);
     assert_eq!(written(), "id,customer,number,total\n");
 }
+
+#[test]
+fn damaged_rows_and_wrong_dates_delete_nobody() {
+    let (site, a) = started();
+    for (text, cause) in [
+        (FIRST.replace("\n7,", "\n,"), "line 4 has no key, and may be the row 7"),
+        (FIRST.replace("Birch", "\"Birch").replace("Elm", "\"Elm"), "opens on line 2 closes in the middle"),
+        (FIRST.replace(",Elm,", ",Elm\nTree,"), "line 3 has fewer cells"),
+        (format!("{FIRST}3 rows\n"), "line 5 has fewer cells"),
+    ] {
+        drop_file(&site, "c2.csv", text, 60);
+        assert_mentions(&site.sync_with_problems(&["file|erp|null"]), &[cause]);
+    }
+    File::open(site.path("c2.csv"))
+        .unwrap()
+        .set_modified(SystemTime::now() + Duration::from_secs(900))
+        .unwrap();
+    assert_mentions(&site.sync_with_problems(&["file|erp|null"]), &["in the future"]);
+    fs::remove_file(site.path("c2.csv")).unwrap();
+    drop_file(&site, "c1.csv", "No,Mail,Name,City\n7,oak@x.no,Oak,Tromsø\n", 7200);
+    assert_mentions(&site.sync_with_problems(&["file|erp|null"]), &["older than the file read before"]);
+    drop_file(&site, "c2.csv", format!("{}Total,,,\n", FIRST.replace(",Elm,", ", \"Elm\" ,")), 30);
+    site.sync();
+    assert_eq!(a.rows(CUSTOMERS), ALL);
+}
+
+#[test]
+fn an_untouched_cell_is_never_read_in_another_way() {
+    let site = Site::empty();
+    site.configure(
+        "types.item.properties = { price = 'decimal', tax = 'decimal', day = 'date' }
+        systems.erp.url = 'csv://.'
+        systems.erp.map.item = { path = 'i.csv', key = ['No'], fields = { price = 'Price', tax = 'Tax', day = 'Day' } }",
+    );
+    let first = "No,Price,Tax,Day\n1,1.250,1,03.04.2026\n2,2.125,2,03.25.2026\n";
+    for (age, text, problems) in [
+        (90, first.to_owned(), &[][..]),
+        (80, first.replace("03.25", "03.05"), &[]),
+        (70, first.replace("03.25", "25.03"), &["file|erp|null"]),
+        (60, first.replace(",2,", ",\"3,5\","), &["file|erp|null"]),
+    ] {
+        drop_file(&site, "i.csv", text, age);
+        site.sync_with_problems(problems);
+        assert_eq!(
+            columns(&site.json("get item erp:1"), &["properties.price", "properties.day"]),
+            ["1.25|2026-03-04"]
+        );
+    }
+}

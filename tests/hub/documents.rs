@@ -1,11 +1,10 @@
 //! Request Updates from other programs.
 
+use crate::harness::desk::{Desk, START};
 use crate::harness::rabbit::Rabbit;
 use crate::harness::shop::{self, CUSTOMERS, ORDERS, assert_both, assert_healthy, from_web};
 use crate::harness::{App, Site, assert_mentions, columns, wait_until};
-use morhub_master_adapter::{Master, Posted, Sqlite, Store};
-use morhub_schemas::config::Config;
-use morhub_schemas::{Timestamp, World};
+use morhub_schemas::Timestamp;
 use serde_json::{Value, json};
 
 const OLD: &str = "2020-01-01T00:00:00Z";
@@ -116,33 +115,10 @@ fn a_group_wins_or_loses_as_a_whole() {
 
 #[test]
 fn a_repeated_id_has_one_effect_for_seven_days() {
-    struct Clock(i64, fastrand::Rng);
-    impl World for Clock {
-        fn now(&mut self) -> Timestamp {
-            Timestamp(self.0)
-        }
-        fn random(&mut self) -> u64 {
-            self.1.u64(..)
-        }
-    }
-    let (start, week) = (1_800_000_000_000, 7 * 24 * 3_600_000);
-    let mut clock = Clock(start, fastrand::Rng::with_seed(1));
-    let config =
-        Config::parse("types.customer.properties.name = 'string'\nsystems = { web = {}, till = {} }")
-            .unwrap();
-    let store =
-        Store::create(Sqlite::boxed(rusqlite::Connection::open_in_memory().unwrap()).unwrap(), &mut clock);
-    let mut master = Master::new(store.unwrap(), config.into(), 10, &mut clock).unwrap();
+    let (mut desk, week) = (Desk::new("types.customer.properties.name = 'string'", 1), 7 * 24 * 3_600_000);
     let mut send = |after: i64, system: &str, name: &str| {
-        clock.0 = start + after;
-        let body = from_web(json!({ "id": "one", "system": system, "changes": { "name": name } }))
-            .to_string()
-            .into();
-        master.step(&mut clock, Vec::new()).unwrap();
-        master
-            .receive(&mut clock, &[Posted { routing_key: format!("{system}.customer"), login: None, body }])
-            .unwrap()
-            .remove(0)
+        desk.clock.now = START + after;
+        desk.send("customer", from_web(json!({ "id": "one", "system": system, "changes": { "name": name } })))
     };
     let first = send(0, "web", "Ann");
     assert_ne!(send(1, "till", "Bo")["record"], first["record"]);

@@ -16,6 +16,7 @@ mod harness;
 mod hosts;
 mod http;
 mod identity;
+mod kinds;
 mod lifecycle;
 mod mapping;
 mod migrations;

@@ -363,3 +363,95 @@ fn json_server_a_csv_folder_and_a_database_stay_in_step() {
     site.morhub("verify").exits(0);
     site.assert_quiet(&[&a]);
 }
+
+#[test]
+fn a_create_that_a_gateway_gives_up_on_is_not_repeated() {
+    let (site, [a, b], api) = pair(1, "");
+    api.behave(|request, proper| {
+        let answer = proper();
+        Some(match &*request.method {
+            "POST" => Response::new(504, json!({})),
+            _ if request.path == "/customers" => Response::new(200, json!([])),
+            _ => answer,
+        })
+    });
+    site.sync_with_problems(&["unconfirmed|b|null"]);
+    api.behave_well();
+    site.sync();
+    assert_eq!((a.count("customers"), b.count("customers"), api.had("POST").len()), (1, 1, 1));
+}
+
+#[test]
+fn a_row_that_the_api_fails_at_or_cannot_find_holds_up_only_itself() {
+    for (method, code, cause) in [("PATCH", 500, "500"), ("GET", 404, "does not find it")] {
+        let (site, [a, b], api) = pair(2, "");
+        site.sync();
+        api.behave(move |request, proper| {
+            let fails = request.method == method && request.path == "/customers/1";
+            Some(if fails { Response::new(code, json!({})) } else { proper() })
+        });
+        a.execute("update customers set city = 'Bergen'");
+        crate::harness::assert_mentions(&site.sync_with_problems(&["refused|b|1"]), &[cause]);
+        assert_eq!(b.rows(CUSTOMERS), ["C1|null|Oslo", "C2|null|Bergen"]);
+        api.behave_well();
+        site.sync();
+        assert_both([&a, &b], CUSTOMERS, &["C1|null|Bergen", "C2|null|Bergen"]);
+    }
+}
+
+#[test]
+fn a_plan_does_not_take_its_own_pretence_back() {
+    let (site, [a, b], _api) = pair(2, "");
+    let plan = || site.morhub("plan").exits(0).stdout;
+    assert!(plan().contains("insert") && !plan().contains("delete"), "{}", plan());
+    site.sync();
+    a.execute("delete from customers where id = 1");
+    assert!(plan().contains("delete") && !plan().contains("insert"), "{}", plan());
+    assert_eq!(b.count("customers"), 2);
+}
+
+#[test]
+fn pages_from_zero_wrapped_rows_arrays_and_weak_tags() {
+    let (site, [a, b], api) = pair(1, "customer.page = { param = 'p' }\ncustomer.item = 'data'");
+    let config = site.config();
+    let (before, own) = config.split_once("[systems.b]").unwrap();
+    site.configure(&format!(
+        "{before}[systems.b]{}",
+        own.replace("city = \"city\"", "city = \"note.cities.0\"")
+    ));
+    b.execute("insert into customers (name) values ('First')");
+    api.behave(|request, proper| {
+        let Response { status, body, .. } = proper();
+        Some(match request.query.get("p") {
+            Some(page) => Response::new(status, if page == "0" { body } else { json!([]) }),
+            None if body.is_array() => Response::new(status, body),
+            None => Response::new(status, json!({ "data": body })).with("ETag", "W/\"1\""),
+        })
+    });
+    site.morhub("check").exits(0);
+    site.sync();
+    a.execute("update customers set phone = '1'");
+    site.sync();
+    assert_eq!(
+        b.rows("select name, phone, note from customers"),
+        ["First|1|null", r#"C1|1|{"cities":["Oslo"]}"#]
+    );
+    b.execute(r#"update customers set note = '{"cities":[]}'"#);
+    site.sync();
+    assert_eq!(a.rows(CUSTOMERS), ["C1|1|null", "First|1|null"]);
+}
+
+#[test]
+fn a_mistyped_cursor_is_named() {
+    let (site, _apps, api) =
+        pair(1, "customer.items = 'rows'\ncustomer.page = { param = 'after', next = 'page.aftr' }");
+    api.behave(|request, proper| {
+        Some(if request.path == "/customers" {
+            Response::new(200, json!({ "rows": [], "page": { "after": 7 } }))
+        } else {
+            proper()
+        })
+    });
+    site.morhub("sync").fails(1, &["did you mean `after`"]);
+    assert!(api.had("POST").is_empty());
+}

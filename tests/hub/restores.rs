@@ -21,7 +21,7 @@ on_every_engine!(
 );
 
 /// Copies all of an application's tables, and returns what puts them back.
-fn back_up(engine: Engine, app: &App) -> impl Fn() {
+pub fn back_up(engine: Engine, app: &App) -> impl Fn() {
     let mut tables = app.rows(engine.pick(
         "select name from sqlite_schema where type = 'table' and name not glob 'sqlite_*'",
         "select relname from pg_stat_user_tables",

@@ -6,7 +6,7 @@ use crate::record::Record;
 use crate::{Cursor, Result};
 
 /// Commands are left out: by the time of a restore they have been run, or given up.
-const TABLES: [&str; 12] = [
+const TABLES: [&str; 13] = [
     "numbers",
     "rules",
     "acks",
@@ -16,6 +16,7 @@ const TABLES: [&str; 12] = [
     "links",
     "closed_links",
     "lookups",
+    "alarms",
     "log",
     "results",
     "problems",

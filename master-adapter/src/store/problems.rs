@@ -124,6 +124,14 @@ impl Store {
         ids.into_iter().try_for_each(|id| self.discard_problem(id))
     }
 
+    /// Drops the problems that follow from the states of a type's records.
+    pub(crate) fn clear_state_problems(&self, type_name: &str) -> Result<()> {
+        let sql = "SELECT id FROM problems WHERE type = ?1 AND subject LIKE 'state %'";
+        self.all(sql, cells![type_name], |row| row.integer(0))?
+            .into_iter()
+            .try_for_each(|id| self.discard_problem(id))
+    }
+
     pub(crate) fn discard_problem(&self, id: i64) -> Result<()> {
         let sql = "DELETE FROM problems WHERE id = ?1 RETURNING system";
         self.db.query(sql, cells![id], &mut |row| {

@@ -4,7 +4,7 @@ use super::database::cells;
 use super::{Count, PAGE, Store, key};
 use crate::record::Record;
 use crate::{Error, Result};
-use morhub_schemas::{Digest, NativeId, Offset, RecordId, Udm, to_json};
+use morhub_schemas::{Digest, NativeId, Offset, RecordId, Timestamp, Udm, to_json};
 use serde::Serialize;
 use std::collections::{BTreeSet, HashMap};
 
@@ -214,6 +214,19 @@ impl Store {
             self.db.execute(sql, cells![&*key(added), &record.id, &record.type_name])?;
         }
         Ok(())
+    }
+
+    pub(crate) fn set_alarm(&self, record: RecordId, time: Option<Timestamp>) -> Result<()> {
+        self.db.execute("DELETE FROM alarms WHERE record = ?1", cells![&record])?;
+        time.map_or(Ok(()), |time| {
+            self.db.execute("INSERT INTO alarms VALUES (?1, ?2)", cells![&record, time.0])
+        })
+    }
+
+    /// The first few records whose alarms are due.
+    pub(crate) fn alarms(&self, now: Timestamp) -> Result<Vec<RecordId>> {
+        let sql = format!("SELECT record FROM alarms WHERE time <= ?1 ORDER BY time LIMIT {PAGE}");
+        self.all(&sql, cells![now.0], |row| row.record(0))
     }
 
     pub(crate) fn clear_lookups(&self, type_name: &str) -> Result<()> {

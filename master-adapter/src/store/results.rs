@@ -3,7 +3,7 @@
 use super::database::{Row, cells};
 use super::{Store, key};
 use crate::Result;
-use morhub_schemas::{RecordId, RequestResult, Timestamp, to_json};
+use morhub_schemas::{RecordId, RequestResult, Timestamp, Value, to_json};
 
 const KEPT_MILLIS: i64 = 7 * 24 * 3_600_000;
 
@@ -11,6 +11,24 @@ impl Store {
     pub(crate) fn result(&self, system: &str, id: &str, now: Timestamp) -> Result<Option<RequestResult>> {
         let sql = "SELECT result FROM results WHERE system = ?1 AND id = ?2 AND time > ?3";
         self.one(sql, cells![system, &*key(id), now.0 - KEPT_MILLIS], |row| row.json(0))
+    }
+
+    /// Puts the Results that have come since into a reply. Tells whether none of its requests waits any longer.
+    pub fn complete(&self, reply: &mut Value, now: Timestamp) -> Result<bool> {
+        let results = match reply {
+            Value::Array(results) => results.as_mut_slice(),
+            result => std::slice::from_mut(result),
+        };
+        for result in results {
+            let Some((system, id)) = result["waiting"].as_str().zip(result["id"].as_str()) else { continue };
+            let lost =
+                || RequestResult::rejected(Some(id.to_owned()), "the request is no longer known".into());
+            match self.result(system, id, now)?.unwrap_or_else(lost) {
+                RequestResult { waiting: Some(_), .. } => return Ok(false),
+                last => *result = serde_json::json!(last),
+            }
+        }
+        Ok(true)
     }
 
     pub(crate) fn put_result(

@@ -49,6 +49,11 @@ CREATE TABLE lookups (
     PRIMARY KEY (key, record)
 ) STRICT, WITHOUT ROWID;
 
+-- When each record's reservations next need looking at.
+CREATE TABLE alarms (record BLOB PRIMARY KEY, time INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+
+CREATE INDEX alarms_by_time ON alarms (time);
+
 -- Every claim, and what the feeds and the UDM topic are read from.
 CREATE TABLE log (
     number INTEGER PRIMARY KEY,

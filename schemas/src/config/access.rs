@@ -42,6 +42,8 @@ pub struct Files {
 pub struct Endpoint {
     /// Where the list is in a reply.
     pub items: Option<String>,
+    /// Where the row is in a reply about one.
+    pub item: Option<String>,
     pub page: Option<Paging>,
     /// An update sends the whole row with PUT.
     pub put: bool,
@@ -54,7 +56,7 @@ pub struct Paging {
     pub param: Option<String>,
     /// Where the next page's cursor or URL is in a reply. Without it, `param` counts up from `start`.
     pub next: Option<String>,
-    pub start: u64,
+    pub start: Option<u64>,
 }
 
 impl Access {
@@ -132,10 +134,11 @@ pub(super) fn read_endpoint(table: &mut Table) -> Endpoint {
         if param.is_none() && next.is_none() {
             node.wrong("give `param`, `next` or both");
         }
-        Some(Paging { param, next, start: start.map_or(1, |start| start as u64) })
+        Some(Paging { param, next, start: start.map(|start| start as u64) })
     });
     Endpoint {
         items: table.get("items").and_then(|path| path.string()),
+        item: table.get("item").and_then(|path| path.string()),
         page,
         put: table
             .get("update")

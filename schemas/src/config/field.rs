@@ -1,8 +1,8 @@
 //! How one property is kept in a table, and reading that from a map's `fields`.
 
 use super::reader::Node;
-use super::{ID, Mode, Property, Type};
-use crate::{Expression, Kind, Value, text_of};
+use super::{By, ID, Mode, Property, Type};
+use crate::{Expression, Kind, Value, slot, text_of};
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -15,6 +15,8 @@ pub struct Field {
     pub form: Form,
     /// `overflow = "cut"`: text that is too long is cut, and not a problem.
     pub cut: bool,
+    /// For a reference: the type that the column points at.
+    pub target: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -38,19 +40,38 @@ pub struct Form {
 
 /// `mode` is the map's.
 pub(super) fn read(node: &Node, declared: &Type, mapped: &[&str], mode: Mode) -> Option<Field> {
-    let property = &declared.properties[node.key];
-    let field = read_keys(node, declared, property, mode);
-    if let Some(target) = property.kind.target() {
-        if !mapped.contains(&target) {
-            node.wrong(format!("refers to `{target}`, which this system does not map; map that type too"));
+    let (name, key) = slot::split(node.key);
+    let property = &declared.properties[name];
+    match (&property.by, key) {
+        (Some(By::Record(_)), _) => {
+            node.wrong("a property with one value for each record cannot be mapped to a column")
         }
-        if field.as_ref().is_some_and(|field| {
-            matches!(field.source, Source::Computed { .. }) || !field.form.values.is_empty()
-        }) {
+        (Some(By::Text), None) => {
+            node.wrong(format!("it has one value for each key; map each like \"{name}[en]\""))
+        }
+        (None, _) if name != node.key => node.wrong(format!("`{name}` has no `by`, and so no keys")),
+        _ => {}
+    }
+    let mut field = read_keys(node, declared, property, mode)?;
+    if property.kind.target().is_some() {
+        let mut targets =
+            field.target.take().map_or_else(|| property.kind.targets().to_vec(), |only| vec![only]);
+        let first = targets[0].clone();
+        targets.retain(|target| mapped.contains(&target.as_str()));
+        match targets.len() {
+            0 => {
+                node.wrong(format!("refers to `{first}`, which this system does not map; map that type too"))
+            }
+            1 => {}
+            _ => node
+                .wrong(format!("a column points at one table; say which, like `ref = \"{}\"`", targets[0])),
+        }
+        field.target = targets.pop();
+        if matches!(field.source, Source::Computed { .. }) || !field.form.values.is_empty() {
             node.wrong("a reference is mapped to a column, without expressions or `values`");
         }
     }
-    field
+    Some(field)
 }
 
 fn read_keys(node: &Node, declared: &Type, property: &Property, mode: Mode) -> Option<Field> {
@@ -61,6 +82,7 @@ fn read_keys(node: &Node, declared: &Type, property: &Property, mode: Mode) -> O
             modified: None,
             form: Form::default(),
             cut: false,
+            target: None,
         });
     }
     let mut table = node.table()?;
@@ -75,13 +97,21 @@ fn read_keys(node: &Node, declared: &Type, property: &Property, mode: Mode) -> O
     let modified = table.get("modified").and_then(|column| column.string());
     let cut =
         table.get("overflow").and_then(|what| what.choice("choice", [("problem", false), ("cut", true)]));
+    let target = table.get("ref").and_then(|target| target.one_of("type", property.kind.targets()));
     let keys = ["null", "values", "scale", "format"].map(|key| table.get(key));
     table.finish();
     if let (Some(Source::Computed { .. }), Some(key)) = (&source, keys.iter().flatten().next()) {
         key.wrong(format!("`{}` goes with `column`, not with expressions", key.key));
     }
     let form = read_form(property, keys);
-    Some(Field { source: source?, mode: own_mode.unwrap_or(mode), modified, form, cut: cut.unwrap_or(false) })
+    Some(Field {
+        source: source?,
+        mode: own_mode.unwrap_or(mode),
+        modified,
+        form,
+        cut: cut.unwrap_or(false),
+        target,
+    })
 }
 
 fn read_source(node: &Node, declared: &Type, keys: [Option<Node>; 3]) -> Option<Source> {

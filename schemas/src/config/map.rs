@@ -140,7 +140,8 @@ pub(super) fn read(
         .iter()
         .flat_map(Node::entries)
         .filter_map(|node| {
-            node.knows("property", node.key, declared.properties.keys()).then_some(())?;
+            node.knows("property", crate::slot::property(node.key), declared.properties.keys())
+                .then_some(())?;
             Some((node.key.to_owned(), field::read(&node, declared, mapped, mode)?))
         })
         .collect();

@@ -4,6 +4,7 @@ mod access;
 mod field;
 mod hub;
 mod map;
+mod property;
 mod reader;
 pub(crate) mod schema;
 mod subscribers;
@@ -12,15 +13,15 @@ mod systems;
 mod tests;
 mod types;
 
-use crate::{Digest, Kind, Value, excerpt};
+use crate::Digest;
 pub use access::{Access, Api, Endpoint, Files, Oauth, Paging};
 pub use field::{Field, Form, Source};
 pub use hub::Hub;
 use indexmap::IndexMap;
 pub use map::{Brake, Capture, Create, Fill, Map, Mode, OnDelete};
+pub use property::{By, Ledger, Property, Type};
 pub use reader::{Mistake, suggest};
 use reader::{Node, Reader};
-use serde::Serialize;
 use std::collections::BTreeMap;
 pub use subscribers::{Subscriber, check_topic};
 
@@ -30,42 +31,6 @@ pub struct Config {
     pub types: IndexMap<String, Type>,
     pub systems: IndexMap<String, System>,
     pub subscribers: IndexMap<String, Subscriber>,
-}
-
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Type {
-    /// Two rows that are equal on all of any one list are the same record.
-    pub matches: Vec<Vec<String>>,
-    pub properties: IndexMap<String, Property>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Property {
-    pub kind: Kind,
-    /// For the priority rule: the systems, strongest first. Empty for recency.
-    pub priority: Vec<String>,
-    /// The properties of a group win or lose together.
-    pub group: Option<String>,
-    /// The only values that it may have, if any are listed.
-    pub one_of: Vec<Value>,
-}
-
-impl Property {
-    fn plain(kind: Kind) -> Self {
-        Self { kind, priority: Vec::new(), group: None, one_of: Vec::new() }
-    }
-
-    /// A value in canonical form, or why the property cannot have it.
-    pub fn canonical(&self, value: Value) -> Result<Value, String> {
-        self.kind.canonical(value).and_then(|value| self.allowed(value))
-    }
-
-    pub fn allowed(&self, value: Value) -> Result<Value, String> {
-        if value.is_null() || self.one_of.is_empty() || self.one_of.contains(&value) {
-            return Ok(value);
-        }
-        Err(format!("{} is not one of {}", excerpt(&value), Value::from(self.one_of.clone())))
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -120,8 +85,10 @@ impl Config {
         let terms = self.systems[system].maps.iter().map(|(type_name, map)| {
             let declared = &self.types[type_name];
             let meaning = |name: String| {
-                let Property { kind, group, one_of, priority: _ } = &declared.properties[&name];
-                (name, kind, group, one_of)
+                let Property { kind, group, one_of, sum, by, .. } =
+                    &declared.properties[crate::slot::property(&name)];
+                let target = map.fields.get(&name).map(|field| &field.target);
+                (name, kind, group, one_of, sum, by, target)
             };
             (type_name, (&declared.matches, Vec::from_iter(map.wants().into_iter().map(meaning))))
         });
@@ -131,6 +98,11 @@ impl Config {
     /// Stands for the types and one system's maps. Hosts may differ in these without harm.
     pub fn edition(&self, system: &str) -> Digest {
         Digest::of(&(&self.types, &self.systems[system].maps, self.systems[system].timezone.iana_name()))
+    }
+
+    /// The one type that a system's column for a reference can point at.
+    pub fn mapped_target(&self, system: &str, type_name: &str, slot: &str) -> Option<&String> {
+        self.systems.get(system)?.maps.get(type_name)?.fields.get(slot)?.target.as_ref()
     }
 
     pub fn has_adapter(&self, system: &str) -> bool {

@@ -65,8 +65,9 @@ pub fn schema() -> Value {
 fn property() -> Value {
     let kind = || words(&Kind::NAMED.map(|(name, _)| name));
     let keys = json!({
-        "type": kind(), "ref": text(), "rule": words(&["recency", "priority"]), "order": list(text()),
-        "group": text(), "one_of": list(scalar()),
+        "type": kind(), "ref": either([text(), list(text())]), "rule": words(&["recency", "priority", "sum"]),
+        "order": list(text()), "group": text(), "one_of": list(scalar()), "min": number(), "by": text(),
+        "ledger": words(&super::Ledger::NAMED.map(|(name, _)| name)), "required": flag(), "owner": flag(),
     });
     either([kind(), table(&[], keys)])
 }
@@ -89,7 +90,7 @@ fn map() -> Value {
     table(
         &["fields"],
         json!({
-            "path": text(), "items": text(), "update": words(&["patch", "put"]), "record": text(),
+            "path": text(), "items": text(), "item": text(), "update": words(&["patch", "put"]), "record": text(),
             "page": table(&[], json!({ "param": text(), "next": text(), "start": number() })),
             "table": text(), "key": list(text()), "fields": named(field()), "insert": named(fill), "mode": mode(),
             "capture": words(&["trigger", "poll", "staging"]), "every": text(), "rescan": either([text(), flag()]),
@@ -104,7 +105,7 @@ fn field() -> Value {
     let keys = json!({
         "column": text(), "read": text(), "write": named(text()), "mode": mode(), "modified": text(),
         "overflow": words(&["problem", "cut"]), "null": list(scalar()), "values": named(scalar()),
-        "scale": number(), "format": text(),
+        "scale": number(), "format": text(), "ref": text(),
     });
     either([text(), table(&[], keys)])
 }

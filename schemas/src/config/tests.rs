@@ -1,4 +1,5 @@
 use super::*;
+use crate::Value;
 
 const GOOD: &str = r#"
 [types.customer]

@@ -1,9 +1,12 @@
 //! Reads `[types]`.
 
 use super::reader::Node;
-use super::{ID, Property, Type, check_name};
-use crate::{DELETED, Kind};
+use super::{By, ID, Ledger, Property, Type, check_name};
+use crate::{Amount, DELETED, Kind};
 use indexmap::IndexMap;
+
+/// What `by` says for keys that are text, and not records.
+const TEXT: &str = "string";
 
 pub(super) fn read(node: &Node, systems: &[&str]) -> IndexMap<String, Type> {
     let names = node.keys();
@@ -24,7 +27,7 @@ fn read_type(node: &Node, types: &[&str], systems: &[&str]) -> Option<Type> {
     let mut table = node.table()?;
     let mut properties = IndexMap::new();
     for node in table.require("properties").iter().flat_map(Node::entries) {
-        if [ID, DELETED, ""].contains(&node.key) {
+        if [ID, DELETED, ""].contains(&node.key) || node.key.contains(['[', ']']) {
             node.wrong(format!("a property cannot be named {:?}; choose another name", node.key));
         }
         // A mistaken property is still declared, so that its uses are not reported too.
@@ -36,10 +39,20 @@ fn read_type(node: &Node, types: &[&str], systems: &[&str]) -> Option<Type> {
         if properties.values().any(at_odds) {
             node.wrong("all properties of a group must have the same `rule` and `order`");
         }
+        if property.owner && properties.values().any(|other| other.owner) {
+            node.wrong("a type has only one `owner`; list all that may own it under that `ref`");
+        }
         properties.insert(node.key.to_owned(), property);
     }
     let key = |list: &Node| {
-        list.list().iter().filter_map(|name| name.one_of("property", properties.keys())).collect()
+        let part = |node: &Node| {
+            let name = node.one_of("property", properties.keys())?;
+            if properties[&name].sum || properties[&name].by.is_some() {
+                node.wrong("a quantity, or a property with `by`, cannot be part of a match key");
+            }
+            Some(name)
+        };
+        list.list().iter().filter_map(part).collect()
     };
     let matches = table.get("match").map(|lists| lists.list().iter().map(key).collect()).unwrap_or_default();
     table.finish();
@@ -53,18 +66,23 @@ fn read_property(node: &Node, types: &[&str], systems: &[&str]) -> Option<Proper
     let mut table = node.table()?;
     let kind = match (table.get("type"), table.get("ref")) {
         (Some(kind), None) => read_kind(&kind),
-        (None, Some(target)) => target.one_of("type", types).map(Kind::Ref),
+        (None, Some(targets)) => {
+            let targets = if targets.is_list() { targets.list() } else { vec![targets] };
+            let targets = Vec::from_iter(targets.iter().filter_map(|target| target.one_of("type", types)));
+            (!targets.is_empty()).then_some(Kind::Ref(targets))
+        }
         _ => {
             node.wrong("give either `type` or `ref`");
             None
         }
     };
-    let rule =
-        table.get("rule").map_or(Some("recency".into()), |rule| rule.one_of("rule", ["recency", "priority"]));
+    let rule = table
+        .get("rule")
+        .map_or(Some("recency".into()), |rule| rule.one_of("rule", ["recency", "priority", "sum"]));
     let order = table.get("order");
     match (rule.as_deref(), &order) {
         (Some("priority"), None) => node.wrong("the priority rule needs `order`, a list of systems"),
-        (Some("recency"), Some(order)) => order.wrong("`order` needs `rule = \"priority\"`"),
+        (Some("recency" | "sum"), Some(order)) => order.wrong("`order` needs `rule = \"priority\"`"),
         _ => {}
     }
     let priority =
@@ -73,8 +91,20 @@ fn read_property(node: &Node, types: &[&str], systems: &[&str]) -> Option<Proper
     let allowed =
         |node: Node| kind.as_ref()?.canonical(node.scalar()?).map_err(|cause| node.wrong(cause)).ok();
     let one_of = table.get("one_of").iter().flat_map(Node::list).filter_map(allowed).collect();
+    let min = table.get("min").and_then(|min| {
+        min.number("a number", |_| true)?;
+        Amount::of(&min.scalar()?)
+    });
+    let ledger = table.get("ledger").and_then(|kind| kind.choice("kind of ledger", Ledger::NAMED));
+    let by = table.get("by").and_then(|by| by.one_of("type", types.iter().chain(&[TEXT])));
+    let by = by.map(|name| if name == TEXT { By::Text } else { By::Record(name) });
+    let [required, owner] =
+        ["required", "owner"].map(|key| table.get(key).and_then(|flag| flag.boolean()) == Some(true));
     table.finish();
-    Some(Property { kind: kind?, priority, group, one_of })
+    let sum = rule.as_deref() == Some("sum");
+    let property = Property { kind: kind?, priority, group, one_of, sum, min, ledger, by, required, owner };
+    property.misfit().into_iter().for_each(|cause| node.wrong(cause));
+    Some(property)
 }
 
 fn read_kind(node: &Node) -> Option<Kind> {

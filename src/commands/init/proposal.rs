@@ -75,7 +75,7 @@ fn properties<'a>(own: &Proposed<'a>, types: &[Proposed<'a>], enough: usize) -> 
                         Some(&parent.table) == column.parent.as_ref() && parent.key.len() == 1
                     })
             };
-            types.iter().find(is_parent).map(|parent| Kind::Ref(parent.name.clone()))
+            types.iter().find(is_parent).map(|parent| Kind::Ref(vec![parent.name.clone()]))
         };
         for column in &table.columns {
             let (name, target) = (

@@ -9,6 +9,7 @@ use crate::native::{Native, native_id};
 use crate::work::Work;
 use morhub_schemas::wire::{FeedRecord, Winner};
 use morhub_schemas::{DELETED, Digest, NativeId, ProblemKind, Timestamp};
+use std::borrow::Cow;
 
 /// The writes to one row.
 struct Update<'a> {
@@ -22,6 +23,8 @@ struct Update<'a> {
 
 struct Part<'a> {
     field: &'a Field,
+    /// What a quantity is to show, where that is not the master's value.
+    total: Option<Winner>,
     cells: Cells,
     points_at: Option<NativeId>,
     refusal: Option<Refusal>,
@@ -66,14 +69,17 @@ impl<'a> Work<'a> {
                     .map(|(field, value)| (field.property.clone(), value.unwrap_or_default()))
                     .collect();
             }
-            for Part { field, points_at, refusal, .. } in parts {
+            for Part { field, total, points_at, refusal, .. } in parts {
                 if let Some(refusal) = refusal {
                     task.refused(&refusal, Some(&id), Some(field));
                 } else if let Some(shadow) = self.shadows.get_mut(&table.note_name(&id)) {
                     let known = shadow.field(&field.property);
                     known.take(
                         field,
-                        task.record.properties.get(&field.property).unwrap_or(&Winner::default()),
+                        total
+                            .as_ref()
+                            .or(task.record.properties.get(&field.property))
+                            .unwrap_or(&Winner::default()),
                         points_at,
                     );
                     known.written = true;
@@ -112,13 +118,14 @@ impl<'a> Work<'a> {
         let stale = Vec::from_iter(
             stale.map(|(at, id, row)| (at, self.stale_fields(table, &id, &tasks[at].record, &rows), id, row)),
         );
-        let wanted =
-            stale.iter().flat_map(|(at, fields, ..)| fields.iter().map(|field| (&tasks[*at].record, *field)));
+        let wanted = stale
+            .iter()
+            .flat_map(|(at, fields, ..)| fields.iter().map(|(field, _)| (&tasks[*at].record, *field)));
         let parents = self.parents(&rows, wanted)?;
         let mut updates = Vec::new();
         for (at, fields, id, row) in stale {
             let (task, mut parts) = (&mut *tasks[at], Vec::new());
-            for field in fields {
+            for (field, total) in fields {
                 let parent = match parent_of(&task.record, field) {
                     Some(parent) if !parents.contains_key(&parent) => {
                         task.orphaned(Some(&id), field, parent);
@@ -126,9 +133,14 @@ impl<'a> Work<'a> {
                     }
                     parent => parent.map(|parent| &parents[&parent]),
                 };
-                match table.write(field, &task.record, parent.map(|(_, key)| key)) {
+                let mut record = Cow::Borrowed(&task.record);
+                if let Some(total) = &total {
+                    record.to_mut().properties.insert(field.property.clone(), total.clone());
+                }
+                match table.write(field, &record, parent.map(|(_, key)| key)) {
                     Ok(cells) => parts.push(Part {
                         field,
+                        total,
                         cells,
                         points_at: parent.map(|(id, _)| id.clone()),
                         refusal: None,
@@ -151,7 +163,7 @@ impl<'a> Work<'a> {
         id: &NativeId,
         record: &FeedRecord,
         rows: &Rows,
-    ) -> Vec<&'a Field> {
+    ) -> Vec<(&'a Field, Option<Winner>)> {
         let shadow = self.shadows.get_mut(&table.note_name(id));
         let Some(shadow) = shadow.filter(|shadow| shadow.is_open() && !shadow.buried) else {
             return Vec::new();
@@ -165,6 +177,11 @@ impl<'a> Work<'a> {
             // Under staging, a value that nobody has claimed cannot stay.
             let unclaimed = (known.overruled && field.claims).then_some(&nothing);
             let Some(winner) = record.properties.get(&field.property).or(unclaimed) else { continue };
+            let total = known.counter.as_mut().filter(|_| field.declared.sum).and_then(|counter| {
+                counter.hear(winner);
+                counter.total(field, winner)
+            });
+            let winner = total.as_ref().unwrap_or(winner);
             if known.is_held(winner, record.as_of) {
                 continue;
             }
@@ -177,7 +194,7 @@ impl<'a> Work<'a> {
                 known.agreed = meaning;
                 known.confirm(field, winner);
             } else if !field.writes.is_empty() {
-                stale.push(field);
+                stale.push((field, total));
             }
         }
         stale

@@ -5,7 +5,9 @@ use crate::brake::Loss;
 use crate::connector::Row;
 use crate::mapping::{Field, Table};
 use crate::shadow::{FieldShadow, Shadow, claim_time};
-use morhub_schemas::{DELETED, Dating, Digest, NativeId, Origin, ProblemKind, Timestamp, Value, text_of};
+use morhub_schemas::{
+    Amount, DELETED, Dating, Digest, NativeId, Origin, ProblemKind, Timestamp, Value, text_of,
+};
 
 pub const LOOP: &str = "the applications' triggers keep answering each other in a loop, so this change was not passed on; \
                         mend a trigger, then edit the row";
@@ -45,6 +47,8 @@ pub struct Sighting<'s> {
 #[derive(Default)]
 pub struct Findings<'t> {
     pub claims: Vec<(&'t str, Value, Dating)>,
+    /// The quantities whose tallies have grown.
+    pub counted: Vec<&'t str>,
     /// The properties whose edits are to be put back.
     pub overruled: Vec<&'t str>,
 }
@@ -81,8 +85,13 @@ impl<'s> Sighting<'s> {
         for (field, reading) in self.table.fields.iter().zip(readings) {
             let known = shadow.field(&field.property);
             // Edits to a deleted row would bring its record back. They are found if the row itself comes back.
-            if !buried || known.written {
-                self.compare_field(field, known, reading, &mut findings);
+            match (!buried || known.written, field.declared.sum) {
+                (true, true) => self.compare_quantity(field, known, reading, &mut findings),
+                (true, false) => {
+                    known.counter = None;
+                    self.compare_field(field, known, reading, &mut findings)
+                }
+                (false, _) => {}
             }
         }
         self.complete_groups(shadow, &grouped, &mut findings);
@@ -121,6 +130,43 @@ impl<'s> Sighting<'s> {
             }
         }
         shadow.buried = buried;
+    }
+
+    /// An edit of a quantity adds to the row's tally. Only a first value is claimed as it is.
+    fn compare_quantity(
+        &self,
+        field: &'s Field,
+        known: &mut FieldShadow,
+        (value, meaning): Reading,
+        findings: &mut Findings<'s>,
+    ) {
+        let is_same = known.mapping == field.fingerprint || field.former == Some(known.mapping);
+        let before = known.counter.get_or_insert_default().shown.clone().filter(|_| is_same);
+        let value = match value {
+            Ok(Value::Null) if before.is_some() && !known.written => {
+                Err("a quantity cannot be emptied; set it to 0".into())
+            }
+            value => value,
+        };
+        let (amount, claims) = (value.as_ref().ok().and_then(Amount::of), findings.claims.len());
+        self.compare_field(field, known, (value, meaning), findings);
+        let counter = known.counter.get_or_insert_default();
+        let claim = findings.claims.drain(claims..).next();
+        match (claim, before.as_ref().zip(amount.clone())) {
+            (Some((property, _, dating)), Some((before, after))) if *before != after => {
+                counter.add(&(after - before), dating.time);
+                findings.counted.push(property);
+            }
+            (Some((property, value, mut dating)), None) => {
+                if self.birth != Some(Birth::Created) && dating.origin == Origin::Edit {
+                    dating.origin = Origin::Baseline;
+                }
+                counter.rest = counter.rest.take().or(amount.clone());
+                findings.claims.push((property, value, dating));
+            }
+            _ => {}
+        }
+        counter.shown = if known.trouble.is_some() { before } else { amount };
     }
 
     fn compare_field(

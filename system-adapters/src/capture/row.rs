@@ -164,11 +164,19 @@ impl Work<'_> {
             record: shadow.record.filter(|_| joins),
             ..Request::about(&table.type_name, id)
         };
+        let counted = Vec::from_iter(findings.counted.iter().map(|property| (*property).to_owned()));
         let overruled = Vec::from_iter(findings.overruled.iter().map(|property| (*property).to_owned()));
         findings
             .claims
             .into_iter()
             .for_each(|(property, value, dating)| request.claim(property, value, dating));
+        for property in counted {
+            let tally = &mut shadow.field(&property).counter.get_or_insert_default().tally;
+            if tally.id == 0 {
+                tally.id = self.world.stamp();
+            }
+            request.tallies.insert(property, tally.clone());
+        }
         // What the feed brought while the row was held back has not been applied.
         let needs_feed =
             !is_local && (!overruled.is_empty() || (held_back && shadow.losses().next().is_none()));
@@ -177,9 +185,13 @@ impl Work<'_> {
         } else {
             (needs_feed && !joins).then_some(Upkeep::Resend)
         };
-        if joins || needs_feed || !request.changes.is_empty() {
+        if joins || needs_feed || !request.changes.is_empty() || !request.tallies.is_empty() {
             let sequence = self.send(&request);
-            request.changes.keys().for_each(|property| shadow.field(property).pending = sequence);
+            request
+                .changes
+                .keys()
+                .chain(request.tallies.keys())
+                .for_each(|property| shadow.field(property).pending = sequence);
             if joins {
                 (shadow.born, shadow.first) = (sequence, sequence);
             }

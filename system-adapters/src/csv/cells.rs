@@ -6,31 +6,59 @@ use crate::mapping::Column;
 use crate::mirror::Hint;
 use jiff::civil::{Date, Time};
 use morhub_schemas::Value;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// How the cells of each column were read: by its decimal mark, or for dates by `d` or
+/// `m` for what comes first. The next file must not show otherwise, or cells that nobody touched would change.
+pub type Habits = BTreeMap<String, char>;
+
+/// What all signs agree on, if there are any.
+fn consensus(mut signs: impl Iterator<Item = char>) -> Result<Option<char>, ()> {
+    let first = signs.next();
+    if signs.all(|sign| Some(sign) == first) { Ok(first) } else { Err(()) }
+}
 
 pub fn normalise(
     columns: &[Column],
     lines: &mut [Line],
-    decimal: Option<char>,
-    delimiter: u8,
+    (decimal, delimiter): (Option<char>, u8),
+    habits: &mut Habits,
 ) -> Result<(), String> {
-    fn texts(lines: &[Line], at: usize) -> impl Iterator<Item = &str> {
-        lines.iter().filter_map(move |(_, cells)| cells[at].as_ref()?.as_str())
-    }
-    let numeric = (0..columns.len()).filter(|at| matches!(columns[*at].hint, Hint::Integer | Hint::Number));
+    let is_numeric = |column: &Column| matches!(column.hint, Hint::Integer | Hint::Number);
+    let signs = Vec::from_iter(columns.iter().enumerate().map(|(at, column)| {
+        let texts = lines.iter().filter_map(|(_, cells)| cells[at].as_ref()?.as_str());
+        BTreeSet::from_iter(texts.filter_map(|text| match column.hint {
+            Hint::Time => first_part(text),
+            _ => is_numeric(column).then(|| decimal_mark(&bare(text)?)).flatten(),
+        }))
+    }));
     let marks =
-        Vec::from_iter(numeric.flat_map(|at| texts(lines, at)).filter_map(|text| decimal_mark(&bare(text)?)));
-    let mark = decimal.or(marks.first().copied().filter(|first| marks.iter().all(|mark| mark == first)));
+        signs.iter().zip(columns).filter(|(_, column)| is_numeric(column)).flat_map(|(signs, _)| signs);
+    // Where commas part the cells, a point is the mark unless the column itself shows otherwise.
+    let marks = Vec::from_iter(marks.copied().chain((delimiter == b',').then_some('.')));
     for (at, column) in columns.iter().enumerate() {
-        let orders =
-            Vec::from_iter(texts(lines, at).filter(|_| column.hint == Hint::Time).filter_map(is_day_first));
-        let day_first = orders.first().copied().filter(|first| orders.iter().all(|order| order == first));
+        let others = marks.iter().filter(|_| is_numeric(column) && signs[at].is_empty());
+        let habit = habits.get(&column.name).copied();
+        let shown = consensus(signs[at].iter().chain(&habit).copied());
+        let mut used = None;
         for (line, cells) in &mut *lines {
             let Some(Value::String(text)) = &cells[at] else { continue };
             let read = match column.hint {
-                Hint::Integer | Hint::Number => {
-                    number(text, mark, decimal.is_some(), delimiter, column.hint == Hint::Integer)
-                }
-                Hint::Time => time(text, day_first),
+                Hint::Integer | Hint::Number => number(text, decimal, |bare| {
+                    let is_default =
+                        marks.len() == 1 && delimiter == b',' && shown == Ok(None) && bare.contains(',');
+                    let mark = shown
+                        .and_then(|shown| consensus(shown.into_iter().chain(others.clone().copied())))
+                        .ok()?;
+                    let grouped = (column.hint == Hint::Integer && !bare.ends_with("000"))
+                        .then(|| if bare.contains(',') { '.' } else { ',' });
+                    used = mark.filter(|_| !is_default).or(grouped);
+                    used
+                }),
+                Hint::Time => time(text, |mark| {
+                    used = shown.ok()?.or((mark == '.').then_some('d'));
+                    used
+                }),
                 Hint::Boolean => Ok(truth(text)),
                 Hint::Json => Ok(serde_json::from_str(text).ok()),
                 Hint::Text | Hint::Any => continue,
@@ -41,6 +69,8 @@ pub fn normalise(
                 cells[at] = Some(value);
             }
         }
+        let habit = used.or(consensus(signs[at].iter().copied()).ok().flatten());
+        habits.extend(habit.map(|habit| (column.name.clone(), habit)));
     }
     Ok(())
 }
@@ -97,31 +127,16 @@ fn decimal_mark(bare: &str) -> Option<char> {
     }
 }
 
+/// `choose` gives the decimal mark for a number that could have either.
 fn number(
     text: &str,
-    mark: Option<char>,
-    is_set: bool,
-    delimiter: u8,
-    is_whole: bool,
+    set: Option<char>,
+    choose: impl FnOnce(&str) -> Option<char>,
 ) -> Result<Option<Value>, &'static str> {
     let Some(bare) = bare(text) else { return Ok(None) };
-    let mark = match decimal_mark(&bare).filter(|_| !is_set).or(mark) {
-        Some(mark) => mark,
-        None if !bare.contains(['.', ','])
-            || with_mark(&bare, '.').is_none()
-            || (delimiter == b',' && !bare.contains(',')) =>
-        {
-            '.'
-        }
-        None if is_whole && !bare.ends_with("000") => {
-            if bare.contains(',') {
-                '.'
-            } else {
-                ','
-            }
-        }
-        None => return Err("may have decimals or thousands; set the system's `decimal` to \".\" or \",\""),
-    };
+    let is_plain = !bare.contains(['.', ',']) || with_mark(&bare, '.').is_none();
+    let mark = set.or(decimal_mark(&bare)).or(is_plain.then_some('.')).or_else(|| choose(&bare));
+    let mark = mark.ok_or("may have decimals or thousands; set the system's `decimal` to \".\" or \",\"")?;
     Ok(with_mark(&bare, mark).map(Value::String))
 }
 
@@ -133,15 +148,16 @@ fn parts(date: &str) -> Option<([i16; 3], char)> {
 }
 
 /// The order of day and month, if this date can have only one.
-fn is_day_first(text: &str) -> Option<bool> {
+fn first_part(text: &str) -> Option<char> {
     match parts(text.split([' ', ',']).next()?)? {
-        ([13..=31, 1..=12, _], _) => Some(true),
-        ([1..=12, 13..=31, _], _) => Some(false),
+        ([13..=31, 1..=12, _], _) => Some('d'),
+        ([1..=12, 13..=31, _], _) => Some('m'),
         _ => None,
     }
 }
 
-fn time(text: &str, day_first: Option<bool>) -> Result<Option<Value>, &'static str> {
+/// `choose` is given what stands between the numbers of a date that could have either order.
+fn time(text: &str, choose: impl FnOnce(char) -> Option<char>) -> Result<Option<Value>, &'static str> {
     let clock_at = text.find(':').and_then(|colon| text[..colon].rfind(char::is_whitespace));
     let (date, clock) = clock_at.map_or((text, ""), |at| text.split_at(at));
     let (date, clock) = (date.trim().trim_end_matches(','), clock.trim());
@@ -162,9 +178,9 @@ fn time(text: &str, day_first: Option<bool>) -> Result<Option<Value>, &'static s
             return Err("has a year of two digits; set the field's `format`, like \"%d/%m/%y\"");
         }
         Some(([first, second, year], mark)) => {
-            let day_first = day_first.or((mark == '.' || first == second).then_some(true));
-            let day_first = day_first.ok_or("may have its day or its month first; set the field's `format` to \"%d/%m/%Y\" or \"%m/%d/%Y\"")?;
-            let (day, month) = if day_first { (first, second) } else { (second, first) };
+            let order = first_part(date).or((first == second).then_some('d')).or_else(|| choose(mark));
+            let order = order.ok_or("may have its day or its month first; set the field's `format` to \"%d/%m/%Y\" or \"%m/%d/%Y\"")?;
+            let (day, month) = if order == 'd' { (first, second) } else { (second, first) };
             i8::try_from(month)
                 .ok()
                 .zip(i8::try_from(day).ok())

@@ -21,6 +21,8 @@ use std::time::{Duration, Instant, SystemTime};
 const CALM: Duration = Duration::from_secs(2);
 /// A poll gives up on one that never does after this long.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// No later file could take the place of one that is dated further ahead.
+const MAX_AHEAD: Duration = Duration::from_secs(60);
 const MAX_BYTES: u64 = 256 << 20;
 
 pub struct Folder {
@@ -134,6 +136,21 @@ impl Folder {
                 last.is_none().then(|| format!("no file in {} matches {}", self.path.display(), table.name));
             return Ok(Some(fetched));
         };
+        let misdated = match &last {
+            _ if stamp.modified > SystemTime::now() + MAX_AHEAD => {
+                Some("is dated in the future; mend the clock that dated it, or touch it")
+            }
+            Some((last, _)) if stamp.modified < last.modified => {
+                Some("is older than the file read before it; touch it if it is to count")
+            }
+            _ => None,
+        };
+        if let Some(cause) = misdated {
+            return Ok(Some(Fetched {
+                trouble: Some(format!("{} is not read: it {cause}", stamp.name.display())),
+                ..fetched
+            }));
+        }
         if self.refused.get(&table.type_name).is_none_or(|(refused, _)| *refused != stamp) {
             let Some(is_calm) = self.is_calm(table, &stamp) else { return Ok(None) };
             if !is_calm {
@@ -174,13 +191,15 @@ impl Folder {
             return Err(Error::Again);
         }
         let (text, encoding, is_garbled) = self.files.encoding.decode(&bytes);
+        let fact = format!("habits {}", table.type_name);
+        let mut habits = local.recall(&fact)?.unwrap_or_default();
         if is_garbled {
             return Ok(Err(format!(
                 "it is not {} text; set the system's `encoding`, for example to \"windows-1252\"",
                 encoding.name()
             )));
         }
-        let sheet = match read::sheet(table, &text, self.files.decimal) {
+        let sheet = match read::sheet(table, &text, self.files.decimal, &mut habits) {
             Ok(sheet) => sheet,
             Err(cause) => return Ok(Err(cause)),
         };
@@ -200,6 +219,13 @@ impl Folder {
         {
             return Ok(Err(cause));
         }
+        for id in gone.iter().filter(|_| !sheet.keyless.is_empty()) {
+            if let Err(cause) =
+                sheet.check_keyless(table, id, &local.document(table, id)?.unwrap_or_default())
+            {
+                return Ok(Err(cause));
+            }
+        }
         gone.iter().try_for_each(|id| local.put(table, id, None))?;
         for id in sheet.rows.keys() {
             let old = local.document(table, id)?;
@@ -209,7 +235,8 @@ impl Folder {
                 Some(&document::completed(table, sheet.document(table, id), old.as_ref())),
             )?;
         }
-        local.remember(&format!("keyless {}", table.type_name), &sheet.keyless)?;
+        local.remember(&format!("keyless {}", table.type_name), &sheet.keyless.len())?;
+        local.remember(&fact, &habits)?;
         Ok(Ok(sheet.ends_line))
     }
 

@@ -1,6 +1,6 @@
 //! Reads the text of a CSV file as a table, or says why it cannot be trusted. Pure.
 
-use super::cells;
+use super::cells::{self, Habits};
 use crate::mapping::Table;
 use crate::mirror::{Hint, document};
 use csv::{ReaderBuilder, StringRecord};
@@ -15,12 +15,15 @@ const MAX_TITLE: usize = 50;
 /// Is put after the last line. It comes out as a row of its own unless a quote is still open.
 const END: &str = "\u{1}end";
 
-/// A row's line and its cells, in the order of the table's columns. A row that is short lacks its last cells.
+/// The keys of a last row that only adds up the others.
+const TOTALS: [&str; 4] = ["total", "totals", "grandtotal", "sum"];
+
+/// A row's line and its cells, in the order of the table's columns.
 pub type Line = (u64, Vec<Option<Value>>);
 
 pub struct Sheet {
     pub rows: IndexMap<NativeId, Line>,
-    pub keyless: i64,
+    pub keyless: Vec<Line>,
     pub ends_line: bool,
     /// The last row has fewer cells than the header.
     ends_short: bool,
@@ -83,10 +86,39 @@ fn quoted(text: &str, record: &StringRecord) -> Vec<bool> {
     record.iter().map(next).collect()
 }
 
-pub fn sheet(table: &Table, text: &str, decimal: Option<char>) -> Result<Sheet, String> {
+/// Drops the spaces around quoted cells, and refuses any other text after a closing quote: the reader would take two
+/// stray quotes for one cell, with all the rows between them.
+fn tidy(text: &str, delimiter: char) -> Result<String, String> {
+    let (mut tidy, mut rest, ends) = (String::with_capacity(text.len()), text, [delimiter, '\n', '\r']);
+    while !rest.is_empty() {
+        if let Some(inside) = rest.trim_start_matches(' ').strip_prefix('"') {
+            let mut end = 0;
+            while let Some(at) = inside[end..].find('"').filter(|at| inside[end + at + 1..].starts_with('"'))
+            {
+                end += at + 2;
+            }
+            let end = inside[end..].find('"').map_or(inside.len(), |at| end + at + 1);
+            rest = inside[end..].trim_start_matches(' ');
+            if !rest.is_empty() && !rest.starts_with(ends) {
+                return Err(format!(
+                    "the quote that opens on line {} closes in the middle of a cell",
+                    tidy.matches('\n').count() + 1
+                ));
+            }
+            tidy.extend(["\"", &inside[..end]]);
+        }
+        let (cell, after) = rest.split_at(rest.find(ends).map_or(rest.len(), |at| at + 1));
+        tidy.push_str(cell);
+        rest = after;
+    }
+    Ok(tidy)
+}
+
+pub fn sheet(table: &Table, text: &str, decimal: Option<char>, habits: &mut Habits) -> Result<Sheet, String> {
     let text = text.trim_end_matches('\u{1a}');
     let (ends_line, text) =
         (text.trim_end_matches([' ', '\t']).ends_with(['\n', '\r']), format!("{text}\n{END}"));
+    let text = tidy(&text, find_header(table, &text)?.0.into())?;
     let (delimiter, at, header) = find_header(table, &text)?;
     let columns = &table.columns[..table.watched_len];
     let places = Vec::from_iter(
@@ -129,9 +161,20 @@ pub fn sheet(table: &Table, text: &str, decimal: Option<char>) -> Result<Sheet, 
             lines.last().map_or(1, |(line, _)| *line)
         ));
     }
-    cells::normalise(columns, &mut lines, decimal, delimiter)?;
+    let is_total = |cell: &Option<Value>| {
+        cell.as_ref()
+            .and_then(Value::as_str)
+            .is_some_and(|key| TOTALS.contains(&plain(key).trim_end_matches(':')))
+    };
+    lines.pop_if(|(_, cells)| is_total(&cells[0]));
+    if let Some((line, _)) = lines.iter().find(|(_, cells)| cells.contains(&None)) {
+        return Err(format!(
+            "line {line} has fewer cells than the header, so it may be cut off, or be no row; mend it or remove it"
+        ));
+    }
+    cells::normalise(columns, &mut lines, (decimal, delimiter), habits)?;
     let last_column = places.iter().position(|place| *place == header.len() - 1);
-    let mut sheet = Sheet { rows: IndexMap::new(), keyless: 0, ends_line, ends_short, last_column };
+    let mut sheet = Sheet { rows: IndexMap::new(), keyless: Vec::new(), ends_line, ends_short, last_column };
     lines.into_iter().try_for_each(|line| sheet.add(table, line)).map(|()| sheet)
 }
 
@@ -141,7 +184,7 @@ impl Sheet {
             cell.as_ref().filter(|value| !value.is_null()).map(morhub_schemas::text_of)
         };
         let Some(parts) = cells[..table.key_len].iter().map(part).collect::<Option<Vec<_>>>() else {
-            self.keyless += 1;
+            self.keyless.push((line, cells));
             return Ok(());
         };
         let is_rounded = |part: &&String| {
@@ -163,6 +206,20 @@ impl Sheet {
                 self.rows.entry(id).or_insert((line, cells));
                 Ok(())
             }
+        }
+    }
+
+    /// Refuses a row without a key that has a text of `gone`, which would otherwise be deleted.
+    pub fn check_keyless(&self, table: &Table, id: &NativeId, gone: &Value) -> Result<(), String> {
+        let is_like = |(column, cell): (&crate::mapping::Column, &Option<Value>)| {
+            column.hint == Hint::Text
+                && cell.as_ref().is_some_and(|cell| !cell.is_null() && gone.get(&column.name) == Some(cell))
+        };
+        match self.keyless.iter().find(|(_, cells)| table.columns.iter().zip(cells).any(is_like)) {
+            Some((line, _)) => {
+                Err(format!("line {line} has no key, and may be the row {id}, which is missing"))
+            }
+            None => Ok(()),
         }
     }
 

@@ -180,13 +180,25 @@ fn join_field(
         }
     };
     writes.retain(|(place, _)| field.mode.subscribes() && !placing.column(*place).generated);
-    let declared = declared.properties[property].clone();
+    let mut declared = declared.properties[morhub_schemas::slot::property(property)].clone();
+    if let Some(target) = &field.target {
+        declared.kind = morhub_schemas::Kind::Ref(vec![target.clone()]);
+    }
     let names = Vec::from_iter(reads.iter().map(|place| placing.column(*place).name.to_lowercase()));
     let zone = system.timezone.iana_name().filter(|_| declared.kind == morhub_schemas::Kind::Timestamp);
     let claims = field.mode.publishes() && !reads.is_empty();
     Field {
         property: property.to_owned(),
-        fingerprint: Digest::of(&(&declared.kind, &declared.one_of, &read, names, &field.form, zone, claims)),
+        fingerprint: Digest::of(&(
+            &declared.kind,
+            &declared.one_of,
+            declared.sum,
+            &read,
+            names,
+            &field.form,
+            zone,
+            claims,
+        )),
         modified: field.modified.as_ref().and_then(|column| placing.place(column)),
         form: field.form.clone(),
         cut: field.cut,

@@ -10,7 +10,8 @@ use morhub_schemas::{Value, encode_bytes};
 pub fn pick<'a>(document: &'a Value, path: &str) -> Option<&'a Value> {
     document.get(path).or_else(|| {
         let (first, rest) = path.split_once('.').unwrap_or((path, ""));
-        match first.parse::<usize>().ok().and_then(|at| document.get(at)).or_else(|| document.get(first))? {
+        let item = first.parse::<usize>().ok().zip(document.as_array());
+        match item.map(|(at, items)| items.get(at).unwrap_or(&Value::Null)).or_else(|| document.get(first))? {
             inner if rest.is_empty() || inner.is_null() => Some(inner),
             inner => pick(inner, rest),
         }
@@ -19,6 +20,9 @@ pub fn pick<'a>(document: &'a Value, path: &str) -> Option<&'a Value> {
 
 pub fn place(document: &mut Value, path: &str, value: Value) {
     let (first, rest) = path.split_once('.').filter(|_| document.get(path).is_none()).unwrap_or((path, ""));
+    if document.is_null() && first == "0" {
+        *document = Value::Array(Vec::new());
+    }
     let slot = match (first.parse::<usize>(), document) {
         (Ok(at), Value::Array(items)) if at < items.len() => &mut items[at],
         (_, Value::Array(items)) => items.push_mut(Value::Null),

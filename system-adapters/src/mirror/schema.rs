@@ -29,7 +29,7 @@ fn columns<'a>(map: &'a Map, declared: &Type) -> Vec<(&'a String, Hint)> {
         let is_plain = matches!(field.source, Source::Column(_))
             && field.form.values.is_empty()
             && field.form.format.is_none();
-        let hint = match declared.properties[property].kind {
+        let hint = match declared.properties[morhub_schemas::slot::property(property)].kind {
             _ if !is_plain => Hint::Any,
             Kind::Integer if field.form.scale.is_none() => Hint::Integer,
             Kind::Integer | Kind::Decimal | Kind::Float => Hint::Number,

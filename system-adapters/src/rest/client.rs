@@ -62,6 +62,14 @@ impl Reply {
         self.headers.get(name)?.to_str().ok()
     }
 
+    /// With only the row, if that is at `path`.
+    pub fn unwrapped(self, path: Option<&str>) -> Self {
+        match path.and_then(|path| crate::mirror::document::pick(&self.json, path)) {
+            Some(row) => Self { json: row.clone(), ..self },
+            None => self,
+        }
+    }
+
     pub fn is_gone(&self) -> bool {
         [StatusCode::NOT_FOUND, StatusCode::GONE].contains(&self.status)
     }

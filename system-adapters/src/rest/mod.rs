@@ -35,6 +35,10 @@ pub struct Rest {
     began: Instant,
     /// By type.
     listings: HashMap<String, Listing>,
+    /// The rows whose GET has said that they are gone, and whether they have been listed since.
+    vanished: HashMap<String, bool>,
+    /// The types that a scratch copy has been given. Listing one again would undo what was pretended.
+    shown: HashSet<String>,
     /// A value that has been seen in each column, by type.
     samples: HashMap<String, HashMap<String, Value>>,
 }
@@ -47,8 +51,8 @@ struct Listing {
     last_page: Digest,
     seen: HashSet<NativeId>,
     keyless: i64,
-    /// It has had a row that the copy lacked.
-    had_strangers: bool,
+    /// A page to try after all others.
+    zeroth: Option<Url>,
     /// The rows to ask about one by one; `None` until all pages are read.
     unsure: Option<Vec<NativeId>>,
     lagging: Vec<NativeId>,
@@ -71,6 +75,8 @@ impl Rest {
             found: Vec::new(),
             began: Instant::now(),
             listings: HashMap::new(),
+            vanished: HashMap::new(),
+            shown: HashSet::new(),
             samples: HashMap::new(),
         })
     }
@@ -96,7 +102,7 @@ impl Rest {
     /// A row and its reply, or `None` if the API says that it is gone.
     fn get(&mut self, table: &Table, id: &NativeId) -> Result<Option<Reply>, Fault> {
         let Some(url) = self.url(table, Some(id)) else { return Ok(None) };
-        match self.client.send(Method::GET, &url, None, None)? {
+        match self.client.send(Method::GET, &url, None, None)?.unwrapped(table.map.endpoint.item.as_deref()) {
             reply if reply.is_gone() => Ok(None),
             reply
                 if reply.status.is_success()
@@ -105,7 +111,7 @@ impl Rest {
                 Ok(Some(reply))
             }
             reply => Err(Error::Unavailable(format!(
-                "GET {}/KEY answers {} without the row, whose key is {}; check `path` and `key`",
+                "GET {}/KEY answers {} without the row, whose key is {}; check `path`, `key` and `item`",
                 table.name,
                 reply.status,
                 table.key_names().join(", ")
@@ -140,11 +146,12 @@ impl Rest {
         local: &mut Local,
     ) -> Result<(), Fault> {
         let (reply, endpoint) = (self.client.send(Method::GET, url, None, None)?, &table.map.endpoint);
+        let is_zeroth = paging::zeroth(url, endpoint).as_ref() == Some(url);
         // Some APIs end a count of pages so.
-        if reply.status == StatusCode::NOT_FOUND
-            && !listing.visited.is_empty()
-            && endpoint.page.as_ref().is_some_and(|page| page.next.is_none())
-        {
+        let is_past_end = reply.status == StatusCode::NOT_FOUND
+            && (!listing.visited.is_empty() || listing.zeroth.is_some())
+            && endpoint.page.as_ref().is_some_and(|page| page.next.is_none());
+        if is_past_end || (is_zeroth && reply.status.is_client_error() && !listing.visited.is_empty()) {
             listing.next = None;
             return Ok(());
         }
@@ -156,7 +163,7 @@ impl Rest {
                 continue;
             };
             let old = local.document(table, &id)?;
-            listing.had_strangers |= old.is_none();
+            self.vanished.entry(table.note_name(&id)).and_modify(|is_listed| *is_listed = true);
             let differs = old.as_ref().is_none_or(|old| {
                 document::row(table, &document::completed(table, item.clone(), Some(old)))
                     != document::row(table, old)
@@ -173,12 +180,13 @@ impl Rest {
         listing.seen.extend(ids);
         listing.visited.insert(url.clone());
         listing.next = paging::next(&self.client, &reply, url, endpoint, is_news)?
-            .filter(|next| !listing.visited.contains(next));
+            .filter(|next| !is_zeroth && !listing.visited.contains(next));
         Ok(())
     }
 
     /// Takes one step, and tells whether the listing is then complete.
     fn advance(&mut self, table: &Table, listing: &mut Listing, local: &mut Local) -> Result<bool, Fault> {
+        listing.next = listing.next.take().or_else(|| listing.zeroth.take());
         if let Some(url) = listing.next.clone() {
             return self.read_page(table, &url, listing, local).map(|()| false);
         }
@@ -198,9 +206,25 @@ impl Rest {
         Ok(false)
     }
 
+    /// What would keep a table's rows from being written, as far as reading one of them shows.
+    fn probe(&mut self, table: &Table, listing: &Listing) -> Result<Option<String>> {
+        let Some(id) = listing.seen.iter().min().filter(|_| table.map.mode.subscribes()) else {
+            return Ok(None);
+        };
+        let row = self.get(table, id).map(Some).or_else(later)?;
+        Ok(row.is_some_and(|row| row.is_none()).then(|| unreadable(table)))
+    }
+
     fn is_spent(&self) -> bool {
         self.began.elapsed() > BUDGET
     }
+}
+
+fn unreadable(table: &Table) -> String {
+    format!(
+        "a row is listed, but GET {}/KEY does not find it, and a row is read before it is written",
+        table.name
+    )
 }
 
 /// The name under which the time of the last write to a row is kept, for a while.
@@ -210,6 +234,9 @@ fn written_fact(table: &Table, id: &NativeId) -> String {
 
 impl Source for Rest {
     fn fetch(&mut self, table: &Table, local: &mut Local) -> Result<Option<Fetched>> {
+        if self.shown.contains(&table.type_name) {
+            return Ok(Some(Fetched::default()));
+        }
         let mut listing = self.listings.remove(&table.type_name).unwrap_or_else(|| {
             let mut list = self.url(table, None);
             let query = table
@@ -221,7 +248,12 @@ impl Source for Rest {
             let query = Vec::from_iter(query).join("&");
             list.iter_mut()
                 .for_each(|list| list.set_query(Some(query.as_str()).filter(|query| !query.is_empty())));
-            Listing { next: list.map(|list| paging::first(list, &table.map.endpoint)), ..Listing::default() }
+            let zeroth = list.as_ref().and_then(|list| paging::zeroth(list, &table.map.endpoint));
+            Listing {
+                zeroth,
+                next: list.map(|list| paging::first(list, &table.map.endpoint)),
+                ..Listing::default()
+            }
         });
         let started = Instant::now();
         while started.elapsed() < BUDGET / 4 && self.client.is_ready() {
@@ -232,9 +264,10 @@ impl Source for Rest {
                         local.forget(&format!("written {name}"))?;
                     }
                 }
-                return self
-                    .weigh_doubts(table, listing.had_strangers, local)
-                    .map(|()| Some(Fetched::default()));
+                self.weigh_doubts(table, local)?;
+                self.shown.extend(local.is_pretend.then(|| table.type_name.clone()));
+                let trouble = if local.is_pretend { self.probe(table, &listing)? } else { None };
+                return Ok(Some(Fetched { trouble, ..Fetched::default() }));
             }
         }
         self.listings.insert(table.type_name.clone(), listing);

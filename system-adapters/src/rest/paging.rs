@@ -19,10 +19,36 @@ fn with_param(url: &Url, name: &str, value: &str) -> Url {
 pub fn first(list: Url, endpoint: &Endpoint) -> Url {
     match &endpoint.page {
         Some(Paging { param: Some(param), next: None, start }) => {
-            with_param(&list, param, &start.to_string())
+            with_param(&list, param, &start.unwrap_or(1).to_string())
         }
         _ => list,
     }
+}
+
+/// Page 0, unless the map says where the count starts. Some APIs have one, and the others refuse it or repeat page 1.
+pub fn zeroth(list: &Url, endpoint: &Endpoint) -> Option<Url> {
+    match &endpoint.page {
+        Some(Paging { param: Some(param), next: None, start: None }) => Some(with_param(list, param, "0")),
+        _ => None,
+    }
+}
+
+/// The last page may leave `next` out, so only a key that is one letter off shows that it is mistyped.
+fn check_spelling(reply: &Value, path: &str) -> Result<()> {
+    let mut at = reply;
+    for name in path.split('.') {
+        let mut keys = at.as_object().into_iter().flat_map(|keys| keys.keys());
+        match (at.get(name), keys.find(|key| key.len() > 4 && strsim::osa_distance(key, name) == 1)) {
+            (Some(inner), _) => at = inner,
+            (None, Some(key)) => {
+                return Err(Error::Unavailable(format!(
+                    "the reply has no {name:?} for `page.next`; did you mean `{key}`?"
+                )));
+            }
+            (None, None) => break,
+        }
+    }
+    Ok(())
 }
 
 pub fn items<'a>(reply: &'a Reply, url: &Url, endpoint: &Endpoint) -> Result<&'a [Value]> {
@@ -53,7 +79,8 @@ pub fn next(
         return links.into_iter().find_map(next_link).map(|link| client.follow(url, link)).transpose();
     };
     let cursor = match (next, param) {
-        (Some(path), _) => pick(&reply.json, path)
+        (Some(path), _) => check_spelling(&reply.json, path)
+            .map(|()| pick(&reply.json, path))?
             .filter(|value| !value.is_null() && **value != false && **value != "")
             .map(text_of),
         (None, param) => {

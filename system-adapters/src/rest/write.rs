@@ -20,8 +20,7 @@ const INTENDED: &str = "intended";
 struct Doubt {
     type_name: String,
     values: Vec<(String, Value)>,
-    /// The API has answered with an error.
-    answered: bool,
+
     /// A whole listing has not had the row.
     sought: bool,
 }
@@ -117,7 +116,7 @@ impl Rest {
         match local.recall::<Doubt>(&format!("doubt {record}"))? {
             Some(Doubt { sought: false, .. }) => return Ok(refusal(Cause::Unseen, "")),
             Some(_) => {
-                let message = "the reply to its create was lost, and no such row has been found; look in the application, \
+                let message = "its create got an error or no reply, and no such row has been found; look in the application, \
                     and approve this problem to create it again";
                 return Ok(refusal(Cause::Unconfirmed, message));
             }
@@ -138,7 +137,8 @@ impl Rest {
             values,
             outcome: None,
         };
-        let answered = match self.send(&mut intent, (Method::POST, &url, Some(&body), None), local) {
+        let sent = self.send(&mut intent, (Method::POST, &url, Some(&body), None), local);
+        match sent.map(|reply| reply.unwrapped(table.map.endpoint.item.as_deref())) {
             Ok(reply) if reply.status == StatusCode::CONFLICT => return Ok(refused(&reply, Cause::Unique)),
             Ok(reply) if !reply.status.is_success() => return Ok(refused(&reply, Cause::Other)),
             Ok(reply) => {
@@ -150,15 +150,15 @@ impl Rest {
                         created_key(&column.name, &reply, table.key_len, &intent),
                     )
                 });
-                match native_id(&document::key(table, &sent)) {
-                    Some(id) => return Ok(self.conclude(table, intent, id, sent, reply, local)?),
-                    None => false,
+                if let Some(id) = native_id(&document::key(table, &sent)) {
+                    return Ok(self.conclude(table, intent, id, sent, reply, local)?);
                 }
             }
-            Err(Fault::Unknown { answered, .. }) => answered,
+            // Even an error may come from a gateway, and the row be made all the same.
+            Err(Fault::Unknown { .. }) => {}
             Err(fault) => return Err(fault),
-        };
-        self.doubt(intent, record, answered, local)?;
+        }
+        self.doubt(intent, record, local)?;
         Ok(refusal(Cause::Unseen, ""))
     }
 
@@ -166,12 +166,11 @@ impl Rest {
         &mut self,
         Intent { type_name, values, .. }: Intent,
         record: RecordId,
-        answered: bool,
         local: &mut Local,
     ) -> Result<()> {
         // Only a listing that begins from now on can tell.
         self.listings.remove(&type_name);
-        local.remember(&format!("doubt {record}"), &Doubt { type_name, values, answered, sought: false })
+        local.remember(&format!("doubt {record}"), &Doubt { type_name, values, sought: false })
     }
 
     /// Updates a row, or without `cells` deletes it, unless it has changed since it was last captured.
@@ -187,12 +186,18 @@ impl Rest {
             return Ok(refusal(Cause::Other, "a row's key cannot be changed through the API"));
         }
         let (known, fresh) = (local.document(table, &id)?, self.get(table, &id)?);
-        self.keep(table, &id, fresh.as_ref().map(|reply| reply.json.clone()), local)?;
+        // Only a listing without the row shows that it is gone.
+        let Some(fresh) = fresh else {
+            return Ok(match self.vanished.entry(table.note_name(&id)).or_default() {
+                true => refusal(Cause::Other, super::unreadable(table)),
+                false => refusal(Cause::Unseen, ""),
+            });
+        };
+        self.vanished.remove(&table.note_name(&id));
+        self.keep(table, &id, Some(fresh.json.clone()), local)?;
         let current = local.document(table, &id)?;
         let [before, now] = [&known, &current].map(|row| row.as_ref().map(|row| document::row(table, row)));
-        let (Some(fresh), Some(current), Some(url), true) =
-            (fresh, current, self.url(table, Some(&id)), before == now)
-        else {
+        let (Some(current), Some(url), true) = (current, self.url(table, Some(&id)), before == now) else {
             return Err(Fault::Later);
         };
         let samples = self.samples.get(&table.type_name);
@@ -222,12 +227,24 @@ impl Rest {
             values,
             outcome: None,
         };
-        let reply = self.send(&mut intent, (method, &url, body, etag), local)?;
+        let is_same = |rest: &mut Self| {
+            let again = rest.get(table, &id)?;
+            Ok::<_, Fault>(
+                again.is_some_and(|again| again.header(header::ETAG) == etag && again.json == fresh.json),
+            )
+        };
+        // A weak ETag never meets If-Match.
+        let strong = etag.filter(|etag| !etag.starts_with("W/"));
+        let reply = match self.send(&mut intent, (method, &url, body, strong), local) {
+            // The API is up, and fails at this one row.
+            Err(Fault::Unknown { answered: true, error }) if is_same(self).unwrap_or(false) => {
+                self.intents.withdraw(&intent)?;
+                return Ok(refusal(Cause::Other, error.to_string()));
+            }
+            sent => sent?.unwrapped(table.map.endpoint.item.as_deref()),
+        };
         if reply.status == StatusCode::PRECONDITION_FAILED || reply.is_gone() {
-            let is_same = self
-                .get(table, &id)?
-                .is_some_and(|again| again.header(header::ETAG) == etag && again.json == fresh.json);
-            return if is_same { Ok(refused(&reply, Cause::Other)) } else { Err(Fault::Later) };
+            return if is_same(self)? { Ok(refused(&reply, Cause::Other)) } else { Err(Fault::Later) };
         } else if !reply.status.is_success() {
             return Ok(refused(&reply, Cause::Other));
         } else if cells.is_some() {
@@ -249,7 +266,7 @@ impl Rest {
             };
             let (Some(id), outcome) = (intent.id.clone(), intent.outcome.clone()) else {
                 if let Deed::Insert(record) = intent.deed {
-                    self.doubt(intent, record, false, local)?;
+                    self.doubt(intent, record, local)?;
                 }
                 continue;
             };
@@ -318,18 +335,11 @@ impl Rest {
         Ok(())
     }
 
-    /// After a whole listing. Where the API has said that a create failed, and has no new row at all, it did.
-    pub(super) fn weigh_doubts(
-        &mut self,
-        table: &Table,
-        had_strangers: bool,
-        local: &mut Local,
-    ) -> Result<()> {
+    /// After a whole listing.
+    pub(super) fn weigh_doubts(&mut self, table: &Table, local: &mut Local) -> Result<()> {
         for (record, doubt) in local.recall_all::<Doubt>("doubt ")? {
-            match (format!("doubt {record}"), doubt) {
-                (_, doubt) if doubt.type_name != table.type_name || doubt.sought => {}
-                (fact, Doubt { answered: true, .. }) if !had_strangers => local.forget(&fact)?,
-                (fact, doubt) => local.remember(&fact, &Doubt { sought: true, ..doubt })?,
+            if doubt.type_name == table.type_name {
+                local.remember(&format!("doubt {record}"), &Doubt { sought: true, ..doubt })?;
             }
         }
         Ok(())

@@ -3,6 +3,7 @@
 mod app;
 mod connection;
 mod database;
+pub mod desk;
 pub mod http;
 pub mod people;
 mod process;

@@ -1,0 +1,82 @@
+//! What the store keeps beside a record that follows from its state: lookup keys and problems. Pure.
+
+use crate::claim::Rules;
+use crate::record::{Parked, Record};
+use morhub_schemas::{NativeId, Problem, ProblemKind, RecordId};
+use morhub_xref::match_keys;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// The lookup key of the records that wait for a row. No name holds a space, and no match key does.
+pub fn awaited_key(system: &str, type_name: &str, row: &NativeId) -> String {
+    format!("{system} {type_name} {row}")
+}
+
+/// That of the record with a reservation.
+pub fn hold_key(system: &str, id: &str) -> String {
+    format!(" hold {system} {id}")
+}
+
+/// That of the records which a record owns.
+pub fn owned_key(owner: RecordId) -> String {
+    format!(" owned {owner}")
+}
+
+impl Record {
+    /// The keys under which the store must find it.
+    pub fn lookup_keys(&self, rules: Rules) -> BTreeSet<String> {
+        let matches =
+            match_keys(&self.type_name, rules.declared, |name| self.winner(name).map(|claim| &claim.value));
+        let awaited =
+            self.parked.iter().map(|parked| awaited_key(&parked.claim.system, &parked.target, &parked.row()));
+        let holds = self.holds.iter().map(|hold| hold_key(&hold.system, &hold.id));
+        let others = awaited.chain(holds).chain(self.owner(rules).map(owned_key));
+        matches
+            .into_iter()
+            .map(|key| key.0)
+            .chain(others)
+            .chain(self.erased.iter().flatten().cloned())
+            .collect()
+    }
+
+    /// The problems that follow from its state, by system.
+    pub fn problems(&self, rules: Rules) -> BTreeMap<String, Vec<Problem>> {
+        let mut problems = BTreeMap::<String, Vec<Problem>>::new();
+        let mut raise = |system: &String, kind, property, message| {
+            let native_id = self.links.rows_in(system).first().cloned();
+            problems.entry(system.clone()).or_default().push(Problem { kind, native_id, property, message });
+        };
+        for parked @ Parked { property, target, claim, .. } in
+            self.parked.iter().filter(|parked| !parked.beaten)
+        {
+            let message = format!(
+                "`{property}` refers to {target} {}, and {} has no such row; add that row or change the reference",
+                parked.row(),
+                claim.system
+            );
+            raise(&claim.system, ProblemKind::Parent, Some(property.clone()), message);
+        }
+        for system in &self.spared {
+            let message = "the row matches a deleted record; edit the row to bring the record back, or approve this \
+                           problem to delete the row";
+            raise(system, ProblemKind::Deleted, None, message.to_owned());
+        }
+        for (name, property) in rules.declared.properties.iter().filter(|_| self.is_alive()) {
+            if let Some((claim, floor)) = self.winner(name).zip(self.shortage(name, property)) {
+                let message = format!(
+                    "`{name}` is below {floor}; the change has been counted, so add to it or count it again"
+                );
+                raise(&claim.system, ProblemKind::Minimum, Some(name.clone()), message);
+            }
+            if property.required
+                && self.value(name).is_null()
+                && self.parked.iter().all(|parked| parked.property != *name)
+                && let Some((system, _)) = self.links.all().first()
+            {
+                let message =
+                    format!("`{name}` is required, and no system has set it; set it in one of them");
+                raise(system, ProblemKind::Required, Some(name.clone()), message);
+            }
+        }
+        problems
+    }
+}

@@ -1,0 +1,49 @@
+//! What a shadow keeps for a quantity: the row's own changes are told apart from the others', which the adapter writes.
+//! Pure.
+
+use crate::mapping::Field;
+use morhub_schemas::wire::Winner;
+use morhub_schemas::{Amount, Tally, Timestamp};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Counter {
+    /// What the column last showed. The next change is measured from here.
+    pub shown: Option<Amount>,
+    /// Its ID is 0 until its first change has been sent.
+    pub tally: Tally,
+    /// How far the master had counted the tally when last heard.
+    counted: Amount,
+    /// What the total then was without any tally, from which a master that has lost the record starts again.
+    pub rest: Option<Amount>,
+}
+
+impl Counter {
+    pub fn add(&mut self, change: &Amount, time: Timestamp) {
+        (self.tally.sum, self.tally.time) = (self.tally.sum.clone() + change, time);
+    }
+
+    pub fn hear(&mut self, winner: &Winner) {
+        let mut tallies = winner.counted.iter().flat_map(|counted| &counted.tallies);
+        self.counted = tallies
+            .find(|tally| tally.id == self.tally.id)
+            .map(|tally| tally.sum.clone())
+            .unwrap_or_default();
+        self.rest = winner.counted.as_ref().map(|counted| counted.rest.clone()).or(Amount::of(&winner.value));
+    }
+
+    /// The master's total with the row's changes that it has yet to count, if there are any. So the others' changes
+    /// reach a row whose own never pause.
+    pub fn total(&self, field: &Field, winner: &Winner) -> Option<Winner> {
+        let uncounted =
+            Some(self.tally.sum.clone() - &self.counted).filter(|amount| *amount != Amount::default())?;
+        let value = field.declared.canonical((uncounted + &Amount::or_zero(&winner.value)).into()).ok()?;
+        Some(Winner { value, ..winner.clone() })
+    }
+
+    /// The tally as it is told after a restore, which was the application's if `is_behind`.
+    pub fn restated(&self, is_behind: bool) -> Option<Tally> {
+        (self.tally.id != 0)
+            .then(|| Tally { restored_at: is_behind.then(|| self.counted.clone()), ..self.tally.clone() })
+    }
+}

@@ -1,0 +1,6 @@
+//! Quantities, ledgers and trees.
+
+mod ledgers;
+mod quantities;
+mod reservations;
+mod trees;

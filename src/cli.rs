@@ -185,7 +185,7 @@ pub struct ExportArgs {
     pub output: Option<PathBuf>,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct UndoArgs {
     #[arg(long)]
     pub system: String,

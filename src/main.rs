@@ -9,6 +9,7 @@ mod hub;
 mod output;
 mod progress;
 mod project;
+mod search;
 mod signals;
 mod storage;
 

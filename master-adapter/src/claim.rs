@@ -130,6 +130,47 @@ impl<'a> Rules<'a> {
         )
     }
 
+    /// Why `winner` stands against `loser`, in the order of [`Self::rank`].
+    pub fn reason(self, name: &str, winner: &Claim, loser: &Claim) -> String {
+        let (property, Claim { system, origin, .. }) = (self.declared.property(name), loser);
+        let place = |list: &[String], claim: &Claim| list.iter().position(|system| *system == claim.system);
+        let is_listed_first = |list: &[String]| place(list, winner) != place(list, loser);
+        let is_empty = loser.value.as_str().map_or(loser.value.is_null(), |text| text.trim().is_empty());
+        match (winner.origin, origin) {
+            _ if loser.void => format!("the edit by {system} broke a rule of this property"),
+            _ if self.settle(name, loser, None).is_none() => {
+                format!("the value from {system} is not one that it can have")
+            }
+            _ if winner.add.is_some() => {
+                "changes to a quantity add up, and this is the total after the last".into()
+            }
+            (_, Origin::MadeUp) => format!("{system} only made its value up"),
+            _ if property.is_some_and(|property| is_listed_first(&property.priority)) => {
+                format!("{} has priority over {system} for this property", winner.system)
+            }
+            (Origin::Edit, Origin::Edit) if property.is_some_and(|property| property.ledger.is_some()) => {
+                "it is the ledger's latest entry".into()
+            }
+            (Origin::Edit, Origin::Edit) if winner.time > loser.time => {
+                format!("it is newer than the edit by {system}")
+            }
+            (Origin::Edit, _) if *origin != Origin::Edit => {
+                format!("an edit beats what the first scan of {system} found")
+            }
+            (Origin::Edit, _) => {
+                format!("it is as new as the edit by {system}, and a tie goes by the systems' names")
+            }
+            _ if is_empty => format!("the first scan of {system} found no value"),
+            (Origin::DatedBaseline, _) if !is_listed_first(&self.config.hub.order) => {
+                format!("nobody has edited it, and its row is dated later than that of {system}")
+            }
+            _ => format!(
+                "nobody has edited it, and {} comes before {system} in the configuration",
+                winner.system
+            ),
+        }
+    }
+
     /// Whether `claim`, arriving after `holder`, takes its place.
     pub fn beats(self, property: &str, claim: &Claim, holder: Option<&Claim>) -> bool {
         holder.is_none_or(|holder| self.rank(property, claim) >= self.rank(property, holder))

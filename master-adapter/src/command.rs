@@ -5,9 +5,10 @@ use crate::intake::Intake;
 use crate::outlet::Cursor;
 use crate::store::{ListedProblem, Stage};
 use crate::{Result, Split};
+use morhub_schemas::document::Values;
 use morhub_schemas::inquiry::Inquiry;
 use morhub_schemas::wire::{Decision, Order, Window};
-use morhub_schemas::{Offset, Problem, ProblemKind, RecordId, Timestamp, Value};
+use morhub_schemas::{MASTER, Offset, Problem, ProblemKind, RecordId, RequestUpdate, Timestamp, Value};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -23,6 +24,12 @@ pub enum Command {
     Discard(i64),
     /// A message of Request Updates. The reply has their Results.
     Submit(String),
+    /// A steward's edit, which is the master's own claim. The reply is its Result.
+    Correct {
+        record: RecordId,
+        changes: Values,
+        expect: Values,
+    },
     /// For the system and the subscriber of this name. The reply tells where it starts.
     Replay {
         name: String,
@@ -86,6 +93,9 @@ impl Intake<'_> {
             Command::Approve(problem) => self.decide(problem, true)?,
             Command::Discard(problem) => self.decide(problem, false)?,
             Command::Submit(message) => return Ok(Some(Ok(self.receive(message.as_bytes(), Way::Direct)?))),
+            Command::Correct { record, changes, expect } => {
+                return self.correct(record, changes, expect).map(Some);
+            }
             Command::Pause(name, paused) => {
                 self.store.put_stage(&name, if paused { Stage::Paused } else { Stage::Active })?;
                 return Ok(Some(Ok(json!({ "name": name, "paused": paused }))));
@@ -93,6 +103,21 @@ impl Intake<'_> {
             Command::Replay { name, from, only } => return self.replay(name, from, only).map(Some),
         }
         Ok(None)
+    }
+
+    fn correct(&mut self, record: RecordId, changes: Values, expect: Values) -> Result<Reply> {
+        let update = RequestUpdate {
+            system: MASTER.to_owned(),
+            type_name: self.store.find_record(record)?.map(|record| record.type_name).unwrap_or_default(),
+            record: Some(record),
+            changes: Some(changes),
+            expect,
+            ..RequestUpdate::default()
+        };
+        match update.checked(self.config) {
+            Ok(update) => Ok(self.submit(update)?.map(|result| json!(result))),
+            Err(reason) => Ok(Err(reason)),
+        }
     }
 
     fn show(&self, outcome: Result<RecordId, String>) -> Result<Option<Reply>> {

@@ -6,6 +6,7 @@ use crate::claim::{Claim, Rules};
 use crate::intake::{Claims, Intake};
 use crate::record::Record;
 use crate::store::ListedProblem;
+use crate::withdrawal::{Stated, standing};
 use morhub_schemas::config::Mode;
 use morhub_schemas::{DELETED, Kind, MASTER, Origin, RecordId, Request, Value, text_of};
 use morhub_xref::match_keys;
@@ -34,6 +35,7 @@ impl Intake<'_> {
             if is_about_it { self.store.discard_problem(problem.id) } else { Ok(()) }
         })?;
         open.record.holds.iter().try_for_each(|hold| self.turn_away(&open.record, hold, ERASED))?;
+        open.record.split_from.iter().try_for_each(|whole| self.scrub(*whole, &open.record))?;
         self.store.blank_entries(id)?;
         self.store.forget_reasons(id)?;
 
@@ -55,6 +57,27 @@ impl Intake<'_> {
             entry
         })
         .map(drop)
+    }
+
+    /// Empties the claims that `part` has left in the history of a record that it was split out of.
+    fn scrub(&self, whole: RecordId, part: &Record) -> Result<()> {
+        let (entries, own) = (self.store.entries(&self.store.record(whole)?)?, self.store.entries(part)?);
+        let (kept, own) = (standing(&entries), standing(&own));
+        let has = |claims: &[Stated], name: &String, claim: &Claim| {
+            claims.iter().any(|(_, other, like)| {
+                *other == name && (&like.system, like.time) == (&claim.system, claim.time)
+            })
+        };
+        for mut entry in entries.clone() {
+            let claims = entry.won.iter_mut().chain(&mut entry.lost);
+            let left = claims.filter(|(name, claim)| {
+                (claim.via == Some(part.id) || has(&own, name, claim)) && !has(&kept, name, claim)
+            });
+            if left.map(|(_, claim)| claim.value.take()).count() > 0 {
+                self.store.rewrite(entry.offset, Some(&entry))?;
+            }
+        }
+        Ok(())
     }
 
     /// Every match key that a record has had, and the values that tell that a text is about it.

@@ -6,12 +6,13 @@ use morhub_schemas::{Amount, DELETED, Origin, Timestamp, Value};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 pub struct HistoryLine {
     pub property: String,
     pub value: Value,
     /// What it added to a quantity, which `value` is the total of.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
     pub add: Option<Amount>,
     pub system: String,
     pub origin: Origin,
@@ -21,6 +22,8 @@ pub struct HistoryLine {
     pub end_time: Option<Timestamp>,
     /// Whether it is the value now.
     pub won: bool,
+    /// Why the value stands against this claim; or if this is the value, against the next strongest.
+    pub why: Option<String>,
     /// An undo or an unmerge has taken it back.
     pub withdrawn: bool,
     /// The first and last millisecond, in the master's time, in which it was the value.
@@ -71,8 +74,19 @@ pub fn lines(rules: Rules, record: &Record, entries: Vec<Entry>) -> Vec<HistoryL
         }
         let next_times =
             Vec::from_iter(claims.iter().skip(1).map(|(claim, ..)| Some(claim.time)).chain([None]));
+        let winner = record.winner(&property).filter(|_| property != DELETED);
+        let is_value = |(from, to): Period| from.is_some() && to.is_none();
+        let rival =
+            claims.iter().rfind(|(claim, period, gone)| !is_value(*period) && !gone && Some(claim) != winner);
+        let rival = rival.map(|(claim, ..)| claim.clone());
         for ((claim, (from, to), withdrawn), next) in claims.into_iter().zip(next_times) {
-            let won = from.is_some() && to.is_none();
+            let won = is_value((from, to));
+            let loser = if won {
+                rival.as_ref()
+            } else {
+                Some(&claim).filter(|claim| !withdrawn && Some(*claim) != winner)
+            };
+            let why = winner.zip(loser).map(|(winner, loser)| rules.reason(&property, winner, loser));
             let revival = (property == DELETED && !won).then_some(record.edited);
             let end_time = next.or(revival).map(|next| next.max(claim.time));
             let Claim { value, add, system, origin, time, .. } = claim;
@@ -85,6 +99,7 @@ pub fn lines(rules: Rules, record: &Record, entries: Vec<Entry>) -> Vec<HistoryL
                 time,
                 end_time,
                 won,
+                why,
                 withdrawn,
                 from,
                 to,

@@ -1,6 +1,7 @@
 //! The master adapter: it alone decides. It turns Request Updates into claims, settles each property,
 //! keeps the history and serves every system's feed.
 
+mod browsing;
 mod claim;
 mod command;
 mod derived;
@@ -33,6 +34,7 @@ mod versions;
 mod vetting;
 mod withdrawal;
 
+pub use browsing::{Change, Placed};
 pub use command::{Command, Reply, Start};
 pub use documents::Posted;
 pub use error::{Error, Result};
@@ -41,5 +43,7 @@ pub use master::Master;
 pub use merging::Split;
 pub use outlet::{Cursor, Publication};
 pub use senders::objection;
-pub use store::{Count, Database, Link, ListedProblem, Postgres, Sqlite, Stage, Store, SystemState};
+pub use store::{
+    Count, Database, Link, ListedProblem, Postgres, ProblemGroup, Sqlite, Stage, Store, SystemState,
+};
 pub use undo::Reversal;

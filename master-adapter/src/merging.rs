@@ -136,6 +136,7 @@ impl Intake<'_> {
         whole.record.parts.retain(|other| other.id != leaving.id);
         whole.record.version.hash.clear();
         part.record.merged_into = None;
+        part.record.split_from.push(id);
         // The part goes first, so that no adapter takes its rows for the whole's any longer.
         self.amend(part, claims)?;
         self.save(None, whole, |record, rules, offset, now| {

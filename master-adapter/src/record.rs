@@ -48,6 +48,9 @@ pub struct Record {
     /// The record that it has been merged into.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub merged_into: Option<RecordId>,
+    /// The records that it has been split out of, whose histories have its values too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub split_from: Vec<RecordId>,
     /// Once it is erased: the match keys that it had, which are hashes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub erased: Option<BTreeSet<String>>,
@@ -149,6 +152,7 @@ impl Record {
             holds: Vec::new(),
             parts: Vec::new(),
             merged_into: None,
+            split_from: Vec::new(),
             erased: None,
             version: Version::default(),
             first: Offset::default(),

@@ -116,7 +116,7 @@ impl Intake<'_> {
             let claim = self.claim(system, &request, name, Value::Null);
             claims.insert(name.clone(), Claim { add: Amount::of(amount), ..claim });
         }
-        // A row that joins a record brings a first value, and a snapshot cannot ask to open a ledger.
+        // A row that joins a record brings a first value, and neither a snapshot nor a steward can ask to open a ledger.
         open.record.count(
             Rules::of(self.config, &update.type_name),
             system,
@@ -124,7 +124,7 @@ impl Intake<'_> {
             is_new_row,
             &mut claims,
         );
-        let opened = update.snapshot.is_none().then_some(&update.open);
+        let opened = (update.snapshot.is_none() && system != morhub_schemas::MASTER).then_some(&update.open);
         if let Some(reason) = self.refusal(&open.record, &request, (&claims, &parked), opened)? {
             let Record { id, type_name, version, .. } = &open.record;
             if version.number == 0 {

@@ -14,7 +14,7 @@ use serde::Serialize;
 use std::collections::BTreeSet;
 
 /// One value that an undo changes. The property `deleted` stands for the record as a whole.
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Reversal {
     #[serde(rename = "type")]
     pub type_name: String,

@@ -17,6 +17,35 @@ impl Store {
         })
     }
 
+    /// The claims in a record's last few log entries, with those that are its values. Tells whether that is all.
+    pub fn recent_history(
+        &self,
+        config: &Config,
+        id: RecordId,
+        entries: usize,
+    ) -> Result<(Vec<HistoryLine>, bool)> {
+        self.read(|| {
+            let record = self.record(id)?;
+            let mut found = self.chain(record.last).take(entries).collect::<Result<BTreeMap<_, _>>>()?;
+            let is_whole = found.values().next().is_none_or(|oldest| oldest.previous == Offset::default());
+            let mut older = BTreeMap::<Offset, Entry>::new();
+            for (name, (claim, at)) in record.winners.iter().filter(|(_, (_, at))| !found.contains_key(at)) {
+                let entry = Entry {
+                    won: BTreeMap::new(),
+                    lost: BTreeMap::new(),
+                    published: None,
+                    ..self.entry(*at)?
+                };
+                older.entry(*at).or_insert(entry).won.insert(name.clone(), claim.clone());
+            }
+            found.extend(older);
+            Ok((
+                lines(Rules::of(config, &record.type_name), &record, found.into_values().collect()),
+                is_whole,
+            ))
+        })
+    }
+
     /// A record as it was at a time by the master's clock, if a version from then is kept.
     pub fn udm_at(&self, id: RecordId, time: Timestamp) -> Result<Option<Udm>> {
         self.read(|| {

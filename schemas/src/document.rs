@@ -175,8 +175,14 @@ impl RequestUpdate {
             return Err("a Request Update is a JSON object".into());
         }
         let mut reader = serde_json::Deserializer::from_str(document);
-        let mut request: Self = serde_path_to_error::deserialize(&mut reader).map_err(explain)?;
+        let request: Self = serde_path_to_error::deserialize(&mut reader).map_err(explain)?;
         known("system", "system", &request.system, config.systems.keys())?;
+        request.checked(config)
+    }
+
+    /// The same for one that has been made, and not read.
+    pub fn checked(self, config: &Config) -> Result<Self, String> {
+        let mut request = self;
         known("type", "type", &request.type_name, config.types.keys())?;
         let declared = &config.types[&request.type_name];
         request.check_shape()?;

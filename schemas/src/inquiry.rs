@@ -2,6 +2,7 @@
 
 use crate::wire::FeedRecord;
 use crate::{NativeId, RecordId, Timestamp, Value};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// `R` is a record: first its ID, and then what the master has of it.
@@ -21,7 +22,7 @@ pub struct Report {
     pub next: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Difference {
     pub kind: DifferenceKind,
     #[serde(rename = "type")]
@@ -36,7 +37,7 @@ pub struct Difference {
     pub found: Value,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum DifferenceKind {
     /// A field does not show its property's value.

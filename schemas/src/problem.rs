@@ -11,7 +11,7 @@ pub struct Problem {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ProblemKind {
     /// A column holds something that is not a value of its property.
@@ -59,6 +59,50 @@ pub enum ProblemKind {
 }
 
 impl ProblemKind {
+    /// What such problems are, and what to do about them.
+    pub fn explained(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Unreadable => ("Values that cannot be read", "Correct the row in its application."),
+            Self::Refused => ("Values that were refused", "Change the value, or the column that refuses it."),
+            Self::Unique => ("Values that another row has", "Change the value in either row."),
+            Self::Parent => ("References to missing rows", "Add the row, or change the reference."),
+            Self::Children => {
+                ("Deletes that other rows stand against", "Remove those rows, or approve the delete.")
+            }
+            Self::Loop => ("Triggers that answer each other", "Mend a trigger, then edit the row."),
+            Self::Duplicate => ("Possible duplicates", "Merge those that are the same, or keep them apart."),
+            Self::Deleted => (
+                "Rows of deleted records",
+                "Edit the row to bring the record back, or approve to delete the row.",
+            ),
+            Self::Locked => ("Locked rows", "End the application's long transaction."),
+            Self::Column => ("Missing columns", "Mend the map, and restart the adapter."),
+            Self::Brake => ("Held by the brake", "Approve to let it through, or discard to put it back."),
+            Self::Replaced => (
+                "IDs that may have been used again",
+                "Approve if it is the same row, or discard if it is another.",
+            ),
+            Self::Direct => {
+                ("Direct writes that were put back", "Write to the staging table instead, and discard.")
+            }
+            Self::Document => ("Requests that are wrong", "Mend the configuration and retry, or discard."),
+            Self::Sender => {
+                ("Messages from the wrong login", "Send them from the system's own login, and discard.")
+            }
+            Self::Erase => ("Rows that morhub cannot erase", "Delete them in their system."),
+            Self::File => ("Files that are refused", "Mend the file, or set the key that the message names."),
+            Self::Unconfirmed => (
+                "Creates that are unconfirmed",
+                "Look in the application, and approve to create the row again.",
+            ),
+            Self::Minimum => ("Quantities below their minimum", "Add to the quantity, or count it again."),
+            Self::Required => ("Required references without a setting", "Set the reference in any system."),
+            Self::Rule => {
+                ("Edits that broke a rule", "They were put back. Discard them once you have seen why.")
+            }
+        }
+    }
+
     /// Whether `problems approve` can let it through.
     pub fn needs_approval(self) -> bool {
         matches!(self, Self::Children | Self::Deleted | Self::Brake | Self::Replaced | Self::Unconfirmed)

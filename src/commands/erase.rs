@@ -5,7 +5,9 @@ use crate::cli::RecordArgs;
 use crate::desk::Desk;
 use crate::failure::{Failure, Result};
 use crate::project::Project;
-use morhub_master_adapter::Command;
+use crate::search::Index;
+use morhub_master_adapter::{Command, Store};
+use morhub_schemas::{Udm, Value};
 
 pub fn run(project: &Project, args: &RecordArgs, yes: bool, json: bool) -> Result<Outcome> {
     let (store, udm) = get::find(project, &args.type_name, &args.reference)?;
@@ -16,8 +18,15 @@ pub fn run(project: &Project, args: &RecordArgs, yes: bool, json: bool) -> Resul
             udm.type_name, udm.id
         )));
     }
+    let (reply, told) = erase(project, &store, &udm)?;
+    sync::conclude(&store, if json { reply.to_string() } else { told })
+}
+
+/// Returns what is left of the record, and a sentence about that.
+pub fn erase(project: &Project, store: &Store, udm: &Udm) -> Result<(Value, String)> {
     let reply = Desk::open(project)?.ask(Command::Erase(udm.id))?;
     let settled = sync::settle(project, Vec::new());
+    Index::purge(project, store)?;
     store.purge()?;
     settled.map_err(|failure| {
         Failure::Failed(format!(
@@ -28,8 +37,5 @@ pub fn run(project: &Project, args: &RecordArgs, yes: bool, json: bool) -> Resul
     let left = Vec::from_iter(store.udm(udm.id)?.into_iter().flat_map(|udm| udm.links.into_keys()));
     let rest =
         if left.is_empty() { String::new() } else { format!(", but for its rows in {}", left.join(", ")) };
-    sync::conclude(
-        &store,
-        if json { reply.to_string() } else { format!("Erased {} {}{rest}.", udm.type_name, udm.id) },
-    )
+    Ok((reply, format!("Erased {} {}{rest}.", udm.type_name, udm.id)))
 }

@@ -3,27 +3,26 @@
 mod backup;
 mod check;
 mod demo;
-mod erase;
+pub mod erase;
 mod export;
-mod get;
+pub mod get;
 mod grants;
 mod history;
-
 mod init;
-mod merge;
+pub mod merge;
 mod pause;
 mod plan;
-mod problems;
-mod replay;
+pub mod problems;
+pub mod replay;
 mod run;
 pub mod status;
 mod submit;
-mod sync;
+pub mod sync;
 pub mod tail;
 mod tree;
-mod undo;
+pub mod undo;
 pub mod uninstall;
-mod verify;
+pub mod verify;
 mod xref;
 
 use crate::cli::{Cli, Command};

@@ -9,17 +9,20 @@ use morhub_master_adapter::{Command, ListedProblem, Store};
 
 pub fn run(project: &Project, action: Option<ProblemAction>, json: bool) -> Result<Outcome> {
     let Some(action) = action else { return list(project, json) };
-    let store = project.store()?;
-    let commands = match action {
+    sync::run(project, commands(&project.store()?, action)?, json)
+}
+
+pub fn commands(store: &Store, action: ProblemAction) -> Result<Vec<Command>> {
+    Ok(match action {
         ProblemAction::Retry(selection) => {
-            select(&store, &selection)?.iter().map(|problem| Command::Retry(problem.id)).collect()
+            select(store, &selection)?.iter().map(|problem| Command::Retry(problem.id)).collect()
         }
         ProblemAction::Discard(selection) => {
-            select(&store, &selection)?.iter().map(|problem| Command::Discard(problem.id)).collect()
+            select(store, &selection)?.iter().map(|problem| Command::Discard(problem.id)).collect()
         }
         ProblemAction::Approve(selection) => {
             let (held, other): (Vec<_>, Vec<_>) =
-                select(&store, &selection)?.into_iter().partition(|problem| problem.kind.needs_approval());
+                select(store, &selection)?.into_iter().partition(|problem| problem.kind.needs_approval());
             if let Some(problem) = other.first().filter(|_| !selection.all) {
                 return Err(Failure::Usage(format!(
                     "problem {} holds nothing back, so there is nothing to approve",
@@ -28,8 +31,7 @@ pub fn run(project: &Project, action: Option<ProblemAction>, json: bool) -> Resu
             }
             held.iter().map(|problem| Command::Approve(problem.id)).collect()
         }
-    };
-    sync::run(project, commands, json)
+    })
 }
 
 fn list(project: &Project, json: bool) -> Result<Outcome> {

@@ -10,6 +10,7 @@ use morhub_schemas::MASTER;
 use morhub_schemas::to_json;
 use serde_json::json;
 use std::collections::BTreeSet;
+use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -87,6 +88,10 @@ impl<Tell: Fn(&str, &str) -> Result<()>, Tick: FnMut() -> Result<()>> Runner<'_,
     fn listen(&mut self) -> Result<()> {
         let Some(url) = self.server.start()? else { return Ok(()) };
         tracing::info!("listening on {url}");
+        // A log is kept and passed on, so only a person at a terminal is given the key.
+        if let Some(link) = self.server.sign_in_link.as_ref().filter(|_| std::io::stderr().is_terminal()) {
+            writeln!(std::io::stderr(), "\nThe console: {link}\n").ok();
+        }
         (self.tell)("listening", &url)
     }
 

@@ -12,7 +12,7 @@ use serde::Serialize;
 pub const SILENT: &str = "its adapter is not running, or cannot reach the master";
 const NOT_RUNNING: &str = "the hub is not running";
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct SystemStatus {
     pub system: String,
     pub up: bool,
@@ -38,7 +38,7 @@ impl SystemStatus {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct SubscriberStatus {
     pub subscriber: String,
     pub up: bool,
@@ -53,7 +53,13 @@ pub struct SubscriberStatus {
     pub error: Option<String>,
 }
 
-fn state(up: bool, paused: bool) -> String {
+impl SubscriberStatus {
+    pub fn note(&self) -> String {
+        optional(self.error.as_deref().or(self.full.then_some("its queue is full")))
+    }
+}
+
+pub fn state(up: bool, paused: bool) -> String {
     if paused {
         "paused"
     } else if up {
@@ -85,8 +91,8 @@ pub fn run(project: &Project, json: bool) -> Result<()> {
     for status in subscribers(project, store.as_ref(), running)? {
         list.add(
             &status,
-            |SubscriberStatus { subscriber, up, paused, position, backlog, full, error, .. }| {
-                let note = optional(error.as_deref().or(full.then_some("its queue is full")));
+            |status @ SubscriberStatus { subscriber, up, paused, position, backlog, .. }| {
+                let note = status.note();
                 vec![subscriber.clone(), state(*up, *paused), position.to_string(), backlog.to_string(), note]
             },
         )?;

@@ -7,7 +7,7 @@ use crate::output::{List, optional, shown};
 use crate::project::{Project, check_known};
 use morhub_master_adapter::{Command, Reversal};
 use morhub_schemas::wire::{MAX_AHEAD_MILLIS, Window};
-use morhub_schemas::{DELETED, MASTER, Timestamp};
+use morhub_schemas::{DELETED, MASTER, Timestamp, Value};
 
 pub fn window(
     project: &Project,
@@ -36,20 +36,23 @@ pub fn window(
     })
 }
 
+/// The command that withdraws the edits, once the master has heard of them all. One that a scan finds is dated by
+/// that scan, so a window without an end goes on until then.
+pub fn command(project: &Project, args: UndoArgs) -> Result<Command> {
+    window(project, args.clone())?;
+    sync::settle(project, Vec::new())?;
+    window(project, args).map(Command::Undo)
+}
+
+pub fn told(system: &str, reply: &Value) -> String {
+    let records = sync::counted(reply["records"].as_i64().unwrap_or(0), "record");
+    format!("Withdrew {system}'s edits from {records}, and put back what its brake held of them.")
+}
+
 pub fn run(project: &Project, args: UndoArgs, json: bool) -> Result<Outcome> {
-    let (yes, is_open) = (args.yes, args.until.is_none());
-    let (mut window, store) = (window(project, args)?, project.store()?);
-    if yes {
-        // The master can withdraw only what it has heard of. An edit that a scan finds is dated by that scan.
-        sync::settle(project, Vec::new())?;
-        if is_open {
-            window.until = Timestamp::now().plus(MAX_AHEAD_MILLIS);
-        }
-        let system = window.system.clone();
-        return sync::carry_out(project, Command::Undo(window), json, |reply| {
-            let records = sync::counted(reply["records"].as_i64().unwrap_or(0), "record");
-            format!("Withdrew {system}'s edits from {records}, and put back what its brake held of them.")
-        });
+    let (window, store) = (window(project, args.clone())?, project.store()?);
+    if args.yes {
+        return sync::carry_out(project, command(project, args)?, json, |reply| told(&window.system, reply));
     }
     let mut list = List::new(json, &["type", "id", "native_id", "property", "now", "would be"]);
     store.each_reversal(&project.config, &window, |reversal| {

@@ -131,6 +131,17 @@ pub fn differences(project: &Project) -> Result<Vec<Finding>> {
     Ok(found)
 }
 
+/// Has the systems that differ read and written again. Returns the differences that are left.
+pub fn mend(project: &Project, found: &[Finding]) -> Result<Vec<Finding>> {
+    let systems = BTreeSet::from_iter(found.iter().map(|finding| &finding.system));
+    let orders = |system: &String| {
+        [Order::Rescan, Order::Replay(Position::default(), None)]
+            .map(|order| Command::Tell(system.clone(), order))
+    };
+    sync::settle(project, systems.into_iter().flat_map(orders).collect())?;
+    differences(project)
+}
+
 pub fn run(project: &Project, repair: bool, json: bool) -> Result<Outcome> {
     let found = differences(project)?;
     let mut list = List::new(json, &["system", "type", "native_id", "record", "difference"]);
@@ -155,13 +166,7 @@ pub fn run(project: &Project, repair: bool, json: bool) -> Result<Outcome> {
     if !repair || found.is_empty() {
         return Ok(Outcome::of(!found.is_empty()));
     }
-    let systems = BTreeSet::from_iter(found.iter().map(|finding| &finding.system));
-    let orders = |system: &String| {
-        [Order::Rescan, Order::Replay(Position::default(), None)]
-            .map(|order| Command::Tell(system.clone(), order))
-    };
-    sync::settle(project, systems.into_iter().flat_map(orders).collect())?;
-    let left = differences(project)?.len();
+    let left = mend(project, &found)?.len();
     eprintln!(
         "{}",
         if left == 0 {

@@ -1,5 +1,5 @@
 //! Who may use the HTTP server. Other web sites may do nothing. A change needs the token, and so does everything
-//! else unless the server is on loopback.
+//! else unless the server is on loopback. In the console, a cookie stands in for it.
 
 use super::refusal;
 use crate::failure::Result;
@@ -8,9 +8,9 @@ use crate::project::Project;
 use crate::storage::private_file;
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Redirect, Response};
 use morhub_schemas::World;
 use std::io::Write;
 use std::net::{IpAddr, SocketAddr};
@@ -20,8 +20,34 @@ use subtle::ConstantTimeEq;
 pub struct Guard {
     token: String,
     /// Where the token is, for those who lack it.
-    hint: String,
+    pub hint: &'static str,
     on_loopback: bool,
+    /// Cookies are shared between a machine's ports, so the name has this one's.
+    cookie_name: String,
+    /// The secrets of the sign-in link, the cookie and the forms. They last as long as the process.
+    key: String,
+    session: String,
+    csrf: String,
+}
+
+/// Who is asking: with the secret for the forms if they are signed in.
+#[derive(Clone)]
+pub struct Reader(pub Option<String>);
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
+    form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+fn secret() -> String {
+    format!("{:016x}{:016x}", RealWorld.random(), RealWorld.random())
+}
+
+fn is_same(given: &str, secret: &str) -> bool {
+    given.as_bytes().ct_eq(secret.as_bytes()).into()
+}
+
+pub fn cookie<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
+    let all = headers.get_all(header::COOKIE).iter().filter_map(|value| value.to_str().ok());
+    all.flat_map(|list| list.split(';')).find_map(|pair| pair.trim().strip_prefix(name)?.strip_prefix('='))
 }
 
 impl Guard {
@@ -39,22 +65,50 @@ impl Guard {
     }
 
     pub fn new(project: &Project, address: SocketAddr) -> Result<Self> {
-        let on_loopback = address.ip().is_loopback();
+        let guard = |token, hint| Self {
+            token,
+            hint,
+            on_loopback: address.ip().is_loopback(),
+            cookie_name: format!("morhub-{}", address.port()),
+            key: secret(),
+            session: secret(),
+            csrf: secret(),
+        };
         if let Some(token) = Self::check(project, Some(address))? {
-            return Ok(Self { token, hint: "it is `token` in [hub]".into(), on_loopback });
+            return Ok(guard(token, "it is `token` in [hub]"));
         }
         let path = project.own_file("token")?;
         let mut file = private_file(&path)?;
         file.lock()?;
         if std::fs::read_to_string(&path)?.trim().is_empty() {
-            writeln!(file, "{:016x}{:016x}", RealWorld.random(), RealWorld.random())?;
+            writeln!(file, "{}", secret())?;
         }
         let token = std::fs::read_to_string(&path)?.trim().to_owned();
-        Ok(Self { token, hint: "it is in the file `token` beside the store".into(), on_loopback })
+        Ok(guard(token, "it is in the file `token` beside the store"))
     }
 
-    fn is_token(&self, text: &str) -> bool {
-        text.as_bytes().ct_eq(self.token.as_bytes()).into()
+    pub fn sign_in_link(&self, mut address: SocketAddr) -> String {
+        if address.ip().is_unspecified() {
+            address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
+        }
+        format!("http://{address}/sign-in?key={}", self.key)
+    }
+
+    /// The cookie that signs in whoever gives the token, or the link's key.
+    pub fn sign_in(&self, key: &str, headers: &HeaderMap) -> Option<String> {
+        let has_tls =
+            headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
+        let secure = if has_tls { "; Secure" } else { "" };
+        (is_same(key, &self.token) || is_same(key, &self.key))
+            .then(|| format!("{}={}; Path=/; HttpOnly; SameSite=Lax{secure}", self.cookie_name, self.session))
+    }
+
+    pub fn sign_out(&self) -> String {
+        format!("{}=; Path=/; Max-Age=0", self.cookie_name)
+    }
+
+    fn is_signed_in(&self, request: &Request) -> bool {
+        cookie(request.headers(), &self.cookie_name).is_some_and(|session| is_same(session, &self.session))
     }
 
     fn objection(&self, request: &Request) -> Option<Response> {
@@ -74,11 +128,22 @@ impl Guard {
             return Some(refusal(StatusCode::FORBIDDEN, "requests from other web sites are refused"));
         }
         let given = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
-        if given.is_some_and(|(scheme, token)| {
-            scheme.eq_ignore_ascii_case("bearer") && self.is_token(token.trim())
-        }) || (self.on_loopback && request.method().is_safe())
-        {
+        let has_token = given.is_some_and(|(scheme, token)| {
+            scheme.eq_ignore_ascii_case("bearer") && is_same(token.trim(), &self.token)
+        });
+        let (path, is_signed_in) = (request.uri().path(), self.is_signed_in(request));
+        let mut parameters = request.uri().query().unwrap_or_default().split('&');
+        let is_own_form =
+            parameters.any(|pair| pair.strip_prefix("csrf=").is_some_and(|csrf| is_same(csrf, &self.csrf)));
+        let may = if request.method().is_safe() {
+            self.on_loopback || is_signed_in
+        } else {
+            is_signed_in && is_own_form
+        };
+        if has_token || may || path == "/sign-in" || path.starts_with("/assets/") {
             return None;
+        } else if text(header::ACCEPT).is_some_and(|accepted| accepted.starts_with("text/html")) {
+            return Some(Redirect::to("/sign-in").into_response());
         }
         let message = format!("send the header `Authorization: Bearer TOKEN`; {}", self.hint);
         let mut response = refusal(StatusCode::UNAUTHORIZED, &message);
@@ -92,7 +157,9 @@ fn is_local(host: &str) -> bool {
         || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
-pub async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+pub async fn admit(State(guard): State<Arc<Guard>>, mut request: Request, next: Next) -> Response {
+    let reader = Reader(guard.is_signed_in(&request).then(|| guard.csrf.clone()));
+    request.extensions_mut().insert(reader);
     let mut response = match guard.objection(&request) {
         Some(objection) => objection,
         None => next.run(request).await,
@@ -101,6 +168,8 @@ pub async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next
         ("x-content-type-options", "nosniff"),
         ("cross-origin-resource-policy", "same-origin"),
         ("cache-control", "no-store"),
+        ("content-security-policy", POLICY),
+        ("referrer-policy", "same-origin"),
     ] {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }

@@ -1,7 +1,10 @@
 //! The HTTP server of `run`: where it listens, and what its handlers share.
 
 mod api;
+mod console;
+mod documents;
 mod guard;
+mod indexer;
 mod monitoring;
 mod webhook;
 
@@ -14,7 +17,7 @@ use axum::{Json, Router, middleware};
 use guard::Guard;
 use monitoring::Obstacles;
 use morhub_master_adapter::{Command, Store};
-use morhub_schemas::Value;
+use morhub_schemas::{Timestamp, Value};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::Semaphore;
@@ -29,6 +32,8 @@ pub struct Server {
     has_master: bool,
     started: bool,
     obstacles: Obstacles,
+    /// Once it serves the console: a link that signs its reader in.
+    pub sign_in_link: Option<String>,
 }
 
 impl Server {
@@ -40,7 +45,13 @@ impl Server {
         if has_master {
             Guard::check(project, project.config.hub.listen)?;
         }
-        Ok(Self { project: project.clone(), has_master, started: false, obstacles: Obstacles::default() })
+        Ok(Self {
+            project: project.clone(),
+            has_master,
+            started: false,
+            obstacles: Obstacles::default(),
+            sign_in_link: None,
+        })
     }
 
     /// Says why a part keeps the process from being ready, or that it no longer does.
@@ -67,8 +78,15 @@ impl Server {
                 project: self.project.clone(),
                 stores: Mutex::default(),
                 turns: Semaphore::new(STORES),
+                long_turns: Semaphore::new(1),
+                indexer: indexer::Indexer::default(),
+                guard: guard.clone(),
             };
-            let routes = api::routes().merge(monitoring::hub_metrics(self.obstacles.clone()));
+            self.sign_in_link = Some(guard.sign_in_link(address));
+            let routes = api::routes()
+                .merge(documents::routes())
+                .merge(console::routes())
+                .merge(monitoring::hub_metrics(self.obstacles.clone()));
             let guarded = routes.layer(middleware::from_fn_with_state(guard, guard::admit));
             guarded
                 .merge(webhook::routes())
@@ -105,6 +123,9 @@ pub struct App {
     /// The connections that are not in use.
     stores: Mutex<Vec<Store>>,
     turns: Semaphore,
+    long_turns: Semaphore,
+    indexer: indexer::Indexer,
+    guard: Arc<Guard>,
 }
 
 impl App {
@@ -123,6 +144,29 @@ impl App {
             result
         });
         task.await.map_err(|error| Failure::Failed(error.to_string()))?
+    }
+
+    /// Runs the work of a command that waits for the systems, one at a time.
+    async fn at_length<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Project) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (_turn, app) = (self.long_turns.acquire().await, self.clone());
+        let task = tokio::task::spawn_blocking(move || work(&app.project));
+        task.await.map_err(|error| Failure::Failed(error.to_string()))?
+    }
+
+    /// Leaves commands for the master, and waits a few seconds for all that follows. Tells whether that has settled.
+    async fn settle(self: &Arc<Self>, mut commands: Vec<Command>) -> Result<bool> {
+        commands.push(Command::Flush);
+        let last = self.with_store(move |_, store| Ok(store.submit(&commands, Timestamp::now())?)).await?;
+        for _ in 0..60 {
+            tokio::time::sleep(desk::POLL * 10).await;
+            if !self.with_store(move |_, store| Ok(store.is_pending(last)?)).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Has the master run a command, and waits for its reply.
@@ -162,13 +206,16 @@ async fn explain(response: Response) -> Response {
     )
 }
 
+fn status_of(failure: &Failure) -> StatusCode {
+    match failure {
+        Failure::Usage(_) => StatusCode::BAD_REQUEST,
+        Failure::Missing(_) => StatusCode::NOT_FOUND,
+        _ => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}
+
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        let status = match self {
-            Self::Usage(_) => StatusCode::BAD_REQUEST,
-            Self::Missing(_) => StatusCode::NOT_FOUND,
-            _ => StatusCode::SERVICE_UNAVAILABLE,
-        };
-        refusal(status, self.message())
+        refusal(status_of(&self), self.message())
     }
 }

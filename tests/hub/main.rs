@@ -1,12 +1,14 @@
 //! All integration tests, in one binary: black-box tests of `morhub`, and the simulation.
 
 mod access;
+mod api;
 mod brake;
 mod broker;
 mod bulk;
 mod column_types;
 mod commands;
 mod conflicts;
+mod console;
 mod csv;
 mod documents;
 mod examples;

@@ -120,6 +120,13 @@ impl Store {
         })
     }
 
+    /// The times of the entries at every `step`th offset.
+    pub(crate) fn times(&self, first: i64, step: i64, last: i64) -> Result<Vec<Timestamp>> {
+        let sql = "WITH RECURSIVE n (at) AS (SELECT CAST(?1 AS bigint) UNION ALL SELECT at + ?2 FROM n WHERE at + ?2 <= ?3)
+            SELECT coalesce((SELECT time FROM log WHERE number = at), 0) FROM n";
+        self.all(sql, cells![first, step, last], |row| row.integer(0).map(Timestamp))
+    }
+
     pub(crate) fn entry(&self, offset: Offset) -> Result<Entry> {
         let entry = self.one("SELECT entry FROM log WHERE number = ?1", cells![offset], |row| row.json(0))?;
         entry

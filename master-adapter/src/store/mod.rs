@@ -18,8 +18,8 @@ pub use database::Database;
 pub(crate) use log::{Audience, Notice};
 pub use numbers::Count;
 pub use postgres::Postgres;
-pub use problems::ListedProblem;
 pub(crate) use problems::Subject;
+pub use problems::{ListedProblem, ProblemGroup};
 pub use records::Link;
 pub use sqlite::Sqlite;
 

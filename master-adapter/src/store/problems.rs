@@ -34,7 +34,16 @@ impl Subject<'_> {
     }
 }
 
-#[derive(Debug, Serialize)]
+/// The problems of one kind with one type in one system.
+#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize, schemars::JsonSchema)]
+pub struct ProblemGroup {
+    pub kind: ProblemKind,
+    pub system: String,
+    #[serde(rename = "type")]
+    pub type_name: String,
+}
+
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 pub struct ListedProblem {
     pub id: i64,
     pub kind: ProblemKind,
@@ -149,11 +158,46 @@ impl Store {
         Ok(ListedProblem { body, ..problem })
     }
 
+    /// The ID of the newest problem that there has been.
+    pub fn last_problem(&self) -> Result<i64> {
+        self.number("problem")
+    }
+
+    /// The first hundred groups, with the size of each.
+    pub fn problem_groups(&self) -> Result<Vec<(ProblemGroup, i64)>> {
+        let sql =
+            "SELECT kind, system, type, count(*) FROM problems GROUP BY 1, 2, 3 ORDER BY 1, 2, 3 LIMIT 100";
+        self.all(sql, &[], |row| {
+            let kind = serde_json::from_value(row.text(0)?.into())?;
+            Ok((
+                ProblemGroup { kind, system: row.text(1)?.to_owned(), type_name: row.text(2)?.to_owned() },
+                row.integer(3)?,
+            ))
+        })
+    }
+
+    /// The next problems after an ID, of one group or of all.
+    pub fn problems_after(
+        &self,
+        group: Option<&ProblemGroup>,
+        after: i64,
+        at_most: usize,
+    ) -> Result<Vec<ListedProblem>> {
+        let select = |test| format!("{SELECT} WHERE id > ?1 {test} ORDER BY id LIMIT {at_most}");
+        match group {
+            Some(ProblemGroup { kind, system, type_name }) => {
+                let sql = select("AND kind = ?2 AND system = ?3 AND type = ?4");
+                self.all(&sql, cells![after, &kind.to_string(), &*key(system), &*key(type_name)], listed)
+            }
+            None => self.all(&select(""), cells![after], listed),
+        }
+    }
+
     pub fn each_problem<E: From<Error>>(
         &self,
         visit: impl FnMut(ListedProblem) -> Result<(), E>,
     ) -> Result<(), E> {
-        let sql = format!("{SELECT} WHERE id > ?1 ORDER BY id LIMIT {PAGE}");
-        self.each(|after| self.all(&sql, cells![after], |row| Ok((row.integer(0)?, listed(row)?))), visit)
+        let page = |after| self.problems_after(None, after, PAGE as usize);
+        self.each(|after| Ok(page(after)?.into_iter().map(|problem| (problem.id, problem)).collect()), visit)
     }
 }

@@ -98,6 +98,23 @@ impl Store {
         }
     }
 
+    pub(crate) fn records_before(
+        &self,
+        type_name: Option<&str>,
+        before: Offset,
+        at_most: usize,
+    ) -> Result<Vec<Record>> {
+        let select = |test| {
+            format!("SELECT state FROM records WHERE place < ?1 {test} ORDER BY place DESC LIMIT {at_most}")
+        };
+        match type_name {
+            Some(type_name) => {
+                self.all(&select("AND type = ?2"), cells![before, type_name], |row| row.json(0))
+            }
+            None => self.all(&select(""), cells![before], |row| row.json(0)),
+        }
+    }
+
     /// Every record of a type, deleted or not, oldest first.
     pub(crate) fn each_record<E: From<Error>>(
         &self,

@@ -92,6 +92,8 @@ CREATE TABLE problems (
 
 CREATE INDEX problems_by_subject ON problems (system, type, subject);
 
+CREATE INDEX problems_by_cause ON problems (kind, system, type, id);
+
 -- `runner` is the system whose adapter is to carry it out, `master`, or empty once `command` holds the reply.
 CREATE TABLE commands (id INTEGER PRIMARY KEY, runner TEXT NOT NULL, command TEXT NOT NULL) STRICT;
 

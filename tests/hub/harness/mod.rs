@@ -1,6 +1,7 @@
 //! What a user has: a folder with a configuration, the applications' databases, and the `morhub` command.
 
 mod app;
+pub mod browser;
 mod connection;
 mod database;
 pub mod desk;

@@ -36,6 +36,13 @@ impl Process {
         Self::launch(shell, folder, arguments, &[])
     }
 
+    /// One that has a terminal. All that it shows there is in [`Self::printed`].
+    pub fn spawn_at_terminal(folder: &Path, arguments: &str) -> Self {
+        let mut script = Command::new("/usr/bin/script");
+        script.args(["-qfc", &format!("exec '{MORHUB}' {arguments}"), "/dev/null"]);
+        Self::launch(script, folder, "", &[])
+    }
+
     fn launch(mut command: Command, folder: &Path, arguments: &str, environment: &[(&str, &str)]) -> Self {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
         // The developer's environment may name a real store or broker.

@@ -38,9 +38,10 @@ async fn requests(State(app): State<Arc<App>>, body: Body) -> Result<Response> {
     }
 }
 
-#[derive(Deserialize)]
+/// Follow the versions of all records, in the order of the log.
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Following {
+pub struct Following {
     /// Give the versions after this offset.
     since: Option<i64>,
     /// If there are none, wait this long for one: seconds, or a span like `500ms`.

@@ -1,0 +1,281 @@
+//! The operations that change something. Each does what the command of its name does.
+
+use super::reading::{self, Get};
+use crate::cli::{self, ProblemAction, Selection, UndoArgs};
+use crate::commands::sync::counted;
+use crate::commands::{self, get};
+use crate::failure::{Failure, Result};
+use crate::http::App;
+use morhub_master_adapter::Command;
+use morhub_schemas::document::Values;
+use morhub_schemas::wire::Order;
+use morhub_schemas::{ProblemKind, Timestamp, Udm, Value, text_of};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use std::sync::Arc;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Done {
+    /// A sentence for a person.
+    pub message: String,
+    /// What the command prints under `--json`, if anything.
+    pub result: Value,
+}
+
+/// Waits a little for the systems to follow.
+async fn done(app: &Arc<App>, commands: Vec<Command>, message: String, result: Value) -> Result<Done> {
+    let rest = if app.settle(commands).await? { "" } else { " Not every system has followed yet." };
+    Ok(Done { message: message + rest, result })
+}
+
+async fn find(app: &Arc<App>, type_name: &str, reference: &str) -> Result<Udm> {
+    reading::get(
+        app.clone(),
+        Get { type_name: type_name.to_owned(), reference: reference.to_owned(), at: None },
+    )
+    .await
+}
+
+/// Correct values, as a claim of the system `master`. The result is a Result.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Correct {
+    #[serde(rename = "type")]
+    pub type_name: String,
+    /// A canonical ID, or SYSTEM:NATIVE_ID.
+    #[serde(rename = "ref")]
+    pub reference: String,
+    pub changes: Values,
+    /// It is rejected unless these properties have these values.
+    #[serde(default)]
+    pub expect: Values,
+}
+
+pub async fn correct(
+    app: Arc<App>,
+    Correct { type_name, reference, changes, expect }: Correct,
+) -> Result<Done> {
+    let record = find(&app, &type_name, &reference).await?.id;
+    let result = app.ask(Command::Correct { record, changes, expect }).await?;
+    match result["reason"].as_str() {
+        Some(reason) => Ok(Done {
+            message: format!("The correction is {}: {reason}.", text_of(&result["status"])),
+            result,
+        }),
+        None => done(&app, Vec::new(), "Corrected.".into(), result).await,
+    }
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Retry,
+    Approve,
+    Discard,
+}
+
+/// Answer problems: those in `ids`, or those with this `kind`, `system` and `type`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Problems {
+    action: Answer,
+    #[serde(default)]
+    ids: Vec<i64>,
+    kind: Option<ProblemKind>,
+    system: Option<String>,
+    #[serde(rename = "type")]
+    type_name: Option<String>,
+    /// Of those, only the ones up to this ID, so that none is answered unseen.
+    last: Option<i64>,
+}
+
+pub async fn problems(
+    app: Arc<App>,
+    Problems { action, mut ids, kind, system, type_name, last }: Problems,
+) -> Result<Done> {
+    let group = reading::group(kind, system, type_name)?;
+    if group.is_none() == ids.is_empty() {
+        return Err(Failure::Usage("give either `ids`, or `kind`, `system` and `type`".into()));
+    }
+    let (choose, verb): (fn(_) -> _, _) = match action {
+        Answer::Retry => (ProblemAction::Retry, "Retried"),
+        Answer::Approve => (ProblemAction::Approve, "Approved"),
+        Answer::Discard => (ProblemAction::Discard, "Discarded"),
+    };
+    let commands = app
+        .with_store(move |_, store| {
+            while let Some(group) = &group {
+                let page = store.problems_after(Some(group), ids.last().copied().unwrap_or(0), 1000)?;
+                ids.extend(page.iter().map(|problem| problem.id));
+                if page.is_empty() {
+                    break;
+                }
+            }
+            ids.retain(|id| last.is_none_or(|last| *id <= last));
+            commands::problems::commands(store, choose(Selection { ids, all: false }))
+        })
+        .await?;
+    let message = format!("{verb} {}.", counted(commands.len() as i64, "problem"));
+    done(&app, commands, message, Value::Null).await
+}
+
+/// Make `part` a part of the record `ref`. The result is its UDM.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Merge {
+    #[serde(rename = "type")]
+    pub type_name: String,
+    /// A canonical ID, or SYSTEM:NATIVE_ID.
+    #[serde(rename = "ref")]
+    pub reference: String,
+    part: String,
+}
+
+pub async fn merge(app: Arc<App>, Merge { type_name, reference, part }: Merge) -> Result<Done> {
+    let (whole, part) = (find(&app, &type_name, &reference).await?, find(&app, &type_name, &part).await?);
+    let udm = app.ask(Command::Merge(whole.id, part.id)).await?;
+    done(&app, Vec::new(), "Merged.".into(), udm).await
+}
+
+/// Split a row or a merged record out again. The result is its UDM.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Unmerge {
+    #[serde(rename = "type")]
+    pub type_name: String,
+    /// A canonical ID, or SYSTEM:NATIVE_ID.
+    #[serde(rename = "ref")]
+    pub reference: String,
+}
+
+pub async fn unmerge(app: Arc<App>, Unmerge { type_name, reference }: Unmerge) -> Result<Done> {
+    let udm =
+        app.ask(commands::merge::unmerging(&find(&app, &type_name, &reference).await?, &reference)).await?;
+    done(&app, Vec::new(), "It is a record of its own.".into(), udm).await
+}
+
+/// Withdraw one system's edits in a window of time. GET only shows what that would change.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Undo {
+    system: String,
+    since: Timestamp,
+    until: Option<Timestamp>,
+    #[serde(rename = "type")]
+    type_name: Option<String>,
+    property: Option<String>,
+}
+
+impl From<Undo> for UndoArgs {
+    fn from(Undo { system, since, until, type_name, property }: Undo) -> Self {
+        Self { system, since, until, type_name, property, yes: true }
+    }
+}
+
+pub async fn undo(app: Arc<App>, undo: Undo) -> Result<Done> {
+    let system = undo.system.clone();
+    let reply =
+        app.ask(app.at_length(|project| commands::undo::command(project, undo.into())).await?).await?;
+    done(&app, Vec::new(), commands::undo::told(&system, &reply), reply).await
+}
+
+/// Delete a record and every trace of its values, for good.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Erase {
+    #[serde(rename = "type")]
+    pub type_name: String,
+    /// A canonical ID, or SYSTEM:NATIVE_ID.
+    #[serde(rename = "ref")]
+    pub reference: String,
+}
+
+pub async fn erase(app: Arc<App>, Erase { type_name, reference }: Erase) -> Result<Done> {
+    app.at_length(move |project| {
+        let (store, udm) = get::find(project, &type_name, &reference)?;
+        commands::erase::erase(project, &store, &udm).map(|(result, message)| Done { message, result })
+    })
+    .await
+}
+
+/// Send a subscriber or a system its feed again.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Replay {
+    /// A system or a subscriber.
+    pub name: String,
+    /// An offset, a time, or a span like `10m` for that long ago. The default is the start.
+    from: Option<String>,
+    #[serde(rename = "type")]
+    type_name: Option<String>,
+}
+
+pub async fn replay(app: Arc<App>, Replay { name, from, type_name }: Replay) -> Result<Done> {
+    let [from, only] = [from, type_name].map(|text| text.filter(|text| !text.trim().is_empty()));
+    let from = from.map(|from| cli::start(from.trim())).transpose().map_err(Failure::Usage)?;
+    let result = app.ask(commands::replay::command(&app.project, name.clone(), from, only)?).await?;
+    Ok(Done { message: format!("Replaying {name}."), result })
+}
+
+/// Stop the flow of a system or a subscriber with `pause`, and restart it with `resume`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Flow {
+    /// A system or a subscriber.
+    pub name: String,
+}
+
+pub async fn pause(app: Arc<App>, Flow { name }: Flow) -> Result<Done> {
+    app.project.check_reader(&name)?;
+    Ok(Done { message: format!("{name} is paused."), result: app.ask(Command::Pause(name, true)).await? })
+}
+
+pub async fn resume(app: Arc<App>, Flow { name }: Flow) -> Result<Done> {
+    app.project.check_reader(&name)?;
+    Ok(Done { message: format!("{name} is resumed."), result: app.ask(Command::Pause(name, false)).await? })
+}
+
+/// Read every row of a system again.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rescan {
+    name: String,
+}
+
+pub async fn rescan(app: Arc<App>, Rescan { name }: Rescan) -> Result<Done> {
+    app.project.check_adapter(&name)?;
+    done(&app, vec![Command::Tell(name.clone(), Order::Rescan)], format!("Rescanning {name}."), Value::Null)
+        .await
+}
+
+/// Wait until everything agrees or is a problem. The result is the status.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Sync {}
+
+pub async fn sync(app: Arc<App>, _: Sync) -> Result<Done> {
+    app.at_length(|project| commands::sync::settle(project, Vec::new()).map(drop)).await?;
+    let standing = reading::status(app, reading::Status {}).await?;
+    Ok(Done {
+        message: format!("In step, with {}.", counted(standing.problems, "problem")),
+        result: json!(standing),
+    })
+}
+
+/// Compare every system with the master. The result lists the differences that are left.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Verify {
+    #[serde(default)]
+    repair: bool,
+}
+
+pub async fn verify(app: Arc<App>, Verify { repair }: Verify) -> Result<Done> {
+    app.at_length(move |project| {
+        let found = commands::verify::differences(project)?;
+        let left = if repair && !found.is_empty() { commands::verify::mend(project, &found)? } else { found };
+        Ok(Done { message: format!("{}.", counted(left.len() as i64, "difference")), result: json!(left) })
+    })
+    .await
+}

@@ -1,0 +1,119 @@
+//! Problems by their cause, and possible duplicates side by side.
+
+use super::Frame;
+use super::view::{self, Shown, Who};
+use crate::failure::Result;
+use crate::http::App;
+use crate::http::api::reading::{self, PAGE, Problems};
+use askama::Template;
+use axum::extract::State;
+use axum::response::Response;
+use axum_extra::extract::Query;
+use morhub_master_adapter::{ListedProblem, ProblemGroup, Store};
+use morhub_schemas::config::Config;
+use morhub_schemas::{ProblemKind, RecordId};
+use std::sync::Arc;
+
+/// So many of each group are shown beside the other groups.
+const FEW: usize = 5;
+const MAX_TWINS: usize = 3;
+
+/// Records that may be the same. The first is the one in doubt.
+struct Twins {
+    records: Vec<(RecordId, String, String)>,
+    /// Each property with its value in each record, and whether those differ.
+    rows: Vec<(String, Vec<Shown>, bool)>,
+}
+
+struct Item {
+    problem: ListedProblem,
+    record: Option<Shown>,
+    twins: Option<Twins>,
+}
+
+struct Group {
+    cause: ProblemGroup,
+    who: Who,
+    count: i64,
+    items: Vec<Item>,
+    /// The ID after which more follow.
+    more: Option<i64>,
+}
+
+#[derive(Template)]
+#[template(path = "problems.html")]
+struct Page {
+    frame: Frame,
+    groups: Vec<Group>,
+    /// The newest problem there was when the page was made.
+    last: i64,
+}
+
+fn twins(config: &Config, store: &Store, id: RecordId) -> Result<Option<Twins>> {
+    let udms = Vec::from_iter(
+        store.udm(id)?.into_iter().chain(store.twins(config, id)?.into_iter().take(MAX_TWINS)),
+    );
+    let Some(declared) = config.types.get(&udms[0].type_name).filter(|_| udms.len() > 1) else {
+        return Ok(None);
+    };
+    let mut rows = Vec::new();
+    for name in declared.properties.keys() {
+        let values = Vec::from_iter(udms.iter().map(|udm| udm.value(name).unwrap_or_default()));
+        let shown = values.iter().map(|value| Shown::of(config, store, (&udms[0].type_name, name), value));
+        rows.push((
+            name.clone(),
+            shown.collect::<Result<_>>()?,
+            values.iter().any(|value| *value != values[0]),
+        ));
+    }
+    let records = udms.iter().map(|udm| {
+        let links =
+            udm.links.iter().flat_map(|(system, rows)| rows.iter().map(move |row| format!("{system}:{row}")));
+        (udm.id, view::title(config, udm), view::short(&Vec::from_iter(links).join(" ")))
+    });
+    Ok(Some(Twins { records: records.collect(), rows }))
+}
+
+fn item(config: &Config, store: &Store, problem: ListedProblem) -> Result<Item> {
+    let linked =
+        problem.native_id.as_ref().map(|row| store.last_linked(&problem.system, &problem.type_name, row));
+    let udm = problem.record.or(linked.transpose()?.flatten()).map(|id| store.udm(id)).transpose()?.flatten();
+    let doubted = udm.as_ref().filter(|_| problem.kind == ProblemKind::Duplicate);
+    let twins = doubted.map(|udm| twins(config, store, udm.id)).transpose()?.flatten();
+    Ok(Item { record: udm.map(|udm| Shown::link(config, &udm)), twins, problem })
+}
+
+async fn page(
+    app: Arc<App>,
+    frame: Frame,
+    Problems { kind, system, type_name, after }: Problems,
+) -> Result<Page> {
+    let only = reading::group(kind, system, type_name)?;
+    app.with_store(move |project, store| {
+        store.read(|| {
+            let (config, mut groups, limit) =
+                (&*project.config, Vec::new(), if only.is_some() { PAGE } else { FEW });
+            for (cause, count) in store
+                .problem_groups()?
+                .into_iter()
+                .filter(|(cause, _)| only.as_ref().is_none_or(|only| only == cause))
+            {
+                let mut problems = store.problems_after(Some(&cause), after.unwrap_or(0), limit + 1)?;
+                let more = (problems.len() > limit).then(|| problems[limit - 1].id);
+                problems.truncate(limit);
+                let items = problems
+                    .into_iter()
+                    .map(|problem| item(config, store, problem))
+                    .collect::<Result<_>>()?;
+                groups.push(Group { who: view::who(config, &cause.system), cause, count, items, more });
+            }
+            groups.sort_by_key(|group| !group.cause.kind.needs_approval());
+            Ok(Page { frame, groups, last: store.last_problem()? })
+        })
+    })
+    .await
+}
+
+pub async fn show(State(app): State<Arc<App>>, frame: Frame, Query(query): Query<Problems>) -> Response {
+    frame.show(page(app, frame.clone(), query).await)
+}

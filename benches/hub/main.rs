@@ -1,6 +1,7 @@
 //! Measures the real binary between PostgreSQL databases, through RabbitMQ. `scripts/bench [PART…]` runs it, and
 //! docs/performance.md explains each figure.
 
+mod console;
 mod site;
 
 use site::{Database, Hub, until};
@@ -11,13 +12,13 @@ use std::time::{Duration, Instant};
 
 const ROWS: u64 = 100_000;
 const PARTS: [(&str, fn()); 7] = [
-    ("throughput", || throughput(ROWS)),
+    ("throughput", || drop(throughput(ROWS))),
     ("latency", latency),
     ("history", history),
     ("overtaking", overtaking),
     ("idle", idle),
     ("trigger", trigger),
-    ("million", || throughput(10 * ROWS)),
+    ("million", || console::browse(throughput(10 * ROWS), 10 * ROWS)),
 ];
 
 fn main() {
@@ -64,7 +65,7 @@ fn edits_millis(from: &Database, to: &Database, rows: u64, count: usize) -> Vec<
     millis
 }
 
-fn throughput(rows: u64) {
+fn throughput(rows: u64) -> ([Database; 2], Hub) {
     let [a, b] = [Database::new(1, rows), Database::new(1, 0)];
     let mut hub = Hub::new(&[&a, &b]);
     let arrived = |start, credit: i32| {
@@ -109,6 +110,7 @@ fn throughput(rows: u64) {
         (kept("phone = 'edited'") + kept("email = 'edited'")) as f64,
         "",
     );
+    ([a, b], hub)
 }
 
 fn latency() {

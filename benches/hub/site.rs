@@ -1,5 +1,6 @@
 //! PostgreSQL databases with one table of customers, and a real `morhub run` between them.
 
+use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs};
@@ -81,6 +82,7 @@ impl Drop for Database {
 pub struct Hub {
     folder: TempDir,
     namespace: String,
+    pub address: String,
     process: Option<Child>,
     peak_kib: u64,
 }
@@ -90,6 +92,7 @@ impl Hub {
         let mut hub = Self {
             folder: TempDir::new().unwrap(),
             namespace: format!("bench{}", fastrand::u32(..)),
+            address: TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string(),
             process: None,
             peak_kib: 0,
         };
@@ -97,12 +100,13 @@ impl Hub {
         hub
     }
 
-    /// Every setting is the default, but for the broker.
+    /// Every setting is the default, but for the broker and the port.
     pub fn configure(&mut self, databases: &[&Database]) {
         let mut config = format!(
-            "hub = {{ broker = '{}', namespace = '{}' }}\ntypes.customer.properties = {PROPERTIES}\n",
+            "hub = {{ broker = '{}', namespace = '{}', listen = '{}' }}\ntypes.customer.properties = {PROPERTIES}\n",
             server("MORHUB_TEST_AMQP"),
-            self.namespace
+            self.namespace,
+            self.address
         );
         for (name, Database { url, .. }) in ('a'..).zip(databases) {
             config += &format!(

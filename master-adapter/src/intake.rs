@@ -23,6 +23,8 @@ pub struct Intake<'a> {
     /// The records whose trees are being brought in line, each with its former owner.
     pub untended: Vec<(RecordId, Option<Claim>)>,
     has_trees: bool,
+    /// While a parcel is taken: the moves that would make a cycle, unless a later row of it breaks that.
+    pub crossing: Option<Vec<(RecordId, String, Claim)>>,
 }
 
 /// A record being changed, with what the store's indexes say of it so far.
@@ -48,7 +50,15 @@ pub type Claims = BTreeMap<String, Claim>;
 impl<'a> Intake<'a> {
     pub fn new(store: &'a Store, config: &'a Config, world: &'a mut dyn World) -> Result<Self> {
         let has_trees = config.types.values().any(|declared| declared.owner().is_some());
-        Ok(Self { store, config, world, head: store.head()?.number, untended: Vec::new(), has_trees })
+        Ok(Self {
+            store,
+            config,
+            world,
+            head: store.head()?.number,
+            untended: Vec::new(),
+            has_trees,
+            crossing: None,
+        })
     }
 
     pub fn apply(&mut self, system: &str, request: Request) -> Result<()> {

@@ -305,6 +305,8 @@ fn take(intake: &mut Intake, parcel: &Parcel) -> Result<()> {
                 .map(drop);
         }
     };
+    intake.crossing = Some(Vec::new());
     requests.into_iter().try_for_each(|request| intake.apply(system, request))?;
+    intake.uncross()?;
     store.put_ack(system, parcel.sequence)
 }

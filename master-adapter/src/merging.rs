@@ -6,7 +6,8 @@ use crate::intake::{Claims, Intake, Open};
 use crate::record::Record;
 use crate::store::Subject;
 use crate::withdrawal::{Stated, standing, winners, withdraw};
-use morhub_schemas::{DELETED, NativeId, RecordId, slot};
+use morhub_schemas::config::By;
+use morhub_schemas::{DELETED, MASTER, NativeId, Origin, RecordId, Value, slot};
 use morhub_xref::{Links, Part, part_of_row};
 use serde::{Deserialize, Serialize};
 
@@ -57,8 +58,8 @@ impl Intake<'_> {
             return Ok(Err("both are the same record already".into()));
         } else if !whole.is_alive() || !part.is_alive() || whole.type_name != part.type_name {
             return Ok(Err("only records of one type that are not deleted can be merged".into()));
-        } else if !part.holds.is_empty() {
-            return Ok(Err("the second record has reservations; merge once they are used or freed".into()));
+        } else if !whole.holds.is_empty() || !part.holds.is_empty() {
+            return Ok(Err("one of them has reservations; merge once they are used or freed".into()));
         } else if self.is_under(whole.id, part.id)? || self.is_under(part.id, whole.id)? {
             return Ok(Err("one of them is under the other in a tree; move it out first".into()));
         }
@@ -72,15 +73,18 @@ impl Intake<'_> {
                 self.store.set_problems(&system, &type_name, Subject::Matching(*id), &[])
             })?;
         }
+        let rules = Rules::of(self.config, &type_name);
         let brought = |(name, claim): (&String, &Claim)| {
-            (name.clone(), Claim { via: Some(joining.id), add: None, ..claim.clone() })
+            // A total is no one system's edit, and must not go with an undo of that.
+            let system = if rules.declared.is_sum(name) { MASTER } else { &claim.system }.to_owned();
+            (name.clone(), Claim { via: Some(joining.id), add: None, system, ..claim.clone() })
         };
-        let claims = part
-            .record
-            .values()
-            .filter(|(name, claim)| **claim != Claim::blank() && !slot::is_reserved(name))
-            .map(brought)
-            .collect();
+        let counts = |(name, claim): &(&String, &Claim)| {
+            **claim != Claim::blank()
+                && !slot::is_reserved(name)
+                && whole.record.objection_to_entry(rules, name, claim, None).is_none()
+        };
+        let claims = part.record.values().filter(counts).map(brought).collect();
         whole.record.inherit(&part.record.tallies);
         whole.record.parts.push(joining.clone());
         whole.record.parked.append(&mut part.record.parked);
@@ -89,6 +93,7 @@ impl Intake<'_> {
         (part.record.merged_into, part.record.parts) = (Some(id), own_parts);
         self.amend(whole, claims)?;
         self.amend(part, Claims::new())?;
+        self.rekey(&type_name, joining.id, id)?;
         self.repoint(&type_name, |claim| {
             let refers = RecordId::in_value(&claim.value) == Some(joining.id);
             refers.then(|| Claim {
@@ -114,12 +119,19 @@ impl Intake<'_> {
         let is_its = |claim: &Claim| {
             matched_in.as_ref().map_or(leaving.includes(claim.via), |system| claim.system == *system)
         };
+        // A row that was only matched has no total of its own to go back to.
+        let is_shared =
+            |name: &str| matched_in.is_some() && Rules::of(self.config, &type_name).declared.is_sum(name);
         let (gone, kept): (Vec<Stated>, Vec<Stated>) = standing(&entries)
             .into_iter()
-            .partition(|(_, name, claim)| is_its(claim) && !slot::is_reserved(name));
+            .partition(|(_, name, claim)| is_its(claim) && !slot::is_reserved(name) && !is_shared(name));
 
         let mut part = self.opened(former.unwrap_or_else(|| Record::new(leaving.id, &type_name)));
         let mut claims = winners(Rules::of(self.config, &type_name), &gone);
+        let totals = whole.values().filter(|(name, _)| is_shared(name));
+        claims.extend(
+            totals.map(|(name, claim)| (name.clone(), Claim { system: MASTER.to_owned(), ..claim.clone() })),
+        );
         claims.values_mut().for_each(|claim| (claim.via, claim.add) = (None, None));
         part.record.inherit(&whole.tallies);
         claims.retain(|name, claim| {
@@ -186,6 +198,28 @@ impl Intake<'_> {
                         references.filter_map(|(name, claim)| Some((name.clone(), moved(claim)?))),
                     );
                     if claims.is_empty() { Ok(()) } else { self.amend(self.open(record.id)?, claims) }
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves the values that are kept by one record to its survivor, where they win or lose like any claim.
+    fn rekey(&mut self, target: &str, part: RecordId, whole: RecordId) -> Result<()> {
+        for (type_name, declared) in &self.config.types {
+            for (name, _) in declared
+                .properties
+                .iter()
+                .filter(|(_, property)| property.by == Some(By::Record(target.to_owned())))
+            {
+                let [old, new] = [part, whole].map(|id| slot::keyed(name, &id.to_string()));
+                self.store.each_record(type_name, |record| {
+                    let Some(claim) = record.winner(&old).filter(|claim| !claim.value.is_null()).cloned()
+                    else {
+                        return Ok(());
+                    };
+                    let ended = Claim { value: Value::Null, origin: Origin::Edit, ..claim.clone() };
+                    self.amend(self.opened(record), [(old.clone(), ended), (new.clone(), claim)].into())
                 })?;
             }
         }

@@ -207,6 +207,10 @@ impl Record {
             } else if claim.restores(&property) {
                 (self.edited, self.restored) = (self.edited.max(claim.time), self.restored.max(claim.time));
             }
+            // Its sender needs a value to put back, even where there has been none.
+            if claim.void && self.winner(&property).is_none() {
+                entry.won.insert(property.clone(), Claim::blank());
+            }
             match rules.settle(&property, &claim, self.winner(&property)) {
                 Some(claim) => entry.won.insert(property, claim),
                 None => entry.lost.insert(property, claim),

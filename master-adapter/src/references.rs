@@ -87,7 +87,9 @@ impl Intake<'_> {
                     values.insert(name, value);
                     continue;
                 };
-                match self.parent(system, target, key)? {
+                let former =
+                    self.store.last_linked(system, target, &NativeId(key.to_owned()))?.map(|id| (id, None));
+                match self.parent(system, target, key)?.or(former) {
                     Some((id, _)) if value.is_null() || self.store.with_record(id, Record::is_alive)? => {
                         values.insert(slot::keyed(property, &id.to_string()), value)
                     }

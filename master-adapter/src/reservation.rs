@@ -61,6 +61,12 @@ impl Intake<'_> {
         if update.confirm.is_some() && record.holds[at].waits_with.is_some() {
             return Ok(rejection(record, &id, format!("the reservation {reservation:?} is still waiting")));
         }
+        let declared = Rules::of(self.config, &record.type_name).declared;
+        if let Some(name) =
+            record.holds[at].amounts.keys().find(|name| update.confirm.is_some() && !declared.is_sum(name))
+        {
+            return Ok(rejection(record, &id, format!("`{name}` is no longer a quantity")));
+        }
         let hold = record.holds.remove(at);
         self.turn_away(record, &hold, "it was cancelled while it waited")?;
         let used = |(name, amount): (String, Amount)| {

@@ -37,7 +37,7 @@ impl Store {
     }
 
     /// A record and all that are under it, deleted or not.
-    pub(crate) fn with_descendants(&self, root: RecordId) -> Result<Vec<RecordId>> {
+    pub fn with_descendants(&self, root: RecordId) -> Result<Vec<RecordId>> {
         let mut ids = Vec::new();
         walk(root, |id, _| self.owned_by(id).inspect(|_| ids.push(id))).map(|()| ids)
     }
@@ -104,6 +104,7 @@ impl Intake<'_> {
         let mut done = 0;
         while let Some((id, former)) = self.untended.get(done).cloned() {
             self.tend_upwards(id, former)?;
+            self.spare_moved(id)?;
             self.tend_downwards(id)?;
             done += 1;
         }
@@ -133,6 +134,19 @@ impl Intake<'_> {
             (true, _) => self.set_deleted(record, Some(&owner)),
             (false, _) => Ok(()),
         }
+    }
+
+    /// Brings back a record that went with an owner which, as it turns out, it had left.
+    fn spare_moved(&mut self, id: RecordId) -> Result<()> {
+        let record = self.store.record(id)?;
+        let owner = record.owner(Rules::of(self.config, &record.type_name));
+        let went_with =
+            record.winner(DELETED).and_then(|delete| delete.meant).filter(|_| record.version.deleted);
+        let has_left = went_with.is_some() && went_with != owner && record.merged_into.is_none();
+        if has_left && owner.map_or(Ok(true), |owner| self.store.with_record(owner, Record::is_alive))? {
+            self.set_deleted(record, None)?;
+        }
+        Ok(())
     }
 
     fn tend_downwards(&mut self, id: RecordId) -> Result<()> {

@@ -39,7 +39,7 @@ fn reverse(
     record: &mut Record,
     rules: Rules,
     entries: &[Entry],
-    window: &Window,
+    (window, holds_others): (&Window, bool),
     offset: Offset,
     now: Timestamp,
 ) -> Option<Entry> {
@@ -48,7 +48,7 @@ fn reverse(
     let is_new = gone.iter().any(|(at, ..)| *at == record.first);
     let is_others =
         |(_, _, claim): &Stated| claim.origin != Origin::MadeUp && claim.hops == 0 && claim.system != MASTER;
-    if is_new && window.property.is_none() && !kept.iter().any(is_others) {
+    if is_new && window.property.is_none() && !holds_others && !kept.iter().any(is_others) {
         let delete = Claim::new(MASTER, Value::Bool(true), now.max(record.edited.plus(1)), Origin::Edit);
         return record
             .is_alive()
@@ -76,6 +76,21 @@ impl Store {
         }
     }
 
+    /// Whether something stays under a record that was put there outside the window, and would be deleted with it.
+    fn holds_others(&self, config: &Config, id: RecordId, window: &Window) -> Result<bool> {
+        for id in self.with_descendants(id)?.into_iter().skip(1) {
+            let record = self.record(id)?;
+            let name = Rules::of(config, &record.type_name).declared.owner();
+            let placing = name.and_then(|name| Some((record.first, name, record.winner(name)?)));
+            if record.is_alive()
+                && placing.is_some_and(|placing| !covers(window, &record.type_name, &placing))
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// What an undo would change.
     pub fn each_reversal<E: From<Error>>(
         &self,
@@ -91,7 +106,7 @@ impl Store {
                     &mut after,
                     rules,
                     &self.entries(&before)?,
-                    window,
+                    (window, self.holds_others(config, id, window)?),
                     Offset(i64::MAX),
                     window.until,
                 );
@@ -127,6 +142,7 @@ impl Intake<'_> {
         for id in self.store.touched_in(window)? {
             let open = self.open(id)?;
             let (entries, version) = (self.store.entries(&open.record)?, open.record.version.number);
+            let window = (window, self.store.holds_others(self.config, id, window)?);
             self.save(None, open, |record, rules, offset, now| {
                 reverse(record, rules, &entries, window, offset, now).unwrap_or_default()
             })?;

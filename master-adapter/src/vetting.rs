@@ -8,6 +8,7 @@ use crate::record::{Parked, Record};
 use crate::store::Subject;
 use morhub_schemas::document::Values;
 use morhub_schemas::{Digest, Origin, Problem, ProblemKind, RecordId, Request};
+use std::collections::VecDeque;
 
 impl Intake<'_> {
     fn objection_to(
@@ -27,6 +28,15 @@ impl Intake<'_> {
 
     /// Makes void those of an application's claims that break a rule.
     pub fn vet(&mut self, record: &Record, claims: &mut Claims) -> Result<()> {
+        if let Some(name) =
+            Rules::of(self.config, &record.type_name).declared.owner().filter(|_| self.crossing.is_some())
+            && let Some(claim) = claims.get(name)
+            && self.objection_to_move(record, name, claim)?.is_some()
+        {
+            self.crossing
+                .get_or_insert_default()
+                .extend(claims.remove(name).map(|claim| (record.id, name.clone(), claim)));
+        }
         for (name, claim) in claims {
             if let Some(cause) = self.objection_to(record, name, claim, None)? {
                 claim.void = true;
@@ -42,6 +52,25 @@ impl Intake<'_> {
                 let subject = Subject::Event(Digest::of(&problem));
                 self.store.set_problems(&claim.system, &record.type_name, subject, &[problem])?;
             }
+        }
+        Ok(())
+    }
+
+    /// Makes a parcel's moves that had to wait, each as soon as it can be. Rows come in no order of editing.
+    pub fn uncross(&mut self) -> Result<()> {
+        let (mut waiting, mut passed_over) = (VecDeque::from(self.crossing.take().unwrap_or_default()), 0);
+        while let Some((id, name, claim)) = waiting.pop_back() {
+            let open = self.open(id)?;
+            let is_crossing = self.objection_to_move(&open.record, &name, &claim)?.is_some();
+            if is_crossing && passed_over < waiting.len() {
+                waiting.push_front((id, name, claim));
+                passed_over += 1;
+                continue;
+            }
+            passed_over *= usize::from(is_crossing);
+            let (system, mut claims) = (claim.system.clone(), Claims::from([(name, claim)]));
+            self.vet(&open.record, &mut claims)?;
+            self.revise(&system, open, claims)?;
         }
         Ok(())
     }

@@ -13,8 +13,12 @@ pub fn run(project: &Project, args: &RecordArgs, yes: bool, json: bool) -> Resul
     let (store, udm) = get::find(project, &args.type_name, &args.reference)?;
     if !yes {
         let rows = sync::counted(udm.links.values().flatten().count() as i64, "row");
+        let owned = match store.with_descendants(udm.id)?.len() as i64 - 1 {
+            0 => String::new(),
+            count => format!(", with the {} under it,", sync::counted(count, "record")),
+        };
         return Err(Failure::Usage(format!(
-            "this would erase {} {} and its {rows} for good; add --yes",
+            "this would erase {} {} and its {rows}{owned} for good; add --yes",
             udm.type_name, udm.id
         )));
     }

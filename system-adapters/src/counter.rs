@@ -3,7 +3,7 @@
 
 use crate::mapping::Field;
 use morhub_schemas::wire::Winner;
-use morhub_schemas::{Amount, Tally, Timestamp};
+use morhub_schemas::{Amount, Tally, Timestamp, World};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -11,7 +11,7 @@ pub struct Counter {
     /// What the column last showed. The next change is measured from here.
     pub shown: Option<Amount>,
     /// Its ID is 0 until its first change has been sent.
-    pub tally: Tally,
+    tally: Tally,
     /// How far the master had counted the tally when last heard.
     counted: Amount,
     /// What the total then was without any tally, from which a master that has lost the record starts again.
@@ -21,6 +21,14 @@ pub struct Counter {
 impl Counter {
     pub fn add(&mut self, change: &Amount, time: Timestamp) {
         (self.tally.sum, self.tally.time) = (self.tally.sum.clone() + change, time);
+    }
+
+    /// The tally as it is sent.
+    pub fn told(&mut self, world: &mut dyn World) -> Tally {
+        if self.tally.id == 0 {
+            self.tally.id = world.stamp();
+        }
+        self.tally.clone()
     }
 
     pub fn hear(&mut self, winner: &Winner) {

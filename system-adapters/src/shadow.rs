@@ -156,6 +156,7 @@ impl Shadow {
             let known = self.fields.get(&field.property);
             known.is_some_and(|known| {
                 known.mapping == field.fingerprint
+                    && known.counter.is_some() == field.declared.sum
                     && known.seen == field.seen(row)
                     && known.stamp == stamp(field.modified)
             })

@@ -46,7 +46,10 @@ fn form<I: Input, F: Future<Output = Result<Done>> + Send + 'static>(
             Ok(Done { message, result }) => (result.get("reason").is_none(), message),
             Err(failure) => (false, failure.message().to_owned()),
         };
-        let notice = hex::encode(to_json(&(is_good, String::from_iter(message.chars().take(400)))));
+        let notice = hex::encode(to_json(&(
+            is_good,
+            String::from_iter(message.replace("`changes.", "").chars().filter(|c| *c != '`').take(400)),
+        )));
         let is_own = |path: &String| {
             path.starts_with('/')
                 && !path[1..].starts_with(['/', '\\'])

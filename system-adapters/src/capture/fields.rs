@@ -141,6 +141,8 @@ impl<'s> Sighting<'s> {
         findings: &mut Findings<'s>,
     ) {
         let is_same = known.mapping == field.fingerprint || field.former == Some(known.mapping);
+        // It was not a quantity when it was last read, so an edit since is one under the old rule.
+        let was_plain = is_same && known.counter.is_none() && self.birth.is_none();
         let before = known.counter.get_or_insert_default().shown.clone().filter(|_| is_same);
         let value = match value {
             Ok(Value::Null) if before.is_some() && !known.written => {
@@ -158,7 +160,7 @@ impl<'s> Sighting<'s> {
                 findings.counted.push(property);
             }
             (Some((property, value, mut dating)), None) => {
-                if self.birth != Some(Birth::Created) && dating.origin == Origin::Edit {
+                if !was_plain && self.birth != Some(Birth::Created) && dating.origin == Origin::Edit {
                     dating.origin = Origin::Baseline;
                 }
                 counter.rest = counter.rest.take().or(amount.clone());

@@ -5,11 +5,11 @@ use super::fields::{Birth, LOOP, Sighting, moved};
 use crate::Result;
 use crate::connector::{Row, Write};
 use crate::mapping::Table;
-use crate::shadow::{Shadow, Standing};
+use crate::shadow::{Shadow, Standing, claim_time};
 use crate::work::Work;
 use morhub_schemas::config::Capture;
 use morhub_schemas::{
-    DELETED, Digest, NativeId, Problem, ProblemKind, RecordId, Request, Upkeep, Value, excerpt,
+    Amount, DELETED, Digest, NativeId, Problem, ProblemKind, RecordId, Request, Upkeep, Value, excerpt,
 };
 use morhub_xref::MatchKey;
 
@@ -87,11 +87,42 @@ impl Work<'_> {
             _ if birth == Some(Birth::Created) && table.map.mode.publishes() && !self.may_claim(table) => {
                 self.undo_insert(table, id, row).map(|()| None)?
             }
-            Some(shadow) if !table.includes(row) => Some(self.leave(table, id, shadow)),
+            Some(mut shadow) if !table.includes(row) => {
+                self.count_last_changes(table, id, &sight, &mut shadow);
+                Some(self.leave(table, id, shadow))
+            }
             found => Some(self.compare_row(table, id, sight, found.unwrap_or_default(), birth)),
         };
         self.store_shadow(table, id, derived, shadow);
         Ok(())
+    }
+
+    /// A sale counts even if the row leaves with it.
+    fn count_last_changes(&mut self, table: &Table, id: &NativeId, sight: &Sight, shadow: &mut Shadow) {
+        let (mut request, may_claim) =
+            (Request::about(&table.type_name, id), shadow.is_open() && self.may_claim(table));
+        for (field, value) in
+            table.fields.iter().zip(&sight.values).filter(|(field, _)| may_claim && field.claims)
+        {
+            let known = shadow
+                .fields
+                .get_mut(&field.property)
+                .filter(|known| known.mapping == field.fingerprint && !known.written);
+            let Some((known, after)) =
+                known.zip(value.as_ref().ok().filter(|_| field.declared.sum).and_then(Amount::of))
+            else {
+                continue;
+            };
+            let Some(counter) = &mut known.counter else { continue };
+            if let Some(before) = counter.shown.replace(after.clone()).filter(|before| *before != after) {
+                known.time = claim_time(sight.mark.updated, known.time, self.now);
+                counter.add(&(after - &before), known.time);
+                request.tallies.insert(field.property.clone(), counter.told(self.world));
+            }
+        }
+        if !request.tallies.is_empty() {
+            self.send(&request);
+        }
     }
 
     pub(super) fn leave(&mut self, table: &Table, id: &NativeId, mut shadow: Shadow) -> Shadow {
@@ -171,11 +202,8 @@ impl Work<'_> {
             .into_iter()
             .for_each(|(property, value, dating)| request.claim(property, value, dating));
         for property in counted {
-            let tally = &mut shadow.field(&property).counter.get_or_insert_default().tally;
-            if tally.id == 0 {
-                tally.id = self.world.stamp();
-            }
-            request.tallies.insert(property, tally.clone());
+            let tally = shadow.field(&property).counter.get_or_insert_default().told(self.world);
+            request.tallies.insert(property, tally);
         }
         // What the feed brought while the row was held back has not been applied.
         let needs_feed =

@@ -122,7 +122,7 @@ pub fn join(
     mistakes.extend(check_writes(&columns, &fields, &fills));
     mistakes.sort();
     mistakes.dedup();
-    let read_as = Vec::from_iter(fields.iter().map(|field| field.fingerprint));
+    let read_as = Vec::from_iter(fields.iter().map(|field| (field.fingerprint, field.declared.sum)));
     let table = Table {
         type_name: type_name.to_owned(),
         fingerprint: Digest::of(&(
@@ -189,16 +189,7 @@ fn join_field(
     let claims = field.mode.publishes() && !reads.is_empty();
     Field {
         property: property.to_owned(),
-        fingerprint: Digest::of(&(
-            &declared.kind,
-            &declared.one_of,
-            declared.sum,
-            &read,
-            names,
-            &field.form,
-            zone,
-            claims,
-        )),
+        fingerprint: Digest::of(&(&declared.kind, &declared.one_of, &read, names, &field.form, zone, claims)),
         modified: field.modified.as_ref().and_then(|column| placing.place(column)),
         form: field.form.clone(),
         cut: field.cut,

@@ -161,3 +161,22 @@ fn the_last_choice_of_a_required_reference_wins_in_any_order() {
         );
     }
 }
+
+#[test]
+fn a_ledger_follows_its_key_into_a_merge_and_closes_after_a_delete() {
+    let mut desk = Desk::new(PLACES, 1);
+    let [whole, part] = [1, 2].map(|id| {
+        desk.send("location", json!({ "native_id": id, "changes": { "name": "x" } }))["record"].clone()
+    });
+    let unit =
+        desk.send("unit", json!({ "native_id": 1, "open": { "reading": { "2": 5 } } }))["record"].clone();
+    let [one, two] = [&whole, &part].map(|id| id.as_str().unwrap().parse().unwrap());
+    desk.run(morhub_master_adapter::Command::Merge(one, two)).unwrap();
+    assert_eq!(
+        desk.send("unit", json!({ "native_id": 1, "changes": { "reading": { "2": 6 } } }))["status"],
+        "applied"
+    );
+    assert_eq!(desk.udm(&unit)["properties"]["reading"], json!({ whole.as_str().unwrap(): 6 }));
+    desk.send("location", json!({ "record": whole, "deleted": true }));
+    assert_eq!(desk.send("unit", json!({ "native_id": 1, "close": ["reading[2]"] }))["status"], "applied");
+}

@@ -209,3 +209,54 @@ fn a_program_adds_or_recounts_and_never_overwrites() {
     site.sync();
     assert_both([&a, &b], STOCK, &["39"]);
 }
+
+#[test]
+fn a_sale_counts_though_its_row_leaves_with_it() {
+    let (site, [a, b]) = stocked(Engine::Sqlite, 10);
+    site.configure(&site.config().replacen("table = 'items'", "table = 'items', where = 'stock > 0'", 1));
+    site.sync();
+    sell(&a, 10);
+    site.sync();
+    assert_both([&a, &b], STOCK, &["0"]);
+    sell(&a, -4);
+    site.sync();
+    assert_both([&a, &b], STOCK, &["4"]);
+}
+
+#[test]
+fn a_change_of_rule_loses_no_stock() {
+    let (site, [a, b]) = stocked(Engine::Sqlite, 10);
+    let record = &site.json("get item a:1")[0]["id"];
+    site.submit(&[
+        json!({ "system": "web", "type": "item", "record": record, "id": "r", "reserve": { "stock": 2 } }),
+    ]);
+    site.reconfigure("rule = 'sum', min = 0", "rule = 'recency'");
+    a.execute("update items set stock = 7");
+    let confirmed = site.submit(&[json!({ "system": "web", "type": "item", "id": "c", "confirm": "r" })]);
+    assert_eq!(confirmed[0]["status"], "rejected");
+    site.sync();
+    site.reconfigure("'recency'", "'sum'");
+    sell(&a, 1);
+    site.sync();
+    sell(&a, 1);
+    sell(&b, 2);
+    site.sync();
+    assert_both([&a, &b], STOCK, &["3"]);
+}
+
+#[test]
+fn a_total_outlasts_an_undo_after_a_merge_and_the_split_of_a_matched_row() {
+    let (site, [a, b]) = stocked(Engine::Sqlite, 10);
+    a.execute("insert into items (sku, stock) values ('B', 20)");
+    site.sync();
+    let since = Timestamp::now();
+    sell(&b, 2);
+    site.sync();
+    site.morhub("unmerge item b:1");
+    assert_eq!(columns(&site.json("export item"), &["properties.stock"]), ["8", "18", "8"]);
+    b.execute("update items set stock = 15 where sku = 'B'");
+    site.sync();
+    site.morhub("merge item a:1 a:2").exits(0);
+    site.morhub(&format!("undo --system b --since {since} --yes")).exits(0);
+    assert_eq!(site.json("get item a:1")[0]["properties"]["stock"], 15);
+}

@@ -9,6 +9,7 @@ use morhub_schemas::{Kind, Offset, Position, RecordId, Udm, text_of, to_json};
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
+use unicode_normalization::UnicodeNormalization;
 
 const FILE: &str = "search.db";
 const TABLES: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;
@@ -136,9 +137,13 @@ impl Index {
         before: Offset,
         at_most: usize,
     ) -> Result<Vec<Placed>> {
-        let mut phrases = Vec::from_iter(text.split_whitespace().take(MAX_WORDS).map(phrase));
+        let words = text.split_whitespace().filter(|word| word.contains(char::is_alphanumeric));
+        let mut phrases = Vec::from_iter(words.take(MAX_WORDS).map(phrase));
         let Some(last) = phrases.pop() else { return Ok(Vec::new()) };
-        let stem = last.trim_matches('"').to_lowercase();
+        // The index has dropped the accents of Latin letters.
+        let plain =
+            |letter: char| std::iter::once(letter).nfd().next().filter(char::is_ascii).unwrap_or(letter);
+        let stem = String::from_iter(last.trim_matches('"').to_lowercase().nfc().map(plain));
         let (start, stem) = stem.split_at(stem.trim_end_matches(char::is_alphanumeric).len());
         let sql = format!(
             "SELECT term FROM vocabulary WHERE term > ?1 AND term < ?1 || char(1114111) LIMIT {MAX_COMPLETIONS}"

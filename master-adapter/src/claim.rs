@@ -111,7 +111,9 @@ impl<'a> Rules<'a> {
     /// The greatest wins. Only one system's claims can tie, and of those the one sent later wins.
     pub fn rank<'c>(self, property: &str, claim: &'c Claim) -> impl Ord + use<'c> {
         let place = |found: Option<usize>| Reverse(found.unwrap_or(usize::MAX));
-        let priority = self.declared.property(property).map_or(&[][..], |property| &property.priority);
+        let declared = self.declared.property(property);
+        let priority = declared.map_or(&[][..], |property| &property.priority);
+        let is_grouped = declared.is_some_and(|property| property.group.is_some());
         let edit = claim.origin == Origin::Edit;
         let ordered = self.config.hub.order.iter().position(|system| *system == claim.system);
         // Many applications keep empty text where they know nothing.
@@ -121,7 +123,7 @@ impl<'a> Rules<'a> {
             (says_something, place(ordered), own_time, place(self.config.systems.get_index_of(&claim.system)))
         });
         (
-            (claim.origin != Origin::MadeUp, !claim.value.is_null() || edit),
+            (claim.origin != Origin::MadeUp, edit || is_grouped || !claim.value.is_null()),
             place(priority.iter().position(|system| *system == claim.system)),
             edit,
             among_baselines,
@@ -150,6 +152,12 @@ impl<'a> Rules<'a> {
             }
             (Origin::Edit, Origin::Edit) if property.is_some_and(|property| property.ledger.is_some()) => {
                 "it is the ledger's latest entry".into()
+            }
+            (Origin::Edit, Origin::Edit) if property.is_some_and(|property| property.group.is_some()) => {
+                "its group, which wins or loses as a whole, was last edited there".into()
+            }
+            (Origin::Edit, Origin::Edit) if winner.system == *system => {
+                format!("it is the newest edit by {system}")
             }
             (Origin::Edit, Origin::Edit) if winner.time > loser.time => {
                 format!("it is newer than the edit by {system}")

@@ -118,7 +118,12 @@ impl Record {
         is_expected: bool,
     ) -> Option<String> {
         let property = rules.declared.properties.get(name).filter(|property| property.sum)?;
-        if claim.add.is_none() && !is_expected && ![&Value::Null, &claim.value].contains(&self.value(name)) {
+        if claim.add.is_none() && claim.value.is_null() {
+            return Some(format!("`{name}` is a quantity, and cannot be emptied; set it to 0"));
+        } else if claim.add.is_none()
+            && !is_expected
+            && ![&Value::Null, &claim.value].contains(&self.value(name))
+        {
             return Some(format!(
                 "`{name}` is a quantity: `add` to it, or set it with its present value under `expect`"
             ));

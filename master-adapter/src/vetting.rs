@@ -7,7 +7,7 @@ use crate::intake::{Claims, Intake};
 use crate::record::{Parked, Record};
 use crate::store::Subject;
 use morhub_schemas::document::Values;
-use morhub_schemas::{Digest, Origin, Problem, ProblemKind, RecordId, Request};
+use morhub_schemas::{Digest, MASTER, Origin, Problem, ProblemKind, RecordId, Request};
 use std::collections::VecDeque;
 
 impl Intake<'_> {
@@ -106,7 +106,9 @@ impl Intake<'_> {
                 Some((targets @ [_, _, ..], _)) => {
                     format!("is not exactly one {}; give it like \"{}:ID\"", targets.join(" or "), targets[0])
                 }
-                Some((_, Some(_))) => format!("is no {}", parked.target),
+                Some((_, ledger)) if ledger.is_some() || parked.claim.system == MASTER => {
+                    format!("is no {}", parked.target)
+                }
                 _ => continue,
             };
             return Ok(Some(format!("`{}`: {} {cause}", parked.property, parked.row())));

@@ -42,6 +42,8 @@ pub struct Difference {
 pub enum DifferenceKind {
     /// A field does not show its property's value.
     Value,
+    /// It shows it as far as its column can. This is told only of a record that is asked about alone.
+    Near,
     /// A record has no row.
     Missing,
     /// A deleted record still has one.

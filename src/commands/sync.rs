@@ -23,14 +23,12 @@ pub fn run(project: &Project, commands: Vec<Command>, json: bool) -> Result<Outc
     let systems = status::systems(project, Some(&store), true)?;
     let rows: i64 = systems.iter().map(|system| system.rows).sum();
     let problems: i64 = store.counts(Count::Problems)?.values().sum();
-    let summary = format!("{} in {}", counted(rows, "row"), counted(systems.len() as i64, "system"));
-    let paused =
-        Vec::from_iter(systems.iter().filter(|system| system.paused).map(|system| system.system.as_str()));
-    let summary = if paused.is_empty() {
-        summary
-    } else {
-        format!("{summary}; paused and left out: {}", paused.join(", "))
-    };
+    let summary = format!(
+        "{} in {}{}",
+        counted(rows, "row"),
+        counted(systems.len() as i64, "system"),
+        paused(&systems)
+    );
     print(match problems {
         _ if json => to_json(
             &json!({ "rows": rows, "problems": problems, "offset": store.head()?.number, "systems": systems }),
@@ -39,6 +37,13 @@ pub fn run(project: &Project, commands: Vec<Command>, json: bool) -> Result<Outc
         _ => format!("In step but for {}: {summary}. See `morhub problems`.", counted(problems, "problem")),
     })?;
     Ok(Outcome::of(problems > 0))
+}
+
+/// The end of a sentence that names the paused systems, if there are any.
+pub fn paused(systems: &[status::SystemStatus]) -> String {
+    let names =
+        Vec::from_iter(systems.iter().filter(|system| system.paused).map(|system| system.system.as_str()));
+    if names.is_empty() { String::new() } else { format!("; paused and left out: {}", names.join(", ")) }
 }
 
 /// Has a command run, and settles all that follows from it. It tells of that, and of any problems.

@@ -55,6 +55,7 @@ impl Comparison<'_> {
             report
                 .differences
                 .into_iter()
+                .filter(|difference| difference.kind != DifferenceKind::Near)
                 .map(|difference| Finding { system: system.to_owned(), difference }),
         );
         Ok(report.next)
@@ -131,6 +132,12 @@ pub fn differences(project: &Project) -> Result<Vec<Finding>> {
     Ok(found)
 }
 
+/// The end of a sentence that names the systems which a running hub does not reach.
+pub fn left_out(project: &Project) -> Result<String> {
+    let systems = super::status::systems(project, Some(&project.store()?), true)?;
+    Ok(if project.is_running()? { sync::paused(&systems) } else { String::new() })
+}
+
 /// Has the systems that differ read and written again. Returns the differences that are left.
 pub fn mend(project: &Project, found: &[Finding]) -> Result<Vec<Finding>> {
     let systems = BTreeSet::from_iter(found.iter().map(|finding| &finding.system));
@@ -149,7 +156,7 @@ pub fn run(project: &Project, repair: bool, json: bool) -> Result<Outcome> {
         list.add(finding, |Finding { system, difference }| {
             let Difference { kind, type_name, record, native_id, property, master, found, .. } = difference;
             let what = match kind {
-                DifferenceKind::Value => format!(
+                DifferenceKind::Value | DifferenceKind::Near => format!(
                     "`{}` is {}, and in the master {}",
                     optional(property.as_ref()),
                     shown(found),
@@ -162,7 +169,7 @@ pub fn run(project: &Project, repair: bool, json: bool) -> Result<Outcome> {
             vec![system.clone(), type_name.clone(), optional(native_id.as_ref()), optional(*record), what]
         })?;
     }
-    list.finish("Every system agrees with the master.")?;
+    list.finish(&format!("Every system agrees with the master{}.", left_out(project)?))?;
     if !repair || found.is_empty() {
         return Ok(Outcome::of(!found.is_empty()));
     }

@@ -45,6 +45,10 @@ fn is_same(given: &str, secret: &str) -> bool {
     given.as_bytes().ct_eq(secret.as_bytes()).into()
 }
 
+pub fn wants_page(headers: &HeaderMap) -> bool {
+    headers.get(header::ACCEPT).is_some_and(|accepted| accepted.as_bytes().starts_with(b"text/html"))
+}
+
 pub fn cookie<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
     let all = headers.get_all(header::COOKIE).iter().filter_map(|value| value.to_str().ok());
     all.flat_map(|list| list.split(';')).find_map(|pair| pair.trim().strip_prefix(name)?.strip_prefix('='))
@@ -142,7 +146,7 @@ impl Guard {
         };
         if has_token || may || path == "/sign-in" || path.starts_with("/assets/") {
             return None;
-        } else if text(header::ACCEPT).is_some_and(|accepted| accepted.starts_with("text/html")) {
+        } else if wants_page(request.headers()) {
             return Some(Redirect::to("/sign-in").into_response());
         }
         let message = format!("send the header `Authorization: Bearer TOKEN`; {}", self.hint);

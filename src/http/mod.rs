@@ -86,7 +86,8 @@ impl Server {
             let routes = api::routes()
                 .merge(documents::routes())
                 .merge(console::routes())
-                .merge(monitoring::hub_metrics(self.obstacles.clone()));
+                .merge(monitoring::hub_metrics(self.obstacles.clone()))
+                .fallback(console::missing);
             let guarded = routes.layer(middleware::from_fn_with_state(guard, guard::admit));
             guarded
                 .merge(webhook::routes())

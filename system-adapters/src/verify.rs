@@ -129,13 +129,20 @@ fn compare(
                             .and_then(|value| shadows.get(&parent_name(field, value)?)?.record);
                         let found =
                             parent.map_or_else(|| value.clone().unwrap_or_else(Value::String), Value::from);
-                        if !shows(field, row, shadows.get(&table.note_name(id)), &found, record) {
+                        let is_shown = shows(field, row, shadows.get(&table.note_name(id)), &found, record);
+                        let is_near = records.len() == 1
+                            && !field.reads.is_empty()
+                            && found != *record.value(&field.property);
+                        if !is_shown || is_near {
                             differences.push(Difference {
                                 property: Some(field.property.clone()),
                                 master: brief(record.value(&field.property)),
                                 time: record.properties.get(&field.property).map(|winner| winner.time),
                                 found: brief(&found),
-                                ..whole(DifferenceKind::Value, Some(id))
+                                ..whole(
+                                    if is_shown { DifferenceKind::Near } else { DifferenceKind::Value },
+                                    Some(id),
+                                )
                             });
                         }
                     }

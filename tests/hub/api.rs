@@ -2,7 +2,7 @@
 
 use crate::harness::http::{Api, json, status, text};
 use crate::harness::shop::{self, CUSTOMERS, assert_both, numbers};
-use crate::harness::{Engine, assert_mentions, columns, wait_until};
+use crate::harness::{Engine, Site, assert_mentions, columns, wait_until};
 use morhub_schemas::Timestamp;
 use serde_json::{Value, json};
 use std::cell::RefCell;
@@ -157,4 +157,38 @@ fn a_form_needs_the_cookie_and_the_secret_of_its_page() {
     assert_eq!(site.json("status")[0]["paused"], false);
     assert_eq!(form(&action).header("cookie", cookie).send().unwrap().headers()["location"], "/");
     assert_eq!(site.json("status")[0]["paused"], true);
+}
+
+#[test]
+fn a_steward_sees_what_rows_hold_and_cannot_break_a_rule() {
+    let types = "[types]
+        firm.properties.name = 'string'
+        item.properties = { firm = { ref = 'firm' }, stock = { type = 'integer', rule = 'sum' } }";
+    let tables = "create table firms (id {id}, name varchar(9)); create table items (id {id}, firm bigint, stock integer)";
+    let maps = "firm = { table = 'firms', fields = { name = { column = 'name', overflow = 'cut' } } }
+        item = { table = 'items', fields = { firm = 'firm', stock = 'stock' } }";
+    let (site, [a, b]) = Site::new(Engine::Sqlite, types, [(tables, maps); 2]);
+    a.execute("insert into firms (name) values ('Müller & Söhne'); insert into items (stock) values (3)");
+    site.sync();
+    let mut hub = site.run();
+    let api = Api::of(&site, &mut hub);
+    for text in ["müll", "Müller & Söh"] {
+        assert_eq!(names(&json(api.get("/api/records").query(&[("q", text)]))), ["Müller & Söhne"], "{text}");
+    }
+    let near = json(api.get("/api/compare?type=firm&ref=a:1"));
+    assert_eq!(columns(near["b"].as_array().unwrap(), &["kind", "found"]), ["near|Müller & "]);
+    let correct = |changes: Value| {
+        let body = json!({ "type": "item", "ref": "a:1", "changes": changes, "expect": { "stock": 3 } });
+        json(api.post("/api/correct").json(&body))["result"]["status"].clone()
+    };
+    let outcomes =
+        [json!({ "stock": null }), json!({ "firm": "Acme" }), json!({ "firm": "a:1" })].map(correct);
+    assert_eq!(outcomes, ["rejected", "rejected", "applied"]);
+    b.wait_for("select name, stock from items join firms on firms.id = firm", &["Müller & |3"]);
+
+    site.morhub("pause b").exits(0);
+    assert_mentions(&text(api.post("/api/verify")), &["paused and left out: b"]);
+    let wrong =
+        ["/api/nope", "/api/problems?kind=refused", "/records?before=x"].map(|path| status(api.get(path)));
+    assert_eq!((wrong, site.problems().len()), ([404, 400, 400], 0));
 }

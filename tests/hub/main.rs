@@ -35,7 +35,6 @@ mod restores;
 mod retention;
 mod rules;
 mod safety;
-#[cfg(feature = "sample-data")]
 mod sample_data;
 mod simulation;
 mod sqlite;

@@ -1,6 +1,6 @@
 //! The operations that change something. Each does what the command of its name does.
 
-use super::reading::{self, Get};
+use super::reading::{self, Get, Time};
 use crate::cli::{self, ProblemAction, Selection, UndoArgs};
 use crate::commands::sync::counted;
 use crate::commands::{self, get};
@@ -9,7 +9,7 @@ use crate::http::App;
 use morhub_master_adapter::Command;
 use morhub_schemas::document::Values;
 use morhub_schemas::wire::Order;
-use morhub_schemas::{ProblemKind, Timestamp, Udm, Value, text_of};
+use morhub_schemas::{ProblemKind, Udm, Value, text_of};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -46,6 +46,7 @@ pub struct Correct {
     /// A canonical ID, or SYSTEM:NATIVE_ID.
     #[serde(rename = "ref")]
     pub reference: String,
+    /// A reference is given as `ref` is.
     pub changes: Values,
     /// It is rejected unless these properties have these values.
     #[serde(default)]
@@ -54,9 +55,22 @@ pub struct Correct {
 
 pub async fn correct(
     app: Arc<App>,
-    Correct { type_name, reference, changes, expect }: Correct,
+    Correct { type_name, reference, mut changes, expect }: Correct,
 ) -> Result<Done> {
     let record = find(&app, &type_name, &reference).await?.id;
+    for (name, value) in &mut changes {
+        let targets = app.project.config.types[&type_name]
+            .properties
+            .get(name)
+            .map_or(&[][..], |property| property.kind.targets());
+        let mut found = Vec::new();
+        for (target, row) in targets.iter().filter_map(|target| Some((target, value.as_str()?.trim()))) {
+            found.extend(find(&app, target, row).await.map(|udm| udm.id));
+        }
+        if let [id] = found[..] {
+            *value = id.into();
+        }
+    }
     let result = app.ask(Command::Correct { record, changes, expect }).await?;
     match result["reason"].as_str() {
         Some(reason) => Ok(Done {
@@ -160,8 +174,8 @@ pub async fn unmerge(app: Arc<App>, Unmerge { type_name, reference }: Unmerge) -
 #[serde(deny_unknown_fields)]
 pub struct Undo {
     system: String,
-    since: Timestamp,
-    until: Option<Timestamp>,
+    since: Time,
+    until: Option<Time>,
     #[serde(rename = "type")]
     type_name: Option<String>,
     property: Option<String>,
@@ -169,7 +183,7 @@ pub struct Undo {
 
 impl From<Undo> for UndoArgs {
     fn from(Undo { system, since, until, type_name, property }: Undo) -> Self {
-        Self { system, since, until, type_name, property, yes: true }
+        Self { system, since: since.0, until: until.map(|until| until.0), type_name, property, yes: true }
     }
 }
 
@@ -258,7 +272,11 @@ pub async fn sync(app: Arc<App>, _: Sync) -> Result<Done> {
     app.at_length(|project| commands::sync::settle(project, Vec::new()).map(drop)).await?;
     let standing = reading::status(app, reading::Status {}).await?;
     Ok(Done {
-        message: format!("In step, with {}.", counted(standing.problems, "problem")),
+        message: format!(
+            "In step, with {}{}.",
+            counted(standing.problems, "problem"),
+            commands::sync::paused(&standing.systems)
+        ),
         result: json!(standing),
     })
 }
@@ -275,7 +293,14 @@ pub async fn verify(app: Arc<App>, Verify { repair }: Verify) -> Result<Done> {
     app.at_length(move |project| {
         let found = commands::verify::differences(project)?;
         let left = if repair && !found.is_empty() { commands::verify::mend(project, &found)? } else { found };
-        Ok(Done { message: format!("{}.", counted(left.len() as i64, "difference")), result: json!(left) })
+        Ok(Done {
+            message: format!(
+                "{}{}.",
+                counted(left.len() as i64, "difference"),
+                commands::verify::left_out(project)?
+            ),
+            result: json!(left),
+        })
     })
     .await
 }

@@ -20,6 +20,19 @@ const MAX_REVERSALS: usize = 10_000;
 /// How long an adapter may take to read a row.
 const PATIENCE: Duration = Duration::from_secs(3);
 
+/// A time like 2026-03-01T10:00:00Z, or a span like `10m` for that long ago.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct Time(pub Timestamp);
+
+impl TryFrom<String> for Time {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        crate::cli::time(&text).map(Self)
+    }
+}
+
 /// How each system and subscriber stands.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -102,12 +115,12 @@ pub struct Get {
     #[serde(rename = "ref")]
     pub reference: String,
     /// As it was at this time.
-    pub at: Option<Timestamp>,
+    pub at: Option<Time>,
 }
 
 pub async fn get(app: Arc<App>, Get { type_name, reference, at }: Get) -> Result<Udm> {
     app.with_store(move |project, store| {
-        get::as_of(store, get::look_up(project, store, &type_name, &reference)?, at)
+        get::as_of(store, get::look_up(project, store, &type_name, &reference)?, at.map(|at| at.0))
     })
     .await
 }
@@ -122,7 +135,7 @@ pub struct Tree {
     #[serde(rename = "ref")]
     pub reference: String,
     /// As it was at this time.
-    pub at: Option<Timestamp>,
+    pub at: Option<Time>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -133,7 +146,9 @@ pub struct Node {
 
 pub async fn tree(app: Arc<App>, Tree { type_name, reference, at }: Tree) -> Result<Vec<Node>> {
     let root = get(app.clone(), Get { type_name, reference, at }).await?;
-    let nodes = app.with_store(move |project, store| Ok(store.tree(&project.config, root, at)?)).await?;
+    let nodes = app
+        .with_store(move |project, store| Ok(store.tree(&project.config, root, at.map(|at| at.0))?))
+        .await?;
     Ok(nodes.into_iter().map(|(depth, record)| Node { depth, record }).collect())
 }
 
@@ -207,6 +222,13 @@ pub fn group(
     match kind {
         None if system.is_some() || type_name.is_some() => {
             Err(Failure::Usage("`system` and `type` go with `kind`".into()))
+        }
+        // Only a message that could not be read has neither.
+        Some(kind)
+            if !matches!(kind, ProblemKind::Document | ProblemKind::Sender)
+                && (system.is_none() || type_name.is_none()) =>
+        {
+            Err(Failure::Usage("give `system` and `type` with `kind`".into()))
         }
         _ => Ok(kind.map(|kind| ProblemGroup {
             kind,

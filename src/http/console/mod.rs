@@ -7,16 +7,17 @@ mod record;
 mod search;
 mod view;
 
-use super::guard::{Reader, cookie};
+use super::guard::{Reader, cookie, wants_page};
 use super::{App, status_of};
 use crate::failure::{Failure, Result};
 use askama::Template;
 use axum::Router;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
+use axum_extra::extract::{Query, QueryRejection};
 use morhub_master_adapter::Count;
 use std::sync::Arc;
 
@@ -73,6 +74,19 @@ struct Trouble<'a> {
     frame: &'a Frame,
     title: &'static str,
     message: &'a str,
+}
+
+/// Answers a path that nothing has.
+pub async fn missing(frame: Frame, headers: HeaderMap) -> Response {
+    let failure = Failure::Missing("there is nothing at this address".into());
+    if wants_page(&headers) { frame.show(Err::<Trouble, _>(failure)) } else { failure.into_response() }
+}
+
+/// A page's parameters, of which a mistake is shown on a page too.
+type Asked<T> = Result<Query<T>, QueryRejection>;
+
+fn asked<T>(query: Asked<T>) -> Result<T> {
+    query.map(|query| query.0).map_err(|rejection| Failure::Usage(rejection.body_text()))
 }
 
 impl Frame {

@@ -1,14 +1,13 @@
 //! Problems by their cause, and possible duplicates side by side.
 
-use super::Frame;
 use super::view::{self, Shown, Who};
+use super::{Asked, Frame, asked};
 use crate::failure::Result;
 use crate::http::App;
 use crate::http::api::reading::{self, PAGE, Problems};
 use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
-use axum_extra::extract::Query;
 use morhub_master_adapter::{ListedProblem, ProblemGroup, Store};
 use morhub_schemas::config::Config;
 use morhub_schemas::{ProblemKind, RecordId};
@@ -83,11 +82,8 @@ fn item(config: &Config, store: &Store, problem: ListedProblem) -> Result<Item> 
     Ok(Item { record: udm.map(|udm| Shown::link(config, &udm)), twins, problem })
 }
 
-async fn page(
-    app: Arc<App>,
-    frame: Frame,
-    Problems { kind, system, type_name, after }: Problems,
-) -> Result<Page> {
+async fn page(app: Arc<App>, frame: Frame, query: Asked<Problems>) -> Result<Page> {
+    let Problems { kind, system, type_name, after } = asked(query)?;
     let only = reading::group(kind, system, type_name)?;
     app.with_store(move |project, store| {
         store.read(|| {
@@ -114,6 +110,6 @@ async fn page(
     .await
 }
 
-pub async fn show(State(app): State<Arc<App>>, frame: Frame, Query(query): Query<Problems>) -> Response {
+pub async fn show(State(app): State<Arc<App>>, frame: Frame, query: Asked<Problems>) -> Response {
     frame.show(page(app, frame.clone(), query).await)
 }

@@ -10,7 +10,7 @@ use axum::extract::{Path, State};
 use axum::response::Response;
 use axum_extra::extract::Query;
 use morhub_master_adapter::{HistoryLine, Store};
-use morhub_schemas::config::Config;
+use morhub_schemas::config::{Config, Ledger};
 use morhub_schemas::inquiry::DifferenceKind;
 use morhub_schemas::{DELETED, Kind, Origin, Timestamp, Udm, Value, slot, text_of, to_json};
 use serde::Deserialize;
@@ -50,6 +50,15 @@ struct Slot {
     claims: Vec<Claim>,
     /// The value as it is typed, and as JSON.
     form: Option<(String, String)>,
+    is_reference: bool,
+    /// What it means to give it no value, if that can be done.
+    clearing: Option<&'static str>,
+}
+
+/// Whether a form gives the text back as it is: a browser replaces NUL, and makes all line breaks alike.
+fn is_typable(text: &str) -> bool {
+    let breaks = if text.contains('\r') { &['\r', '\n'][..] } else { &[] };
+    text.len() <= MAX_TYPED && !text.contains('\0') && !text.replace("\r\n", "").contains(breaks)
 }
 
 impl Slot {
@@ -123,6 +132,9 @@ impl Reading<'_> {
             Some(one) if one.kind == DifferenceKind::Value => {
                 Ok(Cell { value: self.shown(name, &one.found)?, remark: "differs" })
             }
+            Some(one) if one.kind == DifferenceKind::Near => {
+                Ok(Cell { value: self.shown(name, &one.found)?, remark: "in its own form" })
+            }
             Some(one) if one.kind == DifferenceKind::Missing => blank("row missing"),
             _ if self.udm.deleted => blank("row kept"),
             _ => Ok(Cell { value: master.clone(), remark: "" }),
@@ -144,7 +156,12 @@ impl Reading<'_> {
             _ if property.kind == Kind::Json => to_json(value),
             _ => text_of(value),
         });
-        let claims = self.lines.iter().rev().filter(|line| line.property == name).enumerate();
+        let claims = self
+            .lines
+            .iter()
+            .rev()
+            .filter(|line| line.property == name && line.time != Timestamp::NEVER)
+            .enumerate();
         Ok(Slot {
             cells: systems
                 .iter()
@@ -155,8 +172,16 @@ impl Reading<'_> {
                 .map(|(_, line)| self.claim(line))
                 .collect::<Result<_>>()?,
             form: typed
-                .filter(|text| text.len() <= MAX_TYPED && !self.udm.deleted)
+                .filter(|text| is_typable(text) && !self.udm.deleted)
                 .map(|text| (text, to_json(value))),
+            is_reference: property.is_some_and(|property| property.kind.target().is_some()),
+            clearing: property.and_then(|property| match property.ledger {
+                _ if property.sum || property.required => None,
+                Some(Ledger::Forever) => None,
+                Some(Ledger::Transitory) => Some("Close it for good"),
+                Some(_) => Some("Close the ledger"),
+                None => Some("Set to no value"),
+            }),
             reserved: self.udm.reserved.get(&name).map(text_of),
             value: shown,
             name,

@@ -1,14 +1,13 @@
 //! The list of records, and searching it.
 
-use super::Frame;
 use super::view::{self, Shown, Who};
+use super::{Asked, Frame, asked};
 use crate::failure::Result;
 use crate::http::App;
 use crate::http::api::reading::{self, Found, Records};
 use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
-use axum_extra::extract::Query;
 use morhub_schemas::{Offset, Udm};
 use std::sync::Arc;
 
@@ -32,7 +31,8 @@ struct Search {
     unindexed: i64,
 }
 
-async fn page(app: Arc<App>, frame: Frame, query: Records) -> Result<Search> {
+async fn page(app: Arc<App>, frame: Frame, query: Asked<Records>) -> Result<Search> {
+    let query = asked(query)?;
     let (Found { records, next, unindexed }, config) =
         (reading::records(app.clone(), query.clone()).await?, &*app.project.config);
     let hit = |udm: Udm| {
@@ -63,6 +63,6 @@ async fn page(app: Arc<App>, frame: Frame, query: Records) -> Result<Search> {
     })
 }
 
-pub async fn show(State(app): State<Arc<App>>, frame: Frame, Query(query): Query<Records>) -> Response {
+pub async fn show(State(app): State<Arc<App>>, frame: Frame, query: Asked<Records>) -> Response {
     frame.show(page(app, frame.clone(), query).await)
 }

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use std::fs;
 
 #[test]
+#[ignore = "needs MORHUB_SAMPLE_DATA"]
 fn every_file_reads_as_expected() {
     let files =
         Vec::from_iter(fs::read_dir(data("csv-spectrum/csvs")).unwrap().map(|file| file.unwrap().path()));

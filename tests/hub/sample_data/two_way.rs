@@ -43,6 +43,7 @@ fn copy() -> (Site, App, App) {
 }
 
 #[test]
+#[ignore = "needs MORHUB_SAMPLE_DATA"]
 fn init_does_not_confuse_the_two_robert_kings() {
     let (site, crm, erp) = copy();
     fs::remove_file(site.path("morhub.toml")).unwrap();
@@ -105,6 +106,7 @@ fn edits_flow_both_ways(site: &Site, crm: &App, erp: &App) {
 }
 
 #[test]
+#[ignore = "needs MORHUB_SAMPLE_DATA"]
 fn they_stay_in_step_in_one_process() {
     let (site, crm, erp) = copy();
     first_sync_joins_them(&site, &crm, &erp);

@@ -3,6 +3,7 @@
 use super::data;
 use crate::harness::rabbit::Rabbit;
 use crate::harness::{App, Engine, Site, columns};
+use rusqlite::types::Value as Sql;
 use std::collections::BTreeSet;
 use std::fs;
 
@@ -79,13 +80,31 @@ fn first_sync_joins_them(site: &Site, crm: &App, erp: &App) {
     }
 }
 
+/// Every row of the store, but for the term, which each master writes in order to depose any other.
+fn stored(site: &Site) -> Vec<String> {
+    let db = rusqlite::Connection::open(site.path(".morhub/master.db")).unwrap();
+    let rows = |sql: &str| {
+        let mut statement = db.prepare(sql).unwrap();
+        let width = statement.column_count();
+        let cells = |row: &rusqlite::Row| (0..width).map(|at| row.get(at)).collect::<Result<Vec<Sql>, _>>();
+        Vec::from_iter(statement.query_map([], cells).unwrap().map(Result::unwrap))
+    };
+    let tables = rows("select name from sqlite_schema where type = 'table'").concat();
+    let all = tables.iter().flat_map(|name| {
+        if let Sql::Text(name) = name { rows(&format!("select * from {name}")) } else { Vec::new() }
+    });
+    all.filter(|row| row[0] != Sql::Text("term".into())).map(|row| format!("{row:?}")).collect()
+}
+
 fn second_sync_writes_nothing(site: &Site) {
-    let files = ["crm.db", "erp.db", ".morhub/master.db"];
-    let before = files.map(|name| fs::read(site.path(name)).unwrap());
+    let files = ["crm.db", "erp.db"];
+    let (before, store) = (files.map(|name| fs::read(site.path(name)).unwrap()), stored(site));
     site.sync();
     for (name, before) in files.into_iter().zip(before) {
         assert!(fs::read(site.path(name)).unwrap() == before, "{name} was written");
     }
+    let after = stored(site);
+    assert_eq!((after.len(), store.iter().zip(&after).find(|(old, new)| old != new)), (store.len(), None));
 }
 
 fn edits_flow_both_ways(site: &Site, crm: &App, erp: &App) {

@@ -5,13 +5,14 @@ use bigdecimal::BigDecimal;
 use serde::{Deserialize, Serialize};
 use std::ops::{Add, Sub};
 
+/// It is boxed because every claim has room for one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "Value", try_from = "String")]
-pub struct Amount(BigDecimal);
+pub struct Amount(Box<BigDecimal>);
 
 impl Amount {
     pub fn of(value: &Value) -> Option<Self> {
-        Kind::Decimal.canonical(value.clone()).ok()?.as_str()?.parse().ok().map(Self)
+        Kind::Decimal.canonical(value.clone()).ok()?.as_str()?.parse().ok().map(Box::new).map(Self)
     }
 
     /// A quantity without a value counts from nothing.
@@ -40,7 +41,7 @@ impl TryFrom<String> for Amount {
     type Error = bigdecimal::ParseBigDecimalError;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse().map(Self)
+        text.parse().map(Box::new).map(Self)
     }
 }
 
@@ -48,7 +49,7 @@ impl Add<&Self> for Amount {
     type Output = Self;
 
     fn add(self, other: &Self) -> Self {
-        Self(self.0 + &other.0)
+        Self(Box::new(*self.0 + &*other.0))
     }
 }
 
@@ -56,7 +57,7 @@ impl Sub<&Self> for Amount {
     type Output = Self;
 
     fn sub(self, other: &Self) -> Self {
-        Self(self.0 - &other.0)
+        Self(Box::new(*self.0 - &*other.0))
     }
 }
 

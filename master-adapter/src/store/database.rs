@@ -9,6 +9,10 @@ pub trait Database: Send {
     fn format(&self) -> Result<Option<usize>>;
     /// What an empty database needs before its first transaction.
     fn prepare(&self) -> Result<()>;
+    /// For the master's own connection, which works all over the indexes.
+    fn enlarge_cache(&self) -> Result<()> {
+        Ok(())
+    }
     /// Runs the statements that lead to `format`, in the open transaction.
     fn migrate(&self, script: &str, format: usize) -> Result<()>;
     /// Rewrites the files, so that nothing deleted can be read from them.

@@ -50,6 +50,7 @@ impl Store {
     /// Opens a store for a new master, which deposes any other. It makes one in an empty database, and brings an
     /// older format up to date.
     pub fn create(db: Box<dyn Database>, world: &mut dyn World) -> Result<Self> {
+        db.enlarge_cache()?;
         let store = Self::around(db);
         store.upgrade(FORMATS, world)?;
         let (store, term) = (Self::open(store.db)?.ok_or(Error::Foreign)?, world.stamp().cast_signed());

@@ -31,7 +31,7 @@ impl Link {
 pub(super) struct Recent([HashMap<RecordId, Record>; 2]);
 
 impl Recent {
-    const GENERATION: usize = 2000;
+    const GENERATION: usize = 1500;
     const MAX_BYTES: usize = 4096;
 
     fn get(&self, id: RecordId) -> Option<&Record> {

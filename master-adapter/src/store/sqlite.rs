@@ -18,7 +18,6 @@ impl Sqlite {
         connection.pragma_update(None, "synchronous", "FULL")?;
         // A document about an erased record may pass through, and must leave no trace.
         connection.pragma_update(None, "secure_delete", "ON")?;
-        connection.pragma_update(None, "cache_size", -8000)?;
         // A page that a load writes again and again is copied to the main file less often.
         connection.pragma_update(None, "wal_autocheckpoint", 8000)?;
         connection.set_prepared_statement_cache_capacity(128);
@@ -58,6 +57,10 @@ impl Database for Sqlite {
 
     fn prepare(&self) -> Result<()> {
         Ok(self.0.pragma_update(None, "journal_mode", "WAL")?)
+    }
+
+    fn enlarge_cache(&self) -> Result<()> {
+        Ok(self.0.pragma_update(None, "cache_size", -8000)?)
     }
 
     fn migrate(&self, script: &str, format: usize) -> Result<()> {

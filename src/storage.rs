@@ -207,8 +207,14 @@ fn take_lease(db: Postgres, edition: &str) -> Result<Option<Lock>> {
     let lapsed = Arc::new(AtomicBool::new(false));
     let flag = lapsed.clone();
     let renewer = thread::Builder::new().name("lease".into()).spawn(move || {
-        while stopped.recv_timeout(RENEWAL) == Err(RecvTimeoutError::Timeout) && db.renew_lease() {}
+        let mut is_held = true;
+        while is_held && stopped.recv_timeout(RENEWAL) == Err(RecvTimeoutError::Timeout) {
+            is_held = db.renew_lease();
+        }
         flag.store(true, Ordering::Relaxed);
+        if is_held {
+            db.end_lease();
+        }
     })?;
     Ok(Some(Lock::Lease { renewer: Some((stop, renewer)), lapsed }))
 }

@@ -220,6 +220,15 @@ impl Postgres {
         self.session.borrow().as_ref().is_some_and(|session| renew(session).is_ok())
     }
 
+    /// The server notices a closed connection only a moment later, and until then the hub would seem to be running.
+    pub fn end_lease(&self) {
+        if let Some(session) = &*self.session.borrow() {
+            session
+                .wait(RENEWAL_TIMEOUT, session.client.batch_execute("SELECT pg_advisory_unlock_all()"))
+                .ok();
+        }
+    }
+
     /// The edition of the master that holds the lease, if any does.
     pub fn lessee(&self) -> Result<Option<String>> {
         let sql = format!(

@@ -3,7 +3,7 @@
 use crate::documents::Way;
 use crate::intake::Intake;
 use crate::outlet::Cursor;
-use crate::store::{ListedProblem, Stage};
+use crate::store::ListedProblem;
 use crate::{Result, Split};
 use morhub_schemas::document::Values;
 use morhub_schemas::inquiry::Inquiry;
@@ -51,6 +51,8 @@ pub enum Command {
         system: String,
         is_done: bool,
     },
+    /// Lets an uninstalled system in again.
+    Install(String),
     /// Rides in the system's feed until its adapter has carried it out.
     Tell(String, Order),
 }
@@ -81,14 +83,8 @@ impl Intake<'_> {
                 return self.unmerge(whole, split).and_then(|part| self.show(part));
             }
             Command::Erase(record) => return self.erase(record).and_then(|erased| self.show(Ok(erased))),
-            Command::Dismiss { system, is_done } => {
-                if is_done {
-                    self.forget_system(&system)
-                } else {
-                    self.store.put_stage(&system, Stage::Leaving)
-                }?;
-                return Ok(Some(Ok(Value::Null)));
-            }
+            Command::Dismiss { system, is_done } => return self.dismiss(&system, is_done).map(Some),
+            Command::Install(system) => return self.install(&system).map(Some),
             Command::Retry(problem) => self.retry(problem)?,
             Command::Approve(problem) => self.decide(problem, true)?,
             Command::Discard(problem) => self.decide(problem, false)?,
@@ -96,10 +92,7 @@ impl Intake<'_> {
             Command::Correct { record, changes, expect } => {
                 return self.correct(record, changes, expect).map(Some);
             }
-            Command::Pause(name, paused) => {
-                self.store.put_stage(&name, if paused { Stage::Paused } else { Stage::Active })?;
-                return Ok(Some(Ok(json!({ "name": name, "paused": paused }))));
-            }
+            Command::Pause(name, paused) => return self.pause(&name, paused).map(Some),
             Command::Replay { name, from, only } => return self.replay(name, from, only).map(Some),
         }
         Ok(None)
@@ -127,36 +120,23 @@ impl Intake<'_> {
         }))
     }
 
-    /// Forgets a system's links, problems and place. Its claims stay.
-    pub fn forget_system(&mut self, system: &str) -> Result<()> {
-        for type_name in self.config.types.keys() {
-            self.store.each_record(type_name, |record| {
-                let rows = record.links.rows_in(system).to_vec();
-                if rows.is_empty() && !record.left.iter().any(|other| other == system) {
-                    return Ok(());
-                }
-                let mut open = self.opened(record);
-                rows.iter().try_for_each(|row| self.store.unlink(system, row, &mut open.record))?;
-                open.record.forget(system);
-                self.put(open)
-            })?;
-        }
-        self.store.each_problem(|problem| {
-            if problem.system == system { self.store.discard_problem(problem.id) } else { Ok(()) }
-        })?;
-        self.store.forget_orders(system, i64::MAX)?;
-        self.store.put_ack(system, Default::default())?;
-        self.store.put_stage(system, Stage::Left)
-    }
-
     pub fn tell(&mut self, system: String, order: Order) -> Result<()> {
         self.store.enqueue(&Command::Tell(system, order), self.world.now()).map(drop)
     }
 
-    /// Only a document is the master's to try again. Settling tries every record that waits in an adapter.
+    /// Settling tries every record that waits in an adapter. Only a document, and a write that the application did
+    /// not keep, need more than that.
     fn retry(&mut self, problem: i64) -> Result<()> {
-        let is_document =
-            self.store.problem(problem)?.is_some_and(|problem| problem.kind == ProblemKind::Document);
+        let Some(ListedProblem { kind, system, type_name, native_id, record, property, message, .. }) =
+            self.store.problem(problem)?
+        else {
+            return Ok(());
+        };
+        if kind == ProblemKind::Altered {
+            let problem = Problem { kind, native_id, property, message };
+            return self.tell(system, Order::Decide(Decision { approved: true, type_name, record, problem }));
+        }
+        let is_document = kind == ProblemKind::Document;
         if let Some((body, arrived)) = self.store.document(problem)?.filter(|_| is_document) {
             self.store.discard_problem(problem)?;
             // What an adapter has sent is not kept, since it comes again by itself.
@@ -176,8 +156,9 @@ impl Intake<'_> {
         };
         match (kind, approved, record) {
             (ProblemKind::Deleted, true, Some(record)) => self.approve_delete(&system, record),
+            (ProblemKind::Moved, true, _) => self.store.approve_move(&system, &message),
             (ProblemKind::Children | ProblemKind::Unconfirmed, true, _)
-            | (ProblemKind::Brake | ProblemKind::Replaced, ..) => {
+            | (ProblemKind::Brake | ProblemKind::Rollback | ProblemKind::Replaced, ..) => {
                 let problem = Problem { kind, native_id, property, message };
                 self.tell(system, Order::Decide(Decision { approved, type_name, record, problem }))
             }

@@ -1,17 +1,16 @@
 //! The master's step: messages and commands in, feeds out. It keeps nothing in memory that a crash could miss.
 
-use crate::documents::{Posted, UNREADABLE, Way};
+use crate::documents::{Posted, Way};
 use crate::intake::Intake;
 use crate::pacing::Pacing;
 use crate::roster::Roster;
 use crate::settling::{FLUSH_ROUNDS, MAX_ROUNDS, Round};
 use crate::store::{Stage, Store};
-use crate::{Command, Result, feed, rerank, retention};
+use crate::{Command, Result, feed, parcel, rerank, retention};
 use morhub_schemas::config::Config;
-use morhub_schemas::document::Heading;
 use morhub_schemas::inquiry::{Inquiry, Report};
-use morhub_schemas::wire::{Ask, Feed, Health, Parcel, ToMaster};
-use morhub_schemas::{Offset, ProblemKind, RecordId, Request, Timestamp, Value, World};
+use morhub_schemas::wire::{Ask, Feed, Health, ToMaster};
+use morhub_schemas::{Offset, RecordId, Timestamp, Value, World};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -114,7 +113,7 @@ impl Master {
         if !parcels.is_empty() {
             self.store.write(|| {
                 let mut intake = Intake::new(&self.store, &self.config, world)?;
-                parcels.iter().try_for_each(|parcel| take(&mut intake, parcel))
+                parcels.iter().try_for_each(|parcel| parcel::take(&mut intake, parcel))
             })?;
         }
         Ok(!parcels.is_empty())
@@ -160,13 +159,10 @@ impl Master {
     }
 
     fn hear(&mut self, ask: Ask, now: Timestamp) -> Result<()> {
-        if self.roster.members[&ask.system].stage == Stage::Left && ask.hub.is_none() {
-            self.store.write(|| self.store.put_stage(&ask.system, Stage::Active))?;
-            self.roster.read_stages(&self.store)?;
-        }
         self.pacing.hear(&ask, now);
         let is_ours = ask.hub == Some(self.store.hub());
         self.roster.hear(&ask, is_ours && self.store.knows(ask.since)?, now);
+        self.roster.locate(&self.store, &ask)?;
         if is_ours {
             self.store.forget_orders(&ask.system, ask.obeyed)?;
         }
@@ -287,26 +283,4 @@ impl Master {
         self.round = None;
         Ok(())
     }
-}
-
-/// Applies a parcel if it is the next one of a system that reads this very log. Any other is sent again.
-fn take(intake: &mut Intake, parcel: &Parcel) -> Result<()> {
-    let (store, system) = (intake.store, &parcel.system);
-    if parcel.hub != store.hub() || parcel.after != store.ack(system)? || !store.knows(parcel.since)? {
-        return Ok(());
-    }
-    // A parcel from another version of morhub stays unacknowledged in its outbox, where nothing is lost.
-    let requests: Vec<Request> = match serde_json::from_str(parcel.requests.get()) {
-        Ok(requests) => requests,
-        Err(_) => {
-            let heading = Heading { system: Some(system.clone()), ..Heading::default() };
-            return intake
-                .refuse(&[], heading, (ProblemKind::Document, UNREADABLE.to_owned()), Way::Direct)
-                .map(drop);
-        }
-    };
-    intake.crossing = Some(Vec::new());
-    requests.into_iter().try_for_each(|request| intake.apply(system, request))?;
-    intake.uncross()?;
-    store.put_ack(system, parcel.sequence)
 }

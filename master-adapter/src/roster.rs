@@ -1,10 +1,10 @@
 //! What the master knows of each adapter: whether it is there, how far it has read, and whether it may work.
 
 use crate::Result;
-use crate::store::{Stage, Store, SystemState};
+use crate::store::{Stage, Store, Subject, SystemState};
 use morhub_schemas::config::Config;
 use morhub_schemas::wire::{Ask, Halt, Health};
-use morhub_schemas::{Digest, Offset, Timestamp};
+use morhub_schemas::{Digest, Offset, Problem, ProblemKind, Timestamp};
 use std::collections::BTreeMap;
 
 /// How often progress is stored for `status`, at most.
@@ -18,6 +18,8 @@ pub struct Member {
     pub wants: BTreeMap<String, Vec<String>>,
     pub stage: Stage,
     heard: Timestamp,
+    /// Its adapter has said in this run that it is at another address, and that has not been approved.
+    has_moved: bool,
 }
 
 pub struct Roster {
@@ -32,9 +34,6 @@ impl Roster {
         let mut roster =
             Self { members: BTreeMap::new(), states: BTreeMap::new(), stored: (stored, Timestamp::NEVER) };
         for system in config.adapters() {
-            if store.stage(system)? == Stage::Left {
-                store.write(|| store.put_stage(system, Stage::Active))?;
-            }
             let wants =
                 config.systems[system].maps.iter().map(|(name, map)| (name.clone(), map.wants())).collect();
             let member = Member {
@@ -42,22 +41,80 @@ impl Roster {
                 wants,
                 stage: Stage::Active,
                 heard: Timestamp::NEVER,
+                has_moved: false,
             };
             roster.members.insert(system.clone(), member);
             // The rest is the last run's. An adapter says again what still holds.
             let last = roster.stored.0.get(system).cloned().unwrap_or_default();
-            let health = Health { error: None, ..last.health };
-            roster
-                .states
-                .insert(system.clone(), SystemState { since: last.since, health, ..SystemState::default() });
+            let health = Health { error: None, ..last.health.clone() };
+            roster.states.insert(
+                system.clone(),
+                SystemState { health, heard: false, at_odds: false, halted: false, ..last },
+            );
         }
         roster.read_stages(store).map(|()| roster)
     }
 
+    /// Takes up what commands have decided about the systems.
     pub fn read_stages(&mut self, store: &Store) -> Result<()> {
-        self.members
-            .iter_mut()
-            .try_for_each(|(system, member)| store.stage(system).map(|stage| member.stage = stage))
+        for (system, member) in &mut self.members {
+            member.stage = store.stage(system)?;
+        }
+        let moved = self.members.iter().filter(|(_, member)| member.has_moved);
+        for system in Vec::from_iter(moved.map(|(system, _)| system.clone())) {
+            if let Some(address) = self.states[&system].moved_to.clone() {
+                self.judge_address(store, &system, address)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Compares the address in an ask with the system's last. A copy of a database has all that the original has,
+    /// so nothing else tells the two apart.
+    pub fn locate(&mut self, store: &Store, ask: &Ask) -> Result<()> {
+        let Some(address) = &ask.address else { return Ok(()) };
+        let state = &self.states[&ask.system];
+        let is_known = match &state.moved_to {
+            Some(moved_to) => moved_to == address && self.members[&ask.system].has_moved,
+            None => state.address.as_ref() == Some(address),
+        };
+        // A database that this hub has never synced stops its own adapter, with a better remedy.
+        if is_known || ask.hub != Some(store.hub()) {
+            return Ok(());
+        }
+        self.judge_address(store, &ask.system, address.clone())
+    }
+
+    fn judge_address(&mut self, store: &Store, system: &str, address: String) -> Result<()> {
+        let mut state = self.states[system].clone();
+        let has_synced = store.ack(system)? != Default::default();
+        let mut problems = Vec::new();
+        if let Some(last) = state.address.as_ref().filter(|last| has_synced && **last != address) {
+            let message = format!(
+                "it was synced at {last}, and its URL now points at {address}. That may be a copy, so nothing passes; \
+                 put the URL right, or approve this problem if the system has moved"
+            );
+            if !store.is_move_approved(system, &message)? {
+                problems.push(Problem { kind: ProblemKind::Moved, native_id: None, property: None, message });
+            }
+        }
+        let has_moved = !problems.is_empty();
+        if has_moved {
+            state.moved_to = Some(address);
+        } else {
+            state.address = Some(address);
+            state.moved_to = None;
+        }
+        store.write(|| {
+            store.set_problems(system, "", Subject::Table, &problems)?;
+            store.forget_move(system)?;
+            store.put_system_states(&[(system.to_owned(), state.clone())].into())
+        })?;
+        self.states.insert(system.to_owned(), state);
+        if let Some(member) = self.members.get_mut(system) {
+            member.has_moved = has_moved;
+        }
+        Ok(())
     }
 
     fn state(&mut self, system: &str, now: Timestamp) -> &mut SystemState {
@@ -90,18 +147,22 @@ impl Roster {
         match member.stage {
             Stage::Paused => Some(Halt::Paused),
             Stage::Leaving => Some(Halt::Dismissed),
-            Stage::Active | Stage::Left => (contract != member.contract).then_some(Halt::AtOdds),
+            Stage::Left => Some(Halt::Uninstalled),
+            Stage::Active if member.has_moved => Some(Halt::Moved),
+            Stage::Active => (contract != member.contract).then_some(Halt::AtOdds),
         }
     }
 
     /// The systems that a `sync` waits for.
     pub fn active(&self) -> impl Iterator<Item = &String> {
-        self.members.iter().filter(|(_, member)| member.stage == Stage::Active).map(|(system, _)| system)
+        let is_active = |member: &Member| member.stage == Stage::Active && !member.has_moved;
+        self.members.iter().filter(move |(_, member)| is_active(member)).map(|(system, _)| system)
     }
 
     /// How far all have read.
     pub fn slowest(&self) -> Option<Offset> {
-        self.states.values().map(|state| state.since).min()
+        let installed = self.states.iter().filter(|(system, _)| self.members[*system].stage != Stage::Left);
+        installed.map(|(_, state)| state.since).min()
     }
 
     /// Stores what has changed: at once if `urgent`, or if an adapter has come or gone.

@@ -56,6 +56,18 @@ pub enum ProblemKind {
     Required,
     /// An application's edit broke the rule of a ledger or a tree, and was put back.
     Rule,
+    /// Two systems gave a property different values, in an order that cannot be known.
+    Conflict,
+    /// A first load would copy rows that the other side seems to have already.
+    Doubles,
+    /// A system's URL points elsewhere than it did.
+    Moved,
+    /// A mapped table is missing, or cannot be read as a whole.
+    Table,
+    /// A table seems to have gone back in time, as when an old dump is loaded.
+    Rollback,
+    /// The application took a write, and holds something else than was written.
+    Altered,
 }
 
 impl ProblemKind {
@@ -100,12 +112,42 @@ impl ProblemKind {
             Self::Rule => {
                 ("Edits that broke a rule", "They were put back. Discard them once you have seen why.")
             }
+            Self::Conflict => (
+                "Edits in an unknown order",
+                "Discard to keep the winner, or approve to take the other value.",
+            ),
+            Self::Doubles => {
+                ("Rows that would be doubled", "Give the type a match key, or approve to copy them.")
+            }
+            Self::Moved => {
+                ("Systems at another address", "Put the URL right, or approve if the system has moved.")
+            }
+            Self::Table => ("Tables that cannot be read", "Bring the table back, or mend the map."),
+            Self::Rollback => (
+                "Tables that went back in time",
+                "Discard to give the table its newer data again, or approve to pass its old data on.",
+            ),
+            Self::Altered => (
+                "Writes that were not kept",
+                "Let the application accept the value and retry, or change the value.",
+            ),
         }
     }
 
     /// Whether `problems approve` can let it through.
     pub fn needs_approval(self) -> bool {
-        matches!(self, Self::Children | Self::Deleted | Self::Brake | Self::Replaced | Self::Unconfirmed)
+        matches!(
+            self,
+            Self::Children
+                | Self::Deleted
+                | Self::Brake
+                | Self::Replaced
+                | Self::Unconfirmed
+                | Self::Conflict
+                | Self::Doubles
+                | Self::Moved
+                | Self::Rollback
+        )
     }
 }
 

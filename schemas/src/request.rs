@@ -47,6 +47,10 @@ pub struct Request {
     pub time: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub times: BTreeMap<String, Timestamp>,
+    /// For each edit or delete that nothing dated: when the adapter had last looked. It was made at some time between
+    /// that and the time that it is claimed with.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub unseen_since: BTreeMap<String, Timestamp>,
     /// The quantities that the application has changed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tallies: BTreeMap<String, Tally>,

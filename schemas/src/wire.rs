@@ -78,6 +78,8 @@ pub struct Parcel {
 pub struct Ask {
     pub system: String,
     pub hub: Option<HubId>,
+    /// The server and database, file or API that the adapter is connected to. A copy made for `plan` has none.
+    pub address: Option<String>,
     pub ticket: u64,
     pub since: Position<Offset>,
     pub ack: Position<Sequence>,
@@ -144,6 +146,10 @@ pub enum Halt {
     AtOdds,
     /// It is to uninstall itself.
     Dismissed,
+    /// It has done so, and must not install itself again.
+    Uninstalled,
+    /// Its address is another than last time.
+    Moved,
 }
 
 impl Halt {
@@ -154,7 +160,10 @@ impl Halt {
                 "its configuration differs from the master's in the properties that it maps, so nothing passes \
                  between them; give both the same, and restart them"
             }
-            Self::Dismissed => "it is uninstalled; take it out of the configuration",
+            Self::Dismissed | Self::Uninstalled => {
+                "it is uninstalled; take it out of the configuration, or bring it back with `morhub install`"
+            }
+            Self::Moved => "its URL points elsewhere than it did; see `morhub problems`",
         }
     }
 }

@@ -3,6 +3,7 @@
 use crate::Result;
 use crate::mapping::{Column, Table};
 use crate::native::Native;
+pub use crate::remote::{Deed, Fetched, Remote, Unfinished};
 use morhub_schemas::{Digest, NativeId, RecordId, Timestamp, Value};
 use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
@@ -30,8 +31,9 @@ pub trait Connector: Send {
     /// Tells for each table whether its triggers are not as needed, so that changes may have been missed.
     fn gaps(&mut self, tables: &[Table]) -> Result<Vec<bool>>;
 
-    /// Leaves the change log and exactly the triggers that these tables need. It may commit the open transaction.
-    fn watch(&mut self, tables: &[Table]) -> Result<()>;
+    /// Leaves the change log and exactly the triggers that these tables need, besides any that the `spared` types have.
+    /// It may commit the open transaction.
+    fn watch(&mut self, tables: &[Table], spared: &[String]) -> Result<()>;
 
     /// The statements that `furnish` and `watch` would run.
     fn installation(&mut self, tables: &[Table]) -> Result<Vec<String>>;
@@ -114,47 +116,6 @@ pub trait Connector: Send {
     fn trim_notes(&mut self, shelf: Shelf, last: &str) -> Result<()>;
 }
 
-/// A system whose rows are read from a local copy, and whose writes cannot be rolled back.
-pub trait Remote {
-    /// Does the next part of bringing a table's copy and the system into agreement; `None` until that is done.
-    fn fetch(&mut self, table: &Table) -> Result<Option<Fetched>>;
-    /// From now on nothing is changed, here or in the system.
-    fn only_look(&mut self) -> Result<()>;
-    /// The writes that have reached the system although the transaction that made them did not end, or did not hear
-    /// of it. The copy now shows each row as it was written.
-    fn unfinished(&mut self, tables: &[Table]) -> Result<Vec<Unfinished>>;
-    /// Lets a create whose outcome is unknown be tried again.
-    fn forget_doubt(&mut self, record: RecordId) -> Result<()>;
-    /// Whether the open transaction has changed the copy.
-    fn is_dirty(&self) -> bool;
-}
-
-#[derive(Default)]
-pub struct Fetched {
-    /// Changes whenever the copy does.
-    pub version: i64,
-    /// When the system had these rows, if that was not just now.
-    pub as_of: Option<Timestamp>,
-    /// Why the copy has been left as it was.
-    pub trouble: Option<String>,
-}
-
-pub struct Unfinished {
-    pub type_name: String,
-    pub id: NativeId,
-    pub deed: Deed,
-    /// The names of the columns that were written.
-    pub columns: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Deed {
-    Insert(RecordId),
-    Update,
-    /// With the whole row.
-    Delete(Value),
-}
-
 pub trait Catalogue {
     /// Some of a table's rows, with all its columns.
     fn sample(&mut self, table: &Description) -> Result<Vec<Row>>;
@@ -188,6 +149,9 @@ pub struct Description {
     pub referrers: Vec<Reference>,
     /// The types whose triggers are on it.
     pub watched_as: Vec<String>,
+    /// Tells the making of morhub's triggers on it from any other. It changes when the table is dropped and made again
+    /// with those triggers, as loading a dump does. It may change at other rare times, which costs one scan.
+    pub triggers_made: Digest,
     /// Its rows can change in ways that no trigger sees.
     pub blind: bool,
     /// Why it cannot be synced at all, and the remedy.

@@ -21,6 +21,7 @@ mod native;
 mod outbox;
 mod postgres;
 mod rejoin;
+mod remote;
 mod rest;
 mod saved;
 mod session;

@@ -105,7 +105,7 @@ impl Session {
         if stored.as_ref() != Some(&state) {
             state.save(db)?;
         }
-        db.watch(&tables)?;
+        db.watch(&tables, &[])?;
         let schema = Some(db.schema_version(&tables, true)?);
         db.transact(Transact::Commit)?;
         let progress = Progress { stirred: true, ..Progress::default() };
@@ -383,6 +383,7 @@ impl Session {
         Ask {
             system: self.state.system.clone(),
             hub: self.state.hub,
+            address: None,
             ticket: self.line.ticket,
             since: self.state.soft.since,
             ack: self.state.acked,
@@ -451,7 +452,7 @@ fn hear(work: &mut Work, progress: &mut Progress, feed: &Feed) -> Result<()> {
 
 fn decide(work: &mut Work, Decision { approved, type_name, record, problem }: &Decision) -> Result<()> {
     match (problem.kind, record, work.table(type_name).zip(problem.native_id.as_ref())) {
-        (ProblemKind::Children, Some(record), _) => work.approve_delete(*record)?,
+        (ProblemKind::Children, Some(record), _) => work.approve_delete(*record, problem)?,
         (ProblemKind::Unconfirmed, Some(record), _) => {
             work.db.remote().map_or(Ok(()), |remote| remote.forget_doubt(*record))?;
             work.stirred = true;

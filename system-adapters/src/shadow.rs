@@ -30,6 +30,9 @@ pub struct Shadow {
     /// Another row has taken its ID, and this one is a stand-in that names no row.
     #[serde(default, skip_serializing_if = "is_default")]
     pub displaced: bool,
+    /// For a missing row whose delete nothing dated: when it was last known to be there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unseen_since: Option<Timestamp>,
     /// What the row's own timestamp held.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stamp: Digest,

@@ -135,7 +135,7 @@ impl<'a> Work<'a> {
                 Problem { kind: ProblemKind::Unreadable, native_id: None, property: None, message }
             });
             let refused = known.refused.clone().map(|message| Problem {
-                kind: ProblemKind::File,
+                kind: if table.is_api { ProblemKind::Table } else { ProblemKind::File },
                 native_id: None,
                 property: None,
                 message,

@@ -4,7 +4,7 @@ use super::Store;
 use super::database::cells;
 use crate::Result;
 use morhub_schemas::wire::Health;
-use morhub_schemas::{Offset, Position, Sequence, to_json};
+use morhub_schemas::{Digest, Offset, Position, Sequence, to_json};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -21,6 +21,12 @@ pub struct SystemState {
     pub at_odds: bool,
     /// It has said that it stands still.
     pub halted: bool,
+    /// Where it was last synced.
+    #[serde(default)]
+    pub address: Option<String>,
+    /// Where its adapter is connected instead, until that is approved.
+    #[serde(default)]
+    pub moved_to: Option<String>,
 }
 
 /// What the operator has decided about a system or a subscriber.
@@ -30,7 +36,7 @@ pub enum Stage {
     Paused = 1,
     /// Its adapter is to uninstall itself.
     Leaving = 2,
-    /// It has. It is new again when it is next heard from.
+    /// It has, and stays out until it is installed again.
     Left = 3,
 }
 
@@ -63,6 +69,19 @@ impl Store {
 
     pub(crate) fn put_stage(&self, name: &str, stage: Stage) -> Result<()> {
         self.put_number(&format!("stage {name}"), stage as i64)
+    }
+
+    /// Notes the approval of the `moved` problem that has this message, and of no other.
+    pub(crate) fn approve_move(&self, system: &str, message: &str) -> Result<()> {
+        self.put_number(&format!("move {system}"), Digest::of(&message).number())
+    }
+
+    pub(crate) fn is_move_approved(&self, system: &str, message: &str) -> Result<bool> {
+        Ok(self.number(&format!("move {system}"))? == Digest::of(&message).number())
+    }
+
+    pub(crate) fn forget_move(&self, system: &str) -> Result<()> {
+        self.put_number(&format!("move {system}"), 0)
     }
 
     pub fn system_states(&self) -> Result<BTreeMap<String, SystemState>> {

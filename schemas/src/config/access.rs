@@ -20,6 +20,8 @@ pub struct Api {
     /// The least milliseconds from one request to the next.
     pub spacing: f64,
     pub timeout: i64,
+    /// For how many milliseconds after a write a read may still show what was there before.
+    pub read_lag: i64,
 }
 
 #[derive(Clone, Debug)]
@@ -93,6 +95,7 @@ fn read_api(table: &mut Table) -> Api {
         }),
         spacing: table.get("rate").and_then(|node| read_rate(&node)).unwrap_or(0.0),
         timeout: table.get("timeout").and_then(|span| span.millis()).unwrap_or(30_000),
+        read_lag: table.get("read_lag").and_then(|span| span.millis()).unwrap_or(30_000),
     }
 }
 

@@ -33,6 +33,8 @@ pub struct Map {
     pub filter: Option<String>,
     pub create: Create,
     pub on_delete: OnDelete,
+    /// The tables whose rows may go with a row that morhub deletes, without a question.
+    pub cascade: Vec<String>,
     pub brake: Option<Brake>,
 }
 
@@ -170,6 +172,7 @@ pub(super) fn read(
         filter: is_sql.then(|| table.get("where")?.string()).flatten(),
         create: table.get("create").and_then(|which| read_create(&which, declared)).unwrap_or(Create::Always),
         on_delete: table.get("on_delete").and_then(|what| read_on_delete(&what)).unwrap_or(OnDelete::Delete),
+        cascade: table.get("cascade").iter().flat_map(Node::list).filter_map(|name| name.string()).collect(),
         brake: table.get("brake").map_or(Some(BRAKE), |brake| read_brake(&brake)),
     };
     table.finish();

@@ -79,7 +79,7 @@ fn system() -> Value {
         json!({
             "url": text(), "user": text(), "webhook": text(), "timezone": text(), "mode": mode(), "map": named(map()),
             "headers": named(text()), "oauth": table(&["url", "client_id", "client_secret"], oauth), "rate": text(),
-            "timeout": text(), "encoding": text(), "decimal": words(&[".", ","]),
+            "timeout": text(), "read_lag": text(), "encoding": text(), "decimal": words(&[".", ","]),
         }),
     )
 }
@@ -96,6 +96,7 @@ fn map() -> Value {
             "capture": words(&["trigger", "poll", "staging"]), "every": text(), "rescan": either([text(), flag()]),
             "modified": text(), "first_scan": words(&["baseline", "edit"]), "where": text(),
             "create": either([flag(), text()]), "on_delete": either([words(&["delete", "keep"]), soft]),
+            "cascade": list(text()),
             "brake": either([flag(), table(&[], json!({ "rows": number(), "share": number() }))]),
         }),
     )

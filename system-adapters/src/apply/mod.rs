@@ -5,6 +5,7 @@
 
 mod burial;
 mod delete;
+mod erasure;
 mod insert;
 mod recover;
 mod twins;

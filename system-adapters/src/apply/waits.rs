@@ -62,7 +62,7 @@ impl<'a> Work<'a> {
         Ok(last)
     }
 
-    pub fn approve_delete(&mut self, record: RecordId) -> Result<()> {
+    pub fn approve_delete(&mut self, record: RecordId, _shown: &Problem) -> Result<()> {
         self.waits.load(self.db, [record.to_string()])?;
         if let Some(wait) = self.waits.get_mut(&record.to_string()) {
             (wait.approved, self.stirred) = (wait.record.deleted, true);

@@ -47,6 +47,8 @@ pub struct Sighting<'s> {
 #[derive(Default)]
 pub struct Findings<'t> {
     pub claims: Vec<(&'t str, Value, Dating)>,
+    /// The edits that nothing dated, each with the time of the value that it was made over.
+    pub undated: Vec<(&'t str, Timestamp)>,
     /// The quantities whose tallies have grown.
     pub counted: Vec<&'t str>,
     /// The properties whose edits are to be put back.
@@ -238,6 +240,10 @@ impl<'s> Sighting<'s> {
                         .extend((known.overruled && !fresh).then_some(field.property.as_str()));
                 }
                 known.overruled = false;
+                let is_dated = own_time.or(logged).or(self.row_time()).is_some();
+                if !is_dated && dating.origin == Origin::Edit && !field.declared.sum {
+                    findings.undated.push((&field.property, known.time));
+                }
                 findings.claims.push((&field.property, value, dating));
             }
         }

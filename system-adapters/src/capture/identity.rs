@@ -8,7 +8,7 @@ use crate::mapping::Table;
 use crate::shadow::{Shadow, Standing, claim_time};
 use crate::work::Work;
 use morhub_schemas::config::Capture;
-use morhub_schemas::{NativeId, Request, Timestamp, Upkeep, Value};
+use morhub_schemas::{DELETED, NativeId, Request, Timestamp, Upkeep, Value};
 use std::collections::{BTreeSet, HashMap};
 
 /// A row that exists, with its fields' values.
@@ -122,12 +122,15 @@ impl<'a> Work<'a> {
     ) -> Result<()> {
         let mut deleted = Vec::new();
         for (id, ended) in gone {
-            let (Some(shadow), derived) = self.take_shadow(table, id) else { continue };
+            let (Some(mut shadow), derived) = self.take_shadow(table, id) else { continue };
             let time = shadow.missing_since().unwrap_or_else(|| {
                 claim_time(ended.or(self.state.of(table).as_of), shadow.newest_time(), self.now)
             });
             if shadow.missing_since().is_none() {
                 self.expect_cascades(table);
+                let is_dated = ended.or(self.state.of(table).as_of).is_some();
+                let looked = self.state.scans_of(table).looked;
+                shadow.unseen_since = (!is_dated).then(|| looked.max(shadow.newest_time()));
             }
             let about = Request::about(&table.type_name, id);
             match if self.may_claim(table) { self.verdict(table, &Loss::Row) } else { Some(false) } {
@@ -149,7 +152,9 @@ impl<'a> Work<'a> {
                     continue;
                 }
                 Some(true) => {
-                    self.send(&Request { deleted: true, time: Some(time), hops: self.hops, ..about });
+                    let mut request = Request { deleted: true, time: Some(time), hops: self.hops, ..about };
+                    request.unseen_since.extend(shadow.unseen_since.map(|since| (DELETED.to_owned(), since)));
+                    self.send(&request);
                     shadow.record.into_iter().for_each(|record| self.note_deletion(table, record, time));
                     self.state.floor = self.state.floor.max(time);
                     self.outbox.guards.extend(shadow.record.map(|record| record.to_string()));

@@ -195,6 +195,13 @@ impl Work<'_> {
             record: shadow.record.filter(|_| joins),
             ..Request::about(&table.type_name, id)
         };
+        // What the application's triggers do in answer to a write happens at that moment.
+        if self.hops == 0 {
+            let looked = self.state.soft.scans[&table.type_name].looked;
+            for (property, over) in &findings.undated {
+                request.unseen_since.insert((*property).to_owned(), looked.max(*over));
+            }
+        }
         let counted = Vec::from_iter(findings.counted.iter().map(|property| (*property).to_owned()));
         let overruled = Vec::from_iter(findings.overruled.iter().map(|property| (*property).to_owned()));
         findings

@@ -25,6 +25,9 @@ pub struct Scans {
     wanted: u64,
     began: Timestamp,
     ended: Timestamp,
+    /// When the last scan to end had begun. What a later look finds has happened since.
+    #[serde(default)]
+    pub looked: Timestamp,
     /// The milliseconds spent on the newest scan, without the time that the adapter was stopped in the middle of it.
     took: i64,
     /// It began when the table had triggers and no shadows.
@@ -168,6 +171,7 @@ impl<'a> Work<'a> {
         (scans.cursor, scans.took) = (next, scans.took + took);
         if scans.cursor.is_none() {
             (scans.done, scans.ended, scans.versions.1) = (number, self.now.plus(took), scans.versions.0);
+            scans.looked = scans.began;
             let keyless = self.db.count_keyless(table)?;
             let known = self.state.of(table);
             // What the first file to be read holds is a baseline, however late that comes.

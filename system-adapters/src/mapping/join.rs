@@ -135,6 +135,8 @@ pub fn join(
             &map.on_delete,
         )),
         was_watched: description.watched_as.iter().any(|other| other == type_name),
+        triggers_made: description.triggers_made,
+        is_api: matches!(system.access, config::Access::Rest(_)),
         declared: declared.clone(),
         map: map.clone(),
         name: description.name,

@@ -70,6 +70,10 @@ pub struct Table {
     pub fingerprint: Digest,
     /// The type's triggers were on it when it was described.
     pub was_watched: bool,
+    /// See [`crate::connector::Description::triggers_made`].
+    pub triggers_made: Digest,
+    /// Its rows come from a REST API.
+    pub is_api: bool,
 }
 
 impl Table {

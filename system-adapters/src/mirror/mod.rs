@@ -138,7 +138,7 @@ impl Connector for Mirror {
         Ok(vec![false; tables.len()])
     }
 
-    fn watch(&mut self, _: &[Table]) -> Result<()> {
+    fn watch(&mut self, _: &[Table], _: &[String]) -> Result<()> {
         Ok(())
     }
 

@@ -50,6 +50,7 @@ pub fn describe(db: &mut MySql, table: &str) -> Result<Option<Description>> {
             .filter_map(|trigger| type_of_trigger(trigger))
             .map(str::to_owned)
             .collect(),
+        triggers_made: Digest::default(),
         // Neither TRUNCATE nor a cascade fires triggers.
         blind: true,
         unfit: (engine != "InnoDB").then(|| {

@@ -162,8 +162,8 @@ impl Dialect for MySql {
         describe::schema_version(self, tables)
     }
 
-    fn triggers(&mut self, tables: &[Table]) -> Result<(Vec<bool>, Vec<String>)> {
-        triggers::plan(self, tables)
+    fn triggers(&mut self, tables: &[Table], spared: &[String]) -> Result<(Vec<bool>, Vec<String>)> {
+        triggers::plan(self, tables, spared)
     }
 
     fn changes(&mut self, limit: usize, keep: bool) -> Result<Vec<Change>> {

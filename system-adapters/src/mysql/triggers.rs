@@ -65,7 +65,7 @@ END",
     (format!("morhub_{}", Digest::of(&block)), block)
 }
 
-pub fn plan(db: &mut MySql, tables: &[Table]) -> Result<(Vec<bool>, Vec<String>)> {
+pub fn plan(db: &mut MySql, tables: &[Table], spared: &[String]) -> Result<(Vec<bool>, Vec<String>)> {
     let lost_log = db.table_names()?.iter().all(|name| name != "morhub_log");
     let (serial, options) = (MySql::TYPES.serial, MySql::TYPES.options);
     let columns = "type VARCHAR(64), old_key TEXT, new_key TEXT, `columns` TEXT, micros BIGINT, session BIGINT UNSIGNED";
@@ -93,6 +93,7 @@ pub fn plan(db: &mut MySql, tables: &[Table]) -> Result<(Vec<bool>, Vec<String>)
         }
         gaps.push(table.is_triggered() && (lost_log || statements.len() > before));
     }
+    found.retain(|name, _| spared.iter().all(|type_name| type_of_trigger(name) != Some(type_name)));
     statements.extend(found.keys().map(|name| drop(name)));
     Ok((gaps, statements))
 }

@@ -71,6 +71,7 @@ pub fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
         watched_as: watched.into_iter().flatten().map(Native::into_text).collect(),
         // A partition can be truncated, attached or detached without any trigger.
         blind: partitioned.is_true(),
+        triggers_made: Digest::default(),
         unfit: None,
         columns,
         name,

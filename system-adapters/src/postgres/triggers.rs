@@ -69,7 +69,7 @@ END",
     )
 }
 
-pub fn plan(db: &mut Postgres, tables: &[Table]) -> Result<(Vec<bool>, Vec<String>)> {
+pub fn plan(db: &mut Postgres, tables: &[Table], spared: &[String]) -> Result<(Vec<bool>, Vec<String>)> {
     let place = "SELECT coalesce((SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = to_regclass('morhub_state')),
         quote_ident(current_schema())), to_regclass('morhub_log') IS NULL";
     let [schema, lost_log] = Native::columns(db.query(place)?.pop().unwrap_or_default());
@@ -120,6 +120,7 @@ pub fn plan(db: &mut Postgres, tables: &[Table]) -> Result<(Vec<bool>, Vec<Strin
         }
         gaps.push(lost_log.is_true() || !attached || source != body);
     }
+    found.retain(|type_name, _| !spared.contains(type_name));
     statements.extend(found.keys().map(|type_name| format!("DROP FUNCTION {} CASCADE", function(type_name))));
     Ok((gaps, statements))
 }

@@ -75,8 +75,8 @@ pub trait Dialect: Send {
     fn schema_version(&mut self, tables: &[Table]) -> Result<Digest>;
 
     /// For each table whether its triggers are missing or wrong, and the statements that leave the change log
-    /// and exactly the triggers that these tables need.
-    fn triggers(&mut self, tables: &[Table]) -> Result<(Vec<bool>, Vec<String>)>;
+    /// and exactly the triggers that these tables need, besides any that the `spared` types have.
+    fn triggers(&mut self, tables: &[Table], spared: &[String]) -> Result<(Vec<bool>, Vec<String>)>;
 
     /// The oldest entries of the change log, which are removed unless `keep`.
     fn changes(&mut self, limit: usize, keep: bool) -> Result<Vec<Change>>;

@@ -102,21 +102,21 @@ impl<D: Dialect> Connector for Sql<D> {
     }
 
     fn gaps(&mut self, tables: &[Table]) -> Result<Vec<bool>> {
-        Ok(self.db.triggers(tables)?.0)
+        Ok(self.db.triggers(tables, &[])?.0)
     }
 
-    fn watch(&mut self, tables: &[Table]) -> Result<()> {
+    fn watch(&mut self, tables: &[Table], spared: &[String]) -> Result<()> {
         self.spellings.clear();
-        self.db.triggers(tables)?.1.iter().try_for_each(|sql| self.db.install(sql))
+        self.db.triggers(tables, spared)?.1.iter().try_for_each(|sql| self.db.install(sql))
     }
 
     fn installation(&mut self, tables: &[Table]) -> Result<Vec<String>> {
-        Ok([self.furniture(has_staging(tables))?, self.db.triggers(tables)?.1].concat())
+        Ok([self.furniture(has_staging(tables))?, self.db.triggers(tables, &[])?.1].concat())
     }
 
     /// The triggers go first, or the application's writes would fail in between.
     fn uninstall(&mut self) -> Result<()> {
-        let triggers = self.db.triggers(&[])?.1.into_iter().filter(|sql| sql.starts_with("DROP"));
+        let triggers = self.db.triggers(&[], &[])?.1.into_iter().filter(|sql| sql.starts_with("DROP"));
         let own =
             Shelf::ALL.map(Shelf::table).into_iter().chain(["morhub_log", "morhub_clashes", staging::TABLE]);
         let present = self.db.table_names()?;

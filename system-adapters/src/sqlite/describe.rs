@@ -64,7 +64,17 @@ pub fn describe(connection: &Connection, table: &str) -> Result<Option<Descripti
     // UPDATE OR REPLACE removes a row that clashes on another unique index without firing a trigger.
     let blind = !names(r#"SELECT name FROM pragma_index_list(?) WHERE "unique" AND origin <> 'pk'"#, &name)?
         .is_empty();
-    Ok(Some(Description { name, columns, primary_key, unique, referrers, watched_as, blind, unfit: None }))
+    Ok(Some(Description {
+        name,
+        columns,
+        primary_key,
+        unique,
+        referrers,
+        watched_as,
+        triggers_made: Default::default(),
+        blind,
+        unfit: None,
+    }))
 }
 
 fn referrers(

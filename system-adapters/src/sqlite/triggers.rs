@@ -15,7 +15,7 @@ const TABLES: [(&str, &str); 2] = [
     ("morhub_clashes", "type, old_key"),
 ];
 
-pub fn plan(db: &mut Sqlite, tables: &[Table]) -> Result<(Vec<bool>, Vec<String>)> {
+pub fn plan(db: &mut Sqlite, tables: &[Table], spared: &[String]) -> Result<(Vec<bool>, Vec<String>)> {
     let present = db.table_names()?;
     let lost = TABLES.iter().filter(|(name, _)| present.iter().all(|other| other != name));
     let lost = Vec::from_iter(lost.map(|(name, columns)| format!("CREATE TABLE {name} ({columns})")));
@@ -38,6 +38,7 @@ pub fn plan(db: &mut Sqlite, tables: &[Table]) -> Result<(Vec<bool>, Vec<String>
         }
         gaps.push(table.is_triggered() && (!lost.is_empty() || missing.len() > before));
     }
+    found.retain(|name, _| spared.iter().all(|type_name| type_of_trigger(name) != Some(type_name)));
     let drops = found.keys().map(|name| format!("DROP TRIGGER {}", Sqlite::quote(name)));
     Ok((gaps, lost.into_iter().chain(drops).chain(missing).collect()))
 }

@@ -1,0 +1,62 @@
+//! The commands that take a system out of the hub or bring it back, for a while or for good.
+
+use crate::intake::Intake;
+use crate::store::Stage;
+use crate::{Reply, Result};
+use morhub_schemas::Value;
+use serde_json::json;
+
+impl Intake<'_> {
+    pub fn pause(&mut self, name: &str, paused: bool) -> Result<Reply> {
+        if matches!(self.store.stage(name)?, Stage::Leaving | Stage::Left) {
+            return Ok(Err(format!("{name} is uninstalled; `morhub install {name}` brings it back")));
+        }
+        self.store.put_stage(name, if paused { Stage::Paused } else { Stage::Active })?;
+        Ok(Ok(json!({ "name": name, "paused": paused })))
+    }
+
+    /// Has a system's adapter uninstall itself, unless that `is_done` already.
+    pub fn dismiss(&mut self, system: &str, is_done: bool) -> Result<Reply> {
+        if is_done {
+            self.forget_system(system)?;
+        } else if self.store.stage(system)? != Stage::Left {
+            self.store.put_stage(system, Stage::Leaving)?;
+        }
+        Ok(Ok(Value::Null))
+    }
+
+    pub fn install(&mut self, system: &str) -> Result<Reply> {
+        match self.store.stage(system)? {
+            Stage::Leaving => {
+                return Ok(Err(format!(
+                    "{system} is being uninstalled; let `morhub uninstall {system}` end first"
+                )));
+            }
+            Stage::Left => self.store.put_stage(system, Stage::Active)?,
+            Stage::Active | Stage::Paused => {}
+        }
+        Ok(Ok(json!({ "system": system })))
+    }
+
+    /// Forgets a system's links, problems and place. Its claims stay.
+    pub fn forget_system(&mut self, system: &str) -> Result<()> {
+        for type_name in self.config.types.keys() {
+            self.store.each_record(type_name, |record| {
+                let rows = record.links.rows_in(system).to_vec();
+                if rows.is_empty() && !record.left.iter().any(|other| other == system) {
+                    return Ok(());
+                }
+                let mut open = self.opened(record);
+                rows.iter().try_for_each(|row| self.store.unlink(system, row, &mut open.record))?;
+                open.record.forget(system);
+                self.put(open)
+            })?;
+        }
+        self.store.each_problem(|problem| {
+            if problem.system == system { self.store.discard_problem(problem.id) } else { Ok(()) }
+        })?;
+        self.store.forget_orders(system, i64::MAX)?;
+        self.store.put_ack(system, Default::default())?;
+        self.store.put_stage(system, Stage::Left)
+    }
+}

@@ -1,0 +1,44 @@
+//! What an adapter does about erased records, besides deleting their rows.
+
+use super::Task;
+use crate::Result;
+use crate::work::Work;
+use morhub_schemas::ProblemKind;
+use morhub_schemas::config::Capture;
+
+impl Work<'_> {
+    /// Removes what the adapter itself keeps of erased records.
+    pub(super) fn forget_erased(&mut self, tasks: &[Task]) -> Result<()> {
+        let erased = || tasks.iter().filter(|task| task.record.erased);
+        self.formers.load(self.db, erased().map(|task| task.record.id.to_string()))?;
+        for task in erased() {
+            let former = self.formers.take(&task.record.id.to_string()).map(|former| former.0);
+            for id in
+                task.record.links.iter().chain(&former).filter(|_| task.table.map.capture == Capture::Staging)
+            {
+                self.db.forget_wishes(task.table, id)?;
+                self.wrote = true;
+            }
+        }
+        if erased().next().is_some() {
+            self.forget_saved(&erased().map(|task| task.record.id).collect())
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The rows of erased records in a table that morhub does not write to are for its owner to delete.
+    pub(super) fn report_unerased(&mut self, tasks: &mut [&mut Task]) -> Result<()> {
+        let rows = self.rows_of(tasks)?;
+        for task in tasks.iter_mut().filter(|task| task.record.erased && !task.table.map.mode.subscribes()) {
+            for id in rows.of(task.record.id) {
+                let message = format!(
+                    "the row cannot be erased: morhub only reads {}; delete it there",
+                    task.table.name
+                );
+                task.fail(ProblemKind::Erase, Some(&id), None, message);
+            }
+        }
+        Ok(())
+    }
+}

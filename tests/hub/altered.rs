@@ -1,0 +1,1 @@
+//! A write that the application does not keep is a problem.

@@ -1,0 +1,1 @@
+//! An answer to a problem covers what was shown, and no more.

@@ -1,0 +1,1 @@
+//! No delete takes other rows with it unasked.

@@ -1,0 +1,1 @@
+//! An erasure outlasts restores, and reaches every copy.

@@ -1,0 +1,1 @@
+//! Values arrive as they are, whatever the settings of a server.

@@ -1,0 +1,1 @@
+//! A first load doubles no rows unasked.

@@ -1,0 +1,1 @@
+//! No single value or request blocks those behind it.

@@ -1,0 +1,1 @@
+//! A missing table or system stops nothing else.

@@ -1,0 +1,1 @@
+//! Data that went back in time is not taken for new edits.

@@ -1,0 +1,1 @@
+//! What one row or statement meets in a database stops nothing else.

@@ -1,0 +1,1 @@
+//! What the released versions have stored opens whole, and goes on.

@@ -1,16 +1,15 @@
-//! Signing in, and the forms. Each runs an operation, and goes back to its page with a word on the outcome.
+//! The forms. Each runs an operation, and goes back to its page with a word on the outcome.
 
-use super::{Frame, NOTICE};
+use super::NOTICE;
 use crate::failure::{Failure, Result};
 use crate::http::App;
 use crate::http::api::Input;
 use crate::http::api::acting::{self, Correct, Done};
-use askama::Template;
 use axum::Router;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Redirect, Response};
-use axum::routing::{MethodRouter, get, post};
+use axum::http::header;
+use axum::response::Redirect;
+use axum::routing::{MethodRouter, post};
 use axum_extra::extract::{Form, Query};
 use morhub_schemas::{Kind, Value, slot, to_json};
 use serde::Deserialize;
@@ -18,12 +17,7 @@ use serde_json::json;
 use std::sync::Arc;
 
 pub fn routes() -> Router<Arc<App>> {
-    let sign_out = async |State(app): State<Arc<App>>| {
-        ([(header::SET_COOKIE, app.guard.sign_out())], Redirect::to("/sign-in"))
-    };
     Router::new()
-        .route("/sign-in", get(sign_in).post(sign_in))
-        .route("/do/sign-out", post(sign_out))
         .route("/do/correct", form(correct))
         .route("/do/problems", form(acting::problems))
         .route("/do/merge", form(acting::merge))
@@ -92,33 +86,4 @@ async fn correct(app: Arc<App>, Typed { type_name, id, slot, value, seen, clear 
     let [changes, expect] = [value, parse(&seen)?]
         .map(|value| [(name.to_owned(), key.map_or(value.clone(), |key| json!({ key: value })))].into());
     acting::correct(app, Correct { type_name, reference: id, changes, expect }).await
-}
-
-#[derive(Deserialize)]
-struct Key {
-    key: Option<String>,
-}
-
-#[derive(Template)]
-#[template(path = "sign-in.html")]
-struct SignIn<'a> {
-    frame: &'a Frame,
-    hint: &'static str,
-    is_wrong: bool,
-}
-
-async fn sign_in(
-    State(app): State<Arc<App>>,
-    frame: Frame,
-    headers: HeaderMap,
-    Form(Key { key }): Form<Key>,
-) -> Response {
-    match key.as_ref().and_then(|key| app.guard.sign_in(key.trim(), &headers)) {
-        Some(cookie) => ([(header::SET_COOKIE, cookie)], Redirect::to("/")).into_response(),
-        None => {
-            let page =
-                frame.show(Ok(SignIn { frame: &frame, hint: app.guard.hint, is_wrong: key.is_some() }));
-            (if key.is_some() { StatusCode::UNAUTHORIZED } else { StatusCode::OK }, page).into_response()
-        }
-    }
 }

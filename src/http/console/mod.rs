@@ -5,6 +5,7 @@ mod overview;
 mod problems;
 mod record;
 mod search;
+mod sign_in;
 mod view;
 
 use super::guard::{Reader, cookie, wants_page};
@@ -35,6 +36,7 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/assets/console.js", asset("text/javascript", include_str!("../../../console/console.js")))
         .route("/assets/logo.svg", asset("image/svg+xml", include_str!("../../../console/logo.svg")))
         .merge(forms::routes())
+        .merge(sign_in::routes())
 }
 
 /// What every page has around it.

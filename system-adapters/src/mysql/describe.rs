@@ -10,7 +10,9 @@ use morhub_schemas::Digest;
 
 const COLUMNS: &str = "SELECT column_name, ordinal_position, data_type, column_type, is_nullable, column_default, extra, character_maximum_length,
     numeric_precision FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ? ORDER BY ordinal_position";
-const TRIGGERS: &str = "SELECT trigger_name FROM information_schema.triggers WHERE event_object_schema = DATABASE() AND event_object_table = ? ORDER BY 1";
+const TRIGGERS: &str =
+    "SELECT trigger_name, CAST(UNIX_TIMESTAMP(created) AS CHAR) FROM information_schema.triggers
+    WHERE event_object_schema = DATABASE() AND event_object_table = ? ORDER BY 1";
 
 pub fn table_names(db: &mut MySql) -> Result<Vec<String>> {
     let sql = "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_type <> 'VIEW' ORDER BY 1";
@@ -38,7 +40,10 @@ pub fn describe(db: &mut MySql, table: &str) -> Result<Option<Description>> {
         "SELECT engine FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = ?",
     )?;
     let engine = engine.into_iter().flatten().map(Native::into_text).next().unwrap_or_default();
-    let triggers = Vec::from_iter(query(TRIGGERS)?.into_iter().flatten().map(Native::into_text));
+    let mut triggers = Vec::from_iter(
+        query(TRIGGERS)?.into_iter().map(|row| Native::columns::<2>(row).map(Native::into_text)),
+    );
+    triggers.retain(|[name, _]| type_of_trigger(name).is_some());
     Ok(Some(Description {
         name: name.clone(),
         columns,
@@ -47,10 +52,10 @@ pub fn describe(db: &mut MySql, table: &str) -> Result<Option<Description>> {
         referrers: referrers(db, name)?,
         watched_as: triggers
             .iter()
-            .filter_map(|trigger| type_of_trigger(trigger))
+            .filter_map(|[name, _]| type_of_trigger(name))
             .map(str::to_owned)
             .collect(),
-        triggers_made: Digest::default(),
+        triggers_made: Digest::of(&triggers),
         // Neither TRUNCATE nor a cascade fires triggers.
         blind: true,
         unfit: (engine != "InnoDB").then(|| {

@@ -60,6 +60,11 @@ pub fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
         "SELECT substr(p.proname, 8) FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
          WHERE t.tgrelid = $1::regclass AND starts_with(p.proname, 'morhub_')",
     )?;
+    // A trigger that is made again gets another object ID.
+    let made = query(
+        "SELECT t.oid::int8 FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
+         WHERE t.tgrelid = $1::regclass AND starts_with(p.proname, 'morhub_') ORDER BY 1",
+    )?;
     Ok(Some(Description {
         primary_key: unique
             .iter()
@@ -71,7 +76,7 @@ pub fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
         watched_as: watched.into_iter().flatten().map(Native::into_text).collect(),
         // A partition can be truncated, attached or detached without any trigger.
         blind: partitioned.is_true(),
-        triggers_made: Digest::default(),
+        triggers_made: Digest::of(&made),
         unfit: None,
         columns,
         name,

@@ -5,6 +5,7 @@ use crate::Result;
 use crate::connector::{Description, Reference};
 use crate::mapping::{Class, Column, DefaultValue, Spelling, type_of_trigger};
 use crate::native::Native;
+use morhub_schemas::Digest;
 use rusqlite::{Connection, Params, Row};
 
 const TABLES: &str = "SELECT name FROM sqlite_schema WHERE type = 'table' AND sql NOT LIKE 'CREATE VIRTUAL%' \
@@ -54,12 +55,12 @@ pub fn describe(connection: &Connection, table: &str) -> Result<Option<Descripti
         // An expression has no name, and so is in no key.
         unique.push(names("SELECT coalesce(name, '') FROM pragma_index_info(?)", &index)?);
     }
-    let triggers = names(
-        "SELECT name FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE",
-        &name,
-    )?;
+    // A trigger that is made again gets a later place in the schema, which `triggers::plan` sees to.
+    let sql = "SELECT name, rowid FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE";
+    let mut triggers: Vec<(String, i64)> = all(connection, sql, [&name], |row| row.try_into())?;
+    triggers.retain(|(name, _)| type_of_trigger(name).is_some());
     let watched_as =
-        triggers.iter().filter_map(|trigger| type_of_trigger(trigger)).map(str::to_owned).collect();
+        triggers.iter().filter_map(|(name, _)| type_of_trigger(name)).map(str::to_owned).collect();
     let referrers = referrers(connection, &name, &columns, &primary_key)?;
     // UPDATE OR REPLACE removes a row that clashes on another unique index without firing a trigger.
     let blind = !names(r#"SELECT name FROM pragma_index_list(?) WHERE "unique" AND origin <> 'pk'"#, &name)?
@@ -71,7 +72,7 @@ pub fn describe(connection: &Connection, table: &str) -> Result<Option<Descripti
         unique,
         referrers,
         watched_as,
-        triggers_made: Default::default(),
+        triggers_made: Digest::of(&triggers),
         blind,
         unfit: None,
     }))

@@ -40,7 +40,22 @@ pub fn plan(db: &mut Sqlite, tables: &[Table], spared: &[String]) -> Result<(Vec
     }
     found.retain(|name, _| spared.iter().all(|type_name| type_of_trigger(name) != Some(type_name)));
     let drops = found.keys().map(|name| format!("DROP TRIGGER {}", Sqlite::quote(name)));
-    Ok((gaps, lost.into_iter().chain(drops).chain(missing).collect()))
+    let must_renew = !missing.is_empty() || (!tables.is_empty() && has_last_trigger(db)?);
+    let mut statements = Vec::from_iter(lost.into_iter().chain(drops).chain(missing));
+    // The schema gives the place of its last entry out again. With this table behind them, triggers that are dropped
+    // and made again never get their old places, and so can be told from the old ones. It is empty between statements.
+    if must_renew {
+        let (name, columns) = TABLES[1];
+        statements.extend([format!("DROP TABLE {name}"), format!("CREATE TABLE {name} ({columns})")]);
+    }
+    Ok((gaps, statements))
+}
+
+/// Whether one of morhub's triggers comes after `morhub_clashes` in the schema.
+fn has_last_trigger(db: &mut Sqlite) -> Result<bool> {
+    let sql = "SELECT 1 FROM sqlite_schema WHERE type = 'trigger' AND name GLOB 'morhub_*'
+        AND rowid > (SELECT rowid FROM sqlite_schema WHERE name = 'morhub_clashes')";
+    Ok(!db.query(sql)?.is_empty())
 }
 
 fn key(table: &Table, row: &str) -> String {

@@ -1,1 +1,0 @@
-//! What the released versions have stored opens whole, and goes on.

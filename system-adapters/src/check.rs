@@ -7,7 +7,7 @@ use crate::mapping::{Class, Column, Field, Table, resolve_all};
 use crate::state::State;
 use crate::{Error, Result};
 use morhub_schemas::Kind;
-use morhub_schemas::config::{Capture, Config, Create, Mistake, Source};
+use morhub_schemas::config::{Capture, Config, Create, Mistake, Source, suggest};
 
 /// How many rows of each table are read.
 const SAMPLE: usize = 200;
@@ -42,6 +42,12 @@ pub fn check(db: &mut dyn Connector, config: &Config, system: &str) -> Result<Ve
                     missing.join(", ")
                 );
                 messages.extend((!missing.is_empty()).then_some(advice));
+            }
+        }
+        for name in &table.map.cascade {
+            if db.describe(name)?.is_none() {
+                let advice = suggest(name, db.table_names()?);
+                messages.push(format!("`cascade` names {name:?}, but there is no such table; {advice}"));
             }
         }
         let is_sound = readable && (table.map.filter.is_none() || db.check_filter(table)?.is_none());

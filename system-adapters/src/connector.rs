@@ -1,5 +1,9 @@
 //! What an adapter needs of an application's database. Every call takes a batch, and none decides anything.
 
+mod toll;
+
+pub use toll::{Count, Toll, names_table};
+
 use crate::Result;
 use crate::mapping::{Column, Table};
 use crate::native::Native;
@@ -43,6 +47,11 @@ pub trait Connector: Send {
     fn rehearse(&mut self, tables: &[Table], file: &Path) -> Result<Box<dyn Connector>>;
     /// What only a SQL database can tell.
     fn catalogue(&mut self) -> Option<&mut dyn Catalogue> {
+        None
+    }
+
+    /// Only a SQL database can tell what a delete takes with it.
+    fn cascades(&mut self) -> Option<&mut dyn Cascades> {
         None
     }
 
@@ -125,6 +134,36 @@ pub trait Catalogue {
     fn missing_rights(&mut self, table: Option<&str>, rights: &[&str]) -> Result<Vec<String>>;
 }
 
+pub trait Cascades {
+    /// What is known to stand against each delete without trying it. It leaves out the rows against which nothing does.
+    fn foresee(&mut self, table: &Table, ids: &[NativeId], depth: Depth) -> Result<HashMap<NativeId, Toll>>;
+    /// Keeps locked rows from getting new children. Returns those that another transaction may be giving one.
+    fn lock_out_children(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashSet<NativeId>>;
+    /// Does deletes like [`Connector::write`], and tells what else was seen to go with them. It may tell of too much
+    /// if some of several were refused.
+    fn delete(&mut self, table: &Table, deletes: &[Write]) -> Result<(Vec<Written>, Toll)>;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    Children,
+    /// Also what refers to the rows that a cascade would remove, and so on.
+    Descendants,
+}
+
+/// What the application's own triggers do when a row of a table is deleted, as far as their source tells.
+#[derive(Clone, Debug, Default)]
+pub struct Aftermath {
+    /// The tables that they may remove rows from.
+    pub removes_from: Vec<String>,
+    /// The tables in which they keep a copy of each row for text search.
+    pub search_indexes: Vec<String>,
+    /// They call a procedure, which may remove rows from any table.
+    pub calls: bool,
+    /// Trying a delete would not show what they do, or could not be undone.
+    pub is_untriable: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Transact {
     Begin,
@@ -147,6 +186,7 @@ pub struct Description {
     pub unique: Vec<Vec<String>>,
     /// The foreign keys that point at it.
     pub referrers: Vec<Reference>,
+    pub aftermath: Aftermath,
     /// The types whose triggers are on it.
     pub watched_as: Vec<String>,
     /// Tells the making of morhub's triggers on it from any other. It changes when the table is dropped and made again
@@ -164,6 +204,8 @@ pub struct Reference {
     pub table: String,
     pub columns: Vec<String>,
     pub to: Vec<String>,
+    /// A delete removes the rows that refer through it.
+    pub removes: bool,
     /// It cascades without firing triggers.
     pub silent: bool,
     /// It cascades into a table that morhub may not read.

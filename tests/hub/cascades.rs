@@ -1,1 +1,207 @@
-//! No delete takes other rows with it unasked.
+//! Deletes that would take other rows with them.
+
+use crate::harness::shop::{self, assert_healthy};
+use crate::harness::{App, Engine, Site, assert_mentions, on_every_engine};
+
+on_every_engine!(
+    an_approval_covers_only_the_rows_that_it_showed,
+    rows_that_a_trigger_removes_hold_the_delete,
+    a_table_under_cascade_needs_no_question,
+    a_search_index_and_an_audit_trail_need_no_question;
+    on_servers: a_child_that_is_being_committed_holds_the_delete,
+);
+
+const NOTES: &str = "create table notes (customer bigint, body varchar(20))";
+const REMOVE_NOTES: &str = "delete from notes where customer = old.id";
+
+/// Runs statements after each `event` on a customer.
+fn trigger(engine: Engine, app: &App, event: &str, body: &str) {
+    let start = format!("create trigger on_{event} after {event} on customers for each row");
+    app.execute(&match engine {
+        Engine::Postgres => format!(
+            "create function on_{event}() returns trigger language plpgsql as $$ begin {body}; return null; end $$;
+             {start} execute function on_{event}()"
+        ),
+        _ => format!("{start} begin {body}; end"),
+    });
+}
+
+fn add_three(site: &Site, a: &App) {
+    site.reconfigure("[systems.a.map]\n", "[systems.a.map]\ncustomer.brake = false\n");
+    a.execute("insert into customers (name) values ('Ash'), ('Cedar'), ('Elm')");
+    site.sync();
+}
+
+/// Birch is 70 in `b`, and there are three more customers whose deletes nothing stands against.
+fn with_four(engine: Engine) -> (Site, [App; 2]) {
+    let (site, [a, b]) = shop::with_birch(engine);
+    add_three(&site, &a);
+    (site, [a, b])
+}
+
+fn a_child_that_is_being_committed_holds_the_delete(engine: Engine) {
+    for (column, key, value) in [
+        ("bigint", "(id) on delete cascade", "70"),
+        ("bigint", "(id) on delete set null", "70"),
+        ("varchar(60)", "(email) on delete cascade", "'birch@x.no'"),
+    ] {
+        let (site, [a, b]) = with_four(engine);
+        b.execute(&format!(
+            "create table visits (customer {column}, foreign key (customer) references customers {key})"
+        ));
+        // A delete that waits for the child's lock, or comes after the count of children, lingers here.
+        let pause = engine.pick(
+            "",
+            "create function pause() returns trigger language plpgsql as
+                 $$ begin perform pg_sleep(0.2); return null; end $$;
+             create trigger pause before delete on customers execute function pause()",
+            "create trigger pause before delete on customers for each row do sleep(0.2)",
+        );
+        b.execute(pause);
+        let (_hub, slow) = (site.run(), b.connect());
+        slow.execute(&format!("begin; insert into visits values ({value})"));
+        a.execute("delete from customers where name in ('Birch', 'Elm')");
+        let deleting = engine.pick(
+            "",
+            "select count(*) from pg_stat_activity where usename = '{hub}' and wait_event = 'PgSleep'",
+            "select count(*) from information_schema.processlist where db = database() and state = 'User sleep'",
+        );
+        b.wait_for(deleting, &["1"]);
+        slow.execute("commit");
+        assert_mentions(&site.sync_with_problems(&["children|b|70"]), &["1 row of `visits`"]);
+        assert_eq!((b.count("customers"), b.count("visits where customer is not null")), (3, 1), "{key}");
+    }
+}
+
+fn an_approval_covers_only_the_rows_that_it_showed(engine: Engine) {
+    let (site, [a, b]) = shop::with_birch(engine);
+    b.execute(
+        "create table visits (id int primary key, customer bigint,
+             foreign key (customer) references customers (id) on delete cascade);
+         create table photos (visit int, foreign key (visit) references visits (id) on delete cascade);
+         insert into visits values (1, 70), (2, 70); insert into photos values (1)",
+    );
+    a.execute("delete from customers");
+    for (shown, newcomer) in [
+        ("1 row of `photos`, 2 rows of `visits`", "insert into visits values (3, 70)"),
+        ("1 row of `photos`, 3 rows of `visits`", "insert into photos values (3)"),
+    ] {
+        assert_mentions(&site.sync_with_problems(&["children|b|70"]), &[shown]);
+        b.execute(newcomer);
+        site.morhub("problems approve --all").exits(3);
+    }
+    assert_eq!((b.count("customers"), b.count("visits"), b.count("photos")), (1, 3, 2));
+    b.execute("delete from visits where id = 2");
+    site.morhub("problems approve --all").exits(0);
+    assert_eq!((b.count("customers"), b.count("visits"), b.count("photos")), (0, 0, 0));
+}
+
+fn rows_that_a_trigger_removes_hold_the_delete(engine: Engine) {
+    let (site, [a, b]) = with_four(engine);
+    let plain = engine.pick("without rowid", "", "");
+    b.execute(&format!(
+        "{NOTES}; insert into notes values (70, 'one'), (70, 'two');
+         create table tags (customer bigint primary key) {plain}; insert into tags values (70)"
+    ));
+    trigger(engine, &b, "delete", &format!("{REMOVE_NOTES}; delete from tags where customer = old.id"));
+    a.execute("delete from customers");
+    assert_mentions(&site.sync_with_problems(&["children|b|70"]), &["2 rows of `notes`, 1 row of `tags`"]);
+    assert_eq!((b.count("customers"), b.count("notes"), b.count("tags")), (1, 2, 1));
+    assert_healthy(&site, [&a, &b]);
+    site.morhub("problems approve --all").exits(0);
+    assert_eq!((b.count("customers where id = 70"), b.count("notes")), (0, 0));
+}
+
+fn a_table_under_cascade_needs_no_question(engine: Engine) {
+    let (site, [a, b]) = with_four(engine);
+    b.execute(&format!(
+        "{NOTES}; insert into notes select id, 'note' from customers;
+         create table visits (customer bigint, foreign key (customer) references customers (id) on delete cascade);
+         insert into visits select id from customers"
+    ));
+    trigger(engine, &b, "delete", REMOVE_NOTES);
+    site.reconfigure("[systems.b.map]\n", "[systems.b.map]\ncustomer.cascade = ['notes', 'vists']\n");
+    site.morhub("check").fails(2, &["`cascade` names \"vists\""]);
+    site.reconfigure("vists", "visits");
+    a.execute("delete from customers");
+    site.sync();
+    assert_eq!((b.count("customers"), b.count("notes"), b.count("visits")), (0, 0, 0));
+}
+
+fn a_search_index_and_an_audit_trail_need_no_question(engine: Engine) {
+    let (site, [a, b]) = shop::with_birch(engine);
+    let index = engine.pick(
+        "create virtual table words using fts5 (customer, name)",
+        "create table words (customer bigint, name tsvector)",
+        "create table words (customer bigint primary key, name text, fulltext (name))",
+    );
+    b.execute(&format!(
+        "{index}; {NOTES}; insert into notes values (70, 'one'); create table audit (id bigint)"
+    ));
+    let name = engine.pick("new.name", "to_tsvector(new.name)", "new.name");
+    trigger(engine, &b, "insert", &format!("insert into words values (new.id, {name})"));
+    trigger(engine, &b, "update", &format!("update words set name = {name} where customer = new.id"));
+    let forget = "delete from words where customer = old.id; insert into audit values (old.id)";
+    trigger(engine, &b, "delete", &format!("{forget}; {REMOVE_NOTES}"));
+    add_three(&site, &a);
+    assert_eq!(b.count("words"), 3);
+    a.execute("delete from customers");
+    assert_mentions(&site.sync_with_problems(&["children|b|70"]), &[": 1 row of `notes`;"]);
+    assert_eq!([b.count("customers"), b.count("words"), b.count("audit"), b.count("notes")], [1, 0, 3, 1]);
+}
+
+/// The delete is tried and undone, which MariaDB's FULLTEXT indexes survive only with care.
+#[test]
+#[ignore = "needs MariaDB: run scripts/test"]
+fn a_row_whose_delete_is_held_can_still_be_searched_for() {
+    let (site, [a, b]) = shop::with_birch(Engine::MySql);
+    b.execute(&format!(
+        "create fulltext index words on customers (name); {NOTES}; insert into notes values (70, 'one')"
+    ));
+    trigger(Engine::MySql, &b, "delete", REMOVE_NOTES);
+    a.execute("delete from customers");
+    site.sync_with_problems(&["children|b|70"]);
+    assert_eq!(b.rows("select id from customers where match (name) against ('Birch')"), ["70"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test"]
+fn children_that_morhub_may_not_read_hold_only_their_own_parents() {
+    let (site, [a, b]) = with_four(Engine::Postgres);
+    b.execute(
+        "create table visits (customer bigint references customers on delete cascade);
+         create table calls (customer bigint references customers on delete set null);
+         revoke all on visits, calls from {hub}; insert into visits values (70), (70); insert into calls values (70)",
+    );
+    a.execute("delete from customers");
+    assert_mentions(&site.sync_with_problems(&["children|b|70"]), &["1 row of `calls`, 2 rows of `visits`"]);
+    assert_eq!((b.count("customers"), b.count("visits"), b.count("calls where customer = 70")), (1, 2, 1));
+}
+
+#[test]
+#[ignore = "needs MariaDB: run scripts/test"]
+fn a_delete_that_could_not_be_undone_is_not_tried() {
+    let (site, [a, b]) = shop::with_birch(Engine::MySql);
+    b.execute(&format!("{NOTES} engine = MyISAM; insert into notes values (70, 'one')"));
+    trigger(Engine::MySql, &b, "delete", REMOVE_NOTES);
+    a.execute("delete from customers");
+    assert_mentions(&site.sync_with_problems(&["children|b|70"]), &["any rows of `notes`"]);
+    assert_eq!(b.count("notes"), 1);
+}
+
+#[test]
+#[ignore = "needs MariaDB: run scripts/test"]
+fn a_user_that_cannot_see_every_foreign_key_asks_first() {
+    let (site, [a, b]) = shop::with_birch(Engine::MySql);
+    let tables = b.rows("show tables");
+    b.execute(
+        "create table visits (customer bigint, foreign key (customer) references customers (id) on delete cascade);
+         insert into visits values (70); revoke all on {hub}.* from {hub}",
+    );
+    for table in tables {
+        b.execute(&format!("grant all on {table} to {{hub}}"));
+    }
+    a.execute("delete from customers");
+    assert_mentions(&site.sync_with_problems(&["children|b|70"]), &["may not read"]);
+    assert_eq!(b.count("visits"), 1);
+}

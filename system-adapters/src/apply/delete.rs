@@ -1,12 +1,15 @@
 //! Deletes the rows of deleted records, keeping a copy of each.
 
+mod guarded;
+
 use super::{Former, Task};
-use crate::connector::{Cell, Refusal, Row, Write};
+use crate::connector::{Cell, Depth, Row, Toll, Write};
 use crate::effect::Action;
 use crate::mapping::Table;
 use crate::native::Native;
 use crate::work::Work;
 use crate::{Result, saved};
+use guarded::{Obstacle, Target};
 use morhub_schemas::{NativeId, ProblemKind, Request, Upkeep, Value};
 
 struct Doomed<'a> {
@@ -15,13 +18,21 @@ struct Doomed<'a> {
     id: NativeId,
     row: Row,
     whole: Value,
-    approved: bool,
+    /// The message of the problem about it that a person has approved.
+    approved: Option<String>,
 }
 
-enum Obstacle {
-    /// Rows of this table refer to it.
-    Children(String),
-    Refused(Refusal),
+/// An approval covers what this shows of the toll, and no more.
+fn held_message(toll: &Toll) -> String {
+    let uncounted = if toll.has_unknown() {
+        " (morhub cannot count them all, as where it may not read a table)"
+    } else {
+        ""
+    };
+    format!(
+        "the record is deleted, but other rows refer to this row or would go with it: {toll}{uncounted}; remove them, \
+         approve this problem to delete it anyway, or approve a table for good with `cascade` in the map"
+    )
 }
 
 impl Doomed<'_> {
@@ -57,16 +68,16 @@ impl<'a> Work<'a> {
                 self.all_or_none(left.iter().map(|(row, _)| *row).collect(), Self::release_and_delete)?;
             gone = together.into_iter().map(|(row, ())| row).collect();
         }
+        // After any delete, the rows that are left are tried again before their problems are told.
+        if gone.is_empty() {
+            self.complete_tolls(&mut left)?;
+        }
         for (row, obstacle) in left {
             let task = &mut *tasks[row.task];
             match obstacle {
                 Obstacle::Refused(refusal) => task.refused(&refusal, Some(&row.id), None),
-                Obstacle::Children(table) => {
-                    let message = format!(
-                        "the record is deleted, but rows of {table} still refer to this row; remove them, or approve this \
-                         problem to delete it anyway, with whatever that cascades to"
-                    );
-                    task.fail(ProblemKind::Children, Some(&row.id), None, message);
+                Obstacle::Children(toll) => {
+                    task.fail(ProblemKind::Children, Some(&row.id), None, held_message(&toll))
                 }
             }
         }
@@ -78,7 +89,7 @@ impl<'a> Work<'a> {
             let table = rows[0].table;
             let kept = rows.iter().filter(|row| !tasks[row.task].record.erased);
             self.save_rows(table, kept.map(|row| (&row.id, &row.whole)))?;
-            if rows.iter().any(|row| row.approved) {
+            if !table.map.cascade.is_empty() || rows.iter().any(|row| row.approved.is_some()) {
                 self.expect_cascades(table);
             }
             for row in rows {
@@ -118,36 +129,39 @@ impl<'a> Work<'a> {
                 self.db.whole_rows(table, &Vec::from_iter(links.iter().map(|(_, id, _)| id.clone())))?;
             for (task, id, row) in links {
                 let whole = wholes.remove(&id).unwrap_or_default();
-                doomed.push(Doomed { task, table, id, row, whole, approved: tasks[task].approved });
+                let approved = self.approved_message(tasks[task], &id);
+                doomed.push(Doomed { task, table, id, row, whole, approved });
             }
         }
         Ok(doomed)
     }
 
-    /// Deletes the rows that nothing refers to. No delete is left to cascade by itself: a child may be one
-    /// whose move to another parent has not arrived yet, or one that no other system has.
     fn delete_rows(&mut self, doomed: &[&Doomed]) -> Result<Vec<Option<Obstacle>>> {
         let mut all = Vec::new();
         for rows in doomed.chunk_by(|a, b| a.table.rank == b.table.rank) {
-            let table = rows[0].table;
-            let mut obstacles = Vec::from_iter(rows.iter().map(|_| None));
-            let ids = Vec::from_iter(rows.iter().filter(|row| !row.approved).map(|row| row.id.clone()));
-            for reference in &table.referrers {
-                let held = self.db.referred_to(table, reference, &ids)?;
-                for (_, obstacle) in rows.iter().zip(&mut obstacles).filter(|(row, _)| held.contains(&row.id))
-                {
-                    obstacle.get_or_insert_with(|| Obstacle::Children(reference.table.clone()));
-                }
-            }
-            let free =
-                Vec::from_iter(rows.iter().zip(&mut obstacles).filter(|(_, obstacle)| obstacle.is_none()));
-            let writes = Vec::from_iter(free.iter().map(|(row, _)| Write::Delete(row.key().to_vec())));
-            for ((_, obstacle), written) in free.into_iter().zip(self.db.write(table, &writes)?) {
-                *obstacle = written.err().map(Obstacle::Refused);
-            }
-            all.extend(obstacles);
+            let targets = rows.iter().map(|row| Target {
+                id: &row.id,
+                row: &row.row,
+                approved: row.approved.as_deref(),
+            });
+            all.extend(self.delete_guarded(rows[0].table, &Vec::from_iter(targets))?);
         }
         Ok(all)
+    }
+
+    /// The first children that are found hold a delete, but its problem should show all that it would take along.
+    fn complete_tolls(&mut self, left: &mut [(&Doomed, Obstacle)]) -> Result<()> {
+        for rows in left.chunk_by_mut(|(a, _), (b, _)| a.table.rank == b.table.rank) {
+            let held = rows.iter().filter(|(_, obstacle)| matches!(obstacle, Obstacle::Children(_)));
+            let ids = Vec::from_iter(held.map(|(row, _)| row.id.clone()));
+            let mut whole = self.foresee(rows[0].0.table, &ids, Depth::Descendants)?;
+            for (row, obstacle) in rows {
+                if let Obstacle::Children(toll) = obstacle {
+                    toll.merge(whole.remove(&row.id).unwrap_or_default());
+                }
+            }
+        }
+        Ok(())
     }
 
     fn release_and_delete(&mut self, doomed: &[&Doomed]) -> Result<Vec<Option<()>>> {

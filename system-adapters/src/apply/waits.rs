@@ -25,6 +25,9 @@ pub struct Wait {
     /// Clashes are kept side by side, since they may resolve each other.
     clashes: bool,
     approved: bool,
+    /// The problems that were approved, as they were shown. There is one for each row at most.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    approvals: Vec<Problem>,
     scan: Option<u64>,
     locked_since: Option<Timestamp>,
 }
@@ -62,12 +65,25 @@ impl<'a> Work<'a> {
         Ok(last)
     }
 
-    pub fn approve_delete(&mut self, record: RecordId, _shown: &Problem) -> Result<()> {
+    pub fn approve_delete(&mut self, record: RecordId, shown: &Problem) -> Result<()> {
         self.waits.load(self.db, [record.to_string()])?;
         if let Some(wait) = self.waits.get_mut(&record.to_string()) {
-            (wait.approved, self.stirred) = (wait.record.deleted, true);
+            wait.approved = wait.record.deleted;
+            wait.approvals.retain(|older| older.native_id != shown.native_id);
+            wait.approvals.push(shown.clone());
+            self.stirred = true;
         }
         Ok(())
+    }
+
+    /// What a person was shown who approved the delete of one of a task's rows.
+    pub(super) fn approved_message(&self, task: &Task, row: &NativeId) -> Option<String> {
+        if !task.approved {
+            return None;
+        }
+        let approvals = &self.waits.get(&task.record.id.to_string())?.approvals;
+        let approval = approvals.iter().find(|problem| problem.native_id.as_ref() == Some(row))?;
+        Some(approval.message.clone())
     }
 
     /// The task for a record, with what its loaded wait has to hand on.
@@ -105,6 +121,10 @@ impl<'a> Work<'a> {
         let locked_since = has(ProblemKind::Locked)
             .then(|| old.as_ref().and_then(|old| old.locked_since).unwrap_or(self.now));
         let is_news = old.as_ref().is_none_or(|old| old.record != task.record || old.clashes != clashes);
+        let approvals = match &old {
+            Some(old) if task.approved => old.approvals.clone(),
+            _ => Vec::new(),
+        };
         let (mut problems, mut reported) = (task.problems, old.map(|old| old.reported).unwrap_or_default());
         if locked_since.is_some_and(|since| !self.now.is_due(since, LOCK_MILLIS)) {
             problems.retain(|problem| problem.kind != ProblemKind::Locked);
@@ -132,6 +152,7 @@ impl<'a> Work<'a> {
                     reported,
                     clashes,
                     approved: task.approved,
+                    approvals,
                     scan: task.scan,
                     locked_since,
                 },

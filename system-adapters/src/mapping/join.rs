@@ -141,6 +141,7 @@ pub fn join(
         map: map.clone(),
         name: description.name,
         referrers: description.referrers,
+        aftermath: description.aftermath,
         blind: description.blind,
         is_file: matches!(system.access, config::Access::Csv(_)) && map.mode.subscribes(),
         rank: 0,

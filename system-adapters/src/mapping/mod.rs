@@ -12,7 +12,7 @@ pub use join::read_columns;
 pub use resolve::{resolve, resolve_all};
 pub use times::Spelling;
 
-use crate::connector::{Cell, Cells, Reference};
+use crate::connector::{Aftermath, Cell, Cells, Reference};
 use crate::native::{Native, native_id};
 use morhub_schemas::config::{Capture, Create, Fill, Map, Type};
 use morhub_schemas::wire::FeedRecord;
@@ -60,6 +60,7 @@ pub struct Table {
     pub tombstone: Vec<(usize, Value)>,
     /// Foreign keys and mapped references that point at it.
     pub referrers: Vec<Reference>,
+    pub aftermath: Aftermath,
     /// Its rows can change in ways that no trigger sees.
     pub blind: bool,
     /// It is a file that morhub writes.

@@ -7,6 +7,7 @@ use crate::mapping::{Class, Column, DefaultValue, Spelling, Table, type_of_trigg
 use crate::native::Native;
 use crate::sql::{Dialect, Statement};
 use morhub_schemas::Digest;
+use mysql_async::prelude::Queryable;
 
 const COLUMNS: &str = "SELECT column_name, ordinal_position, data_type, column_type, is_nullable, column_default, extra, character_maximum_length,
     numeric_precision FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ? ORDER BY ordinal_position";
@@ -49,7 +50,8 @@ pub fn describe(db: &mut MySql, table: &str) -> Result<Option<Description>> {
         columns,
         primary_key: indexes().find(|index| index[0][0] == "PRIMARY").map(index_columns).unwrap_or_default(),
         unique: indexes().map(index_columns).collect(),
-        referrers: referrers(db, name)?,
+        referrers: referrers(db, name)?.into_iter().chain(unseen_referrers(db)?).collect(),
+        aftermath: super::aftermath::aftermath(db, name)?,
         watched_as: triggers
             .iter()
             .filter_map(|[name, _]| type_of_trigger(name))
@@ -64,8 +66,25 @@ pub fn describe(db: &mut MySql, table: &str) -> Result<Option<Description>> {
     }))
 }
 
+/// The catalogue hides the foreign keys of tables on which the user has no rights. So unless it may read the whole
+/// database, any row may have children there. Only then is it told that a table does not exist, and not refused.
+fn unseen_referrers(db: &mut MySql) -> Result<Option<Reference>> {
+    const ACCESS_DENIED: u16 = 1142;
+    let is_refused = db.with(async |connection| {
+        match connection.query_drop("SELECT 1 FROM morhub_no_such_table").await {
+            Err(mysql_async::Error::Server(failure)) => Ok(failure.code == ACCESS_DENIED),
+            other => other.map(|()| false),
+        }
+    })?;
+    if !is_refused {
+        return Ok(None);
+    }
+    let [table] = Native::columns(db.query("SELECT CONCAT(DATABASE(), '.*')")?.pop().unwrap_or_default());
+    Ok(Some(Reference { table: table.into_text(), hidden: true, ..Reference::default() }))
+}
+
 /// The rule of each key is not looked up: MariaDB shows it only to those with rights on the whole database.
-fn referrers(db: &mut MySql, table: &str) -> Result<Vec<Reference>> {
+pub fn referrers(db: &mut MySql, table: &str) -> Result<Vec<Reference>> {
     let sql = "SELECT IF(table_schema = DATABASE(), table_name, CONCAT(table_schema, '.', table_name)), constraint_name, column_name, referenced_column_name
         FROM information_schema.key_column_usage WHERE referenced_table_schema = DATABASE() AND referenced_table_name = ?
         ORDER BY 1, 2, ordinal_position";
@@ -76,11 +95,14 @@ fn referrers(db: &mut MySql, table: &str) -> Result<Vec<Reference>> {
         let [columns, to] = [2, 3].map(|at| key.iter().map(|part| part[at].clone()).collect());
         let definition = db.query(format!("SHOW CREATE TABLE {}", db.table(&key[0][0]))).unwrap_or_default();
         let definition = definition.into_iter().flatten().map(Native::into_text).nth(1);
-        let line = definition.as_deref().and_then(|text| {
-            text.lines().find(|line| line.contains(&MySql::quote(&key[0][1])) && line.contains("FOREIGN KEY"))
-        });
+        // Under ANSI_QUOTES the name has other quotes.
+        let names = [MySql::quote(&key[0][1]), format!("\"{}\"", key[0][1])];
+        let is_its = |line: &&str| names.iter().any(|name| line.contains(&format!("{name} FOREIGN KEY")));
+        let line = definition.as_deref().and_then(|text| text.lines().find(is_its));
         let silent = line.is_none_or(|line| line.contains("CASCADE") || line.contains("SET NULL"));
-        references.push(Reference { table: key[0][0].clone(), columns, to, silent, ..Reference::default() });
+        let removes = line.is_none_or(|line| line.contains("ON DELETE CASCADE"));
+        let table = key[0][0].clone();
+        references.push(Reference { table, columns, to, removes, silent, ..Reference::default() });
     }
     Ok(references)
 }
@@ -155,6 +177,7 @@ fn default_value(text: String, extra: &str, is_mariadb: bool) -> DefaultValue {
 pub fn schema_version(db: &mut MySql, tables: &[Table]) -> Result<Digest> {
     let keys = "SELECT table_name, constraint_name, column_name FROM information_schema.key_column_usage WHERE table_schema = DATABASE() ORDER BY 1, 2, 3";
     let mut facts = db.query(keys)?;
+    facts.extend(db.query(super::fulltext::INDEXED_TABLES)?);
     for table in tables {
         for sql in [COLUMNS, TRIGGERS] {
             facts.extend(db.query(Statement::with(sql, &[&table.name]))?);

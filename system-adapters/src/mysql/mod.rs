@@ -1,13 +1,15 @@
 //! The dialect of MySQL and MariaDB.
 
+mod aftermath;
 mod describe;
+mod fulltext;
 mod triggers;
 
-use crate::connector::{Cause, Change, Description, Refusal, Shelf};
+use crate::connector::{Cause, Change, Description, Reference, Refusal, Shelf};
 use crate::mapping::{Class, Column, Table};
 use crate::native::Native;
 use crate::sql::server::{self, Tls};
-use crate::sql::{Dialect, Done, Fault, Param, Statement, Types};
+use crate::sql::{Dialect, Done, Fault, Param, Removals, Statement, Types};
 use crate::{Error, Result};
 use morhub_schemas::{Digest, Kind};
 use mysql_async::consts::ColumnType;
@@ -39,6 +41,9 @@ pub struct MySql {
     is_alone: bool,
     /// How many savepoints are open. Each needs its own name, since a second one replaces the first.
     depth: usize,
+    /// Its savepoints need the precautions of [`fulltext`], and whether the open transaction has taken them.
+    has_fulltext: bool,
+    has_touched_fulltext: bool,
 }
 
 impl MySql {
@@ -62,8 +67,15 @@ impl MySql {
             .stmt_cache_size(256);
         let runtime = server::runtime()?;
         let connection = server::connect(&runtime, &address, Conn::new(options.init(SETTINGS.to_vec())))?;
-        let mut mysql =
-            Self { connection: Some(connection), runtime, is_mariadb: false, is_alone: false, depth: 0 };
+        let mut mysql = Self {
+            connection: Some(connection),
+            runtime,
+            is_mariadb: false,
+            is_alone: false,
+            depth: 0,
+            has_fulltext: false,
+            has_touched_fulltext: false,
+        };
         mysql.is_mariadb =
             mysql.query("SELECT version() LIKE '%MariaDB%'")?.iter().flatten().any(Native::is_true);
         Ok(mysql)
@@ -86,6 +98,7 @@ impl Drop for MySql {
 
 impl Dialect for MySql {
     const LOCK: &str = "FOR UPDATE SKIP LOCKED";
+    const JOIN: &str = "STRAIGHT_JOIN";
     const ROW_RANGES: bool = false;
     const SNAPSHOT: &[&str] = &[
         "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
@@ -133,13 +146,25 @@ impl Dialect for MySql {
             return Err(Error::Busy);
         }
         self.depth = 0;
+        self.has_touched_fulltext = false;
         Ok(self.script("START TRANSACTION")?)
     }
 
     fn savepoint(&mut self, open: bool) -> Result<()> {
-        // One that is closed need not be released: the next at its depth replaces it.
-        self.depth = if open { self.depth + 1 } else { self.depth - 1 };
-        if open { Ok(self.script(&format!("SAVEPOINT morhub{}", self.depth))?) } else { Ok(()) }
+        if open {
+            if self.has_fulltext && !self.has_touched_fulltext {
+                fulltext::touch(self)?;
+                self.has_touched_fulltext = true;
+            }
+            self.depth += 1;
+            return Ok(self.script(&format!("SAVEPOINT morhub{}", self.depth))?);
+        }
+        // The next at its depth replaces one that is not released. Only a FULLTEXT index is confused by that.
+        if self.has_fulltext {
+            self.script(&format!("RELEASE SAVEPOINT morhub{}", self.depth))?;
+        }
+        self.depth -= 1;
+        Ok(())
     }
 
     fn undo(&mut self) -> Result<()> {
@@ -156,6 +181,14 @@ impl Dialect for MySql {
 
     fn describe(&mut self, table: &str) -> Result<Option<Description>> {
         describe::describe(self, table)
+    }
+
+    fn referrers(&mut self, table: &str) -> Result<Vec<Reference>> {
+        describe::referrers(self, table)
+    }
+
+    fn removals(&mut self, _: &Table) -> Result<Removals> {
+        aftermath::removals(self)
     }
 
     fn schema_version(&mut self, tables: &[Table]) -> Result<Digest> {

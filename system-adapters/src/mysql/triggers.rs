@@ -95,6 +95,7 @@ pub fn plan(db: &mut MySql, tables: &[Table], spared: &[String]) -> Result<(Vec<
     }
     found.retain(|name, _| spared.iter().all(|type_name| type_of_trigger(name) != Some(type_name)));
     statements.extend(found.keys().map(|name| drop(name)));
+    statements.extend(super::fulltext::plan(db)?);
     Ok((gaps, statements))
 }
 

@@ -49,13 +49,6 @@ pub fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
     let unique = Vec::from_iter(
         unique.into_iter().map(Native::columns).map(|[names, primary]| (list(names), primary.is_true())),
     );
-    let referrers = query(&format!(
-        "SELECT conrelid::regclass::text, {}, {}, confdeltype IN ('a', 'r'),
-             has_table_privilege(conrelid, 'SELECT') AND has_schema_privilege(connamespace, 'USAGE') AND NOT row_security_active(conrelid)
-         FROM pg_constraint WHERE contype = 'f' AND confrelid = $1::regclass AND conparentid = 0 ORDER BY 1, conname",
-        names("conrelid", "conkey"),
-        names("confrelid", "confkey")
-    ))?;
     let watched = query(
         "SELECT substr(p.proname, 8) FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
          WHERE t.tgrelid = $1::regclass AND starts_with(p.proname, 'morhub_')",
@@ -72,7 +65,8 @@ pub fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
             .map(|(names, _)| names.clone())
             .unwrap_or_default(),
         unique: unique.into_iter().map(|(names, _)| names).collect(),
-        referrers: referrers.into_iter().filter_map(reference).collect(),
+        referrers: referrers(db, &name)?,
+        aftermath: super::aftermath::aftermath(db, &name)?,
         watched_as: watched.into_iter().flatten().map(Native::into_text).collect(),
         // A partition can be truncated, attached or detached without any trigger.
         blind: partitioned.is_true(),
@@ -83,17 +77,31 @@ pub fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
     }))
 }
 
+pub fn referrers(db: &mut Postgres, table: &str) -> Result<Vec<Reference>> {
+    let sql = format!(
+        "SELECT conrelid::regclass::text, {}, {}, confdeltype::text,
+             has_table_privilege(conrelid, 'SELECT') AND has_schema_privilege(connamespace, 'USAGE') AND NOT row_security_active(conrelid)
+         FROM pg_constraint WHERE contype = 'f' AND confrelid = $1::regclass AND conparentid = 0 ORDER BY 1, conname",
+        names("conrelid", "conkey"),
+        names("confrelid", "confkey")
+    );
+    Ok(db.query(Statement::with(sql, &[table]))?.into_iter().filter_map(reference).collect())
+}
+
 /// A foreign key that only refuses needs no look at a table that may not be read.
 fn reference(row: Row) -> Option<Reference> {
-    let [table, columns, to, refuses, readable] = Native::columns(row);
+    let [table, columns, to, on_delete, readable] = Native::columns(row);
+    let on_delete = on_delete.into_text();
+    let refuses = on_delete == "a" || on_delete == "r";
     let reference = Reference {
         table: table.into_text(),
         columns: list(columns),
         to: list(to),
+        removes: on_delete == "c",
         hidden: !readable.is_true(),
         ..Reference::default()
     };
-    (!(reference.hidden && refuses.is_true())).then_some(reference)
+    (!(reference.hidden && refuses)).then_some(reference)
 }
 
 fn column(row: Row) -> Column {

@@ -1,13 +1,14 @@
 //! The dialect of PostgreSQL. Values travel as text, which every type can be cast from and to.
 
+mod aftermath;
 mod describe;
 mod triggers;
 
-use crate::connector::{Cause, Change, Description, Refusal, Shelf};
+use crate::connector::{Cause, Change, Description, Reference, Refusal, Shelf};
 use crate::mapping::{Class, Column, Table};
 use crate::native::Native;
 use crate::sql::server::{self, Tls};
-use crate::sql::{Dialect, Done, Fault, Param, Statement, Types, joined};
+use crate::sql::{Dialect, Done, Fault, Param, Removals, Statement, Types, joined};
 use crate::{Error, Result};
 use morhub_schemas::{Digest, Kind, RecordId};
 use std::collections::HashMap;
@@ -98,6 +99,8 @@ impl Postgres {
 
 impl Dialect for Postgres {
     const LOCK: &str = "FOR NO KEY UPDATE SKIP LOCKED";
+    const LOCK_FOR_DELETE: Option<&str> = Some("FOR UPDATE SKIP LOCKED");
+    const WATCHES_HIDDEN: bool = true;
     const ARRAYS: bool = true;
     const SNAPSHOT: &[&str] = &["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"];
     const OVERRIDING: &str = "OVERRIDING SYSTEM VALUE";
@@ -173,6 +176,14 @@ impl Dialect for Postgres {
         // A statement prepared for another shape of a table would fail.
         self.prepared.clear();
         describe::describe(self, table)
+    }
+
+    fn referrers(&mut self, table: &str) -> Result<Vec<Reference>> {
+        describe::referrers(self, table)
+    }
+
+    fn removals(&mut self, table: &Table) -> Result<Removals> {
+        aftermath::removals(self, table)
     }
 
     fn schema_version(&mut self, tables: &[Table]) -> Result<Digest> {

@@ -1,6 +1,7 @@
 //! What a SQL database must supply: a way to run statements, its catalogue, its triggers and its spelling of SQL.
 
-use crate::connector::{Cause, Change, Description, Refusal, Row, Shelf};
+use super::Removals;
+use crate::connector::{Cause, Change, Description, Reference, Refusal, Row, Shelf};
 use crate::mapping::{Column, Table};
 use crate::native::Native;
 use crate::{Error, Result};
@@ -15,6 +16,12 @@ pub trait Dialect: Send {
     const EXCLUSIVE: bool = false;
     /// Ends a query that locks the rows it can get without waiting.
     const LOCK: &str;
+    /// The same, where a stronger lock is needed to keep a row from getting children.
+    const LOCK_FOR_DELETE: Option<&str> = None;
+    /// [`Self::removals`] also shows what foreign keys do to tables that morhub may not read.
+    const WATCHES_HIDDEN: bool = false;
+    /// Joins a table to those before it, which have few rows.
+    const JOIN: &str = "JOIN";
     /// It takes a list as one parameter, and so can write many rows in one statement.
     const ARRAYS: bool = false;
     /// It can use an index for `(a, b) > (?, ?)`.
@@ -71,6 +78,12 @@ pub trait Dialect: Send {
     fn table_names(&mut self) -> Result<Vec<String>>;
 
     fn describe(&mut self, table: &str) -> Result<Option<Description>>;
+
+    /// The foreign keys that point at a table, which is named as the database spells it.
+    fn referrers(&mut self, table: &str) -> Result<Vec<Reference>>;
+
+    /// Read before and after deletes from `table`.
+    fn removals(&mut self, table: &Table) -> Result<Removals>;
 
     fn schema_version(&mut self, tables: &[Table]) -> Result<Digest>;
 

@@ -1,20 +1,23 @@
 //! The connector for SQL databases. What differs between them is in a [`Dialect`].
 
+mod cascades;
 mod catalogue;
 mod dialect;
 pub mod notes;
 mod read;
 mod rehearsal;
 pub mod server;
+pub mod sources;
 pub mod staging;
 mod write;
 
+pub use cascades::Removals;
 pub use dialect::{Dialect, Done, Fault, Param, Statement, Types, joined, key_in_json, literal};
 
 use crate::Result;
 use crate::connector::{
-    Answer, Catalogue, Change, Connector, Description, Note, Put, Reference, Row, Shelf, Transact, Which,
-    Wish, Write, Written,
+    Answer, Cascades, Catalogue, Change, Connector, Description, Note, Put, Reference, Row, Shelf, Transact,
+    Which, Wish, Write, Written,
 };
 use crate::mapping::{Spelling, Table, has_staging};
 use crate::native::Native;
@@ -131,6 +134,10 @@ impl<D: Dialect> Connector for Sql<D> {
     }
 
     fn catalogue(&mut self) -> Option<&mut dyn Catalogue> {
+        Some(self)
+    }
+
+    fn cascades(&mut self) -> Option<&mut dyn Cascades> {
         Some(self)
     }
 

@@ -3,11 +3,11 @@
 
 use super::{Dialect, Sql, Statement, joined};
 use crate::Result;
-use crate::connector::{Reference, Row};
+use crate::connector::Row;
 use crate::mapping::{Column, Table};
-use crate::native::{Native, native_id};
+use crate::native::Native;
 use morhub_schemas::{NativeId, Value};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 /// The most composite IDs in one statement.
 const MAX_TUPLES: usize = 32;
@@ -111,38 +111,6 @@ impl<D: Dialect> Sql<D> {
         );
         let rows = self.select_by(&start, table, &Vec::from_iter(0..table.key_len), ids, "")?;
         Ok(rows.iter().filter_map(|row| Some((table.id_of(row)?, table.whole(row)))).collect())
-    }
-
-    pub(super) fn read_referred(
-        &mut self,
-        table: &Table,
-        reference: &Reference,
-        ids: &[NativeId],
-    ) -> Result<HashSet<NativeId>> {
-        if reference.hidden {
-            return Ok(ids.iter().cloned().collect());
-        }
-        let (parent, child) = (self.db.table(&table.name), self.db.table(&reference.table));
-        let pair = |(to, from): (&String, &String)| {
-            let sides = [format!("{parent}.{}", D::quote(to)), format!("morhub_child.{}", D::quote(from))];
-            sides
-                .map(
-                    |side| if reference.unlike && D::ARRAYS { format!("CAST({side} AS text)") } else { side },
-                )
-                .join(" = ")
-        };
-        let mut tests = Vec::from_iter(reference.to.iter().zip(&reference.columns).map(pair));
-        if reference.table == table.name {
-            let key = table.key_names();
-            tests.push(format!("NOT ({})", joined(key.iter().zip(&key).map(pair), " AND ")));
-        }
-        let start = format!(
-            "SELECT DISTINCT {} FROM {parent} JOIN {child} morhub_child ON {} WHERE",
-            self.selected(table, 0..table.key_len),
-            tests.join(" AND ")
-        );
-        let keys = self.select_by(&start, table, &Vec::from_iter(0..table.key_len), ids, "")?;
-        Ok(keys.iter().filter_map(|key| native_id(key)).collect())
     }
 
     pub(super) fn read_page(

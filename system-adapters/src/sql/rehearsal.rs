@@ -1,8 +1,8 @@
 //! A private copy of a server's mapped tables in SQLite, on which `plan` runs a real sync. The copy has their rows as
 //! the server gives them, their keys, defaults and required columns, and describes itself as the server does.
 
-use super::{Dialect, Done, Fault, Param, Sql, Statement, Types, joined, literal, notes, staging};
-use crate::connector::{Change, Description, Put, Row, Shelf, Which};
+use super::{Dialect, Done, Fault, Param, Removals, Sql, Statement, Types, joined, literal, notes, staging};
+use crate::connector::{Change, Description, Put, Reference, Row, Shelf, Which};
 use crate::mapping::{Class, Column, DefaultValue, Table, has_staging};
 use crate::native::Native;
 use crate::sqlite::Sqlite;
@@ -188,6 +188,16 @@ impl Dialect for Rehearsal {
 
     fn describe(&mut self, table: &str) -> Result<Option<Description>> {
         Ok(self.descriptions.get(table).cloned())
+    }
+
+    /// The copy has too little of the other tables to follow a cascade further.
+    fn referrers(&mut self, _: &str) -> Result<Vec<Reference>> {
+        Ok(Vec::new())
+    }
+
+    /// The copy has none of the application's triggers.
+    fn removals(&mut self, _: &Table) -> Result<Removals> {
+        Ok(Removals::Total(0))
     }
 
     fn schema_version(&mut self, _: &[Table]) -> Result<Digest> {

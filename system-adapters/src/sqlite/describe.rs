@@ -2,7 +2,7 @@
 
 use super::triggers::literals;
 use crate::Result;
-use crate::connector::{Description, Reference};
+use crate::connector::{Aftermath, Description, Reference};
 use crate::mapping::{Class, Column, DefaultValue, Spelling, type_of_trigger};
 use crate::native::Native;
 use morhub_schemas::Digest;
@@ -71,6 +71,8 @@ pub fn describe(connection: &Connection, table: &str) -> Result<Option<Descripti
         primary_key,
         unique,
         referrers,
+        // Every delete is watched, and a search index is a virtual table.
+        aftermath: Aftermath::default(),
         watched_as,
         triggers_made: Digest::of(&triggers),
         blind,
@@ -85,22 +87,23 @@ fn referrers(
     primary_key: &[String],
 ) -> Result<Vec<Reference>> {
     let sql = format!(
-        r#"SELECT t.name, f.id, f."from", f."to" FROM ({TABLES}) t, pragma_foreign_key_list(t.name) f
+        r#"SELECT t.name, f.id, f."from", f."to", f.on_delete FROM ({TABLES}) t, pragma_foreign_key_list(t.name) f
            WHERE f."table" = ? COLLATE NOCASE ORDER BY t.name, f.id, f.seq"#
     );
-    let parts: Vec<(String, i64, String, Option<String>)> =
+    let parts: Vec<(String, i64, String, Option<String>, String)> =
         all(connection, &sql, [table], |row| row.try_into())?;
     // A foreign key that names no existing column is broken, and SQLite says so when it matters.
-    let reference = |parts: &[(String, i64, String, Option<String>)]| {
-        let to = parts.iter().enumerate().map(|(at, (.., to))| {
+    let reference = |parts: &[(String, i64, String, Option<String>, String)]| {
+        let to = parts.iter().enumerate().map(|(at, (.., to, _))| {
             let name = to.as_ref().or(primary_key.get(at))?;
             Some(columns.iter().find(|column| column.name.eq_ignore_ascii_case(name))?.name.clone())
         });
-        let from = parts.iter().map(|(_, _, from, _)| from.clone());
+        let from = parts.iter().map(|(_, _, from, ..)| from.clone());
         Some(Reference {
             table: parts[0].0.clone(),
             columns: from.collect(),
             to: to.collect::<Option<_>>()?,
+            removes: parts[0].4 == "CASCADE",
             ..Reference::default()
         })
     };

@@ -2,12 +2,13 @@
 //! read and run by the application's own SQLite, however old.
 
 mod describe;
+mod removals;
 mod triggers;
 
-use crate::connector::{Cause, Change, Description, Refusal};
+use crate::connector::{Cause, Change, Description, Reference, Refusal};
 use crate::mapping::{Class, Column, Table};
 use crate::native::Native;
-use crate::sql::{Dialect, Done, Fault, Param, Statement, Types};
+use crate::sql::{Dialect, Done, Fault, Param, Removals, Statement, Types};
 use crate::{Error, Result};
 use morhub_schemas::Digest;
 use rusqlite::types::{Assign, ValueRef};
@@ -28,6 +29,7 @@ pub struct Sqlite {
     fatal: Option<(HashMap<Digest, Refusal>, Instant)>,
     /// When the open transaction began, and when the next may.
     turn: (Instant, Instant),
+    removed: removals::Counters,
 }
 
 impl Sqlite {
@@ -47,11 +49,12 @@ impl Sqlite {
         Ok(Self { file, ..Self::new(connection)? })
     }
 
-    pub fn new(connection: Connection) -> Result<Self> {
+    pub fn new(mut connection: Connection) -> Result<Self> {
         connection.busy_timeout(Duration::from_secs(2))?;
         connection.set_prepared_statement_cache_capacity(256);
         connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL")?;
-        Ok(Self { connection, file: None, fatal: None, turn: (Instant::now(), Instant::now()) })
+        let removed = removals::Counters::attach(&mut connection)?;
+        Ok(Self { connection, file: None, fatal: None, turn: (Instant::now(), Instant::now()), removed })
     }
 
     #[expect(unsafe_code, reason = "rusqlite does not wrap sqlite3_db_status")]
@@ -145,6 +148,14 @@ impl Dialect for Sqlite {
         // The trigger that refused may be gone.
         self.fatal = None;
         describe::describe(&self.connection, table)
+    }
+
+    fn referrers(&mut self, table: &str) -> Result<Vec<Reference>> {
+        Ok(describe::describe(&self.connection, table)?.map(|table| table.referrers).unwrap_or_default())
+    }
+
+    fn removals(&mut self, _: &Table) -> Result<Removals> {
+        removals::removals(self)
     }
 
     fn schema_version(&mut self, _: &[Table]) -> Result<Digest> {

@@ -1,0 +1,181 @@
+//! Deletes rows only if nothing else goes with them, or nothing but what a person has approved.
+//!
+//! A child may be one whose move to another parent has not arrived yet, or one that no other system has. So no delete
+//! is left to cascade by itself, whether through a foreign key or through the application's triggers.
+
+use crate::Result;
+use crate::connector::{Cause, Count, Depth, Refusal, Row, Toll, Transact, Write, names_table};
+use crate::mapping::Table;
+use crate::native::native_id;
+use crate::work::Work;
+use morhub_schemas::NativeId;
+use std::collections::HashMap;
+
+/// A row to delete.
+pub struct Target<'t> {
+    pub id: &'t NativeId,
+    pub row: &'t Row,
+    /// The message of the problem about it that a person has approved.
+    pub approved: Option<&'t str>,
+}
+
+pub enum Obstacle {
+    Children(Toll),
+    Refused(Refusal),
+}
+
+impl Target<'_> {
+    fn allows(&self, toll: &Toll) -> bool {
+        toll.is_shown_in(self.approved.unwrap_or_default())
+    }
+
+    fn delete(&self, table: &Table) -> Write {
+        Write::Delete(self.row[..table.key_len].to_vec())
+    }
+}
+
+/// Leaves out what may go with so many rows of a table without a question.
+fn excuse(toll: &mut Toll, table: &Table, rows: usize) {
+    toll.excuse(|other, count| {
+        let is_index = table.aftermath.search_indexes.iter().any(|index| index == other);
+        table.map.cascade.iter().any(|name| names_table(name, other))
+            || (is_index && count <= Count::Rows(rows as u64))
+    });
+}
+
+/// The places of the rows that nothing has stopped so far.
+fn unhindered(obstacles: &[Option<Obstacle>]) -> Vec<usize> {
+    (0..obstacles.len()).filter(|at| obstacles[*at].is_none()).collect()
+}
+
+impl Work<'_> {
+    /// Deletes a row that the application should not have inserted, unless other rows refer to it or would go with it.
+    /// Tells whether it did.
+    #[allow(dead_code)]
+    pub fn delete_alone(&mut self, table: &Table, id: &NativeId, row: &Row) -> Result<bool> {
+        Ok(self.delete_guarded(table, &[Target { id, row, approved: None }])?[0].is_none())
+    }
+
+    /// Tells for each row what kept it from being deleted.
+    pub(super) fn delete_guarded(
+        &mut self,
+        table: &Table,
+        targets: &[Target],
+    ) -> Result<Vec<Option<Obstacle>>> {
+        let mut obstacles = Vec::from_iter(targets.iter().map(|_| None));
+        self.hold_parents(table, targets, &mut obstacles, Depth::Children)?;
+        let free = unhindered(&obstacles);
+        let Some(db) = self.db.cascades() else {
+            let deletes = Vec::from_iter(free.iter().map(|at| targets[*at].delete(table)));
+            for (at, written) in free.into_iter().zip(self.db.write(table, &deletes)?) {
+                obstacles[at] = written.err().map(Obstacle::Refused);
+            }
+            return Ok(obstacles);
+        };
+        // Only once the rows can get no more children is a count of those final.
+        let contested =
+            db.lock_out_children(table, &Vec::from_iter(free.iter().map(|at| targets[*at].id.clone())))?;
+        for at in free.into_iter().filter(|at| contested.contains(targets[*at].id)) {
+            let refusal = Refusal { cause: Cause::Locked, message: "it is locked".to_owned() };
+            obstacles[at] = Some(Obstacle::Refused(refusal));
+        }
+        self.hold_parents(table, targets, &mut obstacles, Depth::Descendants)?;
+        self.try_deletes(table, targets, &mut obstacles)?;
+        Ok(obstacles)
+    }
+
+    /// What is known to stand against each delete, less what needs no question.
+    pub(super) fn foresee(
+        &mut self,
+        table: &Table,
+        ids: &[NativeId],
+        depth: Depth,
+    ) -> Result<HashMap<NativeId, Toll>> {
+        let mut tolls = match self.db.cascades() {
+            Some(db) => db.foresee(table, ids, depth)?,
+            None => self.count_mapped_children(table, ids)?,
+        };
+        for toll in tolls.values_mut() {
+            excuse(toll, table, 1);
+        }
+        Ok(tolls)
+    }
+
+    /// In a system that is not a database, only the map tells what refers to what.
+    fn count_mapped_children(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashMap<NativeId, Toll>> {
+        let mut tolls = HashMap::<NativeId, Toll>::new();
+        for reference in &table.referrers {
+            let parents = Vec::from_iter(self.db.referred_to(table, reference, ids)?);
+            if parents.is_empty() {
+                continue;
+            }
+            for child in self.tables.iter().filter(|child| child.name == reference.table) {
+                let by = Vec::from_iter(reference.columns.iter().filter_map(|name| child.place_of(name)));
+                for row in self.db.rows(child, &by, &parents)? {
+                    let Some(parent) = native_id(&Vec::from_iter(by.iter().map(|at| row[*at].clone())))
+                    else {
+                        continue;
+                    };
+                    if child.rank != table.rank || child.id_of(&row).as_ref() != Some(&parent) {
+                        tolls.entry(parent).or_default().add(&child.name, Count::Rows(1));
+                    }
+                }
+            }
+        }
+        Ok(tolls)
+    }
+
+    fn hold_parents(
+        &mut self,
+        table: &Table,
+        targets: &[Target],
+        obstacles: &mut [Option<Obstacle>],
+        depth: Depth,
+    ) -> Result<()> {
+        let free = unhindered(obstacles);
+        let mut tolls =
+            self.foresee(table, &Vec::from_iter(free.iter().map(|at| targets[*at].id.clone())), depth)?;
+        for at in free {
+            if let Some(toll) = tolls.remove(targets[at].id)
+                && !targets[at].allows(&toll)
+            {
+                obstacles[at] = Some(Obstacle::Children(toll));
+            }
+        }
+        Ok(())
+    }
+
+    /// Deletes many rows at once. If other rows went too, that is undone and done again in halves, until it is pinned
+    /// on single rows.
+    fn try_deletes(
+        &mut self,
+        table: &Table,
+        targets: &[Target],
+        obstacles: &mut [Option<Obstacle>],
+    ) -> Result<()> {
+        let free = unhindered(obstacles);
+        let mut groups = if free.is_empty() { Vec::new() } else { vec![&free[..]] };
+        while let Some(group) = groups.pop() {
+            self.db.transact(Transact::Try)?;
+            let deletes = Vec::from_iter(group.iter().map(|at| targets[*at].delete(table)));
+            let db = self.db.cascades().expect("only a database's deletes are tried");
+            let (written, mut toll) = db.delete(table, &deletes)?;
+            excuse(&mut toll, table, group.len());
+            if toll.is_empty() || matches!(group, [only] if targets[*only].allows(&toll)) {
+                self.db.transact(Transact::Keep)?;
+                for (at, written) in group.iter().zip(written) {
+                    obstacles[*at] = written.err().map(Obstacle::Refused);
+                }
+                continue;
+            }
+            self.db.transact(Transact::Undo)?;
+            if let [only] = group {
+                obstacles[*only] = Some(Obstacle::Children(toll));
+            } else {
+                let (first, second) = group.split_at(group.len() / 2);
+                groups.extend([second, first]);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,108 @@
+//! The rows that a delete touches besides its own: how they are counted, shown and approved. Pure.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+/// A number of rows. One that is unknown ranks above all others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Count {
+    Rows(u64),
+    Unknown,
+}
+
+/// For each table, the rows that refer to a row or go with it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Toll(BTreeMap<String, Count>);
+
+impl Toll {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn has_unknown(&self) -> bool {
+        self.0.values().any(|count| *count == Count::Unknown)
+    }
+
+    pub fn add(&mut self, table: &str, count: Count) {
+        if count == Count::Rows(0) {
+            return;
+        }
+        let total = self.0.entry(table.to_owned()).or_insert(Count::Rows(0));
+        *total = match (*total, count) {
+            (Count::Rows(old), Count::Rows(new)) => Count::Rows(old + new),
+            _ => Count::Unknown,
+        };
+    }
+
+    /// Takes in another count of the same delete, which may have seen more.
+    pub fn merge(&mut self, other: Self) {
+        for (table, count) in other.0 {
+            let greatest = self.0.entry(table).or_insert(count);
+            *greatest = count.max(*greatest);
+        }
+    }
+
+    /// Leaves out the tables whose rows need no question.
+    pub fn excuse(&mut self, is_excused: impl Fn(&str, Count) -> bool) {
+        self.0.retain(|table, count| !is_excused(table, *count));
+    }
+
+    /// Whether a message that was made with the display of a toll showed all of this one.
+    pub fn is_shown_in(&self, message: &str) -> bool {
+        self.0.iter().all(|(table, count)| shown_count(message, table).is_some_and(|shown| shown >= *count))
+    }
+}
+
+/// Reads back what [`Toll`]'s display said of a table.
+fn shown_count(message: &str, table: &str) -> Option<Count> {
+    let (before, _) = message.split_once(&format!(" of `{table}`"))?;
+    match before.rsplit(' ').nth(1)? {
+        "any" => Some(Count::Unknown),
+        number => number.parse().ok().map(Count::Rows),
+    }
+}
+
+impl fmt::Display for Toll {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = self.0.iter().map(|(table, count)| match count {
+            Count::Rows(1) => format!("1 row of `{table}`"),
+            Count::Rows(rows) => format!("{rows} rows of `{table}`"),
+            Count::Unknown => format!("any rows of `{table}`"),
+        });
+        f.write_str(&Vec::from_iter(parts).join(", "))
+    }
+}
+
+/// Whether a name in the configuration means a table as the database spells it.
+pub fn names_table(name: &str, table: &str) -> bool {
+    let plain = |text: &str| text.replace('"', "").to_lowercase();
+    let (name, table) = (plain(name), plain(table));
+    name == table || name.strip_prefix("public.") == Some(&table)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Count::{Rows, Unknown};
+    use super::*;
+
+    fn toll(counts: &[(&str, Count)]) -> Toll {
+        Toll(counts.iter().map(|(table, count)| (table.to_string(), *count)).collect())
+    }
+
+    #[test]
+    fn an_approval_covers_no_more_than_was_shown() {
+        let shown = toll(&[("visits", Rows(12)), ("old visits", Rows(1)), ("hidden", Unknown)]);
+        let message = format!("it would take along {shown}; approve it");
+        for (now, covered) in [
+            (shown.clone(), true),
+            (toll(&[]), true),
+            (toll(&[("visits", Rows(2)), ("hidden", Rows(900))]), true),
+            (toll(&[("visits", Rows(13))]), false),
+            (toll(&[("visits", Unknown)]), false),
+            (toll(&[("old visits", Rows(2))]), false),
+            (toll(&[("visit", Rows(1))]), false),
+        ] {
+            assert_eq!(now.is_shown_in(&message), covered, "{now}");
+        }
+    }
+}

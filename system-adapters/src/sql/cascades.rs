@@ -1,0 +1,259 @@
+//! What a delete takes with it. Foreign keys are followed beforehand, and triggers are watched at work.
+
+use super::{Dialect, Sql, joined};
+use crate::Result;
+use crate::connector::{Cascades, Count, Depth, Reference, Toll, Write, Written};
+use crate::mapping::Table;
+use crate::native::{Native, native_id};
+use morhub_schemas::NativeId;
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+
+/// The longest chain of foreign keys that is followed, which is also InnoDB's limit for a cascade.
+const MAX_DEPTH: usize = 15;
+/// The most chains that are followed further. Foreign keys that form cycles could make any number.
+const MAX_CHAINS: usize = 200;
+/// Stands for the tables of rows that went where the database does not say from which.
+const UNNAMED: &str = "other tables";
+
+/// Counters of the rows that a connection has removed. Only the difference of two readings means anything.
+pub enum Removals {
+    ByTable(BTreeMap<String, i64>),
+    /// Of all tables together, without what foreign keys removed.
+    Total(i64),
+}
+
+/// The rows at the end of a chain of references, counted for each row at its start.
+struct Reached {
+    chain: Vec<Reference>,
+    counts: HashMap<NativeId, Count>,
+}
+
+fn grown(before: &BTreeMap<String, i64>, after: &BTreeMap<String, i64>) -> BTreeMap<String, i64> {
+    let growth = |(table, count): (&String, &i64)| (table.clone(), count - before.get(table).unwrap_or(&0));
+    after.iter().map(growth).collect()
+}
+
+fn toll_of(counts: impl IntoIterator<Item = (String, i64)>) -> Toll {
+    let mut toll = Toll::default();
+    for (table, count) in counts {
+        toll.add(&table, Count::Rows(count.try_into().unwrap_or(0)));
+    }
+    toll
+}
+
+impl<D: Dialect> Cascades for Sql<D> {
+    fn foresee(&mut self, table: &Table, ids: &[NativeId], depth: Depth) -> Result<HashMap<NativeId, Toll>> {
+        let mut tolls = HashMap::<NativeId, Toll>::new();
+        for Reached { chain, counts } in self.follow_references(table, ids, depth)? {
+            for (id, count) in counts {
+                tolls.entry(id).or_default().add(&chain[chain.len() - 1].table, count);
+            }
+        }
+        if table.aftermath.is_untriable {
+            for id in ids {
+                for target in &table.aftermath.removes_from {
+                    let is_index = table.aftermath.search_indexes.contains(target);
+                    let count = if is_index { Count::Rows(1) } else { Count::Unknown };
+                    tolls.entry(id.clone()).or_default().add(target, count);
+                }
+            }
+        }
+        Ok(tolls)
+    }
+
+    fn lock_out_children(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashSet<NativeId>> {
+        let mut contested = HashSet::new();
+        if D::EXCLUSIVE || table.referrers.is_empty() {
+            return Ok(contested);
+        }
+        if let Some(lock) = D::LOCK_FOR_DELETE {
+            let rows = self.read_rows(table, &Vec::from_iter(0..table.key_len), ids, lock)?;
+            let locked = HashSet::<_>::from_iter(rows.iter().filter_map(|row| table.id_of(row)));
+            return Ok(ids.iter().filter(|id| !locked.contains(id)).cloned().collect());
+        }
+        // A new child locks only the index entry that it refers to. So each row is locked through those indexes too,
+        // and so is each row that a cascade would remove, since nothing shows afterwards what it took along.
+        let mut chains = Vec::new();
+        for reference in table.referrers.iter().filter(|reference| !reference.hidden) {
+            if reference.to != table.key_names() {
+                let (columns, to) = (reference.to.clone(), reference.to.clone());
+                chains.push(vec![Reference {
+                    table: table.name.clone(),
+                    columns,
+                    to,
+                    ..Reference::default()
+                }]);
+            }
+        }
+        for Reached { chain, .. } in self.follow_references(table, ids, Depth::Descendants)? {
+            if chain[chain.len() - 1].removes {
+                chains.push(chain);
+            }
+        }
+        for chain in chains {
+            let present = self.count_along(table, &chain, ids, "")?;
+            // MySQL, unlike MariaDB, lets nobody lock a table that they may only read.
+            let Ok(locked) = self.count_along(table, &chain, ids, D::LOCK) else { continue };
+            contested.extend(
+                present.into_iter().filter(|(id, count)| locked.get(id) < Some(count)).map(|(id, _)| id),
+            );
+        }
+        Ok(contested)
+    }
+
+    fn delete(&mut self, table: &Table, deletes: &[Write]) -> Result<(Vec<Written>, Toll)> {
+        if table.aftermath.is_untriable {
+            return Ok((self.write_all(table, deletes)?, Toll::default()));
+        }
+        self.db.savepoint(true)?;
+        let outcome = match self.delete_watched(table, deletes)? {
+            (written, Removals::ByTable(counts)) => (written, toll_of(counts)),
+            (written, Removals::Total(..=0)) => (written, Toll::default()),
+            (written, Removals::Total(others)) => match &table.aftermath.removes_from[..] {
+                [only] if !table.aftermath.calls => (written, toll_of([(only.clone(), others)])),
+                _ => {
+                    self.db.undo()?;
+                    return self.delete_counted(table, deletes);
+                }
+            },
+        };
+        self.db.savepoint(false)?;
+        Ok(outcome)
+    }
+}
+
+impl<D: Dialect> Sql<D> {
+    /// Does the deletes, and tells what went besides their own rows.
+    fn delete_watched(&mut self, table: &Table, deletes: &[Write]) -> Result<(Vec<Written>, Removals)> {
+        let before = self.db.removals(table)?;
+        let written = self.write_all(table, deletes)?;
+        let own = written.iter().flatten().count() as i64;
+        let others = match (before, self.db.removals(table)?) {
+            _ if own == 0 => Removals::Total(0),
+            (Removals::ByTable(before), Removals::ByTable(after)) => {
+                let mut counts = grown(&before, &after);
+                *counts.entry(table.name.clone()).or_default() -= own;
+                Removals::ByTable(counts)
+            }
+            (Removals::Total(before), Removals::Total(after)) => Removals::Total(after - before - own),
+            _ => unreachable!("a dialect counts in one way"),
+        };
+        Ok((written, others))
+    }
+
+    /// Where the database tells only how many rows went, the likely tables are counted before and after. Others may
+    /// write to them meanwhile, so that is believed only if it adds up.
+    fn delete_counted(&mut self, table: &Table, deletes: &[Write]) -> Result<(Vec<Written>, Toll)> {
+        let mut likely = table.aftermath.removes_from.clone();
+        if table.aftermath.calls || likely.is_empty() {
+            let is_child = |name: &&String| table.referrers.iter().any(|reference| reference.table == **name);
+            likely.extend(table.map.cascade.iter().filter(|name| !is_child(name)).cloned());
+        }
+        let before = self.sizes(&likely);
+        let (written, others) = self.delete_watched(table, deletes)?;
+        let Removals::Total(others @ 1..) = others else { return Ok((written, Toll::default())) };
+        let mut lost = grown(&self.sizes(&likely), &before);
+        if let Some(count) = lost.get_mut(&table.name) {
+            *count -= written.iter().flatten().count() as i64;
+        }
+        let named: i64 = lost.values().sum();
+        if named > others || lost.values().any(|count| *count < 0) {
+            return Ok((written, toll_of([(UNNAMED.to_owned(), others)])));
+        }
+        lost.insert(UNNAMED.to_owned(), others - named);
+        Ok((written, toll_of(lost)))
+    }
+
+    /// How many rows each table has, of those that can be read.
+    fn sizes(&mut self, tables: &[String]) -> BTreeMap<String, i64> {
+        let mut sizes = BTreeMap::new();
+        for name in tables {
+            if let Ok(rows) = self.db.query(format!("SELECT count(*) FROM {}", self.db.table(name))) {
+                sizes.insert(name.clone(), rows.iter().flatten().find_map(Native::integer).unwrap_or(0));
+            }
+        }
+        sizes
+    }
+
+    /// Every chain of references that leads from one of the rows to others.
+    fn follow_references(&mut self, table: &Table, ids: &[NativeId], depth: Depth) -> Result<Vec<Reached>> {
+        let mut all = Vec::new();
+        let mut open =
+            VecDeque::from_iter(table.referrers.iter().map(|first| (vec![first.clone()], ids.to_vec())));
+        while let Some((chain, ids)) = open.pop_front() {
+            let last = &chain[chain.len() - 1];
+            if last.hidden && D::WATCHES_HIDDEN && !table.aftermath.is_untriable {
+                continue;
+            }
+            if last.hidden || chain.len() > MAX_DEPTH || (chain.len() > 1 && all.len() > MAX_CHAINS) {
+                all.push(Reached { counts: ids.into_iter().map(|id| (id, Count::Unknown)).collect(), chain });
+                continue;
+            }
+            let counts = self.count_along(table, &chain, &ids, "")?;
+            if counts.is_empty() {
+                continue;
+            }
+            if last.removes && depth == Depth::Descendants {
+                for next in self.db.referrers(&last.table)? {
+                    let longer = chain.iter().cloned().chain([next]).collect();
+                    open.push_back((longer, counts.keys().cloned().collect()));
+                }
+            }
+            all.push(Reached { chain, counts });
+        }
+        Ok(all)
+    }
+
+    /// Counts the rows at the end of a chain, for those of `ids` that have any. `end` ends the query.
+    fn count_along(
+        &mut self,
+        table: &Table,
+        chain: &[Reference],
+        ids: &[NativeId],
+        end: &str,
+    ) -> Result<HashMap<NativeId, Count>> {
+        let mut parent = self.db.table(&table.name);
+        let (mut parent_table, mut joins) = (&table.name, parent.clone());
+        for (n, reference) in chain.iter().enumerate() {
+            let child = format!("morhub_child{n}");
+            let equal = |(to, from): (&String, &String)| {
+                let (to, from) =
+                    (format!("{parent}.{}", D::quote(to)), format!("{child}.{}", D::quote(from)));
+                if reference.unlike && D::ARRAYS {
+                    format!("CAST({to} AS text) = CAST({from} AS text)")
+                } else {
+                    format!("{to} = {from}")
+                }
+            };
+            let mut test = joined(reference.to.iter().zip(&reference.columns).map(equal), " AND ");
+            // A row that refers to itself is not its own child.
+            if reference.table == *parent_table && reference.columns != reference.to {
+                let is_itself = joined(reference.to.iter().zip(&reference.to).map(equal), " AND ");
+                test += &format!(" AND CASE WHEN {is_itself} THEN 0 ELSE 1 END = 1");
+            }
+            joins += &format!(" {} {} {child} ON {test}", D::JOIN, self.db.table(&reference.table));
+            (parent, parent_table) = (child, &reference.table);
+        }
+        let key = Vec::from_iter(0..table.key_len);
+        let start = format!("SELECT {}, count(*) FROM {joins} WHERE", self.selected(table, 0..table.key_len));
+        let end = format!("GROUP BY {} {end}", joined(key.iter().map(|at| self.column(table, *at)), ", "));
+        let mut counts = HashMap::new();
+        for row in self.select_by(&start, table, &key, ids, &end)? {
+            let count = Count::Rows(row[table.key_len].integer().unwrap_or(1).unsigned_abs());
+            counts.extend(native_id(&row[..table.key_len]).map(|id| (id, count)));
+        }
+        Ok(counts)
+    }
+
+    pub(super) fn read_referred(
+        &mut self,
+        table: &Table,
+        reference: &Reference,
+        ids: &[NativeId],
+    ) -> Result<HashSet<NativeId>> {
+        if reference.hidden {
+            return Ok(ids.iter().cloned().collect());
+        }
+        Ok(self.count_along(table, std::slice::from_ref(reference), ids, "")?.into_keys().collect())
+    }
+}

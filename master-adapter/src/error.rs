@@ -10,7 +10,9 @@ pub enum Error {
     Foreign,
     #[error("it has format {0}, which is newer than this morhub knows; upgrade morhub")]
     Newer(usize),
-    #[error("it has the older format {0}; `morhub sync` or `morhub run` upgrades it")]
+    #[error(
+        "it has the older format {0}; stop any older morhub, and `morhub sync` or `morhub run` upgrades it"
+    )]
     Older(usize),
     #[error("another master has taken it over")]
     Deposed,

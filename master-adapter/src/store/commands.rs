@@ -13,6 +13,7 @@ const PER_MILLI: i64 = 1000;
 impl Store {
     /// Leaves commands for the master, in order, and returns the ID of the last.
     pub fn submit(&self, commands: &[Command], now: Timestamp) -> Result<i64> {
+        self.check_upgraded()?;
         self.write(|| commands.iter().try_fold(0, |_, command| self.enqueue(command, now)))
     }
 

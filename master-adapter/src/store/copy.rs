@@ -5,21 +5,23 @@ use super::{Store, numbers};
 use crate::record::Record;
 use crate::{Cursor, Result};
 
-/// Commands are left out: by the time of a restore they have been run, or given up.
-const TABLES: [&str; 13] = [
-    "numbers",
-    "rules",
-    "acks",
-    "systems",
-    "cursors",
-    "records",
-    "links",
-    "closed_links",
-    "lookups",
-    "alarms",
-    "log",
-    "results",
-    "problems",
+/// Each table, with the format that brought it. Commands are left out: by the time of a restore they have been run,
+/// or given up.
+const TABLES: [(&str, usize); 14] = [
+    ("numbers", 1),
+    ("rules", 1),
+    ("acks", 1),
+    ("systems", 1),
+    ("cursors", 1),
+    ("records", 1),
+    ("links", 1),
+    ("closed_links", 1),
+    ("lookups", 1),
+    ("alarms", 1),
+    ("log", 1),
+    ("results", 1),
+    ("problems", 1),
+    ("loads", 2),
 ];
 
 impl Store {
@@ -37,13 +39,20 @@ impl Store {
     pub fn copy_from(&self, source: &Self) -> Result<()> {
         self.write(|| {
             self.db.execute("DELETE FROM commands", &[])?;
-            source.read(|| TABLES.iter().try_for_each(|table| self.copy_table(source, table)))?;
+            source.read(|| -> Result<()> {
+                for (table, format) in TABLES {
+                    self.db.execute(&format!("DELETE FROM {table}"), &[])?;
+                    if format <= source.format {
+                        self.copy_table(source, table)?;
+                    }
+                }
+                Ok(())
+            })?;
             self.put_number(numbers::TERM, self.term.unwrap_or_default())
         })
     }
 
     fn copy_table(&self, source: &Self, table: &str) -> Result<()> {
-        self.db.execute(&format!("DELETE FROM {table}"), &[])?;
         let mut insert = None;
         source.db.query(&format!("SELECT * FROM {table}"), &[], &mut |row| {
             let marks = || Vec::from_iter((1..=row.0.len()).map(|n| format!("?{n}"))).join(", ");
@@ -78,6 +87,6 @@ mod tests {
         let mut made =
             Vec::from_iter(made.split("CREATE TABLE ").skip(1).filter_map(|rest| rest.split(' ').next()));
         made.retain(|table| *table != "commands");
-        assert_eq!(made, super::TABLES);
+        assert_eq!(made, super::TABLES.map(|(table, _)| table));
     }
 }

@@ -31,13 +31,15 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 /// Format N is what the first N of these scripts make. A released one never changes.
-const FORMATS: &[&str] = &[include_str!("schema.sql")];
+const FORMATS: &[&str] = &[include_str!("schema.sql"), include_str!("format2.sql")];
 /// How many rows are read at a time from a list of any length.
 const PAGE: i64 = 200;
 
 pub struct Store {
     db: Box<dyn Database>,
     hub: HubId,
+    /// The format that it had when it was opened. Only a master upgrades it, so a reader may find an older one.
+    format: usize,
     /// The term of the master that writes through this. Its writes fail once another has begun.
     term: Option<i64>,
     in_transaction: std::cell::Cell<bool>,
@@ -63,15 +65,15 @@ impl Store {
         Self { term: other.term, ..self }
     }
 
-    /// Opens a store; `None` if the database is still empty.
+    /// Opens a store, and leaves an older format as it is; `None` if the database is still empty.
     pub fn open(db: Box<dyn Database>) -> Result<Option<Self>> {
         match db.format()? {
             None => Ok(None),
             Some(format) if format > FORMATS.len() => Err(Error::Newer(format)),
-            Some(format) if format < FORMATS.len() => Err(Error::Older(format)),
-            Some(_) => {
+            Some(format) => {
                 let store = Self::around(db);
-                Ok(Some(Self { hub: HubId(store.number(numbers::HUB)?.cast_unsigned()), ..store }))
+                let hub = HubId(store.number(numbers::HUB)?.cast_unsigned());
+                Ok(Some(Self { hub, format, ..store }))
             }
         }
     }
@@ -80,6 +82,7 @@ impl Store {
         Self {
             db,
             hub: HubId(0),
+            format: FORMATS.len(),
             term: None,
             in_transaction: false.into(),
             recent: RefCell::default(),
@@ -99,6 +102,18 @@ impl Store {
             missing.try_for_each(|(script, format)| self.db.migrate(script, format))?;
             found.map_or_else(|| self.put_number(numbers::HUB, world.stamp().cast_signed()), |_| Ok(()))
         })
+    }
+
+    /// Fails unless the format is today's. Every master upgrades it at its start, so an older one that is in use has
+    /// an older master, which could not read today's commands.
+    fn check_upgraded(&self) -> Result<()> {
+        if self.format == FORMATS.len() {
+            return Ok(());
+        }
+        match self.db.format()? {
+            Some(format) if format < FORMATS.len() => Err(Error::Older(format)),
+            _ => Ok(()),
+        }
     }
 
     /// Leaves nothing in the files that has been deleted. Meanwhile the master waits.
@@ -207,10 +222,28 @@ mod tests {
         }
     }
 
+    fn in_memory() -> Box<dyn Database> {
+        Sqlite::boxed(rusqlite::Connection::open_in_memory().unwrap()).unwrap()
+    }
+
+    #[test]
+    fn format_1_is_read_and_copied_as_it_is_and_upgraded_by_a_master() {
+        let old = Store::around(in_memory());
+        old.upgrade(&FORMATS[..1], &mut Still).unwrap();
+        let old = Store::open(old.db).unwrap().unwrap();
+        let copy = Store::create(in_memory(), &mut Still).unwrap();
+        copy.copy_from(&old).unwrap();
+        assert!(matches!(old.submit(&[crate::Command::Settle], Timestamp::NEVER), Err(Error::Older(1))));
+        assert_eq!(old.db.format().unwrap(), Some(1));
+
+        let (hub, upgraded) = (old.hub, Store::create(old.db, &mut Still).unwrap());
+        assert_eq!((upgraded.hub, upgraded.db.format().unwrap()), (hub, Some(2)));
+        upgraded.submit(&[crate::Command::Settle], Timestamp::NEVER).unwrap();
+    }
+
     #[test]
     fn an_upgrade_happens_wholly_or_not_at_all() {
-        let db = Sqlite::boxed(rusqlite::Connection::open_in_memory().unwrap()).unwrap();
-        let store = Store::create(db, &mut Still).unwrap();
+        let store = Store::create(in_memory(), &mut Still).unwrap();
         let later = |scripts: &[&str]| store.upgrade(&[FORMATS, scripts].concat(), &mut Still);
         later(&["CREATE TABLE later (n INTEGER)", "not SQL"]).unwrap_err();
         assert_eq!(store.db.format().unwrap(), Some(FORMATS.len()));

@@ -6,7 +6,9 @@ async function refresh() {
   const { source, every } = document.getElementById("main")?.dataset ?? {};
   if (!source) return;
   if (!document.hidden || !every) {
-    const text = await fetch(source).then((reply) => (reply.ok ? reply.text() : null)).catch(() => null);
+    const reply = await fetch(source).catch(() => null);
+    if (reply?.status === 401) return location.assign("/sign-in");
+    const text = reply?.ok ? await reply.text().catch(() => null) : null;
     document.getElementById("offline")?.toggleAttribute("hidden", text !== null);
     const fresh = new DOMParser().parseFromString(text ?? "", "text/html");
     for (const part of document.querySelectorAll("[data-live]")) {

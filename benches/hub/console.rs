@@ -1,6 +1,6 @@
 //! The console's pages on a large store, and what browsing costs the sync.
 
-use crate::site::{Database, Hub, until};
+use crate::site::{Database, Hub, TOKEN, until};
 use crate::{edits_millis, report};
 use serde_json::Value;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,8 +12,14 @@ pub fn browse(([a, b], mut hub): ([Database; 2], Hub), rows: u64) {
     #[expect(deprecated, reason = "the hub itself uses ring")]
     rustls::crypto::ring::default_provider().install_default().ok();
     let client = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
-    let get =
-        |path: &str| client.get(format!("http://{}{path}", hub.address)).send()?.error_for_status()?.text();
+    let get = |path: &str| {
+        client
+            .get(format!("http://{}{path}", hub.address))
+            .bearer_auth(TOKEN)
+            .send()?
+            .error_for_status()?
+            .text()
+    };
     let json = |path: &str| serde_json::from_str::<Value>(&get(path).unwrap()).unwrap();
     until(Instant::now(), || get("/readyz").is_ok());
     let record = format!("/records/{}", json("/api/get?type=customer&ref=a:500")["id"].as_str().unwrap());

@@ -79,6 +79,8 @@ impl Drop for Database {
     }
 }
 
+pub const TOKEN: &str = "bench";
+
 pub struct Hub {
     folder: TempDir,
     namespace: String,
@@ -100,10 +102,10 @@ impl Hub {
         hub
     }
 
-    /// Every setting is the default, but for the broker and the port.
+    /// Every setting is the default, but for the broker, the port and the token.
     pub fn configure(&mut self, databases: &[&Database]) {
         let mut config = format!(
-            "hub = {{ broker = '{}', namespace = '{}', listen = '{}' }}\ntypes.customer.properties = {PROPERTIES}\n",
+            "hub = {{ broker = '{}', namespace = '{}', listen = '{}', token = '{TOKEN}' }}\ntypes.customer.properties = {PROPERTIES}\n",
             server("MORHUB_TEST_AMQP"),
             self.namespace,
             self.address

@@ -1,7 +1,8 @@
-//! Who may use the HTTP server. Other web sites may do nothing. A change needs the token, and so does everything
-//! else unless the server is on loopback. In the console, a cookie stands in for it.
+//! Who may use the HTTP server. Other web sites may do nothing, and all that is not listed as open needs the token.
+//! In the console, a cookie stands in for it.
 
 use super::refusal;
+use super::sessions::{Session, Sessions};
 use crate::failure::Result;
 use crate::hub::RealWorld;
 use crate::project::Project;
@@ -24,24 +25,24 @@ pub struct Guard {
     on_loopback: bool,
     /// Cookies are shared between a machine's ports, so the name has this one's.
     cookie_name: String,
-    /// The secrets of the sign-in link, the cookie and the forms. They last as long as the process.
-    key: String,
-    session: String,
-    csrf: String,
+    sessions: Sessions,
 }
 
 /// Who is asking: with the secret for the forms if they are signed in.
 #[derive(Clone)]
 pub struct Reader(pub Option<String>);
 
+/// What a browser needs in order to sign in.
+const OPEN_PATHS: [&str; 4] = ["/sign-in", "/assets/console.css", "/assets/console.js", "/assets/logo.svg"];
+
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
     form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-fn secret() -> String {
+pub fn secret() -> String {
     format!("{:016x}{:016x}", RealWorld.random(), RealWorld.random())
 }
 
-fn is_same(given: &str, secret: &str) -> bool {
+pub fn is_same(given: &str, secret: &str) -> bool {
     given.as_bytes().ct_eq(secret.as_bytes()).into()
 }
 
@@ -74,9 +75,7 @@ impl Guard {
             hint,
             on_loopback: address.ip().is_loopback(),
             cookie_name: format!("morhub-{}", address.port()),
-            key: secret(),
-            session: secret(),
-            csrf: secret(),
+            sessions: Sessions::new(),
         };
         if let Some(token) = Self::check(project, Some(address))? {
             return Ok(guard(token, "it is `token` in [hub]"));
@@ -95,7 +94,7 @@ impl Guard {
         if address.ip().is_unspecified() {
             address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
         }
-        format!("http://{address}/sign-in?key={}", self.key)
+        format!("http://{address}/sign-in?key={}", self.sessions.link_key())
     }
 
     /// The cookie that signs in whoever gives the token, or the link's key.
@@ -103,18 +102,23 @@ impl Guard {
         let has_tls =
             headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
         let secure = if has_tls { "; Secure" } else { "" };
-        (is_same(key, &self.token) || is_same(key, &self.key))
-            .then(|| format!("{}={}; Path=/; HttpOnly; SameSite=Lax{secure}", self.cookie_name, self.session))
+        let session = self.sessions.begin(key, &self.token)?;
+        Some(format!("{}={}; Path=/; HttpOnly; SameSite=Lax{secure}", self.cookie_name, session.id))
     }
 
-    pub fn sign_out(&self) -> String {
+    /// Ends the sender's session, and returns the cookie that makes its browser forget it.
+    pub fn sign_out(&self, headers: &HeaderMap) -> String {
+        if let Some(id) = cookie(headers, &self.cookie_name) {
+            self.sessions.end(id);
+        }
         format!("{}=; Path=/; Max-Age=0", self.cookie_name)
     }
 
-    fn is_signed_in(&self, request: &Request) -> bool {
-        cookie(request.headers(), &self.cookie_name).is_some_and(|session| is_same(session, &self.session))
+    fn session(&self, headers: &HeaderMap) -> Option<Session> {
+        self.sessions.find(cookie(headers, &self.cookie_name)?)
     }
 
+    /// The refusal of a request that another web site has made.
     fn objection(&self, request: &Request) -> Option<Response> {
         let text =
             |name| request.headers().get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
@@ -131,29 +135,56 @@ impl Guard {
         {
             return Some(refusal(StatusCode::FORBIDDEN, "requests from other web sites are refused"));
         }
-        let given = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
-        let has_token = given.is_some_and(|(scheme, token)| {
+        None
+    }
+
+    fn is_open(&self, path: &str) -> bool {
+        OPEN_PATHS.contains(&path) || (self.on_loopback && path == "/metrics")
+    }
+
+    fn has_token(&self, headers: &HeaderMap) -> bool {
+        let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        given.is_some_and(|(scheme, token)| {
             scheme.eq_ignore_ascii_case("bearer") && is_same(token.trim(), &self.token)
-        });
-        let (path, is_signed_in) = (request.uri().path(), self.is_signed_in(request));
-        let mut parameters = request.uri().query().unwrap_or_default().split('&');
-        let is_own_form =
-            parameters.any(|pair| pair.strip_prefix("csrf=").is_some_and(|csrf| is_same(csrf, &self.csrf)));
-        let may = if request.method().is_safe() {
-            self.on_loopback || is_signed_in
-        } else {
-            is_signed_in && is_own_form
-        };
-        if has_token || may || path == "/sign-in" || path.starts_with("/assets/") {
-            return None;
-        } else if wants_page(request.headers()) {
-            return Some(Redirect::to("/sign-in").into_response());
+        })
+    }
+
+    fn demand_token(&self, wants_page: bool) -> Response {
+        if wants_page {
+            return Redirect::to("/sign-in").into_response();
         }
         let message = format!("send the header `Authorization: Bearer TOKEN`; {}", self.hint);
         let mut response = refusal(StatusCode::UNAUTHORIZED, &message);
         response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-        Some(response)
+        response
     }
+
+    async fn answer(&self, mut request: Request, next: Next) -> Response {
+        if let Some(objection) = self.objection(&request) {
+            return objection;
+        }
+        let session = self.session(request.headers());
+        request.extensions_mut().insert(Reader(session.as_ref().map(|session| session.csrf.clone())));
+        if self.is_open(request.uri().path()) || self.has_token(request.headers()) {
+            return next.run(request).await;
+        }
+        let wants_page = wants_page(request.headers());
+        match session {
+            // A request that waits for news must not outlast its session.
+            Some(mut session) if request.method().is_safe() => tokio::select! {
+                biased;
+                () = session.ended() => self.demand_token(wants_page),
+                response = next.run(request) => response,
+            },
+            Some(session) if is_own_form(&request, &session) => next.run(request).await,
+            _ => self.demand_token(wants_page),
+        }
+    }
+}
+
+fn is_own_form(request: &Request, session: &Session) -> bool {
+    let mut parameters = request.uri().query().unwrap_or_default().split('&');
+    parameters.any(|pair| pair.strip_prefix("csrf=").is_some_and(|csrf| is_same(csrf, &session.csrf)))
 }
 
 fn is_local(host: &str) -> bool {
@@ -161,13 +192,8 @@ fn is_local(host: &str) -> bool {
         || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
-pub async fn admit(State(guard): State<Arc<Guard>>, mut request: Request, next: Next) -> Response {
-    let reader = Reader(guard.is_signed_in(&request).then(|| guard.csrf.clone()));
-    request.extensions_mut().insert(reader);
-    let mut response = match guard.objection(&request) {
-        Some(objection) => objection,
-        None => next.run(request).await,
-    };
+pub async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+    let mut response = guard.answer(request, next).await;
     for (name, value) in [
         ("x-content-type-options", "nosniff"),
         ("cross-origin-resource-policy", "same-origin"),

@@ -3,9 +3,11 @@
 mod api;
 mod console;
 mod documents;
+mod erasures;
 mod guard;
 mod indexer;
 mod monitoring;
+mod sessions;
 mod webhook;
 
 use crate::desk;
@@ -82,6 +84,7 @@ impl Server {
                 indexer: indexer::Indexer::default(),
                 guard: guard.clone(),
             };
+            erasures::watch(&self.project)?;
             self.sign_in_link = Some(guard.sign_in_link(address));
             let routes = api::routes()
                 .merge(documents::routes())

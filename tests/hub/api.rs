@@ -132,11 +132,14 @@ fn a_form_needs_the_cookie_and_the_secret_of_its_page() {
     api.url = api.url.replace("0.0.0.0", "127.0.0.1");
     let form = |path: &str| api.client.post(format!("{}{path}", api.url)).form(&[("name", "a")]);
     assert_eq!(
-        [status(api.get("/records")), status(api.get("/records").header("accept", "text/html"))],
+        [
+            status(api.get_as_stranger("/records")),
+            status(api.get_as_stranger("/records").header("accept", "text/html"))
+        ],
         [401, 303]
     );
-    assert_eq!(status(api.get("/sign-in?key=wrong")), 401);
-    let reply = api.get("/sign-in?key=sesame").send().unwrap();
+    assert_eq!(status(api.get_as_stranger("/sign-in?key=wrong")), 401);
+    let reply = api.get_as_stranger("/sign-in?key=sesame").send().unwrap();
     assert_mentions(
         reply.headers()["content-security-policy"].to_str().unwrap(),
         &["default-src 'none'", "frame-ancestors 'none'"],
@@ -144,7 +147,7 @@ fn a_form_needs_the_cookie_and_the_secret_of_its_page() {
     let cookie = reply.headers()["set-cookie"].to_str().unwrap();
     assert!(cookie.contains("HttpOnly") && !cookie.contains("sesame"));
     let cookie = cookie.split(';').next().unwrap();
-    let page = text(api.get("/").header("cookie", cookie));
+    let page = text(api.get_as_stranger("/").header("cookie", cookie));
     let action = format!(
         "/do/pause?csrf={}&back={}",
         &page.split_once("csrf=").unwrap().1[..32],
@@ -191,4 +194,23 @@ fn a_steward_sees_what_rows_hold_and_cannot_break_a_rule() {
     let wrong =
         ["/api/nope", "/api/problems?kind=refused", "/records?before=x"].map(|path| status(api.get(path)));
     assert_eq!((wrong, site.problems().len()), ([404, 400, 400], 0));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test"]
+fn an_erasure_reaches_the_search_index_on_another_host() {
+    let (site, _apps) = shop::with_birch(Engine::Postgres);
+    let mut hub = site.run();
+    let api = Api::of(&site, &mut hub);
+    assert_eq!(names(&json(api.get("/api/records?q=birch"))), ["Birch"]);
+    let has_the_name = || {
+        let files = std::fs::read_dir(site.path(".morhub")).unwrap();
+        let mut contents = files.map(|file| std::fs::read(file.unwrap().path()).unwrap_or_default());
+        contents.any(|bytes| String::from_utf8_lossy(&bytes).contains("irch"))
+    };
+    assert!(has_the_name());
+    let elsewhere = Site::empty();
+    elsewhere.configure(&site.config());
+    elsewhere.morhub("erase customer a:1 --yes").exits(0);
+    wait_until("the index is clean", || !has_the_name());
 }

@@ -136,7 +136,7 @@ fn problems_are_answered_and_duplicates_are_merged_or_kept_apart() {
 
 #[test]
 #[ignore = "needs Chromium and RabbitMQ: run scripts/test"]
-fn the_overview_is_live_and_only_a_signed_in_reader_can_replay() {
+fn the_overview_is_live_and_only_for_a_signed_in_reader() {
     let (site, [crm, ..]) = company();
     let rabbit = Rabbit::join(&site);
     site.extend("[systems.webshop]\n[subscribers.analytics]\ntopics = ['customer.*']");
@@ -144,11 +144,6 @@ fn the_overview_is_live_and_only_a_signed_in_reader_can_replay() {
     let (api, browser) = (Api::of(&site, &mut hub), Browser::start());
     assert!(!hub.log().contains("key="));
     browser.open(&api.url);
-    crm.execute("update customers set city = 'Malmö' where id = 13");
-    browser.wait_for("#changes", "Cedar Cafe customer city → Malmö");
-    assert!(!browser.text("main").contains("Replay"));
-
-    browser.click("//a[.='Sign in to make changes']");
     browser.wait_for("h1", "Sign in");
     browser.click("//input[@name='key']");
     browser.press(&format!("wrong{ENTER}"));
@@ -156,6 +151,9 @@ fn the_overview_is_live_and_only_a_signed_in_reader_can_replay() {
     browser.inspect("sign-in");
     browser.click("//input[@name='key']");
     browser.press(&format!("{}{ENTER}", api.token));
+    browser.wait_for(".account", "Sign out");
+    crm.execute("update customers set city = 'Malmö' where id = 13");
+    browser.wait_for("#changes", "Cedar Cafe customer city → Malmö");
     browser.click("//tr[@id='system-shop']//button[.='Pause']");
     browser.wait_for("#system-shop", "paused");
     crm.execute("update customers set phone = '555 0201' where id = 13");

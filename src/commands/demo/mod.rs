@@ -92,6 +92,7 @@ fn play(project: &Project, apps: &Apps, folder: &Path, mut shown: Vec<Customer>,
                 "\nThe hub is ready in {} (Ctrl-C ends it). Type an edit of your own, like:\nshop: UPDATE users SET town = 'Malmö' WHERE id = 1",
                 folder.display()
             );
+            eprintln!("The console's token is in {}", folder.join(".morhub/token").display());
         }
         Ok(())
     };

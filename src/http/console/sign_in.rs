@@ -13,8 +13,8 @@ use serde::Deserialize;
 use std::sync::Arc;
 
 pub fn routes() -> Router<Arc<App>> {
-    let sign_out = async |State(app): State<Arc<App>>| {
-        ([(header::SET_COOKIE, app.guard.sign_out())], Redirect::to("/sign-in"))
+    let sign_out = async |State(app): State<Arc<App>>, headers: HeaderMap| {
+        ([(header::SET_COOKIE, app.guard.sign_out(&headers))], Redirect::to("/sign-in"))
     };
     Router::new().route("/sign-in", get(sign_in).post(sign_in)).route("/do/sign-out", post(sign_out))
 }

@@ -31,8 +31,12 @@ impl Api {
         Self { url, token, client: client() }
     }
 
-    /// Without the token.
     pub fn get(&self, path: &str) -> RequestBuilder {
+        self.get_as_stranger(path).bearer_auth(&self.token)
+    }
+
+    /// Without the token.
+    pub fn get_as_stranger(&self, path: &str) -> RequestBuilder {
         self.client.get(format!("{}{path}", self.url))
     }
 

@@ -1,10 +1,9 @@
 //! The Request Update as other programs write it, and the checks that it must pass before the master sees it.
 
 use crate::config::{Config, Type, suggest};
-use crate::{Amount, NativeId, RecordId, Timestamp, Value, excerpt, parse_span, slot, text_of};
+use crate::{Amount, NativeId, RecordId, Timestamp, Value, excerpt, json, parse_span, slot, text_of};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
-use serde_json::value::RawValue;
 use std::collections::BTreeMap;
 
 /// The most bytes in one message, whether it is one document or an array.
@@ -40,8 +39,12 @@ pub struct RequestUpdate {
     /// The canonical ID.
     pub record: Option<RecordId>,
     /// The properties that were edited. A reference is the sender's native ID, or a canonical one.
+    #[serde(default, deserialize_with = "json::exact")]
+    #[schemars(!default)]
     pub changes: Option<Values>,
     /// The whole record. Only what differs from the sender's last word, or from `base_version`, is an edit.
+    #[serde(default, deserialize_with = "json::exact")]
+    #[schemars(!default)]
     pub snapshot: Option<Values>,
     /// The version that the sender had when it made the edit.
     pub base_version: Option<u64>,
@@ -53,13 +56,13 @@ pub struct RequestUpdate {
     #[serde(default)]
     pub times: BTreeMap<String, Timestamp>,
     /// The request is rejected unless these properties have these values.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "json::exact")]
     pub expect: Values,
     /// Amounts to add to quantities.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "json::exact")]
     pub add: Values,
     /// Amounts of quantities to hold, all or none.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "json::exact")]
     pub reserve: Values,
     /// How long they are held: seconds, or a span like `10m`. The default is 15 minutes, and the most 6 days.
     #[serde(default, deserialize_with = "span")]
@@ -78,7 +81,7 @@ pub struct RequestUpdate {
     #[schemars(extend("type" = ["string", "integer", "null"]))]
     pub cancel: Option<String>,
     /// Ledgers to open, each with its first entry.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "json::exact")]
     pub open: Values,
     /// Ledgers to close. One of a property with `by` is named like `reading[KEY]`.
     #[serde(default)]
@@ -95,11 +98,11 @@ fn millis(value: Value, most: i64) -> Result<Option<i64>, String> {
 }
 
 fn span<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<i64>, D::Error> {
-    millis(Value::deserialize(deserializer)?, MAX_TTL_MILLIS).map_err(de::Error::custom)
+    millis(json::exact::<D, Value>(deserializer)?, MAX_TTL_MILLIS).map_err(de::Error::custom)
 }
 
 fn patience<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<i64>, D::Error> {
-    match Value::deserialize(deserializer)? {
+    match json::exact::<D, Value>(deserializer)? {
         Value::Bool(waits) => Ok(waits.then_some(DAY_MILLIS)),
         value if value == 0 => Ok(None),
         value => millis(value, DAY_MILLIS).map_err(de::Error::custom),
@@ -107,7 +110,7 @@ fn patience<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<i64>, D
 }
 
 fn identifier<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
-    let text = match Value::deserialize(deserializer)? {
+    let text = match json::exact::<D, Value>(deserializer)? {
         Value::Null => return Ok(None),
         Value::Number(number) if number.as_i128().is_some() => number.to_string(),
         Value::String(text) => text,
@@ -136,13 +139,13 @@ pub fn unpack(message: &[u8]) -> Result<(Vec<&str>, bool), String> {
     let text = text.trim_start_matches('\u{feff}').trim();
     let not_json = |cause| format!("the message is not valid JSON ({cause})");
     if !text.starts_with('[') {
-        return serde_json::from_str::<&RawValue>(text).map(|_| (vec![text], false)).map_err(not_json);
+        return json::check(text).map(|()| (vec![text], false)).map_err(not_json);
     }
-    let documents: Vec<&RawValue> = serde_json::from_str(text).map_err(not_json)?;
+    let documents = json::parts(text).map_err(not_json)?;
     if documents.len() > MAX_DOCUMENTS {
         return Err(format!("the array has {} documents, and the limit is {MAX_DOCUMENTS}", documents.len()));
     }
-    Ok((documents.into_iter().map(RawValue::get).collect(), true))
+    Ok((documents, true))
 }
 
 /// What a document says of itself even if it is wrong in other ways.
@@ -156,8 +159,19 @@ pub struct Heading {
 
 impl Heading {
     pub fn of(document: &str) -> Self {
-        let keys: BTreeMap<String, &RawValue> = serde_json::from_str(document).unwrap_or_default();
-        let text = |key: &str| identifier(*keys.get(key)?).ok()?.filter(|text| !text.contains('\0'));
+        if !document.starts_with('{') {
+            return Self::default();
+        }
+        let mut keys = BTreeMap::new();
+        for [key, value] in json::parts(document).unwrap_or_default().as_chunks().0 {
+            if let Ok(key) = serde_json::from_str::<String>(key) {
+                keys.insert(key, *value);
+            }
+        }
+        let text = |key: &str| {
+            let mut reader = serde_json::Deserializer::from_str(keys.get(key)?);
+            identifier(&mut reader).ok()?.filter(|text| !text.contains('\0'))
+        };
         Self {
             id: text("id"),
             system: text("system"),

@@ -1,6 +1,6 @@
 //! The UDM document: one version of a record, as subscribers and commands see it.
 
-use crate::{Digest, NativeId, Offset, RecordId, Timestamp, Value, slot};
+use crate::{Digest, NativeId, Offset, RecordId, Timestamp, Value, json, slot};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -24,6 +24,7 @@ pub struct Udm {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub erased: bool,
     /// A reference is a canonical ID. A property that nobody has claimed is absent.
+    #[serde(deserialize_with = "json::exact")]
     pub properties: BTreeMap<String, Value>,
     /// How much of each quantity is reserved.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

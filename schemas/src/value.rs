@@ -167,6 +167,7 @@ pub fn size_of_value(value: &Value) -> usize {
             text.len() + 5 * text.bytes().filter(|byte| *byte < b' ' || b"\"\\".contains(byte)).count()
         }
         Value::Array(_) | Value::Object(_) => value.to_string().len(),
+        Value::Number(number) => number.as_str().len().max(20),
         _ => 20,
     }
 }

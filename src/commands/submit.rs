@@ -8,8 +8,7 @@ use crate::output::print;
 use crate::project::Project;
 use morhub_master_adapter::Command;
 use morhub_schemas::wire::MESSAGE_BYTES;
-use morhub_schemas::{RequestResult, Status, to_json};
-use serde_json::value::RawValue;
+use morhub_schemas::{RequestResult, Status, json, to_json};
 use std::path::Path;
 use std::{fs, io};
 
@@ -60,10 +59,12 @@ fn pieces(text: &str) -> Vec<Piece<'_>> {
 /// The documents in a row of JSON values, each of which may be an array of them.
 fn documents(text: &str) -> Option<Vec<&str>> {
     let mut documents = Vec::new();
-    for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        let value = value.ok()?;
-        let listed: Vec<&RawValue> = serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value]);
-        documents.extend(listed.into_iter().map(RawValue::get));
+    for value in json::sequence(text).ok()? {
+        if value.starts_with('[') {
+            documents.extend(json::parts(value).ok()?);
+        } else {
+            documents.push(value);
+        }
     }
     Some(documents)
 }

@@ -1,7 +1,7 @@
 //! The transport through RabbitMQ. Every wait has a deadline, and any error ends the session:
 //! building a new one is easier to trust than recovery in place.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,8 +13,9 @@ use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{Acker, BasicProperties, Channel, Confirmation, Connection, Consumer, ExchangeKind};
 use tokio::time::{sleep, timeout};
 
-use crate::node::{Node, REPLY_WAIT, short};
-use crate::{BATCH, Delivery, Error, Inbox, Message, Port, Route};
+use crate::node::{CONFIRM_WAIT, Node, REPLY_WAIT, short};
+use crate::subscriber_queue::{DEFAULT_LIMIT, SubscriberQueue, Verdict, quorum_arguments};
+use crate::{BATCH, Delivery, Error, Fate, Inbox, Message, Port, Route};
 
 const CLOSE_WAIT: Duration = Duration::from_secs(1);
 /// The lock of a process that was just killed, or of our own last session, lingers for a moment.
@@ -24,9 +25,10 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 pub(crate) const MAX_BODY: usize = 15 << 20;
 /// The next batch arrives while the last is being worked on.
 const PREFETCH: u16 = 2 * BATCH as u16;
-/// RabbitMQ 4 drops a message after 20 deliveries by default, and 3.10 takes its "no limit" (-1) to
-/// mean none allowed. Existing queues cannot be redeclared with another value.
-const DELIVERY_LIMIT: i32 = 1_000_000;
+/// How often a queue that would drop messages is inspected again. RabbitMQ logs each inspection.
+const INSPECTION_PAUSE: Duration = Duration::from_secs(5);
+/// How often refusals of messages that are sent again anyway are logged.
+const WARNING_PAUSE: Duration = Duration::from_secs(60);
 /// Requests and feed pages are resent, so old copies would only pile up for an absent receiver.
 const EXPIRATION_MILLISECONDS: &str = "60000";
 const PERSISTENT: u8 = 2;
@@ -40,9 +42,6 @@ struct Publish {
 
 impl Publish {
     fn new(node: &Node, message: Message) -> Result<Self, Error> {
-        if message.body.len() > MAX_BODY {
-            return Err(Error::TooLarge { key: message.key, bytes: message.body.len() });
-        }
         let key = short("routing key", &message.key)?;
         let (exchange, key) = match &message.route {
             Route::Requests => (node.name("requests")?, key),
@@ -78,8 +77,10 @@ struct Session {
     consumer: Option<Consumer>,
     /// Acknowledging the latest delivery covers all before it.
     latest: Option<Acker>,
-    /// The subscribers whose queues are known to be bound.
+    /// The subscribers whose queues are known to be bound, and to keep their messages.
     bound: HashSet<String>,
+    /// The others whose queues have been inspected, and when that was.
+    lossy: HashMap<String, (Verdict, Instant)>,
     /// The publishing one comes first.
     connections: Vec<Connection>,
 }
@@ -112,6 +113,7 @@ impl Session {
             consumer: None,
             latest: None,
             bound: HashSet::new(),
+            lossy: HashMap::new(),
             connections: vec![publishing],
         };
         // An adapter declares only its own queue, so that it needs no right to anything else.
@@ -167,10 +169,12 @@ impl Session {
                 None => return Err(Error::InUse { address: node.address.clone(), queue: queue.to_string() }),
             }
         };
-        let mut arguments = FieldTable::default();
-        arguments.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
-        arguments.insert("x-delivery-limit".into(), AMQPValue::LongInt(DELIVERY_LIMIT));
-        node.request(channel.queue_declare(queue.clone(), QueueDeclareOptions::durable(), arguments)).await?;
+        node.request(channel.queue_declare(
+            queue.clone(),
+            QueueDeclareOptions::durable(),
+            quorum_arguments(),
+        ))
+        .await?;
         if is_master {
             self.bind(node, suffix, "requests", ExchangeKind::Topic).await?;
         }
@@ -180,26 +184,80 @@ impl Session {
         Ok(())
     }
 
-    /// A queue that is there is used as it is, whoever made it. Its own exchange keeps the routing keys whole.
-    async fn subscriber(&mut self, node: &Node, name: &str, make: bool) -> Result<Option<u32>, Error> {
-        let (suffix, channel) =
-            (format!("udm.{name}"), node.request(self.connections[0].create_channel()).await?);
-        let options = QueueDeclareOptions { passive: !make, ..QueueDeclareOptions::durable() };
-        let declare = channel.queue_declare(node.name(&suffix)?, options, Default::default());
-        let Some(queue) = node.attempt("NOT_FOUND - no queue", declare).await? else {
-            self.bound.remove(name);
-            return Ok(None);
-        };
-        node.request(channel.close(REPLY_SUCCESS, "OK".into())).await?;
-        if self.bound.insert(name.to_owned()) {
-            self.bind(node, &suffix, &suffix, ExchangeKind::Fanout).await?;
-        }
-        Ok(Some(queue.message_count()))
+    fn queue_of<'a>(&'a self, node: &'a Node, subscriber: &str) -> Result<SubscriberQueue<'a>, Error> {
+        let name = node.name(&format!("udm.{subscriber}"))?;
+        Ok(SubscriberQueue { node, connection: &self.connections[0], name })
     }
 
-    async fn send(&self, node: &Node, batch: Vec<Publish>) -> Result<(), Error> {
+    /// The queue's own exchange keeps the routing keys whole.
+    async fn bind_subscriber(&mut self, node: &Node, subscriber: &str) -> Result<(), Error> {
+        let suffix = format!("udm.{subscriber}");
+        self.bind(node, &suffix, &suffix, ExchangeKind::Fanout).await?;
+        self.bound.insert(subscriber.to_owned());
+        self.lossy.remove(subscriber);
+        Ok(())
+    }
+
+    /// A queue that is there is used as it is, whoever made it, unless it would drop messages. That is the inner
+    /// error, after which the session can go on.
+    async fn depth(&mut self, node: &Node, subscriber: &str) -> Result<Result<Option<u32>, Error>, Error> {
+        let Some(counts) = self.queue_of(node, subscriber)?.look().await? else {
+            self.bound.remove(subscriber);
+            self.lossy.remove(subscriber);
+            return Ok(Ok(None));
+        };
+        if self.bound.contains(subscriber) {
+            return Ok(Ok(Some(counts.message_count())));
+        }
+        let verdict = match self.lossy.get(subscriber) {
+            Some((verdict, inspected)) if inspected.elapsed() < INSPECTION_PAUSE => verdict.clone(),
+            _ => {
+                let verdict = self.queue_of(node, subscriber)?.inspect().await?;
+                self.lossy.insert(subscriber.to_owned(), (verdict.clone(), Instant::now()));
+                verdict
+            }
+        };
+        let lossy = |cause, remedy| Err(Error::Lossy { queue: counts.name().to_string(), cause, remedy });
+        Ok(match verdict {
+            Verdict::Keeps => {
+                self.bind_subscriber(node, subscriber).await?;
+                Ok(Some(counts.message_count()))
+            }
+            Verdict::PlainQuorum if counts.message_count() == 0 && counts.consumer_count() == 0 => Ok(None),
+            Verdict::PlainQuorum => {
+                lossy(DEFAULT_LIMIT, "read it to its end and stop its readers, and the hub makes it anew")
+            }
+            Verdict::Drops(cause) => lossy(
+                cause,
+                "delete it and let the hub make it, or declare it anew with a dead-letter exchange",
+            ),
+        })
+    }
+
+    async fn make_queue(&mut self, node: &Node, subscriber: &str) -> Result<(), Error> {
+        let queue = self.queue_of(node, subscriber)?;
+        match queue.inspect().await? {
+            Verdict::Keeps => {}
+            Verdict::PlainQuorum => {
+                queue.replace().await?;
+                tracing::info!(
+                    "the queue {} was made anew with a high limit, since {DEFAULT_LIMIT}",
+                    queue.name
+                );
+            }
+            // Somebody has made it meanwhile, and the next look reports it.
+            Verdict::Drops(_) => return Ok(()),
+        }
+        self.bind_subscriber(node, subscriber).await
+    }
+
+    async fn offer(&mut self, node: &Node, batch: Vec<Publish>) -> Result<Vec<Fate>, Error> {
         let mut confirms = Vec::with_capacity(batch.len());
         for Publish { exchange, key, properties, message } in batch {
+            if message.body.len() > MAX_BODY {
+                confirms.push(None);
+                continue;
+            }
             let options = BasicPublishOptions {
                 mandatory: matches!(message.route, Route::Subscriber(_)),
                 immediate: false,
@@ -207,14 +265,24 @@ impl Session {
             let confirm = node
                 .confirm(self.publisher.basic_publish(exchange, key, options, &message.body, properties))
                 .await?;
-            confirms.push((confirm, message.route));
+            confirms.push(Some((confirm, message.route)));
         }
-        for (confirm, route) in confirms {
-            if !matches!(node.confirm(confirm).await?, Confirmation::Ack(None)) && route != Route::Reply {
-                return Err(node.unconfirmed("it was rejected"));
-            }
+        let mut fates = Vec::with_capacity(confirms.len());
+        for sent in confirms {
+            let Some((confirm, route)) = sent else {
+                fates.push(Fate::TooLarge);
+                continue;
+            };
+            fates.push(match (node.confirm(confirm).await?, route) {
+                (Confirmation::Ack(None), _) => Fate::Taken,
+                (Confirmation::Ack(Some(_)), Route::Subscriber(subscriber)) => {
+                    self.bound.remove(&subscriber);
+                    Fate::Unrouted
+                }
+                _ => Fate::Refused,
+            });
         }
-        Ok(())
+        Ok(fates)
     }
 
     async fn receive(&mut self, node: &Node, wait: Duration) -> Result<Vec<Delivery>, Error> {
@@ -237,6 +305,7 @@ impl Session {
                 key: delivery.routing_key.to_string(),
                 user: text(properties.user_id()),
                 reply_to: reply_to.map(|queue| (queue, text(properties.correlation_id()))),
+                redelivered: delivery.redelivered,
                 body: delivery.data,
             });
             self.latest = Some(delivery.acker);
@@ -258,17 +327,26 @@ impl Session {
     }
 }
 
+fn is_blocked(connection: &Connection) -> bool {
+    connection.status().connected() && connection.status().blocked()
+}
+
 pub(crate) struct AmqpPort {
     nodes: Arc<[Node]>,
     /// The node that the session is with, or that is tried first.
     current: usize,
     inbox: Inbox,
     session: Option<Session>,
+    /// The publishing connection of an earlier session, which an alarm has blocked. RabbitMQ does not read from it,
+    /// and so cannot see it closed. While it is blocked nothing is published, since that would block one more.
+    blocked: Option<Connection>,
+    /// When a refusal was last logged.
+    warned: Option<Instant>,
 }
 
 impl AmqpPort {
     pub(crate) fn new(nodes: Arc<[Node]>, inbox: Inbox) -> Self {
-        Self { nodes, current: 0, inbox, session: None }
+        Self { nodes, current: 0, inbox, session: None, blocked: None, warned: None }
     }
 
     /// The session, which is opened with the first node that answers if need be.
@@ -290,6 +368,20 @@ impl AmqpPort {
         }
     }
 
+    /// Fails while an alarm lasts.
+    fn check_alarm(&mut self) -> Result<(), Error> {
+        let node = &self.nodes[self.current];
+        if self.blocked.as_ref().is_some_and(is_blocked) {
+            return Err(node.unconfirmed("it blocks all publishers"));
+        }
+        if let Some(connection) = self.blocked.take() {
+            // What is still on its way through that connection must not arrive after newer messages.
+            let close = async { timeout(CONFIRM_WAIT, connection.close(REPLY_SUCCESS, "OK".into())).await };
+            node.runtime.block_on(close).ok();
+        }
+        Ok(())
+    }
+
     /// Runs `work` in the session, and keeps that only if it succeeds.
     fn run<T>(
         &mut self,
@@ -307,12 +399,31 @@ impl Port for AmqpPort {
         self.run(async |_, _| Ok(()))
     }
 
-    fn send(&mut self, messages: Vec<Message>) -> Result<(), Error> {
+    fn offer(&mut self, messages: Vec<Message>) -> Result<Vec<Fate>, Error> {
+        if !messages.is_empty() {
+            self.check_alarm()?;
+        }
         self.run(async |session, node| {
             // Checked before any is sent, so that retrying a refused batch does not repeat its first part.
             let batch = messages.into_iter().map(|message| Publish::new(node, message));
-            session.send(node, batch.collect::<Result<_, _>>()?).await
+            session.offer(node, batch.collect::<Result<_, _>>()?).await
         })
+    }
+
+    fn send(&mut self, messages: Vec<Message>) -> Result<(), Error> {
+        let sizes = Vec::from_iter(messages.iter().map(|message| (message.key.clone(), message.body.len())));
+        for (fate, (key, bytes)) in self.offer(messages)?.into_iter().zip(sizes) {
+            if fate == Fate::TooLarge {
+                return Err(Error::TooLarge { key, bytes });
+            }
+            if fate != Fate::Taken && self.warned.is_none_or(|warned| warned.elapsed() > WARNING_PAUSE) {
+                tracing::warn!(
+                    "a queue refused a message for {key:?}; look in RabbitMQ for one that is full"
+                );
+                self.warned = Some(Instant::now());
+            }
+        }
+        Ok(())
     }
 
     fn receive(&mut self, wait: Duration) -> Result<Vec<Delivery>, Error> {
@@ -327,17 +438,20 @@ impl Port for AmqpPort {
     }
 
     fn reset(&mut self) {
-        if let Some(session) = self.session.take() {
+        if let Some(mut session) = self.session.take() {
+            if is_blocked(&session.connections[0]) {
+                self.blocked = Some(session.connections.remove(0));
+            }
             self.nodes[self.current].runtime.block_on(session.close());
         }
     }
 
     fn depth(&mut self, subscriber: &str) -> Result<Option<u32>, Error> {
-        self.run(async |session, node| session.subscriber(node, subscriber, false).await)
+        self.run(async |session, node| session.depth(node, subscriber).await)?
     }
 
     fn make_queue(&mut self, subscriber: &str) -> Result<(), Error> {
-        self.run(async |session, node| session.subscriber(node, subscriber, true).await.map(drop))
+        self.run(async |session, node| session.make_queue(node, subscriber).await)
     }
 
     fn remove(&mut self, inbox: &Inbox) -> Result<(), Error> {

@@ -4,6 +4,7 @@
 mod amqp;
 mod local;
 mod node;
+mod subscriber_queue;
 #[cfg(test)]
 mod tests;
 
@@ -54,6 +55,20 @@ pub struct Delivery {
     pub user: Option<String>,
     /// The queue to reply to, and the `correlation_id`.
     pub reply_to: Option<(String, Option<String>)>,
+    /// The broker has delivered it before, and had no acknowledgement.
+    pub redelivered: bool,
+}
+
+/// What became of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Taken,
+    /// A queue that it was for refused it, as a full one with `reject-publish` does. All others have it.
+    Refused,
+    /// The subscriber's queue is no longer the one that was bound.
+    Unrouted,
+    /// It is over the broker's limit, and was not sent.
+    TooLarge,
 }
 
 /// What a port receives.
@@ -74,7 +89,9 @@ pub enum Inbox {
 pub trait Port: Send {
     /// Connects and declares if not connected. `send` and `receive` do so too; this is for failing early.
     fn connect(&mut self) -> Result<(), Error>;
-    /// Returns once the broker has confirmed all (pipelined, in order).
+    /// Returns once the broker has answered for all (pipelined, in order), with the fate of each.
+    fn offer(&mut self, messages: Vec<Message>) -> Result<Vec<Fate>, Error>;
+    /// The same for messages that are repeated until they are answered, so that a refusal is only logged.
     fn send(&mut self, messages: Vec<Message>) -> Result<(), Error>;
     /// Waits up to `wait` for the first delivery, then returns it with whatever else is already there
     /// (at most 32).
@@ -83,7 +100,8 @@ pub trait Port: Send {
     fn ack(&mut self) -> Result<(), Error>;
     /// Disconnects, so that what has not been acknowledged comes again.
     fn reset(&mut self);
-    /// How many messages wait in a subscriber's queue, if that is there.
+    /// How many messages wait in a subscriber's queue; `None` if it is to be made, or made anew. A queue that would
+    /// drop messages is an error.
     fn depth(&mut self, subscriber: &str) -> Result<Option<u32>, Error>;
     fn make_queue(&mut self, subscriber: &str) -> Result<(), Error>;
     /// Deletes the queue of this inbox.
@@ -167,10 +185,11 @@ pub enum Error {
     )]
     NoMaster { address: String },
     #[error(
-        "RabbitMQ at {address} did not confirm a message ({reason}); \
-         check it for a memory or disk alarm, or a full queue"
+        "RabbitMQ at {address} did not confirm a message ({reason}); check it for a memory or disk alarm"
     )]
     Unconfirmed { address: String, reason: String },
+    #[error("the queue {queue} can lose versions ({cause}), so they wait in the log; {remedy}")]
+    Lossy { queue: String, cause: &'static str, remedy: &'static str },
     #[error("lost the connection to RabbitMQ at {address} ({reason}); if this lasts, check its log")]
     Lost { address: String, reason: String },
 }

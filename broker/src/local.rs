@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use crate::{BATCH, Delivery, Error, Inbox, Message, Port, Route};
+use crate::{BATCH, Delivery, Error, Fate, Inbox, Message, Port, Route};
 
 /// The queues belong to the broker, so that messages wait for a port that is not made yet.
 /// A poisoned lock is harmless, since no panic can leave a queue half changed.
@@ -28,6 +28,12 @@ impl LocalPort {
 impl Port for LocalPort {
     fn connect(&mut self) -> Result<(), Error> {
         Ok(())
+    }
+
+    fn offer(&mut self, messages: Vec<Message>) -> Result<Vec<Fate>, Error> {
+        let fates = vec![Fate::Taken; messages.len()];
+        self.send(messages)?;
+        Ok(fates)
     }
 
     fn send(&mut self, messages: Vec<Message>) -> Result<(), Error> {

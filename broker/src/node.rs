@@ -1,12 +1,15 @@
 //! One RabbitMQ node: how to reach it, what things are called there, and what its refusals mean.
 
 use std::fmt::Display;
+use std::io::{Read, Write};
 use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 use std::{fs, io};
 
-use lapin::tcp::OwnedTLSConfig;
+use lapin::protocol::connection::AMQPMethod;
+use lapin::protocol::{AMQPClass, parse_class};
+use lapin::tcp::{AMQPUriTcpExt, OwnedTLSConfig};
 use lapin::types::ShortString;
 use lapin::uri::{AMQPScheme, AMQPUri};
 use lapin::{Connection, ConnectionProperties, DefaultConnectionBuilder, ErrorKind};
@@ -18,9 +21,10 @@ use crate::{Error, Inbox};
 /// For connecting, and for each request other than a publish.
 pub const REPLY_WAIT: Duration = Duration::from_secs(5);
 /// For each confirm rather than the whole batch, so that a slow link still makes progress.
-const CONFIRM_WAIT: Duration = Duration::from_secs(10);
+pub const CONFIRM_WAIT: Duration = Duration::from_secs(10);
 /// The broker frees a silent process's queue after about three of these, and only then can a standby have it.
 const HEARTBEAT_SECONDS: u16 = 4;
+const PROTOCOL_HEADER: &[u8] = b"AMQP\x00\x00\x09\x01";
 
 /// Never shut down: lapin's I/O threads still use it for a moment after their connection is dropped,
 /// and a shutdown would wait for any name lookup that hangs.
@@ -87,16 +91,37 @@ impl Node {
             .is_some_and(|word| ["master", "feed", "udm"].contains(&word))
     }
 
+    fn tls(&self) -> OwnedTLSConfig {
+        OwnedTLSConfig { cert_chain: self.authorities.clone(), ..Default::default() }
+    }
+
+    /// RabbitMQ names its version in its greeting, which lapin does not pass on. So this connects and reads only that.
+    pub fn major_version(&self) -> Option<u32> {
+        let mut uri = self.uri.clone();
+        uri.query.connection_timeout = Some(REPLY_WAIT.as_secs() * 1000);
+        let mut stream = uri.connect_with_config(self.tls().as_ref()).ok()?;
+        stream.set_nonblocking(false).ok()?;
+        stream.set_read_timeout(Some(REPLY_WAIT)).ok()?;
+        stream.write_all(PROTOCOL_HEADER).ok()?;
+        // A frame starts with its type, its channel and its size. That of a greeting fits the last two bytes.
+        let mut head = [0; 7];
+        stream.read_exact(&mut head).ok()?;
+        let mut payload = vec![0; u16::from_be_bytes([head[5], head[6]]).into()];
+        stream.read_exact(&mut payload).ok()?;
+        let (_, AMQPClass::Connection(AMQPMethod::Start(greeting))) = parse_class(&payload[..]).ok()? else {
+            return None;
+        };
+        let version = greeting.server_properties.inner().get("version")?.as_long_string()?.to_string();
+        version.split('.').next()?.parse().ok()
+    }
+
     pub async fn dial(&self, name: String) -> Result<Connection, Error> {
         let unreachable = |reason| Error::Unreachable { address: self.address.clone(), reason };
         let connect = async {
             DefaultConnectionBuilder::new()?
                 .with_uri(self.uri.clone())
                 .with_properties(ConnectionProperties::default().with_connection_name(name.into()))
-                .with_tls_config(OwnedTLSConfig {
-                    cert_chain: self.authorities.clone(),
-                    ..Default::default()
-                })
+                .with_tls_config(self.tls())
                 .connect()
                 .await
         };
@@ -162,7 +187,7 @@ impl Node {
     }
 }
 
-fn reason(error: &lapin::Error) -> Option<String> {
+pub fn reason(error: &lapin::Error) -> Option<String> {
     if let ErrorKind::ProtocolError(reply) = error.kind() {
         Some(reply.get_message().to_string())
     } else {

@@ -15,7 +15,7 @@ use lapin::{Channel, Connection, ExchangeKind};
 use crate::Route::{Feed, Requests, Topic};
 use crate::amqp::MAX_BODY;
 use crate::node::parse_url;
-use crate::{BATCH, Broker, Error, Inbox, Message, Port, Route};
+use crate::{BATCH, Broker, Error, Fate, Inbox, Message, Port, Route};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -332,7 +332,7 @@ fn the_largest_body_gets_through() {
 
 #[test]
 #[ignore = "needs RabbitMQ: run scripts/test"]
-fn a_rejected_message_is_an_error() {
+fn a_refused_message_is_reported() {
     let namespace = namespace();
     let mut port = broker(&rabbit(), &namespace).port(Inbox::None);
     port.connect().unwrap();
@@ -340,8 +340,9 @@ fn a_rejected_message_is_an_error() {
     full.insert("x-max-length".into(), AMQPValue::LongInt(0));
     full.insert("x-overflow".into(), AMQPValue::LongString("reject-publish".into()));
     subscribe(&namespace, "udm", full);
-    let error = port.send(vec![message(Topic, "key", "{}")]).unwrap_err();
-    assert!(matches!(error, Error::Unconfirmed { .. }), "{error}");
+    let large = Message { body: vec![0; MAX_BODY + 1], ..message(Topic, "key", "") };
+    let fates = port.offer(vec![large, message(Topic, "key", "{}"), message(Route::Reply, "nobody", "{}")]);
+    assert_eq!(fates.unwrap(), [Fate::TooLarge, Fate::Refused, Fate::Taken]);
 }
 
 #[test]
@@ -397,4 +398,44 @@ fn a_deleted_queue_is_declared_again() {
     port.receive(PATIENCE).unwrap_err();
     port.send(vec![message(Requests, "crm", "again")]).unwrap();
     assert_eq!(take(&mut *port, 1), ["crm again"]);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn a_request_outlasts_many_failures_of_the_master() {
+    let mut port = broker(&rabbit(), &namespace()).port(Inbox::Master);
+    port.send(vec![message(Requests, "web", "only copy")]).unwrap();
+    for round in 0..25 {
+        assert_eq!(port.receive(PATIENCE).unwrap()[0].redelivered, round > 0);
+        port.reset();
+    }
+    assert_eq!(take(&mut *port, 1), ["web only copy"]);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn an_alarm_blocks_one_connection_however_long_it_lasts() {
+    // The frames `connection.blocked`, with an empty reason, and `connection.unblocked`.
+    const BLOCKED: [u8; 13] = [1, 0, 0, 0, 0, 0, 5, 0, 10, 0, 60, 0, 0xce];
+    const UNBLOCKED: [u8; 12] = [1, 0, 0, 0, 0, 0, 4, 0, 10, 0, 61, 0xce];
+    let proxy = Proxy::start();
+    let mut port = amqp(&url(&proxy.uri, "/?heartbeat=60"), &namespace()).unwrap().port(Inbox::None);
+    let mut send = || port.send(vec![message(Topic, "key", "{}")]);
+    send().unwrap();
+    let mut client = proxy.streams.lock().unwrap()[0].try_clone().unwrap();
+    proxy.silent.store(true, Ordering::SeqCst);
+    client.write_all(&BLOCKED).unwrap();
+    for _ in 0..5 {
+        let error = send().unwrap_err();
+        assert!(matches!(error, Error::Unconfirmed { .. }), "{error}");
+    }
+    assert_eq!(proxy.streams.lock().unwrap().len(), 2, "each connection has two streams");
+
+    proxy.silent.store(false, Ordering::SeqCst);
+    client.write_all(&UNBLOCKED).unwrap();
+    let started = Instant::now();
+    while let Err(error) = send() {
+        assert!(started.elapsed() < PATIENCE, "{error}");
+        thread::yield_now();
+    }
 }

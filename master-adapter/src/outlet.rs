@@ -1,10 +1,10 @@
 //! What to publish next to a reader of the UDM topic: a subscriber, the live topic, `tail` or the API.
 
 use crate::Result;
-use crate::store::{Audience, Notice, Store};
+use crate::store::{Audience, Notice, Store, Subject};
 use morhub_schemas::config::Subscriber;
 use morhub_schemas::wire::MESSAGE_BYTES;
-use morhub_schemas::{Digest, Event, Offset, Udm, to_json};
+use morhub_schemas::{Digest, Event, Offset, Problem, ProblemKind, Udm, to_json};
 use serde::{Deserialize, Serialize};
 
 /// The most log entries looked at in one go.
@@ -46,6 +46,8 @@ pub struct Publication {
     /// The UDM's JSON.
     pub body: String,
     pub replay: bool,
+    /// Where it is in the log, or in the fill.
+    place: Offset,
 }
 
 impl Cursor {
@@ -71,7 +73,7 @@ impl Cursor {
     }
 
     /// Makes the subscriber get every record again, once it is next served.
-    pub(crate) fn distrust(&mut self) {
+    pub fn distrust(&mut self) {
         (self.view, self.since) = (Digest::default(), Offset(self.since.0.max(1)));
     }
 
@@ -85,6 +87,14 @@ impl Cursor {
         // The queue may have been purged since it was last looked at.
         (self.queued, self.error) = (0, None);
         (self.replay, self.since) = ((until.max(self.since), only), self.since.min(since));
+    }
+
+    /// Moves just past one of the publications that it would get next.
+    pub fn pass(&mut self, publication: &Publication) {
+        match &mut self.fill {
+            Some(fill) => fill.after = publication.place,
+            None => self.since = publication.place,
+        }
     }
 
     /// About how many changes have yet to be published to it.
@@ -104,7 +114,7 @@ struct Batch<'a> {
 
 impl Batch<'_> {
     /// Without an event, the version stands for all that came before it.
-    fn add(&mut self, event: Option<Event>, udm: Udm, replay: bool) {
+    fn add(&mut self, event: Option<Event>, udm: Udm, replay: bool, place: Offset) {
         let is_whole = event.is_none();
         if let Some(event) = event.or_else(|| self.subscriber.event_for(&udm))
             && let Some(udm) = self.subscriber.view(event, udm, is_whole)
@@ -116,6 +126,7 @@ impl Batch<'_> {
                 id: format!("{}:{}", udm.id, udm.version),
                 body,
                 replay,
+                place,
             });
         }
     }
@@ -141,6 +152,19 @@ impl Store {
         Ok(batch.publications)
     }
 
+    /// Lists as a problem that a reader goes without a version which the broker cannot carry.
+    pub fn note_too_large(&self, reader: &str, publication: &Publication) -> Result<()> {
+        let message = format!(
+            "the version {} is too large for the broker, and was not published; read it with `morhub get`, shorten \
+             its largest values, and discard this problem",
+            publication.id
+        );
+        let problem = Problem { kind: ProblemKind::Refused, native_id: None, property: None, message };
+        let type_name = publication.key.split('.').next().unwrap_or_default();
+        let subject = Subject::Event(Digest::of(&publication.id));
+        self.write(|| self.set_problems(reader, type_name, subject, &[problem]))
+    }
+
     /// Returns what is left of the fill.
     fn fill(&self, mut fill: Fill, batch: &mut Batch) -> Result<Option<Fill>> {
         let mut records = self.records_after(None, fill.after)?;
@@ -157,7 +181,7 @@ impl Store {
                 self.last_version(&record, |offset, _, _| offset <= fill.as_of)?
             };
             if let Some(then) = then.filter(|then| fill.again || then.is_alive()) {
-                batch.add(None, then.udm(), fill.again);
+                batch.add(None, then.udm(), fill.again, fill.after);
             }
         }
         Ok(Some(fill).filter(|_| !ended))
@@ -178,7 +202,7 @@ impl Store {
                 && batch.subscriber.wants_type(&notice.type_name)
                 && let Some((event, udm)) = self.version(&notice)?
             {
-                batch.add((cursor.since > horizon).then_some(event), udm, replay);
+                batch.add((cursor.since > horizon).then_some(event), udm, replay, cursor.since);
             }
         }
         Ok(())

@@ -3,8 +3,9 @@
 use super::{Event, RealWorld};
 use crate::failure::Result;
 use crate::project::Project;
-use morhub_broker::{Delivery, Message, Port, Route};
+use morhub_broker::{Delivery, Error, Message, Port, Route};
 use morhub_master_adapter::{Master, Posted, objection};
+use morhub_schemas::document::{Heading, unpack};
 use morhub_schemas::wire::{Health, ToMaster};
 use morhub_schemas::{Timestamp, Value, to_json};
 use std::sync::Arc;
@@ -14,6 +15,12 @@ use std::time::{Duration, Instant};
 
 /// How often an idle master looks for commands.
 const POLL: Duration = Duration::from_millis(50);
+/// The most replies that are kept while the broker takes none.
+const MAX_UNSENT: usize = 10_000;
+
+fn lacks_an_id(message: &[u8]) -> bool {
+    unpack(message).is_ok_and(|(documents, _)| documents.iter().any(|one| Heading::of(one).id.is_none()))
+}
 
 pub struct Worker {
     project: Project,
@@ -26,6 +33,8 @@ pub struct Worker {
     early: Vec<(Value, (String, Option<String>))>,
     /// When they were last looked at.
     looked: Instant,
+    /// Replies that the broker has not taken. Unlike a feed, nobody asks for one again.
+    unsent: Vec<Message>,
 }
 
 impl Worker {
@@ -39,6 +48,7 @@ impl Worker {
             cut_off: false,
             early: Vec::new(),
             looked: Instant::now(),
+            unsent: Vec::new(),
         }
     }
 
@@ -68,7 +78,7 @@ impl Worker {
     /// Returns the messages to send once the deliveries are acknowledged.
     fn step(&mut self, deliveries: Vec<Delivery>) -> Result<Vec<Message>> {
         let (mut inbox, mut posted, mut addresses) = (Vec::new(), Vec::new(), Vec::new());
-        for Delivery { key, body, user, reply_to } in deliveries {
+        for Delivery { key, body, user, reply_to, redelivered } in deliveries {
             let is_entitled = |message: &ToMaster| {
                 !self.project.has_broker()
                     || objection(&self.project.config, message.system(), &key, user.as_deref()).is_none()
@@ -76,6 +86,12 @@ impl Worker {
             match ToMaster::is_key(&key).then(|| serde_json::from_slice(&body)) {
                 Some(Ok(message)) if is_entitled(&message) => inbox.push(message),
                 _ => {
+                    if redelivered && !ToMaster::is_key(&key) && lacks_an_id(&body) {
+                        tracing::warn!(
+                            "the broker delivered a message for {key:?} again, and without an `id` it may count twice; \
+                             give every Request Update an `id`"
+                        );
+                    }
                     posted.push(Posted { routing_key: key, login: user, body });
                     addresses.push(reply_to);
                 }
@@ -103,6 +119,33 @@ impl Worker {
             .chain(replies)
             .collect())
     }
+
+    /// Acknowledges the deliveries, and sends the feeds and replies.
+    fn finish(&mut self, messages: Vec<Message>) -> Result<()> {
+        let mut feeds = Vec::new();
+        for message in messages {
+            if message.route != Route::Reply {
+                feeds.push(message);
+            } else if self.unsent.len() < MAX_UNSENT {
+                self.unsent.push(message);
+            } else {
+                tracing::warn!(
+                    "a Result for {:?} was dropped, since the broker takes no messages",
+                    message.key
+                );
+            }
+        }
+        self.port.ack()?;
+        // A reply queue that is full or gone is its owner's affair.
+        self.port.offer(self.unsent.clone())?;
+        self.unsent.clear();
+        match self.port.send(feeds) {
+            // The other feeds have been sent, and must not wait for this one.
+            Err(error @ Error::TooLarge { .. }) => tracing::warn!("{error}"),
+            sent => sent?,
+        }
+        Ok(())
+    }
 }
 
 impl super::Worker for Worker {
@@ -114,8 +157,7 @@ impl super::Worker for Worker {
         // The broker has the only copy of another program's document until it is in the store.
         let messages =
             self.receive().and_then(|deliveries| self.step(deliveries)).inspect_err(|_| self.port.reset())?;
-        self.port.ack()?;
-        self.port.send(messages)?;
+        self.finish(messages)?;
         if self.settling && !self.master.is_settling() {
             self.settling = false;
             events.send(Event::Settled).ok();

@@ -2,12 +2,12 @@
 //! so none waits for another, and no adapter waits for any. After a crash the last few may be published twice.
 
 use super::{BATCH, Event};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::project::Project;
-use morhub_broker::{Message, Port, Route};
+use morhub_broker::{Fate, Message, Port, Route};
 use morhub_master_adapter::{Cursor, Publication, Store};
-use morhub_schemas::Offset;
 use morhub_schemas::config::{Config, Subscriber};
+use morhub_schemas::{MASTER, Offset};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
@@ -20,6 +20,10 @@ const BUSY: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How often to look at a queue that gets nothing.
 const LOOK: Duration = Duration::from_secs(1);
+/// A subscriber whose turn has failed waits this many times as long as that took, so that the others get most of the time.
+const FAILURE_SHARE: u32 = 3;
+/// How often refusals on the live topic are logged.
+const WARNING_PAUSE: Duration = Duration::from_secs(60);
 /// What a subscriber's queue may hold. The rest waits in the log.
 const MAX_QUEUED: u32 = 50_000;
 const MAX_QUEUED_BYTES: usize = 256 << 20;
@@ -51,26 +55,55 @@ pub struct Worker {
     burst: (Offset, Instant),
     /// When there was last nothing to publish.
     caught_up: Instant,
-    /// When each subscriber's queue was last looked at.
-    looked: HashMap<String, Instant>,
+    /// When each subscriber's queue is next looked at, unless it has something to get before that.
+    due: HashMap<String, Instant>,
+    /// How many messages each subscriber is sent at once. It shrinks to what its queue has taken.
+    windows: HashMap<String, usize>,
+    /// How many versions a queue on the live topic has refused since that was last logged, and when that was.
+    refused: usize,
+    warned: Option<Instant>,
 }
 
 impl Worker {
     /// Makes the subscribers' queues.
     pub fn new(project: &Project, store: Store, port: Box<dyn Port>) -> Result<Self> {
         let (config, now, head) = (project.config.clone(), Instant::now(), store.head()?.number);
-        let mut worker =
-            Self { config, store, port, burst: (head, now - BUSY), caught_up: now, looked: HashMap::new() };
+        let mut worker = Self {
+            config,
+            store,
+            port,
+            burst: (head, now - BUSY),
+            caught_up: now,
+            due: HashMap::new(),
+            windows: HashMap::new(),
+            refused: 0,
+            warned: None,
+        };
         worker.serve_subscribers(head).map(|_| worker)
     }
 
-    fn publish(&mut self, route: &Route, publications: Vec<Publication>) -> Result<()> {
-        let message = |Publication { key, id, body, replay }| Message {
-            id: Some(id),
-            replay,
-            ..Message::new(route.clone(), key, body)
+    /// Takes the bodies out of the publications.
+    fn publish(&mut self, route: &Route, publications: &mut [Publication]) -> Result<Vec<Fate>> {
+        let message = |publication: &mut Publication| Message {
+            id: Some(publication.id.clone()),
+            replay: publication.replay,
+            ..Message::new(route.clone(), &publication.key, std::mem::take(&mut publication.body))
         };
-        Ok(self.port.send(publications.into_iter().map(message).collect())?)
+        Ok(self.port.offer(publications.iter_mut().map(message).collect())?)
+    }
+
+    fn log_refusals(&mut self) {
+        if self.refused == 0 || self.warned.is_some_and(|warned| warned.elapsed() < WARNING_PAUSE) {
+            return;
+        }
+        tracing::warn!(
+            "a queue that is bound to {}.udm has refused {} of the versions, and goes without them; give it room, \
+             or make it a subscriber, whose versions wait in the log",
+            self.config.hub.namespace,
+            self.refused
+        );
+        self.refused = 0;
+        self.warned = Some(Instant::now());
     }
 
     /// This and the next two tell whether they got any further.
@@ -80,8 +113,18 @@ impl Worker {
         if cursor.behind(head) == 0 {
             return Ok(false);
         }
-        let publications = self.store.publications(&Subscriber::default(), &mut cursor, BATCH)?;
-        self.publish(&Route::Topic, publications)?;
+        let mut publications = self.store.publications(&Subscriber::default(), &mut cursor, BATCH)?;
+        // Every other queue has a version that one has refused, so sending it again would only repeat it for them.
+        for (fate, publication) in
+            self.publish(&Route::Topic, &mut publications)?.into_iter().zip(&publications)
+        {
+            match fate {
+                Fate::Taken => {}
+                Fate::TooLarge => self.store.note_too_large(MASTER, publication)?,
+                Fate::Refused | Fate::Unrouted => self.refused += 1,
+            }
+        }
+        self.log_refusals();
         Ok(self.store.move_cursor(LIVE, stored.as_ref(), &cursor).map(|_| true)?)
     }
 
@@ -92,12 +135,15 @@ impl Worker {
             let is_ready =
                 |cursor: &Cursor| cursor.behind(head) > 0 && room(cursor) > 0 && cursor.error.is_none();
             let is_ready = stored.as_ref().is_some_and(is_ready) && !self.store.is_paused(name)?;
-            if !is_ready && self.looked.get(name).is_some_and(|at| at.elapsed() < LOOK) {
+            if !is_ready && self.due.get(name).is_some_and(|due| Instant::now() < *due) {
                 continue;
             }
+            let started = Instant::now();
+            let mut pause = LOOK;
             match self.serve(name, subscriber, stored.clone(), head) {
                 Ok(further) => moved |= further,
                 Err(failure) => {
+                    pause = pause.max(started.elapsed() * FAILURE_SHARE);
                     let mut cursor = Cursor::resume(stored.clone(), subscriber, head, false);
                     if cursor.error.replace(failure.message().to_owned()).is_none() {
                         tracing::warn!("subscriber {name}: {}; trying again", failure.message());
@@ -105,7 +151,7 @@ impl Worker {
                     self.store.move_cursor(name, stored.as_ref(), &cursor)?;
                 }
             }
-            self.looked.insert(name.clone(), Instant::now());
+            self.due.insert(name.clone(), Instant::now() + pause);
         }
         Ok(moved)
     }
@@ -126,17 +172,49 @@ impl Worker {
         let can_publish =
             depth.is_some() && cursor.behind(head) > 0 && room(&cursor) > 0 && !self.store.is_paused(name)?;
         if can_publish {
-            let at_most = room(&cursor).min(BATCH);
-            let publications = self.store.publications(subscriber, &mut cursor, at_most)?;
-            cursor.queued += publications.len() as u32;
-            cursor.heaviest = publications.iter().map(|one| one.body.len()).fold(cursor.heaviest, usize::max);
-            self.publish(&Route::Subscriber(name.to_owned()), publications)?;
+            cursor = self.fill_queue(name, subscriber, cursor)?;
         }
         // A lost queue is made again only once its refill is in the store.
         if self.store.move_cursor(name, stored.as_ref(), &cursor)? && depth.is_none() {
             self.port.make_queue(name)?;
         }
         Ok(can_publish)
+    }
+
+    /// Publishes a subscriber's next versions, and returns its cursor past those that its queue took in a row.
+    fn fill_queue(&mut self, name: &str, subscriber: &Subscriber, mut cursor: Cursor) -> Result<Cursor> {
+        let window = self.windows.get(name).copied().unwrap_or(BATCH);
+        let mut past_all = cursor.clone();
+        let mut publications =
+            self.store.publications(subscriber, &mut past_all, room(&cursor).min(window))?;
+        let heaviest = publications.iter().map(|one| one.body.len()).fold(cursor.heaviest, usize::max);
+        let fates = self.publish(&Route::Subscriber(name.to_owned()), &mut publications)?;
+        if fates.contains(&Fate::Unrouted) {
+            // Somebody has deleted the queue, with whatever it held.
+            cursor.distrust();
+            return Ok(cursor);
+        }
+        let passed = fates.iter().take_while(|fate| **fate != Fate::Refused).count();
+        for (fate, publication) in fates.iter().zip(&publications[..passed]) {
+            if *fate == Fate::TooLarge {
+                self.store.note_too_large(name, publication)?;
+            }
+        }
+        if passed == publications.len() {
+            self.windows.insert(name.to_owned(), BATCH.min(window * 2));
+            cursor = past_all;
+        } else {
+            self.windows.insert(name.to_owned(), passed.max(1));
+            let Some(last) = publications[..passed].last() else {
+                return Err(Failure::Failed(
+                    "its queue, or another that is bound to its exchange, is full and refuses more".into(),
+                ));
+            };
+            cursor.pass(last);
+        }
+        cursor.queued += passed as u32;
+        cursor.heaviest = heaviest;
+        Ok(cursor)
     }
 }
 
@@ -153,6 +231,7 @@ impl super::Worker for Worker {
             }
             (self.burst.0, self.caught_up) = (head, Instant::now());
         }
+        self.log_refusals();
         std::thread::park_timeout(POLL);
         Ok(())
     }

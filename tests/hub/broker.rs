@@ -4,6 +4,7 @@ use crate::harness::Engine::Sqlite;
 use crate::harness::rabbit::{Proxy, Rabbit};
 use crate::harness::shop::{self, CUSTOMERS, assert_both, assert_healthy};
 use crate::harness::{columns, wait_until};
+use serde_json::json;
 use std::net::TcpListener;
 
 #[test]
@@ -83,4 +84,23 @@ fn edits_made_while_the_broker_is_away_arrive_when_it_is_back() {
     assert_eq!(published.last().unwrap(), "222|Bergen");
     assert_healthy(&site, [&a, &b]);
     hub.terminate().exits(0);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn a_full_queue_that_somebody_has_bound_harms_nobody_else() {
+    let (site, [a, b]) = shop::empty(Sqlite);
+    let rabbit = Rabbit::join(&site);
+    let mut hub = site.run();
+    rabbit.declare("full", json!({ "x-max-length": 0, "x-overflow": "reject-publish" }));
+    rabbit.bind("full", "udm");
+    rabbit.bind("full", "requests");
+    for sql in ["insert into customers (name) values ('Birch')", "update customers set city = 'Oslo'"] {
+        a.execute(sql);
+        site.sync();
+    }
+    assert_eq!(b.rows(CUSTOMERS), ["Birch|null|Oslo"]);
+    assert_eq!(columns(&rabbit.published(), &["version"]), ["1", "2"]);
+    hub.wait_for_log("has refused 1 of the versions");
+    assert!(!hub.log().contains("trying again"));
 }

@@ -6,7 +6,7 @@ use crate::harness::shop::{self, CUSTOMERS, from_web, numbers};
 use crate::harness::{Site, assert_valid, columns, tool, wait_until};
 use morhub_schemas::Timestamp;
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 const SEEN: &[&str] = &["key", "version", "replay"];
 
@@ -201,4 +201,64 @@ fn a_topic_that_can_match_nothing_is_a_mistake() {
     let (site, _apps) = shop::empty(Sqlite);
     site.extend("[subscribers.s]\ntopics = ['custmer.*', 'order.*']\nproperties = ['city']");
     site.morhub("status").fails(2, &["did you mean `customer.*`?", "unknown property \"city\""]);
+}
+
+/// Only RabbitMQ 4 has a default limit: see `MORHUB_RABBITMQ` in `scripts/servers`.
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn a_quorum_queue_keeps_a_version_whose_reader_keeps_dying() {
+    let (site, _apps) = shop::with_programs();
+    let rabbit = Rabbit::join(&site);
+    rabbit.declare("udm.s", json!({ "x-queue-type": "quorum" }));
+    site.extend("[subscribers.s]");
+    site.sync();
+    for _ in 0..25 {
+        rabbit.die_reading("udm.s");
+    }
+    wait_until("the version is back", || rabbit.depth("udm.s") == 1);
+    assert_eq!(columns(&rabbit.take("udm.s"), SEEN), ["customer.created|1|false"]);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn versions_wait_in_the_log_while_their_queue_would_drop_them() {
+    let (site, _apps) = shop::with_programs();
+    let rabbit = Rabbit::join(&site);
+    site.extend("[subscribers.s]\n[subscribers.other]");
+    for (arguments, cause) in [
+        (json!({ "x-queue-type": "quorum", "x-delivery-limit": 3 }), "x-delivery-limit"),
+        (json!({ "x-message-ttl": 60_000 }), "x-message-ttl"),
+        (json!({ "x-max-length": 5, "x-overflow": "drop-head" }), "x-overflow"),
+    ] {
+        rabbit.declare("udm.s", arguments);
+        let hub = site.run();
+        site.morhub("sync");
+        let status = subscriber_status(&site);
+        assert!(status["error"].to_string().contains(cause) && status["backlog"] != 0, "{status}");
+        assert_eq!((rabbit.depth("udm.s"), rabbit.depth("udm.other")), (0, 1));
+        hub.terminate();
+        rabbit.delete("udm.s");
+    }
+    site.sync();
+    assert_eq!(columns(&rabbit.take("udm.s"), &["properties.name"]), ["Birch"]);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn a_short_queue_that_refuses_more_gets_everything_as_it_is_read() {
+    let (site, [a, _b]) = shop::with_programs();
+    let rabbit = Rabbit::join(&site);
+    rabbit.declare("udm.s", json!({ "x-max-length": 10, "x-overflow": "reject-publish" }));
+    site.extend("[subscribers.s]");
+    a.execute(&customers(24));
+    let _hub = site.run();
+    let mut names = Vec::new();
+    wait_until("it has had everything", || {
+        let status = subscriber_status(&site);
+        if status["error"].is_string() || (names.len() >= 15 && status["queued"] == status["backlog"]) {
+            names.extend(columns(&rabbit.take("udm.s"), &["properties.name"]));
+        }
+        BTreeSet::from_iter(&names).len() == 25
+    });
+    assert!(names.len() < 35, "{names:?}");
 }

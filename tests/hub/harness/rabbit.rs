@@ -2,6 +2,7 @@
 
 use super::{Site, wait_until};
 use lapin::options::{BasicGetOptions, QueueDeclareOptions};
+use lapin::types::{AMQPValue, FieldTable};
 use lapin::uri::AMQPUri;
 use lapin::{Channel, Connection};
 use serde_json::Value;
@@ -16,7 +17,7 @@ pub fn url() -> String {
 
 pub struct Rabbit {
     channel: Channel,
-    _connection: Connection,
+    connection: Connection,
     runtime: Runtime,
     pub namespace: String,
 }
@@ -46,8 +47,8 @@ impl Rabbit {
                 .await?;
             lapin::Result::Ok((connection, channel))
         };
-        let (_connection, channel) = runtime.block_on(subscribe).unwrap();
-        Self { channel, _connection, runtime, namespace }
+        let (connection, channel) = runtime.block_on(subscribe).unwrap();
+        Self { channel, connection, runtime, namespace }
     }
 
     fn queue(&self, suffix: &str) -> lapin::types::ShortString {
@@ -78,6 +79,40 @@ impl Rabbit {
         let passive = QueueDeclareOptions { passive: true, ..Default::default() };
         let declare = self.channel.queue_declare(self.queue(queue), passive, Default::default());
         self.runtime.block_on(declare).unwrap().message_count()
+    }
+
+    /// Declares a durable queue, with arguments like `{ "x-max-length": 5 }`.
+    pub fn declare(&self, queue: &str, arguments: Value) {
+        let mut table = FieldTable::default();
+        for (name, value) in arguments.as_object().unwrap() {
+            let value = match value.as_i64() {
+                Some(number) => AMQPValue::LongLongInt(number),
+                None => AMQPValue::LongString(value.as_str().unwrap().into()),
+            };
+            table.insert(name.as_str().into(), value);
+        }
+        let declare = self.channel.queue_declare(self.queue(queue), QueueDeclareOptions::durable(), table);
+        self.runtime.block_on(declare).unwrap();
+    }
+
+    pub fn bind(&self, queue: &str, exchange: &str) {
+        let (queue, exchange) = (self.queue(queue), self.queue(exchange));
+        let bind =
+            self.channel.queue_bind(queue, exchange, "#".into(), Default::default(), Default::default());
+        self.runtime.block_on(bind).unwrap();
+    }
+
+    /// Gets a queue's first message, and ends without acknowledging it.
+    pub fn die_reading(&self, queue: &str) {
+        wait_until("the queue has a message", || {
+            let read = async {
+                let channel = self.connection.create_channel().await?;
+                let message = channel.basic_get(self.queue(queue), BasicGetOptions::default()).await?;
+                channel.close(200, "OK".into()).await?;
+                lapin::Result::Ok(message.is_some())
+            };
+            self.runtime.block_on(read).unwrap()
+        });
     }
 
     pub fn purge(&self, queue: &str) {

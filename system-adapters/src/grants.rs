@@ -58,6 +58,9 @@ fn for_postgres(user: &str, system: &System) -> Vec<String> {
         let written =
             joined(written.chain(map.insert.keys()).map(|column| quoted(&column.to_lowercase(), '\'')), ", ");
         let (table, user) = (quoted(&table, '\''), quoted(&user, '\''));
+        if !matches!(map.capture, Capture::Poll(_)) {
+            statements.push(for_triggers(&table, &user));
+        }
         // Only the database knows which columns have a sequence. One that morhub writes to must be moved on.
         statements.extend(map.mode.subscribes().then(|| {
             format!(
@@ -76,6 +79,24 @@ END $morhub$;"
     statements
 }
 
+/// Lets morhub put triggers on the tables that inherit from a mapped one. And has its triggers fire in a session that
+/// acts as a replica too, which only the table's owner can do, and only once they are there. Both names are literals.
+fn for_triggers(table: &str, user: &str) -> String {
+    format!(
+        "-- Run this again after morhub's first start, so that its triggers also see replicated writes.
+DO $morhub$ DECLARE member regclass; own name; BEGIN
+  FOR member IN WITH RECURSIVE family (oid) AS (SELECT {table}::regclass::oid
+    UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid) SELECT oid FROM family
+  LOOP
+    EXECUTE format('GRANT TRIGGER ON %s TO %s', member, {user});
+    FOR own IN SELECT tgname FROM pg_trigger WHERE tgrelid = member AND tgname ~ '^(zz_)?morhub_' AND tgenabled = 'O' LOOP
+      EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', member, own);
+    END LOOP;
+  END LOOP;
+END $morhub$;"
+    )
+}
+
 /// It reads the whole database, since a foreign key from a table that it cannot see would cascade unnoticed.
 fn for_mysql(user: &str, database: &str, system: &System) -> Vec<String> {
     let (user, database) = (quoted(user, '`'), quoted(database, '`'));
@@ -84,7 +105,11 @@ fn for_mysql(user: &str, database: &str, system: &System) -> Vec<String> {
     let staging = system.maps.values().any(|map| map.capture == Capture::Staging).then_some(staging::TABLE);
     let own = Shelf::ALL.map(Shelf::table).into_iter().chain(["morhub_log"]).chain(staging);
     // In a grant on a whole database, `_` and `%` are wildcards.
-    [format!("GRANT SELECT ON {}.* TO {user};", database.replace('_', "\\_").replace('%', "\\%"))]
+    let whole = database.replace('_', "\\_").replace('%', "\\%");
+    [format!(
+        "-- Also grant SELECT on any other database with a foreign key to a mapped table, or it cascades unseen.
+GRANT SELECT ON {whole}.* TO {user};"
+    )]
         .into_iter()
         .chain(system.maps.values().map(|map| grant(&rights(map), &map.table)))
         .chain(own.map(|table| grant("CREATE, DROP, INDEX, INSERT, UPDATE, DELETE", table)))

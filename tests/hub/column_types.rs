@@ -4,7 +4,8 @@ use crate::harness::shop::{CUSTOMERS, MAPS, TABLES, TYPES, assert_both};
 use crate::harness::{Engine, Site, columns, on_every_engine};
 
 on_every_engine!(
-    every_value_type_travels_both_ways;
+    every_value_type_travels_both_ways,
+    a_column_that_is_computed_when_read_is_followed;
     on_servers: the_servers_own_types_travel_both_ways,
     keys_of_every_type_are_followed,
     unmapped_columns_of_odd_types_do_no_harm,
@@ -247,4 +248,28 @@ fn a_generated_column_is_only_read(engine: Engine) {
     site.sync();
     assert_eq!([a.rows(CUSTOMERS), b.rows(CUSTOMERS)], [["Cedar|111|Oslo"], ["Cedar|111|CEDAR"]]);
     site.assert_quiet(&[&a, &b]);
+}
+
+/// Before version 18, PostgreSQL can only store such a column.
+fn a_column_that_is_computed_when_read_is_followed(engine: Engine) {
+    let (site, [a]) = Site::new(engine, TYPES, [(TABLES, MAPS)]);
+    let is_old = engine == Engine::Postgres
+        && a.count("pg_settings where name = 'server_version_num' and setting < '18'") == 1;
+    let table = format!(
+        "create table customers (id {{id}}, name varchar(40), place varchar(40),
+             city varchar(40) generated always as (upper(place)) {})",
+        if is_old { "stored" } else { "virtual" }
+    );
+    let b = site.add(
+        engine,
+        "b",
+        &table,
+        "customer = { table = 'customers', fields = { name = 'name', city = 'city' } }",
+    );
+    b.execute("insert into customers (name, place) values ('Birch', 'Oslo')");
+    site.sync();
+    b.execute("update customers set place = 'Moss'");
+    assert_eq!(b.count("morhub_log"), 1);
+    site.sync();
+    assert_eq!(a.rows(CUSTOMERS), ["Birch|null|MOSS"]);
 }

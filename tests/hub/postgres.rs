@@ -2,7 +2,7 @@
 
 use crate::harness::Engine::Postgres;
 use crate::harness::shop::{self, CUSTOMERS, MAPS, TABLES, TYPES, assert_both, assert_healthy};
-use crate::harness::{Site, assert_mentions};
+use crate::harness::{App, Site, assert_mentions};
 
 const COLUMNS: &str = "name text, email text, phone text, city text, credit numeric";
 
@@ -70,4 +70,120 @@ fn a_mapped_serial_column_asks_for_rights_on_its_sequence() {
     let maps = "ticket = { table = 'tickets', fields = { number = 'id' } }";
     let (site, _apps) = Site::new(Postgres, types, [("create table tickets (id {id})", maps)]);
     site.morhub("sync").fails(2, &["grant SELECT and UPDATE", "tickets_id_seq"]);
+}
+
+/// There is no match key, so only the log can tell that a row is the same.
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test"]
+fn a_move_to_another_partition_is_an_update() {
+    let tables = format!(
+        "create table customers (id bigserial, {COLUMNS}, primary key (id, city)) partition by list (city);
+         create table oslo partition of customers for values in ('Oslo');
+         create table rest partition of customers default partition by range (id);
+         create table low partition of rest for values from (0) to (100);
+         create table high partition of rest default"
+    );
+    let types = TYPES.replace(r#"match = [["email"]]"#, "");
+    let (site, [a, b]) = Site::new(Postgres, &types, [(&tables, &map("customers")), (TABLES, MAPS)]);
+    a.execute(
+        "insert into customers (name, city) values ('Ash', 'Oslo'), ('Birch', 'Oslo'), ('Cedar', 'Rome')",
+    );
+    site.sync();
+    b.execute("update customers set note = name");
+    let rows = "select name, phone, city, note from customers order by name";
+    for (edit, expected) in [
+        (
+            "update customers set city = 'Riga', id = id + 10 * id",
+            ["Ash|null|Riga|Ash", "Birch|null|Riga|Birch", "Cedar|null|Riga|Cedar"],
+        ),
+        (
+            "update rest set id = id + 100, phone = '1' where name <> 'Ash'",
+            ["Ash|null|Riga|Ash", "Birch|1|Riga|Birch", "Cedar|1|Riga|Cedar"],
+        ),
+        (
+            "begin; update customers set id = 5 where name = 'Ash'; delete from customers where name = 'Ash';
+             insert into customers (name, city) values ('Alder', 'Oslo'); commit",
+            ["Alder|null|Oslo|null", "Birch|1|Riga|Birch", "Cedar|1|Riga|Cedar"],
+        ),
+        (
+            "with gone as (delete from customers where name = 'Cedar' returning 1)
+             insert into customers (name, city) select 'Elm', 'Oslo' from gone",
+            ["Alder|null|Oslo|null", "Birch|1|Riga|Birch", "Elm|null|Oslo|null"],
+        ),
+    ] {
+        a.execute(edit);
+        site.sync();
+        assert_eq!(b.rows(rows), expected, "{edit}");
+    }
+    b.execute("update customers set city = 'Oslo'");
+    site.sync();
+    assert_eq!((a.count("oslo"), b.count("customers where note = 'Birch'")), (3, 1));
+    a.execute("alter table customers drop phone; update customers set city = 'Rome'");
+    assert_eq!(a.count("rest"), 3, "the application's writes outlast a mapped column");
+}
+
+fn run_grants(site: &Site, app: &App) {
+    for sql in site.json("grants b")[0]["database"].as_array().unwrap() {
+        app.execute(sql.as_str().unwrap());
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test"]
+fn writes_to_a_table_that_inherits_are_seen() {
+    let (site, [a, b]) = shop::with_birch(Postgres);
+    b.execute(
+        "create table heir () inherits (customers); revoke all on heir from {hub};
+         insert into heir (id, name) values (80, 'Cedar')",
+    );
+    site.sync();
+    b.execute("update heir set city = 'Moss'");
+    site.sync();
+    assert_eq!(a.rows(CUSTOMERS), ["Birch|111|Oslo", "Cedar|null|Moss"]);
+    run_grants(&site, &b);
+    let _hub = site.run();
+    b.execute("create table younger () inherits (heir); insert into younger (id, name) values (90, 'Elm')");
+    a.wait_for("select count(*) from customers", &["3"]);
+    b.execute("update customers set city = 'Rome'");
+    a.wait_for("select distinct city from customers", &["Rome"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test"]
+fn writes_of_a_session_that_acts_as_a_replica_are_seen() {
+    for remedy in ["none", "grants", "owner"] {
+        let (site, [a, b]) = shop::with_birch(Postgres);
+        match remedy {
+            "grants" => run_grants(&site, &b),
+            "owner" => b.execute("alter table customers owner to {hub}"),
+            _ => {}
+        }
+        site.sync();
+        b.execute("set session_replication_role = replica; update customers set city = 'Moss'");
+        assert_eq!(b.count("morhub_log"), usize::from(remedy != "none"), "{remedy}");
+        site.sync();
+        assert_eq!(a.rows(CUSTOMERS), ["Birch|111|Moss"], "{remedy}");
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test"]
+fn default_privileges_open_nothing_of_morhub_s() {
+    let staging = format!("customer.capture = 'staging'\n{MAPS}");
+    let (site, [_a, b]) = Site::new(Postgres, TYPES, [(TABLES, MAPS), (TABLES, &staging)]);
+    for kind in ["tables", "sequences", "functions"] {
+        b.execute(&format!("alter default privileges for role {{hub}} grant all on {kind} to pg_monitor"));
+    }
+    b.execute("alter default privileges for role {hub} in schema public grant select on tables to public");
+    let open = "select distinct name from (
+            select relname::text as name, relacl as acl, relowner as owner from pg_class
+            union all select proname, proacl, proowner from pg_proc
+        ) objects, aclexplode(acl) where name like 'morhub%' and grantee <> owner";
+    site.sync();
+    assert_eq!(b.rows(open), [""; 0]);
+    b.execute("grant select, insert on morhub_staging to pg_monitor");
+    // So an earlier version has left it.
+    b.execute("grant all on morhub_saved to pg_monitor; comment on table morhub_saved is null");
+    site.sync();
+    assert_eq!(b.rows(open), ["morhub_staging"]);
 }

@@ -1,1 +1,122 @@
 //! What one row or statement meets in a database stops nothing else.
+
+use crate::harness::Engine::{MySql, Postgres, Sqlite};
+use crate::harness::shop::{self, CUSTOMERS, MAPS, TABLES, TYPES, assert_both, assert_healthy, numbers};
+use crate::harness::{App, Engine, Site, assert_mentions, on_servers};
+
+on_servers!(a_time_limit_is_only_the_problem_of_a_row_that_passes_it, a_trigger_may_raise_any_error);
+
+/// A customer that is refused is not inserted without its name.
+fn with_required_names(engine: Engine) -> (Site, [App; 2]) {
+    let tables = TABLES.replace("name varchar(40)", "name varchar(40) not null");
+    Site::new(engine, TYPES, [(tables.as_str(), MAPS); 2])
+}
+
+/// Runs a statement before each insert of a customer.
+fn before_insert(engine: Engine, app: &App, body: &str) {
+    let start = "create trigger check_row before insert on customers for each row";
+    app.execute(&match engine {
+        Postgres => format!(
+            "create function check_row() returns trigger language plpgsql as $$ begin {body}; return new; end $$;
+             {start} execute function check_row()"
+        ),
+        _ => format!("{start} begin {body}; end"),
+    });
+}
+
+fn a_time_limit_is_only_the_problem_of_a_row_that_passes_it(engine: Engine) {
+    let (site, [a, b]) = with_required_names(engine);
+    let pause = engine.pick("", "perform pg_sleep", "do sleep");
+    before_insert(engine, &b, &format!("{pause}(case when new.name = 'Slow' then 5 else 0.01 end)"));
+    b.execute(engine.pick(
+        "",
+        "alter database {hub} set statement_timeout = '300ms'",
+        "alter user {hub} with max_statement_time 0.3",
+    ));
+    a.execute(&format!("insert into customers (name) select 'Quick' from {}", numbers(50)));
+    site.sync();
+    assert_eq!(b.count("customers"), 50);
+    a.execute("insert into customers (name) values ('Slow'), ('Last')");
+    assert_mentions(&site.sync_with_problems(&["refused|b|null"]), &["statement"]);
+    assert_eq!(b.count("customers"), 51);
+}
+
+fn a_trigger_may_raise_any_error(engine: Engine) {
+    let (site, [a, b]) = with_required_names(engine);
+    let (codes, raise) = match engine {
+        Postgres => (["XX000", "53100", "08006", "57P01"], "raise 'not this one' using errcode = new.name"),
+        _ => (
+            ["1021", "1213", "1317", "1927"],
+            "set @code = new.name + 0; signal sqlstate '45000' set mysql_errno = @code, message_text = 'not this one'",
+        ),
+    };
+    before_insert(engine, &b, &format!("if new.name <> 'Other' then {raise}; end if"));
+    for code in codes {
+        a.execute(&format!("insert into customers (name) values ('{code}')"));
+    }
+    assert_mentions(&site.sync_with_problems(&["refused|b|null"; 4]), &["not this one"]);
+    assert_healthy(&site, [&a, &b]);
+}
+
+#[test]
+#[ignore = "needs MariaDB: run scripts/test"]
+fn a_deleted_row_that_is_larger_than_a_packet_is_saved_and_comes_back() {
+    let (site, [a, b]) = shop::with_birch(MySql);
+    b.execute(
+        "alter table customers add scan longblob; update customers set scan = repeat(x'ff01', 6500000)",
+    );
+    let scan = "select md5(scan) from customers";
+    let before = b.rows(scan);
+    a.execute("delete from customers");
+    site.sync();
+    assert_eq!(b.count("customers"), 0);
+    a.execute("insert into customers (name, email) values ('Birch', 'birch@x.no')");
+    site.sync();
+    assert_eq!(b.rows(scan), before);
+}
+
+/// The second system is named after the encoding of its PostgreSQL database.
+fn beside_encoding(encoding: &str, tables: &str, maps: &str) -> (Site, [App; 2]) {
+    let (site, [a]) = Site::new(Sqlite, TYPES, [(TABLES, MAPS)]);
+    let b = site.add(Postgres, encoding, tables, maps);
+    (site, [a, b])
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test"]
+fn a_character_that_the_database_lacks_is_one_field_s_problem() {
+    let table = "create table customers (name text, email text primary key, phone text, city text)";
+    let map = "customer = { table = 'customers', fields = { name = 'name', email = 'email', phone = 'phone', city = 'city' } }";
+    let (site, [a, b]) = beside_encoding("latin1", table, map);
+    a.execute(
+        "insert into customers (name, email, city)
+         values ('Łucja 🌲', 'å@x.no', 'Bodø'), ('Åse', 'a@x.no', 'Oslo'), ('Key', 'ł@x.no', 'Rome')",
+    );
+    assert_mentions(&site.sync_with_problems(&["refused|latin1|null", "refused|latin1|å@x.no"]), &["LATIN1"]);
+    assert_eq!(b.rows("select name, city from customers order by city"), ["null|Bodø", "Åse|Oslo"]);
+    site.assert_quiet(&[&a, &b]);
+    b.execute("update customers set phone = '111'");
+    a.execute(
+        "update customers set name = 'Lucja' where city = 'Bodø'; delete from customers where name = 'Key'",
+    );
+    site.sync();
+    assert_both([&a, &b], CUSTOMERS, &["Lucja|111|Bodø", "Åse|111|Oslo"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test"]
+fn bytes_of_no_known_encoding_are_one_field_s_problem() {
+    let table =
+        "create table customers (id text primary key default random(), name text, phone text, city text)";
+    let map =
+        "customer = { table = 'customers', fields = { name = 'name', phone = 'phone', city = 'city' } }";
+    let (site, [a, b]) = beside_encoding("sql_ascii", table, map);
+    a.execute("insert into customers (name) values ('Łucja')");
+    site.sync();
+    b.execute(r"insert into customers values (E'\xe5', 'Birch', '111', E'Bod\xf8')");
+    site.sync_with_problems(&["unreadable|sql_ascii|e5"]);
+    a.execute("update customers set phone = '222'");
+    site.sync_with_problems(&["unreadable|sql_ascii|e5"]);
+    assert_eq!(a.rows(CUSTOMERS), ["Birch|222|null", "Łucja|222|null"]);
+    assert_eq!(b.rows("select name from customers where phone = '222' order by name"), ["Birch", "Łucja"]);
+}

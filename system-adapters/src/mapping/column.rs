@@ -1,6 +1,6 @@
 //! One column: turning what it holds into a canonical value, and a canonical value into what it can hold.
 
-use super::{Spelling, times};
+use super::{Item, Members, Spelling, times};
 use crate::connector::Cell;
 use crate::native::Native;
 use jiff::tz::TimeZone;
@@ -35,6 +35,28 @@ pub struct Column {
     /// How to write a time while the column has none to go by.
     pub spelling: Spelling,
     pub zone: Zone,
+    /// Set for MySQL's enums and sets.
+    pub members: Option<Members>,
+    pub style: Style,
+    /// It is a PostgreSQL array, which is read and written as a JSON list of these.
+    pub list_of: Option<Item>,
+    /// What its items would be in JSON, if it is a PostgreSQL array.
+    pub item: Option<Item>,
+    /// It is a date or time that can be `infinity` or `-infinity`.
+    pub is_unbounded: bool,
+    /// Its database does not know the encoding of its text, which may be any bytes.
+    pub is_unencoded: bool,
+}
+
+/// Which of a session's settings can change the text of a value.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Style {
+    #[default]
+    Fixed,
+    /// Those for dates, intervals, floats, money or bytes.
+    Styled,
+    /// Also the time zone, since it may have instants inside.
+    Zoned,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -113,6 +135,19 @@ impl Column {
     pub fn cell(&self, kind: &Kind, value: &Value) -> Result<Cell, String> {
         let wrong = || format!("{} is not {}", excerpt(value), kind.described());
         Ok(Cell::Value(match kind {
+            Kind::Date | Kind::Timestamp if times::is_infinite(&text_of(value)) => {
+                if !self.is_unbounded && self.class != Class::Text {
+                    return Err(format!("column {} cannot hold {}", self.name, excerpt(value)));
+                }
+                Native::Text(text_of(value))
+            }
+            Kind::Json if let Some(item) = self.list_of => {
+                if !item.makes_up(value) {
+                    let (value, name, items) = (excerpt(value), &self.name, item.described());
+                    return Err(format!("{value} does not fit column {name}, which holds a list of {items}"));
+                }
+                Native::Text(value.to_string())
+            }
             Kind::Date | Kind::Timestamp => {
                 let time = times::parse(&Native::from_value(value), &TimeZone::UTC).ok_or_else(wrong)?.utc;
                 return Ok(Cell::Time { time, date_only: *kind == Kind::Date });
@@ -150,6 +185,11 @@ impl Column {
             self.range.as_ref().filter(|range| whole.map_or(digits > 38, |n| !range.contains(&n)))
         {
             format!("{} to {}", range.start(), range.end())
+        } else if self.members.as_ref().is_some_and(|members| !members.spell(&text)) {
+            format!("only the members of {}", self.declared)
+        } else if self.sql_type == "time" && !text.contains(':') {
+            // MySQL would read 1230 as 00:12:30.
+            "a time like 12:30:00".to_owned()
         } else {
             return Ok(Cell::Value(native));
         };
@@ -204,6 +244,9 @@ pub fn canonical(kind: &Kind, native: &Native, zone: &TimeZone) -> Result<Value,
         }
         (_, Native::Bytes(bytes)) => {
             Err(format!("{} bytes of binary data are not {}", bytes.len(), kind.described()))
+        }
+        (Kind::Date | Kind::Timestamp, Native::Text(text)) if times::is_infinite(text) => {
+            kind.canonical(native.to_value())
         }
         (Kind::Date, _) => {
             times::parse(native, zone).ok_or_else(|| wrong(kind.described()))?.canonical(kind, zone)

@@ -103,6 +103,9 @@ impl Field {
                 (Cell::Time { time, date_only }, Some(format)) => {
                     Cell::Value(times::spell_as(format, time, date_only, &column.zone)?)
                 }
+                (Cell::Value(_), Some(format)) if matches!(kind, Kind::Date | Kind::Timestamp) => {
+                    return Err(format!("{} cannot be written in the format {format:?}", excerpt(value)));
+                }
                 (cell, _) => cell,
             }
         };

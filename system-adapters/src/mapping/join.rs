@@ -118,6 +118,11 @@ pub fn join(
     let mut columns = Vec::from_iter((0..placing.order.len()).map(zoned));
     // SQLite lets a key be NULL, but such a row would have no ID.
     columns[..key_len].iter_mut().for_each(|column| column.not_null = true);
+    for (place, column) in columns.iter_mut().enumerate().skip(key_len) {
+        if is_mapped_as_json(&fields, place) {
+            column.list_of = column.item;
+        }
+    }
     let mut mistakes = placing.mistakes;
     mistakes.extend(check_writes(&columns, &fields, &fills));
     mistakes.sort();
@@ -155,6 +160,15 @@ pub fn join(
         tombstone,
     };
     (table, mistakes)
+}
+
+/// Whether a column is mapped, and only ever as a whole `json` property.
+fn is_mapped_as_json(fields: &[Field], place: usize) -> bool {
+    let uses =
+        |field: &&Field| field.reads.contains(&place) || field.writes.iter().any(|(at, _)| *at == place);
+    let is_json = |field: &Field| field.declared.kind == morhub_schemas::Kind::Json && field.read.is_none();
+    let mut users = fields.iter().filter(uses).peekable();
+    users.peek().is_some() && users.all(is_json)
 }
 
 /// Whether `where` may use a column. Watching one too many does no harm.

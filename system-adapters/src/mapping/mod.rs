@@ -1,12 +1,14 @@
 //! A map from the configuration, joined with what the database says of its table. Pure, once resolved.
 
 mod column;
+mod contents;
 mod field;
 mod join;
 mod resolve;
 mod times;
 
-pub use column::{Class, Column, DefaultValue, Zone, canonical};
+pub use column::{Class, Column, DefaultValue, Style, Zone, canonical};
+pub use contents::{Item, Members};
 pub use field::Field;
 pub use join::read_columns;
 pub use resolve::{resolve, resolve_all};
@@ -161,7 +163,12 @@ impl Table {
                 .get(&column.name)
                 .filter(|_| !is_mapped(at) && !column.generated && column.unwritable.is_none())?;
             let bytes = saved.get("base64").and_then(morhub_schemas::decode_bytes);
-            Some((at, Cell::Value(bytes.map_or_else(|| Native::from_value(saved), Native::Bytes))))
+            let value = match bytes {
+                Some(bytes) if column.is_unencoded => Native::Garbled(bytes),
+                Some(bytes) => Native::Bytes(bytes),
+                None => Native::from_value(saved),
+            };
+            Some((at, Cell::Value(value)))
         };
         self.columns.iter().enumerate().skip(self.key_len).filter_map(cell).collect()
     }

@@ -74,6 +74,11 @@ fn millis(utc: DateTime) -> i64 {
     utc.duration_since(jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0)).as_millis() as i64
 }
 
+/// Whether it is PostgreSQL's word for later, or earlier, than every time.
+pub fn is_infinite(text: &str) -> bool {
+    text == "infinity" || text == "-infinity"
+}
+
 /// Reads the three forms that SQLite's date functions do: ISO 8601 text, Unix seconds and Julian days.
 pub fn parse(native: &Native, zone: &TimeZone) -> Option<Parsed> {
     let from_millis =

@@ -3,7 +3,7 @@
 use super::MySql;
 use crate::Result;
 use crate::connector::{Description, Reference, Row};
-use crate::mapping::{Class, Column, DefaultValue, Spelling, Table, type_of_trigger};
+use crate::mapping::{Class, Column, DefaultValue, Members, Spelling, Table, type_of_trigger};
 use crate::native::Native;
 use crate::sql::{Dialect, Statement};
 use morhub_schemas::Digest;
@@ -26,7 +26,7 @@ pub fn describe(db: &mut MySql, table: &str) -> Result<Option<Description>> {
     let Some(name) = exact.or_else(|| names.iter().find(|name| name.eq_ignore_ascii_case(table))) else {
         return Ok(None);
     };
-    let is_mariadb = db.is_mariadb;
+    let is_mariadb = db.server.is_mariadb;
     let mut query = |sql: &str| db.query(Statement::with(sql, &[name]));
     let columns = query(COLUMNS)?.into_iter().map(|row| column(row, is_mariadb)).collect();
     let parts = query(
@@ -117,6 +117,7 @@ fn column(row: Row, is_mariadb: bool) -> Column {
         ordinal: ordinal.integer().unwrap_or_default(),
         sql_type: sql_type.into_text(),
         declared: full_type.to_lowercase(),
+        members: Members::of(&full_type),
         not_null: nullable.into_text() == "NO",
         default: if extra.contains("AUTO_INCREMENT") {
             DefaultValue::Computed

@@ -18,7 +18,7 @@ const SHELF: Shelf = Shelf::Held;
 /// Finds out whether the precaution is needed, and gives the statement that makes morhub's index if that is missing.
 pub fn plan(db: &mut MySql) -> Result<Option<String>> {
     let tables = Vec::from_iter(db.query(INDEXED_TABLES)?.into_iter().flatten().map(Native::into_text));
-    db.has_fulltext = db.is_mariadb && tables.iter().any(|table| table != SHELF.table());
+    db.has_fulltext = db.server.is_mariadb && tables.iter().any(|table| table != SHELF.table());
     if db.has_fulltext && tables.iter().all(|table| table != SHELF.table()) {
         return Ok(Some(format!("CREATE FULLTEXT INDEX morhub_savepoints ON {} (body)", SHELF.table())));
     }

@@ -3,40 +3,40 @@
 mod aftermath;
 mod describe;
 mod fulltext;
+mod instants;
+mod session;
 mod triggers;
 
 use crate::connector::{Cause, Change, Description, Reference, Refusal, Shelf};
 use crate::mapping::{Class, Column, Table};
 use crate::native::Native;
 use crate::sql::server::{self, Tls};
-use crate::sql::{Dialect, Done, Fault, Param, Removals, Statement, Types};
+use crate::sql::{Dialect, Done, Fault, Param, Pieces, Removals, Statement, Types};
 use crate::{Error, Result};
 use morhub_schemas::{Digest, Kind};
 use mysql_async::consts::ColumnType;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Opts, OptsBuilder, SslOpts, Value};
+use std::collections::HashSet;
 use std::path::Path;
 use tokio::runtime::Runtime;
 
-/// The time zone is left alone, since the application's defaults and triggers depend on it.
-/// - Under REPEATABLE READ, gap locks would block the application's inserts.
-/// - Without strict mode, a value that does not fit would be cut silently.
-/// - InnoDB ends the smaller side of a deadlock, which would be the application's, so morhub does not wait for rows.
-///   MySQL raises that wait to 1 s.
-/// - A connection that hangs must not keep its locks for hours.
-const SETTINGS: [&str; 3] = [
-    "SET NAMES utf8mb4",
-    "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
-    "SET autocommit = 1, wait_timeout = 60, lock_wait_timeout = 1, innodb_lock_wait_timeout = 0, group_concat_max_len = 1000000, \
-     sql_mode = CONCAT_WS(',', NULLIF(REPLACE(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', 'STRICT_ALL_TABLES'), ''), 'STRICT_ALL_TABLES')",
-];
+/// What a packet needs besides its parameters.
+const PACKET_OVERHEAD: usize = 1024;
+/// From this size on, the driver sends each parameter in packets of its own.
+const LONG_DATA_BYTES: usize = 16 << 20;
+/// The most that any server sends.
+const MAX_REPLY_BYTES: usize = 1 << 30;
 const BINARY_CHARSET: u16 = 63;
 
 pub struct MySql {
     /// Always there; it is taken out only to be closed.
     connection: Option<Conn>,
     runtime: Runtime,
-    is_mariadb: bool,
+    server: session::Server,
+    pieces: Pieces,
+    /// The days since 1970 on which the session's clocks are known not to go back.
+    plain_days: HashSet<i64>,
     /// It has the lock that keeps out a second copy of this adapter.
     is_alone: bool,
     /// How many savepoints are open. Each needs its own name, since a second one replaces the first.
@@ -64,21 +64,69 @@ impl MySql {
             .ssl_opts(ssl)
             .prefer_socket(false)
             .client_found_rows(true)
+            .max_allowed_packet(Some(MAX_REPLY_BYTES))
             .stmt_cache_size(256);
         let runtime = server::runtime()?;
-        let connection = server::connect(&runtime, &address, Conn::new(options.init(SETTINGS.to_vec())))?;
+        let connection =
+            server::connect(&runtime, &address, Conn::new(options.init(session::SETTINGS.to_vec())))?;
         let mut mysql = Self {
             connection: Some(connection),
             runtime,
-            is_mariadb: false,
+            server: session::Server { max_packet: usize::MAX, ..Default::default() },
+            pieces: Pieces::new(usize::MAX),
+            plain_days: HashSet::new(),
             is_alone: false,
             depth: 0,
             has_fulltext: false,
             has_touched_fulltext: false,
         };
-        mysql.is_mariadb =
-            mysql.query("SELECT version() LIKE '%MariaDB%'")?.iter().flatten().any(Native::is_true);
+        mysql.server = session::prepare(&mut mysql)?;
+        mysql.pieces = Pieces::new(mysql.server.max_packet / 2);
         Ok(mysql)
+    }
+
+    /// Runs `sql` in place of the statement's own.
+    fn run_as(&mut self, sql: &str, statement: &Statement) -> Result<Done, Fault> {
+        self.check_size(statement)?;
+        let Some(offset) = instants::offset_needed(self, statement)? else {
+            return self.execute(sql, statement);
+        };
+        self.query(Statement::with("SET time_zone = ?", &[&offset]))?;
+        let done = self.execute(sql, statement);
+        if !matches!(done, Err(Fault::Error(Error::Silent))) {
+            self.query(Statement::with("SET time_zone = ?", &[&self.server.time_zone]))?;
+        }
+        done
+    }
+
+    /// The server closes a connection that sends too much at once.
+    fn check_size(&self, statement: &Statement) -> Result<(), Fault> {
+        let sizes = statement.params.iter().map(|param| match param {
+            Param::One(Native::Text(text)) => text.len(),
+            Param::One(Native::Bytes(bytes) | Native::Garbled(bytes)) => bytes.len(),
+            _ => 0,
+        });
+        let total: usize = sizes.clone().sum();
+        let largest = if total > LONG_DATA_BYTES { sizes.max().unwrap_or(0) } else { total };
+        if largest + PACKET_OVERHEAD <= self.server.max_packet {
+            return Ok(());
+        }
+        let message =
+            format!("it is larger than the server's max_allowed_packet of {} bytes", self.server.max_packet);
+        Err(Fault::Refused(Refusal { cause: Cause::Other, message }))
+    }
+
+    fn execute(&mut self, sql: &str, statement: &Statement) -> Result<Done, Fault> {
+        let params = Vec::from_iter(statement.params.iter().map(value));
+        self.with(async |connection| {
+            let rows: Vec<mysql_async::Row> = connection.exec(sql, params).await?;
+            let number = connection.last_insert_id().map(|number| Native::number(&number.to_string()));
+            Ok(Done {
+                rows: rows.into_iter().map(natives).collect(),
+                found: connection.affected_rows(),
+                number,
+            })
+        })
     }
 
     fn with<T>(&mut self, work: impl AsyncFnOnce(&mut Conn) -> mysql_async::Result<T>) -> Result<T, Fault> {
@@ -100,10 +148,6 @@ impl Dialect for MySql {
     const LOCK: &str = "FOR UPDATE SKIP LOCKED";
     const JOIN: &str = "STRAIGHT_JOIN";
     const ROW_RANGES: bool = false;
-    const SNAPSHOT: &[&str] = &[
-        "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
-        "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY",
-    ];
     const TEXT: &str = "CHAR";
     const OR_REPLACE: &str = "ON DUPLICATE KEY UPDATE tag = VALUES(tag), body = VALUES(body)";
     const NO_VALUES: &str = "() VALUES ()";
@@ -117,22 +161,33 @@ impl Dialect for MySql {
     };
 
     fn run(&mut self, statement: &Statement) -> Result<Done, Fault> {
-        let params = Vec::from_iter(statement.params.iter().map(value));
         // With a timeout of 0, MariaDB rolls back the whole transaction when it skips a row. It still does not wait.
-        let sql = if self.is_mariadb && statement.sql.ends_with(Self::LOCK) {
-            &format!("SET STATEMENT innodb_lock_wait_timeout = 1 FOR {}", statement.sql)
-        } else {
-            &statement.sql
-        };
-        self.with(async |connection| {
-            let rows: Vec<mysql_async::Row> = connection.exec(sql.as_str(), params).await?;
-            let number = connection.last_insert_id().map(|number| Native::number(&number.to_string()));
-            Ok(Done {
-                rows: rows.into_iter().map(natives).collect(),
-                found: connection.affected_rows(),
-                number,
-            })
-        })
+        if self.server.is_mariadb && statement.sql.ends_with(Self::LOCK) {
+            return self.run_as(
+                &format!("SET STATEMENT innodb_lock_wait_timeout = 1 FOR {}", statement.sql),
+                statement,
+            );
+        }
+        self.run_as(&statement.sql, statement)
+    }
+
+    fn run_write(&mut self, statement: &Statement) -> Result<Done, Fault> {
+        match &self.server.write_time_limit {
+            Some(limit) => self.run_as(
+                &format!("SET STATEMENT max_statement_time = {limit} FOR {}", statement.sql),
+                statement,
+            ),
+            None => self.run(statement),
+        }
+    }
+
+    fn begin_snapshot(&mut self) -> Result<()> {
+        self.script("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
+        Ok(self.script("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")?)
+    }
+
+    fn pieces(&mut self) -> Option<&mut Pieces> {
+        Some(&mut self.pieces)
     }
 
     fn script(&mut self, sql: &str) -> Result<(), Fault> {
@@ -259,9 +314,7 @@ impl Dialect for MySql {
 
     fn typed(mark: &str, column: &Column, stored: bool) -> String {
         match column.class {
-            Class::Instant => {
-                format!("CONVERT_TZ(TRIM(TRAILING 'Z' FROM {mark}), '+00:00', @@session.time_zone)")
-            }
+            Class::Instant => instants::localised(mark),
             // Compared with text, a number would be rounded to a float.
             Class::Number if column.sql_type == "decimal" && !stored => {
                 format!("CAST({mark} AS DECIMAL(65, 30))")
@@ -289,7 +342,7 @@ impl Dialect for MySql {
     }
 
     fn can_return(&self, insert: bool) -> bool {
-        insert && self.is_mariadb
+        insert && self.server.is_mariadb
     }
 }
 
@@ -336,7 +389,10 @@ fn fault(error: mysql_async::Error) -> Fault {
         ))
         .into();
     };
+    // A trigger may signal any error number. The server's own errors of these kinds have other states.
+    let is_signalled = !["HY", "08", "40", "70", "23"].iter().any(|class| failure.state.starts_with(class));
     let cause = match failure.code {
+        _ if is_signalled => Cause::Other,
         1062 | 1586 => Cause::Unique,
         1048 | 1364 => Cause::Missing,
         1205 | 3572 => Cause::Locked,

@@ -30,13 +30,10 @@ fn body(table: &Table, event: &str) -> (String, String) {
         )
     };
     let changed = table.columns[..table.watched_len].iter().map(|column| {
-        // The usual collations ignore case and trailing spaces.
-        let exact = |row| {
-            if matches!(column.class, Class::Text | Class::Other) {
-                format!("CAST({} AS BINARY)", field(row, column))
-            } else {
-                field(row, column)
-            }
+        let exact = |row| match column.class {
+            // The usual collations ignore case and trailing spaces.
+            Class::Text | Class::Other => format!("CAST({} AS BINARY)", field(row, column)),
+            _ => field(row, column),
         };
         format!(
             "IF({} <=> {}, '', {})",

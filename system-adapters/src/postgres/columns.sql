@@ -10,11 +10,13 @@ SELECT DISTINCT ON (a.attnum)
     a.attname::text, a.attnum::int8, format_type(b.typid, -1), b.typmod::int8, t.typcategory::text, b.not_null,
     CASE WHEN a.attidentity <> '' THEN 'identity()' ELSE coalesce(pg_get_expr(d.adbin, d.adrelid), own.typdefault) END,
     a.attgenerated <> '' OR a.attidentity = 'a', s.name,
-    has_sequence_privilege(s.name, 'UPDATE') AND has_sequence_privilege(s.name, 'SELECT')
+    has_sequence_privilege(s.name, 'UPDATE') AND has_sequence_privilege(s.name, 'SELECT'),
+    item.typcategory::text, item.typname::text
 FROM pg_attribute a
 JOIN base b ON b.attnum = a.attnum
 JOIN pg_type t ON t.oid = b.typid
 JOIN pg_type own ON own.oid = a.atttypid
+LEFT JOIN pg_type item ON item.oid = t.typelem AND t.typcategory = 'A'
 LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
 CROSS JOIN pg_get_serial_sequence($1, a.attname) s (name)
 WHERE a.attrelid = $1::regclass

@@ -1,9 +1,10 @@
 //! Reads a table's columns, keys and referrers from PostgreSQL's catalogue.
 
-use super::Postgres;
+use super::session::Encoding;
+use super::{Postgres, triggers};
 use crate::Result;
 use crate::connector::{Description, Reference, Row};
-use crate::mapping::{Class, Column, DefaultValue, Spelling, Table};
+use crate::mapping::{Class, Column, DefaultValue, Item, Spelling, Style, Table};
 use crate::native::Native;
 use crate::sql::{Dialect, Param, Statement};
 use morhub_schemas::Digest;
@@ -33,14 +34,14 @@ pub fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
     // The exact spelling comes first, and then any case.
     let spellings = "ARRAY[c.oid::regclass::text, n.nspname || '.' || c.relname, CASE WHEN pg_table_is_visible(c.oid) THEN c.relname END]";
     let sql = format!(
-        "SELECT c.oid::regclass::text, c.relkind = 'p' {TABLES} AND lower($1) IN (SELECT lower(unnest({spellings})))
+        "SELECT c.oid::regclass::text {TABLES} AND lower($1) IN (SELECT lower(unnest({spellings})))
          ORDER BY ($1 = ANY({spellings})) IS TRUE DESC LIMIT 1"
     );
     let Some(found) = db.query(Statement::with(sql, &[table]))?.pop() else { return Ok(None) };
-    let [name, partitioned] = Native::columns(found);
-    let name = name.into_text();
+    let [name] = Native::columns(found).map(Native::into_text);
+    let encoding = db.server.encoding;
     let mut query = |sql: &str| db.query(Statement::with(sql, &[&name]));
-    let columns = query(include_str!("columns.sql"))?.into_iter().map(column).collect();
+    let columns = query(include_str!("columns.sql"))?.into_iter().map(|row| column(row, encoding)).collect();
     let unique = query(&format!(
         "SELECT {}, indisprimary FROM pg_index WHERE indrelid = $1::regclass AND indisunique AND indisvalid AND indpred IS NULL
          ORDER BY indisprimary DESC",
@@ -68,8 +69,7 @@ pub fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
         referrers: referrers(db, &name)?,
         aftermath: super::aftermath::aftermath(db, &name)?,
         watched_as: watched.into_iter().flatten().map(Native::into_text).collect(),
-        // A partition can be truncated, attached or detached without any trigger.
-        blind: partitioned.is_true(),
+        blind: triggers::is_blind(db, &name)?,
         triggers_made: Digest::of(&made),
         unfit: None,
         columns,
@@ -104,9 +104,22 @@ fn reference(row: Row) -> Option<Reference> {
     (!(reference.hidden && refuses)).then_some(reference)
 }
 
-fn column(row: Row) -> Column {
-    let [name, ordinal, sql_type, modifier, category, not_null, default, generated, sequence, may_skip] =
-        Native::columns(row);
+fn column(row: Row, encoding: Encoding) -> Column {
+    let [
+        name,
+        ordinal,
+        sql_type,
+        modifier,
+        category,
+        not_null,
+        default,
+        generated,
+        sequence,
+        may_skip,
+        item_category,
+        item_type,
+    ] = Native::columns(row);
+    let [category, item_category, item_type] = [category, item_category, item_type].map(Native::into_text);
     let mut column = Column {
         name: name.into_text(),
         ordinal: ordinal.integer().unwrap_or_default(),
@@ -128,7 +141,7 @@ fn column(row: Row) -> Column {
     // The modifier is the declared size plus a header of 4 bytes.
     let size = modifier.integer().and_then(|modifier| usize::try_from(modifier - 4).ok());
     let range = |bits: u32| Some(-(1_i128 << (bits - 1))..=(1 << (bits - 1)) - 1);
-    match (column.sql_type.as_str(), category.into_text().as_str()) {
+    match (column.sql_type.as_str(), category.as_str()) {
         ("smallint", _) => (column.class, column.range) = (Class::Number, range(16)),
         ("integer", _) => (column.class, column.range) = (Class::Number, range(32)),
         ("bigint", _) => (column.class, column.range) = (Class::Number, range(64)),
@@ -143,7 +156,38 @@ fn column(row: Row) -> Column {
         (_, "S") => (column.class, column.max_chars) = (Class::Text, size),
         _ => {}
     }
+    // These two types cut what is too long, even in an assignment.
+    match column.sql_type.as_str() {
+        "\"char\"" => column.max_chars = Some(1),
+        "name" => column.max_chars = Some(63),
+        _ => {}
+    }
+    column.is_unbounded = matches!(column.class, Class::Time | Class::Instant);
+    column.is_unencoded = encoding == Encoding::Unknown && column.class == Class::Text;
+    column.style = style(&column.sql_type, &category, &item_category);
+    column.item = item(&item_category, &item_type);
     column
+}
+
+/// The categories are those of `pg_type`: arrays, composites, dates, geometry, ranges, timespans and so on.
+fn style(sql_type: &str, category: &str, item_category: &str) -> Style {
+    match (category, item_category) {
+        ("C" | "R", _) | ("A", "A" | "C" | "D" | "R") => Style::Zoned,
+        ("A", "B" | "E" | "S") => Style::Fixed,
+        ("A" | "G" | "T", _) => Style::Styled,
+        _ if ["real", "double precision", "money"].contains(&sql_type) => Style::Styled,
+        _ => Style::Fixed,
+    }
+}
+
+fn item(category: &str, sql_type: &str) -> Option<Item> {
+    match (category, sql_type) {
+        ("", _) => None,
+        ("A" | "C", _) | (_, "json" | "jsonb") => Some(Item::Any),
+        ("N", _) => Some(Item::Number),
+        ("B", _) => Some(Item::Boolean),
+        _ => Some(Item::Text),
+    }
 }
 
 /// Reads a default as the catalogue prints it: `5`, `true`, `'new'::text`, `now()`.
@@ -165,7 +209,9 @@ pub fn schema_version(db: &mut Postgres, tables: &[Table]) -> Result<Digest> {
     let sql = "SELECT t::int8,
             (SELECT string_agg(concat_ws(' ', attname, atttypid, atttypmod, attnotnull, atthasdef), ',' ORDER BY attnum)
              FROM pg_attribute WHERE attrelid = t AND attnum > 0),
-            (SELECT string_agg(concat(oid, tgenabled), ',' ORDER BY oid) FROM pg_trigger WHERE tgrelid = t)
+            (SELECT string_agg(concat(oid, tgenabled), ',' ORDER BY oid) FROM pg_trigger WHERE tgrelid = t),
+            (WITH RECURSIVE heirs (oid) AS (SELECT t UNION SELECT inhrelid FROM pg_inherits JOIN heirs ON inhparent = heirs.oid)
+             SELECT string_agg(oid::text, ',' ORDER BY oid) FROM heirs JOIN pg_class USING (oid) WHERE NOT relispartition)
         FROM unnest($1) name, CAST(to_regclass(name) AS oid) t ORDER BY name";
     let names = tables.iter().map(|table| table.name.as_str()).chain(["morhub_log"]);
     let names = Param::Many(names.map(|name| Native::Text(name.to_owned())).collect());

@@ -2,7 +2,10 @@
 
 mod aftermath;
 mod describe;
+mod function;
+mod session;
 mod triggers;
+mod values;
 
 use crate::connector::{Cause, Change, Description, Reference, Refusal, Shelf};
 use crate::mapping::{Class, Column, Table};
@@ -11,20 +14,16 @@ use crate::sql::server::{self, Tls};
 use crate::sql::{Dialect, Done, Fault, Param, Removals, Statement, Types, joined};
 use crate::{Error, Result};
 use morhub_schemas::{Digest, Kind, RecordId};
+use session::{Encoding, Server};
 use std::collections::HashMap;
 use std::path::Path;
 use tokio::runtime::Runtime;
 use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::error::{DbError, Severity};
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config};
+use values::Text;
 
-/// The time zone is left alone, since the application's defaults and triggers depend on it.
-/// - Locks are given up well before the server would look for a deadlock and perhaps end the application's side.
-/// - A row that a policy hides would look deleted, so `row_security` makes that an error.
-/// - morhub's tables grow faster than they are analysed, and a plan made for an empty one must not stay.
-const SETTINGS: &str = "SET lock_timeout = '100ms'; SET DateStyle = ISO; SET extra_float_digits = 3; SET row_security = off;
-    SET standard_conforming_strings = on; SET enable_seqscan = off; SET jit = off; SET client_min_messages = error; SET synchronous_commit = on;
-    SET idle_in_transaction_session_timeout = '60s'";
 const VACUUM_AFTER: usize = 20_000;
 const MAX_PREPARED: usize = 500;
 
@@ -32,6 +31,9 @@ pub struct Postgres {
     client: Client,
     prepared: HashMap<String, tokio_postgres::Statement>,
     runtime: Runtime,
+    server: Server,
+    /// Whether the database's encoding has a character, for those that it has been asked about.
+    characters: HashMap<char, bool>,
     in_transaction: bool,
     /// How many entries have left the change log since it was last vacuumed, and whether it is empty now.
     taken: (usize, bool),
@@ -71,9 +73,16 @@ pub fn connect(url: &str, folder: &Path) -> Result<(Client, Runtime)> {
 impl Postgres {
     pub fn connect(url: &str, folder: &Path) -> Result<Self> {
         let (client, runtime) = connect(url, folder)?;
-        let mut postgres =
-            Self { client, prepared: HashMap::new(), runtime, in_transaction: false, taken: (0, false) };
-        postgres.script(SETTINGS)?;
+        let mut postgres = Self {
+            client,
+            prepared: HashMap::new(),
+            runtime,
+            server: Server::default(),
+            characters: HashMap::new(),
+            in_transaction: false,
+            taken: (0, false),
+        };
+        postgres.server = session::prepare(&mut postgres)?;
         Ok(postgres)
     }
 
@@ -95,6 +104,24 @@ impl Postgres {
         self.prepared.insert(statement.sql.clone(), prepared.clone());
         Ok(prepared)
     }
+
+    fn execute(
+        &mut self,
+        statement: &Statement,
+        judge: fn(tokio_postgres::Error) -> Fault,
+    ) -> Result<Done, Fault> {
+        let prepared = self.prepare(statement)?;
+        let params = Vec::from_iter(statement.params.iter().map(|param| -> Box<dyn ToSql + Sync> {
+            match param {
+                Param::One(value) => Box::new(Text::of(value)),
+                Param::Many(values) => Box::new(Vec::from_iter(values.iter().map(Text::of))),
+            }
+        }));
+        let params = Vec::from_iter(params.iter().map(Box::as_ref));
+        let rows = server::wait(&self.runtime, self.client.query(&prepared, &params))?.map_err(judge)?;
+        let rows = rows.iter().map(|row| (0..row.len()).map(|at| values::native(row, at)).collect());
+        Ok(Done { rows: rows.collect::<Result<_, _>>().map_err(fault)?, ..Done::default() })
+    }
 }
 
 impl Dialect for Postgres {
@@ -102,7 +129,6 @@ impl Dialect for Postgres {
     const LOCK_FOR_DELETE: Option<&str> = Some("FOR UPDATE SKIP LOCKED");
     const WATCHES_HIDDEN: bool = true;
     const ARRAYS: bool = true;
-    const SNAPSHOT: &[&str] = &["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"];
     const OVERRIDING: &str = "OVERRIDING SYSTEM VALUE";
     const TYPES: Types = Types {
         name: "text COLLATE \"C\"",
@@ -114,17 +140,11 @@ impl Dialect for Postgres {
     };
 
     fn run(&mut self, statement: &Statement) -> Result<Done, Fault> {
-        let prepared = self.prepare(statement)?;
-        let params = Vec::from_iter(statement.params.iter().map(|param| -> Box<dyn ToSql + Sync> {
-            match param {
-                Param::One(value) => Box::new(text(value)),
-                Param::Many(values) => Box::new(Vec::from_iter(values.iter().map(text))),
-            }
-        }));
-        let params = Vec::from_iter(params.iter().map(Box::as_ref));
-        let rows = server::wait(&self.runtime, self.client.query(&prepared, &params))?.map_err(fault)?;
-        let rows = rows.iter().map(|row| (0..row.len()).map(|at| native(row, at)).collect());
-        Ok(Done { rows: rows.collect::<Result<_, _>>().map_err(fault)?, ..Done::default() })
+        self.execute(statement, fault)
+    }
+
+    fn run_write(&mut self, statement: &Statement) -> Result<Done, Fault> {
+        self.execute(statement, write_fault)
     }
 
     fn script(&mut self, sql: &str) -> Result<(), Fault> {
@@ -165,7 +185,31 @@ impl Dialect for Postgres {
 
     fn before_write(&mut self, unlogged: Option<&Table>) -> Result<()> {
         let type_name = unlogged.map_or("", |table| &table.type_name);
-        Ok(self.script(&format!("SAVEPOINT morhub; SET LOCAL morhub.writing = '{type_name}'"))?)
+        let limit = self.server.write_millis;
+        Ok(self.script(&format!(
+            "SAVEPOINT morhub; SET LOCAL morhub.writing = '{type_name}'; SET LOCAL statement_timeout = {limit}"
+        ))?)
+    }
+
+    fn after_write(&mut self) -> Result<()> {
+        Ok(self.script("RELEASE SAVEPOINT morhub; SET LOCAL statement_timeout = 0")?)
+    }
+
+    fn begin_snapshot(&mut self) -> Result<()> {
+        self.in_transaction = true;
+        Ok(self.script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")?)
+    }
+
+    fn keep_private(&mut self) -> Result<()> {
+        self.install(include_str!("private.sql"))
+    }
+
+    fn is_narrow(&self) -> bool {
+        self.server.encoding == Encoding::Narrow
+    }
+
+    fn can_encode(&mut self, character: char) -> Result<bool> {
+        session::can_encode(self, character)
     }
 
     fn table_names(&mut self) -> Result<Vec<String>> {
@@ -235,28 +279,22 @@ impl Dialect for Postgres {
     }
 
     fn selected(value: &str, column: &Column, key: bool) -> String {
-        match column.sql_type.as_str() {
-            _ if key && matches!(column.class, Class::Time | Class::Instant) => {
-                triggers::key_text(value, column)
-            }
-            "smallint" | "integer" | "bigint" => format!("{value}::int8"),
-            "boolean" => format!("{value}::int4::int8"),
-            // Through text, a real stays 0.1.
-            "real" | "double precision" if !key => format!("{value}::text::float8"),
-            "money" => format!("{value}::numeric::text"),
-            "bytea" => format!("{value}::bytea"),
-            _ => format!("{value}::text"),
-        }
+        values::selected(value, column, key)
     }
 
-    /// The type has no length: a cast would cut what an assignment refuses.
-    fn typed(mark: &str, column: &Column, _stored: bool) -> String {
-        let mark = if column.sql_type == "money" { format!("{mark}::numeric") } else { mark.to_owned() };
-        format!("CAST({mark} AS {})", column.sql_type)
+    fn typed(mark: &str, column: &Column, stored: bool) -> String {
+        values::typed(mark, column, stored)
     }
 
     /// Text that the type cannot hold would fail the whole statement.
     fn candidates(column: &Column, part: String) -> Vec<Native> {
+        if column.is_unencoded
+            && let Ok(bytes) = hex::decode(&part)
+            && str::from_utf8(&bytes).is_err()
+            && !bytes.contains(&0)
+        {
+            return vec![Native::Garbled(bytes), Native::Text(part)];
+        }
         let possible = match (column.class, &column.range) {
             (Class::Bytes, _) => return Vec::from_iter(hex::decode(part).map(Native::Bytes)),
             (_, Some(range)) => part.parse().is_ok_and(|number| range.contains(&number)),
@@ -279,7 +317,7 @@ impl Dialect for Postgres {
     }
 
     fn one_of(statement: &mut Statement, value: &str, column: &Column, list: Vec<Native>) -> String {
-        if column.sql_type.ends_with("[]") {
+        if column.sql_type.ends_with("[]") || column.sql_type == "money" {
             let marks = list.into_iter().map(|item| Self::typed(&Self::bind(statement, item), column, false));
             return format!("{value} IN ({})", joined(marks, ", "));
         }
@@ -287,24 +325,22 @@ impl Dialect for Postgres {
     }
 }
 
-fn text(value: &Native) -> Option<std::borrow::Cow<'_, str>> {
-    match value {
-        Native::Text(text) => Some(text.into()),
-        Native::Bytes(bytes) | Native::Garbled(bytes) => Some(format!("\\x{}", hex::encode(bytes)).into()),
-        other => other.id_part().map(Into::into),
-    }
+/// Whether an error that elsewhere tells of trouble with the server is, in a write, about the rows: it passed the time
+/// limit, or came from a function, which may raise any code. Extensions report bad values as internal errors.
+fn is_about_rows(failure: &DbError) -> bool {
+    let code = failure.code().code();
+    failure.parsed_severity() == Some(Severity::Error)
+        && (failure.where_().is_some() || code == "57014" || code == "XX000")
 }
 
-fn native(row: &tokio_postgres::Row, at: usize) -> Result<Native, tokio_postgres::Error> {
-    let value = match *row.columns()[at].type_() {
-        Type::INT8 => row.try_get::<_, Option<i64>>(at)?.map(Native::Integer),
-        Type::INT4 => row.try_get::<_, Option<i32>>(at)?.map(|number| Native::Integer(number.into())),
-        Type::BOOL => row.try_get::<_, Option<bool>>(at)?.map(|flag| Native::Integer(flag.into())),
-        Type::FLOAT8 => row.try_get::<_, Option<f64>>(at)?.map(Native::Real),
-        Type::BYTEA => row.try_get::<_, Option<Vec<u8>>>(at)?.map(Native::Bytes),
-        _ => row.try_get::<_, Option<String>>(at)?.map(Native::Text),
-    };
-    Ok(value.unwrap_or_default())
+fn write_fault(error: tokio_postgres::Error) -> Fault {
+    let is_about_rows = error.as_db_error().is_some_and(is_about_rows);
+    match fault(error) {
+        Fault::Error(error) if is_about_rows => {
+            Fault::Refused(Refusal { cause: Cause::Other, message: error.to_string() })
+        }
+        other => other,
+    }
 }
 
 fn fault(error: tokio_postgres::Error) -> Fault {

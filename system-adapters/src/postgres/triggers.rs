@@ -1,72 +1,172 @@
 //! The triggers that fill the change log, and reading it back.
 //!
-//! A table's triggers never change: all that depends on the map is in their function. So they are made once,
-//! and dropping the function, which its owner may do, removes them from a table that is someone else's.
+//! A trigger never changes: all that depends on the map is in its function. So it is made once,
+//! and dropping the function, which its owner may do, removes it from a table that is someone else's.
 
 use super::Postgres;
+use super::function::{Function, Shape, function, was_moving};
 use crate::Result;
 use crate::connector::{Change, Together};
-use crate::mapping::{Class, Column, Table};
+use crate::mapping::Table;
 use crate::native::Native;
-use crate::sql::{Dialect, Statement, joined, key_in_json, literal};
+use crate::sql::{Dialect, Statement, key_in_json, literal};
 use morhub_schemas::Timestamp;
 use std::collections::BTreeMap;
 
-/// A key as text that does not depend on the session's settings.
-pub fn key_text(value: &str, column: &Column) -> String {
-    match column.class {
-        Class::Bytes => format!("encode({value}, 'hex')"),
-        Class::Time => format!("(to_jsonb({value}) #>> '{{}}')"),
-        Class::Instant => format!("((to_jsonb({value} AT TIME ZONE 'UTC') #>> '{{}}') || 'Z')"),
-        _ if column.sql_type == "boolean" => format!("{value}::int4::text"),
-        _ => format!("{value}::text"),
+/// The table $1 and all that inherit from it, itself first.
+const FAMILY: &str = "WITH RECURSIVE family (oid) AS (
+        SELECT $1::regclass::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid
+    )
+    SELECT oid::regclass::text, relkind::text, relispartition, pg_has_role(relowner, 'USAGE'),
+        has_table_privilege(oid, 'TRIGGER') AND has_schema_privilege(relnamespace, 'USAGE')
+    FROM family JOIN pg_class USING (oid) WHERE relpersistence <> 't' ORDER BY oid <> $1::regclass, oid";
+
+/// A table whose rows a query of the mapped one gives.
+struct Member {
+    name: String,
+    is_partitioned: bool,
+    is_partition: bool,
+    /// morhub may alter it, as its owner may.
+    is_own: bool,
+    takes_triggers: bool,
+}
+
+fn family(db: &mut Postgres, table: &str) -> Result<Vec<Member>> {
+    let member = |row| {
+        let [name, kind, is_partition, is_own, may_trigger] = Native::columns(row);
+        let kind = kind.into_text();
+        Member {
+            name: name.into_text(),
+            is_partitioned: kind == "p",
+            is_partition: is_partition.is_true(),
+            is_own: is_own.is_true(),
+            takes_triggers: kind == "r" && may_trigger.is_true(),
+        }
+    };
+    Ok(db.query(Statement::with(FAMILY, &[table]))?.into_iter().map(member).collect())
+}
+
+/// Whether a table's rows can change unseen. A partition or heir can be truncated, attached or detached without any
+/// trigger. And a session that acts as a replica fires only the triggers that the table's owner has enabled always.
+pub fn is_blind(db: &mut Postgres, table: &str) -> Result<bool> {
+    match &family(db, table)?[..] {
+        [only] if !only.is_partitioned && only.is_own => Ok(false),
+        [only] if !only.is_partitioned => {
+            let sql = "SELECT bool_and(tgenabled = 'A') FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
+                WHERE tgrelid = $1::regclass AND starts_with(p.proname, 'morhub_')";
+            Ok(!db.query(Statement::with(sql, &[table]))?.iter().flatten().any(Native::is_true))
+        }
+        _ => Ok(true),
     }
 }
 
-/// Columns are named only inside a block that catches errors, so that dropping one never fails the application's
-/// write. An entry without keys, as after TRUNCATE, asks for a scan.
-fn body(table: &Table, log: &str) -> String {
-    let field = |row: &str, column: &Column| format!("{row}.{}", Postgres::quote(&column.name));
-    let key = |row| {
-        format!(
-            "ARRAY[{}]",
-            joined(table.key().iter().map(|column| key_text(&field(row, column), column)), ", ")
-        )
+fn has_virtual_column(db: &mut Postgres, table: &Table) -> Result<bool> {
+    let sql = "SELECT attname::text FROM pg_attribute WHERE attrelid = $1::regclass AND attgenerated = 'v'";
+    let names = Vec::from_iter(
+        db.query(Statement::with(sql, &[&table.name]))?.into_iter().flatten().map(Native::into_text),
+    );
+    Ok(table.columns[..table.watched_len].iter().any(|column| names.contains(&column.name)))
+}
+
+/// A trigger by its table and its name.
+type Place = (String, String);
+
+/// One of morhub's functions as the database has it.
+#[derive(Default)]
+struct Installed {
+    body: String,
+    /// When each of its triggers fires: `O` ordinarily, `A` always, and otherwise not for the application. The copies
+    /// that partitions have are left out.
+    triggers: BTreeMap<Place, String>,
+}
+
+/// By type.
+fn installed(db: &mut Postgres, schema: &str) -> Result<BTreeMap<String, Installed>> {
+    let sql = "SELECT substr(proname, 8), prosrc, tgrelid::regclass::text, tgname::text, tgenabled::text
+        FROM pg_proc p LEFT JOIN pg_trigger ON tgfoid = p.oid AND tgparentid = 0
+        WHERE pronamespace = $1::regnamespace AND starts_with(proname, 'morhub_') AND prorettype = 'trigger'::regtype";
+    let mut functions = BTreeMap::<String, Installed>::new();
+    for row in db.query(Statement::with(sql, &[schema]))? {
+        let [type_name, body, table, name, fires] = Native::columns(row).map(Native::into_text);
+        let function = functions.entry(type_name).or_default();
+        function.body = body;
+        if !name.is_empty() {
+            function.triggers.insert((table, name), fires);
+        }
+    }
+    Ok(functions)
+}
+
+/// The statement that makes each trigger that a table needs. Triggers fire in the order of their names.
+fn wanted(table: &Table, family: &[Member], function: &str) -> BTreeMap<Place, String> {
+    let mut triggers = BTreeMap::new();
+    let mut add = |on: &str, name: String, events: &str, each: &str, argument: &str| {
+        let quoted = Postgres::quote(&name);
+        let sql = format!(
+            "CREATE TRIGGER {quoted} {events} ON {on} FOR EACH {each} EXECUTE FUNCTION {function}({argument})"
+        );
+        triggers.insert((on.to_owned(), name), sql);
     };
-    let changed = table.columns[..table.watched_len].iter().map(|column| {
-        // Some types have no equality, and some collations ignore case.
-        let exact =
-            if matches!(column.class, Class::Text | Class::Other) { "::text COLLATE \"C\"" } else { "" };
-        let name = literal(&format!("{}{}", column.name, Change::SEPARATOR));
-        format!(
-            "CASE WHEN {}{exact} IS DISTINCT FROM {}{exact} THEN {name} ELSE '' END",
-            field("NEW", column),
-            field("OLD", column)
-        )
-    });
-    format!(
-        "DECLARE was text[]; stays text[]; changed text;
-BEGIN
-  IF current_setting('morhub.writing', true) = {type_name} AND pg_trigger_depth() = 1 THEN RETURN NULL; END IF;
-  BEGIN
-    IF TG_OP = 'UPDATE' THEN was := {old}; stays := {new}; changed := {changed};
-    ELSIF TG_OP = 'INSERT' THEN stays := {new};
-    ELSIF TG_OP = 'DELETE' THEN was := {old};
-    END IF;
-  EXCEPTION WHEN OTHERS THEN NULL;
-  END;
-  IF changed IS DISTINCT FROM '' THEN
-    INSERT INTO {log} (type, old_key, new_key, columns, time, unit)
-    VALUES ({type_name}, was, stays, changed, {now}, txid_current());
-  END IF;
-  RETURN NULL;
-END",
-        old = key("OLD"),
-        new = key("NEW"),
-        changed = joined(changed, " || "),
-        type_name = literal(&table.type_name),
-        now = Postgres::TYPES.now,
-    )
+    // Partitions get their parent's triggers by themselves, and heirs do not.
+    let heirs = family.iter().skip(1).filter(|heir| !heir.is_partition && heir.takes_triggers);
+    for on in [&table.name].into_iter().chain(heirs.map(|heir| &heir.name)) {
+        add(on, table.trigger_name("row"), "AFTER INSERT OR UPDATE OR DELETE", "ROW", "");
+        add(on, table.trigger_name("all"), "AFTER TRUNCATE", "STATEMENT", "");
+    }
+    if family.first().is_some_and(|own| own.is_partitioned) {
+        // It must see the row as the application's own triggers leave it.
+        add(&table.name, format!("zz_{}", table.trigger_name("move")), "BEFORE UPDATE", "ROW", "");
+        let each = format!("ROW WHEN ({})", was_moving(table));
+        add(&table.name, table.trigger_name("moved"), "AFTER INSERT OR UPDATE", &each, "'moved'");
+    }
+    triggers
+}
+
+/// Adds the statements that leave a table with its function and triggers. Tells whether changes may have been missed.
+fn mend(
+    db: &mut Postgres,
+    table: &Table,
+    schema: &str,
+    mut found: Installed,
+    statements: &mut Vec<String>,
+) -> Result<bool> {
+    let (name, family) = (function_name(schema, &table.type_name), family(db, &table.name)?);
+    let is_partitioned = family.first().is_some_and(|own| own.is_partitioned);
+    let shape = Shape { is_partitioned, has_virtual_column: has_virtual_column(db, table)? };
+    let Function { body, settings } = function(table, &shape, &format!("{schema}.morhub_log"));
+    let (wanted, before) = (wanted(table, &family, &name), statements.len());
+    let is_sound =
+        |(place, fires): (&Place, &String)| wanted.contains_key(place) && (fires == "O" || fires == "A");
+    if !found.triggers.iter().all(is_sound) {
+        statements.push(format!("DROP FUNCTION {name}() CASCADE"));
+        found = Installed::default();
+    }
+    if found.body != body {
+        statements.push(format!(
+            "CREATE OR REPLACE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp{settings} AS {};
+             REVOKE ALL ON FUNCTION {name}() FROM PUBLIC",
+            literal(&body)
+        ));
+    }
+    statements.extend(
+        wanted.iter().filter(|(place, _)| !found.triggers.contains_key(place)).map(|(_, sql)| sql.clone()),
+    );
+    let is_gap = statements.len() > before;
+    if family.iter().all(|member| member.is_own) {
+        for place in wanted.keys().filter(|place| found.triggers.get(place).is_none_or(|fires| fires != "A"))
+        {
+            statements.push(format!(
+                "ALTER TABLE {} ENABLE ALWAYS TRIGGER {}",
+                place.0,
+                Postgres::quote(&place.1)
+            ));
+        }
+    }
+    Ok(is_gap)
+}
+
+fn function_name(schema: &str, type_name: &str) -> String {
+    format!("{schema}.{}", Postgres::quote(&format!("morhub_{type_name}")))
 }
 
 pub fn plan(db: &mut Postgres, tables: &[Table], spared: &[String]) -> Result<(Vec<bool>, Vec<String>)> {
@@ -79,49 +179,22 @@ pub fn plan(db: &mut Postgres, tables: &[Table], spared: &[String]) -> Result<(V
         let columns = "type text, old_key text[], new_key text[], columns text, time bigint, unit bigint";
         statements.push(format!("CREATE TABLE {log} (id {}, {columns})", Postgres::TYPES.serial));
     }
-    // For each function: its source, and the tables of its enabled triggers, not counting partitions' copies.
-    let sql = "SELECT substr(proname, 8), prosrc,
-            (SELECT string_agg(tgrelid::regclass::text, ' ') FROM pg_trigger WHERE tgfoid = p.oid AND tgparentid = 0 AND tgenabled IN ('O', 'A'))
-        FROM pg_proc p WHERE pronamespace = $1::regnamespace AND starts_with(proname, 'morhub_') AND prorettype = 'trigger'::regtype";
-    let found = db
-        .query(Statement::with(sql, &[&schema]))?
-        .into_iter()
-        .map(|row| Native::columns(row).map(Native::into_text));
-    let mut found =
-        BTreeMap::from_iter(found.map(|[type_name, source, tables]| (type_name, (source, tables))));
-    let function =
-        |type_name: &str| format!("{schema}.{}()", Postgres::quote(&format!("morhub_{type_name}")));
+    let mut found = installed(db, &schema)?;
     let mut gaps = Vec::new();
     for table in tables {
         if !table.is_triggered() {
             gaps.push(false);
             continue;
         }
-        let (function, body, name) = (function(&table.type_name), body(table, &log), &table.name);
-        let (source, on) = found.remove(&table.type_name).unwrap_or_default();
-        let attached = on == format!("{name} {name}");
-        if !attached {
-            statements.push(format!("DROP FUNCTION IF EXISTS {function} CASCADE"));
-        }
-        if !attached || source != body {
-            statements.push(format!(
-                "CREATE OR REPLACE FUNCTION {function} RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS {};
-                 REVOKE ALL ON FUNCTION {function} FROM PUBLIC",
-                literal(&body)
-            ));
-        }
-        for (suffix, events, each) in
-            [("row", "INSERT OR UPDATE OR DELETE", "ROW"), ("all", "TRUNCATE", "STATEMENT")]
-                .iter()
-                .filter(|_| !attached)
-        {
-            let trigger = Postgres::quote(&format!("morhub_{}_{suffix}", table.type_name));
-            statements.push(format!("CREATE TRIGGER {trigger} AFTER {events} ON {name} FOR EACH {each} EXECUTE FUNCTION {function}"));
-        }
-        gaps.push(lost_log.is_true() || !attached || source != body);
+        let installed = found.remove(&table.type_name).unwrap_or_default();
+        gaps.push(mend(db, table, &schema, installed, &mut statements)? || lost_log.is_true());
     }
     found.retain(|type_name, _| !spared.contains(type_name));
-    statements.extend(found.keys().map(|type_name| format!("DROP FUNCTION {} CASCADE", function(type_name))));
+    statements.extend(
+        found
+            .keys()
+            .map(|type_name| format!("DROP FUNCTION {}() CASCADE", function_name(&schema, type_name))),
+    );
     Ok((gaps, statements))
 }
 

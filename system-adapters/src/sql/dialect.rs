@@ -1,6 +1,6 @@
 //! What a SQL database must supply: a way to run statements, its catalogue, its triggers and its spelling of SQL.
 
-use super::Removals;
+use super::{Pieces, Removals};
 use crate::connector::{Cause, Change, Description, Reference, Refusal, Row, Shelf};
 use crate::mapping::{Column, Table};
 use crate::native::Native;
@@ -27,8 +27,6 @@ pub trait Dialect: Send {
     /// It can use an index for `(a, b) > (?, ?)`.
     const ROW_RANGES: bool = true;
     const TYPES: Types;
-    /// Begins a transaction that only reads, and sees one snapshot.
-    const SNAPSHOT: &[&str] = &["BEGIN"];
     /// The type to cast to for text.
     const TEXT: &str = "text";
     /// Follows an insert of notes, so that it replaces those that are there.
@@ -62,6 +60,35 @@ pub trait Dialect: Send {
     /// Opens the savepoint of a write. The table `unlogged` need not log the write itself, since its rows are read back.
     fn before_write(&mut self, _unlogged: Option<&Table>) -> Result<()> {
         self.savepoint(true)
+    }
+
+    /// Closes the savepoint of a write that is kept.
+    fn after_write(&mut self) -> Result<()> {
+        self.savepoint(false)
+    }
+
+    /// Begins a transaction that only reads, and sees one snapshot.
+    fn begin_snapshot(&mut self) -> Result<()> {
+        Ok(self.script("BEGIN")?)
+    }
+
+    /// Takes from morhub's own tables and functions the rights that the database gave to others unasked.
+    fn keep_private(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the database's encoding lacks some characters.
+    fn is_narrow(&self) -> bool {
+        false
+    }
+
+    fn can_encode(&mut self, _character: char) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// Only where a statement's size is limited.
+    fn pieces(&mut self) -> Option<&mut Pieces> {
+        None
     }
 
     /// Rolls back to the newest savepoint, and closes it.
@@ -285,6 +312,13 @@ pub fn joined(items: impl IntoIterator<Item = String>, separator: &str) -> Strin
 
 /// A key that a trigger logged as a JSON array of strings.
 pub fn key_in_json(logged: Native) -> Option<Vec<Native>> {
+    if let Native::Garbled(bytes) = logged {
+        // Each byte stands in as a character while the JSON is read.
+        let parts: Vec<Option<String>> =
+            serde_json::from_str(&String::from_iter(bytes.into_iter().map(char::from))).ok()?;
+        let bytes = |part: String| Native::text(&Vec::from_iter(part.chars().map(|byte| byte as u8)));
+        return Some(parts.into_iter().map(|part| part.map_or(Native::Null, bytes)).collect());
+    }
     let parts: Vec<Option<String>> = serde_json::from_str(&logged.into_text()).ok()?;
     Some(parts.into_iter().map(|part| part.map_or(Native::Null, Native::Text)).collect())
 }

@@ -3,7 +3,9 @@
 mod cascades;
 mod catalogue;
 mod dialect;
+mod encoding;
 pub mod notes;
+mod pieces;
 mod read;
 mod rehearsal;
 pub mod server;
@@ -13,6 +15,7 @@ mod write;
 
 pub use cascades::Removals;
 pub use dialect::{Dialect, Done, Fault, Param, Statement, Types, joined, key_in_json, literal};
+pub use pieces::Pieces;
 
 use crate::Result;
 use crate::connector::{
@@ -110,7 +113,10 @@ impl<D: Dialect> Connector for Sql<D> {
 
     fn watch(&mut self, tables: &[Table], spared: &[String]) -> Result<()> {
         self.spellings.clear();
-        self.db.triggers(tables, spared)?.1.iter().try_for_each(|sql| self.db.install(sql))
+        for sql in self.db.triggers(tables, spared)?.1 {
+            self.db.install(&sql)?;
+        }
+        self.db.keep_private()
     }
 
     fn installation(&mut self, tables: &[Table]) -> Result<Vec<String>> {

@@ -1,5 +1,7 @@
 //! The adapter's shelves as tables in the application's database.
 
+use super::encoding::{escape, unescape};
+use super::pieces::{self, PIECE};
 use super::read::after;
 use super::{Dialect, Param, Statement, joined};
 use crate::Result;
@@ -31,59 +33,92 @@ pub fn create<D: Dialect>(shelf: Shelf) -> Vec<String> {
 
 /// One statement for each list of `values`: `start`, then the test that `column` is among them.
 fn for_each_list<D: Dialect>(
+    db: &mut D,
     start: &str,
     column: &str,
     values: impl IntoIterator<Item = String>,
-) -> Vec<Statement> {
+) -> Result<Vec<Statement>> {
+    let values =
+        values.into_iter().map(|value| escape(db, value).map(Native::Text)).collect::<Result<_>>()?;
     let statement = |list| {
         let mut statement = Statement::default();
         statement.sql = format!("{start} WHERE {}", D::one_of(&mut statement, column, &text_column(), list));
         statement
     };
-    D::lists(values.into_iter().map(Native::Text).collect()).into_iter().map(statement).collect()
+    Ok(D::lists(values).into_iter().map(statement).collect())
+}
+
+/// The first notes that sort after some values of some columns.
+fn page<D: Dialect>(db: &mut D, select: &str, order: &[(&str, &str)], limit: usize) -> Result<Statement> {
+    let (mut statement, column) = (Statement::default(), text_column());
+    let mut parts = Vec::new();
+    for (name, value) in order {
+        parts.push((name.to_string(), &column, Native::Text(escape(db, value.to_string())?)));
+    }
+    let mut test = after::<D>(&mut statement, &parts);
+    if db.pieces().is_some() {
+        test += &format!(" AND {} < {}", order[0].0, D::bind(&mut statement, PIECE.to_owned()));
+    }
+    let order = joined(order.iter().map(|(name, _)| name.to_string()), ", ");
+    statement.sql = format!("{select} WHERE {test} ORDER BY {order} LIMIT {}", limit.min(i32::MAX as usize));
+    Ok(statement)
 }
 
 pub fn read<D: Dialect>(db: &mut D, shelf: Shelf, which: Which) -> Result<Vec<Note>> {
     let select = format!("SELECT name, tag, body FROM {}", shelf.table());
-    let page = |order: &[(&str, &str)], limit: usize| {
-        let (mut statement, column) = (Statement::default(), text_column());
-        let parts =
-            order.iter().map(|(name, value)| (name.to_string(), &column, Native::Text(value.to_string())));
-        let test = after::<D>(&mut statement, &Vec::from_iter(parts));
-        let order = joined(order.iter().map(|(name, _)| name.to_string()), ", ");
-        statement.sql =
-            format!("{select} WHERE {test} ORDER BY {order} LIMIT {}", limit.min(i32::MAX as usize));
-        vec![statement]
-    };
     let statements = match which {
-        Which::Named(names) => for_each_list::<D>(&select, "name", names.iter().cloned()),
-        Which::Tagged(tags) => for_each_list::<D>(&select, "tag", tags.iter().cloned()),
-        Which::AfterName(name, limit) => page(&[("name", name)], limit),
-        Which::AfterTag(tag, name, limit) => page(&[("tag", tag), ("name", name)], limit),
+        Which::Named(names) => for_each_list(db, &select, "name", names.iter().cloned())?,
+        Which::Tagged(tags) => for_each_list(db, &select, "tag", tags.iter().cloned())?,
+        Which::AfterName(name, limit) => vec![page(db, &select, &[("name", name)], limit)?],
+        Which::AfterTag(tag, name, limit) => vec![page(db, &select, &[("tag", tag), ("name", name)], limit)?],
     };
     let mut notes = Vec::new();
     for statement in statements {
-        notes.extend(db.query(statement)?.into_iter().map(|row| {
-            let [name, tag, body] = Native::columns(row).map(Native::into_text);
-            Note { name, tag, body }
-        }));
+        for row in db.query(statement)? {
+            let [name, tag, body] = Native::columns(row).map(|text| unescape(db, text.into_text()));
+            let mut note = Note { name, tag, body };
+            pieces::assemble(db, shelf, &mut note)?;
+            notes.push(note);
+        }
     }
     Ok(notes)
 }
 
 pub fn remove<D: Dialect>(db: &mut D, shelf: Shelf, names: Vec<String>) -> Result<()> {
-    let statements = for_each_list::<D>(&format!("DELETE FROM {}", shelf.table()), "name", names);
-    statements.into_iter().try_for_each(|statement| db.query(statement).map(drop))
+    if names.is_empty() {
+        return Ok(());
+    }
+    pieces::forget(db, shelf, |note| names.iter().any(|name| name == note))?;
+    for statement in for_each_list(db, &format!("DELETE FROM {}", shelf.table()), "name", names)? {
+        db.query(statement)?;
+    }
+    Ok(())
 }
 
 pub fn write<D: Dialect>(db: &mut D, shelf: Shelf, put: Put, mut notes: Vec<Note>) -> Result<()> {
+    if notes.is_empty() {
+        return Ok(());
+    }
+    for note in &mut notes {
+        for text in [&mut note.name, &mut note.tag, &mut note.body] {
+            *text = escape(db, std::mem::take(text))?;
+        }
+    }
+    pieces::forget(db, shelf, |name| notes.iter().any(|note| note.name == name))?;
+    let pieces = pieces::cut(db, shelf, &mut notes);
+    write_rows(db, shelf, Put::Either, pieces)?;
+    write_rows(db, shelf, put, notes)
+}
+
+fn write_rows<D: Dialect>(db: &mut D, shelf: Shelf, put: Put, mut notes: Vec<Note>) -> Result<()> {
     let table = shelf.table();
+    let max_bytes = db.pieces().map_or(MESSAGE_BYTES, |pieces| pieces.max_bytes.min(MESSAGE_BYTES));
     while !notes.is_empty() {
         let mut statement = Statement::default();
         let source = if D::ARRAYS {
             arrays(&mut statement, std::mem::take(&mut notes))
         } else {
-            tuples::<D>(&mut statement, &mut notes)
+            tuples::<D>(&mut statement, &mut notes, max_bytes)
         };
         statement.sql = match put {
             Put::New => format!("INSERT INTO {table} (name, tag, body) {source}"),
@@ -109,9 +144,11 @@ fn arrays(statement: &mut Statement, notes: Vec<Note>) -> String {
 }
 
 /// Takes the first notes, as many as make a statement of modest size and of one of a few shapes.
-fn tuples<D: Dialect>(statement: &mut Statement, notes: &mut Vec<Note>) -> String {
+fn tuples<D: Dialect>(statement: &mut Statement, notes: &mut Vec<Note>, max_bytes: usize) -> String {
     let mut count = 1 << notes.len().min(MAX_TUPLES).ilog2();
-    while count > 1 && notes[..count].iter().map(|note| note.body.len()).sum::<usize>() > MESSAGE_BYTES {
+    while count > 1
+        && notes[..count].iter().map(|note| note.name.len() + note.body.len()).sum::<usize>() > max_bytes
+    {
         count /= 2;
     }
     let tuple = |Note { name, tag, body }| {
@@ -121,6 +158,7 @@ fn tuples<D: Dialect>(statement: &mut Statement, notes: &mut Vec<Note>) -> Strin
 }
 
 pub fn trim<D: Dialect>(db: &mut D, shelf: Shelf, last: &str) -> Result<()> {
+    pieces::forget(db, shelf, |note| note <= last)?;
     db.query(Statement::with(format!("DELETE FROM {} WHERE name <= {}", shelf.table(), D::mark(1)), &[last]))
         .map(drop)
 }

@@ -1,6 +1,7 @@
 //! Queries on an application's tables. Columns are always qualified: SQLite takes an unknown bare name for a
 //! string, and a selected expression may hide the column of the same name.
 
+use super::encoding::can_encode;
 use super::{Dialect, Sql, Statement, joined};
 use crate::Result;
 use crate::connector::Row;
@@ -66,8 +67,14 @@ impl<D: Dialect> Sql<D> {
         let candidates = |parts: Vec<String>| {
             Vec::from_iter(by.iter().zip(parts).map(|(at, part)| D::candidates(&table.columns[*at], part)))
         };
-        let ids = ids
-            .iter()
+        let mut possible = Vec::new();
+        for id in ids {
+            if !self.db.is_narrow() || can_encode(&mut self.db, &id.0)? {
+                possible.push(id);
+            }
+        }
+        let ids = possible
+            .into_iter()
             .filter_map(|id| id.parts(by.len()))
             .map(candidates)
             .filter(|lists| !lists.iter().any(Vec::is_empty));

@@ -75,7 +75,7 @@ impl<D: Dialect> Sql<D> {
         let mut descriptions = BTreeMap::new();
         copy.db.begin()?;
         copy.furnish(has_staging(tables))?;
-        D::SNAPSHOT.iter().try_for_each(|sql| self.db.script(sql))?;
+        self.db.begin_snapshot()?;
         for table in tables {
             if let Some(description) = self.db.describe(&table.map.table)? {
                 copy.db.script(&create(table, &description))?;
@@ -97,7 +97,7 @@ impl<D: Dialect> Sql<D> {
             )?;
         }
         let pending = if has("morhub_log") { self.db.changes(i32::MAX as usize, true)? } else { Vec::new() };
-        self.db.script("ROLLBACK")?;
+        self.db.end(false)?;
         copy.watch(tables, &[])?;
         copy.db.end(true)?;
         Ok(Sql::boxed(Rehearsal { db: copy.db, descriptions, gaps, pending: pending.into() }))

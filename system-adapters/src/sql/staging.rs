@@ -1,5 +1,6 @@
 //! The table in which an application leaves its wishes, and finds their results.
 
+use super::encoding::escape_json;
 use super::{Dialect, Statement, joined};
 use crate::Result;
 use crate::connector::{Answer, Wish};
@@ -66,9 +67,10 @@ pub fn reopen<D: Dialect>(db: &mut D) -> Result<()> {
 pub fn answer<D: Dialect>(db: &mut D, answers: &[Answer]) -> Result<()> {
     for Answer { wish, status, result, native_id } in answers {
         let mut statement = Statement::default();
+        let result = escape_json(db, result.clone())?;
         let native_id = native_id.clone().map_or(Native::Null, |id| Native::Text(id.0));
         let [status, result, native_id, wish] =
-            [Native::Text(status.clone()), Native::Text(result.clone()), native_id, Native::Integer(*wish)]
+            [Native::Text(status.clone()), Native::Text(result), native_id, Native::Integer(*wish)]
                 .map(|value| D::bind(&mut statement, value));
         let id = crate::mapping::Column { sql_type: "bigint".into(), ..Default::default() };
         statement.sql = format!(

@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 
 /// After waiting this long for the application's locks, the rest of a batch is left for later.
 const MAX_WAITING: Duration = Duration::from_millis(400);
+/// Writes that were refused after this long may have passed a time limit, so no later group of the batch is as large.
+const SLOW: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Verb {
@@ -55,7 +57,12 @@ impl<D: Dialect> Sql<D> {
         };
         let mut groups = Vec::from_iter(plain.chunk_by(alike).rev());
         let (policy, mut written, mut waited) = (self.db.policy(table)?, BTreeMap::new(), Duration::ZERO);
+        let mut max_len = usize::MAX;
         while let Some(group) = groups.pop() {
+            if group.len() > max_len {
+                groups.extend(group.chunks(max_len).rev());
+                continue;
+            }
             let (started, patient) = (Instant::now(), waited < MAX_WAITING);
             let outcome = if patient {
                 self.attempt(table, group, policy)?
@@ -68,6 +75,9 @@ impl<D: Dialect> Sql<D> {
             match outcome {
                 Ok(keys) => written.extend(group.iter().map(|write| write.at).zip(keys.into_iter().map(Ok))),
                 Err(_) if patient && group.len() > 1 => {
+                    if started.elapsed() > SLOW {
+                        max_len = group.len().div_ceil(2);
+                    }
                     groups.extend([&group[group.len() / 2..], &group[..group.len() / 2]])
                 }
                 Err(refusal) => written.extend(group.iter().map(|write| (write.at, Err(refusal.clone())))),
@@ -161,7 +171,7 @@ impl<D: Dialect> Sql<D> {
             Err(Fault::Refused(refusal)) => Err(refusal),
             Err(Fault::Error(error)) => return Err(error),
         };
-        if keys.is_ok() { self.db.savepoint(false) } else { self.db.undo() }.map(|()| keys)
+        if keys.is_ok() { self.db.after_write() } else { self.db.undo() }.map(|()| keys)
     }
 
     /// Refuses what the database did otherwise than asked.

@@ -5,6 +5,8 @@ use std::path::Path;
 
 /// It needs percent-encoding, and is easy to find where it should not be.
 pub const PASSWORD: &str = "swordfish@/:";
+/// A system of one of these names gets a PostgreSQL database in that encoding.
+const ENCODINGS: [&str; 2] = ["latin1", "sql_ascii"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Engine {
@@ -58,6 +60,11 @@ impl Database {
             let own = folder.join(format!("{name}.db")).to_str().unwrap().to_owned();
             return Self { engine, name: name.to_owned(), url: format!("sqlite://{name}.db"), own };
         }
+        let encoding = if ENCODINGS.contains(&name) {
+            format!("encoding '{name}' template template0")
+        } else {
+            String::new()
+        };
         let (name, server) = (format!("{name}{:012x}", fastrand::u64(..1 << 48)), engine.server());
         let (scheme, address) = (server.split_once(':').unwrap().0, server.rsplit_once('@').unwrap().1);
         let password = PASSWORD.replace('@', "%40").replace('/', "%2F").replace(':', "%3A");
@@ -73,7 +80,10 @@ impl Database {
             let rights = "select, insert, update, delete, trigger, create, drop, index";
             ("identified by", format!("grant {rights} on {name}.* to {name}"))
         };
-        let create = [format!("create database {name}"), format!("create user {name} {login} '{PASSWORD}'")];
+        let create = [
+            format!("create database {name} {encoding}"),
+            format!("create user {name} {login} '{PASSWORD}'"),
+        ];
         engine.administer(&create).unwrap();
         let database = Self { engine, own: format!("{server}/{name}"), name, url };
         database.connect().execute(&rights).unwrap();

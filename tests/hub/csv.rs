@@ -238,3 +238,67 @@ fn an_untouched_cell_is_never_read_in_another_way() {
         );
     }
 }
+
+#[test]
+fn text_that_is_wrapped_in_a_formula_is_that_text() {
+    let (site, a) = started();
+    let wrapped =
+        FIRST.replace("00042", "=\"00042\"").replace("Oslo", "=\"0150\"").replace("Bergen", r#""=""5003""""#);
+    drop_file(&site, "c2.csv", wrapped.replace("Tromsø", "=\"a\"&\"b\""), 60);
+    site.sync();
+    assert_eq!(a.rows(CUSTOMERS), ["Birch|null|0150", "Elm|null|5003", "Oak|null|=\"a\"&\"b\""]);
+}
+
+#[test]
+fn an_old_export_with_a_new_date_takes_nothing_back() {
+    let (site, a) = started();
+    let second = format!("{}8,ash@x.no,Ash,Moss\n", FIRST.replace("Oslo", "Rome"));
+    drop_file(&site, "c2.csv", &second, 90);
+    site.sync();
+    // One edit may be made and taken back.
+    for (text, age) in [(second.replace("Moss", "Lund"), 80), (second.clone(), 70)] {
+        drop_file(&site, "c2.csv", text, age);
+        site.sync();
+    }
+    let newest = a.rows(CUSTOMERS);
+    assert_eq!(newest[..2], ["Ash|null|Moss", "Birch|null|Rome"]);
+    drop_file(&site, "c2.csv", FIRST, 60);
+    assert_mentions(
+        &site.sync_with_problems(&["file|erp|null"]),
+        &["same as an earlier c1.csv", "empty line"],
+    );
+    assert_eq!(a.rows(CUSTOMERS), newest);
+    drop_file(&site, "c2.csv", format!("{FIRST}\n"), 50);
+    site.sync();
+    assert_eq!(a.rows(CUSTOMERS), ALL);
+}
+
+#[test]
+fn an_export_that_is_older_by_its_own_timestamps_takes_nothing_back() {
+    let (site, [a]) = Site::new(Engine::Sqlite, TYPES, [(TABLES, MAPS)]);
+    site.extend(
+        "[systems.erp]\nurl = 'csv://.'
+        map.customer = { path = 'c.csv', key = ['No'], modified = 'At', fields = { name = 'Name', city = 'City' } }",
+    );
+    drop_file(&site, "c.csv", "No,Name,City,At\n1,Birch,Rome,2026-03-04\n", 90);
+    site.sync();
+    drop_file(&site, "c.csv", "No,Name,City,At\n1,Birch,Oslo,2026-01-02\n", 60);
+    assert_mentions(&site.sync_with_problems(&["file|erp|null"]), &["`modified`", "older"]);
+    assert_eq!(a.rows(CUSTOMERS), ["Birch|null|Rome"]);
+}
+
+#[test]
+fn one_value_or_one_file_that_cannot_be_written_stops_no_other() {
+    let (site, [a]) = Site::new(Engine::Sqlite, TYPES, [(TABLES, MAPS)]);
+    site.extend(
+        "[systems.out]\nurl = 'csv://.'\nmode = 'subscribe'\nencoding = 'windows-1252'
+        map.customer = { path = 'out.csv', fields = { name = 'Name', city = 'City' } }
+        map.order = { path = 'missing/orders.csv', fields = { number = 'No' } }",
+    );
+    a.execute("insert into customers (name, city) values ('Łucja', 'Oslo'), ('Ann', 'Lund')");
+    site.morhub("sync").exits(3);
+    let mut kinds = columns(&site.problems(), &["kind", "property"]);
+    kinds.sort();
+    assert_eq!(kinds, ["file|null", "refused|name"]);
+    assert_mentions(&fs::read_to_string(site.path("out.csv")).unwrap(), &[",,Oslo\n", ",Ann,Lund\n"]);
+}

@@ -1,9 +1,10 @@
 //! A folder of CSV files as a system: the newest file is the table, or the table is written as one.
 
 mod cells;
+mod past;
 mod read;
 
-use crate::connector::Fetched;
+use crate::connector::{self, Cause, Fetched, Refusal, Written};
 use crate::mapping::Table;
 use crate::mirror::{Hint, Local, Source, document};
 use crate::{Error, Result};
@@ -60,6 +61,20 @@ fn is_being_written(file: &Path) -> bool {
         .flatten()
         .flatten()
         .any(|link| file.is_some() && fs::read_link(&link).ok() == file && is_writer(&link))
+}
+
+/// Format 1 took `="0150"` for its own text. Rows that it has keyed so, or that refer to them, keep that spelling,
+/// since under another they would be other rows.
+fn columns_keyed_by_formula(table: &Table, local: &mut Local) -> Result<Vec<usize>> {
+    let references = table.fields.iter().filter(|field| field.target().is_some());
+    let mut columns =
+        Vec::from_iter((0..table.key_len).chain(references.flat_map(|field| field.reads.clone())));
+    let rows = local.page(&table.type_name, None, 1000)?;
+    columns.retain(|at| {
+        let mut cells = rows.iter().filter_map(|(_, row)| row.get(&table.columns[*at].name)?.as_str());
+        cells.any(|cell| read::text_of_formula(cell).is_some())
+    });
+    Ok(columns)
 }
 
 impl Folder {
@@ -158,7 +173,15 @@ impl Folder {
                     last.is_none().then(|| format!("{} is still being written", stamp.name.display()));
                 return Ok(Some(fetched));
             }
-            match self.load(table, &stamp, last.is_some_and(|(_, ended)| ended), local)? {
+            // A file that cannot be opened is not remembered as refused, since its stamp does not show its rights.
+            let bytes = match self.bytes_of(&stamp) {
+                Ok(bytes) => bytes,
+                Err(cause) => {
+                    fetched.trouble = Some(format!("{} is not read: {cause}", stamp.name.display()));
+                    return Ok(Some(fetched));
+                }
+            };
+            match self.load(table, &stamp, &bytes, last.is_some_and(|(_, ended)| ended), local)? {
                 Ok(ended) => {
                     fetched.as_of = Some(time_of(&stamp));
                     return local.remember(&fact, &(stamp, ended)).map(|()| Some(fetched));
@@ -173,24 +196,26 @@ impl Folder {
         Ok(Some(fetched))
     }
 
+    fn bytes_of(&self, stamp: &Stamp) -> Result<Vec<u8>, String> {
+        if stamp.bytes > MAX_BYTES {
+            return Err(format!("it is over {} MiB", MAX_BYTES >> 20));
+        }
+        fs::read(self.path.join(&stamp.name)).map_err(|error| error.to_string())
+    }
+
     /// Makes the copy the same as a file, and tells whether that ends in a line break; or says why it is refused.
     fn load(
         &self,
         table: &Table,
         stamp: &Stamp,
+        bytes: &[u8],
         must_end_line: bool,
         local: &mut Local,
     ) -> Result<Result<bool, String>> {
-        if stamp.bytes > MAX_BYTES {
-            return Ok(Err(format!("it is over {} MiB", MAX_BYTES >> 20)));
-        }
-        let file = self.path.join(&stamp.name);
-        let bytes = fs::read(&file)
-            .map_err(|error| Error::Unavailable(format!("cannot read {}: {error}", file.display())))?;
         if self.newest(table).as_ref() != Some(stamp) {
             return Err(Error::Again);
         }
-        let (text, encoding, is_garbled) = self.files.encoding.decode(&bytes);
+        let (text, encoding, is_garbled) = self.files.encoding.decode(bytes);
         let fact = format!("habits {}", table.type_name);
         let mut habits = local.recall(&fact)?.unwrap_or_default();
         if is_garbled {
@@ -199,7 +224,8 @@ impl Folder {
                 encoding.name()
             )));
         }
-        let sheet = match read::sheet(table, &text, self.files.decimal, &mut habits) {
+        let verbatim = columns_keyed_by_formula(table, local)?;
+        let sheet = match read::sheet(table, &text, self.files.decimal, &verbatim, &mut habits) {
             Ok(sheet) => sheet,
             Err(cause) => return Ok(Err(cause)),
         };
@@ -225,6 +251,9 @@ impl Folder {
             {
                 return Ok(Err(cause));
             }
+        }
+        if let Err(cause) = past::admit(table, &stamp.name, bytes, &sheet, local)? {
+            return Ok(Err(cause));
         }
         gone.iter().try_for_each(|id| local.put(table, id, None))?;
         for id in sheet.rows.keys() {
@@ -264,8 +293,9 @@ impl Folder {
             Ok(bytes) => bytes,
             Err(cause) => return Ok(Some(cause)),
         };
-        replace_file(&file, |out| out.write_all(&bytes))
-            .map_err(|error| Error::Unavailable(format!("cannot write {}: {error}", file.display())))?;
+        if let Err(error) = replace_file(&file, |out| out.write_all(&bytes)) {
+            return Ok(Some(format!("{} is not written: {error}", table.name)));
+        }
         local.remember(&format!("wrote {fact}"), &(stamp(), version)).map(|()| None)
     }
 
@@ -324,6 +354,24 @@ impl Source for Folder {
         } else {
             self.read(table, local)
         }
+    }
+
+    /// A value that the file's encoding cannot hold is refused here, so that it keeps no other out of the file.
+    fn write(&mut self, table: &Table, write: &connector::Write, local: &mut Local) -> Result<Written> {
+        if let connector::Write::Insert(_, cells) | connector::Write::Update(_, cells) = write {
+            for (_, value) in document::values(table, cells, |_| None) {
+                let text = text_of(&value);
+                let (_, encoding, is_lacking) = self.files.encoding.encode(&text);
+                if is_lacking {
+                    let message = format!(
+                        "the value has a character that {} lacks; change it, or set `encoding` to \"utf-8\"",
+                        encoding.name()
+                    );
+                    return Ok(Err(Refusal { cause: Cause::Other, message }));
+                }
+            }
+        }
+        local.pretend(table, write)
     }
 
     fn twin(&self) -> Result<Box<dyn Source>> {

@@ -42,6 +42,7 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
 }
 
 fn plain(name: &str) -> String {
+    let name = text_of_formula(name).unwrap_or_else(|| name.to_owned());
     name.to_lowercase().replace(|c: char| c.is_whitespace() || c == '_' || c == '"' || c == '\u{feff}', "")
 }
 
@@ -114,7 +115,23 @@ fn tidy(text: &str, delimiter: char) -> Result<String, String> {
     Ok(tidy)
 }
 
-pub fn sheet(table: &Table, text: &str, decimal: Option<char>, habits: &mut Habits) -> Result<Sheet, String> {
+/// The text in a cell like `="0150"`, which is how an export keeps a spreadsheet from taking it for a number.
+pub fn text_of_formula(cell: &str) -> Option<String> {
+    let inside = cell.trim().strip_prefix("=\"")?.strip_suffix('"')?;
+    if inside.replace("\"\"", "").contains('"') {
+        return None;
+    }
+    Some(inside.replace("\"\"", "\""))
+}
+
+/// In the columns `verbatim`, a formula stays as it is.
+pub fn sheet(
+    table: &Table,
+    text: &str,
+    decimal: Option<char>,
+    verbatim: &[usize],
+    habits: &mut Habits,
+) -> Result<Sheet, String> {
     let text = text.trim_end_matches('\u{1a}');
     let (ends_line, text) =
         (text.trim_end_matches([' ', '\t']).ends_with(['\n', '\r']), format!("{text}\n{END}"));
@@ -145,6 +162,13 @@ pub fn sheet(table: &Table, text: &str, decimal: Option<char>, habits: &mut Habi
         let cell = |(column, place): (usize, &usize)| {
             let (cell, is_text) =
                 (record.get(*place)?, columns[column].hint == Hint::Text && column >= table.key_len);
+            if !verbatim.contains(&column)
+                && let Some(text) = text_of_formula(cell)
+            {
+                let text = if is_text { &text } else { text.trim() };
+                // Such exports wrap every cell of a column, so an empty one is NULL like any other.
+                return Some(if text.is_empty() { Value::Null } else { text.into() });
+            }
             let cell = if is_text && quoted[*place] { cell } else { cell.trim() };
             Some(if cell.is_empty() && !(is_text && quoted[*place] && tells_empty) {
                 Value::Null

@@ -11,9 +11,8 @@ pub trait Remote {
     fn fetch(&mut self, table: &Table) -> Result<Option<Fetched>>;
     /// From now on nothing is changed, here or in the system.
     fn only_look(&mut self) -> Result<()>;
-    /// The writes that have reached the system although the transaction that made them did not end, or did not hear
-    /// of it. The copy now shows each row as it was written.
-    fn unfinished(&mut self, tables: &[Table]) -> Result<Vec<Unfinished>>;
+    /// Finds out what has come of earlier writes. The copy then shows what the review says.
+    fn review(&mut self, tables: &[Table]) -> Result<Review>;
     /// Lets a create whose outcome is unknown be tried again.
     fn forget_doubt(&mut self, record: RecordId) -> Result<()>;
     /// Whether the open transaction has changed the copy.
@@ -30,6 +29,41 @@ pub struct Fetched {
     pub trouble: Option<String>,
 }
 
+#[derive(Default)]
+pub struct Review {
+    pub unfinished: Vec<Unfinished>,
+    pub notices: Vec<Notice>,
+    /// The types that must be fetched for more to be known.
+    pub to_fetch: Vec<String>,
+    /// The types that could not be fetched for a while, and now can.
+    pub regained: Vec<String>,
+    /// A read has yet to show a write, or has shown something that cannot be believed yet.
+    pub is_unsettled: bool,
+}
+
+/// What a later read has shown of one row.
+pub struct Notice {
+    pub type_name: String,
+    pub id: NativeId,
+    pub news: News,
+}
+
+pub enum News {
+    /// These columns show what was written to them in the system's own spelling.
+    Reworded(Vec<String>),
+    /// These columns are as they were, although the system accepted a write to them.
+    Ignored(Vec<String>),
+    /// The application has changed it. If reads of it were not believed for a while, then perhaps that long ago.
+    Edited { held_since: Option<Timestamp> },
+    /// A write has replaced this value in this column, which the application had set unseen.
+    Overwritten(String, Value),
+    /// It cannot be read, for this reason.
+    Hidden(String),
+    /// It can be read again.
+    Shown,
+}
+
+/// A write that has reached the system although the transaction that made it did not end, or did not see it happen.
 pub struct Unfinished {
     pub type_name: String,
     pub id: NativeId,

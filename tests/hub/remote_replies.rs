@@ -1,1 +1,337 @@
-//! A remote reply is believed only as far as it has been shown to be true.
+//! Replies of a REST API that must not be taken on trust.
+
+use crate::harness::rest::{Request, Response, Server};
+use crate::harness::shop::{CUSTOMERS, assert_both, numbers};
+use crate::harness::{App, Site, assert_mentions, columns, wait_until};
+use crate::rest::pair;
+use serde_json::{Value, json};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+const LISTING: &str = "/customers";
+
+fn is_listing(request: &Request) -> bool {
+    request.method == "GET" && request.path == LISTING
+}
+
+/// Answers a GET of customers from a replica that has these rows.
+fn from_replica(rows: &[Value], request: &Request) -> Response {
+    if request.path == LISTING {
+        return Response::new(200, rows.into());
+    }
+    match rows.iter().find(|row| request.path == format!("{LISTING}/{}", row["id"])) {
+        Some(row) => Response::new(200, row.clone()),
+        None => Response::new(404, json!({})),
+    }
+}
+
+fn customers(app: &App) -> Vec<Value> {
+    let rows =
+        app.rows("select json_object('id', id, 'name', name, 'phone', phone, 'city', city) from customers");
+    rows.iter().map(|row| serde_json::from_str(row).unwrap()).collect()
+}
+
+/// After each write, the next GETs of customers go to a replica that lacks it (`o`) or has it (`n`), as `pattern` says.
+fn lag_by(api: &Server, b: &App, pattern: &'static str) {
+    let b = b.connect();
+    let mut replica = Vec::new();
+    let mut coming = "".chars();
+    api.behave(move |request, proper| {
+        if request.method != "GET" {
+            replica = customers(&b);
+            coming = pattern.chars();
+        } else if request.path.starts_with(LISTING) && coming.next() == Some('o') {
+            return Some(from_replica(&replica, request));
+        }
+        Some(proper())
+    });
+}
+
+/// The systems that have had a say in the record of a row of `a`.
+fn authors(site: &Site, id: usize) -> Vec<String> {
+    let mut systems = columns(&site.json(&format!("history customer a:{id}")), &["system"]);
+    systems.sort();
+    systems.dedup();
+    systems
+}
+
+#[test]
+fn reads_that_lag_or_flip_are_neither_edits_nor_deletes() {
+    for pattern in ["oooo", "nooonooo"] {
+        let (site, [a, b], api) = pair(1, "");
+        site.reconfigure("read_lag = '1s'", "read_lag = '30s'");
+        lag_by(&api, &b, pattern);
+        a.execute("update customers set note = 'kept'");
+        for (edit, expected) in [
+            ("select 1", &["C1|null|Oslo"][..]),
+            ("update customers set city = 'Vaasa'", &["C1|null|Vaasa"]),
+            ("update customers set city = 'Riga', phone = '1'", &["C1|1|Riga"]),
+        ] {
+            a.execute(edit);
+            site.sync();
+            site.sync();
+            assert_both([&a, &b], CUSTOMERS, expected);
+        }
+        assert_eq!(
+            (a.rows("select note from customers"), authors(&site, 1)),
+            (vec!["kept".into()], vec!["a".into()])
+        );
+        a.execute("delete from customers");
+        site.sync();
+        site.sync();
+        assert_both([&a, &b], CUSTOMERS, &[]);
+        assert_eq!(["POST", "PATCH", "DELETE"].map(|method| api.had(method).len()), [1, 2, 1], "{pattern}");
+    }
+}
+
+#[test]
+fn after_read_lag_an_edit_that_takes_a_write_back_is_believed() {
+    let (site, [a, b], _api) = pair(1, "");
+    site.sync();
+    a.execute("update customers set city = 'Vaasa'");
+    site.sync();
+    b.execute("update customers set city = 'Oslo'");
+    site.sync();
+    assert_both([&a, &b], CUSTOMERS, &["C1|null|Oslo"]);
+}
+
+#[test]
+fn an_edit_that_shows_only_after_it_was_overwritten_is_named() {
+    let (site, [a, b], api) = pair(1, "");
+    site.reconfigure("read_lag = '1s'", "read_lag = '30s'");
+    site.sync();
+    let user = b.connect();
+    let mut replica = None;
+    api.behave(move |request, proper| {
+        if request.method == "PATCH" {
+            user.execute("update customers set city = 'Rome'");
+            replica = Some(customers(&user));
+        } else if let Some(rows) = replica.take_if(|_| request.path.starts_with(LISTING)) {
+            return Some(from_replica(&rows, request));
+        }
+        Some(Response { headers: Vec::new(), ..proper() })
+    });
+    a.execute("update customers set city = 'Lund'");
+    assert_mentions(&site.sync_with_problems(&["altered|b|1"]), &["Rome"]);
+    assert_both([&a, &b], CUSTOMERS, &["C1|null|Lund"]);
+}
+
+#[test]
+fn a_key_is_believed_only_of_the_row_that_was_created() {
+    let replies: [fn() -> Response; 5] = [
+        || Response::new(202, json!({})).with("Location", "/jobs/7"),
+        || Response::new(202, json!({ "id": 7, "name": "C1", "city": "Oslo", "state": "queued" })),
+        || Response::new(200, json!({ "id": 7, "state": "queued" })),
+        || Response::new(201, json!({ "id": 999 })),
+        || Response::new(503, json!({})),
+    ];
+    for reply in replies {
+        let (site, [a, b], api) = pair(1, "");
+        b.execute("insert into customers (id, name, city) values (7, 'Bob', 'Oslo')");
+        api.behave(move |request, proper| {
+            let response = proper();
+            Some(if request.method == "POST" { reply() } else { response })
+        });
+        site.sync();
+        a.execute("update customers set phone = '1' where name = 'C1'");
+        site.sync();
+        assert_both([&a, &b], CUSTOMERS, &["Bob|null|Oslo", "C1|1|Oslo"]);
+        assert_eq!(api.had("POST").len(), 1);
+    }
+}
+
+#[test]
+fn a_create_that_is_answered_with_success_and_not_made_is_a_problem() {
+    for (code, body) in
+        [(200, json!({ "error": "quota" })), (201, json!({ "id": 5, "name": "C1", "city": "Oslo" }))]
+    {
+        let (site, [a, _], api) = pair(1, "");
+        api.behave(move |request, proper| {
+            Some(if request.method == "POST" { Response::new(code, body.clone()) } else { proper() })
+        });
+        assert_mentions(&site.sync_with_problems(&["unconfirmed|b|null"]), &[&code.to_string()]);
+        assert_eq!((a.count("customers"), api.had("POST").len()), (1, 1));
+    }
+}
+
+#[test]
+fn an_update_that_is_ignored_is_a_problem_and_no_edit() {
+    let replies = [
+        (204, Value::Null),
+        (200, json!({ "error": "locked" })),
+        (200, json!({ "id": 1, "name": "C1", "city": "Lund" })),
+    ];
+    for (code, body) in replies {
+        let (site, [a, b], api) = pair(1, "");
+        site.sync();
+        api.behave(move |request, proper| {
+            Some(if request.method == "PATCH" { Response::new(code, body.clone()) } else { proper() })
+        });
+        a.execute("update customers set city = 'Lund'");
+        assert_mentions(&site.sync_with_problems(&["altered|b|1"]), &["city"]);
+        assert_eq!(a.rows(CUSTOMERS), ["C1|null|Lund"]);
+        site.morhub("verify").exits(3);
+        api.behave_well();
+        a.execute("update customers set city = 'Moss'");
+        site.sync();
+        assert_both([&a, &b], CUSTOMERS, &["C1|null|Moss"]);
+    }
+}
+
+#[test]
+fn an_update_behind_an_error_is_not_taken_for_an_edit() {
+    let (site, [a, b], api) = pair(1, "");
+    site.sync();
+    b.trigger("customers", "update", &[("city", "upper(new.city)")]);
+    api.behave(|request, proper| {
+        let response = proper();
+        Some(if request.method == "PATCH" { Response::new(503, json!({})) } else { response })
+    });
+    a.execute("update customers set city = 'LUND'");
+    site.sync();
+    assert_both([&a, &b], CUSTOMERS, &["C1|null|LUND"]);
+    assert_eq!((api.had("PATCH").len(), authors(&site, 1)), (1, vec!["a".into()]));
+}
+
+#[test]
+fn a_delete_counts_once_the_row_has_left_the_listing() {
+    let (site, [a, b], api) = pair(1, "");
+    site.sync();
+    let listed = Arc::new(Mutex::new(customers(&b)));
+    let listing = listed.clone();
+    api.behave(move |request, proper| {
+        Some(match &*request.method {
+            "DELETE" => Response::new(202, json!({})),
+            _ if is_listing(request) => from_replica(&listing.lock().unwrap(), request),
+            _ => proper(),
+        })
+    });
+    a.execute("delete from customers");
+    assert_mentions(&site.sync_with_problems(&["refused|b|1"]), &["goes on listing"]);
+    assert_eq!(a.count("customers"), 0);
+
+    // An API that only archives a row still answers its GET.
+    b.execute("insert into customers (id, name) values (2, 'Archived')");
+    *listed.lock().unwrap() = customers(&b)[1..].to_vec();
+    b.execute("delete from customers where id = 1");
+    site.sync();
+    a.execute("delete from customers");
+    let hub = site.spawn("sync");
+    wait_until("it is deleted", || api.had("DELETE").iter().any(|request| request.path == "/customers/2"));
+    listed.lock().unwrap().clear();
+    hub.finish().exits(0);
+    assert_eq!((a.count("customers"), site.problems().len()), (0, 0));
+}
+
+#[test]
+fn a_row_that_comes_back_has_its_unmapped_fields() {
+    let (site, [a, b], _api) = pair(1, "");
+    site.sync();
+    b.execute("update customers set note = 'only in b'");
+    a.execute("update customers set email = 'c1@x.no'");
+    site.sync();
+    a.execute("delete from customers");
+    site.sync();
+    a.execute("insert into customers (name, email) values ('C1', 'c1@x.no')");
+    site.sync();
+    assert_eq!(b.rows("select name, note from customers"), ["C1|only in b"]);
+}
+
+#[test]
+fn a_listing_that_is_incomplete_or_endless_stops_its_map_alone() {
+    type Wrap = fn(Value, usize) -> Response;
+    let cursor = "customer.page = { param = 'c', next = 'cursor' }";
+    let cases: [(&str, Wrap, &str); 6] = [
+        ("", |rows, _| Response::new(200, json!({ "rows": rows, "has_more": true })), "`has_more` is true"),
+        (
+            "",
+            |rows, _| Response::new(200, json!({ "rows": rows })).with("X-Total-Count", 9),
+            "is 9, but 1 rows",
+        ),
+        (cursor, |rows, n| Response::new(200, json!({ "rows": rows, "cursor": n })), "does not end"),
+        ("", |_, _| Response::new(404, json!({})), "404"),
+        ("", |_, _| Response::new(403, json!({})), "403"),
+        ("", |_, _| Response::new(200, json!("<html>")), "no JSON list"),
+    ];
+    for (keys, wrap, words) in cases {
+        let (site, [a, b], api) = pair(1, &format!("customer.items = 'rows'\n{keys}"));
+        b.execute("insert into customers (name, email) values ('Birch', 'birch@x.no')");
+        a.execute("update customers set email = 'birch@x.no'; insert into orders (order_no) values ('o1')");
+        let listings = Arc::new(AtomicUsize::new(0));
+        let count = listings.clone();
+        api.behave(move |request, proper| {
+            Some(if is_listing(request) {
+                wrap(proper().body, count.fetch_add(1, Ordering::Relaxed))
+            } else {
+                proper()
+            })
+        });
+        site.morhub("sync").exits(3);
+        assert_mentions(&site.morhub("problems").stdout, &["/customers is not synced", words]);
+        assert_eq!((b.count("customers"), b.count("orders")), (1, 1));
+        assert!(listings.load(Ordering::Relaxed) < 200, "{listings:?}");
+
+        api.behave(|request, proper| {
+            let response = proper();
+            Some(if is_listing(request) {
+                Response::new(200, json!({ "rows": response.body, "total": 1 }))
+            } else {
+                response
+            })
+        });
+        site.sync();
+        assert_eq!((a.count("customers"), b.count("customers")), (1, 1));
+    }
+}
+
+#[test]
+fn a_row_that_is_forbidden_is_its_own_problem() {
+    for method in ["GET", "PATCH"] {
+        let (site, [a, b], api) = pair(2, "");
+        site.sync();
+        api.behave(move |request, proper| {
+            let is_forbidden = request.method == method && request.path == "/customers/1";
+            Some(if is_forbidden { Response::new(403, json!({})) } else { proper() })
+        });
+        a.execute("update customers set city = 'Bergen'");
+        assert_mentions(&site.sync_with_problems(&["refused|b|1"]), &["403"]);
+        assert_eq!(b.rows(CUSTOMERS), ["C1|null|Oslo", "C2|null|Bergen"]);
+    }
+}
+
+#[test]
+fn a_row_that_is_hidden_is_not_gone() {
+    let (site, [a, b], api) = pair(2, "");
+    site.sync();
+    b.execute("update customers set city = 'Bergen'");
+    let visible = customers(&b)[1..].to_vec();
+    api.behave(move |request, proper| {
+        Some(match &*request.path {
+            "/customers/1" => Response::new(403, json!({})),
+            LISTING => from_replica(&visible, request),
+            _ => proper(),
+        })
+    });
+    assert_mentions(&site.sync_with_problems(&["unreadable|b|1"]), &["403"]);
+    assert_eq!(a.rows(CUSTOMERS), ["C1|null|Oslo", "C2|null|Bergen"]);
+    api.behave_well();
+    site.sync();
+    assert_both([&a, &b], CUSTOMERS, &["C1|null|Bergen", "C2|null|Bergen"]);
+}
+
+#[test]
+fn more_refused_rows_than_one_transaction_has_time_for_hold_up_no_other() {
+    let (site, [a, b], api) = pair(1, "");
+    a.execute(&format!("insert into customers (name) select 'Bad' || n from {}", numbers(30)));
+    a.execute("insert into customers (name) values ('Last')");
+    site.reconfigure("read_lag = '1s'", "read_lag = '1s'\nrate = '20/s'");
+    api.behave(|request, proper| {
+        let is_good =
+            request.method != "POST" || ["C1", "Last"].iter().any(|name| request.body.contains(name));
+        Some(if is_good { proper() } else { Response::new(403, json!({})) })
+    });
+    let started = Instant::now();
+    site.morhub("sync").exits(3);
+    assert_eq!((b.count("customers"), site.problems().len()), (2, 30), "after {:?}", started.elapsed());
+}

@@ -3,20 +3,22 @@
 use crate::harness::http::{self, Api, status};
 use crate::harness::rest::{Response, Server};
 use crate::harness::shop::{self, CUSTOMERS, MAPS, TABLES, TYPES, assert_both, assert_healthy, numbers};
-use crate::harness::{App, Engine, Site, columns, tool, wait_until};
+use crate::harness::{App, Engine, Site, assert_mentions, columns, tool, wait_until};
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
 /// `a` is SQLite, with `count` customers, and `b` is a REST API that has not been synced yet. `keys` go into its map.
-fn pair(count: usize, keys: &str) -> (Site, [App; 2], Arc<Server>) {
+/// Its `read_lag` is a second.
+pub fn pair(count: usize, keys: &str) -> (Site, [App; 2], Arc<Server>) {
     let (site, [a]) = Site::new(Engine::Sqlite, TYPES, [(TABLES, MAPS)]);
     let b = site.add(Engine::Rest, "b", TABLES, &format!("{MAPS}\n{keys}"));
     a.execute(&format!(
         "insert into customers (name, city) select 'C' || n, 'Oslo' from {} order by n",
         numbers(count)
     ));
+    set_for_b(&site, "read_lag = '1s'");
     let api = b.api.clone().unwrap();
     (site, [a, b], api)
 }
@@ -144,11 +146,15 @@ fn an_api_that_fails_or_lists_nothing_has_lost_no_row() {
         Some(if request.path == "/customers" { Response::new(200, json!([])) } else { proper() })
     });
     site.sync();
-    for (code, words) in [(500, "500"), (401, "credentials"), (403, "credentials"), (200, "no list there")] {
+    for (code, words) in [(500, "500"), (401, "credentials"), (403, "credentials")] {
+        api.behave(move |_, _| Some(Response::new(code, json!({}))));
+        site.morhub("sync").fails(1, &["system b", words]);
+    }
+    for (code, words) in [(500, "500"), (403, "credentials"), (200, "no list there")] {
         api.behave(move |request, proper| {
             Some(if request.query.contains_key("page") { Response::new(code, json!({})) } else { proper() })
         });
-        site.morhub("sync").fails(1, &["system b", words]);
+        assert_mentions(&site.sync_with_problems(&["table|b|null"]), &[words]);
     }
     api.behave_well();
     assert_eq!(a.count("customers"), 25);
@@ -277,7 +283,11 @@ fn credentials_are_renewed_and_go_to_no_other_origin() {
                 Response::new(code, json!([])).with(name, &link)
             })
         });
-        assert!(!sync().fails(1, &["another origin"]).stderr.contains("sesame"));
+        let said = match code {
+            307 => sync().fails(1, &["system b"]).stderr,
+            _ => sync().exits(3).stderr + &site.morhub_with(&[("KEY", "sesame")], "problems").stdout,
+        };
+        assert!(said.contains("another origin") && !said.contains("sesame"), "{said}");
     }
     assert!(other.had("GET").is_empty());
 }
@@ -391,7 +401,7 @@ fn a_row_that_the_api_fails_at_or_cannot_find_holds_up_only_itself() {
             Some(if fails { Response::new(code, json!({})) } else { proper() })
         });
         a.execute("update customers set city = 'Bergen'");
-        crate::harness::assert_mentions(&site.sync_with_problems(&["refused|b|1"]), &[cause]);
+        assert_mentions(&site.sync_with_problems(&["refused|b|1"]), &[cause]);
         assert_eq!(b.rows(CUSTOMERS), ["C1|null|Oslo", "C2|null|Bergen"]);
         api.behave_well();
         site.sync();
@@ -452,6 +462,6 @@ fn a_mistyped_cursor_is_named() {
             proper()
         })
     });
-    site.morhub("sync").fails(1, &["did you mean `after`"]);
+    assert_mentions(&site.sync_with_problems(&["refused|b|null", "table|b|null"]), &["did you mean `after`"]);
     assert!(api.had("POST").is_empty());
 }

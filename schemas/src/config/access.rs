@@ -51,6 +51,9 @@ pub struct Endpoint {
     pub put: bool,
     /// The field that gets the canonical ID.
     pub record: Option<String>,
+    /// A total in a listing is not the number of its rows.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub ignores_total: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -148,5 +151,6 @@ pub(super) fn read_endpoint(table: &mut Table) -> Endpoint {
             .and_then(|how| how.choice("choice", [("patch", false), ("put", true)]))
             .unwrap_or(false),
         record: table.get("record").and_then(|field| field.string()),
+        ignores_total: table.get("total").and_then(|flag| flag.boolean()) == Some(false),
     }
 }

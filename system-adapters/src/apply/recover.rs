@@ -1,53 +1,187 @@
-//! Takes up the writes that have reached a remote system without the adapter's transaction ending, so that none of
-//! them comes back as an edit or is made twice.
+//! Takes up what has come of writes to a remote system since the transactions that made them, so that none comes
+//! back as an edit, is made twice, or fails unnoticed.
 
 use super::Former;
 use crate::connector::{Deed, Unfinished};
+use crate::mapping::{Field, Table};
+use crate::remote::{News, Notice};
 use crate::shadow::Shadow;
+use crate::state::Owed;
 use crate::work::Work;
 use crate::{Result, saved};
-use morhub_schemas::{Digest, Request, Upkeep};
+use morhub_schemas::{Digest, NativeId, Problem, ProblemKind, Request, Upkeep, excerpt, text_of};
 
-impl Work<'_> {
+/// `sync` waits for every scan that is wanted. One under this name, which no type can have, is never made.
+const UNSETTLED: &str = "/unsettled";
+
+fn reads_any(table: &Table, field: &Field, columns: &[String]) -> bool {
+    field.reads.iter().any(|at| columns.contains(&table.columns[*at].name))
+}
+
+impl<'a> Work<'a> {
     pub fn recover(&mut self) -> Result<()> {
         let Some(remote) = self.db.remote() else { return Ok(()) };
-        for Unfinished { type_name, id, deed, columns } in remote.unfinished(self.tables)? {
+        let review = remote.review(self.tables)?;
+        // Every row is dealt with before any is captured, since capturing one may look at the others.
+        let mut written = Vec::new();
+        for Unfinished { type_name, id, deed, columns } in review.unfinished {
             let Some(table) = self.table(&type_name) else { continue };
-            self.shadows.load(self.db, [table.note_name(&id)])?;
-            self.marks.load(self.db, [table.note_name(&id)])?;
-            match deed {
-                Deed::Delete(whole) => {
-                    self.save_rows(table, [(&id, &whole)].into_iter())?;
-                    if let Some(record) = self.remove_shadow(table, &id).and_then(|shadow| shadow.record) {
-                        self.formers.put(
-                            &record.to_string(),
-                            Former(id.clone(), Some(saved::name(table, &id, &whole))),
-                        );
-                    }
-                    self.send(&Request::about(&type_name, &id).with(Upkeep::Unlink));
-                    continue;
-                }
-                Deed::Insert(record) => {
-                    self.retire(table, &[(id.clone(), self.now)])?;
-                    let shadow = Shadow { record: Some(record), inserted: true, ..Shadow::default() };
-                    self.store_shadow(table, &id, Default::default(), Some(shadow));
-                }
-                Deed::Update => {}
-            }
-            let Some(row) = self.read_rows(table, std::slice::from_ref(&id))?.remove(&id) else { continue };
-            // Each field stands for what it shows. Where that is not the master's value, the feed has it written again.
-            self.change_shadow(table, &id, |shadow| {
-                shadow.buried = table.is_buried(&row);
-                for (field, value) in table.fields.iter().zip(table.read(&row)) {
-                    if field.reads.iter().any(|at| columns.contains(&table.columns[*at].name)) {
-                        let known = shadow.field(&field.property);
-                        (known.written, known.agreed, known.points_at) =
-                            (true, Digest::of(&value.ok()), None);
-                    }
-                }
-            });
-            self.read_back(table, &[id], 0)?;
+            self.take_up(table, &id, deed, &columns)?;
+            written.push((table, id));
         }
+        for Notice { type_name, id, news } in &review.notices {
+            let Some(table) = self.table(type_name) else { continue };
+            self.heed(table, id, news)?;
+            if matches!(news, News::Reworded(_) | News::Ignored(_)) {
+                written.push((table, id.clone()));
+            }
+        }
+        for (table, id) in &written {
+            self.mark(table, id, |_| ());
+        }
+        if !written.is_empty() {
+            self.capture_answers(0)?;
+        }
+        for Notice { type_name, id, news } in &review.notices {
+            let Some(table) = self.table(type_name) else { continue };
+            match news {
+                News::Ignored(columns) => self.blame_ignored(table, id, columns)?,
+                // Only now, so that it is not taken for an answer to those writes.
+                News::Edited { .. } => self.mark(table, id, |_| ()),
+                _ => {}
+            }
+        }
+        for table in self.tables {
+            if review.regained.contains(&table.type_name) {
+                // Rows may have been made meanwhile that are those of records which wait to be inserted.
+                self.state.owe(table, Owed::Blocking);
+            } else if review.to_fetch.contains(&table.type_name) {
+                self.state.scans_of(table).want();
+            }
+        }
+        if review.is_unsettled {
+            self.state.soft.scans.entry(UNSETTLED.to_owned()).or_default().want();
+        } else {
+            self.state.soft.scans.remove(UNSETTLED);
+        }
+        Ok(())
+    }
+
+    fn load_row(&mut self, table: &Table, id: &NativeId) -> Result<()> {
+        self.shadows.load(self.db, [table.note_name(id)])?;
+        self.marks.load(self.db, [table.note_name(id)])
+    }
+
+    fn take_up(&mut self, table: &'a Table, id: &NativeId, deed: Deed, columns: &[String]) -> Result<()> {
+        self.load_row(table, id)?;
+        let about = Request::about(&table.type_name, id);
+        match deed {
+            Deed::Delete(whole) => {
+                self.save_rows(table, [(id, &whole)].into_iter())?;
+                if let Some(record) = self.remove_shadow(table, id).and_then(|shadow| shadow.record) {
+                    let former = Former(id.clone(), Some(saved::name(table, id, &whole)));
+                    self.formers.put(&record.to_string(), former);
+                }
+                self.send(&about.with(Upkeep::Unlink));
+                return Ok(());
+            }
+            Deed::Insert(record) => {
+                self.retire(table, &[(id.clone(), self.now)])?;
+                let shadow = Shadow { record: Some(record), inserted: true, ..Shadow::default() };
+                self.store_shadow(table, id, Default::default(), Some(shadow));
+            }
+            // The record may have gone back to what the row had, so that nothing else would bring it again.
+            Deed::Update => drop(self.send(&about.with(Upkeep::Resend))),
+        }
+        let Some(row) = self.read_rows(table, std::slice::from_ref(id))?.remove(id) else { return Ok(()) };
+        // Each field stands for what it shows. Where that is not the master's value, the feed has it written again.
+        self.change_shadow(table, id, |shadow| {
+            shadow.buried = table.is_buried(&row);
+            for (field, value) in table.fields.iter().zip(table.read(&row)) {
+                if reads_any(table, field, columns) {
+                    let value = value.unwrap_or_default();
+                    let is_reference = field.target().is_some() && !value.is_null();
+                    let known = shadow.field(&field.property);
+                    known.written = true;
+                    known.agreed = Digest::of(&value);
+                    known.points_at = is_reference.then(|| NativeId(text_of(&value)));
+                }
+            }
+        });
+        Ok(())
+    }
+
+    fn heed(&mut self, table: &Table, id: &NativeId, news: &News) -> Result<()> {
+        self.load_row(table, id)?;
+        match news {
+            News::Reworded(columns) | News::Ignored(columns) => {
+                let row = self.read_rows(table, std::slice::from_ref(id))?.remove(id);
+                let is_tombstone =
+                    table.tombstone.iter().any(|(at, _)| columns.contains(&table.columns[*at].name));
+                self.change_shadow(table, id, |shadow| {
+                    for field in table.fields.iter().filter(|field| reads_any(table, field, columns)) {
+                        shadow.field(&field.property).written = true;
+                    }
+                    if is_tombstone && let Some(row) = &row {
+                        shadow.buried = table.is_buried(row);
+                    }
+                });
+                if is_tombstone && matches!(news, News::Ignored(_)) {
+                    self.send(&Request::about(&table.type_name, id).with(Upkeep::Resend));
+                }
+            }
+            News::Edited { held_since: None } => {}
+            News::Edited { held_since: Some(since) } => {
+                let scans = self.state.scans_of(table);
+                scans.looked = scans.looked.min(*since);
+            }
+            News::Overwritten(column, value) => {
+                let message = format!(
+                    "the application set {column} = {} just before morhub wrote to it, and {} showed that too late; \
+                     set it again if it should stand, and discard this problem",
+                    excerpt(value),
+                    table.name
+                );
+                let problem = Problem {
+                    kind: ProblemKind::Altered,
+                    native_id: Some(id.clone()),
+                    property: None,
+                    message,
+                };
+                let request = Request { type_name: table.type_name.clone(), ..Request::default() };
+                self.send(&request.with(Upkeep::Notice(problem)));
+            }
+            News::Hidden(message) => {
+                let native_id = Some(id.clone());
+                let problem = Problem {
+                    kind: ProblemKind::Unreadable,
+                    native_id,
+                    property: None,
+                    message: message.clone(),
+                };
+                self.report(table, id, vec![problem]);
+            }
+            News::Shown => {
+                let problems = self.shadows.get(&table.note_name(id)).map(|shadow| shadow.problems(id));
+                self.report(table, id, problems.unwrap_or_default());
+            }
+        }
+        Ok(())
+    }
+
+    /// The write is not made again, since the application's own user may have put the old value back.
+    fn blame_ignored(&mut self, table: &Table, id: &NativeId, columns: &[String]) -> Result<()> {
+        self.load_row(table, id)?;
+        self.change_shadow(table, id, |shadow| {
+            for field in table.fields.iter().filter(|field| reads_any(table, field, columns)) {
+                let message = format!(
+                    "{} accepted a write of `{}`, but still shows the old value; let it accept the value and \
+                     retry this problem, or raise the system's `read_lag` if it is only slow",
+                    table.name, field.property
+                );
+                shadow.field(&field.property).trouble = Some((ProblemKind::Altered, message));
+            }
+        });
         Ok(())
     }
 }

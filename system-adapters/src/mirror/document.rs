@@ -36,6 +36,25 @@ pub fn place(document: &mut Value, path: &str, value: Value) {
     if rest.is_empty() { *slot = value } else { place(slot, rest, value) }
 }
 
+/// Takes a column out of a document. In a list its place stays, and is NULL.
+pub fn remove(document: &mut Value, path: &str) {
+    let is_removed = document.as_object_mut().is_some_and(|keys| keys.remove(path).is_some());
+    if is_removed || pick(document, path).is_none_or(Value::is_null) {
+        return;
+    }
+    match path.split_once('.') {
+        Some((first, rest)) if document.is_object() => remove(&mut document[first], rest),
+        _ => place(document, path, Value::Null),
+    }
+}
+
+pub fn with_values(mut document: Value, values: &[(String, Value)]) -> Value {
+    for (path, value) in values {
+        place(&mut document, path, value.clone());
+    }
+    document
+}
+
 fn native(column: &Column, document: &Value) -> Native {
     match pick(document, &column.name) {
         Some(value) if column.hint == Hint::Json && !value.is_null() => Native::Text(value.to_string()),

@@ -1,13 +1,14 @@
 //! The local SQLite file of a remote system: the adapter's shelves, the copy of the rows, and a few facts.
 
 use super::document;
+use crate::apply::Former;
 use crate::connector::{Cause, Connector, Note, Put, Refusal, Shelf, Which, Write, Written};
 use crate::mapping::Table;
 use crate::native::native_id;
 use crate::sql::{Dialect, Sql, notes};
 use crate::sqlite::Sqlite;
 use crate::{Error, Result};
-use morhub_schemas::{NativeId, Value, to_json};
+use morhub_schemas::{NativeId, RecordId, Value, to_json};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::collections::HashMap;
@@ -114,7 +115,18 @@ impl Local {
     }
 
     pub fn recall_all<T: DeserializeOwned>(&mut self, prefix: &str) -> Result<Vec<(String, T)>> {
-        self.notes_after(&format!("~{prefix}"), "", usize::MAX)
+        let prefix = format!("~{prefix}");
+        let mut facts: Vec<(String, T)> = Vec::new();
+        // The shelf gives what comes after the last of them too, so it is asked for little at first.
+        loop {
+            let limit = facts.len() + 4;
+            let page = self.notes_after(&prefix, facts.last().map_or("", |(name, _)| name), limit)?;
+            let is_last = page.len() < limit;
+            facts.extend(page);
+            if is_last {
+                return Ok(facts);
+            }
+        }
     }
 
     pub fn forget(&mut self, fact: &str) -> Result<()> {
@@ -152,6 +164,17 @@ impl Local {
             .iter()
             .map(|note| Ok((table.id_in(&note.name).unwrap_or_default(), serde_json::from_str(&note.body)?)))
             .collect()
+    }
+
+    /// The whole row that a record had until morhub deleted it, if that is still saved.
+    pub fn saved_row(&mut self, record: RecordId) -> Result<Option<Value>> {
+        let former = self.shelves.read_notes(Shelf::Formers, Which::Named(&[record.to_string()]))?.pop();
+        let Some(former) = former else { return Ok(None) };
+        let Some(name) = serde_json::from_str::<Former>(&former.body)?.1 else { return Ok(None) };
+        let Some(saved) = self.shelves.read_notes(Shelf::Saved, Which::Named(&[name]))?.pop() else {
+            return Ok(None);
+        };
+        Ok(serde_json::from_str::<Value>(&saved.body).ok().and_then(|saved| saved.get("row").cloned()))
     }
 
     pub fn page(

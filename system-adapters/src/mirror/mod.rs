@@ -10,10 +10,11 @@ pub use schema::Hint;
 
 use crate::connector::{
     Answer, Cause, Change, Connector, Description, Fetched, Note, Put, Reference, Refusal, Remote, Row,
-    Shelf, Transact, Unfinished, Which, Wish, Write, Written,
+    Shelf, Transact, Which, Wish, Write, Written,
 };
 use crate::mapping::Table;
 use crate::native::{Native, native_id};
+use crate::remote::Review;
 use crate::{Error, Result};
 use morhub_schemas::config::Config;
 use morhub_schemas::{Digest, NativeId, RecordId, Value};
@@ -25,11 +26,16 @@ pub trait Source: Send {
     /// See [`Remote::fetch`]. The version is filled in afterwards.
     fn fetch(&mut self, table: &Table, local: &mut Local) -> Result<Option<Fetched>>;
     /// Makes a write in the system, and puts what came of it into the copy.
-    fn write(&mut self, table: &Table, write: &Write, local: &mut Local) -> Result<Written> {
-        local.pretend(table, write)
+    fn write(&mut self, table: &Table, write: &Write, local: &mut Local) -> Result<Written>;
+    /// Is told the `path` of every map, before anything else.
+    fn learn_paths(&mut self, _paths: &[&String]) {}
+    /// See [`Remote::review`].
+    fn review(&mut self, _tables: &[Table], _local: &mut Local) -> Result<Review> {
+        Ok(Review::default())
     }
-    fn unfinished(&mut self, _tables: &[Table], _local: &mut Local) -> Result<Vec<Unfinished>> {
-        Ok(Vec::new())
+    /// Whether a review would have something to do now.
+    fn is_review_due(&self) -> bool {
+        false
     }
     /// The local transaction has begun, or ended.
     fn transact(&mut self, _step: Transact) -> Result<()> {
@@ -63,10 +69,12 @@ pub fn look(db: &mut dyn Connector, tables: &[Table]) -> Result<Vec<Option<Strin
 }
 
 impl Mirror {
-    pub fn open(source: Box<dyn Source>, config: &Config, system: &str, file: &Path) -> Result<Self> {
+    pub fn open(mut source: Box<dyn Source>, config: &Config, system: &str, file: &Path) -> Result<Self> {
         let unmade = (!file.exists()).then(|| file.to_owned());
         let local = Local::open(Some(file).filter(|_| unmade.is_none()))?;
-        Ok(Self { source, local, descriptions: schema::describe(config, system), unmade, on_trial: false })
+        let descriptions = schema::describe(config, system);
+        source.learn_paths(&Vec::from_iter(descriptions.keys()));
+        Ok(Self { source, local, descriptions, unmade, on_trial: false })
     }
 
     /// The rows that pass `test`, by a walk through the whole copy.
@@ -92,8 +100,8 @@ impl Remote for Mirror {
         Ok(())
     }
 
-    fn unfinished(&mut self, tables: &[Table]) -> Result<Vec<Unfinished>> {
-        self.source.unfinished(tables, &mut self.local)
+    fn review(&mut self, tables: &[Table]) -> Result<Review> {
+        self.source.review(tables, &mut self.local)
     }
 
     fn forget_doubt(&mut self, record: RecordId) -> Result<()> {
@@ -175,8 +183,9 @@ impl Connector for Mirror {
         if self.local.is_pretend { Ok(()) } else { self.source.transact(step) }
     }
 
+    /// There is no log, but a review needs a transaction just as a logged change does.
     fn has_changes(&mut self) -> Result<bool> {
-        Ok(false)
+        Ok(self.source.is_review_due())
     }
 
     fn take_changes(&mut self, _: usize) -> Result<Vec<Change>> {

@@ -1,8 +1,10 @@
 //! What is about to be written to the API, and what came of it. It is kept in a file of its own, since it must
 //! outlast the transaction that it is made in.
 
+use super::doubt::Lead;
 use crate::Result;
 use crate::connector::{Connector, Deed, Note, Put, Shelf, Which};
+use crate::mapping::Table;
 use crate::mirror::open_private;
 use crate::sql::Sql;
 use crate::sqlite::Sqlite;
@@ -19,6 +21,20 @@ pub struct Intent {
     pub values: Vec<(String, Value)>,
     /// The row as it was written, once that is known to have happened.
     pub outcome: Option<Value>,
+    /// For a create whose row has not been seen: the key that its reply gave.
+    #[serde(default)]
+    pub lead: Option<Lead>,
+}
+
+impl Intent {
+    /// It gets its number when it is sent.
+    pub fn new(table: &Table, deed: Deed, id: Option<NativeId>, values: Vec<(String, Value)>) -> Self {
+        Self { number: 0, type_name: table.type_name.clone(), deed, id, values, outcome: None, lead: None }
+    }
+
+    pub fn columns(&self) -> Vec<String> {
+        self.values.iter().map(|(column, _)| column.clone()).collect()
+    }
 }
 
 pub struct Intents {

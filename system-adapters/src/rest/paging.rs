@@ -1,8 +1,7 @@
-//! Reading a listing page by page.
+//! Where the pages of a listing are, and the rows on each. An `Err` says what is wrong with a page.
 
 use super::client::{Client, Reply};
 use crate::mirror::document::pick;
-use crate::{Error, Result};
 use morhub_schemas::config::{Endpoint, Paging};
 use morhub_schemas::{Value, text_of};
 use reqwest::{Url, header};
@@ -34,16 +33,14 @@ pub fn zeroth(list: &Url, endpoint: &Endpoint) -> Option<Url> {
 }
 
 /// The last page may leave `next` out, so only a key that is one letter off shows that it is mistyped.
-fn check_spelling(reply: &Value, path: &str) -> Result<()> {
+fn check_spelling(reply: &Value, path: &str) -> Result<(), String> {
     let mut at = reply;
     for name in path.split('.') {
         let mut keys = at.as_object().into_iter().flat_map(|keys| keys.keys());
         match (at.get(name), keys.find(|key| key.len() > 4 && strsim::osa_distance(key, name) == 1)) {
             (Some(inner), _) => at = inner,
             (None, Some(key)) => {
-                return Err(Error::Unavailable(format!(
-                    "the reply has no {name:?} for `page.next`; did you mean `{key}`?"
-                )));
+                return Err(format!("the reply has no {name:?} for `page.next`; did you mean `{key}`?"));
             }
             (None, None) => break,
         }
@@ -51,54 +48,57 @@ fn check_spelling(reply: &Value, path: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn items<'a>(reply: &'a Reply, url: &Url, endpoint: &Endpoint) -> Result<&'a [Value]> {
-    let list = endpoint.items.as_ref().map_or(Some(&reply.json), |path| pick(&reply.json, path));
-    list.and_then(Value::as_array).map(Vec::as_slice).filter(|_| reply.status.is_success()).ok_or_else(|| {
-        let cause = match (&reply.json, reply.status) {
-            (_, status) if !status.is_success() => format!("answers {status}; check `path`"),
-            (Value::Object(keys), _) => format!(
-                "gives no list there; set `items` to one of {}",
-                Vec::from_iter(keys.keys().cloned()).join(", ")
-            ),
-            _ => "gives no JSON list".to_owned(),
-        };
-        Error::Unavailable(format!("GET {} {cause}", url.path()))
-    })
+pub fn items<'a>(reply: &'a Reply, url: &Url, endpoint: &Endpoint) -> Result<&'a [Value], String> {
+    if !reply.status.is_success() {
+        return Err(format!("GET {} answers {}; check `path`", url.path(), reply.status));
+    }
+    let list = match &endpoint.items {
+        Some(path) => pick(&reply.json, path),
+        None => Some(&reply.json),
+    };
+    match (list, &reply.json) {
+        (Some(Value::Array(items)), _) => Ok(items),
+        (_, Value::Object(keys)) => Err(format!(
+            "GET {} gives no list there; set `items` to one of {}",
+            url.path(),
+            Vec::from_iter(keys.keys().cloned()).join(", ")
+        )),
+        _ => Err(format!("GET {} gives no JSON list", url.path())),
+    }
 }
 
-/// The page after the one at `url`, if there is any. `is_news` says that this one had rows, and other ones than the last.
-pub fn next(
-    client: &Client,
-    reply: &Reply,
-    url: &Url,
-    endpoint: &Endpoint,
-    is_news: bool,
-) -> Result<Option<Url>> {
+/// Whether pages go by their numbers, so that there always is a next one to ask for.
+pub fn is_counted(endpoint: &Endpoint) -> bool {
+    endpoint.page.as_ref().is_some_and(|page| page.next.is_none())
+}
+
+/// The page after the one at `url`, if there is any.
+pub fn next(client: &Client, reply: &Reply, url: &Url, endpoint: &Endpoint) -> Result<Option<Url>, String> {
     let Some(Paging { param, next, .. }) = &endpoint.page else {
-        let links = reply.headers.get_all(header::LINK).iter().filter_map(|value| value.to_str().ok());
-        return links.into_iter().find_map(next_link).map(|link| client.follow(url, link)).transpose();
+        return linked(reply).map(|link| client.follow(url, link)).transpose();
     };
-    let cursor = match (next, param) {
-        (Some(path), _) => check_spelling(&reply.json, path)
-            .map(|()| pick(&reply.json, path))?
-            .filter(|value| !value.is_null() && **value != false && **value != "")
-            .map(text_of),
-        (None, param) => {
-            let number = url
-                .query_pairs()
-                .find(|(name, _)| Some(name.as_ref()) == param.as_deref())
-                .and_then(|(_, number)| number.parse::<u64>().ok());
-            number.filter(|_| is_news).map(|number| (number + 1).to_string())
+    let cursor = match next {
+        Some(path) => {
+            check_spelling(&reply.json, path)?;
+            let cursor = pick(&reply.json, path);
+            cursor.filter(|value| !value.is_null() && **value != false && **value != "").map(text_of)
+        }
+        None => {
+            let number = url.query_pairs().find(|(name, _)| Some(name.as_ref()) == param.as_deref());
+            number.and_then(|(_, number)| number.parse::<u64>().ok()).map(|number| (number + 1).to_string())
         }
     };
-    let page = |cursor: String| match param
-        .as_ref()
-        .filter(|_| !cursor.starts_with("http://") && !cursor.starts_with("https://"))
-    {
-        Some(param) => Ok(with_param(url, param, &cursor)),
-        None => client.follow(url, &cursor),
-    };
-    cursor.map(page).transpose()
+    let Some(cursor) = cursor else { return Ok(None) };
+    let is_url = cursor.starts_with("http://") || cursor.starts_with("https://");
+    match param {
+        Some(param) if !is_url => Ok(Some(with_param(url, param, &cursor))),
+        _ => client.follow(url, &cursor).map(Some),
+    }
+}
+
+/// The next page, as a reply's Link headers give it.
+pub fn linked(reply: &Reply) -> Option<&str> {
+    reply.headers.get_all(header::LINK).iter().filter_map(|value| value.to_str().ok()).find_map(next_link)
 }
 
 /// The target of `rel="next"` in a Link header.

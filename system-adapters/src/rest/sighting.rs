@@ -1,0 +1,212 @@
+//! Every read of a row comes this way into the copy: it is weighed against what morhub has lately written, and
+//! the engine is told of whatever in it is not an edit.
+
+use super::Rest;
+use super::lag::{Account, Columns, Moment, Recent, Verdict};
+use super::review::{Reviews, settle};
+use crate::Result;
+use crate::connector::{Deed, Unfinished};
+use crate::mapping::Table;
+use crate::mirror::{Local, document};
+use crate::remote::{News, Notice};
+use morhub_schemas::{Digest, NativeId, Timestamp, Value};
+
+/// For this long after a write, a listing that differs from the copy is checked by the row's own GET.
+const LISTING_LAG_MILLIS: i64 = 600_000;
+
+/// One read of one row.
+pub struct Sighting {
+    id: NativeId,
+    /// The row as the copy has it, and as it was read. `None` is no row.
+    copy: Option<Value>,
+    pub read: Option<Value>,
+    copy_columns: Option<Columns>,
+    read_columns: Option<Columns>,
+    pub recent: Recent,
+    moment: Moment,
+    pub verdict: Verdict,
+}
+
+impl Sighting {
+    pub fn differs(&self) -> bool {
+        self.copy_columns != self.read_columns
+    }
+}
+
+pub fn columns(table: &Table, row: &Value) -> Columns {
+    let watched = &table.columns[table.key_len..table.watched_len];
+    let value = |name: &str| document::pick(row, name).cloned().unwrap_or_default();
+    watched.iter().map(|column| (column.name.clone(), value(&column.name))).collect()
+}
+
+/// The name of a fact about a row. It does not show the key, since the fact may outlast an erased row.
+pub fn row_fact(kind: &str, table: &Table, id: &NativeId) -> String {
+    format!("{kind} {}", Digest::wide(&table.note_name(id)))
+}
+
+pub fn is_lately_written(table: &Table, id: &NativeId, local: &mut Local) -> Result<bool> {
+    Ok(local.recall::<Timestamp>(&row_fact("written", table, id))?.is_some())
+}
+
+pub fn recent_of(table: &Table, id: &NativeId, local: &mut Local) -> Result<Recent> {
+    Ok(local.recall(&row_fact("recent", table, id))?.unwrap_or_default())
+}
+
+/// Notes a write to a row, which `note` is given the time of.
+pub fn note_write(
+    table: &Table,
+    id: &NativeId,
+    local: &mut Local,
+    note: impl FnOnce(&mut Recent, Timestamp),
+) -> Result<()> {
+    let now = Timestamp::now();
+    let mut recent = recent_of(table, id, local)?;
+    note(&mut recent, now);
+    local.remember(&row_fact("recent", table, id), &recent)?;
+    local.remember(&row_fact("written", table, id), &now)
+}
+
+/// Drops the facts that can no longer bear on any read.
+pub fn forget_the_past(moment: Moment, local: &mut Local) -> Result<()> {
+    for (name, time) in local.recall_all::<Timestamp>("written ")? {
+        if moment.asked.is_due(time, LISTING_LAG_MILLIS.max(moment.lag)) {
+            local.forget(&format!("written {name}"))?;
+        }
+    }
+    for (name, recent) in local.recall_all::<Recent>("recent ")? {
+        if recent.is_spent(moment) {
+            local.forget(&format!("recent {name}"))?;
+        }
+    }
+    Ok(())
+}
+
+impl Rest {
+    /// Changes nothing.
+    pub(super) fn weigh(
+        &self,
+        table: &Table,
+        id: &NativeId,
+        mut read: Option<Value>,
+        moment: Moment,
+        local: &mut Local,
+    ) -> Result<Sighting> {
+        let copy = local.document(table, id)?;
+        let recent = recent_of(table, id, local)?;
+        if let Some(row) = &mut read {
+            for column in recent.first_filled() {
+                if document::pick(row, column).is_none() {
+                    document::place(row, column, Value::Null);
+                }
+            }
+        }
+        let read = read.map(|row| document::completed(table, row, copy.as_ref()));
+        let copy_columns = copy.as_ref().map(|row| columns(table, row));
+        let read_columns = read.as_ref().map(|row| columns(table, row));
+        let verdict = recent.judge(copy_columns.as_ref(), read_columns.as_ref(), moment);
+        Ok(Sighting { id: id.clone(), copy, read, copy_columns, read_columns, recent, moment, verdict })
+    }
+
+    /// Puts a read into the copy, or else has the row read again later.
+    pub(super) fn take_in(&mut self, table: &Table, sighting: Sighting, local: &mut Local) -> Result<()> {
+        let differs = sighting.differs();
+        let Sighting { id, copy, read, copy_columns, read_columns, mut recent, moment, verdict } = sighting;
+        let Verdict::Believed(account) = verdict else {
+            if let (Some(copy), Some(read)) = (&copy_columns, &read_columns) {
+                recent.doubt(copy, read);
+                local.remember(&row_fact("recent", table, &id), &recent)?;
+            }
+            return self.unsettle(table, &id, local);
+        };
+        if recent.is_hidden {
+            self.notify(table, &id, News::Shown);
+        }
+        match (&copy, &read) {
+            (None, None) => return settle(table, &id, local).map(drop),
+            (Some(whole), None) if recent.deleting.is_some() => {
+                self.report(table, &id, Deed::Delete(whole.clone()), Vec::new());
+                return self.note_deleted(table, &id, local);
+            }
+            (_, Some(row)) => {
+                self.note_samples(table, row);
+                if differs && self.claim_create(table, &id, row, copy.as_ref(), local)? {
+                    return Ok(());
+                }
+            }
+            (Some(_), None) => {}
+        }
+        recent.believe(copy_columns.as_ref(), read_columns.as_ref(), &account, moment);
+        if recent != recent_of(table, &id, local)? {
+            local.remember(&row_fact("recent", table, &id), &recent)?;
+        }
+        let reviews = if recent.awaits_read() { Reviews::None } else { settle(table, &id, local)? };
+        self.report_account(table, &id, account);
+        // A scan would find the edit too, but a write or `sync` may be waiting for it.
+        if reviews != Reviews::None && differs && copy.is_some() && read.is_some() {
+            let held_since = (reviews == Reviews::Repeated).then_some(recent.written);
+            self.notify(table, &id, News::Edited { held_since });
+        }
+        local.put(table, &id, read.as_ref())
+    }
+
+    /// A read has shown that morhub's delete of a row has happened.
+    pub(super) fn note_deleted(&mut self, table: &Table, id: &NativeId, local: &mut Local) -> Result<()> {
+        let last = local.document(table, id)?.map(|row| columns(table, &row)).unwrap_or_default();
+        note_write(table, id, local, |recent, now| recent.note_delete(&last, now))?;
+        settle(table, id, local)?;
+        local.put(table, id, None)
+    }
+
+    /// A row is not listed, and its GET says neither that it is there nor that it is gone.
+    pub(super) fn note_hidden(
+        &mut self,
+        table: &Table,
+        id: &NativeId,
+        cause: &str,
+        local: &mut Local,
+    ) -> Result<()> {
+        let mut recent = recent_of(table, id, local)?;
+        if !recent.is_hidden {
+            recent.is_hidden = true;
+            local.remember(&row_fact("recent", table, id), &recent)?;
+            let message = format!("the row is no longer listed, and is left as it was, since {cause}");
+            self.notify(table, id, News::Hidden(message));
+        }
+        settle(table, id, local).map(drop)
+    }
+
+    fn note_samples(&mut self, table: &Table, row: &Value) {
+        let samples = self.samples.entry(table.type_name.clone()).or_default();
+        for column in &table.columns {
+            if !samples.contains_key(&column.name)
+                && let Some(value) = document::pick(row, &column.name).filter(|value| !value.is_null())
+            {
+                samples.insert(column.name.clone(), value.clone());
+            }
+        }
+    }
+
+    fn report_account(&mut self, table: &Table, id: &NativeId, account: Account) {
+        if !account.landed.is_empty() {
+            self.report(table, id, Deed::Update, account.landed);
+        }
+        if !account.reworded.is_empty() {
+            self.notify(table, id, News::Reworded(account.reworded));
+        }
+        for (column, value) in account.overwritten {
+            self.notify(table, id, News::Overwritten(column, value));
+        }
+        if !account.ignored.is_empty() {
+            self.notify(table, id, News::Ignored(account.ignored));
+        }
+    }
+
+    pub(super) fn report(&mut self, table: &Table, id: &NativeId, deed: Deed, columns: Vec<String>) {
+        let type_name = table.type_name.clone();
+        self.review.unfinished.push(Unfinished { type_name, id: id.clone(), deed, columns });
+    }
+
+    fn notify(&mut self, table: &Table, id: &NativeId, news: News) {
+        self.review.notices.push(Notice { type_name: table.type_name.clone(), id: id.clone(), news });
+    }
+}

@@ -88,6 +88,14 @@ impl<T: HoldsValues> HoldsValues for (String, T) {
     }
 }
 
+impl<T: HoldsValues> HoldsValues for Result<T, String> {
+    type Read = Result<T::Read, String>;
+
+    fn from_read(read: Self::Read) -> Self {
+        read.map(T::from_read)
+    }
+}
+
 /// A value as it is read.
 pub enum Item {
     Value(Value),

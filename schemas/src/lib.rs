@@ -15,6 +15,7 @@ mod request;
 pub mod slot;
 mod time;
 mod udm;
+pub mod unreadable;
 mod value;
 pub mod wire;
 

@@ -63,6 +63,9 @@ impl Kind {
         };
         let made = match (self, &value) {
             (Self::Json, _) if depth(&value) > MAX_DEPTH => return Err(too_deep()),
+            _ if crate::unreadable::is_within(&value) => {
+                return Err(format!("{} has half a surrogate pair, or is nested too deep", excerpt(&value)));
+            }
             (_, Value::Null)
             | (Self::Json, _)
             | (Self::Boolean, Value::Bool(_))

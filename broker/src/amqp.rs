@@ -411,6 +411,8 @@ impl Port for AmqpPort {
     }
 
     fn send(&mut self, messages: Vec<Message>) -> Result<(), Error> {
+        // Even with nothing to send, or an adapter would seem to work again between its repeats.
+        self.check_alarm()?;
         let sizes = Vec::from_iter(messages.iter().map(|message| (message.key.clone(), message.body.len())));
         for (fate, (key, bytes)) in self.offer(messages)?.into_iter().zip(sizes) {
             if fate == Fate::TooLarge {

@@ -139,6 +139,9 @@ impl Worker {
         // A reply queue that is full or gone is its owner's affair.
         self.port.offer(self.unsent.clone())?;
         self.unsent.clear();
+        if feeds.is_empty() {
+            return Ok(());
+        }
         match self.port.send(feeds) {
             // The other feeds have been sent, and must not wait for this one.
             Err(error @ Error::TooLarge { .. }) => tracing::warn!("{error}"),

@@ -41,10 +41,7 @@ impl HoldsValues for Value {
     type Read = Item;
 
     fn from_read(read: Item) -> Self {
-        match read {
-            Item::Value(value) => value,
-            Item::OwnedText(text) => Self::String(text),
-        }
+        read.into()
     }
 }
 
@@ -103,6 +100,15 @@ pub enum Item {
     OwnedText(String),
 }
 
+impl From<Item> for Value {
+    fn from(item: Item) -> Self {
+        match item {
+            Item::Value(value) => value,
+            Item::OwnedText(text) => Self::String(text),
+        }
+    }
+}
+
 impl<'de> Deserialize<'de> for Item {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(ItemVisitor)
@@ -156,8 +162,8 @@ impl<'de> Visitor<'de> for ItemVisitor {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Item, A::Error> {
         let mut items = Vec::new();
-        while let Some(item) = access.next_element()? {
-            items.push(Value::from_read(item));
+        while let Some(item) = access.next_element::<Item>()? {
+            items.push(item.into());
         }
         Ok(Item::Value(Value::Array(items)))
     }
@@ -172,7 +178,7 @@ impl<'de> Visitor<'de> for ItemVisitor {
             {
                 return Ok(Item::Value(Value::Number(number)));
             }
-            object.insert(key, Value::from_read(item));
+            object.insert(key, item.into());
         }
         Ok(Item::Value(Value::Object(object)))
     }

@@ -8,10 +8,9 @@ use morhub_schemas::document::Heading;
 use morhub_schemas::wire::Parcel;
 use morhub_schemas::{ProblemKind, Request, json};
 
-/// One element of a parcel.
-enum Item<'a> {
-    Read(Request),
-    Unreadable { text: &'a str, cause: String },
+struct Unreadable<'a> {
+    text: &'a str,
+    cause: String,
 }
 
 /// Applies a parcel if it is the next one of a system that reads this very log. Any other is sent again.
@@ -29,14 +28,14 @@ pub fn take(intake: &mut Intake, parcel: &Parcel) -> Result<()> {
     intake.crossing = Some(Vec::new());
     for (place, item) in items.into_iter().enumerate() {
         match item {
-            Item::Read(request) => match intake.apply(system, request) {
+            Ok(request) => match intake.apply(system, request) {
                 Err(error @ Error::Damaged(_)) => {
                     let text = json::parts(parcel.requests.get())?[place];
                     set_aside_if_its_record_is_damaged(intake, system, text, error)?;
                 }
                 applied => applied?,
             },
-            Item::Unreadable { text, cause } => {
+            Err(Unreadable { text, cause }) => {
                 let reason =
                     format!("the master cannot read it ({cause}); correct the row in its application");
                 set_aside(intake, system, text, &reason)?;
@@ -48,9 +47,9 @@ pub fn take(intake: &mut Intake, parcel: &Parcel) -> Result<()> {
 }
 
 /// The elements of a parcel; `None` if another version of morhub has made it.
-fn read(requests: &str) -> Option<Vec<Item<'_>>> {
+fn read(requests: &str) -> Option<Vec<Result<Request, Unreadable<'_>>>> {
     if let Ok(all) = serde_json::from_str::<Vec<Request>>(requests) {
-        return Some(all.into_iter().map(Item::Read).collect());
+        return Some(all.into_iter().map(Ok).collect());
     }
     if !requests.starts_with('[') {
         return None;
@@ -58,9 +57,9 @@ fn read(requests: &str) -> Option<Vec<Item<'_>>> {
     let mut items = Vec::new();
     for text in json::parts(requests).ok()? {
         match serde_json::from_str(text) {
-            Ok(request) => items.push(Item::Read(request)),
+            Ok(request) => items.push(Ok(request)),
             Err(error) if has_another_shape(&error) => return None,
-            Err(error) => items.push(Item::Unreadable { text, cause: error.to_string() }),
+            Err(error) => items.push(Err(Unreadable { text, cause: error.to_string() })),
         }
     }
     Some(items)

@@ -186,6 +186,15 @@ impl Dialect for MySql {
         Ok(self.script("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")?)
     }
 
+    fn cautions(&mut self, _: &[Table]) -> Result<Vec<String>> {
+        let [database] = Native::columns(self.query("SELECT DATABASE()")?.pop().unwrap_or_default());
+        Ok(vec![format!(
+            "if a table in another database has a foreign key to a mapped table of {}, grant morhub SELECT on it; the \
+             server hides that key otherwise, and morhub's deletes would cascade through it unasked",
+            database.into_text()
+        )])
+    }
+
     fn pieces(&mut self) -> Option<&mut Pieces> {
         Some(&mut self.pieces)
     }

@@ -204,6 +204,10 @@ impl Dialect for Postgres {
         self.install(include_str!("private.sql"))
     }
 
+    fn cautions(&mut self, tables: &[Table]) -> Result<Vec<String>> {
+        triggers::cautions(self, tables)
+    }
+
     fn is_narrow(&self) -> bool {
         self.server.encoding == Encoding::Narrow
     }

@@ -50,14 +50,35 @@ fn family(db: &mut Postgres, table: &str) -> Result<Vec<Member>> {
 /// trigger. And a session that acts as a replica fires only the triggers that the table's owner has enabled always.
 pub fn is_blind(db: &mut Postgres, table: &str) -> Result<bool> {
     match &family(db, table)?[..] {
-        [only] if !only.is_partitioned && only.is_own => Ok(false),
-        [only] if !only.is_partitioned => {
-            let sql = "SELECT bool_and(tgenabled = 'A') FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
-                WHERE tgrelid = $1::regclass AND starts_with(p.proname, 'morhub_')";
-            Ok(!db.query(Statement::with(sql, &[table]))?.iter().flatten().any(Native::is_true))
-        }
+        // On a table of its own, morhub is about to enable them so.
+        [only] if !only.is_partitioned => Ok(!only.is_own && !fires_always(db, table)?),
         _ => Ok(true),
     }
+}
+
+fn fires_always(db: &mut Postgres, table: &str) -> Result<bool> {
+    let sql = "SELECT bool_and(tgenabled = 'A') FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
+        WHERE tgrelid = $1::regclass AND starts_with(p.proname, 'morhub_')";
+    Ok(db.query(Statement::with(sql, &[table]))?.iter().flatten().any(Native::is_true))
+}
+
+pub fn cautions(db: &mut Postgres, tables: &[Table]) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for table in tables.iter().filter(|table| table.is_triggered()) {
+        let has_unwatched_heir =
+            family(db, &table.name)?.iter().skip(1).any(|heir| !heir.is_partition && !heir.takes_triggers);
+        if has_unwatched_heir || !fires_always(db, &table.name)? {
+            names.push(table.name.as_str());
+        }
+    }
+    if names.is_empty() {
+        return Ok(Vec::new());
+    }
+    Ok(vec![format!(
+        "writes to {} by replication, or through a table that inherits, may be found only by the next scan; have the \
+         owner run what `morhub grants` prints once more",
+        names.join(", ")
+    )])
 }
 
 fn has_virtual_column(db: &mut Postgres, table: &Table) -> Result<bool> {

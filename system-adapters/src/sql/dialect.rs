@@ -77,6 +77,11 @@ pub trait Dialect: Send {
         Ok(())
     }
 
+    /// What morhub can neither see nor mend in this database, for the log when its triggers have been made.
+    fn cautions(&mut self, _tables: &[Table]) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// Whether the database's encoding lacks some characters.
     fn is_narrow(&self) -> bool {
         false

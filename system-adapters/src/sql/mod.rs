@@ -113,8 +113,14 @@ impl<D: Dialect> Connector for Sql<D> {
 
     fn watch(&mut self, tables: &[Table], spared: &[String]) -> Result<()> {
         self.spellings.clear();
-        for sql in self.db.triggers(tables, spared)?.1 {
-            self.db.install(&sql)?;
+        let statements = self.db.triggers(tables, spared)?.1;
+        for sql in &statements {
+            self.db.install(sql)?;
+        }
+        if !statements.is_empty() {
+            for caution in self.db.cautions(tables)? {
+                tracing::info!("{caution}");
+            }
         }
         self.db.keep_private()
     }

@@ -179,6 +179,18 @@ impl Dialect for Sqlite {
         Ok(Vec::from_iter(is_read_only.then(|| "the right to write the file".to_owned())))
     }
 
+    fn cautions(&mut self, _: &[Table]) -> Result<Vec<String>> {
+        let is_wal = self.query("PRAGMA journal_mode")? == [[Native::Text("wal".into())]];
+        match &self.file {
+            Some((path, _)) if is_wal => Ok(vec![format!(
+                "{} is in WAL mode and now has two writers; its application needs SQLite 3.51.3 or later (or 3.50.7, or \
+                 3.44.6), since earlier ones have a rare bug that can then corrupt it",
+                path.display()
+            )]),
+            _ => Ok(Vec::new()),
+        }
+    }
+
     fn copy_into(&mut self, file: &Path) -> Result<bool> {
         self.query(Statement::with("VACUUM INTO ?", &[&file.to_string_lossy()])).map(|_| true)
     }

@@ -107,10 +107,15 @@ impl Index {
                 (Progress { since: store.head()?, filled: Some(Offset::default()) }, Vec::new())
             }
         };
+        let has_erased = records.iter().any(|(_, udm)| udm.erased) && progress.filled.is_none();
         for (place, udm) in records {
             let row = (place.0, hex::encode(&udm.type_name), words(project, &udm));
             tx.prepare_cached("INSERT OR REPLACE INTO words (rowid, type, text) VALUES (?1, ?2, ?3)")?
                 .execute(row)?;
+        }
+        // Replacing a row leaves its words in the file until then.
+        if has_erased {
+            tx.execute("INSERT INTO words (words) VALUES ('optimize')", [])?;
         }
         tx.execute("INSERT OR REPLACE INTO progress VALUES (1, ?1)", [to_json(&progress)])?;
         Ok(tx.commit().map(|()| true)?)

@@ -1,5 +1,7 @@
 //! Where a project's master store is, and the lock that lets one process at a time run its master.
 
+pub mod copies;
+
 use crate::failure::{Failure, Result};
 use crate::hub::RealWorld;
 use crate::project::Project;
@@ -94,7 +96,7 @@ impl Place {
         self.create_under(None)
     }
 
-    fn create_under(&self, lock: Option<&Lock>) -> Result<Store> {
+    pub fn create_under(&self, lock: Option<&Lock>) -> Result<Store> {
         if let Self::File(path) = self
             && !path.exists()
         {
@@ -132,8 +134,21 @@ impl Project {
         })
     }
 
+    pub fn is_the_store(&self, file: &Path) -> Result<bool> {
+        let Place::File(store) = self.place()? else { return Ok(false) };
+        Ok(file.exists() && store.canonicalize().ok() == file.canonicalize().ok())
+    }
+
+    /// Opens the store for a master that is starting. An erasure that was cut short, or that an adapter has brought
+    /// back, now reaches morhub's own copies.
     pub fn create_store(&self, held: &Lock) -> Result<Store> {
-        self.place()?.create_under(Some(held))
+        let store = self.place()?.create_under(Some(held))?;
+        if store.is_sweep_owed()?
+            && let Err(failure) = copies::sweep(self, &store)
+        {
+            tracing::warn!("{}", failure.message());
+        }
+        Ok(store)
     }
 
     /// One more connection for the master that has `store`.

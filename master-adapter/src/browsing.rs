@@ -7,7 +7,6 @@ use crate::record::Record;
 use crate::store::Store;
 use morhub_schemas::config::Config;
 use morhub_schemas::{Event, Offset, Position, RecordId, Timestamp, Udm};
-use morhub_xref::match_keys;
 use std::collections::BTreeSet;
 
 /// How many entries of the log are looked at for a list of changes, and for its pace.
@@ -102,10 +101,7 @@ impl Store {
     /// A few of the other records that share a match key with this one.
     pub fn twins(&self, config: &Config, id: RecordId) -> Result<Vec<Udm>> {
         let (record, mut ids) = (self.record(id)?, BTreeSet::new());
-        let declared = Rules::of(config, &record.type_name).declared;
-        for key in
-            match_keys(&record.type_name, declared, |name| record.winner(name).map(|claim| &claim.value))
-        {
+        for key in record.match_keys(Rules::of(config, &record.type_name)) {
             ids.extend(self.look_up(&key.0, Some(MAX_RELATIVES))?.into_iter().filter(|other| *other != id));
         }
         self.living(ids)

@@ -17,6 +17,9 @@ pub struct Claim {
     pub system: String,
     #[serde(rename = "t", with = "millis")]
     pub time: Timestamp,
+    /// For an edit that nothing dated: it was made after this, and no later than `time`.
+    #[serde(rename = "u", default, skip_serializing_if = "Option::is_none")]
+    pub unseen_since: Option<Timestamp>,
     #[serde(rename = "o", default, skip_serializing_if = "is_default")]
     pub origin: Origin,
     #[serde(rename = "h", default, skip_serializing_if = "is_default")]
@@ -44,6 +47,7 @@ impl Claim {
             value,
             system: system.to_owned(),
             time,
+            unseen_since: None,
             origin,
             hops: 0,
             via: None,
@@ -57,6 +61,11 @@ impl Claim {
     /// Empties the columns of a property that has lost its last claim. Any other claim beats it.
     pub fn blank() -> Self {
         Self::new(MASTER, Value::Null, Timestamp::NEVER, Origin::MadeUp)
+    }
+
+    /// Whether two claims stand for one edit, although a reference in it may have followed a merge.
+    pub fn is_same_edit(&self, other: &Self) -> bool {
+        self.system == other.system && self.time == other.time && self.origin == other.origin
     }
 
     /// Whether it takes back a soft delete, which counts as an edit of the record as a whole.
@@ -87,6 +96,13 @@ impl<'a> Rules<'a> {
     /// Changes whenever a winner or a match key might.
     pub fn fingerprint(self) -> Digest {
         Digest::of(&(self.declared, Vec::from_iter(self.config.systems.keys()), &self.config.hub.order))
+    }
+
+    /// The fingerprint that it would have if the system `name` were called `other`.
+    pub fn fingerprint_with(self, name: &str, other: &str) -> Digest {
+        let rename = |system: &String| if system == name { other.to_owned() } else { system.clone() };
+        let systems = Vec::from_iter(self.config.systems.keys().map(rename));
+        Digest::of(&(self.declared, systems, Vec::from_iter(self.config.hub.order.iter().map(rename))))
     }
 
     /// What a slot holds once `claim` has arrived after `holder`, if that changes it. A claim counts only if its

@@ -1,14 +1,15 @@
 //! The commands that change the store. They wait there for whoever runs the master.
 
+use crate::answers::Answer;
 use crate::documents::Way;
 use crate::intake::Intake;
 use crate::outlet::Cursor;
-use crate::store::ListedProblem;
+use crate::sight::Named;
 use crate::{Result, Split};
 use morhub_schemas::document::Values;
 use morhub_schemas::inquiry::Inquiry;
-use morhub_schemas::wire::{Decision, Order, Window};
-use morhub_schemas::{MASTER, Offset, Problem, ProblemKind, RecordId, RequestUpdate, Timestamp, Value};
+use morhub_schemas::wire::{Order, Window};
+use morhub_schemas::{MASTER, Offset, RecordId, RequestUpdate, Timestamp, Value};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -19,6 +20,13 @@ pub enum Command {
     Settle,
     /// The same, but it does not wait for the edits that are made meanwhile.
     Flush,
+    /// Answers these problems. If they were `named` one by one, it is refused where one is gone. The reply counts them.
+    Answer {
+        answer: Answer,
+        problems: Vec<i64>,
+        named: bool,
+    },
+    /// This and the next two answer one problem if it is still listed, and have no reply.
     Retry(i64),
     Approve(i64),
     Discard(i64),
@@ -42,9 +50,16 @@ pub enum Command {
     Inquire(String, Inquiry<RecordId>),
     /// The reply counts the records changed.
     Undo(Window),
-    /// Makes the second record part of the first. This and the next two reply with a UDM.
+    /// Makes the second record part of the first. This and the next four reply with a UDM.
     Merge(RecordId, RecordId),
     Unmerge(RecordId, Split),
+    /// The same two, but refused if the records are no longer what their names showed.
+    MergeAsSeen {
+        whole: Named,
+        part: Named,
+        problem: Option<i64>,
+    },
+    UnmergeAsSeen(Named),
     Erase(RecordId),
     /// Has a system's adapter uninstall itself, unless that `is_done` already, and then forgets the system.
     Dismiss {
@@ -82,12 +97,25 @@ impl Intake<'_> {
             Command::Unmerge(whole, split) => {
                 return self.unmerge(whole, split).and_then(|part| self.show(part));
             }
+            Command::MergeAsSeen { whole, part, problem } => {
+                return self.merge_as_seen(&whole, &part, problem).and_then(|merged| self.show(merged));
+            }
+            Command::UnmergeAsSeen(named) => {
+                return self.unmerge_as_seen(&named).and_then(|part| self.show(part));
+            }
             Command::Erase(record) => return self.erase(record).and_then(|erased| self.show(Ok(erased))),
-            Command::Dismiss { system, is_done } => return self.dismiss(&system, is_done).map(Some),
+            Command::Dismiss { system, is_done } => {
+                // Without their links, the rows of a held load could no longer be told from new ones.
+                self.link_doubles(&system)?;
+                return self.dismiss(&system, is_done).map(Some);
+            }
             Command::Install(system) => return self.install(&system).map(Some),
-            Command::Retry(problem) => self.retry(problem)?,
-            Command::Approve(problem) => self.decide(problem, true)?,
-            Command::Discard(problem) => self.decide(problem, false)?,
+            Command::Answer { answer, problems, named } => {
+                return self.answer_all(answer, &problems, named).map(Some);
+            }
+            Command::Retry(problem) => self.answer(Answer::Retry, problem)?,
+            Command::Approve(problem) => self.answer(Answer::Approve, problem)?,
+            Command::Discard(problem) => self.answer(Answer::Discard, problem)?,
             Command::Submit(message) => return Ok(Some(Ok(self.receive(message.as_bytes(), Way::Direct)?))),
             Command::Correct { record, changes, expect } => {
                 return self.correct(record, changes, expect).map(Some);
@@ -122,49 +150,6 @@ impl Intake<'_> {
 
     pub fn tell(&mut self, system: String, order: Order) -> Result<()> {
         self.store.enqueue(&Command::Tell(system, order), self.world.now()).map(drop)
-    }
-
-    /// Settling tries every record that waits in an adapter. Only a document, and a write that the application did
-    /// not keep, need more than that.
-    fn retry(&mut self, problem: i64) -> Result<()> {
-        let Some(ListedProblem { kind, system, type_name, native_id, record, property, message, .. }) =
-            self.store.problem(problem)?
-        else {
-            return Ok(());
-        };
-        if kind == ProblemKind::Altered {
-            let problem = Problem { kind, native_id, property, message };
-            return self.tell(system, Order::Decide(Decision { approved: true, type_name, record, problem }));
-        }
-        let is_document = kind == ProblemKind::Document;
-        if let Some((body, arrived)) = self.store.document(problem)?.filter(|_| is_document) {
-            self.store.discard_problem(problem)?;
-            // What an adapter has sent is not kept, since it comes again by itself.
-            if !body.is_empty() {
-                self.receive(&body, Way::Again(arrived))?;
-            }
-        }
-        Ok(())
-    }
-
-    /// A hold that an adapter keeps is its to lift, and it clears the problem itself.
-    fn decide(&mut self, id: i64, approved: bool) -> Result<()> {
-        let Some(ListedProblem { kind, system, type_name, native_id, record, property, message, .. }) =
-            self.store.problem(id)?
-        else {
-            return Ok(());
-        };
-        match (kind, approved, record) {
-            (ProblemKind::Deleted, true, Some(record)) => self.approve_delete(&system, record),
-            (ProblemKind::Moved, true, _) => self.store.approve_move(&system, &message),
-            (ProblemKind::Children | ProblemKind::Unconfirmed, true, _)
-            | (ProblemKind::Brake | ProblemKind::Rollback | ProblemKind::Replaced, ..) => {
-                let problem = Problem { kind, native_id, property, message };
-                self.tell(system, Order::Decide(Decision { approved, type_name, record, problem }))
-            }
-            (_, true, _) => Ok(()),
-            (_, false, _) => self.store.discard_problem(id),
-        }
     }
 
     fn replay(&mut self, name: String, from: Start, only: Option<String>) -> Result<Reply> {

@@ -3,7 +3,6 @@
 use crate::claim::Rules;
 use crate::record::{Parked, Record};
 use morhub_schemas::{NativeId, Problem, ProblemKind, RecordId};
-use morhub_xref::match_keys;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The lookup key of the records that wait for a row. No name holds a space, and no match key does.
@@ -24,8 +23,7 @@ pub fn owned_key(owner: RecordId) -> String {
 impl Record {
     /// The keys under which the store must find it.
     pub fn lookup_keys(&self, rules: Rules) -> BTreeSet<String> {
-        let matches =
-            match_keys(&self.type_name, rules.declared, |name| self.winner(name).map(|claim| &claim.value));
+        let matches = self.match_keys(rules);
         let awaited =
             self.parked.iter().map(|parked| awaited_key(&parked.claim.system, &parked.target, &parked.row()));
         let holds = self.holds.iter().map(|hold| hold_key(&hold.system, &hold.id));
@@ -54,6 +52,9 @@ impl Record {
                 claim.system
             );
             raise(&claim.system, ProblemKind::Parent, Some(property.clone()), message);
+        }
+        for conflict in self.conflicts(rules) {
+            raise(&conflict.system, ProblemKind::Conflict, Some(conflict.property), conflict.message);
         }
         for system in &self.spared {
             let message = "the row matches a deleted record; edit the row to bring the record back, or approve this \

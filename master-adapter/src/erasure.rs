@@ -3,12 +3,14 @@
 
 use crate::Result;
 use crate::claim::{Claim, Rules};
-use crate::intake::{Claims, Intake};
+use crate::intake::{Claims, Intake, Open};
+use crate::merging::Split;
 use crate::record::Record;
-use crate::store::ListedProblem;
+use crate::store::{ListedProblem, Store};
 use crate::withdrawal::{Stated, standing};
-use morhub_schemas::config::Mode;
-use morhub_schemas::{DELETED, Kind, MASTER, Origin, RecordId, Request, Value, text_of};
+use morhub_schemas::config::{Config, Mode};
+use morhub_schemas::wire::Erasure;
+use morhub_schemas::{DELETED, Kind, MASTER, Origin, RecordId, Request, Timestamp, Value, World, text_of};
 use morhub_xref::match_keys;
 use std::collections::BTreeSet;
 
@@ -20,16 +22,52 @@ impl Intake<'_> {
     pub fn erase(&mut self, id: RecordId) -> Result<RecordId> {
         let whole = self.store.survivor(id)?.map_or_else(|| self.store.record(id), Ok)?;
         for id in self.store.with_descendants(whole.id)?.into_iter().rev() {
-            let parts = self.store.record(id)?.parts;
-            parts.iter().flat_map(|part| part.ids()).chain([id]).try_for_each(|id| self.wipe(id))?;
+            self.wipe_with_parts(id, None)?;
         }
         Ok(whole.id)
     }
 
-    fn wipe(&mut self, id: RecordId) -> Result<()> {
+    /// Repeats an erasure that this store may be too old to have. What went with the record has erasures of its own,
+    /// so whatever else it is merged with here has been split from it since, and stays.
+    pub fn erase_again(&mut self, erasure: &Erasure) -> Result<()> {
+        let id = erasure.record;
+        let Some(record) = self.store.find_record(id)? else {
+            let open = self.opened(Record::new(id, &erasure.type_name));
+            self.store.owe_sweep()?;
+            return self.entomb(open, erasure.keys.clone(), erasure.time);
+        };
+        if record.erased.is_some() {
+            return Ok(());
+        }
+        while self.store.record(id)?.merged_into.is_some() && self.unmerge(id, Split::Record(id))?.is_ok() {}
+        // Only a deleted record cannot be split, and goes as a whole.
+        let whole = self.store.survivor(id)?.unwrap_or(record);
+        for part in &whole.parts {
+            self.unmerge(whole.id, Split::Record(part.id))?.ok();
+        }
+        self.wipe_with_parts(whole.id, Some(erasure))
+    }
+
+    /// Puts the erasures from before adapters kept a note of them into the feeds once more.
+    pub fn announce_erasures(&mut self) -> Result<()> {
+        for erasure in self.store.take_unannounced()? {
+            self.announce(erasure.record, erasure.type_name)?;
+        }
+        Ok(())
+    }
+
+    fn wipe_with_parts(&mut self, id: RecordId, earlier: Option<&Erasure>) -> Result<()> {
+        let parts = self.store.record(id)?.parts;
+        parts.iter().flat_map(|part| part.ids()).chain([id]).try_for_each(|id| self.wipe(id, earlier))
+    }
+
+    /// `earlier` is the erasure that this repeats. Its time stays, so that whoever has signed up since is still new.
+    fn wipe(&mut self, id: RecordId, earlier: Option<&Erasure>) -> Result<()> {
+        self.has_erased = true;
+        self.store.owe_sweep()?;
         let mut open = self.open(id)?;
         let rules = Rules::of(self.config, &open.record.type_name);
-        let (keys, telling) = self.traces(rules, &open.record)?;
+        let (mut keys, telling) = self.traces(rules, &open.record)?;
         self.store.each_problem(|problem| -> Result<()> {
             let is_about_it = self.is_about(&problem, &open.record, &telling)?;
             if is_about_it { self.store.discard_problem(problem.id) } else { Ok(()) }
@@ -45,10 +83,18 @@ impl Intake<'_> {
         {
             self.store.unlink(&system, &row, &mut open.record)?;
         }
-        let Record { type_name, links, first, last_at, mut version, edited, erased, .. } =
-            open.record.clone();
+        let mut time = self.world.now().max(open.record.edited.plus(1));
+        if let Some(earlier) = earlier {
+            time = earlier.time;
+            keys.extend(earlier.keys.iter().cloned());
+        }
+        self.entomb(open, Vec::from_iter(keys), time)
+    }
+
+    /// Replaces a record with the little that stays of an erased one.
+    fn entomb(&mut self, mut open: Open, keys: Vec<String>, time: Timestamp) -> Result<()> {
+        let Record { id, type_name, links, first, last_at, mut version, erased, .. } = open.record.clone();
         version.hash.clear();
-        let time = self.world.now().max(edited.plus(1));
         open.record = Record { links, first, last_at, version, ..Record::new(id, &type_name) };
         self.save(None, open, |record, rules, offset, now| {
             let delete = Claim::new(MASTER, Value::Bool(true), time, Origin::Edit);
@@ -158,5 +204,55 @@ impl Intake<'_> {
                 .is_some_and(|had| keys.is_empty() || keys.iter().any(|key| had.contains(&key.0)))
         };
         Ok(former.filter(may_be_it))
+    }
+}
+
+impl Store {
+    /// Removes the records that `current` has erased from this older copy of it, or of the store before it.
+    pub fn erase_from_copy(
+        &self,
+        current: &Self,
+        erasures: &[Erasure],
+        config: &Config,
+        world: &mut dyn World,
+    ) -> Result<()> {
+        let has_erased = self.write(|| {
+            let mut intake = Intake::new(self, config, world)?;
+            for erasure in erasures {
+                if self.find_record(erasure.record)?.is_some() {
+                    intake.erase_again(erasure)?;
+                }
+                // From before starting over, the same person has another ID.
+                for key in &erasure.keys {
+                    for id in self.look_up(key, None)? {
+                        if current.find_record(id)?.is_none() && self.record(id)?.erased.is_none() {
+                            intake.erase(id)?;
+                        }
+                    }
+                }
+            }
+            Ok(intake.has_erased)
+        })?;
+        if has_erased { self.purge() } else { Ok(()) }
+    }
+
+    /// Whether a row of any table has the e-mail address or phone number by which an erased record was matched.
+    pub fn is_of_erased(&self, config: &Config, row: &Value) -> Result<bool> {
+        let cells = row.as_object().into_iter().flat_map(|row| row.values()).filter(|cell| cell.is_string());
+        for cell in cells {
+            for (type_name, declared) in &config.types {
+                let as_contact = |name: &str| {
+                    matches!(declared.property(name)?.kind, Kind::Email | Kind::Phone).then_some(cell)
+                };
+                for key in match_keys(type_name, declared, as_contact) {
+                    for id in self.look_up(&key.0, None)? {
+                        if self.with_record(id, |record| record.erased.is_some())? {
+                            return Ok(true);
+                        }
+                    }
+                }
+            }
+        }
+        Ok(false)
     }
 }

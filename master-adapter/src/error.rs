@@ -14,6 +14,11 @@ pub enum Error {
         "it has the older format {0}; stop any older morhub, and `morhub sync` or `morhub run` upgrades it"
     )]
     Older(usize),
+    #[error(
+        "it knows the {what} `{old}`, which the configuration now seems to call `{new}`; that would make its records \
+         a second time. Name it as before, or if `{new}` is another {what}, declare both for one start"
+    )]
+    Renamed { what: &'static str, old: String, new: String },
     #[error("another master has taken it over")]
     Deposed,
     #[error("it is damaged ({0}); restore it from a backup")]

@@ -1,6 +1,8 @@
 //! Answers a system's ask from the log.
 
 use crate::Result;
+use crate::claim::Rules;
+use crate::load::Load;
 use crate::record::Record;
 use crate::roster::Roster;
 use crate::settling::Round;
@@ -62,6 +64,7 @@ fn fill(
     feed: &mut Feed,
 ) -> Result<()> {
     let (mut places, mut bytes) = (HashMap::new(), 0);
+    let loads = store.loads()?;
     for notice in store.notices(ask.since.number, limit)? {
         feed.reached = Some(notice.position);
         let Some(properties) = wants.get(&notice.type_name) else { continue };
@@ -79,8 +82,9 @@ fn fill(
         }
         let place = *places.entry(notice.record).or_insert(feed.records.len());
         if place == feed.records.len() {
-            let record =
+            let mut record =
                 store.with_record(notice.record, |record| view(config, record, &ask.system, properties))?;
+            withhold(store, config, &loads, &ask.system, &mut record)?;
             bytes += record.properties.values().map(|winner| size_of_value(&winner.value)).sum::<usize>();
             feed.records.push(record);
         }
@@ -100,10 +104,15 @@ impl Store {
     pub fn inquiry(&self, config: &Config, system: &str, inquiry: Inquiry<RecordId>) -> Result<Inquiry> {
         let wants =
             BTreeMap::from_iter(config.systems[system].maps.iter().map(|(name, map)| (name, map.wants())));
-        let seen = |id| {
-            self.with_record(id, |record| {
+        let loads = self.loads()?;
+        let seen = |id| -> Result<Option<FeedRecord>> {
+            let mut seen = self.with_record(id, |record| {
                 wants.get(&record.type_name).map(|wants| view(config, record, system, wants))
-            })
+            })?;
+            if let Some(record) = &mut seen {
+                withhold(self, config, &loads, system, record)?;
+            }
+            Ok(seen)
         };
         Ok(match inquiry {
             Inquiry::Records(ids) => Inquiry::Records(
@@ -112,6 +121,33 @@ impl Store {
             Inquiry::Rows(type_name, after) => Inquiry::Rows(type_name, after),
         })
     }
+}
+
+/// Keeps a system from copying what a first load may double, and from looking for the rows of that.
+fn withhold(
+    store: &Store,
+    config: &Config,
+    loads: &[Load],
+    system: &str,
+    record: &mut FeedRecord,
+) -> Result<()> {
+    if record.deleted || !loads.iter().any(|load| load.withheld.contains(&record.type_name)) {
+        return Ok(());
+    }
+    let is_withheld =
+        |id| store.with_record(id, |record| loads.iter().any(|load| load.withholds(record, system)));
+    record.withheld |= is_withheld(record.id)?;
+    let declared = Rules::of(config, &record.type_name).declared;
+    for (name, winner) in &record.properties {
+        if declared.property(name).is_some_and(|property| property.kind.target().is_some())
+            && let Some(target) = RecordId::in_value(&winner.value)
+            && is_withheld(target)?
+        {
+            record.withheld |= record.links.is_empty();
+            record.parked.push(name.clone());
+        }
+    }
+    Ok(())
 }
 
 fn view(config: &Config, record: &Record, system: &str, wanted: &[String]) -> FeedRecord {
@@ -135,6 +171,7 @@ fn view(config: &Config, record: &Record, system: &str, wanted: &[String]) -> Fe
         as_of: Sequence::default(),
         deleted: record.version.deleted && record.merged_into.is_none(),
         erased: record.erased.is_some(),
+        erased_keys: record.erased.iter().flatten().cloned().collect(),
         withheld: record.merged_into.is_some()
             || record.spared.iter().chain(&record.left).any(|other| other == system),
         results: Vec::new(),

@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::claim::{Claim, Rules};
+use crate::conflict::go_together;
 use crate::record::{Entry, Parked, Record};
 use crate::store::{Audience, Count, Notice, Store, Subject};
 use morhub_schemas::config::Config;
@@ -25,6 +26,8 @@ pub struct Intake<'a> {
     has_trees: bool,
     /// While a parcel is taken: the moves that would make a cycle, unless a later row of it breaks that.
     pub crossing: Option<Vec<(RecordId, String, Claim)>>,
+    /// It has removed the values of a record, which the store's files may still hold.
+    pub has_erased: bool,
 }
 
 /// A record being changed, with what the store's indexes say of it so far.
@@ -58,6 +61,7 @@ impl<'a> Intake<'a> {
             untended: Vec::new(),
             has_trees,
             crossing: None,
+            has_erased: false,
         })
     }
 
@@ -75,6 +79,7 @@ impl<'a> Intake<'a> {
                 Subject::Event(Digest::of(problem)),
                 std::slice::from_ref(problem),
             ),
+            (Some(Upkeep::Erased(erasure)), _) => self.erase_again(erasure),
             (Some(Upkeep::Rejoin), _) => self.rejoin(system, type_name),
             (Some(Upkeep::Restate(relayed)), _) => self.restate(system, &request, relayed),
             (Some(Upkeep::Resend), Some(_)) | (None | Some(Upkeep::Return), _) if !request.deleted => {
@@ -98,9 +103,12 @@ impl<'a> Intake<'a> {
     }
 
     fn edit(&mut self, system: &str, linked: Option<RecordId>, request: &Request) -> Result<()> {
-        let (claims, parked) = self.claims(system, request, &request.changes)?;
+        let (mut claims, parked) = self.claims(system, request, &request.changes)?;
+        // An adapter names the record of a new row itself where that has no match key.
+        let is_found_keyless = request.found && request.record.is_some();
         let mut open = match linked {
             Some(id) => self.open(id)?,
+            None if is_found_keyless => self.identify_found(system, request, &mut claims)?,
             None => self.identify(system, request, &claims)?,
         };
         let mut rejection = self.unmet(system, request, &open.record)?;
@@ -160,10 +168,11 @@ impl<'a> Intake<'a> {
         }
         self.vet(record, &mut claims)?;
         let result = self.save(Some(system), open, |record, rules, offset, now| {
-            if !matches!(request.upkeep, Some(Upkeep::Restate(_))) {
-                record.date_entries(rules, &mut claims, now);
+            if matches!(request.upkeep, Some(Upkeep::Restate(_))) {
+                return record.revise(rules, claims, offset, now);
             }
-            record.revise(rules, claims, offset, now)
+            record.date_entries(rules, &mut claims, now);
+            record.take_edits(rules, claims, offset, now)
         })?;
         new_row.map_or(Ok(()), |row| self.unpark(system, &request.type_name, row, id))?;
         Ok(result)
@@ -210,7 +219,38 @@ impl<'a> Intake<'a> {
 
     pub fn claim(&mut self, system: &str, request: &Request, property: &str, value: Value) -> Claim {
         let Dating { origin, time } = request.dating(property, self.world.now());
-        Claim { hops: request.hops, ..Claim::new(system, value, time, origin) }
+        // A group is claimed as a whole, so all of it is as undated as the property that was edited.
+        let rules = Rules::of(self.config, &request.type_name);
+        let looks = request.unseen_since.iter().filter(|(name, _)| go_together(rules, name, property));
+        let unseen_since = looks.map(|(_, look)| *look).max();
+        Claim { hops: request.hops, unseen_since, ..Claim::new(system, value, time, origin) }
+    }
+
+    /// The record for a row without a match key that a scan has found. One that is just what was deleted under its
+    /// ID has come back with an old dump, and must not bring its record back by itself.
+    fn identify_found(&mut self, system: &str, request: &Request, claims: &mut Claims) -> Result<Open> {
+        let Some(deleted) = self.deleted_twin(system, request, claims)? else {
+            self.note_found(system, &request.type_name)?;
+            return self.identify(system, request, claims);
+        };
+        for claim in claims.values_mut() {
+            claim.origin = claim.origin.min(Origin::Baseline);
+        }
+        Ok(self.opened(deleted))
+    }
+
+    fn deleted_twin(&self, system: &str, request: &Request, claims: &Claims) -> Result<Option<Record>> {
+        let Some(row) = &request.native_id else { return Ok(None) };
+        let Some(id) = self.store.formerly_linked(system, &request.type_name, row)? else { return Ok(None) };
+        let Some(former) = self.store.survivor(id)? else { return Ok(None) };
+        let map = self.config.systems.get(system).and_then(|system| system.maps.get(&request.type_name));
+        let is_equal =
+            |name: &String| claims.get(name).map_or(&Value::Null, |claim| &claim.value) == former.value(name);
+        let is_twin = former.version.deleted
+            && former.erased.is_none()
+            && former.links.rows_in(system).is_empty()
+            && map.is_some_and(|map| map.fields.keys().all(is_equal));
+        Ok(is_twin.then_some(former))
     }
 
     /// Finds or makes the record for a row that has no link.
@@ -275,8 +315,10 @@ impl<'a> Intake<'a> {
     }
 
     pub fn revise(&mut self, sender: &str, open: Open, claims: Claims) -> Result<()> {
-        self.save(Some(sender), open, |record, rules, offset, now| record.revise(rules, claims, offset, now))
-            .map(drop)
+        self.save(Some(sender), open, |record, rules, offset, now| {
+            record.take_edits(rules, claims, offset, now)
+        })
+        .map(drop)
     }
 
     /// Makes a change and stores all that follows from it. `sender` hears of it even if nobody else
@@ -349,6 +391,21 @@ impl<'a> Intake<'a> {
             self.tend(id, former)?;
         }
         Ok(direct)
+    }
+
+    /// Puts a record into every feed as it is.
+    pub fn announce(&mut self, record: RecordId, type_name: String) -> Result<()> {
+        self.head = Offset(self.head.0 + 1);
+        let position = Position { number: self.head, stamp: self.world.stamp() };
+        let notice = Notice {
+            position,
+            time: self.world.now(),
+            record,
+            type_name,
+            audience: Audience::All,
+            result: None,
+        };
+        self.store.append(&notice, &Entry::default())
     }
 
     /// Opens a record whose rules have changed, so that nothing derived from it can be taken as stored.

@@ -1,17 +1,22 @@
 //! The master adapter: it alone decides. It turns Request Updates into claims, settles each property,
 //! keeps the history and serves every system's feed.
 
+mod answers;
 mod browsing;
 mod claim;
 mod command;
+mod conflict;
 mod derived;
 mod documents;
+mod doubles;
 mod erasure;
 mod error;
 mod feed;
+mod following;
 mod history;
 mod intake;
 mod ledger;
+mod load;
 mod master;
 mod membership;
 mod merging;
@@ -22,12 +27,15 @@ mod quantity;
 mod record;
 mod references;
 mod rejoin;
+mod renaming;
 mod rerank;
 mod reservation;
+mod restoring;
 mod retention;
 mod roster;
 mod senders;
 mod settling;
+mod sight;
 mod store;
 mod submission;
 mod tree;
@@ -36,6 +44,7 @@ mod versions;
 mod vetting;
 mod withdrawal;
 
+pub use answers::{Answer, no_such_problem};
 pub use browsing::{Change, Placed};
 pub use command::{Command, Reply, Start};
 pub use documents::Posted;
@@ -45,6 +54,7 @@ pub use master::Master;
 pub use merging::Split;
 pub use outlet::{Cursor, Publication};
 pub use senders::objection;
+pub use sight::Named;
 pub use store::{
     Count, Database, Link, ListedProblem, Postgres, ProblemGroup, Sqlite, Stage, Store, SystemState,
 };

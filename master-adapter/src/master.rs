@@ -6,7 +6,7 @@ use crate::pacing::Pacing;
 use crate::roster::Roster;
 use crate::settling::{FLUSH_ROUNDS, MAX_ROUNDS, Round};
 use crate::store::{Stage, Store};
-use crate::{Command, Result, feed, parcel, rerank, retention};
+use crate::{Command, Result, feed, parcel, renaming, rerank, retention};
 use morhub_schemas::config::Config;
 use morhub_schemas::inquiry::{Inquiry, Report};
 use morhub_schemas::wire::{Ask, Feed, Health, ToMaster};
@@ -37,7 +37,12 @@ pub struct Master {
 impl Master {
     /// A feed covers at most `batch` log entries.
     pub fn new(store: Store, config: Arc<Config>, batch: usize, world: &mut dyn World) -> Result<Self> {
-        store.write(|| rerank::rerank(&mut Intake::new(&store, &config, world)?))?;
+        renaming::refuse_renames(&store, &config)?;
+        store.write(|| {
+            let mut intake = Intake::new(&store, &config, world)?;
+            rerank::rerank(&mut intake)?;
+            intake.announce_erasures()
+        })?;
         let mut roster = Roster::new(&store, &config)?;
         roster.save(&store, world.now(), true)?;
         let asks = BTreeMap::new();
@@ -89,6 +94,7 @@ impl Master {
         }
         self.take_parcels(world, false)?;
         self.run_commands(world)?;
+        self.judge_loads(world)?;
         self.advance_round(world)?;
         self.tidy(world.now())?;
         self.roster.save(&self.store, world.now(), false)?;
@@ -111,12 +117,29 @@ impl Master {
         let bulk = bulk && self.is_busy(world)?;
         let parcels = self.pacing.due(bulk);
         if !parcels.is_empty() {
-            self.store.write(|| {
+            let has_erased = self.store.write(|| {
                 let mut intake = Intake::new(&self.store, &self.config, world)?;
-                parcels.iter().try_for_each(|parcel| parcel::take(&mut intake, parcel))
+                parcels.iter().try_for_each(|parcel| parcel::take(&mut intake, parcel))?;
+                Ok(intake.has_erased)
             })?;
+            // An adapter has brought back an erasure. A reader may stand in the way, which must not stop the hub.
+            if has_erased {
+                self.store.purge().ok();
+            }
         }
         Ok(!parcels.is_empty())
+    }
+
+    /// Holds the first loads that have ended, or lets them through.
+    fn judge_loads(&mut self, world: &mut dyn World) -> Result<()> {
+        while let Some(load) = self.store.due_load(&self.config, &Vec::from_iter(self.roster.active()))? {
+            self.store.write(|| Intake::new(&self.store, &self.config, world)?.judge_load(load))?;
+            // A system that was done with this round has more to read now.
+            if self.is_settling() {
+                self.probe(world, 0)?;
+            }
+        }
+        Ok(())
     }
 
     fn answer(&mut self, world: &mut dyn World) -> Result<Vec<(String, Feed)>> {
@@ -165,6 +188,10 @@ impl Master {
         self.roster.locate(&self.store, &ask)?;
         if is_ours {
             self.store.forget_orders(&ask.system, ask.obeyed)?;
+            // An adapter wants no records until the master has all that its first scans have found.
+            if ask.wants_records {
+                self.store.end_scans(&ask.system, ask.since.number)?;
+            }
         }
         if let Some(round) = &mut self.round {
             round.hear(&ask);

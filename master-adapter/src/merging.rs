@@ -1,14 +1,14 @@
-//! Joins two records, and splits one out again. Every row stays linked, and references follow.
+//! Joins two records, and splits one out again. Every row stays linked.
 
 use crate::Result;
 use crate::claim::{Claim, Rules};
 use crate::intake::{Claims, Intake, Open};
 use crate::record::Record;
+use crate::sight::How;
 use crate::store::Subject;
 use crate::withdrawal::{Stated, standing, winners, withdraw};
-use morhub_schemas::config::By;
-use morhub_schemas::{DELETED, MASTER, NativeId, Origin, RecordId, Value, slot};
-use morhub_xref::{Links, Part, part_of_row};
+use morhub_schemas::{DELETED, MASTER, NativeId, RecordId, slot};
+use morhub_xref::{Cause, Links, Part, part_of_row};
 use serde::{Deserialize, Serialize};
 
 /// What to split out of a record.
@@ -21,7 +21,14 @@ pub enum Split {
 }
 
 /// The ID of the record that has come of it, or why it was refused.
-type Outcome = Result<Result<RecordId, String>>;
+pub type Outcome = Result<Result<RecordId, String>>;
+
+/// A merge that the references have yet to follow.
+pub struct Joined {
+    pub type_name: String,
+    pub whole: RecordId,
+    pub part: RecordId,
+}
 
 /// The part that a split means. A row that was never merged, only matched, becomes a `fresh` one.
 fn choose_part(whole: &Record, split: &Split, fresh: RecordId) -> Result<Part, String> {
@@ -51,6 +58,17 @@ fn choose_part(whole: &Record, split: &Split, fresh: RecordId) -> Result<Part, S
 
 impl Intake<'_> {
     pub fn merge(&mut self, whole: RecordId, part: RecordId) -> Outcome {
+        let joined = match self.join(whole, part, Cause::Person)? {
+            Ok(joined) => joined,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        let id = joined.whole;
+        self.follow_joins(vec![joined])?;
+        Ok(Ok(id))
+    }
+
+    /// Makes one record part of another, or says why not. It leaves the references to [`Self::follow_joins`].
+    pub fn join(&mut self, whole: RecordId, part: RecordId, cause: Cause) -> Result<Result<Joined, String>> {
         let (Some(whole), Some(part)) = (self.store.survivor(whole)?, self.store.survivor(part)?) else {
             return Ok(Err("there is no such record".into()));
         };
@@ -65,14 +83,15 @@ impl Intake<'_> {
         }
         let (mut whole, mut part) = (self.opened(whole), self.opened(part));
         let (id, type_name) = (whole.record.id, whole.record.type_name.clone());
-        let joining = Part::new(part.record.id, &part.record.parts, part.record.links.clone());
+        let joining =
+            Part { cause, ..Part::new(part.record.id, &part.record.parts, part.record.links.clone()) };
         let own_parts = part.record.parts.clone();
-        self.move_rows(&joining.rows, &mut part, &mut whole)?;
-        for (system, _) in whole.record.links.all() {
-            [id, joining.id].iter().try_for_each(|id| {
-                self.store.set_problems(&system, &type_name, Subject::Matching(*id), &[])
-            })?;
+        let was_doubted = self.end_doubt(&whole.record)?;
+        self.end_doubt(&part.record)?;
+        if cause == Cause::Person {
+            whole.record.regroup(if was_doubted { How::Answer } else { How::Merge });
         }
+        self.move_rows(&joining.rows, &mut part, &mut whole)?;
         let rules = Rules::of(self.config, &type_name);
         let brought = |(name, claim): (&String, &Claim)| {
             // A total is no one system's edit, and must not go with an undo of that.
@@ -93,16 +112,19 @@ impl Intake<'_> {
         (part.record.merged_into, part.record.parts) = (Some(id), own_parts);
         self.amend(whole, claims)?;
         self.amend(part, Claims::new())?;
-        self.rekey(&type_name, joining.id, id)?;
-        self.repoint(&type_name, |claim| {
-            let refers = RecordId::in_value(&claim.value) == Some(joining.id);
-            refers.then(|| Claim {
-                value: id.into(),
-                meant: claim.meant.or(Some(joining.id)),
-                ..claim.clone()
-            })
-        })?;
-        Ok(Ok(id))
+        Ok(Ok(Joined { type_name, whole: id, part: joining.id }))
+    }
+
+    /// Takes the `duplicate` problems of a record off the list, and tells whether it had any.
+    fn end_doubt(&self, record: &Record) -> Result<bool> {
+        let mut had_any = false;
+        for system in record.links.by_system().keys() {
+            for (id, _) in self.store.problems_of(system, &record.type_name, Subject::Matching(record.id))? {
+                self.store.discard_problem(id)?;
+                had_any = true;
+            }
+        }
+        Ok(had_any)
     }
 
     pub fn unmerge(&mut self, whole: RecordId, split: Split) -> Outcome {
@@ -149,21 +171,20 @@ impl Intake<'_> {
         whole.record.version.hash.clear();
         part.record.merged_into = None;
         part.record.split_from.push(id);
+        part.record.regroup(How::Split);
+        whole.record.regroup(How::Split);
         // The part goes first, so that no adapter takes its rows for the whole's any longer.
         self.amend(part, claims)?;
         self.save(None, whole, |record, rules, offset, now| {
             withdraw(record, rules, (&gone, &kept), offset, now)
         })?;
-        self.repoint(&type_name, |claim| {
-            let meant_it =
-                matched_in.as_ref().map_or(leaving.includes(claim.meant), |system| claim.system == *system);
-            let meant = claim.meant.filter(|meant| *meant != leaving.id);
-            (meant_it && RecordId::in_value(&claim.value) == Some(id)).then(|| Claim {
-                value: leaving.id.into(),
-                meant,
-                ..claim.clone()
-            })
-        })?;
+        self.mend_references(id)?;
+        self.mend_references(leaving.id)?;
+        let is_meant = |claim: &Claim| match &matched_in {
+            Some(system) => claim.system == *system,
+            None => leaving.includes(claim.meant),
+        };
+        self.follow_split(&type_name, id, leaving.id, &is_meant)?;
         Ok(Ok(leaving.id))
     }
 
@@ -179,76 +200,5 @@ impl Intake<'_> {
     pub fn amend(&mut self, open: Open, claims: Claims) -> Result<()> {
         self.save(None, open, |record, rules, offset, now| record.revise(rules, claims, offset, now))
             .map(drop)
-    }
-
-    /// Replaces the references to a type for which `moved` gives another claim. That has the old one's rank, and
-    /// so wins by being the later.
-    fn repoint(&mut self, target: &str, moved: impl Fn(&Claim) -> Option<Claim>) -> Result<()> {
-        for (type_name, declared) in &self.config.types {
-            let refers = |name: &String| {
-                declared
-                    .properties
-                    .get(slot::property(name))
-                    .is_some_and(|property| property.kind.targets().iter().any(|other| other == target))
-            };
-            if declared.properties.keys().any(refers) {
-                self.store.each_record(type_name, |record| {
-                    let references = record.values().filter(|(name, _)| refers(name));
-                    let claims = Claims::from_iter(
-                        references.filter_map(|(name, claim)| Some((name.clone(), moved(claim)?))),
-                    );
-                    if claims.is_empty() { Ok(()) } else { self.amend(self.open(record.id)?, claims) }
-                })?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Moves the values that are kept by one record to its survivor, where they win or lose like any claim.
-    fn rekey(&mut self, target: &str, part: RecordId, whole: RecordId) -> Result<()> {
-        for (type_name, declared) in &self.config.types {
-            for (name, _) in declared
-                .properties
-                .iter()
-                .filter(|(_, property)| property.by == Some(By::Record(target.to_owned())))
-            {
-                let [old, new] = [part, whole].map(|id| slot::keyed(name, &id.to_string()));
-                self.store.each_record(type_name, |record| {
-                    let Some(claim) = record.winner(&old).filter(|claim| !claim.value.is_null()).cloned()
-                    else {
-                        return Ok(());
-                    };
-                    let ended = Claim { value: Value::Null, origin: Origin::Edit, ..claim.clone() };
-                    self.amend(self.opened(record), [(old.clone(), ended), (new.clone(), claim)].into())
-                })?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Makes older references, which have come to the front again, follow the merges since. Tells whether any did.
-    pub fn follow_merges(&self, rules: Rules, claims: &mut Claims) -> Result<bool> {
-        let mut followed = false;
-        for (name, claim) in claims {
-            let is_reference =
-                rules.declared.property(name).is_some_and(|property| property.kind.target().is_some());
-            if let Some(id) = RecordId::in_value(&claim.value).filter(|_| is_reference)
-                && let Some(whole) = self.store.survivor(id)?.filter(|whole| whole.id != id)
-            {
-                (claim.value, claim.meant, followed) = (whole.id.into(), claim.meant.or(Some(id)), true);
-            }
-        }
-        Ok(followed)
-    }
-
-    pub fn mend_references(&mut self, id: RecordId) -> Result<()> {
-        let open = self.open(id)?;
-        let mut claims =
-            Claims::from_iter(open.record.values().map(|(name, claim)| (name.clone(), claim.clone())));
-        if self.follow_merges(Rules::of(self.config, &open.record.type_name), &mut claims)? {
-            claims.retain(|name, claim| open.record.winner(name) != Some(claim));
-            self.amend(open, claims)?;
-        }
-        Ok(())
     }
 }

@@ -1,12 +1,14 @@
 //! A record's current state, and the log entry that each change to it leaves. Pure.
 
 use crate::claim::{Claim, Rules};
+use crate::conflict::Rival;
 use crate::quantity::{Hold, Tallies};
+use crate::sight::Regrouping;
 use morhub_schemas::{
     DELETED, Digest, Event, NativeId, Offset, RecordId, RequestResult, Source, Status, Timestamp, Udm, Value,
     is_default, millis, slot, text_of,
 };
-use morhub_xref::{Links, Part};
+use morhub_xref::{Links, MatchKey, Part, match_keys};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -51,6 +53,14 @@ pub struct Record {
     /// The records that it has been split out of, whose histories have its values too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub split_from: Vec<RecordId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub regrouped: Option<Regrouping>,
+    /// The losers of its conflicts that nobody has judged.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rivals: Vec<Rival>,
+    /// Its newest delete is in conflict with an edit, and nobody has judged that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub doubts_delete: bool,
     /// Once it is erased: the match keys that it had, which are hashes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub erased: Option<BTreeSet<String>>,
@@ -153,6 +163,9 @@ impl Record {
             parts: Vec::new(),
             merged_into: None,
             split_from: Vec::new(),
+            regrouped: None,
+            rivals: Vec::new(),
+            doubts_delete: false,
             erased: None,
             version: Version::default(),
             first: Offset::default(),
@@ -181,6 +194,10 @@ impl Record {
 
     pub fn winner(&self, property: &str) -> Option<&Claim> {
         self.winners.get(property).map(|(claim, _)| claim)
+    }
+
+    pub fn match_keys(&self, rules: Rules) -> Vec<MatchKey> {
+        match_keys(&self.type_name, rules.declared, |name| self.winner(name).map(|claim| &claim.value))
     }
 
     /// The time of its newest delete.
@@ -237,6 +254,9 @@ impl Record {
     ) -> Entry {
         for (property, claim) in &entry.won {
             let before = self.winners.insert(property.clone(), (claim.clone(), offset));
+            if !before.as_ref().is_some_and(|(before, _)| before.is_same_edit(claim)) {
+                self.rivals.retain(|rival| rival.property != *property);
+            }
             if property != DELETED && before.map_or(Value::Null, |(claim, _)| claim.value) != claim.value {
                 changed.push(property.clone());
             }
@@ -244,6 +264,9 @@ impl Record {
         let deleted = self.gone() > self.edited || self.merged_into.is_some();
         if !deleted {
             self.spared.clear();
+        }
+        if self.doubts_delete && self.edit_against_delete(rules).is_none() {
+            self.doubts_delete = false;
         }
         let winner = |property: &str| self.winners.get(property).map(|(claim, _)| claim);
         for parked in &mut self.parked {

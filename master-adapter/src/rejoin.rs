@@ -42,6 +42,12 @@ impl Intake<'_> {
             claims.insert(DELETED.to_owned(), self.claim(system, request, DELETED, Value::Bool(true)));
         }
         let open = self.recognise(system, request, &claims)?;
+        // The system has a row of the record, so what it deleted was a merged copy, or the delete has been undone.
+        let has_row = !open.record.links.rows_in(system).is_empty()
+            || open.record.left.iter().any(|left| left == system);
+        if request.native_id.is_none() && has_row {
+            return Ok(());
+        }
         let rules = Rules::of(self.config, &request.type_name);
         claims.retain(|property, claim| {
             is_news(rules, &open.record, property, claim, relayed.contains(property))
@@ -67,9 +73,12 @@ impl Intake<'_> {
         {
             let entries = self.store.entries(&former)?;
             let mut past = entries.iter().flat_map(|entry| entry.won.iter().chain(&entry.lost));
-            if past
-                .any(|(property, claim)| claim.origin == Origin::Edit && claims.get(property) == Some(claim))
-            {
+            let is_restated = |(property, claim): (&String, &Claim)| {
+                claims
+                    .get(property)
+                    .is_some_and(|again| again.is_same_edit(claim) && again.value == claim.value)
+            };
+            if past.any(|past| past.1.origin == Origin::Edit && is_restated(past)) {
                 return Ok(self.opened(former));
             }
         }

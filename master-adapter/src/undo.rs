@@ -43,6 +43,10 @@ fn reverse(
     offset: Offset,
     now: Timestamp,
 ) -> Option<Entry> {
+    // An erasure is the master's own delete, and is for good.
+    if record.erased.is_some() {
+        return None;
+    }
     let (mut gone, mut kept): (Vec<_>, Vec<_>) =
         standing(entries).into_iter().partition(|claim| covers(window, &record.type_name, claim));
     let is_new = gone.iter().any(|(at, ..)| *at == record.first);

@@ -45,6 +45,9 @@ pub fn withdraw(
     if gone.iter().any(|claim| edited(claim) == record.edited) {
         record.edited = kept.iter().map(edited).max().unwrap_or_default();
     }
+    record.rivals.retain(|rival| {
+        !gone.iter().any(|(_, name, claim)| **name == rival.property && claim.is_same_edit(&rival.claim))
+    });
     let mut entry = Entry { won: winners(rules, kept), ..Entry::default() };
     let orphaned = record.values().filter(|(name, _)| !entry.won.contains_key(*name));
     entry.lost = orphaned.map(|(name, _)| (name.clone(), Claim::blank())).collect();

@@ -117,7 +117,7 @@ impl ProblemKind {
                 "Discard to keep the winner, or approve to take the other value.",
             ),
             Self::Doubles => {
-                ("Rows that would be doubled", "Give the type a match key, or approve to copy them.")
+                ("Rows that would be doubled", "Discard to link the equal rows, or approve to copy them.")
             }
             Self::Moved => {
                 ("Systems at another address", "Put the URL right, or approve if the system has moved.")

@@ -94,6 +94,8 @@ pub enum Upkeep {
     Rejoin,
     /// This was said before, and the master may know it. The listed properties came from other systems.
     Restate(Vec<String>),
+    /// The master told of this erasure, and may have lost it in a restore.
+    Erased(crate::wire::Erasure),
 }
 
 /// What came of a request.

@@ -209,6 +209,16 @@ pub struct Decision {
     pub problem: Problem,
 }
 
+/// All that is left of an erased record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Erasure {
+    pub type_name: String,
+    pub record: RecordId,
+    pub time: Timestamp,
+    /// The hashes of the match keys that it had.
+    pub keys: Vec<String>,
+}
+
 /// A record's current UDM, cut down to what one system needs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FeedRecord {
@@ -223,6 +233,9 @@ pub struct FeedRecord {
     /// It is deleted, and no copy of its rows may stay.
     #[serde(default, skip_serializing_if = "is_default")]
     pub erased: bool,
+    /// For an erased record: see [`Erasure::keys`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub erased_keys: Vec<String>,
     /// The system is to leave its rows as they are, and to make none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub withheld: bool,

@@ -4,19 +4,15 @@ use crate::failure::{Failure, Result};
 use crate::hub::RealWorld;
 use crate::output::print;
 use crate::project::Project;
+use crate::storage::copies::{self, DRAFT, REPLACED, SCRATCH};
 use crate::storage::{Lock, Place, private_file};
 use morhub_master_adapter::{Error, Sqlite, Store};
-use morhub_schemas::{Offset, Timestamp};
+use morhub_schemas::wire::Erasure;
+use morhub_schemas::{HubId, Offset, Timestamp};
 use rusqlite::Connection;
 use serde_json::json;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-
-fn is_the_store(project: &Project, file: &Path) -> Result<bool> {
-    Ok(
-        matches!(project.place()?, Place::File(store) if file.exists() && store.canonicalize().ok() == file.canonicalize().ok()),
-    )
-}
 
 /// Where SQLite keeps a file's write-ahead log.
 fn log_of(file: &Path) -> PathBuf {
@@ -30,7 +26,7 @@ fn write(store: &Store, file: &Path) -> Result<()> {
     let folder = std::path::absolute(file)?.with_file_name("");
     let unwritable =
         |error: std::io::Error| Failure::Failed(format!("cannot write {}: {}", file.display(), error.kind()));
-    let draft = tempfile::Builder::new().prefix(".morhub-backup-").tempdir_in(&folder).map_err(unwritable)?;
+    let draft = tempfile::Builder::new().prefix(DRAFT).tempdir_in(&folder).map_err(unwritable)?;
     let path = draft.path().join("backup.db");
     Place::File(path.clone()).create()?.copy_from(store)?;
     // Closing moves the log into the file, and says nothing if there is no room for that.
@@ -41,7 +37,7 @@ fn write(store: &Store, file: &Path) -> Result<()> {
 }
 
 pub fn backup(project: &Project, file: &Path, json: bool) -> Result<()> {
-    if is_the_store(project, file)?
+    if project.is_the_store(file)?
         || file.with_added_extension("lock").exists()
         || Place::File(file.to_owned()).find().is_err()
     {
@@ -59,17 +55,29 @@ pub fn backup(project: &Project, file: &Path, json: bool) -> Result<()> {
 }
 
 pub fn restore(project: &Project, file: &Path, json: bool) -> Result<()> {
-    if is_the_store(project, file)? || !file.is_file() {
+    if project.is_the_store(file)? || !file.is_file() {
         return Err(Failure::Usage(format!("{} is not a backup", file.display())));
     }
     let lock =
         project.lock()?.ok_or_else(|| Failure::Failed("the master is running; stop it first".into()))?;
-    let scratch = project.own_file("restoring")?;
+    let scratch = project.own_file(SCRATCH)?;
     fs::remove_dir_all(&scratch).ok();
     let backup = open_copy(file, &scratch.join("backup.db"));
     let restored = backup.and_then(|backup| replace(project, &lock, &backup, file));
     fs::remove_dir_all(scratch).ok();
     let (offset, kept) = restored?;
+    let store = project.store()?;
+    if !store.erasures()?.is_empty() {
+        copies::sweep(project, &store).and_then(|()| Ok(store.purge()?)).unwrap_or_else(|failure| {
+            tracing::warn!("{}", failure.message());
+        });
+    }
+    let decisions = if kept.is_some() { "undos" } else { "merges, pauses, undos" };
+    tracing::warn!(
+        "the systems cannot bring back the history, {decisions} or programs' requests since the backup, so repeat those \
+         that still matter. A record that is newer than the backup may come back undeleted or doubled, and \
+         subscribers may get lower version numbers than they have seen"
+    );
     let note = kept
         .as_ref()
         .map(|kept| format!(" What it held before is in {}.", kept.display()))
@@ -118,14 +126,33 @@ fn replace(project: &Project, lock: &Lock, backup: &Store, file: &Path) -> Resul
     let damaged = |failure: Failure| {
         Failure::Failed(format!("{}; to restore over it, move it away first", failure.message()))
     };
-    let store = project.create_store(lock).map_err(damaged)?;
+    let store = project.place()?.create_under(Some(lock)).map_err(damaged)?;
     let is_used = store.head()?.number.0 > 0;
     if is_used && !store.is_same_hub(backup) {
         return Err(unfit(file, "it is from another hub than the store; restore it into an empty store"));
     }
     let kept =
-        is_used.then(|| project.own_file(&format!("replaced-{}.db", Timestamp::now().0))).transpose()?;
+        is_used.then(|| project.own_file(&format!("{REPLACED}{}.db", Timestamp::now().0))).transpose()?;
     kept.iter().try_for_each(|kept| write(&store, kept)).map_err(damaged)?;
-    store.restore(backup)?;
+    let erasures = erasures_in_systems(project, backup.hub());
+    store.restore_keeping_decisions(backup, erasures, &project.config, &mut RealWorld)?;
     Ok((backup.head()?.number, kept))
+}
+
+/// The erasures that the adapters have noted, so that no erased person is served until the next sync.
+fn erasures_in_systems(project: &Project, hub: HubId) -> Vec<Erasure> {
+    let mut erasures = Vec::new();
+    for system in project.config.adapters() {
+        let noted = project.connector(system).and_then(|db| {
+            db.and_then(|mut db| db.erasures(hub)).map_err(|error| project.blame(system, error))
+        });
+        match noted {
+            Ok(noted) => erasures.extend(noted),
+            Err(failure) => tracing::warn!(
+                "the erasures that only {system} knows of take effect once its adapter runs: {}",
+                failure.message()
+            ),
+        }
+    }
+    erasures
 }

@@ -4,31 +4,83 @@ use super::{Outcome, get, sync};
 use crate::cli::RecordArgs;
 use crate::failure::Result;
 use crate::project::Project;
-use morhub_master_adapter::{Command, Split};
-use morhub_schemas::{NativeId, Udm, text_of};
+use morhub_master_adapter::{Command, Named, Store};
+use morhub_schemas::config::By;
+use morhub_schemas::{NativeId, Udm, Value, text_of};
 
-pub fn merge(project: &Project, whole: &RecordArgs, part: &str, json: bool) -> Result<Outcome> {
-    let [whole, part] =
-        [&whole.reference, part].map(|reference| get::find(project, &whole.type_name, reference));
-    let (whole, part) = (whole?.1.id, part?.1.id);
-    sync::carry_out(project, Command::Merge(whole, part), json, |udm| {
-        format!("Merged {part} into {}.", text_of(&udm["id"]))
+/// The record that a reference names. With `@v7` after it, it says that version 7 is what was seen.
+pub fn named(project: &Project, store: &Store, type_name: &str, text: &str) -> Result<(Named, Udm)> {
+    let versioned =
+        text.rsplit_once("@v").and_then(|(reference, number)| Some((reference, number.parse().ok()?)));
+    // A native ID may itself end like that.
+    let (reference, version, udm) = match (get::look_up(project, store, type_name, text), versioned) {
+        (Err(_), Some((reference, version))) => {
+            (reference, Some(version), get::look_up(project, store, type_name, reference)?)
+        }
+        (udm, _) => (text, None, udm?),
+    };
+    let mut row = None;
+    if let Some((system, id)) = reference.split_once(':') {
+        let mut id = NativeId(id.to_owned());
+        if store.last_linked(system, type_name, &id)? != Some(udm.id) {
+            id = id.respelled().unwrap_or(id);
+        }
+        row = Some((system.to_owned(), id));
+    }
+    Ok((Named { record: udm.id, row, version }, udm))
+}
+
+/// A sentence for each quantity that both records had, since a merge does not add them up.
+pub fn dropped_totals(project: &Project, before: [&Udm; 2], merged: &Value) -> String {
+    let mut text = String::new();
+    for (name, property) in &project.config.types[&before[0].type_name].properties {
+        if property.sum
+            && let [Some(one), Some(other)] =
+                before.map(|udm| udm.value(name).filter(|value| !value.is_null()))
+        {
+            text += &format!(
+                " `{name}` was {} and {}, and is {}: totals are not added up.",
+                text_of(one),
+                text_of(other),
+                text_of(&merged["properties"][name])
+            );
+        }
+    }
+    text
+}
+
+/// A sentence for each property that an unmerge of this type cannot take apart.
+pub fn unsplit_values(project: &Project, whole: &Udm) -> String {
+    let mut text = String::new();
+    for (type_name, declared) in &project.config.types {
+        for (name, property) in &declared.properties {
+            if matches!(&property.by, Some(By::Record(target)) if *target == whole.type_name) {
+                text += &format!(
+                    " Values of {type_name} `{name}` that a merge has moved to another key stay there."
+                );
+            } else if property.sum && *type_name == whole.type_name && whole.value(name).is_some() {
+                text += &format!(" Count `{name}` again for both records: a total is not shared out.");
+            }
+        }
+    }
+    text
+}
+
+pub fn merge(project: &Project, args: &RecordArgs, part: &str, json: bool) -> Result<Outcome> {
+    project.check_type(&args.type_name)?;
+    let store = project.store()?;
+    let (whole, whole_udm) = named(project, &store, &args.type_name, &args.reference)?;
+    let (part, part_udm) = named(project, &store, &args.type_name, part)?;
+    sync::carry_out(project, Command::MergeAsSeen { whole, part, problem: None }, json, |merged| {
+        let totals = dropped_totals(project, [&whole_udm, &part_udm], merged);
+        format!("Merged {} into {}.{totals}", part_udm.id, text_of(&merged["id"]))
     })
 }
 
-/// `udm` is what `reference` names.
-pub fn unmerging(udm: &Udm, reference: &str) -> Command {
-    let split = reference.split_once(':').map_or(Split::Record(udm.id), |(system, row)| {
-        let row = NativeId(row.to_owned());
-        let is_linked = |row: &NativeId| udm.links.get(system).is_some_and(|rows| rows.contains(row));
-        Split::Row(system.to_owned(), row.respelled().filter(is_linked).unwrap_or(row))
-    });
-    Command::Unmerge(udm.id, split)
-}
-
 pub fn unmerge(project: &Project, args: &RecordArgs, json: bool) -> Result<Outcome> {
-    let (_, udm) = get::find(project, &args.type_name, &args.reference)?;
-    sync::carry_out(project, unmerging(&udm, &args.reference), json, |part| {
-        format!("{} is a record of its own.", text_of(&part["id"]))
+    project.check_type(&args.type_name)?;
+    let (leaving, whole) = named(project, &project.store()?, &args.type_name, &args.reference)?;
+    sync::carry_out(project, Command::UnmergeAsSeen(leaving), json, |part| {
+        format!("{} is a record of its own.{}", text_of(&part["id"]), unsplit_values(project, &whole))
     })
 }

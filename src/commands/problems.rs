@@ -2,36 +2,38 @@
 
 use super::{Outcome, sync};
 use crate::cli::{ProblemAction, Selection};
+use crate::desk::Desk;
 use crate::failure::{Failure, Result};
 use crate::output::{List, optional};
 use crate::project::Project;
-use morhub_master_adapter::{Command, ListedProblem, Store};
+use morhub_master_adapter::{Answer, Command, ListedProblem, Store, no_such_problem};
 
 pub fn run(project: &Project, action: Option<ProblemAction>, json: bool) -> Result<Outcome> {
     let Some(action) = action else { return list(project, json) };
-    sync::run(project, commands(&project.store()?, action)?, json)
+    let (answer, selection) = match action {
+        ProblemAction::Retry(selection) => (Answer::Retry, selection),
+        ProblemAction::Approve(selection) => (Answer::Approve, selection),
+        ProblemAction::Discard(selection) => (Answer::Discard, selection),
+    };
+    let command = command(&project.store()?, answer, &selection)?;
+    Desk::open(project)?.ask(command)?;
+    sync::run(project, Vec::new(), json)
 }
 
-pub fn commands(store: &Store, action: ProblemAction) -> Result<Vec<Command>> {
-    Ok(match action {
-        ProblemAction::Retry(selection) => {
-            select(store, &selection)?.iter().map(|problem| Command::Retry(problem.id)).collect()
+/// The command that answers the selected problems, and none that is listed later.
+pub fn command(store: &Store, answer: Answer, selection: &Selection) -> Result<Command> {
+    let mut problems = Vec::new();
+    for problem in select(store, selection)? {
+        if answer != Answer::Approve || problem.kind.needs_approval() {
+            problems.push(problem.id);
+        } else if !selection.all {
+            return Err(Failure::Usage(format!(
+                "problem {} holds nothing back, so there is nothing to approve",
+                problem.id
+            )));
         }
-        ProblemAction::Discard(selection) => {
-            select(store, &selection)?.iter().map(|problem| Command::Discard(problem.id)).collect()
-        }
-        ProblemAction::Approve(selection) => {
-            let (held, other): (Vec<_>, Vec<_>) =
-                select(store, &selection)?.into_iter().partition(|problem| problem.kind.needs_approval());
-            if let Some(problem) = other.first().filter(|_| !selection.all) {
-                return Err(Failure::Usage(format!(
-                    "problem {} holds nothing back, so there is nothing to approve",
-                    problem.id
-                )));
-            }
-            held.iter().map(|problem| Command::Approve(problem.id)).collect()
-        }
-    })
+    }
+    Ok(Command::Answer { answer, problems, named: !selection.all })
 }
 
 fn list(project: &Project, json: bool) -> Result<Outcome> {
@@ -72,9 +74,7 @@ fn select(store: &Store, selection: &Selection) -> Result<Vec<ListedProblem>> {
         })?;
     }
     for id in &selection.ids {
-        problems.push(store.problem(*id)?.ok_or_else(|| {
-            Failure::Usage(format!("there is no problem {id}; `morhub problems` lists them"))
-        })?);
+        problems.push(store.problem(*id)?.ok_or_else(|| Failure::Usage(no_such_problem(*id)))?);
     }
     Ok(problems)
 }

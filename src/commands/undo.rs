@@ -27,6 +27,13 @@ pub fn window(
     if until.unwrap_or_else(Timestamp::now) < since {
         return Err(Failure::Usage(format!("the window ends before it begins, at {since}")));
     }
+    // Where the log is thinned out, the values from before an edit are gone, and withdrawing it would leave blanks.
+    let store = project.store()?;
+    if store.offset_before(since)? < store.horizon()? {
+        return Err(Failure::Usage(format!(
+            "the history from {since} is past `retain` and no longer whole; give a later --since"
+        )));
+    }
     Ok(Window {
         system,
         since,

@@ -10,18 +10,53 @@ use crate::state::State;
 use crate::work::Work;
 use crate::{Result, outbox};
 use morhub_schemas::config::Capture;
+use morhub_schemas::wire::{Erasure, FeedRecord};
 use morhub_schemas::{
-    DELETED, Dating, Digest, NativeId, Origin, Position, RecordId, Request, Sequence, Timestamp, Upkeep,
-    Value, World,
+    DELETED, Dating, Digest, HubId, NativeId, Origin, Position, RecordId, Request, Sequence, Timestamp,
+    Upkeep, Value, World,
 };
 use serde::{Deserialize, Serialize};
 
 /// Sorts after every record's ID.
 const LAST_NAME: &str = "~";
 
-/// A record whose row was deleted here, which a restored master may not know.
+/// How the name of an erasure's note begins. That of a delete is just its record's ID.
+const ERASED: &str = "erased ";
+
+/// A record whose row was deleted here, or that was erased, which a restored master may not know: its type, the
+/// time, and for an erasure the hashes of its match keys.
 #[derive(Serialize, Deserialize)]
-pub struct Deletion(String, Timestamp);
+pub struct Deletion(String, Timestamp, #[serde(default, skip_serializing_if = "Vec::is_empty")] Vec<String>);
+
+/// The next erasures that are noted after a name, which it moves on. None are left once it returns none.
+fn next_erasures(db: &mut dyn Connector, after: &mut String, at_most: usize) -> Result<Vec<Erasure>> {
+    let mut erasures = Vec::new();
+    for note in db.read_notes(Shelf::Deletes, Which::AfterName(after, at_most))? {
+        let Some(Ok(record)) = note.name.strip_prefix(ERASED).map(str::parse) else { break };
+        let Deletion(type_name, time, keys) = serde_json::from_str(&note.body)?;
+        erasures.push(Erasure { type_name, record, time, keys });
+        *after = note.name;
+    }
+    Ok(erasures)
+}
+
+impl dyn Connector {
+    /// The erasures that the database's adapter has heard of from this hub. It only reads.
+    pub fn erasures(&mut self, hub: HubId) -> Result<Vec<Erasure>> {
+        let mut all = Vec::new();
+        if State::find(self)?.is_none_or(|state| state.hub != Some(hub)) {
+            return Ok(all);
+        }
+        let mut after = ERASED.to_owned();
+        loop {
+            let erasures = next_erasures(self, &mut after, 1000)?;
+            if erasures.is_empty() {
+                return Ok(all);
+            }
+            all.extend(erasures);
+        }
+    }
+}
 
 impl Page for Deletion {
     const SHELF: Shelf = Shelf::Deletes;
@@ -49,6 +84,8 @@ pub fn rejoin(
     };
     repeat(&mut |work| work.capture())?;
     repeat(&mut |work| work.start_over(ack).map(|()| true))?;
+    let mut after = ERASED.to_owned();
+    repeat(&mut |work| work.restate_erasures(&mut after))?;
     // Rows that know their records go first, so that no other takes one of those by its match key.
     for (table, with_record) in tables.iter().flat_map(|table| [(table, true), (table, false)]) {
         let mut after = table.note_name(&NativeId::default());
@@ -109,7 +146,15 @@ fn restate_quantities(request: &mut Request, shadow: &Shadow, is_behind: bool, n
 
 impl Work<'_> {
     pub fn note_deletion(&mut self, table: &Table, record: RecordId, time: Timestamp) {
-        self.deletions.put(&record.to_string(), Deletion(table.type_name.clone(), time));
+        self.deletions.put(&record.to_string(), Deletion(table.type_name.clone(), time, Vec::new()));
+    }
+
+    pub fn note_erasure(&mut self, record: &FeedRecord) -> Result<()> {
+        let name = format!("{ERASED}{}", record.id);
+        self.deletions.load(self.db, [name.clone()])?;
+        self.deletions
+            .put(&name, Deletion(record.type_name.clone(), record.gone, record.erased_keys.clone()));
+        Ok(())
     }
 
     fn start_over(&mut self, ack: Position<Sequence>) -> Result<()> {
@@ -129,7 +174,17 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// This and the next go on from the name `after`, and tell whether they have reached the end.
+    /// This and the next two go on from the name `after`, and tell whether they have reached the end.
+    fn restate_erasures(&mut self, after: &mut String) -> Result<bool> {
+        let erasures = next_erasures(self.db, after, self.batch)?;
+        let is_last = erasures.is_empty();
+        for erasure in erasures {
+            let request = Request { type_name: erasure.type_name.clone(), ..Request::default() };
+            self.send(&request.with(Upkeep::Erased(erasure)));
+        }
+        Ok(is_last)
+    }
+
     fn restate_rows(
         &mut self,
         table: &Table,
@@ -171,7 +226,9 @@ impl Work<'_> {
     fn restate_deletions(&mut self, after: &mut String) -> Result<bool> {
         let names = self.deletions.read(self.db, Which::AfterName(after, self.batch))?;
         for (_, name) in &names {
-            if let Some(Deletion(type_name, time)) = self.deletions.get(name) {
+            if !name.starts_with(ERASED)
+                && let Some(Deletion(type_name, time, _)) = self.deletions.get(name)
+            {
                 let (type_name, time, record) = (type_name.clone(), Some(*time), name.parse().ok());
                 let request = Request { type_name, record, time, deleted: true, ..Request::default() };
                 self.send(&request.with(Upkeep::Restate(vec![DELETED.to_owned()])));

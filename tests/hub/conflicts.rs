@@ -1,5 +1,6 @@
 //! Edits that meet: which one wins, and that none comes back as an echo.
 
+use crate::harness::people::{self, PEOPLE, POLL};
 use crate::harness::shop::{self, CUSTOMERS, assert_both, assert_healthy};
 use crate::harness::{Engine, assert_mentions, columns, on_every_engine, on_rest, wait_until};
 use std::time::{Duration, Instant};
@@ -16,6 +17,7 @@ on_every_engine!(
     a_correction_beats_a_clock_that_is_ahead,
     a_correction_wins_with_a_clock_that_is_behind,
     triggers_that_answer_each_other_are_stopped,
+    edits_in_an_unknown_order_are_a_question,
 );
 
 on_rest!(
@@ -160,4 +162,45 @@ fn triggers_that_answer_each_other_are_stopped(engine: Engine) {
     a.execute("update customers set city = 'Bodø', credit = 500 where id = 1");
     site.sync();
     assert_both([&a, &b], "select city from customers where credit = 500", &["Bodø"]);
+}
+
+fn edits_in_an_unknown_order_are_a_question(engine: Engine) {
+    let (site, [a, b]) = people::with_two(engine, [POLL, ""]);
+    a.execute("update people set city = 'Bergen'");
+    b.execute("update people set city = 'Turin'");
+    assert_mentions(&site.sync_with_problems(&["conflict|b|1", "conflict|b|2"]), &["Bergen", "Turin"]);
+    assert_both([&a, &b], PEOPLE, &["Ann|Bergen", "Bo|Bergen"]);
+    for problem in site.problems() {
+        let answer = if problem["native_id"] == "1" { "approve" } else { "discard" };
+        site.morhub(&format!("problems {answer} {}", problem["id"]));
+    }
+    site.sync();
+    assert_both([&a, &b], PEOPLE, &["Ann|Turin", "Bo|Bergen"]);
+    // Each of these is made over a value that had arrived.
+    for (app, city) in [(&b, "Pisa"), (&a, "Moss"), (&b, "Bari")] {
+        app.execute(&format!("update people set city = '{city}'"));
+        site.sync();
+    }
+}
+
+#[test]
+fn a_conflict_ends_with_the_next_edit_or_an_erasure() {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, [POLL, ""]);
+    a.execute("update people set city = 'Bergen'");
+    b.execute("update people set city = 'Turin'");
+    site.sync_with_problems(&["conflict|b|1", "conflict|b|2"]);
+    a.execute("update people set city = 'Moss' where id = 1");
+    site.morhub("erase person a:2 --yes").exits(0);
+    assert_both([&a, &b], PEOPLE, &["Ann|Moss"]);
+}
+
+#[test]
+fn an_undated_delete_against_an_edit_is_a_question() {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, [POLL, ""]);
+    a.execute("delete from people where id = 1");
+    b.execute("update people set city = 'Turin' where id = 1");
+    assert_mentions(&site.sync_with_problems(&["conflict|b|null"]), &["deleted", "Turin"]);
+    assert_both([&a, &b], PEOPLE, &["Bo|Rome"]);
+    site.morhub("problems approve --all").exits(0);
+    assert_both([&a, &b], PEOPLE, &["Ann|Turin", "Bo|Rome"]);
 }

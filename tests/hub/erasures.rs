@@ -1,1 +1,113 @@
-//! An erasure outlasts restores, and reaches every copy.
+//! An erasure outlasts a restore, and reaches the copies that morhub has made.
+
+use crate::harness::people::{self, PEOPLE};
+use crate::harness::shop::assert_both;
+use crate::harness::{App, Engine, Site, columns, on_every_engine, on_rest};
+use morhub_schemas::Timestamp;
+use serde_json::json;
+use std::fs;
+
+on_every_engine!(a_restore_keeps_an_erasure);
+on_rest!(a_restore_keeps_an_erasure);
+
+/// Ann has been erased since the backup was made.
+fn erased_since_backup(engine: Engine) -> (Site, [App; 2]) {
+    let (site, apps) = people::with_two(engine, ["", ""]);
+    site.morhub("backup backup.db").exits(0);
+    site.morhub("erase person a:1 --yes").exits(0);
+    (site, apps)
+}
+
+/// The same, with the store in a file whatever the other tests use.
+fn erased_from_file() -> (Site, [App; 2]) {
+    let site = Site::empty();
+    site.configure(&format!("[hub]\n{}\n", people::TYPES));
+    let apps = ["a", "b"].map(|name| site.add(Engine::Sqlite, name, people::TABLE, &people::map("")));
+    apps[0].execute(&format!("{}; {}", people::ANN, people::BO));
+    site.sync();
+    site.morhub("backup backup.db").exits(0);
+    site.morhub("erase person a:1 --yes").exits(0);
+    (site, apps)
+}
+
+#[track_caller]
+fn assert_ann_is_gone(site: &Site) {
+    assert_eq!(columns(&site.json("export person"), &["properties.name"]), ["Bo"]);
+    for file in fs::read_dir(site.path(".morhub")).into_iter().flatten() {
+        let path = file.unwrap().path();
+        assert!(!String::from_utf8_lossy(&fs::read(&path).unwrap()).contains("ann@x.no"), "{path:?}");
+    }
+}
+
+fn a_restore_keeps_an_erasure(engine: Engine) {
+    let since = Timestamp::now();
+    let (site, [a, b]) = erased_since_backup(engine);
+    site.morhub("restore backup.db").exits(0);
+    assert_ann_is_gone(&site);
+    site.morhub(&format!("undo --system master --since {since} --yes")).exits(0);
+    assert_both([&a, &b], PEOPLE, &["Bo|Rome"]);
+    assert_ann_is_gone(&site);
+}
+
+#[test]
+fn the_adapters_know_the_erasures_of_a_lost_store() {
+    let (site, [a, b]) = erased_from_file();
+    fs::remove_dir_all(site.path(".morhub")).unwrap();
+    site.morhub("restore backup.db").exits(0);
+    assert_ann_is_gone(&site);
+    site.sync();
+    assert_both([&a, &b], PEOPLE, &["Bo|Rome"]);
+}
+
+#[test]
+fn a_store_that_is_copied_back_regains_its_erasures() {
+    let (site, [a, b]) = erased_from_file();
+    a.execute("insert into people (email, name) values ('ann@x.no', 'Back again')");
+    site.sync();
+    fs::copy(site.path("backup.db"), site.path(".morhub/master.db")).unwrap();
+    site.sync();
+    assert_both([&a, &b], PEOPLE, &["Back again|null", "Bo|Rome"]);
+    assert_eq!(site.json("get person a:1")[0]["erased"], true);
+    assert!(!String::from_utf8_lossy(&fs::read(site.path(".morhub/master.db")).unwrap()).contains("Oslo"));
+}
+
+#[test]
+fn someone_who_came_and_was_erased_since_the_backup_is_still_known() {
+    let (site, _apps) = people::empty(Engine::Sqlite, ["", ""]);
+    site.extend("[systems.web]");
+    site.sync();
+    site.morhub("backup backup.db").exits(0);
+    let message =
+        [json!({ "system": "web", "type": "person", "native_id": "7", "changes": { "email": "ann@x.no" } })];
+    site.submit(&message);
+    site.morhub("erase person web:7 --yes").exits(0);
+    site.morhub("restore backup.db").exits(0);
+    assert_eq!(site.submit(&message)[0]["reason"], "the record has been erased");
+}
+
+#[test]
+fn an_erasure_reaches_replaced_stores_and_saved_rows() {
+    let (site, [a, _b]) = people::with_two(Engine::Sqlite, ["", ""]);
+    site.morhub("backup backup.db").exits(0);
+    site.morhub("restore backup.db").exits(0).prints(&["replaced-"]);
+    a.execute("insert into people (email, name) values ('cy@x.no', 'Cy')");
+    site.sync();
+    a.execute("delete from people where name <> 'Bo'");
+    site.morhub("uninstall b").exits(0).prints(&["saved-b.jsonl"]);
+    site.morhub("erase person a:1 --yes").exits(0);
+    assert_ann_is_gone(&site);
+    assert!(fs::read_to_string(site.path(".morhub/saved-b.jsonl")).unwrap().contains("cy@x.no"));
+}
+
+#[test]
+fn a_restore_erases_nobody_who_was_split_off_before_the_erasure() {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", ""]);
+    site.morhub("merge person a:1 a:2").exits(0);
+    site.morhub("backup backup.db").exits(0);
+    site.morhub("unmerge person a:2").exits(0);
+    site.morhub("erase person a:1 --yes").exits(0);
+    site.morhub("restore backup.db").exits(0);
+    site.sync();
+    assert_both([&a, &b], PEOPLE, &["Bo|Rome"]);
+    assert_ann_is_gone(&site);
+}

@@ -1,1 +1,138 @@
-//! A first load doubles no rows unasked.
+//! Rows without a match key that both sides have already, as after starting over.
+
+use crate::harness::shop::{self, ORDERS, assert_both, numbers};
+use crate::harness::{App, Engine, Site, assert_mentions, columns, on_every_engine};
+use serde_json::json;
+
+on_every_engine!(equal_rows_are_held_and_then_linked);
+
+const ROWS: &str = "insert into customers (id, name, email) values (1, 'Birch', 'birch@x.no');
+    insert into orders (customer_id, order_no) values (1, 'A'), (1, 'B'), (1, 'B')";
+
+/// Syncs, and expects just one `doubles` problem. Whichever system was scanned later has it.
+#[track_caller]
+fn assert_held(site: &Site) -> String {
+    site.morhub("sync").exits(3);
+    assert_eq!(columns(&site.problems(), &["kind"]), ["doubles"]);
+    columns(&site.problems(), &["message"]).remove(0)
+}
+
+fn equal_rows_are_held_and_then_linked(engine: Engine) {
+    let (site, [a, b]) = shop::empty(engine);
+    a.execute(ROWS);
+    b.execute(&format!("{ROWS}, (1, 'C')"));
+    assert_mentions(&assert_held(&site), &["3 of", "`order`"]);
+    assert_eq!((a.count("orders"), b.count("orders")), (3, 4));
+    a.execute("update orders set order_no = 'A2' where order_no = 'A'; update customers set city = 'Oslo'");
+    assert_held(&site);
+    assert_eq!(b.rows("select city from customers"), ["Oslo"]);
+    site.morhub("problems discard --all").exits(0);
+    assert_both([&a, &b], ORDERS, &["A2|Birch", "B|Birch", "B|Birch", "C|Birch"]);
+    site.morhub("verify").exits(0);
+}
+
+#[test]
+fn equal_rows_are_copied_once_approved() {
+    let (site, [a, b]) = shop::empty(Engine::Sqlite);
+    a.execute(ROWS);
+    site.sync();
+    let c = site.add(Engine::Sqlite, "c", &format!("{}{ROWS}", shop::TABLES), shop::MAPS);
+    site.sync_with_problems(&["doubles|c|null"]);
+    // The systems that were there go on with each other.
+    a.execute("insert into orders (customer_id, order_no) values (1, 'D')");
+    assert_held(&site);
+    assert_eq!([&a, &b, &c].map(|app| app.count("orders")), [4, 4, 3]);
+    site.morhub("problems approve --all").exits(0);
+    assert_eq!([&a, &b, &c].map(|app| app.count("orders")), [7; 3]);
+}
+
+#[test]
+fn rows_that_mostly_differ_raise_no_question() {
+    let (site, [a, b]) = shop::empty(Engine::Sqlite);
+    a.execute(ROWS);
+    b.execute(&ROWS.replace("'B'", "'C'"));
+    site.sync();
+    assert_eq!((a.count("orders"), b.count("orders")), (6, 6));
+}
+
+#[test]
+fn loads_of_many_batches_do_not_overtake_each_other() {
+    let (site, [a, b]) = shop::empty(Engine::Sqlite);
+    for (app, rows) in [(&a, 2500), (&b, 1100)] {
+        app.execute(&format!("insert into orders (order_no) select n from {}", numbers(rows)));
+    }
+    assert_mentions(&assert_held(&site), &["1100 of"]);
+    assert_eq!((a.count("orders"), b.count("orders")), (2500, 1100));
+}
+
+/// Neither baskets nor notes have a match key, and that of a line holds its basket.
+fn baskets() -> (Site, [App; 2]) {
+    let types = "[types]
+        basket.properties.day = 'string'
+        line = { match = [['basket', 'item']], properties = { basket = { ref = 'basket' }, item = 'string', n = 'integer' } }
+        note.properties = { line = { ref = 'line' }, body = 'string' }";
+    let tables = "create table baskets (id {id}, day text); create table lines (id {id}, basket bigint, item text, n int);
+        create table notes (id {id}, line bigint, body text)";
+    let maps = "basket = { table = 'baskets', fields = { day = 'day' } }
+        line = { table = 'lines', fields = { basket = 'basket', item = 'item', n = 'n' } }
+        note = { table = 'notes', fields = { line = 'line', body = 'body' } }";
+    let (site, [a, b]) = Site::new(Engine::Sqlite, types, [(tables, maps); 2]);
+    for (app, tea, jam) in [(&a, 1, 2), (&b, 2, 1)] {
+        app.execute(&format!(
+            "insert into baskets values (1, 'Mon'), (2, 'Mon');
+             insert into lines values (1, {tea}, 'tea', 1), (2, {jam}, 'jam', 2); insert into notes values (1, 1, 'hot')"
+        ));
+    }
+    (site, [a, b])
+}
+
+#[test]
+fn rows_that_refer_to_equal_rows_are_linked_with_them() {
+    let (site, [a, b]) = baskets();
+    let before = [a.dump(), b.dump()];
+    assert_held(&site);
+    site.morhub("problems discard --all").exits(0);
+    assert_eq!([a.dump(), b.dump()], before);
+    assert_eq!(site.json("get basket a:1")[0]["links"], json!({ "a": ["1"], "b": ["2"] }));
+    site.morhub("verify").exits(0);
+}
+
+#[test]
+fn uninstalling_a_held_system_doubles_nothing() {
+    let (site, [a, b]) = baskets();
+    let before = [a.dump(), b.dump()];
+    assert_held(&site);
+    site.morhub(&format!("uninstall {}", columns(&site.problems(), &["system"])[0])).exits(0);
+    site.sync();
+    assert_eq!([a.dump(), b.dump()], before);
+}
+
+#[test]
+fn a_deleted_row_that_comes_back_with_an_old_dump_is_a_question() {
+    let (site, [a, b]) = shop::empty(Engine::Sqlite);
+    a.execute(ROWS);
+    site.sync();
+    a.execute("delete from orders where order_no = 'A'");
+    site.sync();
+    a.execute_unseen("insert into orders (id, customer_id, order_no) values (1, 1, 'A')");
+    // A change of the map has the table scanned as if for the first time.
+    site.reconfigure(", total = \"total\"", "");
+    site.sync_with_problems(&["deleted|a|1"]);
+    assert_eq!((a.count("orders"), b.count("orders")), (3, 2));
+    site.morhub("problems approve --all").exits(0);
+    assert_both([&a, &b], ORDERS, &["B|Birch"; 2]);
+}
+
+#[test]
+fn a_type_or_program_that_only_changes_its_name_is_refused() {
+    let site = Site::empty();
+    let config = "[types.note.properties]\nbody = 'string'\n[systems.web]\n";
+    site.configure(config);
+    site.submit(&[json!({ "system": "web", "type": "note", "native_id": "1", "changes": { "body": "x" } })]);
+    for (old, new) in [("note", "memo"), ("web", "shop")] {
+        site.configure(&config.replace(old, new));
+        site.morhub("sync").fails(1, &[old, new, "Name it as before"]);
+    }
+    site.configure(&format!("{config}[systems.shop]"));
+    site.sync();
+}

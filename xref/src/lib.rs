@@ -3,7 +3,9 @@
 mod links;
 mod matching;
 mod merging;
+mod pairing;
 
 pub use links::Links;
 pub use matching::{Choice, MatchKey, choose, match_keys};
-pub use merging::{Part, part_of_row};
+pub use merging::{Cause, Part, part_of_row};
+pub use pairing::{Likeness, Pair, pair_up};

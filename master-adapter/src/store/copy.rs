@@ -38,6 +38,7 @@ impl Store {
     /// Replaces all that this store holds with one snapshot of `source`, in one transaction.
     pub fn copy_from(&self, source: &Self) -> Result<()> {
         self.write(|| {
+            self.forget_memory();
             self.db.execute("DELETE FROM commands", &[])?;
             source.read(|| -> Result<()> {
                 for (table, format) in TABLES {
@@ -67,15 +68,19 @@ impl Store {
     pub fn restore(&self, backup: &Self) -> Result<()> {
         self.write(|| {
             self.copy_from(backup)?;
-            let sql = "SELECT name, state FROM cursors WHERE name <> ?1";
-            for (name, mut cursor) in
-                self.all(sql, cells![""], |row| Ok((row.text(0)?.to_owned(), row.json::<Cursor>(1)?)))?
-            {
-                cursor.distrust();
-                self.put_cursor(&name, &cursor)?;
-            }
-            Ok(())
+            self.distrust_cursors()
         })
+    }
+
+    fn distrust_cursors(&self) -> Result<()> {
+        let sql = "SELECT name, state FROM cursors WHERE name <> ?1";
+        for (name, mut cursor) in
+            self.all(sql, cells![""], |row| Ok((row.text(0)?.to_owned(), row.json::<Cursor>(1)?)))?
+        {
+            cursor.distrust();
+            self.put_cursor(&name, &cursor)?;
+        }
+        Ok(())
     }
 }
 

@@ -5,6 +5,8 @@ mod control;
 mod copy;
 mod cursors;
 mod database;
+mod erasures;
+mod loads;
 mod log;
 mod numbers;
 mod postgres;
@@ -23,12 +25,14 @@ pub use problems::{ListedProblem, ProblemGroup};
 pub use records::Link;
 pub use sqlite::Sqlite;
 
+use crate::load::Load;
 use crate::{Error, Result};
 use database::{Cell, Row};
 use morhub_schemas::{Digest, HubId, World};
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// Format N is what the first N of these scripts make. A released one never changes.
 const FORMATS: &[&str] = &[include_str!("schema.sql"), include_str!("format2.sql")];
@@ -42,6 +46,9 @@ pub struct Store {
     format: usize,
     /// The term of the master that writes through this. Its writes fail once another has begun.
     term: Option<i64>,
+    /// It is the master's own connection, and no other changes what it keeps in memory.
+    is_master: bool,
+    loads: RefCell<Option<Arc<[Load]>>>,
     in_transaction: std::cell::Cell<bool>,
     recent: RefCell<records::Recent>,
     /// What the open transaction adds to the counts.
@@ -57,7 +64,7 @@ impl Store {
         store.upgrade(FORMATS, world)?;
         let (store, term) = (Self::open(store.db)?.ok_or(Error::Foreign)?, world.stamp().cast_signed());
         store.write(|| store.put_number(numbers::TERM, term))?;
-        Ok(Self { term: Some(term), ..store })
+        Ok(Self { term: Some(term), is_master: true, ..store })
     }
 
     /// Makes this connection one more of the master that `other` belongs to.
@@ -84,6 +91,8 @@ impl Store {
             hub: HubId(0),
             format: FORMATS.len(),
             term: None,
+            is_master: false,
+            loads: RefCell::default(),
             in_transaction: false.into(),
             recent: RefCell::default(),
             added: RefCell::default(),
@@ -121,7 +130,7 @@ impl Store {
         self.db.purge()
     }
 
-    pub(crate) fn hub(&self) -> HubId {
+    pub fn hub(&self) -> HubId {
         self.hub
     }
 
@@ -135,10 +144,16 @@ impl Store {
             _ => work().and_then(|result| self.flush_counts().map(|()| result)),
         });
         if result.is_err() {
-            self.recent.take();
-            self.added.take();
+            self.forget_memory();
         }
         result
+    }
+
+    /// Drops what it keeps in memory of the database.
+    fn forget_memory(&self) {
+        self.recent.take();
+        self.added.take();
+        self.loads.take();
     }
 
     /// Runs `work` on one snapshot, which is also much faster than taking one for each statement.

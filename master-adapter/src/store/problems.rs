@@ -17,6 +17,8 @@ pub(crate) enum Subject<'a> {
     Matching(RecordId),
     /// What follows from a record's state in the master.
     State(RecordId),
+    /// A system's first load.
+    Load,
     /// Something that happened once.
     Event(Digest),
 }
@@ -25,6 +27,7 @@ impl Subject<'_> {
     fn columns(self) -> (String, Option<RecordId>) {
         match self {
             Self::Table => ("table".to_owned(), None),
+            Self::Load => ("load".to_owned(), None),
             Self::Reading(row) => (format!("reading {}", key(&row.0)), None),
             Self::Writing(id) => (format!("writing {id}"), Some(id)),
             Self::Matching(id) => (format!("matching {id}"), Some(id)),
@@ -77,6 +80,19 @@ fn listed(row: Row) -> Result<ListedProblem> {
 }
 
 impl Store {
+    /// A subject's problems, with their IDs.
+    pub(crate) fn problems_of(
+        &self,
+        system: &str,
+        type_name: &str,
+        subject: Subject,
+    ) -> Result<Vec<(i64, Problem)>> {
+        let sql = "SELECT id, problem FROM problems WHERE system = ?1 AND type = ?2 AND subject = ?3";
+        self.all(sql, cells![system, type_name, &subject.columns().0], |row| {
+            Ok((row.integer(0)?, row.json(1)?))
+        })
+    }
+
     /// A problem that is in both the old set and the new keeps its ID.
     pub(crate) fn set_problems(
         &self,
@@ -85,10 +101,8 @@ impl Store {
         subject: Subject,
         problems: &[Problem],
     ) -> Result<()> {
+        let old = self.problems_of(system, type_name, subject)?;
         let (subject, record) = subject.columns();
-        let sql = "SELECT id, problem FROM problems WHERE system = ?1 AND type = ?2 AND subject = ?3";
-        let old: Vec<(i64, Problem)> =
-            self.all(sql, cells![system, type_name, &subject], |row| Ok((row.integer(0)?, row.json(1)?)))?;
         for (id, _) in old.iter().filter(|(_, problem)| !problems.contains(problem)) {
             self.discard_problem(*id)?;
         }
@@ -161,6 +175,11 @@ impl Store {
     /// The ID of the newest problem that there has been.
     pub fn last_problem(&self) -> Result<i64> {
         self.number("problem")
+    }
+
+    /// Makes sure that no ID up to `last` is given out again, where an answer to an earlier problem could meet it.
+    pub(crate) fn skip_problem_ids(&self, last: i64) -> Result<()> {
+        self.put_number("problem", last.max(self.last_problem()?))
     }
 
     /// The first hundred groups, with the size of each.

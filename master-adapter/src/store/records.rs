@@ -1,6 +1,6 @@
 //! Records, and the indexes that lead to them: links and lookup keys.
 
-use super::database::cells;
+use super::database::{Row, cells};
 use super::{Count, PAGE, Store, key};
 use crate::record::Record;
 use crate::{Error, Result};
@@ -128,6 +128,22 @@ impl Store {
         self.each(page, visit)
     }
 
+    /// What `pick` makes of the records that have a key which few have. No index serves this.
+    pub(super) fn records_with_key<T>(
+        &self,
+        key: &str,
+        pick: impl Fn(Record) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        let sql = "SELECT state FROM records WHERE state LIKE ?1 ORDER BY place";
+        let picked = self.all(sql, cells![&format!("%\"{key}\":%")], |row| row.json(0).map(&pick))?;
+        Ok(picked.into_iter().flatten().collect())
+    }
+
+    /// Each record that has been merged, with the one that it was merged into.
+    pub(crate) fn merges(&self) -> Result<Vec<(RecordId, RecordId)>> {
+        self.records_with_key("merged_into", |record| Some((record.id, record.merged_into?)))
+    }
+
     pub fn udm(&self, id: RecordId) -> Result<Option<Udm>> {
         Ok(self.find_record(id)?.map(|record| record.udm()))
     }
@@ -248,6 +264,12 @@ impl Store {
 
     pub(crate) fn clear_lookups(&self, type_name: &str) -> Result<()> {
         self.db.execute("DELETE FROM lookups WHERE type = ?1", cells![type_name])
+    }
+
+    /// The fingerprint of the rules that each type last had.
+    pub(crate) fn fingerprints(&self) -> Result<HashMap<String, String>> {
+        let read = |row: Row| Ok((row.text(0)?.to_owned(), row.text(1)?.to_owned()));
+        Ok(self.all("SELECT type, fingerprint FROM rules", &[], read)?.into_iter().collect())
     }
 
     /// Notes the rules of a type, and tells whether they are new.

@@ -1,12 +1,12 @@
 //! The operations that change something. Each does what the command of its name does.
 
 use super::reading::{self, Get, Time};
-use crate::cli::{self, ProblemAction, Selection, UndoArgs};
+use crate::cli::{self, Selection, UndoArgs};
 use crate::commands::sync::counted;
 use crate::commands::{self, get};
 use crate::failure::{Failure, Result};
 use crate::http::App;
-use morhub_master_adapter::Command;
+use morhub_master_adapter::{Answer, Command, Named};
 use morhub_schemas::document::Values;
 use morhub_schemas::wire::Order;
 use morhub_schemas::{ProblemKind, Udm, Value, text_of};
@@ -81,14 +81,6 @@ pub async fn correct(
     }
 }
 
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Answer {
-    Retry,
-    Approve,
-    Discard,
-}
-
 /// Answer problems: those in `ids`, or those with this `kind`, `system` and `type`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -112,12 +104,12 @@ pub async fn problems(
     if group.is_none() == ids.is_empty() {
         return Err(Failure::Usage("give either `ids`, or `kind`, `system` and `type`".into()));
     }
-    let (choose, verb): (fn(_) -> _, _) = match action {
-        Answer::Retry => (ProblemAction::Retry, "Retried"),
-        Answer::Approve => (ProblemAction::Approve, "Approved"),
-        Answer::Discard => (ProblemAction::Discard, "Discarded"),
+    let verb = match action {
+        Answer::Retry => "Retried",
+        Answer::Approve => "Approved",
+        Answer::Discard => "Discarded",
     };
-    let commands = app
+    let command = app
         .with_store(move |_, store| {
             while let Some(group) = &group {
                 let page = store.problems_after(Some(group), ids.last().copied().unwrap_or(0), 1000)?;
@@ -127,11 +119,14 @@ pub async fn problems(
                 }
             }
             ids.retain(|id| last.is_none_or(|last| *id <= last));
-            commands::problems::commands(store, choose(Selection { ids, all: false }))
+            if ids.is_empty() {
+                return Err(Failure::Usage("none of those problems is listed any longer".into()));
+            }
+            commands::problems::command(store, action, &Selection { ids, all: false })
         })
         .await?;
-    let message = format!("{verb} {}.", counted(commands.len() as i64, "problem"));
-    done(&app, commands, message, Value::Null).await
+    let answered = app.ask(command).await?["problems"].as_i64().unwrap_or(0);
+    done(&app, Vec::new(), format!("{verb} {}.", counted(answered, "problem")), Value::Null).await
 }
 
 /// Make `part` a part of the record `ref`. The result is its UDM.
@@ -140,16 +135,26 @@ pub async fn problems(
 pub struct Merge {
     #[serde(rename = "type")]
     pub type_name: String,
-    /// A canonical ID, or SYSTEM:NATIVE_ID.
+    /// A canonical ID, or SYSTEM:NATIVE_ID. With `@v7` after it, the merge is refused if the record has been merged
+    /// or split since version 7.
     #[serde(rename = "ref")]
     pub reference: String,
     part: String,
+    /// The `duplicate` problem that this answers. The merge is refused if that is no longer listed.
+    problem: Option<i64>,
 }
 
-pub async fn merge(app: Arc<App>, Merge { type_name, reference, part }: Merge) -> Result<Done> {
-    let (whole, part) = (find(&app, &type_name, &reference).await?, find(&app, &type_name, &part).await?);
-    let udm = app.ask(Command::Merge(whole.id, part.id)).await?;
-    done(&app, Vec::new(), "Merged.".into(), udm).await
+async fn named(app: &Arc<App>, type_name: &str, reference: String) -> Result<(Named, Udm)> {
+    let type_name = type_name.to_owned();
+    app.with_store(move |project, store| commands::merge::named(project, store, &type_name, &reference)).await
+}
+
+pub async fn merge(app: Arc<App>, Merge { type_name, reference, part, problem }: Merge) -> Result<Done> {
+    let (whole, whole_udm) = named(&app, &type_name, reference).await?;
+    let (part, part_udm) = named(&app, &type_name, part).await?;
+    let merged = app.ask(Command::MergeAsSeen { whole, part, problem }).await?;
+    let totals = commands::merge::dropped_totals(&app.project, [&whole_udm, &part_udm], &merged);
+    done(&app, Vec::new(), format!("Merged.{totals}"), merged).await
 }
 
 /// Split a row or a merged record out again. The result is its UDM.
@@ -164,9 +169,10 @@ pub struct Unmerge {
 }
 
 pub async fn unmerge(app: Arc<App>, Unmerge { type_name, reference }: Unmerge) -> Result<Done> {
-    let udm =
-        app.ask(commands::merge::unmerging(&find(&app, &type_name, &reference).await?, &reference)).await?;
-    done(&app, Vec::new(), "It is a record of its own.".into(), udm).await
+    let (leaving, whole) = named(&app, &type_name, reference).await?;
+    let udm = app.ask(Command::UnmergeAsSeen(leaving)).await?;
+    let unsplit = commands::merge::unsplit_values(&app.project, &whole);
+    done(&app, Vec::new(), format!("It is a record of its own.{unsplit}"), udm).await
 }
 
 /// Withdraw one system's edits in a window of time. GET only shows what that would change.

@@ -17,9 +17,17 @@ use std::sync::Arc;
 const FEW: usize = 5;
 const MAX_TWINS: usize = 3;
 
+struct Twin {
+    id: RecordId,
+    /// A merge is refused if the record has been merged or split since.
+    version: u64,
+    title: String,
+    rows: String,
+}
+
 /// Records that may be the same. The first is the one in doubt.
 struct Twins {
-    records: Vec<(RecordId, String, String)>,
+    records: Vec<Twin>,
     /// Each property with its value in each record, and whether those differ.
     rows: Vec<(String, Vec<Shown>, bool)>,
 }
@@ -68,7 +76,8 @@ fn twins(config: &Config, store: &Store, id: RecordId) -> Result<Option<Twins>> 
     let records = udms.iter().map(|udm| {
         let links =
             udm.links.iter().flat_map(|(system, rows)| rows.iter().map(move |row| format!("{system}:{row}")));
-        (udm.id, view::title(config, udm), view::short(&Vec::from_iter(links).join(" ")))
+        let rows = view::short(&Vec::from_iter(links).join(" "));
+        Twin { id: udm.id, version: udm.version, title: view::title(config, udm), rows }
     });
     Ok(Some(Twins { records: records.collect(), rows }))
 }

@@ -7,11 +7,12 @@ use morhub_schemas::ProblemKind;
 use morhub_schemas::config::Capture;
 
 impl Work<'_> {
-    /// Removes what the adapter itself keeps of erased records.
+    /// Removes what the adapter itself keeps of erased records, but for a note of the erasure.
     pub(super) fn forget_erased(&mut self, tasks: &[Task]) -> Result<()> {
         let erased = || tasks.iter().filter(|task| task.record.erased);
         self.formers.load(self.db, erased().map(|task| task.record.id.to_string()))?;
         for task in erased() {
+            self.note_erasure(&task.record)?;
             let former = self.formers.take(&task.record.id.to_string()).map(|former| former.0);
             for id in
                 task.record.links.iter().chain(&former).filter(|_| task.table.map.capture == Capture::Staging)

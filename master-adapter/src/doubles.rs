@@ -1,0 +1,173 @@
+//! Compares what a first load has brought with the records that its system has no row of.
+
+use crate::Result;
+use crate::claim::Rules;
+use crate::load::Load;
+use crate::record::Record;
+use crate::store::Store;
+use morhub_schemas::config::Config;
+use morhub_schemas::{Digest, Offset, RecordId, Value, slot};
+use morhub_xref::{Likeness, Pair, pair_up};
+use std::collections::{BTreeSet, HashSet};
+
+/// How the two sides stand for one type.
+#[derive(Default)]
+pub struct Comparison {
+    type_name: String,
+    pub pairs: Vec<Pair>,
+    /// How many records the load has brought, and those of them that have no match key.
+    loaded: usize,
+    keyless: HashSet<RecordId>,
+    /// How many records have no row in its system, and how many have one there and elsewhere.
+    others: usize,
+    shared: usize,
+    /// The system maps all of a match key, so only rows with a blank in that have none.
+    can_match: bool,
+    /// The properties of which both sides have values.
+    compared: Vec<String>,
+}
+
+impl Comparison {
+    /// Whether most rows without a match key, of either side, are equal to one of the other. A few blank keys say
+    /// nothing unless the rows with a key have turned out to be the same too.
+    pub fn is_suspect(&self) -> bool {
+        let equal = self.pairs.iter().filter(|pair| self.keyless.contains(&pair.double)).count();
+        let keyed = self.loaded - self.keyless.len();
+        equal * 2 > self.keyless.len().min(self.others) && (!self.can_match || self.shared > keyed)
+    }
+}
+
+/// The message of a `doubles` problem.
+pub fn describe(system: &str, comparisons: &[Comparison]) -> String {
+    let with_pairs = comparisons.iter().filter(|one| !one.pairs.is_empty());
+    let counts = Vec::from_iter(
+        with_pairs.map(|one| format!("{} of {} in `{}`", one.pairs.len(), one.loaded, one.type_name)),
+    );
+    format!(
+        "the first scan of {system} found rows that no match key links, and that are equal to records which the hub \
+         has already ({}), so no such row is copied to or from {system} yet; discard this problem to link the equal \
+         rows and copy only the rest, or approve it to copy all of them",
+        counts.join(", ")
+    )
+}
+
+/// A value as it is compared; `None` if it is blank. Applications trim and recase what they are given.
+fn plain(value: &Value) -> Option<Value> {
+    match value {
+        Value::Null => None,
+        Value::String(text) if text.trim().is_empty() => None,
+        Value::String(text) => Some(text.trim().to_lowercase().into()),
+        other => Some(other.clone()),
+    }
+}
+
+/// The withheld types, each after those that it refers to, as far as cycles allow.
+fn parents_first<'a>(config: &Config, load: &'a Load) -> Vec<&'a String> {
+    let mut left = Vec::from_iter(&load.withheld);
+    let mut sorted = Vec::new();
+    while !left.is_empty() {
+        let is_ready = |name: &&String| {
+            let properties = Rules::of(config, name).declared.properties.values();
+            let mut targets = properties.flat_map(|property| property.kind.targets());
+            targets.all(|target| target == *name || !left.contains(&target))
+        };
+        let next = left.iter().position(is_ready).unwrap_or(0);
+        sorted.push(left.remove(next));
+    }
+    sorted
+}
+
+struct Sides<'a> {
+    store: &'a Store,
+    config: &'a Config,
+    load: &'a Load,
+    as_of: Offset,
+}
+
+impl Sides<'_> {
+    /// Visits the records of both sides as they were at `as_of`, and tells of each whether the load has brought it.
+    /// Returns how many are on neither side, since they are linked already.
+    fn each(&self, type_name: &str, mut visit: impl FnMut(&Record, bool)) -> Result<usize> {
+        let mut shared = 0;
+        self.store.each_record(type_name, |record| -> Result<()> {
+            if !record.is_alive() || record.first > self.as_of {
+                return Ok(());
+            }
+            let is_loaded = self.load.has_brought(&record);
+            if !is_loaded && !record.links.rows_in(&self.load.system).is_empty() {
+                shared += usize::from(record.links.by_system().len() > 1);
+            } else if record.offset <= self.as_of {
+                visit(&record, is_loaded);
+            } else {
+                let then = self.store.last_version(&record, |offset, _, _| offset <= self.as_of)?;
+                visit(&then.unwrap_or(record), is_loaded);
+            }
+            Ok(())
+        })?;
+        Ok(shared)
+    }
+
+    fn survey(&self, type_name: &str) -> Result<Comparison> {
+        let rules = Rules::of(self.config, type_name);
+        let mut comparison = Comparison { type_name: type_name.to_owned(), ..Comparison::default() };
+        let (mut in_load, mut in_others) = (BTreeSet::new(), BTreeSet::new());
+        let shared = self.each(type_name, |record, is_loaded| {
+            let filled = if is_loaded { &mut in_load } else { &mut in_others };
+            for (name, claim) in record.values() {
+                if !filled.contains(name) && !slot::is_reserved(name) && plain(&claim.value).is_some() {
+                    filled.insert(name.clone());
+                }
+            }
+            if !is_loaded {
+                comparison.others += 1;
+                return;
+            }
+            comparison.loaded += 1;
+            if record.match_keys(rules).is_empty() {
+                comparison.keyless.insert(record.id);
+            }
+        })?;
+        let map = self.config.systems.get(&self.load.system).and_then(|system| system.maps.get(type_name));
+        let is_mapped = |name: &String| map.is_some_and(|map| map.fields.contains_key(name));
+        comparison.can_match = rules.declared.matches.iter().any(|key| key.iter().all(is_mapped));
+        comparison.shared = shared;
+        comparison.compared = in_load.intersection(&in_others).cloned().collect();
+        Ok(comparison)
+    }
+
+    fn likenesses(&self, comparison: &Comparison) -> Result<Vec<Likeness>> {
+        let mut found = Vec::new();
+        if comparison.compared.is_empty() {
+            return Ok(found);
+        }
+        let declared = Rules::of(self.config, &comparison.type_name).declared;
+        let (references, others): (Vec<_>, Vec<_>) = comparison.compared.iter().partition(|name| {
+            declared.property(name).is_some_and(|property| property.kind.target().is_some())
+        });
+        self.each(&comparison.type_name, |record, is_loaded| {
+            let values = Vec::from_iter(others.iter().map(|name| plain(record.value(name))));
+            let references =
+                Vec::from_iter(references.iter().map(|name| RecordId::in_value(record.value(name))));
+            if values.iter().any(Option::is_some) || references.iter().any(Option::is_some) {
+                found.push(Likeness { id: record.id, is_loaded, values: Digest::of(&values), references });
+            }
+        })?;
+        Ok(found)
+    }
+}
+
+/// Compares the records as they were at `as_of`, so that an answer covers the pairs that its problem counted.
+pub fn compare(store: &Store, config: &Config, load: &Load, as_of: Offset) -> Result<Vec<Comparison>> {
+    let sides = Sides { store, config, load, as_of };
+    let mut comparisons = Vec::new();
+    let mut likenesses = Vec::new();
+    for type_name in parents_first(config, load) {
+        let comparison = sides.survey(type_name)?;
+        likenesses.push(sides.likenesses(&comparison)?);
+        comparisons.push(comparison);
+    }
+    for (comparison, pairs) in comparisons.iter_mut().zip(pair_up(&likenesses)) {
+        comparison.pairs = pairs;
+    }
+    Ok(comparisons)
+}

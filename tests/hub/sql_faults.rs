@@ -65,7 +65,7 @@ fn a_deleted_row_that_is_larger_than_a_packet_is_saved_and_comes_back() {
     b.execute(
         "alter table customers add scan longblob; update customers set scan = repeat(x'ff01', 6500000)",
     );
-    let scan = "select md5(scan) from customers";
+    let scan = "select sha2(scan, 256) from customers";
     let before = b.rows(scan);
     a.execute("delete from customers");
     site.sync();

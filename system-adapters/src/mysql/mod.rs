@@ -255,6 +255,10 @@ impl Dialect for MySql {
         aftermath::removals(self)
     }
 
+    fn counts_cascades(&self) -> bool {
+        self.server.cascades_in_sql
+    }
+
     fn schema_version(&mut self, tables: &[Table]) -> Result<Digest> {
         describe::schema_version(self, tables)
     }

@@ -38,6 +38,8 @@ const WANTED_MODES: [&str; 2] = ["STRICT_ALL_TABLES", "NO_AUTO_VALUE_ON_ZERO"];
 #[derive(Default)]
 pub struct Server {
     pub is_mariadb: bool,
+    /// From MySQL 9.6 on, a cascade is carried out like a statement, and not inside InnoDB.
+    pub cascades_in_sql: bool,
     pub time_zone: String,
     pub max_packet: usize,
     /// MariaDB's limit on a statement, in seconds.
@@ -66,7 +68,10 @@ pub fn prepare(db: &mut MySql) -> Result<Server> {
     } else {
         db.script("SET max_execution_time = 0")?;
     }
+    let native_keys = db.query("SHOW VARIABLES LIKE 'innodb_native_foreign_keys'")?;
+    let cascades_in_sql = native_keys.into_iter().flatten().any(|value| value.into_text() == "OFF");
     Ok(Server {
+        cascades_in_sql,
         is_mariadb,
         time_zone,
         max_packet: max_packet.parse().unwrap_or(usize::MAX),

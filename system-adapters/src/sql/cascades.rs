@@ -18,7 +18,7 @@ const UNNAMED: &str = "other tables";
 /// Counters of the rows that a connection has removed. Only the difference of two readings means anything.
 pub enum Removals {
     ByTable(BTreeMap<String, i64>),
-    /// Of all tables together, without what foreign keys removed.
+    /// Of all tables together.
     Total(i64),
 }
 
@@ -125,9 +125,11 @@ impl<D: Dialect> Cascades for Sql<D> {
 impl<D: Dialect> Sql<D> {
     /// Does the deletes, and tells what went besides their own rows.
     fn delete_watched(&mut self, table: &Table, deletes: &[Write]) -> Result<(Vec<Written>, Removals)> {
+        let cascading = self.counted_cascades(table, deletes)?;
         let before = self.db.removals(table)?;
         let written = self.write_all(table, deletes)?;
         let own = written.iter().flatten().count() as i64;
+        let cascaded: i64 = written.iter().flatten().filter_map(|key| cascading.get(&native_id(key)?)).sum();
         let others = match (before, self.db.removals(table)?) {
             _ if own == 0 => Removals::Total(0),
             (Removals::ByTable(before), Removals::ByTable(after)) => {
@@ -135,10 +137,32 @@ impl<D: Dialect> Sql<D> {
                 *counts.entry(table.name.clone()).or_default() -= own;
                 Removals::ByTable(counts)
             }
-            (Removals::Total(before), Removals::Total(after)) => Removals::Total(after - before - own),
+            (Removals::Total(before), Removals::Total(after)) => {
+                Removals::Total(after - before - own - cascaded)
+            }
             _ => unreachable!("a dialect counts in one way"),
         };
         Ok((written, others))
+    }
+
+    /// For each row, how much its foreign keys will add to a total of removals. Those rows have been foreseen by table.
+    fn counted_cascades(&mut self, table: &Table, deletes: &[Write]) -> Result<HashMap<NativeId, i64>> {
+        let mut totals = HashMap::new();
+        if !self.db.counts_cascades() {
+            return Ok(totals);
+        }
+        let id = |write: &Write| if let Write::Delete(key) = write { native_id(key) } else { None };
+        let ids = Vec::from_iter(deletes.iter().filter_map(id));
+        for Reached { chain, counts } in self.follow_references(table, &ids, Depth::Descendants)? {
+            for (id, count) in counts {
+                if let Count::Rows(rows) = count
+                    && chain[chain.len() - 1].removes
+                {
+                    *totals.entry(id).or_default() += rows as i64;
+                }
+            }
+        }
+        Ok(totals)
     }
 
     /// Where the database tells only how many rows went, the likely tables are counted before and after. Others may

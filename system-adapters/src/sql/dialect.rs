@@ -117,6 +117,11 @@ pub trait Dialect: Send {
     /// Read before and after deletes from `table`.
     fn removals(&mut self, table: &Table) -> Result<Removals>;
 
+    /// Whether a [`Removals::Total`] includes what foreign keys removed.
+    fn counts_cascades(&self) -> bool {
+        false
+    }
+
     fn schema_version(&mut self, tables: &[Table]) -> Result<Digest>;
 
     /// For each table whether its triggers are missing or wrong, and the statements that leave the change log

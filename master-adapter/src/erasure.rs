@@ -3,6 +3,7 @@
 
 use crate::Result;
 use crate::claim::{Claim, Rules};
+use crate::found::row_hash;
 use crate::intake::{Claims, Intake, Open};
 use crate::merging::Split;
 use crate::record::Record;
@@ -149,6 +150,11 @@ impl Intake<'_> {
                 values.get(name).map(|claim| &claim.value)
             });
             keys.extend(now.into_iter().map(|key| key.0));
+        }
+        // Without a match key, a row that comes back is known only by its ID and all of its values.
+        if record.erased.is_none() && record.match_keys(rules).is_empty() {
+            let maps = self.config.systems.values().filter_map(|system| system.maps.get(&record.type_name));
+            keys.extend(maps.map(|map| row_hash(map, |name| record.value(name))));
         }
         Ok((keys, telling))
     }

@@ -134,8 +134,10 @@ fn withhold(
     if record.deleted || !loads.iter().any(|load| load.withheld.contains(&record.type_name)) {
         return Ok(());
     }
-    let is_withheld =
-        |id| store.with_record(id, |record| loads.iter().any(|load| load.withholds(record, system)));
+    let is_withheld = |id| -> Result<bool> {
+        let found = store.find_record(id)?;
+        Ok(found.is_some_and(|record| loads.iter().any(|load| load.withholds(&record, system))))
+    };
     record.withheld |= is_withheld(record.id)?;
     let declared = Rules::of(config, &record.type_name).declared;
     for (name, winner) in &record.properties {

@@ -226,33 +226,6 @@ impl<'a> Intake<'a> {
         Claim { hops: request.hops, unseen_since, ..Claim::new(system, value, time, origin) }
     }
 
-    /// The record for a row without a match key that a scan has found. One that is just what was deleted under its
-    /// ID has come back with an old dump, and must not bring its record back by itself.
-    fn identify_found(&mut self, system: &str, request: &Request, claims: &mut Claims) -> Result<Open> {
-        let Some(deleted) = self.deleted_twin(system, request, claims)? else {
-            self.note_found(system, &request.type_name)?;
-            return self.identify(system, request, claims);
-        };
-        for claim in claims.values_mut() {
-            claim.origin = claim.origin.min(Origin::Baseline);
-        }
-        Ok(self.opened(deleted))
-    }
-
-    fn deleted_twin(&self, system: &str, request: &Request, claims: &Claims) -> Result<Option<Record>> {
-        let Some(row) = &request.native_id else { return Ok(None) };
-        let Some(id) = self.store.formerly_linked(system, &request.type_name, row)? else { return Ok(None) };
-        let Some(former) = self.store.survivor(id)? else { return Ok(None) };
-        let map = self.config.systems.get(system).and_then(|system| system.maps.get(&request.type_name));
-        let is_equal =
-            |name: &String| claims.get(name).map_or(&Value::Null, |claim| &claim.value) == former.value(name);
-        let is_twin = former.version.deleted
-            && former.erased.is_none()
-            && former.links.rows_in(system).is_empty()
-            && map.is_some_and(|map| map.fields.keys().all(is_equal));
-        Ok(is_twin.then_some(former))
-    }
-
     /// Finds or makes the record for a row that has no link.
     pub fn identify(&mut self, system: &str, request: &Request, claims: &Claims) -> Result<Open> {
         let type_name = request.type_name.as_str();

@@ -13,6 +13,7 @@ mod erasure;
 mod error;
 mod feed;
 mod following;
+mod found;
 mod history;
 mod intake;
 mod ledger;

@@ -2,7 +2,7 @@
 
 use crate::harness::people::{self, PEOPLE, POLL};
 use crate::harness::shop::{self, CUSTOMERS, assert_both, assert_healthy};
-use crate::harness::{Engine, assert_mentions, columns, on_every_engine, on_rest, wait_until};
+use crate::harness::{Engine, Site, assert_mentions, columns, on_every_engine, on_rest, wait_until};
 use std::time::{Duration, Instant};
 
 on_every_engine!(
@@ -203,4 +203,22 @@ fn an_undated_delete_against_an_edit_is_a_question() {
     assert_both([&a, &b], PEOPLE, &["Bo|Rome"]);
     site.morhub("problems approve --all").exits(0);
     assert_both([&a, &b], PEOPLE, &["Ann|Turin", "Bo|Rome"]);
+}
+
+#[test]
+fn a_group_is_one_conflict_and_switches_as_a_whole() {
+    let grouped = "{ type = 'string', group = 'contact' }";
+    let types = people::TYPES
+        .replace("city = \"string\"", &format!("city = {grouped}"))
+        .replace("phone = \"string\"", &format!("phone = {grouped}"));
+    let maps = [people::map(POLL), people::map("")];
+    let (site, [a, b]) =
+        Site::new(Engine::Sqlite, &types, [(people::TABLE, &*maps[0]), (people::TABLE, &*maps[1])]);
+    a.execute(people::ANN);
+    site.sync();
+    a.execute("update people set city = 'Bergen'");
+    b.execute("update people set phone = '7'");
+    site.sync_with_problems(&["conflict|b|1"]);
+    site.morhub("problems approve --all").exits(0);
+    assert_both([&a, &b], "select city, phone from people", &["Oslo|7"]);
 }

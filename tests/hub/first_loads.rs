@@ -108,19 +108,35 @@ fn uninstalling_a_held_system_doubles_nothing() {
 }
 
 #[test]
-fn a_deleted_row_that_comes_back_with_an_old_dump_is_a_question() {
+fn a_deleted_or_erased_row_that_comes_back_with_an_old_dump_is_a_question() {
+    for is_erased in [false, true] {
+        let (site, [a, b]) = shop::empty(Engine::Sqlite);
+        a.execute(ROWS);
+        site.sync();
+        if is_erased {
+            site.morhub("erase order a:1 --yes").exits(0);
+        }
+        a.execute("delete from orders where order_no = 'A'");
+        site.sync();
+        a.execute_unseen("insert into orders (id, customer_id, order_no) values (1, 1, 'A')");
+        // A change of the map has the table scanned as if for the first time.
+        site.reconfigure(", total = \"total\"", "");
+        site.sync_with_problems(&["deleted|a|1"]);
+        assert_eq!((a.count("orders"), b.count("orders")), (3, 2));
+        site.morhub("problems approve --all").exits(0);
+        assert_both([&a, &b], ORDERS, &["B|Birch"; 2]);
+    }
+}
+
+#[test]
+fn rows_with_a_blank_key_are_held_where_the_rest_is_the_same_too() {
     let (site, [a, b]) = shop::empty(Engine::Sqlite);
-    a.execute(ROWS);
-    site.sync();
-    a.execute("delete from orders where order_no = 'A'");
-    site.sync();
-    a.execute_unseen("insert into orders (id, customer_id, order_no) values (1, 1, 'A')");
-    // A change of the map has the table scanned as if for the first time.
-    site.reconfigure(", total = \"total\"", "");
-    site.sync_with_problems(&["deleted|a|1"]);
-    assert_eq!((a.count("orders"), b.count("orders")), (3, 2));
-    site.morhub("problems approve --all").exits(0);
-    assert_both([&a, &b], ORDERS, &["B|Birch"; 2]);
+    for app in [&a, &b] {
+        app.execute("insert into customers (name, email) values ('Birch', 'birch@x.no'), ('Elm', null)");
+    }
+    assert_held(&site);
+    site.morhub("problems discard --all").exits(0);
+    assert_both([&a, &b], "select name from customers order by 1", &["Birch", "Elm"]);
 }
 
 #[test]

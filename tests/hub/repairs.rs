@@ -1,7 +1,7 @@
 //! Backing out: `undo`, `merge`, `unmerge`, `erase` and `uninstall`.
 
 use crate::harness::shop::{self, CUSTOMERS, ORDERS, assert_both, assert_healthy, from_web, numbers};
-use crate::harness::{App, Engine, Site, columns, on_every_engine, on_rest, tick};
+use crate::harness::{App, Engine, Site, columns, on_every_engine, on_rest, tick, wait_until};
 use morhub_schemas::Timestamp;
 use serde_json::json;
 
@@ -92,7 +92,20 @@ fn an_undo_ends_where_its_window_does_and_takes_no_id_that_is_in_use() {
     assert_eq!(b.rows(some), ["C1|Oslo|own 501", "C2|Bergen|own 502", "Stranger|null|null"]);
 }
 
-/// Case 33.
+#[test]
+fn an_undo_is_refused_where_the_earlier_values_are_no_longer_kept() {
+    let (site, [a, _b], since) = crowded(Engine::Sqlite);
+    a.execute("update customers set city = 'Oops'");
+    site.sync();
+    site.set("retain = '1ms'");
+    let undo = format!("undo --system a --since {since}");
+    wait_until("the log is thinned out", || {
+        site.sync();
+        site.morhub(&undo).status != Some(0)
+    });
+    site.morhub(&format!("{undo} --yes")).fails(2, &["`retain`", "--since"]);
+}
+
 fn merged_records_come_apart_again(engine: Engine) {
     let (site, [a, b]) = shop::empty(engine);
     a.execute("insert into customers (id, name, phone) values (1, 'Birch', '111'); insert into orders (customer_id, order_no) values (1, 'A')");
@@ -141,7 +154,6 @@ fn a_wrong_match_is_split_and_stays_so() {
     site.morhub("merge customer a:1 web:17").exits(0);
 }
 
-/// Case 34, but for the CSV.
 fn an_erased_person_stays_gone(engine: Engine) {
     let (site, [a, b]) = shop::with_birch(engine);
     site.extend("[systems.web]");
@@ -209,6 +221,7 @@ fn uninstall_leaves_the_schema_as_it_was(engine: Engine) {
     assert_eq!(columns(&site.json("xref customer"), &["system"]), ["a"; 2]);
     assert_both([&a, &b], CUSTOMERS, &["Birch|null|Oslo", "Oak|null|null"]);
 
+    site.morhub("install b").exits(0);
     let hub = site.run();
     assert_healthy(&site, [&a, &b]);
     site.morhub("uninstall a").exits(0);

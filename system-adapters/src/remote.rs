@@ -53,8 +53,10 @@ pub enum News {
     Reworded(Vec<String>),
     /// These columns are as they were, although the system accepted a write to them.
     Ignored(Vec<String>),
-    /// The application has changed it. If reads of it were not believed for a while, then perhaps that long ago.
-    Edited { held_since: Option<Timestamp> },
+    /// The application has changed it, and a write or `sync` is waiting for that to be captured.
+    Edited,
+    /// The next scan will find a change that was not believed at first, and may be as old as this.
+    HeldSince(Timestamp),
     /// A write has replaced this value in this column, which the application had set unseen.
     Overwritten(String, Value),
     /// It cannot be read, for this reason.

@@ -7,7 +7,6 @@ use crate::rest::pair;
 use serde_json::{Value, json};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
 const LISTING: &str = "/customers";
 
@@ -107,8 +106,10 @@ fn an_edit_that_shows_only_after_it_was_overwritten_is_named() {
         if request.method == "PATCH" {
             user.execute("update customers set city = 'Rome'");
             replica = Some(customers(&user));
-        } else if let Some(rows) = replica.take_if(|_| request.path.starts_with(LISTING)) {
+        } else if let Some(rows) = replica.take_if(|_| request.path == "/customers/1") {
             return Some(from_replica(&rows, request));
+        } else if let Some(rows) = replica.as_ref().filter(|_| is_listing(request)) {
+            return Some(from_replica(rows, request));
         }
         Some(Response { headers: Vec::new(), ..proper() })
     });
@@ -183,7 +184,6 @@ fn an_update_that_is_ignored_is_a_problem_and_no_edit() {
 fn an_update_behind_an_error_is_not_taken_for_an_edit() {
     let (site, [a, b], api) = pair(1, "");
     site.sync();
-    b.trigger("customers", "update", &[("city", "upper(new.city)")]);
     api.behave(|request, proper| {
         let response = proper();
         Some(if request.method == "PATCH" { Response::new(503, json!({})) } else { response })
@@ -331,7 +331,6 @@ fn more_refused_rows_than_one_transaction_has_time_for_hold_up_no_other() {
             request.method != "POST" || ["C1", "Last"].iter().any(|name| request.body.contains(name));
         Some(if is_good { proper() } else { Response::new(403, json!({})) })
     });
-    let started = Instant::now();
     site.morhub("sync").exits(3);
-    assert_eq!((b.count("customers"), site.problems().len()), (2, 30), "after {:?}", started.elapsed());
+    assert_eq!((b.count("customers"), site.problems().len()), (2, 30));
 }

@@ -47,7 +47,7 @@ impl<'a> Work<'a> {
             match news {
                 News::Ignored(columns) => self.blame_ignored(table, id, columns)?,
                 // Only now, so that it is not taken for an answer to those writes.
-                News::Edited { .. } => self.mark(table, id, |_| ()),
+                News::Edited => self.mark(table, id, |_| ()),
                 _ => {}
             }
         }
@@ -130,8 +130,8 @@ impl<'a> Work<'a> {
                     self.send(&Request::about(&table.type_name, id).with(Upkeep::Resend));
                 }
             }
-            News::Edited { held_since: None } => {}
-            News::Edited { held_since: Some(since) } => {
+            News::Edited => {}
+            News::HeldSince(since) => {
                 let scans = self.state.scans_of(table);
                 scans.looked = scans.looked.min(*since);
             }

@@ -89,7 +89,15 @@ impl Rest {
         let row = sighting.read.clone().unwrap_or_default();
         self.take_in(table, sighting, local)?;
         let url = self.row_url(table, id).ok_or(Fault::Later)?;
-        Ok(Ok(Fresh { url, reply, row }))
+        let fresh = Fresh { url, reply, row };
+        if fresh.strong_etag().is_none() && self.unguarded.insert(table.type_name.clone()) {
+            tracing::info!(
+                "{} gives no strong ETag, so an edit that is made there just before morhub writes the row can be \
+                 overwritten",
+                table.name
+            );
+        }
+        Ok(Ok(fresh))
     }
 
     /// The GET of a row that is to be written says that it is gone. Only a listing without it shows that it is.

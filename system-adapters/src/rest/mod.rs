@@ -30,7 +30,7 @@ use morhub_schemas::config::Api;
 use morhub_schemas::{NativeId, Timestamp, Value};
 use reqwest::Url;
 use setbacks::{Refusals, Stumbles};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -53,6 +53,10 @@ pub struct Rest {
     holds_writes: bool,
     /// By type.
     listings: HashMap<String, Listings>,
+    /// By type: the time of the newest write that a read has gone against.
+    doubted_writes: HashMap<String, Timestamp>,
+    /// The types whose rows have been said to have no ETag.
+    unguarded: HashSet<String>,
     refusals: Refusals,
     stumbles: Stumbles,
     /// The rows whose GET has said that they are gone, and whether they have been listed since.
@@ -91,6 +95,8 @@ impl Rest {
             began: Instant::now(),
             holds_writes: false,
             listings: HashMap::new(),
+            doubted_writes: HashMap::new(),
+            unguarded: HashSet::new(),
             refusals: Refusals::default(),
             stumbles: Stumbles::default(),
             vanished: HashMap::new(),

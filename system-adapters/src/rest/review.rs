@@ -11,6 +11,7 @@ use crate::mapping::Table;
 use crate::mirror::Local;
 use morhub_schemas::{NativeId, Timestamp};
 use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
 use std::time::Duration;
 
 const MIN_PAUSE_MILLIS: i64 = 250;
@@ -24,6 +25,12 @@ struct Unsettled {
     id: NativeId,
     since: Timestamp,
     due: Timestamp,
+}
+
+impl Unsettled {
+    fn is_put_off(&self) -> bool {
+        self.due != self.since
+    }
 }
 
 /// A time further ahead than any pause is from before the clock was set back.
@@ -45,6 +52,11 @@ pub fn is_resting(table: &Table, id: &NativeId, local: &mut Local) -> Result<boo
     Ok(unsettled(table, id, local)?.is_some_and(|row| !has_come(row.due, Timestamp::now())))
 }
 
+/// Since when the reads of a row have been put off, if they have.
+pub fn put_off_since(table: &Table, id: &NativeId, local: &mut Local) -> Result<Option<Timestamp>> {
+    Ok(unsettled(table, id, local)?.filter(Unsettled::is_put_off).map(|row| row.since))
+}
+
 #[derive(PartialEq)]
 pub enum Reviews {
     None,
@@ -57,15 +69,18 @@ pub enum Reviews {
 pub fn settle(table: &Table, id: &NativeId, local: &mut Local) -> Result<Reviews> {
     let Some(row) = unsettled(table, id, local)? else { return Ok(Reviews::None) };
     local.forget(&row_fact("unsettled", table, id))?;
-    Ok(if row.due == row.since { Reviews::First } else { Reviews::Repeated })
+    Ok(if row.is_put_off() { Reviews::Repeated } else { Reviews::First })
 }
 
-/// The table of a type, unless nothing can be known of it now.
-fn listable<'t>(tables: &'t [Table], type_name: &str, local: &mut Local) -> Result<Option<&'t Table>> {
-    match tables.iter().find(|table| table.type_name == type_name) {
-        Some(table) if local.recall::<String>(&trouble_fact(table))?.is_none() => Ok(Some(table)),
-        _ => Ok(None),
+/// The tables of which anything can be known now, by type.
+fn listable<'t>(tables: &'t [Table], local: &mut Local) -> Result<HashMap<&'t String, &'t Table>> {
+    let mut listable = HashMap::new();
+    for table in tables {
+        if local.recall::<String>(&trouble_fact(table))?.is_none() {
+            listable.insert(&table.type_name, table);
+        }
     }
+    Ok(listable)
 }
 
 impl Rest {
@@ -93,30 +108,33 @@ impl Rest {
     /// Looks at all that is due, as far as there is time.
     pub(super) fn look_again(&mut self, tables: &[Table], local: &mut Local) -> Result<()> {
         self.next_review = None;
+        let tables = listable(tables, local)?;
         let mut has_turn = true;
         let mut rows = local.recall_all::<Unsettled>("unsettled ")?;
         rows.sort_by_key(|(_, row)| row.due);
         for (_, row) in rows {
-            let Some(table) = listable(tables, &row.type_name, local)? else { continue };
+            let Some(table) = tables.get(&row.type_name) else { continue };
             if has_turn && has_come(row.due, Timestamp::now()) {
                 has_turn = self.has_turn() && unless_later(self.review_row(table, &row, local))?.is_some();
+                if has_turn {
+                    continue;
+                }
             }
-            if let Some(row) = unsettled(table, &row.id, local)? {
-                self.plan_review(row.due);
-            }
+            self.plan_review(row.due);
         }
         let mut doubts = local.recall_all::<Doubt>("doubt ")?;
         doubts.retain(|(_, doubt)| !doubt.sought);
         doubts.sort_by_key(|(_, doubt)| doubt.due);
         for (record, doubt) in doubts {
-            let Some(table) = listable(tables, &doubt.type_name, local)? else { continue };
-            let fact = format!("doubt {record}");
+            let Some(table) = tables.get(&doubt.type_name) else { continue };
             if has_turn && has_come(doubt.due, Timestamp::now()) {
+                let fact = format!("doubt {record}");
                 has_turn = self.has_turn() && unless_later(self.review_doubt(table, &fact, local))?.is_some();
+                if has_turn {
+                    continue;
+                }
             }
-            if let Some(doubt) = local.recall::<Doubt>(&fact)? {
-                self.plan_review(doubt.due);
-            }
+            self.plan_review(doubt.due);
         }
         self.review.is_unsettled = self.next_review.is_some();
         Ok(())
@@ -131,17 +149,22 @@ impl Rest {
         let needs_listing = match self.get(table, &row.id)? {
             Shown::Row(reply) => {
                 let sighting = self.weigh(table, &row.id, Some(reply.json), moment, local)?;
-                // A deleted row that is only archived has a GET, so only a listing can bring one back.
+                let deleting = sighting.recent.deleting.filter(|deleting| deleting.stage == Stage::Accepted);
                 if sighting.verdict != Verdict::Old && local.document(table, &row.id)?.is_none() {
+                    // A deleted row that is only archived has a GET, so only a listing can bring one back.
                     settle(table, &row.id, local)?;
                     self.review.to_fetch.push(table.type_name.clone());
                     return Ok(());
+                } else if sighting.is_edit() && row.is_put_off() {
+                    // It may be one of many that have gone back, and the brake must see those together.
+                    true
+                } else if let Some(deleting) = deleting {
+                    self.take_in(table, sighting, local)?;
+                    // A row that is only archived leaves the listing, mostly at once. One that is not stays in it.
+                    moment.asked.since(deleting.sent) < MAX_PAUSE_MILLIS || !moment.may_miss(deleting.sent)
+                } else {
+                    return Ok(self.take_in(table, sighting, local)?);
                 }
-                let deleting = sighting.recent.deleting.filter(|deleting| deleting.stage == Stage::Accepted);
-                self.take_in(table, sighting, local)?;
-                // A row that is only archived leaves the listing, mostly at once. One that is not stays in it.
-                let Some(deleting) = deleting else { return Ok(()) };
-                moment.asked.since(deleting.sent) < MAX_PAUSE_MILLIS || !moment.may_miss(deleting.sent)
             }
             Shown::Gone => {
                 let absence = self.weigh(table, &row.id, None, moment, local)?;
@@ -182,7 +205,9 @@ impl Rest {
         if !is_firm || moment.asked.since(doubt.sent) < MAX_PAUSE_MILLIS || !moment.may_miss(doubt.sent) {
             self.ask_for_listing(table);
         }
-        Ok(local.remember(fact, &Doubt { due: next_look(doubt.sent), ..doubt })?)
+        let due = next_look(doubt.sent);
+        self.plan_review(due);
+        Ok(local.remember(fact, &Doubt { due, ..doubt })?)
     }
 
     fn ask_for_listing(&mut self, table: &Table) {

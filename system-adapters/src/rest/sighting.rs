@@ -3,7 +3,7 @@
 
 use super::Rest;
 use super::lag::{Account, Columns, Moment, Recent, Verdict};
-use super::review::{Reviews, settle};
+use super::review::{Reviews, put_off_since, settle};
 use crate::Result;
 use crate::connector::{Deed, Unfinished};
 use crate::mapping::Table;
@@ -30,6 +30,13 @@ pub struct Sighting {
 impl Sighting {
     pub fn differs(&self) -> bool {
         self.copy_columns != self.read_columns
+    }
+
+    /// Whether it is believed, and differs in nothing that morhub has done.
+    pub fn is_edit(&self) -> bool {
+        self.differs()
+            && self.recent.deleting.is_none()
+            && self.verdict == Verdict::Believed(Account::default())
     }
 }
 
@@ -104,7 +111,18 @@ impl Rest {
         let copy_columns = copy.as_ref().map(|row| columns(table, row));
         let read_columns = read.as_ref().map(|row| columns(table, row));
         let verdict = recent.judge(copy_columns.as_ref(), read_columns.as_ref(), moment);
-        Ok(Sighting { id: id.clone(), copy, read, copy_columns, read_columns, recent, moment, verdict })
+        let mut sighting =
+            Sighting { id: id.clone(), copy, read, copy_columns, read_columns, recent, moment, verdict };
+        // Rows that were doubted together are believed together, or a table that has gone back in time would reach
+        // the brake row by row.
+        if sighting.is_edit()
+            && self.doubted_writes.get(&table.type_name).is_some_and(|newest| moment.may_miss(*newest))
+            && put_off_since(table, id, local)?.is_some_and(|since| moment.may_miss(since))
+            && !moment.may_miss(sighting.recent.written)
+        {
+            sighting.verdict = Verdict::Old;
+        }
+        Ok(sighting)
     }
 
     /// Puts a read into the copy, or else has the row read again later.
@@ -112,6 +130,8 @@ impl Rest {
         let differs = sighting.differs();
         let Sighting { id, copy, read, copy_columns, read_columns, mut recent, moment, verdict } = sighting;
         let Verdict::Believed(account) = verdict else {
+            let newest = self.doubted_writes.entry(table.type_name.clone()).or_default();
+            *newest = recent.written.max(*newest);
             if let (Some(copy), Some(read)) = (&copy_columns, &read_columns) {
                 recent.doubt(copy, read);
                 local.remember(&row_fact("recent", table, &id), &recent)?;
@@ -141,10 +161,12 @@ impl Rest {
         }
         let reviews = if recent.awaits_read() { Reviews::None } else { settle(table, &id, local)? };
         self.report_account(table, &id, account);
-        // A scan would find the edit too, but a write or `sync` may be waiting for it.
-        if reviews != Reviews::None && differs && copy.is_some() && read.is_some() {
-            let held_since = (reviews == Reviews::Repeated).then_some(recent.written);
-            self.notify(table, &id, News::Edited { held_since });
+        if differs && copy.is_some() {
+            match reviews {
+                Reviews::First if read.is_some() => self.notify(table, &id, News::Edited),
+                Reviews::Repeated => self.notify(table, &id, News::HeldSince(recent.written)),
+                _ => {}
+            }
         }
         local.put(table, &id, read.as_ref())
     }

@@ -151,6 +151,8 @@ pub enum Command {
         #[arg(long)]
         force: bool,
     },
+    /// Let an uninstalled system in again, then sync
+    Install { system: String },
     /// Stop the flow of a system or subscriber, losing nothing
     Pause { name: String },
     /// Restart it

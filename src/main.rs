@@ -1,5 +1,6 @@
 //! The `morhub` command. It parses arguments and wires the parts together; the rules are in the other crates.
 
+mod address;
 mod cli;
 mod commands;
 mod desk;

@@ -143,10 +143,16 @@ impl Project {
 
     /// A system's adapter, checked against its database. It has written nothing yet.
     pub fn adapter(&self, system: &str) -> Result<Adapter> {
+        self.try_adapter(system)?.map_err(|error| self.blame(system, error))
+    }
+
+    /// The outer error is the configuration's, and the inner the database's.
+    pub fn try_adapter(&self, system: &str) -> Result<adapters::Result<Adapter>> {
+        let address = crate::address::of(&self.system_url(system)?, &self.folder);
         let adapter = self
             .connector(system)?
             .and_then(|db| Adapter::new(system, self.config.clone(), db, crate::hub::BATCH));
-        adapter.map_err(|error| self.blame(system, error))
+        Ok(adapter.map(|adapter| adapter.at(address)))
     }
 
     pub fn blame(&self, system: &str, error: adapters::Error) -> Failure {

@@ -56,6 +56,7 @@ pub fn run(Cli { config, json, command, .. }: Cli) -> Result<Outcome> {
         Command::Unmerge(record) => return merge::unmerge(&project()?, &record, json),
         Command::Erase { record, yes } => return erase::run(&project()?, &record, yes, json),
         Command::Uninstall { system, force } => uninstall::run(&project()?, &system, force, json)?,
+        Command::Install { system } => return uninstall::install(&project()?, &system, json),
         Command::Sync => return sync::run(&project()?, Vec::new(), json),
         Command::Run { only, listen } => run::run(project()?, &only, listen, json)?,
         Command::Pause { name } => pause::run(&project()?, name, true, json)?,

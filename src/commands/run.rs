@@ -18,7 +18,7 @@ use std::time::Duration;
 const STANDBY_POLL: Duration = Duration::from_millis(250);
 
 pub fn run(mut project: Project, only: &[String], listen: Option<SocketAddr>, json: bool) -> Result<()> {
-    let mut parts = Parts::all(&project);
+    let mut parts = Parts { starts_with_some: true, ..Parts::all(&project) };
     if !only.is_empty() {
         let master = MASTER.to_owned();
         for name in only.iter().filter(|name| **name != master) {
@@ -40,8 +40,8 @@ pub fn run(mut project: Project, only: &[String], listen: Option<SocketAddr>, js
     serve(&project, parts, tell, || Ok(()))
 }
 
-/// Logs each event and passes it to `tell`; calls `tick` several times a second. A failure before everything is
-/// ready ends it, unless it is patient. After that the failed part keeps trying, and the others go on.
+/// Logs each event and passes it to `tell`; calls `tick` several times a second. A failure before it is ready
+/// ends it, unless it is patient or other systems work. After that the failed part keeps trying, and the others go on.
 pub fn serve(
     project: &Project,
     parts: Parts,
@@ -98,16 +98,18 @@ impl<Tell: Fn(&str, &str) -> Result<()>, Tick: FnMut() -> Result<()>> Runner<'_,
     /// Follows a hub until a signal stops it.
     fn watch(&mut self, hub: &Hub) -> Result<()> {
         let (mut starting, mut ready) = (BTreeSet::from_iter(self.parts.systems.clone()), false);
+        let mut failed = BTreeSet::new();
         self.server.restart();
         self.listen()?;
         while !signals::stop_requested() {
             if starting.is_empty() && !std::mem::replace(&mut ready, true) {
                 let config = &self.project.config;
-                let systems = if self.parts.master {
+                let mut systems = if self.parts.master {
                     Vec::from_iter(config.systems.keys().cloned())
                 } else {
                     self.parts.systems.clone()
                 };
+                systems.retain(|system| !failed.contains(system));
                 self.parts.patient = true;
                 self.server.hold(Server::STARTING, None);
                 tracing::info!("ready: keeping {} in step", systems.join(", "));
@@ -128,8 +130,18 @@ impl<Tell: Fn(&str, &str) -> Result<()>, Tick: FnMut() -> Result<()>> Runner<'_,
                     tracing::warn!("{cause}; standing by");
                     (self.tell)("standby", &cause)?;
                 }
-                Some(Event::Down(_, failure)) if !self.parts.patient => return Err(failure),
                 Some(Event::Down(part, failure)) => {
+                    let is_system = self.parts.systems.contains(&part);
+                    if is_system {
+                        failed.insert(part.clone());
+                    }
+                    let may_others_work =
+                        self.parts.starts_with_some && failed.len() < self.parts.systems.len();
+                    if is_system && may_others_work && matches!(failure, Failure::Failed(_)) {
+                        starting.remove(&part);
+                    } else if !self.parts.patient {
+                        return Err(failure);
+                    }
                     self.server.hold(&part, Some(failure.message()));
                     tracing::warn!("{}; trying again", failure.message());
                     (self.tell)("down", failure.message())?;

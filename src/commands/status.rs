@@ -27,6 +27,9 @@ pub struct SystemStatus {
     pub skew_seconds: i64,
     /// Why it is down.
     pub error: Option<String>,
+    /// It stands still until its `moved` problem is answered.
+    #[serde(skip)]
+    pub has_moved: bool,
 }
 
 impl SystemStatus {
@@ -118,6 +121,7 @@ pub fn systems(project: &Project, store: Option<&Store>, running: bool) -> Resul
             _ if !running => Some(NOT_RUNNING.to_owned()),
             _ if !has_adapter => None,
             _ if stage == Some(Stage::Left) => Some(Halt::Dismissed.reason().to_owned()),
+            _ if state.moved_to.is_some() => Some(Halt::Moved.reason().to_owned()),
             _ if !state.heard => Some(SILENT.to_owned()),
             error => error.or(state.at_odds.then(|| Halt::AtOdds.reason().to_owned())),
         };
@@ -132,6 +136,7 @@ pub fn systems(project: &Project, store: Option<&Store>, running: bool) -> Resul
             rows: rows.get(system).copied().unwrap_or(0),
             problems: problems.get(system).copied().unwrap_or(0),
             skew_seconds: state.health.skew,
+            has_moved: state.moved_to.is_some(),
             error,
         })
     };

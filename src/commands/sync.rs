@@ -147,8 +147,9 @@ fn has_other_settled(project: &Project, store: &Store, command: i64) -> Result<b
 /// Fails once a system has been down for a while. `sound` is when none was. An adapter in this process is never
 /// absent, only busy.
 pub fn check_systems(project: &Project, store: &Store, is_own: bool, sound: &mut Instant) -> Result<()> {
-    let mut systems =
-        status::systems(project, Some(store), true)?.into_iter().filter(|system| !system.paused);
+    let mut systems = status::systems(project, Some(store), true)?
+        .into_iter()
+        .filter(|system| !system.paused && !system.has_moved);
     let trouble = systems.find_map(|system| {
         Some((system.error.filter(|error| !is_own || error != status::SILENT)?, system.system))
     });

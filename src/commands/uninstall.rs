@@ -1,6 +1,6 @@
-//! `uninstall`: takes a system out of the hub, and morhub out of its database.
+//! `uninstall` takes a system out of the hub, and morhub out of its database. `install` lets it in again.
 
-use super::sync;
+use super::{Outcome, sync};
 use crate::desk::{Desk, POLL};
 use crate::failure::{Failure, Result};
 use crate::output::print;
@@ -8,6 +8,7 @@ use crate::project::Project;
 use crate::storage::private_file;
 use morhub_broker::Inbox;
 use morhub_master_adapter::{Command, Stage};
+use morhub_schemas::wire::Halt;
 use morhub_system_adapters::Error;
 use std::io::Write;
 use std::path::PathBuf;
@@ -45,7 +46,10 @@ pub fn run(project: &Project, system: &str, force: bool, json: bool) -> Result<(
                 "{system} is paused, so nothing can be delivered; resume it, or add --force"
             )));
         }
-        sync::settle(project, Vec::new())?;
+        let store = sync::settle(project, Vec::new())?;
+        if store.system_states()?.get(system).is_some_and(|state| state.moved_to.is_some()) {
+            return Err(Failure::Usage(format!("{system}: {}, or add --force", Halt::Moved.reason())));
+        }
     }
     let (mut saved, running) = (None, project.is_running()?);
     // A running master's adapter, or one on another host, must be the one to do it, or it would install itself again.
@@ -73,8 +77,11 @@ pub fn run(project: &Project, system: &str, force: bool, json: bool) -> Result<(
         .unwrap_or_default();
     print(match json {
         true => serde_json::json!({ "system": system, "saved": saved }).to_string(),
-        false => format!(
-            "morhub is gone from {system}.{kept} Take [systems.{system}] out of the configuration, or the next start installs it anew."
-        ),
+        false => format!("morhub is gone from {system}.{kept} It stays out until `morhub install {system}`."),
     })
+}
+
+pub fn install(project: &Project, system: &str, json: bool) -> Result<Outcome> {
+    project.check_adapter(system)?;
+    sync::carry_out(project, Command::Install(system.to_owned()), json, |_| format!("{system} is installed."))
 }

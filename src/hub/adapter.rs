@@ -1,12 +1,13 @@
 //! Carries one adapter's messages to and from the broker.
 
-use super::{BATCH, Event, RealWorld};
+use super::{Event, RealWorld};
 use crate::commands::uninstall;
 use crate::failure::{Failure, Result};
 use crate::project::Project;
 use morhub_broker::{Message, Port, Route};
+use morhub_master_adapter::Stage;
 use morhub_schemas::to_json;
-use morhub_schemas::wire::{Health, ToMaster};
+use morhub_schemas::wire::{Halt, Health, ToMaster};
 use morhub_system_adapters::{Adapter, Error};
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
@@ -15,16 +16,15 @@ use std::time::{Duration, Instant};
 const POLL: Duration = Duration::from_millis(5);
 const IDLE_POLL: Duration = Duration::from_millis(40);
 const IDLE_AFTER: Duration = Duration::from_secs(2);
+/// How often an uninstalled adapter looks whether it has been let in again.
+const INSTALL_POLL: Duration = Duration::from_secs(1);
 /// How long a database may stay locked before its system counts as down.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 fn open(project: &Project, system: &str) -> Result<Adapter> {
     let started = Instant::now();
     loop {
-        match project
-            .connector(system)?
-            .and_then(|db| Adapter::new(system, project.config.clone(), db, BATCH))
-        {
+        match project.try_adapter(system)? {
             Err(Error::Busy) if started.elapsed() < PATIENCE && !crate::signals::stop_requested() => {}
             opened => return opened.map_err(|error| project.blame(system, error)),
         }
@@ -41,13 +41,23 @@ pub struct Worker {
     last_feed: Instant,
     ready: bool,
     halted: bool,
+    awaits_load: bool,
     locked_since: Option<Instant>,
-    /// It has removed itself from its database, and must not install itself again.
-    uninstalled: bool,
+    presence: Presence,
+    /// The master runs in this process, so its store tells whether the system is installed.
+    is_beside_master: bool,
+}
+
+enum Presence {
+    Installed,
+    /// It has removed itself from its database, and has yet to tell the master.
+    Leaving,
+    /// It has neither a queue nor a connection to its database.
+    Uninstalled,
 }
 
 impl Worker {
-    pub fn new(project: &Project, system: &str, port: Box<dyn Port>) -> Self {
+    pub fn new(project: &Project, system: &str, port: Box<dyn Port>, is_beside_master: bool) -> Self {
         let (project, system) = (project.clone(), system.to_owned());
         Self {
             project,
@@ -58,16 +68,30 @@ impl Worker {
             last_feed: Instant::now(),
             ready: false,
             halted: false,
+            awaits_load: false,
             locked_since: None,
-            uninstalled: false,
+            presence: Presence::Installed,
+            is_beside_master,
         }
     }
 
     /// The queue comes first: while another copy of the adapter has that, this one needs no database.
     pub fn open(&mut self) -> Result<()> {
+        if self.stage() == Some(Stage::Left) {
+            self.presence = Presence::Uninstalled;
+            return Ok(());
+        }
         self.port.connect()?;
         self.adapter = Some(open(&self.project, &self.system)?);
         Ok(())
+    }
+
+    /// What the master's store says of the system, where this process can read that.
+    fn stage(&self) -> Option<Stage> {
+        if !self.is_beside_master {
+            return None;
+        }
+        self.project.find_store().ok()??.stage(&self.system).ok()
     }
 
     fn send(&mut self, messages: &[ToMaster]) -> Result<()> {
@@ -81,20 +105,28 @@ impl Worker {
         if let Some(file) = uninstall::remove(&self.project, &self.system)? {
             tracing::info!("system {}: the rows that it had saved are in {}", self.system, file.display());
         }
-        self.uninstalled = true;
+        self.presence = Presence::Leaving;
         Ok(())
     }
 
     /// Tells the master, and lets go of the queue so that it can be removed.
     fn take_leave(&mut self) -> Result<()> {
-        if self.busy {
-            let health = Health { system: self.system.clone(), uninstalled: true, ..Health::default() };
-            self.send(&[ToMaster::Health(health)])?;
-            self.port.reset();
-            self.busy = false;
-        }
-        std::thread::sleep(IDLE_POLL);
+        let health = Health { system: self.system.clone(), uninstalled: true, ..Health::default() };
+        self.send(&[ToMaster::Health(health)])?;
+        self.port.reset();
+        self.presence = Presence::Uninstalled;
         Ok(())
+    }
+
+    /// Waits a moment for `morhub install`. An adapter on a host of its own must be started again for that.
+    fn await_install(&mut self, events: &Sender<Event>) {
+        if !std::mem::replace(&mut self.ready, true) {
+            events.send(Event::Ready(self.system.clone())).ok();
+        }
+        std::thread::park_timeout(INSTALL_POLL);
+        if self.stage() == Some(Stage::Active) {
+            self.presence = Presence::Installed;
+        }
     }
 
     /// Lets `status` know.
@@ -108,8 +140,13 @@ impl Worker {
 
 impl super::Worker for Worker {
     fn turn(&mut self, events: &Sender<Event>) -> Result<()> {
-        if self.uninstalled {
-            return self.take_leave();
+        match self.presence {
+            Presence::Installed => {}
+            Presence::Leaving => return self.take_leave(),
+            Presence::Uninstalled => {
+                self.await_install(events);
+                return Ok(());
+            }
         }
         let poll = if self.last_feed.elapsed() < IDLE_AFTER { POLL } else { IDLE_POLL };
         let received =
@@ -132,7 +169,7 @@ impl super::Worker for Worker {
             events.send(Event::Ready(self.system.clone())).ok();
         }
         match (std::mem::replace(&mut self.halted, adapter.halt().is_some()), adapter.halt()) {
-            (false, Some(reason)) => tracing::warn!("system {} stands still: {reason}", self.system),
+            (false, Some(halt)) => tracing::warn!("system {} stands still: {}", self.system, halt.reason()),
             (true, None) => tracing::info!("system {} goes on", self.system),
             _ => {}
         }
@@ -142,13 +179,20 @@ impl super::Worker for Worker {
                 self.system
             );
         }
-        let is_dismissed = adapter.is_dismissed();
+        if let Ok(step) = &step
+            && !std::mem::replace(&mut self.awaits_load, step.awaits_load)
+            && step.awaits_load
+        {
+            tracing::info!(
+                "system {}: tables or triggers are missing, perhaps while a dump is loaded; waiting for the schema to \
+                 stand still",
+                self.system
+            );
+        }
+        let is_dismissed = adapter.halt() == Some(Halt::Dismissed);
         self.port.ack()?;
         match step {
-            Ok(_) if is_dismissed => {
-                self.busy = true;
-                self.uninstall().or_else(|failure| self.fail(failure))
-            }
+            Ok(_) if is_dismissed => self.uninstall().or_else(|failure| self.fail(failure)),
             Ok(step) => {
                 (self.busy, self.locked_since) = (step.busy, None);
                 self.send(&step.messages)

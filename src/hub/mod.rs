@@ -54,15 +54,22 @@ pub struct Parts {
     pub systems: Vec<String>,
     /// A system that cannot be reached at the start is waited for.
     pub patient: bool,
+    /// So is one beside others that can.
+    pub starts_with_some: bool,
 }
 
 impl Parts {
     pub fn all(project: &Project) -> Self {
-        Self { master: true, systems: project.config.adapters().cloned().collect(), patient: false }
+        Self {
+            master: true,
+            systems: project.config.adapters().cloned().collect(),
+            patient: false,
+            starts_with_some: false,
+        }
     }
 
     pub fn master() -> Self {
-        Self { master: true, systems: Vec::new(), patient: false }
+        Self { master: true, systems: Vec::new(), patient: false, starts_with_some: false }
     }
 }
 
@@ -84,13 +91,18 @@ fn open_adapters(
     project.check_apart(&parts.systems)?;
     let (mut workers, mut failures) = (Vec::new(), Vec::new());
     for system in &parts.systems {
-        let mut worker = adapter::Worker::new(project, system, broker.port(Inbox::System(system.clone())));
+        let mut worker =
+            adapter::Worker::new(project, system, broker.port(Inbox::System(system.clone())), parts.master);
         match worker.open() {
             Ok(()) | Err(Failure::Taken(_)) => {}
             Err(Failure::Failed(_)) if parts.patient => {}
             Err(failure) => failures.push(failure),
         }
         workers.push((system.clone(), worker));
+    }
+    let are_all_outages = failures.iter().all(|failure| matches!(failure, Failure::Failed(_)));
+    if parts.starts_with_some && are_all_outages && failures.len() < workers.len() {
+        return Ok(workers);
     }
     Failure::of_all(failures).map(|()| workers)
 }

@@ -1,5 +1,6 @@
 //! A system's adapter, as its caller sees it: feeds in, messages for the master out.
 
+use crate::arrival::Arrival;
 use crate::connector::{Connector, Transact};
 use crate::effect::Effect;
 use crate::mapping::{Table, resolve};
@@ -20,6 +21,10 @@ pub struct Adapter {
     batch: usize,
     /// As they were when it was made.
     tables: Vec<Table>,
+    /// See [`morhub_schemas::wire::Ask::address`].
+    address: Option<String>,
+    /// While it has no session, and waits to open one.
+    arrival: Option<Arrival>,
     session: Option<Session>,
     is_rehearsal: bool,
     /// Its server has gone silent, so every further use of the connection would wait as long again.
@@ -33,6 +38,8 @@ pub struct Step {
     pub busy: bool,
     /// The database or the master store had been restored, and the adapter has begun to mend that.
     pub rejoined: bool,
+    /// It installs nothing for now, since someone may be loading a dump.
+    pub awaits_load: bool,
     /// In a rehearsal: what it has done to rows.
     pub effects: Vec<Effect>,
 }
@@ -42,32 +49,37 @@ impl Adapter {
     /// `batch` rows.
     pub fn new(system: &str, config: Arc<Config>, mut db: Box<dyn Connector>, batch: usize) -> Result<Self> {
         let state = State::find(&mut *db)?;
-        let tables = resolve(&mut *db, &config, system, state.as_ref())?;
+        let tables = resolve(&mut *db, &config, system, state.as_ref())?.tables;
         Ok(Self {
             system: system.to_owned(),
             config,
             db,
             batch,
             tables,
+            address: None,
+            arrival: None,
             session: None,
             is_rehearsal: false,
             is_cut_off: false,
         })
     }
 
-    /// Whether its triggers are in place and the master has answered it.
+    /// Has it tell the master where it is connected, so that a copy of the system is not taken for the system.
+    pub fn at(self, address: String) -> Self {
+        Self { address: Some(address), ..self }
+    }
+
+    /// Whether the master has answered it, and its triggers are in place unless it is to stand still.
     pub fn is_ready(&self) -> bool {
-        self.session.as_ref().is_some_and(Session::is_greeted)
+        self.halt().is_some() || self.session.as_ref().is_some_and(Session::is_greeted)
     }
 
     /// Why the master has told it to stand still, if it has.
-    pub fn halt(&self) -> Option<&str> {
-        self.session.as_ref()?.halt.map(Halt::reason)
-    }
-
-    /// Whether the master has told it to uninstall itself.
-    pub fn is_dismissed(&self) -> bool {
-        self.session.as_ref().is_some_and(|session| session.halt == Some(Halt::Dismissed))
+    pub fn halt(&self) -> Option<Halt> {
+        match &self.session {
+            Some(session) => session.halt,
+            None => self.arrival.as_ref()?.halt(),
+        }
     }
 
     /// The statements that its first step would run.
@@ -95,7 +107,14 @@ impl Adapter {
     pub fn step(&mut self, world: &mut dyn World, inbox: Vec<Feed>) -> Result<Step> {
         let stepped = if self.is_cut_off { Err(Error::Silent) } else { self.try_step(world, inbox) };
         let error = match stepped {
-            Ok(step) => return Ok(step),
+            Ok(mut step) => {
+                for message in &mut step.messages {
+                    if let ToMaster::Ask(ask) = message {
+                        ask.address.clone_from(&self.address);
+                    }
+                }
+                return Ok(step);
+            }
             Err(Error::Silent) => {
                 self.is_cut_off = true;
                 return Err(Error::Silent);
@@ -111,6 +130,9 @@ impl Adapter {
             self.session = None;
             return Ok(Step { busy: true, ..Step::default() });
         }
+        if let Some(arrival) = &mut self.arrival {
+            arrival.disturb();
+        }
         match (&error, &mut self.session) {
             (Error::Again | Error::Busy, Some(session)) => session.ask_again(),
             _ => self.session = None,
@@ -120,9 +142,24 @@ impl Adapter {
 
     fn try_step(&mut self, world: &mut dyn World, inbox: Vec<Feed>) -> Result<Step> {
         let db = &mut *self.db;
-        let session = match &mut self.session {
-            Some(session) if session.is_current(db, false)? => session,
-            stale => stale.insert(Session::open(db, world, &self.config, &self.system, self.batch)?),
+        if let Some(session) = &mut self.session
+            && (!session.is_current(db, false)?
+                || session.has_table_back(db, &self.config, world.now(), &inbox)?)
+        {
+            self.session = None;
+        }
+        let (session, inbox) = match &mut self.session {
+            Some(session) => (session, inbox),
+            None => {
+                let arrival =
+                    self.arrival.get_or_insert_with(|| Arrival::new(world, &self.config, &self.system));
+                if let Some(step) = arrival.step(db, world, &self.config, &self.system, inbox)? {
+                    return Ok(step);
+                }
+                let session = Session::open(db, world, &self.config, &self.system, self.batch)?;
+                self.arrival = None;
+                (self.session.insert(session), Vec::new())
+            }
         };
         session.effects = self.is_rehearsal.then(Vec::new);
         let step = session.step(db, world, inbox)?;

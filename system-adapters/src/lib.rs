@@ -3,6 +3,7 @@
 
 mod adapter;
 mod apply;
+mod arrival;
 mod book;
 mod brake;
 mod capture;
@@ -12,6 +13,7 @@ mod counter;
 mod csv;
 mod effect;
 mod error;
+mod fidelity;
 mod grants;
 mod line;
 mod mapping;
@@ -32,6 +34,7 @@ mod sqlite;
 mod staging;
 mod state;
 mod survey;
+mod suspension;
 mod verify;
 mod work;
 

@@ -64,6 +64,27 @@ impl Line {
         (self.asked, self.told) = (None, None);
     }
 
+    /// An ask for nothing but the master's state.
+    pub fn idle_ask(&self, system: &str, state: &State) -> Ask {
+        Ask {
+            system: system.to_owned(),
+            hub: state.hub,
+            address: None,
+            ticket: self.ticket,
+            since: state.soft.since,
+            ack: state.acked,
+            contract: self.contract,
+            wants_records: false,
+            halted: false,
+            replaying: state.soft.replaying,
+            only: state.soft.only.clone(),
+            at_once: false,
+            probe_heard: 0,
+            probe_done: 0,
+            obeyed: state.obeyed,
+        }
+    }
+
     pub fn is_ask_due(&self, now: Timestamp) -> bool {
         self.asked.as_ref().is_none_or(|(_, at)| now.is_due(*at, REPEAT_MILLIS))
     }

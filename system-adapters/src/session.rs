@@ -8,7 +8,8 @@ use crate::connector::{Connector, Transact};
 use crate::effect::Effect;
 use crate::line::Line;
 use crate::mapping::{Table, has_staging, resolve};
-use crate::state::{Owed, State};
+use crate::state::{Owed, STARTING_OVER, State};
+use crate::suspension::Resolved;
 use crate::work::Work;
 use crate::{Error, Result, brake, outbox, rejoin, verify};
 use morhub_schemas::config::Config;
@@ -21,7 +22,8 @@ const MAX_UNSENT_BATCHES: i64 = 64;
 const RETRY_MILLIS: i64 = 10_000;
 /// The pause after meeting a lock, or another delay that will pass.
 const DELAY_MILLIS: i64 = 20;
-const STARTING_OVER: &str = "start over with `morhub uninstall --force`";
+/// How often to look whether a suspended table is back.
+const SUSPENSION_MILLIS: i64 = 2000;
 
 pub struct Session {
     tables: Vec<Table>,
@@ -40,6 +42,7 @@ pub struct Session {
     /// A feed to apply in the next step, and the ticket with which the one after it has been asked for.
     in_hand: Option<Feed>,
     ticket_ahead: u64,
+    suspensions_checked: Timestamp,
     progress: Progress,
 }
 
@@ -87,9 +90,11 @@ impl Session {
         system: &str,
         batch: usize,
     ) -> Result<Self> {
+        // On a server, a table that cannot be read would fail the transaction. SQLite's keeps the schema as it is.
+        let early = if db.is_exclusive() { None } else { Some(resolve_stored(db, config, system)?) };
         db.transact(Transact::Begin)?;
+        let mut resolved = early.map_or_else(|| resolve_stored(db, config, system), Ok)?;
         let stored = State::find(db)?;
-        let mut tables = resolve(db, config, system, stored.as_ref())?;
         let mut state =
             stored.clone().unwrap_or_else(|| State { system: system.to_owned(), ..State::default() });
         if state.system != system {
@@ -98,14 +103,22 @@ impl Session {
                 "the database is already synced as system `{other}`; use that name, or {STARTING_OVER}"
             )));
         }
-        db.furnish(has_staging(&tables))?;
-        let gaps = db.gaps(&tables)?;
-        state.adopt(&mut tables, &gaps)?;
+        db.furnish(has_staging(&resolved.tables))?;
+        let gaps = db.gaps(&resolved.tables)?;
+        state.adopt(&mut resolved, &gaps)?;
+        let Resolved { tables, suspended } = resolved;
         // The scans that gaps call for are stored first, since making a trigger may commit.
         if stored.as_ref() != Some(&state) {
             state.save(db)?;
         }
-        db.watch(&tables, &[])?;
+        db.watch(&tables, &Vec::from_iter(suspended.into_keys()))?;
+        if gaps.contains(&true) {
+            for (table, _) in tables.iter().zip(gaps).filter(|(_, gap)| *gap) {
+                state.of(table).triggers_made =
+                    db.describe(&table.map.table)?.map(|table| table.triggers_made);
+            }
+            state.save(db)?;
+        }
         let schema = Some(db.schema_version(&tables, true)?);
         db.transact(Transact::Commit)?;
         let progress = Progress { stirred: true, ..Progress::default() };
@@ -122,6 +135,7 @@ impl Session {
             greeted: false,
             in_hand: None,
             ticket_ahead: 0,
+            suspensions_checked: world.now(),
             progress,
         })
     }
@@ -130,8 +144,25 @@ impl Session {
         Ok(Some(db.schema_version(&self.tables, fresh)?) == self.schema)
     }
 
+    /// Whether a suspended table can be synced again. The schema's version tells only of the others.
+    pub fn has_table_back(
+        &mut self,
+        db: &mut dyn Connector,
+        config: &Config,
+        now: Timestamp,
+        inbox: &[Feed],
+    ) -> Result<bool> {
+        let count = self.state.tables.values().filter(|known| known.suspended.is_some()).count();
+        let is_new_sync = inbox.iter().any(|feed| feed.thorough && feed.probe != self.progress.probe.heard);
+        if count == 0 || !(is_new_sync || now.is_due(self.suspensions_checked, SUSPENSION_MILLIS)) {
+            return Ok(false);
+        }
+        self.suspensions_checked = now;
+        Ok(resolve(db, config, &self.state.system, Some(&self.state))?.suspended.len() < count)
+    }
+
     pub fn is_greeted(&self) -> bool {
-        self.greeted || self.halt.is_some()
+        self.greeted
     }
 
     pub fn ask_again(&mut self) {
@@ -226,17 +257,8 @@ impl Session {
     /// Whether the master or the database has lost what the other knows that it had.
     fn is_restored(&self, db: &mut dyn Connector, feed: &Feed) -> Result<bool> {
         let knows_ack = feed.ack == self.state.acked || outbox::holds(db, feed.ack)?;
-        let cause = match self.state.hub {
-            Some(hub) if hub != feed.hub => {
-                "it was synced with another master store than this one; set `store` in [hub] to that store"
-            }
-            None if !knows_ack => {
-                "the master has synced this system, but this database has never been; set `url` to the right one, \
-                 or restore a backup from after the first sync"
-            }
-            _ => return Ok(!knows_ack || feed.reached.is_none()),
-        };
-        Err(Error::Stop(format!("{cause}, or {STARTING_OVER}")))
+        self.state.check_master(feed, knows_ack)?;
+        Ok(!knows_ack || feed.reached.is_none())
     }
 
     fn rejoin(
@@ -248,7 +270,20 @@ impl Session {
     ) -> Result<Step> {
         self.line.renew_ticket(world);
         self.begin(db, true)?;
-        rejoin::rejoin(db, world, &self.tables, self.state.clone(), feed.ack, (now, self.batch))?.save(db)?;
+        let is_behind = feed.ack.number > self.state.acked.number && !outbox::holds(db, feed.ack)?;
+        let mut state = self.state.clone();
+        if is_behind {
+            state.restored = now;
+        }
+        let mut state = rejoin::rejoin(db, world, &self.tables, state, feed.ack, (now, self.batch))?;
+        // A dump brings morhub's tables back before or after the application's, so the two may not agree yet.
+        if is_behind {
+            for table in &self.tables {
+                state.of(table).first |= table.is_triggered();
+                state.owe(table, Owed::Blocking);
+            }
+        }
+        state.save(db)?;
         db.transact(Transact::Commit)?;
         // Nothing in memory holds any longer.
         self.schema = None;
@@ -330,6 +365,9 @@ impl Session {
             progress.at_head = taken && at_head;
             if taken {
                 records.iter_mut().for_each(|record| record.as_of = work.state.acked.number);
+                if !records.is_empty() {
+                    work.state.soft.fed = now;
+                }
                 work.apply(records, at_head)?;
                 work.state.soft.replaying &= !at_head;
                 work.state.soft.since = reached;
@@ -381,21 +419,12 @@ impl Session {
     fn ask(&self) -> Ask {
         let wanted = !self.progress.behind && !self.progress.wishes && self.can_apply(&self.state);
         Ask {
-            system: self.state.system.clone(),
-            hub: self.state.hub,
-            address: None,
-            ticket: self.line.ticket,
-            since: self.state.soft.since,
-            ack: self.state.acked,
-            contract: self.line.contract,
             wants_records: wanted,
             halted: self.halt.is_some(),
-            replaying: self.state.soft.replaying,
-            only: self.state.soft.only.clone(),
             at_once: self.halt.is_none() && (!self.greeted || (wanted && !self.progress.at_head)),
             probe_heard: self.progress.probe.heard,
             probe_done: self.progress.probe.done,
-            obeyed: self.state.obeyed,
+            ..self.line.idle_ask(&self.state.system, &self.state)
         }
     }
 
@@ -414,6 +443,11 @@ impl Session {
             },
         }
     }
+}
+
+fn resolve_stored(db: &mut dyn Connector, config: &Config, system: &str) -> Result<Resolved> {
+    let state = State::find(db)?;
+    resolve(db, config, system, state.as_ref())
 }
 
 /// Takes all of a feed but its records.
@@ -457,7 +491,14 @@ fn decide(work: &mut Work, Decision { approved, type_name, record, problem }: &D
             work.db.remote().map_or(Ok(()), |remote| remote.forget_doubt(*record))?;
             work.stirred = true;
         }
-        (ProblemKind::Brake, ..) => work.decide_losses(type_name, problem.property.as_ref(), *approved),
+        (ProblemKind::Brake | ProblemKind::Rollback, ..) => {
+            if let Some(table) = work.table(type_name) {
+                work.decide_losses(table, problem, *approved);
+            }
+        }
+        (ProblemKind::Altered, _, Some((table, id))) => {
+            work.retry_write(table, id, problem.property.as_deref().unwrap_or_default())?
+        }
         (ProblemKind::Replaced, _, Some((table, id))) => work.decide_identity(table, id, *approved)?,
         _ => {}
     }

@@ -9,10 +9,14 @@ use crate::mapping::{Field, Table};
 use indexmap::IndexMap;
 use morhub_schemas::wire::{MAX_AHEAD_MILLIS, Winner};
 use morhub_schemas::{
-    Digest, NativeId, Problem, ProblemKind, RecordId, Sequence, Timestamp, Value, is_default, millis,
+    DELETED, Digest, NativeId, Problem, ProblemKind, RecordId, Sequence, Timestamp, Value, is_default, millis,
 };
 use morhub_xref::MatchKey;
 use serde::{Deserialize, Serialize};
+use std::sync::LazyLock;
+
+/// How many former values of a field are remembered.
+const PAST_VALUES: usize = 4;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Shadow {
@@ -38,6 +42,9 @@ pub struct Shadow {
     pub stamp: Digest,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<MatchKey>,
+    /// While a field waits for the brake: the match keys that the master knows it by.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_keys: Vec<MatchKey>,
     pub fields: IndexMap<String, FieldShadow, foldhash::fast::RandomState>,
     /// The adapter has just inserted the row, and not yet read it back.
     #[serde(skip)]
@@ -89,9 +96,15 @@ pub struct FieldShadow {
     /// Why what it holds was not sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trouble: Option<(ProblemKind, String)>,
-    /// It was blanked at this time, and that waits for the brake. `seen` is still from before.
+    /// It was changed at this time, and that waits for the brake. `seen` is still from before.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held: Option<(Loss, Timestamp)>,
+    /// If nothing dated the change that is `held`: when the field was last known not to have changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unseen_since: Option<Timestamp>,
+    /// What its columns held before, oldest first, by which a table that went back in time is known.
+    #[serde(rename = "b", default, skip_serializing_if = "Vec::is_empty")]
+    pub past: Vec<Digest>,
     /// What it holds makes no claim, and gives way to the master's value.
     #[serde(default, skip_serializing_if = "is_default")]
     pub overruled: bool,
@@ -107,6 +120,9 @@ pub struct FieldShadow {
     /// The adapter has just written it, and not yet read it back.
     #[serde(skip)]
     pub written: bool,
+    /// The write that has just been read back left its columns as they were.
+    #[serde(skip)]
+    pub is_unmoved: bool,
 }
 
 impl Page for Shadow {
@@ -135,6 +151,27 @@ impl Shadow {
             self.fields.insert(property.to_owned(), FieldShadow::default());
         }
         &mut self.fields[property]
+    }
+
+    /// A renamed property starts with baselines, like any new one. But an edit that was waiting in its column when the
+    /// name changed is still an edit.
+    pub fn follow_renamed_properties(&mut self, table: &Table, row: &Row) {
+        let is_gone = |property: &String| property != DELETED && !table.map.fields.contains_key(property);
+        if !self.fields.keys().any(is_gone) {
+            return;
+        }
+        for field in &table.fields {
+            let former =
+                self.fields.iter().find(|(name, known)| is_gone(name) && known.mapping == field.fingerprint);
+            if let Some((_, known)) = former
+                && !self.fields.contains_key(&field.property)
+                && known.seen != field.seen(row)
+            {
+                let known = FieldShadow { held: None, ..known.clone() };
+                self.fields.insert(field.property.clone(), known);
+            }
+        }
+        self.fields.retain(|property, _| !is_gone(property));
     }
 
     /// Whether the master has yet to hear of, or to answer, one of its edits.
@@ -166,7 +203,7 @@ impl Shadow {
         };
         self.is_open()
             && !self.is_unread()
-            && self.losses().next().is_none()
+            && !self.has_losses()
             && table.includes(row)
             && table.is_buried(row) == self.buried
             && self.stamp == stamp(table.modified)
@@ -177,11 +214,30 @@ impl Shadow {
         if let Standing::Missing(time) = self.standing { Some(time) } else { None }
     }
 
-    /// What of it waits for the brake.
-    pub fn losses(&self) -> impl Iterator<Item = Loss> {
-        let blanked =
-            self.fields.values().filter_map(|field| field.held.as_ref()).map(|(loss, _)| loss.clone());
-        blanked.chain(self.missing_since().map(|_| Loss::Row))
+    fn waiting(&self) -> impl Iterator<Item = (&Loss, Timestamp)> {
+        let fields = self.fields.values().filter_map(|field| field.held.as_ref());
+        fields.map(|(loss, time)| (loss, *time)).chain(self.missing_since().map(|time| (&Loss::Row, time)))
+    }
+
+    /// Whether any of it waits for the brake.
+    pub fn has_losses(&self) -> bool {
+        self.waiting().next().is_some()
+    }
+
+    /// The kinds of loss with which it waits, each once.
+    pub fn losses(&self) -> Vec<Loss> {
+        let mut losses = Vec::new();
+        for (loss, _) in self.waiting() {
+            if !losses.contains(loss) {
+                losses.push(loss.clone());
+            }
+        }
+        losses
+    }
+
+    /// When its loss of this kind was made, if it has one.
+    pub fn time_of(&self, loss: &Loss) -> Option<Timestamp> {
+        self.waiting().filter(|(other, _)| *other == loss).map(|(_, time)| time).min()
     }
 
     pub fn newest_time(&self) -> Timestamp {
@@ -196,7 +252,7 @@ impl Shadow {
         match self.standing {
             Standing::Linked | Standing::Trusted => self.fields.iter().filter_map(problem).collect(),
             Standing::Suspect => {
-                let message = "the row's match key and most of its other fields changed at once, so its ID may have been used \
+                let message = "the row has changed so much at once, with no update logged, that its ID may have been used \
                                again; approve this problem if it is the same row, or discard it if it is another";
                 vec![Problem {
                     kind: ProblemKind::Replaced,
@@ -216,7 +272,35 @@ impl FieldShadow {
     pub fn is_held(&self, winner: &Winner, ack: Sequence) -> bool {
         (self.pending > ack && self.counter.is_none())
             || self.held.is_some()
-            || (self.trouble.is_some() && winner.time <= self.time)
+            || match self.trouble {
+                // Writing the same value again would only be altered again.
+                Some((ProblemKind::Altered, _)) => self.agreed == Digest::of(&winner.value),
+                Some(_) => winner.time <= self.time,
+                None => false,
+            }
+    }
+
+    /// Whether it stands for NULL, for empty text, or for nothing.
+    pub fn is_blank(&self) -> bool {
+        static BLANKS: LazyLock<[Digest; 3]> =
+            LazyLock::new(|| [Digest::of(&Value::Null), Digest::of(&""), Digest::default()]);
+        BLANKS.contains(&self.agreed)
+    }
+
+    /// Notes what its columns hold now, and remembers what they held.
+    pub fn advance(&mut self, seen: Digest) {
+        let before = std::mem::replace(&mut self.seen, seen);
+        if before != seen && before != Digest::default() {
+            if self.past.len() == PAST_VALUES {
+                self.past.remove(0);
+            }
+            self.past.push(before);
+        }
+    }
+
+    /// Whether it has had more values than are remembered, or may have.
+    pub fn has_forgotten_past(&self) -> bool {
+        self.past.len() == PAST_VALUES
     }
 
     /// Notes that the field now stands for the master's value.

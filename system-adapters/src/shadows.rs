@@ -23,7 +23,7 @@ impl Derived {
         shadow.map_or_else(Self::default, |shadow| Self {
             keys: shadow.keys.clone(),
             problems: shadow.problems(id),
-            losses: shadow.losses().collect(),
+            losses: shadow.losses(),
             counted: shadow.standing.has_link() && !shadow.buried,
         })
     }
@@ -47,14 +47,13 @@ impl Work<'_> {
                 None => drop(self.matches.take(&format!("{name}/{place}"))),
             }
         }
-        old.losses
-            .iter()
-            .filter(|loss| !new.losses.contains(loss))
-            .for_each(|loss| self.count_loss(table, id, loss, false));
-        new.losses
-            .iter()
-            .filter(|loss| !old.losses.contains(loss))
-            .for_each(|loss| self.count_loss(table, id, loss, true));
+        for loss in old.losses.iter().filter(|loss| !new.losses.contains(loss)) {
+            self.end_loss(table, id, loss);
+        }
+        let is_unlogged = shadow.as_ref().is_some_and(|shadow| shadow.unseen_since.is_some());
+        for loss in new.losses.iter().filter(|loss| !old.losses.contains(loss)) {
+            self.begin_loss(table, id, loss, is_unlogged);
+        }
         if old.counted != new.counted {
             self.state.of(table).rows += if new.counted { 1 } else { -1 };
         }

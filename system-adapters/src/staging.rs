@@ -1,6 +1,8 @@
 //! Staging: the application writes its wishes to a table of their own, and only the master's answer reaches the real one.
 
 use crate::Result;
+use crate::brake::{HeldWish, Loss, Verdict};
+use crate::capture::blanking;
 use crate::connector::{Answer, Wish};
 use crate::mapping::{Field, Table};
 use crate::native::Native;
@@ -11,6 +13,9 @@ use morhub_schemas::{
     DELETED, Dating, NativeId, Origin, Problem, Request, RequestResult, Status, Value, text_of, to_json,
 };
 use std::collections::BTreeMap;
+
+/// Wishes whose times are this close count as made together.
+const TOGETHER_MILLIS: i64 = 20;
 
 /// The values of the fields whose columns a JSON object names. Those that go together must all be there, or a
 /// wish could undo part of another that is still on its way.
@@ -81,17 +86,78 @@ impl<'a> Work<'a> {
     /// Turns a batch of wishes into requests, and rejects those that cannot be one. Tells whether more may be there.
     pub fn take_wishes(&mut self) -> Result<bool> {
         let wishes = self.db.take_wishes(self.batch)?;
+        let may_have_more = wishes.len() == self.batch;
+        let mut requests = Vec::new();
         for wish in &wishes {
             self.wrote = true;
             match self.request_for(wish)? {
-                Ok(request) => _ = self.send(&request),
-                Err(reason) => {
-                    let result = RequestResult::rejected(Some(wish.id.to_string()), reason);
-                    self.answers.push(answer(&result, None));
-                }
+                Ok(request) => requests.push((wish, self.loss_in(&request), request)),
+                Err(reason) => self.reject_wish(wish.id, reason),
             }
         }
-        Ok(wishes.len() == self.batch)
+        // Few losses are sent in their places among the other wishes. Many, or those of a full batch, wait for the rest.
+        let mut counts = BTreeMap::<(usize, String), i64>::new();
+        for (table, loss) in requests.iter().filter_map(|(_, loss, _)| loss.as_ref()) {
+            *counts.entry((table.rank, loss.name())).or_default() += 1;
+        }
+        let mut admitted = BTreeMap::new();
+        for (wish, loss, request) in requests {
+            if let Some(((table, loss), row)) = loss.zip(request.native_id.clone()) {
+                let kind = (table.rank, loss.name());
+                let count = counts[&kind];
+                if !*admitted
+                    .entry(kind)
+                    .or_insert_with(|| !may_have_more && self.admit_wishes(table, &loss, count))
+                {
+                    let record = self.shadows.get(&table.note_name(&row)).and_then(|shadow| shadow.record);
+                    let held = HeldWish { id: wish.id, record, request: to_json(&request) };
+                    // Wishes that one statement made differ in their times by little, if at all.
+                    let commit = wish.time.unwrap_or_default().0 / TOGETHER_MILLIS;
+                    self.hold_wish(table, &loss, row, held, commit)?;
+                    continue;
+                }
+            }
+            self.send(&request);
+        }
+        Ok(may_have_more)
+    }
+
+    fn reject_wish(&mut self, id: i64, reason: String) {
+        self.answers.push(answer(&RequestResult::rejected(Some(id.to_string()), reason), None));
+    }
+
+    /// What a wish would destroy, if the brake is to know of that. Its row's shadow is loaded.
+    fn loss_in(&self, request: &Request) -> Option<(&'a Table, Loss)> {
+        let table = self.table(&request.type_name).filter(|table| table.map.brake.is_some())?;
+        let shadow = self.shadows.get(&table.note_name(request.native_id.as_ref()?))?;
+        if request.changes.contains_key(DELETED) {
+            return Some((table, Loss::Wished(None)));
+        }
+        let (property, _) = request.changes.iter().find(|(property, value)| {
+            blanking(property, value).is_some()
+                && shadow.fields.get(*property).is_some_and(|known| !known.is_blank())
+        })?;
+        Some((table, Loss::Wished(Some(property.clone()))))
+    }
+
+    /// Sends or rejects a wish that has waited for the brake. Its row's shadow is loaded.
+    pub fn release_wish(
+        &mut self,
+        table: &Table,
+        row: &NativeId,
+        wish: &HeldWish,
+        verdict: Verdict,
+    ) -> Result<()> {
+        let shadow = self.shadows.get(&table.note_name(row));
+        let is_same_row = shadow.is_some_and(|shadow| wish.record.is_none() || shadow.record == wish.record);
+        if verdict == Verdict::PutBack {
+            self.reject_wish(wish.id, "the brake held it, and it was discarded".to_owned());
+        } else if is_same_row {
+            self.send(&serde_json::from_str(&wish.request)?);
+        } else {
+            self.reject_wish(wish.id, format!("{} has no synced row {row}", table.name));
+        }
+        Ok(())
     }
 
     fn request_for(&mut self, wish: &Wish) -> Result<Result<Request, String>> {

@@ -1,15 +1,20 @@
 //! Where the adapter stands. It is kept in the application's database and commits with the rows.
 
-use crate::brake::Hold;
+use crate::brake::{Hold, Lapse, Shown};
 use crate::capture::Scans;
 use crate::connector::{Connector, Note, Put, Shelf, Which};
 use crate::mapping::{Field, Table};
+use crate::shadow::Shadow;
+use crate::suspension::Resolved;
 use crate::{Error, Result};
+use morhub_schemas::wire::Feed;
 use morhub_schemas::{Digest, HubId, Offset, Position, Problem, Sequence, Timestamp, to_json};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-const FORMAT: u32 = 1;
+/// Format 2 only adds to format 1, so that is read as it is.
+const FORMAT: u32 = 2;
+pub const STARTING_OVER: &str = "start over with `morhub uninstall --force`";
 const NAME: &str = "state";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +32,12 @@ pub struct State {
     pub obeyed: i64,
     /// Whether the shelf of marks has any.
     pub marked: bool,
+    /// How many losses have ever waited for the brake, by which they are numbered.
+    #[serde(default)]
+    pub losses: i64,
+    /// When the database was last found to have come back from a backup.
+    #[serde(default)]
+    pub restored: Timestamp,
     pub tables: BTreeMap<String, TableState>,
     pub soft: Soft,
 }
@@ -43,6 +54,9 @@ pub struct Soft {
     pub drained: Timestamp,
     /// How far the application's clock is ahead of the master's, in milliseconds.
     pub skew: i64,
+    /// When a feed last brought records.
+    #[serde(default)]
+    pub fed: Timestamp,
     pub scans: BTreeMap<String, Scans>,
 }
 
@@ -67,6 +81,23 @@ pub struct TableState {
     pub holds: BTreeMap<String, Hold>,
     /// The problems of the table as a whole that the master lists.
     pub reported: Vec<Problem>,
+    /// What each of the brake's problems covered when it was listed.
+    #[serde(default)]
+    pub shown: Vec<Shown>,
+    /// The map as it was written when the table was last synced.
+    #[serde(default)]
+    pub map: Option<Digest>,
+    /// See [`crate::connector::Description::triggers_made`].
+    #[serde(default)]
+    pub triggers_made: Option<Digest>,
+    #[serde(default)]
+    pub lapse: Option<Lapse>,
+    /// Why it is neither read nor written for now.
+    #[serde(default)]
+    pub suspended: Option<String>,
+    /// How many notes of its changes have been set aside while it was suspended.
+    #[serde(default)]
+    pub parked: i64,
 }
 
 /// A scan that must happen even if the adapter is restarted first.
@@ -102,7 +133,7 @@ impl State {
         let Some(note) = db.read_notes(Shelf::State, Which::Named(&[NAME.to_owned()]))?.pop() else {
             return Ok(None);
         };
-        if note.tag != FORMAT.to_string() {
+        if !note.tag.parse().is_ok_and(|format: u32| format <= FORMAT) {
             return Err(Error::Stop(format!(
                 "its morhub_ tables have format {}, which is newer than this morhub knows; upgrade morhub",
                 note.tag
@@ -124,9 +155,31 @@ impl State {
         )
     }
 
+    /// Fails if the database and the master do not belong together. `knows_ack` tells whether the master's ack is one
+    /// that this state has given out.
+    pub fn check_master(&self, feed: &Feed, knows_ack: bool) -> Result<()> {
+        let cause = match self.hub {
+            Some(hub) if hub != feed.hub => {
+                "it was synced with another master store than this one; set `store` in [hub] to that store"
+            }
+            None if !knows_ack => {
+                "the master has synced this system, but this database has never been; set `url` to the right one, \
+                 or restore a backup from after the first sync"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Stop(format!("{cause}, or {STARTING_OVER}")))
+    }
+
     /// Whether it differs from what is stored by enough to be worth a write.
     pub fn is_ahead_of(&self, stored: &Self) -> bool {
-        self.soft.since.number.0 - stored.soft.since.number.0 > 10_000
+        // An edit that a poll finds conflicts with other systems' since the last look, so a look after theirs is kept.
+        let has_looked_since_feed = self.soft.scans.iter().any(|(name, scans)| {
+            let stored = stored.soft.scans.get(name).map(|scans| scans.looked).unwrap_or_default();
+            stored < self.soft.fed && self.soft.fed <= scans.looked
+        });
+        has_looked_since_feed
+            || self.soft.since.number.0 - stored.soft.since.number.0 > 10_000
             || *self != Self { soft: self.soft.clone(), ..stored.clone() }
     }
 
@@ -151,7 +204,10 @@ impl State {
     }
 
     /// Takes on the current mapping. `gaps` tells for each table whether changes may have been missed.
-    pub fn adopt(&mut self, tables: &mut [Table], gaps: &[bool]) -> Result<()> {
+    pub fn adopt(&mut self, Resolved { tables, suspended }: &mut Resolved, gaps: &[bool]) -> Result<()> {
+        for (name, known) in &mut self.tables {
+            known.suspended = suspended.get(name).cloned();
+        }
         // A type that is no longer mapped keeps its shadows, so that mapping it again makes no second rows.
         let is_mapped = |name: &String| tables.iter().any(|table| table.type_name == *name);
         self.soft.scans.retain(|name, _| is_mapped(name));
@@ -163,6 +219,19 @@ impl State {
                 || TableState { table: table.name.clone(), key: table.key_names(), ..TableState::default() };
             let known = self.tables.entry(table.type_name.clone()).or_insert_with(new);
             known.follow_table(table)?;
+            known.map = Some(Digest::of(&table.map));
+            let is_remade = known.triggers_made.is_some_and(|made| made != table.triggers_made);
+            let is_reloaded = table.is_triggered() && is_remade && !gap;
+            if known.rows > 0 && (is_reloaded || *gap) {
+                known.lapse = Some(Lapse {
+                    is_reloaded: is_reloaded || known.is_reloaded(),
+                    noticed: self.last.number,
+                    newest_survivor: Sequence::default(),
+                });
+            }
+            // Rows that came with a dump are not new, and must not bring deleted records back.
+            known.first |= is_reloaded;
+            known.triggers_made = (table.is_triggered() && !gap).then_some(table.triggers_made);
             let formers = Vec::from_iter(table.fields.iter().map(|field| known.follow_field(table, field)));
             table.fields.iter_mut().zip(formers).for_each(|(field, former)| field.former = former);
             known.fields.retain(|property, _| table.map.fields.contains_key(property));
@@ -172,7 +241,7 @@ impl State {
                 self.soft.rewind(Position::default(), None);
                 self.soft.replaying = self.last != Position::default();
             }
-            if *gap || remapped {
+            if *gap || remapped || is_reloaded {
                 self.owe(table, Owed::Blocking);
             }
             self.scans_of(table);
@@ -182,6 +251,20 @@ impl State {
 }
 
 impl TableState {
+    pub fn is_reloaded(&self) -> bool {
+        self.lapse.as_ref().is_some_and(|lapse| lapse.is_reloaded)
+    }
+
+    /// Whether a row that has gone without a log entry is one that an old dump would lack: it was made after the first
+    /// scan, and later than every row that is left.
+    pub fn may_have_lost(&self, shadow: &Shadow) -> bool {
+        self.lapse.as_ref().is_some_and(|lapse| {
+            let has_survivors = lapse.newest_survivor != Sequence::default();
+            let is_newest = has_survivors && shadow.first > lapse.newest_survivor;
+            lapse.is_reloaded || (is_newest && shadow.newest_time() > Timestamp::NEVER)
+        })
+    }
+
     /// Follows a renamed table or key. With another table or key, every row would look deleted.
     fn follow_table(&mut self, table: &Table) -> Result<()> {
         let key = table.key_names();

@@ -3,6 +3,7 @@
 use crate::Result;
 use crate::book::Book;
 use crate::connector::{Connector, Row};
+use crate::fidelity::{Rounding, shows_record};
 use crate::mapping::{Field, Table};
 use crate::shadow::{Shadow, Standing};
 use morhub_schemas::config::OnDelete;
@@ -29,18 +30,28 @@ pub fn answer(db: &mut dyn Connector, tables: &[Table], inquiry: &Inquiry) -> Re
             }
         }
     }
+    // A suspended table shows none of its records.
+    if let Inquiry::Records(records) = inquiry {
+        for record in records.iter().filter(|record| !record.deleted && !record.withheld) {
+            if tables.iter().all(|table| table.type_name != record.type_name) {
+                let missing =
+                    |id| difference(DifferenceKind::Missing, &record.type_name, Some(record), Some(id));
+                report.differences.extend(record.links.iter().map(missing));
+            }
+        }
+    }
     Ok(report)
 }
 
 fn difference(
     kind: DifferenceKind,
-    table: &Table,
+    type_name: &str,
     record: Option<&FeedRecord>,
     row: Option<&NativeId>,
 ) -> Difference {
     Difference {
         kind,
-        type_name: table.type_name.clone(),
+        type_name: type_name.to_owned(),
         record: record.map(|record| record.id),
         native_id: row.cloned(),
         property: None,
@@ -83,7 +94,7 @@ fn unlinked(
     let differences = ids
         .iter()
         .filter(is_stray)
-        .map(|id| difference(DifferenceKind::Unlinked, table, None, Some(id)))
+        .map(|id| difference(DifferenceKind::Unlinked, &table.type_name, None, Some(id)))
         .collect();
     Ok(Report { differences, next: keys.last().filter(|_| keys.len() == PAGE).map(to_json) })
 }
@@ -108,7 +119,7 @@ fn compare(
 
     let mut differences = Vec::new();
     for record in records {
-        let whole = |kind, row| difference(kind, table, Some(record), row);
+        let whole = |kind, row| difference(kind, &table.type_name, Some(record), row);
         if record.links.is_empty() && !record.deleted && table.creates(record).unwrap_or(true) {
             differences.push(whole(DifferenceKind::Missing, None));
         }
@@ -129,7 +140,8 @@ fn compare(
                             .and_then(|value| shadows.get(&parent_name(field, value)?)?.record);
                         let found =
                             parent.map_or_else(|| value.clone().unwrap_or_else(Value::String), Value::from);
-                        let is_shown = shows(field, row, shadows.get(&table.note_name(id)), &found, record);
+                        let is_shown =
+                            shows(table, field, row, shadows.get(&table.note_name(id)), &found, record);
                         let is_near = records.len() == 1
                             && !field.reads.is_empty()
                             && found != *record.value(&field.property);
@@ -154,15 +166,26 @@ fn compare(
 }
 
 /// Whether a field shows its property as far as it can: it has the value, or still what the adapter made of that.
-fn shows(field: &Field, row: &Row, shadow: Option<&Shadow>, found: &Value, record: &FeedRecord) -> bool {
+fn shows(
+    table: &Table,
+    field: &Field,
+    row: &Row,
+    shadow: Option<&Shadow>,
+    found: &Value,
+    record: &FeedRecord,
+) -> bool {
     let untouched = shadow
         .and_then(|shadow| shadow.fields.get(&field.property))
         .filter(|known| known.seen == field.seen(row) && known.trouble.is_none());
     let winner = record.properties.get(&field.property).filter(|_| !field.writes.is_empty());
     record.parked.contains(&field.property)
         || (!field.reads.is_empty() && found == record.value(&field.property))
-        || untouched
-            .is_some_and(|known| winner.is_none_or(|winner| known.agreed == Digest::of(&winner.value)))
+        || untouched.is_some_and(|known| {
+            winner.is_none_or(|winner| {
+                known.agreed == Digest::of(&winner.value)
+                    && shows_record(table, field, record, row, Rounding::ToTens)
+            })
+        })
 }
 
 /// A report must fit into a message.

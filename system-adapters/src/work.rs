@@ -2,9 +2,9 @@
 //! `capture` and `apply` add the methods that do the work.
 
 use crate::Result;
-use crate::apply::{Former, Wait};
+use crate::apply::{Former, Inexact, Wait};
 use crate::book::Book;
-use crate::brake::{Held, Loss};
+use crate::brake::{Held, Loss, Verdict};
 use crate::capture::Mark;
 use crate::connector::{Answer, Connector, Row};
 use crate::effect::Effect;
@@ -43,8 +43,16 @@ pub struct Work<'a> {
     pub drained: bool,
     /// The rows that the application has changed since then, or keeps locked.
     pub late: HashSet<String>,
-    /// While the brake acts on a table's losses of one kind: whether it lets them through.
-    pub releasing: Option<(usize, Loss, bool)>,
+    /// All the rows that have been late in this transaction, even if they have been locked and read since.
+    pub overtaken: HashSet<String>,
+    /// One of those has shown a loss, so the brake knows only part of what was committed with it.
+    pub has_uncounted_losses: bool,
+    /// While the brake acts on a table's losses of one kind: the table's rank, the kind, and what is to become of them.
+    pub releasing: Option<(usize, Loss, Verdict)>,
+    /// By rank, whether a table seems to have been emptied, once that has been looked into.
+    pub emptied: HashMap<usize, bool>,
+    /// The rows that have been read back, and do not show exactly what was written.
+    pub inexact: Vec<Inexact>,
     /// A record waits for something that will soon be over, such as a lock or a scan.
     pub delayed: bool,
     /// How many of the applications' triggers lie behind what is being captured.
@@ -83,7 +91,11 @@ impl<'a> Work<'a> {
             effects: None,
             drained: false,
             late: HashSet::new(),
+            overtaken: HashSet::new(),
+            has_uncounted_losses: false,
             releasing: None,
+            emptied: HashMap::new(),
+            inexact: Vec::new(),
             delayed: false,
             state,
             hops: 0,
@@ -125,6 +137,7 @@ impl<'a> Work<'a> {
     /// Tells the master of any change in the problems of whole tables.
     pub fn report_tables(&mut self) {
         for table in self.tables {
+            let holds = self.show_holds(table);
             let known = self.state.of(table);
             let keyless = (known.keyless > 0).then(|| {
                 let key = table.key_names().join(", ");
@@ -141,19 +154,27 @@ impl<'a> Work<'a> {
                 message,
             });
             let problems = Vec::from_iter(
-                keyless
-                    .into_iter()
-                    .chain(refused)
-                    .chain(table.broken.iter().cloned())
-                    .chain(known.brake_problems()),
+                keyless.into_iter().chain(refused).chain(table.broken.iter().cloned()).chain(holds),
             );
-            if known.reported != problems {
-                known.reported.clone_from(&problems);
-                self.send(
-                    &Request { type_name: table.type_name.clone(), ..Request::default() }
-                        .with(Upkeep::Problems(problems)),
-                );
-            }
+            self.report_table(&table.type_name, problems);
+        }
+        let suspended = self
+            .state
+            .tables
+            .iter()
+            .filter_map(|(name, known)| Some((name.clone(), known.suspended.clone()?)));
+        for (type_name, message) in Vec::from_iter(suspended) {
+            let problem = Problem { kind: ProblemKind::Table, native_id: None, property: None, message };
+            self.report_table(&type_name, vec![problem]);
+        }
+    }
+
+    fn report_table(&mut self, type_name: &str, problems: Vec<Problem>) {
+        let known = self.state.tables.entry(type_name.to_owned()).or_default();
+        if known.reported != problems {
+            known.reported.clone_from(&problems);
+            let request = Request { type_name: type_name.to_owned(), ..Request::default() };
+            self.send(&request.with(Upkeep::Problems(problems)));
         }
     }
 

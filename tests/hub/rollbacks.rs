@@ -1,1 +1,146 @@
 //! Data that went back in time is not taken for new edits.
+
+use crate::harness::dump::{Loading, dump, load};
+use crate::harness::people::{self, POLL, crowd};
+use crate::harness::shop::assert_both;
+use crate::harness::{App, Engine, Site, assert_mentions, on_every_engine, on_rest, wait_until};
+
+on_every_engine!(
+    a_table_from_an_old_dump_is_held_and_put_right,
+    a_rollback_that_is_approved_spreads,
+    a_dump_that_lacks_only_new_rows_is_held,
+    a_table_that_is_refilled_with_old_rows_is_held,
+    a_polled_table_that_goes_back_is_held,
+    unlogged_changes_flow_unless_they_are_old;
+    on_servers: a_whole_dump_is_loaded_under_a_running_hub,
+);
+
+on_rest!(a_polled_table_that_goes_back_is_held);
+
+const HELD: &str = "rollback|a|null";
+const CITIES: &str = "select city, count(*) from people group by city order by city";
+const LATE: &str = "insert into people (email, name, city) values ('late@x.no', 'Late', 'Riga')";
+
+/// Both have 60 people in Oslo.
+fn crowded(engine: Engine, keys: &str) -> (Site, [App; 2]) {
+    let (site, [a, b]) = people::empty(engine, [keys, ""]);
+    let rows = Vec::from_iter((1..=60).map(|n| format!("('{n}@x.no', 'P{n}', 'Oslo')")));
+    a.execute(&format!("insert into people (email, name, city) values {}", rows.join(", ")));
+    site.sync();
+    (site, [a, b])
+}
+
+fn a_table_from_an_old_dump_is_held_and_put_right(engine: Engine) {
+    let (site, [a, b]) = crowded(engine, "");
+    let old = dump(engine, &a, Some("people"));
+    b.execute(&format!("update people set city = 'Bern' where name in ('P1', 'P2'); {LATE}"));
+    site.sync();
+    load(engine, &a, &old);
+    // The stranger gets the ID that the late row had.
+    a.execute(
+        "update people set phone = '7' where name = 'P1';
+         insert into people (email, name, city) values ('new@x.no', 'New', 'Pisa')",
+    );
+    assert_mentions(&site.sync_with_problems(&[HELD]), &["2 of its", "1 are missing"]);
+    assert_eq!(b.rows(CITIES), ["Bern|2", "Oslo|58", "Pisa|1", "Riga|1"]);
+    assert_eq!(b.rows("select name from people where phone = '7'"), ["P1"]);
+    let kept = b.dump();
+    site.morhub("problems discard --all").exits(0);
+    assert_eq!((a.rows(CITIES), b.dump()), (b.rows(CITIES), kept));
+    site.assert_quiet(&[&a, &b]);
+}
+
+fn a_rollback_that_is_approved_spreads(engine: Engine) {
+    let (site, [a, b]) = crowded(engine, "");
+    let old = dump(engine, &a, Some("people"));
+    a.execute(&format!("update people set city = 'Bern', phone = '1'; {LATE}"));
+    site.sync();
+    let _hub = site.run();
+    load(engine, &a, &old);
+    site.sync_with_problems(&[HELD]);
+    site.morhub("problems approve --all").exits(0);
+    assert_both([&a, &b], "select city, count(*), count(phone) from people group by city", &["Oslo|60|0"]);
+}
+
+fn a_dump_that_lacks_only_new_rows_is_held(engine: Engine) {
+    let (site, [a, b]) = people::empty(engine, ["", ""]);
+    a.execute(&format!("{}; {}", people::ANN, people::BO));
+    let from_before_morhub = dump(engine, &a, Some("people"));
+    site.sync();
+    let with_triggers = dump(engine, &a, Some("people"));
+    b.execute(LATE);
+    site.sync();
+    for old in [with_triggers, from_before_morhub] {
+        load(engine, &a, &old);
+        site.sync_with_problems(&[HELD]);
+        site.morhub("problems discard --all").exits(0);
+        assert_both([&a, &b], CITIES, &["Oslo|1", "Riga|1", "Rome|1"]);
+    }
+}
+
+fn refill(engine: Engine, keys: &str) {
+    let (site, [a, b]) = crowded(engine, keys);
+    b.execute(&format!("update people set city = 'Bern' where name like 'P1%'; {LATE}"));
+    site.sync();
+    a.execute(&format!("begin; delete from people; {}; commit", crowd(1..=60)));
+    site.sync_with_problems(&[HELD]);
+    site.morhub("problems discard --all").exits(0);
+    assert_both([&a, &b], CITIES, &["Bern|11", "Oslo|49", "Riga|1"]);
+}
+
+fn a_table_that_is_refilled_with_old_rows_is_held(engine: Engine) {
+    refill(engine, "");
+}
+
+fn a_polled_table_that_goes_back_is_held(engine: Engine) {
+    refill(engine, POLL);
+    // Taking a few edits back is ordinary, and so is it among many new values.
+    let (site, [a, b]) = crowded(engine, POLL);
+    for edit in [
+        "city = 'Bern'",
+        "city = 'Oslo' where id <= 5",
+        "city = case when id <= 25 then 'Oslo' else name end",
+    ] {
+        a.execute(&format!("update people set {edit}"));
+        site.sync();
+        assert_eq!(a.rows(CITIES), b.rows(CITIES));
+    }
+}
+
+fn unlogged_changes_flow_unless_they_are_old(engine: Engine) {
+    let (site, [a, b]) = crowded(engine, "");
+    a.execute_unseen("update people set city = 'Bern'");
+    site.morhub("rescan a").exits(0);
+    assert_eq!(b.rows(CITIES), ["Bern|60"]);
+    a.execute_unseen("update people set city = 'Oslo' where id <= 3");
+    // A write meets one of them first.
+    b.execute("update people set phone = '7' where name = 'P1'");
+    site.sync_with_problems(&[HELD]);
+    site.morhub("problems discard --all").exits(0);
+    assert_both([&a, &b], CITIES, &["Bern|60"]);
+}
+
+/// The load stalls where morhub's own tables are back, and the mapped one or its triggers are not.
+fn a_whole_dump_is_loaded_under_a_running_hub(engine: Engine) {
+    let (site, [a, b]) = crowded(engine, "");
+    let mut hub = site.run();
+    let old = dump(engine, &a, None);
+    b.execute(&format!("update people set city = 'Bern' where name = 'P1'; {LATE}"));
+    site.sync();
+    let kept = b.dump();
+    let (head, tail) =
+        old.split_at(old.find(engine.pick("", "CREATE TRIGGER", "DROP TABLE IF EXISTS `people`")).unwrap());
+    let mut loading = Loading::begin(engine, &a);
+    loading.feed(head);
+    hub.wait_for_log(engine.pick("", "while a dump is loaded", "rejoining"));
+    if engine == Engine::MySql {
+        site.sync();
+    }
+    loading.feed(tail);
+    loading.finish();
+    wait_until("the application has regained what it lost", || {
+        a.rows(CITIES) == ["Bern|1", "Oslo|59", "Riga|1"]
+    });
+    site.sync();
+    assert_eq!(b.dump(), kept);
+}

@@ -3,6 +3,7 @@
 //! It runs only in a transaction that has left nothing to capture, so every edit, new row and delete made
 //! here is in the shadows and the outbox before anything is written over it.
 
+mod altered;
 mod burial;
 mod delete;
 mod erasure;
@@ -12,6 +13,7 @@ mod twins;
 mod update;
 mod waits;
 
+pub use altered::Inexact;
 pub use insert::Former;
 pub use waits::{Sweep, Wait};
 
@@ -172,8 +174,10 @@ impl<'a> Work<'a> {
         for group in live.chunk_by_mut(|a, b| (a.table.rank, a.hops()) == (b.table.rank, b.hops())) {
             let table = group[0].table;
             wrote |= self.bury(table, group)?;
+            self.inexact.clear();
             wrote |= self.update(table, group)?;
             wrote |= self.insert(table, group)?;
+            self.report_alterations(table, group);
         }
         self.report_unerased(&mut doomed)?;
         doomed.retain(|task| task.table.map.mode.subscribes());

@@ -1,7 +1,8 @@
 //! Finds the claims in one row, by comparing each field with its shadow. Pure.
 
 use super::Mark;
-use crate::brake::Loss;
+use super::losses::{FieldChange, blanking, must_wait};
+use crate::brake::{Loss, Sign, Verdict};
 use crate::connector::Row;
 use crate::mapping::{Field, Table};
 use crate::shadow::{FieldShadow, Shadow, claim_time};
@@ -40,15 +41,28 @@ pub struct Sighting<'s> {
     pub looping: bool,
     /// Whether the application may edit the row. If not, its edits are put back.
     pub may_claim: bool,
-    /// The brake's word on a loss; see [`crate::work::Work::verdict`].
-    pub verdict: &'s dyn Fn(&Loss) -> Option<bool>,
+    /// It is read back after a write, so what has changed is the application's answer to that.
+    pub is_answer: bool,
+    /// When the table was last looked at as a whole.
+    pub looked: Timestamp,
+    /// The row has lost a match key.
+    pub is_rekeyed: bool,
+    /// The table has been loaded from a dump.
+    pub is_reloaded: bool,
+    pub verdict: &'s dyn Fn(&Loss) -> Verdict,
 }
 
 #[derive(Default)]
 pub struct Findings<'t> {
     pub claims: Vec<(&'t str, Value, Dating)>,
-    /// The edits that nothing dated, each with the time of the value that it was made over.
+    /// The edits that nothing dated, each with the last time at which it had not been made.
     pub undated: Vec<(&'t str, Timestamp)>,
+    /// What the changes that are seen for the first time tell the brake.
+    pub evidence: Vec<(Loss, Sign)>,
+    /// The blank fields that have been given a value.
+    pub refilled: Vec<&'t str>,
+    /// The fields that were just written, and do not show exactly what they were given.
+    pub inexact: Vec<&'t str>,
     /// The quantities whose tallies have grown.
     pub counted: Vec<&'t str>,
     /// The properties whose edits are to be put back.
@@ -59,14 +73,6 @@ pub struct Findings<'t> {
 pub fn moved(table: &Table, column: Option<usize>, row: &Row, seen: &mut Digest) -> Option<Timestamp> {
     let (at, now) = column.map(|at| (at, Digest::of(&row[at])))?;
     (std::mem::replace(seen, now) != now).then(|| table.time_in(at, row)).flatten()
-}
-
-fn blanking(field: &Field, value: &Value) -> Option<Loss> {
-    match value {
-        Value::Null => Some(Loss::Null(field.property.clone())),
-        Value::String(text) if text.is_empty() => Some(Loss::Empty(field.property.clone())),
-        _ => None,
-    }
 }
 
 impl<'s> Sighting<'s> {
@@ -118,15 +124,15 @@ impl<'s> Sighting<'s> {
         let source = held.map(|(_, time)| time).or(logged).or(self.row_time());
         let time = claim_time(source, shadow.newest_time(), self.now);
         match if !self.may_claim {
-            Some(false)
+            Verdict::PutBack
         } else if buried {
             (self.verdict)(&Loss::Row)
         } else {
-            Some(true)
+            Verdict::Pass
         } {
-            None => return shadow.field(DELETED).held = Some((Loss::Row, time)),
-            Some(false) => findings.overruled.push(DELETED),
-            Some(true) => {
+            Verdict::Wait => return shadow.field(DELETED).held = Some((Loss::Row, time)),
+            Verdict::PutBack => findings.overruled.push(DELETED),
+            Verdict::Pass | Verdict::Approved => {
                 shadow.field(DELETED).time = time;
                 findings.claims.push((DELETED, Value::Bool(buried), Dating { origin: Origin::Edit, time }));
             }
@@ -170,7 +176,7 @@ impl<'s> Sighting<'s> {
             }
             _ => {}
         }
-        counter.shown = if known.trouble.is_some() { before } else { amount };
+        counter.shown = if known.trouble.is_some() || known.held.is_some() { before } else { amount };
     }
 
     fn compare_field(
@@ -180,7 +186,8 @@ impl<'s> Sighting<'s> {
         (value, meaning): Reading,
         findings: &mut Findings<'s>,
     ) {
-        let (seen, held) = (field.seen(self.row), known.held.take());
+        let seen = field.seen(self.row);
+        let (held, held_unseen_since) = (known.held.take(), known.unseen_since.take());
         // A renamed column goes on where it was. NULL may mean that it is a new column after all, and says nothing.
         let renamed = field.former == Some(known.mapping) && !matches!(value, Ok(Value::Null));
         let fresh = std::mem::replace(&mut known.mapping, field.fingerprint) != field.fingerprint && !renamed;
@@ -190,7 +197,13 @@ impl<'s> Sighting<'s> {
         // In a rewritten row, the same native ID may now mean another record.
         let repointed = self.mark.inserted.is_some() && known.points_at.is_some() && known.agreed != meaning;
         if std::mem::take(&mut known.written) {
-            (known.seen, known.trouble, known.overruled) = (seen, None, false);
+            known.is_unmoved = !differs;
+            known.advance(seen);
+            known.trouble = None;
+            known.overruled = false;
+            if known.agreed != meaning {
+                findings.inexact.push(&field.property);
+            }
             return;
         } else if !fresh && !differs && logged.is_none() && !repointed {
             return;
@@ -201,21 +214,54 @@ impl<'s> Sighting<'s> {
             (known.seen, known.agreed) = (seen, meaning);
             return;
         }
-        let loss = value.as_ref().ok().and_then(|value| blanking(field, value));
-        let held_since = held.filter(|(other, _)| Some(other) == loss.as_ref()).map(|(_, time)| time);
-        let dating = self.dating(known, fresh, held_since.or(own_time), logged);
-        let was_blank = loss.is_some()
-            && [Value::Null, Value::from("")].iter().any(|blank| known.agreed == Digest::of(blank));
-        let verdict = match loss {
-            _ if !field.claims || !(self.may_claim || fresh) => Some(false),
-            Some(loss) if !fresh && !was_blank => (self.verdict)(&loss).or_else(|| {
-                known.held = Some((loss, dating.time));
-                None
-            }),
-            _ => Some(true),
+        let mut losses = Vec::new();
+        if let Ok(value) = &value
+            && !fresh
+            && known.agreed != meaning
+        {
+            let change = FieldChange {
+                table: self.table,
+                field,
+                known,
+                value,
+                seen,
+                mark: self.mark,
+                is_logged: logged.is_some() || (self.is_answer && held.is_none()),
+                held: held.as_ref().map(|(loss, _)| loss),
+                is_rekeyed: self.is_rekeyed,
+                is_reloaded: self.is_reloaded,
+            };
+            losses.extend(change.rollback());
+            losses.extend(change.destruction().map(|loss| (loss, Sign::Nothing)));
+            if known.is_blank() && blanking(&field.property, value).is_none() {
+                findings.refilled.push(&field.property);
+            }
+        }
+        // A change that has waited keeps the time at which it was first seen.
+        let held = held.filter(|(held, _)| losses.iter().any(|(loss, _)| loss == held));
+        let dating = self.dating(known, fresh, held.as_ref().map(|(_, time)| *time).or(own_time), logged);
+        let unseen_since = if held.is_some() {
+            held_unseen_since
+        } else if own_time.or(logged).or(self.row_time()).is_none() && !self.is_answer {
+            Some(self.looked.max(known.time))
+        } else {
+            None
         };
-        let Some(passes) = verdict else { return };
-        known.seen = seen;
+        let may_claim = field.claims && (self.may_claim || fresh);
+        let passes = may_claim
+            && match self.ask_brake(losses, held.map(|(loss, _)| loss), findings) {
+                Ok(passes) => passes,
+                Err(loss) => {
+                    known.held = Some((loss, dating.time));
+                    known.unseen_since = unseen_since;
+                    return;
+                }
+            };
+        if passes && !fresh {
+            known.advance(seen);
+        } else {
+            known.seen = seen;
+        }
         let troubled = known.trouble.take().is_some();
         // The same value in another spelling, such as a reference that followed a changed key.
         let respelled =
@@ -240,9 +286,8 @@ impl<'s> Sighting<'s> {
                         .extend((known.overruled && !fresh).then_some(field.property.as_str()));
                 }
                 known.overruled = false;
-                let is_dated = own_time.or(logged).or(self.row_time()).is_some();
-                if !is_dated && dating.origin == Origin::Edit && !field.declared.sum {
-                    findings.undated.push((&field.property, known.time));
+                if dating.origin == Origin::Edit && !field.declared.sum {
+                    findings.undated.extend(unseen_since.map(|since| (field.property.as_str(), since)));
                 }
                 findings.claims.push((&field.property, value, dating));
             }
@@ -250,6 +295,34 @@ impl<'s> Sighting<'s> {
         if dating.origin == Origin::Edit {
             known.time = dating.time;
         }
+    }
+
+    /// Whether a change passes or is put back, or else the kind of loss that it must wait as. `held` is the kind that
+    /// it has waited as so far.
+    fn ask_brake(
+        &self,
+        losses: Vec<(Loss, Sign)>,
+        held: Option<Loss>,
+        findings: &mut Findings<'s>,
+    ) -> Result<bool, Loss> {
+        for (loss, sign) in losses {
+            if !must_wait(&loss, sign) {
+                findings.evidence.push((loss, sign));
+                continue;
+            }
+            match (self.verdict)(&loss) {
+                Verdict::Pass => {}
+                Verdict::Approved => return Ok(true),
+                Verdict::PutBack => return Ok(false),
+                Verdict::Wait => {
+                    if held.as_ref() != Some(&loss) {
+                        findings.evidence.push((loss.clone(), sign));
+                    }
+                    return Err(loss);
+                }
+            }
+        }
+        Ok(true)
     }
 
     /// `own` is from the field's own timestamp, and `logged` from the trigger.

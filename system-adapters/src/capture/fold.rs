@@ -32,7 +32,10 @@ impl<'a> Work<'a> {
                 self.state.owe(table, Owed::Blocking);
             }
             if self.drained && !change.own {
-                self.late.extend([&old, &new].into_iter().flatten().flatten().map(|id| table.note_name(id)));
+                for id in [&old, &new].into_iter().flatten().flatten() {
+                    self.late.insert(table.note_name(id));
+                    self.overtaken.insert(table.note_name(id));
+                }
             }
             entries.push((table, old.flatten(), new.flatten(), change));
         }
@@ -44,15 +47,24 @@ impl<'a> Work<'a> {
         self.marks.load(self.db, names(false))?;
         self.shadows.load(self.db, names(true))?;
         for (table, old, new, Change { columns, time, together, new: new_key, .. }) in entries {
+            // SQLite's clock stands still for the length of a statement.
+            let commit = match together {
+                Some(Together::Statement(session, micros)) => micros ^ session,
+                Some(Together::Transaction(number)) => number,
+                None => time.0,
+            };
             match (old, new) {
                 (Some(old), Some(new)) => {
                     if old != new {
+                        let old = self.first_to_leave(table, old, together)?;
+                        self.make_room(table, &new, time, together)?;
                         self.fold_rekey(table, &old, &new, time)?;
                     }
                     let columns =
                         columns.split_terminator(Change::SEPARATOR).map(|column| (column.to_owned(), time));
                     self.mark(table, &new, |mark| {
                         mark.updated = Some(time);
+                        mark.commit = Some(commit);
                         mark.columns.extend(columns);
                     });
                 }
@@ -62,10 +74,12 @@ impl<'a> Work<'a> {
                         || table.declared.matches.is_empty();
                     (mark.inserted, mark.rewritten) =
                         (Some(time), together.is_some() && mark.ended_in == together && telling);
+                    mark.commit = Some(commit);
                     mark.columns.values_mut().for_each(|changed| *changed = time.max(*changed));
                 }),
                 (Some(old), None) if new_key.is_some() => self.lose_key(table, &old),
                 (Some(old), None) => {
+                    let old = self.first_to_leave(table, old, together)?;
                     let shadowed = self.shadows.get(&table.note_name(&old)).is_some();
                     let before = self.marks.take(&table.note_name(&old)).unwrap_or_default();
                     // If the row was only rewritten so far, it ends here.
@@ -108,6 +122,49 @@ impl<'a> Work<'a> {
             let shadow = shadow.map(|shadow| self.leave(table, &stand_in, shadow));
             self.store_shadow(table, &stand_in, derived, shadow);
         }
+    }
+
+    /// Under a deferred key a row can move onto an ID whose row has yet to move on, as when two swap. That one steps
+    /// aside, and counts as deleted unless it turns up again.
+    fn make_room(
+        &mut self,
+        table: &Table,
+        id: &NativeId,
+        time: Timestamp,
+        together: Option<Together>,
+    ) -> Result<()> {
+        let name = table.note_name(id);
+        let Some(transaction @ Together::Transaction(_)) = together else { return Ok(()) };
+        let is_in_use = match self.marks.get(&name) {
+            Some(mark) if mark.ended.is_some() && !mark.rewritten => false,
+            Some(mark) if mark.inserted.is_some() => true,
+            _ => self.shadows.get(&name).is_some_and(|shadow| shadow.missing_since().is_none()),
+        };
+        if !is_in_use {
+            return Ok(());
+        }
+        let occupant = self.marks.take(&name).unwrap_or_default();
+        let stand_in = self.displace(table, id);
+        self.mark(table, &stand_in, |mark| *mark = Mark { ended: Some(time), rewritten: false, ..occupant });
+        self.mark(table, id, |mark| mark.crowded = Some((transaction, stand_in)));
+        self.resend_orphans(table, std::slice::from_ref(id))
+    }
+
+    /// The row that a log entry means by an ID. Of two that share one, it is the one that had it first.
+    fn first_to_leave(
+        &mut self,
+        table: &Table,
+        id: NativeId,
+        together: Option<Together>,
+    ) -> Result<NativeId> {
+        let crowded = self.marks.get_mut(&table.note_name(&id)).and_then(|mark| mark.crowded.take());
+        let Some((_, stand_in)) = crowded.filter(|(transaction, _)| Some(*transaction) == together) else {
+            return Ok(id);
+        };
+        self.marks.load(self.db, [table.note_name(&stand_in)])?;
+        self.shadows.load(self.db, [table.note_name(&stand_in)])?;
+        self.mark(table, &stand_in, |mark| mark.ended = None);
+        Ok(stand_in)
     }
 
     fn fold_rekey(

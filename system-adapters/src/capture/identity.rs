@@ -1,9 +1,10 @@
 //! Which row is which: telling a rewritten row from a stranger under its ID, and capturing deletes.
 
+use super::likeness::Likeness;
 use crate::Result;
 use crate::apply::Former;
-use crate::brake::Loss;
-use crate::connector::Row;
+use crate::brake::{Loss, Sign, Verdict};
+use crate::connector::{Row, Which};
 use crate::mapping::Table;
 use crate::shadow::{Shadow, Standing, claim_time};
 use crate::work::Work;
@@ -14,14 +15,14 @@ use std::collections::{BTreeSet, HashMap};
 /// A row that exists, with its fields' values.
 pub(super) type Present<'r> = (&'r NativeId, &'r Row, Vec<Result<Value, String>>);
 
-/// Whether a row that was deleted and inserted again is still the same thing.
-fn is_rewrite(table: &Table, shadow: &Shadow, row: &Row) -> bool {
-    shadow.inserted
-        || table.match_keys(&table.read(row)).iter().any(|key| shadow.keys.contains(key))
-        || table
-            .fields
-            .iter()
-            .all(|field| shadow.fields.get(&field.property).is_none_or(|known| known.seen == field.seen(row)))
+/// How many rows are looked for to tell whether a table has been emptied.
+const SAMPLE: usize = 100;
+
+/// Whether a trigger saw a row go.
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    Logged,
+    Unlogged,
 }
 
 impl<'a> Work<'a> {
@@ -35,35 +36,82 @@ impl<'a> Work<'a> {
         self.marks.load(self.db, ids.iter().map(|id| table.note_name(id)))?;
         self.shadows.load(self.db, ids.iter().map(|id| table.note_name(id)))?;
         let rows = self.steady_rows(table, ids, lock)?;
-        let mut replaced = Vec::new();
+        // On SQLite an insert onto an ID in use is a REPLACE, unless the triggers have been away.
+        let insert_means_new_row = !self.db.is_exclusive() || self.state.of(table).lapse.is_some();
+        let is_reloaded = self.state.of(table).is_reloaded();
+        let (mut replaced, mut vanished) = (Vec::new(), Vec::new());
         for id in ids {
             let name = table.note_name(id);
+            if self.is_late(&name) {
+                continue;
+            }
             let (mark, shadow) = (self.marks.get(&name), self.shadows.get(&name));
             let ended = shadow.and_then(Shadow::missing_since).or(mark.and_then(|mark| mark.ended));
-            let Some(ended) = ended.filter(|_| !self.is_late(&name)) else { continue };
-            match rows.get(id) {
-                None if mark.is_none() => {}
-                None => self.mark(table, id, |mark| (mark.ended, mark.inserted) = (Some(ended), None)),
-                Some(row) => {
-                    let at_once = mark.is_some_and(|mark| mark.rewritten)
-                        && shadow.and_then(Shadow::missing_since).is_none();
-                    if !at_once && shadow.is_some_and(|shadow| !is_rewrite(table, shadow, row)) {
-                        replaced.push((id.clone(), ended));
-                    }
-                    let inserted = if table.is_triggered() { ended } else { self.now };
-                    self.mark(table, id, |mark| {
-                        (mark.ended, mark.inserted) = (None, mark.inserted.or(Some(inserted)))
-                    });
+            let likeness = || {
+                let (shadow, row) = shadow.filter(|shadow| !shadow.inserted).zip(rows.get(id))?;
+                Some(Likeness::of(table, shadow, row, &table.read(row)))
+            };
+            let Some(ended) = ended else {
+                // The row that had this ID went unseen, as with TRUNCATE. One that is partly alike is asked about.
+                if let Some(inserted) = mark.filter(|mark| !mark.rewritten).and_then(|mark| mark.inserted)
+                    && insert_means_new_row
+                    && likeness().is_some_and(|likeness| {
+                        likeness.has_other_key()
+                            || likeness.shares_nothing()
+                            || (is_reloaded && !likeness.is_same())
+                    })
+                {
+                    vanished.push((id.clone(), inserted));
                 }
+                continue;
+            };
+            if rows.contains_key(id) {
+                let at_once = mark.is_some_and(|mark| mark.rewritten)
+                    && shadow.and_then(Shadow::missing_since).is_none();
+                if !at_once && likeness().is_some_and(|likeness| !likeness.is_same()) {
+                    replaced.push((id.clone(), ended));
+                }
+                let inserted = if table.is_triggered() { ended } else { self.now };
+                self.mark(table, id, |mark| {
+                    mark.ended = None;
+                    mark.inserted.get_or_insert(inserted);
+                });
+            } else if mark.is_some() {
+                self.mark(table, id, |mark| (mark.ended, mark.inserted) = (Some(ended), None));
             }
         }
         self.retire(table, &replaced)?;
+        self.retire_as(table, &vanished, Ending::Unlogged)?;
         Ok(rows)
+    }
+
+    /// Whether most of the table's other rows are gone, as after TRUNCATE, so that its IDs are being used again.
+    pub(super) fn seems_emptied(&mut self, table: &Table, except: &NativeId) -> Result<bool> {
+        if let Some(seems_emptied) = self.emptied.get(&table.rank) {
+            return Ok(*seems_emptied);
+        }
+        let first = table.note_name(&NativeId::default());
+        let names = self.shadows.read(self.db, Which::AfterName(&first, SAMPLE))?;
+        let mut ids = Vec::from_iter(names.iter().filter_map(|(_, name)| table.id_in(name)));
+        ids.retain(|id| id != except);
+        let present = self.read_rows(table, &ids)?.len();
+        let seems_emptied = present * 2 < ids.len() || self.state.of(table).is_reloaded();
+        self.emptied.insert(table.rank, seems_emptied);
+        Ok(seems_emptied)
     }
 
     /// Frees IDs that other rows have taken. A row may yet turn up under another ID, as when a table is reloaded
     /// in a new order, or the brake may hold its delete. So it waits under a stand-in ID.
     pub fn retire(&mut self, table: &'a Table, replaced: &[(NativeId, Timestamp)]) -> Result<()> {
+        self.retire_as(table, replaced, Ending::Logged)
+    }
+
+    fn retire_as(
+        &mut self,
+        table: &'a Table,
+        replaced: &[(NativeId, Timestamp)],
+        ending: Ending,
+    ) -> Result<()> {
         let (mut moved, mut deleted) = (Vec::new(), Vec::new());
         for (id, ended) in replaced {
             let Some(shadow) = self.shadows.get(&table.note_name(id)) else { continue };
@@ -72,7 +120,10 @@ impl<'a> Work<'a> {
                 continue;
             }
             let stand_in = self.displace(table, id);
-            self.mark(table, &stand_in, |mark| mark.ended = Some(*ended));
+            self.mark(table, &stand_in, |mark| {
+                mark.ended = Some(*ended);
+                mark.ended_unlogged = ending == Ending::Unlogged;
+            });
             moved.push(id.clone());
         }
         self.resend_orphans(table, &moved)?;
@@ -133,7 +184,7 @@ impl<'a> Work<'a> {
                 shadow.unseen_since = (!is_dated).then(|| looked.max(shadow.newest_time()));
             }
             let about = Request::about(&table.type_name, id);
-            match if self.may_claim(table) { self.verdict(table, &Loss::Row) } else { Some(false) } {
+            match if self.may_claim(table) { self.verdict(table, &Loss::Row) } else { Verdict::PutBack } {
                 // It lost its key, and not its row.
                 _ if shadow.standing == Standing::Left && shadow.displaced => {
                     self.store_shadow(table, id, derived, Some(shadow));
@@ -141,17 +192,21 @@ impl<'a> Work<'a> {
                 }
                 _ if !shadow.standing.has_link() => {}
                 _ if shadow.buried => _ = self.send(&about.with(Upkeep::Unlink)),
-                None => {
+                Verdict::Wait => {
                     let unlogged = ended.is_none() && shadow.missing_since().is_none();
+                    let is_old_state = unlogged && self.state.of(table).may_have_lost(&shadow);
                     let mut shadow = Shadow { standing: Standing::Missing(time), ..shadow };
                     shadow.fields.values_mut().for_each(|known| known.held = None);
                     self.store_shadow(table, id, derived, Some(shadow));
                     if unlogged {
                         self.await_scan(table, table, Some(&Loss::Row));
                     }
+                    if is_old_state {
+                        self.note_evidence(table, &Loss::Row, None, Sign::Old);
+                    }
                     continue;
                 }
-                Some(true) => {
+                Verdict::Pass | Verdict::Approved => {
                     let mut request = Request { deleted: true, time: Some(time), hops: self.hops, ..about };
                     request.unseen_since.extend(shadow.unseen_since.map(|since| (DELETED.to_owned(), since)));
                     self.send(&request);
@@ -160,7 +215,7 @@ impl<'a> Work<'a> {
                     self.outbox.guards.extend(shadow.record.map(|record| record.to_string()));
                 }
                 // Without its link the record is inserted again.
-                Some(false) => {
+                Verdict::PutBack => {
                     self.send(&about.with(Upkeep::Unlink));
                     if table.map.capture == Capture::Staging {
                         self.notice_direct(table, id, "deleted");
@@ -178,7 +233,7 @@ impl<'a> Work<'a> {
 
     /// Where foreign keys are off, rows may still point at an ID that has lost its row. Applying their
     /// records again makes them wait for it, as problems.
-    fn resend_orphans(&mut self, parent: &Table, ids: &[NativeId]) -> Result<()> {
+    pub(super) fn resend_orphans(&mut self, parent: &Table, ids: &[NativeId]) -> Result<()> {
         for table in self.tables.iter().filter(|_| !ids.is_empty()) {
             for field in table.fields.iter().filter(|field| field.target() == Some(&parent.type_name)) {
                 for row in self.db.rows(table, &field.reads, ids)? {

@@ -6,11 +6,15 @@
 mod fields;
 mod fold;
 mod identity;
+mod likeness;
+mod losses;
 mod parents;
+mod parked;
 mod row;
 mod scan;
 mod steady;
 
+pub use losses::blanking;
 pub use scan::{Scans, is_scan_due};
 
 use crate::book::Page;
@@ -41,6 +45,16 @@ pub struct Mark {
     ended_in: Option<Together>,
     #[serde(default, skip_serializing_if = "is_default")]
     rewritten: bool,
+    /// No trigger logged that end: it shows only in that another row has the ID.
+    #[serde(default, skip_serializing_if = "is_default")]
+    ended_unlogged: bool,
+    /// The transaction that moved a row onto this ID while it was in use, and the stand-in ID of the row that had it.
+    /// A deferred key allows that until the commit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    crowded: Option<(Together, NativeId)>,
+    /// Tells the statement or transaction that last changed it from others.
+    #[serde(default, skip_serializing_if = "is_default")]
+    commit: Option<i64>,
     /// When a whole row was last put here.
     #[serde(default, skip_serializing_if = "is_default")]
     inserted: Option<Timestamp>,
@@ -48,6 +62,12 @@ pub struct Mark {
     #[serde(default, skip_serializing_if = "is_default")]
     updated: Option<Timestamp>,
     columns: BTreeMap<String, Timestamp>,
+}
+
+impl Mark {
+    fn is_rewritten_by_statement(&self) -> bool {
+        self.rewritten && matches!(self.ended_in, Some(Together::Statement(..)))
+    }
 }
 
 /// How much of a mark's tag tells its stage and table.
@@ -96,8 +116,12 @@ impl<'a> Work<'a> {
 
     /// Folds the oldest entries of the log, and tells whether those were all.
     fn fold_batch(&mut self) -> Result<bool> {
+        if self.take_parked()? {
+            return Ok(false);
+        }
         let changes = self.db.take_changes(self.batch * FOLD_FACTOR)?;
         let all = changes.len() < self.batch * FOLD_FACTOR;
+        let changes = self.park_changes(changes)?;
         self.fold(changes, all).map(|()| all)
     }
 
@@ -137,8 +161,10 @@ impl<'a> Work<'a> {
             let mut marks = Vec::new();
             if !self.marks.complete {
                 self.wrote |= self.marks.flush(self.db)?;
-                marks = self.marks.read(self.db, Which::AfterTag("", "", limit + 1))?;
-                self.marks.complete = marks.len() <= limit;
+                // Late rows are passed over, and a page of only those must not be taken for the end.
+                let page = limit + self.late.len();
+                marks = self.marks.read(self.db, Which::AfterTag("", "", page + 1))?;
+                self.marks.complete = marks.len() <= page;
             }
             if self.marks.complete {
                 marks = self.marks.pages().map(|(name, mark)| (mark.tag(), name.clone())).collect();
@@ -147,8 +173,7 @@ impl<'a> Work<'a> {
             marks.retain(|(_, name)| !self.is_late(name));
             let Some((tag, name)) = marks.first().cloned() else { return Ok(None) };
             let Some(table) = self.tables.iter().find(|table| table.id_in(&name).is_some()) else {
-                // Its type is no longer mapped. Mapping it again starts with a scan.
-                self.marks.take(&name);
+                self.park_marks(marks.into_iter().map(|(_, name)| name))?;
                 continue;
             };
             let alike = marks
@@ -202,13 +227,14 @@ impl<'a> Work<'a> {
         self.name_parents(table, early);
         let (mut gone, now) = (Vec::new(), self.now);
         for id in ids.iter().filter(|id| !rows.contains_key(id)) {
-            match (!self.is_late(&table.note_name(id)))
-                .then(|| self.marks.take(&table.note_name(id)).map(|mark| mark.ended))
-            {
-                None => {}
+            if self.is_late(&table.note_name(id)) {
+                continue;
+            }
+            match self.marks.take(&table.note_name(id)) {
                 // REPLACE removed it. It goes last, with the logged deletes, since its successor may be unread.
-                Some(Some(None)) => self.mark(table, id, |mark| mark.ended = Some(now)),
-                Some(ended) => gone.push((id.clone(), ended.flatten())),
+                Some(Mark { ended: None, .. }) => self.mark(table, id, |mark| mark.ended = Some(now)),
+                Some(Mark { ended, ended_unlogged: false, .. }) => gone.push((id.clone(), ended)),
+                _ => gone.push((id.clone(), None)),
             }
         }
         self.capture_deletes(table, &gone)?;

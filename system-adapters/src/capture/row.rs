@@ -2,16 +2,18 @@
 
 use super::Mark;
 use super::fields::{Birth, LOOP, Sighting, moved};
+use super::likeness::Likeness;
 use crate::Result;
+use crate::apply::Inexact;
+use crate::brake::{Loss, Sign};
 use crate::connector::{Row, Write};
 use crate::mapping::Table;
 use crate::shadow::{Shadow, Standing, claim_time};
 use crate::work::Work;
 use morhub_schemas::config::Capture;
 use morhub_schemas::{
-    Amount, DELETED, Digest, NativeId, Problem, ProblemKind, RecordId, Request, Upkeep, Value, excerpt,
+    Amount, Digest, NativeId, Problem, ProblemKind, RecordId, Request, Upkeep, Value, excerpt,
 };
-use morhub_xref::MatchKey;
 
 /// More answers than this from applications' triggers to one edit are taken for a loop.
 const MAX_HOPS: u8 = 10;
@@ -22,26 +24,6 @@ struct Sight<'s> {
     values: Vec<Result<Value, String>>,
     meanings: Vec<(Digest, Option<Digest>)>,
     mark: &'s Mark,
-}
-
-/// Without the log, an ID that is used again shows only in that the match key and most else change at once.
-fn may_be_replaced(table: &Table, shadow: &Shadow, row: &Row, keys: &[MatchKey]) -> bool {
-    let others = table
-        .fields
-        .iter()
-        .filter(|field| !table.declared.matches.iter().flatten().any(|name| *name == field.property));
-    let differences = others.filter_map(|field| {
-        let known = shadow.fields.get(&field.property).filter(|known| known.mapping == field.fingerprint)?;
-        // A field that is NULL in both tells nothing.
-        let blank = field.reads.iter().all(|at| row[*at] == Default::default());
-        Some(known.seen != field.seen(row)).filter(|differs| *differs || !blank)
-    });
-    let differences = Vec::from_iter(differences);
-    !shadow.is_unread()
-        && !shadow.keys.is_empty()
-        && !keys.is_empty()
-        && !keys.iter().any(|key| shadow.keys.contains(key))
-        && differences.iter().filter(|differs| **differs).count() * 2 > differences.len()
 }
 
 impl Work<'_> {
@@ -91,10 +73,51 @@ impl Work<'_> {
                 self.count_last_changes(table, id, &sight, &mut shadow);
                 Some(self.leave(table, id, shadow))
             }
+            Some(shadow) if birth.is_none() && self.may_be_stranger(table, id, &shadow, &sight)? => {
+                let mut shadow = Shadow { standing: Standing::Suspect, ..shadow };
+                shadow.fields.values_mut().for_each(|known| known.held = None);
+                Some(shadow)
+            }
             found => Some(self.compare_row(table, id, sight, found.unwrap_or_default(), birth)),
         };
         self.store_shadow(table, id, derived, shadow);
         Ok(())
+    }
+
+    /// Whether a row may be another than the one whose shadow it has, so that a person must say.
+    fn may_be_stranger(
+        &mut self,
+        table: &Table,
+        id: &NativeId,
+        shadow: &Shadow,
+        sight: &Sight,
+    ) -> Result<bool> {
+        let Sight { row, values, mark, .. } = sight;
+        let is_suspect = shadow.standing == Standing::Suspect;
+        // Only in SQLite does an insert onto an ID in use say that it replaces that row.
+        let is_replace =
+            mark.is_rewritten_by_statement() || (mark.inserted.is_some() && self.db.is_exclusive());
+        let is_update = mark.updated.is_some() && mark.inserted.is_none();
+        if !(is_suspect || shadow.is_open())
+            || ((is_replace || is_update) && !is_suspect)
+            || shadow.is_unread()
+            || (shadow.has_losses() && mark.inserted.is_none())
+            || !self.may_claim(table)
+        {
+            return Ok(false);
+        }
+        let likeness = Likeness::of(table, shadow, row, values);
+        if likeness.is_same() {
+            return Ok(false);
+        } else if likeness.has_other_key() {
+            return Ok(likeness.is_mostly_different());
+        } else if mark.rewritten && !is_suspect {
+            // One transaction may well delete one customer and add another.
+            return Ok(likeness.shares_nothing());
+        } else if is_suspect || mark.inserted.is_some() {
+            return Ok(true);
+        }
+        Ok(likeness.shares_nothing() && (likeness.is_telling() || self.seems_emptied(table, id)?))
     }
 
     /// A sale counts even if the row leaves with it.
@@ -144,25 +167,21 @@ impl Work<'_> {
         birth: Option<Birth>,
     ) -> Shadow {
         let keys = table.match_keys(&values);
-        let (before, held_back) = (shadow.standing, !shadow.is_open() || shadow.losses().next().is_some());
-        // Only in SQLite does an insert onto an ID in use say that it replaces that row.
-        let logged =
-            mark.updated.is_some() || mark.rewritten || (mark.inserted.is_some() && self.db.is_exclusive());
-        if birth.is_none()
-            && (!logged || before == Standing::Suspect)
-            && matches!(before, Standing::Linked | Standing::Suspect)
-            && self.may_claim(table)
-            && may_be_replaced(table, &shadow, row, &keys)
-        {
-            return Shadow { standing: Standing::Suspect, ..shadow };
-        }
+        let before = shadow.standing;
+        let held_back = !shadow.is_open() || shadow.has_losses();
         let is_local = !table.map.mode.publishes() && matches!(birth, Some(Birth::Found | Birth::Created));
         if birth == Some(Birth::Created) && !is_local {
             self.outbox.guards.extend(keys.iter().map(|key| key.0.clone()));
         }
-        (shadow.keys, shadow.inserted, shadow.standing) =
-            (keys, false, if is_local { Standing::Local } else { Standing::Linked });
-        shadow.fields.retain(|property, _| property == DELETED || table.map.fields.contains_key(property));
+        let mut former_keys = std::mem::replace(&mut shadow.keys, keys);
+        if !shadow.former_keys.is_empty() {
+            former_keys = std::mem::take(&mut shadow.former_keys);
+        }
+        let is_rekeyed = former_keys.iter().any(|key| !shadow.keys.contains(key));
+        shadow.inserted = false;
+        shadow.unseen_since = None;
+        shadow.standing = if is_local { Standing::Local } else { Standing::Linked };
+        shadow.follow_renamed_properties(table, row);
         for (field, (meaning, stand_in)) in table.fields.iter().zip(&meanings) {
             let known = shadow.field(&field.property);
             known.agreed = if *stand_in == Some(known.agreed) { *meaning } else { known.agreed };
@@ -182,6 +201,10 @@ impl Work<'_> {
             now: self.now,
             looping: self.hops > MAX_HOPS && birth.is_none(),
             may_claim: self.may_claim(table),
+            is_answer: self.hops > 0,
+            looked: self.state.soft.scans[&table.type_name].looked,
+            is_rekeyed: is_rekeyed && (self.hops == 0 || held_back),
+            is_reloaded: self.state.tables[&table.type_name].is_reloaded(),
             verdict: &|loss| self.verdict(table, loss),
         };
         let findings = sighting.compare(
@@ -195,26 +218,31 @@ impl Work<'_> {
             record: shadow.record.filter(|_| joins),
             ..Request::about(&table.type_name, id)
         };
-        // What the application's triggers do in answer to a write happens at that moment.
-        if self.hops == 0 {
-            let looked = self.state.soft.scans[&table.type_name].looked;
-            for (property, over) in &findings.undated {
-                request.unseen_since.insert((*property).to_owned(), looked.max(*over));
-            }
+        for (property, since) in &findings.undated {
+            request.unseen_since.insert((*property).to_owned(), *since);
         }
+        if is_rekeyed && shadow.has_losses() {
+            shadow.former_keys = former_keys;
+        }
+        let evidence = findings.evidence;
+        let refilled = Vec::from_iter(findings.refilled.iter().map(|property| (*property).to_owned()));
+        let inexact = Vec::from_iter(findings.inexact.iter().map(|property| (*property).to_owned()));
         let counted = Vec::from_iter(findings.counted.iter().map(|property| (*property).to_owned()));
         let overruled = Vec::from_iter(findings.overruled.iter().map(|property| (*property).to_owned()));
         findings
             .claims
             .into_iter()
             .for_each(|(property, value, dating)| request.claim(property, value, dating));
+        self.tell_brake(table, mark, evidence, &refilled);
+        if !inexact.is_empty() {
+            self.inexact.push(Inexact { id: id.clone(), row: row.clone(), properties: inexact });
+        }
         for property in counted {
             let tally = shadow.field(&property).counter.get_or_insert_default().told(self.world);
             request.tallies.insert(property, tally);
         }
         // What the feed brought while the row was held back has not been applied.
-        let needs_feed =
-            !is_local && (!overruled.is_empty() || (held_back && shadow.losses().next().is_none()));
+        let needs_feed = !is_local && (!overruled.is_empty() || (held_back && !shadow.has_losses()));
         request.upkeep = if before == Standing::Left {
             Some(Upkeep::Return)
         } else {
@@ -242,6 +270,25 @@ impl Work<'_> {
             self.notice_direct(table, id, &format!("changed ({})", Vec::from_iter(written).join(", ")));
         }
         shadow
+    }
+
+    /// A row counts once for each kind of loss, with the strongest sign among its fields.
+    fn tell_brake(
+        &mut self,
+        table: &Table,
+        mark: &Mark,
+        mut evidence: Vec<(Loss, Sign)>,
+        refilled: &[String],
+    ) {
+        evidence.sort_by_key(|(_, sign)| std::cmp::Reverse(*sign));
+        for (at, (loss, sign)) in evidence.iter().enumerate() {
+            if evidence[..at].iter().all(|(other, _)| other != loss) {
+                self.note_evidence(table, loss, mark.commit, *sign);
+            }
+        }
+        for property in refilled {
+            self.note_refill(table, property);
+        }
     }
 
     /// Under staging, a row that the application inserts itself is saved and removed.

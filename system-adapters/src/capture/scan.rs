@@ -191,6 +191,7 @@ impl<'a> Work<'a> {
             && !table.blind
             && self.state.of(table).first
             && self.state.of(table).rows == 0;
+        self.ripen_losses(table);
         let scans = self.state.scans_of(table);
         scans.from_nothing = from_nothing;
         (scans.begun, scans.began, scans.took) = (scans.begun + 1, self.now, 0);
@@ -240,7 +241,14 @@ impl<'a> Work<'a> {
     /// What a scan finds may have happened behind its cursor too, so the brake waits for the next to see it whole.
     fn examine_found(&mut self, table: &'a Table, ids: &[NativeId]) -> Result<()> {
         let before = self.state.of(table).waiting_losses();
-        self.examine(table, ids)?;
+        let present = self.examine(table, ids)?;
+        if let Some(lapse) = &mut self.state.of(table).lapse {
+            for shadow in present.keys().filter_map(|id| self.shadows.get(&table.note_name(id))) {
+                if shadow.first <= lapse.noticed {
+                    lapse.newest_survivor = lapse.newest_survivor.max(shadow.first);
+                }
+            }
+        }
         if self.state.of(table).waiting_losses() > before {
             self.await_scan(table, table, None);
         }

@@ -2,20 +2,58 @@
 
 use super::join::join;
 use super::{Field, Table};
-use crate::connector::{Connector, Reference};
-use crate::state::State;
+use crate::connector::{Connector, Description, Reference};
+use crate::state::{State, TableState};
+use crate::suspension::{Resolved, has_fitted, suspend};
 use crate::{Error, Result};
 use morhub_schemas::config::{Config, Mistake, suggest};
+use std::collections::BTreeMap;
 
-/// The system's tables, parents first. `state` is the adapter's, if it has run before.
+/// The system's tables, parents first, if every map fits. `state` is the adapter's, if it has run before.
 pub fn resolve(
     db: &mut dyn Connector,
     config: &Config,
     system: &str,
     state: Option<&State>,
-) -> Result<Vec<Table>> {
-    let (tables, mistakes) = resolve_all(db, config, system, state)?;
-    if mistakes.is_empty() { Ok(parents_first(tables)) } else { Err(Error::Mapping(mistakes)) }
+) -> Result<Resolved> {
+    let (mut tables, misfits) = join_all(db, config, system, state)?;
+    let mut suspended = BTreeMap::new();
+    let mut mistakes = Vec::new();
+    for (type_name, message) in misfits {
+        if has_fitted(state, &type_name, &config.systems[system].maps[&type_name]) {
+            suspended.entry(type_name).or_insert(message);
+        } else {
+            mistakes.push(mistake(config, system, &type_name, &message));
+        }
+    }
+    if !mistakes.is_empty() {
+        return Err(Error::Mapping(mistakes));
+    }
+    suspend(db, state, &mut tables, &mut suspended)?;
+    Ok(Resolved { tables: parents_first(tables), suspended })
+}
+
+fn mistake(config: &Config, system: &str, type_name: &str, message: &str) -> Mistake {
+    let message = format!("systems.{system}.map.{type_name}: {message}");
+    Mistake { line: config.systems[system].maps[type_name].line, message }
+}
+
+/// The type that a table has been synced as, if that is gone from the configuration and `type_name` is new. The master
+/// would take its rows for new records, and copy them to every system.
+fn former_type<'s>(
+    config: &Config,
+    state: &'s State,
+    type_name: &str,
+    table: &Description,
+) -> Option<&'s String> {
+    if state.tables.contains_key(type_name) {
+        return None;
+    }
+    let mut gone =
+        state.tables.iter().filter(|(name, known)| known.rows > 0 && !config.types.contains_key(*name));
+    let is_same_table =
+        |name, known: &TableState| known.table == table.name || table.watched_as.contains(name);
+    gone.find(|(name, known)| is_same_table(name, known)).map(|(name, _)| name)
 }
 
 /// Every table that is there and has a key, as far as its map fits, and every way in which one does not.
@@ -25,12 +63,23 @@ pub fn resolve_all(
     system: &str,
     state: Option<&State>,
 ) -> Result<(Vec<Table>, Vec<Mistake>)> {
+    let (tables, misfits) = join_all(db, config, system, state)?;
+    let mistakes = misfits.iter().map(|(type_name, message)| mistake(config, system, type_name, message));
+    Ok((tables, mistakes.collect()))
+}
+
+/// A type, and a way in which its map does not fit.
+type Misfit = (String, String);
+
+fn join_all(
+    db: &mut dyn Connector,
+    config: &Config,
+    system: &str,
+    state: Option<&State>,
+) -> Result<(Vec<Table>, Vec<Misfit>)> {
     let (mut tables, mut mistakes) = (Vec::new(), Vec::new());
     let maps = &config.systems[system].maps;
-    let mut wrong = |type_name: &str, message: String| {
-        let message = format!("systems.{system}.map.{type_name}: {message}");
-        mistakes.push(Mistake { line: maps[type_name].line, message });
-    };
+    let mut wrong = |type_name: &str, message: String| mistakes.push((type_name.to_owned(), message));
     for (type_name, map) in maps {
         let Some(description) = db.describe(&map.table)? else {
             wrong(
@@ -39,6 +88,14 @@ pub fn resolve_all(
             );
             continue;
         };
+        if let Some(former) = state.and_then(|state| former_type(config, state, type_name, &description)) {
+            let message = format!(
+                "{} has been synced as the type `{former}`, and a type cannot be renamed, since every row would be \
+                 doubled; call it `{former}` again, or start over with `morhub uninstall`",
+                description.name
+            );
+            wrong(type_name, message);
+        }
         let known = state.and_then(|state| state.tables.get(type_name));
         let (table, mut messages) =
             join(type_name, &config.types[type_name], &config.systems[system], description, known);

@@ -5,6 +5,7 @@ pub mod browser;
 mod connection;
 mod database;
 pub mod desk;
+pub mod dump;
 pub mod http;
 pub mod people;
 mod process;

@@ -120,8 +120,9 @@ impl Hub {
         for (system, sql) in &setup.before {
             hub.run_at(*system, sql, None);
         }
-        for system in 0..MASTER {
-            hub.step(system, &[]);
+        // Each adapter installs its triggers once the master has answered it.
+        for process in [0, 1, 2, MASTER, 0, 1, 2] {
+            hub.turn(process);
         }
         hub
     }

@@ -1,0 +1,83 @@
+//! Where a system is, as far as that tells it from a copy of itself.
+
+use std::path::Path;
+use url::Url;
+
+/// A URL without its login and options, in one spelling. A file inside `folder` is named from there, so that the folder
+/// can be moved whole.
+pub fn of(url: &str, folder: &Path) -> String {
+    match url.split_once("://") {
+        Some((scheme @ ("sqlite" | "csv"), path)) => format!("{scheme}://{}", file(path, folder)),
+        _ => Url::parse(url).map_or_else(|_| without_login(url), |url| server(&url)),
+    }
+}
+
+fn file(path: &str, folder: &Path) -> String {
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let path = real(&folder.join(path));
+    path.strip_prefix(real(folder)).unwrap_or(&path).display().to_string()
+}
+
+fn server(url: &Url) -> String {
+    let (scheme, usual_port) = match url.scheme() {
+        "postgres" | "postgresql" => ("postgres", Some(5432)),
+        "mysql" => ("mysql", Some(3306)),
+        other => (other, url.port_or_known_default()),
+    };
+    let host = url.host_str().unwrap_or_default().to_lowercase();
+    let port = url.port().or(usual_port).map(|port| format!(":{port}")).unwrap_or_default();
+    // Without a database's name, PostgreSQL takes the user's.
+    let path = match url.path().trim_matches('/') {
+        "" if scheme == "postgres" => url.username(),
+        path => path,
+    };
+    format!("{scheme}://{host}{port}/{path}{}", locating_options(url.query().unwrap_or_default()))
+}
+
+/// For the forms that only a database's driver reads, such as one with several hosts.
+fn without_login(url: &str) -> String {
+    let (base, query) = url.split_once('?').unwrap_or((url, ""));
+    let (scheme, rest) = base.split_once("://").unwrap_or(("", base));
+    let place = rest.rsplit('@').next().unwrap_or_default();
+    format!("{scheme}://{place}{}", locating_options(query))
+}
+
+/// The options that say where to connect.
+fn locating_options(query: &str) -> String {
+    let is_locating = |pair: &&str| {
+        let key = pair.split('=').next().unwrap_or_default();
+        ["host", "hostaddr", "port", "dbname", "socket"].contains(&key)
+    };
+    let mut options = Vec::from_iter(query.split('&').filter(is_locating));
+    options.sort_unstable();
+    if options.is_empty() { String::new() } else { format!("?{}", options.join("&")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_host_port_database_or_file_make_another_address() {
+        let address = |url| of(url, Path::new("/srv/hub"));
+        for (one, other, is_same) in [
+            ("postgres://a:x@db/shop", "postgresql://b:y@DB:5432/shop?sslmode=require", true),
+            ("postgres://a@db/shop", "postgres://a@db/shop_copy", false),
+            ("postgres://a@db/shop", "postgres://a@db:5433/shop", false),
+            ("postgres://a@/shop?host=/run/one", "postgres://a@/shop?host=/run/other", false),
+            ("postgres://a:x@one:1,two:2/shop", "postgres://a:y@one:1,two:2/shop", true),
+            ("mysql://a@db/crm", "mysql://a@staging/crm", false),
+            ("https://api.example/v1/?key=1", "https://api.example:443/v1?key=2", true),
+            ("https://api.example", "https://sandbox.api.example", false),
+            ("sqlite://crm.db", "sqlite:///srv/hub/crm.db", true),
+            ("sqlite://crm.db", "sqlite:///tmp/crm.db", false),
+        ] {
+            assert_eq!(address(one) == address(other), is_same, "{one} and {other}");
+        }
+        assert_eq!(
+            address("postgres://a:secret@one:1,two:2/shop?password=secret"),
+            "postgres://one:1,two:2/shop"
+        );
+        assert_eq!(of("sqlite://crm.db", Path::new("/moved")), address("sqlite://crm.db"));
+    }
+}

@@ -1,0 +1,95 @@
+//! Finds the writes that an application took without keeping. What a column holds after a write stands for the value
+//! written only if it is that value as the column would have it.
+
+use super::Task;
+use crate::Result;
+use crate::connector::Row;
+use crate::fidelity::{Rounding, shows_record};
+use crate::mapping::{Field, Table};
+use crate::shadow::FieldShadow;
+use crate::work::Work;
+use morhub_schemas::wire::FeedRecord;
+use morhub_schemas::{Digest, NativeId, ProblemKind, Request, Upkeep, excerpt};
+use std::collections::HashMap;
+
+/// A row that has been read back, with the properties that do not show exactly what was written.
+pub struct Inexact {
+    pub id: NativeId,
+    pub row: Row,
+    pub properties: Vec<String>,
+}
+
+/// What is wrong with a field that has been written from a record, if anything.
+fn alteration(
+    table: &Table,
+    field: &Field,
+    known: &FieldShadow,
+    record: &FeedRecord,
+    row: &Row,
+) -> Option<String> {
+    let value = record.value(&field.property);
+    // It was given something else than the record's value, such as that of a soft delete.
+    if known.agreed != Digest::of(value) {
+        return None;
+    }
+    // An API that still has 10 after 15 was written has more likely ignored that than rounded it.
+    let rounding = if known.is_unmoved && table.is_api { Rounding::ToUnits } else { Rounding::ToTens };
+    let is_kept = match &known.points_at {
+        Some(parent) => field.reads.iter().all(|at| row[*at].id_part().as_ref() == Some(&parent.0)),
+        None => shows_record(table, field, record, row, rounding),
+    };
+    if is_kept {
+        return None;
+    }
+    let held = field
+        .reads
+        .iter()
+        .map(|at| format!("{} = {}", table.columns[*at].name, excerpt(&row[*at].to_value())));
+    Some(format!(
+        "{} took the write of {}, but holds {}; let it accept the value and retry this problem, or change the value",
+        table.name,
+        excerpt(value),
+        Vec::from_iter(held).join(", ")
+    ))
+}
+
+impl Work<'_> {
+    /// Makes a problem of each write for these tasks that has not been kept.
+    pub(super) fn report_alterations(&mut self, table: &Table, tasks: &[&mut Task]) {
+        if self.inexact.is_empty() {
+            return;
+        }
+        let records = HashMap::<_, _>::from_iter(tasks.iter().map(|task| (task.record.id, &task.record)));
+        for Inexact { id, row, properties } in std::mem::take(&mut self.inexact) {
+            let Some(shadow) = self.shadows.get(&table.note_name(&id)) else { continue };
+            let Some(record) = shadow.record.and_then(|record| records.get(&record)) else { continue };
+            let mut troubles = Vec::new();
+            for field in table.fields.iter().filter(|field| properties.contains(&field.property)) {
+                let known = &shadow.fields[&field.property];
+                troubles
+                    .extend(alteration(table, field, known, record, &row).map(|message| (field, message)));
+            }
+            if !troubles.is_empty() {
+                self.change_shadow(table, &id, |shadow| {
+                    for (field, message) in troubles {
+                        shadow.field(&field.property).trouble = Some((ProblemKind::Altered, message));
+                    }
+                });
+            }
+        }
+    }
+
+    /// Has a value that was not kept written again.
+    pub fn retry_write(&mut self, table: &Table, id: &NativeId, property: &str) -> Result<()> {
+        self.shadows.load(self.db, [table.note_name(id)])?;
+        self.change_shadow(table, id, |shadow| {
+            let known = shadow.field(property);
+            if matches!(known.trouble, Some((ProblemKind::Altered, _))) {
+                known.agreed = Digest::default();
+                known.points_at = None;
+            }
+        });
+        self.send(&Request::about(&table.type_name, id).with(Upkeep::Resend));
+        Ok(())
+    }
+}

@@ -1,0 +1,226 @@
+//! Asking a person about a hold, and taking the answer for just what was shown.
+
+use super::hold::{Hold, Scope};
+use super::judgement::{descendants, relatives};
+use super::{Loss, is_restore_under_way};
+use crate::mapping::Table;
+use crate::state::TableState;
+use crate::work::Work;
+use morhub_schemas::wire::Window;
+use morhub_schemas::{DELETED, Digest, Problem, ProblemKind, Timestamp};
+use serde::{Deserialize, Serialize};
+
+/// How many wordings of a table's problems are remembered. An answer to an older one is dropped, and asked for again.
+const MAX_SHOWN: usize = 32;
+
+/// A problem as it was listed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shown {
+    message: Digest,
+    /// `None` for a rollback, which is about several kinds.
+    loss: Option<Loss>,
+    /// The number of the newest loss that had been counted.
+    newest: i64,
+}
+
+fn brake_message(system: &str, table: &Table, rows: i64, hold: &Hold, now: Timestamp) -> String {
+    let count = format!("{} of the {rows} rows of {}", hold.count, table.name);
+    let (what, discard) = match &hold.loss {
+        Loss::Null(property) | Loss::Empty(property) => {
+            (format!("{count} have had `{property}` blanked"), "put the values back")
+        }
+        Loss::MatchKey => (format!("{count} have been given another match key"), "put the values back"),
+        Loss::Wished(None) => (format!("wishes would delete {count}"), "reject them"),
+        Loss::Wished(Some(property)) => {
+            (format!("wishes would blank `{property}` in {count}"), "reject them")
+        }
+        Loss::Row | Loss::Unlogged | Loss::Reverted => {
+            (format!("{count} have been deleted"), "put the rows back")
+        }
+    };
+    let mut message = format!(
+        "{what}, and the brake holds that; approve this problem to pass it on, or discard it to {discard}"
+    );
+    let (passed, since) = hold.passed(now);
+    if passed > 0 && hold.loss != Loss::MatchKey {
+        let property = hold.loss.property().map_or(DELETED, |name| morhub_schemas::slot::property(name));
+        message += &format!(
+            ". {passed} more had passed before; `morhub undo --system {system} --type {} --property {property} \
+             --since {since}` takes those back",
+            table.type_name
+        );
+    }
+    message
+}
+
+fn rollback_message(table: &Table, known: &TableState) -> String {
+    let count = |loss| known.waiting(&loss).map_or(0, |hold| hold.count);
+    format!(
+        "{} seems to have gone back in time, as when an old dump is loaded: {} of its {} rows have older values, and \
+         {} are missing. Discard this problem to give it the newer data again, or approve it to pass the old data on \
+         to every system",
+        table.name,
+        count(Loss::Unlogged) + count(Loss::Reverted),
+        known.rows,
+        count(Loss::Row),
+    )
+}
+
+impl Work<'_> {
+    /// The problems that a table's holds make, each with the kind of loss that it is about.
+    fn questions(&self, table: &Table) -> Vec<(Problem, Option<Loss>)> {
+        let known = &self.state.tables[&table.type_name];
+        let has_gone_back = table.map.brake.is_some_and(|brake| known.has_gone_back(brake));
+        let (mut questions, mut is_rollback) = (Vec::new(), false);
+        for hold in known.holds.values().filter(|hold| hold.tripped) {
+            if hold.loss.may_be_rollback() || (has_gone_back && hold.loss == Loss::Row) {
+                is_rollback = true;
+                continue;
+            }
+            let mut message = brake_message(&self.state.system, table, known.rows, hold, self.now);
+            if hold.loss == Loss::Row && !self.waiting_relatives(table).is_empty() {
+                message += ". Deletes in related tables wait with them, and a discard puts those back too";
+            }
+            let property = hold.loss.property().cloned();
+            let problem = Problem { kind: ProblemKind::Brake, native_id: None, property, message };
+            questions.push((problem, Some(hold.loss.clone())));
+        }
+        if is_rollback {
+            let message = rollback_message(table, known);
+            questions.push((
+                Problem { kind: ProblemKind::Rollback, native_id: None, property: None, message },
+                None,
+            ));
+        }
+        questions
+    }
+
+    /// The problems of a table's holds, which are remembered as shown.
+    pub fn show_holds(&mut self, table: &Table) -> Vec<Problem> {
+        let (questions, newest) = (self.questions(table), self.state.losses);
+        let known = self.state.of(table);
+        if known.waiting_losses() == 0 {
+            known.shown.clear();
+        }
+        for (problem, loss) in &questions {
+            let message = Digest::of(&problem.message);
+            match known.shown.iter_mut().find(|shown| shown.message == message) {
+                Some(shown) => shown.newest = newest,
+                None => known.shown.push(Shown { message, loss: loss.clone(), newest }),
+            }
+        }
+        known.shown.drain(..known.shown.len().saturating_sub(MAX_SHOWN));
+        questions.into_iter().map(|(problem, _)| problem).collect()
+    }
+
+    /// The related tables whose deletes wait only because this one's do.
+    fn waiting_relatives(&self, table: &Table) -> Vec<usize> {
+        let mut ranks = Vec::new();
+        for other in relatives(self.tables, &self.tables[table.rank]) {
+            if self.state.tables[&other.type_name].waiting(&Loss::Row).is_some_and(|hold| !hold.tripped) {
+                ranks.push(other.rank);
+            }
+        }
+        ranks
+    }
+
+    /// Takes a person's answer to a `brake` or `rollback` problem.
+    pub fn decide_losses(&mut self, table: &Table, problem: &Problem, approved: bool) {
+        let known = &self.state.tables[&table.type_name];
+        let message = Digest::of(&problem.message);
+        if let Some(Shown { loss, newest, .. }) =
+            known.shown.iter().find(|shown| shown.message == message).cloned()
+        {
+            match loss {
+                Some(loss) => self.answer(table, &loss, approved, Scope::UpTo(newest)),
+                None => self.answer_rollback(table, approved, newest),
+            }
+        } else if known.reported.contains(problem) {
+            // Format 1 listed it, and gave its losses no numbers.
+            let tripped = known.holds.values().filter(|hold| hold.tripped);
+            let losses = tripped.filter(|hold| hold.loss.property() == problem.property.as_ref());
+            for loss in Vec::from_iter(losses.map(|hold| hold.loss.clone())) {
+                self.answer(table, &loss, approved, Scope::UpTo(0));
+            }
+        }
+    }
+
+    fn answer_rollback(&mut self, table: &Table, approved: bool, newest: i64) {
+        // A table that is emptied and filled again logs its deletes, though they are no more meant than the rest.
+        let is_refilled = table.map.brake.is_some_and(|brake| self.state.of(table).has_mass_revert(brake));
+        let deletes = if is_refilled { Scope::UpTo(newest) } else { Scope::UnloggedUpTo(newest) };
+        self.answer(table, &Loss::Row, approved, deletes);
+        self.answer(table, &Loss::Unlogged, approved, Scope::UpTo(newest));
+        self.answer(table, &Loss::Reverted, approved, Scope::UpTo(newest));
+    }
+
+    fn answer(&mut self, table: &Table, loss: &Loss, approved: bool, scope: Scope) {
+        if self.state.of(table).waiting(loss).is_none() {
+            return;
+        }
+        if *loss == Loss::Row {
+            // A cascade may have begun in any related table. What is put back needs its parents, and they their children.
+            if let (false, Scope::UpTo(_)) = (approved, scope) {
+                for rank in self.waiting_relatives(table) {
+                    self.set_verdict(&self.tables[rank], loss, approved, scope, false);
+                }
+            }
+            for child in descendants(self.tables, &self.tables[table.rank]) {
+                self.set_verdict(child, loss, approved, Scope::Children, false);
+            }
+        }
+        self.set_verdict(table, loss, approved, scope, true);
+    }
+
+    /// An answer to a hold's own problem goes before one that it takes over from another table.
+    fn set_verdict(&mut self, table: &Table, loss: &Loss, approved: bool, scope: Scope, is_own: bool) {
+        let hold = self.state.hold(table, loss);
+        if hold.count > 0 && (is_own || hold.verdict.is_none()) {
+            hold.verdict = Some(approved);
+            hold.scope = scope;
+            hold.cursor = None;
+        }
+    }
+
+    /// A table that is loaded from a dump just after morhub's own tables is part of one restore, which needs nobody.
+    pub(super) fn mend_restored_tables(&mut self) {
+        if !is_restore_under_way(self.state.restored, self.now) {
+            return;
+        }
+        for table in self.tables {
+            let known = self.state.of(table);
+            let is_reloaded = known.lapse.as_ref().is_some_and(|lapse| lapse.is_reloaded);
+            if is_reloaded && table.map.brake.is_some_and(|brake| known.has_gone_back(brake)) {
+                self.answer_rollback(table, false, self.state.losses);
+            }
+        }
+    }
+
+    /// Puts back what has come to wait since the window began.
+    pub fn put_back_losses(&mut self, window: &Window) {
+        for table in self.tables {
+            for hold in self.state.of(table).holds.values_mut() {
+                let is_meant = match &hold.loss {
+                    Loss::Row | Loss::Wished(None) => window.concerns(&table.type_name, DELETED),
+                    Loss::Null(property) | Loss::Empty(property) | Loss::Wished(Some(property)) => {
+                        window.concerns(&table.type_name, property)
+                    }
+                    Loss::MatchKey => table
+                        .declared
+                        .matches
+                        .iter()
+                        .flatten()
+                        .any(|name| window.concerns(&table.type_name, name)),
+                    Loss::Unlogged | Loss::Reverted => {
+                        window.property.is_none() && window.concerns(&table.type_name, DELETED)
+                    }
+                };
+                if is_meant && hold.count > 0 && hold.changed >= window.since {
+                    hold.verdict = Some(false);
+                    hold.scope = Scope::All;
+                    hold.cursor = None;
+                }
+            }
+        }
+    }
+}

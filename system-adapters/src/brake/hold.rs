@@ -1,0 +1,260 @@
+//! The waiting losses of one kind in one table, and whether they are too many. Pure.
+
+use super::Loss;
+use crate::capture::Scans;
+use morhub_schemas::Timestamp;
+use morhub_schemas::config::Brake;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// Losses that were let through count towards the limits for this long.
+const WINDOW_MILLIS: i64 = 600_000;
+/// Rows that are coming back one by one must have stopped for this long before the rest count as deleted.
+const CALM_MILLIS: i64 = 10_000;
+/// How many statements or transactions are told apart in one hold.
+const MAX_COMMITS: usize = 32;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hold {
+    pub(super) loss: Loss,
+    /// How many wait, and when that last changed.
+    pub(super) count: i64,
+    pub(super) changed: Timestamp,
+    recent: Vec<Passed>,
+    /// It is listed as a problem.
+    pub(super) tripped: bool,
+    /// By type, the scan that will have seen all that was committed together with the first of them.
+    pub(super) awaits: BTreeMap<String, Option<u64>>,
+    /// The newest loss that was known when that scan of its own table began. A later one may be the first sign of
+    /// another mass loss, of which the scan has seen only part.
+    pub(super) ripe: Option<i64>,
+    /// A person's word: let them through, or put them back. `scope` says which of them.
+    pub(super) verdict: Option<bool>,
+    pub(super) scope: Scope,
+    /// The last entry that has been dealt with, while they are released over several transactions.
+    pub(super) cursor: Option<String>,
+    /// They joined a hold after it was shown, and so were not covered by its answer.
+    pub(super) is_leftover: bool,
+    pub(super) evidence: Evidence,
+}
+
+/// Losses that were let through within a few seconds: when, how many, and when the earliest of them was made.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Passed(Timestamp, i64, #[serde(default)] Timestamp);
+
+/// Which waiting losses a verdict is about. Losses are numbered as they begin to wait.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) enum Scope {
+    #[default]
+    All,
+    UpTo(i64),
+    /// Of those, only the deletes that no trigger logged.
+    UnloggedUpTo(i64),
+    /// The deletes of rows that refer to a row with the same verdict.
+    Children,
+}
+
+/// What one change says about whether its table went back in time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sign {
+    Nothing,
+    /// The value is one that the field has never had.
+    New,
+    /// It is as the table once was, or may be.
+    Old,
+    /// So, and what it replaces had come from another system.
+    OldOverForeign,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Evidence {
+    /// How many of the losses each statement or transaction made. What no trigger logged counts as one.
+    commits: BTreeMap<i64, i64>,
+    pub old: i64,
+    pub foreign: i64,
+    pub new: i64,
+    /// For blankings: how many rows had a value, counted only as far as it matters. For match keys: how many of the
+    /// old ones other rows have taken over. It is costly, and so is looked up only for many losses.
+    pub measured: Option<i64>,
+}
+
+impl Evidence {
+    pub fn add(&mut self, commit: i64, sign: Sign) {
+        if self.commits.len() >= MAX_COMMITS && !self.commits.contains_key(&commit) {
+            let smallest = self.commits.iter().min_by_key(|(_, count)| **count).map(|(commit, _)| *commit);
+            self.commits.remove(&smallest.unwrap_or_default());
+        }
+        *self.commits.entry(commit).or_default() += 1;
+        match sign {
+            Sign::Nothing => {}
+            Sign::New => self.new += 1,
+            Sign::Old => self.old += 1,
+            Sign::OldOverForeign => {
+                self.old += 1;
+                self.foreign += 1;
+            }
+        }
+    }
+}
+
+pub(super) fn passes_limits(brake: Brake, lost: i64, of: i64) -> bool {
+    lost > brake.rows && lost as f64 > brake.share * of as f64
+}
+
+impl Hold {
+    pub(super) fn new(loss: &Loss) -> Self {
+        Self { loss: loss.clone(), ..Self::default() }
+    }
+
+    /// Counts a loss that begins or ceases to wait.
+    pub(super) fn add(&mut self, amount: i64, now: Timestamp) {
+        self.count += amount;
+        self.changed = now;
+        if self.count <= 0 {
+            self.clear();
+        } else if amount > 0 && !self.tripped {
+            self.evidence.measured = None;
+        }
+    }
+
+    /// Forgets all about losses that no longer wait.
+    pub(super) fn clear(&mut self) {
+        let recent = std::mem::take(&mut self.recent);
+        *self = Self { changed: self.changed, recent, ..Self::new(&self.loss) };
+    }
+
+    pub(super) fn is_incomplete(&self, scans: &BTreeMap<String, Scans>) -> bool {
+        self.awaits.iter().any(|(name, number)| {
+            scans.get(name).zip(*number).is_some_and(|(scans, number)| scans.owes(number))
+        })
+    }
+
+    /// What is let through stops counting after a while, but not against a hold that it has helped to trip.
+    fn recent(&self, now: Timestamp) -> impl Iterator<Item = &Passed> {
+        self.recent.iter().filter(move |Passed(at, ..)| self.tripped || !now.is_due(*at, WINDOW_MILLIS))
+    }
+
+    /// How many were let through lately, and when the first of those was made.
+    pub(super) fn passed(&self, now: Timestamp) -> (i64, Timestamp) {
+        let made = |Passed(at, _, made): &Passed| if *made == Timestamp::NEVER { *at } else { *made };
+        let count = self.recent(now).map(|Passed(_, count, _)| count).sum();
+        (count, self.recent(now).map(made).min().unwrap_or(now))
+    }
+
+    pub(super) fn note_passed(&mut self, count: i64, made: Timestamp, now: Timestamp) {
+        self.recent = self.recent(now).copied().collect();
+        match self.recent.last_mut() {
+            Some(Passed(at, sum, earliest)) if !now.is_due(*at, CALM_MILLIS) => {
+                *sum += count;
+                *earliest = made.min(*earliest);
+            }
+            _ => self.recent.push(Passed(now, count, made)),
+        }
+    }
+
+    /// A value that is given again makes up for one that was blanked, so a column that is set and cleared all day
+    /// adds up to nothing.
+    pub(super) fn note_refill(&mut self) {
+        if let Some(Passed(_, count, _)) = self.recent.last_mut() {
+            *count -= 1;
+            if *count <= 0 {
+                self.recent.pop();
+            }
+        }
+    }
+
+    pub(super) fn forget_passed(&mut self) {
+        self.recent.clear();
+    }
+
+    /// The most of them that one statement or transaction made.
+    pub(super) fn made_together(&self) -> i64 {
+        self.evidence.commits.values().copied().max().unwrap_or(0).min(self.count)
+    }
+
+    pub(super) fn is_too_many(&self, brake: Brake, rows: i64, now: Timestamp) -> bool {
+        let (passed, _) = self.passed(now);
+        let lost = self.count + passed;
+        let is_everything = self.count >= rows && rows >= 2;
+        let is_mass = match self.loss {
+            Loss::Row | Loss::Wished(None) => is_everything || passes_limits(brake, lost, rows + passed),
+            Loss::Null(_) | Loss::Empty(_) | Loss::Wished(Some(_)) => {
+                let empties_column = |filled| passes_limits(brake, self.made_together(), filled);
+                is_everything
+                    || passes_limits(brake, lost, rows)
+                    || self.evidence.measured.is_some_and(empties_column)
+            }
+            Loss::MatchKey => {
+                let unswapped = self.count - self.evidence.measured.unwrap_or(0);
+                passes_limits(brake, self.made_together().min(unswapped), rows)
+            }
+            // These are judged with the rest of their table.
+            Loss::Unlogged | Loss::Reverted => false,
+        };
+        is_mass || (self.is_leftover && self.count > brake.rows)
+    }
+
+    /// `settling` says that someone waits for an answer now.
+    pub(super) fn must_stay(&self, brake: Brake, rows: i64, now: Timestamp, settling: bool) -> bool {
+        let is_returning = self.tripped && !settling && !now.is_due(self.changed, CALM_MILLIS);
+        self.count > 0 && (is_returning || self.is_too_many(brake, rows, now))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BRAKE: Brake = Brake { rows: 10, share: 0.2 };
+
+    fn hold(loss: Loss, count: i64, passed: i64) -> Hold {
+        Hold { count, recent: vec![Passed(Timestamp(0), passed, Timestamp(0))], ..Hold::new(&loss) }
+    }
+
+    #[test]
+    fn deletes_must_pass_both_limits_or_be_all_there_is() {
+        for (count, passed, rows, expected) in [
+            (10, 0, 12, false),
+            (11, 0, 50, true),
+            (11, 0, 55, false),
+            (1, 10, 40, true),
+            (2, 0, 2, true),
+            (1, 0, 1, false),
+        ] {
+            let is_too_many = hold(Loss::Row, count, passed).is_too_many(BRAKE, rows, Timestamp(1));
+            assert_eq!(is_too_many, expected, "{count} + {passed} of {rows}");
+        }
+    }
+
+    #[test]
+    fn a_sparse_column_and_match_keys_count_only_what_was_made_together() {
+        let sparse = || Loss::Null("note".into());
+        for (loss, count, per_commit, measured, expected) in [
+            (sparse(), 150, 150, 150, true),
+            (sparse(), 150, 1, 150, false),
+            (sparse(), 150, 150, 1000, false),
+            (sparse(), 10, 10, 10, false),
+            (Loss::MatchKey, 1000, 1000, 0, true),
+            (Loss::MatchKey, 1000, 1, 0, false),
+            (Loss::MatchKey, 1000, 1000, 999, false),
+            (Loss::MatchKey, 150, 150, 0, false),
+        ] {
+            let mut hold = hold(loss, count, 0);
+            for number in 0..count {
+                hold.evidence.add(number / per_commit, Sign::Nothing);
+            }
+            hold.evidence.measured = Some(measured);
+            assert_eq!(hold.is_too_many(BRAKE, 1000, Timestamp(1)), expected, "{hold:?}");
+        }
+    }
+
+    #[test]
+    fn time_does_not_lift_a_hold() {
+        let quiet = hold(Loss::Row, 1, 10);
+        let stays = |hold: &Hold| hold.must_stay(BRAKE, 40, Timestamp(WINDOW_MILLIS), true);
+        assert!(!stays(&quiet));
+        assert!(stays(&Hold { tripped: true, ..quiet }));
+    }
+}

@@ -1,0 +1,126 @@
+//! Judging a system's holds together: which tables went back in time, and which losses may go on now. Pure.
+
+use super::Loss;
+use super::hold::{Hold, Scope, passes_limits};
+use crate::mapping::Table;
+use crate::state::{State, TableState};
+use morhub_schemas::Timestamp;
+use morhub_schemas::config::Brake;
+
+/// Where changes cannot be told from edits, reverts must outnumber new values this many times to suggest a rollback.
+const REVERTS_PER_NEW_VALUE: i64 = 4;
+
+impl TableState {
+    pub fn waiting_losses(&self) -> i64 {
+        self.holds.values().map(|hold| hold.count).sum()
+    }
+
+    /// The hold of this kind, if anything waits in it.
+    pub(super) fn waiting(&self, loss: &Loss) -> Option<&Hold> {
+        self.holds.values().find(|hold| hold.count > 0 && hold.loss == *loss)
+    }
+
+    fn unanswered(&self, loss: &Loss) -> Option<&Hold> {
+        self.waiting(loss).filter(|hold| hold.verdict.is_none())
+    }
+
+    /// Whether the changes that no trigger logged mostly make the table as it once was.
+    fn has_unlogged_rollback(&self) -> bool {
+        let holds = [self.unanswered(&Loss::Unlogged), self.unanswered(&Loss::Row)];
+        let old: i64 = holds.iter().flatten().map(|hold| hold.evidence.old).sum();
+        let new: i64 = holds.iter().flatten().map(|hold| hold.evidence.new).sum();
+        old > 0 && old >= new
+    }
+
+    /// Whether many rows have gone back to former values at once. An application does take its own edits back, so
+    /// it takes a large share of the table, or many values that had come from other systems.
+    pub(super) fn has_mass_revert(&self, brake: Brake) -> bool {
+        self.unanswered(&Loss::Reverted).is_some_and(|hold| {
+            let is_mostly_reverts = hold.tripped || hold.count >= REVERTS_PER_NEW_VALUE * hold.evidence.new;
+            let undoes_others = hold.evidence.foreign.min(hold.count) > brake.rows;
+            is_mostly_reverts && (undoes_others || passes_limits(brake, hold.count, self.rows))
+        })
+    }
+
+    pub(super) fn has_gone_back(&self, brake: Brake) -> bool {
+        self.has_unlogged_rollback() || self.has_mass_revert(brake)
+    }
+}
+
+/// Whether a hold is for a person to answer.
+pub(super) fn is_held(
+    table: &Table,
+    known: &TableState,
+    hold: &Hold,
+    now: Timestamp,
+    settling: bool,
+) -> bool {
+    let Some(brake) = table.map.brake else { return false };
+    if hold.count == 0 || hold.verdict.is_some() {
+        return false;
+    }
+    let is_part_of_rollback = hold.loss == Loss::Row || hold.loss.may_be_rollback();
+    (is_part_of_rollback && known.has_gone_back(brake)) || hold.must_stay(brake, known.rows, now, settling)
+}
+
+fn is_child_of(child: &Table, parent: &Table) -> bool {
+    child.refers_to(parent) || parent.referrers.iter().any(|reference| reference.table == child.name)
+}
+
+/// The other tables that can be reached from `start` by steps for which `is_step` holds.
+fn reachable<'t>(
+    tables: &'t [Table],
+    start: &'t Table,
+    is_step: fn(&Table, &Table) -> bool,
+) -> Vec<&'t Table> {
+    let mut found = vec![start];
+    let mut next = 0;
+    while let Some(from) = found.get(next).copied() {
+        next += 1;
+        for to in tables {
+            if is_step(from, to) && found.iter().all(|other| other.rank != to.rank) {
+                found.push(to);
+            }
+        }
+    }
+    found.split_off(1)
+}
+
+/// The tables to which a delete in this one can cascade.
+pub(super) fn descendants<'t>(tables: &'t [Table], table: &'t Table) -> Vec<&'t Table> {
+    reachable(tables, table, |from, to| is_child_of(to, from))
+}
+
+/// The tables whose deletes may be part of one cascade with this one's.
+pub(super) fn relatives<'t>(tables: &'t [Table], table: &'t Table) -> Vec<&'t Table> {
+    reachable(tables, table, |from, to| is_child_of(to, from) || is_child_of(from, to))
+}
+
+/// The holds to release now, in the order in which to do that.
+pub fn due<'t>(state: &State, tables: &'t [Table], now: Timestamp, settling: bool) -> Vec<(&'t Table, Loss)> {
+    let stays = |table: &Table, hold: &Hold| {
+        let needs_all = hold.verdict.is_none() || hold.scope == Scope::All;
+        (needs_all && hold.is_incomplete(&state.soft.scans))
+            || is_held(table, &state.tables[&table.type_name], hold, now, settling)
+    };
+    let blocks_relatives = |table: &Table| {
+        let deletes = state.tables[&table.type_name].waiting(&Loss::Row);
+        deletes.is_some_and(|hold| hold.verdict.is_some() || stays(table, hold))
+    };
+    let mut due = Vec::new();
+    for table in tables.iter().rev() {
+        for hold in state.tables[&table.type_name].holds.values() {
+            if hold.count == 0 || stays(table, hold) {
+                continue;
+            }
+            let may_be_cascade = hold.loss == Loss::Row && hold.verdict.is_none();
+            if !(may_be_cascade && relatives(tables, table).into_iter().any(blocks_relatives)) {
+                due.push((table, hold));
+            }
+        }
+    }
+    // Children can tell whose verdict they share only while their parents still wait. A change that turns out to be
+    // no rollback may yet be a blanking, and must be counted as one before blankings are judged.
+    due.sort_by_key(|(_, hold)| (hold.scope != Scope::Children, !hold.loss.may_be_rollback()));
+    due.into_iter().map(|(table, hold)| (table, hold.loss.clone())).collect()
+}

@@ -1,0 +1,86 @@
+//! Which kinds of loss one changed field may be, for the brake to judge. Pure.
+
+use super::Mark;
+use crate::brake::{Loss, Sign};
+use crate::mapping::{Field, Table};
+use crate::shadow::FieldShadow;
+use morhub_schemas::{Digest, Sequence, Value};
+
+/// A field whose columns now stand for another value than its shadow does.
+pub struct FieldChange<'c> {
+    pub table: &'c Table,
+    pub field: &'c Field,
+    pub known: &'c FieldShadow,
+    pub value: &'c Value,
+    pub seen: Digest,
+    pub mark: &'c Mark,
+    /// A trigger has logged an update of its columns.
+    pub is_logged: bool,
+    /// The kind of loss that it has been waiting as.
+    pub held: Option<&'c Loss>,
+    /// The row has lost a match key.
+    pub is_rekeyed: bool,
+    /// The table has been loaded from a dump.
+    pub is_reloaded: bool,
+}
+
+pub fn blanking(property: &str, value: &Value) -> Option<Loss> {
+    match value {
+        Value::Null => Some(Loss::Null(property.to_owned())),
+        Value::String(text) if text.trim().is_empty() => Some(Loss::Empty(property.to_owned())),
+        _ => None,
+    }
+}
+
+impl FieldChange<'_> {
+    /// How it loses what the field held, if it does.
+    pub fn destruction(&self) -> Option<Loss> {
+        let property = &self.field.property;
+        if self.known.is_blank() {
+            return None;
+        }
+        let is_in_key = || self.table.declared.matches.iter().flatten().any(|name| name == property);
+        blanking(property, self.value).or_else(|| (self.is_rekeyed && is_in_key()).then_some(Loss::MatchKey))
+    }
+
+    /// Whether it may be part of a rollback, and what it says about that. It need not wait unless [`must_wait`].
+    pub fn rollback(&self) -> Option<(Loss, Sign)> {
+        let is_judged = self.held.is_some_and(|loss| !loss.may_be_rollback());
+        if self.is_logged || is_judged {
+            return None;
+        }
+        let is_former = self.known.past.contains(&self.seen);
+        let is_rewritten = self.mark.inserted.is_some() || self.held == Some(&Loss::Reverted);
+        if self.table.is_triggered() && !is_rewritten {
+            // MySQL sets a reference to NULL without firing triggers when its parent is deleted.
+            let may_be_cascade = self.table.blind && self.field.target().is_some() && self.value.is_null();
+            let sign = if self.is_reloaded {
+                Sign::Old
+            } else if may_be_cascade {
+                Sign::Nothing
+            } else if is_former || self.known.has_forgotten_past() {
+                Sign::Old
+            } else {
+                Sign::New
+            };
+            return Some((Loss::Unlogged, sign));
+        }
+        // A field that has come back to a value before, such as a flag, does so in daily use.
+        let goes_back_and_forth = self.known.past.contains(&self.known.seen);
+        if goes_back_and_forth || blanking(&self.field.property, self.value).is_some() {
+            return None;
+        }
+        let is_foreign = self.known.pending == Sequence::default() && !self.field.declared.sum;
+        match (is_former, is_foreign) {
+            (true, true) => Some((Loss::Reverted, Sign::OldOverForeign)),
+            (true, false) => Some((Loss::Reverted, Sign::Old)),
+            (false, _) if self.known.has_forgotten_past() => None,
+            (false, _) => Some((Loss::Reverted, Sign::New)),
+        }
+    }
+}
+
+/// Where every edit comes without a log entry, new values must not be kept waiting.
+pub fn must_wait(loss: &Loss, sign: Sign) -> bool {
+    *loss != Loss::Reverted || sign != Sign::New
+}

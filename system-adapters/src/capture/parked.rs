@@ -1,0 +1,113 @@
+//! Keeps what the change log says of a suspended table until that is back, so that its edits keep their times and its
+//! rows their identity.
+
+use super::Mark;
+use crate::Result;
+use crate::connector::{Change, Note, Put, Shelf, Together, Which};
+use crate::native::Native;
+use crate::work::Work;
+use morhub_schemas::{Timestamp, to_json};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+#[derive(Serialize, Deserialize)]
+enum Parked {
+    Marks(Vec<(String, Mark)>),
+    Changes(Vec<ParkedChange>),
+}
+
+#[derive(Serialize, Deserialize)]
+struct ParkedChange {
+    old: Option<Vec<Native>>,
+    new: Option<Vec<Native>>,
+    columns: String,
+    time: Timestamp,
+    together: Option<Together>,
+}
+
+fn prefix(type_name: &str) -> String {
+    format!("parked/{type_name}/")
+}
+
+impl Work<'_> {
+    /// The notes lie beside the adapter's state. Marks are older than any log entry, and so sort first.
+    fn park(&mut self, type_name: &str, parked: &Parked) -> Result<()> {
+        let known = self.state.tables.entry(type_name.to_owned()).or_default();
+        known.parked += 1;
+        let order = if matches!(parked, Parked::Marks(_)) { 0 } else { 1 };
+        let name = format!("{}{order}{:020}", prefix(type_name), known.parked);
+        self.wrote = true;
+        self.db.write_notes(
+            Shelf::State,
+            Put::Either,
+            vec![Note { name, body: to_json(parked), ..Note::default() }],
+        )
+    }
+
+    fn is_suspended(&self, type_name: &str) -> bool {
+        self.state.tables.get(type_name).is_some_and(|known| known.suspended.is_some())
+    }
+
+    /// Sets aside the entries of suspended tables, and returns the others.
+    pub(super) fn park_changes(&mut self, mut changes: Vec<Change>) -> Result<Vec<Change>> {
+        let mut by_type = BTreeMap::<String, Vec<ParkedChange>>::new();
+        for change in changes.extract_if(.., |change| self.is_suspended(&change.type_name)) {
+            let Change { type_name, old, new, columns, time, together, .. } = change;
+            by_type.entry(type_name).or_default().push(ParkedChange { old, new, columns, time, together });
+        }
+        for (type_name, parked) in by_type {
+            self.park(&type_name, &Parked::Changes(parked))?;
+        }
+        Ok(changes)
+    }
+
+    /// Sets aside those of these loaded marks that are of suspended tables. Those of a type that is no longer mapped
+    /// are dropped, since mapping it again starts with a scan.
+    pub(super) fn park_marks(&mut self, names: impl Iterator<Item = String>) -> Result<()> {
+        let mut by_type = BTreeMap::<String, Vec<(String, Mark)>>::new();
+        for name in names {
+            let type_name = name.split('/').next().unwrap_or_default().to_owned();
+            if self.table(&type_name).is_none()
+                && let Some(mark) = self.marks.take(&name)
+                && self.is_suspended(&type_name)
+            {
+                by_type.entry(type_name).or_default().push((name, mark));
+            }
+        }
+        for (type_name, marks) in by_type {
+            self.park(&type_name, &Parked::Marks(marks))?;
+        }
+        Ok(())
+    }
+
+    /// Takes up the oldest note of a table that is back, and tells whether there was one to look for.
+    pub(super) fn take_parked(&mut self) -> Result<bool> {
+        let Some(table) = self.tables.iter().find(|table| self.state.tables[&table.type_name].parked > 0)
+        else {
+            return Ok(false);
+        };
+        let prefix = prefix(&table.type_name);
+        let note = self.db.read_notes(Shelf::State, Which::AfterName(&prefix, 1))?.pop();
+        let Some(note) = note.filter(|note| note.name.starts_with(&prefix)) else {
+            self.state.of(table).parked = 0;
+            return Ok(true);
+        };
+        match serde_json::from_str(&note.body)? {
+            Parked::Marks(marks) => {
+                for (name, mark) in marks {
+                    self.marks.put(&name, Mark { rank: table.rank, ..mark });
+                }
+            }
+            Parked::Changes(parked) => {
+                let change = |ParkedChange { old, new, columns, time, together }| {
+                    let type_name = table.type_name.clone();
+                    Change { type_name, old, new, columns, time, together, own: false }
+                };
+                self.fold(parked.into_iter().map(change).collect(), false)?;
+            }
+        }
+        self.wrote = true;
+        self.db.remove_notes(Shelf::State, vec![note.name])?;
+        Ok(true)
+    }
+}

@@ -1,0 +1,67 @@
+//! A table that has been synced and can no longer be is suspended, so that the system's other tables go on.
+
+use crate::connector::Connector;
+use crate::mapping::Table;
+use crate::state::State;
+use crate::{Error, Result};
+use morhub_schemas::Digest;
+use morhub_schemas::config::Map;
+use std::collections::BTreeMap;
+
+/// A system's maps, joined with its database.
+pub struct Resolved {
+    /// Parents come before their children.
+    pub tables: Vec<Table>,
+    /// The types that are left out, each with the message of its problem.
+    pub suspended: BTreeMap<String, String>,
+}
+
+/// Whether a map has been synced just as it is. If it no longer fits, the database has changed. Otherwise it is
+/// a mistake in the configuration.
+pub fn has_fitted(state: Option<&State>, type_name: &str, map: &Map) -> bool {
+    let Some(known) = state.and_then(|state| state.tables.get(type_name)) else { return false };
+    match known.map {
+        Some(digest) => digest == Digest::of(map),
+        // Format 1 kept only the table's name.
+        None => known.table.eq_ignore_ascii_case(&map.table) && known.fields.len() == map.fields.len(),
+    }
+}
+
+/// Takes out of `tables` those that are `suspended`, those that may no longer be read, and those that refer to any
+/// of them.
+pub fn suspend(
+    db: &mut dyn Connector,
+    state: Option<&State>,
+    tables: &mut Vec<Table>,
+    suspended: &mut BTreeMap<String, String>,
+) -> Result<()> {
+    for table in tables.iter() {
+        if has_fitted(state, &table.type_name, &table.map) && !suspended.contains_key(&table.type_name) {
+            match db.page(table, &Vec::from_iter(0..table.key_len), None, 0) {
+                Err(Error::Unavailable(cause)) => {
+                    // This fails too if it is the database that is away.
+                    db.is_furnished()?;
+                    suspended
+                        .insert(table.type_name.clone(), format!("{} cannot be read: {cause}", table.name));
+                }
+                outcome => drop(outcome?),
+            }
+        }
+    }
+    for message in suspended.values_mut() {
+        message.push_str(". Its records wait until that is mended, and none counts as deleted");
+    }
+    tables.retain(|table| !suspended.contains_key(&table.type_name));
+    let suspended_parent = |table: &Table, suspended: &BTreeMap<String, String>| {
+        let mut targets = table.fields.iter().filter_map(|field| field.target());
+        targets.find(|target| suspended.contains_key(*target)).map(str::to_owned)
+    };
+    while let Some((at, parent)) =
+        tables.iter().enumerate().find_map(|(at, table)| Some((at, suspended_parent(table, suspended)?)))
+    {
+        let table = tables.remove(at);
+        let message = format!("{} refers to `{parent}`, and waits until that is synced again", table.name);
+        suspended.insert(table.type_name, message);
+    }
+    Ok(())
+}

@@ -1,0 +1,85 @@
+//! Dumps of an application's database, made and loaded with each server's own tools.
+
+use super::{App, Engine};
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
+
+/// A client program that is logged in to the application's database as its administrator.
+fn client(engine: Engine, app: &App, program: &str) -> Command {
+    let server = std::env::var(engine.pick("", "MORHUB_TEST_POSTGRES", "MORHUB_TEST_MYSQL")).unwrap();
+    let mut command = Command::new(program);
+    if engine == Engine::Postgres {
+        command.arg(format!("--dbname={server}/{}", app.database.name));
+    } else {
+        let url = reqwest::Url::parse(&server).unwrap();
+        command.args(["--no-defaults", "--host=127.0.0.1", &format!("--port={}", url.port().unwrap())]);
+        command
+            .args(["--user", url.username(), &app.database.name])
+            .env("MYSQL_PWD", url.password().unwrap());
+    }
+    command
+}
+
+/// SQL that puts one table, or on a server all of them, back as it is now. It carries the table's triggers.
+pub fn dump(engine: Engine, app: &App, table: Option<&str>) -> String {
+    let mut command = match engine {
+        Engine::Postgres => client(engine, app, "pg_dump"),
+        Engine::MySql => client(engine, app, "mariadb-dump"),
+        Engine::Sqlite | Engine::Rest => return dump_sqlite(app, table.unwrap()),
+    };
+    if engine == Engine::Postgres {
+        command.arg("--clean").args(table.map(|table| format!("--table={table}")));
+    } else {
+        command.args(table);
+    }
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn dump_sqlite(app: &App, table: &str) -> String {
+    let made = |kind| {
+        app.rows(&format!("select sql from sqlite_schema where tbl_name = '{table}' and type = '{kind}'"))
+    };
+    let columns = app.rows(&format!("select 'quote(' || name || ')' from pragma_table_info('{table}')"));
+    let rows = app.rows(&format!("select '(' || {} || ')' from {table}", columns.join(" || ',' || ")));
+    format!(
+        "begin immediate; drop table {table}; {}; insert into {table} values {}; {}; commit",
+        made("table").concat(),
+        rows.join(", "),
+        made("trigger").join("; ")
+    )
+}
+
+/// A dump that is being fed to a server. It stops at the first error.
+pub struct Loading(Child);
+
+impl Loading {
+    pub fn begin(engine: Engine, app: &App) -> Self {
+        let mut command = client(engine, app, engine.pick("", "psql", "mariadb"));
+        if engine == Engine::Postgres {
+            command.args(["--no-psqlrc", "--set=ON_ERROR_STOP=1"]);
+        }
+        Self(command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap())
+    }
+
+    pub fn feed(&mut self, sql: &str) {
+        self.0.stdin.as_mut().unwrap().write_all(sql.as_bytes()).unwrap();
+    }
+
+    #[track_caller]
+    pub fn finish(self) {
+        let output = self.0.wait_with_output().unwrap();
+        assert!(output.status.success(), "the load failed: {}", String::from_utf8_lossy(&output.stderr));
+    }
+}
+
+#[track_caller]
+pub fn load(engine: Engine, app: &App, dump: &str) {
+    if matches!(engine, Engine::Sqlite | Engine::Rest) {
+        return app.execute(dump);
+    }
+    let mut loading = Loading::begin(engine, app);
+    loading.feed(dump);
+    loading.finish();
+}

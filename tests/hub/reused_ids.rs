@@ -1,0 +1,83 @@
+//! An equal ID alone never makes a new row the old one, and a changed ID never makes the old row a new one.
+
+use crate::harness::people::{self, ANN, BO, POLL};
+use crate::harness::{App, Engine, Site, on_every_engine};
+
+on_every_engine!(
+    a_polled_row_that_shares_nothing_is_asked_about;
+    on_servers: a_new_row_after_truncate_is_a_stranger,
+    a_new_row_that_is_partly_alike_is_asked_about,
+);
+
+const NOTED: &str = "select name, kind from people order by name";
+
+/// People have no match key. In `b`, each row's `kind` tells whose row it was at first.
+fn without_match_key(engine: Engine, table: &str, keys: &str) -> (Site, [App; 2]) {
+    let types = people::TYPES.replace("match = [[\"email\"]]", "");
+    let maps = [people::map(keys), people::map("")];
+    let (site, [a, b]) = Site::new(engine, &types, [(table, &maps[0]), (people::TABLE, &maps[1])]);
+    a.execute(&format!("{ANN}; {BO}"));
+    site.sync();
+    b.execute("update people set kind = name");
+    (site, [a, b])
+}
+
+fn stranger(city: &str) -> String {
+    format!("insert into people (id, email, name, city, phone) values (1, 'zed@x.no', 'Zed', '{city}', '9')")
+}
+
+fn a_new_row_after_truncate_is_a_stranger(engine: Engine) {
+    let (site, [a, b]) = without_match_key(engine, people::TABLE, "");
+    a.execute("truncate people");
+    a.execute(&stranger("Paris"));
+    site.sync();
+    assert_eq!(b.rows(NOTED), ["Zed|null"]);
+}
+
+fn a_new_row_that_is_partly_alike_is_asked_about(engine: Engine) {
+    let (site, [a, b]) = without_match_key(engine, people::TABLE, "");
+    a.execute("truncate people");
+    a.execute(&stranger("Oslo"));
+    site.sync_with_problems(&["replaced|a|1"]);
+    site.morhub("rescan a").exits(3);
+    assert_eq!(b.rows(NOTED), ["Ann|Ann"]);
+    site.morhub("problems discard --all").exits(0);
+    assert_eq!(b.rows(NOTED), ["Zed|null"]);
+}
+
+fn a_polled_row_that_shares_nothing_is_asked_about(engine: Engine) {
+    let ways = if engine == Engine::Postgres { &[POLL, ""][..] } else { &[POLL] };
+    for capture in ways {
+        let (site, [a, b]) = without_match_key(engine, people::TABLE, capture);
+        a.execute(&format!("begin; delete from people where id = 1; {}; commit", stranger("Paris")));
+        site.sync_with_problems(&["replaced|a|1"]);
+        assert_eq!(b.rows(NOTED), ["Ann|Ann", "Bo|Bo"]);
+        site.morhub("problems approve --all").exits(0);
+        assert_eq!(b.rows(NOTED), ["Bo|Bo", "Zed|Ann"]);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test"]
+fn rows_keep_their_links_when_deferred_keys_change_places() {
+    let table = people::TABLE.replace("{id}", "{id} deferrable initially deferred");
+    let (site, [a, b]) = without_match_key(Engine::Postgres, &table, "");
+    for moves in [
+        "update people set id = 3 - id",
+        "update people set id = id + 1",
+        "update people set id = 3 where id = 2; update people set id = 2 where id = 3 and name = 'Ann'",
+    ] {
+        a.execute(&format!("begin; {moves}; commit"));
+        site.sync();
+        b.execute("update people set phone = concat(phone, name)");
+        site.sync();
+        assert_eq!(b.rows(NOTED), ["Ann|Ann", "Bo|Bo"], "{moves}");
+        let phones = "select name, phone from people order by name";
+        assert_eq!(a.rows(phones), b.rows(phones), "{moves}");
+    }
+    a.execute(
+        "begin; update people set id = 2 where name = 'Bo'; delete from people where name = 'Ann'; commit",
+    );
+    site.sync();
+    assert_eq!(b.rows(NOTED), ["Bo|Bo"]);
+}

@@ -3,19 +3,24 @@
 use std::path::Path;
 use url::Url;
 
-/// A URL without its login and options, in one spelling. A file inside `folder` is named from there, so that the folder
-/// can be moved whole.
-pub fn of(url: &str, folder: &Path) -> String {
+/// A URL without its login and options, in one spelling. A relative path counts from `folder`. A file is named from the
+/// folder of the `store`, or else from `folder`, if it is inside that, so that such a folder can be moved whole.
+pub fn of(url: &str, folder: &Path, store: Option<&Path>) -> String {
     match url.split_once("://") {
-        Some((scheme @ ("sqlite" | "csv"), path)) => format!("{scheme}://{}", file(path, folder)),
+        Some((scheme @ ("sqlite" | "csv"), path)) => format!("{scheme}://{}", file(path, folder, store)),
         _ => Url::parse(url).map_or_else(|_| without_login(url), |url| server(&url)),
     }
 }
 
-fn file(path: &str, folder: &Path) -> String {
+fn file(path: &str, folder: &Path, store: Option<&Path>) -> String {
     let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let path = real(&folder.join(path));
-    path.strip_prefix(real(folder)).unwrap_or(&path).display().to_string()
+    // The store's usual place is a hidden folder inside the one that is moved.
+    let around_store = store
+        .and_then(Path::parent)
+        .and_then(|parent| if parent.ends_with(".morhub") { parent.parent() } else { Some(parent) });
+    let inside = around_store.into_iter().chain([folder]).find_map(|root| path.strip_prefix(real(root)).ok());
+    inside.unwrap_or(&path).display().to_string()
 }
 
 fn server(url: &Url) -> String {
@@ -59,7 +64,7 @@ mod tests {
 
     #[test]
     fn only_the_host_port_database_or_file_make_another_address() {
-        let address = |url| of(url, Path::new("/srv/hub"));
+        let address = |url| of(url, Path::new("/srv/hub"), None);
         for (one, other, is_same) in [
             ("postgres://a:x@db/shop", "postgresql://b:y@DB:5432/shop?sslmode=require", true),
             ("postgres://a@db/shop", "postgres://a@db/shop_copy", false),
@@ -78,6 +83,6 @@ mod tests {
             address("postgres://a:secret@one:1,two:2/shop?password=secret"),
             "postgres://one:1,two:2/shop"
         );
-        assert_eq!(of("sqlite://crm.db", Path::new("/moved")), address("sqlite://crm.db"));
+        assert_eq!(of("sqlite://crm.db", Path::new("/moved"), None), address("sqlite://crm.db"));
     }
 }

@@ -1,6 +1,7 @@
 //! A configuration file, and the broker and the systems that it points at.
 
 use crate::failure::{Failure, Result};
+use crate::storage::Place;
 use morhub_broker::Broker;
 use morhub_master_adapter::Postgres;
 use morhub_schemas::Digest;
@@ -148,7 +149,9 @@ impl Project {
 
     /// The outer error is the configuration's, and the inner the database's.
     pub fn try_adapter(&self, system: &str) -> Result<adapters::Result<Adapter>> {
-        let address = crate::address::of(&self.system_url(system)?, &self.folder);
+        // An adapter on a host of its own may lack the store's secrets.
+        let store = if let Ok(Place::File(file)) = self.place() { Some(file) } else { None };
+        let address = crate::address::of(&self.system_url(system)?, &self.folder, store.as_deref());
         let adapter = self
             .connector(system)?
             .and_then(|db| Adapter::new(system, self.config.clone(), db, crate::hub::BATCH));

@@ -76,6 +76,11 @@ impl Master {
         Ok(())
     }
 
+    /// From now on, settling does not wait for this system.
+    pub fn leave_out(&mut self, system: String) {
+        self.roster.leave_out(&system);
+    }
+
     pub fn is_settling(&self) -> bool {
         self.round.is_some()
     }

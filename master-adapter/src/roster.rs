@@ -20,6 +20,8 @@ pub struct Member {
     heard: Timestamp,
     /// Its adapter has said in this run that it is at another address, and that has not been approved.
     has_moved: bool,
+    /// It is down, and a `sync` goes on without it.
+    is_left_out: bool,
 }
 
 pub struct Roster {
@@ -42,6 +44,7 @@ impl Roster {
                 stage: Stage::Active,
                 heard: Timestamp::NEVER,
                 has_moved: false,
+                is_left_out: false,
             };
             roster.members.insert(system.clone(), member);
             // The rest is the last run's. An adapter says again what still holds.
@@ -153,9 +156,16 @@ impl Roster {
         }
     }
 
+    pub fn leave_out(&mut self, system: &str) {
+        if let Some(member) = self.members.get_mut(system) {
+            member.is_left_out = true;
+        }
+    }
+
     /// The systems that a `sync` waits for.
     pub fn active(&self) -> impl Iterator<Item = &String> {
-        let is_active = |member: &Member| member.stage == Stage::Active && !member.has_moved;
+        let is_active =
+            |member: &Member| member.stage == Stage::Active && !member.has_moved && !member.is_left_out;
         self.members.iter().filter(move |(_, member)| is_active(member)).map(|(system, _)| system)
     }
 

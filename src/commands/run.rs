@@ -18,7 +18,7 @@ use std::time::Duration;
 const STANDBY_POLL: Duration = Duration::from_millis(250);
 
 pub fn run(mut project: Project, only: &[String], listen: Option<SocketAddr>, json: bool) -> Result<()> {
-    let mut parts = Parts { starts_with_some: true, ..Parts::all(&project) };
+    let mut parts = Parts::all(&project);
     if !only.is_empty() {
         let master = MASTER.to_owned();
         for name in only.iter().filter(|name| **name != master) {

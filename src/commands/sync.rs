@@ -11,6 +11,7 @@ use crate::signals;
 use morhub_master_adapter::{Command, Count, Store};
 use morhub_schemas::{Timestamp, Value, to_json};
 use serde_json::json;
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 const POLL: Duration = Duration::from_millis(20);
@@ -79,7 +80,9 @@ pub fn counted(count: i64, thing: &str) -> String {
 pub fn settle(project: &Project, mut commands: Vec<Command>) -> Result<Store> {
     let (mut progress, mut sound) = (Progress::new(), Instant::now());
     loop {
-        let hub = Hub::start(project, &Parts::all(project))?;
+        let parts = Parts::all(project);
+        let hub = Hub::start(project, &parts)?;
+        let mut down = BTreeMap::new();
         let Some(store) = project.find_store()? else {
             // Another process is just making it.
             pause()?;
@@ -96,10 +99,10 @@ pub fn settle(project: &Project, mut commands: Vec<Command>) -> Result<Store> {
         let mut settled_at = None;
         while hub.is_some() || project.is_running()? {
             let settled = match &hub {
-                Some(hub) => has_settled(hub)?,
+                Some(hub) => has_settled(hub, &parts, &mut down)?,
                 None => has_other_settled(project, &store, last)?,
             };
-            if settled_at.is_none() {
+            if settled_at.is_none() && down.is_empty() {
                 check_systems(project, &store, hub.is_some(), &mut sound)?;
             }
             if settled && settled_at.is_none() {
@@ -108,7 +111,7 @@ pub fn settle(project: &Project, mut commands: Vec<Command>) -> Result<Store> {
             if let Some(head) = settled_at
                 && topic::is_published(project, &store, head)?
             {
-                return Ok(store);
+                return Failure::of_all(down.into_values().collect()).map(|()| store);
             }
             progress.update(project, &store)?;
         }
@@ -121,18 +124,29 @@ pub fn publish(project: &Project) -> Result<Store> {
     let head = store.head()?.number;
     while !topic::is_published(project, &store, head)? {
         match &hub {
-            Some(hub) => _ = has_settled(hub)?,
+            Some(hub) => _ = has_settled(hub, &Parts::master(), &mut BTreeMap::new())?,
             None => hub = pause().and_then(|()| Hub::start(project, &Parts::master()))?,
         }
     }
     Ok(store)
 }
 
-fn has_settled(hub: &Hub) -> Result<bool> {
+/// A system that fails is left out and noted in `down`, so that the others are synced all the same.
+fn has_settled(hub: &Hub, parts: &Parts, down: &mut BTreeMap<String, Failure>) -> Result<bool> {
     check_signal()?;
     match hub.event()? {
         // That system's adapter runs elsewhere.
         Some(Event::Down(part, Failure::Taken(_))) if part != "master" => Ok(false),
+        Some(Event::Down(part, failure @ Failure::Failed(_)))
+            if parts.starts_with_some && parts.systems.contains(&part) =>
+        {
+            hub.leave_out(&part);
+            down.entry(part).or_insert(failure);
+            if down.len() == parts.systems.len() {
+                Failure::of_all(down.values().cloned().collect())?;
+            }
+            Ok(false)
+        }
         Some(Event::Down(_, failure)) => Err(failure),
         event => Ok(matches!(event, Some(Event::Settled))),
     }

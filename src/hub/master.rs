@@ -1,6 +1,6 @@
 //! Carries the master's messages to and from the broker.
 
-use super::{Event, RealWorld};
+use super::{Event, RealWorld, Settling};
 use crate::failure::Result;
 use crate::project::Project;
 use morhub_broker::{Delivery, Error, Message, Port, Route};
@@ -8,9 +8,9 @@ use morhub_master_adapter::{Master, Posted, objection};
 use morhub_schemas::document::{Heading, unpack};
 use morhub_schemas::wire::{Health, ToMaster};
 use morhub_schemas::{Timestamp, Value, to_json};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::Sender;
+use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 /// How often an idle master looks for commands.
@@ -26,7 +26,7 @@ pub struct Worker {
     project: Project,
     master: Master,
     port: Box<dyn Port>,
-    settle: Arc<AtomicBool>,
+    settle: Arc<Settling>,
     settling: bool,
     cut_off: bool,
     /// The replies in which a request still waits for its turn, with their queues and correlation IDs.
@@ -38,7 +38,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(project: &Project, master: Master, port: Box<dyn Port>, settle: Arc<AtomicBool>) -> Self {
+    pub fn new(project: &Project, master: Master, port: Box<dyn Port>, settle: Arc<Settling>) -> Self {
         Self {
             project: project.clone(),
             master,
@@ -153,9 +153,12 @@ impl Worker {
 
 impl super::Worker for Worker {
     fn turn(&mut self, events: &Sender<Event>) -> Result<()> {
-        if self.settle.load(Ordering::Relaxed) {
+        for system in self.settle.left_out.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+            self.master.leave_out(system);
+        }
+        if self.settle.is_wanted.load(Ordering::Relaxed) {
             self.master.settle(&mut RealWorld)?;
-            self.settling = self.settle.swap(false, Ordering::Relaxed);
+            self.settling = self.settle.is_wanted.swap(false, Ordering::Relaxed);
         }
         // The broker has the only copy of another program's document until it is in the store.
         let messages =

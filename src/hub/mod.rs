@@ -11,9 +11,9 @@ use crate::storage::Lock;
 use morhub_broker::{Broker, Inbox};
 use morhub_master_adapter::Master;
 use morhub_schemas::{Timestamp, World};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -54,17 +54,18 @@ pub struct Parts {
     pub systems: Vec<String>,
     /// A system that cannot be reached at the start is waited for.
     pub patient: bool,
-    /// So is one beside others that can.
+    /// So is one beside others that can, unless the hub has never run: then it is more likely a wrong URL.
     pub starts_with_some: bool,
 }
 
 impl Parts {
     pub fn all(project: &Project) -> Self {
+        let starts_with_some = project.find_store().is_ok_and(|store| store.is_some());
         Self {
             master: true,
             systems: project.config.adapters().cloned().collect(),
             patient: false,
-            starts_with_some: false,
+            starts_with_some,
         }
     }
 
@@ -73,9 +74,17 @@ impl Parts {
     }
 }
 
+/// What the process asks of its master's thread.
+#[derive(Default)]
+struct Settling {
+    is_wanted: AtomicBool,
+    /// The systems that are down, and are not to be waited for.
+    left_out: Mutex<Vec<String>>,
+}
+
 pub struct Hub {
     stop: Arc<AtomicBool>,
-    settle: Arc<AtomicBool>,
+    settle: Arc<Settling>,
     threads: Vec<JoinHandle<()>>,
     events: Receiver<Event>,
     lock: Option<Lock>,
@@ -152,7 +161,12 @@ impl Hub {
 
     /// Asks for [`Event::Settled`] once everything agrees or is a problem.
     pub fn settle(&self) {
-        self.settle.store(true, Ordering::Relaxed);
+        self.settle.is_wanted.store(true, Ordering::Relaxed);
+    }
+
+    /// Lets the others settle without a system.
+    pub fn leave_out(&self, system: &str) {
+        self.settle.left_out.lock().unwrap_or_else(PoisonError::into_inner).push(system.to_owned());
     }
 
     /// The next event, if one comes soon.

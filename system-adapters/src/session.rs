@@ -56,6 +56,8 @@ struct Progress {
     /// The last feed reached the end of the log, and was applied.
     at_head: bool,
     no_waits: bool,
+    /// A remote system has yet to show what came of some writes.
+    has_unconfirmed_writes: bool,
     /// A wait's cause may have cleared since the last sweep began.
     stirred: bool,
     sweep: Option<Sweep>,
@@ -386,6 +388,7 @@ impl Session {
         if work.delayed {
             (progress.delayed, progress.stirred) = (now, true);
         }
+        progress.has_unconfirmed_writes = work.has_unconfirmed_writes;
         let effects = work.effects.take();
         let (state, wrote) = work.flush()?;
         if wrote || state.is_ahead_of(&self.stored) {
@@ -402,10 +405,12 @@ impl Session {
 
     /// A probe is answered once everything has been looked at and the master has what came of it.
     fn follow_probe(&mut self, now: Timestamp) {
-        let Progress { behind, wishes, at_head, no_waits, probe, .. } = &mut self.progress;
+        let Progress { behind, wishes, at_head, no_waits, has_unconfirmed_writes, probe, .. } =
+            &mut self.progress;
         probe.needs_sweep &= !(*no_waits && *at_head);
         let captured = !*behind
             && !*wishes
+            && !*has_unconfirmed_writes
             && !self.state.soft.scans.values().any(|scans| scans.is_wanted())
             && brake::due(&self.state, &self.tables, now, true).is_empty();
         if captured && *at_head && !probe.needs_sweep {

@@ -59,6 +59,8 @@ pub struct Work<'a> {
     pub hops: u8,
     /// Something happened that may have cleared a wait.
     pub stirred: bool,
+    /// A remote system has yet to show what came of some writes.
+    pub has_unconfirmed_writes: bool,
     /// The transaction has changed the database.
     pub wrote: bool,
 }
@@ -100,6 +102,7 @@ impl<'a> Work<'a> {
             state,
             hops: 0,
             stirred: false,
+            has_unconfirmed_writes: false,
             wrote: false,
         }
     }

@@ -42,15 +42,18 @@ fn a_table_that_may_no_longer_be_read_suspends_only_itself_and_its_children() {
 }
 
 #[test]
-fn run_starts_with_the_systems_that_work() {
+fn sync_and_run_go_on_with_the_systems_that_work() {
     let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", ""]);
     let c = site.add(Engine::Sqlite, "c", people::TABLE, &people::map(""));
     site.sync();
     fs::rename(site.path("c.db"), site.path("away.db")).unwrap();
+    a.execute("update people set name = 'Bob' where name = 'Bo'");
+    site.morhub("sync").fails(1, &["system c", "no database file"]);
+    assert_eq!(b.rows(PEOPLE), ["Ann|Oslo", "Bob|Rome"]);
     let hub = site.run();
     assert_mentions(&hub.log(), &["no database file", "keeping a, b in step"]);
     a.execute("update people set city = 'Bern' where name = 'Ann'");
-    b.wait_for(PEOPLE, &["Ann|Bern", "Bo|Rome"]);
+    b.wait_for(PEOPLE, &["Ann|Bern", "Bob|Rome"]);
     fs::rename(site.path("away.db"), site.path("c.db")).unwrap();
-    c.wait_for(PEOPLE, &["Ann|Bern", "Bo|Rome"]);
+    c.wait_for(PEOPLE, &["Ann|Bern", "Bob|Rome"]);
 }

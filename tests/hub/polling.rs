@@ -92,7 +92,8 @@ fn an_edit_is_dated_by_the_best_source(engine: Engine) {
             "update people set city = 'Pisa', name = 'Anne', changed = '2020-01-01 00:00:00',
              city_changed = '2019-01-01 00:00:00' where id = 1",
         );
-        site.sync();
+        // Without a timestamp, nothing tells which city came last.
+        site.sync_with_problems(if keys == POLL { &["conflict|b|1"] } else { &[] });
         assert_both([&a, &b], "select city, phone from people where name = 'Anne'", &[&format!("{city}|7")]);
         let claims = columns(&site.json("history person a:1"), &["value", "time"]);
         for (value, year) in ["Pisa", "Anne"].into_iter().zip(years) {

@@ -81,3 +81,14 @@ fn rows_keep_their_links_when_deferred_keys_change_places() {
     site.sync();
     assert_eq!(b.rows(NOTED), ["Bo|Bo"]);
 }
+
+#[test]
+fn a_polled_row_that_is_made_beside_morhubs_own_is_a_possible_duplicate() {
+    let (site, [a, b]) = people::empty(Engine::Sqlite, ["", POLL]);
+    b.execute(
+        "create trigger race before insert on people
+         begin insert into people (email, name) values (new.email, 'Made meanwhile'); end",
+    );
+    a.execute(ANN);
+    site.sync_with_problems(&["duplicate|b|1"]);
+}

@@ -91,6 +91,7 @@ fn map() -> Value {
         &["fields"],
         json!({
             "path": text(), "items": text(), "item": text(), "update": words(&["patch", "put"]), "record": text(),
+            "total": flag(),
             "page": table(&[], json!({ "param": text(), "next": text(), "start": number() })),
             "table": text(), "key": list(text()), "fields": named(field()), "insert": named(fill), "mode": mode(),
             "capture": words(&["trigger", "poll", "staging"]), "every": text(), "rescan": either([text(), flag()]),

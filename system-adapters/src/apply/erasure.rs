@@ -13,6 +13,9 @@ impl Work<'_> {
         self.formers.load(self.db, erased().map(|task| task.record.id.to_string()))?;
         for task in erased() {
             self.note_erasure(&task.record)?;
+            if let Some(remote) = self.db.remote() {
+                remote.forget_doubt(task.record.id)?;
+            }
             let former = self.formers.take(&task.record.id.to_string()).map(|former| former.0);
             for id in
                 task.record.links.iter().chain(&former).filter(|_| task.table.map.capture == Capture::Staging)

@@ -11,9 +11,6 @@ use crate::work::Work;
 use crate::{Result, saved};
 use morhub_schemas::{Digest, NativeId, Problem, ProblemKind, Request, Upkeep, excerpt, text_of};
 
-/// `sync` waits for every scan that is wanted. One under this name, which no type can have, is never made.
-const UNSETTLED: &str = "/unsettled";
-
 fn reads_any(table: &Table, field: &Field, columns: &[String]) -> bool {
     field.reads.iter().any(|at| columns.contains(&table.columns[*at].name))
 }
@@ -59,11 +56,7 @@ impl<'a> Work<'a> {
                 self.state.scans_of(table).want();
             }
         }
-        if review.is_unsettled {
-            self.state.soft.scans.entry(UNSETTLED.to_owned()).or_default().want();
-        } else {
-            self.state.soft.scans.remove(UNSETTLED);
-        }
+        self.has_unconfirmed_writes = review.is_unsettled;
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use crate::mapping::Table;
 use crate::shadow::{Shadow, Standing, claim_time};
 use crate::work::Work;
 use morhub_schemas::config::Capture;
-use morhub_schemas::{DELETED, NativeId, Request, Timestamp, Upkeep, Value};
+use morhub_schemas::{DELETED, NativeId, Problem, ProblemKind, Request, Sequence, Timestamp, Upkeep, Value};
 use std::collections::{BTreeSet, HashMap};
 
 /// A row that exists, with its fields' values.
@@ -150,6 +150,16 @@ impl<'a> Work<'a> {
         let mut found = self.rows_matching(table, new.iter().flat_map(|(_, keys)| keys))?;
         let alive =
             self.read_rows(table, &Vec::from_iter(BTreeSet::from_iter(found.values().flatten().cloned())))?;
+        if !table.is_triggered() {
+            for (id, keys) in &new {
+                let mut twins = keys.iter().filter_map(|key| found.get(&key.0)).flatten();
+                if let Some(twin) =
+                    twins.find(|twin| alive.contains_key(twin) && self.was_just_inserted(table, twin))
+                {
+                    self.notice_twin(table, id, twin);
+                }
+            }
+        }
         found.values_mut().for_each(|twins| twins.retain(|twin| !alive.contains_key(twin)));
         let mut moved = Vec::new();
         for (id, keys) in new {
@@ -163,6 +173,26 @@ impl<'a> Work<'a> {
             }
         }
         self.resend_orphans(table, &moved)
+    }
+
+    /// Whether the adapter has made a row since the table was last scanned.
+    fn was_just_inserted(&self, table: &Table, id: &NativeId) -> bool {
+        let Some(shadow) = self.shadows.get(&table.note_name(id)) else { return false };
+        let mut key_fields =
+            table.declared.matches.iter().flatten().filter_map(|name| shadow.fields.get(name));
+        shadow.first > self.state.soft.scans[&table.type_name].looked_after
+            && key_fields.all(|known| known.pending == Sequence::default())
+    }
+
+    /// No poll can rule out that the application makes a row just before the adapter makes one with the same match key.
+    fn notice_twin(&mut self, table: &Table, id: &NativeId, twin: &NativeId) {
+        let message = format!(
+            "the row has the match key of row {twin}, which morhub inserted at about the same time, so it became a \
+             record of its own; `merge` them if they are the same, and discard this problem"
+        );
+        let problem =
+            Problem { kind: ProblemKind::Duplicate, native_id: Some(id.clone()), property: None, message };
+        self.notice(table, problem);
     }
 
     /// Deals with each row that has a shadow and is gone, with the time of its delete if the log gave one.

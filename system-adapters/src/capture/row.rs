@@ -324,7 +324,7 @@ impl Work<'_> {
         );
     }
 
-    fn notice(&mut self, table: &Table, problem: Problem) {
+    pub(super) fn notice(&mut self, table: &Table, problem: Problem) {
         self.send(
             &Request { type_name: table.type_name.clone(), ..Request::default() }
                 .with(Upkeep::Notice(problem)),

@@ -7,7 +7,7 @@ use crate::native::native_id;
 use crate::state::{Owed, State};
 use crate::work::Work;
 use morhub_schemas::config::Capture;
-use morhub_schemas::{NativeId, Timestamp};
+use morhub_schemas::{NativeId, Sequence, Timestamp};
 use serde::{Deserialize, Serialize};
 
 /// A table rests this many times as long as its last scan took, so that a large one is not scanned without pause.
@@ -28,6 +28,11 @@ pub struct Scans {
     /// When the last scan to end had begun. What a later look finds has happened since.
     #[serde(default)]
     pub looked: Timestamp,
+    /// The last request before the newest scan began, and the last before the last scan to end did.
+    #[serde(default)]
+    began_after: Sequence,
+    #[serde(default)]
+    pub looked_after: Sequence,
     /// The milliseconds spent on the newest scan, without the time that the adapter was stopped in the middle of it.
     took: i64,
     /// It began when the table had triggers and no shadows.
@@ -172,6 +177,7 @@ impl<'a> Work<'a> {
         if scans.cursor.is_none() {
             (scans.done, scans.ended, scans.versions.1) = (number, self.now.plus(took), scans.versions.0);
             scans.looked = scans.began;
+            scans.looked_after = scans.began_after;
             let keyless = self.db.count_keyless(table)?;
             let known = self.state.of(table);
             // What the first file to be read holds is a baseline, however late that comes.
@@ -192,7 +198,9 @@ impl<'a> Work<'a> {
             && self.state.of(table).first
             && self.state.of(table).rows == 0;
         self.ripen_losses(table);
+        let newest_request = self.outbox.newest(self.state.last);
         let scans = self.state.scans_of(table);
+        scans.began_after = newest_request;
         scans.from_nothing = from_nothing;
         (scans.begun, scans.began, scans.took) = (scans.begun + 1, self.now, 0);
         // The scan will see all that is older.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use unicode_normalization::UnicodeNormalization;
 
-const FILE: &str = "search.db";
+pub const FILE: &str = "search.db";
 const TABLES: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;
     CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5 (type, text, content = '', contentless_delete = 1);
     CREATE VIRTUAL TABLE IF NOT EXISTS vocabulary USING fts5vocab (words, row);

@@ -103,12 +103,21 @@ fn parse(text: &str) -> Option<DateTime<Utc>> {
     (0..=9999).contains(&time.year()).then_some(time)
 }
 
+/// Later, and earlier, than every time. PostgreSQL's dates and timestamps can be these.
+const INFINITIES: [&str; 2] = ["infinity", "-infinity"];
+
 pub(crate) fn canonical_timestamp(text: &str) -> Option<String> {
+    if INFINITIES.contains(&text) {
+        return Some(text.to_owned());
+    }
     let time = parse(text)?;
     Some(time.to_rfc3339_opts(SecondsFormat::AutoSi, true))
 }
 
 pub(crate) fn canonical_date(text: &str) -> Option<String> {
+    if INFINITIES.contains(&text) {
+        return Some(text.to_owned());
+    }
     let date: NaiveDate = text.parse().ok()?;
     Some(date.to_string()).filter(|written| written == text && written.len() == 10)
 }

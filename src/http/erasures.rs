@@ -9,7 +9,6 @@ use morhub_schemas::{Offset, Position};
 use std::time::Duration;
 
 const PAUSE: Duration = Duration::from_secs(2);
-const INDEX_FILE: &str = "search.db";
 
 /// Watches until the process ends. A store in a file has all its masters on one host, and needs no watching.
 pub fn watch(project: &Project) -> Result<()> {
@@ -44,7 +43,7 @@ struct Watcher {
 
 impl Watcher {
     fn look(&mut self) -> Result<()> {
-        if !self.project.own_file(INDEX_FILE)?.exists() {
+        if !self.project.own_file(crate::search::FILE)?.exists() {
             return Ok(());
         }
         let store = match self.store.take() {

@@ -132,3 +132,17 @@ fn no_setting_of_a_mariadb_server_changes_a_value_or_stops_a_sync() {
         assert_eq!((b.count("things where v = 'y'"), b.count("morhub_waits")), (3, 0));
     });
 }
+
+#[test]
+#[ignore = "needs PostgreSQL and MariaDB: run scripts/test"]
+fn infinity_arrives_wherever_it_can_be_held() {
+    for (kind, column) in [("timestamp", "timestamptz not null"), ("date", "date not null")] {
+        let (site, [a, b]) = things(kind, [(Postgres, column); 2]);
+        a.execute("insert into things (name, v) values ('ever', 'infinity'), ('never', '-infinity')");
+        site.sync();
+        assert_eq!(b.dump(), a.dump());
+        let c = site.add(MySql, "c", "create table things (id {id}, name text, v datetime)", MAP);
+        assert_mentions(&site.sync_with_problems(&["refused|c|1", "refused|c|2"]), &["cannot hold"]);
+        assert_eq!(c.rows("select name, v from things order by name"), ["ever|null", "never|null"]);
+    }
+}

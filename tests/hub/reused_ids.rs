@@ -92,3 +92,15 @@ fn a_polled_row_that_is_made_beside_morhubs_own_is_a_possible_duplicate() {
     a.execute(ANN);
     site.sync_with_problems(&["duplicate|b|1"]);
 }
+
+#[test]
+fn rows_that_only_subscribe_are_not_doubled_for_want_of_a_match_key() {
+    let types = people::TYPES.replace("match = [[\"email\"]]", "");
+    let maps = [people::map(""), people::map("mode = 'subscribe'")];
+    let (site, [a, b]) =
+        Site::new(Engine::Sqlite, &types, [(people::TABLE, &maps[0]), (people::TABLE, &maps[1])]);
+    a.execute(&format!("{ANN}; {BO}"));
+    b.execute(&format!("{BO}; update people set kind = 'kept'"));
+    site.sync();
+    assert_eq!(b.rows(NOTED), ["Ann|null", "Bo|kept"]);
+}

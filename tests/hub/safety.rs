@@ -95,3 +95,21 @@ fn a_row_that_replace_removed_is_not_forgotten() {
         assert_eq!(a.rows(PEOPLE), b.rows(PEOPLE));
     }
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test"]
+fn default_privileges_do_not_open_a_store_on_postgres() {
+    use crate::harness::{App, Engine, Site, people};
+    let site = Site::empty();
+    let server = App::open(Engine::Postgres, site.folder(), "store");
+    server.execute(
+        "alter database {hub} owner to {hub};
+         alter default privileges for role {hub} grant usage on schemas to public;
+         alter default privileges for role {hub} grant select on tables to public",
+    );
+    site.configure(&format!("[hub]\nstore = \"{}\"\n{}\n", server.url(), people::TYPES));
+    site.add(Engine::Sqlite, "a", &format!("{}{}", people::TABLE, people::ANN), &people::map(""));
+    site.sync();
+    let open = "select bool_or(has_table_privilege('public', relid, 'select')) from pg_stat_user_tables";
+    assert_eq!(server.rows(open), ["0"]);
+}

@@ -279,7 +279,8 @@ impl Database for Postgres {
             session.script(&format!(
                 "{script}; CREATE TABLE IF NOT EXISTS format (version int NOT NULL); DELETE FROM format;
                 INSERT INTO format VALUES ({format})"
-            ))
+            ))?;
+            session.script(include_str!("private.sql"))
         })
     }
 

@@ -14,7 +14,7 @@ fn keys_of(task: &Task, parents: &Parents) -> Vec<MatchKey> {
         Some(parent) => Ok(Value::from(parents.get(&parent).map(|(id, _)| id.0.clone()))),
         None => Ok(task.record.value(&field.property).clone()),
     };
-    task.table.match_keys(&Vec::from_iter(task.table.fields.iter().map(native)))
+    task.table.local_keys(&Vec::from_iter(task.table.fields.iter().map(native)))
 }
 
 impl<'a> Work<'a> {

@@ -6,7 +6,7 @@ use super::likeness::Likeness;
 use crate::Result;
 use crate::apply::Inexact;
 use crate::brake::{Loss, Sign};
-use crate::connector::{Row, Write};
+use crate::connector::Row;
 use crate::mapping::Table;
 use crate::shadow::{Shadow, Standing, claim_time};
 use crate::work::Work;
@@ -166,10 +166,10 @@ impl Work<'_> {
         mut shadow: Shadow,
         birth: Option<Birth>,
     ) -> Shadow {
-        let keys = table.match_keys(&values);
         let before = shadow.standing;
         let held_back = !shadow.is_open() || shadow.has_losses();
         let is_local = !table.map.mode.publishes() && matches!(birth, Some(Birth::Found | Birth::Created));
+        let keys = if is_local { table.local_keys(&values) } else { table.match_keys(&values) };
         if birth == Some(Birth::Created) && !is_local {
             self.outbox.guards.extend(keys.iter().map(|key| key.0.clone()));
         }
@@ -294,12 +294,7 @@ impl Work<'_> {
     /// Under staging, a row that the application inserts itself is saved and removed.
     fn undo_insert(&mut self, table: &Table, id: &NativeId, row: &Row) -> Result<()> {
         let whole = self.db.whole_rows(table, std::slice::from_ref(id))?;
-        let mut referred = false;
-        for reference in &table.referrers {
-            referred |= !self.db.referred_to(table, reference, std::slice::from_ref(id))?.is_empty();
-        }
-        let delete = (!referred).then(|| Write::Delete(row[..table.key_len].to_vec()));
-        if self.db.write(table, delete.as_slice())?.pop().is_some_and(|written| written.is_ok()) {
+        if self.delete_alone(table, id, row)? {
             self.save_rows(table, whole.iter())?;
             self.notice_direct(table, id, "inserted (morhub_saved has a copy)");
         } else {

@@ -214,6 +214,21 @@ impl Table {
         match_keys(&self.type_name, &self.declared, value_of)
     }
 
+    /// The keys by which a row that only subscribes finds its record. The master never sees such a row, so it cannot
+    /// ask before doubling it. Without a match key, it is therefore taken for the record that it equals in every field.
+    pub fn local_keys(&self, values: &[Result<Value, String>]) -> Vec<MatchKey> {
+        let keys = self.match_keys(values);
+        if !keys.is_empty() || self.map.mode.publishes() {
+            return keys;
+        }
+        let read = self.fields.iter().zip(values).filter(|(field, _)| !field.reads.is_empty());
+        let read = Vec::from_iter(read.map(|(_, value)| value.as_ref().ok()));
+        if read.iter().flatten().all(|value| value.is_null()) {
+            return Vec::new();
+        }
+        vec![MatchKey(Digest::wide(&(&self.type_name, read)))]
+    }
+
     /// Whether a record is one that gets a row here.
     pub fn creates(&self, record: &FeedRecord) -> Result<bool, String> {
         match &self.map.create {

@@ -323,11 +323,13 @@ impl Hub {
         }
     }
 
-    /// Tells whether any brake was holding.
+    /// Answers what the brake holds at random, and leaves the winner of each conflict. Tells whether there was any.
     fn answer_brakes(&mut self) -> bool {
         let mut commands = Vec::new();
         let answer = |problem: ListedProblem| {
-            if problem.kind == ProblemKind::Brake {
+            if problem.kind == ProblemKind::Conflict {
+                commands.push(Command::Discard(problem.id));
+            } else if matches!(problem.kind, ProblemKind::Brake | ProblemKind::Rollback) {
                 let word = if self.random.bool() { Command::Approve } else { Command::Discard };
                 commands.push(word(problem.id));
                 self.trace.push(format!(

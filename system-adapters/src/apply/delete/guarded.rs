@@ -51,7 +51,6 @@ fn unhindered(obstacles: &[Option<Obstacle>]) -> Vec<usize> {
 impl Work<'_> {
     /// Deletes a row that the application should not have inserted, unless other rows refer to it or would go with it.
     /// Tells whether it did.
-    #[allow(dead_code)]
     pub fn delete_alone(&mut self, table: &Table, id: &NativeId, row: &Row) -> Result<bool> {
         Ok(self.delete_guarded(table, &[Target { id, row, approved: None }])?[0].is_none())
     }

@@ -35,7 +35,9 @@ pub enum Command {
     /// A steward's edit, which is the master's own claim. The reply is its Result.
     Correct {
         record: RecordId,
+        #[serde(deserialize_with = "morhub_schemas::json::exact")]
         changes: Values,
+        #[serde(deserialize_with = "morhub_schemas::json::exact")]
         expect: Values,
     },
     /// For the system and the subscriber of this name. The reply tells where it starts.

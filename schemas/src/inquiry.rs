@@ -31,9 +31,11 @@ pub struct Difference {
     pub native_id: Option<NativeId>,
     pub property: Option<String>,
     /// The master's value, and the time of its edit.
+    #[serde(deserialize_with = "crate::json::exact")]
     pub master: Value,
     pub time: Option<Timestamp>,
     /// The system's value.
+    #[serde(deserialize_with = "crate::json::exact")]
     pub found: Value,
 }
 

@@ -1,12 +1,12 @@
 //! The messages between the master and a system adapter. Any of them may be lost, repeated or reordered.
 
 use crate::inquiry::{Inquiry, Report};
+use crate::json::Embedded;
 use crate::{
     Counted, Digest, HubId, NativeId, Offset, Position, Problem, RecordId, RequestResult, Sequence,
     Timestamp, Value, is_default, millis,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use std::collections::BTreeMap;
 
 /// A parcel or feed is closed once it holds this many bytes.
@@ -70,7 +70,7 @@ pub struct Parcel {
     /// It is part of a load or a backlog, and may wait for the systems that it is filling.
     pub bulk: bool,
     /// An array of [`crate::Request`], left as text on its way through the outbox.
-    pub requests: Box<RawValue>,
+    pub requests: Embedded,
 }
 
 /// Asks for the next feed. The master holds it until there is news.
@@ -259,6 +259,7 @@ pub struct FeedRecord {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Winner {
+    #[serde(deserialize_with = "crate::json::exact")]
     pub value: Value,
     /// [`Timestamp::NEVER`] unless it is an edit.
     #[serde(default, with = "millis", skip_serializing_if = "is_default")]

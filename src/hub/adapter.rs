@@ -156,9 +156,22 @@ impl super::Worker for Worker {
         if !deliveries.is_empty() {
             self.last_feed = Instant::now();
         }
-        // Whatever is not a feed cannot be the answer to the open ask.
-        let feeds =
-            deliveries.iter().filter_map(|delivery| serde_json::from_slice(&delivery.body).ok()).collect();
+        let mut feeds = Vec::new();
+        for delivery in &deliveries {
+            match serde_json::from_slice(&delivery.body) {
+                Ok(feed) => feeds.push(feed),
+                // The parser's own message may quote a value.
+                Err(error) => {
+                    self.port.ack()?;
+                    return self.fail(Failure::Failed(format!(
+                        "system {}: a feed from the master cannot be read at column {}; run one version of morhub \
+                         on all hosts",
+                        self.system,
+                        error.column()
+                    )));
+                }
+            }
+        }
         let adapter = match self.adapter.take().map_or_else(|| open(&self.project, &self.system), Ok) {
             Ok(adapter) => self.adapter.insert(adapter),
             Err(failure) => return self.fail(failure),

@@ -2,9 +2,9 @@
 
 use crate::Result;
 use crate::connector::{Connector, Note, Put, Shelf, Which};
+use morhub_schemas::json::Embedded;
 use morhub_schemas::wire::MESSAGE_BYTES;
 use morhub_schemas::{Position, Request, Sequence, World, to_json};
-use serde_json::value::RawValue;
 use std::collections::HashSet;
 
 /// The requests of one transaction.
@@ -85,7 +85,7 @@ impl Outbox {
 pub struct Stored {
     pub sequence: Position<Sequence>,
     pub bulk: bool,
-    pub requests: Box<RawValue>,
+    pub requests: Embedded,
 }
 
 /// The next parcels after `sent`.
@@ -93,7 +93,7 @@ pub fn parcels(db: &mut dyn Connector, sent: Sequence, limit: usize) -> Result<V
     let parcel = |note: Note| {
         let (number, (stamp, bulk)) =
             (Sequence(note.name.parse().unwrap_or_default()), serde_json::from_str(&note.tag)?);
-        Ok(Stored { sequence: Position { number, stamp }, bulk, requests: RawValue::from_string(note.body)? })
+        Ok(Stored { sequence: Position { number, stamp }, bulk, requests: Embedded(note.body) })
     };
     db.read_notes(Shelf::Outbox, Which::AfterName(&name(sent), limit))?.into_iter().map(parcel).collect()
 }

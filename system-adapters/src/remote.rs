@@ -79,5 +79,5 @@ pub enum Deed {
     Insert(RecordId),
     Update,
     /// With the whole row.
-    Delete(Value),
+    Delete(#[serde(deserialize_with = "morhub_schemas::json::exact")] Value),
 }

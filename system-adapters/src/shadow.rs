@@ -110,6 +110,7 @@ pub struct FieldShadow {
     pub overruled: bool,
     /// In a group: the value behind `agreed`. An edit of another member claims this, and not what the column made of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "morhub_schemas::json::exact")]
     pub exact: Option<(Value,)>,
     /// For a quantity.
     #[serde(default, skip_serializing_if = "Option::is_none")]

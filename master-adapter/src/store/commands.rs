@@ -47,7 +47,8 @@ impl Store {
     /// A command's reply, once it has one. It can be taken only once.
     pub fn take_reply(&self, command: i64) -> Result<Option<Reply>> {
         let sql = "SELECT command FROM commands WHERE id = ?1 AND runner = ''";
-        let reply: Option<Reply> = self.one(sql, cells![command], |row| row.json(0))?;
+        let reply: Option<Reply> =
+            self.one(sql, cells![command], |row| Ok(morhub_schemas::json::parse(row.text(0)?)?))?;
         if reply.is_some() {
             self.write(|| self.finish_command(command, None))?;
         }

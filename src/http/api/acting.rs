@@ -47,9 +47,11 @@ pub struct Correct {
     #[serde(rename = "ref")]
     pub reference: String,
     /// A reference is given as `ref` is.
+    #[serde(deserialize_with = "morhub_schemas::json::exact")]
     pub changes: Values,
     /// It is rejected unless these properties have these values.
     #[serde(default)]
+    #[serde(deserialize_with = "morhub_schemas::json::exact")]
     pub expect: Values,
 }
 

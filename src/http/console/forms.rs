@@ -71,7 +71,7 @@ struct Typed {
 
 async fn correct(app: Arc<App>, Typed { type_name, id, slot, value, seen, clear }: Typed) -> Result<Done> {
     let parse = |text: &str| {
-        serde_json::from_str::<Value>(text)
+        morhub_schemas::json::parse::<Value>(text)
             .map_err(|cause| Failure::Usage(format!("that is not JSON: {cause}")))
     };
     let property = app.project.config.types.get(&type_name).and_then(|declared| declared.property(&slot));

@@ -230,7 +230,7 @@ impl Column {
 pub fn canonical(kind: &Kind, native: &Native, zone: &TimeZone) -> Result<Value, String> {
     let wrong = |what: &str| format!("{} is not {what}", excerpt(&native.to_value()));
     let json =
-        |bytes: &[u8]| serde_json::from_slice(bytes).map_err(|cause| wrong(&format!("JSON ({cause})")));
+        |bytes: &[u8]| morhub_schemas::json::parse(bytes).map_err(|cause| wrong(&format!("JSON ({cause})")));
     match (kind, native) {
         (_, Native::Null) => Ok(Value::Null),
         (Kind::Ref(_), _) => Ok(native.id_part().into()),

@@ -109,7 +109,7 @@ fn spell(column: &Column, cell: &Cell, sample: Option<&Value>) -> Value {
     match (column.hint, sample, &native) {
         (_, _, Native::Null) => Value::Null,
         (_, _, Native::Bytes(bytes)) => encode_bytes(bytes),
-        (Hint::Json, ..) => serde_json::from_str(&text).unwrap_or(Value::String(text)),
+        (Hint::Json, ..) => morhub_schemas::json::parse(&text).unwrap_or(Value::String(text)),
         (_, Some(Value::Bool(_)), Native::Integer(number @ 0..=1))
         | (Hint::Boolean, None, Native::Integer(number)) => Value::Bool(*number != 0),
         (Hint::Boolean, Some(Value::String(_)), Native::Integer(number)) => {

@@ -162,7 +162,9 @@ impl Local {
         )?;
         notes
             .iter()
-            .map(|note| Ok((table.id_in(&note.name).unwrap_or_default(), serde_json::from_str(&note.body)?)))
+            .map(|note| {
+                Ok((table.id_in(&note.name).unwrap_or_default(), morhub_schemas::json::parse(&note.body)?))
+            })
             .collect()
     }
 
@@ -174,7 +176,7 @@ impl Local {
         let Some(saved) = self.shelves.read_notes(Shelf::Saved, Which::Named(&[name]))?.pop() else {
             return Ok(None);
         };
-        Ok(serde_json::from_str::<Value>(&saved.body).ok().and_then(|saved| saved.get("row").cloned()))
+        Ok(morhub_schemas::json::parse::<Value>(&saved.body).ok().and_then(|saved| saved.get("row").cloned()))
     }
 
     pub fn page(
@@ -183,8 +185,13 @@ impl Local {
         after: Option<&NativeId>,
         limit: usize,
     ) -> Result<Vec<(NativeId, Value)>> {
-        let notes = self.notes_after(&format!("{type_name}/"), after.map_or("", |id| &id.0), limit)?;
-        Ok(notes.into_iter().map(|(id, document)| (NativeId(id), document)).collect())
+        let notes = self.notes_after::<morhub_schemas::json::Item>(
+            &format!("{type_name}/"),
+            after.map_or("", |id| &id.0),
+            limit,
+        )?;
+        let notes = notes.into_iter().map(|(id, document)| (id, document.into()));
+        Ok(notes.map(|(id, document)| (NativeId(id), document)).collect())
     }
 
     pub fn each(

@@ -184,7 +184,7 @@ fn receive(request: blocking::RequestBuilder) -> Result<Reply, Failure> {
     Ok(Reply {
         status,
         headers,
-        json: serde_json::from_slice(
+        json: morhub_schemas::unreadable::salvage(
             body.trim_ascii_start().strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body),
         )
         .unwrap_or_default(),
@@ -303,7 +303,7 @@ impl Client {
             builder = builder.bearer_auth(self.token(&oauth).inspect_err(|_| _ = self.back_off(None))?);
         }
         if let Some(body) = request.body {
-            builder = builder.json(body);
+            builder = builder.json(&morhub_schemas::unreadable::Restored(body));
         }
         if let Some(etag) = request.etag {
             builder = builder.header(header::IF_MATCH, etag);

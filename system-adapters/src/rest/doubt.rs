@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 pub struct Doubt {
     pub type_name: String,
     /// What was sent, by column.
+    #[serde(deserialize_with = "morhub_schemas::json::exact")]
     pub values: Vec<(String, Value)>,
     /// A whole listing, begun after `read_lag`, has not had the row.
     pub sought: bool,
@@ -30,6 +31,7 @@ pub struct Lead {
     pub id: NativeId,
     pub weight: Weight,
     /// What the reply showed in the columns that were sent.
+    #[serde(deserialize_with = "morhub_schemas::json::exact")]
     pub echo: Vec<(String, Value)>,
 }
 

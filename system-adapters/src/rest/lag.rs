@@ -27,6 +27,7 @@ pub struct Recent {
     /// What reads have shown in those columns meanwhile that morhub has neither written nor seen before.
     strangers: Columns,
     /// By column: what was sent in an update that got no reply, and so may or may not have happened.
+    #[serde(deserialize_with = "morhub_schemas::json::exact")]
     unanswered: BTreeMap<String, Value>,
     pub deleting: Option<Deleting>,
     /// It is not listed, and its own GET fails.

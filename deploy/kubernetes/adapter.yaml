@@ -26,7 +26,7 @@ spec:
           configMap: { name: morhub }
       containers:
         - name: morhub
-          image: registry.example/morhub:0.1.0
+          image: registry.example/morhub:0.2.0
           args: [run, --only, crm, --listen, "0.0.0.0:8750"]
           env:
             - { name: MORHUB_LOG_FORMAT, value: json }

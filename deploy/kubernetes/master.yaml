@@ -32,7 +32,7 @@ spec:
             matchLabels: { app: morhub, part: master }
       containers:
         - name: morhub
-          image: registry.example/morhub:0.1.0
+          image: registry.example/morhub:0.2.0
           args: [run, --only, master, --listen, "0.0.0.0:8750"]
           env:
             - { name: MORHUB_LOG_FORMAT, value: json }

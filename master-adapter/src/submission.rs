@@ -82,7 +82,13 @@ impl Intake<'_> {
         let is_new_row = found.is_none();
         let mut open = match found {
             Some(record) => self.opened(record),
-            None => self.identify(system, &request, &claims)?,
+            None => {
+                // An erased record is known by a message that is older than its erasure.
+                for (name, claim) in &mut claims {
+                    claim.time = update.time_of(name).unwrap_or(claim.time).min(claim.time);
+                }
+                self.identify(system, &request, &claims)?
+            }
         };
         if open.record.erased.is_some() {
             return Ok(Ok(RequestResult::rejected(update.id, ERASED.into())));

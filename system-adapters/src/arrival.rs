@@ -122,13 +122,16 @@ impl Arrival {
                 known.suspended.is_none() && known.map.is_some_and(|map| map != Digest::of(&table.map))
             })
         });
+        let is_restored = !knows_ack && answer.ack.number > self.state.acked.number;
+        let awaits_triggers =
+            is_restored && tables.iter().any(|table| table.is_triggered() && !table.was_watched);
         // SQLite loads a dump in one transaction.
-        if !is_synced || db.is_exclusive() || (is_remapped && knows_ack) {
+        if !is_synced || db.is_exclusive() || (is_remapped && !awaits_triggers) {
             return Ok(true);
         }
         let schema = Digest::of(&(db.schema_version(&tables, true)?, installation, suspended));
         let since = self.schema.filter(|(seen, _)| *seen == schema).map_or(now, |(_, since)| since);
         self.schema = Some((schema, since));
-        Ok(now.is_due(since, if knows_ack || !makes_something { QUIET_MILLIS } else { RESTORE_QUIET_MILLIS }))
+        Ok(now.is_due(since, if awaits_triggers { RESTORE_QUIET_MILLIS } else { QUIET_MILLIS }))
     }
 }

@@ -15,7 +15,8 @@ fn an_ignored_value_is_a_problem_until_it_is_kept(engine: Engine) {
     let (site, [a, b]) = people::with_two(engine, ["", ""]);
     b.trigger("people", "update", &[("city", "old.city")]);
     a.execute("update people set city = 'Lund', name = 'Anna' where name = 'Ann'");
-    assert_mentions(&site.sync_with_problems(&["altered|b|1"]), &["\"Lund\"", "city = \"Oslo\""]);
+    let ann = format!("altered|b|{}", b.rows("select id from people where name = 'Ann'")[0]);
+    assert_mentions(&site.sync_with_problems(&[&ann]), &["\"Lund\"", "city = \"Oslo\""]);
     assert_eq!([a.rows(PEOPLE), b.rows(PEOPLE)], [["Anna|Lund", "Bo|Rome"], ["Anna|Oslo", "Bo|Rome"]]);
     site.morhub("verify").exits(3).prints(&["Oslo", "Lund"]);
     site.assert_quiet(&[&a, &b]);

@@ -269,7 +269,10 @@ fn a_merge_and_a_delete_can_be_taken_back(engine: Engine) {
 fn assert_gro_stays_erased(hub: &OldHub) {
     let gro = json!({ "phone": "1-202-555-0108", "name": "Gro" });
     let message = json!({ "system": "web", "type": "person", "native_id": "gro", "changes": gro });
-    assert_eq!(columns(&hub.site.submit(&[message]), &["status"]), ["rejected"]);
+    let old = json!({
+        "system": "web", "type": "person", "native_id": "other", "time": "2020-01-01T00:00:00Z", "changes": gro
+    });
+    assert_eq!(columns(&hub.site.submit(&[message, old]), &["status"]), ["rejected"; 2]);
 
     // `erp` exports her again under her old ID. `archive` is new to the hub, and has her under another.
     let just_now = SystemTime::now() - Duration::from_secs(5);

@@ -139,8 +139,10 @@ pub trait Cascades {
     fn foresee(&mut self, table: &Table, ids: &[NativeId], depth: Depth) -> Result<HashMap<NativeId, Toll>>;
     /// Keeps locked rows from getting new children. Returns those that another transaction may be giving one.
     fn lock_out_children(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashSet<NativeId>>;
-    /// Does deletes like [`Connector::write`], and tells what else was seen to go with them. It may tell of too much
-    /// if some of several were refused.
+    /// What is known to stand against a soft delete of any row without trying it.
+    fn foresee_soft(&mut self, table: &Table) -> Result<Toll>;
+    /// Does deletes, or else the updates that are soft deletes, like [`Connector::write`], and tells what else was seen
+    /// to go with them. It may tell of too much if some of several were refused.
     fn delete(&mut self, table: &Table, deletes: &[Write]) -> Result<(Vec<Written>, Toll)>;
 }
 
@@ -154,13 +156,25 @@ pub enum Depth {
 /// What the application's own triggers do when a row of a table is deleted, as far as their source tells.
 #[derive(Clone, Debug, Default)]
 pub struct Aftermath {
-    /// The tables that they may remove rows from.
-    pub removes_from: Vec<String>,
+    pub of_delete: Losses,
+    /// A soft delete is an update.
+    pub of_update: Losses,
     /// The tables in which they keep a copy of each row for text search.
     pub search_indexes: Vec<String>,
-    /// They call a procedure, which may remove rows from any table.
-    pub calls: bool,
-    /// Trying a delete would not show what they do, or could not be undone.
+    /// The database's count of removed rows leaves out those of the table itself.
+    pub is_uncounted: bool,
+}
+
+/// The rows that the triggers of one event may remove.
+#[derive(Clone, Debug, Default)]
+pub struct Losses {
+    /// The tables that they may remove rows from.
+    pub removes_from: Vec<String>,
+    /// More such tables, which must be asked about beforehand: a trial would not show their loss, or not undo it.
+    pub unwatched: Vec<String>,
+    /// They run code that morhub cannot read, which may remove rows from any table.
+    pub is_opaque: bool,
+    /// Trying would not show what they do, or could not be undone.
     pub is_untriable: bool,
 }
 

@@ -7,6 +7,7 @@ on_every_engine!(
     an_approval_covers_only_the_rows_that_it_showed,
     rows_that_a_trigger_removes_hold_the_delete,
     a_table_under_cascade_needs_no_question,
+    rows_that_a_trigger_removes_hold_a_soft_delete,
     a_search_index_and_an_audit_trail_need_no_question;
     on_servers: a_child_that_is_being_committed_holds_the_delete,
 );
@@ -112,6 +113,22 @@ fn rows_that_a_trigger_removes_hold_the_delete(engine: Engine) {
     assert_eq!((b.count("customers where id = 70"), b.count("notes")), (0, 0));
 }
 
+fn rows_that_a_trigger_removes_hold_a_soft_delete(engine: Engine) {
+    let (site, [a, b]) = with_four(engine);
+    b.execute(&format!(
+        "{NOTES}; insert into notes values (70, 'one');
+         create table visits (customer bigint, foreign key (customer) references customers (id) on delete cascade);
+         insert into visits select id from customers"
+    ));
+    trigger(engine, &b, "update", &format!("{REMOVE_NOTES} and new.note = 'gone'"));
+    site.reconfigure("[systems.b.map]\n", "[systems.b.map]\ncustomer.on_delete.set.note = 'gone'\n");
+    a.execute("delete from customers");
+    assert_mentions(&site.sync_with_problems(&["children|b|70"]), &[": 1 row of `notes`;", "are not saved"]);
+    assert_eq!((b.count("customers where note = 'gone'"), b.count("notes")), (3, 1));
+    site.morhub("problems approve --all").exits(0);
+    assert_eq!([b.count("customers where note = 'gone'"), b.count("notes"), b.count("visits")], [4, 0, 4]);
+}
+
 fn a_table_under_cascade_needs_no_question(engine: Engine) {
     let (site, [a, b]) = with_four(engine);
     b.execute(&format!(
@@ -204,4 +221,73 @@ fn a_user_that_cannot_see_every_foreign_key_asks_first() {
     a.execute("delete from customers");
     assert_mentions(&site.sync_with_problems(&["children|b|70"]), &["may not read"]);
     assert_eq!(b.count("visits"), 1);
+}
+
+#[test]
+#[ignore = "needs MariaDB: run scripts/test"]
+fn a_foreign_key_that_cascades_from_a_triggers_delete_is_asked_about() {
+    let (site, [a, b]) = with_four(Engine::MySql);
+    b.execute(
+        "create table notes (id int primary key, customer bigint); insert into notes values (1, 70);
+         create table payments (note int, foreign key (note) references notes (id) on delete cascade);
+         insert into payments values (1)",
+    );
+    trigger(Engine::MySql, &b, "delete", REMOVE_NOTES);
+    site.reconfigure("[systems.b.map]\n", "[systems.b.map]\ncustomer.cascade = ['notes']\n");
+    a.execute("delete from customers");
+    assert_mentions(&site.sync_with_problems(&["children|b|70"]), &[": any rows of `payments`"]);
+    assert_eq!((b.count("customers"), b.count("payments")), (1, 1));
+    site.morhub("problems approve --all").exits(0);
+    assert_eq!((b.count("customers"), b.count("payments")), (0, 0));
+}
+
+#[test]
+#[ignore = "needs MariaDB: run scripts/test"]
+fn versioned_tables_and_procedures_hide_no_rows() {
+    let procedure = "create procedure forget(who bigint) delete from notes where customer = who";
+    let myisam = format!("alter table notes engine = MyISAM; {procedure}");
+    for (setup, body, shown) in [
+        ("alter table notes add system versioning", REMOVE_NOTES, "any rows of `notes`"),
+        ("alter table customers add system versioning", REMOVE_NOTES, "1 row of `notes`"),
+        (&myisam, "call forget(old.id)", "any rows of `notes`"),
+        (procedure, "call forget(old.id)", "any rows of `other tables`"),
+    ] {
+        let (site, [a, b]) = shop::with_birch(Engine::MySql);
+        b.execute(&format!("{NOTES}; insert into notes values (70, 'one'); {setup}"));
+        trigger(Engine::MySql, &b, "delete", body);
+        a.execute("delete from customers");
+        assert_mentions(&site.sync_with_problems(&["children|b|70"]), &[shown]);
+        assert_eq!((b.count("customers"), b.count("notes")), (1, 1), "{setup}");
+        site.morhub("problems approve --all").exits(0);
+        assert_eq!((b.count("customers"), b.count("notes")), (0, 0), "{setup}");
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test"]
+fn a_trigger_that_empties_or_drops_a_table_holds_the_delete() {
+    for body in ["truncate notes", "execute 'drop table ' || 'notes'"] {
+        let (site, [a, b]) = shop::with_birch(Engine::Postgres);
+        b.execute(&format!("{NOTES}; insert into notes values (70, 'one')"));
+        trigger(Engine::Postgres, &b, "delete", body);
+        b.execute("alter function on_delete security definer");
+        a.execute("delete from customers");
+        assert_mentions(&site.sync_with_problems(&["children|b|70"]), &["any rows of `notes`"]);
+        assert_eq!((b.count("customers"), b.count("notes")), (1, 1), "{body}");
+        site.morhub("problems approve --all").exits(0);
+        assert_eq!(b.count("customers"), 0, "{body}");
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test"]
+fn a_search_index_excuses_one_row_for_each_delete_and_not_on_average() {
+    let (site, [a, b]) = with_four(Engine::Postgres);
+    b.execute("create table words (customer bigint, name tsvector); insert into words values (70), (70)");
+    trigger(Engine::Postgres, &b, "insert", "insert into words values (new.id)");
+    trigger(Engine::Postgres, &b, "update", "update words set name = null where customer = new.id");
+    trigger(Engine::Postgres, &b, "delete", "delete from words where customer = old.id");
+    a.execute("delete from customers");
+    assert_mentions(&site.sync_with_problems(&["children|b|70"]), &["2 rows of `words`"]);
+    assert_eq!((b.count("customers"), b.count("words")), (1, 2));
 }

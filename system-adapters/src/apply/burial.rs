@@ -1,13 +1,14 @@
 //! Soft deletes: writing the values with which a row counts as deleted, and taking them back.
 
 use super::Task;
+use super::delete::{Obstacle, Target};
 use crate::Result;
-use crate::connector::Write;
+use crate::connector::{Row, Write};
 use crate::effect::Action;
 use crate::mapping::Table;
 use crate::shadow::Shadow;
 use crate::work::Work;
-use morhub_schemas::{DELETED, Digest};
+use morhub_schemas::{DELETED, Digest, NativeId};
 
 impl<'a> Work<'a> {
     /// Makes each task's row count as deleted, or not, as its record does. They keep their links.
@@ -29,15 +30,12 @@ impl<'a> Work<'a> {
         links.retain(|(at, id, _)| {
             self.shadows.get(&table.note_name(id)).is_some_and(|shadow| differs(shadow, tasks[*at]))
         });
-        let writes = links.iter().map(|(at, _, row)| {
-            let record = &tasks[*at].record;
-            Write::Update(row[..table.key_len].to_vec(), table.tombstone_cells(record.deleted, record))
-        });
-        let (written, mut done) = (self.db.write(table, &Vec::from_iter(writes))?, Vec::new());
-        for ((at, id, _), written) in links.into_iter().zip(written) {
+        let obstacles = self.write_tombstones(table, tasks, &links)?;
+        let mut done = Vec::new();
+        for ((at, id, _), obstacle) in links.into_iter().zip(obstacles) {
             let task = &mut *tasks[at];
-            if let Err(refusal) = written {
-                task.refused(&refusal, Some(&id), None);
+            if let Some(obstacle) = obstacle {
+                task.hindered(&id, &obstacle);
                 continue;
             }
             self.change_shadow(table, &id, |shadow| {
@@ -63,5 +61,38 @@ impl<'a> Work<'a> {
             done.push(id);
         }
         self.read_back(table, &done, 0)
+    }
+
+    /// Tells for each row what kept it from being written.
+    fn write_tombstones(
+        &mut self,
+        table: &Table,
+        tasks: &[&mut Task],
+        links: &[(usize, NativeId, Row)],
+    ) -> Result<Vec<Option<Obstacle>>> {
+        let mut obstacles = Vec::new();
+        for links in links.chunk_by(|a, b| tasks[a.0].record.deleted == tasks[b.0].record.deleted) {
+            let mut writes = Vec::new();
+            for (at, _, row) in links {
+                let record = &tasks[*at].record;
+                writes.push(Write::Update(
+                    row[..table.key_len].to_vec(),
+                    table.tombstone_cells(record.deleted, record),
+                ));
+            }
+            if !tasks[links[0].0].record.deleted {
+                let written = self.db.write(table, &writes)?;
+                obstacles.extend(written.into_iter().map(|written| written.err().map(Obstacle::Refused)));
+                continue;
+            }
+            let approvals =
+                Vec::from_iter(links.iter().map(|(at, id, _)| self.approved_message(tasks[*at], id)));
+            let mut targets = Vec::new();
+            for (((_, id, _), write), approved) in links.iter().zip(writes).zip(&approvals) {
+                targets.push(Target { id, write, approved: approved.as_deref() });
+            }
+            obstacles.extend(self.soft_delete_guarded(table, &targets)?);
+        }
+        Ok(obstacles)
     }
 }

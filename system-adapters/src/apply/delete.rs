@@ -2,6 +2,8 @@
 
 mod guarded;
 
+pub(super) use guarded::{Obstacle, Target};
+
 use super::{Former, Task};
 use crate::connector::{Cell, Depth, Row, Toll, Write};
 use crate::effect::Action;
@@ -9,7 +11,6 @@ use crate::mapping::Table;
 use crate::native::Native;
 use crate::work::Work;
 use crate::{Result, saved};
-use guarded::{Obstacle, Target};
 use morhub_schemas::{NativeId, ProblemKind, Request, Upkeep, Value};
 
 struct Doomed<'a> {
@@ -31,8 +32,18 @@ fn held_message(toll: &Toll) -> String {
     };
     format!(
         "the record is deleted, but other rows refer to this row or would go with it: {toll}{uncounted}; remove them, \
-         approve this problem to delete it anyway, or approve a table for good with `cascade` in the map"
+         approve this problem to delete it anyway, or approve a table for good with `cascade` in the map; the other \
+         rows are not saved, so `undo` will not bring them back"
     )
+}
+
+impl Task<'_> {
+    pub(super) fn hindered(&mut self, row: &NativeId, obstacle: &Obstacle) {
+        match obstacle {
+            Obstacle::Refused(refusal) => self.refused(refusal, Some(row), None),
+            Obstacle::Children(toll) => self.fail(ProblemKind::Children, Some(row), None, held_message(toll)),
+        }
+    }
 }
 
 impl Doomed<'_> {
@@ -73,13 +84,7 @@ impl<'a> Work<'a> {
             self.complete_tolls(&mut left)?;
         }
         for (row, obstacle) in left {
-            let task = &mut *tasks[row.task];
-            match obstacle {
-                Obstacle::Refused(refusal) => task.refused(&refusal, Some(&row.id), None),
-                Obstacle::Children(toll) => {
-                    task.fail(ProblemKind::Children, Some(&row.id), None, held_message(&toll))
-                }
-            }
+            tasks[row.task].hindered(&row.id, &obstacle);
         }
         for problem in tasks.iter_mut().filter(|task| task.record.erased).flat_map(|task| &mut task.problems)
         {
@@ -141,7 +146,7 @@ impl<'a> Work<'a> {
         for rows in doomed.chunk_by(|a, b| a.table.rank == b.table.rank) {
             let targets = rows.iter().map(|row| Target {
                 id: &row.id,
-                row: &row.row,
+                write: Write::Delete(row.key().to_vec()),
                 approved: row.approved.as_deref(),
             });
             all.extend(self.delete_guarded(rows[0].table, &Vec::from_iter(targets))?);

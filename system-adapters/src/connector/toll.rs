@@ -23,6 +23,10 @@ impl Toll {
         self.0.values().any(|count| *count == Count::Unknown)
     }
 
+    pub fn tables(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
     pub fn add(&mut self, table: &str, count: Count) {
         if count == Count::Rows(0) {
             return;

@@ -2,11 +2,11 @@
 
 use super::Postgres;
 use crate::Result;
-use crate::connector::Aftermath;
+use crate::connector::{Aftermath, Losses};
 use crate::mapping::Table;
 use crate::native::Native;
 use crate::sql::sources::{self, Trigger, Writes};
-use crate::sql::{Dialect, Removals, Statement};
+use crate::sql::{Dialect, Removals, Statement, TableFile};
 use std::collections::BTreeMap;
 
 /// A trigger's events are bits of its type.
@@ -17,6 +17,13 @@ const TABLES: &str = "SELECT c.oid::regclass::text, c.relname::text,
         EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND atttypid = 'tsvector'::regtype)
         OR EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND pg_get_indexdef(indexrelid) LIKE '%to_tsvector(%')
     FROM pg_class c WHERE c.relkind IN ('r', 'p') AND lower(c.relname) IN (SELECT json_array_elements_text($1::json))";
+/// TRUNCATE gives a table a new file. Only a trigger or a rule of the application's can make a delete do that.
+const FILES: &str = "SELECT coalesce(pg_partition_root(oid), oid)::regclass::text, relfilenode::int8
+    FROM pg_class
+    WHERE relkind = 'r' AND relpersistence <> 't' AND oid >= 16384 AND (
+        EXISTS (SELECT FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
+            WHERE NOT t.tgisinternal AND NOT starts_with(p.proname, 'morhub_'))
+        OR EXISTS (SELECT FROM pg_rewrite WHERE ev_type <> '1' AND oid >= 16384))";
 
 pub fn aftermath(db: &mut Postgres, table: &str) -> Result<Aftermath> {
     let mut triggers = Vec::new();
@@ -26,11 +33,11 @@ pub fn aftermath(db: &mut Postgres, table: &str) -> Result<Aftermath> {
     }
     let is_counting =
         db.query("SELECT current_setting('track_counts')::bool")?.iter().flatten().any(Native::is_true);
-    let mut aftermath = Aftermath { is_untriable: !is_counting, ..Aftermath::default() };
+    let losses = Losses { is_untriable: !is_counting, ..Losses::default() };
+    let mut aftermath = Aftermath { of_delete: losses.clone(), of_update: losses, ..Aftermath::default() };
     if triggers.is_empty() {
         return Ok(aftermath);
     }
-    let on_delete = sources::set_off_by_delete(&triggers, table);
     let named = triggers.iter().flat_map(|trigger| trigger.writes.inserts.union(&trigger.writes.deletes));
     for row in db.query(Statement::with(TABLES, &[&morhub_schemas::to_json(&Vec::from_iter(named))]))? {
         let [name, bare, is_searched] = Native::columns(row);
@@ -38,11 +45,25 @@ pub fn aftermath(db: &mut Postgres, table: &str) -> Result<Aftermath> {
         if is_searched.is_true() && sources::is_kept_by(&triggers, table, &bare) {
             aftermath.search_indexes.push(name.clone());
         }
-        if on_delete.iter().any(|trigger| trigger.writes.deletes.contains(&bare)) {
-            aftermath.removes_from.push(name);
+        for (event, losses) in [("DELETE", &mut aftermath.of_delete), ("UPDATE", &mut aftermath.of_update)] {
+            if sources::set_off(&triggers, table, event)
+                .iter()
+                .any(|trigger| trigger.writes.deletes.contains(&bare))
+            {
+                losses.removes_from.push(name.clone());
+            }
         }
     }
     Ok(aftermath)
+}
+
+pub fn table_files(db: &mut Postgres) -> Result<Vec<TableFile>> {
+    let mut files = Vec::new();
+    for row in db.query(FILES)? {
+        let [table, number] = Native::columns(row);
+        files.push(TableFile { table: table.into_text(), number: number.integer().unwrap_or(0) });
+    }
+    Ok(files)
 }
 
 pub fn removals(db: &mut Postgres, table: &Table) -> Result<Removals> {

@@ -11,7 +11,7 @@ use crate::connector::{Cause, Change, Description, Reference, Refusal, Shelf};
 use crate::mapping::{Class, Column, Table};
 use crate::native::Native;
 use crate::sql::server::{self, Tls};
-use crate::sql::{Dialect, Done, Fault, Param, Removals, Statement, Types, joined};
+use crate::sql::{Dialect, Done, Fault, Param, Removals, Statement, TableFile, Types, joined};
 use crate::{Error, Result};
 use morhub_schemas::{Digest, Kind, RecordId};
 use session::{Encoding, Server};
@@ -232,6 +232,10 @@ impl Dialect for Postgres {
 
     fn removals(&mut self, table: &Table) -> Result<Removals> {
         aftermath::removals(self, table)
+    }
+
+    fn table_files(&mut self) -> Result<Vec<TableFile>> {
+        aftermath::table_files(self)
     }
 
     fn schema_version(&mut self, tables: &[Table]) -> Result<Digest> {

@@ -2,7 +2,7 @@
 
 use super::{Dialect, Sql, joined};
 use crate::Result;
-use crate::connector::{Cascades, Count, Depth, Reference, Toll, Write, Written};
+use crate::connector::{Cascades, Count, Depth, Losses, Reference, Toll, Write, Written};
 use crate::mapping::Table;
 use crate::native::{Native, native_id};
 use morhub_schemas::NativeId;
@@ -20,6 +20,12 @@ pub enum Removals {
     ByTable(BTreeMap<String, i64>),
     /// Of all tables together.
     Total(i64),
+}
+
+/// The file that holds a table's rows, or some of them.
+pub struct TableFile {
+    pub table: String,
+    pub number: i64,
 }
 
 /// The rows at the end of a chain of references, counted for each row at its start.
@@ -41,6 +47,10 @@ fn toll_of(counts: impl IntoIterator<Item = (String, i64)>) -> Toll {
     toll
 }
 
+fn is_soft(deletes: &[Write]) -> bool {
+    matches!(deletes.first(), Some(Write::Update(..)))
+}
+
 impl<D: Dialect> Cascades for Sql<D> {
     fn foresee(&mut self, table: &Table, ids: &[NativeId], depth: Depth) -> Result<HashMap<NativeId, Toll>> {
         let mut tolls = HashMap::<NativeId, Toll>::new();
@@ -49,16 +59,17 @@ impl<D: Dialect> Cascades for Sql<D> {
                 tolls.entry(id).or_default().add(&chain[chain.len() - 1].table, count);
             }
         }
-        if table.aftermath.is_untriable {
+        let unwatched = self.unwatched_toll(table, &table.aftermath.of_delete)?;
+        if !unwatched.is_empty() {
             for id in ids {
-                for target in &table.aftermath.removes_from {
-                    let is_index = table.aftermath.search_indexes.contains(target);
-                    let count = if is_index { Count::Rows(1) } else { Count::Unknown };
-                    tolls.entry(id.clone()).or_default().add(target, count);
-                }
+                tolls.entry(id.clone()).or_default().merge(unwatched.clone());
             }
         }
         Ok(tolls)
+    }
+
+    fn foresee_soft(&mut self, table: &Table) -> Result<Toll> {
+        self.unwatched_toll(table, &table.aftermath.of_update)
     }
 
     fn lock_out_children(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashSet<NativeId>> {
@@ -102,36 +113,100 @@ impl<D: Dialect> Cascades for Sql<D> {
     }
 
     fn delete(&mut self, table: &Table, deletes: &[Write]) -> Result<(Vec<Written>, Toll)> {
-        if table.aftermath.is_untriable {
-            return Ok((self.write_all(table, deletes)?, Toll::default()));
-        }
-        self.db.savepoint(true)?;
-        let outcome = match self.delete_watched(table, deletes)? {
-            (written, Removals::ByTable(counts)) => (written, toll_of(counts)),
-            (written, Removals::Total(..=0)) => (written, Toll::default()),
-            (written, Removals::Total(others)) => match &table.aftermath.removes_from[..] {
-                [only] if !table.aftermath.calls => (written, toll_of([(only.clone(), others)])),
-                _ => {
-                    self.db.undo()?;
-                    return self.delete_counted(table, deletes);
-                }
-            },
+        let losses = if is_soft(deletes) { &table.aftermath.of_update } else { &table.aftermath.of_delete };
+        let files = self.db.table_files()?;
+        let (written, mut toll) = if losses.is_untriable {
+            (self.write_all(table, deletes)?, Toll::default())
+        } else {
+            self.delete_on_trial(table, losses, deletes)?
         };
-        self.db.savepoint(false)?;
-        Ok(outcome)
+        if !files.is_empty() {
+            let kept = HashSet::<_>::from_iter(self.db.table_files()?.into_iter().map(|file| file.number));
+            for file in files.iter().filter(|file| !kept.contains(&file.number)) {
+                toll.add(&file.table, Count::Unknown);
+            }
+        }
+        Ok((written, toll))
     }
 }
 
 impl<D: Dialect> Sql<D> {
+    /// What triggers may remove that no trial can be relied on for.
+    fn unwatched_toll(&mut self, table: &Table, losses: &Losses) -> Result<Toll> {
+        let mut targets = losses.unwatched.clone();
+        if losses.is_untriable {
+            targets.extend(losses.removes_from.iter().cloned());
+        }
+        let mut toll = Toll::default();
+        for target in &targets {
+            let is_index = table.aftermath.search_indexes.contains(target);
+            toll.add(target, if is_index { Count::Rows(1) } else { Count::Unknown });
+        }
+        self.add_cascades_from(targets, &mut toll)?;
+        Ok(toll)
+    }
+
+    /// Adds every table that foreign keys cascade into from `tables`. Which rows a trigger removes from those is not
+    /// known, so their children cannot be counted.
+    fn add_cascades_from(&mut self, mut tables: Vec<String>, toll: &mut Toll) -> Result<()> {
+        let mut reached = HashSet::new();
+        while let Some(parent) = tables.pop() {
+            for reference in self.db.referrers(&parent)? {
+                if reference.removes && reached.insert(reference.table.clone()) {
+                    toll.add(&reference.table, Count::Unknown);
+                    tables.push(reference.table);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Does the deletes, and tells what the database's counters show to have gone with them.
+    fn delete_on_trial(
+        &mut self,
+        table: &Table,
+        losses: &Losses,
+        deletes: &[Write],
+    ) -> Result<(Vec<Written>, Toll)> {
+        self.db.savepoint(true)?;
+        let (written, others) = self.delete_watched(table, deletes)?;
+        let total = match others {
+            Removals::Total(total @ 1..) => total,
+            Removals::Total(_) => return self.db.savepoint(false).map(|()| (written, Toll::default())),
+            Removals::ByTable(counts) => {
+                return self.db.savepoint(false).map(|()| (written, toll_of(counts)));
+            }
+        };
+        let (written, mut toll) = match &losses.removes_from[..] {
+            [only] if !losses.is_opaque => {
+                self.db.savepoint(false)?;
+                (written, toll_of([(only.clone(), total)]))
+            }
+            _ => {
+                self.db.undo()?;
+                self.delete_counted(table, losses, deletes)?
+            }
+        };
+        // A total does not tell what foreign keys removed in their turn.
+        let mut losers = Vec::from_iter(toll.tables().cloned());
+        if losers.iter().any(|name| name == UNNAMED) {
+            toll.add(UNNAMED, Count::Unknown);
+            losers.extend(losses.removes_from.iter().cloned());
+        }
+        self.add_cascades_from(losers, &mut toll)?;
+        Ok((written, toll))
+    }
+
     /// Does the deletes, and tells what went besides their own rows.
     fn delete_watched(&mut self, table: &Table, deletes: &[Write]) -> Result<(Vec<Written>, Removals)> {
         let cascading = self.counted_cascades(table, deletes)?;
         let before = self.db.removals(table)?;
         let written = self.write_all(table, deletes)?;
-        let own = written.iter().flatten().count() as i64;
+        let done = written.iter().flatten().count() as i64;
+        let own = if is_soft(deletes) || table.aftermath.is_uncounted { 0 } else { done };
         let cascaded: i64 = written.iter().flatten().filter_map(|key| cascading.get(&native_id(key)?)).sum();
         let others = match (before, self.db.removals(table)?) {
-            _ if own == 0 => Removals::Total(0),
+            _ if done == 0 => Removals::Total(0),
             (Removals::ByTable(before), Removals::ByTable(after)) => {
                 let mut counts = grown(&before, &after);
                 *counts.entry(table.name.clone()).or_default() -= own;
@@ -148,7 +223,7 @@ impl<D: Dialect> Sql<D> {
     /// For each row, how much its foreign keys will add to a total of removals. Those rows have been foreseen by table.
     fn counted_cascades(&mut self, table: &Table, deletes: &[Write]) -> Result<HashMap<NativeId, i64>> {
         let mut totals = HashMap::new();
-        if !self.db.counts_cascades() {
+        if !self.db.counts_cascades() || is_soft(deletes) {
             return Ok(totals);
         }
         let id = |write: &Write| if let Write::Delete(key) = write { native_id(key) } else { None };
@@ -167,9 +242,14 @@ impl<D: Dialect> Sql<D> {
 
     /// Where the database tells only how many rows went, the likely tables are counted before and after. Others may
     /// write to them meanwhile, so that is believed only if it adds up.
-    fn delete_counted(&mut self, table: &Table, deletes: &[Write]) -> Result<(Vec<Written>, Toll)> {
-        let mut likely = table.aftermath.removes_from.clone();
-        if table.aftermath.calls || likely.is_empty() {
+    fn delete_counted(
+        &mut self,
+        table: &Table,
+        losses: &Losses,
+        deletes: &[Write],
+    ) -> Result<(Vec<Written>, Toll)> {
+        let mut likely = losses.removes_from.clone();
+        if losses.is_opaque || likely.is_empty() {
             let is_child = |name: &&String| table.referrers.iter().any(|reference| reference.table == **name);
             likely.extend(table.map.cascade.iter().filter(|name| !is_child(name)).cloned());
         }
@@ -177,7 +257,9 @@ impl<D: Dialect> Sql<D> {
         let (written, others) = self.delete_watched(table, deletes)?;
         let Removals::Total(others @ 1..) = others else { return Ok((written, Toll::default())) };
         let mut lost = grown(&self.sizes(&likely), &before);
-        if let Some(count) = lost.get_mut(&table.name) {
+        if let Some(count) = lost.get_mut(&table.name)
+            && !is_soft(deletes)
+        {
             *count -= written.iter().flatten().count() as i64;
         }
         let named: i64 = lost.values().sum();
@@ -206,7 +288,7 @@ impl<D: Dialect> Sql<D> {
             VecDeque::from_iter(table.referrers.iter().map(|first| (vec![first.clone()], ids.to_vec())));
         while let Some((chain, ids)) = open.pop_front() {
             let last = &chain[chain.len() - 1];
-            if last.hidden && D::WATCHES_HIDDEN && !table.aftermath.is_untriable {
+            if last.hidden && D::WATCHES_HIDDEN && !table.aftermath.of_delete.is_untriable {
                 continue;
             }
             if last.hidden || chain.len() > MAX_DEPTH || (chain.len() > 1 && all.len() > MAX_CHAINS) {

@@ -1,6 +1,6 @@
 //! What a SQL database must supply: a way to run statements, its catalogue, its triggers and its spelling of SQL.
 
-use super::{Pieces, Removals};
+use super::{Pieces, Removals, TableFile};
 use crate::connector::{Cause, Change, Description, Reference, Refusal, Row, Shelf};
 use crate::mapping::{Column, Table};
 use crate::native::Native;
@@ -116,6 +116,11 @@ pub trait Dialect: Send {
 
     /// Read before and after deletes from `table`.
     fn removals(&mut self, table: &Table) -> Result<Removals>;
+
+    /// Read before and after deletes, where a trigger can empty or drop a table without its rows being counted.
+    fn table_files(&mut self) -> Result<Vec<TableFile>> {
+        Ok(Vec::new())
+    }
 
     /// Whether a [`Removals::Total`] includes what foreign keys removed.
     fn counts_cascades(&self) -> bool {

@@ -13,7 +13,7 @@ pub mod sources;
 pub mod staging;
 mod write;
 
-pub use cascades::Removals;
+pub use cascades::{Removals, TableFile};
 pub use dialect::{Dialect, Done, Fault, Param, Statement, Types, joined, key_in_json, literal};
 pub use pieces::Pieces;
 

@@ -1,9 +1,9 @@
 //! Which tables an application's triggers write to, by their source. Pure.
 //!
-//! It knows just enough SQL to find the names after `INTO`, `UPDATE` and `DELETE`. Where it misses one, a delete is
-//! still seen to remove rows, and is held.
+//! It knows just enough SQL to find the names after `INTO`, `UPDATE`, `DELETE` and `TRUNCATE`. Where it misses one,
+//! a delete is still seen to remove rows, and is held.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A trigger that is not morhub's. One for several events is listed for each.
 pub struct Trigger {
@@ -21,30 +21,62 @@ pub struct Writes {
     pub deletes: BTreeSet<String>,
     /// Those of `deletes` that lose every row.
     pub empties: BTreeSet<String>,
-    pub calls: bool,
+    /// It calls a routine whose source is not known.
+    pub is_opaque: bool,
 }
+
+/// The sources of stored procedures and functions, where they may be read. Each is under its name in lower case, both
+/// with and without the schema.
+pub type Routines = BTreeMap<String, Vec<Option<String>>>;
 
 impl Writes {
     pub fn of(source: &str) -> Self {
+        Self::through(source, &Routines::new())
+    }
+
+    /// What a source writes, itself or through the routines that it calls.
+    pub fn through(source: &str, routines: &Routines) -> Self {
         let mut writes = Self::default();
-        for statement in tokens(source).split(|token| token == ";") {
-            for (at, word) in statement.iter().enumerate() {
-                let rest = &statement[at + 1..];
-                match word.as_str() {
-                    "into" if at > 0 && statement[at - 1] == "replace" => {
-                        writes.inserts.extend(name_at(rest));
-                        writes.deletes.extend(name_at(rest));
-                    }
-                    "into" => writes.inserts.extend(name_at(rest)),
-                    "update" => writes.updates.extend(name_at(rest)),
-                    // In SQLite a trigger's source begins with its event.
-                    "delete" if rest.first().is_some_and(|next| next != "on") => writes.note_delete(rest),
-                    "call" => writes.calls = true,
-                    _ => {}
+        let mut followed = BTreeSet::new();
+        let mut unread = vec![source];
+        while let Some(source) = unread.pop() {
+            let tokens = tokens(source);
+            writes.note_statements(&tokens);
+            for name in called(&tokens, routines) {
+                let Some(bodies) = routines.get(&name) else {
+                    writes.is_opaque = true;
+                    continue;
+                };
+                if followed.insert(name) {
+                    writes.is_opaque |= bodies.contains(&None);
+                    unread.extend(bodies.iter().flatten().map(String::as_str));
                 }
             }
         }
         writes
+    }
+
+    fn note_statements(&mut self, tokens: &[String]) {
+        for statement in tokens.split(|token| token == ";") {
+            for (at, word) in statement.iter().enumerate() {
+                let rest = &statement[at + 1..];
+                match word.as_str() {
+                    "into" if at > 0 && statement[at - 1] == "replace" => {
+                        self.inserts.extend(name_at(rest));
+                        self.deletes.extend(name_at(rest));
+                    }
+                    "into" => self.inserts.extend(name_at(rest)),
+                    "update" => self.updates.extend(name_at(rest)),
+                    // In SQLite a trigger's source begins with its event.
+                    "delete" if rest.first().is_some_and(|next| next != "on") => self.note_delete(rest),
+                    // With a bracket it is MySQL's function for numbers.
+                    "truncate" if rest.first().is_some_and(|next| next != "(") => {
+                        self.deletes.extend(rest.split(|token| token == ",").filter_map(name_at));
+                    }
+                    _ => {}
+                }
+            }
+        }
     }
 
     /// `rest` follows `DELETE`. In MySQL one statement can remove rows from every table that it joins.
@@ -88,19 +120,37 @@ fn tokens(source: &str) -> Vec<String> {
     tokens
 }
 
+/// The procedures that are called, and the known functions.
+fn called(tokens: &[String], routines: &Routines) -> Vec<String> {
+    let mut names = Vec::new();
+    for at in 0..tokens.len() {
+        match &tokens[at..] {
+            [call, schema, dot, name, ..] if call == "call" && dot == "." => {
+                names.push(format!("{schema}.{name}"))
+            }
+            [call, name, ..] if call == "call" => names.push(name.clone()),
+            [name, bracket, ..] if bracket == "(" && routines.contains_key(name) => names.push(name.clone()),
+            _ => {}
+        }
+    }
+    names
+}
+
 fn name_at(tokens: &[String]) -> Option<String> {
     match tokens {
         [_, dot, name, ..] if dot == "." => Some(name.clone()),
         [word, _, rest @ ..] if word == "or" => name_at(rest),
-        [word, rest @ ..] if ["only", "ignore", "low_priority"].contains(&word.as_str()) => name_at(rest),
+        [word, rest @ ..] if ["table", "only", "ignore", "low_priority"].contains(&word.as_str()) => {
+            name_at(rest)
+        }
         _ => tokens.first().cloned(),
     }
 }
 
-/// The triggers that a delete from `table` may set off: its own, and those of each table that one of them writes to.
-pub fn set_off_by_delete<'t>(triggers: &'t [Trigger], table: &str) -> Vec<&'t Trigger> {
+/// The triggers that an event in `table` may set off: its own, and those of each table that one of them writes to.
+pub fn set_off<'t>(triggers: &'t [Trigger], table: &str, event: &str) -> Vec<&'t Trigger> {
     let (mut reached, mut left): (Vec<_>, Vec<_>) =
-        triggers.iter().partition(|trigger| trigger.table == table && trigger.event == "DELETE");
+        triggers.iter().partition(|trigger| trigger.table == table && trigger.event == event);
     let mut next = 0;
     while let Some(&cause) = reached.get(next) {
         let is_written =
@@ -132,11 +182,34 @@ mod tests {
             ("CREATE TRIGGER x AFTER DELETE ON t BEGIN DELETE FROM \"My Notes\"; END", vec!["my notes"]),
             ("delete from only shop.`a` where id in (select id from b)", vec!["a"]),
             ("DELETE n FROM notes n JOIN pads p ON p.id = n.pad WHERE 1", vec!["notes", "pads"]),
+            ("TRUNCATE TABLE ONLY a, shop.b CASCADE; SET x = TRUNCATE(y, 2)", vec!["a", "b"]),
             ("REPLACE INTO totals VALUES (1)", vec!["totals"]),
             ("INSERT INTO audit VALUES ('delete from a'); -- delete from b\n/* delete from c */", vec![]),
             ("delete from 'unended", vec![]),
         ] {
             assert_eq!(Vec::from_iter(Writes::of(source).deletes), expected, "{source}");
+        }
+    }
+
+    #[test]
+    fn routines_are_followed_where_they_can_be_read() {
+        let routines = [
+            ("outer", Some("delete from a where inner(1); call outer")),
+            ("inner", Some("delete from b where 1")),
+            ("secret", None),
+        ];
+        let routines =
+            Routines::from(routines.map(|(name, body)| (name.to_owned(), vec![body.map(str::to_owned)])));
+        for (source, deletes, is_opaque) in [
+            ("CALL outer(old.id)", vec!["a", "b"], false),
+            ("SET @x = inner(now())", vec!["b"], false),
+            ("DO secret()", vec![], true),
+            ("CALL unlisted", vec![], true),
+            ("CALL elsewhere.outer", vec![], true),
+        ] {
+            let writes = Writes::through(source, &routines);
+            assert_eq!(writes.is_opaque, is_opaque, "{source}");
+            assert_eq!(Vec::from_iter(writes.deletes), deletes, "{source}");
         }
     }
 
@@ -153,7 +226,7 @@ mod tests {
             trigger("film", "INSERT", "insert into film_text values (1); insert into notes values (1)"),
             trigger("film", "UPDATE", "update film_text set title = new.title"),
         ];
-        let reached = set_off_by_delete(&triggers, "film");
+        let reached = set_off(&triggers, "film", "DELETE");
         assert_eq!(Vec::from_iter(reached.iter().map(|trigger| &trigger.table)), ["film", "audit"]);
         assert!(is_kept_by(&triggers, "film", "film_text") && !is_kept_by(&triggers, "film", "notes"));
     }

@@ -14,7 +14,8 @@ use std::collections::HashMap;
 /// A row to delete.
 pub struct Target<'t> {
     pub id: &'t NativeId,
-    pub row: &'t Row,
+    /// The delete, or the update that is a soft delete.
+    pub write: Write,
     /// The message of the problem about it that a person has approved.
     pub approved: Option<&'t str>,
 }
@@ -28,18 +29,17 @@ impl Target<'_> {
     fn allows(&self, toll: &Toll) -> bool {
         toll.is_shown_in(self.approved.unwrap_or_default())
     }
-
-    fn delete(&self, table: &Table) -> Write {
-        Write::Delete(self.row[..table.key_len].to_vec())
-    }
 }
 
-/// Leaves out what may go with so many rows of a table without a question.
-fn excuse(toll: &mut Toll, table: &Table, rows: usize) {
+fn is_approved_for_good(table: &Table, other: &str) -> bool {
+    table.map.cascade.iter().any(|name| names_table(name, other))
+}
+
+/// Leaves out what may go with one row of a table without a question.
+fn excuse(toll: &mut Toll, table: &Table) {
     toll.excuse(|other, count| {
         let is_index = table.aftermath.search_indexes.iter().any(|index| index == other);
-        table.map.cascade.iter().any(|name| names_table(name, other))
-            || (is_index && count <= Count::Rows(rows as u64))
+        is_approved_for_good(table, other) || (is_index && count <= Count::Rows(1))
     });
 }
 
@@ -52,7 +52,51 @@ impl Work<'_> {
     /// Deletes a row that the application should not have inserted, unless other rows refer to it or would go with it.
     /// Tells whether it did.
     pub fn delete_alone(&mut self, table: &Table, id: &NativeId, row: &Row) -> Result<bool> {
-        Ok(self.delete_guarded(table, &[Target { id, row, approved: None }])?[0].is_none())
+        let write = Write::Delete(row[..table.key_len].to_vec());
+        Ok(self.delete_guarded(table, &[Target { id, write, approved: None }])?[0].is_none())
+    }
+
+    /// Tells for each row what kept it from being marked as deleted. The row stays, so only what the application's
+    /// triggers remove counts, and not what refers to it.
+    pub(in crate::apply) fn soft_delete_guarded(
+        &mut self,
+        table: &Table,
+        targets: &[Target],
+    ) -> Result<Vec<Option<Obstacle>>> {
+        let mut obstacles = Vec::from_iter(targets.iter().map(|_| None));
+        let Some(db) = self.db.cascades() else {
+            self.write_unwatched(table, targets, &mut obstacles)?;
+            return Ok(obstacles);
+        };
+        let mut foreseen = db.foresee_soft(table)?;
+        excuse(&mut foreseen, table);
+        for (target, obstacle) in targets.iter().zip(&mut obstacles) {
+            if !target.allows(&foreseen) {
+                *obstacle = Some(Obstacle::Children(Toll::default()));
+            }
+        }
+        self.try_deletes(table, targets, &mut obstacles)?;
+        for obstacle in &mut obstacles {
+            if let Some(Obstacle::Children(toll)) = obstacle {
+                toll.merge(foreseen.clone());
+            }
+        }
+        Ok(obstacles)
+    }
+
+    /// A system that is not a database cannot try a write.
+    fn write_unwatched(
+        &mut self,
+        table: &Table,
+        targets: &[Target],
+        obstacles: &mut [Option<Obstacle>],
+    ) -> Result<()> {
+        let free = unhindered(obstacles);
+        let writes = Vec::from_iter(free.iter().map(|at| targets[*at].write.clone()));
+        for (at, written) in free.into_iter().zip(self.db.write(table, &writes)?) {
+            obstacles[at] = written.err().map(Obstacle::Refused);
+        }
+        Ok(())
     }
 
     /// Tells for each row what kept it from being deleted.
@@ -65,10 +109,7 @@ impl Work<'_> {
         self.hold_parents(table, targets, &mut obstacles, Depth::Children)?;
         let free = unhindered(&obstacles);
         let Some(db) = self.db.cascades() else {
-            let deletes = Vec::from_iter(free.iter().map(|at| targets[*at].delete(table)));
-            for (at, written) in free.into_iter().zip(self.db.write(table, &deletes)?) {
-                obstacles[at] = written.err().map(Obstacle::Refused);
-            }
+            self.write_unwatched(table, targets, &mut obstacles)?;
             return Ok(obstacles);
         };
         // Only once the rows can get no more children is a count of those final.
@@ -95,7 +136,7 @@ impl Work<'_> {
             None => self.count_mapped_children(table, ids)?,
         };
         for toll in tolls.values_mut() {
-            excuse(toll, table, 1);
+            excuse(toll, table);
         }
         Ok(tolls)
     }
@@ -153,13 +194,17 @@ impl Work<'_> {
         obstacles: &mut [Option<Obstacle>],
     ) -> Result<()> {
         let free = unhindered(obstacles);
-        let mut groups = if free.is_empty() { Vec::new() } else { vec![&free[..]] };
+        // Each row may take one row of a search index along, which a sum over several rows would not show.
+        let is_indexed =
+            table.aftermath.search_indexes.iter().any(|index| !is_approved_for_good(table, index));
+        let group_len = if is_indexed { 1 } else { free.len().max(1) };
+        let mut groups = Vec::from_iter(free.chunks(group_len).rev());
         while let Some(group) = groups.pop() {
             self.db.transact(Transact::Try)?;
-            let deletes = Vec::from_iter(group.iter().map(|at| targets[*at].delete(table)));
+            let deletes = Vec::from_iter(group.iter().map(|at| targets[*at].write.clone()));
             let db = self.db.cascades().expect("only a database's deletes are tried");
             let (written, mut toll) = db.delete(table, &deletes)?;
-            excuse(&mut toll, table, group.len());
+            excuse(&mut toll, table);
             if toll.is_empty() || matches!(group, [only] if targets[*only].allows(&toll)) {
                 self.db.transact(Transact::Keep)?;
                 for (at, written) in group.iter().zip(written) {

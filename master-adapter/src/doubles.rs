@@ -1,14 +1,20 @@
 //! Compares what a first load has brought with the records that its system has no row of.
 
+mod leeway;
+
 use crate::Result;
 use crate::claim::Rules;
 use crate::load::Load;
 use crate::record::Record;
 use crate::store::Store;
+use leeway::{Census, Leeway, ROUNDINGS, common_decimals, filler, plain};
 use morhub_schemas::config::Config;
-use morhub_schemas::{Digest, Offset, RecordId, Value, slot};
+use morhub_schemas::{Digest, Kind, Offset, RecordId, Value, slot};
 use morhub_xref::{Likeness, Pair, pair_up};
 use std::collections::{BTreeSet, HashSet};
+
+/// So many rows with a blank match key may be equal by chance.
+const FEW: usize = 10;
 
 /// How the two sides stand for one type.
 #[derive(Default)]
@@ -25,15 +31,20 @@ pub struct Comparison {
     can_match: bool,
     /// The properties of which both sides have values.
     compared: Vec<String>,
+    /// For each of those that is no reference.
+    leeways: Vec<Leeway>,
 }
 
 impl Comparison {
     /// Whether most rows without a match key, of either side, are equal to one of the other. A few blank keys say
-    /// nothing unless the rows with a key have turned out to be the same too.
+    /// nothing unless most of one side, with or without a key, has turned out to be on the other.
     pub fn is_suspect(&self) -> bool {
         let equal = self.pairs.iter().filter(|pair| self.keyless.contains(&pair.double)).count();
-        let keyed = self.loaded - self.keyless.len();
-        equal * 2 > self.keyless.len().min(self.others) && (!self.can_match || self.shared > keyed)
+        if equal * 2 <= self.keyless.len().min(self.others) {
+            return false;
+        }
+        let unmatched = self.loaded.min(self.others) - equal;
+        !self.can_match || equal > FEW || self.shared + equal > unmatched
     }
 }
 
@@ -49,16 +60,6 @@ pub fn describe(system: &str, comparisons: &[Comparison]) -> String {
          rows and copy only the rest, or approve it to copy all of them",
         counts.join(", ")
     )
-}
-
-/// A value as it is compared; `None` if it is blank. Applications trim and recase what they are given.
-fn plain(value: &Value) -> Option<Value> {
-    match value {
-        Value::Null => None,
-        Value::String(text) if text.trim().is_empty() => None,
-        Value::String(text) => Some(text.trim().to_lowercase().into()),
-        other => Some(other.clone()),
-    }
 }
 
 /// The withheld types, each after those that it refers to, as far as cycles allow.
@@ -135,24 +136,107 @@ impl Sides<'_> {
         Ok(comparison)
     }
 
+    /// The compared properties that are no references.
+    fn plain_properties<'c>(&'c self, comparison: &'c Comparison) -> Vec<(&'c String, &'c Kind)> {
+        let declared = Rules::of(self.config, &comparison.type_name).declared;
+        let mut properties = Vec::new();
+        for name in &comparison.compared {
+            match declared.property(name) {
+                Some(property) if property.kind.target().is_some() => {}
+                Some(property) => properties.push((name, &property.kind)),
+                None => properties.push((name, &Kind::String)),
+            }
+        }
+        properties
+    }
+
+    /// What the records that have no pair yet hold in each plain property, on either side.
+    fn censuses(&self, comparison: &Comparison) -> Result<Vec<[Census; 2]>> {
+        let properties = self.plain_properties(comparison);
+        let paired = HashSet::<RecordId>::from_iter(
+            comparison.pairs.iter().flat_map(|pair| [pair.original, pair.double]),
+        );
+        let mut censuses = Vec::from_iter(properties.iter().map(|_| <[Census; 2]>::default()));
+        if properties.is_empty() {
+            return Ok(censuses);
+        }
+        self.each(&comparison.type_name, |record, is_loaded| {
+            if paired.contains(&record.id) {
+                return;
+            }
+            for ((name, kind), sides) in properties.iter().zip(&mut censuses) {
+                sides[usize::from(is_loaded)].count(kind, record.value(name));
+            }
+        })?;
+        Ok(censuses)
+    }
+
+    /// Notes the defaults that keep the remaining records from being equal, and tells whether there are any.
+    fn find_fillers(&self, comparison: &mut Comparison) -> Result<bool> {
+        let keys = &Rules::of(self.config, &comparison.type_name).declared.matches;
+        let mut fillers = Vec::new();
+        for ((name, _), [one, other]) in
+            self.plain_properties(comparison).iter().zip(self.censuses(comparison)?)
+        {
+            let is_in_key = keys.iter().any(|key| key.contains(name));
+            fillers.push(if is_in_key { None } else { filler(&one, &other) });
+        }
+        for (leeway, filler) in comparison.leeways.iter_mut().zip(&fillers) {
+            leeway.filler = *filler;
+        }
+        Ok(fillers.iter().any(Option::is_some))
+    }
+
     fn likenesses(&self, comparison: &Comparison) -> Result<Vec<Likeness>> {
         let mut found = Vec::new();
         if comparison.compared.is_empty() {
             return Ok(found);
         }
-        let declared = Rules::of(self.config, &comparison.type_name).declared;
-        let (references, others): (Vec<_>, Vec<_>) = comparison.compared.iter().partition(|name| {
-            declared.property(name).is_some_and(|property| property.kind.target().is_some())
-        });
+        let properties = self.plain_properties(comparison);
+        let mut references = Vec::from_iter(&comparison.compared);
+        references.retain(|name| !properties.iter().any(|(other, _)| other == name));
+        let has_leeway = comparison.leeways.iter().any(|leeway| *leeway != Leeway::default());
+        let roundings = if has_leeway { &ROUNDINGS[..] } else { &[] };
         self.each(&comparison.type_name, |record, is_loaded| {
-            let values = Vec::from_iter(others.iter().map(|name| plain(record.value(name))));
             let references =
                 Vec::from_iter(references.iter().map(|name| RecordId::in_value(record.value(name))));
-            if values.iter().any(Option::is_some) || references.iter().any(Option::is_some) {
-                found.push(Likeness { id: record.id, is_loaded, values: Digest::of(&values), references });
+            let says_something = |values: &[Option<Value>]| {
+                values.iter().any(Option::is_some) || references.iter().any(Option::is_some)
+            };
+            let exact = Vec::from_iter(properties.iter().map(|(name, _)| plain(record.value(name))));
+            if !says_something(&exact) {
+                return;
             }
+            let mut rough_values = Vec::new();
+            for rounding in roundings {
+                let mut values = Vec::new();
+                for ((name, kind), leeway) in properties.iter().zip(&comparison.leeways) {
+                    values.push(leeway.read(kind, record.value(name), *rounding));
+                }
+                if says_something(&values) {
+                    rough_values.push(Digest::of(&values));
+                }
+            }
+            found.push(Likeness {
+                id: record.id,
+                is_loaded,
+                values: Digest::of(&exact),
+                rough_values,
+                references,
+            });
         })?;
         Ok(found)
+    }
+
+    fn pair(&self, comparisons: &mut [Comparison]) -> Result<()> {
+        let mut likenesses = Vec::new();
+        for comparison in comparisons.iter() {
+            likenesses.push(self.likenesses(comparison)?);
+        }
+        for (comparison, pairs) in comparisons.iter_mut().zip(pair_up(&likenesses)) {
+            comparison.pairs = pairs;
+        }
+        Ok(())
     }
 }
 
@@ -160,14 +244,21 @@ impl Sides<'_> {
 pub fn compare(store: &Store, config: &Config, load: &Load, as_of: Offset) -> Result<Vec<Comparison>> {
     let sides = Sides { store, config, load, as_of };
     let mut comparisons = Vec::new();
-    let mut likenesses = Vec::new();
     for type_name in parents_first(config, load) {
-        let comparison = sides.survey(type_name)?;
-        likenesses.push(sides.likenesses(&comparison)?);
+        let mut comparison = sides.survey(type_name)?;
+        for [one, other] in sides.censuses(&comparison)? {
+            comparison.leeways.push(Leeway { decimals: common_decimals(&one, &other), filler: None });
+        }
         comparisons.push(comparison);
     }
-    for (comparison, pairs) in comparisons.iter_mut().zip(pair_up(&likenesses)) {
-        comparison.pairs = pairs;
+    sides.pair(&mut comparisons)?;
+    // A default may be rare among all the records, but stands out among those that are left over.
+    let mut has_fillers = false;
+    for comparison in &mut comparisons {
+        has_fillers |= sides.find_fillers(comparison)?;
+    }
+    if has_fillers {
+        sides.pair(&mut comparisons)?;
     }
     Ok(comparisons)
 }

@@ -152,3 +152,53 @@ fn a_type_or_program_that_only_changes_its_name_is_refused() {
     site.configure(&format!("{config}[systems.shop]"));
     site.sync();
 }
+
+/// Two applications with a table of visits each, which have a match key only if `match_key` declares one.
+fn visits(match_key: &str) -> (Site, [App; 2]) {
+    let types = format!(
+        "[types.visit]\n{match_key}
+        properties = {{ name = 'string', email = 'email', city = 'string', fee = 'decimal', at = 'timestamp' }}"
+    );
+    let table = "create table visits (id {id}, name text, email text, city text, fee text, at text)";
+    let map = "visit.table = 'visits'
+        visit.fields = { name = 'name', email = 'email', city = 'city', fee = 'fee', at = 'at' }";
+    Site::new(Engine::Sqlite, &types, [(table, map); 2])
+}
+
+#[test]
+fn rows_that_one_side_has_rounded_or_filled_in_are_equal() {
+    for (column, given, kept) in [
+        ("at", "'2026-03-04T10:00:0' || n || '.75Z'", "'2026-03-04T10:00:0' || (n + 1) || 'Z'"),
+        ("fee", "n || '.456'", "n || '.46'"),
+        ("city", "iif(n > 3, null, 'Oslo')", "iif(n > 3, 'unknown', 'Oslo')"),
+    ] {
+        let (site, [a, b]) = visits("");
+        for (app, value) in [(&a, given), (&b, kept)] {
+            app.execute(&format!(
+                "insert into visits (name, {column}) select 'V' || n, {value} from {}",
+                numbers(5)
+            ));
+        }
+        assert_mentions(&assert_held(&site), &["5 of 5"]);
+        site.morhub("problems discard --all").exits(0);
+        assert_eq!((a.count("visits"), b.count("visits")), (5, 5), "{column}");
+    }
+}
+
+#[test]
+fn equal_rows_with_a_blank_key_are_held_unless_they_are_a_few_among_strangers() {
+    for (blank, strangers, is_held) in [(4, 0, true), (5, 3, true), (11, 30, true), (1, 3, false)] {
+        let (site, [a, b]) = visits("match = [['email']]");
+        for (app, domain) in [(&a, "a.no"), (&b, "b.no")] {
+            app.execute(&format!(
+                "insert into visits (name, email) select 'V' || n, iif(n > {blank}, n || '@{domain}', null) from {}",
+                numbers(blank + strangers)
+            ));
+        }
+        if is_held {
+            assert_held(&site);
+        } else {
+            site.sync();
+        }
+    }
+}

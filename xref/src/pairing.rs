@@ -10,6 +10,8 @@ pub struct Likeness {
     pub is_loaded: bool,
     /// Stands for all of its values but the references.
     pub values: Digest,
+    /// The same without what a copy may have lost or gained, in each of the ways in which it may have.
+    pub rough_values: Vec<Digest>,
     /// What each reference points at, in the same order for all records of a type.
     pub references: Vec<Option<RecordId>>,
 }
@@ -20,34 +22,53 @@ pub struct Pair {
     pub double: RecordId,
 }
 
-/// The pairs of each type. Types come after those that they refer to, as far as they can.
-pub fn pair_up(types: &[Vec<Likeness>]) -> Vec<Vec<Pair>> {
-    // Records that are equal in themselves, like two orders of one day, differ in what refers to them.
-    let mut referrers = HashMap::<RecordId, i64>::new();
-    let mut unpaired = HashMap::new();
+impl Likeness {
+    /// Reading 0 is the exact one.
+    fn reading(&self, number: usize) -> Digest {
+        let rough = number.checked_sub(1).and_then(|at| self.rough_values.get(at));
+        *rough.unwrap_or(&self.values)
+    }
+}
+
+/// Stands for all that refers to each record.
+fn referrers(types: &[Vec<Likeness>], reading: usize) -> HashMap<RecordId, i64> {
+    let mut sums = HashMap::<RecordId, i64>::new();
     for record in types.iter().flatten() {
-        unpaired.insert(record.id, record.values);
         for target in record.references.iter().flatten() {
-            let sum = referrers.entry(*target).or_default();
-            *sum = sum.wrapping_add(record.values.number());
+            let sum = sums.entry(*target).or_default();
+            *sum = sum.wrapping_add(record.reading(reading).number());
         }
     }
+    sums
+}
+
+/// The pairs of each type. Types come after those that they refer to, as far as they can.
+pub fn pair_up(types: &[Vec<Likeness>]) -> Vec<Vec<Pair>> {
+    let readings = 1 + types.iter().flatten().map(|record| record.rough_values.len()).max().unwrap_or(0);
+    // Records that are equal in themselves, like two orders of one day, differ in what refers to them.
+    let referrers = Vec::from_iter((0..readings).map(|reading| referrers(types, reading)));
+    let mut unpaired = HashMap::<_, _>::from_iter(types.iter().flatten().map(|record| (record.id, record)));
     let mut originals = HashMap::new();
     let mut all = Vec::new();
     for records in types {
-        // A target whose own turn is yet to come counts by its values.
-        let target = |id: &RecordId| match unpaired.get(id) {
-            Some(values) => *values,
-            None => Digest::of(originals.get(id).unwrap_or(id)),
-        };
-        let content = |record: &Likeness| {
+        let content = |record: &Likeness, reading: usize| {
+            // A target whose own turn is yet to come counts by its values.
+            let target = |id: &RecordId| match unpaired.get(id) {
+                Some(target) => target.reading(reading),
+                None => Digest::of(originals.get(id).unwrap_or(id)),
+            };
             let targets = Vec::from_iter(record.references.iter().map(|id| id.as_ref().map(target)));
-            Digest::of(&(record.values, targets))
+            Digest::of(&(record.reading(reading), targets))
         };
         let mut left = Vec::from_iter(records);
-        let mut pairs =
-            take_pairs(&mut left, |record| Digest::of(&(content(record), referrers.get(&record.id))));
-        pairs.extend(take_pairs(&mut left, content));
+        let mut pairs = Vec::new();
+        for (reading, referrers) in referrers.iter().enumerate() {
+            let key = |record: &Likeness| Digest::of(&(content(record, reading), referrers.get(&record.id)));
+            pairs.extend(take_pairs(&mut left, key));
+        }
+        for reading in 0..readings {
+            pairs.extend(take_pairs(&mut left, |record| content(record, reading)));
+        }
         for record in records {
             unpaired.remove(&record.id);
         }
@@ -91,6 +112,7 @@ mod tests {
             id: id(number),
             is_loaded: number >= 100,
             values: Digest::of(&values),
+            rough_values: Vec::new(),
             references: vec![parent.map(id)],
         }
     }

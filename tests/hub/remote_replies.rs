@@ -334,3 +334,51 @@ fn more_refused_rows_than_one_transaction_has_time_for_hold_up_no_other() {
     site.morhub("sync").exits(3);
     assert_eq!((b.count("customers"), site.problems().len()), (2, 30));
 }
+
+#[test]
+fn a_failed_delete_is_not_believed_after_a_stray_404() {
+    for strays in [1, 2] {
+        let (site, [a, b], api) = pair(1, "");
+        site.sync();
+        let mut strays_left = None;
+        api.behave(move |request, proper| match strays_left {
+            None if request.method == "DELETE" => {
+                strays_left = Some(strays);
+                Some(Response::new(503, json!({})))
+            }
+            Some(left) if left > 0 && request.path == "/customers/1" => {
+                strays_left = Some(left - 1);
+                Some(Response::new(404, json!({})))
+            }
+            _ => Some(proper()),
+        });
+        a.execute("delete from customers");
+        site.sync();
+        site.sync();
+        assert_both([&a, &b], CUSTOMERS, &[]);
+    }
+}
+
+#[test]
+fn a_created_reply_that_names_someone_elses_new_row_is_not_believed() {
+    let replies: [fn() -> Response; 3] = [
+        || Response::new(201, json!({ "id": 7 })),
+        || Response::new(201, json!({ "id": 7 })).with("Location", "/customers/7"),
+        || Response::new(201, json!({ "id": 7, "name": "Bob", "city": "Oslo" })),
+    ];
+    for reply in replies {
+        let (site, [a, b], api) = pair(1, "");
+        let user = b.connect();
+        api.behave(move |request, proper| {
+            if request.method != "POST" {
+                return Some(proper());
+            }
+            user.execute("insert into customers (id, name, city) values (7, 'Bob', 'Oslo')");
+            proper();
+            Some(reply())
+        });
+        site.sync();
+        site.sync();
+        assert_both([&a, &b], CUSTOMERS, &["Bob|null|Oslo", "C1|null|Oslo"]);
+    }
+}

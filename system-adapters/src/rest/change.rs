@@ -257,7 +257,8 @@ impl Rest {
             Err(Fault::Unknown(cause)) => Some(cause),
             Err(fault) => return Err(fault),
         };
-        if matches!(self.get(table, id), Ok(Shown::Gone)) {
+        // An API that has just failed may answer 404 by mistake too, so then only a listing can show the delete.
+        if failure.is_none() && matches!(self.get(table, id), Ok(Shown::Gone)) {
             self.stumbles.forget(&table.note_name(id));
             self.intents.put(&Intent { outcome: Some(Value::Null), ..intent })?;
             self.note_deleted(table, id, local)?;

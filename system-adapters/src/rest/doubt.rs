@@ -51,7 +51,7 @@ pub enum Weight {
 /// How well a row fits a create. Of several creates, the one that fits best is the row's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {
-    /// The reply has named it, and it has enough of the values.
+    /// The reply has named it, and it has no other values than were sent.
     Named,
     /// It has all the values.
     Equal,
@@ -118,12 +118,14 @@ impl Doubt {
         }
         let Tally { same, echoed, different, dropped, filled, unshown } = self.tally(row, marker);
         let is_equal = echoed + different + dropped + filled == 0 && (same > 0 || unshown == 0);
+        // What the reply has echoed may be the API's own spelling of a value, or else the value of some other row.
+        let has_values = different == 0 && (echoed == 0 || same > echoed);
         let is_named = match self.weight_for(id) {
             None => false,
             Some(Weight::Mentioned) => same > 0 && echoed + different == 0,
-            Some(Weight::Answered) => same + echoed > different,
-            Some(Weight::Created) => same + echoed >= different,
-            Some(Weight::Located) => true,
+            Some(Weight::Answered) => has_values && same > 0,
+            Some(Weight::Created) => has_values,
+            Some(Weight::Located) => different == 0,
         };
         // Where the API keeps the marker, a row that lacks it is the application's own.
         let lacks_marker = marker.is_some_and(|marker| pick(row, marker).is_some());
@@ -169,7 +171,8 @@ mod tests {
         for (row, expected) in [
             (json!({ "name": "ANN", "city": "Oslo" }), [true, true, true, true]),
             (json!({ "name": "Ann", "city": null }), [false, true, true, true]),
-            (json!({ "name": "Bob", "city": "Oslo" }), [false, false, false, true]),
+            (json!({ "name": "Bob", "city": "Oslo" }), [false, false, false, false]),
+            (json!({ "name": null, "city": null }), [false, false, false, true]),
             (json!({ "name": "Bob", "city": "Moss" }), [false, false, false, false]),
             (json!({ "name": "Bob" }), [false, false, false, false]),
         ] {

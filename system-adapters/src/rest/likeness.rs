@@ -4,6 +4,10 @@ use crate::native::Native;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use morhub_schemas::{Value, text_of};
+use unicode_normalization::UnicodeNormalization;
+
+/// A shorter run of digits is not taken for a phone number.
+const MIN_PHONE_DIGITS: usize = 7;
 
 /// Whether `found` is `sent` as an API may have tidied it: trimmed, recased, rounded or spelled in another way.
 pub fn resembles(sent: &Value, found: &Value) -> bool {
@@ -18,11 +22,14 @@ pub fn resembles(sent: &Value, found: &Value) -> bool {
     if !found.is_string() && Native::from_value(sent).is(found) {
         return true;
     }
+    if sent.is_string() && found.is_string() && is_same_phone(&sent_text, &found_text) {
+        return true;
+    }
     is_rounded(&sent_text, &found_text) || is_same_second(&sent_text, &found_text)
 }
 
-/// Like [`resembles`], but punctuation does not count either, as an API may lay out a phone number anew. That is
-/// enough to recognise a row by, though not to say that a value was kept.
+/// Like [`resembles`], but no punctuation counts at all. That is enough to recognise a row by, though not to say
+/// that a value was kept.
 pub fn recalls(sent: &Value, found: &Value) -> bool {
     if resembles(sent, found) {
         return true;
@@ -32,7 +39,19 @@ pub fn recalls(sent: &Value, found: &Value) -> bool {
 }
 
 fn plain(value: &Value) -> String {
-    if value.is_null() { String::new() } else { text_of(value).trim().to_lowercase() }
+    if value.is_null() { String::new() } else { text_of(value).trim().to_lowercase().nfc().collect() }
+}
+
+/// The digits of a text that is laid out like a phone number.
+fn phone_digits(text: &str) -> Option<String> {
+    let digits = String::from_iter(text.chars().filter(char::is_ascii_digit));
+    let has_layout = text.chars().all(|c| c.is_ascii_digit() || " +-./()".contains(c));
+    let is_amount = text.starts_with('-') || text.matches('.').count() == 1;
+    (has_layout && !is_amount && digits.len() >= MIN_PHONE_DIGITS).then_some(digits)
+}
+
+fn is_same_phone(sent: &str, found: &str) -> bool {
+    phone_digits(sent).is_some_and(|digits| Some(digits) == phone_digits(found))
 }
 
 fn is_rounded(sent: &str, found: &str) -> bool {
@@ -75,6 +94,12 @@ mod tests {
             (json!(1.255), json!(1.26), true),
             (json!("2026-03-04T10:00:00.25Z"), json!("2026-03-04T11:00:00+01:00"), true),
             (json!("2026-03-04"), json!("2026-03-04T00:00:00.000Z"), true),
+            (json!("+47 (22) 33-44-55"), json!("+4722334455"), true),
+            (json!("555.123.4567"), json!("(555) 123-4567"), true),
+            (json!("A\u{30a}s"), json!("\u{c5}s"), true),
+            (json!("+47 22 33 44 55"), json!("22334455"), false),
+            (json!("12345.67"), json!("1234567"), false),
+            (json!("-1234567"), json!("1234567"), false),
             (json!("Oslo"), json!("Lund"), false),
             (json!("Oslo"), json!(null), false),
             (json!(0), json!(null), false),

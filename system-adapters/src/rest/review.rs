@@ -168,8 +168,9 @@ impl Rest {
             }
             Shown::Gone => {
                 let absence = self.weigh(table, &row.id, None, moment, local)?;
-                // Only a listing without the row shows that the application has deleted it.
-                let is_expected = absence.recent.deleting.is_some() || !absence.differs();
+                // Only a listing without the row shows that it is deleted, unless the API has accepted a DELETE.
+                let is_expected =
+                    absence.recent.delete_stage() == Some(Stage::Accepted) || !absence.differs();
                 if is_expected || absence.verdict == Verdict::Old {
                     return Ok(self.take_in(table, absence, local)?);
                 }

@@ -262,13 +262,13 @@ fn an_old_export_with_a_new_date_takes_nothing_back() {
     }
     let newest = a.rows(CUSTOMERS);
     assert_eq!(newest[..2], ["Ash|null|Moss", "Birch|null|Rome"]);
-    drop_file(&site, "c2.csv", FIRST, 60);
+    drop_file(&site, "c1.csv", FIRST, 60);
     assert_mentions(
         &site.sync_with_problems(&["file|erp|null"]),
         &["same as an earlier c1.csv", "empty line"],
     );
     assert_eq!(a.rows(CUSTOMERS), newest);
-    drop_file(&site, "c2.csv", format!("{FIRST}\n"), 50);
+    drop_file(&site, "c1.csv", format!("{FIRST}\n"), 50);
     site.sync();
     assert_eq!(a.rows(CUSTOMERS), ALL);
 }
@@ -301,4 +301,29 @@ fn one_value_or_one_file_that_cannot_be_written_stops_no_other() {
     kinds.sort();
     assert_eq!(kinds, ["file|null", "refused|name"]);
     assert_mentions(&fs::read_to_string(site.path("out.csv")).unwrap(), &[",,Oslo\n", ",Ann,Lund\n"]);
+}
+
+#[test]
+fn rows_that_flip_back_are_a_question_only_if_they_are_many() {
+    for (names, flipped, problems) in [
+        (["c1.csv", "c2.csv", "c3.csv"], 2, &[][..]),
+        (["c1.csv"; 3], 2, &[]),
+        (["c1.csv"; 3], 25, &["file|erp|null"]),
+        (["c1.csv", "c2.csv", "c3.csv"], 25, &["rollback|erp|null"]),
+    ] {
+        let (site, [a]) = Site::new(Engine::Sqlite, TYPES, [(TABLES, MAPS)]);
+        site.extend("[systems.erp]\nurl = 'csv://.'\nmap.customer = { path = 'c*.csv', key = ['No'], fields = { name = 'Name', city = 'City' } }");
+        let export = |moved: usize| {
+            let rows = (0..30).map(|n| format!("{n},N{n},{}\n", if n < moved { "Rome" } else { "Oslo" }));
+            format!("No,Name,City\n{}", String::from_iter(rows))
+        };
+        drop_file(&site, names[0], export(0), 90);
+        site.sync();
+        drop_file(&site, names[1], export(flipped), 80);
+        site.sync();
+        drop_file(&site, names[2], export(0), 70);
+        site.sync_with_problems(problems);
+        let left_in_rome = if problems.is_empty() { 0 } else { flipped };
+        assert_eq!(a.rows("select id from customers where city = 'Rome'").len(), left_in_rome);
+    }
 }

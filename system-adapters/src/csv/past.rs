@@ -20,6 +20,7 @@ struct Export {
 /// What reading a file would do to the copy.
 #[derive(Default)]
 struct Effect {
+    rows_in_copy: usize,
     /// How many rows it would change or delete.
     rows: usize,
     /// How many of them it would give an earlier `modified`.
@@ -34,6 +35,7 @@ fn modified(table: &Table, row: &Value) -> Option<Timestamp> {
 fn effect(table: &Table, sheet: &Sheet, local: &mut Local) -> Result<Effect> {
     let mut effect = Effect::default();
     local.each(&table.type_name, |id, old| {
+        effect.rows_in_copy += 1;
         let old_time = modified(table, &old);
         effect.newest_in_copy = effect.newest_in_copy.max(old_time);
         if !sheet.rows.contains_key(&id) {
@@ -48,6 +50,13 @@ fn effect(table: &Table, sheet: &Sheet, local: &mut Local) -> Result<Effect> {
         Ok(())
     })?;
     Ok(effect)
+}
+
+/// Whether a file changes more rows than the brake lets through unasked.
+fn is_sweeping(table: &Table, effect: &Effect) -> bool {
+    table.map.brake.as_ref().is_some_and(|brake| {
+        effect.rows as i64 > brake.rows && effect.rows as f64 > brake.share * effect.rows_in_copy as f64
+    })
 }
 
 /// Notes a file as read, or says why it is an old one.
@@ -66,10 +75,13 @@ pub fn admit(
     let twin = exports.iter().rfind(|earlier| !is_last && earlier.content == export.content);
     if twin.is_some() || table.modified.is_some() {
         let effect = effect(table, sheet, local)?;
-        // One edit that is taken back gives an earlier file again too, but not under a name that has been left behind.
+        // Edits that are taken back give an earlier file again too, but not under a name that has been left behind.
         if let Some(twin) = twin {
-            let has_old_name = twin.name == name && last.is_some_and(|last| last.name != name);
-            if effect.rows > 1 || (effect.rows == 1 && has_old_name) {
+            let had_name =
+                exports.iter().any(|earlier| earlier.content == export.content && earlier.name == name);
+            let has_old_name = had_name && last.is_some_and(|last| last.name != name);
+            let has_new_name = exports.iter().all(|earlier| earlier.name != name);
+            if (has_old_name && effect.rows > 0) || (!has_new_name && is_sweeping(table, &effect)) {
                 return Ok(Err(format!(
                     "it is the same as an earlier {}, and would take back what has changed since in {} of the rows; \
                      if that is meant, add an empty line at its end",
@@ -88,7 +100,7 @@ pub fn admit(
             )));
         }
     }
-    exports.retain(|earlier| earlier.content != export.content);
+    exports.retain(|earlier| earlier.content != export.content || earlier.name != export.name);
     exports.push(export);
     let forgotten = exports.len().saturating_sub(REMEMBERED);
     local.remember(&fact, &&exports[forgotten..]).map(Ok)

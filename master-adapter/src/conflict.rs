@@ -5,6 +5,7 @@
 use crate::claim::{Claim, Rules};
 use crate::intake::Claims;
 use crate::record::{Entry, Record};
+use crate::withdrawal::Stated;
 use morhub_schemas::{DELETED, MASTER, Offset, Origin, Timestamp, Value, excerpt};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -77,6 +78,21 @@ fn rivals_of<'a>(winner: &Claim, losers: &'a [Claim]) -> Vec<&'a Claim> {
         }
     }
     rivals
+}
+
+/// The application's edit that a claim repeats, if it is one of [`Record::switching_claims`]. Those are the master's,
+/// and are dated just after another edit. `history` is the record's claims, oldest first.
+pub fn approved_edit<'a>(history: &[Stated<'a>], (offset, name, claim): &Stated) -> Option<Stated<'a>> {
+    if claim.system != MASTER || claim.origin != Origin::Edit {
+        return None;
+    }
+    let earlier = history.iter().filter(|(at, _, other)| at < offset && other.origin == Origin::Edit);
+    if !earlier.clone().any(|(_, _, other)| other.time.plus(1) == claim.time) {
+        return None;
+    }
+    let is_repeated =
+        |(_, other, edit): &&Stated| other == name && edit.system != MASTER && edit.value == claim.value;
+    earlier.rev().find(is_repeated).copied()
 }
 
 impl Record {

@@ -2,6 +2,7 @@
 //! system, like any other change.
 
 use crate::claim::{Claim, Rules};
+use crate::conflict::approved_edit;
 use crate::intake::Intake;
 use crate::record::{Entry, Record};
 use crate::store::Store;
@@ -47,8 +48,11 @@ fn reverse(
     if record.erased.is_some() {
         return None;
     }
-    let (mut gone, mut kept): (Vec<_>, Vec<_>) =
-        standing(entries).into_iter().partition(|claim| covers(window, &record.type_name, claim));
+    let history = standing(entries);
+    // An edit that has won by a person's answer to a conflict is still that system's edit.
+    let (mut gone, mut kept): (Vec<Stated>, Vec<Stated>) = history.iter().partition(|claim| {
+        covers(window, &record.type_name, &approved_edit(&history, claim).unwrap_or(**claim))
+    });
     let is_new = gone.iter().any(|(at, ..)| *at == record.first);
     let is_others =
         |(_, _, claim): &Stated| claim.origin != Origin::MadeUp && claim.hops == 0 && claim.system != MASTER;

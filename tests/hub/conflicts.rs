@@ -222,3 +222,15 @@ fn a_group_is_one_conflict_and_switches_as_a_whole() {
     site.morhub("problems approve --all").exits(0);
     assert_both([&a, &b], "select city, phone from people", &["Oslo|7"]);
 }
+
+#[test]
+fn undo_withdraws_an_edit_that_has_won_by_approval() {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, [POLL, ""]);
+    a.execute("update people set city = 'Bergen' where id = 1");
+    b.execute("update people set city = 'Turin' where id = 1");
+    site.sync_with_problems(&["conflict|b|1"]);
+    site.morhub("problems approve --all").exits(0);
+    assert_both([&a, &b], PEOPLE, &["Ann|Turin", "Bo|Rome"]);
+    site.morhub("undo --system b --since 1h --yes").exits(0);
+    assert_both([&a, &b], PEOPLE, &["Ann|Bergen", "Bo|Rome"]);
+}

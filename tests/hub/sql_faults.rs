@@ -120,3 +120,33 @@ fn bytes_of_no_known_encoding_are_one_field_s_problem() {
     assert_eq!(a.rows(CUSTOMERS), ["Birch|222|null", "Łucja|222|null"]);
     assert_eq!(b.rows("select name from customers where phone = '222' order by name"), ["Birch", "Łucja"]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test"]
+fn a_byte_that_the_encoding_leaves_undefined_is_one_field_s_problem() {
+    let table =
+        "create table customers (name text, email text primary key, phone text, city text, note text)";
+    let map = "customer = { table = 'customers', fields = { name = 'name', email = 'email', phone = 'phone', city = 'city' } }";
+    let (site, [a, b]) = beside_encoding("latin1", table, map);
+    // The database holds only ASCII so far, so it can be relabelled for the connections to come.
+    b.execute(
+        "update pg_database set encoding = pg_char_to_encoding('WIN1252') where datname = current_database()",
+    );
+    let b = b.connect();
+    b.execute(
+        r"insert into customers values ('Birch', 'b', '111', E'Bod\x81', null), ('Åse', 'a', '111', '€', E'\xe5\x8d')",
+    );
+    site.sync_with_problems(&["unreadable|latin1|b"]);
+    a.execute("update customers set phone = '222'");
+    site.sync_with_problems(&["unreadable|latin1|b"]);
+    assert_eq!(a.rows(CUSTOMERS), ["Birch|222|null", "Åse|222|€"]);
+    assert_eq!(b.count(r"customers where phone = '222' and city in ('€', E'Bod\x81')"), 2);
+
+    // A saved row comes back with the same bytes.
+    a.execute("delete from customers where email = 'a'");
+    site.sync_with_problems(&["unreadable|latin1|b"]);
+    assert_eq!(b.count("customers"), 1);
+    a.execute("insert into customers (name, email) values ('Åse', 'a')");
+    site.sync_with_problems(&["unreadable|latin1|b"]);
+    assert_eq!(b.count(r"customers where note = E'\xe5\x8d'"), 1);
+}

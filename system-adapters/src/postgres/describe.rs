@@ -39,9 +39,10 @@ pub fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
     );
     let Some(found) = db.query(Statement::with(sql, &[table]))?.pop() else { return Ok(None) };
     let [name] = Native::columns(found).map(Native::into_text);
-    let encoding = db.server.encoding;
+    let may_be_garbled = db.server.encoding == Encoding::Unknown || db.server.undefined.is_some();
     let mut query = |sql: &str| db.query(Statement::with(sql, &[&name]));
-    let columns = query(include_str!("columns.sql"))?.into_iter().map(|row| column(row, encoding)).collect();
+    let columns =
+        query(include_str!("columns.sql"))?.into_iter().map(|row| column(row, may_be_garbled)).collect();
     let unique = query(&format!(
         "SELECT {}, indisprimary FROM pg_index WHERE indrelid = $1::regclass AND indisunique AND indisvalid AND indpred IS NULL
          ORDER BY indisprimary DESC",
@@ -104,7 +105,7 @@ fn reference(row: Row) -> Option<Reference> {
     (!(reference.hidden && refuses)).then_some(reference)
 }
 
-fn column(row: Row, encoding: Encoding) -> Column {
+fn column(row: Row, may_be_garbled: bool) -> Column {
     let [
         name,
         ordinal,
@@ -163,7 +164,7 @@ fn column(row: Row, encoding: Encoding) -> Column {
         _ => {}
     }
     column.is_unbounded = matches!(column.class, Class::Time | Class::Instant);
-    column.is_unencoded = encoding == Encoding::Unknown && column.class == Class::Text;
+    column.is_unencoded = may_be_garbled && column.class == Class::Text;
     column.style = style(&column.sql_type, &category, &item_category);
     column.item = item(&item_category, &item_type);
     column

@@ -5,6 +5,7 @@ mod describe;
 mod function;
 mod session;
 mod triggers;
+mod undefined;
 mod values;
 
 use crate::connector::{Cause, Change, Description, Reference, Refusal, Shelf};
@@ -111,16 +112,27 @@ impl Postgres {
         judge: fn(tokio_postgres::Error) -> Fault,
     ) -> Result<Done, Fault> {
         let prepared = self.prepare(statement)?;
+        let has_undefined = self.server.undefined.is_some();
+        let text = |value| match value {
+            &Native::Garbled(_) if has_undefined => Text::of(&undefined::sent(value)).map(Text::into_owned),
+            _ => Text::of(value),
+        };
         let params = Vec::from_iter(statement.params.iter().map(|param| -> Box<dyn ToSql + Sync> {
             match param {
-                Param::One(value) => Box::new(Text::of(value)),
-                Param::Many(values) => Box::new(Vec::from_iter(values.iter().map(Text::of))),
+                Param::One(value) => Box::new(text(value)),
+                Param::Many(values) => Box::new(Vec::from_iter(values.iter().map(text))),
             }
         }));
         let params = Vec::from_iter(params.iter().map(Box::as_ref));
         let rows = server::wait(&self.runtime, self.client.query(&prepared, &params))?.map_err(judge)?;
         let rows = rows.iter().map(|row| (0..row.len()).map(|at| values::native(row, at)).collect());
-        Ok(Done { rows: rows.collect::<Result<_, _>>().map_err(fault)?, ..Done::default() })
+        let mut rows: Vec<Vec<Native>> = rows.collect::<Result<_, _>>().map_err(fault)?;
+        if has_undefined {
+            for value in rows.iter_mut().flatten() {
+                undefined::received(value);
+            }
+        }
+        Ok(Done { rows, ..Done::default() })
     }
 }
 
@@ -288,6 +300,17 @@ impl Dialect for Postgres {
 
     fn selected(value: &str, column: &Column, key: bool) -> String {
         values::selected(value, column, key)
+    }
+
+    fn sendable(&self, selected: String) -> String {
+        match &self.server.undefined {
+            Some(undefined) if selected.ends_with("::text") => undefined.selected(&selected),
+            _ => selected,
+        }
+    }
+
+    fn garbled(&self, mark: String) -> String {
+        if self.server.undefined.is_some() { undefined::stored(&mark) } else { mark }
     }
 
     fn typed(mark: &str, column: &Column, stored: bool) -> String {

@@ -1,5 +1,6 @@
 //! The settings of morhub's connection, and what it must know of the database.
 
+use super::undefined::Undefined;
 use super::{Postgres, values};
 use crate::Result;
 use crate::native::Native;
@@ -40,6 +41,7 @@ pub enum Encoding {
 #[derive(Default)]
 pub struct Server {
     pub encoding: Encoding,
+    pub undefined: Option<Undefined>,
     /// How long a write may take. It ends well before the connection would be given up.
     pub write_millis: i64,
 }
@@ -65,7 +67,8 @@ pub fn prepare(db: &mut Postgres) -> Result<Server> {
     db.script(&String::from_iter(settings.iter().map(|setting| format!("SET {setting};"))))?;
     let longest = STATEMENT_TIMEOUT.as_millis() as i64 / 2;
     let write_millis = limit.integer().filter(|limit| (1..longest).contains(limit)).unwrap_or(longest);
-    Ok(Server { encoding, write_millis })
+    let undefined = if encoding == Encoding::Narrow { Undefined::find(db)? } else { None };
+    Ok(Server { encoding, undefined, write_millis })
 }
 
 /// Only the server knows its encoding's characters, and it tells by refusing one.

@@ -26,6 +26,10 @@ impl<'t> Text<'t> {
             other => other.id_part()?.into_bytes().into(),
         }))
     }
+
+    pub fn into_owned(self) -> Text<'static> {
+        Text(self.0.into_owned().into())
+    }
 }
 
 impl ToSql for Text<'_> {

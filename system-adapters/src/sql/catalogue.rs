@@ -10,7 +10,10 @@ const SAMPLE: usize = 200;
 impl<D: Dialect> Catalogue for Sql<D> {
     fn sample(&mut self, table: &Description) -> Result<Vec<Row>> {
         let columns = joined(
-            table.columns.iter().map(|column| D::selected(&D::quote(&column.name), column, false)),
+            table
+                .columns
+                .iter()
+                .map(|column| self.db.sendable(D::selected(&D::quote(&column.name), column, false))),
             ", ",
         );
         self.db.query(format!("SELECT {columns} FROM {} LIMIT {SAMPLE}", self.db.table(&table.name)))

@@ -164,6 +164,16 @@ pub trait Dialect: Send {
         value.to_owned()
     }
 
+    /// Wraps what is [`Self::selected`] of a column outside the key, so that no value in it can fail the query.
+    fn sendable(&self, selected: String) -> String {
+        selected
+    }
+
+    /// Wraps a parameter that may be [`Native::Garbled`], so that it is stored as it was read.
+    fn garbled(&self, mark: String) -> String {
+        mark
+    }
+
     /// What to sort by, so that the order agrees with `>`.
     fn sorted(value: &str, _column: &Column) -> String {
         value.to_owned()

@@ -37,12 +37,12 @@ impl<D: Dialect> Sql<D> {
     }
 
     pub(super) fn selected(&self, table: &Table, places: impl IntoIterator<Item = usize>) -> String {
-        joined(
-            places
-                .into_iter()
-                .map(|at| D::selected(&self.column(table, at), &table.columns[at], at < table.key_len)),
-            ", ",
-        )
+        let select = |at: usize| {
+            let is_key = at < table.key_len;
+            let selected = D::selected(&self.column(table, at), &table.columns[at], is_key);
+            if is_key { selected } else { self.db.sendable(selected) }
+        };
+        joined(places.into_iter().map(select), ", ")
     }
 
     /// What makes a [`Row`]. The line break ends any comment in the user's SQL.

@@ -234,6 +234,9 @@ impl<D: Dialect> Sql<D> {
                 arrays.push(D::bind(&mut statement, Param::Many(writes.iter().map(value).collect())));
                 format!("morhub_new.morhub_{n}")
             };
+            let is_garbled =
+                writes.iter().any(|write| matches!(write.values.get(n), Some(Native::Garbled(_))));
+            let mark = if is_garbled { self.db.garbled(mark) } else { mark };
             values.push(D::typed(&mark, &table.columns[place], n < first.columns.len()));
         }
         let source = |word: &str| match joined((0..arrays.len()).map(|n| format!("morhub_{n}")), ", ") {

@@ -7,7 +7,8 @@ use crate::found::row_hash;
 use crate::intake::{Claims, Intake, Open};
 use crate::merging::Split;
 use crate::record::Record;
-use crate::store::{ListedProblem, Store};
+use crate::restoring::Mismatch;
+use crate::store::{ListedProblem, Stage, Store};
 use crate::withdrawal::{Stated, standing};
 use morhub_schemas::config::{Config, Mode};
 use morhub_schemas::wire::Erasure;
@@ -94,9 +95,13 @@ impl Intake<'_> {
 
     /// Replaces a record with the little that stays of an erased one.
     fn entomb(&mut self, mut open: Open, keys: Vec<String>, time: Timestamp) -> Result<()> {
-        let Record { id, type_name, links, first, last_at, mut version, erased, .. } = open.record.clone();
+        let Record {
+            id, type_name, links, first, last_at, mut version, erased, split_from, matched_in, ..
+        } = open.record.clone();
         version.hash.clear();
-        open.record = Record { links, first, last_at, version, ..Record::new(id, &type_name) };
+        // A restore needs to know of a split, or it would leave the person in the other record.
+        open.record =
+            Record { links, first, last_at, version, split_from, matched_in, ..Record::new(id, &type_name) };
         self.save(None, open, |record, rules, offset, now| {
             let delete = Claim::new(MASTER, Value::Bool(true), time, Origin::Edit);
             let entry = record.revise(rules, [(DELETED.to_owned(), delete)].into(), offset, now);
@@ -115,10 +120,25 @@ impl Intake<'_> {
                 *other == name && (&like.system, like.time) == (&claim.system, claim.time)
             })
         };
+        // A row that was only matched took just its system's newest claims along. Those tell the system where
+        // format 1 has not noted it.
+        let mut matched_in = BTreeSet::from_iter(&part.matched_in);
+        for (name, claim) in entries.iter().flat_map(|entry| entry.won.iter().chain(&entry.lost)) {
+            if claim.via.is_none()
+                && claim.system != MASTER
+                && has(&own, name, claim)
+                && !has(&kept, name, claim)
+            {
+                matched_in.insert(&claim.system);
+            }
+        }
         for mut entry in entries.clone() {
             let claims = entry.won.iter_mut().chain(&mut entry.lost);
             let left = claims.filter(|(name, claim)| {
-                (claim.via == Some(part.id) || has(&own, name, claim)) && !has(&kept, name, claim)
+                let is_its = claim.via == Some(part.id)
+                    || matched_in.contains(&claim.system)
+                    || has(&own, name, claim);
+                is_its && !has(&kept, name, claim)
             });
             if left.map(|(_, claim)| claim.value.take()).count() > 0 {
                 self.store.rewrite(entry.offset, Some(&entry))?;
@@ -213,7 +233,39 @@ impl Intake<'_> {
     }
 }
 
+/// A system that may have a row which an erasure cannot delete, since it is no longer linked.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum OutOfReach {
+    /// The row has left the rows that the system syncs.
+    Unsynced(String),
+    Uninstalled(String),
+}
+
 impl Store {
+    /// Where erasing a record would leave rows of it, of its parts or of what it owns.
+    pub fn out_of_reach(&self, id: RecordId) -> Result<BTreeSet<OutOfReach>> {
+        let mut uninstalled = Vec::new();
+        for system in self.system_states()?.into_keys() {
+            if self.stage(&system)? == Stage::Left {
+                uninstalled.push(system);
+            }
+        }
+        let mut found = BTreeSet::new();
+        for id in self.with_descendants(id)? {
+            let parts = self.record(id)?.parts;
+            for id in parts.iter().flat_map(|part| part.ids()).chain([id]) {
+                let record = self.record(id)?;
+                for system in &uninstalled {
+                    if self.was_linked(system, &record)? {
+                        found.insert(OutOfReach::Uninstalled(system.clone()));
+                    }
+                }
+                found.extend(record.left.into_iter().map(OutOfReach::Unsynced));
+            }
+        }
+        Ok(found)
+    }
+
     /// Removes the records that `current` has erased from this older copy of it, or of the store before it.
     pub fn erase_from_copy(
         &self,
@@ -224,6 +276,11 @@ impl Store {
     ) -> Result<()> {
         let has_erased = self.write(|| {
             let mut intake = Intake::new(self, config, world)?;
+            for mismatch in Mismatch::since(self, current)? {
+                if erasures.iter().any(|erasure| erasure.record == mismatch.part) {
+                    mismatch.repeat(&mut intake)?;
+                }
+            }
             for erasure in erasures {
                 if self.find_record(erasure.record)?.is_some() {
                     intake.erase_again(erasure)?;

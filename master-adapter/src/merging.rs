@@ -31,7 +31,7 @@ pub struct Joined {
 }
 
 /// The part that a split means. A row that was never merged, only matched, becomes a `fresh` one.
-fn choose_part(whole: &Record, split: &Split, fresh: RecordId) -> Result<Part, String> {
+pub fn choose_part(whole: &Record, split: &Split, fresh: RecordId) -> Result<Part, String> {
     let named = match split {
         Split::Record(id) => whole.parts.iter().find(|part| part.includes(Some(*id))),
         Split::Row(system, row) => part_of_row(&whole.parts, system, row),
@@ -131,10 +131,14 @@ impl Intake<'_> {
         let Some(whole) = self.store.survivor(whole)?.filter(Record::is_alive) else {
             return Ok(Err("the record is deleted".into()));
         };
-        let leaving = match choose_part(&whole, &split, RecordId::new(self.world)) {
-            Ok(part) => part,
-            Err(reason) => return Ok(Err(reason)),
-        };
+        match choose_part(&whole, &split, RecordId::new(self.world)) {
+            Ok(leaving) => Ok(Ok(self.split_off(whole, leaving)?)),
+            Err(reason) => Ok(Err(reason)),
+        }
+    }
+
+    /// Makes a record of `leaving`. If no record has its ID yet, it is one row that was only matched.
+    pub fn split_off(&mut self, whole: Record, leaving: Part) -> Result<RecordId> {
         let (id, type_name, entries) = (whole.id, whole.type_name.clone(), self.store.entries(&whole)?);
         let former = self.store.find_record(leaving.id)?;
         let matched_in = leaving.rows.all().pop().map(|(system, _)| system).filter(|_| former.is_none());
@@ -171,6 +175,9 @@ impl Intake<'_> {
         whole.record.version.hash.clear();
         part.record.merged_into = None;
         part.record.split_from.push(id);
+        if matched_in.is_some() {
+            part.record.matched_in.clone_from(&matched_in);
+        }
         part.record.regroup(How::Split);
         whole.record.regroup(How::Split);
         // The part goes first, so that no adapter takes its rows for the whole's any longer.
@@ -185,7 +192,7 @@ impl Intake<'_> {
             None => leaving.includes(claim.meant),
         };
         self.follow_split(&type_name, id, leaving.id, &is_meant)?;
-        Ok(Ok(leaving.id))
+        Ok(leaving.id)
     }
 
     fn move_rows(&self, rows: &Links, from: &mut Open, to: &mut Open) -> Result<()> {

@@ -53,6 +53,9 @@ pub struct Record {
     /// The records that it has been split out of, whose histories have its values too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub split_from: Vec<RecordId>,
+    /// If it began as a wrongly matched row of the first of those: that row's system.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub matched_in: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub regrouped: Option<Regrouping>,
     /// The losers of its conflicts that nobody has judged.
@@ -163,6 +166,7 @@ impl Record {
             parts: Vec::new(),
             merged_into: None,
             split_from: Vec::new(),
+            matched_in: None,
             regrouped: None,
             rivals: Vec::new(),
             doubts_delete: false,

@@ -31,6 +31,9 @@ impl Intake<'_> {
         self.store.clear_adapter_problems(system, type_name)?;
         self.store.each_record(type_name, |mut record| {
             let rows = record.links.rows_in(system).to_vec();
+            for part in &mut record.parts {
+                part.await_rows(system);
+            }
             rows.iter().try_for_each(|row| self.store.unlink(system, row, &mut record))?;
             if rows.is_empty() { Ok(()) } else { self.store.put_record(record) }
         })
@@ -41,7 +44,21 @@ impl Intake<'_> {
         if request.deleted {
             claims.insert(DELETED.to_owned(), self.claim(system, request, DELETED, Value::Bool(true)));
         }
-        let open = self.recognise(system, request, &claims)?;
+        let mut open = match self.split_since(system, request)? {
+            Some((whole, part)) => {
+                self.drop_claims_of(&whole, &mut claims)?;
+                self.opened(part)
+            }
+            None => self.recognise(system, request, &claims)?,
+        };
+        if open.record.regrouped.is_some() {
+            self.drop_withdrawn(&open.record, &mut claims)?;
+        }
+        if let Some(row) = &request.native_id {
+            for part in &mut open.record.parts {
+                part.regain(system, row);
+            }
+        }
         // The system has a row of the record, so what it deleted was a merged copy, or the delete has been undone.
         let has_row = !open.record.links.rows_in(system).is_empty()
             || open.record.left.iter().any(|left| left == system);
@@ -58,10 +75,59 @@ impl Intake<'_> {
         self.enter(system, request, false, open, claims, parked).map(drop)
     }
 
+    /// For a row from a backup that is older than its unmerge: the record that it names, and its own.
+    fn split_since(&self, system: &str, request: &Request) -> Result<Option<(Record, Record)>> {
+        let (Some(named), Some(row)) = (request.record, &request.native_id) else { return Ok(None) };
+        match self.store.last_linked(system, &request.type_name, row)? {
+            Some(last) if last != named => {
+                let part = self.store.record(last)?;
+                if !part.is_alive() || !part.split_from.contains(&named) {
+                    return Ok(None);
+                }
+                Ok(Some((self.store.record(named)?, part)))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Leaves out the values that a row shows only because it was a row of `whole`.
+    fn drop_claims_of(&self, whole: &Record, claims: &mut Claims) -> Result<()> {
+        for entry in self.store.entries(whole)? {
+            for (property, past) in &entry.won {
+                if claims.get(property).is_some_and(|claim| claim.value == past.value) {
+                    claims.remove(property);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves out the edits that an unmerge has taken from a record, and a row from before that still shows. They are
+    /// known by their times, since an erasure may have emptied them.
+    fn drop_withdrawn(&self, record: &Record, claims: &mut Claims) -> Result<()> {
+        let entries = self.store.entries(record)?;
+        for (offset, property) in entries.iter().flat_map(|entry| &entry.withdrawn) {
+            let Some(entry) = entries.iter().find(|entry| entry.offset == *offset) else { continue };
+            let Some(gone) = entry.won.get(property).or(entry.lost.get(property)) else { continue };
+            if claims
+                .get(property)
+                .is_some_and(|claim| claim.origin == Origin::Edit && claim.time == gone.time)
+            {
+                claims.remove(property);
+            }
+        }
+        Ok(())
+    }
+
     /// The record of a restated row: the one that it names, the one that already has its very edits, one that
     /// matches it, or else a new one.
     fn recognise(&mut self, system: &str, request: &Request, claims: &Claims) -> Result<Open> {
-        let mut named = request.record.map(|id| self.store.find_record(id)).transpose()?.flatten();
+        let mut named = match request.record {
+            // The row may be from a backup that is older than a merge.
+            Some(id) if request.native_id.is_some() => self.store.survivor(id)?,
+            Some(id) => self.store.find_record(id)?,
+            None => None,
+        };
         // A record known only from its restated delete has no key, so a row made again since may have got another.
         if let Some(record) = named.take_if(|record| record.is_alive() || record.values().next().is_some()) {
             return Ok(self.opened(record));

@@ -1,13 +1,63 @@
 //! Puts a backup in the store's place, and keeps what people have decided since: a backup must not bring back an
-//! erased person, nor part what was merged, nor start what was paused.
+//! erased person, nor regroup records, nor start what was paused or uninstalled, nor forget where a system is.
 
 use crate::Result;
 use crate::intake::Intake;
 use crate::merging::Split;
-use crate::store::{Stage, Store};
+use crate::store::{Stage, Store, Subject, SystemState};
 use morhub_schemas::config::Config;
 use morhub_schemas::wire::Erasure;
-use morhub_schemas::{RecordId, World};
+use morhub_schemas::{NativeId, RecordId, World};
+use morhub_xref::{Links, Part, part_of_row};
+use std::collections::BTreeMap;
+
+/// A wrongly matched row that has been split out of `whole`, and has become the record `part`.
+pub struct Mismatch {
+    whole: RecordId,
+    pub part: RecordId,
+    system: String,
+    row: NativeId,
+}
+
+impl Mismatch {
+    /// Those that `store` has split, and its older `copy` has not.
+    pub fn since(copy: &Store, store: &Store) -> Result<Vec<Self>> {
+        let mut found = Vec::new();
+        for part in store.splits()? {
+            if copy.find_record(part.id)?.is_some() {
+                continue;
+            }
+            let Some(whole) = copy.survivor(part.split_from[0])? else { continue };
+            for (system, row) in whole.links.all() {
+                let is_its = match &part.matched_in {
+                    Some(matched_in) => {
+                        *matched_in == system && part_of_row(&whole.parts, &system, &row).is_none()
+                    }
+                    // Format 1 did not note the system.
+                    None => store.last_linked(&system, &part.type_name, &row)? == Some(part.id),
+                };
+                if is_its {
+                    found.push(Self { whole: part.split_from[0], part: part.id, system, row });
+                    break;
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// The record gets the same ID again, since the adapters and the erasures know it by that.
+    pub fn repeat(&self, intake: &mut Intake) -> Result<()> {
+        if let Some(whole) = intake.store.survivor(self.whole)?
+            && whole.is_alive()
+            && whole.links.rows_in(&self.system).contains(&self.row)
+        {
+            let mut rows = Links::default();
+            rows.open(&self.system, &self.row);
+            intake.split_off(whole, Part::new(self.part, &[], rows))?;
+        }
+        Ok(())
+    }
+}
 
 /// The merges and unmerges that a store has and its backup has not.
 #[derive(Default)]
@@ -15,6 +65,7 @@ struct Regroupings {
     /// Each part, with the record that it was merged into.
     merged: Vec<(RecordId, RecordId)>,
     split: Vec<RecordId>,
+    mismatches: Vec<Mismatch>,
 }
 
 impl Regroupings {
@@ -32,8 +83,9 @@ impl Regroupings {
                 found.split.push(part);
             }
         }
+        found.mismatches = Mismatch::since(backup, store)?;
         for (part, whole) in store.merges()? {
-            if backup.find_record(part)?.is_some_and(|then| then.merged_into != Some(whole)) {
+            if backup.find_record(part)?.is_none_or(|then| then.merged_into != Some(whole)) {
                 found.merged.push((part, whole));
             }
         }
@@ -47,10 +99,63 @@ impl Regroupings {
                 intake.unmerge(part, Split::Record(part))?.ok();
             }
         }
+        for mismatch in self.mismatches {
+            mismatch.repeat(intake)?;
+        }
         for (part, whole) in self.merged {
             intake.merge(whole, part)?.ok();
         }
         Ok(())
+    }
+}
+
+/// What is paused or uninstalled, and where each system is.
+struct Standings {
+    stages: BTreeMap<String, Stage>,
+    /// The states that have an address.
+    located: BTreeMap<String, SystemState>,
+}
+
+impl Standings {
+    fn since(backup: &Store, store: &Store, config: &Config) -> Result<Self> {
+        let head = store.head()?;
+        // A store that is empty or older than the backup knows no better than that, but a pause is always safe.
+        let is_behind = head.number.0 == 0 || (head != backup.head()? && backup.knows(head)?);
+        let mut states = store.system_states()?;
+        let mut stages = BTreeMap::new();
+        for name in config.systems.keys().chain(config.subscribers.keys()).chain(states.keys()) {
+            let stage = store.stage(name)?;
+            if !is_behind || (stage == Stage::Paused && backup.stage(name)? == Stage::Active) {
+                stages.insert(name.clone(), stage);
+            }
+        }
+        states.retain(|_, state| !is_behind && state.address.is_some());
+        Ok(Self { stages, located: states })
+    }
+
+    fn repeat(self, intake: &mut Intake) -> Result<()> {
+        let store = intake.store;
+        for (name, stage) in self.stages {
+            if stage == store.stage(&name)? {
+                continue;
+            }
+            if stage == Stage::Left {
+                intake.link_doubles(&name)?;
+                intake.forget_system(&name)?;
+            } else {
+                store.put_stage(&name, stage)?;
+            }
+        }
+        let mut states = store.system_states()?;
+        for (system, now) in self.located {
+            // A `moved` problem that still holds is raised again when its adapter next asks.
+            store.set_problems(&system, "", Subject::Table, &[])?;
+            store.forget_move(&system)?;
+            let state = states.entry(system).or_default();
+            state.address = now.address;
+            state.moved_to = now.moved_to;
+        }
+        store.put_system_states(&states)
     }
 }
 
@@ -69,23 +174,14 @@ impl Store {
             erasures.splice(..0, own);
             let regroupings = Regroupings::since(backup, self)?;
             let last_problem = self.last_problem()?;
-            let mut paused = Vec::new();
-            for name in config.systems.keys().chain(config.subscribers.keys()) {
-                if self.is_paused(name)? {
-                    paused.push(name);
-                }
-            }
+            let standings = Standings::since(backup, self, config)?;
 
             self.restore(backup)?;
             self.skip_problem_ids(last_problem)?;
             self.put_closed_links(&erased_links)?;
-            for name in paused {
-                if self.stage(name)? == Stage::Active {
-                    self.put_stage(name, Stage::Paused)?;
-                }
-            }
             let mut intake = Intake::new(self, config, world)?;
             regroupings.repeat(&mut intake)?;
+            standings.repeat(&mut intake)?;
             erasures.iter().try_for_each(|erasure| intake.erase_again(erasure))
         })
     }

@@ -150,6 +150,9 @@ impl Intake<'_> {
             Some((system, row)) => Split::Row(system, row),
             None => Split::Record(named.record),
         };
+        if let Some(reason) = self.objection_to_split(&whole, &split)? {
+            return Ok(Err(reason));
+        }
         self.unmerge(whole.id, split)
     }
 }

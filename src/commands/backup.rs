@@ -72,7 +72,7 @@ pub fn restore(project: &Project, file: &Path, json: bool) -> Result<()> {
             tracing::warn!("{}", failure.message());
         });
     }
-    let decisions = if kept.is_some() { "undos" } else { "merges, pauses, undos" };
+    let decisions = if kept.is_some() { "undos" } else { "merges, unmerges, pauses, uninstalls, undos" };
     tracing::warn!(
         "the systems cannot bring back the history, {decisions} or programs' requests since the backup, so repeat those \
          that still matter. A record that is newer than the backup may come back undeleted or doubled, and \

@@ -6,8 +6,12 @@ use crate::desk::Desk;
 use crate::failure::{Failure, Result};
 use crate::project::Project;
 use crate::storage::copies;
-use morhub_master_adapter::{Command, Store};
+use morhub_master_adapter::{Command, OutOfReach, Store};
 use morhub_schemas::{Udm, Value};
+use serde_json::json;
+
+const NEVER_REACHED: &str = "Not reached: backups, subscribers' queues, a database's free pages and log, saved rows on \
+                             another host, and other records that quote it.";
 
 pub fn run(project: &Project, args: &RecordArgs, yes: bool, json: bool) -> Result<Outcome> {
     let (store, udm) = get::find(project, &args.type_name, &args.reference)?;
@@ -39,7 +43,8 @@ fn whole_of(store: &Store, mut udm: Udm) -> Result<Udm> {
 
 /// Returns what is left of the record, and a sentence about that.
 pub fn erase(project: &Project, store: &Store, udm: &Udm) -> Result<(Value, String)> {
-    let reply = Desk::open(project)?.ask(Command::Erase(udm.id))?;
+    let out_of_reach = store.out_of_reach(whole_of(store, udm.clone())?.id)?;
+    let mut reply = Desk::open(project)?.ask(Command::Erase(udm.id))?;
     let settled = sync::settle(project, Vec::new());
     let swept = copies::sweep(project, store);
     store.purge()?;
@@ -53,11 +58,25 @@ pub fn erase(project: &Project, store: &Store, udm: &Udm) -> Result<(Value, Stri
     let left = Vec::from_iter(store.udm(udm.id)?.into_iter().flat_map(|udm| udm.links.into_keys()));
     let rest =
         if left.is_empty() { String::new() } else { format!(", but for its rows in {}", left.join(", ")) };
-    Ok((
-        reply,
-        format!(
-            "Erased {} {}{rest}. Backups and subscribers' queues are not reached.",
-            udm.type_name, udm.id
-        ),
-    ))
+    let mut exceptions = Vec::from_iter(out_of_reach.iter().map(|place| match place {
+        OutOfReach::Unsynced(system) => {
+            format!("Its row in {system} has left `where`, and stays: delete it there.")
+        }
+        OutOfReach::Uninstalled(system) => {
+            format!("{system} is uninstalled, so its row there stays: delete it there.")
+        }
+    }));
+    for path in copies::untraceable(project, store)? {
+        exceptions.push(format!(
+            "{} has rows that this store does not know, and may still hold it: look there, or delete the file.",
+            path.display()
+        ));
+    }
+    let mut told = vec![format!("Erased {} {}{rest}.", udm.type_name, udm.id)];
+    if !exceptions.is_empty() {
+        reply["not_reached"] = json!(exceptions);
+    }
+    told.extend(exceptions);
+    told.push(NEVER_REACHED.to_owned());
+    Ok((reply, told.join(" ")))
 }

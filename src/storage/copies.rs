@@ -56,6 +56,31 @@ pub fn sweep(project: &Project, store: &Store) -> Result<()> {
     Ok(store.mark_swept()?)
 }
 
+/// The copies with rows or records that this store has no ID for, as after starting over. A sweep knows an erased
+/// person in them only by a match key.
+pub fn untraceable(project: &Project, store: &Store) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for path in files(&project.own_file("x")?.with_file_name(""), REPLACED, ".db")? {
+        if Place::File(path.clone()).find()?.is_some_and(|copy| !copy.is_same_hub(store)) {
+            found.push(path);
+        }
+    }
+    for path in files(&project.folder.join(".morhub"), "saved-", ".jsonl")? {
+        for line in BufReader::new(File::open(&path)?).split(b'\n') {
+            let saved: Value = serde_json::from_slice(&line?).unwrap_or_default();
+            let is_known = match RecordId::in_value(&saved["record"]) {
+                Some(id) => store.udm(id)?.is_some(),
+                None => false,
+            };
+            if !is_known {
+                found.push(path);
+                break;
+            }
+        }
+    }
+    Ok(found)
+}
+
 fn files(folder: &Path, start: &str, end: &str) -> io::Result<Vec<PathBuf>> {
     let entries = match fs::read_dir(Path::new(".").join(folder)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),

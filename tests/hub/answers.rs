@@ -170,3 +170,52 @@ fn a_hold_takes_only_its_first_answer() {
     site.sync();
     assert_both([&a, &b], people::PEOPLE, &["Ann|Oslo", "Bo|Rome"]);
 }
+
+#[test]
+fn a_row_is_not_split_from_its_own_copies() {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", ""]);
+    b.execute("update people set email = 'new@x.no' where id = 1");
+    site.sync();
+    for row in ["a:1", "b:1", "a:2", "b:2"] {
+        site.morhub(&format!("unmerge person {row}")).fails(2, &["would be emptied"]);
+    }
+    assert_both([&a, &b], people::PEOPLE, &["Ann|Oslo", "Bo|Rome"]);
+}
+
+#[test]
+fn a_merge_that_retention_has_trimmed_is_not_split() {
+    let (site, [a, _b]) = people::with_two(Engine::Sqlite, ["", ""]);
+    site.morhub("merge person a:1 a:2").exits(0);
+    site.set("retain = '1ms'");
+    a.execute(&people::crowd(9..=9));
+    crate::harness::wait_until("the merge is trimmed", || {
+        site.sync();
+        !site.morhub("history person a:1").stdout.contains("Ann")
+    });
+    site.morhub("unmerge person a:2").fails(2, &["`retain`"]);
+}
+
+#[test]
+fn a_merge_that_a_restore_has_forgotten_is_not_split() {
+    let (site, [a, _b]) = people::with_two(Engine::Sqlite, ["", ""]);
+    site.morhub("backup backup.db").exits(0);
+    a.execute(&people::crowd(9..=9));
+    site.sync();
+    site.morhub("merge person a:1 a:9").exits(0);
+    site.morhub("restore backup.db").exits(0);
+    site.sync();
+    site.morhub("unmerge person a:9").fails(2, &["cannot tell apart"]);
+}
+
+#[test]
+fn naming_a_matched_row_splits_out_no_other() {
+    let (site, [a, b]) = crate::restores::mismatched();
+    a.execute(people::BO);
+    site.sync();
+    site.morhub("merge person a:1 a:2").exits(0);
+    site.morhub("unmerge person b:1").fails(2, &["was matched with another row"]);
+    site.morhub("unmerge person a:2").exits(0);
+    let version = site.json("get person b:1")[0]["version"].clone();
+    site.morhub(&format!("unmerge person b:1@v{version}")).exits(0);
+    assert_both([&a, &b], people::PEOPLE, &["Ann|Oslo", "Bo|Rome", "Bob|Rome"]);
+}

@@ -111,3 +111,47 @@ fn a_restore_erases_nobody_who_was_split_off_before_the_erasure() {
     assert_both([&a, &b], PEOPLE, &["Bo|Rome"]);
     assert_ann_is_gone(&site);
 }
+
+#[test]
+fn someone_who_was_wrongly_matched_is_erased_from_the_other_record_for_good() {
+    let (site, [a, b]) = crate::restores::mismatched();
+    for city in ["Hammerfest", "Kirkenes"] {
+        b.execute(&format!("update people set city = '{city}'"));
+        site.sync();
+    }
+    site.morhub("backup backup.db").exits(0);
+    site.morhub("restore backup.db").exits(0);
+    site.morhub("unmerge person b:1").exits(0);
+    let assert_bob_is_gone = || {
+        assert_both([&a, &b], PEOPLE, &["Ann|Oslo"]);
+        for file in fs::read_dir(site.path(".morhub")).unwrap() {
+            let path = file.unwrap().path();
+            let text = String::from_utf8_lossy(&fs::read(&path).unwrap()).into_owned();
+            assert!(!text.contains("Hammerfest") && !text.contains("Kirkenes"), "{path:?}");
+        }
+    };
+    site.morhub("erase person b:1 --yes").exits(0);
+    assert_bob_is_gone();
+    site.morhub("restore backup.db").exits(0);
+    site.sync();
+    assert_bob_is_gone();
+}
+
+#[test]
+fn an_erasure_names_the_rows_that_it_leaves() {
+    let (site, [_a, b]) = people::with_two(Engine::Sqlite, ["", "where = 'active = 1'"]);
+    b.execute("update people set active = 0 where name = 'Ann'");
+    site.sync();
+    site.morhub("erase person a:1 --yes").exits(0).prints(&["row in b has left `where`", "free pages"]);
+    site.morhub("uninstall b").exits(0);
+    site.morhub("erase person a:2 --yes").exits(0).prints(&["b is uninstalled"]);
+}
+
+#[test]
+fn an_erasure_names_saved_rows_from_before_starting_over() {
+    let (site, _apps) = people::with_two(Engine::Sqlite, ["", ""]);
+    let saved = json!({ "record": "00000000-0000-7000-8000-000000000001", "row": { "name": "Ann" } });
+    fs::create_dir_all(site.path(".morhub")).unwrap();
+    fs::write(site.path(".morhub/saved-b.jsonl"), format!("{saved}\n")).unwrap();
+    site.morhub("erase person a:1 --yes").exits(0).prints(&["saved-b.jsonl", "may still hold it"]);
+}

@@ -406,3 +406,112 @@ fn a_restore_is_refused_while_the_master_runs(engine: Engine) {
     site.morhub("restore backup.db").fails(1, &["running", "stop it first"]);
     assert_healthy(&site, [&a, &b]);
 }
+
+#[test]
+fn merged_rows_keep_their_sides_through_a_rejoin() {
+    for restored in ["store", "application", "application from before the merge"] {
+        let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", ""]);
+        let is_early = restored.ends_with("merge");
+        if !is_early {
+            site.morhub("merge person a:1 a:2").exits(0);
+        }
+        site.morhub("backup backup.db").exits(0);
+        let restore_b = back_up(Engine::Sqlite, &b);
+        if is_early {
+            site.morhub("merge person a:1 a:2").exits(0);
+        }
+        a.execute(&people::crowd(9..=9));
+        site.sync();
+        if restored == "store" {
+            site.morhub("restore backup.db").exits(0);
+        } else {
+            restore_b();
+        }
+        site.sync();
+        site.morhub("merge person a:9 b:2").fails(2, &["has been merged"]);
+        site.morhub("unmerge person a:2").exits(0);
+        assert_both([&a, &b], "select name from people order by id", &["Ann", "Bo", "P9"]);
+    }
+}
+
+#[test]
+fn an_application_from_before_an_unmerge_does_not_undo_it() {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", ""]);
+    site.morhub("merge person a:1 a:2").exits(0);
+    b.execute("update people set city = 'Bergen' where id = 1");
+    a.execute("update people set name = 'Bob' where id = 2");
+    site.sync();
+    let restore_b = back_up(Engine::Sqlite, &b);
+    site.morhub("unmerge person a:2").exits(0);
+    a.execute(&people::crowd(9..=9));
+    site.sync();
+    restore_b();
+    site.sync();
+    assert_both(
+        [&a, &b],
+        "select name, city from people order by id",
+        &["Ann|Bergen", "Bob|Rome", "P9|Oslo"],
+    );
+}
+
+/// Ann in `a` and Bob in `b` have been matched by the address that they share.
+pub fn mismatched() -> (Site, [App; 2]) {
+    let (site, [a, b]) = people::empty(Engine::Sqlite, ["", ""]);
+    a.execute("insert into people (email, name, city) values ('home@x.no', 'Ann', 'Oslo')");
+    b.execute("insert into people (email, name, city) values ('home@x.no', 'Bob', 'Rome')");
+    site.sync();
+    (site, [a, b])
+}
+
+#[test]
+fn a_restore_keeps_the_split_of_a_wrong_match() {
+    for row in ["a:1", "b:1"] {
+        let (site, [a, b]) = mismatched();
+        b.execute("update people set city = 'Bergen'");
+        site.sync();
+        site.morhub("backup backup.db").exits(0);
+        site.morhub(&format!("unmerge person {row}")).exits(0);
+        site.morhub("restore backup.db").exits(0);
+        site.sync();
+        assert_both([&a, &b], people::PEOPLE, &["Ann|Oslo", "Bob|Bergen"]);
+        site.morhub("verify").exits(0);
+    }
+}
+
+#[test]
+fn a_restore_keeps_an_uninstall_an_install_and_a_resume() {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", ""]);
+    site.morhub("pause a").exits(0);
+    site.morhub("backup installed.db").exits(0);
+    site.morhub("resume a").exits(0);
+    site.morhub("uninstall b").exits(0);
+    let schema = b.schema();
+    site.morhub("restore installed.db").exits(0);
+    site.sync();
+    assert_eq!(b.schema(), schema);
+    assert_eq!(site.json("xref person a:1").len(), 1);
+
+    site.morhub("backup uninstalled.db").exits(0);
+    site.morhub("install b").exits(0);
+    site.morhub("restore uninstalled.db").exits(0);
+    a.execute("update people set city = 'Bergen' where id = 1");
+    site.sync();
+    assert_both([&a, &b], people::PEOPLE, &["Ann|Bergen", "Bo|Rome"]);
+}
+
+#[test]
+fn a_restore_keeps_the_address_that_was_approved() {
+    let (site, [a, _b]) = people::with_two(Engine::Sqlite, ["", ""]);
+    site.morhub("backup backup.db").exits(0);
+    let copy = site.path("copy.db").display().to_string();
+    a.execute(&format!("vacuum into '{copy}'"));
+    let moved = format!("sqlite://{copy}");
+    site.reconfigure(a.url(), &moved);
+    site.morhub("sync").exits(3);
+    site.morhub("problems approve --all").exits(0);
+    site.morhub("restore backup.db").exits(0);
+    site.sync();
+    site.reconfigure(&moved, a.url());
+    site.morhub("sync").exits(3);
+    assert_eq!(columns(&site.problems(), &["kind", "system"]), ["moved|a"]);
+}

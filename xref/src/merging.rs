@@ -11,6 +11,9 @@ pub struct Part {
     pub inner: Vec<RecordId>,
     /// Those of the whole's rows that were its own.
     pub rows: Links,
+    /// Those of its rows whose system has begun to rejoin, and has not restated them yet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub awaited: Links,
     #[serde(default, skip_serializing_if = "is_default")]
     pub cause: Cause,
 }
@@ -29,7 +32,23 @@ pub enum Cause {
 
 impl Part {
     pub fn new(id: RecordId, own_parts: &[Self], rows: Links) -> Self {
-        Self { id, inner: own_parts.iter().flat_map(Self::ids).collect(), rows, cause: Cause::Person }
+        let inner = own_parts.iter().flat_map(Self::ids).collect();
+        Self { id, inner, rows, awaited: Links::default(), cause: Cause::Person }
+    }
+
+    /// Remembers its rows in a system whose links are about to be closed for a rejoin.
+    pub fn await_rows(&mut self, system: &str) {
+        for row in self.rows.rows_in(system) {
+            self.awaited.open(system, row);
+        }
+    }
+
+    /// Takes back a restated row, if that was its own before the rejoin.
+    pub fn regain(&mut self, system: &str, row: &NativeId) {
+        if self.awaited.rows_in(system).contains(row) {
+            self.awaited.close(system, row);
+            self.rows.open(system, row);
+        }
     }
 
     pub fn ids(&self) -> impl Iterator<Item = RecordId> {

@@ -144,6 +144,11 @@ impl Store {
         self.records_with_key("merged_into", |record| Some((record.id, record.merged_into?)))
     }
 
+    /// Each record that has been split out of another, oldest first.
+    pub(crate) fn splits(&self) -> Result<Vec<Record>> {
+        self.records_with_key("split_from", |record| (!record.split_from.is_empty()).then_some(record))
+    }
+
     pub fn udm(&self, id: RecordId) -> Result<Option<Udm>> {
         Ok(self.find_record(id)?.map(|record| record.udm()))
     }

@@ -246,7 +246,10 @@ fn a_foreign_key_that_cascades_from_a_triggers_delete_is_asked_about() {
 fn versioned_tables_and_procedures_hide_no_rows() {
     let procedure = "create procedure forget(who bigint) delete from notes where customer = who";
     let myisam = format!("alter table notes engine = MyISAM; {procedure}");
+    let function = "alter table notes engine = MyISAM; create function forget(who bigint) returns int
+        begin delete from notes where customer = who; return 1; end";
     for (setup, body, shown) in [
+        (function, "do forget(old.id)", "any rows of `notes`"),
         ("alter table notes add system versioning", REMOVE_NOTES, "any rows of `notes`"),
         ("alter table customers add system versioning", REMOVE_NOTES, "1 row of `notes`"),
         (&myisam, "call forget(old.id)", "any rows of `notes`"),
@@ -290,4 +293,20 @@ fn a_search_index_excuses_one_row_for_each_delete_and_not_on_average() {
     a.execute("delete from customers");
     assert_mentions(&site.sync_with_problems(&["children|b|70"]), &["2 rows of `words`"]);
     assert_eq!((b.count("customers"), b.count("words")), (1, 2));
+}
+
+#[test]
+#[ignore = "needs MariaDB: run scripts/test"]
+fn an_audit_trail_that_cannot_roll_back_needs_no_question() {
+    let (site, [a, b]) = shop::with_birch(Engine::MySql);
+    b.execute("create table audit (id bigint, what text) engine = MyISAM");
+    let body = "declare who varchar(80) default coalesce(current_user(), user());
+        if (old.id in (70)) and not exists (select count(*) from audit having max(id) = 1) then
+            insert into audit (id, what) values (old.id, concat(who, now(), json_object('n', left(old.name, 2)),
+                cast(old.id as char(9)), date_format(utc_timestamp(), '%Y'), ifnull(uuid(), md5(trim(old.name)))));
+        end if";
+    trigger(Engine::MySql, &b, "delete", body);
+    a.execute("delete from customers");
+    site.sync();
+    assert_eq!((b.count("customers"), b.count("audit")), (0, 1));
 }

@@ -7,12 +7,16 @@ use crate::connector::{Aftermath, Losses};
 use crate::mapping::type_of_trigger;
 use crate::native::Native;
 use crate::sql::sources::{self, Routines, Trigger, Writes};
-use crate::sql::{Dialect, Removals, Statement};
+use crate::sql::{Dialect, Fault, Removals, Statement};
+use std::collections::BTreeSet;
 
 const TRIGGERS: &str = "SELECT trigger_name, event_object_table, event_manipulation, action_statement
     FROM information_schema.triggers WHERE event_object_schema = DATABASE()";
 const ROUTINES: &str = "SELECT routine_schema, routine_name, routine_definition
     FROM information_schema.routines WHERE routine_schema = DATABASE()";
+/// MariaDB's own words, any of which may stand before a bracket.
+const BUILT_IN: &str = "SELECT word FROM information_schema.keywords
+    UNION ALL SELECT `function` FROM information_schema.sql_functions";
 const TABLES: &str =
     "SELECT table_name, engine, table_type FROM information_schema.tables WHERE table_schema = DATABASE()";
 const VERSIONED_BY_TRANSACTION: &str = "SELECT 1 FROM information_schema.columns
@@ -87,14 +91,35 @@ fn triggers(db: &mut MySql) -> Result<Vec<Trigger>> {
             routines.entry(name.to_lowercase()).or_default().push(source.clone());
         }
     }
+    let known = known_words(db, &routines)?;
     let mut triggers = Vec::new();
     for row in db.query(TRIGGERS)? {
         let [name, table, event, source] = Native::columns(row).map(Native::into_text);
         if type_of_trigger(&name).is_none() {
-            triggers.push(Trigger { table, event, writes: Writes::through(&source, &routines) });
+            let mut writes = Writes::through(&source, &routines);
+            if let Some(known) = &known {
+                writes.is_opaque |= sources::calls_unknown_function(&source, known);
+            }
+            triggers.push(Trigger { table, event, writes });
         }
     }
     Ok(triggers)
+}
+
+/// The catalogue leaves out a stored function on which the user has no rights, so a call of one shows only as a name
+/// that nothing else explains. MySQL does not list its own functions, so there that cannot be told.
+fn known_words(db: &mut MySql, routines: &Routines) -> Result<Option<BTreeSet<String>>> {
+    if !db.server.is_mariadb {
+        return Ok(None);
+    }
+    let rows = match db.run(&BUILT_IN.into()) {
+        Ok(done) => done.rows,
+        // Older servers lack the lists.
+        Err(Fault::Refused(_)) => return Ok(None),
+        Err(Fault::Error(error)) => return Err(error),
+    };
+    let words = rows.into_iter().flatten().map(|word| word.into_text().to_lowercase());
+    Ok(Some(words.chain(routines.keys().cloned()).collect()))
 }
 
 fn tables(db: &mut MySql) -> Result<Vec<(String, Kind)>> {

@@ -136,6 +136,24 @@ fn called(tokens: &[String], routines: &Routines) -> Vec<String> {
     names
 }
 
+/// Whether a source calls a function that is not among the `known` words.
+pub fn calls_unknown_function(source: &str, known: &BTreeSet<String>) -> bool {
+    let tokens = tokens(source);
+    for at in 0..tokens.len() {
+        let [name, bracket, ..] = &tokens[at..] else { break };
+        let is_name = name.starts_with(|first: char| first.is_alphabetic() || first == '_');
+        let is_table = match &tokens[..at] {
+            [.., word, _, dot] if dot == "." => word == "into",
+            [.., word] => word == "into",
+            [] => false,
+        };
+        if is_name && bracket == "(" && !is_table && !known.contains(name) {
+            return true;
+        }
+    }
+    false
+}
+
 fn name_at(tokens: &[String]) -> Option<String> {
     match tokens {
         [_, dot, name, ..] if dot == "." => Some(name.clone()),

@@ -52,6 +52,7 @@ fn locating_options(query: &str) -> String {
     let is_locating = |pair: &&str| {
         let key = pair.split('=').next().unwrap_or_default();
         ["host", "hostaddr", "port", "dbname", "socket"].contains(&key)
+            || (key == "options" && pair.contains("search_path"))
     };
     let mut options = Vec::from_iter(query.split('&').filter(is_locating));
     options.sort_unstable();
@@ -71,6 +72,7 @@ mod tests {
             ("postgres://a@db/shop", "postgres://a@db:5433/shop", false),
             ("postgres://a@/shop?host=/run/one", "postgres://a@/shop?host=/run/other", false),
             ("postgres://a:x@one:1,two:2/shop", "postgres://a:y@one:1,two:2/shop", true),
+            ("postgres://a@db/shop", "postgres://a@db/shop?options=-c%20search_path%3Danon", false),
             ("mysql://a@db/crm", "mysql://a@staging/crm", false),
             ("https://api.example/v1/?key=1", "https://api.example:443/v1?key=2", true),
             ("https://api.example", "https://sandbox.api.example", false),

@@ -33,7 +33,7 @@ pub fn answer(
         at_head: false,
         records: Vec::new(),
         probe,
-        thorough: round.is_some_and(Round::is_first),
+        thorough: round.is_some_and(Round::is_thorough),
         orders: Vec::new(),
         inquiry: None,
     };

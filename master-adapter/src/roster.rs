@@ -81,8 +81,13 @@ impl Roster {
             Some(moved_to) => moved_to == address && self.members[&ask.system].has_moved,
             None => state.address.as_ref() == Some(address),
         };
-        // A database that this hub has never synced stops its own adapter, with a better remedy.
-        if is_known || ask.hub != Some(store.hub()) {
+        if is_known {
+            return Ok(());
+        } else if ask.hub.is_none() && store.ack(&ask.system)? == Default::default() {
+            // Nothing has been synced with it yet, or it has been uninstalled: it may be anywhere.
+            self.states.entry(ask.system.clone()).or_default().address = None;
+        } else if ask.hub != Some(store.hub()) {
+            // A database that this hub has never synced stops its own adapter, with a better remedy.
             return Ok(());
         }
         self.judge_address(store, &ask.system, address.clone())
@@ -90,9 +95,8 @@ impl Roster {
 
     fn judge_address(&mut self, store: &Store, system: &str, address: String) -> Result<()> {
         let mut state = self.states[system].clone();
-        let has_synced = store.ack(system)? != Default::default();
         let mut problems = Vec::new();
-        if let Some(last) = state.address.as_ref().filter(|last| has_synced && **last != address) {
+        if let Some(last) = state.address.as_ref().filter(|last| **last != address) {
             let message = format!(
                 "it was synced at {last}, and its URL now points at {address}. That may be a copy, so nothing passes; \
                  put the URL right, or approve this problem if the system has moved"

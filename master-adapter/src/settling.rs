@@ -24,8 +24,9 @@ impl Round {
         Self { probe, head, number: 1, last, done: BTreeSet::new() }
     }
 
-    pub fn is_first(&self) -> bool {
-        self.number == 1
+    /// Whether the adapters are to look for what triggers cannot see. A flush only waits for what is on its way.
+    pub fn is_thorough(&self) -> bool {
+        self.number == 1 && self.last > FLUSH_ROUNDS
     }
 
     pub fn hear(&mut self, ask: &Ask) {

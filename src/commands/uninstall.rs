@@ -83,5 +83,10 @@ pub fn run(project: &Project, system: &str, force: bool, json: bool) -> Result<(
 
 pub fn install(project: &Project, system: &str, json: bool) -> Result<Outcome> {
     project.check_adapter(system)?;
-    sync::carry_out(project, Command::Install(system.to_owned()), json, |_| format!("{system} is installed."))
+    sync::carry_out(project, Command::Install(system.to_owned()), json, |_| {
+        format!(
+            "{system} is installed, as a new system: its rows are matched afresh, and what they held gives way to the edits \
+             that the hub has. `morhub history` shows what they held."
+        )
+    })
 }

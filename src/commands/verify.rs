@@ -92,7 +92,9 @@ fn look(project: &Project, running: bool, suspects: Option<&[Finding]>) -> Resul
                 all.iter().filter(|one| one.system == *system).map(|one| one.difference.record),
             )
         });
-        if running && store.stage(system)? != Stage::Active {
+        if store.stage(system)? == Stage::Left {
+            tracing::warn!("system {system} is uninstalled, and is left out");
+        } else if running && store.stage(system)? != Stage::Active {
             tracing::warn!("system {system} is paused, and is left out");
         } else if only.as_ref().is_none_or(|only| !only.is_empty()) {
             let witness = if running {

@@ -197,7 +197,7 @@ impl super::Worker for Worker {
             && step.awaits_load
         {
             tracing::info!(
-                "system {}: tables or triggers are missing, perhaps while a dump is loaded; waiting for the schema to \
+                "system {}: tables are locked or missing, or triggers are, perhaps while a dump is loaded; waiting for the schema to \
                  stand still",
                 self.system
             );

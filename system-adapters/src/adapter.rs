@@ -130,6 +130,12 @@ impl Adapter {
             self.session = None;
             return Ok(Step { busy: true, ..Step::default() });
         }
+        // Opening it afresh suspends that table if the lock lasts, so that the others go on.
+        if let (Error::Busy, true, Some(session)) = (&error, usable, &self.session)
+            && session.has_locked_table(&mut *self.db)
+        {
+            self.session = None;
+        }
         if let Some(arrival) = &mut self.arrival {
             arrival.disturb();
         }

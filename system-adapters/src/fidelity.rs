@@ -8,66 +8,149 @@ use bigdecimal::BigDecimal;
 use jiff::civil::DateTime;
 use morhub_schemas::wire::FeedRecord;
 use morhub_schemas::{Kind, Value, text_of};
+use std::collections::BTreeSet;
+use unicode_normalization::UnicodeNormalization;
 
-/// A single-precision float keeps six digits.
-const FLOAT_ERROR: f64 = 1e-5;
+/// A single-precision float keeps six digits, and a double fifteen.
+const SINGLE_ERROR: f64 = 1e-5;
+const DOUBLE_ERROR: f64 = 1e-14;
+/// Rounding to hundreds or more is believed only if it changes a number by at most one part in this many.
+const COARSE_PARTS: i32 = 20;
 
-/// How coarsely a column is believed to round.
-#[derive(Clone, Copy)]
-pub enum Rounding {
-    ToUnits,
-    ToTens,
+/// What a write did to a field's columns. One that left them as they were has more likely been ignored than tidied.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outcome {
+    Changed,
+    Unchanged,
+}
+
+/// One column after a write.
+struct Stored<'s> {
+    column: &'s Column,
+    value: &'s Native,
+    kind: &'s Kind,
+    outcome: Outcome,
+    is_api: bool,
 }
 
 /// Whether a row holds what writing a field of the record would make of it. A declared cut or format is part of that.
-pub fn shows_record(
-    table: &Table,
-    field: &Field,
-    record: &FeedRecord,
-    row: &Row,
-    rounding: Rounding,
-) -> bool {
-    if field.target().is_some() && !record.value(&field.property).is_null() {
+pub fn shows_record(table: &Table, field: &Field, record: &FeedRecord, row: &Row, outcome: Outcome) -> bool {
+    let is_null = record.value(&field.property).is_null();
+    if field.target().is_some() && !is_null {
         return true;
     }
-    // A row that was inserted without a value has its column's default, or what `insert` gave it.
-    let has_fallback = |column: &Column| {
-        column.not_null || table.fills.iter().any(|(at, _)| table.columns[*at].name == column.name)
-    };
     let Ok(cells) = table.write(field, record, None) else { return true };
     cells.iter().filter(|(at, _)| *at < table.watched_len).all(|(at, cell)| {
         let column = &table.columns[*at];
-        (record.value(&field.property).is_null() && has_fallback(column))
-            || stands_for(column, &row[*at], cell, rounding)
+        // A row that was inserted without a value has its column's default, or what `insert` gave it.
+        let has_fallback = column.not_null || table.fills.iter().any(|(filled, _)| filled == at);
+        let stored =
+            Stored { column, value: &row[*at], kind: &field.declared.kind, outcome, is_api: table.is_api };
+        (is_null && has_fallback && outcome == Outcome::Changed) || stored.stands_for(cell)
     })
 }
 
-fn stands_for(column: &Column, stored: &Native, written: &Cell, rounding: Rounding) -> bool {
-    match written {
-        Cell::Value(written) => stands_for_value(column, stored, written, rounding),
-        Cell::Time { time, date_only } => stands_for_time(column, stored, *time, *date_only),
-        Cell::Next => true,
+impl Stored<'_> {
+    fn stands_for(&self, written: &Cell) -> bool {
+        match written {
+            Cell::Value(written) => self.stands_for_value(written),
+            Cell::Time { time, date_only: true } => canonical(&Kind::Date, self.value, &self.column.zone)
+                .is_ok_and(|date| date == time.date().to_string()),
+            Cell::Time { time, date_only: false } => self.stands_for_time(*time),
+            Cell::Next => true,
+        }
+    }
+
+    fn stands_for_value(&self, written: &Native) -> bool {
+        let (stored_text, written_text) = (text(self.value), text(written));
+        if folded(&stored_text) == folded(&written_text) {
+            return true;
+        } else if *self.value == Native::Null || *written == Native::Null {
+            return false;
+        }
+        let is_on_server = !self.column.sql_type.is_empty();
+        let is_time = matches!(self.column.class, Class::Time | Class::Instant);
+        let is_json = self.column.sql_type.starts_with("json") || self.column.list_of.is_some();
+        if is_json || *self.kind == Kind::Json {
+            return is_same_json(&stored_text, &written_text);
+        } else if *self.kind == Kind::Phone && digits(&stored_text) == digits(&written_text) {
+            return true;
+        } else if is_on_server && self.column.class == Class::Other {
+            return self.is_respelled(&stored_text, &written_text);
+        } else if let (Native::Text(_), Some(time)) = (written, instant(written, self.column)) {
+            return self.stands_for_time(time);
+        }
+        let is_number = matches!(self.kind, Kind::Integer | Kind::Decimal | Kind::Float)
+            || self.column.class == Class::Number
+            || !matches!(self.value, Native::Text(_));
+        (is_time && self.outcome == Outcome::Changed)
+            || (is_number && self.is_rounded(written))
+            || (self.outcome == Outcome::Changed && is_padded(self.value, written))
+    }
+
+    /// A server reads a value of its other types from text, and prints it in its own way.
+    fn is_respelled(&self, stored: &str, written: &str) -> bool {
+        let letters = |text: &str| String::from_iter(folded(text).chars().filter(|c| c.is_alphanumeric()));
+        let members = |text: &str| BTreeSet::from_iter(text.split(',').map(folded));
+        let is_word = |text: &str| text.chars().all(|c| c.is_alphabetic() || "_- ".contains(c));
+        if self.column.sql_type == "boolean" {
+            let is_true = ["1", "T", "TRUE", "Y", "YES", "ON"].contains(&folded(written).as_str());
+            self.value.is_true() == is_true
+        } else if self.column.members.is_some() {
+            members(stored) == members(written)
+        } else if self.column.sql_type == "uuid" || (is_word(stored) && is_word(written)) {
+            letters(stored) == letters(written)
+        } else {
+            // Only the server could tell whether two intervals, ranges or addresses are equal.
+            self.outcome == Outcome::Changed || letters(stored) == letters(written)
+        }
+    }
+
+    /// Whether it is the written number, rounded to the places that it has.
+    fn is_rounded(&self, written: &Native) -> bool {
+        let is_single = matches!(self.column.sql_type.as_str(), "real" | "float");
+        if let (Native::Real(stored), Ok(written)) = (self.value, text(written).parse::<f64>())
+            && (stored - written).abs() <= written.abs() * if is_single { SINGLE_ERROR } else { DOUBLE_ERROR }
+        {
+            return true;
+        }
+        let Some((stored, written)) = number(self.value).zip(number(written)) else { return false };
+        let error = (&stored - &written).abs();
+        let is_ignored_by_api = self.is_api && self.outcome == Outcome::Unchanged;
+        let is_slight = &error * COARSE_PARTS <= written.abs();
+        let coarsest = match (is_ignored_by_api, is_slight && self.outcome == Outcome::Changed) {
+            (true, _) => 0,
+            (false, false) => -1,
+            (false, true) => i64::MIN,
+        };
+        let places = stored.normalized().fractional_digit_count().max(coarsest);
+        let step = BigDecimal::new(1.into(), places);
+        // Cents are as often cut off as rounded.
+        let is_cut = places >= 2 && stored.abs() <= written.abs() && error < step;
+        error * 2 <= step || is_cut
+    }
+
+    fn stands_for_time(&self, written: DateTime) -> bool {
+        let Some(stored) = instant(self.value, self.column) else { return false };
+        let local = |utc: DateTime| {
+            let instant = jiff::tz::Offset::UTC.to_timestamp(utc);
+            instant.map_or(utc, |instant| self.column.zone.to_datetime(instant))
+        };
+        let is_date =
+            self.column.declared == "date" || matches!(self.value, Native::Text(text) if text.len() == 10);
+        if is_date {
+            return [local(written).date(), written.date()].contains(&local(stored).date());
+        }
+        let step = if stored.second() == 0 && self.outcome == Outcome::Changed { 60 } else { 1 };
+        let is_near = |a: DateTime, b: DateTime| a.duration_since(b).abs().as_secs() < step;
+        // A column without a zone cannot tell the two runs of a repeated hour apart.
+        is_near(stored, written)
+            || (self.column.class != Class::Instant && is_near(local(stored), local(written)))
     }
 }
 
-fn stands_for_value(column: &Column, stored: &Native, written: &Native, rounding: Rounding) -> bool {
-    let (stored_text, written_text) = (text(stored), text(written));
-    if folded(&stored_text) == folded(&written_text) {
-        return true;
-    } else if *stored == Native::Null || *written == Native::Null {
-        return false;
-    }
-    // A server spells a UUID, an interval, an array or a time in its own way, and refuses what is not one.
-    let is_parsed_by_server =
-        !column.sql_type.is_empty() && matches!(column.class, Class::Other | Class::Time | Class::Instant);
-    is_parsed_by_server
-        || is_rounded(stored, written, rounding)
-        || is_same_json(&stored_text, &written_text)
-        || is_padded(stored, written)
-        || (matches!(written, Native::Text(_))
-            && instant(stored, column)
-                .zip(instant(written, column))
-                .is_some_and(|(a, b)| is_same_second(a, b)))
+fn digits(text: &str) -> String {
+    text.chars().filter(char::is_ascii_digit).collect()
 }
 
 fn text(value: &Native) -> String {
@@ -82,13 +165,16 @@ fn text(value: &Native) -> String {
 /// Text without its case, its outer spaces, and the difference between kinds and runs of space.
 fn folded(text: &str) -> String {
     let words = text.trim_end_matches('\0').split_whitespace();
-    Vec::from_iter(words).join(" ").to_uppercase()
+    Vec::from_iter(words).join(" ").to_uppercase().nfc().collect()
 }
 
 fn is_padded(stored: &Native, written: &Native) -> bool {
     match (stored, written) {
         (Native::Bytes(stored), Native::Bytes(written)) => {
             stored.strip_prefix(written.as_slice()).is_some_and(|rest| rest.iter().all(|byte| *byte == 0))
+        }
+        (Native::Text(stored), Native::Text(written)) => {
+            stored.strip_suffix(written.as_str()).is_some_and(|zeros| zeros.chars().all(|c| c == '0'))
         }
         _ => false,
     }
@@ -119,96 +205,84 @@ fn number(value: &Native) -> Option<BigDecimal> {
     text_of(&Kind::Decimal.canonical(text(value).trim().into()).ok()?).parse().ok()
 }
 
-/// Whether the stored number is the written one, rounded or cut to the places that it shows.
-fn is_rounded(stored: &Native, written: &Native, rounding: Rounding) -> bool {
-    if let (Native::Real(stored), Ok(written)) = (stored, text(written).parse::<f64>())
-        && (stored - written).abs() <= written.abs() * FLOAT_ERROR
-    {
-        return true;
-    }
-    let Some((stored, written)) = number(stored).zip(number(written)) else { return false };
-    let (stored, written) = (stored.normalized(), written.normalized());
-    let places = match rounding {
-        Rounding::ToUnits => stored.fractional_digit_count().max(0),
-        Rounding::ToTens => stored.fractional_digit_count().max(-1),
-    };
-    // A number with no fewer places than were written has not been rounded, but changed.
-    let has_fewer_places = places < written.fractional_digit_count();
-    stored == written || (has_fewer_places && (stored - written).abs() < BigDecimal::new(1.into(), places))
-}
-
 fn instant(value: &Native, column: &Column) -> Option<DateTime> {
     let canonical = canonical(&Kind::Timestamp, value, &column.zone).ok()?;
     canonical.as_str()?.trim_end_matches('Z').parse().ok()
 }
 
-fn is_same_second(a: DateTime, b: DateTime) -> bool {
-    a.duration_since(b).abs().as_secs() < 1
-}
-
-fn stands_for_time(column: &Column, stored: &Native, written: DateTime, date_only: bool) -> bool {
-    if date_only {
-        let date = canonical(&Kind::Date, stored, &column.zone);
-        return date.is_ok_and(|date| date == written.date().to_string());
-    }
-    let Some(stored) = instant(stored, column) else { return false };
-    let local = |utc: DateTime| {
-        let instant = jiff::tz::Offset::UTC.to_timestamp(utc);
-        instant.map_or(utc, |instant| column.zone.to_datetime(instant))
-    };
-    // A column without a zone cannot tell the two runs of a repeated hour apart, and one of dates keeps no time of day.
-    let is_same_by_the_clock =
-        column.class != Class::Instant && is_same_second(local(stored), local(written));
-    let is_its_day = [local(written).date(), written.date()].into_iter().any(|day| {
-        let midnight = day.to_datetime(jiff::civil::Time::midnight());
-        midnight == local(stored) || midnight == stored
-    });
-    is_same_second(stored, written) || is_same_by_the_clock || is_its_day
-}
-
 #[cfg(test)]
 mod tests {
+    use super::Outcome::{Changed, Unchanged};
     use super::*;
+
+    fn text(text: &str) -> Native {
+        Native::Text(text.into())
+    }
+
+    fn is_kept(sql_type: &str, kind: Kind, written: Cell, stored: &Native, outcome: Outcome) -> bool {
+        let class = match sql_type {
+            "" | "text" => Class::Text,
+            "numeric" | "real" | "double precision" => Class::Number,
+            "timestamptz" => Class::Instant,
+            _ => Class::Other,
+        };
+        let column = Column { sql_type: sql_type.into(), class, ..Column::default() };
+        Stored { column: &column, value: stored, kind: &kind, outcome, is_api: sql_type.is_empty() }
+            .stands_for(&written)
+    }
 
     #[test]
     fn only_rounding_trimming_padding_and_case_stand_for_a_value() {
-        let text = |text: &str| Native::Text(text.into());
-        for (written, stored, expected) in [
-            (text("Birch Ltd  "), text("BIRCH LTD"), true),
-            (text("42"), text("00042"), true),
-            (text(" "), Native::Null, true),
-            (text("10.456"), text("10.46"), true),
-            (text("10.456"), Native::Integer(10), true),
-            (text("12345678901234567.89"), Native::Real(1.2345678901234568e16), true),
-            (text(r#"{"a":1.0}"#), text(r#"{ "a": 1 }"#), true),
-            (Native::Bytes(vec![255]), Native::Bytes(vec![255, 0]), true),
-            (text("Lund"), text("Oslo"), false),
-            (text("Lund"), Native::Null, false),
-            (Native::Null, text("Oslo"), false),
-            (text("A long name"), text("A long"), false),
-            (text("Łucja"), text("?ucja"), false),
-            (text("3"), text("25"), false),
-            (Native::Integer(11), Native::Integer(10), false),
-            (text("10.5"), text("10.4"), false),
-            (text("10.456"), text("10.48"), false),
+        for (sql_type, kind, written, stored, outcome, expected) in [
+            ("text", Kind::String, "Birch Ltd  ", text("BIRCH LTD"), Changed, true),
+            ("text", Kind::String, "42", text("00042"), Changed, true),
+            ("text", Kind::String, " ", Native::Null, Changed, true),
+            ("text", Kind::String, "e\u{301}", text("é"), Changed, true),
+            ("text", Kind::Phone, "+47 555 01 01", text("+475550101"), Changed, true),
+            ("text", Kind::String, "Lund", text("Oslo"), Changed, false),
+            ("text", Kind::String, "Lund", Native::Null, Changed, false),
+            ("text", Kind::String, "A long name", text("A long"), Changed, false),
+            ("text", Kind::String, "Łucja", text("?ucja"), Changed, false),
+            ("", Kind::String, "1.1", text("1.10"), Unchanged, false),
+            ("", Kind::String, "150", text("0150"), Unchanged, false),
+            ("numeric", Kind::Decimal, "10.456", text("10.460"), Changed, true),
+            ("numeric", Kind::Decimal, "10.456", text("10.45"), Changed, true),
+            ("numeric", Kind::Decimal, "10.456", text("10"), Unchanged, true),
+            ("numeric", Kind::Decimal, "12345", text("12300"), Changed, true),
+            ("numeric", Kind::Decimal, "29.99", text("20.00"), Unchanged, false),
+            ("numeric", Kind::Decimal, "7.59", text("7.50"), Unchanged, false),
+            ("numeric", Kind::Integer, "19", text("10"), Changed, false),
+            ("numeric", Kind::Integer, "140", text("100"), Changed, false),
+            ("", Kind::Integer, "11", Native::Integer(10), Unchanged, false),
+            ("", Kind::Decimal, "12345678901234567.89", Native::Real(1.2345678901234568e16), Changed, true),
+            ("real", Kind::Float, "16777217", Native::Real(16_777_216.0), Changed, true),
+            ("double precision", Kind::Float, "5000045", Native::Real(5_000_000.0), Unchanged, false),
+            ("boolean", Kind::Boolean, "0", Native::Integer(1), Changed, false),
+            ("boolean", Kind::String, "yes", Native::Integer(1), Changed, true),
+            ("order_state", Kind::String, "paid", text("open"), Changed, false),
+            ("jsonb", Kind::Json, r#"{"a":1.0}"#, text(r#"{ "a": 1 }"#), Changed, true),
+            ("jsonb", Kind::Json, r#"{"b":2}"#, text(r#"{"a": 1}"#), Changed, false),
+            ("interval", Kind::String, "26 hours", text("26:00:00"), Changed, true),
+            ("interval", Kind::String, "26 hours", text("01:00:00"), Unchanged, false),
         ] {
-            let is_kept =
-                stands_for(&Column::default(), &stored, &Cell::Value(written.clone()), Rounding::ToUnits);
-            assert_eq!(is_kept, expected, "{written:?} stored as {stored:?}");
+            let is_kept = is_kept(sql_type, kind, Cell::Value(text(written)), &stored, outcome);
+            assert_eq!(is_kept, expected, "{written:?} stored as {stored:?} in {sql_type:?}");
         }
     }
 
     #[test]
-    fn a_time_may_lose_its_fraction_or_its_time_of_day_but_not_move() {
-        let written = Cell::Time { time: "2026-03-01T10:00:00.6".parse().unwrap(), date_only: false };
-        for (stored, expected) in [
-            ("2026-03-01 10:00:01", true),
-            ("2026-03-01", true),
-            ("2026-03-01 11:00:00", false),
-            ("2026-03-02", false),
+    fn a_time_may_be_rounded_but_not_moved() {
+        for (sql_type, stored, expected) in [
+            ("timestamptz", "2026-03-01 10:00:21Z", true),
+            ("timestamptz", "2026-03-01 10:00:00Z", true),
+            ("timestamptz", "2026-03-01 11:00:20Z", false),
+            ("timestamptz", "2026-03-01 00:00:00Z", false),
+            ("text", "2026-03-01", true),
+            ("text", "2026-03-02", false),
         ] {
+            let written = Cell::Time { time: "2026-03-01T10:00:20.6".parse().unwrap(), date_only: false };
             assert_eq!(
-                stands_for(&Column::default(), &Native::Text(stored.into()), &written, Rounding::ToUnits),
+                is_kept(sql_type, Kind::Timestamp, written, &text(stored), Changed),
                 expected,
                 "{stored}"
             );

@@ -9,12 +9,13 @@ use crate::effect::Effect;
 use crate::line::Line;
 use crate::mapping::{Table, has_staging, resolve};
 use crate::state::{Owed, STARTING_OVER, State};
-use crate::suspension::Resolved;
+use crate::suspension::{Resolved, try_reading};
 use crate::work::Work;
 use crate::{Error, Result, brake, outbox, rejoin, verify};
 use morhub_schemas::config::Config;
 use morhub_schemas::wire::{Ask, Decision, Feed, Halt, Health, MAX_AHEAD_MILLIS, Order, ToMaster};
 use morhub_schemas::{Digest, ProblemKind, Sequence, Timestamp, World};
+use std::collections::BTreeMap;
 
 /// Nothing is applied while more batches than this await the ack, which bounds the guards held in memory.
 const MAX_UNSENT_BATCHES: i64 = 64;
@@ -22,6 +23,8 @@ const MAX_UNSENT_BATCHES: i64 = 64;
 const RETRY_MILLIS: i64 = 10_000;
 /// The pause after meeting a lock, or another delay that will pass.
 const DELAY_MILLIS: i64 = 20;
+/// What a scan finds may call for another, and on a busy table always does. This many settle all that the first found.
+const SCANS_PER_PROBE: u64 = 4;
 /// How often to look whether a suspended table is back.
 const SUSPENSION_MILLIS: i64 = 2000;
 
@@ -75,6 +78,8 @@ struct Probe {
     /// The last request that looking at everything gave rise to.
     covers: Option<Sequence>,
     done: u64,
+    /// By type, how many scans had begun when it was heard.
+    scans_begun: BTreeMap<String, u64>,
 }
 
 impl Probe {
@@ -161,6 +166,12 @@ impl Session {
         }
         self.suspensions_checked = now;
         Ok(resolve(db, config, &self.state.system, Some(&self.state))?.suspended.len() < count)
+    }
+
+    /// Whether one of its tables cannot even be read for a lock, as during a migration.
+    pub fn has_locked_table(&self, db: &mut dyn Connector) -> bool {
+        !db.is_exclusive()
+            && self.tables.iter().any(|table| matches!(try_reading(db, table), Err(Error::Busy)))
     }
 
     pub fn is_greeted(&self) -> bool {
@@ -378,7 +389,7 @@ impl Session {
         if !progress.behind {
             work.scan()?;
             work.release_losses(progress.probe.is_open())?;
-            work.report_tables();
+            work.report_tables(progress.probe.is_open());
         }
         progress.no_waits &= work.waits.pages().next().is_none();
         progress.stirred |= std::mem::take(&mut work.stirred);
@@ -411,7 +422,11 @@ impl Session {
         let captured = !*behind
             && !*wishes
             && !*has_unconfirmed_writes
-            && !self.state.soft.scans.values().any(|scans| scans.is_wanted())
+            && !self.state.soft.scans.iter().any(|(name, scans)| {
+                let last_awaited =
+                    probe.scans_begun.get(name).map_or(u64::MAX, |begun| begun + SCANS_PER_PROBE);
+                scans.owes(last_awaited)
+            })
             && brake::due(&self.state, &self.tables, now, true).is_empty();
         if captured && *at_head && !probe.needs_sweep {
             probe.covers.get_or_insert(self.state.last.number);
@@ -477,8 +492,15 @@ fn hear(work: &mut Work, progress: &mut Progress, feed: &Feed) -> Result<()> {
         work.state.obeyed = *id;
     }
     if feed.probe != 0 && feed.probe != progress.probe.heard {
-        progress.probe =
-            Probe { heard: feed.probe, needs_sweep: true, covers: None, done: progress.probe.done };
+        let scans_begun =
+            work.state.soft.scans.iter().map(|(name, scans)| (name.clone(), scans.begun())).collect();
+        progress.probe = Probe {
+            heard: feed.probe,
+            needs_sweep: true,
+            covers: None,
+            done: progress.probe.done,
+            scans_begun,
+        };
         progress.sweep = None;
         for table in
             work.tables.iter().filter(|table| !table.is_triggered() || (table.blind && feed.thorough))

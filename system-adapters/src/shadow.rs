@@ -241,6 +241,13 @@ impl Shadow {
         self.waiting().filter(|(other, _)| *other == loss).map(|(_, time)| time).min()
     }
 
+    /// Whether it is the row of a record that another system made after the first scan.
+    pub fn came_from_elsewhere(&self) -> bool {
+        let mut filled = self.fields.values().filter(|field| !field.is_blank()).peekable();
+        filled.peek().is_some()
+            && filled.all(|field| field.pending == Sequence::default() && field.time > Timestamp::NEVER)
+    }
+
     pub fn newest_time(&self) -> Timestamp {
         self.fields.values().map(|field| field.time).max().unwrap_or_default()
     }
@@ -293,7 +300,8 @@ impl FieldShadow {
         let before = std::mem::replace(&mut self.seen, seen);
         if before != seen && before != Digest::default() {
             if self.past.len() == PAST_VALUES {
-                self.past.remove(0);
+                // The first value stays, since a dump is often older than every edit.
+                self.past.remove(1);
             }
             self.past.push(before);
         }

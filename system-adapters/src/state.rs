@@ -225,6 +225,7 @@ impl State {
             if known.rows > 0 && (is_reloaded || *gap) {
                 known.lapse = Some(Lapse {
                     is_reloaded: is_reloaded || known.is_reloaded(),
+                    has_returned_rows: false,
                     noticed: self.last.number,
                     newest_survivor: Sequence::default(),
                 });
@@ -253,6 +254,10 @@ impl State {
 impl TableState {
     pub fn is_reloaded(&self) -> bool {
         self.lapse.as_ref().is_some_and(|lapse| lapse.is_reloaded)
+    }
+
+    pub fn has_returned_rows(&self) -> bool {
+        self.lapse.as_ref().is_some_and(|lapse| lapse.has_returned_rows)
     }
 
     /// Whether a row that has gone without a log entry is one that an old dump would lack: it was made after the first

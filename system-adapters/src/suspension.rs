@@ -27,6 +27,15 @@ pub fn has_fitted(state: Option<&State>, type_name: &str, map: &Map) -> bool {
     }
 }
 
+pub fn locked(table: &str) -> String {
+    format!("{table} is locked by another program; end its long transaction")
+}
+
+/// Reads no row, and fails if none could be read.
+pub fn try_reading(db: &mut dyn Connector, table: &Table) -> Result<()> {
+    db.page(table, &Vec::from_iter(0..table.key_len), None, 0).map(drop)
+}
+
 /// Takes out of `tables` those that are `suspended`, those that may no longer be read, and those that refer to any
 /// of them.
 pub fn suspend(
@@ -37,14 +46,17 @@ pub fn suspend(
 ) -> Result<()> {
     for table in tables.iter() {
         if has_fitted(state, &table.type_name, &table.map) && !suspended.contains_key(&table.type_name) {
-            match db.page(table, &Vec::from_iter(0..table.key_len), None, 0) {
+            match try_reading(db, table) {
                 Err(Error::Unavailable(cause)) => {
                     // This fails too if it is the database that is away.
                     db.is_furnished()?;
                     suspended
                         .insert(table.type_name.clone(), format!("{} cannot be read: {cause}", table.name));
                 }
-                outcome => drop(outcome?),
+                Err(Error::Busy) if !db.is_exclusive() => {
+                    suspended.insert(table.type_name.clone(), locked(&table.name));
+                }
+                outcome => outcome?,
             }
         }
     }

@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::book::Book;
 use crate::connector::{Connector, Row};
-use crate::fidelity::{Rounding, shows_record};
+use crate::fidelity::{Outcome, shows_record};
 use crate::mapping::{Field, Table};
 use crate::shadow::{Shadow, Standing};
 use morhub_schemas::config::OnDelete;
@@ -178,12 +178,14 @@ fn shows(
         .and_then(|shadow| shadow.fields.get(&field.property))
         .filter(|known| known.seen == field.seen(row) && known.trouble.is_none());
     let winner = record.properties.get(&field.property).filter(|_| !field.writes.is_empty());
+    // An expression may use other properties, which have changed since it last ran.
+    let is_computed = field.writes.iter().any(|(_, expression)| expression.is_some());
     record.parked.contains(&field.property)
         || (!field.reads.is_empty() && found == record.value(&field.property))
         || untouched.is_some_and(|known| {
             winner.is_none_or(|winner| {
                 known.agreed == Digest::of(&winner.value)
-                    && shows_record(table, field, record, row, Rounding::ToTens)
+                    && (is_computed || shows_record(table, field, record, row, Outcome::Changed))
             })
         })
 }

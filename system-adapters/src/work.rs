@@ -138,9 +138,9 @@ impl<'a> Work<'a> {
     }
 
     /// Tells the master of any change in the problems of whole tables.
-    pub fn report_tables(&mut self) {
+    pub fn report_tables(&mut self, settling: bool) {
         for table in self.tables {
-            let holds = self.show_holds(table);
+            let holds = self.show_holds(table, settling);
             let known = self.state.of(table);
             let keyless = (known.keyless > 0).then(|| {
                 let key = table.key_names().join(", ");

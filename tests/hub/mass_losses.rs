@@ -169,3 +169,22 @@ fn a_hold_says_how_to_take_back_the_deletes_that_trickled_past() {
     site.morhub(&format!("{} --yes", command.split('`').next().unwrap())).exits(0);
     assert_eq!([a.count("people"), b.count("people")], [30, 30]);
 }
+
+#[test]
+fn a_hold_keeps_its_id_only_while_it_is_about_the_same_rows() {
+    let (site, [a, b]) = crowded(Engine::Sqlite, "", 100);
+    let _hub = site.run();
+    a.execute("delete from people where id <= 30");
+    site.sync_with_problems(&[HELD]);
+    let first = site.problems()[0]["id"].clone();
+    a.execute(&crowd(101..=105));
+    site.sync_with_problems(&[HELD]);
+    assert_eq!(site.problems()[0]["id"], first);
+    a.execute(&format!(
+        "begin; {}; update people set phone = '1'; delete from people where id > 75; commit",
+        crowd(1..=30)
+    ));
+    site.sync_with_problems(&[HELD]);
+    site.morhub(&format!("problems approve {first}")).exits(2);
+    assert_eq!(b.count("people"), 105);
+}

@@ -57,3 +57,21 @@ fn sync_and_run_go_on_with_the_systems_that_work() {
     fs::rename(site.path("away.db"), site.path("c.db")).unwrap();
     c.wait_for(PEOPLE, &["Ann|Bern", "Bob|Rome"]);
 }
+
+/// On MariaDB, locking a table also locks the change log that its triggers write to.
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test"]
+fn a_locked_table_stops_no_other() {
+    let (site, [a, b]) = shop::with_birch(Engine::Postgres);
+    let _hub = site.run();
+    let migration = b.connect();
+    migration.execute("begin; lock orders");
+    a.execute(
+        "insert into orders (customer_id, order_no) values (1, 'waits'); update customers set phone = '222'",
+    );
+    b.wait_for(CUSTOMERS, &["Birch|222|Oslo"]);
+    assert_mentions(&site.sync_with_problems(&["table|b|null"]), &["orders is locked"]);
+    migration.execute("commit");
+    site.sync();
+    assert_eq!(b.rows(ORDERS), ["waits|Birch"]);
+}

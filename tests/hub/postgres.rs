@@ -57,7 +57,8 @@ fn rows_are_followed_into_and_between_partitions() {
 fn rows_that_a_policy_hides_are_not_taken_for_deleted() {
     let (site, [a, b]) = shop::with_birch(Postgres);
     b.execute("alter table customers enable row level security");
-    assert_mentions(&site.morhub("rescan b").exits(1).stderr, &["row-level security"]);
+    site.morhub("rescan b").exits(3);
+    assert_mentions(&site.sync_with_problems(&["table|b|null"; 2]), &["row-level security"]);
     b.execute("alter table customers disable row level security");
     site.sync();
     assert_both([&a, &b], CUSTOMERS, &["Birch|111|Oslo"]);

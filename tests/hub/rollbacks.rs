@@ -8,6 +8,7 @@ use crate::harness::{App, Engine, Site, assert_mentions, on_every_engine, on_res
 on_every_engine!(
     a_table_from_an_old_dump_is_held_and_put_right,
     a_rollback_that_is_approved_spreads,
+    a_dump_that_is_loaded_to_mend_a_slip_is_held,
     a_dump_that_lacks_only_new_rows_is_held,
     a_table_that_is_refilled_with_old_rows_is_held,
     a_polled_table_that_goes_back_is_held,
@@ -24,6 +25,9 @@ const LATE: &str = "insert into people (email, name, city) values ('late@x.no', 
 /// Both have 60 people in Oslo.
 fn crowded(engine: Engine, keys: &str) -> (Site, [App; 2]) {
     let (site, [a, b]) = people::empty(engine, [keys, ""]);
+    if engine == Engine::Rest {
+        site.reconfigure("[systems.a]\n", "[systems.a]\nread_lag = '0s'\n");
+    }
     let rows = Vec::from_iter((1..=60).map(|n| format!("('{n}@x.no', 'P{n}', 'Oslo')")));
     a.execute(&format!("insert into people (email, name, city) values {}", rows.join(", ")));
     site.sync();
@@ -48,6 +52,25 @@ fn a_table_from_an_old_dump_is_held_and_put_right(engine: Engine) {
     site.morhub("problems discard --all").exits(0);
     assert_eq!((a.rows(CITIES), b.dump()), (b.rows(CITIES), kept));
     site.assert_quiet(&[&a, &b]);
+}
+
+fn a_dump_that_is_loaded_to_mend_a_slip_is_held(engine: Engine) {
+    let (site, [a, b]) = crowded(engine, "");
+    let old = dump(engine, &a, Some("people"));
+    b.execute(&format!("update people set city = 'Bern' where name in ('P1', 'P2'); {LATE}"));
+    site.sync();
+    for (slip, is_seen) in
+        [("delete from people", true), ("delete from people", false), ("update people set city = null", true)]
+    {
+        a.execute(slip);
+        if is_seen {
+            site.sync_with_problems(&["brake|a|null"]);
+        }
+        load(engine, &a, &old);
+        site.sync_with_problems(&[HELD]);
+        site.morhub("problems discard --all").exits(0);
+        assert_both([&a, &b], CITIES, &["Bern|2", "Oslo|58", "Riga|1"]);
+    }
 }
 
 fn a_rollback_that_is_approved_spreads(engine: Engine) {

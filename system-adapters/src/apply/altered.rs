@@ -4,7 +4,7 @@
 use super::Task;
 use crate::Result;
 use crate::connector::Row;
-use crate::fidelity::{Rounding, shows_record};
+use crate::fidelity::{Outcome, shows_record};
 use crate::mapping::{Field, Table};
 use crate::shadow::FieldShadow;
 use crate::work::Work;
@@ -32,11 +32,10 @@ fn alteration(
     if known.agreed != Digest::of(value) {
         return None;
     }
-    // An API that still has 10 after 15 was written has more likely ignored that than rounded it.
-    let rounding = if known.is_unmoved && table.is_api { Rounding::ToUnits } else { Rounding::ToTens };
+    let outcome = if known.is_unmoved { Outcome::Unchanged } else { Outcome::Changed };
     let is_kept = match &known.points_at {
         Some(parent) => field.reads.iter().all(|at| row[*at].id_part().as_ref() == Some(&parent.0)),
-        None => shows_record(table, field, record, row, rounding),
+        None => shows_record(table, field, record, row, outcome),
     };
     if is_kept {
         return None;

@@ -7,20 +7,53 @@ use crate::mapping::Table;
 use crate::state::TableState;
 use crate::work::Work;
 use morhub_schemas::wire::Window;
-use morhub_schemas::{DELETED, Digest, Problem, ProblemKind, Timestamp};
+use morhub_schemas::{DELETED, Problem, ProblemKind, Timestamp};
 use serde::{Deserialize, Serialize};
 
 /// How many wordings of a table's problems are remembered. An answer to an older one is dropped, and asked for again.
 const MAX_SHOWN: usize = 32;
 
+/// A hold that grows by a few rows is listed anew only this often, so that it can be answered on a busy table.
+const RELIST_MILLIS: i64 = 60_000;
+
 /// A problem as it was listed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shown {
-    message: Digest,
+    question: Question,
+    at: Timestamp,
+    /// The number of the newest loss in any table that had been counted.
+    newest: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Question {
+    problem: Problem,
     /// `None` for a rollback, which is about several kinds.
     loss: Option<Loss>,
-    /// The number of the newest loss that had been counted.
-    newest: i64,
+    /// How many losses it is about, and the number of the last.
+    count: i64,
+    last: i64,
+    has_relatives: bool,
+}
+
+impl Question {
+    fn new(
+        kind: ProblemKind,
+        loss: Option<Loss>,
+        holds: &[&Hold],
+        mut message: String,
+        has_relatives: bool,
+    ) -> Self {
+        let last = holds.iter().map(|hold| hold.newest).max().unwrap_or_default();
+        // As many other rows must not make the same problem. Format 1 gave its losses no numbers.
+        if last > 0 {
+            let changed = holds.iter().map(|hold| hold.changed).max().unwrap_or_default();
+            message += &format!(". Counted at {changed}");
+        }
+        let property = loss.as_ref().and_then(Loss::property).cloned();
+        let problem = Problem { kind, native_id: None, property, message };
+        Self { problem, loss, count: holds.iter().map(|hold| hold.count).sum(), last, has_relatives }
+    }
 }
 
 fn brake_message(system: &str, table: &Table, rows: i64, hold: &Hold, now: Timestamp) -> String {
@@ -67,50 +100,70 @@ fn rollback_message(table: &Table, known: &TableState) -> String {
 }
 
 impl Work<'_> {
-    /// The problems that a table's holds make, each with the kind of loss that it is about.
-    fn questions(&self, table: &Table) -> Vec<(Problem, Option<Loss>)> {
+    fn questions(&self, table: &Table) -> Vec<Question> {
         let known = &self.state.tables[&table.type_name];
         let has_gone_back = table.map.brake.is_some_and(|brake| known.has_gone_back(brake));
-        let (mut questions, mut is_rollback) = (Vec::new(), false);
+        let (mut questions, mut rollback) = (Vec::new(), Vec::new());
         for hold in known.holds.values().filter(|hold| hold.tripped) {
             if hold.loss.may_be_rollback() || (has_gone_back && hold.loss == Loss::Row) {
-                is_rollback = true;
+                rollback.push(hold);
                 continue;
             }
             let mut message = brake_message(&self.state.system, table, known.rows, hold, self.now);
-            if hold.loss == Loss::Row && !self.waiting_relatives(table).is_empty() {
+            let has_relatives = hold.loss == Loss::Row && !self.waiting_relatives(table).is_empty();
+            if has_relatives {
                 message += ". Deletes in related tables wait with them, and a discard puts those back too";
             }
-            let property = hold.loss.property().cloned();
-            let problem = Problem { kind: ProblemKind::Brake, native_id: None, property, message };
-            questions.push((problem, Some(hold.loss.clone())));
+            questions.push(Question::new(
+                ProblemKind::Brake,
+                Some(hold.loss.clone()),
+                &[hold],
+                message,
+                has_relatives,
+            ));
         }
-        if is_rollback {
-            let message = rollback_message(table, known);
-            questions.push((
-                Problem { kind: ProblemKind::Rollback, native_id: None, property: None, message },
+        if !rollback.is_empty() {
+            questions.push(Question::new(
+                ProblemKind::Rollback,
                 None,
+                &rollback,
+                rollback_message(table, known),
+                false,
             ));
         }
         questions
     }
 
-    /// The problems of a table's holds, which are remembered as shown.
-    pub fn show_holds(&mut self, table: &Table) -> Vec<Problem> {
-        let (questions, newest) = (self.questions(table), self.state.losses);
+    /// The problems of a table's holds, which are remembered as shown. `settling` says that someone waits for them now.
+    pub fn show_holds(&mut self, table: &Table, settling: bool) -> Vec<Problem> {
+        let (questions, newest, now) = (self.questions(table), self.state.losses, self.now);
+        let few = table.map.brake.map_or(0, |brake| brake.rows);
         let known = self.state.of(table);
         if known.waiting_losses() == 0 {
             known.shown.clear();
         }
-        for (problem, loss) in &questions {
-            let message = Digest::of(&problem.message);
-            match known.shown.iter_mut().find(|shown| shown.message == message) {
-                Some(shown) => shown.newest = newest,
-                None => known.shown.push(Shown { message, loss: loss.clone(), newest }),
+        let mut problems = Vec::new();
+        for question in questions {
+            let listed = known.shown.iter_mut().rfind(|shown| {
+                shown.question.loss == question.loss && known.reported.contains(&shown.question.problem)
+            });
+            if let Some(shown) = listed {
+                let growth = question.count - shown.question.count;
+                let is_same = growth == 0 && question.last == shown.question.last;
+                if is_same && question.has_relatives == shown.question.has_relatives {
+                    shown.newest = newest;
+                    problems.push(shown.question.problem.clone());
+                    continue;
+                } else if (0..=few).contains(&growth) && !settling && !now.is_due(shown.at, RELIST_MILLIS) {
+                    problems.push(shown.question.problem.clone());
+                    continue;
+                }
             }
+            problems.push(question.problem.clone());
+            known.shown.push(Shown { question, at: now, newest });
         }
         known.shown.drain(..known.shown.len().saturating_sub(MAX_SHOWN));
-        questions.into_iter().map(|(problem, _)| problem).collect()
+        problems
     }
 
     /// The related tables whose deletes wait only because this one's do.
@@ -127,10 +180,8 @@ impl Work<'_> {
     /// Takes a person's answer to a `brake` or `rollback` problem.
     pub fn decide_losses(&mut self, table: &Table, problem: &Problem, approved: bool) {
         let known = &self.state.tables[&table.type_name];
-        let message = Digest::of(&problem.message);
-        if let Some(Shown { loss, newest, .. }) =
-            known.shown.iter().find(|shown| shown.message == message).cloned()
-        {
+        if let Some(shown) = known.shown.iter().rfind(|shown| shown.question.problem == *problem) {
+            let (loss, newest) = (shown.question.loss.clone(), shown.newest);
             match loss {
                 Some(loss) => self.answer(table, &loss, approved, Scope::UpTo(newest)),
                 None => self.answer_rollback(table, approved, newest),
@@ -148,7 +199,12 @@ impl Work<'_> {
     fn answer_rollback(&mut self, table: &Table, approved: bool, newest: i64) {
         // A table that is emptied and filled again logs its deletes, though they are no more meant than the rest.
         let is_refilled = table.map.brake.is_some_and(|brake| self.state.of(table).has_mass_revert(brake));
-        let deletes = if is_refilled { Scope::UpTo(newest) } else { Scope::UnloggedUpTo(newest) };
+        let has_returned_rows = match &mut self.state.of(table).lapse {
+            Some(lapse) => std::mem::take(&mut lapse.has_returned_rows),
+            None => false,
+        };
+        let deletes =
+            if is_refilled || has_returned_rows { Scope::UpTo(newest) } else { Scope::UnloggedUpTo(newest) };
         self.answer(table, &Loss::Row, approved, deletes);
         self.answer(table, &Loss::Unlogged, approved, Scope::UpTo(newest));
         self.answer(table, &Loss::Reverted, approved, Scope::UpTo(newest));

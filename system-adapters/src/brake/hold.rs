@@ -11,6 +11,8 @@ use std::collections::BTreeMap;
 const WINDOW_MILLIS: i64 = 600_000;
 /// Rows that are coming back one by one must have stopped for this long before the rest count as deleted.
 const CALM_MILLIS: i64 = 10_000;
+/// The share of a sparse column that must be emptied for a hold, where no trigger tells what was done together.
+const SCANNED_SHARE: f64 = 0.8;
 /// How many statements or transactions are told apart in one hold.
 const MAX_COMMITS: usize = 32;
 
@@ -21,6 +23,8 @@ pub struct Hold {
     /// How many wait, and when that last changed.
     pub(super) count: i64,
     pub(super) changed: Timestamp,
+    /// The number of the last loss to join it.
+    pub(super) newest: i64,
     recent: Vec<Passed>,
     /// It is listed as a problem.
     pub(super) tripped: bool,
@@ -61,6 +65,8 @@ pub enum Sign {
     Nothing,
     /// The value is one that the field has never had.
     New,
+    /// A row that came from another system is gone, which says something only beside old values.
+    Foreign,
     /// It is as the table once was, or may be.
     Old,
     /// So, and what it replaces had come from another system.
@@ -90,6 +96,7 @@ impl Evidence {
         match sign {
             Sign::Nothing => {}
             Sign::New => self.new += 1,
+            Sign::Foreign => self.foreign += 1,
             Sign::Old => self.old += 1,
             Sign::OldOverForeign => {
                 self.old += 1;
@@ -181,7 +188,11 @@ impl Hold {
         let is_mass = match self.loss {
             Loss::Row | Loss::Wished(None) => is_everything || passes_limits(brake, lost, rows + passed),
             Loss::Null(_) | Loss::Empty(_) | Loss::Wished(Some(_)) => {
-                let empties_column = |filled| passes_limits(brake, self.made_together(), filled);
+                // One scan may also find many separate edits, so it must find nearly all of the column emptied.
+                let is_by_scan = self.evidence.commits.keys().eq([&0]);
+                let share = if is_by_scan { brake.share.max(SCANNED_SHARE) } else { brake.share };
+                let empties_column =
+                    |filled| passes_limits(Brake { share, ..brake }, self.made_together(), filled);
                 is_everything
                     || passes_limits(brake, lost, rows)
                     || self.evidence.measured.is_some_and(empties_column)
@@ -243,7 +254,7 @@ mod tests {
         ] {
             let mut hold = hold(loss, count, 0);
             for number in 0..count {
-                hold.evidence.add(number / per_commit, Sign::Nothing);
+                hold.evidence.add(1 + number / per_commit, Sign::Nothing);
             }
             hold.evidence.measured = Some(measured);
             assert_eq!(hold.is_too_many(BRAKE, 1000, Timestamp(1)), expected, "{hold:?}");

@@ -29,17 +29,26 @@ impl TableState {
         let holds = [self.unanswered(&Loss::Unlogged), self.unanswered(&Loss::Row)];
         let old: i64 = holds.iter().flatten().map(|hold| hold.evidence.old).sum();
         let new: i64 = holds.iter().flatten().map(|hold| hold.evidence.new).sum();
-        old > 0 && old >= new
+        old > new || (self.has_returned_rows() && self.unanswered(&Loss::Row).is_some())
     }
 
-    /// Whether many rows have gone back to former values at once. An application does take its own edits back, so
-    /// it takes a large share of the table, or many values that had come from other systems.
+    /// Whether many rows have gone back to former values at once. An application does take edits back, its own and
+    /// others'. So it takes a large share of the table, or else that other systems' new rows are gone with their edits.
     pub(super) fn has_mass_revert(&self, brake: Brake) -> bool {
-        self.unanswered(&Loss::Reverted).is_some_and(|hold| {
-            let is_mostly_reverts = hold.tripped || hold.count >= REVERTS_PER_NEW_VALUE * hold.evidence.new;
-            let undoes_others = hold.evidence.foreign.min(hold.count) > brake.rows;
-            is_mostly_reverts && (undoes_others || passes_limits(brake, hold.count, self.rows))
-        })
+        let Some(reverts) = self.unanswered(&Loss::Reverted) else { return false };
+        let is_mostly_reverts =
+            reverts.tripped || reverts.count >= REVERTS_PER_NEW_VALUE * reverts.evidence.new;
+        let foreign = |hold: &Hold| hold.evidence.foreign.min(hold.count);
+        let lost_edits = foreign(reverts).min(reverts.made_together());
+        let lost_rows = self.unanswered(&Loss::Row).map_or(0, foreign);
+        let undoes_others = lost_edits > 0 && lost_rows > 0 && lost_edits + lost_rows > brake.rows;
+        is_mostly_reverts && (undoes_others || passes_limits(brake, reverts.made_together(), self.rows))
+    }
+
+    /// Whether changes wait that may be a rollback.
+    pub fn may_have_gone_back(&self) -> bool {
+        let has_old_values = |loss| self.waiting(&loss).is_some_and(|hold| hold.evidence.old > 0);
+        self.lapse.is_some() || has_old_values(Loss::Unlogged) || has_old_values(Loss::Reverted)
     }
 
     pub(super) fn has_gone_back(&self, brake: Brake) -> bool {

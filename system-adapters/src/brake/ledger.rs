@@ -77,7 +77,10 @@ impl Work<'_> {
     fn enlist(&mut self, table: &Table, loss: &Loss, name: &str, held: Held) {
         self.state.losses += 1;
         self.held.put(name, Held { number: self.state.losses, ..held });
-        self.state.hold(table, loss).add(1, self.now);
+        let newest = self.state.losses;
+        let hold = self.state.hold(table, loss);
+        hold.add(1, self.now);
+        hold.newest = newest;
     }
 
     pub(super) fn delist(&mut self, table: &Table, loss: &Loss, name: &str) {

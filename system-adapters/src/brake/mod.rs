@@ -68,6 +68,8 @@ pub enum Verdict {
 pub struct Lapse {
     /// It has been made anew with morhub's triggers on it, which only loading a dump does.
     pub is_reloaded: bool,
+    /// Rows whose deletes were logged are back with no insert logged. So the deletes that remain are in doubt too.
+    pub has_returned_rows: bool,
     /// The last request before the lapse was noticed.
     pub noticed: morhub_schemas::Sequence,
     /// The first request of the newest row from before then that is still there.

@@ -63,7 +63,12 @@ impl<'a> Work<'a> {
             for (name, tripped) in judged {
                 known.holds.entry(name).or_default().tripped = tripped;
             }
-            if known.owed.is_none() && known.holds.values().all(|hold| hold.count == 0 || hold.tripped) {
+            if known.owed.is_none()
+                && known
+                    .holds
+                    .values()
+                    .all(|hold| hold.count == 0 || (hold.tripped && !known.has_returned_rows()))
+            {
                 known.lapse = None;
             }
         }

@@ -205,7 +205,7 @@ impl<'s> Sighting<'s> {
                 findings.inexact.push(&field.property);
             }
             return;
-        } else if !fresh && !differs && logged.is_none() && !repointed {
+        } else if !fresh && !differs && (logged.is_none() || self.is_reloaded) && !repointed {
             return;
         } else if self.birth == Some(Birth::Inserted)
             && (value.is_err() || value.as_ref().ok() == self.table.default_of(field).as_ref())
@@ -226,7 +226,7 @@ impl<'s> Sighting<'s> {
                 value,
                 seen,
                 mark: self.mark,
-                is_logged: logged.is_some() || (self.is_answer && held.is_none()),
+                is_logged: logged.is_some() || self.mark.is_vague || (self.is_answer && held.is_none()),
                 held: held.as_ref().map(|(loss, _)| loss),
                 is_rekeyed: self.is_rekeyed,
                 is_reloaded: self.is_reloaded,

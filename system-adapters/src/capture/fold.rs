@@ -60,11 +60,13 @@ impl<'a> Work<'a> {
                         self.make_room(table, &new, time, together)?;
                         self.fold_rekey(table, &old, &new, time)?;
                     }
+                    let is_vague = columns.trim_matches(Change::SEPARATOR).is_empty();
                     let columns =
                         columns.split_terminator(Change::SEPARATOR).map(|column| (column.to_owned(), time));
                     self.mark(table, &new, |mark| {
                         mark.updated = Some(time);
                         mark.commit = Some(commit);
+                        mark.is_vague |= is_vague;
                         mark.columns.extend(columns);
                     });
                 }

@@ -71,9 +71,16 @@ impl<'a> Work<'a> {
                 if !at_once && likeness().is_some_and(|likeness| !likeness.is_same()) {
                     replaced.push((id.clone(), ended));
                 }
+                if table.is_triggered()
+                    && mark.is_none_or(|mark| mark.inserted.is_none())
+                    && let Some(lapse) = &mut self.state.of(table).lapse
+                {
+                    lapse.has_returned_rows = true;
+                }
                 let inserted = if table.is_triggered() { ended } else { self.now };
                 self.mark(table, id, |mark| {
                     mark.ended = None;
+                    mark.was_deleted = true;
                     mark.inserted.get_or_insert(inserted);
                 });
             } else if mark.is_some() {
@@ -224,15 +231,23 @@ impl<'a> Work<'a> {
                 _ if shadow.buried => _ = self.send(&about.with(Upkeep::Unlink)),
                 Verdict::Wait => {
                     let unlogged = ended.is_none() && shadow.missing_since().is_none();
-                    let is_old_state = unlogged && self.state.of(table).may_have_lost(&shadow);
+                    let sign = if shadow.missing_since().is_some() {
+                        Sign::Nothing
+                    } else if unlogged && self.state.of(table).may_have_lost(&shadow) {
+                        Sign::Old
+                    } else if shadow.came_from_elsewhere() {
+                        Sign::Foreign
+                    } else {
+                        Sign::Nothing
+                    };
                     let mut shadow = Shadow { standing: Standing::Missing(time), ..shadow };
                     shadow.fields.values_mut().for_each(|known| known.held = None);
                     self.store_shadow(table, id, derived, Some(shadow));
                     if unlogged {
                         self.await_scan(table, table, Some(&Loss::Row));
                     }
-                    if is_old_state {
-                        self.note_evidence(table, &Loss::Row, None, Sign::Old);
+                    if sign != Sign::Nothing {
+                        self.note_evidence(table, &Loss::Row, None, sign);
                     }
                     continue;
                 }

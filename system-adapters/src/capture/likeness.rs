@@ -64,6 +64,10 @@ impl Likeness {
         self.different > self.equal
     }
 
+    pub fn has_other_fields(&self) -> bool {
+        self.different > 0
+    }
+
     pub fn shares_nothing(&self) -> bool {
         !self.is_same() && self.equal == 0
     }

@@ -45,20 +45,30 @@ impl FieldChange<'_> {
 
     /// Whether it may be part of a rollback, and what it says about that. It need not wait unless [`must_wait`].
     pub fn rollback(&self) -> Option<(Loss, Sign)> {
-        let is_judged = self.held.is_some_and(|loss| !loss.may_be_rollback());
-        if self.is_logged || is_judged {
+        if self.held.is_some() && self.held == self.destruction().as_ref() {
+            // It has been judged as no rollback already.
             return None;
         }
         let is_former = self.known.past.contains(&self.seen);
+        let may_be_former = is_former || self.known.has_forgotten_past();
+        let is_foreign = self.known.pending == Sequence::default() && !self.field.declared.sum;
+        if self.is_logged {
+            // The entry may be older than the dump that has been loaded since.
+            let is_doubtful = self.is_reloaded && may_be_former && is_foreign;
+            return is_doubtful.then_some((Loss::Unlogged, Sign::Old));
+        }
         let is_rewritten = self.mark.inserted.is_some() || self.held == Some(&Loss::Reverted);
-        if self.table.is_triggered() && !is_rewritten {
+        if self.table.is_triggered() && (!is_rewritten || self.is_reloaded) {
+            if self.is_reloaded && is_rewritten && !may_be_former {
+                return Some((Loss::Unlogged, Sign::Nothing));
+            }
             // MySQL sets a reference to NULL without firing triggers when its parent is deleted.
             let may_be_cascade = self.table.blind && self.field.target().is_some() && self.value.is_null();
             let sign = if self.is_reloaded {
                 Sign::Old
             } else if may_be_cascade {
                 Sign::Nothing
-            } else if is_former || self.known.has_forgotten_past() {
+            } else if may_be_former {
                 Sign::Old
             } else {
                 Sign::New
@@ -67,10 +77,10 @@ impl FieldChange<'_> {
         }
         // A field that has come back to a value before, such as a flag, does so in daily use.
         let goes_back_and_forth = self.known.past.contains(&self.known.seen);
-        if goes_back_and_forth || blanking(&self.field.property, self.value).is_some() {
+        let clears_own_value = !is_foreign && blanking(&self.field.property, self.value).is_some();
+        if goes_back_and_forth || clears_own_value {
             return None;
         }
-        let is_foreign = self.known.pending == Sequence::default() && !self.field.declared.sum;
         match (is_former, is_foreign) {
             (true, true) => Some((Loss::Reverted, Sign::OldOverForeign)),
             (true, false) => Some((Loss::Reverted, Sign::Old)),

@@ -45,6 +45,9 @@ pub struct Mark {
     ended_in: Option<Together>,
     #[serde(default, skip_serializing_if = "is_default")]
     rewritten: bool,
+    /// A delete was logged, whatever has become of the ID since.
+    #[serde(default, skip_serializing_if = "is_default")]
+    was_deleted: bool,
     /// No trigger logged that end: it shows only in that another row has the ID.
     #[serde(default, skip_serializing_if = "is_default")]
     ended_unlogged: bool,
@@ -52,6 +55,9 @@ pub struct Mark {
     /// A deferred key allows that until the commit.
     #[serde(default, skip_serializing_if = "is_default")]
     crowded: Option<(Together, NativeId)>,
+    /// An update was logged without its columns, which its trigger could not read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_vague: bool,
     /// Tells the statement or transaction that last changed it from others.
     #[serde(default, skip_serializing_if = "is_default")]
     commit: Option<i64>,
@@ -65,6 +71,11 @@ pub struct Mark {
 }
 
 impl Mark {
+    /// Whether one statement replaced its row. Only in SQLite, which `is_exclusive`, is that logged as a bare insert.
+    fn is_replace(&self, is_exclusive: bool) -> bool {
+        self.is_rewritten_by_statement() || (is_exclusive && self.inserted.is_some() && !self.was_deleted)
+    }
+
     fn is_rewritten_by_statement(&self) -> bool {
         self.rewritten && matches!(self.ended_in, Some(Together::Statement(..)))
     }

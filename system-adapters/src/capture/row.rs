@@ -110,7 +110,9 @@ impl Work<'_> {
         if likeness.is_same() {
             return Ok(false);
         } else if likeness.has_other_key() {
-            return Ok(likeness.is_mostly_different());
+            // After a restore, the table hands out the IDs of its lost rows again.
+            let may_reuse_ids = self.state.of(table).may_have_gone_back() || is_suspect;
+            return Ok(likeness.is_mostly_different() || (may_reuse_ids && likeness.has_other_fields()));
         } else if mark.rewritten && !is_suspect {
             // One transaction may well delete one customer and add another.
             return Ok(likeness.shares_nothing());
@@ -283,7 +285,13 @@ impl Work<'_> {
         evidence.sort_by_key(|(_, sign)| std::cmp::Reverse(*sign));
         for (at, (loss, sign)) in evidence.iter().enumerate() {
             if evidence[..at].iter().all(|(other, _)| other != loss) {
-                self.note_evidence(table, loss, mark.commit, *sign);
+                // A table is filled again by many statements, but after one that emptied it.
+                let commit = if *loss == Loss::Reverted && !mark.is_replace(self.db.is_exclusive()) {
+                    None
+                } else {
+                    mark.commit
+                };
+                self.note_evidence(table, loss, commit, *sign);
             }
         }
         for property in refilled {

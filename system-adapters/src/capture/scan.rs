@@ -66,6 +66,10 @@ impl Scans {
         self.has_done(number)
     }
 
+    pub fn begun(&self) -> u64 {
+        self.begun
+    }
+
     pub fn restart(&mut self) {
         self.want();
         (self.cursor, self.began, self.ended) = (None, Timestamp::NEVER, Timestamp::NEVER);

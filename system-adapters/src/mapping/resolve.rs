@@ -4,7 +4,7 @@ use super::join::join;
 use super::{Field, Table};
 use crate::connector::{Connector, Description, Reference};
 use crate::state::{State, TableState};
-use crate::suspension::{Resolved, has_fitted, suspend};
+use crate::suspension::{Resolved, has_fitted, locked, suspend};
 use crate::{Error, Result};
 use morhub_schemas::config::{Config, Mistake, suggest};
 use std::collections::BTreeMap;
@@ -81,7 +81,14 @@ fn join_all(
     let maps = &config.systems[system].maps;
     let mut wrong = |type_name: &str, message: String| mistakes.push((type_name.to_owned(), message));
     for (type_name, map) in maps {
-        let Some(description) = db.describe(&map.table)? else {
+        let described = match db.describe(&map.table) {
+            Err(Error::Busy) if !db.is_exclusive() && has_fitted(state, type_name, map) => {
+                wrong(type_name, locked(&map.table));
+                continue;
+            }
+            described => described?,
+        };
+        let Some(description) = described else {
             wrong(
                 type_name,
                 format!("there is no table {:?}; {}", map.table, suggest(&map.table, db.table_names()?)),

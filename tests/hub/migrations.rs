@@ -148,3 +148,15 @@ fn a_dropped_trigger_is_put_back(engine: Engine) {
         assert_watched_again(engine, &format!("{way}; update customers set city = 'Bergen'"));
     }
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test"]
+fn an_open_session_s_edits_are_logged_after_a_column_changes_its_type() {
+    let (site, [a, b]) = shop::with_birch(Engine::Postgres);
+    let _hub = site.run();
+    for (migration, city) in [("select 1", "Bern"), ("alter table customers alter name type text", "Oslo")] {
+        a.execute(&format!("{migration}; update customers set city = '{city}'"));
+        site.sync();
+        assert_eq!(b.rows("select city from customers"), [city]);
+    }
+}

@@ -98,7 +98,7 @@ fn read_api(table: &mut Table) -> Api {
         }),
         spacing: table.get("rate").and_then(|node| read_rate(&node)).unwrap_or(0.0),
         timeout: table.get("timeout").and_then(|span| span.millis()).unwrap_or(30_000),
-        read_lag: table.get("read_lag").and_then(|span| span.millis()).unwrap_or(30_000),
+        read_lag: table.get("read_lag").and_then(|span| span.millis_or_zero()).unwrap_or(30_000),
     }
 }
 

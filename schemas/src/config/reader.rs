@@ -134,6 +134,12 @@ impl<'a> Node<'a> {
         crate::parse_span(self.value.as_str().unwrap_or_default()).map_err(|cause| self.wrong(cause)).ok()
     }
 
+    /// The same where no time at all makes sense, as `"0s"`.
+    pub fn millis_or_zero(&self) -> Option<i64> {
+        let span = self.value.as_str().and_then(|text| text.parse::<jiff::Span>().ok());
+        if span.is_some_and(|span| span.is_zero()) { Some(0) } else { self.millis() }
+    }
+
     /// Text that passes `check`.
     pub fn checked(&self, check: impl Fn(&str) -> Result<(), String>) -> Option<String> {
         self.string().filter(|text| check(text).map_err(|cause| self.wrong(cause)).is_ok())

@@ -99,6 +99,9 @@ END",
     if !settings.is_empty() {
         body += &format!(" --{settings}");
     }
+    // Open sessions keep plans for the columns' old types until the function is replaced, and log no columns with them.
+    let types = Vec::from_iter(table.columns[..table.watched_len].iter().map(|column| &column.sql_type));
+    body += &format!("\n-- column types {}", Digest::of(&types));
     Function { body, settings }
 }
 

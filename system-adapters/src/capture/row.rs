@@ -98,8 +98,8 @@ impl Work<'_> {
         let is_replace =
             mark.is_rewritten_by_statement() || (mark.inserted.is_some() && self.db.is_exclusive());
         let is_update = mark.updated.is_some() && mark.inserted.is_none();
-        if !(is_suspect || shadow.is_open())
-            || ((is_replace || is_update) && !is_suspect)
+        let is_in_doubt = is_suspect || (shadow.is_open() && !is_replace && !is_update);
+        if !is_in_doubt
             || shadow.is_unread()
             || (shadow.has_losses() && mark.inserted.is_none())
             || !self.may_claim(table)

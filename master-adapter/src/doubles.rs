@@ -91,7 +91,10 @@ impl Sides<'_> {
     fn each(&self, type_name: &str, mut visit: impl FnMut(&Record, bool)) -> Result<usize> {
         let mut shared = 0;
         self.store.each_record(type_name, |record| -> Result<()> {
-            if !record.is_alive() || record.first > self.as_of {
+            if !record.is_alive()
+                || record.first > self.as_of
+                || self.load.twins_of_erased.contains(&record.id)
+            {
                 return Ok(());
             }
             let is_loaded = self.load.has_brought(&record);

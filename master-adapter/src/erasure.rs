@@ -23,6 +23,7 @@ impl Intake<'_> {
     /// Erases a record, with all that it owns and all that was merged into it. Returns the ID of the whole.
     pub fn erase(&mut self, id: RecordId) -> Result<RecordId> {
         let whole = self.store.survivor(id)?.map_or_else(|| self.store.record(id), Ok)?;
+        self.note_twin(&whole)?;
         for id in self.store.with_descendants(whole.id)?.into_iter().rev() {
             self.wipe_with_parts(id, None)?;
         }

@@ -9,7 +9,7 @@ use crate::record::Record;
 use crate::store::{Stage, Store, Subject};
 use morhub_schemas::config::Config;
 use morhub_schemas::wire::Order;
-use morhub_schemas::{Offset, Problem, ProblemKind};
+use morhub_schemas::{Offset, Problem, ProblemKind, RecordId};
 use morhub_xref::Cause;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -26,6 +26,9 @@ pub struct Load {
     /// The system has missed nothing of the log up to here.
     pub read: Offset,
     pub phase: Phase,
+    /// The records whose equal has been erased while it was held. Linking erases them too.
+    #[serde(default)]
+    pub twins_of_erased: BTreeSet<RecordId>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -174,6 +177,26 @@ impl Intake<'_> {
         self.store.set_problems(&load.system, type_name, Subject::Load, problem.as_slice())
     }
 
+    /// Notes what a held load has that is equal to a record, before an erasure leaves nothing to compare.
+    pub fn note_twin(&mut self, record: &Record) -> Result<()> {
+        for load in self.store.loads()?.iter() {
+            if !matches!(load.phase, Phase::Held(_)) || !load.withheld.contains(&record.type_name) {
+                continue;
+            }
+            let (_, comparisons) = self.compare_load(load)?;
+            let mut load = load.clone();
+            for pair in comparisons.iter().flat_map(|comparison| &comparison.pairs) {
+                if pair.original == record.id {
+                    load.twins_of_erased.insert(pair.double);
+                } else if pair.double == record.id {
+                    load.twins_of_erased.insert(pair.original);
+                }
+            }
+            self.store.put_load(&load)?;
+        }
+        Ok(())
+    }
+
     pub fn copy_doubles(&mut self, system: &str) -> Result<()> {
         match self.store.load_of(system)? {
             Some(load) => self.release_load(&load),
@@ -193,6 +216,9 @@ impl Intake<'_> {
         }
         self.follow_joins(joins)?;
         self.release_load(&load)?;
+        for twin in &load.twins_of_erased {
+            self.erase(*twin)?;
+        }
         // Another system's question may have been about the same pairs.
         for other in self.store.loads()?.iter().filter(|other| matches!(other.phase, Phase::Held(_))) {
             self.judge_load(other.clone())?;

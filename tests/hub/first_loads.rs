@@ -202,3 +202,16 @@ fn equal_rows_with_a_blank_key_are_held_unless_they_are_a_few_among_strangers() 
         }
     }
 }
+
+#[test]
+fn linking_erases_the_equal_of_a_record_that_was_erased_meanwhile() {
+    for erased in ["a:2", "b:2"] {
+        let (site, [a, b]) = shop::empty(Engine::Sqlite);
+        a.execute(ROWS);
+        b.execute(ROWS);
+        assert_held(&site);
+        site.morhub(&format!("erase order {erased} --yes"));
+        site.morhub("problems discard --all").exits(0);
+        assert_both([&a, &b], ORDERS, &["A|Birch", "B|Birch"]);
+    }
+}

@@ -7,6 +7,7 @@ on_every_engine!(
     a_polled_row_that_shares_nothing_is_asked_about;
     on_servers: a_new_row_after_truncate_is_a_stranger,
     a_new_row_that_is_partly_alike_is_asked_about,
+    a_row_that_is_committed_after_morhubs_own_is_a_possible_duplicate,
 );
 
 const NOTED: &str = "select name, kind from people order by name";
@@ -91,6 +92,17 @@ fn a_polled_row_that_is_made_beside_morhubs_own_is_a_possible_duplicate() {
     );
     a.execute(ANN);
     site.sync_with_problems(&["duplicate|b|1"]);
+}
+
+fn a_row_that_is_committed_after_morhubs_own_is_a_possible_duplicate(engine: Engine) {
+    let (site, [a, b]) = people::empty(engine, ["", ""]);
+    site.sync();
+    let (_hub, slow) = (site.run(), b.connect());
+    slow.execute("begin; insert into people (id, email, name) values (7, 'ann@x.no', 'Slow')");
+    a.execute(ANN);
+    b.wait_for(NOTED, &["Ann|null"]);
+    slow.execute("commit");
+    site.sync_with_problems(&["duplicate|b|7"]);
 }
 
 #[test]

@@ -157,14 +157,11 @@ impl<'a> Work<'a> {
         let mut found = self.rows_matching(table, new.iter().flat_map(|(_, keys)| keys))?;
         let alive =
             self.read_rows(table, &Vec::from_iter(BTreeSet::from_iter(found.values().flatten().cloned())))?;
-        if !table.is_triggered() {
-            for (id, keys) in &new {
-                let mut twins = keys.iter().filter_map(|key| found.get(&key.0)).flatten();
-                if let Some(twin) =
-                    twins.find(|twin| alive.contains_key(twin) && self.was_just_inserted(table, twin))
-                {
-                    self.notice_twin(table, id, twin);
-                }
+        for (id, keys) in &new {
+            let mut twins = keys.iter().filter_map(|key| found.get(&key.0)).flatten();
+            if let Some(twin) = twins.find(|twin| alive.contains_key(twin) && self.has_raced(table, id, twin))
+            {
+                self.notice_twin(table, id, twin);
             }
         }
         found.values_mut().for_each(|twins| twins.retain(|twin| !alive.contains_key(twin)));
@@ -182,16 +179,23 @@ impl<'a> Work<'a> {
         self.resend_orphans(table, &moved)
     }
 
-    /// Whether the adapter has made a row since the table was last scanned.
-    fn was_just_inserted(&self, table: &Table, id: &NativeId) -> bool {
-        let Some(shadow) = self.shadows.get(&table.note_name(id)) else { return false };
+    /// Whether the adapter has made `twin` while the application's row `id` may have been there unseen: since the
+    /// last poll, or while that row's transaction was open.
+    fn has_raced(&self, table: &Table, id: &NativeId, twin: &NativeId) -> bool {
+        let Some(shadow) = self.shadows.get(&table.note_name(twin)) else { return false };
         let mut key_fields =
             table.declared.matches.iter().flatten().filter_map(|name| shadow.fields.get(name));
-        shadow.first > self.state.soft.scans[&table.type_name].looked_after
-            && key_fields.all(|known| known.pending == Sequence::default())
+        let is_later = if table.is_triggered() {
+            let inserted = self.marks.get(&table.note_name(id)).and_then(|mark| mark.inserted);
+            !self.db.is_exclusive()
+                && inserted.is_some_and(|inserted| key_fields.clone().any(|known| inserted <= known.time))
+        } else {
+            shadow.first > self.state.soft.scans[&table.type_name].looked_after
+        };
+        is_later && key_fields.all(|known| known.pending == Sequence::default())
     }
 
-    /// No poll can rule out that the application makes a row just before the adapter makes one with the same match key.
+    /// Nothing can rule out that the application makes a row just before the adapter makes one with the same match key.
     fn notice_twin(&mut self, table: &Table, id: &NativeId, twin: &NativeId) {
         let message = format!(
             "the row has the match key of row {twin}, which morhub inserted at about the same time, so it became a \

@@ -12,6 +12,11 @@ pub fn of(url: &str, folder: &Path, store: Option<&Path>) -> String {
     }
 }
 
+/// Whether an address names a file that is moved or copied with the hub's folder.
+pub fn is_inside(address: &str) -> bool {
+    matches!(address.split_once("://"), Some(("sqlite" | "csv", path)) if Path::new(path).is_relative())
+}
+
 fn file(path: &str, folder: &Path, store: Option<&Path>) -> String {
     let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let path = real(&folder.join(path));

@@ -149,13 +149,17 @@ impl Project {
 
     /// The outer error is the configuration's, and the inner the database's.
     pub fn try_adapter(&self, system: &str) -> Result<adapters::Result<Adapter>> {
-        // An adapter on a host of its own may lack the store's secrets.
-        let store = if let Ok(Place::File(file)) = self.place() { Some(file) } else { None };
-        let address = crate::address::of(&self.system_url(system)?, &self.folder, store.as_deref());
+        let address = self.address(system)?;
         let adapter = self
             .connector(system)?
             .and_then(|db| Adapter::new(system, self.config.clone(), db, crate::hub::BATCH));
         Ok(adapter.map(|adapter| adapter.at(address)))
+    }
+
+    pub fn address(&self, system: &str) -> Result<String> {
+        // An adapter on a host of its own may lack the store's secrets.
+        let store = if let Ok(Place::File(file)) = self.place() { Some(file) } else { None };
+        Ok(crate::address::of(&self.system_url(system)?, &self.folder, store.as_deref()))
     }
 
     pub fn blame(&self, system: &str, error: adapters::Error) -> Failure {

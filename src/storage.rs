@@ -1,6 +1,7 @@
 //! Where a project's master store is, and the lock that lets one process at a time run its master.
 
 pub mod copies;
+mod home;
 
 use crate::failure::{Failure, Result};
 use crate::hub::RealWorld;
@@ -160,7 +161,10 @@ impl Project {
     /// Takes the hub's lock, unless another process has it.
     pub fn lock(&self) -> Result<Option<Lock>> {
         match self.place()? {
-            Place::File(path) => lock_file(&path.with_added_extension("lock"), &self.edition),
+            Place::File(path) => {
+                let lock = lock_file(&path.with_added_extension("lock"), &self.edition)?;
+                lock.map(|lock| home::settle(self, &path).map(|()| lock)).transpose()
+            }
             Place::Server(url, folder) => take_lease(postgres(&url, &folder), &self.edition),
         }
     }

@@ -188,7 +188,8 @@ impl super::Worker for Worker {
         }
         if step.as_ref().is_ok_and(|step| step.rejoined) {
             tracing::warn!(
-                "system {}: its database or the master store has been restored; rejoining",
+                "system {}: its database or the master store has been restored; rejoining. If the store was put back \
+                 without `morhub restore`, repeat the merges and unmerges that were made since",
                 self.system
             );
         }

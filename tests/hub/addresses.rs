@@ -65,6 +65,45 @@ fn an_approval_moves_a_system_to_the_address_that_was_shown() {
     assert_eq!(b.rows(PEOPLE), ["Ann|Nowhere", "Bo|Nowhere"]);
 }
 
+/// A copy of the site's configuration and store, and of the given files.
+fn copied(site: &Site, files: &[&str]) -> Site {
+    let copy = Site::empty();
+    fs::create_dir(copy.path(".morhub")).unwrap();
+    for file in fs::read_dir(site.path(".morhub")).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), copy.path(".morhub").join(file.file_name())).unwrap();
+    }
+    for file in files {
+        fs::copy(site.path(file), copy.path(file)).unwrap();
+    }
+    copy.configure(&site.config());
+    copy
+}
+
+#[test]
+fn a_copy_of_the_hub_s_folder_keeps_away_from_the_systems_outside_it() {
+    let site = Site::empty();
+    site.configure(&format!("{}\n", people::TYPES));
+    let [a, _b] = ["a", "b"].map(|name| site.add(Engine::Sqlite, name, people::TABLE, &people::map("")));
+    a.execute(&format!("{}; {}", people::ANN, people::BO));
+    site.sync();
+    copied(&site, &["a.db", "b.db"]).sync();
+
+    let elsewhere = Site::empty();
+    let c = App::open(Engine::Sqlite, elsewhere.folder(), "c");
+    c.execute(people::TABLE);
+    let (url, map) = (elsewhere.path("c.db"), people::map(""));
+    site.extend(&format!("[systems.c]\nurl = 'sqlite://{}'\n[systems.c.map]\n{map}", url.display()));
+    site.sync();
+    let copy = copied(&site, &["a.db", "b.db"]);
+    App::open(Engine::Sqlite, copy.folder(), "a").execute("update people set city = 'Nowhere'");
+    copy.morhub("sync").fails(1, &["is a copy of", "system c", "master.db.home"]);
+    assert_eq!(c.rows(PEOPLE), ["Ann|Oslo", "Bo|Rome"]);
+
+    fs::remove_dir_all(site.path(".morhub")).unwrap();
+    copy.sync();
+    assert_eq!(c.rows(PEOPLE), ["Ann|Nowhere", "Bo|Nowhere"]);
+}
+
 #[test]
 fn a_renamed_type_is_refused_before_anything_is_written() {
     let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", ""]);

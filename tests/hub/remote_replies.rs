@@ -382,3 +382,20 @@ fn a_created_reply_that_names_someone_elses_new_row_is_not_believed() {
         assert_both([&a, &b], CUSTOMERS, &["Bob|null|Oslo", "C1|null|Oslo"]);
     }
 }
+
+#[test]
+fn a_created_row_of_which_the_api_has_changed_one_value_is_not_doubled() {
+    let (site, [a, b], api) = pair(1, "");
+    a.execute("update customers set phone = '1'");
+    let database = b.connect();
+    api.behave(move |request, proper| {
+        let response = proper();
+        if request.method != "POST" {
+            return Some(response);
+        }
+        database.execute("update customers set id = 7, city = 'Unknown'");
+        Some(Response::new(201, json!({ "id": 7 })))
+    });
+    site.sync_with_problems(&["altered|b|7"]);
+    assert_eq!([a.rows(CUSTOMERS), b.rows(CUSTOMERS)], [["C1|1|Oslo"], ["C1|1|Unknown"]]);
+}

@@ -51,7 +51,7 @@ pub enum Weight {
 /// How well a row fits a create. Of several creates, the one that fits best is the row's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {
-    /// The reply has named it, and it has no other values than were sent.
+    /// The reply has named it, and its values do not speak against that.
     Named,
     /// It has all the values.
     Equal,
@@ -120,12 +120,14 @@ impl Doubt {
         let is_equal = echoed + different + dropped + filled == 0 && (same > 0 || unshown == 0);
         // What the reply has echoed may be the API's own spelling of a value, or else the value of some other row.
         let has_values = different == 0 && (echoed == 0 || same > echoed);
+        // An API may change a value and not say so. Its row must not then be taken for a second one.
+        let has_most = same > different + echoed;
         let is_named = match self.weight_for(id) {
             None => false,
             Some(Weight::Mentioned) => same > 0 && echoed + different == 0,
             Some(Weight::Answered) => has_values && same > 0,
-            Some(Weight::Created) => has_values,
-            Some(Weight::Located) => different == 0,
+            Some(Weight::Created) => has_values || has_most,
+            Some(Weight::Located) => different == 0 || has_most,
         };
         // Where the API keeps the marker, a row that lacks it is the application's own.
         let lacks_marker = marker.is_some_and(|marker| pick(row, marker).is_some());

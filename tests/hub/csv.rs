@@ -27,7 +27,6 @@ fn started() -> (Site, App) {
     (site, a)
 }
 
-/// Case 31.
 #[test]
 fn only_changed_cells_are_edits_and_they_are_as_old_as_the_file() {
     let (site, a) = started();
@@ -45,7 +44,6 @@ fn only_changed_cells_are_edits_and_they_are_as_old_as_the_file() {
     assert_eq!(a.count("customers"), 2);
 }
 
-/// Cases 29 and 32.
 #[test]
 fn a_file_that_is_cut_off_or_mangled_is_refused_whole() {
     let (site, a) = started();
@@ -85,7 +83,6 @@ fn a_file_that_is_still_being_written_is_not_read() {
     assert_eq!(a.rows(CUSTOMERS), ["Birch|null|Rome", ALL[1], ALL[2]]);
 }
 
-/// The rest of case 34.
 #[test]
 fn an_old_file_does_not_bring_an_erased_person_back() {
     let (site, a) = started();

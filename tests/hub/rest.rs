@@ -116,7 +116,6 @@ fn an_absent_key_is_no_claim() {
     assert_both([&a, &b], CUSTOMERS, &["C1|null|Oslo"]);
 }
 
-/// Case 28.
 #[test]
 fn a_row_that_moves_between_pages_is_neither_missed_nor_deleted() {
     let (site, [a, b], api) = pair(6, "");
@@ -137,7 +136,6 @@ fn a_row_that_moves_between_pages_is_neither_missed_nor_deleted() {
     assert_both([&a, &b], "select count(*) from customers where phone = '1'", &["7"]);
 }
 
-/// Case 29.
 #[test]
 fn an_api_that_fails_or_lists_nothing_has_lost_no_row() {
     let (site, [a, b], api) = pair(25, "customer.brake = false");
@@ -163,7 +161,6 @@ fn an_api_that_fails_or_lists_nothing_has_lost_no_row() {
     assert_eq!(a.count("customers"), 24);
 }
 
-/// Case 30.
 #[test]
 fn a_create_whose_reply_is_lost_is_found_and_not_repeated() {
     for keys in ["", "customer.record = 'note'"] {

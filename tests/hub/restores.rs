@@ -47,7 +47,6 @@ fn names(site: &Site, type_name: &str, property: &str) -> Vec<String> {
     names
 }
 
-/// Case 27.
 fn a_restored_application_regains_ten_edits_and_keeps_a_new_one(engine: Engine) {
     let (site, [a, b]) = people::empty(engine, ["", ""]);
     a.execute(&people::crowd(1..=10));

@@ -116,12 +116,16 @@ impl Project {
         })
     }
 
-    /// A file of the hub's own: beside the store if that is one.
-    pub fn own_file(&self, name: &str) -> Result<PathBuf> {
+    /// Where the hub keeps files of its own: beside the store if that is one.
+    pub fn own_folder(&self) -> Result<PathBuf> {
         Ok(match self.place()? {
-            Place::File(path) => path.with_file_name(name),
-            Place::Server(..) => self.folder.join(".morhub").join(name),
+            Place::File(path) => path.with_file_name(""),
+            Place::Server(..) => self.folder.join(".morhub"),
         })
+    }
+
+    pub fn own_file(&self, name: &str) -> Result<PathBuf> {
+        Ok(self.own_folder()?.join(name))
     }
 
     pub fn find_store(&self) -> Result<Option<Store>> {

@@ -7,7 +7,6 @@ use morhub_master_adapter::Store;
 use morhub_schemas::{Kind, Udm, Value, spreadsheet_text, text_of, to_json};
 use morhub_system_adapters::replace_file;
 use std::io::{BufWriter, Write};
-use std::path::Path;
 
 pub fn run(project: &Project, args: &ExportArgs, json: bool) -> Result<()> {
     project.check_type(&args.type_name)?;
@@ -16,20 +15,9 @@ pub fn run(project: &Project, args: &ExportArgs, json: bool) -> Result<()> {
     }
     let store = project.store()?;
     match &args.output {
-        Some(file) if file.exists() => replace_file(file, |out| write(project, &store, args, out)),
-        Some(file) => create_private(file, |out| write(project, &store, args, out)),
+        Some(file) => replace_file(file, 0o600, |out| write(project, &store, args, out)),
         None => write(project, &store, args, &mut std::io::stdout()),
     }
-}
-
-/// Makes a file that only its owner can read, and that has its name only once it is whole.
-fn create_private(file: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let folder = std::path::absolute(file)?.with_file_name("");
-    let mut draft = tempfile::Builder::new().prefix(".morhub-").tempfile_in(folder)?;
-    write(&mut draft)?;
-    draft.as_file().sync_all()?;
-    draft.persist(file).map_err(std::io::Error::from)?;
-    Ok(())
 }
 
 fn write(

@@ -26,8 +26,7 @@ pub fn sweep(project: &Project, store: &Store) -> Result<()> {
     if erasures.is_empty() {
         return Ok(store.mark_swept()?);
     }
-    let (beside_store, of_systems) =
-        (project.own_file("x")?.with_file_name(""), project.folder.join(".morhub"));
+    let (beside_store, of_systems) = (project.own_folder()?, project.folder.join(".morhub"));
     let mut failures = Vec::from_iter(Index::purge(project, store).err());
     let mut note = |path: &Path, outcome: Result<()>| {
         if let Err(failure) = outcome {
@@ -60,7 +59,7 @@ pub fn sweep(project: &Project, store: &Store) -> Result<()> {
 /// person in them only by a match key.
 pub fn untraceable(project: &Project, store: &Store) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
-    for path in files(&project.own_file("x")?.with_file_name(""), REPLACED, ".db")? {
+    for path in files(&project.own_folder()?, REPLACED, ".db")? {
         if Place::File(path.clone()).find()?.is_some_and(|copy| !copy.is_same_hub(store)) {
             found.push(path);
         }

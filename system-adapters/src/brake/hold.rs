@@ -106,7 +106,7 @@ impl Evidence {
     }
 }
 
-pub(super) fn passes_limits(brake: Brake, lost: i64, of: i64) -> bool {
+pub fn passes_limits(brake: Brake, lost: i64, of: i64) -> bool {
     lost > brake.rows && lost as f64 > brake.share * of as f64
 }
 

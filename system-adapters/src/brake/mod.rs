@@ -8,7 +8,7 @@ mod ledger;
 mod release;
 
 pub use answers::Shown;
-pub use hold::{Hold, Sign};
+pub use hold::{Hold, Sign, passes_limits};
 pub use judgement::due;
 pub use ledger::{Held, HeldWish};
 

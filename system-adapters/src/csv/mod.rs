@@ -293,7 +293,7 @@ impl Folder {
             Ok(bytes) => bytes,
             Err(cause) => return Ok(Some(cause)),
         };
-        if let Err(error) = replace_file(&file, |out| out.write_all(&bytes)) {
+        if let Err(error) = replace_file(&file, 0o666, |out| out.write_all(&bytes)) {
             return Ok(Some(format!("{} is not written: {error}", table.name)));
         }
         local.remember(&format!("wrote {fact}"), &(stamp(), version)).map(|()| None)
@@ -331,13 +331,15 @@ impl Folder {
     }
 }
 
-/// Writes a file so that a reader sees either all of the old one or all of the new. It keeps its permissions.
+/// Writes a file so that a reader sees either all of the old one or all of the new. It keeps its permissions,
+/// and gets `new_mode` if there was none.
 pub fn replace_file<E: From<io::Error>>(
     file: &Path,
+    new_mode: u32,
     write: impl FnOnce(&mut dyn Write) -> Result<(), E>,
 ) -> Result<(), E> {
     let permissions =
-        fs::metadata(file).map_or(PermissionsExt::from_mode(0o666), |facts| facts.permissions());
+        fs::metadata(file).map_or(PermissionsExt::from_mode(new_mode), |facts| facts.permissions());
     let mut draft = tempfile::Builder::new()
         .prefix(".morhub-")
         .permissions(permissions)

@@ -2,6 +2,7 @@
 
 use super::read::Sheet;
 use crate::Result;
+use crate::brake::passes_limits;
 use crate::mapping::Table;
 use crate::mirror::{Local, document};
 use morhub_schemas::{Digest, Timestamp, Value};
@@ -54,9 +55,7 @@ fn effect(table: &Table, sheet: &Sheet, local: &mut Local) -> Result<Effect> {
 
 /// Whether a file changes more rows than the brake lets through unasked.
 fn is_sweeping(table: &Table, effect: &Effect) -> bool {
-    table.map.brake.as_ref().is_some_and(|brake| {
-        effect.rows as i64 > brake.rows && effect.rows as f64 > brake.share * effect.rows_in_copy as f64
-    })
+    table.map.brake.is_some_and(|brake| passes_limits(brake, effect.rows as i64, effect.rows_in_copy as i64))
 }
 
 /// Notes a file as read, or says why it is an old one.

@@ -1,17 +1,19 @@
 //! Compares what a first load has brought with the records that its system has no row of.
 
 mod leeway;
+mod varying;
 
 use crate::Result;
 use crate::claim::Rules;
 use crate::load::Load;
 use crate::record::Record;
 use crate::store::Store;
-use leeway::{Census, Leeway, ROUNDINGS, common_decimals, filler, plain};
+use leeway::{Census, Leeway, ROUNDINGS, Rounding, USUAL_ROUNDING, filler, plain};
 use morhub_schemas::config::Config;
 use morhub_schemas::{Digest, Kind, Offset, RecordId, Value, slot};
 use morhub_xref::{Likeness, Pair, pair_up};
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use varying::{Series, varying};
 
 /// So many rows with a blank match key may be equal by chance.
 const FEW: usize = 10;
@@ -33,6 +35,8 @@ pub struct Comparison {
     compared: Vec<String>,
     /// For each of those that is no reference.
     leeways: Vec<Leeway>,
+    /// Those in which records may differ altogether, and still be a pair if they have no better one.
+    varying: BTreeSet<String>,
 }
 
 impl Comparison {
@@ -46,19 +50,49 @@ impl Comparison {
         let unmatched = self.loaded.min(self.others) - equal;
         !self.can_match || equal > FEW || self.shared + equal > unmatched
     }
+
+    fn paired(&self) -> HashSet<RecordId> {
+        self.pairs.iter().flat_map(|pair| [pair.original, pair.double]).collect()
+    }
+
+    /// The compared properties that are not among the `plain` ones.
+    fn references(&self, plain: &[(&String, &Kind)]) -> Vec<&String> {
+        self.compared.iter().filter(|name| !plain.iter().any(|(other, _)| other == name)).collect()
+    }
+
+    /// A record's values in the `plain` properties, without what their leeways leave out.
+    fn rough_values(
+        &self,
+        plain: &[(&String, &Kind)],
+        record: &Record,
+        rounding: Rounding,
+    ) -> Vec<Option<Value>> {
+        let mut values = Vec::new();
+        for ((name, kind), leeway) in plain.iter().zip(&self.leeways) {
+            values.push(leeway.read(kind, record.value(name), rounding));
+        }
+        values
+    }
+
+    fn count(&self) -> String {
+        let count = format!("{} of {} in `{}`", self.pairs.len(), self.loaded, self.type_name);
+        if self.varying.is_empty() {
+            return count;
+        }
+        let names = Vec::from_iter(self.varying.iter().map(|name| format!("`{name}`")));
+        format!("{count}, but for {}, of which linking keeps one side's value", names.join(" and "))
+    }
 }
 
 /// The message of a `doubles` problem.
 pub fn describe(system: &str, comparisons: &[Comparison]) -> String {
     let with_pairs = comparisons.iter().filter(|one| !one.pairs.is_empty());
-    let counts = Vec::from_iter(
-        with_pairs.map(|one| format!("{} of {} in `{}`", one.pairs.len(), one.loaded, one.type_name)),
-    );
+    let counts = Vec::from_iter(with_pairs.map(Comparison::count));
     format!(
         "the first scan of {system} found rows that no match key links, and that are equal to records which the hub \
          has already ({}), so no such row is copied to or from {system} yet; discard this problem to link the equal \
          rows and copy only the rest, or approve it to copy all of them",
-        counts.join(", ")
+        counts.join("; ")
     )
 }
 
@@ -156,9 +190,7 @@ impl Sides<'_> {
     /// What the records that have no pair yet hold in each plain property, on either side.
     fn censuses(&self, comparison: &Comparison) -> Result<Vec<[Census; 2]>> {
         let properties = self.plain_properties(comparison);
-        let paired = HashSet::<RecordId>::from_iter(
-            comparison.pairs.iter().flat_map(|pair| [pair.original, pair.double]),
-        );
+        let paired = comparison.paired();
         let mut censuses = Vec::from_iter(properties.iter().map(|_| <[Census; 2]>::default()));
         if properties.is_empty() {
             return Ok(censuses);
@@ -190,16 +222,46 @@ impl Sides<'_> {
         Ok(fillers.iter().any(Option::is_some))
     }
 
+    /// The properties that alone keep the remaining records without a match key from being equal. `originals` has the
+    /// pairs of all types, by their doubles.
+    fn find_varying(
+        &self,
+        comparison: &Comparison,
+        originals: &HashMap<RecordId, RecordId>,
+    ) -> Result<BTreeSet<String>> {
+        let rules = Rules::of(self.config, &comparison.type_name);
+        let properties = self.plain_properties(comparison);
+        let references = comparison.references(&properties);
+        let is_in_key = |name: &String| rules.declared.matches.iter().any(|key| key.contains(name));
+        let mut all =
+            Vec::from_iter(properties.iter().map(|(name, kind)| Series::new(kind, is_in_key(name))));
+        all.extend(references.iter().map(|_| Series::of_reference()));
+        let paired = comparison.paired();
+        self.each(&comparison.type_name, |record, is_loaded| {
+            if paired.contains(&record.id) || !record.match_keys(rules).is_empty() {
+                return;
+            }
+            let mut values = comparison.rough_values(&properties, record, USUAL_ROUNDING);
+            for name in &references {
+                let target = RecordId::in_value(record.value(name));
+                values.push(target.map(|id| Value::from(*originals.get(&id).unwrap_or(&id))));
+            }
+            for (series, value) in all.iter_mut().zip(&values) {
+                series.push(usize::from(is_loaded), value.as_ref());
+            }
+        })?;
+        Ok(varying(&all).into_iter().map(|at| properties[at].0.clone()).collect())
+    }
+
     fn likenesses(&self, comparison: &Comparison) -> Result<Vec<Likeness>> {
         let mut found = Vec::new();
         if comparison.compared.is_empty() {
             return Ok(found);
         }
         let properties = self.plain_properties(comparison);
-        let mut references = Vec::from_iter(&comparison.compared);
-        references.retain(|name| !properties.iter().any(|(other, _)| other == name));
+        let references = comparison.references(&properties);
         let has_leeway = comparison.leeways.iter().any(|leeway| *leeway != Leeway::default());
-        let roundings = if has_leeway { &ROUNDINGS[..] } else { &[] };
+        let roundings = if has_leeway || !comparison.varying.is_empty() { &ROUNDINGS[..] } else { &[] };
         self.each(&comparison.type_name, |record, is_loaded| {
             let references =
                 Vec::from_iter(references.iter().map(|name| RecordId::in_value(record.value(name))));
@@ -211,15 +273,22 @@ impl Sides<'_> {
                 return;
             }
             let mut rough_values = Vec::new();
+            let mut without_varying = Vec::new();
             for rounding in roundings {
-                let mut values = Vec::new();
-                for ((name, kind), leeway) in properties.iter().zip(&comparison.leeways) {
-                    values.push(leeway.read(kind, record.value(name), *rounding));
-                }
+                let mut values = comparison.rough_values(&properties, record, *rounding);
                 if says_something(&values) {
                     rough_values.push(Digest::of(&values));
                 }
+                for ((name, _), value) in properties.iter().zip(&mut values) {
+                    if comparison.varying.contains(*name) {
+                        *value = None;
+                    }
+                }
+                if !comparison.varying.is_empty() && says_something(&values) {
+                    without_varying.push(Digest::of(&values));
+                }
             }
+            rough_values.extend(without_varying);
             found.push(Likeness {
                 id: record.id,
                 is_loaded,
@@ -250,7 +319,7 @@ pub fn compare(store: &Store, config: &Config, load: &Load, as_of: Offset) -> Re
     for type_name in parents_first(config, load) {
         let mut comparison = sides.survey(type_name)?;
         for [one, other] in sides.censuses(&comparison)? {
-            comparison.leeways.push(Leeway { decimals: common_decimals(&one, &other), filler: None });
+            comparison.leeways.push(Leeway::between(&one, &other));
         }
         comparisons.push(comparison);
     }
@@ -262,6 +331,18 @@ pub fn compare(store: &Store, config: &Config, load: &Load, as_of: Offset) -> Re
     }
     if has_fillers {
         sides.pair(&mut comparisons)?;
+    }
+    // Parents come first, so that their new pairs count in the references of their children.
+    for at in 0..comparisons.len() {
+        if comparisons[at].pairs.len() == comparisons[at].loaded.min(comparisons[at].others) {
+            continue;
+        }
+        let pairs = comparisons.iter().flat_map(|comparison| &comparison.pairs);
+        let originals = HashMap::from_iter(pairs.map(|pair| (pair.double, pair.original)));
+        comparisons[at].varying = sides.find_varying(&comparisons[at], &originals)?;
+        if !comparisons[at].varying.is_empty() {
+            sides.pair(&mut comparisons)?;
+        }
     }
     Ok(comparisons)
 }

@@ -157,11 +157,11 @@ fn a_type_or_program_that_only_changes_its_name_is_refused() {
 fn visits(match_key: &str) -> (Site, [App; 2]) {
     let types = format!(
         "[types.visit]\n{match_key}
-        properties = {{ name = 'string', email = 'email', city = 'string', fee = 'decimal', at = 'timestamp' }}"
+        properties = {{ name = 'string', email = 'email', city = 'string', fee = 'decimal', at = 'timestamp', no = 'integer' }}"
     );
-    let table = "create table visits (id {id}, name text, email text, city text, fee text, at text)";
+    let table = "create table visits (id {id}, name text, email text, city text, fee text, at text, no int)";
     let map = "visit.table = 'visits'
-        visit.fields = { name = 'name', email = 'email', city = 'city', fee = 'fee', at = 'at' }";
+        visit.fields = { name = 'name', email = 'email', city = 'city', fee = 'fee', at = 'at', no = 'no' }";
     Site::new(Engine::Sqlite, &types, [(table, map); 2])
 }
 
@@ -169,6 +169,10 @@ fn visits(match_key: &str) -> (Site, [App; 2]) {
 fn rows_that_one_side_has_rounded_or_filled_in_are_equal() {
     for (column, given, kept) in [
         ("at", "'2026-03-04T10:00:0' || n || '.75Z'", "'2026-03-04T10:00:0' || (n + 1) || 'Z'"),
+        ("at", "'2026-03-0' || n || 'T10:20:30Z'", "'2026-03-0' || n"),
+        ("at", "'2026-03-04T10:00:00Z'", "'2026-05-06T07:08:0' || n || 'Z'"),
+        ("no", "n", "6 - n"),
+        ("fee", "iif(n = 1, '0.123456789', n || '234.56789')", "iif(n = 1, '0.123457', n || '234.57')"),
         ("fee", "n || '.456'", "n || '.46'"),
         ("city", "iif(n > 3, null, 'Oslo')", "iif(n > 3, 'unknown', 'Oslo')"),
     ] {
@@ -182,7 +186,42 @@ fn rows_that_one_side_has_rounded_or_filled_in_are_equal() {
         assert_mentions(&assert_held(&site), &["5 of 5"]);
         site.morhub("problems discard --all").exits(0);
         assert_eq!((a.count("visits"), b.count("visits")), (5, 5), "{column}");
+        assert_both([&a, &b], "select count(*) from visits where name = 'V' || id", &["5"]);
     }
+}
+
+#[test]
+fn other_rows_with_the_same_numbers_and_days_raise_no_question() {
+    let (site, [a, b]) = visits("");
+    for (app, initial) in [(&a, "A"), (&b, "B")] {
+        app.execute(&format!(
+            "insert into visits (name, city, no, at) select '{initial}' || n, 'Oslo', n, '2026-03-0' || n from {}",
+            numbers(5)
+        ));
+    }
+    site.sync();
+    assert_eq!((a.count("visits"), b.count("visits")), (10, 10));
+}
+
+#[test]
+fn parents_and_children_that_each_side_has_stamped_are_equal() {
+    let types = "[types]
+        basket.properties = { label = 'string', at = 'timestamp' }
+        line.properties = { basket = { ref = 'basket' }, item = 'string', at = 'timestamp' }";
+    let tables = "create table baskets (id {id}, label text, at text);
+        create table lines (id {id}, basket bigint, item text, at text)";
+    let maps = "basket = { table = 'baskets', fields = { label = 'label', at = 'at' } }
+        line = { table = 'lines', fields = { basket = 'basket', item = 'item', at = 'at' } }";
+    let (site, [a, b]) = Site::new(Engine::Sqlite, types, [(tables, maps); 2]);
+    for (app, now) in [(&a, "2026-03-04T10:00:01Z"), (&b, "2026-05-06T11:00:02Z")] {
+        app.execute(&format!(
+            "insert into baskets (label, at) values ('red', '{now}'), ('green', '{now}'), ('blue', '{now}');
+             insert into lines (basket, item, at) select id, 'tea', at from baskets union select id, 'jam', at from baskets"
+        ));
+    }
+    assert_mentions(&assert_held(&site), &["3 of 3 in `basket`, but for `at`", "6 of 6 in `line`"]);
+    site.morhub("problems discard --all").exits(0);
+    assert_eq!([&a, &b].map(|app| (app.count("baskets"), app.count("lines"))), [(3, 6); 2]);
 }
 
 #[test]

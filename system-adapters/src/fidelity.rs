@@ -22,6 +22,8 @@ const COARSE_PARTS: i32 = 20;
 pub enum Outcome {
     Changed,
     Unchanged,
+    /// What they hold need not have come from the write at all, so nothing is rounded further than to whole units.
+    Unknown,
 }
 
 /// One column after a write.
@@ -50,6 +52,19 @@ pub fn shows_record(table: &Table, field: &Field, record: &FeedRecord, row: &Row
     })
 }
 
+/// Whether what an API shows in a column stands for what was sent to it.
+pub fn shows_sent(table: &Table, name: &str, sent: &Value, found: &Value, outcome: Outcome) -> bool {
+    if sent == found {
+        return true;
+    }
+    let Some(at) = table.place_of(name) else { return false };
+    let writer = table.fields.iter().find(|field| field.writes.iter().any(|(other, _)| *other == at));
+    let kind = writer.map_or(&Kind::String, |field| &field.declared.kind);
+    let value = &Native::from_value(found);
+    let stored = Stored { column: &table.columns[at], value, kind, outcome, is_api: true };
+    stored.stands_for_value(&Native::from_value(sent))
+}
+
 impl Stored<'_> {
     fn stands_for(&self, written: &Cell) -> bool {
         match written {
@@ -65,15 +80,17 @@ impl Stored<'_> {
         let (stored_text, written_text) = (text(self.value), text(written));
         if folded(&stored_text) == folded(&written_text) {
             return true;
-        } else if *self.value == Native::Null || *written == Native::Null {
+        } else if *self.value == Native::Null || *written == Native::Null || self.kind.target().is_some() {
             return false;
+        } else if self.is_same_truth(written) {
+            return true;
         }
         let is_on_server = !self.column.sql_type.is_empty();
         let is_time = matches!(self.column.class, Class::Time | Class::Instant);
         let is_json = self.column.sql_type.starts_with("json") || self.column.list_of.is_some();
         if is_json || *self.kind == Kind::Json {
             return is_same_json(&stored_text, &written_text);
-        } else if *self.kind == Kind::Phone && digits(&stored_text) == digits(&written_text) {
+        } else if *self.kind == Kind::Phone && is_same_phone(&stored_text, &written_text) {
             return true;
         } else if is_on_server && self.column.class == Class::Other {
             return self.is_respelled(&stored_text, &written_text);
@@ -85,7 +102,13 @@ impl Stored<'_> {
             || !matches!(self.value, Native::Text(_));
         (is_time && self.outcome == Outcome::Changed)
             || (is_number && self.is_rounded(written))
-            || (self.outcome == Outcome::Changed && is_padded(self.value, written))
+            || (self.outcome != Outcome::Unchanged && is_padded(self.value, written))
+    }
+
+    /// An API may be sent `true`, and show `"true"`.
+    fn is_same_truth(&self, written: &Native) -> bool {
+        let truth = |value: &Native| canonical(&Kind::Boolean, value, &self.column.zone).ok();
+        *self.kind == Kind::Boolean && truth(written).is_some() && truth(written) == truth(self.value)
     }
 
     /// A server reads a value of its other types from text, and prints it in its own way.
@@ -116,12 +139,12 @@ impl Stored<'_> {
         }
         let Some((stored, written)) = number(self.value).zip(number(written)) else { return false };
         let error = (&stored - &written).abs();
-        let is_ignored_by_api = self.is_api && self.outcome == Outcome::Unchanged;
         let is_slight = &error * COARSE_PARTS <= written.abs();
-        let coarsest = match (is_ignored_by_api, is_slight && self.outcome == Outcome::Changed) {
-            (true, _) => 0,
-            (false, false) => -1,
-            (false, true) => i64::MIN,
+        let coarsest = match self.outcome {
+            Outcome::Changed if is_slight => i64::MIN,
+            Outcome::Changed => -1,
+            Outcome::Unchanged if !self.is_api => -1,
+            Outcome::Unchanged | Outcome::Unknown => 0,
         };
         let places = stored.normalized().fractional_digit_count().max(coarsest);
         let step = BigDecimal::new(1.into(), places);
@@ -149,8 +172,9 @@ impl Stored<'_> {
     }
 }
 
-fn digits(text: &str) -> String {
-    text.chars().filter(char::is_ascii_digit).collect()
+fn is_same_phone(stored: &str, written: &str) -> bool {
+    let digits = |text: &str| String::from_iter(text.chars().filter(char::is_ascii_digit));
+    !digits(stored).is_empty() && digits(stored) == digits(written)
 }
 
 fn text(value: &Native) -> String {
@@ -212,7 +236,7 @@ fn instant(value: &Native, column: &Column) -> Option<DateTime> {
 
 #[cfg(test)]
 mod tests {
-    use super::Outcome::{Changed, Unchanged};
+    use super::Outcome::{Changed, Unchanged, Unknown};
     use super::*;
 
     fn text(text: &str) -> Native {
@@ -239,12 +263,43 @@ mod tests {
             ("text", Kind::String, " ", Native::Null, Changed, true),
             ("text", Kind::String, "e\u{301}", text("é"), Changed, true),
             ("text", Kind::Phone, "+47 555 01 01", text("+475550101"), Changed, true),
+            ("text", Kind::Phone, "+47 555 01 01", text("5550101"), Changed, false),
+            ("text", Kind::Phone, "ask Ann", text("none"), Changed, false),
             ("text", Kind::String, "Lund", text("Oslo"), Changed, false),
             ("text", Kind::String, "Lund", Native::Null, Changed, false),
             ("text", Kind::String, "A long name", text("A long"), Changed, false),
             ("text", Kind::String, "Łucja", text("?ucja"), Changed, false),
             ("", Kind::String, "1.1", text("1.10"), Unchanged, false),
             ("", Kind::String, "150", text("0150"), Unchanged, false),
+            ("", Kind::String, " Oslo ", text("OSLO"), Unknown, true),
+            ("", Kind::String, "", Native::Null, Unknown, true),
+            ("", Kind::String, "42", text("00042"), Unknown, true),
+            ("", Kind::String, "0150", text("150"), Unknown, false),
+            ("", Kind::String, "1.26", text("1.3"), Unknown, false),
+            ("", Kind::String, "12-34567", text("123-4567"), Unknown, false),
+            ("", Kind::Email, "a.b@x.no", text("ab@x.no"), Unknown, false),
+            ("", Kind::Phone, "555.123.4567", text("(555) 123-4567"), Unknown, true),
+            ("", Kind::Boolean, "1", text("true"), Unknown, true),
+            ("", Kind::Boolean, "0", text("true"), Unknown, false),
+            ("", Kind::Integer, "5", text("5.00"), Unknown, true),
+            ("", Kind::Integer, "0", Native::Null, Unknown, false),
+            ("", Kind::Integer, "-5", Native::Integer(5), Unknown, false),
+            ("", Kind::Integer, "101", Native::Integer(100), Unknown, false),
+            ("", Kind::Integer, "9007199254740993", Native::Integer(9_007_199_254_740_992), Unknown, false),
+            ("", Kind::Decimal, "1.255", Native::Real(1.26), Unknown, true),
+            ("", Kind::Decimal, "1.25", Native::Real(1.5), Unknown, false),
+            ("", Kind::Decimal, "12345.67", text("1234567"), Unknown, false),
+            ("", Kind::Ref(vec!["order".into()]), "101", Native::Integer(100), Changed, false),
+            (
+                "",
+                Kind::Timestamp,
+                "2026-03-04T10:00:00.25Z",
+                text("2026-03-04T11:00:00+01:00"),
+                Unknown,
+                true,
+            ),
+            ("", Kind::Timestamp, "2026-03-04T10:00:20Z", text("2026-03-04T10:00:00Z"), Unknown, false),
+            ("", Kind::Date, "2026-03-04", text("2026-03-04T00:00:00.000Z"), Unknown, true),
             ("numeric", Kind::Decimal, "10.456", text("10.460"), Changed, true),
             ("numeric", Kind::Decimal, "10.456", text("10.45"), Changed, true),
             ("numeric", Kind::Decimal, "10.456", text("10"), Unchanged, true),

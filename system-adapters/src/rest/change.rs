@@ -3,13 +3,14 @@
 use super::client::{Fault, Reply, Request};
 use super::intents::Intent;
 use super::lag::{Account, Deleting, Stage, Verdict};
-use super::likeness::resembles;
 use super::review::is_resting;
 use super::sighting::{columns, note_write, recent_of};
+use super::undoing::LastWrite;
 use super::write::refusal;
 use super::{Rest, Shown, id_in, unreadable};
 use crate::Result;
 use crate::connector::{Cause, Cells, Deed, Refusal, Written};
+use crate::fidelity::{Outcome, shows_sent};
 use crate::mapping::Table;
 use crate::mirror::{Local, document};
 use morhub_schemas::{NativeId, Timestamp, Value};
@@ -34,9 +35,10 @@ impl Fresh {
 }
 
 /// The values that change a row, and not only the spelling of what it has.
-fn changes<'v>(before: &Value, values: &'v [(String, Value)]) -> Vec<&'v (String, Value)> {
+fn changes<'v>(table: &Table, before: &Value, values: &'v [(String, Value)]) -> Vec<&'v (String, Value)> {
     let is_change = |(path, sent): &&(String, Value)| {
-        !resembles(sent, document::pick(before, path).unwrap_or(&Value::Null))
+        let old = document::pick(before, path).unwrap_or(&Value::Null);
+        !shows_sent(table, path, sent, old, Outcome::Unchanged)
     };
     values.iter().filter(is_change).collect()
 }
@@ -91,7 +93,7 @@ impl Rest {
         let url = self.row_url(table, id).ok_or(Fault::Later)?;
         let fresh = Fresh { url, reply, row };
         if fresh.strong_etag().is_none() && self.unguarded.insert(table.type_name.clone()) {
-            tracing::info!(
+            tracing::warn!(
                 "{} gives no strong ETag, so an edit that is made there just before morhub writes the row can be \
                  overwritten",
                 table.name
@@ -186,7 +188,7 @@ impl Rest {
         values: &[(String, Value)],
         reply: Reply,
     ) -> Value {
-        let changes = changes(before, values);
+        let changes = changes(table, before, values);
         let shows_any = |row: &Value| changes.iter().any(|(path, _)| shows_change(row, before, path));
         let is_row = reply.status != StatusCode::ACCEPTED
             && id_in(table, &reply.json).as_ref() == Some(id)
@@ -227,6 +229,7 @@ impl Rest {
                 recent.note_guard();
             }
         })?;
+        LastWrite::update(&before, &columns(table, row)).note(table, id, local)?;
         self.hand_to_review(table, id, local)?;
         local.put(table, id, Some(row))
     }

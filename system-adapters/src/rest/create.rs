@@ -1,12 +1,13 @@
 //! Creating rows. Until a read has shown its row, a create is a doubt, and is not repeated.
 
+use super::claim::{best_fit, doubt_fact, fit_of};
 use super::client::{Fault, Reply, Request};
 use super::doubt::{Doubt, Fit, Lead, Weight};
 use super::intents::Intent;
-use super::lag::{Moment, Verdict};
-use super::likeness::recalls;
+use super::lag::Verdict;
 use super::review::settle;
 use super::sighting::note_write;
+use super::undoing::LastWrite;
 use super::write::refusal;
 use super::{Rest, Shown, id_in};
 use crate::Result;
@@ -19,9 +20,17 @@ use reqwest::{Method, StatusCode, Url, header};
 
 fn unconfirmed(doubt: &Doubt) -> Written {
     let answer = doubt.answer.as_deref().unwrap_or("no reply");
+    let finding = match &doubt.lead {
+        Some(lead) => format!(
+            "no row is clearly the new one (the reply names {}, which the API may have written over if it was there \
+             before)",
+            lead.id.0
+        ),
+        None => "no such row has been found".to_owned(),
+    };
     let message = format!(
-        "its create may have happened ({answer}), but no such row has been found; look in the application, and \
-         approve this problem to create it again"
+        "its create may have happened ({answer}), but {finding}; look in the application, and if the row is there, \
+         merge its record with this one, or else approve this problem to create it again"
     );
     refusal(Cause::Unconfirmed, message)
 }
@@ -62,55 +71,14 @@ fn lead(table: &Table, intent: &Intent, reply: &Reply, table_url: &Url) -> Optio
     }
     let location = if table.key_len == 1 { located_key(reply, table_url) } else { None };
     let id = match location {
-        Some((id, true)) => {
-            let is_contradicted = is_in_body && id_in(table, &key).as_ref() != Some(&id);
-            if weight == Weight::Created && !is_contradicted {
-                weight = Weight::Located;
-            }
-            id
-        }
+        Some((id, true)) => id,
         Some((id, false)) if !is_in_body => {
             weight = Weight::Mentioned;
             id
         }
         _ => id_in(table, &key)?,
     };
-    let mut echo = Vec::new();
-    for (column, _) in &intent.values {
-        if let Some(value) = document::pick(&reply.json, column) {
-            echo.push((column.clone(), value.clone()));
-        }
-    }
-    Some(Lead { id, weight, echo })
-}
-
-fn fit(table: &Table, doubt: &Doubt, id: &NativeId, row: &Value, known: Option<&Value>) -> Option<Fit> {
-    let marker = table.map.endpoint.record.as_deref();
-    match known {
-        _ if doubt.type_name != table.type_name => None,
-        Some(known) => doubt.fit_over(id, row, known, marker),
-        None => doubt.fit(id, row, marker),
-    }
-}
-
-/// The create in doubt that a row fits best. `known` is the row that the copy has under its key.
-fn best_fit(
-    table: &Table,
-    id: &NativeId,
-    row: &Value,
-    known: Option<&Value>,
-    local: &mut Local,
-) -> Result<Option<(Fit, RecordId, Doubt)>> {
-    let mut best: Option<(Fit, RecordId, Doubt)> = None;
-    for (record, doubt) in local.recall_all::<Doubt>("doubt ")? {
-        if let Some(fit) = fit(table, &doubt, id, row, known)
-            && best.as_ref().is_none_or(|(other, ..)| fit > *other)
-            && let Ok(record) = record.parse()
-        {
-            best = Some((fit, record, doubt));
-        }
-    }
-    Ok(best)
+    Some(Lead { id, weight })
 }
 
 impl Rest {
@@ -121,7 +89,7 @@ impl Rest {
         cells: &Cells,
         local: &mut Local,
     ) -> Result<Written, Fault> {
-        match local.recall::<Doubt>(&format!("doubt {record}"))? {
+        match local.recall::<Doubt>(&doubt_fact(record))? {
             Some(doubt) if doubt.sought => return Ok(unconfirmed(&doubt)),
             Some(_) => return Err(Fault::Later),
             None => {}
@@ -182,6 +150,11 @@ impl Rest {
                 Err(Fault::Failed(_)) => {}
                 outcome => return outcome,
             }
+            tracing::warn!(
+                "{} does not take back the unmapped fields of record {record}, so it is offered without them; they \
+                 stay in morhub_saved",
+                table.name
+            );
         }
         let body = document::with_values(Value::Object(Default::default()), &intent.values);
         self.send(table, intent, &Request { body: Some(&body), ..Request::new(Method::POST, &url) }, local)
@@ -198,11 +171,16 @@ impl Rest {
         let moment = self.moment();
         let Ok(Shown::Row(reply)) = self.get(table, id) else { return Ok(None) };
         let known = local.document(table, id)?;
-        let Some(own_fit) = fit(table, doubt, id, &reply.json, known.as_ref()) else { return Ok(None) };
-        if own_fit < Fit::NamedAndEqual
-            && best_fit(table, id, &reply.json, known.as_ref(), local)?.is_some_and(|(fit, ..)| fit > own_fit)
-        {
-            return Ok(None);
+        match fit_of(table, doubt, id, &reply.json, known.as_ref(), local)? {
+            None | Some(Fit::Likely) => return Ok(None),
+            Some(Fit::NamedAndEqual | Fit::Marked) => {}
+            Some(own_fit) => {
+                if best_fit(table, id, &reply.json, known.as_ref(), local)?
+                    .is_some_and(|best| best.fit > own_fit)
+                {
+                    return Ok(None);
+                }
+            }
         }
         // It may be what is left of a row that morhub has just deleted, unless the API says that it has made it anew.
         let is_firm = doubt.lead.as_ref().is_some_and(|lead| lead.weight >= Weight::Created);
@@ -221,6 +199,7 @@ impl Rest {
         local: &mut Local,
     ) -> Result<()> {
         note_write(table, id, local, |recent, now| recent.note_create(now))?;
+        LastWrite::Create.note(table, id, local)?;
         settle(table, id, local)?;
         local.put(table, id, Some(row))
     }
@@ -228,39 +207,6 @@ impl Rest {
     pub(super) fn doubt(&mut self, record: RecordId, doubt: Doubt, local: &mut Local) -> Result<()> {
         let now = Timestamp::now();
         self.plan_review(now);
-        local.remember(&format!("doubt {record}"), &Doubt { sent: now, due: now, ..doubt })
-    }
-
-    /// Takes a row into the copy if it is that of a create in doubt, and tells whether it is.
-    pub(super) fn claim_create(
-        &mut self,
-        table: &Table,
-        id: &NativeId,
-        row: &Value,
-        known: Option<&Value>,
-        local: &mut Local,
-    ) -> Result<bool> {
-        let Some((_, record, doubt)) = best_fit(table, id, row, known, local)? else { return Ok(false) };
-        // A value that is not as it was sent has been edited since, or was not kept.
-        let mut columns = Vec::new();
-        for (column, sent) in doubt.values {
-            if recalls(&sent, document::pick(row, &column).unwrap_or(&Value::Null)) {
-                columns.push(column);
-            }
-        }
-        self.report(table, id, Deed::Insert(record), columns);
-        local.forget(&format!("doubt {record}"))?;
-        self.note_created(table, id, row, local)?;
-        Ok(true)
-    }
-
-    /// After a whole listing, which `began` then.
-    pub(super) fn weigh_doubts(&mut self, table: &Table, began: Moment, local: &mut Local) -> Result<()> {
-        for (record, doubt) in local.recall_all::<Doubt>("doubt ")? {
-            if doubt.type_name == table.type_name && began.must_show(doubt.sent, Timestamp::now()) {
-                local.remember(&format!("doubt {record}"), &Doubt { sought: true, ..doubt })?;
-            }
-        }
-        Ok(())
+        local.remember(&doubt_fact(record), &Doubt { sent: now, due: now, ..doubt })
     }
 }

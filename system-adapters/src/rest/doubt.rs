@@ -1,7 +1,7 @@
 //! A create whose row has not been seen yet, and the rule for recognising that row. Pure.
 
-use super::likeness::recalls;
-use crate::mirror::document::pick;
+use super::comparison::{Comparison, Identity};
+use super::lag::Moment;
 use morhub_schemas::{NativeId, Timestamp, Value};
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +23,12 @@ pub struct Doubt {
     /// What the API said, for the problem's message.
     #[serde(default)]
     pub answer: Option<String>,
+    /// The lead's row, while that is only [`Fit::Likely`]. It is kept out of the copy meanwhile.
+    #[serde(default)]
+    pub candidate: Option<Candidate>,
+    /// The least [`Comparison::distance`] of the other rows that have appeared since the create.
+    #[serde(default)]
+    pub nearest_rival: Option<usize>,
 }
 
 /// A key that the reply to a create has given. It may be that of a job, or of some other row.
@@ -30,9 +36,13 @@ pub struct Doubt {
 pub struct Lead {
     pub id: NativeId,
     pub weight: Weight,
-    /// What the reply showed in the columns that were sent.
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Candidate {
     #[serde(deserialize_with = "morhub_schemas::json::exact")]
-    pub echo: Vec<(String, Value)>,
+    pub row: Value,
+    pub distance: usize,
 }
 
 /// How firmly the reply has said that this is the new row's key.
@@ -44,14 +54,15 @@ pub enum Weight {
     Answered,
     /// A 201.
     Created,
-    /// A 201 with the row's own URL as its `Location`.
-    Located,
 }
 
 /// How well a row fits a create. Of several creates, the one that fits best is the row's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {
-    /// The reply has named it, and its values do not speak against that.
+    /// The reply has named it, and it has most of the values. The API may have changed the rest, or have named
+    /// someone else's row. It is believed only once a listing has shown that no other new row fits as well.
+    Likely,
+    /// The reply has named it, and it has the match key, or nothing speaks against it.
     Named,
     /// It has all the values.
     Equal,
@@ -60,143 +71,141 @@ pub enum Fit {
     Marked,
 }
 
-/// How many of the values that were sent a row has, has as the reply showed them, or has otherwise.
-#[derive(Default)]
-struct Tally {
-    same: usize,
-    echoed: usize,
-    different: usize,
-    /// NULL in the row.
-    dropped: usize,
-    /// Sent as NULL, and not so in the row.
-    filled: usize,
-    /// Left out of the row.
-    unshown: usize,
-}
-
 impl Doubt {
-    fn tally(&self, row: &Value, marker: Option<&str>) -> Tally {
-        let echo = self.lead.as_ref().map_or(&[][..], |lead| &lead.echo);
-        let mut tally = Tally::default();
-        for (column, sent) in &self.values {
-            if Some(column.as_str()) == marker {
-                continue;
-            }
-            let found = pick(row, column);
-            if recalls(sent, &Value::Null) {
-                tally.filled += usize::from(found.is_some_and(|found| !recalls(sent, found)));
-                continue;
-            }
-            match found {
-                None => tally.unshown += 1,
-                Some(Value::Null) => tally.dropped += 1,
-                Some(found) if recalls(sent, found) => tally.same += 1,
-                Some(found) if echo.iter().any(|(name, shown)| name == column && shown == found) => {
-                    tally.echoed += 1;
-                }
-                Some(_) => tally.different += 1,
-            }
-        }
-        tally
-    }
-
     fn weight_for(&self, id: &NativeId) -> Option<Weight> {
         self.lead.as_ref().filter(|lead| lead.id == *id).map(|lead| lead.weight)
     }
 
-    /// Whether the row has this create's canonical ID, if it has any. `marker` is the map's `record`.
-    fn is_marked(&self, row: &Value, marker: Option<&str>) -> Option<bool> {
-        let (column, sent) = self.values.iter().find(|(column, _)| Some(column.as_str()) == marker)?;
-        let found = pick(row, column).filter(|found| !found.is_null())?;
-        Some(recalls(sent, found))
-    }
-
     /// How well a row that was not known before fits, if at all.
-    pub fn fit(&self, id: &NativeId, row: &Value, marker: Option<&str>) -> Option<Fit> {
-        if let Some(is_marked) = self.is_marked(row, marker) {
-            return is_marked.then_some(Fit::Marked);
+    pub fn fit(&self, id: &NativeId, row: &Comparison) -> Option<Fit> {
+        if row.marker == Identity::Same {
+            return Some(Fit::Marked);
         }
-        let Tally { same, echoed, different, dropped, filled, unshown } = self.tally(row, marker);
-        let is_equal = echoed + different + dropped + filled == 0 && (same > 0 || unshown == 0);
-        // What the reply has echoed may be the API's own spelling of a value, or else the value of some other row.
-        let has_values = different == 0 && (echoed == 0 || same > echoed);
-        // An API may change a value and not say so. Its row must not then be taken for a second one.
-        let has_most = same > different + echoed;
-        let is_named = match self.weight_for(id) {
-            None => false,
-            Some(Weight::Mentioned) => same > 0 && echoed + different == 0,
-            Some(Weight::Answered) => has_values && same > 0,
-            Some(Weight::Created) => has_values || has_most,
-            Some(Weight::Located) => different == 0 || has_most,
-        };
-        // Where the API keeps the marker, a row that lacks it is the application's own.
-        let lacks_marker = marker.is_some_and(|marker| pick(row, marker).is_some());
-        match (is_named, is_equal) {
-            (true, true) => Some(Fit::NamedAndEqual),
-            (true, false) => Some(Fit::Named),
-            (false, true) if !lacks_marker => Some(Fit::Equal),
-            _ => None,
-        }
-    }
-
-    /// The same for a key that had the row `known`, which is the new row's only if the API has used it again.
-    pub fn fit_over(&self, id: &NativeId, row: &Value, known: &Value, marker: Option<&str>) -> Option<Fit> {
-        if self.weight_for(id) < Some(Weight::Created) {
+        if row.is_stranger() {
             return None;
         }
-        let is_created = |row: &Value| {
-            let tally = self.tally(row, marker);
-            self.is_marked(row, marker).unwrap_or(tally.different == 0 && tally.same + tally.echoed > 0)
+        let is_equal =
+            row.distance() + row.filled + row.transformed == 0 && (row.same > 0 || row.unshown == 0);
+        let Some(weight) = self.weight_for(id) else {
+            return is_equal.then_some(Fit::Equal);
         };
-        (is_created(row) && !is_created(known)).then_some(Fit::Named)
+        if is_equal && row.match_key != Identity::Unsent {
+            return Some(Fit::NamedAndEqual);
+        }
+        if row.match_key == Identity::Same {
+            return Some(Fit::Named);
+        }
+        let has_enough = match weight {
+            Weight::Mentioned => row.same > 0 && row.different == 0,
+            Weight::Answered => row.same > row.different,
+            Weight::Created => row.same > row.different || row.different == 0,
+        };
+        if !has_enough && !is_equal {
+            return None;
+        }
+        if row.distance() == 0 && row.match_key != Identity::Unsent {
+            return Some(Fit::Named);
+        }
+        self.nearest_rival.is_none_or(|rival| row.distance() < rival).then_some(Fit::Likely)
+    }
+
+    /// Whether the key of a `known` row has been given to the created one.
+    pub fn has_replaced(&self, id: &NativeId, row: &Comparison, known: &Comparison) -> bool {
+        let is_created = |row: &Comparison| {
+            let has_values = row.match_key == Identity::Same || (row.different == 0 && row.same > 0);
+            row.marker == Identity::Same || (has_values && !row.is_stranger())
+        };
+        self.weight_for(id) == Some(Weight::Created) && is_created(row) && !is_created(known)
+    }
+
+    /// Takes note of a new row that is no create's. It may be this one's all the same, with a value changed.
+    pub fn note_rival(&mut self, id: &NativeId, row: &Comparison) {
+        if self.weight_for(id).is_some() {
+            self.candidate = None;
+        } else if self.lead.is_some() && !row.is_stranger() {
+            let nearest = self.nearest_rival.map_or(row.distance(), |nearest| nearest.min(row.distance()));
+            self.nearest_rival = Some(nearest);
+            self.candidate.take_if(|candidate| candidate.distance >= nearest);
+        }
+    }
+
+    /// Whether a listing that `began` then has all the rows that the create can have made. A candidate with every value
+    /// does not wait for `read_lag`, since it is commonly a row to which the API has given a match key.
+    pub fn is_ripe(&self, began: Moment, now: Timestamp) -> bool {
+        match &self.candidate {
+            Some(candidate) if candidate.distance == 0 => {
+                Moment { lag: 0, ..began }.must_show(self.sent, now)
+            }
+            _ => began.must_show(self.sent, now),
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::Fit::{Equal, Likely, Marked, Named, NamedAndEqual};
+    use super::Identity::{Lacking, Other, Same, Unsent};
     use super::*;
-    use serde_json::json;
 
-    fn seven() -> NativeId {
-        NativeId("7".into())
+    fn id(text: &str) -> NativeId {
+        NativeId(text.into())
     }
 
     fn doubt(weight: Option<Weight>) -> Doubt {
-        let values = vec![("name".to_owned(), json!("Ann")), ("city".to_owned(), json!("Oslo"))];
-        let lead = weight.map(|weight| Lead { id: seven(), weight, echo: Vec::new() });
-        Doubt { values, lead, ..Doubt::default() }
+        Doubt { lead: weight.map(|weight| Lead { id: id("7"), weight }), ..Doubt::default() }
+    }
+
+    fn row(same: usize, different: usize) -> Comparison {
+        Comparison { same, different, ..Comparison::default() }
     }
 
     #[test]
     fn the_weaker_the_reply_the_more_the_row_must_show() {
         let weights = [None, Some(Weight::Mentioned), Some(Weight::Answered), Some(Weight::Created)];
+        let only_if_named = |fit| [None, Some(fit), Some(fit), Some(fit)];
         for (row, expected) in [
-            (json!({ "name": "ANN", "city": "Oslo" }), [true, true, true, true]),
-            (json!({ "name": "Ann", "city": null }), [false, true, true, true]),
-            (json!({ "name": "Bob", "city": "Oslo" }), [false, false, false, false]),
-            (json!({ "name": null, "city": null }), [false, false, false, true]),
-            (json!({ "name": "Bob", "city": "Moss" }), [false, false, false, false]),
-            (json!({ "name": "Bob" }), [false, false, false, false]),
+            (row(2, 0), [Equal, NamedAndEqual, NamedAndEqual, NamedAndEqual].map(Some)),
+            (Comparison { filled: 1, ..row(2, 0) }, only_if_named(Named)),
+            (Comparison { transformed: 1, ..row(2, 0) }, only_if_named(Named)),
+            (Comparison { dropped: 1, ..row(1, 0) }, only_if_named(Likely)),
+            (Comparison { dropped: 2, ..row(0, 0) }, [None, None, None, Some(Likely)]),
+            (row(2, 1), [None, None, Some(Likely), Some(Likely)]),
+            (row(1, 1), [None; 4]),
+            (row(0, 2), [None; 4]),
+            (Comparison { match_key: Same, ..row(1, 2) }, only_if_named(Named)),
+            (Comparison { match_key: Other, ..row(9, 1) }, [None; 4]),
+            (Comparison { match_key: Unsent, ..row(2, 0) }, [Equal, Likely, Likely, Likely].map(Some)),
+            (Comparison { marker: Same, ..row(0, 2) }, [Some(Marked); 4]),
+            (Comparison { marker: Other, ..row(2, 0) }, [None; 4]),
+            (Comparison { marker: Lacking, ..row(2, 0) }, only_if_named(Likely)),
         ] {
-            assert_eq!(
-                weights.map(|weight| doubt(weight).fit(&seven(), &row, None).is_some()),
-                expected,
-                "{row}"
-            );
+            assert_eq!(weights.map(|weight| doubt(weight).fit(&id("7"), &row)), expected, "{row:?}");
+        }
+    }
+
+    #[test]
+    fn a_row_that_differs_is_not_believed_beside_one_that_fits_as_well() {
+        for (rival, expected) in [
+            (row(2, 2), Some(Likely)),
+            (row(3, 1), None),
+            (Comparison { match_key: Other, ..row(3, 1) }, Some(Likely)),
+        ] {
+            let mut doubt = doubt(Some(Weight::Created));
+            doubt.note_rival(&id("8"), &rival);
+            assert_eq!(doubt.fit(&id("7"), &row(3, 1)), expected, "{rival:?}");
         }
     }
 
     #[test]
     fn a_known_key_is_the_new_rows_only_if_it_was_created_anew() {
-        let ann = json!({ "name": "Ann", "city": "Oslo" });
-        let bob = json!({ "name": "Bob", "city": "Oslo" });
+        let (ann, bob) = (row(2, 0), row(1, 1));
         for (weight, row, known, expected) in [
             (Weight::Created, &ann, &bob, true),
             (Weight::Answered, &ann, &bob, false),
-            (Weight::Located, &bob, &bob, false),
-            (Weight::Located, &ann, &ann, false),
+            (Weight::Created, &bob, &bob, false),
+            (Weight::Created, &ann, &ann, false),
         ] {
-            assert_eq!(doubt(Some(weight)).fit_over(&seven(), row, known, None).is_some(), expected);
+            assert_eq!(doubt(Some(weight)).has_replaced(&id("7"), row, known), expected);
         }
     }
 }

@@ -1,7 +1,6 @@
 //! What to believe of a read that comes soon after a write. An API's reads may lag behind its writes, and flip
 //! between old and new, for as long as the system's `read_lag`. Pure.
 
-use super::likeness::resembles;
 use morhub_schemas::{Digest, Timestamp, Value};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -11,6 +10,9 @@ const IGNORED_DELETE_MILLIS: i64 = 86_400_000;
 
 /// The value in each of a row's watched columns.
 pub type Columns = BTreeMap<String, Value>;
+
+/// Whether a value that was found in a column stands for one that was sent to it: `(column, sent, found)`.
+pub type Shows<'a> = &'a dyn Fn(&str, &Value, &Value) -> bool;
 
 /// What has lately happened to one row.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -105,16 +107,22 @@ impl Moment {
 
 impl Recent {
     /// `copy` is the row as it was last believed, and `read` as it is shown now. `None` is no row.
-    pub fn judge(&self, copy: Option<&Columns>, read: Option<&Columns>, moment: Moment) -> Verdict {
+    pub fn judge(
+        &self,
+        copy: Option<&Columns>,
+        read: Option<&Columns>,
+        moment: Moment,
+        shows: Shows,
+    ) -> Verdict {
         match (copy, read) {
-            (Some(copy), Some(read)) => self.judge_columns(copy, read, moment),
+            (Some(copy), Some(read)) => self.judge_columns(copy, read, moment, shows),
             (Some(_), None) if self.deleting.is_none() && moment.may_miss(self.created) => Verdict::Old,
             (None, Some(_)) if moment.may_miss(self.deleted) => Verdict::Old,
             _ => Verdict::Believed(Account::default()),
         }
     }
 
-    fn judge_columns(&self, copy: &Columns, read: &Columns, moment: Moment) -> Verdict {
+    fn judge_columns(&self, copy: &Columns, read: &Columns, moment: Moment, shows: Shows) -> Verdict {
         let mut account = Account::default();
         for (column, found) in read {
             let known = copy.get(column).unwrap_or(&Value::Null);
@@ -129,7 +137,7 @@ impl Recent {
                 if is_as_before && moment.may_miss(self.written) {
                     return Verdict::Old;
                 }
-                if resembles(known, found) {
+                if shows(column, known, found) {
                     account.reworded.push(column.clone());
                     continue;
                 }
@@ -142,7 +150,7 @@ impl Recent {
                     return Verdict::Old;
                 }
             }
-            if self.unanswered.get(column).is_some_and(|sent| resembles(sent, found)) {
+            if self.unanswered.get(column).is_some_and(|sent| shows(column, sent, found)) {
                 account.landed.push(column.clone());
             } else if self.was_written_over(column, found, moment) {
                 return Verdict::Old;
@@ -162,10 +170,10 @@ impl Recent {
     }
 
     /// Takes in a read that [`Self::judge`] has found old.
-    pub fn doubt(&mut self, copy: &Columns, read: &Columns) {
+    pub fn doubt(&mut self, copy: &Columns, read: &Columns, shows: Shows) {
         for (column, found) in read {
             let value = Digest::of(found);
-            let is_known = copy.get(column).is_some_and(|known| resembles(known, found))
+            let is_known = copy.get(column).is_some_and(|known| shows(column, known, found))
                 || self.formers.iter().any(|former| former.column == *column && former.value == value);
             if self.unconfirmed.contains_key(column) && !self.was_guarded && !is_known {
                 self.strangers.insert(column.clone(), found.clone());
@@ -314,7 +322,10 @@ mod tests {
 
     /// What is made of a read of `found`, in one word.
     fn word(recent: &Recent, copy: Option<&str>, found: Option<&str>, moment: Moment) -> &'static str {
-        match recent.judge(copy.map(city).as_ref(), found.map(city).as_ref(), moment) {
+        let shows = |_: &str, sent: &Value, found: &Value| {
+            sent.as_str().unwrap().eq_ignore_ascii_case(found.as_str().unwrap().trim())
+        };
+        match recent.judge(copy.map(city).as_ref(), found.map(city).as_ref(), moment, &shows) {
             Verdict::Old => "old",
             Verdict::Believed(account) if !account.reworded.is_empty() => "reworded",
             Verdict::Believed(account) if !account.ignored.is_empty() => "ignored",

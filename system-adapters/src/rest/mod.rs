@@ -2,19 +2,21 @@
 //! a read has shown it.
 
 mod change;
+mod claim;
 mod client;
+mod comparison;
 mod completeness;
 mod create;
 mod doubt;
 mod intents;
 mod lag;
-mod likeness;
 mod listing;
 mod pages;
 mod paging;
 mod review;
 mod setbacks;
 mod sighting;
+mod undoing;
 mod write;
 
 use crate::Result;
@@ -27,7 +29,7 @@ use intents::Intents;
 use lag::Moment;
 use listing::Listings;
 use morhub_schemas::config::Api;
-use morhub_schemas::{NativeId, Timestamp, Value};
+use morhub_schemas::{NativeId, RecordId, Timestamp, Value};
 use reqwest::Url;
 use setbacks::{Refusals, Stumbles};
 use std::collections::{HashMap, HashSet};
@@ -57,6 +59,8 @@ pub struct Rest {
     doubted_writes: HashMap<String, Timestamp>,
     /// The types whose rows have been said to have no ETag.
     unguarded: HashSet<String>,
+    /// By row: the record whose create in doubt has last kept it out of the copy.
+    withheld: HashMap<String, RecordId>,
     refusals: Refusals,
     stumbles: Stumbles,
     /// The rows whose GET has said that they are gone, and whether they have been listed since.
@@ -97,6 +101,7 @@ impl Rest {
             listings: HashMap::new(),
             doubted_writes: HashMap::new(),
             unguarded: HashSet::new(),
+            withheld: HashMap::new(),
             refusals: Refusals::default(),
             stumbles: Stumbles::default(),
             vanished: HashMap::new(),

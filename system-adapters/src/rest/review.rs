@@ -114,7 +114,7 @@ impl Rest {
         rows.sort_by_key(|(_, row)| row.due);
         for (_, row) in rows {
             let Some(table) = tables.get(&row.type_name) else { continue };
-            if has_turn && has_come(row.due, Timestamp::now()) {
+            if has_turn && has_come(row.due, Timestamp::now()) && !self.is_unreported(table, &row.id) {
                 has_turn = self.has_turn() && unless_later(self.review_row(table, &row, local))?.is_some();
                 if has_turn {
                     continue;
@@ -192,18 +192,18 @@ impl Rest {
         let Some(doubt) = local.recall::<Doubt>(fact)? else { return Ok(()) };
         let moment = self.moment();
         if let Some(lead) = &doubt.lead
+            && doubt.candidate.is_none()
             && let Shown::Row(reply) = self.get(table, &lead.id)?
             && self.weigh(table, &lead.id, Some(reply.json.clone()), moment, local)?.verdict != Verdict::Old
         {
             let known = local.document(table, &lead.id)?;
             self.claim_create(table, &lead.id, &reply.json, known.as_ref(), local)?;
         }
-        if local.recall::<Doubt>(fact)?.is_none() {
-            return Ok(());
-        }
+        let Some(doubt) = local.recall::<Doubt>(fact)? else { return Ok(()) };
         // The row of a firm lead is found by its GET, if the API has one.
         let is_firm = doubt.lead.as_ref().is_some_and(|lead| lead.weight >= Weight::Created);
-        if !is_firm || moment.asked.since(doubt.sent) < MAX_PAUSE_MILLIS || !moment.may_miss(doubt.sent) {
+        let is_early = moment.asked.since(doubt.sent) < MAX_PAUSE_MILLIS;
+        if !is_firm || is_early || doubt.is_ripe(moment, Timestamp::now()) {
             self.ask_for_listing(table);
         }
         let due = next_look(doubt.sent);

@@ -2,10 +2,13 @@
 //! the engine is told of whatever in it is not an edit.
 
 use super::Rest;
+use super::claim::Claim;
 use super::lag::{Account, Columns, Moment, Recent, Verdict};
 use super::review::{Reviews, put_off_since, settle};
+use super::undoing::{LAST_WRITE, LastWrite, warn_of_undoing};
 use crate::Result;
 use crate::connector::{Deed, Unfinished};
+use crate::fidelity::{Outcome, shows_sent};
 use crate::mapping::Table;
 use crate::mirror::{Local, document};
 use crate::remote::{News, Notice};
@@ -46,6 +49,11 @@ pub fn columns(table: &Table, row: &Value) -> Columns {
     watched.iter().map(|column| (column.name.clone(), value(&column.name))).collect()
 }
 
+/// A read cannot say whether a value has come from morhub's write, or from the application.
+fn shows_in(table: &Table) -> impl Fn(&str, &Value, &Value) -> bool {
+    |column, sent, found| shows_sent(table, column, sent, found, Outcome::Unknown)
+}
+
 /// The name of a fact about a row. It does not show the key, since the fact may outlast an erased row.
 pub fn row_fact(kind: &str, table: &Table, id: &NativeId) -> String {
     format!("{kind} {}", Digest::wide(&table.note_name(id)))
@@ -78,6 +86,7 @@ pub fn forget_the_past(moment: Moment, local: &mut Local) -> Result<()> {
     for (name, time) in local.recall_all::<Timestamp>("written ")? {
         if moment.asked.is_due(time, LISTING_LAG_MILLIS.max(moment.lag)) {
             local.forget(&format!("written {name}"))?;
+            local.forget(&format!("{LAST_WRITE} {name}"))?;
         }
     }
     for (name, recent) in local.recall_all::<Recent>("recent ")? {
@@ -110,7 +119,7 @@ impl Rest {
         let read = read.map(|row| document::completed(table, row, copy.as_ref()));
         let copy_columns = copy.as_ref().map(|row| columns(table, row));
         let read_columns = read.as_ref().map(|row| columns(table, row));
-        let verdict = recent.judge(copy_columns.as_ref(), read_columns.as_ref(), moment);
+        let verdict = recent.judge(copy_columns.as_ref(), read_columns.as_ref(), moment, &shows_in(table));
         let mut sighting =
             Sighting { id: id.clone(), copy, read, copy_columns, read_columns, recent, moment, verdict };
         // Rows that were doubted together are believed together, or a table that has gone back in time would reach
@@ -133,7 +142,7 @@ impl Rest {
             let newest = self.doubted_writes.entry(table.type_name.clone()).or_default();
             *newest = recent.written.max(*newest);
             if let (Some(copy), Some(read)) = (&copy_columns, &read_columns) {
-                recent.doubt(copy, read);
+                recent.doubt(copy, read, &shows_in(table));
                 local.remember(&row_fact("recent", table, &id), &recent)?;
             }
             return self.unsettle(table, &id, local);
@@ -149,11 +158,15 @@ impl Rest {
             }
             (_, Some(row)) => {
                 self.note_samples(table, row);
-                if differs && self.claim_create(table, &id, row, copy.as_ref(), local)? {
+                if differs && self.claim_create(table, &id, row, copy.as_ref(), local)? != Claim::Foreign {
                     return Ok(());
                 }
             }
             (Some(_), None) => {}
+        }
+        // A write that has never shown is a problem instead.
+        if differs && account.ignored.is_empty() {
+            warn_of_undoing(table, &id, read_columns.as_ref(), local)?;
         }
         recent.believe(copy_columns.as_ref(), read_columns.as_ref(), &account, moment);
         if recent != recent_of(table, &id, local)? {
@@ -175,6 +188,7 @@ impl Rest {
     pub(super) fn note_deleted(&mut self, table: &Table, id: &NativeId, local: &mut Local) -> Result<()> {
         let last = local.document(table, id)?.map(|row| columns(table, &row)).unwrap_or_default();
         note_write(table, id, local, |recent, now| recent.note_delete(&last, now))?;
+        LastWrite::delete(&last).note(table, id, local)?;
         settle(table, id, local)?;
         local.put(table, id, None)
     }
@@ -226,6 +240,11 @@ impl Rest {
     pub(super) fn report(&mut self, table: &Table, id: &NativeId, deed: Deed, columns: Vec<String>) {
         let type_name = table.type_name.clone();
         self.review.unfinished.push(Unfinished { type_name, id: id.clone(), deed, columns });
+    }
+
+    /// Whether the engine has yet to hear of a write to the row. It must find the copy as that write left it.
+    pub(super) fn is_unreported(&self, table: &Table, id: &NativeId) -> bool {
+        self.review.unfinished.iter().any(|write| write.type_name == table.type_name && write.id == *id)
     }
 
     fn notify(&mut self, table: &Table, id: &NativeId, news: News) {

@@ -147,7 +147,11 @@ impl Project {
     /// Opens the store for a master that is starting. An erasure that was cut short, or that an adapter has brought
     /// back, now reaches morhub's own copies.
     pub fn create_store(&self, held: &Lock) -> Result<Store> {
-        let store = self.place()?.create_under(Some(held))?;
+        let place = self.place()?;
+        let mut store = place.create_under(Some(held))?;
+        if let Place::File(path) = &place {
+            store = home::seated(self, store, path)?;
+        }
         if store.is_sweep_owed()?
             && let Err(failure) = copies::sweep(self, &store)
         {

@@ -3,7 +3,7 @@
 use crate::claim::Rules;
 use crate::documents::Way;
 use crate::intake::Intake;
-use crate::store::ListedProblem;
+use crate::store::{ListedProblem, Subject};
 use crate::{Reply, Result};
 use morhub_schemas::wire::{Decision, Order};
 use morhub_schemas::{Problem, ProblemKind, RecordId};
@@ -115,7 +115,14 @@ impl Intake<'_> {
             (ProblemKind::Conflict, _, Some(record)) => self.decide_conflict(record, problem, approved),
             (ProblemKind::Doubles, true, _) => self.copy_doubles(system),
             (ProblemKind::Doubles, false, _) => self.link_doubles(system),
-            (ProblemKind::Moved, true, _) => self.store.approve_move(system, &problem.message),
+            (ProblemKind::Moved, true, _) => {
+                let about_twin = self.store.problems_of(system, "", Subject::Twin)?;
+                if about_twin.iter().any(|(id, _)| *id == problem.id) {
+                    self.store.take_over(system)
+                } else {
+                    self.store.approve_move(system, &problem.message)
+                }
+            }
             (ProblemKind::Children | ProblemKind::Unconfirmed, true, _)
             | (ProblemKind::Brake | ProblemKind::Rollback | ProblemKind::Replaced, ..) => {
                 self.tell(system.clone(), decision(problem, approved))

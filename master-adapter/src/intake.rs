@@ -7,7 +7,7 @@ use crate::record::{Entry, Parked, Record};
 use crate::store::{Audience, Count, Notice, Store, Subject};
 use morhub_schemas::config::Config;
 use morhub_schemas::{
-    DELETED, Dating, Digest, NativeId, Offset, Origin, Position, Problem, ProblemKind, RecordId, Request,
+    DELETED, Dating, Digest, NativeId, Offset, Origin, Problem, ProblemKind, RecordId, Request,
     RequestResult, Timestamp, Upkeep, Value, World, excerpt,
 };
 use morhub_xref::{Choice, choose, match_keys, part_of_row};
@@ -343,7 +343,7 @@ impl<'a> Intake<'a> {
         let changed = sender.is_some() || audience.is_some();
         if let Some(audience) = audience {
             let result = sender.map(str::to_owned).zip(in_feed);
-            let position = Position { number: offset, stamp: self.world.stamp() };
+            let position = self.store.stamped(offset, self.world);
             self.store.append(
                 &Notice {
                     position,
@@ -369,7 +369,7 @@ impl<'a> Intake<'a> {
     /// Puts a record into every feed as it is.
     pub fn announce(&mut self, record: RecordId, type_name: String) -> Result<()> {
         self.head = Offset(self.head.0 + 1);
-        let position = Position { number: self.head, stamp: self.world.stamp() };
+        let position = self.store.stamped(self.head, self.world);
         let notice = Notice {
             position,
             time: self.world.now(),

@@ -34,6 +34,7 @@ mod reservation;
 mod restoring;
 mod retention;
 mod roster;
+mod seat;
 mod senders;
 mod settling;
 mod sides;
@@ -56,6 +57,7 @@ pub use history::HistoryLine;
 pub use master::Master;
 pub use merging::Split;
 pub use outlet::{Cursor, Publication};
+pub use seat::Seat;
 pub use senders::objection;
 pub use sight::Named;
 pub use store::{

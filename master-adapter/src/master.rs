@@ -189,9 +189,14 @@ impl Master {
     fn hear(&mut self, ask: Ask, now: Timestamp) -> Result<()> {
         self.pacing.hear(&ask, now);
         let is_ours = ask.hub == Some(self.store.hub());
-        self.roster.hear(&ask, is_ours && self.store.knows(ask.since)?, now);
+        let is_known = is_ours && self.store.knows(ask.since)?;
+        self.roster.hear(&ask, is_known, now);
         self.roster.locate(&self.store, &ask)?;
         if is_ours {
+            self.roster.look_for_twin(&self.store, &ask, is_known)?;
+        }
+        // The orders that another log's adapter has obeyed, and the scans that it has ended, are not this store's.
+        if is_known {
             self.store.forget_orders(&ask.system, ask.obeyed)?;
             // An adapter wants no records until the master has all that its first scans have found.
             if ask.wants_records {

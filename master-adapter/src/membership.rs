@@ -55,6 +55,7 @@ impl Intake<'_> {
         self.store.each_problem(|problem| {
             if problem.system == system { self.store.discard_problem(problem.id) } else { Ok(()) }
         })?;
+        self.store.take_over(system)?;
         self.store.forget_orders(system, i64::MAX)?;
         self.store.put_ack(system, Default::default())?;
         self.store.put_stage(system, Stage::Left)

@@ -179,6 +179,7 @@ impl Store {
             self.restore(backup)?;
             self.skip_problem_ids(last_problem)?;
             self.put_closed_links(&erased_links)?;
+            config.adapters().try_for_each(|system| self.take_over(system))?;
             let mut intake = Intake::new(self, config, world)?;
             regroupings.repeat(&mut intake)?;
             standings.repeat(&mut intake)?;

@@ -1,7 +1,7 @@
 //! What the master knows of each adapter: whether it is there, how far it has read, and whether it may work.
 
 use crate::Result;
-use crate::store::{Stage, Store, Subject, SystemState};
+use crate::store::{Flag, Stage, Store, Subject, SystemState};
 use morhub_schemas::config::Config;
 use morhub_schemas::wire::{Ask, Halt, Health};
 use morhub_schemas::{Digest, Offset, Problem, ProblemKind, Timestamp};
@@ -12,6 +12,11 @@ const STATUS_MILLIS: i64 = 250;
 /// An adapter asks every 2 s.
 const SILENCE_MILLIS: i64 = 15_000;
 
+const TAKEN: &str = "another copy of this hub's store, on another host or under another path, has synced it since this \
+    one did, so nothing passes. If that copy is the hub, stop using this one. Otherwise stop the copy for good and \
+    approve this problem: this store then takes the system's present rows, with whatever the copy wrote to them, \
+    but not the copy's history and undos";
+
 pub struct Member {
     pub contract: Digest,
     /// The properties that its feed carries, by type.
@@ -20,6 +25,10 @@ pub struct Member {
     heard: Timestamp,
     /// Its adapter has said in this run that it is at another address, and that has not been approved.
     has_moved: bool,
+    /// Its adapter has shown in this run that a copy of the store has synced it.
+    is_taken: bool,
+    /// See [`Flag::TakeOver`].
+    may_take_over: bool,
     /// It is down, and a `sync` goes on without it.
     is_left_out: bool,
 }
@@ -28,6 +37,14 @@ pub struct Roster {
     pub members: BTreeMap<String, Member>,
     states: BTreeMap<String, SystemState>,
     stored: (BTreeMap<String, SystemState>, Timestamp),
+}
+
+impl Store {
+    /// Lets a system rejoin this store, whichever copy has synced it last.
+    pub(crate) fn take_over(&self, system: &str) -> Result<()> {
+        self.set_problems(system, "", Subject::Twin, &[])?;
+        self.put_flag(system, Flag::TakeOver, true)
+    }
 }
 
 impl Roster {
@@ -44,6 +61,8 @@ impl Roster {
                 stage: Stage::Active,
                 heard: Timestamp::NEVER,
                 has_moved: false,
+                is_taken: false,
+                may_take_over: false,
                 is_left_out: false,
             };
             roster.members.insert(system.clone(), member);
@@ -62,6 +81,11 @@ impl Roster {
     pub fn read_stages(&mut self, store: &Store) -> Result<()> {
         for (system, member) in &mut self.members {
             member.stage = store.stage(system)?;
+            member.may_take_over = store.has_flag(system, Flag::TakeOver)?;
+            if member.may_take_over {
+                member.is_taken = false;
+                self.states.entry(system.clone()).or_default().is_taken = false;
+            }
         }
         let moved = self.members.iter().filter(|(_, member)| member.has_moved);
         for system in Vec::from_iter(moved.map(|(system, _)| system.clone())) {
@@ -124,6 +148,35 @@ impl Roster {
         Ok(())
     }
 
+    /// Holds a system whose adapter has read what a copy of the store has written. Were it to rejoin as after a
+    /// restore, the two stores would take it from each other for ever. `is_known` says that this log has its place.
+    pub fn look_for_twin(&mut self, store: &Store, ask: &Ask, is_known: bool) -> Result<()> {
+        let system = &ask.system;
+        let Some(member) = self.members.get_mut(system) else { return Ok(()) };
+        if is_known && member.may_take_over {
+            store.put_flag(system, Flag::TakeOver, false)?;
+            member.may_take_over = false;
+        }
+        let is_taken = !is_known && !member.may_take_over && store.is_from_elsewhere(ask.since);
+        let state = self.states.entry(system.clone()).or_default();
+        if is_taken == member.is_taken && is_taken == state.is_taken {
+            return Ok(());
+        }
+        let state = SystemState { is_taken, ..state.clone() };
+        let mut problems = Vec::new();
+        if is_taken {
+            let message = TAKEN.to_owned();
+            problems.push(Problem { kind: ProblemKind::Moved, native_id: None, property: None, message });
+        }
+        store.write(|| {
+            store.set_problems(system, "", Subject::Twin, &problems)?;
+            store.put_system_states(&[(system.clone(), state.clone())].into())
+        })?;
+        member.is_taken = is_taken;
+        self.states.insert(system.clone(), state);
+        Ok(())
+    }
+
     fn state(&mut self, system: &str, now: Timestamp) -> &mut SystemState {
         self.members.get_mut(system).into_iter().for_each(|member| member.heard = now);
         self.states.entry(system.to_owned()).or_default()
@@ -156,6 +209,7 @@ impl Roster {
             Stage::Leaving => Some(Halt::Dismissed),
             Stage::Left => Some(Halt::Uninstalled),
             Stage::Active if member.has_moved => Some(Halt::Moved),
+            Stage::Active if member.is_taken => Some(Halt::Taken),
             Stage::Active => (contract != member.contract).then_some(Halt::AtOdds),
         }
     }
@@ -168,8 +222,9 @@ impl Roster {
 
     /// The systems that a `sync` waits for.
     pub fn active(&self) -> impl Iterator<Item = &String> {
-        let is_active =
-            |member: &Member| member.stage == Stage::Active && !member.has_moved && !member.is_left_out;
+        let is_active = |member: &Member| {
+            member.stage == Stage::Active && !member.has_moved && !member.is_taken && !member.is_left_out
+        };
         self.members.iter().filter(move |(_, member)| is_active(member)).map(|(system, _)| system)
     }
 

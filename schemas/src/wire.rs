@@ -150,6 +150,8 @@ pub enum Halt {
     Uninstalled,
     /// Its address is another than last time.
     Moved,
+    /// Another copy of the master store has synced it since this one did.
+    Taken,
 }
 
 impl Halt {
@@ -164,6 +166,7 @@ impl Halt {
                 "it is uninstalled; take it out of the configuration, or bring it back with `morhub install`"
             }
             Self::Moved => "its URL points elsewhere than it did; see `morhub problems`",
+            Self::Taken => "another copy of this hub has synced it; see `morhub problems`",
         }
     }
 }

@@ -117,11 +117,12 @@ pub fn systems(project: &Project, store: Option<&Store>, running: bool) -> Resul
         let state = states.remove(system).unwrap_or_default();
         let stage = store.map(|store| store.stage(system)).transpose()?;
         let has_adapter = project.config.has_adapter(system);
+        let dispute = state.dispute();
         let error = match state.health.error {
             _ if !running => Some(NOT_RUNNING.to_owned()),
             _ if !has_adapter => None,
             _ if stage == Some(Stage::Left) => Some(Halt::Dismissed.reason().to_owned()),
-            _ if state.moved_to.is_some() => Some(Halt::Moved.reason().to_owned()),
+            _ if dispute.is_some() => dispute.map(|halt| halt.reason().to_owned()),
             _ if !state.heard => Some(SILENT.to_owned()),
             error => error.or(state.at_odds.then(|| Halt::AtOdds.reason().to_owned())),
         };
@@ -136,7 +137,7 @@ pub fn systems(project: &Project, store: Option<&Store>, running: bool) -> Resul
             rows: rows.get(system).copied().unwrap_or(0),
             problems: problems.get(system).copied().unwrap_or(0),
             skew_seconds: state.health.skew,
-            has_moved: state.moved_to.is_some(),
+            has_moved: dispute.is_some(),
             error,
         })
     };

@@ -7,8 +7,7 @@ use crate::output::print;
 use crate::project::Project;
 use crate::storage::private_file;
 use morhub_broker::Inbox;
-use morhub_master_adapter::{Command, Stage};
-use morhub_schemas::wire::Halt;
+use morhub_master_adapter::{Command, Stage, SystemState};
 use morhub_system_adapters::Error;
 use std::io::Write;
 use std::path::PathBuf;
@@ -47,8 +46,8 @@ pub fn run(project: &Project, system: &str, force: bool, json: bool) -> Result<(
             )));
         }
         let store = sync::settle(project, Vec::new())?;
-        if store.system_states()?.get(system).is_some_and(|state| state.moved_to.is_some()) {
-            return Err(Failure::Usage(format!("{system}: {}, or add --force", Halt::Moved.reason())));
+        if let Some(halt) = store.system_states()?.get(system).and_then(SystemState::dispute) {
+            return Err(Failure::Usage(format!("{system}: {}, or add --force", halt.reason())));
         }
     }
     let (mut saved, running) = (None, project.is_running()?);

@@ -3,6 +3,8 @@
 use super::private_file;
 use crate::failure::{Failure, Result};
 use crate::project::Project;
+use morhub_master_adapter::{Seat, Store};
+use morhub_schemas::Digest;
 use std::ffi::OsString;
 use std::fs;
 use std::io::{ErrorKind, Write};
@@ -35,6 +37,23 @@ pub fn settle(project: &Project, store: &Path) -> Result<()> {
     let mut file = private_file(&note)?;
     file.set_len(0)?;
     Ok(file.write_all(store.as_os_str().as_bytes())?)
+}
+
+/// Tells a store where its file is. Where the original is out of sight, a copy looks just like a store that was moved,
+/// until one of the two finds that the other has synced a system.
+pub fn seated(project: &Project, store: Store, file: &Path) -> Result<Store> {
+    let host = fs::read("/proc/sys/kernel/hostname").unwrap_or_default();
+    let path = file.canonicalize()?;
+    let store = store.seated(Seat::at(Digest::of(&(host, path.as_os_str().as_bytes()))));
+    if store.is_from_elsewhere(store.head()?)
+        && let Some(shared) = outside(project)
+    {
+        tracing::warn!(
+            "the master store was last used on another host or under another path. If this is a copy and the original \
+             is still in use, stop it: both would write to {shared}"
+        );
+    }
+    Ok(store)
 }
 
 /// A link or a mount gives one file two paths.

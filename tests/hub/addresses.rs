@@ -126,3 +126,74 @@ fn an_edit_that_waits_in_a_polled_column_outlasts_a_renamed_property() {
     site.sync();
     assert_eq!([a.rows(PEOPLE), b.rows(PEOPLE)], [["Ann|Bern", "Bo|Rome"]; 2]);
 }
+
+/// A hub whose folder holds none of its systems, and the site that does.
+fn with_systems_outside() -> (Site, Site, [App; 2]) {
+    let (site, outside) = (Site::empty(), Site::empty());
+    site.configure(&format!("{}\n", people::TYPES));
+    let apps = ["a", "b"].map(|name| {
+        let app = App::open(Engine::Sqlite, outside.folder(), name);
+        app.execute(people::TABLE);
+        let (file, map) = (outside.path(&format!("{name}.db")), people::map(""));
+        site.extend(&format!(
+            "[systems.{name}]\nurl = 'sqlite://{}'\n[systems.{name}.map]\n{map}",
+            file.display()
+        ));
+        app
+    });
+    apps[0].execute(&format!("{}; {}", people::ANN, people::BO));
+    site.sync();
+    (site, outside, apps)
+}
+
+/// A copy that cannot see its original, as on another host.
+fn copied_out_of_sight(site: &Site) -> Site {
+    let copy = copied(site, &[]);
+    fs::remove_file(copy.path(".morhub/master.db.home")).unwrap();
+    copy
+}
+
+const TAKEN: [&str; 2] = ["moved|a|null", "moved|b|null"];
+
+#[test]
+fn a_copy_of_the_store_is_held_once_the_original_has_gone_on() {
+    let (site, _outside, [a, b]) = with_systems_outside();
+    let copy = copied_out_of_sight(&site);
+    a.execute("update people set city = 'Bern' where name = 'Ann'");
+    site.sync();
+    let before = [a.dump(), b.dump()];
+    assert_mentions(&copy.sync_with_problems(&TAKEN), &["another copy"]);
+    copy.morhub("merge person a:1 a:2").exits(3);
+    assert_eq!([a.dump(), b.dump()], before);
+    site.sync();
+}
+
+#[test]
+fn of_two_stores_that_take_turns_one_is_held_until_it_is_chosen() {
+    let (site, _outside, [a, b]) = with_systems_outside();
+    let copy = copied_out_of_sight(&site);
+    a.execute("update people set city = 'Bern' where name = 'Ann'");
+    assert_mentions(&copy.morhub("sync").exits(0).stderr, &["If this is a copy"]);
+    b.execute("update people set city = 'Riga' where name = 'Bo'");
+    site.sync_with_problems(&TAKEN);
+    site.morhub("problems approve --all").exits(0);
+    assert_eq!([a.rows(PEOPLE), b.rows(PEOPLE)], [["Ann|Bern", "Bo|Riga"]; 2]);
+    copy.sync_with_problems(&TAKEN);
+    site.sync();
+}
+
+#[test]
+fn a_backup_is_restored_in_another_place_without_a_question() {
+    let (site, _outside, [a, b]) = with_systems_outside();
+    site.morhub("backup backup.db").exits(0);
+    a.execute("update people set city = 'Bern' where name = 'Ann'");
+    site.sync();
+    let elsewhere = Site::empty();
+    elsewhere.configure(&site.config());
+    elsewhere.morhub(&format!("restore {}", site.path("backup.db").display())).exits(0);
+    elsewhere.sync();
+    a.execute("update people set city = 'Riga' where name = 'Bo'");
+    elsewhere.sync();
+    assert_eq!(b.rows(PEOPLE), ["Ann|Bern", "Bo|Riga"]);
+    site.sync_with_problems(&TAKEN);
+}

@@ -3,7 +3,7 @@
 use super::Store;
 use super::database::cells;
 use crate::Result;
-use morhub_schemas::wire::Health;
+use morhub_schemas::wire::{Halt, Health};
 use morhub_schemas::{Digest, Offset, Position, Sequence, to_json};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -27,6 +27,37 @@ pub struct SystemState {
     /// Where its adapter is connected instead, until that is approved.
     #[serde(default)]
     pub moved_to: Option<String>,
+    /// Another copy of the store has synced it since this one did, and nobody has said which of the two is to go on.
+    #[serde(default)]
+    pub is_taken: bool,
+}
+
+impl SystemState {
+    /// Why it stands still until a `moved` problem is answered.
+    pub fn dispute(&self) -> Option<Halt> {
+        if self.moved_to.is_some() {
+            Some(Halt::Moved)
+        } else if self.is_taken {
+            Some(Halt::Taken)
+        } else {
+            None
+        }
+    }
+}
+
+/// What the master has to remember of a system until its adapter is next heard.
+#[derive(Clone, Copy)]
+pub(crate) enum Flag {
+    /// This store is to go on with it, whichever copy has synced it last.
+    TakeOver,
+}
+
+impl Flag {
+    fn name(self, system: &str) -> String {
+        match self {
+            Self::TakeOver => format!("take over {system}"),
+        }
+    }
 }
 
 /// What the operator has decided about a system or a subscriber.
@@ -69,6 +100,14 @@ impl Store {
 
     pub(crate) fn put_stage(&self, name: &str, stage: Stage) -> Result<()> {
         self.put_number(&format!("stage {name}"), stage as i64)
+    }
+
+    pub(crate) fn has_flag(&self, system: &str, flag: Flag) -> Result<bool> {
+        Ok(self.number(&flag.name(system))? == 1)
+    }
+
+    pub(crate) fn put_flag(&self, system: &str, flag: Flag, is_set: bool) -> Result<()> {
+        self.write(|| self.put_number(&flag.name(system), i64::from(is_set)))
     }
 
     /// Notes the approval of the `moved` problem that has this message, and of no other.

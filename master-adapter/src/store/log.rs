@@ -4,7 +4,7 @@ use super::database::{Row, cells};
 use super::{Store, numbers};
 use crate::record::{Entry, Record};
 use crate::{Error, Result};
-use morhub_schemas::{Offset, Position, RecordId, RequestResult, Timestamp, to_json};
+use morhub_schemas::{Offset, Position, RecordId, RequestResult, Timestamp, World, to_json};
 use serde::{Deserialize, Serialize};
 
 /// A log entry without its body: word that a record is worth another look.
@@ -48,6 +48,17 @@ impl Store {
     pub(crate) fn knows(&self, since: Position<Offset>) -> Result<bool> {
         let found = self.position_at(since.number)?;
         Ok(found == since || (found.number != since.number && since.number <= self.horizon()?))
+    }
+
+    /// The position of a new entry.
+    pub(crate) fn stamped(&self, number: Offset, world: &mut dyn World) -> Position<Offset> {
+        let random = world.stamp();
+        Position { number, stamp: self.seat.map_or(random, |seat| seat.mark(random)) }
+    }
+
+    /// Whether an entry was made on another host or under another path, by this store or by a copy of it.
+    pub fn is_from_elsewhere(&self, position: Position<Offset>) -> bool {
+        self.seat.is_some_and(|seat| seat.is_foreign(position.stamp))
     }
 
     /// Up to this offset, the log keeps only each record's last version.

@@ -15,6 +15,7 @@ mod records;
 mod results;
 mod sqlite;
 
+pub(crate) use control::Flag;
 pub use control::{Stage, SystemState};
 pub use database::Database;
 pub(crate) use log::{Audience, Notice};
@@ -26,7 +27,7 @@ pub use records::Link;
 pub use sqlite::Sqlite;
 
 use crate::load::Load;
-use crate::{Error, Result};
+use crate::{Error, Result, Seat};
 use database::{Cell, Row};
 use morhub_schemas::{Digest, HubId, World};
 use std::borrow::Cow;
@@ -48,6 +49,8 @@ pub struct Store {
     term: Option<i64>,
     /// It is the master's own connection, and no other changes what it keeps in memory.
     is_master: bool,
+    /// Where it is, if it is a file that a master has opened.
+    seat: Option<Seat>,
     loads: RefCell<Option<Arc<[Load]>>>,
     in_transaction: std::cell::Cell<bool>,
     recent: RefCell<records::Recent>,
@@ -65,6 +68,10 @@ impl Store {
         let (store, term) = (Self::open(store.db)?.ok_or(Error::Foreign)?, world.stamp().cast_signed());
         store.write(|| store.put_number(numbers::TERM, term))?;
         Ok(Self { term: Some(term), is_master: true, ..store })
+    }
+
+    pub fn seated(self, seat: Seat) -> Self {
+        Self { seat: Some(seat), ..self }
     }
 
     /// Makes this connection one more of the master that `other` belongs to.
@@ -92,6 +99,7 @@ impl Store {
             format: FORMATS.len(),
             term: None,
             is_master: false,
+            seat: None,
             loads: RefCell::default(),
             in_transaction: false.into(),
             recent: RefCell::default(),

@@ -170,6 +170,19 @@ impl Project {
         }
     }
 
+    /// The quantities that a system's adapter syncs, each with its type.
+    pub fn quantities_of(&self, system: &str) -> Vec<(&String, &String)> {
+        let mut found = Vec::new();
+        for (type_name, map) in self.config.systems.get(system).iter().flat_map(|system| &system.maps) {
+            for property in map.fields.keys() {
+                if self.config.types[type_name].is_sum(property) {
+                    found.push((type_name, property));
+                }
+            }
+        }
+        found
+    }
+
     pub fn has_broker(&self) -> bool {
         !self.config.hub.broker.is_empty()
     }

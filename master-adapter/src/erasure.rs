@@ -42,7 +42,7 @@ impl Intake<'_> {
         if record.erased.is_some() {
             return Ok(());
         }
-        while self.store.record(id)?.merged_into.is_some() && self.unmerge(id, Split::Record(id))?.is_ok() {}
+        self.set_apart(id)?;
         // Only a deleted record cannot be split, and goes as a whole.
         let whole = self.store.survivor(id)?.unwrap_or(record);
         for part in &whole.parts {
@@ -97,12 +97,30 @@ impl Intake<'_> {
     /// Replaces a record with the little that stays of an erased one.
     fn entomb(&mut self, mut open: Open, keys: Vec<String>, time: Timestamp) -> Result<()> {
         let Record {
-            id, type_name, links, first, last_at, mut version, erased, split_from, matched_in, ..
+            id,
+            type_name,
+            links,
+            first,
+            last_at,
+            mut version,
+            erased,
+            split_from,
+            matched_in,
+            placement,
+            ..
         } = open.record.clone();
         version.hash.clear();
         // A restore needs to know of a split, or it would leave the person in the other record.
-        open.record =
-            Record { links, first, last_at, version, split_from, matched_in, ..Record::new(id, &type_name) };
+        open.record = Record {
+            links,
+            first,
+            last_at,
+            version,
+            split_from,
+            matched_in,
+            placement,
+            ..Record::new(id, &type_name)
+        };
         self.save(None, open, |record, rules, offset, now| {
             let delete = Claim::new(MASTER, Value::Bool(true), time, Origin::Edit);
             let entry = record.revise(rules, [(DELETED.to_owned(), delete)].into(), offset, now);

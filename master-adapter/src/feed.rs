@@ -174,6 +174,7 @@ fn view(config: &Config, record: &Record, system: &str, wanted: &[String]) -> Fe
         deleted: record.version.deleted && record.merged_into.is_none(),
         erased: record.erased.is_some(),
         erased_keys: record.erased.iter().flatten().cloned().collect(),
+        placement: record.placement.clone(),
         withheld: record.merged_into.is_some()
             || record.spared.iter().chain(&record.left).any(|other| other == system),
         results: Vec::new(),

@@ -24,6 +24,7 @@ mod merging;
 mod outlet;
 mod pacing;
 mod parcel;
+mod placement;
 mod quantity;
 mod record;
 mod references;

@@ -7,6 +7,7 @@ use crate::record::Record;
 use crate::sight::How;
 use crate::store::Subject;
 use crate::withdrawal::{Stated, standing, winners, withdraw};
+use morhub_schemas::wire::Place;
 use morhub_schemas::{DELETED, MASTER, NativeId, RecordId, slot};
 use morhub_xref::{Cause, Links, Part, part_of_row};
 use serde::{Deserialize, Serialize};
@@ -110,6 +111,7 @@ impl Intake<'_> {
         // Its rows have changed, which subscribers must hear of even if its values have not.
         whole.record.version.hash.clear();
         (part.record.merged_into, part.record.parts) = (Some(id), own_parts);
+        part.record.place(Place::Merged { whole: id, cause }, self.world.now());
         self.amend(whole, claims)?;
         self.amend(part, Claims::new())?;
         Ok(Ok(Joined { type_name, whole: id, part: joining.id }))
@@ -178,6 +180,7 @@ impl Intake<'_> {
         if matched_in.is_some() {
             part.record.matched_in.clone_from(&matched_in);
         }
+        part.record.place(Place::Split { whole: id, matched_in: matched_in.clone() }, self.world.now());
         part.record.regroup(How::Split);
         whole.record.regroup(How::Split);
         // The part goes first, so that no adapter takes its rows for the whole's any longer.

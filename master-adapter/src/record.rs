@@ -4,6 +4,7 @@ use crate::claim::{Claim, Rules};
 use crate::conflict::Rival;
 use crate::quantity::{Hold, Tallies};
 use crate::sight::Regrouping;
+use morhub_schemas::wire::Placement;
 use morhub_schemas::{
     DELETED, Digest, Event, NativeId, Offset, RecordId, RequestResult, Source, Status, Timestamp, Udm, Value,
     is_default, millis, slot, text_of,
@@ -58,6 +59,9 @@ pub struct Record {
     pub matched_in: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub regrouped: Option<Regrouping>,
+    /// Unlike `regrouped`, this is kept only by the record that was merged away or split out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Box<Placement>>,
     /// The losers of its conflicts that nobody has judged.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rivals: Vec<Rival>,
@@ -168,6 +172,7 @@ impl Record {
             split_from: Vec::new(),
             matched_in: None,
             regrouped: None,
+            placement: None,
             rivals: Vec::new(),
             doubts_delete: false,
             erased: None,

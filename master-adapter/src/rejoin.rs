@@ -4,6 +4,7 @@ use crate::Result;
 use crate::claim::{Claim, Rules};
 use crate::intake::{Claims, Intake, Open};
 use crate::record::Record;
+use morhub_schemas::wire::Placement;
 use morhub_schemas::{DELETED, Origin, Request, Value};
 
 /// Whether a restated claim tells a record anything. One that its sender only got from another system must not
@@ -40,6 +41,9 @@ impl Intake<'_> {
     }
 
     pub fn restate(&mut self, system: &str, request: &Request, relayed: &[String]) -> Result<()> {
+        if let Some(placements) = Placement::restated_in(request)? {
+            return self.place_again(placements);
+        }
         let (mut claims, parked) = self.claims(system, request, &request.changes)?;
         if request.deleted {
             claims.insert(DELETED.to_owned(), self.claim(system, request, DELETED, Value::Bool(true)));

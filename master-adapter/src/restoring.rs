@@ -13,10 +13,10 @@ use std::collections::BTreeMap;
 
 /// A wrongly matched row that has been split out of `whole`, and has become the record `part`.
 pub struct Mismatch {
-    whole: RecordId,
+    pub whole: RecordId,
     pub part: RecordId,
-    system: String,
-    row: NativeId,
+    pub system: String,
+    pub row: NativeId,
 }
 
 impl Mismatch {

@@ -3,8 +3,8 @@
 use crate::inquiry::{Inquiry, Report};
 use crate::json::Embedded;
 use crate::{
-    Counted, Digest, HubId, NativeId, Offset, Position, Problem, RecordId, RequestResult, Sequence,
-    Timestamp, Value, is_default, millis,
+    Counted, Digest, HubId, NativeId, Offset, Position, Problem, RecordId, Request, RequestResult, Sequence,
+    Timestamp, Upkeep, Value, is_default, millis,
 };
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -222,6 +222,59 @@ pub struct Erasure {
     pub keys: Vec<String>,
 }
 
+/// Why a record was merged into another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    #[default]
+    Person,
+    /// A merge of what the two refer to has made them equal on a match key.
+    MatchKey,
+    /// A first load found them equal.
+    Load,
+}
+
+/// Where a record's last merge or unmerge has put it. Adapters keep this, so that a restored master can repeat it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    pub type_name: String,
+    pub record: RecordId,
+    /// Of two placements of one record, the later stands.
+    #[serde(with = "millis")]
+    pub time: Timestamp,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Place {
+    Merged {
+        whole: RecordId,
+        cause: Cause,
+    },
+    /// `matched_in` is the system of its row, if that had only been matched with `whole`.
+    Split {
+        whole: RecordId,
+        matched_in: Option<String>,
+    },
+}
+
+impl Placement {
+    /// The key of `changes` under which a restatement carries placements. No property's name has a space.
+    const KEY: &str = "merges and unmerges";
+
+    /// The request that says these again.
+    pub fn restatement(placements: &[Self]) -> Request {
+        let changes = [(Self::KEY.to_owned(), serde_json::json!(placements))].into();
+        Request { changes, ..Request::default() }.with(Upkeep::Restate(Vec::new()))
+    }
+
+    /// The placements in a request, if it is such a restatement.
+    pub fn restated_in(request: &Request) -> serde_json::Result<Option<Vec<Self>>> {
+        request.changes.get(Self::KEY).map(Vec::deserialize).transpose()
+    }
+}
+
 /// A record's current UDM, cut down to what one system needs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FeedRecord {
@@ -239,6 +292,8 @@ pub struct FeedRecord {
     /// For an erased record: see [`Erasure::keys`].
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub erased_keys: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Box<Placement>>,
     /// The system is to leave its rows as they are, and to make none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub withheld: bool,

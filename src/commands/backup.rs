@@ -72,11 +72,10 @@ pub fn restore(project: &Project, file: &Path, json: bool) -> Result<()> {
             tracing::warn!("{}", failure.message());
         });
     }
-    let decisions = if kept.is_some() { "undos" } else { "merges, unmerges, pauses, uninstalls, undos" };
+    let decisions = if kept.is_some() { "undos" } else { "pauses, uninstalls, undos" };
     tracing::warn!(
         "the systems cannot bring back the history, {decisions} or programs' requests since the backup, so repeat those \
-         that still matter. A record that is newer than the backup may come back undeleted or doubled, and \
-         subscribers may get lower version numbers than they have seen"
+         that still matter. Subscribers may get lower version numbers than they have seen"
     );
     let note = kept
         .as_ref()

@@ -31,6 +31,21 @@ fn open(project: &Project, system: &str) -> Result<Adapter> {
     }
 }
 
+/// Says what a rejoin cannot put right.
+fn warn_of_rejoin(project: &Project, system: &str) {
+    tracing::warn!(
+        "system {system}: its database or the master store has been restored; rejoining. If it was the store, repeat \
+         the undos and programs' requests since its backup. A new row that this system had sent and not yet heard back \
+         about is matched again, and comes back or is doubled if another system has since deleted it or changed its key"
+    );
+    for (type_name, property) in project.quantities_of(system) {
+        tracing::warn!(
+            "system {system}: if its database was restored, a change to `{property}` of {type_name} that was on its way \
+             when the backup was made may count twice; `morhub history` shows each change that has counted"
+        );
+    }
+}
+
 pub struct Worker {
     project: Project,
     system: String,
@@ -187,11 +202,7 @@ impl super::Worker for Worker {
             _ => {}
         }
         if step.as_ref().is_ok_and(|step| step.rejoined) {
-            tracing::warn!(
-                "system {}: its database or the master store has been restored; rejoining. If the store was put back \
-                 without `morhub restore`, repeat the merges and unmerges that were made since",
-                self.system
-            );
+            warn_of_rejoin(&self.project, &self.system);
         }
         if let Ok(step) = &step
             && !std::mem::replace(&mut self.awaits_load, step.awaits_load)

@@ -3,25 +3,28 @@
 //! then catches up by the usual rules.
 
 use crate::book::Page;
-use crate::connector::{Connector, Row, Shelf, Which};
+use crate::connector::{Connector, Note, Put, Row, Shelf, Which};
 use crate::mapping::Table;
 use crate::shadow::{Shadow, Standing};
 use crate::state::State;
 use crate::work::Work;
 use crate::{Result, outbox};
 use morhub_schemas::config::Capture;
-use morhub_schemas::wire::{Erasure, FeedRecord};
+use morhub_schemas::wire::{Erasure, FeedRecord, Placement};
 use morhub_schemas::{
     DELETED, Dating, Digest, HubId, NativeId, Origin, Position, RecordId, Request, Sequence, Timestamp,
-    Upkeep, Value, World,
+    Upkeep, Value, World, to_json,
 };
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 /// Sorts after every record's ID.
 const LAST_NAME: &str = "~";
 
 /// How the name of an erasure's note begins. That of a delete is just its record's ID.
 const ERASED: &str = "erased ";
+/// How that of a [`Placement`] begins. These sort after all others.
+const PLACED: &str = "placed ";
 
 /// A record whose row was deleted here, or that was erased, which a restored master may not know: its type, the
 /// time, and for an erasure the hashes of its match keys.
@@ -84,6 +87,13 @@ pub fn rejoin(
     };
     repeat(&mut |work| work.capture())?;
     repeat(&mut |work| work.start_over(ack).map(|()| true))?;
+    // Merges and unmerges are repeated while the master still has its links, which say whose each row was.
+    let mut after = PLACED.to_owned();
+    repeat(&mut |work| work.restate_placements(&mut after))?;
+    repeat(&mut |work| {
+        work.close_links();
+        Ok(true)
+    })?;
     let mut after = ERASED.to_owned();
     repeat(&mut |work| work.restate_erasures(&mut after))?;
     // Rows that know their records go first, so that no other takes one of those by its match key.
@@ -91,6 +101,9 @@ pub fn rejoin(
         let mut after = table.note_name(&NativeId::default());
         repeat(&mut |work| work.restate_rows(table, with_record, is_behind, &mut after))?;
     }
+    // A merge of two records that are newer than the backup had to wait for their rows.
+    let mut after = PLACED.to_owned();
+    repeat(&mut |work| work.restate_placements(&mut after))?;
     let mut after = String::new();
     repeat(&mut |work| work.restate_deletions(&mut after))?;
     Ok(State { scanned: state.last.number, ..state })
@@ -157,6 +170,25 @@ impl Work<'_> {
         Ok(())
     }
 
+    pub fn note_placements<'r>(&mut self, records: impl Iterator<Item = &'r FeedRecord>) -> Result<()> {
+        let mut bodies = BTreeMap::new();
+        for placement in records.filter_map(|record| record.placement.as_ref()) {
+            bodies.insert(format!("{PLACED}{}", placement.record), to_json(placement));
+        }
+        if bodies.is_empty() {
+            return Ok(());
+        }
+        let names = Vec::from_iter(bodies.keys().cloned());
+        for known in self.db.read_notes(Shelf::Deletes, Which::Named(&names))? {
+            if bodies.get(&known.name) == Some(&known.body) {
+                bodies.remove(&known.name);
+            }
+        }
+        self.wrote |= !bodies.is_empty();
+        let notes = bodies.into_iter().map(|(name, body)| Note { name, body, ..Note::default() }).collect();
+        self.db.write_notes(Shelf::Deletes, Put::Either, notes)
+    }
+
     fn start_over(&mut self, ack: Position<Sequence>) -> Result<()> {
         outbox::acknowledge(self.db, Sequence(i64::MAX))?;
         self.db.trim_notes(Shelf::Waits, LAST_NAME)?;
@@ -165,16 +197,31 @@ impl Work<'_> {
         }
         (self.state.last, self.state.acked) = (ack, ack);
         self.state.soft.rewind(Position::default(), None);
+        Ok(())
+    }
+
+    fn close_links(&mut self) {
         for table in self.tables {
             self.state.of(table).reported.clear();
             self.send(
                 &Request { type_name: table.type_name.clone(), ..Request::default() }.with(Upkeep::Rejoin),
             );
         }
-        Ok(())
     }
 
-    /// This and the next two go on from the name `after`, and tell whether they have reached the end.
+    /// This and the next three go on from the name `after`, and tell whether they have reached the end.
+    fn restate_placements(&mut self, after: &mut String) -> Result<bool> {
+        let mut placements = Vec::new();
+        for note in self.db.read_notes(Shelf::Deletes, Which::AfterName(after, self.batch))? {
+            placements.push(serde_json::from_str(&note.body)?);
+            *after = note.name;
+        }
+        if !placements.is_empty() {
+            self.send(&Placement::restatement(&placements));
+        }
+        Ok(placements.len() < self.batch)
+    }
+
     fn restate_erasures(&mut self, after: &mut String) -> Result<bool> {
         let erasures = next_erasures(self.db, after, self.batch)?;
         let is_last = erasures.is_empty();
@@ -224,17 +271,17 @@ impl Work<'_> {
     }
 
     fn restate_deletions(&mut self, after: &mut String) -> Result<bool> {
-        let names = self.deletions.read(self.db, Which::AfterName(after, self.batch))?;
-        for (_, name) in &names {
-            if !name.starts_with(ERASED)
-                && let Some(Deletion(type_name, time, _)) = self.deletions.get(name)
-            {
-                let (type_name, time, record) = (type_name.clone(), Some(*time), name.parse().ok());
+        let notes = self.db.read_notes(Shelf::Deletes, Which::AfterName(after, self.batch))?;
+        let is_last = notes.len() < self.batch;
+        for note in notes {
+            if let Ok(record) = note.name.parse() {
+                let Deletion(type_name, time, _) = serde_json::from_str(&note.body)?;
+                let (record, time) = (Some(record), Some(time));
                 let request = Request { type_name, record, time, deleted: true, ..Request::default() };
                 self.send(&request.with(Upkeep::Restate(vec![DELETED.to_owned()])));
             }
-            after.clone_from(name);
+            *after = note.name;
         }
-        Ok(names.len() < self.batch)
+        Ok(is_last)
     }
 }

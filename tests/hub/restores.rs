@@ -16,6 +16,7 @@ on_every_engine!(
     a_restored_master_merges_no_rows_by_a_key_that_was_passed_on,
     a_restored_application_merges_no_rows_that_share_a_key,
     a_master_and_an_application_are_restored_together,
+    a_lost_store_regains_its_merges,
     a_backup_made_under_edits_is_whole,
     a_restore_is_refused_while_the_master_runs,
 );
@@ -513,4 +514,68 @@ fn a_restore_keeps_the_address_that_was_approved() {
     site.reconfigure(&moved, a.url());
     site.morhub("sync").exits(3);
     assert_eq!(columns(&site.problems(), &["kind", "system"]), ["moved|a"]);
+}
+
+/// Puts the backup in the place of a store that is gone, so that only the adapters know what has happened since.
+fn lose_the_store(site: &Site) {
+    match site.config().lines().find(|line| line.starts_with("store = ")) {
+        Some(line) => site.reconfigure(line, &format!("store = '{}'", site.postgres_store())),
+        None => fs::remove_dir_all(site.path(".morhub")).unwrap(),
+    }
+    site.morhub("restore backup.db").exits(0);
+}
+
+fn a_lost_store_regains_its_merges(engine: Engine) {
+    let (site, [a, b]) = people::with_two(engine, ["", ""]);
+    a.execute(&people::crowd(5..=7));
+    site.sync();
+    site.morhub("backup backup.db").exits(0);
+    a.execute(&people::crowd(8..=9));
+    site.sync();
+    // Old into old, old into new, and new into old.
+    for pair in ["a:1 a:2", "a:8 a:5", "a:6 a:9"] {
+        site.morhub(&format!("merge person {pair}")).exits(0);
+    }
+    a.execute("delete from people where id = 5");
+    site.sync();
+    let state = || {
+        let rows = [&a, &b].map(|app| app.rows("select id, name, city from people order by id"));
+        (rows, names(&site, "person", "name"))
+    };
+    let before = state();
+    lose_the_store(&site);
+    site.sync();
+    assert_eq!(state(), before);
+    site.morhub("unmerge person a:2").exits(0);
+    assert_eq!(a.rows("select name from people where id < 3 order by id"), ["Ann", "Bo"]);
+}
+
+#[test]
+fn a_lost_store_regains_an_unmerge_that_one_system_has_missed() {
+    for is_merged_in_backup in [true, false] {
+        let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", ""]);
+        site.morhub("backup backup.db").exits(0);
+        site.morhub("merge person a:1 a:2").exits(0);
+        if is_merged_in_backup {
+            site.morhub("backup backup.db").exits(0);
+        }
+        site.morhub("pause b").exits(0);
+        site.morhub("unmerge person a:2").exits(0);
+        lose_the_store(&site);
+        site.sync();
+        assert_both([&a, &b], people::PEOPLE, &["Ann|Oslo", "Bo|Rome"]);
+    }
+}
+
+#[test]
+fn a_lost_store_regains_the_split_of_a_wrong_match() {
+    for row in ["a:1", "b:1"] {
+        let (site, [a, b]) = mismatched();
+        site.morhub("backup backup.db").exits(0);
+        site.morhub(&format!("unmerge person {row}")).exits(0);
+        lose_the_store(&site);
+        site.sync();
+        assert_both([&a, &b], people::PEOPLE, &["Ann|Oslo", "Bob|Rome"]);
+        site.morhub("verify").exits(0);
+    }
 }

@@ -7,5 +7,6 @@ mod pairing;
 
 pub use links::Links;
 pub use matching::{Choice, MatchKey, choose, match_keys};
-pub use merging::{Cause, Part, part_of_row};
+pub use merging::{Part, part_of_row};
+pub use morhub_schemas::wire::Cause;
 pub use pairing::{Likeness, Pair, pair_up};

@@ -1,6 +1,7 @@
 //! What a record remembers of the records that were merged into it, so that each can be split out again.
 
 use crate::Links;
+use morhub_schemas::wire::Cause;
 use morhub_schemas::{NativeId, RecordId, is_default};
 use serde::{Deserialize, Serialize};
 
@@ -16,18 +17,6 @@ pub struct Part {
     pub awaited: Links,
     #[serde(default, skip_serializing_if = "is_default")]
     pub cause: Cause,
-}
-
-/// Why a record was merged into another.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Cause {
-    #[default]
-    Person,
-    /// A merge of what the two refer to has made them equal on a match key.
-    MatchKey,
-    /// A first load found them equal.
-    Load,
 }
 
 impl Part {

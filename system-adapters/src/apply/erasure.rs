@@ -7,8 +7,10 @@ use morhub_schemas::ProblemKind;
 use morhub_schemas::config::Capture;
 
 impl Work<'_> {
-    /// Removes what the adapter itself keeps of erased records, but for a note of the erasure.
+    /// Removes what the adapter itself keeps of erased records, but for a note of the erasure. It notes merges and
+    /// unmerges too, since a restored master must repeat those first to erase the right values.
     pub(super) fn forget_erased(&mut self, tasks: &[Task]) -> Result<()> {
+        self.note_placements(tasks.iter().map(|task| &task.record))?;
         let erased = || tasks.iter().filter(|task| task.record.erased);
         self.formers.load(self.db, erased().map(|task| task.record.id.to_string()))?;
         for task in erased() {

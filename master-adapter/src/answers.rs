@@ -111,6 +111,11 @@ impl Intake<'_> {
     fn decide(&mut self, problem: &ListedProblem, approved: bool) -> Result<()> {
         let system = &problem.system;
         match (problem.kind, approved, problem.record) {
+            (ProblemKind::Deleted, _, Some(record))
+                if self.store.record(record)?.absence_in(system).is_some() =>
+            {
+                self.decide_absence(system, record, approved)
+            }
             (ProblemKind::Deleted, true, Some(record)) => self.approve_delete(system, record),
             (ProblemKind::Conflict, _, Some(record)) => self.decide_conflict(record, problem, approved),
             (ProblemKind::Doubles, true, _) => self.copy_doubles(system),

@@ -1,5 +1,6 @@
 //! What the store keeps beside a record that follows from its state: lookup keys and problems. Pure.
 
+use crate::absence::Absence;
 use crate::claim::Rules;
 use crate::record::{Parked, Record};
 use morhub_schemas::{NativeId, Problem, ProblemKind, RecordId};
@@ -59,6 +60,11 @@ impl Record {
         for system in &self.spared {
             let message = "the row matches a deleted record; edit the row to bring the record back, or approve this \
                            problem to delete the row";
+            raise(system, ProblemKind::Deleted, None, message.to_owned());
+        }
+        for system in self.absences.keys().filter(|system| self.absence_in(system) == Some(Absence::Missed)) {
+            let message = "its row has gone while the system was uninstalled; approve this problem to delete the \
+                           record everywhere, or discard it to put a row back";
             raise(system, ProblemKind::Deleted, None, message.to_owned());
         }
         for (name, property) in rules.declared.properties.iter().filter(|_| self.is_alive()) {

@@ -176,6 +176,7 @@ fn view(config: &Config, record: &Record, system: &str, wanted: &[String]) -> Fe
         erased_keys: record.erased.iter().flatten().cloned().collect(),
         placement: record.placement.clone(),
         withheld: record.merged_into.is_some()
+            || record.absence_in(system).is_some()
             || record.spared.iter().chain(&record.left).any(|other| other == system),
         results: Vec::new(),
         restored: record.restored,

@@ -10,7 +10,7 @@ use morhub_schemas::{
     DELETED, Dating, Digest, NativeId, Offset, Origin, Problem, ProblemKind, RecordId, Request,
     RequestResult, Timestamp, Upkeep, Value, World, excerpt,
 };
-use morhub_xref::{Choice, choose, match_keys, part_of_row};
+use morhub_xref::{Choice, MatchKey, choose, match_keys, part_of_row};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A match key that more records than this share says nothing about which of them a row is.
@@ -104,11 +104,9 @@ impl<'a> Intake<'a> {
 
     fn edit(&mut self, system: &str, linked: Option<RecordId>, request: &Request) -> Result<()> {
         let (mut claims, parked) = self.claims(system, request, &request.changes)?;
-        // An adapter names the record of a new row itself where that has no match key.
-        let is_found_keyless = request.found && request.record.is_some();
         let mut open = match linked {
             Some(id) => self.open(id)?,
-            None if is_found_keyless => self.identify_found(system, request, &mut claims)?,
+            None if request.found => self.identify_found(system, request, &mut claims)?,
             None => self.identify(system, request, &claims)?,
         };
         let mut rejection = self.unmet(system, request, &open.record)?;
@@ -122,7 +120,7 @@ impl<'a> Intake<'a> {
         open.content = request.upkeep.is_none()
             && request.id.is_none()
             && request.tallies.is_empty()
-            && (linked.is_some() || request.record.is_some());
+            && (linked.is_some() || request.record == Some(open.record.id));
         self.enter(system, request, linked.is_some(), open, claims, parked).map(drop)
     }
 
@@ -239,17 +237,39 @@ impl<'a> Intake<'a> {
         self.find_match(system, request, claims)
     }
 
-    /// The record with a row's match key, or else a new one.
-    pub fn find_match(&mut self, system: &str, request: &Request, claims: &Claims) -> Result<Open> {
+    /// The records that share a match key with a row.
+    pub fn candidates(&self, system: &str, request: &Request, claims: &Claims) -> Result<Vec<Record>> {
         let type_name = request.type_name.as_str();
         let declared = Rules::of(self.config, type_name).declared;
         let mut candidates = Vec::new();
         for key in match_keys(type_name, declared, |name| claims.get(name).map(|claim| &claim.value)) {
             let found = self.store.look_up(&key.0, Some(MAX_CANDIDATES + 1))?;
-            for id in found.iter().filter(|_| found.len() <= MAX_CANDIDATES) {
-                candidates.extend(self.store.survivor(*id)?);
+            if found.len() > MAX_CANDIDATES {
+                self.tell_of_crowd(system, type_name, &key)?;
+                continue;
+            }
+            for id in found {
+                candidates.extend(self.store.survivor(id)?);
             }
         }
+        Ok(candidates)
+    }
+
+    /// Thousands of rows may share a placeholder such as "n/a", so there is one problem for all of them.
+    fn tell_of_crowd(&self, system: &str, type_name: &str, key: &MatchKey) -> Result<()> {
+        let message = format!(
+            "more than {MAX_CANDIDATES} records share a match key, as with a placeholder, so it matches nothing: each \
+             row with it becomes a record of its own, even where another system has the same. Give those rows keys of \
+             their own, `merge` those that are the same, and discard this problem"
+        );
+        let problem = Problem { kind: ProblemKind::Duplicate, native_id: None, property: None, message };
+        self.store.list_once(system, type_name, Digest::of(key), problem)
+    }
+
+    /// The record with a row's match key, or else a new one.
+    pub fn find_match(&mut self, system: &str, request: &Request, claims: &Claims) -> Result<Open> {
+        let type_name = request.type_name.as_str();
+        let mut candidates = self.candidates(system, request, claims)?;
         if let Some(erased) = self.erased_twin(system, request, claims, &candidates)? {
             return Ok(self.opened(erased));
         }

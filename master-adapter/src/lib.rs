@@ -1,6 +1,7 @@
 //! The master adapter: it alone decides. It turns Request Updates into claims, settles each property,
 //! keeps the history and serves every system's feed.
 
+mod absence;
 mod answers;
 mod browsing;
 mod claim;

@@ -100,6 +100,7 @@ impl Master {
         self.take_parcels(world, false)?;
         self.run_commands(world)?;
         self.judge_loads(world)?;
+        self.judge_absences(world)?;
         self.advance_round(world)?;
         self.tidy(world.now())?;
         self.roster.save(&self.store, world.now(), false)?;
@@ -142,6 +143,23 @@ impl Master {
             // A system that was done with this round has more to read now.
             if self.is_settling() {
                 self.probe(world, 0)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Looks for the former rows of each system that is installed again, once all that it has found has a record.
+    fn judge_absences(&mut self, world: &mut dyn World) -> Result<()> {
+        for (system, ask) in &self.asks {
+            if self.roster.members[system].has_absences
+                && self.roster.halt(system, ask.contract).is_none()
+                && ask.wants_records
+                && ask.hub == Some(self.store.hub())
+                && self.store.knows(ask.since)?
+                && self.store.load_of(system)?.is_none()
+            {
+                self.store.write(|| Intake::new(&self.store, &self.config, world)?.judge_absences(system))?;
+                self.roster.read_stages(&self.store)?;
             }
         }
         Ok(())

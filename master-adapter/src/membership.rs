@@ -1,7 +1,8 @@
 //! The commands that take a system out of the hub or bring it back, for a while or for good.
 
+use crate::absence::Absence;
 use crate::intake::Intake;
-use crate::store::Stage;
+use crate::store::{Flag, Stage};
 use crate::{Reply, Result};
 use morhub_schemas::Value;
 use serde_json::json;
@@ -38,17 +39,24 @@ impl Intake<'_> {
         Ok(Ok(json!({ "system": system })))
     }
 
-    /// Forgets a system's links, problems and place. Its claims stay.
+    /// Forgets a system's links, problems and place. Its claims stay, and each record remembers that it had a row there.
     pub fn forget_system(&mut self, system: &str) -> Result<()> {
         for type_name in self.config.types.keys() {
             self.store.each_record(type_name, |record| {
                 let rows = record.links.rows_in(system).to_vec();
-                if rows.is_empty() && !record.left.iter().any(|other| other == system) {
+                if rows.is_empty() && record.absence_in(system) != Some(Absence::Missed) {
                     return Ok(());
                 }
                 let mut open = self.opened(record);
-                rows.iter().try_for_each(|row| self.store.unlink(system, row, &mut open.record))?;
-                open.record.forget(system);
+                let record = &mut open.record;
+                for part in &mut record.parts {
+                    part.await_rows(system);
+                }
+                rows.iter().try_for_each(|row| self.store.unlink(system, row, record))?;
+                record.forget(system);
+                if record.is_alive() {
+                    record.absences.insert(system.to_owned(), Absence::Awaited);
+                }
                 self.put(open)
             })?;
         }
@@ -56,6 +64,7 @@ impl Intake<'_> {
             if problem.system == system { self.store.discard_problem(problem.id) } else { Ok(()) }
         })?;
         self.store.take_over(system)?;
+        self.store.put_flag(system, Flag::HasAbsences, true)?;
         self.store.forget_orders(system, i64::MAX)?;
         self.store.put_ack(system, Default::default())?;
         self.store.put_stage(system, Stage::Left)

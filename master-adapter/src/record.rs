@@ -1,5 +1,6 @@
 //! A record's current state, and the log entry that each change to it leaves. Pure.
 
+use crate::absence::Absence;
 use crate::claim::{Claim, Rules};
 use crate::conflict::Rival;
 use crate::quantity::{Hold, Tallies};
@@ -33,6 +34,9 @@ pub struct Record {
     /// Systems whose row of it has left the rows that they sync. They get no other.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left: Vec<String>,
+    /// Systems that had a row of it when they were uninstalled. They get no other until a person has said so.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub absences: BTreeMap<String, Absence>,
     /// The time of the newest claim that takes back a soft delete.
     #[serde(default, with = "millis", skip_serializing_if = "is_default")]
     pub restored: Timestamp,
@@ -163,6 +167,7 @@ impl Record {
             parked: Vec::new(),
             spared: Vec::new(),
             left: Vec::new(),
+            absences: BTreeMap::new(),
             restored: Timestamp::NEVER,
             said: BTreeMap::new(),
             tallies: Tallies::new(),
@@ -194,6 +199,7 @@ impl Record {
         self.parked.retain(|parked| parked.claim.system != system);
         self.spared.retain(|other| other != system);
         self.left.retain(|other| other != system);
+        self.absences.remove(system);
         self.said.remove(system);
     }
 
@@ -271,7 +277,9 @@ impl Record {
             }
         }
         let deleted = self.gone() > self.edited || self.merged_into.is_some();
-        if !deleted {
+        if deleted {
+            self.absences.clear();
+        } else {
             self.spared.clear();
         }
         if self.doubts_delete && self.edit_against_delete(rules).is_none() {

@@ -29,6 +29,8 @@ pub struct Member {
     is_taken: bool,
     /// See [`Flag::TakeOver`].
     may_take_over: bool,
+    /// See [`Flag::HasAbsences`].
+    pub has_absences: bool,
     /// It is down, and a `sync` goes on without it.
     is_left_out: bool,
 }
@@ -63,6 +65,7 @@ impl Roster {
                 has_moved: false,
                 is_taken: false,
                 may_take_over: false,
+                has_absences: false,
                 is_left_out: false,
             };
             roster.members.insert(system.clone(), member);
@@ -82,6 +85,7 @@ impl Roster {
         for (system, member) in &mut self.members {
             member.stage = store.stage(system)?;
             member.may_take_over = store.has_flag(system, Flag::TakeOver)?;
+            member.has_absences = store.has_flag(system, Flag::HasAbsences)?;
             if member.may_take_over {
                 member.is_taken = false;
                 self.states.entry(system.clone()).or_default().is_taken = false;

@@ -11,7 +11,7 @@ use morhub_xref::{MatchKey, match_keys, part_of_row};
 use std::collections::BTreeSet;
 
 /// Every match key that these claims have made, one after the other.
-fn keys_made_by(type_name: &str, rules: Rules, claims: &[Stated]) -> BTreeSet<MatchKey> {
+pub fn keys_made_by(type_name: &str, rules: Rules, claims: &[Stated]) -> BTreeSet<MatchKey> {
     let mut keys = BTreeSet::new();
     let mut values = Claims::new();
     for (_, name, claim) in claims {

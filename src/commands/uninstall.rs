@@ -82,10 +82,18 @@ pub fn run(project: &Project, system: &str, force: bool, json: bool) -> Result<(
 
 pub fn install(project: &Project, system: &str, json: bool) -> Result<Outcome> {
     project.check_adapter(system)?;
+    for (type_name, map) in &project.config.systems[system].maps {
+        if !map.mode.publishes() {
+            tracing::warn!(
+                "{system} only subscribes to {type_name}, so its rows are linked by their match keys alone: one whose \
+                 key has changed meanwhile stays as it is, and its record gets a second row"
+            );
+        }
+    }
     sync::carry_out(project, Command::Install(system.to_owned()), json, |_| {
         format!(
-            "{system} is installed, as a new system: its rows are matched afresh, and what they held gives way to the edits \
-             that the hub has. `morhub history` shows what they held."
+            "{system} is installed. Its rows are linked again, and what they held gives way to the edits that the hub \
+             has; `morhub history` shows what they held. If it has none of its former rows, it gets them all again."
         )
     })
 }

@@ -197,3 +197,84 @@ fn a_backup_is_restored_in_another_place_without_a_question() {
     assert_eq!(b.rows(PEOPLE), ["Ann|Bern", "Bo|Riga"]);
     site.sync_with_problems(&TAKEN);
 }
+
+/// `a` has been uninstalled, and both sides have changed before it is installed again.
+fn installed_again_after(in_a: &str, in_b: &str) -> (Site, [App; 2]) {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", ""]);
+    site.morhub("uninstall a").exits(0);
+    a.execute(in_a);
+    b.execute(in_b);
+    site.sync();
+    site.morhub("install a");
+    (site, [a, b])
+}
+
+#[test]
+fn a_row_is_linked_again_though_its_key_changed_while_its_system_was_uninstalled() {
+    let (site, [a, b]) = installed_again_after(
+        "update people set email = 'ann@new.no' where name = 'Ann'",
+        "update people set email = 'bo@new.no', name = 'Bob', city = 'Bern' where name = 'Bo'",
+    );
+    site.sync();
+    let all = "select email, name, city from people order by 1";
+    assert_eq!([a.rows(all), b.rows(all)], [["ann@new.no|Ann|Oslo", "bo@new.no|Bob|Bern"]; 2]);
+}
+
+#[test]
+fn a_row_that_is_only_like_its_former_self_is_a_question() {
+    let (site, [a, b]) =
+        installed_again_after("update people set email = 'ann@new.no', city = 'Bern' where name = 'Ann'", "");
+    site.sync_with_problems(&["deleted|a|null", "duplicate|a|1"]);
+    assert_eq!(a.rows(PEOPLE), ["Ann|Bern", "Bo|Rome"]);
+    site.morhub("merge person b:1 a:1").exits(0);
+    assert_eq!((a.count("people"), b.count("people")), (2, 3));
+}
+
+#[test]
+fn a_row_that_went_while_its_system_was_uninstalled_is_a_question() {
+    let stranger =
+        "update people set email = 'cy@x.no', name = 'Cy', city = 'Bern', phone = '3' where id = 1";
+    for (answer, expected) in
+        [("approve", &["Bo|Rome", "Cy|Bern"][..]), ("discard", &["Ann|Oslo", "Bo|Rome", "Cy|Bern"])]
+    {
+        let (site, [a, b]) = installed_again_after(stranger, "");
+        site.sync_with_problems(&["deleted|a|null"]);
+        assert_eq!((a.count("people"), b.count("people")), (2, 3));
+        site.morhub(&format!("problems {answer} --all")).exits(0);
+        assert_eq!([a.rows(PEOPLE), b.rows(PEOPLE)], [expected; 2]);
+    }
+}
+
+#[test]
+fn a_record_that_was_deleted_while_a_system_was_uninstalled_stays_deleted() {
+    let (site, [_a, b]) = installed_again_after(
+        "update people set email = 'ann@new.no' where name = 'Ann'",
+        "delete from people where name = 'Ann'",
+    );
+    site.sync_with_problems(&["deleted|a|1"]);
+    assert_eq!(b.rows(PEOPLE), ["Bo|Rome"]);
+}
+
+#[test]
+fn an_emptied_database_is_filled_when_it_is_installed_again() {
+    let (site, [a, _b]) = installed_again_after("delete from people", "");
+    site.sync();
+    assert_eq!(a.rows(PEOPLE), ["Ann|Oslo", "Bo|Rome"]);
+}
+
+#[test]
+fn rows_that_were_merged_or_out_of_scope_or_keyless_are_not_doubled_by_installing_again() {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, ["where = 'active = 1'", ""]);
+    a.execute(&people::crowd(3..=4));
+    a.execute("insert into people (name, city) values ('Keyless', 'Riga')");
+    site.sync();
+    a.execute("update people set active = 0 where id = 3");
+    site.morhub("merge person a:1 a:2").exits(0);
+    site.morhub("uninstall a").exits(0);
+    b.execute("update people set city = 'Bern' where name = 'Keyless'");
+    site.sync();
+    site.morhub("install a").exits(0);
+    site.morhub("unmerge person a:2").exits(0);
+    let expected = ["Ann|Oslo", "Bo|Rome", "Keyless|Bern", "P3|Oslo", "P4|Oslo"];
+    assert_eq!([a.rows(PEOPLE), b.rows(PEOPLE)], [expected; 2]);
+}

@@ -1,7 +1,7 @@
 //! How the master ranks claims, and what it keeps of them.
 
 use crate::harness::shop::{self, CUSTOMERS, MAPS, TABLES, TYPES, assert_both, assert_healthy};
-use crate::harness::{Engine, Site, columns, on_every_engine, on_rest};
+use crate::harness::{Engine, Site, columns, on_every_engine, on_rest, people};
 
 on_every_engine!(
     priority_beats_recency_until_the_rule_changes,
@@ -100,4 +100,16 @@ fn unchanged_content_makes_no_version(engine: Engine) {
     site.morhub("rescan b").exits(0);
     assert_eq!(version(), before);
     assert_healthy(&site, [&a, &b]);
+}
+
+#[test]
+fn a_match_key_that_very_many_share_is_told_of_once() {
+    let (site, [a, b]) = people::empty(Engine::Sqlite, ["", ""]);
+    let nameless = "insert into people (email) values ('none@x.no');";
+    a.execute(&nameless.repeat(25));
+    let list = site.sync_with_problems(&["duplicate|a|null"]);
+    assert!(list.contains("matches nothing") && !list.contains("none@x.no"), "{list}");
+    site.morhub("problems discard --all").exits(0);
+    b.execute(nameless);
+    site.sync();
 }

@@ -4,9 +4,11 @@ mod links;
 mod matching;
 mod merging;
 mod pairing;
+mod resemblance;
 
 pub use links::Links;
 pub use matching::{Choice, MatchKey, choose, match_keys};
 pub use merging::{Part, part_of_row};
 pub use morhub_schemas::wire::Cause;
 pub use pairing::{Likeness, Pair, pair_up};
+pub use resemblance::{Resemblance, Verdict};

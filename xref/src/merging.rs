@@ -12,7 +12,7 @@ pub struct Part {
     pub inner: Vec<RecordId>,
     /// Those of the whole's rows that were its own.
     pub rows: Links,
-    /// Those of its rows whose system has begun to rejoin, and has not restated them yet.
+    /// Those of its rows whose system has begun to rejoin or been uninstalled, and has not told of them again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub awaited: Links,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -25,14 +25,14 @@ impl Part {
         Self { id, inner, rows, awaited: Links::default(), cause: Cause::Person }
     }
 
-    /// Remembers its rows in a system whose links are about to be closed for a rejoin.
+    /// Remembers its rows in a system whose links are about to be closed.
     pub fn await_rows(&mut self, system: &str) {
         for row in self.rows.rows_in(system) {
             self.awaited.open(system, row);
         }
     }
 
-    /// Takes back a restated row, if that was its own before the rejoin.
+    /// Takes back a row, if that was its own before the links were closed.
     pub fn regain(&mut self, system: &str, row: &NativeId) {
         if self.awaited.rows_in(system).contains(row) {
             self.awaited.close(system, row);

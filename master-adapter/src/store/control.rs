@@ -50,12 +50,15 @@ impl SystemState {
 pub(crate) enum Flag {
     /// This store is to go on with it, whichever copy has synced it last.
     TakeOver,
+    /// It has been uninstalled, and its rows have not been looked for since.
+    HasAbsences,
 }
 
 impl Flag {
     fn name(self, system: &str) -> String {
         match self {
             Self::TakeOver => format!("take over {system}"),
+            Self::HasAbsences => format!("absences {system}"),
         }
     }
 }

@@ -120,6 +120,22 @@ impl Store {
         Ok(())
     }
 
+    /// Lists a problem unless one has been listed for this `cause` before, and perhaps been discarded.
+    pub(crate) fn list_once(
+        &self,
+        system: &str,
+        type_name: &str,
+        cause: Digest,
+        problem: Problem,
+    ) -> Result<()> {
+        let name = format!("listed {cause}");
+        if self.number(&name)? == 1 {
+            return Ok(());
+        }
+        self.put_number(&name, 1)?;
+        self.set_problems(system, type_name, Subject::Event(Digest::of(&problem)), &[problem])
+    }
+
     /// Keeps a document as a problem. The same one again makes no second.
     pub(crate) fn keep_document(
         &self,

@@ -51,7 +51,7 @@ impl Intake<'_> {
         // The table may have been filled again in another order, so another record's key counts for more than values.
         let is_outmatched = !resemblance.shares_key && !self.candidates(system, request, claims)?.is_empty();
         if verdict == Verdict::Same && !is_outmatched {
-            return Ok(self.relinked(former, system, row, claims));
+            return self.relink(former, system, row, claims);
         }
         let open = self.identify_afresh(system, request, claims)?;
         // Equal rows without a match key get one question for their whole load.
@@ -118,7 +118,11 @@ impl Intake<'_> {
         Ok(resemblance)
     }
 
-    fn relinked(&self, mut former: Record, system: &str, row: &NativeId, claims: &mut Claims) -> Open {
+    fn relink(&self, mut former: Record, system: &str, row: &NativeId, claims: &mut Claims) -> Result<Open> {
+        // A merged row shows the other side's values too, which must not become its own.
+        if !former.parts.is_empty() {
+            self.drop_claims_of(&former, claims)?;
+        }
         for part in &mut former.parts {
             part.regain(system, row);
         }
@@ -127,7 +131,7 @@ impl Intake<'_> {
                 claim.origin = claim.origin.min(Origin::Baseline);
             }
         }
-        self.opened(former)
+        Ok(self.opened(former))
     }
 
     fn doubt_row(&self, system: &str, row: &NativeId, former: &Record, own: RecordId) -> Result<()> {

@@ -95,7 +95,7 @@ impl Intake<'_> {
     }
 
     /// Leaves out the values that a row shows only because it was a row of `whole`.
-    fn drop_claims_of(&self, whole: &Record, claims: &mut Claims) -> Result<()> {
+    pub fn drop_claims_of(&self, whole: &Record, claims: &mut Claims) -> Result<()> {
         for entry in self.store.entries(whole)? {
             for (property, past) in &entry.won {
                 if claims.get(property).is_some_and(|claim| claim.value == past.value) {

@@ -178,6 +178,8 @@ fn of_two_stores_that_take_turns_one_is_held_until_it_is_chosen() {
     site.sync_with_problems(&TAKEN);
     site.morhub("problems approve --all").exits(0);
     assert_eq!([a.rows(PEOPLE), b.rows(PEOPLE)], [["Ann|Bern", "Bo|Riga"]; 2]);
+    a.execute("update people set phone = '7'");
+    site.sync();
     copy.sync_with_problems(&TAKEN);
     site.sync();
 }

@@ -3,7 +3,7 @@
 use crate::failure::{Failure, Result};
 use crate::hub::{BATCH, RealWorld};
 use crate::project::Project;
-use crate::storage::Lock;
+use crate::storage::{Lock, copies};
 use morhub_master_adapter::{Command, Master, Store};
 use morhub_schemas::{Timestamp, Value};
 use std::time::Duration;
@@ -84,6 +84,9 @@ impl<'a> Desk<'a> {
         loop {
             if let Some((master, _)) = &mut self.own {
                 master.run_commands(&mut RealWorld)?;
+                if master.take_unpurged() {
+                    copies::clean_up(self.project, master.store());
+                }
             }
             if let Some(reply) = ticket.reply(&self.store)? {
                 return Ok(reply);

@@ -8,7 +8,7 @@ use crate::intake::{Claims, Intake, Open};
 use crate::merging::Split;
 use crate::record::Record;
 use crate::restoring::Mismatch;
-use crate::store::{ListedProblem, Stage, Store};
+use crate::store::{ListedProblem, Store};
 use crate::withdrawal::{Stated, standing};
 use morhub_schemas::config::{Config, Mode};
 use morhub_schemas::wire::Erasure;
@@ -252,39 +252,7 @@ impl Intake<'_> {
     }
 }
 
-/// A system that may have a row which an erasure cannot delete, since it is no longer linked.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum OutOfReach {
-    /// The row has left the rows that the system syncs.
-    Unsynced(String),
-    Uninstalled(String),
-}
-
 impl Store {
-    /// Where erasing a record would leave rows of it, of its parts or of what it owns.
-    pub fn out_of_reach(&self, id: RecordId) -> Result<BTreeSet<OutOfReach>> {
-        let mut uninstalled = Vec::new();
-        for system in self.system_states()?.into_keys() {
-            if self.stage(&system)? == Stage::Left {
-                uninstalled.push(system);
-            }
-        }
-        let mut found = BTreeSet::new();
-        for id in self.with_descendants(id)? {
-            let parts = self.record(id)?.parts;
-            for id in parts.iter().flat_map(|part| part.ids()).chain([id]) {
-                let record = self.record(id)?;
-                for system in &uninstalled {
-                    if self.was_linked(system, &record)? {
-                        found.insert(OutOfReach::Uninstalled(system.clone()));
-                    }
-                }
-                found.extend(record.left.into_iter().map(OutOfReach::Unsynced));
-            }
-        }
-        Ok(found)
-    }
-
     /// Removes the records that `current` has erased from this older copy of it, or of the store before it.
     pub fn erase_from_copy(
         &self,

@@ -32,6 +32,8 @@ pub struct Master {
     /// The newest command that has been run or taken up, and when there last was one.
     commanded: (i64, Timestamp),
     tidied: Timestamp,
+    /// See [`Self::take_unpurged`].
+    has_unpurged: bool,
 }
 
 impl Master {
@@ -58,11 +60,18 @@ impl Master {
             inquiries: BTreeMap::new(),
             commanded: (0, Timestamp::NEVER),
             tidied: Timestamp::NEVER,
+            has_unpurged: false,
         })
     }
 
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    /// Whether it has erased a record since the last call, other than for an `Erase` command, whose sender cleans up.
+    /// The caller must then remove what is left of that in files.
+    pub fn take_unpurged(&mut self) -> bool {
+        std::mem::take(&mut self.has_unpurged)
     }
 
     /// Starts probing the adapters. [`Self::is_settling`] holds until everything agrees or is a problem.
@@ -123,15 +132,11 @@ impl Master {
         let bulk = bulk && self.is_busy(world)?;
         let parcels = self.pacing.due(bulk);
         if !parcels.is_empty() {
-            let has_erased = self.store.write(|| {
+            self.has_unpurged |= self.store.write(|| {
                 let mut intake = Intake::new(&self.store, &self.config, world)?;
                 parcels.iter().try_for_each(|parcel| parcel::take(&mut intake, parcel))?;
                 Ok(intake.has_erased)
             })?;
-            // An adapter has brought back an erasure. A reader may stand in the way, which must not stop the hub.
-            if has_erased {
-                self.store.purge().ok();
-            }
         }
         Ok(!parcels.is_empty())
     }
@@ -280,11 +285,15 @@ impl Master {
             }
         }
         if !others.is_empty() {
-            self.store.write(|| {
+            self.has_unpurged |= self.store.write(|| {
                 let mut intake = Intake::new(&self.store, &self.config, world)?;
-                others.into_iter().try_for_each(|(id, command)| {
-                    self.store.finish_command(id, intake.run(command)?.as_ref())
-                })
+                let mut has_unpurged = false;
+                for (id, command) in others {
+                    let is_erase = matches!(command, Command::Erase(_));
+                    self.store.finish_command(id, intake.run(command)?.as_ref())?;
+                    has_unpurged |= std::mem::take(&mut intake.has_erased) && !is_erase;
+                }
+                Ok(has_unpurged)
             })?;
             self.roster.read_stages(&self.store)?;
         }

@@ -68,9 +68,7 @@ pub fn restore(project: &Project, file: &Path, json: bool) -> Result<()> {
     let (offset, kept) = restored?;
     let store = project.store()?;
     if !store.erasures()?.is_empty() {
-        copies::sweep(project, &store).and_then(|()| Ok(store.purge()?)).unwrap_or_else(|failure| {
-            tracing::warn!("{}", failure.message());
-        });
+        copies::clean_up(project, &store);
     }
     let decisions = if kept.is_some() { "undos" } else { "pauses, uninstalls, undos" };
     tracing::warn!(

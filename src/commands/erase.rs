@@ -43,7 +43,8 @@ fn whole_of(store: &Store, mut udm: Udm) -> Result<Udm> {
 
 /// Returns what is left of the record, and a sentence about that.
 pub fn erase(project: &Project, store: &Store, udm: &Udm) -> Result<(Value, String)> {
-    let out_of_reach = store.out_of_reach(whole_of(store, udm.clone())?.id)?;
+    let erased = store.erased_with(whole_of(store, udm.clone())?.id)?;
+    let mut out_of_reach = store.out_of_reach(&project.config, &erased)?;
     let mut reply = Desk::open(project)?.ask(Command::Erase(udm.id))?;
     let settled = sync::settle(project, Vec::new());
     let swept = copies::sweep(project, store);
@@ -58,14 +59,8 @@ pub fn erase(project: &Project, store: &Store, udm: &Udm) -> Result<(Value, Stri
     let left = Vec::from_iter(store.udm(udm.id)?.into_iter().flat_map(|udm| udm.links.into_keys()));
     let rest =
         if left.is_empty() { String::new() } else { format!(", but for its rows in {}", left.join(", ")) };
-    let mut exceptions = Vec::from_iter(out_of_reach.iter().map(|place| match place {
-        OutOfReach::Unsynced(system) => {
-            format!("Its row in {system} has left `where`, and stays: delete it there.")
-        }
-        OutOfReach::Uninstalled(system) => {
-            format!("{system} is uninstalled, so its row there stays: delete it there.")
-        }
-    }));
+    out_of_reach.extend(project.store()?.left_behind(&erased)?);
+    let mut exceptions = Vec::from_iter(out_of_reach.iter().map(describe));
     for path in copies::untraceable(project, store)? {
         exceptions.push(format!(
             "{} has rows that this store does not know, and may still hold it: look there, or delete the file.",
@@ -79,4 +74,27 @@ pub fn erase(project: &Project, store: &Store, udm: &Udm) -> Result<(Value, Stri
     told.extend(exceptions);
     told.push(NEVER_REACHED.to_owned());
     Ok((reply, told.join(" ")))
+}
+
+fn describe(place: &OutOfReach) -> String {
+    match place {
+        OutOfReach::Unsynced(system) => {
+            format!("Its row in {system} has left `where`, and stays: delete it there.")
+        }
+        OutOfReach::Uninstalled(system) => {
+            format!("{system} is uninstalled, so its row there stays: delete it there.")
+        }
+        OutOfReach::NoAdapter(system) => format!("{system} has had it, and has no adapter: delete it there."),
+        OutOfReach::Halted(system) => {
+            format!("{system} stands still, and keeps what it has of it until it goes on.")
+        }
+        OutOfReach::Undeleted(system) => {
+            format!(
+                "A row of it, or of what it owns, is still in {system}: see `morhub problems` and `morhub status`."
+            )
+        }
+        OutOfReach::Twin(system) => format!(
+            "The `doubles` problem of {system} holds a record that equals an erased one: discard it to erase that too."
+        ),
+    }
 }

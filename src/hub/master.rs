@@ -3,6 +3,7 @@
 use super::{Event, RealWorld, Settling};
 use crate::failure::Result;
 use crate::project::Project;
+use crate::storage::copies;
 use morhub_broker::{Delivery, Error, Message, Port, Route};
 use morhub_master_adapter::{Master, Posted, objection};
 use morhub_schemas::document::{Heading, unpack};
@@ -163,6 +164,9 @@ impl super::Worker for Worker {
         // The broker has the only copy of another program's document until it is in the store.
         let messages =
             self.receive().and_then(|deliveries| self.step(deliveries)).inspect_err(|_| self.port.reset())?;
+        if self.master.take_unpurged() {
+            copies::clean_up(&self.project, self.master.store());
+        }
         self.finish(messages)?;
         if self.settling && !self.master.is_settling() {
             self.settling = false;

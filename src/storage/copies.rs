@@ -55,6 +55,15 @@ pub fn sweep(project: &Project, store: &Store) -> Result<()> {
     Ok(store.mark_swept()?)
 }
 
+/// Sweeps the copies and purges the store, where a failure of that must not stop what is being done.
+pub fn clean_up(project: &Project, store: &Store) {
+    for outcome in [sweep(project, store), store.purge().map_err(Failure::from)] {
+        if let Err(failure) = outcome {
+            tracing::warn!("an erased record may still be readable in a file: {}", failure.message());
+        }
+    }
+}
+
 /// The copies with rows or records that this store has no ID for, as after starting over. A sweep knows an erased
 /// person in them only by a match key.
 pub fn untraceable(project: &Project, store: &Store) -> Result<Vec<PathBuf>> {

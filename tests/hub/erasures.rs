@@ -2,7 +2,7 @@
 
 use crate::harness::people::{self, PEOPLE};
 use crate::harness::shop::assert_both;
-use crate::harness::{App, Engine, Site, columns, on_every_engine, on_rest};
+use crate::harness::{App, Engine, Site, assert_mentions, columns, on_every_engine, on_rest};
 use morhub_schemas::Timestamp;
 use serde_json::json;
 use std::fs;
@@ -33,9 +33,14 @@ fn erased_from_file() -> (Site, [App; 2]) {
 #[track_caller]
 fn assert_ann_is_gone(site: &Site) {
     assert_eq!(columns(&site.json("export person"), &["properties.name"]), ["Bo"]);
+    assert_no_file_has(site, "ann@x.no");
+}
+
+#[track_caller]
+fn assert_no_file_has(site: &Site, text: &str) {
     for file in fs::read_dir(site.path(".morhub")).into_iter().flatten() {
         let path = file.unwrap().path();
-        assert!(!String::from_utf8_lossy(&fs::read(&path).unwrap()).contains("ann@x.no"), "{path:?}");
+        assert!(!String::from_utf8_lossy(&fs::read(&path).unwrap()).contains(text), "{path:?}");
     }
 }
 
@@ -154,4 +159,32 @@ fn an_erasure_names_saved_rows_from_before_starting_over() {
     fs::create_dir_all(site.path(".morhub")).unwrap();
     fs::write(site.path(".morhub/saved-b.jsonl"), format!("{saved}\n")).unwrap();
     site.morhub("erase person a:1 --yes").exits(0).prints(&["saved-b.jsonl", "may still hold it"]);
+}
+
+#[test]
+fn an_erasure_names_a_paused_system_and_a_program() {
+    let (site, _apps) = people::with_two(Engine::Sqlite, ["", ""]);
+    site.extend("[systems.web]");
+    site.submit(&[
+        json!({ "system": "web", "type": "person", "native_id": "7", "changes": { "email": "ann@x.no" } }),
+    ]);
+    site.morhub("pause b").exits(0);
+    let named = site.json("erase person a:1 --yes")[0]["not_reached"].to_string();
+    assert_mentions(&named, &["web has had it", "b stands still", "is still in b"]);
+}
+
+#[test]
+fn the_equal_of_an_erased_record_is_purged_as_soon_as_it_is_linked() {
+    for running in [false, true] {
+        let (site, [a, b]) = people::empty(Engine::Sqlite, ["", ""]);
+        for app in [&a, &b] {
+            app.execute("insert into people (name, city) values ('Ann', 'Hammerfest'), ('Bo', 'Rome')");
+        }
+        site.morhub("sync").exits(3);
+        let _hub = running.then(|| site.run());
+        site.morhub("erase person a:1 --yes").exits(3).prints(&["`doubles` problem"]);
+        site.morhub("problems discard --all").exits(0);
+        assert_both([&a, &b], PEOPLE, &["Bo|Rome"]);
+        assert_no_file_has(&site, "Hammerfest");
+    }
 }

@@ -26,7 +26,8 @@ pub enum Command {
         problems: Vec<i64>,
         named: bool,
     },
-    /// This and the next two answer one problem if it is still listed, and have no reply.
+    /// This and the next two answer one problem if it is still listed, and have no reply. Only 0.1.0 sends them, but
+    /// its store may hold one that its master did not live to run.
     Retry(i64),
     Approve(i64),
     Discard(i64),
@@ -52,7 +53,8 @@ pub enum Command {
     Inquire(String, Inquiry<RecordId>),
     /// The reply counts the records changed.
     Undo(Window),
-    /// Makes the second record part of the first. This and the next four reply with a UDM.
+    /// Makes the second record part of the first. This and the next four reply with a UDM. This and `Unmerge` are
+    /// kept for the same reason as `Retry`.
     Merge(RecordId, RecordId),
     Unmerge(RecordId, Split),
     /// The same two, but refused if the records are no longer what their names showed.

@@ -73,6 +73,13 @@ impl Record {
                     "`{name}` is below {floor}; the change has been counted, so add to it or count it again"
                 );
                 raise(&claim.system, ProblemKind::Minimum, Some(name.clone()), message);
+            } else if let Some(claim) = self.winner(name)
+                && self.is_oversold(rules, name)
+            {
+                let message = format!(
+                    "`{name}` no longer covers its reservations; the change has been counted, so add to it or cancel one"
+                );
+                raise(&claim.system, ProblemKind::Minimum, Some(name.clone()), message);
             }
             if property.required
                 && self.value(name).is_null()

@@ -143,6 +143,9 @@ impl<'a> Intake<'a> {
             new_row.is_some(),
             &mut claims,
         );
+        if request.hops > 0 {
+            self.tell_of_double_counts(record, &claims)?;
+        }
         if let Some(part) = request.native_id.as_ref().and_then(|row| part_of_row(&record.parts, system, row))
         {
             claims.values_mut().for_each(|claim| claim.via = Some(part.id));
@@ -174,6 +177,23 @@ impl<'a> Intake<'a> {
         })?;
         new_row.map_or(Ok(()), |row| self.unpark(system, &request.type_name, row, id))?;
         Ok(result)
+    }
+
+    /// It may be meant, so this is said once for each system and quantity.
+    fn tell_of_double_counts(&self, record: &Record, claims: &Claims) -> Result<()> {
+        for (name, claim) in claims.iter().filter(|(name, claim)| record.may_count_twice(name, claim)) {
+            let (system, type_name) = (&claim.system, &record.type_name);
+            let message = format!(
+                "`{name}` was changed by a trigger in answer to morhub's own write, first in record {}, and another \
+                 application changes it too. If both book the same sale, it counts twice: keep the trigger from firing \
+                 for morhub's writes, and correct the quantity. Then, or if they do not, discard this problem",
+                record.id
+            );
+            let problem =
+                Problem { kind: ProblemKind::Loop, native_id: None, property: Some(name.clone()), message };
+            self.store.list_once(system, type_name, Digest::of(&(system, type_name, name)), problem)?;
+        }
+        Ok(())
     }
 
     /// The first of a request's expectations that the record does not meet.

@@ -52,7 +52,13 @@ impl Record {
         }
         for (name, tally) in request.tallies.iter().filter(|_| self.erased.is_none()) {
             let known = self.tallies.entry(name.clone()).or_default().entry(system.to_owned()).or_default();
-            let counted = known.extract_if(.., |other| other.id == tally.id).next().unwrap_or_default();
+            let counted = known.extract_if(.., |other| other.id == tally.id).next();
+            // A restored application gives a new ID to a tally whose first change was unread in its backup.
+            let counted = counted.unwrap_or_else(|| {
+                let times = known.iter().map(|other| other.time);
+                let time = if tally.restored_at.is_some() { times.max() } else { None };
+                Tally { time: time.unwrap_or_default(), ..Tally::default() }
+            });
             known.push(Tally { time: tally.time.max(counted.time), restored_at: None, ..tally.clone() });
             let change = growth(tally, &counted);
             let claim =
@@ -94,6 +100,19 @@ impl Record {
     /// The `min` that a quantity is below.
     pub fn shortage<'p>(&self, name: &str, property: &'p Property) -> Option<&'p Amount> {
         property.min.as_ref().filter(|min| Amount::of(self.value(name)).is_some_and(|total| total < **min))
+    }
+
+    /// Whether an application has sold what is reserved.
+    pub fn is_oversold(&self, rules: Rules, name: &str) -> bool {
+        let zero = Amount::default();
+        self.reserved(name) > zero && self.lack(rules, name, &zero).is_some()
+    }
+
+    /// Whether a claim is a trigger's answer to morhub's own write, and changes a quantity that another application
+    /// changes too. Both may then have booked one sale.
+    pub fn may_count_twice(&self, name: &str, claim: &Claim) -> bool {
+        let mut changers = self.tallies.get(name).into_iter().flat_map(BTreeMap::keys);
+        claim.hops > 0 && claim.add.is_some() && changers.any(|system| *system != claim.system)
     }
 
     pub fn reserved(&self, name: &str) -> Amount {

@@ -32,6 +32,13 @@ pub fn run(mut project: Project, only: &[String], listen: Option<SocketAddr>, js
             return Err(Failure::Usage("parts in separate processes need `broker` in [hub]".into()));
         }
     }
+    if parts.master && project.has_broker() {
+        tracing::info!(
+            "RabbitMQ shows its clients no policies: one that sets `message-ttl`, `max-length` or `delivery-limit` on \
+             the queues `{}.*` would drop programs' requests and subscribers' versions unnoticed",
+            project.config.hub.namespace
+        );
+    }
     let hub = &mut Arc::make_mut(&mut project.config).hub;
     hub.listen = listen.or(hub.listen.filter(|_| parts.master));
     let tell = |event: &str, detail: &str| {

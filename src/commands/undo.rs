@@ -58,6 +58,14 @@ pub fn told(system: &str, reply: &Value) -> String {
 
 pub fn run(project: &Project, args: UndoArgs, json: bool) -> Result<Outcome> {
     let (window, store) = (window(project, args.clone())?, project.store()?);
+    for (type_name, property) in project.quantities_of(&window.system) {
+        if window.concerns(type_name, property) {
+            tracing::warn!(
+                "changes to a row's `{property}` that were captured together, as while the hub was stopped, are \
+                 withdrawn or kept together, by the time of the last; `morhub history {type_name} …` shows them"
+            );
+        }
+    }
     if args.yes {
         return sync::carry_out(project, command(project, args)?, json, |reply| told(&window.system, reply));
     }

@@ -260,3 +260,46 @@ fn a_total_outlasts_an_undo_after_a_merge_and_the_split_of_a_matched_row() {
     site.morhub(&format!("undo --system b --since {since} --yes")).exits(0);
     assert_eq!(site.json("get item a:1")[0]["properties"]["stock"], 15);
 }
+
+#[test]
+fn selling_what_is_reserved_is_a_problem_until_it_is_covered() {
+    let (site, [a, _b]) = stocked(Engine::Sqlite, 10);
+    let record = &site.json("get item a:1")[0]["id"];
+    site.submit(&[
+        json!({ "system": "web", "type": "item", "record": record, "id": "r", "reserve": { "stock": 4 } }),
+    ]);
+    sell(&a, 6);
+    site.sync();
+    sell(&a, 1);
+    site.sync_with_problems(&["minimum|a|1"]);
+    site.submit(&[json!({ "system": "web", "type": "item", "id": "c", "cancel": "r" })]);
+    site.sync();
+}
+
+#[test]
+fn a_sale_that_a_second_application_s_trigger_books_again_is_told_of_once() {
+    let types = format!("{TYPES}\n[types.sale]\nproperties = {{ amount = 'integer' }}");
+    let maps = format!("{MAP}\nsale = {{ table = 'sales', fields = {{ amount = 'amount' }} }}");
+    let sql = "create table items (id {id}, sku varchar(9), stock integer);
+        insert into items (sku, stock) values ('A', 10);
+        create table sales (id {id}, amount integer);
+        create trigger book after insert on sales begin update items set stock = stock - new.amount; end";
+    let (site, [a, _b]) = Site::new(Engine::Sqlite, &types, [(sql, &*maps); 2]);
+    site.sync();
+    a.execute("insert into sales (amount) values (1)");
+    site.sync_with_problems(&["loop|b|null"]);
+    site.morhub("problems discard --all").exits(0);
+    a.execute("insert into sales (amount) values (1)");
+    site.sync();
+}
+
+#[test]
+fn a_first_sale_that_was_unread_in_a_backup_counts_once() {
+    let (site, [a, b]) = stocked(Engine::Sqlite, 100);
+    sell(&a, 10);
+    let restore = back_up(Engine::Sqlite, &a);
+    site.sync();
+    restore();
+    site.sync();
+    assert_both([&a, &b], STOCK, &["90"]);
+}

@@ -44,6 +44,13 @@ impl Intake<'_> {
             };
             if is_done {
                 let mut open = self.open(placement.record)?;
+                // A system that has missed the unmerge still names the whole, and this tells where its row belongs.
+                if let Place::Split { whole, .. } = placement.place
+                    && !open.record.split_from.contains(&whole)
+                    && self.store.find_record(whole)?.is_some()
+                {
+                    open.record.split_from.push(whole);
+                }
                 open.record.placement = Some(Box::new(placement));
                 self.put(open)?;
             }

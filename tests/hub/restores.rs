@@ -552,7 +552,7 @@ fn a_lost_store_regains_its_merges(engine: Engine) {
 
 #[test]
 fn a_lost_store_regains_an_unmerge_that_one_system_has_missed() {
-    for is_merged_in_backup in [true, false] {
+    for (is_merged_in_backup, late) in [(true, "a"), (true, "b"), (false, "a"), (false, "b")] {
         let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", ""]);
         site.morhub("backup backup.db").exits(0);
         site.morhub("merge person a:1 a:2").exits(0);
@@ -562,6 +562,9 @@ fn a_lost_store_regains_an_unmerge_that_one_system_has_missed() {
         site.morhub("pause b").exits(0);
         site.morhub("unmerge person a:2").exits(0);
         lose_the_store(&site);
+        site.morhub(&format!("pause {late}")).exits(0);
+        site.sync();
+        site.morhub(&format!("resume {late}")).exits(0);
         site.sync();
         assert_both([&a, &b], people::PEOPLE, &["Ann|Oslo", "Bo|Rome"]);
     }
@@ -574,6 +577,9 @@ fn a_lost_store_regains_the_split_of_a_wrong_match() {
         site.morhub("backup backup.db").exits(0);
         site.morhub(&format!("unmerge person {row}")).exits(0);
         lose_the_store(&site);
+        site.morhub("pause a").exits(0);
+        site.sync();
+        site.morhub("resume a").exits(0);
         site.sync();
         assert_both([&a, &b], people::PEOPLE, &["Ann|Oslo", "Bob|Rome"]);
         site.morhub("verify").exits(0);

@@ -42,6 +42,12 @@ pub struct Roster {
 }
 
 impl Store {
+    fn list_twin(&self, system: &str) -> Result<()> {
+        let problem =
+            Problem { kind: ProblemKind::Moved, native_id: None, property: None, message: TAKEN.into() };
+        self.set_problems(system, "", Subject::Twin, &[problem])
+    }
+
     /// Lets a system rejoin this store, whichever copy has synced it last.
     pub(crate) fn take_over(&self, system: &str) -> Result<()> {
         self.set_problems(system, "", Subject::Twin, &[])?;
@@ -89,6 +95,9 @@ impl Roster {
             if member.may_take_over {
                 member.is_taken = false;
                 self.states.entry(system.clone()).or_default().is_taken = false;
+            } else if member.is_taken {
+                // It stays held, so discarding its problem must not hide that.
+                store.write(|| store.list_twin(system))?;
             }
         }
         let moved = self.members.iter().filter(|(_, member)| member.has_moved);
@@ -167,13 +176,12 @@ impl Roster {
             return Ok(());
         }
         let state = SystemState { is_taken, ..state.clone() };
-        let mut problems = Vec::new();
-        if is_taken {
-            let message = TAKEN.to_owned();
-            problems.push(Problem { kind: ProblemKind::Moved, native_id: None, property: None, message });
-        }
         store.write(|| {
-            store.set_problems(system, "", Subject::Twin, &problems)?;
+            if is_taken {
+                store.list_twin(system)?;
+            } else {
+                store.set_problems(system, "", Subject::Twin, &[])?;
+            }
             store.put_system_states(&[(system.clone(), state.clone())].into())
         })?;
         member.is_taken = is_taken;

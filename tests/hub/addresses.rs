@@ -175,7 +175,9 @@ fn of_two_stores_that_take_turns_one_is_held_until_it_is_chosen() {
     a.execute("update people set city = 'Bern' where name = 'Ann'");
     assert_mentions(&copy.morhub("sync").exits(0).stderr, &["If this is a copy"]);
     b.execute("update people set city = 'Riga' where name = 'Bo'");
+    let _hub = site.run();
     site.sync_with_problems(&TAKEN);
+    site.morhub("problems discard --all").exits(3);
     site.morhub("problems approve --all").exits(0);
     assert_eq!([a.rows(PEOPLE), b.rows(PEOPLE)], [["Ann|Bern", "Bo|Riga"]; 2]);
     a.execute("update people set phone = '7'");

@@ -77,6 +77,7 @@ impl Intake<'_> {
         {
             return Ok(of_part.id != part);
         }
+        let is_blurred = of_part.is_none() || of_whole.is_none();
         if of_part.is_some_and(|record| record.id != part) {
             self.follow_joins(std::mem::take(joins))?;
             self.set_apart(part)?;
@@ -84,6 +85,11 @@ impl Intake<'_> {
         self.make_if_missing(part, type_name)?;
         self.make_if_missing(whole, type_name)?;
         let Ok(joined) = self.join(whole, part, cause)? else { return Ok(false) };
+        let mut open = self.open(joined.whole)?;
+        if let Some(newest) = open.record.parts.last_mut() {
+            newest.is_blurred = is_blurred;
+        }
+        self.put(open)?;
         joins.push(joined);
         Ok(true)
     }

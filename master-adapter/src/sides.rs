@@ -53,6 +53,13 @@ impl Intake<'_> {
         {
             return Ok(Some(format!("nothing was split, because {system}:{row} {reason}")));
         }
+        if leaving.is_blurred {
+            return Ok(Some(
+                "nothing was split, because one of the two records is newer than the backup that the store was \
+                 restored from, and its own values are gone; correct this record, and enter the other as a new row"
+                    .into(),
+            ));
+        }
         // The last entry of a merged record is that of its merge.
         if !whole.parts.is_empty() && self.store.record(leaving.id)?.last <= self.store.horizon()? {
             return Ok(Some(

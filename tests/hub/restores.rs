@@ -546,6 +546,9 @@ fn a_lost_store_regains_its_merges(engine: Engine) {
     lose_the_store(&site);
     site.sync();
     assert_eq!(state(), before);
+    for row in ["b:3", "a:8", "a:9"] {
+        site.morhub(&format!("unmerge person {row}")).fails(2, &["nothing was split"]);
+    }
     site.morhub("unmerge person a:2").exits(0);
     assert_eq!(a.rows("select name from people where id < 3 order by id"), ["Ann", "Bo"]);
 }

@@ -17,12 +17,15 @@ pub struct Part {
     pub awaited: Links,
     #[serde(default, skip_serializing_if = "is_default")]
     pub cause: Cause,
+    /// The merge was repeated after a restore that lacked one of the two records, so their own values are not known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_blurred: bool,
 }
 
 impl Part {
     pub fn new(id: RecordId, own_parts: &[Self], rows: Links) -> Self {
         let inner = own_parts.iter().flat_map(Self::ids).collect();
-        Self { id, inner, rows, awaited: Links::default(), cause: Cause::Person }
+        Self { id, inner, rows, awaited: Links::default(), cause: Cause::Person, is_blurred: false }
     }
 
     /// Remembers its rows in a system whose links are about to be closed.

@@ -40,6 +40,12 @@ pub struct Shadow {
     /// What the row's own timestamp held.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stamp: Digest,
+    /// The time in it, by which a row that has gone back is known.
+    #[serde(default, with = "millis", skip_serializing_if = "is_default")]
+    pub stamp_time: Timestamp,
+    /// When the transaction ended in which the adapter inserted the row, if the application could make its twin unseen.
+    #[serde(default, with = "millis", skip_serializing_if = "is_default")]
+    pub committed: Timestamp,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<MatchKey>,
     /// While a field waits for the brake: the match keys that the master knows it by.
@@ -65,11 +71,14 @@ pub enum Standing {
     Left,
     /// It is in a table that only subscribes, and no record has matched it.
     Local,
+    /// It is just like a row that was deleted, and waits to see whether its table has gone back in time. The master
+    /// has not heard of it.
+    Returned { since: Timestamp, was_erased: bool },
 }
 
 impl Standing {
     pub fn has_link(self) -> bool {
-        !matches!(self, Self::Left | Self::Local)
+        !matches!(self, Self::Left | Self::Local | Self::Returned { .. })
     }
 }
 
@@ -217,7 +226,12 @@ impl Shadow {
 
     fn waiting(&self) -> impl Iterator<Item = (&Loss, Timestamp)> {
         let fields = self.fields.values().filter_map(|field| field.held.as_ref());
-        fields.map(|(loss, time)| (loss, *time)).chain(self.missing_since().map(|time| (&Loss::Row, time)))
+        let whole = match self.standing {
+            Standing::Missing(time) => Some((&Loss::Row, time)),
+            Standing::Returned { since, .. } => Some((&Loss::Returned, since)),
+            _ => None,
+        };
+        fields.map(|(loss, time)| (loss, *time)).chain(whole)
     }
 
     /// Whether any of it waits for the brake.
@@ -248,6 +262,19 @@ impl Shadow {
             && filled.all(|field| field.pending == Sequence::default() && field.time > Timestamp::NEVER)
     }
 
+    /// When its record was made, unless a first scan found that.
+    pub fn inserted_after_first_scan(&self) -> Option<Timestamp> {
+        let filled = self.fields.values().filter(|field| !field.is_blank());
+        filled.map(|field| field.time).min().filter(|time| *time > Timestamp::NEVER)
+    }
+
+    /// The time of the newest edit that a restore to before it would have changed, and that is still there.
+    pub fn newest_lasting_edit(&self) -> Timestamp {
+        let lasting =
+            self.fields.values().filter(|field| field.held.is_none() && !field.goes_back_and_forth());
+        lasting.map(|field| field.time).max().unwrap_or_default()
+    }
+
     pub fn newest_time(&self) -> Timestamp {
         self.fields.values().map(|field| field.time).max().unwrap_or_default()
     }
@@ -269,7 +296,7 @@ impl Shadow {
                     message: message.into(),
                 }]
             }
-            Standing::Missing(_) | Standing::Left | Standing::Local => Vec::new(),
+            Standing::Missing(_) | Standing::Left | Standing::Local | Standing::Returned { .. } => Vec::new(),
         }
     }
 }
@@ -305,6 +332,11 @@ impl FieldShadow {
             }
             self.past.push(before);
         }
+    }
+
+    /// Whether what it holds is a value that it has come back to, as a flag does.
+    pub fn goes_back_and_forth(&self) -> bool {
+        self.past.contains(&self.seen)
     }
 
     /// Whether it has had more values than are remembered, or may have.

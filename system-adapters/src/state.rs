@@ -1,6 +1,6 @@
 //! Where the adapter stands. It is kept in the application's database and commits with the rows.
 
-use crate::brake::{Hold, Lapse, Shown};
+use crate::brake::{Hold, Lapse, Shown, Suspicion};
 use crate::capture::Scans;
 use crate::connector::{Connector, Note, Put, Shelf, Which};
 use crate::mapping::{Field, Table};
@@ -92,6 +92,8 @@ pub struct TableState {
     pub triggers_made: Option<Digest>,
     #[serde(default)]
     pub lapse: Option<Lapse>,
+    #[serde(default)]
+    pub suspicion: Suspicion,
     /// Why it is neither read nor written for now.
     #[serde(default)]
     pub suspended: Option<String>,

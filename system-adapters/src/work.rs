@@ -5,7 +5,7 @@ use crate::Result;
 use crate::apply::{Former, Inexact, Wait};
 use crate::book::Book;
 use crate::brake::{Held, Loss, Verdict};
-use crate::capture::Mark;
+use crate::capture::{Grave, Mark};
 use crate::connector::{Answer, Connector, Row};
 use crate::effect::Effect;
 use crate::mapping::Table;
@@ -34,6 +34,7 @@ pub struct Work<'a> {
     pub waits: Book<Wait>,
     pub held: Book<Held>,
     pub formers: Book<Former>,
+    pub graves: Book<Grave>,
     pub deletions: Book<Deletion>,
     pub outbox: Outbox,
     pub answers: Vec<Answer>,
@@ -51,6 +52,8 @@ pub struct Work<'a> {
     pub releasing: Option<(usize, Loss, Verdict)>,
     /// By rank, whether a table seems to have been emptied, once that has been looked into.
     pub emptied: HashMap<usize, bool>,
+    /// The rows that it has inserted, and whose twins the application can make unseen until the commit.
+    pub contested: Vec<String>,
     /// The rows that have been read back, and do not show exactly what was written.
     pub inexact: Vec<Inexact>,
     /// A record waits for something that will soon be over, such as a lock or a scan.
@@ -87,6 +90,7 @@ impl<'a> Work<'a> {
             waits: Book::new(false),
             held: Book::new(state.tables.values().all(|table| table.waiting_losses() == 0)),
             formers: Book::new(false),
+            graves: Book::new(false),
             deletions: Book::new(false),
             outbox: Outbox::default(),
             answers: Vec::new(),
@@ -97,6 +101,7 @@ impl<'a> Work<'a> {
             has_uncounted_losses: false,
             releasing: None,
             emptied: HashMap::new(),
+            contested: Vec::new(),
             inexact: Vec::new(),
             delayed: false,
             state,
@@ -109,12 +114,18 @@ impl<'a> Work<'a> {
 
     /// Writes out all that is in memory but the state. Returns that, and whether the database has changed.
     pub fn flush(mut self) -> Result<(State, bool)> {
+        for name in &self.contested {
+            if let Some(shadow) = self.shadows.get_mut(name) {
+                shadow.committed = self.now.plus(self.world.now().since(self.started));
+            }
+        }
         self.wrote |= self.shadows.flush(self.db)?;
         self.wrote |= self.matches.flush(self.db)?;
         self.wrote |= self.marks.flush(self.db)?;
         self.wrote |= self.waits.flush(self.db)?;
         self.wrote |= self.held.flush(self.db)?;
         self.wrote |= self.formers.flush(self.db)?;
+        self.wrote |= self.graves.flush(self.db)?;
         self.wrote |= self.deletions.flush(self.db)?;
         self.wrote |= self.db.remote().is_some_and(|remote| remote.is_dirty());
         self.wrote |= !self.answers.is_empty();
@@ -145,7 +156,7 @@ impl<'a> Work<'a> {
             let keyless = (known.keyless > 0).then(|| {
                 let key = table.key_names().join(", ");
                 let message = format!(
-                    "{} rows of {} are not synced, as their key ({key}) is NULL; give them one",
+                    "{} rows of {} are not synced, as their key ({key}) is NULL or unreadable; give them one",
                     known.keyless, table.name
                 );
                 Problem { kind: ProblemKind::Unreadable, native_id: None, property: None, message }

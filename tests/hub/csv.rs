@@ -324,3 +324,21 @@ fn rows_that_flip_back_are_a_question_only_if_they_are_many() {
         assert_eq!(a.rows("select id from customers where city = 'Rome'").len(), left_in_rome);
     }
 }
+
+#[test]
+fn an_old_export_that_takes_back_a_few_changes_is_held() {
+    for name in ["c2.csv", "c3.csv"] {
+        let (site, a) = started();
+        let second =
+            format!("{}8,ash@x.no,Ash,Moss\n", FIRST.replace("Oslo", "Rome").replace(",Elm,", ",Elm AS,"));
+        drop_file(&site, "c2.csv", &second, 90);
+        site.sync();
+        let newest = a.rows(CUSTOMERS);
+        drop_file(&site, name, FIRST, 60);
+        site.sync_with_problems(&["rollback|erp|null"]);
+        assert_eq!(a.rows(CUSTOMERS), newest);
+        drop_file(&site, "c4.csv", &second, 50);
+        site.sync();
+        assert_eq!(a.rows(CUSTOMERS), newest);
+    }
+}

@@ -103,6 +103,22 @@ fn a_row_that_is_committed_after_morhubs_own_is_a_possible_duplicate(engine: Eng
     b.wait_for(NOTED, &["Ann|null"]);
     slow.execute("commit");
     site.sync_with_problems(&["duplicate|b|7"]);
+    site.morhub("problems discard --all").exits(0);
+
+    // The other system's row may also be the older.
+    site.morhub("pause b").exits(0);
+    a.execute(BO);
+    site.sync();
+    slow.execute("begin; insert into people (id, email, name) values (70, 'bo@x.no', 'Slower')");
+    site.morhub("resume b").exits(0);
+    b.wait_for("select name from people where email = 'bo@x.no'", &["Bo"]);
+    slow.execute("commit");
+    site.sync_with_problems(&["duplicate|b|70"]);
+    site.morhub("problems discard --all").exits(0);
+
+    // An application that has seen morhub's row means its own to be another.
+    b.execute("insert into people (id, email, name) values (700, 'bo@x.no', 'Second')");
+    site.sync();
 }
 
 #[test]

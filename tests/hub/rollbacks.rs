@@ -12,11 +12,13 @@ on_every_engine!(
     a_dump_that_lacks_only_new_rows_is_held,
     a_table_that_is_refilled_with_old_rows_is_held,
     a_polled_table_that_goes_back_is_held,
+    a_small_restore_of_a_polled_table_is_held,
+    a_small_restore_by_data_alone_is_held,
     unlogged_changes_flow_unless_they_are_old;
     on_servers: a_whole_dump_is_loaded_under_a_running_hub,
 );
 
-on_rest!(a_polled_table_that_goes_back_is_held);
+on_rest!(a_polled_table_that_goes_back_is_held, a_small_restore_of_a_polled_table_is_held);
 
 const HELD: &str = "rollback|a|null";
 const CITIES: &str = "select city, count(*) from people group by city order by city";
@@ -128,6 +130,103 @@ fn a_polled_table_that_goes_back_is_held(engine: Engine) {
         site.sync();
         assert_eq!(a.rows(CITIES), b.rows(CITIES));
     }
+}
+
+/// Few rows have changed since the backup: two are edited, one is new, one is deleted, and a flag has been flipped.
+fn restore_after_few_changes(engine: Engine, keys: &str, emptying: &str) {
+    const NOTED: &str =
+        "select name, city, phone from people where city <> 'Oslo' or phone <> 'off' order by name";
+    let (site, [a, b]) = crowded(engine, keys);
+    for flag in ["off", "on", "off"] {
+        b.execute(&format!("update people set phone = '{flag}' where name = 'P9'"));
+        site.sync();
+    }
+    a.execute("create table backup as select * from people");
+    b.execute(&format!(
+        "update people set city = 'Bern' where name = 'P1'; update people set phone = 'on' where name = 'P9';
+         delete from people where name = 'P3'; {LATE}"
+    ));
+    a.execute("update people set city = 'Pisa' where name = 'P2'");
+    site.sync();
+    let kept = b.dump();
+    a.execute(&format!("begin; {emptying}; insert into people select * from backup; commit"));
+    site.morhub("sync").exits(3);
+    let mut kinds = Vec::from_iter(site.problems().iter().map(|problem| problem["kind"].to_string()));
+    kinds.sort();
+    assert_eq!((kinds.concat().as_str(), b.dump()), (r#""deleted""rollback""#, kept.clone()));
+    for problem in site.problems() {
+        let answer = if problem["kind"] == "deleted" { "approve" } else { "discard" };
+        site.morhub(&format!("problems {answer} {}", problem["id"]));
+    }
+    site.sync();
+    assert_both([&a, &b], NOTED, &["Late|Riga|null", "P1|Bern|null", "P2|Pisa|null", "P9|Oslo|on"]);
+    assert_eq!((a.count("people"), b.dump()), (60, kept));
+}
+
+fn a_small_restore_of_a_polled_table_is_held(engine: Engine) {
+    restore_after_few_changes(engine, POLL, "delete from people");
+}
+
+fn a_small_restore_by_data_alone_is_held(engine: Engine) {
+    restore_after_few_changes(engine, "", "delete from people");
+    if engine != Engine::Sqlite {
+        restore_after_few_changes(engine, "", "truncate people");
+    }
+}
+
+#[test]
+fn what_an_application_takes_back_in_daily_use_flows() {
+    let (site, [a, b]) = crowded(Engine::Sqlite, POLL);
+    let step = |app: &App, sql: &str| {
+        app.execute(sql);
+        let log = site.morhub("sync").exits(0).stderr;
+        assert_eq!(a.rows(people::PEOPLE), b.rows(people::PEOPLE));
+        log
+    };
+    // One routine resets what another system has set. That could be a restore too, so the log says how to undo it.
+    step(&b, "update people set city = 'Due' where id <= 5");
+    assert_mentions(&step(&a, "update people set city = 'Oslo' where id <= 5"), &["5 rows", "morhub undo"]);
+    // Changes of several kinds are taken back, while a newer one stands.
+    step(&b, &format!("update people set city = 'Bern' where id = 10; {LATE}"));
+    step(&b, "update people set city = 'Pisa' where id = 11");
+    assert_eq!(
+        step(&a, "update people set city = 'Oslo' where id = 10; delete from people where name = 'Late'"),
+        ""
+    );
+    // A row comes back from a recycle bin.
+    step(&a, "delete from people where id = 20");
+    step(&a, &crowd(20..=20));
+    assert_eq!(b.count("people"), 60);
+}
+
+#[test]
+fn a_row_whose_own_timestamp_goes_back_with_its_value_is_held() {
+    let (site, [a, b]) = crowded(Engine::Sqlite, &format!("{POLL}\nmodified = 'changed'"));
+    for (city, day) in [("Bern", 1), ("Pisa", 2), ("Bern", 3)] {
+        a.execute(&format!(
+            "update people set city = '{city}', changed = '2026-01-0{day}T00:00:00Z' where id = 1"
+        ));
+        site.sync();
+    }
+    a.execute("update people set city = 'Pisa', changed = '2026-01-02T00:00:00Z' where id = 1");
+    site.sync_with_problems(&[HELD]);
+    site.morhub("problems discard --all").exits(0);
+    assert_both([&a, &b], CITIES, &["Bern|1", "Oslo|59"]);
+}
+
+#[test]
+fn a_restore_brings_back_neither_the_soft_deleted_nor_the_erased() {
+    let (site, [a, b]) = crowded(Engine::Sqlite, &format!("{POLL}\non_delete.set.active = 0"));
+    a.execute("create table backup as select * from people");
+    site.morhub("erase person a:4 --yes").exits(0);
+    b.execute(&format!(
+        "update people set city = 'Bern' where name = 'P1'; delete from people where name = 'P3'; {LATE}"
+    ));
+    site.sync();
+    let kept = b.dump();
+    a.execute("begin; delete from people; insert into people select * from backup; commit");
+    site.sync_with_problems(&["deleted|a|4", HELD]);
+    assert_eq!(b.dump(), kept);
 }
 
 fn unlogged_changes_flow_unless_they_are_old(engine: Engine) {

@@ -149,4 +149,13 @@ fn a_byte_that_the_encoding_leaves_undefined_is_one_field_s_problem() {
     a.execute("insert into customers (name, email) values ('Åse', 'a')");
     site.sync_with_problems(&["unreadable|latin1|b"]);
     assert_eq!(b.count(r"customers where note = E'\xe5\x8d'"), 1);
+
+    // A row with such a key is left out, whether the log or a scan finds it, until the key is mended.
+    b.execute(r"insert into customers (name, email) values ('Cy', E'c\x81'), ('Di', 'd')");
+    site.sync_with_problems(&["unreadable|latin1|b", "unreadable|latin1|null"]);
+    site.morhub("rescan latin1").exits(3);
+    assert_eq!(a.count("customers"), 3);
+    b.execute("update customers set email = 'c' where name = 'Cy'");
+    site.sync_with_problems(&["unreadable|latin1|b"]);
+    assert_eq!(a.count("customers"), 4);
 }

@@ -5,6 +5,7 @@ mod guarded;
 pub(super) use guarded::{Obstacle, Target};
 
 use super::{Former, Task};
+use crate::capture::{Death, Grave};
 use crate::connector::{Cell, Depth, Row, Toll, Write};
 use crate::effect::Action;
 use crate::mapping::Table;
@@ -106,7 +107,10 @@ impl<'a> Work<'a> {
                     );
                 }
                 self.note_effect(Action::Delete, table, record.id, &row.id);
-                self.remove_shadow(table, &row.id);
+                if let Some(shadow) = self.remove_shadow(table, &row.id) {
+                    let cause = if record.erased { Death::Erased } else { Death::DeletedElsewhere };
+                    self.note_grave(table, &row.id, &shadow, Grave { deleted: record.gone, cause });
+                }
                 self.send(&Request::about(&table.type_name, &row.id).with(Upkeep::Unlink));
                 self.note_deletion(table, tasks[row.task].record.id, tasks[row.task].record.gone);
                 tasks[row.task].problems.clear();

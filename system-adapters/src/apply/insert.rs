@@ -261,6 +261,9 @@ impl<'a> Work<'a> {
         // An ID that still has a shadow lost its row without any trigger seeing it.
         self.shadows.load(self.db, ids.iter().map(|id| table.note_name(id)))?;
         self.retire(table, &Vec::from_iter(ids.iter().map(|id| (id.clone(), self.now))))?;
+        if table.is_triggered() && !self.db.is_exclusive() && !table.declared.matches.is_empty() {
+            self.contested.extend(ids.iter().map(|id| table.note_name(id)));
+        }
         ids.iter()
             .zip(shadows)
             .for_each(|(id, shadow)| self.store_shadow(table, id, Derived::default(), Some(shadow)));

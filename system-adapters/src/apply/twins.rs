@@ -39,6 +39,13 @@ impl<'a> Work<'a> {
             task.waiting = !guards.is_empty()
                 && (guards.contains(&task.record.id.to_string())
                     || keys.iter().any(|key| guards.contains(&key.0)));
+            // The record's old row may be among those that have come back.
+            if self.state.of(table).has_waiting_returns()
+                && self.formers.get(&task.record.id.to_string()).is_some()
+            {
+                task.waiting = true;
+                self.delayed = true;
+            }
             if !table.is_triggered() && !keys.is_empty() {
                 let scans = self.state.scans_of(table);
                 let scanned = scans.await_scan(&mut task.scan);

@@ -2,7 +2,7 @@
 
 use super::hold::{Hold, Scope};
 use super::judgement::{descendants, relatives};
-use super::{Loss, is_restore_under_way};
+use super::{Loss, Suspicion, is_restore_under_way};
 use crate::mapping::Table;
 use crate::state::TableState;
 use crate::work::Work;
@@ -67,7 +67,7 @@ fn brake_message(system: &str, table: &Table, rows: i64, hold: &Hold, now: Times
         Loss::Wished(Some(property)) => {
             (format!("wishes would blank `{property}` in {count}"), "reject them")
         }
-        Loss::Row | Loss::Unlogged | Loss::Reverted => {
+        Loss::Row | Loss::Unlogged | Loss::Reverted | Loss::Returned => {
             (format!("{count} have been deleted"), "put the rows back")
         }
     };
@@ -88,7 +88,7 @@ fn brake_message(system: &str, table: &Table, rows: i64, hold: &Hold, now: Times
 
 fn rollback_message(table: &Table, known: &TableState) -> String {
     let count = |loss| known.waiting(&loss).map_or(0, |hold| hold.count);
-    format!(
+    let mut message = format!(
         "{} seems to have gone back in time, as when an old dump is loaded: {} of its {} rows have older values, and \
          {} are missing. Discard this problem to give it the newer data again, or approve it to pass the old data on \
          to every system",
@@ -96,7 +96,15 @@ fn rollback_message(table: &Table, known: &TableState) -> String {
         count(Loss::Unlogged) + count(Loss::Reverted),
         known.rows,
         count(Loss::Row),
-    )
+    );
+    let unknown = known.waiting(&Loss::Unlogged).map_or(0, |hold| hold.evidence.new.min(hold.count));
+    if unknown > 0 {
+        message += &format!(
+            ". {unknown} of those rows have values that morhub has never seen, which may be edits made since; a discard \
+             overwrites them too, and keeps the rows in morhub_saved"
+        );
+    }
+    message
 }
 
 impl Work<'_> {
@@ -198,7 +206,13 @@ impl Work<'_> {
 
     fn answer_rollback(&mut self, table: &Table, approved: bool, newest: i64) {
         // A table that is emptied and filled again logs its deletes, though they are no more meant than the rest.
-        let is_refilled = table.map.brake.is_some_and(|brake| self.state.of(table).has_mass_revert(brake));
+        let known = self.state.of(table);
+        let is_refilled = known.suspicion == Suspicion::Confirmed
+            || table.map.brake.is_some_and(|brake| known.has_mass_revert(brake));
+        // Reverts that came too late for this answer may be those of another restore.
+        if known.waiting(&Loss::Reverted).is_none_or(|hold| hold.newest <= newest) {
+            known.suspicion = Suspicion::None;
+        }
         let has_returned_rows = match &mut self.state.of(table).lapse {
             Some(lapse) => std::mem::take(&mut lapse.has_returned_rows),
             None => false,
@@ -267,6 +281,7 @@ impl Work<'_> {
                         .iter()
                         .flatten()
                         .any(|name| window.concerns(&table.type_name, name)),
+                    Loss::Returned => false,
                     Loss::Unlogged | Loss::Reverted => {
                         window.property.is_none() && window.concerns(&table.type_name, DELETED)
                     }

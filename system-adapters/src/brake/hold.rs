@@ -62,6 +62,8 @@ pub(super) enum Scope {
 /// What one change says about whether its table went back in time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Sign {
+    /// The field changes so in daily use. It waits only to share the fate of others, and counts towards no limit.
+    Habit,
     Nothing,
     /// The value is one that the field has never had.
     New,
@@ -88,13 +90,16 @@ pub(super) struct Evidence {
 
 impl Evidence {
     pub fn add(&mut self, commit: i64, sign: Sign) {
+        if sign == Sign::Habit {
+            return;
+        }
         if self.commits.len() >= MAX_COMMITS && !self.commits.contains_key(&commit) {
             let smallest = self.commits.iter().min_by_key(|(_, count)| **count).map(|(commit, _)| *commit);
             self.commits.remove(&smallest.unwrap_or_default());
         }
         *self.commits.entry(commit).or_default() += 1;
         match sign {
-            Sign::Nothing => {}
+            Sign::Habit | Sign::Nothing => {}
             Sign::New => self.new += 1,
             Sign::Foreign => self.foreign += 1,
             Sign::Old => self.old += 1,
@@ -202,15 +207,18 @@ impl Hold {
                 passes_limits(brake, self.made_together().min(unswapped), rows)
             }
             // These are judged with the rest of their table.
-            Loss::Unlogged | Loss::Reverted => false,
+            Loss::Unlogged | Loss::Reverted | Loss::Returned => false,
         };
         is_mass || (self.is_leftover && self.count > brake.rows)
     }
 
-    /// `settling` says that someone waits for an answer now.
+    /// Whether more of its rows may be about to come back. `settling` says that someone waits for an answer now.
+    pub(super) fn is_returning(&self, now: Timestamp, settling: bool) -> bool {
+        self.tripped && !settling && !now.is_due(self.changed, CALM_MILLIS)
+    }
+
     pub(super) fn must_stay(&self, brake: Brake, rows: i64, now: Timestamp, settling: bool) -> bool {
-        let is_returning = self.tripped && !settling && !now.is_due(self.changed, CALM_MILLIS);
-        self.count > 0 && (is_returning || self.is_too_many(brake, rows, now))
+        self.count > 0 && (self.is_returning(now, settling) || self.is_too_many(brake, rows, now))
     }
 }
 

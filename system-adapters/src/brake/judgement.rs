@@ -2,13 +2,13 @@
 
 use super::Loss;
 use super::hold::{Hold, Scope, passes_limits};
+use super::suspicion::{REVERTS_PER_OTHER_CHANGE, Suspicion};
+use crate::capture::Scans;
 use crate::mapping::Table;
 use crate::state::{State, TableState};
 use morhub_schemas::Timestamp;
 use morhub_schemas::config::Brake;
-
-/// Where changes cannot be told from edits, reverts must outnumber new values this many times to suggest a rollback.
-const REVERTS_PER_NEW_VALUE: i64 = 4;
+use std::collections::BTreeMap;
 
 impl TableState {
     pub fn waiting_losses(&self) -> i64 {
@@ -20,7 +20,7 @@ impl TableState {
         self.holds.values().find(|hold| hold.count > 0 && hold.loss == *loss)
     }
 
-    fn unanswered(&self, loss: &Loss) -> Option<&Hold> {
+    pub(super) fn unanswered(&self, loss: &Loss) -> Option<&Hold> {
         self.waiting(loss).filter(|hold| hold.verdict.is_none())
     }
 
@@ -37,12 +37,51 @@ impl TableState {
     pub(super) fn has_mass_revert(&self, brake: Brake) -> bool {
         let Some(reverts) = self.unanswered(&Loss::Reverted) else { return false };
         let is_mostly_reverts =
-            reverts.tripped || reverts.count >= REVERTS_PER_NEW_VALUE * reverts.evidence.new;
+            reverts.tripped || reverts.evidence.old >= REVERTS_PER_OTHER_CHANGE as i64 * reverts.evidence.new;
         let foreign = |hold: &Hold| hold.evidence.foreign.min(hold.count);
         let lost_edits = foreign(reverts).min(reverts.made_together());
         let lost_rows = self.unanswered(&Loss::Row).map_or(0, foreign);
         let undoes_others = lost_edits > 0 && lost_rows > 0 && lost_edits + lost_rows > brake.rows;
         is_mostly_reverts && (undoes_others || passes_limits(brake, reverts.made_together(), self.rows))
+    }
+
+    /// How many of its linked rows are not missing.
+    pub(super) fn rows_present(&self) -> i64 {
+        self.rows - self.waiting(&Loss::Row).map_or(0, |hold| hold.count)
+    }
+
+    /// Whether its rows are being written anew, as far as has been seen.
+    pub fn has_rewritten_rows(&self) -> bool {
+        matches!(&self.suspicion, Suspicion::Open(signs) if signs.rewritten > 0)
+    }
+
+    /// Whether even the changes that are common in daily use must wait, since a rollback may have made them.
+    pub fn is_suspected(&self) -> bool {
+        matches!(&self.suspicion, Suspicion::Open(signs) if signs.has_reverts || signs.is_refill(self.rows_present()))
+    }
+
+    /// Whether deleted rows that have come back wait to be judged.
+    pub fn has_waiting_returns(&self) -> bool {
+        self.waiting(&Loss::Returned).is_some()
+    }
+
+    /// Whether it is under suspicion, and part of it has yet to be scanned or filled.
+    pub(super) fn awaits_signs(
+        &self,
+        scans: &BTreeMap<String, Scans>,
+        now: Timestamp,
+        settling: bool,
+    ) -> bool {
+        if !matches!(self.suspicion, Suspicion::Open(_)) {
+            return false;
+        }
+        let is_incomplete = |loss| self.unanswered(&loss).is_some_and(|hold| hold.is_incomplete(scans));
+        let is_filling = self.owed.is_some()
+            || is_incomplete(Loss::Row)
+            || self.unanswered(&Loss::Row).is_some_and(|hold| hold.is_returning(now, settling));
+        is_incomplete(Loss::Reverted)
+            || is_incomplete(Loss::Returned)
+            || (self.has_rewritten_rows() && is_filling)
     }
 
     /// Whether changes wait that may be a rollback.
@@ -51,8 +90,8 @@ impl TableState {
         self.lapse.is_some() || has_old_values(Loss::Unlogged) || has_old_values(Loss::Reverted)
     }
 
-    pub(super) fn has_gone_back(&self, brake: Brake) -> bool {
-        self.has_unlogged_rollback() || self.has_mass_revert(brake)
+    pub fn has_gone_back(&self, brake: Brake) -> bool {
+        self.suspicion == Suspicion::Confirmed || self.has_unlogged_rollback() || self.has_mass_revert(brake)
     }
 }
 
@@ -109,8 +148,12 @@ pub(super) fn relatives<'t>(tables: &'t [Table], table: &'t Table) -> Vec<&'t Ta
 pub fn due<'t>(state: &State, tables: &'t [Table], now: Timestamp, settling: bool) -> Vec<(&'t Table, Loss)> {
     let stays = |table: &Table, hold: &Hold| {
         let needs_all = hold.verdict.is_none() || hold.scope == Scope::All;
+        let known = &state.tables[&table.type_name];
+        let is_suspect =
+            hold.verdict.is_none() && matches!(hold.loss, Loss::Row | Loss::Reverted | Loss::Returned);
         (needs_all && hold.is_incomplete(&state.soft.scans))
-            || is_held(table, &state.tables[&table.type_name], hold, now, settling)
+            || (is_suspect && known.awaits_signs(&state.soft.scans, now, settling))
+            || is_held(table, known, hold, now, settling)
     };
     let blocks_relatives = |table: &Table| {
         let deletes = state.tables[&table.type_name].waiting(&Loss::Row);

@@ -114,6 +114,9 @@ impl Work<'_> {
     pub fn note_evidence(&mut self, table: &Table, loss: &Loss, commit: Option<i64>, sign: Sign) {
         // New values flow at once, and matter only as a counterweight to reverts that wait.
         let is_counterweight = *loss == Loss::Reverted && sign == Sign::New;
+        if is_counterweight && let Some(signs) = self.state.of(table).suspicion.signs() {
+            signs.renewed += 1;
+        }
         if !is_counterweight || self.state.of(table).waiting(loss).is_some() {
             self.state.hold(table, loss).evidence.add(commit.unwrap_or_default(), sign);
         }
@@ -176,6 +179,9 @@ impl Work<'_> {
     /// Notes that a scan of the table begins, which will see all that was committed with the losses known so far.
     pub fn ripen_losses(&mut self, table: &Table) {
         let newest = self.state.losses;
+        if let Some(signs) = self.state.of(table).suspicion.signs() {
+            signs.forget_kept();
+        }
         for hold in self.state.of(table).holds.values_mut() {
             if hold.awaits.contains_key(&table.type_name) && hold.ripe.is_none() {
                 hold.ripe = Some(newest);

@@ -6,11 +6,14 @@ mod hold;
 mod judgement;
 mod ledger;
 mod release;
+mod rollbacks;
+mod suspicion;
 
 pub use answers::Shown;
 pub use hold::{Hold, Sign, passes_limits};
 pub use judgement::due;
 pub use ledger::{Held, HeldWish};
+pub use suspicion::{Suspicion, Undone};
 
 use morhub_schemas::{Digest, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -32,6 +35,8 @@ pub enum Loss {
     Reverted,
     /// A wish in the staging table would delete a row, or else blank this property.
     Wished(Option<String>),
+    /// A deleted row is back. It is never held, and only waits to see whether its table has gone back in time.
+    Returned,
 }
 
 impl Loss {
@@ -42,7 +47,12 @@ impl Loss {
     pub fn property(&self) -> Option<&String> {
         match self {
             Self::Null(property) | Self::Empty(property) | Self::Wished(Some(property)) => Some(property),
-            Self::Row | Self::MatchKey | Self::Unlogged | Self::Reverted | Self::Wished(None) => None,
+            Self::Row
+            | Self::MatchKey
+            | Self::Unlogged
+            | Self::Reverted
+            | Self::Returned
+            | Self::Wished(None) => None,
         }
     }
 

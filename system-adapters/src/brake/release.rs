@@ -3,7 +3,7 @@
 use super::hold::{Evidence, Scope};
 use super::judgement::{due, is_held};
 use super::ledger::{Held, entry_name};
-use super::{Loss, Verdict};
+use super::{Loss, Suspicion, Verdict};
 use crate::Result;
 use crate::connector::{Shelf, Which};
 use crate::mapping::Table;
@@ -28,6 +28,7 @@ impl<'a> Work<'a> {
         let (mut room, mut walked) = (self.batch, Vec::new());
         // Releasing one hold can fill another, so they are judged afresh each time.
         while room > 0 && !self.has_uncounted_losses {
+            self.judge_suspicions(settling)?;
             self.measure_holds()?;
             let mut due = due(&self.state, self.tables, self.now, settling).into_iter();
             let Some((table, loss)) = due.find(|(table, loss)| !walked.contains(&(table.rank, loss.clone())))
@@ -62,6 +63,11 @@ impl<'a> Work<'a> {
             let known = self.state.of(table);
             for (name, tripped) in judged {
                 known.holds.entry(name).or_default().tripped = tripped;
+            }
+            let is_settled =
+                [Loss::Row, Loss::Reverted, Loss::Returned].iter().all(|loss| known.waiting(loss).is_none());
+            if is_settled && known.suspicion == Suspicion::Confirmed {
+                known.suspicion = Suspicion::None;
             }
             if known.owed.is_none()
                 && known

@@ -2,7 +2,7 @@
 
 use super::Mark;
 use super::losses::{FieldChange, blanking, must_wait};
-use crate::brake::{Loss, Sign, Verdict};
+use crate::brake::{Loss, Sign, Undone, Verdict};
 use crate::connector::Row;
 use crate::mapping::{Field, Table};
 use crate::shadow::{FieldShadow, Shadow, claim_time};
@@ -49,6 +49,8 @@ pub struct Sighting<'s> {
     pub is_rekeyed: bool,
     /// The table has been loaded from a dump.
     pub is_reloaded: bool,
+    /// See [`FieldChange::is_suspected`].
+    pub is_suspected: bool,
     pub verdict: &'s dyn Fn(&Loss) -> Verdict,
 }
 
@@ -59,6 +61,8 @@ pub struct Findings<'t> {
     pub undated: Vec<(&'t str, Timestamp)>,
     /// What the changes that are seen for the first time tell the brake.
     pub evidence: Vec<(Loss, Sign)>,
+    /// The edits that those changes take back.
+    pub undone: Option<Undone>,
     /// The blank fields that have been given a value.
     pub refilled: Vec<&'t str>,
     /// The fields that were just written, and do not show exactly what they were given.
@@ -115,22 +119,43 @@ impl<'s> Sighting<'s> {
         self.mark.inserted.or(self.modified).or(self.mark.updated).or(self.as_of)
     }
 
+    /// The kind of loss as which a soft-deleted row that is alive again must wait, if a rollback may have done that.
+    fn doubt_of_revival(&self, is_logged: bool) -> Option<Loss> {
+        if is_logged || self.mark.is_vague || self.is_answer || self.birth.is_some() {
+            None
+        } else if self.table.is_triggered() && (self.mark.inserted.is_none() || self.is_reloaded) {
+            Some(Loss::Unlogged)
+        } else {
+            self.is_suspected.then_some(Loss::Reverted)
+        }
+    }
+
     fn compare_burial(&self, shadow: &mut Shadow, buried: bool, findings: &mut Findings<'s>) {
         let held = shadow.fields.get_mut(DELETED).and_then(|known| known.held.take());
         if buried == shadow.buried {
             return;
         }
         let logged = self.logged(self.table.tombstone.iter().map(|(at, _)| *at));
+        let held_as = held.as_ref().map(|(loss, _)| loss.clone());
         let source = held.map(|(_, time)| time).or(logged).or(self.row_time());
         let time = claim_time(source, shadow.newest_time(), self.now);
-        match if !self.may_claim {
-            Verdict::PutBack
-        } else if buried {
-            (self.verdict)(&Loss::Row)
+        let loss = if buried {
+            Some(Loss::Row)
         } else {
-            Verdict::Pass
-        } {
-            Verdict::Wait => return shadow.field(DELETED).held = Some((Loss::Row, time)),
+            held_as.clone().or(self.doubt_of_revival(logged.is_some()))
+        };
+        let verdict = match &loss {
+            _ if !self.may_claim => Verdict::PutBack,
+            Some(loss) => (self.verdict)(loss),
+            None => Verdict::Pass,
+        };
+        match verdict {
+            Verdict::Wait => {
+                if held_as.is_none() && loss == Some(Loss::Unlogged) {
+                    findings.evidence.push((Loss::Unlogged, Sign::Old));
+                }
+                return shadow.field(DELETED).held = loss.map(|loss| (loss, time));
+            }
             Verdict::PutBack => findings.overruled.push(DELETED),
             Verdict::Pass | Verdict::Approved => {
                 shadow.field(DELETED).time = time;
@@ -230,8 +255,16 @@ impl<'s> Sighting<'s> {
                 held: held.as_ref().map(|(loss, _)| loss),
                 is_rekeyed: self.is_rekeyed,
                 is_reloaded: self.is_reloaded,
+                is_suspected: self.is_suspected,
             };
             losses.extend(change.rollback());
+            let begins_to_wait = held.is_none() && field.claims && self.may_claim;
+            if begins_to_wait
+                && losses.iter().any(|(loss, _)| *loss == Loss::Reverted)
+                && let Some(undone) = change.undone()
+            {
+                findings.undone = Some(findings.undone.map_or(undone, |other| other.and(undone)));
+            }
             losses.extend(change.destruction().map(|loss| (loss, Sign::Nothing)));
             if known.is_blank() && blanking(&field.property, value).is_none() {
                 findings.refilled.push(&field.property);

@@ -1,6 +1,7 @@
 //! Which row is which: telling a rewritten row from a stranger under its ID, and capturing deletes.
 
 use super::likeness::Likeness;
+use super::{Death, Grave};
 use crate::Result;
 use crate::apply::Former;
 use crate::brake::{Loss, Sign, Verdict};
@@ -186,9 +187,10 @@ impl<'a> Work<'a> {
         let mut key_fields =
             table.declared.matches.iter().flatten().filter_map(|name| shadow.fields.get(name));
         let is_later = if table.is_triggered() {
+            // The entries of a long transaction make the application's clock look slow, so only a fast one is allowed for.
+            let committed = shadow.committed.plus(self.state.soft.skew.max(0));
             let inserted = self.marks.get(&table.note_name(id)).and_then(|mark| mark.inserted);
-            !self.db.is_exclusive()
-                && inserted.is_some_and(|inserted| key_fields.clone().any(|known| inserted <= known.time))
+            shadow.committed != Timestamp::NEVER && inserted.is_some_and(|inserted| inserted <= committed)
         } else {
             shadow.first > self.state.soft.scans[&table.type_name].looked_after
         };
@@ -260,6 +262,7 @@ impl<'a> Work<'a> {
                     request.unseen_since.extend(shadow.unseen_since.map(|since| (DELETED.to_owned(), since)));
                     self.send(&request);
                     shadow.record.into_iter().for_each(|record| self.note_deletion(table, record, time));
+                    self.note_grave(table, id, &shadow, Grave { deleted: time, cause: Death::DeletedHere });
                     self.state.floor = self.state.floor.max(time);
                     self.outbox.guards.extend(shadow.record.map(|record| record.to_string()));
                 }

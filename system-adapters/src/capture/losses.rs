@@ -1,7 +1,7 @@
 //! Which kinds of loss one changed field may be, for the brake to judge. Pure.
 
 use super::Mark;
-use crate::brake::{Loss, Sign};
+use crate::brake::{Loss, Sign, Undone};
 use crate::mapping::{Field, Table};
 use crate::shadow::FieldShadow;
 use morhub_schemas::{Digest, Sequence, Value};
@@ -22,6 +22,8 @@ pub struct FieldChange<'c> {
     pub is_rekeyed: bool,
     /// The table has been loaded from a dump.
     pub is_reloaded: bool,
+    /// Other rows suggest that the table has gone back in time, or the row's own timestamp does.
+    pub is_suspected: bool,
 }
 
 pub fn blanking(property: &str, value: &Value) -> Option<Loss> {
@@ -43,6 +45,18 @@ impl FieldChange<'_> {
         blanking(property, self.value).or_else(|| (self.is_rekeyed && is_in_key()).then_some(Loss::MatchKey))
     }
 
+    fn replaces_foreign_value(&self) -> bool {
+        self.known.pending == Sequence::default() && !self.field.declared.sum
+    }
+
+    /// The edit that it takes back, unless the field does that in daily use.
+    pub fn undone(&self) -> Option<Undone> {
+        let is_first_return = self.known.past.contains(&self.seen) && !self.known.goes_back_and_forth();
+        is_first_return.then(|| {
+            Undone::edit(self.known.time, self.replaces_foreign_value(), &self.field.property, self.seen)
+        })
+    }
+
     /// Whether it may be part of a rollback, and what it says about that. It need not wait unless [`must_wait`].
     pub fn rollback(&self) -> Option<(Loss, Sign)> {
         if self.held.is_some() && self.held == self.destruction().as_ref() {
@@ -51,7 +65,7 @@ impl FieldChange<'_> {
         }
         let is_former = self.known.past.contains(&self.seen);
         let may_be_former = is_former || self.known.has_forgotten_past();
-        let is_foreign = self.known.pending == Sequence::default() && !self.field.declared.sum;
+        let is_foreign = self.replaces_foreign_value();
         if self.is_logged {
             // The entry may be older than the dump that has been loaded since.
             let is_doubtful = self.is_reloaded && may_be_former && is_foreign;
@@ -75,18 +89,23 @@ impl FieldChange<'_> {
             };
             return Some((Loss::Unlogged, sign));
         }
-        // A field that has come back to a value before, such as a flag, does so in daily use.
-        let goes_back_and_forth = self.known.past.contains(&self.known.seen);
         let clears_own_value = !is_foreign && blanking(&self.field.property, self.value).is_some();
-        if goes_back_and_forth || clears_own_value {
-            return None;
-        }
-        match (is_former, is_foreign) {
-            (true, true) => Some((Loss::Reverted, Sign::OldOverForeign)),
-            (true, false) => Some((Loss::Reverted, Sign::Old)),
-            (false, _) if self.known.has_forgotten_past() => None,
-            (false, _) => Some((Loss::Reverted, Sign::New)),
-        }
+        let is_habit = self.known.goes_back_and_forth() || clears_own_value;
+        let sign = if !may_be_former {
+            Sign::New
+        } else if is_habit || !is_former {
+            Sign::Habit
+        } else if is_foreign {
+            Sign::OldOverForeign
+        } else {
+            Sign::Old
+        };
+        let matters = match sign {
+            Sign::Habit => self.is_suspected || self.held == Some(&Loss::Reverted),
+            Sign::New => !is_habit,
+            _ => true,
+        };
+        matters.then_some((Loss::Reverted, sign))
     }
 }
 

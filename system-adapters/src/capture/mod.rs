@@ -10,11 +10,13 @@ mod likeness;
 mod losses;
 mod parents;
 mod parked;
+mod returns;
 mod row;
 mod scan;
 mod steady;
 
 pub use losses::blanking;
+pub use returns::{Death, Grave};
 pub use scan::{Scans, is_scan_due};
 
 use crate::book::Page;
@@ -231,9 +233,13 @@ impl<'a> Work<'a> {
         self.adopt_twins(table, &present)?;
         let early = self.load_parents(table, &present)?;
         present.retain(|(id, ..)| !self.is_late(&table.note_name(id)));
+        let graves = self.look_for_returns(table, &present)?;
         for (id, row, values) in present {
             let mark = self.marks.take(&table.note_name(id)).unwrap_or_default();
-            self.capture_row(table, id, row, values, &mark)?;
+            match graves.get(id) {
+                Some(grave) => self.keep_waiting(table, id, *grave),
+                None => self.capture_row(table, id, row, values, &mark)?,
+            }
         }
         self.name_parents(table, early);
         let (mut gone, now) = (Vec::new(), self.now);

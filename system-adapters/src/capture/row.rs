@@ -45,6 +45,13 @@ impl Work<'_> {
         let sight = Sight { meanings: self.meanings(table, &values), row, values, mark };
         let (found, derived) = self.take_shadow(table, id);
         let birth = match &found {
+            Some(Shadow { standing: Standing::Returned { was_erased, .. }, .. }) => {
+                let Some(birth) = self.rebirth(table, *was_erased) else {
+                    self.store_shadow(table, id, derived, found);
+                    return Ok(());
+                };
+                Some(birth)
+            }
             Some(shadow) if shadow.inserted => Some(Birth::Inserted),
             Some(shadow) if shadow.standing != Standing::Local => None,
             _ if mark.inserted.is_none() && self.state.of(table).first => Some(Birth::Found),
@@ -192,12 +199,15 @@ impl Work<'_> {
         if !is_local && shadow.record.is_none() && birth.is_some() && shadow.keys.is_empty() {
             shadow.record = Some(RecordId::new(self.world));
         }
+        let modified = moved(table, table.modified, row, &mut shadow.stamp);
+        let is_backdated =
+            modified.is_some_and(|time| time < std::mem::replace(&mut shadow.stamp_time, time));
         let sighting = Sighting {
             table,
             row,
             mark,
             birth,
-            modified: moved(table, table.modified, row, &mut shadow.stamp),
+            modified,
             as_of: self.state.tables[&table.type_name].as_of,
             floor: self.state.floor,
             now: self.now,
@@ -207,6 +217,7 @@ impl Work<'_> {
             looked: self.state.soft.scans[&table.type_name].looked,
             is_rekeyed: is_rekeyed && (self.hops == 0 || held_back),
             is_reloaded: self.state.tables[&table.type_name].is_reloaded(),
+            is_suspected: is_backdated || self.state.tables[&table.type_name].is_suspected(),
             verdict: &|loss| self.verdict(table, loss),
         };
         let findings = sighting.compare(
@@ -226,7 +237,7 @@ impl Work<'_> {
         if is_rekeyed && shadow.has_losses() {
             shadow.former_keys = former_keys;
         }
-        let evidence = findings.evidence;
+        let (evidence, undone) = (findings.evidence, findings.undone);
         let refilled = Vec::from_iter(findings.refilled.iter().map(|property| (*property).to_owned()));
         let inexact = Vec::from_iter(findings.inexact.iter().map(|property| (*property).to_owned()));
         let counted = Vec::from_iter(findings.counted.iter().map(|property| (*property).to_owned()));
@@ -236,6 +247,14 @@ impl Work<'_> {
             .into_iter()
             .for_each(|(property, value, dating)| request.claim(property, value, dating));
         self.tell_brake(table, mark, evidence, &refilled);
+        if shadow.time_of(&Loss::Reverted).is_some() {
+            if let Some(undone) = undone {
+                self.note_undone(table, undone);
+            }
+            if is_backdated {
+                self.note_backdated(table);
+            }
+        }
         if !inexact.is_empty() {
             self.inexact.push(Inexact { id: id.clone(), row: row.clone(), properties: inexact });
         }

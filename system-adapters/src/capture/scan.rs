@@ -70,6 +70,11 @@ impl Scans {
         self.begun
     }
 
+    /// When the scan began that has yet to end.
+    pub fn running_since(&self) -> Option<Timestamp> {
+        (self.done < self.begun && self.began != Timestamp::NEVER).then_some(self.began)
+    }
+
     pub fn restart(&mut self) {
         self.want();
         (self.cursor, self.began, self.ended) = (None, Timestamp::NEVER, Timestamp::NEVER);
@@ -254,6 +259,7 @@ impl<'a> Work<'a> {
     fn examine_found(&mut self, table: &'a Table, ids: &[NativeId]) -> Result<()> {
         let before = self.state.of(table).waiting_losses();
         let present = self.examine(table, ids)?;
+        self.note_kept(table, present.keys());
         if let Some(lapse) = &mut self.state.of(table).lapse {
             for shadow in present.keys().filter_map(|id| self.shadows.get(&table.note_name(id))) {
                 if shadow.first <= lapse.noticed {

@@ -88,6 +88,15 @@ pub fn admit(
                     effect.rows
                 )));
             }
+            if effect.rows > 0 {
+                tracing::warn!(
+                    "{} is the same as an earlier {}, and takes back what has changed since in {} of the rows; if it is \
+                     an old export, put a new one in its place",
+                    name.display(),
+                    twin.name.display(),
+                    effect.rows
+                );
+            }
         }
         let newest_in_file =
             || sheet.rows.keys().filter_map(|id| modified(table, &sheet.document(table, id))).max();

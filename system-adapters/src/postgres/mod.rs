@@ -309,6 +309,11 @@ impl Dialect for Postgres {
         }
     }
 
+    fn is_unsendable(&self, selected: &str) -> Option<String> {
+        let undefined = self.server.undefined.as_ref().filter(|_| selected.ends_with("::text"))?;
+        Some(undefined.is_in(selected))
+    }
+
     fn garbled(&self, mark: String) -> String {
         if self.server.undefined.is_some() { undefined::stored(&mark) } else { mark }
     }

@@ -221,7 +221,12 @@ pub fn plan(db: &mut Postgres, tables: &[Table], spared: &[String]) -> Result<(V
 
 /// Transactions commit out of order, so exactly the entries that are read are removed.
 pub fn changes(db: &mut Postgres, limit: usize, keep: bool) -> Result<Vec<Change>> {
-    let columns = "id, type, to_json(old_key)::text, to_json(new_key)::text, columns, time, unit, unit = txid_current_if_assigned()";
+    let [old, new] =
+        ["to_json(old_key)::text", "to_json(new_key)::text"].map(|key| match db.is_unsendable(key) {
+            Some(is_unsendable) => format!("CASE WHEN {is_unsendable} THEN '[null]' ELSE {key} END"),
+            None => key.to_owned(),
+        });
+    let columns = format!("id, type, {old}, {new}, columns, time, unit, unit = txid_current_if_assigned()");
     let oldest = format!("FROM morhub_log ORDER BY id LIMIT {limit}");
     let mut rows = db.query(match keep {
         true => format!("SELECT {columns} {oldest}"),

@@ -35,6 +35,11 @@ impl Undefined {
         Ok(if bytes.is_empty() { None } else { Some(Self(bytes)) })
     }
 
+    /// A test for whether an expression of type text has one of them.
+    pub fn is_in(&self, text: &str) -> String {
+        format!("{text} COLLATE \"C\" ~ '[{}]'", self.0)
+    }
+
     /// Marks an expression of type text if it needs that, or could be mistaken for one that is marked.
     pub fn selected(&self, text: &str) -> String {
         let Self(bytes) = self;

@@ -169,6 +169,12 @@ pub trait Dialect: Send {
         selected
     }
 
+    /// A test for whether the server would refuse to send what is [`Self::selected`], if it could. A key like that
+    /// counts as NULL.
+    fn is_unsendable(&self, _selected: &str) -> Option<String> {
+        None
+    }
+
     /// Wraps a parameter that may be [`Native::Garbled`], so that it is stored as it was read.
     fn garbled(&self, mark: String) -> String {
         mark

@@ -40,7 +40,13 @@ impl<D: Dialect> Sql<D> {
         let select = |at: usize| {
             let is_key = at < table.key_len;
             let selected = D::selected(&self.column(table, at), &table.columns[at], is_key);
-            if is_key { selected } else { self.db.sendable(selected) }
+            if !is_key {
+                return self.db.sendable(selected);
+            }
+            match self.db.is_unsendable(&selected) {
+                Some(is_unsendable) => format!("CASE WHEN {is_unsendable} THEN NULL ELSE {selected} END"),
+                None => selected,
+            }
         };
         joined(places.into_iter().map(select), ", ")
     }
@@ -151,9 +157,17 @@ impl<D: Dialect> Sql<D> {
         D::sorted(&self.column(table, at), &table.columns[at])
     }
 
+    /// A test for whether a column has no value by which a row could be found again.
+    fn is_void(&self, table: &Table, at: usize) -> String {
+        let column = self.column(table, at);
+        match self.db.is_unsendable(&D::selected(&column, &table.columns[at], true)) {
+            Some(is_unsendable) => format!("({column} IS NULL OR {is_unsendable})"),
+            None => format!("({column} IS NULL)"),
+        }
+    }
+
     fn ordered(&self, table: &Table, order: &[usize]) -> String {
-        let known =
-            joined(order.iter().map(|at| format!("{} IS NOT NULL", self.column(table, *at))), " AND ");
+        let known = joined(order.iter().map(|at| format!("NOT {}", self.is_void(table, *at))), " AND ");
         format!(
             "SELECT {} FROM {} WHERE {known}",
             self.selected(table, order.iter().copied()),
@@ -162,8 +176,7 @@ impl<D: Dialect> Sql<D> {
     }
 
     pub(super) fn read_keyless(&mut self, table: &Table) -> Result<i64> {
-        let keyless =
-            joined((0..table.key_len).map(|at| format!("{} IS NULL", self.column(table, at))), " OR ");
+        let keyless = joined((0..table.key_len).map(|at| self.is_void(table, at)), " OR ");
         let inside = table
             .map
             .filter

@@ -2,7 +2,7 @@
 
 use crate::harness::rest::{Request, Response, Server};
 use crate::harness::shop::{CUSTOMERS, assert_both, numbers};
-use crate::harness::{App, Site, assert_mentions, columns, wait_until};
+use crate::harness::{App, Engine, Site, assert_mentions, columns, wait_until};
 use crate::rest::pair;
 use serde_json::{Value, json};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -109,6 +109,38 @@ fn the_log_says_when_a_create_or_a_delete_is_taken_back() {
     assert_eq!(sync_log(&site), "");
     b.execute("delete from customers; insert into customers (id, name, city) values (1, 'C1', 'Oslo')");
     assert_mentions(&sync_log(&site), &["row 1 of /customers is back", "row 2 of /customers is gone"]);
+}
+
+#[test]
+fn the_log_says_when_a_row_that_is_found_late_is_written_again() {
+    let (site, [a, b], api) = pair(1, "customer.record = 'note'");
+    b.trigger("customers", "insert", &[("city", "'Rome'")]);
+    api.behave(|request, proper| {
+        let response = proper();
+        (request.method != "POST").then_some(response)
+    });
+    assert_mentions(&sync_log(&site), &["another city", "history"]);
+    assert_both([&a, &b], CUSTOMERS, &["C1|null|Oslo"]);
+    site.morhub("history customer a:1").exits(0).prints(&["Rome"]);
+}
+
+#[test]
+fn a_new_key_and_the_delete_of_rows_that_refer_to_each_other_are_problems() {
+    let types = "[types.node.properties]\ncode = 'integer'\nmate = { ref = 'node' }";
+    let table = "create table nodes (id {id}, code int, mate bigint)";
+    let map = "node = { table = 'nodes', fields = { code = 'code', mate = 'mate' } }";
+    let (site, [a]) = Site::new(Engine::Sqlite, types, [(table, map)]);
+    let b = site.add(Engine::Rest, "b", table, &map.replace("'code'", "'id'"));
+    a.execute("insert into nodes values (1, 1, 2), (2, 2, 1), (3, 3, null)");
+    site.sync();
+    a.execute("update nodes set code = 9 where id = 3");
+    assert_mentions(&site.sync_with_problems(&["refused|b|3"]), &["key cannot be changed"]);
+    a.execute("delete from nodes where id < 3");
+    site.morhub("sync").exits(3);
+    let mut rows = columns(&site.problems(), &["native_id"]);
+    rows.sort();
+    assert_eq!(rows, ["1", "2", "3"]);
+    assert_eq!(b.count("nodes"), 3);
 }
 
 #[test]

@@ -179,7 +179,16 @@ impl Rest {
             let found = document::pick(row, &column);
             if is_kept(table, &column, &sent, found.unwrap_or(&Value::Null)) {
                 written.push(column);
-            } else if fit != Fit::Marked && found.is_some() && is_read(table, &column) {
+            } else if found.is_none() || !is_read(table, &column) {
+                continue;
+            } else if fit == Fit::Marked {
+                tracing::warn!(
+                    "the new row {} of {} has another {column} than was sent, so that is written again; if a person \
+                     had changed it already, `history` has their value",
+                    id.0,
+                    table.name
+                );
+            } else {
                 document::place(&mut as_sent, &column, sent);
                 unkept.push(column.clone());
                 written.push(column);

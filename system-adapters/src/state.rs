@@ -181,6 +181,7 @@ impl State {
             stored < self.soft.fed && self.soft.fed <= scans.looked
         });
         has_looked_since_feed
+            || (stored.soft.replaying && !self.soft.replaying)
             || self.soft.since.number.0 - stored.soft.since.number.0 > 10_000
             || *self != Self { soft: self.soft.clone(), ..stored.clone() }
     }

@@ -193,6 +193,7 @@ fn damaged_rows_and_wrong_dates_delete_nobody() {
     for (text, cause) in [
         (FIRST.replace("\n7,", "\n,"), "line 4 has no key, and may be the row 7"),
         (FIRST.replace("Birch", "\"Birch").replace("Elm", "\"Elm"), "opens on line 2 closes in the middle"),
+        (FIRST.replace("Birch", "\"Birch").replace("Elm", "Elm\""), "a quote on line 2 joins it"),
         (FIRST.replace(",Elm,", ",Elm\nTree,"), "line 3 has fewer cells"),
         (format!("{FIRST}3 rows\n"), "line 5 has fewer cells"),
     ] {
@@ -341,4 +342,16 @@ fn an_old_export_that_takes_back_a_few_changes_is_held() {
         site.sync();
         assert_eq!(a.rows(CUSTOMERS), newest);
     }
+}
+
+#[test]
+fn a_last_row_whose_key_is_total_may_be_a_row() {
+    let (site, [a]) = Site::new(Engine::Sqlite, TYPES, [(TABLES, MAPS)]);
+    site.extend("[systems.erp]\nurl = 'csv://.'\nmap.customer = { path = 'c*.csv', key = ['Code'], fields = { name = 'Name', city = 'City' } }");
+    drop_file(&site, "c1.csv", "Code,Name,City\nELM,Elm,\"Bergen,\nWest\"\nTOTAL,Total SE,Paris\n", 3600);
+    site.sync();
+    assert_eq!(a.rows("select name from customers order by name"), ["Elm", "Total SE"]);
+    drop_file(&site, "c2.csv", "Code,Name,City\nELM,Elm,Bergen\nTOTAL,,\n", 600);
+    site.sync();
+    assert_eq!(a.count("customers"), 2);
 }

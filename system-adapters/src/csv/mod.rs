@@ -11,7 +11,7 @@ use crate::{Error, Result};
 use morhub_schemas::config::Files;
 use morhub_schemas::{Digest, Timestamp, Value, spreadsheet_text, text_of};
 use serde::{Deserialize, Serialize};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, Metadata};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -225,20 +225,19 @@ impl Folder {
             )));
         }
         let verbatim = columns_keyed_by_formula(table, local)?;
-        let sheet = match read::sheet(table, &text, self.files.decimal, &verbatim, &mut habits) {
+        let mut known = HashSet::new();
+        local.each(&table.type_name, |id, _| {
+            known.insert(id);
+            Ok(())
+        })?;
+        let sheet = match read::sheet(table, &text, self.files.decimal, &verbatim, &known, &mut habits) {
             Ok(sheet) => sheet,
             Err(cause) => return Ok(Err(cause)),
         };
-        let mut gone = Vec::new();
-        local.each(&table.type_name, |id, _| {
-            gone.extend(Some(id).filter(|id| !sheet.rows.contains_key(id)));
-            Ok(())
-        })?;
+        let mut gone = Vec::from_iter(known.iter().filter(|id| !sheet.rows.contains_key(*id)).cloned());
+        gone.sort();
         let last = sheet.last().map(|id| local.document(table, id)).transpose()?.flatten();
-        let mut new = Vec::new();
-        for id in sheet.rows.keys().filter(|_| !gone.is_empty()) {
-            new.extend(local.document(table, id)?.is_none().then_some(id));
-        }
+        let new = Vec::from_iter(sheet.rows.keys().filter(|id| !gone.is_empty() && !known.contains(id)));
         if let Err(cause) = sheet
             .check_whole(table, must_end_line, last.as_ref())
             .and_then(|()| read::check_keys(&gone, &new))

@@ -1,13 +1,13 @@
 //! Reads the text of a CSV file as a table, or says why it cannot be trusted. Pure.
 
 use super::cells::{self, Habits};
-use crate::mapping::Table;
+use crate::mapping::{Column, Table};
 use crate::mirror::{Hint, document};
 use csv::{ReaderBuilder, StringRecord};
 use indexmap::IndexMap;
 use morhub_schemas::config::suggest;
 use morhub_schemas::{NativeId, Value};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How many lines may stand above the header.
@@ -124,12 +124,49 @@ pub fn text_of_formula(cell: &str) -> Option<String> {
     Some(inside.replace("\"\"", "\""))
 }
 
-/// In the columns `verbatim`, a formula stays as it is.
+/// Whether a record with a line break in a cell reads as well as several rows, which two stray quotes have joined.
+/// `key` is the place of the key's first column.
+fn seems_several_rows(record: &StringRecord, delimiter: char, key: usize, known: &HashSet<NativeId>) -> bool {
+    if !record.as_slice().contains(['\n', '\r']) {
+        return false;
+    }
+    let unquoted = Vec::from_iter(record).join(&delimiter.to_string());
+    let lines = unquoted.split(['\n', '\r']).filter(|line| !line.is_empty());
+    let rows = Vec::from_iter(lines.map(|line| Vec::from_iter(line.split(delimiter).map(str::trim))));
+    let shape = |key: &str| String::from_iter(key.chars().filter(|c| !c.is_ascii_digit()));
+    let is_key = |cell: &str| {
+        let has_digits = cell.contains(|c: char| c.is_ascii_digit());
+        known.contains(&NativeId(cell.to_owned())) || (has_digits && shape(cell) == shape(rows[0][key]))
+    };
+    rows.len() > 1
+        && rows.iter().all(|row| row.len() == record.len() && row.get(key).is_some_and(|cell| is_key(cell)))
+}
+
+/// Whether the last line only adds up the others. `Total` or `SUM` may also be the key of a row.
+fn ends_with_total(table: &Table, lines: &[Line], known: &HashSet<NativeId>) -> bool {
+    fn text(cell: &Option<Value>) -> Option<&str> {
+        cell.as_ref()?.as_str()
+    }
+    let Some(((_, last), others)) = lines.split_last() else { return false };
+    let key =
+        Option::<Vec<_>>::from_iter(last[..table.key_len].iter().map(|cell| text(cell).map(str::to_owned)));
+    let has_text = |(column, cell): (&Column, _)| {
+        column.hint == Hint::Text && text(cell).is_some_and(|text| text.contains(char::is_alphabetic))
+    };
+    let is_numbered =
+        |(_, cells): &Line| text(&cells[0]).is_none_or(|key| key.contains(|c: char| c.is_ascii_digit()));
+    text(&last[0]).is_some_and(|key| TOTALS.contains(&plain(key).trim_end_matches(':')))
+        && key.is_none_or(|key| !known.contains(&NativeId::from_parts(key)))
+        && (!table.columns.iter().zip(last).skip(1).any(has_text) || others.iter().all(is_numbered))
+}
+
+/// In the columns `verbatim`, a formula stays as it is. `known` has the rows of the last file.
 pub fn sheet(
     table: &Table,
     text: &str,
     decimal: Option<char>,
     verbatim: &[usize],
+    known: &HashSet<NativeId>,
     habits: &mut Habits,
 ) -> Result<Sheet, String> {
     let text = text.trim_end_matches('\u{1a}');
@@ -159,6 +196,14 @@ pub fn sheet(
             ));
         }
         let quoted = quoted(&text, &record);
+        if quoted.get(places[0]) == Some(&false)
+            && seems_several_rows(&record, delimiter.into(), places[0], known)
+        {
+            return Err(format!(
+                "a quote on line {line} joins it to the next lines, which look like rows; remove the stray quotes, or \
+                 if it is one row, put quotes around its key too"
+            ));
+        }
         let cell = |(column, place): (usize, &usize)| {
             let (cell, is_text) =
                 (record.get(*place)?, columns[column].hint == Hint::Text && column >= table.key_len);
@@ -185,12 +230,9 @@ pub fn sheet(
             lines.last().map_or(1, |(line, _)| *line)
         ));
     }
-    let is_total = |cell: &Option<Value>| {
-        cell.as_ref()
-            .and_then(Value::as_str)
-            .is_some_and(|key| TOTALS.contains(&plain(key).trim_end_matches(':')))
-    };
-    lines.pop_if(|(_, cells)| is_total(&cells[0]));
+    if ends_with_total(table, &lines, known) {
+        lines.pop();
+    }
     if let Some((line, _)) = lines.iter().find(|(_, cells)| cells.contains(&None)) {
         return Err(format!(
             "line {line} has fewer cells than the header, so it may be cut off, or be no row; mend it or remove it"
@@ -235,7 +277,7 @@ impl Sheet {
 
     /// Refuses a row without a key that has a text of `gone`, which would otherwise be deleted.
     pub fn check_keyless(&self, table: &Table, id: &NativeId, gone: &Value) -> Result<(), String> {
-        let is_like = |(column, cell): (&crate::mapping::Column, &Option<Value>)| {
+        let is_like = |(column, cell): (&Column, &Option<Value>)| {
             column.hint == Hint::Text
                 && cell.as_ref().is_some_and(|cell| !cell.is_null() && gone.get(&column.name) == Some(cell))
         };

@@ -90,6 +90,8 @@ impl Stored<'_> {
         let is_json = self.column.sql_type.starts_with("json") || self.column.list_of.is_some();
         if is_json || *self.kind == Kind::Json {
             return is_same_json(&stored_text, &written_text);
+        } else if matches!(self.kind, Kind::String | Kind::Phone) && self.is_numeric() {
+            return self.keeps_spelling(written);
         } else if *self.kind == Kind::Phone && is_same_phone(&stored_text, &written_text) {
             return true;
         } else if is_on_server && self.column.class == Class::Other {
@@ -100,9 +102,24 @@ impl Stored<'_> {
         let is_number = matches!(self.kind, Kind::Integer | Kind::Decimal | Kind::Float)
             || self.column.class == Class::Number
             || !matches!(self.value, Native::Text(_));
-        (is_time && self.outcome == Outcome::Changed)
+        (is_time && self.outcome == Outcome::Changed && has_same_numbers(&stored_text, &written_text))
             || (is_number && self.is_rounded(written))
             || (self.outcome != Outcome::Unchanged && is_padded(self.value, written))
+    }
+
+    fn is_numeric(&self) -> bool {
+        let is_number = matches!(self.value, Native::Integer(_) | Native::Real(_));
+        self.column.class == Class::Number || (is_number && self.column.sql_type != "boolean")
+    }
+
+    /// Text such as a postcode may be kept as a number only if that has lost no digit, zero in front or plus sign.
+    fn keeps_spelling(&self, written: &Native) -> bool {
+        let spelled = text(written);
+        let digits = spelled.trim().trim_start_matches('-');
+        let has_prefix = digits.starts_with('+')
+            || (digits.starts_with('0') && !digits.starts_with("0.") && digits != "0");
+        let is_equal = number(self.value).is_some_and(|stored| Some(stored) == number(written));
+        !has_prefix && (is_equal || (*self.kind == Kind::Phone && is_same_phone(&text(self.value), digits)))
     }
 
     /// An API may be sent `true`, and show `"true"`.
@@ -170,6 +187,20 @@ impl Stored<'_> {
         is_near(stored, written)
             || (self.column.class != Class::Instant && is_near(local(stored), local(written)))
     }
+}
+
+/// Whether a date or time has the numbers of the text that it was made from, in any order or run together.
+fn has_same_numbers(stored: &str, written: &str) -> bool {
+    let numbers = |text: &str| {
+        Vec::from_iter(
+            text.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse::<u64>().ok()),
+        )
+    };
+    let digits = |text: &str| String::from_iter(text.chars().filter(char::is_ascii_digit));
+    let kept = numbers(stored);
+    !digits(written).is_empty()
+        && (digits(stored).starts_with(&digits(written))
+            || numbers(written).iter().all(|number| kept.contains(number)))
 }
 
 fn is_same_phone(stored: &str, written: &str) -> bool {
@@ -312,6 +343,14 @@ mod tests {
             ("", Kind::Decimal, "12345678901234567.89", Native::Real(1.2345678901234568e16), Changed, true),
             ("real", Kind::Float, "16777217", Native::Real(16_777_216.0), Changed, true),
             ("double precision", Kind::Float, "5000045", Native::Real(5_000_000.0), Unchanged, false),
+            ("numeric", Kind::String, "150", text("150.00"), Changed, true),
+            ("numeric", Kind::String, "0150", text("150"), Changed, false),
+            ("numeric", Kind::String, "12.6", text("13"), Changed, false),
+            ("numeric", Kind::Phone, "+4755501", Native::Integer(4_755_501), Changed, false),
+            ("real", Kind::String, "16777217", Native::Real(16_777_216.0), Changed, false),
+            ("timestamptz", Kind::String, "March 4 2026", text("2026-03-04 00:00:00Z"), Changed, true),
+            ("timestamptz", Kind::String, "tomorrow", text("2026-03-04 00:00:00Z"), Changed, false),
+            ("timestamptz", Kind::String, "2026-02-31", text("2026-03-03 00:00:00Z"), Changed, false),
             ("boolean", Kind::Boolean, "0", Native::Integer(1), Changed, false),
             ("boolean", Kind::String, "yes", Native::Integer(1), Changed, true),
             ("order_state", Kind::String, "paid", text("open"), Changed, false),

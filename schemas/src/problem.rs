@@ -92,7 +92,7 @@ impl ProblemKind {
             Self::Brake => ("Held by the brake", "Approve to let it through, or discard to put it back."),
             Self::Replaced => (
                 "IDs that may have been used again",
-                "Approve if it is the same row, or discard if it is another.",
+                "Approve if the row or reference is right as it stands; otherwise discard.",
             ),
             Self::Direct => {
                 ("Direct writes that were put back", "Write to the staging table instead, and discard.")

@@ -17,6 +17,11 @@ pub trait Connector: Send {
     /// Whether a transaction keeps every other writer out. If not, each statement sees what has been committed by then.
     fn is_exclusive(&self) -> bool;
 
+    /// The longest name that a note can have, if there is a limit.
+    fn max_name_bytes(&self) -> Option<usize> {
+        None
+    }
+
     fn table_names(&mut self) -> Result<Vec<String>>;
 
     fn describe(&mut self, table: &str) -> Result<Option<Description>>;
@@ -206,6 +211,8 @@ pub struct Description {
     /// Tells the making of morhub's triggers on it from any other. It changes when the table is dropped and made again
     /// with those triggers, as loading a dump does. It may change at other rare times, which costs one scan.
     pub triggers_made: Digest,
+    /// Changes when the table is written anew, as by an `ALTER TABLE` that computes values and fires no trigger.
+    pub storage: Digest,
     /// Its rows can change in ways that no trigger sees.
     pub blind: bool,
     /// Why it cannot be synced at all, and the remedy.

@@ -22,6 +22,7 @@ mod mysql;
 mod native;
 mod outbox;
 mod postgres;
+mod reading;
 mod rejoin;
 mod remote;
 mod rest;

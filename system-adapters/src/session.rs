@@ -389,6 +389,7 @@ impl Session {
         if !progress.behind {
             work.scan()?;
             work.release_losses(progress.probe.is_open())?;
+            work.note_rest();
             work.report_tables(progress.probe.is_open());
         }
         progress.no_waits &= work.waits.pages().next().is_none();
@@ -526,7 +527,9 @@ fn decide(work: &mut Work, Decision { approved, type_name, record, problem }: &D
         (ProblemKind::Altered, _, Some((table, id))) => {
             work.retry_write(table, id, problem.property.as_deref().unwrap_or_default())?
         }
-        (ProblemKind::Replaced, _, Some((table, id))) => work.decide_identity(table, id, *approved)?,
+        (ProblemKind::Replaced, _, Some((table, id))) => {
+            work.decide_identity(table, id, problem, *approved)?
+        }
         _ => {}
     }
     Ok(())

@@ -17,6 +17,8 @@ use std::sync::LazyLock;
 
 /// How many former values of a field are remembered.
 const PAST_VALUES: usize = 4;
+/// How many former IDs of a row are. A swap takes a row through two.
+const PAST_IDS: usize = 3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Shadow {
@@ -51,10 +53,25 @@ pub struct Shadow {
     /// While a field waits for the brake: the match keys that the master knows it by.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former_keys: Vec<MatchKey>,
+    /// The IDs that the row has had, oldest first, by which rows with its ID in their key are followed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_ids: Vec<NativeId>,
+    /// What a person has been asked about a row that is suspect or trusted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<Question>,
     pub fields: IndexMap<String, FieldShadow, foldhash::fast::RandomState>,
     /// The adapter has just inserted the row, and not yet read it back.
     #[serde(skip)]
     pub inserted: bool,
+}
+
+/// Whether the row under an ID is still the same one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Question {
+    /// Tells the row that was asked about from one that has taken the ID since.
+    pub subject: Digest,
+    pub changed: Vec<String>,
+    pub since: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -194,6 +211,26 @@ impl Shadow {
         self.standing == Standing::Linked
     }
 
+    /// Whether its ID may mean another row than the master takes it for.
+    pub fn is_in_question(&self) -> bool {
+        matches!(self.standing, Standing::Suspect | Standing::Trusted)
+    }
+
+    /// What a reference to the row stands for, and the stand-in that serves for that until its record is known. Both
+    /// outlast a change of its key.
+    pub fn meaning(&self) -> (Digest, Digest) {
+        let stand_in = Digest::of(&self.first);
+        (self.record.as_ref().map_or(stand_in, Digest::of), stand_in)
+    }
+
+    /// Notes that it is leaving an ID. A stand-in never named its row.
+    pub fn leave_id(&mut self, id: &NativeId) {
+        if !std::mem::take(&mut self.displaced) {
+            self.former_ids.push(id.clone());
+            self.former_ids.drain(..self.former_ids.len().saturating_sub(PAST_IDS));
+        }
+    }
+
     /// Whether the adapter has written to the row, and not yet read it back.
     pub fn is_unread(&self) -> bool {
         self.inserted || self.fields.values().any(|field| field.written)
@@ -208,6 +245,7 @@ impl Shadow {
                 known.mapping == field.fingerprint
                     && known.counter.is_some() == field.declared.sum
                     && known.seen == field.seen(row)
+                    && !known.awaits_parent()
                     && known.stamp == stamp(field.modified)
             })
         };
@@ -287,13 +325,20 @@ impl Shadow {
         match self.standing {
             Standing::Linked | Standing::Trusted => self.fields.iter().filter_map(problem).collect(),
             Standing::Suspect => {
-                let message = "the row has changed so much at once, with no update logged, that its ID may have been used \
-                               again; approve this problem if it is the same row, or discard it if it is another";
+                let shown = self.question.as_ref().map(|Question { changed, since, .. }| {
+                    format!(" ({}, seen at {since})", changed.join(", "))
+                });
+                let message = format!(
+                    "the row has changed so much at once{}, with no update logged, that its ID may have been used \
+                     again. It waits, and so do new references to it; approve this problem if it is the same row, or \
+                     discard it if it is another",
+                    shown.unwrap_or_default()
+                );
                 vec![Problem {
                     kind: ProblemKind::Replaced,
                     native_id: Some(id.clone()),
                     property: None,
-                    message: message.into(),
+                    message,
                 }]
             }
             Standing::Missing(_) | Standing::Left | Standing::Local | Standing::Returned { .. } => Vec::new(),
@@ -313,6 +358,11 @@ impl FieldShadow {
                 Some(_) => winner.time <= self.time,
                 None => false,
             }
+    }
+
+    /// Whether it is a reference that waits for a word on the row that it names, or named.
+    pub fn awaits_parent(&self) -> bool {
+        matches!(self.trouble, Some((ProblemKind::Parent | ProblemKind::Replaced, _)))
     }
 
     /// Whether it stands for NULL, for empty text, or for nothing.

@@ -16,6 +16,7 @@ pub struct Derived {
     problems: Vec<Problem>,
     losses: Vec<Loss>,
     counted: bool,
+    is_in_question: bool,
 }
 
 impl Derived {
@@ -25,6 +26,7 @@ impl Derived {
             problems: shadow.problems(id),
             losses: shadow.losses(),
             counted: shadow.standing.has_link() && !shadow.buried,
+            is_in_question: shadow.is_in_question(),
         })
     }
 }
@@ -57,6 +59,12 @@ impl Work<'_> {
         if old.counted != new.counted {
             self.state.of(table).rows += if new.counted { 1 } else { -1 };
         }
+        if old.is_in_question && !new.is_in_question {
+            // The rows that refer to it have been passed over meanwhile.
+            for child in self.tables.iter().filter(|child| child.refers_to(table)) {
+                self.state.scans_of(child).want();
+            }
+        }
         if old.problems != new.problems {
             self.report(table, id, new.problems);
         }
@@ -80,9 +88,10 @@ impl Work<'_> {
 
     /// Moves a row's shadow, and its link, to an ID that has none.
     pub fn rekey(&mut self, table: &Table, old: &NativeId, new: &NativeId) {
-        let Some(shadow) = self.remove_shadow(table, old) else { return };
+        let Some(mut shadow) = self.remove_shadow(table, old) else { return };
+        shadow.leave_id(old);
         let born = self.send(&Request::about(&table.type_name, old).with(Upkeep::Rekey(new.clone())));
-        self.store_shadow(table, new, Derived::default(), Some(Shadow { born, displaced: false, ..shadow }));
+        self.store_shadow(table, new, Derived::default(), Some(Shadow { born, ..shadow }));
         self.expect_cascades(table);
     }
 

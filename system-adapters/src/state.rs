@@ -8,7 +8,7 @@ use crate::shadow::Shadow;
 use crate::suspension::Resolved;
 use crate::{Error, Result};
 use morhub_schemas::wire::Feed;
-use morhub_schemas::{Digest, HubId, Offset, Position, Problem, Sequence, Timestamp, to_json};
+use morhub_schemas::{Digest, HubId, NativeId, Offset, Position, Problem, Sequence, Timestamp, to_json};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -71,6 +71,15 @@ pub struct TableState {
     pub owed: Option<Owed>,
     /// How many of its rows are linked and not deleted.
     pub rows: i64,
+    /// How many it had when no scan was under way and no delete waited.
+    #[serde(default)]
+    pub rows_at_rest: i64,
+    /// Rows whose IDs are too long for the adapter's tables, as the last scan counted them.
+    #[serde(default)]
+    pub overlong: i64,
+    /// Some of the rows for which the map's `where` fails, each with the database's error.
+    #[serde(default)]
+    pub unfiltered: BTreeMap<NativeId, String>,
     /// Rows without a key.
     pub keyless: i64,
     /// Why its newest file is not read.
@@ -90,6 +99,9 @@ pub struct TableState {
     /// See [`crate::connector::Description::triggers_made`].
     #[serde(default)]
     pub triggers_made: Option<Digest>,
+    /// See [`Table::storage`].
+    #[serde(default)]
+    pub storage: Option<Digest>,
     #[serde(default)]
     pub lapse: Option<Lapse>,
     #[serde(default)]
@@ -242,11 +254,17 @@ impl State {
             let remapped = std::mem::replace(&mut known.mapping, table.fingerprint) != table.fingerprint;
             known.first |= remapped;
             if remapped {
+                known.unfiltered.clear();
+            }
+            if remapped {
                 self.soft.rewind(Position::default(), None);
                 self.soft.replaying = self.last != Position::default();
             }
+            let is_rewritten = known.storage.replace(table.storage).is_some_and(|was| was != table.storage);
             if *gap || remapped || is_reloaded {
                 self.owe(table, Owed::Blocking);
+            } else if is_rewritten && table.is_triggered() {
+                self.owe(table, Owed::Ordered);
             }
             self.scans_of(table);
         }

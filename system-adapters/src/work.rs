@@ -6,7 +6,7 @@ use crate::apply::{Former, Inexact, Wait};
 use crate::book::Book;
 use crate::brake::{Held, Loss, Verdict};
 use crate::capture::{Grave, Mark};
-use crate::connector::{Answer, Connector, Row};
+use crate::connector::{Answer, Connector};
 use crate::effect::Effect;
 use crate::mapping::Table;
 use crate::outbox::Outbox;
@@ -161,6 +161,21 @@ impl<'a> Work<'a> {
                 );
                 Problem { kind: ProblemKind::Unreadable, native_id: None, property: None, message }
             });
+            let overlong = (known.overlong > 0).then(|| {
+                let message = format!(
+                    "{} rows of {} are not synced, as their keys are too long for morhub's tables here; shorten them",
+                    known.overlong, table.name
+                );
+                Problem { kind: ProblemKind::Unreadable, native_id: None, property: None, message }
+            });
+            let unfiltered = known.unfiltered.iter().map(|(id, cause)| {
+                let message = format!(
+                    "the map's `where` fails for row {id} ({cause}), so the row counts as inside only if it was; \
+                     correct the row or the map"
+                );
+                Problem { kind: ProblemKind::Unreadable, native_id: None, property: None, message }
+            });
+            let unread = Vec::from_iter(keyless.into_iter().chain(overlong).chain(unfiltered));
             let refused = known.refused.clone().map(|message| Problem {
                 kind: if table.is_api { ProblemKind::Table } else { ProblemKind::File },
                 native_id: None,
@@ -168,7 +183,7 @@ impl<'a> Work<'a> {
                 message,
             });
             let problems = Vec::from_iter(
-                keyless.into_iter().chain(refused).chain(table.broken.iter().cloned()).chain(holds),
+                unread.into_iter().chain(refused).chain(table.broken.iter().cloned()).chain(holds),
             );
             self.report_table(&table.type_name, problems);
         }
@@ -190,19 +205,5 @@ impl<'a> Work<'a> {
             let request = Request { type_name: type_name.to_owned(), ..Request::default() };
             self.send(&request.with(Upkeep::Problems(problems)));
         }
-    }
-
-    /// Leaves out the stand-ins among loaded shadows: the key's type may not even be able to spell them.
-    pub fn readable(&self, table: &Table, ids: &[NativeId]) -> Vec<NativeId> {
-        ids.iter()
-            .filter(|id| self.shadows.get(&table.note_name(id)).is_none_or(|shadow| !shadow.displaced))
-            .cloned()
-            .collect()
-    }
-
-    pub fn read_rows(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashMap<NativeId, Row>> {
-        let ids = self.readable(table, ids);
-        let rows = self.db.rows(table, &Vec::from_iter(0..table.key_len), &ids)?;
-        Ok(rows.into_iter().filter_map(|row| Some((table.id_of(&row)?, row))).collect())
     }
 }

@@ -40,6 +40,7 @@ mod preview;
 mod problems;
 mod reconfiguring;
 mod remote_replies;
+mod renumbering;
 mod repairs;
 mod rest;
 mod restores;

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 on_every_engine!(
     spaces_sparse_columns_and_match_keys_are_held,
     daily_use_is_no_loss,
+    a_new_row_does_not_hide_the_delete_of_all_others,
     wishes_are_held_like_edits,
     an_answer_covers_only_what_was_shown;
     on_servers: a_mass_delete_beside_a_writer_is_held_whole,
@@ -187,4 +188,41 @@ fn a_hold_keeps_its_id_only_while_it_is_about_the_same_rows() {
     site.sync_with_problems(&[HELD]);
     site.morhub(&format!("problems approve {first}")).exits(2);
     assert_eq!(b.count("people"), 105);
+}
+
+fn a_new_row_does_not_hide_the_delete_of_all_others(engine: Engine) {
+    for keys in ["", POLL] {
+        let (site, [a, b]) = crowded(engine, keys, 10);
+        a.execute(&format!("delete from people; {}", crowd(11..=11)));
+        site.sync_with_problems(&[HELD]);
+        assert_eq!(b.count("people"), 11);
+    }
+}
+
+#[test]
+fn a_steady_turnover_is_no_loss() {
+    let (site, [a, b]) = crowded(Engine::Sqlite, "", 30);
+    for first in (1..40).step_by(5) {
+        a.execute(&format!("delete from people where id < {first} + 5; {}", crowd(first + 30..=first + 34)));
+        site.sync();
+    }
+    assert_eq!(b.count("people"), 30);
+}
+
+#[test]
+fn a_polled_status_that_goes_back_and_forth_in_many_rows_is_asked_about_once() {
+    let (site, [a, b]) = crowded(Engine::Sqlite, POLL, 50);
+    let set = |city: &str| a.execute(&format!("update people set city = '{city}' where id <= 15"));
+    set("busy");
+    site.sync();
+    // So far, that is just what a restore would look like.
+    set("Oslo");
+    assert_eq!(site.morhub("sync").exits(3).stderr, "", "what is held is not said to have passed");
+    site.sync_with_problems(&["rollback|a|null"]);
+    answer(&site, "approve", "person");
+    for city in ["busy", "Oslo", "busy", "Oslo"] {
+        set(city);
+        site.sync();
+    }
+    assert_eq!(b.rows("select distinct city from people"), ["Oslo"]);
 }

@@ -4,7 +4,8 @@ use crate::harness::people::{self, ANN, BO, POLL};
 use crate::harness::{App, Engine, Site, on_every_engine};
 
 on_every_engine!(
-    a_polled_row_that_shares_nothing_is_asked_about;
+    a_polled_row_that_shares_nothing_is_asked_about,
+    polled_rows_without_a_match_key_that_change_places_are_asked_about;
     on_servers: a_new_row_after_truncate_is_a_stranger,
     a_new_row_that_is_partly_alike_is_asked_about,
     a_row_that_is_committed_after_morhubs_own_is_a_possible_duplicate,
@@ -131,4 +132,55 @@ fn rows_that_only_subscribe_are_not_doubled_for_want_of_a_match_key() {
     b.execute(&format!("{BO}; update people set kind = 'kept'"));
     site.sync();
     assert_eq!(b.rows(NOTED), ["Ann|null", "Bo|kept"]);
+}
+
+fn polled_rows_without_a_match_key_that_change_places_are_asked_about(engine: Engine) {
+    let (site, [a, b]) = without_match_key(engine, people::TABLE, POLL);
+    a.execute("update people set city = 'Oslo'");
+    site.sync();
+    a.execute("update people set id = id + 10; update people set id = 13 - id");
+    site.sync_with_problems(&["replaced|a|1", "replaced|a|2"]);
+    assert_eq!(b.rows(NOTED), ["Ann|Ann", "Bo|Bo"]);
+}
+
+#[test]
+fn a_polled_stranger_in_the_same_city_is_asked_about() {
+    for change in ["name = 'Zed', phone = '9'", "name = 'Zed', phone = null"] {
+        let (site, [a, b]) = people::with_two(Engine::Sqlite, [POLL, ""]);
+        a.execute(&format!("update people set email = 'zed@x.no', {change} where id = 1"));
+        site.sync_with_problems(&["replaced|a|1"]);
+        assert_eq!(b.rows(people::PEOPLE), ["Ann|Oslo", "Bo|Rome"]);
+    }
+}
+
+#[test]
+fn polled_edits_of_match_keys_are_edits() {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, [POLL, ""]);
+    b.execute("update people set kind = name");
+    a.execute("update people set email = case id when 1 then 'bo@x.no' else 'ann@x.no' end");
+    site.sync();
+    a.execute("update people set email = 'anna@x.no', name = 'Anna' where id = 1");
+    site.sync();
+    assert_eq!(b.rows("select email, kind from people order by kind"), ["anna@x.no|Ann", "ann@x.no|Bo"]);
+}
+
+#[test]
+fn a_replace_that_shares_nothing_is_asked_about() {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", ""]);
+    a.execute(&stranger("Paris").replace("insert", "replace"));
+    site.sync_with_problems(&["replaced|a|1"]);
+    assert_eq!(b.rows(people::PEOPLE), ["Ann|Oslo", "Bo|Rome"]);
+}
+
+#[test]
+fn an_approval_does_not_cover_a_row_that_has_taken_the_id_since() {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, [POLL, ""]);
+    a.execute("update people set email = 'zed@x.no', name = 'Zed', city = 'Paris', phone = '9' where id = 1");
+    site.sync_with_problems(&["replaced|a|1"]);
+    a.execute("update people set email = 'eve@x.no', name = 'Eve', city = 'Bern', phone = '8' where id = 1");
+    site.morhub("problems approve --all");
+    site.sync_with_problems(&["replaced|a|1"]);
+    assert_eq!(b.rows(people::PEOPLE), ["Ann|Oslo", "Bo|Rome"]);
+    site.morhub("problems approve --all").exits(0);
+    assert_eq!(b.rows(people::PEOPLE), ["Bo|Rome", "Eve|Bern"]);
 }

@@ -1,10 +1,16 @@
 //! What one row or statement meets in a database stops nothing else.
 
 use crate::harness::Engine::{MySql, Postgres, Sqlite};
+use crate::harness::people::{self, PEOPLE};
 use crate::harness::shop::{self, CUSTOMERS, MAPS, TABLES, TYPES, assert_both, assert_healthy, numbers};
-use crate::harness::{App, Engine, Site, assert_mentions, on_servers};
+use crate::harness::{App, Engine, Site, assert_mentions, on_every_engine};
 
-on_servers!(a_time_limit_is_only_the_problem_of_a_row_that_passes_it, a_trigger_may_raise_any_error);
+on_every_engine!(
+    a_row_for_which_where_fails_stops_no_other;
+    on_servers: a_time_limit_is_only_the_problem_of_a_row_that_passes_it,
+    a_trigger_may_raise_any_error,
+    values_that_an_alter_table_changes_are_captured,
+);
 
 /// A customer that is refused is not inserted without its name.
 fn with_required_names(engine: Engine) -> (Site, [App; 2]) {
@@ -158,4 +164,65 @@ fn a_byte_that_the_encoding_leaves_undefined_is_one_field_s_problem() {
     b.execute("update customers set email = 'c' where name = 'Cy'");
     site.sync_with_problems(&["unreadable|latin1|b"]);
     assert_eq!(a.count("customers"), 4);
+}
+
+fn values_that_an_alter_table_changes_are_captured(engine: Engine) {
+    let (site, [a, b]) = shop::with_birch(engine);
+    a.execute("update customers set credit = 1.25");
+    let _hub = site.run();
+    b.wait_for("select name from customers where credit = 1.25", &["Birch"]);
+    a.execute(match engine {
+        Postgres => "alter table customers alter credit type decimal(12, 3) using trunc(credit)",
+        _ => "alter table customers modify credit decimal(12, 0)",
+    });
+    b.wait_for("select name from customers where credit = 1", &["Birch"]);
+}
+
+fn a_row_for_which_where_fails_stops_no_other(engine: Engine) {
+    let fails = match engine {
+        Sqlite => "abs(-9223372036854775807 - (active = 0)) > 0",
+        Postgres => "1 / active > 0",
+        _ => "9223372036854775807 + (active = 0) > 0",
+    };
+    let (site, [a, b]) = people::with_two(engine, [&format!("where = '{fails}'"), ""]);
+    a.execute("update people set active = 0 where id = 1; update people set city = 'Bern'");
+    assert_mentions(&site.sync_with_problems(&["unreadable|a|null"]), &["`where` fails for row 1"]);
+    b.execute("update people set name = 'Anna' where name = 'Ann'");
+    site.sync_with_problems(&["unreadable|a|null"]);
+    assert_both([&a, &b], PEOPLE, &["Anna|Bern", "Bo|Bern"]);
+    a.execute("update people set active = 1");
+    site.sync();
+}
+
+#[test]
+#[ignore = "needs MySQL: run scripts/test"]
+fn a_key_that_is_too_long_stops_no_other_row() {
+    let table = "create table people (id varchar(760) character set utf8mb4 primary key, email varchar(60),
+        name varchar(40), city varchar(40), phone varchar(20))";
+    let map = people::map("");
+    let (site, [a, b]) = Site::new(MySql, people::TYPES, [(table, &map), (people::TABLE, &map)]);
+    site.sync();
+    a.execute(&format!(
+        "insert into people (id, name) values ('{}', 'Ann'), ('2', 'Bo')",
+        "\u{1f600}".repeat(760)
+    ));
+    assert_mentions(&site.sync_with_problems(&["unreadable|a|null"]), &["too long"]);
+    assert_eq!(b.rows(PEOPLE), ["Bo|null"]);
+    a.execute("update people set id = '1' where name = 'Ann'");
+    site.sync();
+    assert_eq!(b.rows(PEOPLE), ["Ann|null", "Bo|null"]);
+}
+
+#[test]
+fn two_keys_that_differ_only_in_type_are_never_taken_for_one() {
+    let (table, map) = (people::TABLE.replace("{id}", "primary key"), people::map(""));
+    let (site, [a, b]) = Site::new(Sqlite, people::TYPES, [(&table, &map), (people::TABLE, &map)]);
+    a.execute("insert into people (id, email, name, city) values (1, 'ann@x.no', 'Ann', 'Oslo')");
+    site.sync();
+    b.execute("update people set kind = name");
+    a.execute("insert into people (id, email, name, city) values ('1', 'bo@x.no', 'Bo', 'Rome')");
+    assert_mentions(&site.morhub("sync").exits(1).stderr, &["values of different types"]);
+    a.execute("update people set id = 2 where name = 'Bo'");
+    site.sync();
+    assert_eq!(b.rows("select name, kind from people order by name"), ["Ann|Ann", "Bo|null"]);
 }

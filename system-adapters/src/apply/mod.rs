@@ -21,6 +21,7 @@ use crate::Result;
 use crate::connector::{Cause, Refusal, Row, Transact};
 use crate::mapping::{Field, Table};
 use crate::native::Native;
+use crate::shadow::Shadow;
 use crate::work::Work;
 use morhub_schemas::config::OnDelete;
 use morhub_schemas::wire::FeedRecord;
@@ -227,9 +228,18 @@ impl<'a> Work<'a> {
             let links =
                 Vec::from_iter(records.flat_map(|(_, record)| rows.of(*record).map(|id| (*record, id))));
             let ids = Vec::from_iter(links.iter().map(|(_, id)| id.clone()));
-            let found: HashMap<NativeId, Row> = self.read_rows(table, &ids)?;
+            let found = if self.may_have_changed_unseen(table) && !ids.is_empty() {
+                self.examine(table, &ids)?
+            } else {
+                self.read_rows(table, &ids)?
+            };
             for (record, id) in links {
-                if let Some(row) = found.get(&id).filter(|_| !self.has_ended(&table.note_name(&id))) {
+                let name = table.note_name(&id);
+                let is_sure = |shadow: &Shadow| shadow.record == Some(record) && !shadow.is_in_question();
+                if let Some(row) = found.get(&id)
+                    && !self.has_ended(&name)
+                    && self.shadows.get(&name).is_some_and(is_sure)
+                {
                     parents.entry(record).or_insert((id, row[0].clone()));
                 }
             }

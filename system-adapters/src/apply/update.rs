@@ -97,12 +97,11 @@ impl<'a> Work<'a> {
 
     /// In a polled table no trigger tells of the keys that these writes changed. They may have been swapped.
     fn follow_keys(&mut self, table: &'a Table, moves: &[(NativeId, NativeId)]) -> Result<()> {
-        let aside = |old: &NativeId| NativeId(format!("{old} (moving)"));
         self.shadows.load(self.db, moves.iter().map(|(_, new)| table.note_name(new)))?;
-        moves.iter().for_each(|(old, _)| self.rekey(table, old, &aside(old)));
+        let aside = Vec::from_iter(moves.iter().map(|(old, _)| self.displace(table, old)));
         self.retire(table, &Vec::from_iter(moves.iter().map(|(_, new)| (new.clone(), self.now))))?;
-        moves.iter().for_each(|(old, new)| self.rekey(table, &aside(old), new));
-        Ok(())
+        moves.iter().zip(&aside).for_each(|((_, new), stand_in)| self.rekey(table, stand_in, new));
+        self.resend_orphans(table, &Vec::from_iter(moves.iter().map(|(old, _)| old.clone())))
     }
 
     fn plan_updates(&mut self, table: &'a Table, tasks: &mut [&mut Task]) -> Result<Vec<Update<'a>>> {

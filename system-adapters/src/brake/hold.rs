@@ -43,9 +43,10 @@ pub struct Hold {
     pub(super) evidence: Evidence,
 }
 
-/// Losses that were let through within a few seconds: when, how many, and when the earliest of them was made.
+/// Losses that were let through within a few seconds: when, how many, when the earliest of them was made, and how many
+/// have been made up for since.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Passed(Timestamp, i64, #[serde(default)] Timestamp);
+struct Passed(Timestamp, i64, #[serde(default)] Timestamp, #[serde(default)] i64);
 
 /// Which waiting losses a verdict is about. Losses are numbered as they begin to wait.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -150,30 +151,29 @@ impl Hold {
 
     /// How many were let through lately, and when the first of those was made.
     pub(super) fn passed(&self, now: Timestamp) -> (i64, Timestamp) {
-        let made = |Passed(at, _, made): &Passed| if *made == Timestamp::NEVER { *at } else { *made };
-        let count = self.recent(now).map(|Passed(_, count, _)| count).sum();
+        let made = |Passed(at, _, made, _): &Passed| if *made == Timestamp::NEVER { *at } else { *made };
+        let count = self.recent(now).map(|Passed(_, count, ..)| count).sum();
         (count, self.recent(now).map(made).min().unwrap_or(now))
     }
 
     pub(super) fn note_passed(&mut self, count: i64, made: Timestamp, now: Timestamp) {
         self.recent = self.recent(now).copied().collect();
         match self.recent.last_mut() {
-            Some(Passed(at, sum, earliest)) if !now.is_due(*at, CALM_MILLIS) => {
+            Some(Passed(at, sum, earliest, _)) if !now.is_due(*at, CALM_MILLIS) => {
                 *sum += count;
                 *earliest = made.min(*earliest);
             }
-            _ => self.recent.push(Passed(now, count, made)),
+            _ => self.recent.push(Passed(now, count, made, 0)),
         }
     }
 
-    /// A value that is given again makes up for one that was blanked, so a column that is set and cleared all day
-    /// adds up to nothing.
+    /// A new row makes up for one that was deleted, and a value that is given again for one that was blanked. So a
+    /// steady turnover adds up to nothing.
     pub(super) fn note_refill(&mut self) {
-        if let Some(Passed(_, count, _)) = self.recent.last_mut() {
-            *count -= 1;
-            if *count <= 0 {
-                self.recent.pop();
-            }
+        if let Some(Passed(.., refilled)) =
+            self.recent.iter_mut().rfind(|Passed(_, count, _, refilled)| refilled < count)
+        {
+            *refilled += 1;
         }
     }
 
@@ -186,8 +186,14 @@ impl Hold {
         self.evidence.commits.values().copied().max().unwrap_or(0).min(self.count)
     }
 
+    /// A few rows that came with the delete of all the others do not make that any less than all.
+    pub(super) fn rows_to_measure(&self, rows: i64, at_rest: i64) -> i64 {
+        let is_emptied = self.loss == Loss::Row && self.count >= at_rest && self.count > 2 * (rows - at_rest);
+        if is_emptied { at_rest } else { rows }
+    }
+
     pub(super) fn is_too_many(&self, brake: Brake, rows: i64, now: Timestamp) -> bool {
-        let (passed, _) = self.passed(now);
+        let passed: i64 = self.recent(now).map(|Passed(_, count, _, refilled)| count - refilled).sum();
         let lost = self.count + passed;
         let is_everything = self.count >= rows && rows >= 2;
         let is_mass = match self.loss {
@@ -229,7 +235,7 @@ mod tests {
     const BRAKE: Brake = Brake { rows: 10, share: 0.2 };
 
     fn hold(loss: Loss, count: i64, passed: i64) -> Hold {
-        Hold { count, recent: vec![Passed(Timestamp(0), passed, Timestamp(0))], ..Hold::new(&loss) }
+        Hold { count, recent: vec![Passed(Timestamp(0), passed, Timestamp(0), 0)], ..Hold::new(&loss) }
     }
 
     #[test]
@@ -267,6 +273,15 @@ mod tests {
             hold.evidence.measured = Some(measured);
             assert_eq!(hold.is_too_many(BRAKE, 1000, Timestamp(1)), expected, "{hold:?}");
         }
+    }
+
+    #[test]
+    fn new_rows_make_up_for_deletes_that_have_passed() {
+        let mut hold = hold(Loss::Row, 1, 30);
+        assert!(hold.is_too_many(BRAKE, 40, Timestamp(1)));
+        (0..25).for_each(|_| hold.note_refill());
+        assert!(!hold.is_too_many(BRAKE, 40, Timestamp(1)));
+        assert_eq!(hold.passed(Timestamp(1)).0, 30);
     }
 
     #[test]

@@ -108,7 +108,8 @@ pub(super) fn is_held(
         return false;
     }
     let is_part_of_rollback = hold.loss == Loss::Row || hold.loss.may_be_rollback();
-    (is_part_of_rollback && known.has_gone_back(brake)) || hold.must_stay(brake, known.rows, now, settling)
+    let rows = hold.rows_to_measure(known.rows, known.rows_at_rest);
+    (is_part_of_rollback && known.has_gone_back(brake)) || hold.must_stay(brake, rows, now, settling)
 }
 
 fn is_child_of(child: &Table, parent: &Table) -> bool {

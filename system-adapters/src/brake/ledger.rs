@@ -131,6 +131,24 @@ impl Work<'_> {
         }
     }
 
+    /// Notes that the table has got a row.
+    pub fn note_newcomer(&mut self, table: &Table) {
+        if let Some(hold) = self.state.of(table).holds.get_mut(&Loss::Row.name()) {
+            hold.note_refill();
+        }
+    }
+
+    /// Notes how many rows each table has whose changes have all been seen and let through.
+    pub fn note_rest(&mut self) {
+        for table in self.tables {
+            let is_scanning = self.state.scans_of(table).running_since().is_some();
+            let known = self.state.of(table);
+            if !is_scanning && known.waiting(&Loss::Row).is_none() {
+                known.rows_at_rest = known.rows;
+            }
+        }
+    }
+
     /// Whether so many wishes of one kind can be sent at once, without waiting to be judged with others.
     pub fn admit_wishes(&mut self, table: &Table, loss: &Loss, count: i64) -> bool {
         let Some(brake) = table.map.brake else { return true };

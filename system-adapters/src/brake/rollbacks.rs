@@ -76,7 +76,10 @@ impl Work<'_> {
             }
             let finding =
                 if table.is_triggered() { signs.judge_triggered(rows) } else { signs.judge_polled() };
-            if let Finding::Unclear(count) = finding {
+            let is_held = table.map.brake.is_some_and(|brake| self.state.of(table).has_gone_back(brake));
+            if let Finding::Unclear(count) = finding
+                && !is_held
+            {
                 self.warn_of_reverts(table, count, signs.since);
             }
             self.state.of(table).suspicion =

@@ -1,6 +1,7 @@
 //! Finds the claims in one row, by comparing each field with its shadow. Pure.
 
 use super::Mark;
+use super::children::LEFT_BEHIND;
 use super::losses::{FieldChange, blanking, must_wait};
 use crate::brake::{Loss, Sign, Undone, Verdict};
 use crate::connector::Row;
@@ -12,6 +13,9 @@ use morhub_schemas::{
 
 pub const LOOP: &str = "the applications' triggers keep answering each other in a loop, so this change was not passed on; \
                         mend a trigger, then edit the row";
+
+const PARENT_IN_QUESTION: &str =
+    "it refers to a row that may have been replaced, so it waits; answer the `replaced` problem of that row";
 
 /// How a row without a shadow came to be.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,6 +36,8 @@ pub struct Sighting<'s> {
     pub row: &'s Row,
     pub mark: &'s Mark,
     pub birth: Option<Birth>,
+    /// The places of the fields that refer to a row about which a person is being asked.
+    pub in_question: &'s [usize],
     /// The row's own timestamp, if that has moved.
     pub modified: Option<Timestamp>,
     /// When the table was as it is read, if that is not now.
@@ -231,6 +237,11 @@ impl<'s> Sighting<'s> {
             }
             return;
         } else if !fresh && !differs && (logged.is_none() || self.is_reloaded) && !repointed {
+            return self.check_parent(known, meaning);
+        } else if self.in_question.iter().any(|at| std::ptr::eq(field, &self.table.fields[*at])) {
+            // `seen` stays as it was, so the change is found again after the answer.
+            known.time = self.dating(known, fresh, own_time, logged).time;
+            known.trouble = Some((ProblemKind::Parent, PARENT_IN_QUESTION.to_owned()));
             return;
         } else if self.birth == Some(Birth::Inserted)
             && (value.is_err() || value.as_ref().ok() == self.table.default_of(field).as_ref())
@@ -295,7 +306,8 @@ impl<'s> Sighting<'s> {
         } else {
             known.seen = seen;
         }
-        let troubled = known.trouble.take().is_some();
+        let troubled = known.trouble.is_some() && !known.awaits_parent();
+        known.trouble = None;
         // The same value in another spelling, such as a reference that followed a changed key.
         let respelled =
             value.is_ok() && known.agreed == meaning && (differs || fresh || !passes) && !troubled;
@@ -327,6 +339,18 @@ impl<'s> Sighting<'s> {
         }
         if dating.origin == Origin::Edit {
             known.time = dating.time;
+        }
+    }
+
+    /// A column that is as it was means something else once its parent has moved, and the same again if that comes back.
+    fn check_parent(&self, known: &mut FieldShadow, meaning: Digest) {
+        if known.agreed != meaning
+            && self.mark.moved_parents.contains(&known.agreed)
+            && known.points_at.is_some()
+        {
+            known.trouble = Some((ProblemKind::Replaced, LEFT_BEHIND.to_owned()));
+        } else if known.agreed == meaning && known.awaits_parent() {
+            known.trouble = None;
         }
     }
 

@@ -8,7 +8,7 @@ use crate::native::native_id;
 use crate::state::Owed;
 use crate::work::Work;
 use morhub_schemas::{NativeId, Timestamp};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 impl<'a> Work<'a> {
     /// `all` says that the log has no more.
@@ -24,7 +24,13 @@ impl<'a> Work<'a> {
         let (mut entries, mut keyless) = (Vec::new(), BTreeSet::new());
         for change in changes {
             let Some(table) = self.table(&change.type_name) else { continue };
-            let [old, new] = [&change.old, &change.new].map(|key| key.as_deref().map(native_id));
+            let mut ids = [&change.old, &change.new].map(|key| key.as_deref().map(native_id));
+            for id in ids.iter_mut().flatten() {
+                if id.take_if(|id| !self.can_note(table, id)).is_some() {
+                    self.state.scans_of(table).want();
+                }
+            }
+            let [old, new] = ids;
             if old == Some(None) || new == Some(None) {
                 keyless.insert(table.rank);
             }
@@ -46,7 +52,8 @@ impl<'a> Work<'a> {
         };
         self.marks.load(self.db, names(false))?;
         self.shadows.load(self.db, names(true))?;
-        for (table, old, new, Change { columns, time, together, new: new_key, .. }) in entries {
+        let (mut moves, mut own_moves) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+        for (table, old, new, Change { columns, time, together, new: new_key, own, .. }) in entries {
             // SQLite's clock stands still for the length of a statement.
             let commit = match together {
                 Some(Together::Statement(session, micros)) => micros ^ session,
@@ -56,9 +63,14 @@ impl<'a> Work<'a> {
             match (old, new) {
                 (Some(old), Some(new)) => {
                     if old != new {
-                        let old = self.first_to_leave(table, old, together)?;
+                        let leaving = self.first_to_leave(table, old.clone(), together)?;
                         self.make_room(table, &new, time, together)?;
-                        self.fold_rekey(table, &old, &new, time)?;
+                        self.fold_rekey(table, &leaving, &new, time)?;
+                        if own && self.drained {
+                            own_moves.entry(table.rank).or_default().push(old);
+                        } else {
+                            moves.entry(table.rank).or_default().extend(self.last_move(table, &new));
+                        }
                     }
                     let is_vague = columns.trim_matches(Change::SEPARATOR).is_empty();
                     let columns =
@@ -96,6 +108,12 @@ impl<'a> Work<'a> {
                 }
                 (None, None) => {}
             }
+        }
+        for (rank, moves) in moves {
+            self.question_children(&self.tables[rank], &moves)?;
+        }
+        for (rank, left) in own_moves {
+            self.resend_orphans(&self.tables[rank], &left)?;
         }
         for table in keyless.into_iter().map(|rank| &self.tables[rank]) {
             self.state.of(table).keyless = self.db.count_keyless(table)?;
@@ -188,6 +206,7 @@ impl<'a> Work<'a> {
         }
         self.mark(table, new, |mark| {
             (mark.ended, mark.inserted) = (None, moved.inserted);
+            mark.moved_parents.extend(moved.moved_parents);
             // An application's trigger on this very update may have been logged first.
             mark.columns = moved.columns.into_iter().chain(std::mem::take(&mut mark.columns)).collect();
         });

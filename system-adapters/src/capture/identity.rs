@@ -5,19 +5,16 @@ use super::{Death, Grave};
 use crate::Result;
 use crate::apply::Former;
 use crate::brake::{Loss, Sign, Verdict};
-use crate::connector::{Row, Which};
+use crate::connector::Row;
 use crate::mapping::Table;
 use crate::shadow::{Shadow, Standing, claim_time};
 use crate::work::Work;
 use morhub_schemas::config::Capture;
-use morhub_schemas::{DELETED, NativeId, Problem, ProblemKind, Request, Sequence, Timestamp, Upkeep, Value};
-use std::collections::{BTreeSet, HashMap};
+use morhub_schemas::{DELETED, NativeId, Request, Timestamp, Upkeep, Value};
+use std::collections::HashMap;
 
 /// A row that exists, with its fields' values.
 pub(super) type Present<'r> = (&'r NativeId, &'r Row, Vec<Result<Value, String>>);
-
-/// How many rows are looked for to tell whether a table has been emptied.
-const SAMPLE: usize = 100;
 
 /// Whether a trigger saw a row go.
 #[derive(Clone, Copy, PartialEq)]
@@ -93,21 +90,6 @@ impl<'a> Work<'a> {
         Ok(rows)
     }
 
-    /// Whether most of the table's other rows are gone, as after TRUNCATE, so that its IDs are being used again.
-    pub(super) fn seems_emptied(&mut self, table: &Table, except: &NativeId) -> Result<bool> {
-        if let Some(seems_emptied) = self.emptied.get(&table.rank) {
-            return Ok(*seems_emptied);
-        }
-        let first = table.note_name(&NativeId::default());
-        let names = self.shadows.read(self.db, Which::AfterName(&first, SAMPLE))?;
-        let mut ids = Vec::from_iter(names.iter().filter_map(|(_, name)| table.id_in(name)));
-        ids.retain(|id| id != except);
-        let present = self.read_rows(table, &ids)?.len();
-        let seems_emptied = present * 2 < ids.len() || self.state.of(table).is_reloaded();
-        self.emptied.insert(table.rank, seems_emptied);
-        Ok(seems_emptied)
-    }
-
     /// Frees IDs that other rows have taken. A row may yet turn up under another ID, as when a table is reloaded
     /// in a new order, or the brake may hold its delete. So it waits under a stand-in ID.
     pub fn retire(&mut self, table: &'a Table, replaced: &[(NativeId, Timestamp)]) -> Result<()> {
@@ -139,7 +121,7 @@ impl<'a> Work<'a> {
     }
 
     /// Moves a shadow to an ID that names no row.
-    pub(super) fn displace(&mut self, table: &Table, id: &NativeId) -> NativeId {
+    pub fn displace(&mut self, table: &Table, id: &NativeId) -> NativeId {
         let stand_in = NativeId(format!("{id} (replaced {})", self.outbox.newest(self.state.last)));
         self.rekey(table, id, &stand_in);
         self.shadows
@@ -147,65 +129,6 @@ impl<'a> Work<'a> {
             .into_iter()
             .for_each(|shadow| shadow.displaced = true);
         stand_in
-    }
-
-    /// Gives a new row the shadow of a vanished one with an equal match key: it is the same, rewritten.
-    /// SQLite's REPLACE removes such a row without firing any trigger, and a poll sees a changed key so.
-    pub(super) fn adopt_twins(&mut self, table: &'a Table, present: &[Present]) -> Result<()> {
-        let is_new = |work: &Self, id| work.shadows.get(&table.note_name(id)).is_none();
-        let new = present.iter().filter(|(id, row, _)| is_new(self, id) && table.includes(row));
-        let new = Vec::from_iter(new.map(|(id, _, values)| (*id, table.match_keys(values))));
-        let mut found = self.rows_matching(table, new.iter().flat_map(|(_, keys)| keys))?;
-        let alive =
-            self.read_rows(table, &Vec::from_iter(BTreeSet::from_iter(found.values().flatten().cloned())))?;
-        for (id, keys) in &new {
-            let mut twins = keys.iter().filter_map(|key| found.get(&key.0)).flatten();
-            if let Some(twin) = twins.find(|twin| alive.contains_key(twin) && self.has_raced(table, id, twin))
-            {
-                self.notice_twin(table, id, twin);
-            }
-        }
-        found.values_mut().for_each(|twins| twins.retain(|twin| !alive.contains_key(twin)));
-        let mut moved = Vec::new();
-        for (id, keys) in new {
-            let mut twins = keys.iter().filter_map(|key| found.get(&key.0)).flatten();
-            if let Some(twin) = twins.find(|twin| !is_new(self, twin)) {
-                let displaced =
-                    self.shadows.get(&table.note_name(twin)).is_some_and(|shadow| shadow.displaced);
-                self.marks.take(&table.note_name(twin));
-                self.rekey(table, twin, id);
-                moved.extend((!displaced).then(|| twin.clone()));
-            }
-        }
-        self.resend_orphans(table, &moved)
-    }
-
-    /// Whether the adapter has made `twin` while the application's row `id` may have been there unseen: since the
-    /// last poll, or while that row's transaction was open.
-    fn has_raced(&self, table: &Table, id: &NativeId, twin: &NativeId) -> bool {
-        let Some(shadow) = self.shadows.get(&table.note_name(twin)) else { return false };
-        let mut key_fields =
-            table.declared.matches.iter().flatten().filter_map(|name| shadow.fields.get(name));
-        let is_later = if table.is_triggered() {
-            // The entries of a long transaction make the application's clock look slow, so only a fast one is allowed for.
-            let committed = shadow.committed.plus(self.state.soft.skew.max(0));
-            let inserted = self.marks.get(&table.note_name(id)).and_then(|mark| mark.inserted);
-            shadow.committed != Timestamp::NEVER && inserted.is_some_and(|inserted| inserted <= committed)
-        } else {
-            shadow.first > self.state.soft.scans[&table.type_name].looked_after
-        };
-        is_later && key_fields.all(|known| known.pending == Sequence::default())
-    }
-
-    /// Nothing can rule out that the application makes a row just before the adapter makes one with the same match key.
-    fn notice_twin(&mut self, table: &Table, id: &NativeId, twin: &NativeId) {
-        let message = format!(
-            "the row has the match key of row {twin}, which morhub inserted at about the same time, so it became a \
-             record of its own; `merge` them if they are the same, and discard this problem"
-        );
-        let problem =
-            Problem { kind: ProblemKind::Duplicate, native_id: Some(id.clone()), property: None, message };
-        self.notice(table, problem);
     }
 
     /// Deals with each row that has a shadow and is gone, with the time of its delete if the log gave one.
@@ -281,20 +204,5 @@ impl<'a> Work<'a> {
             self.store_shadow(table, id, derived, None);
         }
         self.resend_orphans(table, &deleted)
-    }
-
-    /// Where foreign keys are off, rows may still point at an ID that has lost its row. Applying their
-    /// records again makes them wait for it, as problems.
-    pub(super) fn resend_orphans(&mut self, parent: &Table, ids: &[NativeId]) -> Result<()> {
-        for table in self.tables.iter().filter(|_| !ids.is_empty()) {
-            for field in table.fields.iter().filter(|field| field.target() == Some(&parent.type_name)) {
-                for row in self.db.rows(table, &field.reads, ids)? {
-                    if let Some(id) = table.id_of(&row) {
-                        self.send(&Request::about(&table.type_name, &id).with(Upkeep::Resend));
-                    }
-                }
-            }
-        }
-        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 //! The log is first folded, in order, into a mark for each row. Rows are read only once the log is empty,
 //! since only then does an ID mean the same row in the marks as in the table.
 
+mod children;
 mod fields;
 mod fold;
 mod identity;
@@ -14,6 +15,8 @@ mod returns;
 mod row;
 mod scan;
 mod steady;
+mod strangers;
+mod twins;
 
 pub use losses::blanking;
 pub use returns::{Death, Grave};
@@ -24,7 +27,7 @@ use crate::connector::{Row, Shelf, Together, Which};
 use crate::mapping::Table;
 use crate::work::Work;
 use crate::{Error, Result};
-use morhub_schemas::{NativeId, Timestamp, is_default, millis};
+use morhub_schemas::{Digest, NativeId, Timestamp, is_default, millis};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
 
@@ -70,12 +73,20 @@ pub struct Mark {
     #[serde(default, skip_serializing_if = "is_default")]
     updated: Option<Timestamp>,
     columns: BTreeMap<String, Timestamp>,
+    /// What references to the rows stand for that have left an ID which this row refers to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    moved_parents: Vec<Digest>,
 }
 
 impl Mark {
     /// Whether one statement replaced its row. Only in SQLite, which `is_exclusive`, is that logged as a bare insert.
     fn is_replace(&self, is_exclusive: bool) -> bool {
         self.is_rewritten_by_statement() || (is_exclusive && self.inserted.is_some() && !self.was_deleted)
+    }
+
+    /// Whether a trigger has seen the row that has the shadow change in place.
+    fn is_update(&self) -> bool {
+        self.updated.is_some() && self.inserted.is_none()
     }
 
     fn is_rewritten_by_statement(&self) -> bool {
@@ -230,9 +241,11 @@ impl<'a> Work<'a> {
         // Marks come in the order of their names, in which 10 is before 9.
         present.sort_by_key(|(id, ..)| (id.0.len(), *id));
         present.retain(|(id, ..)| !self.is_late(&table.note_name(id)));
-        self.adopt_twins(table, &present)?;
-        let early = self.load_parents(table, &present)?;
+        self.examine_parents(table, &present)?;
         present.retain(|(id, ..)| !self.is_late(&table.note_name(id)));
+        let unclear = self.adopt_twins(table, &present)?;
+        self.question_strangers(table, &mut present, &unclear)?;
+        let early = self.early_references(table, &present);
         let graves = self.look_for_returns(table, &present)?;
         for (id, row, values) in present {
             let mark = self.marks.take(&table.note_name(id)).unwrap_or_default();

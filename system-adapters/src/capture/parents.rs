@@ -1,10 +1,12 @@
 //! References: a parent is captured no later than a row that refers to it. Otherwise the reference would mean
 //! whichever row has that ID by the time the master hears of one.
 
+use super::children::parent_id;
 use super::identity::Present;
 use crate::Result;
 use crate::connector::Row;
 use crate::mapping::Table;
+use crate::shadow::Shadow;
 use crate::work::Work;
 use morhub_schemas::{Digest, NativeId, Value};
 use std::collections::{BTreeSet, HashMap};
@@ -23,13 +25,13 @@ fn parent_names<'v>(
 ) -> impl Iterator<Item = Option<String>> + 'v {
     table.fields.iter().zip(values).map(|(field, value)| {
         let target = field.target()?;
-        let id = NativeId(value.as_ref().ok()?.as_str()?.to_owned());
+        let id = parent_id(value)?;
         Some(tables.iter().find(|parent| parent.type_name == target)?.note_name(&id))
     })
 }
 
 impl<'a> Work<'a> {
-    /// Adds the new rows of the same table that these refer to, directly or not.
+    /// Adds the rows of the same table that these refer to, directly or not, and whose shadows cannot be relied on.
     pub(super) fn add_ancestors(
         &mut self,
         table: &'a Table,
@@ -39,11 +41,9 @@ impl<'a> Work<'a> {
         let is_tree = table.fields.iter().any(|field| field.target() == Some(&table.type_name));
         let mut done = 0;
         for _ in 0..if is_tree { MAX_GENERATIONS } else { 0 } {
-            let mut names = BTreeSet::new();
-            for row in ids[done..].iter().filter_map(|id| rows.get(id)) {
-                names.extend(parent_names(self.tables, table, &table.read(row)).flatten());
-            }
-            let mut new = self.without_shadow(table, &names)?;
+            let children = ids[done..].iter().filter_map(|id| Some((id, rows.get(id)?)));
+            let children = Vec::from_iter(children.map(|(id, row)| (id, row, table.read(row))));
+            let mut new = self.unsure_parents(table, &children, table)?;
             new.retain(|id| !rows.contains_key(id));
             if new.is_empty() {
                 break;
@@ -55,29 +55,72 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
-    /// Loads the shadows of the rows' parents, and captures those that a first scan has not reached.
-    pub(super) fn load_parents<'r>(
-        &mut self,
-        table: &Table,
-        present: &[Present<'r>],
-    ) -> Result<Vec<Early<'r>>> {
-        let (tables, mut references) = (self.tables, Vec::new());
-        for (id, _, values) in present {
-            let names = parent_names(tables, table, values).enumerate();
-            references.extend(names.filter_map(|(field, name)| Some((*id, field, name?))));
-        }
-        let names = BTreeSet::from_iter(references.iter().map(|(.., name)| name.clone()));
-        self.shadows.load(self.db, names.iter().cloned())?;
-        for parent in &tables[..table.rank] {
-            if self.state.tables[&parent.type_name].first {
-                let unread = self.without_shadow(parent, &names)?;
-                if !unread.is_empty() {
-                    self.examine(parent, &unread)?;
+    /// Loads the shadows of the rows' parents, and first captures those that the log does not vouch for.
+    pub(super) fn examine_parents(&mut self, table: &Table, present: &[Present]) -> Result<()> {
+        let tables = self.tables;
+        let names = present.iter().flat_map(|(.., values)| parent_names(tables, table, values).flatten());
+        self.shadows.load(self.db, BTreeSet::from_iter(names))?;
+        for parent in tables[..table.rank].iter().filter(|parent| table.refers_to(parent)) {
+            if self.state.tables[&parent.type_name].first || self.may_have_changed_unseen(parent) {
+                let unsure = self.unsure_parents(table, present, parent)?;
+                if !unsure.is_empty() {
+                    self.examine(parent, &unsure)?;
                 }
             }
         }
+        Ok(())
+    }
+
+    /// Whether an ID in the table may mean another row than its shadow says, with nothing in the log.
+    pub fn may_have_changed_unseen(&self, table: &Table) -> bool {
+        let known = &self.state.tables[&table.type_name];
+        !table.is_triggered() || (known.owed.is_some() && !known.first)
+    }
+
+    /// The rows of `parent` that these refer to, and that have no shadow or, where a reference has changed, may no
+    /// longer be their shadows'.
+    fn unsure_parents(
+        &mut self,
+        table: &Table,
+        children: &[Present],
+        parent: &Table,
+    ) -> Result<Vec<NativeId>> {
+        let (tables, may_have_changed) = (self.tables, self.may_have_changed_unseen(parent));
+        let mut references = Vec::new();
+        for (id, row, values) in children {
+            let own = self.shadows.get(&table.note_name(id));
+            for (field, name) in table.fields.iter().zip(parent_names(tables, table, values)) {
+                let known = own.and_then(|own| own.fields.get(&field.property));
+                let is_changed = known.is_none_or(|known| !known.written && known.seen != field.seen(row));
+                references.extend(name.map(|name| (name, is_changed)));
+            }
+        }
+        self.shadows.load(self.db, references.iter().map(|(name, _)| name.clone()))?;
+        references.retain(|(name, is_changed)| {
+            self.shadows.get(name).is_none_or(|shadow| may_have_changed && *is_changed && !shadow.is_unread())
+        });
+        Ok(Vec::from_iter(BTreeSet::from_iter(references.iter().filter_map(|(name, _)| parent.id_in(name)))))
+    }
+
+    pub(super) fn early_references<'r>(&self, table: &Table, present: &[Present<'r>]) -> Vec<Early<'r>> {
+        let mut references = Vec::new();
+        for (id, _, values) in present {
+            let names = parent_names(self.tables, table, values).enumerate();
+            references.extend(names.filter_map(|(field, name)| Some((*id, field, name?))));
+        }
         references.retain(|(.., name)| self.shadows.get(name).is_none());
-        Ok(references)
+        references
+    }
+
+    /// The places of the fields that refer to a row which may be another than the master takes it for.
+    pub(super) fn references_in_question(
+        &self,
+        table: &Table,
+        values: &[Result<Value, String>],
+    ) -> Vec<usize> {
+        let is_in_question = |name: &String| self.shadows.get(name).is_some_and(Shadow::is_in_question);
+        let names = parent_names(self.tables, table, values).enumerate();
+        names.filter(|(_, name)| name.as_ref().is_some_and(is_in_question)).map(|(at, _)| at).collect()
     }
 
     /// Notes what references stand for whose parents were captured together with them.
@@ -106,16 +149,9 @@ impl<'a> Work<'a> {
         parent_names(self.tables, table, values).zip(values).map(meaning).collect()
     }
 
-    /// The stand-in serves until the parent's record is known, and outlasts a change of its key.
     fn meaning_of_parent(&self, name: &str) -> (Digest, Option<Digest>) {
         let Some(shadow) = self.shadows.get(name) else { return (Digest::of(&name), None) };
-        let stand_in = Digest::of(&shadow.first);
-        (shadow.record.as_ref().map_or(stand_in, Digest::of), Some(stand_in))
-    }
-
-    fn without_shadow(&mut self, table: &Table, names: &BTreeSet<String>) -> Result<Vec<NativeId>> {
-        self.shadows.load(self.db, names.iter().cloned())?;
-        let new = names.iter().filter(|name| self.shadows.get(name).is_none());
-        Ok(new.filter_map(|name| table.id_in(name)).collect())
+        let (meaning, stand_in) = shadow.meaning();
+        (meaning, Some(stand_in))
     }
 }

@@ -2,7 +2,6 @@
 
 use super::Mark;
 use super::fields::{Birth, LOOP, Sighting, moved};
-use super::likeness::Likeness;
 use crate::Result;
 use crate::apply::Inexact;
 use crate::brake::{Loss, Sign};
@@ -23,6 +22,8 @@ struct Sight<'s> {
     row: &'s Row,
     values: Vec<Result<Value, String>>,
     meanings: Vec<(Digest, Option<Digest>)>,
+    /// See [`Sighting::in_question`].
+    in_question: Vec<usize>,
     mark: &'s Mark,
 }
 
@@ -42,7 +43,9 @@ impl Work<'_> {
         mark: &Mark,
     ) -> Result<()> {
         // A row may be its own parent, so this comes before its shadow is taken.
-        let sight = Sight { meanings: self.meanings(table, &values), row, values, mark };
+        let (meanings, in_question) =
+            (self.meanings(table, &values), self.references_in_question(table, &values));
+        let sight = Sight { meanings, in_question, row, values, mark };
         let (found, derived) = self.take_shadow(table, id);
         let birth = match &found {
             Some(Shadow { standing: Standing::Returned { was_erased, .. }, .. }) => {
@@ -60,6 +63,8 @@ impl Work<'_> {
         let is_new = matches!(birth, Some(Birth::Found | Birth::Created));
         let shadow = match found {
             _ if is_new && (!table.includes(row) || table.is_buried(row)) => None,
+            // The scan that follows the answer about its parent finds it.
+            None if !sight.in_question.is_empty() => None,
             _ if is_new && self.hops > MAX_HOPS => {
                 self.report(
                     table,
@@ -80,53 +85,10 @@ impl Work<'_> {
                 self.count_last_changes(table, id, &sight, &mut shadow);
                 Some(self.leave(table, id, shadow))
             }
-            Some(shadow) if birth.is_none() && self.may_be_stranger(table, id, &shadow, &sight)? => {
-                let mut shadow = Shadow { standing: Standing::Suspect, ..shadow };
-                shadow.fields.values_mut().for_each(|known| known.held = None);
-                Some(shadow)
-            }
             found => Some(self.compare_row(table, id, sight, found.unwrap_or_default(), birth)),
         };
         self.store_shadow(table, id, derived, shadow);
         Ok(())
-    }
-
-    /// Whether a row may be another than the one whose shadow it has, so that a person must say.
-    fn may_be_stranger(
-        &mut self,
-        table: &Table,
-        id: &NativeId,
-        shadow: &Shadow,
-        sight: &Sight,
-    ) -> Result<bool> {
-        let Sight { row, values, mark, .. } = sight;
-        let is_suspect = shadow.standing == Standing::Suspect;
-        // Only in SQLite does an insert onto an ID in use say that it replaces that row.
-        let is_replace =
-            mark.is_rewritten_by_statement() || (mark.inserted.is_some() && self.db.is_exclusive());
-        let is_update = mark.updated.is_some() && mark.inserted.is_none();
-        let is_in_doubt = is_suspect || (shadow.is_open() && !is_replace && !is_update);
-        if !is_in_doubt
-            || shadow.is_unread()
-            || (shadow.has_losses() && mark.inserted.is_none())
-            || !self.may_claim(table)
-        {
-            return Ok(false);
-        }
-        let likeness = Likeness::of(table, shadow, row, values);
-        if likeness.is_same() {
-            return Ok(false);
-        } else if likeness.has_other_key() {
-            // After a restore, the table hands out the IDs of its lost rows again.
-            let may_reuse_ids = self.state.of(table).may_have_gone_back() || is_suspect;
-            return Ok(likeness.is_mostly_different() || (may_reuse_ids && likeness.has_other_fields()));
-        } else if mark.rewritten && !is_suspect {
-            // One transaction may well delete one customer and add another.
-            return Ok(likeness.shares_nothing());
-        } else if is_suspect || mark.inserted.is_some() {
-            return Ok(true);
-        }
-        Ok(likeness.shares_nothing() && (likeness.is_telling() || self.seems_emptied(table, id)?))
     }
 
     /// A sale counts even if the row leaves with it.
@@ -171,7 +133,7 @@ impl Work<'_> {
         &mut self,
         table: &Table,
         id: &NativeId,
-        Sight { row, values, meanings, mark }: Sight,
+        Sight { row, values, meanings, in_question, mark }: Sight,
         mut shadow: Shadow,
         birth: Option<Birth>,
     ) -> Shadow {
@@ -182,6 +144,9 @@ impl Work<'_> {
         if birth == Some(Birth::Created) && !is_local {
             self.outbox.guards.extend(keys.iter().map(|key| key.0.clone()));
         }
+        if matches!(birth, Some(Birth::Created | Birth::Inserted)) && !is_local {
+            self.note_newcomer(table);
+        }
         let mut former_keys = std::mem::replace(&mut shadow.keys, keys);
         if !shadow.former_keys.is_empty() {
             former_keys = std::mem::take(&mut shadow.former_keys);
@@ -189,6 +154,7 @@ impl Work<'_> {
         let is_rekeyed = former_keys.iter().any(|key| !shadow.keys.contains(key));
         shadow.inserted = false;
         shadow.unseen_since = None;
+        shadow.question = None;
         shadow.standing = if is_local { Standing::Local } else { Standing::Linked };
         shadow.follow_renamed_properties(table, row);
         for (field, (meaning, stand_in)) in table.fields.iter().zip(&meanings) {
@@ -207,6 +173,7 @@ impl Work<'_> {
             row,
             mark,
             birth,
+            in_question: &in_question,
             modified,
             as_of: self.state.tables[&table.type_name].as_of,
             floor: self.state.floor,
@@ -351,19 +318,5 @@ impl Work<'_> {
             &Request { type_name: table.type_name.clone(), ..Request::default() }
                 .with(Upkeep::Notice(problem)),
         );
-    }
-
-    /// A person's word on a row that may have been replaced: it is the same one, or a stranger.
-    pub fn decide_identity(&mut self, table: &Table, id: &NativeId, same: bool) -> Result<()> {
-        self.marks.load(self.db, [table.note_name(id)])?;
-        self.shadows.load(self.db, [table.note_name(id)])?;
-        let (mut shadow, derived) = self.take_shadow(table, id);
-        if let Some(shadow) = shadow.as_mut().filter(|shadow| shadow.standing == Standing::Suspect) {
-            let now = self.now;
-            shadow.standing = Standing::Trusted;
-            self.mark(table, id, |mark| mark.ended = (!same).then_some(now));
-        }
-        self.store_shadow(table, id, derived, shadow);
-        Ok(())
     }
 }

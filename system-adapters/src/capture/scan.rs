@@ -35,6 +35,9 @@ pub struct Scans {
     pub looked_after: Sequence,
     /// The milliseconds spent on the newest scan, without the time that the adapter was stopped in the middle of it.
     took: i64,
+    /// The rows that the newest scan has passed over, as their IDs are too long.
+    #[serde(default)]
+    overlong: i64,
     /// It began when the table had triggers and no shadows.
     from_nothing: bool,
     /// The version of a remote table's copy that the newest scan began with, and that the last to end did.
@@ -151,7 +154,8 @@ impl<'a> Work<'a> {
         let scans = self.state.scans_of(table).clone();
         let Some(order) = scans.poll_order(table, self.now) else { return Ok(()) };
         let mut rows = self.db.page(table, &order, scans.newest.as_deref(), self.batch)?;
-        self.examine(table, &Vec::from_iter(rows.iter().filter_map(|row| native_id(&row[1..]))))?;
+        let ids = rows.iter().filter_map(|row| native_id(&row[1..]).filter(|id| self.can_note(table, id)));
+        self.examine(table, &Vec::from_iter(ids))?;
         let polled = if rows.len() < self.batch { self.now } else { scans.polled };
         let scans = self.state.scans_of(table);
         (scans.polled, scans.newest) = (polled, rows.pop().or(scans.newest.take()));
@@ -187,11 +191,12 @@ impl<'a> Work<'a> {
             (scans.done, scans.ended, scans.versions.1) = (number, self.now.plus(took), scans.versions.0);
             scans.looked = scans.began;
             scans.looked_after = scans.began_after;
+            let overlong = scans.overlong;
             let keyless = self.db.count_keyless(table)?;
             let known = self.state.of(table);
             // What the first file to be read holds is a baseline, however late that comes.
             known.first &= known.refused.is_some();
-            (known.owed, known.keyless) = (None, keyless);
+            (known.owed, known.keyless, known.overlong) = (None, keyless, overlong);
         }
         Ok(())
     }
@@ -211,6 +216,7 @@ impl<'a> Work<'a> {
         let scans = self.state.scans_of(table);
         scans.began_after = newest_request;
         scans.from_nothing = from_nothing;
+        scans.overlong = 0;
         (scans.begun, scans.began, scans.took) = (scans.begun + 1, self.now, 0);
         // The scan will see all that is older.
         scans.newest = newest;
@@ -236,7 +242,9 @@ impl<'a> Work<'a> {
             Cursor::Rows(after) => {
                 let mut keys =
                     self.db.page(table, &Vec::from_iter(0..table.key_len), after.as_deref(), self.batch)?;
-                let ids = Vec::from_iter(keys.iter().filter_map(|key| native_id(key)));
+                let (ids, overlong): (Vec<_>, Vec<_>) =
+                    keys.iter().filter_map(|key| native_id(key)).partition(|id| self.can_note(table, id));
+                self.state.scans_of(table).overlong += overlong.len() as i64;
                 let shadows = || Cursor::Shadows(table.note_name(&NativeId::default()));
                 Ok((ids, Some(if keys.len() == self.batch { Cursor::Rows(keys.pop()) } else { shadows() })))
             }

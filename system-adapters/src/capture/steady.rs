@@ -54,12 +54,7 @@ impl Work<'_> {
         let (mut left, mut locked) = (self.readable(table, ids), HashMap::new());
         for _ in 0..tries {
             if !left.is_empty() {
-                locked.extend(
-                    self.db
-                        .lock_rows(table, &left)?
-                        .into_iter()
-                        .filter_map(|row| Some((table.id_of(&row)?, row))),
-                );
+                locked.extend(self.try_lock_rows(table, &left)?);
                 left.retain(|id| !locked.contains_key(id));
             }
         }

@@ -111,6 +111,11 @@ pub fn find(columns: &[Column], name: &str) -> Option<usize> {
 }
 
 impl Column {
+    /// Its place and type. Where these change, so may its values.
+    pub fn form(&self) -> (i64, &str, Option<usize>, Option<usize>) {
+        (self.ordinal, &self.declared, self.max_chars, self.max_digits)
+    }
+
     /// Whether an insert must give it a value.
     pub fn is_required(&self) -> bool {
         self.not_null && self.default == DefaultValue::None

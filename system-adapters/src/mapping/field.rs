@@ -7,6 +7,7 @@ use bigdecimal::{BigDecimal, RoundingMode};
 use morhub_schemas::config::{Form, Property};
 use morhub_schemas::{Digest, Expression, Kind, Value, excerpt, text_of};
 
+#[derive(Clone)]
 pub struct Field {
     pub property: String,
     pub declared: Property,

@@ -141,6 +141,10 @@ pub fn join(
         )),
         was_watched: description.watched_as.iter().any(|other| other == type_name),
         triggers_made: description.triggers_made,
+        storage: Digest::of(&(
+            description.storage,
+            Vec::from_iter(columns[..watched_len].iter().map(Column::form)),
+        )),
         is_api: matches!(system.access, config::Access::Rest(_)),
         declared: declared.clone(),
         map: map.clone(),

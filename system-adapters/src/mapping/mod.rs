@@ -42,6 +42,7 @@ pub fn has_staging(tables: &[Table]) -> bool {
     tables.iter().any(|table| table.map.capture == Capture::Staging)
 }
 
+#[derive(Clone)]
 pub struct Table {
     pub type_name: String,
     pub declared: Type,
@@ -75,6 +76,8 @@ pub struct Table {
     pub was_watched: bool,
     /// See [`crate::connector::Description::triggers_made`].
     pub triggers_made: Digest,
+    /// Changes with every `ALTER TABLE` that may change what the watched columns hold.
+    pub storage: Digest,
     /// Its rows come from a REST API.
     pub is_api: bool,
 }
@@ -107,6 +110,11 @@ impl Table {
 
     pub fn id_of(&self, row: &[Native]) -> Option<NativeId> {
         native_id(&row[..self.key_len])
+    }
+
+    /// Whether a field reads nothing but the row's key.
+    pub fn is_id(&self, field: &Field) -> bool {
+        field.reads.iter().all(|at| *at < self.key_len)
     }
 
     /// Whether a row meets the map's `where`.

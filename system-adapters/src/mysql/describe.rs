@@ -58,6 +58,7 @@ pub fn describe(db: &mut MySql, table: &str) -> Result<Option<Description>> {
             .map(str::to_owned)
             .collect(),
         triggers_made: Digest::of(&triggers),
+        storage: Digest::default(),
         // Neither TRUNCATE nor a cascade fires triggers.
         blind: true,
         unfit: (engine != "InnoDB").then(|| {

@@ -151,6 +151,7 @@ impl Dialect for MySql {
     const TEXT: &str = "CHAR";
     const OR_REPLACE: &str = "ON DUPLICATE KEY UPDATE tag = VALUES(tag), body = VALUES(body)";
     const NO_VALUES: &str = "() VALUES ()";
+    const MAX_NAME_BYTES: Option<usize> = Some(2900);
     const TYPES: Types = Types {
         name: "VARBINARY(2900)",
         tag: "VARBINARY(150)",

@@ -60,6 +60,7 @@ pub fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
         "SELECT t.oid::int8 FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
          WHERE t.tgrelid = $1::regclass AND starts_with(p.proname, 'morhub_') ORDER BY 1",
     )?;
+    let storage = query("SELECT relfilenode::int8 FROM pg_class WHERE oid = $1::regclass")?;
     Ok(Some(Description {
         primary_key: unique
             .iter()
@@ -72,6 +73,7 @@ pub fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
         watched_as: watched.into_iter().flatten().map(Native::into_text).collect(),
         blind: triggers::is_blind(db, &name)?,
         triggers_made: Digest::of(&made),
+        storage: Digest::of(&storage),
         unfit: None,
         columns,
         name,
@@ -207,7 +209,7 @@ fn default_value(sql: &str) -> DefaultValue {
 
 /// A foreign key shows as triggers on both its tables.
 pub fn schema_version(db: &mut Postgres, tables: &[Table]) -> Result<Digest> {
-    let sql = "SELECT t::int8,
+    let sql = "SELECT t::int8, (SELECT relfilenode::int8 FROM pg_class WHERE oid = t AND relname <> 'morhub_log'),
             (SELECT string_agg(concat_ws(' ', attname, atttypid, atttypmod, attnotnull, atthasdef), ',' ORDER BY attnum)
              FROM pg_attribute WHERE attrelid = t AND attnum > 0),
             (SELECT string_agg(concat(oid, tgenabled), ',' ORDER BY oid) FROM pg_trigger WHERE tgrelid = t),

@@ -78,7 +78,7 @@ impl<D: Dialect> Cascades for Sql<D> {
             return Ok(contested);
         }
         if let Some(lock) = D::LOCK_FOR_DELETE {
-            let rows = self.read_rows(table, &Vec::from_iter(0..table.key_len), ids, lock)?;
+            let rows = self.read_keys(table, ids, lock)?;
             let locked = HashSet::<_>::from_iter(rows.iter().filter_map(|row| table.id_of(row)));
             return Ok(ids.iter().filter(|id| !locked.contains(id)).cloned().collect());
         }

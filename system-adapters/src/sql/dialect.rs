@@ -35,6 +35,8 @@ pub trait Dialect: Send {
     const NO_VALUES: &str = "DEFAULT VALUES";
     /// Follows the columns of an insert, so that it may give a key that the database would otherwise make.
     const OVERRIDING: &str = "";
+    /// The length of [`Types::name`], if it has one.
+    const MAX_NAME_BYTES: Option<usize> = None;
 
     fn run(&mut self, statement: &Statement) -> Result<Done, Fault>;
 

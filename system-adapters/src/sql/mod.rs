@@ -67,6 +67,10 @@ impl<D: Dialect> Connector for Sql<D> {
         D::EXCLUSIVE
     }
 
+    fn max_name_bytes(&self) -> Option<usize> {
+        D::MAX_NAME_BYTES
+    }
+
     fn table_names(&mut self) -> Result<Vec<String>> {
         let mut names = self.db.table_names()?;
         names.retain(|name| !name.starts_with("morhub_"));

@@ -116,6 +116,13 @@ impl<D: Dialect> Sql<D> {
         self.select_by(&start, table, by, ids, end)
     }
 
+    pub(super) fn read_keys(&mut self, table: &Table, ids: &[NativeId], end: &str) -> Result<Vec<Row>> {
+        let key = Vec::from_iter(0..table.key_len);
+        let start =
+            format!("SELECT {} FROM {} WHERE", self.selected(table, key.clone()), self.db.table(&table.name));
+        self.select_by(&start, table, &key, ids, end)
+    }
+
     pub(super) fn read_whole(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashMap<NativeId, Value>> {
         let start = format!(
             "SELECT {} FROM {} WHERE",

@@ -202,7 +202,19 @@ impl<D: Dialect> Sql<D> {
                 format!("its key ({}) would be NULL", table.key_names().join(", ")),
             ));
         };
-        let rows = self.read_rows(table, &Vec::from_iter(0..table.key_len), &ids, "")?;
+        let rows = match first.verb {
+            Verb::Insert => self.read_rows(table, &Vec::from_iter(0..table.key_len), &ids, ""),
+            _ => self.read_keys(table, &ids, ""),
+        };
+        let rows = match rows {
+            Err(crate::Error::Unavailable(cause)) if table.map.filter.is_some() => {
+                return Ok(refusal(
+                    Cause::Other,
+                    format!("the map's `where` would fail for the row ({cause})"),
+                ));
+            }
+            rows => rows?,
+        };
         let stored = |row: &Vec<Native>| row[..table.key_len].to_vec();
         let keys = if returned { keys } else { rows.iter().map(stored).collect() };
         let found = HashSet::<_>::from_iter(rows.iter().filter_map(|row| table.id_of(row)));

@@ -156,6 +156,11 @@ impl Site {
         self.morhub("problems --json").json_lines()
     }
 
+    /// The ID of the first problem of a kind.
+    pub fn problem_id(&self, kind: &str) -> Value {
+        self.problems().into_iter().find(|problem| problem["kind"] == kind).unwrap()["id"].take()
+    }
+
     /// Checks that, once settled, another sync changes no row and adds nothing to the log.
     #[track_caller]
     pub fn assert_quiet(&self, apps: &[&App]) {

@@ -1,0 +1,154 @@
+//! The rows that refer to a row whose ID has changed or is in question. Without a foreign key that cascades, they keep
+//! a number that means another row now, or none.
+
+use crate::Result;
+use crate::mapping::{Field, Table};
+use crate::shadow::Shadow;
+use crate::work::Work;
+use morhub_schemas::{Digest, NativeId, Problem, ProblemKind, Request, Upkeep, Value};
+use std::collections::{BTreeSet, HashMap};
+
+pub const LEFT_BEHIND: &str = "the row that it referred to has another ID now, and the column still holds the old one; \
+    approve this problem if the reference is right as it stands, or discard it to make it follow that row";
+
+/// A row that has left an ID.
+pub(super) struct Move {
+    from: NativeId,
+    to: Option<NativeId>,
+    /// What a reference to it stands for.
+    meanings: Vec<Digest>,
+}
+
+impl<'a> Work<'a> {
+    /// How a loaded shadow came to the ID that it has.
+    pub(super) fn last_move(&self, table: &Table, id: &NativeId) -> Option<Move> {
+        let shadow = self.shadows.get(&table.note_name(id))?;
+        let (meaning, stand_in) = shadow.meaning();
+        let to = (!shadow.displaced).then(|| id.clone());
+        Some(Move { from: shadow.former_ids.last()?.clone(), to, meanings: vec![meaning, stand_in] })
+    }
+
+    /// The rows that refer to any of these IDs, each with the ID that it refers to.
+    fn children_of(
+        &mut self,
+        parent: &Table,
+        ids: &[NativeId],
+    ) -> Result<Vec<(&'a Table, NativeId, NativeId)>> {
+        let mut children = Vec::new();
+        for table in self.tables.iter().filter(|_| !ids.is_empty()) {
+            let fields = table.fields.iter().enumerate();
+            for (at, field) in fields.filter(|(_, field)| field.target() == Some(&parent.type_name)) {
+                for row in self.rows_by(table, &field.reads, ids)? {
+                    let refers_to = parent_id(&table.read(&row)[at]).unwrap_or_default();
+                    children.extend(table.id_of(&row).map(|id| (table, id, refers_to)));
+                }
+            }
+        }
+        Ok(children)
+    }
+
+    /// Where foreign keys are off, rows may still point at an ID that has lost its row. Applying their
+    /// records again makes them follow it, or wait for it as problems.
+    pub fn resend_orphans(&mut self, parent: &Table, ids: &[NativeId]) -> Result<()> {
+        for (table, id, _) in self.children_of(parent, ids)? {
+            self.send(&Request::about(&table.type_name, &id).with(Upkeep::Resend));
+        }
+        Ok(())
+    }
+
+    /// Has the rows looked at that refer to an ID from or to which the application has moved a row. morhub does not
+    /// make them follow by itself, since the application's next statement may be about to renumber them.
+    pub(super) fn question_children(&mut self, parent: &Table, moves: &[Move]) -> Result<()> {
+        let ids = BTreeSet::from_iter(moves.iter().flat_map(|moved| moved.to.iter().chain([&moved.from])));
+        let children = self.children_of(parent, &Vec::from_iter(ids.into_iter().cloned()))?;
+        self.marks.load(self.db, children.iter().map(|(table, id, _)| table.note_name(id)))?;
+        let mut left = HashMap::<_, Vec<Digest>>::new();
+        moves.iter().for_each(|moved| left.entry(&moved.from).or_default().extend(&moved.meanings));
+        for (table, id, refers_to) in children {
+            if self.may_claim(table) {
+                let meanings = left.get(&refers_to).into_iter().flatten();
+                self.mark(table, &id, |mark| mark.moved_parents.extend(meanings));
+            } else {
+                self.send(&Request::about(&table.type_name, &id).with(Upkeep::Resend));
+            }
+        }
+        Ok(())
+    }
+
+    /// The IDs that a row would have had before the parents in its key moved, unless its shadow is under those parents
+    /// already. A cascade on MySQL, or in a polled table, changes such a key unseen.
+    pub(super) fn ids_under_former_parents(
+        &self,
+        table: &Table,
+        id: &NativeId,
+        values: &[Result<Value, String>],
+    ) -> Vec<NativeId> {
+        let mut ids = Vec::new();
+        for (field, at, parent) in self.parents_in_key(table, values) {
+            let own = self.shadows.get(&table.note_name(id));
+            if own.is_some_and(|own| refers_to(own, field, parent)) {
+                continue;
+            }
+            for former in parent.former_ids.iter().rev() {
+                ids.extend(id.parts(table.key_len).map(|mut parts| {
+                    parts[at].clone_from(&former.0);
+                    NativeId::from_parts(parts)
+                }));
+            }
+        }
+        ids
+    }
+
+    /// Whether a shadow is of a row under the same parents as those in this row's key.
+    pub(super) fn has_same_parents(
+        &self,
+        table: &Table,
+        shadow: &Shadow,
+        values: &[Result<Value, String>],
+    ) -> bool {
+        self.parents_in_key(table, values)
+            .into_iter()
+            .all(|(field, _, parent)| refers_to(shadow, field, parent))
+    }
+
+    /// Each reference that is a column of the key, with its place there and its parent's loaded shadow.
+    fn parents_in_key<'t>(
+        &self,
+        table: &'t Table,
+        values: &[Result<Value, String>],
+    ) -> Vec<(&'t Field, usize, &Shadow)> {
+        let in_key = table.fields.iter().zip(values).filter_map(|(field, value)| {
+            let parent = self.table(field.target()?)?;
+            let &[at] = &field.reads[..] else { return None };
+            let shadow = self.shadows.get(&parent.note_name(&parent_id(value)?))?;
+            (at < table.key_len).then_some((field, at, shadow))
+        });
+        in_key.collect()
+    }
+
+    /// A person's word on a reference that was left behind: it is right as it stands, or it is to follow its row.
+    pub(super) fn decide_reference(&mut self, table: &Table, id: &NativeId, problem: &Problem, stands: bool) {
+        let field = table.fields.iter().find(|field| Some(&field.property) == problem.property.as_ref());
+        let (Some(field), mut was_asked, now) = (field, false, self.now) else { return };
+        self.change_shadow(table, id, |shadow| {
+            let trouble = &mut shadow.field(&field.property).trouble;
+            was_asked = trouble.take_if(|(kind, _)| *kind == ProblemKind::Replaced).is_some();
+        });
+        if was_asked && stands {
+            let columns = field.reads.iter().map(|at| (table.columns[*at].name.clone(), now));
+            self.mark(table, id, |mark| mark.columns.extend(columns));
+        } else if was_asked {
+            self.send(&Request::about(&table.type_name, id).with(Upkeep::Resend));
+        }
+    }
+}
+
+/// The ID in the value of a reference.
+pub(super) fn parent_id(value: &Result<Value, String>) -> Option<NativeId> {
+    Some(NativeId(value.as_ref().ok()?.as_str()?.to_owned()))
+}
+
+fn refers_to(child: &Shadow, field: &Field, parent: &Shadow) -> bool {
+    let (meaning, stand_in) = parent.meaning();
+    child.fields.get(&field.property).is_some_and(|known| [meaning, stand_in].contains(&known.agreed))
+}

@@ -1,0 +1,174 @@
+//! Rows that may be others than their shadows', although no trigger saw those go. A person is asked.
+
+use super::Mark;
+use super::identity::Present;
+use super::likeness::Likeness;
+use crate::Result;
+use crate::connector::{Row, Which};
+use crate::mapping::Table;
+use crate::shadow::{Question, Shadow, Standing};
+use crate::work::Work;
+use morhub_schemas::{Digest, NativeId, Problem};
+use std::collections::{HashMap, HashSet};
+
+/// How many rows are looked for to tell whether a table has been emptied.
+const SAMPLE: usize = 100;
+
+/// What the fields outside its key hold in a row.
+fn content_of_row(table: &Table, row: &Row) -> Digest {
+    let fields = table.fields.iter().filter(|field| !table.is_id(field));
+    Digest::of(&Vec::from_iter(fields.map(|field| Some(field.seen(row)))))
+}
+
+/// The same, as a shadow remembers it.
+fn content_of_shadow(table: &Table, shadow: &Shadow) -> Digest {
+    let fields = table.fields.iter().filter(|field| !table.is_id(field));
+    Digest::of(&Vec::from_iter(fields.map(|field| Some(shadow.fields.get(&field.property)?.seen))))
+}
+
+/// What an answer about a row is bound to: its match keys, or else all that it holds.
+fn subject(table: &Table, (_, row, values): &Present) -> Digest {
+    let keys = table.match_keys(values);
+    if keys.is_empty() { content_of_row(table, row) } else { Digest::of(&keys) }
+}
+
+impl<'a> Work<'a> {
+    /// Sets aside the rows that a person must be asked about, and leaves the others. Of the `unclear` ones it is known
+    /// that they may be other shadows' rows.
+    pub(super) fn question_strangers(
+        &mut self,
+        table: &Table,
+        present: &mut Vec<Present>,
+        unclear: &HashSet<NativeId>,
+    ) -> Result<()> {
+        if !self.may_claim(table) {
+            return Ok(());
+        }
+        let mut in_doubt = Vec::new();
+        for sight @ (id, row, values) in present.iter() {
+            let name = table.note_name(id);
+            if let Some(shadow) = self.shadows.get(&name)
+                && table.includes(row)
+                && is_in_doubt(shadow, self.marks.get(&name), || subject(table, sight))
+            {
+                in_doubt.push((sight, Likeness::of(table, shadow, row, values)));
+            }
+        }
+        in_doubt.retain(|(_, likeness)| !likeness.is_same());
+        let (is_shuffled, mut strangers) = (self.is_shuffled(table, &in_doubt), HashSet::new());
+        for (sight @ (id, ..), likeness) in in_doubt {
+            if unclear.contains(id)
+                || (is_shuffled && likeness.has_several_other_fields())
+                || self.may_be_stranger(table, id, &likeness)?
+            {
+                self.ask_about(table, sight);
+                strangers.insert(*id);
+            }
+        }
+        present.retain(|(id, ..)| !strangers.contains(id));
+        Ok(())
+    }
+
+    /// Whether rows without match keys have changed places: one holds just what another held, which has changed too.
+    fn is_shuffled(&self, table: &Table, in_doubt: &[(&Present, Likeness)]) -> bool {
+        let mut held = HashMap::<Digest, usize>::new();
+        for shadow in in_doubt.iter().filter_map(|((id, ..), _)| self.shadows.get(&table.note_name(id))) {
+            *held.entry(content_of_shadow(table, shadow)).or_default() += usize::from(shadow.keys.is_empty());
+        }
+        in_doubt.iter().any(|((_, row, _), likeness)| {
+            likeness.has_several_other_fields()
+                && likeness.is_telling()
+                && held.get(&content_of_row(table, row)) == Some(&1)
+        })
+    }
+
+    fn may_be_stranger(&mut self, table: &Table, id: &NativeId, likeness: &Likeness) -> Result<bool> {
+        let name = table.note_name(id);
+        let was_asked = self.shadows.get(&name).is_some_and(Shadow::is_in_question);
+        let mark = self.marks.get(&name).cloned().unwrap_or_default();
+        // Only in SQLite does an insert onto an ID in use say that it replaces that row.
+        let is_replace =
+            mark.is_rewritten_by_statement() || (mark.inserted.is_some() && self.db.is_exclusive());
+        Ok(if is_replace && !was_asked {
+            likeness.shares_nothing() && likeness.is_telling()
+        } else if likeness.has_other_key() {
+            // After a restore, the table hands out the IDs of its lost rows again.
+            let may_reuse_ids = self.state.of(table).may_have_gone_back();
+            was_asked || likeness.is_much_changed() || (may_reuse_ids && likeness.has_other_fields())
+        } else if mark.rewritten && !was_asked {
+            // One transaction may well delete one customer and add another.
+            likeness.shares_nothing()
+        } else {
+            was_asked
+                || mark.inserted.is_some()
+                || (likeness.shares_nothing() && (likeness.is_telling() || self.seems_emptied(table, id)?))
+        })
+    }
+
+    fn ask_about(&mut self, table: &Table, sight @ (id, row, _): &Present) {
+        let (subject, now) = (subject(table, sight), self.now);
+        self.marks.take(&table.note_name(id));
+        if self.shadows.get(&table.note_name(id)).is_some_and(Shadow::is_open) {
+            // The shadow's own row may turn up under another ID, which would answer the question.
+            self.state.scans_of(table).want();
+        }
+        self.change_shadow(table, id, |shadow| {
+            let changed = table.fields.iter().filter(|field| {
+                shadow.fields.get(&field.property).is_some_and(|known| known.seen != field.seen(row))
+            });
+            let changed = changed.map(|field| field.property.clone()).collect();
+            if shadow.question.as_ref().is_none_or(|asked| asked.subject != subject) {
+                shadow.question = Some(Question { subject, changed, since: now });
+            }
+            shadow.standing = Standing::Suspect;
+            shadow.fields.values_mut().for_each(|known| known.held = None);
+        });
+    }
+
+    /// Whether most of the table's other rows are gone, as after TRUNCATE, so that its IDs are being used again.
+    fn seems_emptied(&mut self, table: &Table, except: &NativeId) -> Result<bool> {
+        if let Some(seems_emptied) = self.emptied.get(&table.rank) {
+            return Ok(*seems_emptied);
+        }
+        let first = table.note_name(&NativeId::default());
+        let names = self.shadows.read(self.db, Which::AfterName(&first, SAMPLE))?;
+        let mut ids = Vec::from_iter(names.iter().filter_map(|(_, name)| table.id_in(name)));
+        ids.retain(|id| id != except);
+        let present = self.read_rows(table, &ids)?.len();
+        let seems_emptied = present * 2 < ids.len() || self.state.of(table).is_reloaded();
+        self.emptied.insert(table.rank, seems_emptied);
+        Ok(seems_emptied)
+    }
+
+    /// A person's answer to a `replaced` problem. It counts only for the question that was shown.
+    pub fn decide_identity(
+        &mut self,
+        table: &Table,
+        id: &NativeId,
+        problem: &Problem,
+        same: bool,
+    ) -> Result<()> {
+        let (name, now) = (table.note_name(id), self.now);
+        self.marks.load(self.db, [name.clone()])?;
+        self.shadows.load(self.db, [name.clone()])?;
+        if problem.property.is_some() {
+            self.decide_reference(table, id, problem, same);
+        } else if self.shadows.get(&name).is_some_and(|shadow| shadow.problems(id).contains(problem)) {
+            self.change_shadow(table, id, |shadow| shadow.standing = Standing::Trusted);
+            self.mark(table, id, |mark| mark.ended = (!same).then_some(now));
+        }
+        Ok(())
+    }
+}
+
+/// Whether nothing but its ID says that a row is its shadow's.
+fn is_in_doubt(shadow: &Shadow, mark: Option<&Mark>, subject: impl FnOnce() -> Digest) -> bool {
+    let is_inserted = mark.is_some_and(|mark| mark.inserted.is_some());
+    let is_unvouched = match shadow.standing {
+        Standing::Suspect => true,
+        Standing::Trusted => shadow.question.as_ref().is_some_and(|asked| asked.subject != subject()),
+        Standing::Linked => !mark.is_some_and(Mark::is_update),
+        _ => false,
+    };
+    is_unvouched && !shadow.is_unread() && (is_inserted || !shadow.has_losses())
+}

@@ -497,7 +497,8 @@ fn a_named_row_with_most_values_gives_way_to_one_with_all() {
         Response::new(201, json!({ "id": 7, "name": "Bob", "phone": "1", "city": "Oslo" }))
             .with("Location", "/customers/7")
     };
-    let cases: [(&str, &str, fn() -> Response); 4] = [
+    type Reply = fn() -> Response;
+    let cases: [(&str, &str, Reply); 4] = [
         ("null", "'Bob', '1', 'Oslo', null", created_seven),
         ("null", "'Bob', '1', 'Oslo', null", echo),
         ("null", "'C1', '1', 'Oslo', 'other@x.no'", created_seven),

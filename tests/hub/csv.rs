@@ -351,7 +351,19 @@ fn a_last_row_whose_key_is_total_may_be_a_row() {
     drop_file(&site, "c1.csv", "Code,Name,City\nELM,Elm,\"Bergen,\nWest\"\nTOTAL,Total SE,Paris\n", 3600);
     site.sync();
     assert_eq!(a.rows("select name from customers order by name"), ["Elm", "Total SE"]);
-    drop_file(&site, "c2.csv", "Code,Name,City\nELM,Elm,Bergen\nTOTAL,,\n", 600);
+    drop_file(&site, "c2.csv", "Code,Name,City\nELM,Elm,Bergen\nTOTAL,Total SE,District 1\n", 600);
     site.sync();
+    assert_eq!(a.count("customers"), 2);
+}
+
+#[test]
+fn a_last_line_that_may_be_a_total_is_one_only_if_it_adds_up() {
+    let (site, [a]) = Site::new(Engine::Sqlite, TYPES, [(TABLES, MAPS)]);
+    site.extend("[systems.erp]\nurl = 'csv://.'\nmap.customer = { path = 'c*.csv', key = ['Code'], fields = { name = 'Name', credit = 'Credit' } }");
+    let rows = "Code,Name,Credit\nELM,Elm,10\nOAK,Oak,20\n";
+    drop_file(&site, "c1.csv", format!("{rows}Total,All customers,30\n"), 3600);
+    site.sync();
+    drop_file(&site, "c2.csv", format!("{rows}SUM,,52\n"), 600);
+    assert_mentions(&site.sync_with_problems(&["file|erp|null"]), &["may be a row or a total"]);
     assert_eq!(a.count("customers"), 2);
 }

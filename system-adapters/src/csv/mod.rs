@@ -1,6 +1,7 @@
 //! A folder of CSV files as a system: the newest file is the table, or the table is written as one.
 
 mod cells;
+mod lookalikes;
 mod past;
 mod read;
 

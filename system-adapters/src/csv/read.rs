@@ -1,6 +1,7 @@
 //! Reads the text of a CSV file as a table, or says why it cannot be trusted. Pure.
 
 use super::cells::{self, Habits};
+use super::lookalikes::{ends_with_total, seems_several_rows};
 use crate::mapping::{Column, Table};
 use crate::mirror::{Hint, document};
 use csv::{ReaderBuilder, StringRecord};
@@ -14,9 +15,6 @@ const DELIMITERS: [u8; 4] = *b",;\t|";
 const MAX_TITLE: usize = 50;
 /// Is put after the last line. It comes out as a row of its own unless a quote is still open.
 const END: &str = "\u{1}end";
-
-/// The keys of a last row that only adds up the others.
-const TOTALS: [&str; 4] = ["total", "totals", "grandtotal", "sum"];
 
 /// A row's line and its cells, in the order of the table's columns.
 pub type Line = (u64, Vec<Option<Value>>);
@@ -41,7 +39,7 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
         .flatten()
 }
 
-fn plain(name: &str) -> String {
+pub(super) fn plain(name: &str) -> String {
     let name = text_of_formula(name).unwrap_or_else(|| name.to_owned());
     name.to_lowercase().replace(|c: char| c.is_whitespace() || c == '_' || c == '"' || c == '\u{feff}', "")
 }
@@ -124,42 +122,6 @@ pub fn text_of_formula(cell: &str) -> Option<String> {
     Some(inside.replace("\"\"", "\""))
 }
 
-/// Whether a record with a line break in a cell reads as well as several rows, which two stray quotes have joined.
-/// `key` is the place of the key's first column.
-fn seems_several_rows(record: &StringRecord, delimiter: char, key: usize, known: &HashSet<NativeId>) -> bool {
-    if !record.as_slice().contains(['\n', '\r']) {
-        return false;
-    }
-    let unquoted = Vec::from_iter(record).join(&delimiter.to_string());
-    let lines = unquoted.split(['\n', '\r']).filter(|line| !line.is_empty());
-    let rows = Vec::from_iter(lines.map(|line| Vec::from_iter(line.split(delimiter).map(str::trim))));
-    let shape = |key: &str| String::from_iter(key.chars().filter(|c| !c.is_ascii_digit()));
-    let is_key = |cell: &str| {
-        let has_digits = cell.contains(|c: char| c.is_ascii_digit());
-        known.contains(&NativeId(cell.to_owned())) || (has_digits && shape(cell) == shape(rows[0][key]))
-    };
-    rows.len() > 1
-        && rows.iter().all(|row| row.len() == record.len() && row.get(key).is_some_and(|cell| is_key(cell)))
-}
-
-/// Whether the last line only adds up the others. `Total` or `SUM` may also be the key of a row.
-fn ends_with_total(table: &Table, lines: &[Line], known: &HashSet<NativeId>) -> bool {
-    fn text(cell: &Option<Value>) -> Option<&str> {
-        cell.as_ref()?.as_str()
-    }
-    let Some(((_, last), others)) = lines.split_last() else { return false };
-    let key =
-        Option::<Vec<_>>::from_iter(last[..table.key_len].iter().map(|cell| text(cell).map(str::to_owned)));
-    let has_text = |(column, cell): (&Column, _)| {
-        column.hint == Hint::Text && text(cell).is_some_and(|text| text.contains(char::is_alphabetic))
-    };
-    let is_numbered =
-        |(_, cells): &Line| text(&cells[0]).is_none_or(|key| key.contains(|c: char| c.is_ascii_digit()));
-    text(&last[0]).is_some_and(|key| TOTALS.contains(&plain(key).trim_end_matches(':')))
-        && key.is_none_or(|key| !known.contains(&NativeId::from_parts(key)))
-        && (!table.columns.iter().zip(last).skip(1).any(has_text) || others.iter().all(is_numbered))
-}
-
 /// In the columns `verbatim`, a formula stays as it is. `known` has the rows of the last file.
 pub fn sheet(
     table: &Table,
@@ -230,7 +192,7 @@ pub fn sheet(
             lines.last().map_or(1, |(line, _)| *line)
         ));
     }
-    if ends_with_total(table, &lines, known) {
+    if ends_with_total(table, &lines, known)? {
         lines.pop();
     }
     if let Some((line, _)) = lines.iter().find(|(_, cells)| cells.contains(&None)) {

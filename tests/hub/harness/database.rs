@@ -100,8 +100,11 @@ impl Drop for Database {
         // After a failure it is left to be looked at, and may be locked.
         if self.engine != Engine::Sqlite && !std::thread::panicking() {
             let (name, force) = (&self.name, self.engine.pick("", "with (force)", ""));
-            let drop = [format!("drop database {name} {force}"), format!("drop user {name}")];
-            self.engine.administer(&drop).unwrap();
+            // MariaDB now and then fails to remove a folder whose tables it has dropped. It goes with the server.
+            if let Err(error) = self.engine.administer(&[format!("drop database {name} {force}")]) {
+                assert!(error.contains("can't rmdir"), "{error}");
+            }
+            self.engine.administer(&[format!("drop user {name}")]).unwrap();
         }
     }
 }

@@ -114,12 +114,12 @@ impl Stored<'_> {
 
     /// Text such as a postcode may be kept as a number only if that has lost no digit, zero in front or plus sign.
     fn keeps_spelling(&self, written: &Native) -> bool {
-        let spelled = text(written);
-        let digits = spelled.trim().trim_start_matches('-');
-        let has_prefix = digits.starts_with('+')
-            || (digits.starts_with('0') && !digits.starts_with("0.") && digits != "0");
-        let is_equal = number(self.value).is_some_and(|stored| Some(stored) == number(written));
-        !has_prefix && (is_equal || (*self.kind == Kind::Phone && is_same_phone(&text(self.value), digits)))
+        let (stored, written) = (text(self.value), text(written));
+        let written = written.trim();
+        let padding =
+            stored.strip_prefix(written).filter(|rest| written.contains('.') || rest.starts_with('.'));
+        padding.is_some_and(|rest| rest.trim_start_matches('.').chars().all(|c| c == '0'))
+            || (*self.kind == Kind::Phone && !written.contains('+') && is_same_phone(&stored, written))
     }
 
     /// An API may be sent `true`, and show `"true"`.
@@ -344,6 +344,8 @@ mod tests {
             ("real", Kind::Float, "16777217", Native::Real(16_777_216.0), Changed, true),
             ("double precision", Kind::Float, "5000045", Native::Real(5_000_000.0), Unchanged, false),
             ("numeric", Kind::String, "150", text("150.00"), Changed, true),
+            ("numeric", Kind::String, "12E3", text("12000"), Changed, false),
+            ("numeric", Kind::String, "1.10", text("1.1"), Changed, false),
             ("numeric", Kind::String, "0150", text("150"), Changed, false),
             ("numeric", Kind::String, "12.6", text("13"), Changed, false),
             ("numeric", Kind::Phone, "+4755501", Native::Integer(4_755_501), Changed, false),

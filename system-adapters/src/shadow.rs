@@ -59,6 +59,9 @@ pub struct Shadow {
     /// What a person has been asked about a row that is suspect or trusted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub question: Option<Question>,
+    /// A row under another ID that may be its own. While a person is asked about that, its row does not count as deleted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claimant: Option<NativeId>,
     pub fields: IndexMap<String, FieldShadow, foldhash::fast::RandomState>,
     /// The adapter has just inserted the row, and not yet read it back.
     #[serde(skip)]
@@ -71,7 +74,16 @@ pub struct Question {
     /// Tells the row that was asked about from one that has taken the ID since.
     pub subject: Digest,
     pub changed: Vec<String>,
+    /// The row whose match key it has taken.
+    pub twin: Option<NativeId>,
     pub since: Timestamp,
+}
+
+impl Question {
+    fn shown(&self) -> String {
+        let twin = self.twin.as_ref().map(|twin| format!(", and it has the match key that row {twin} had"));
+        format!(": at {} it differed in {}{}", self.since, self.changed.join(", "), twin.unwrap_or_default())
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -325,14 +337,11 @@ impl Shadow {
         match self.standing {
             Standing::Linked | Standing::Trusted => self.fields.iter().filter_map(problem).collect(),
             Standing::Suspect => {
-                let shown = self.question.as_ref().map(|Question { changed, since, .. }| {
-                    format!(" ({}, seen at {since})", changed.join(", "))
-                });
                 let message = format!(
-                    "the row has changed so much at once{}, with no update logged, that its ID may have been used \
-                     again. It waits, and so do new references to it; approve this problem if it is the same row, or \
-                     discard it if it is another",
-                    shown.unwrap_or_default()
+                    "the row has changed, with no update logged, as if its ID had been used again{}. It is not synced, \
+                     nor is any new row that refers to it; approve this problem if it is the same row, or discard it if \
+                     it is another",
+                    self.question.as_ref().map(Question::shown).unwrap_or_default()
                 );
                 vec![Problem {
                     kind: ProblemKind::Replaced,

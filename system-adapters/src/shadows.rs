@@ -60,9 +60,10 @@ impl Work<'_> {
             self.state.of(table).rows += if new.counted { 1 } else { -1 };
         }
         if old.is_in_question && !new.is_in_question {
-            // The rows that refer to it have been passed over meanwhile.
-            for child in self.tables.iter().filter(|child| child.refers_to(table)) {
-                self.state.scans_of(child).want();
+            // The rows that refer to it have been passed over meanwhile, and so has the delete of one that it may have been.
+            for other in self.tables.iter().filter(|other| other.rank == table.rank || other.refers_to(table))
+            {
+                self.state.scans_of(other).want();
             }
         }
         if old.problems != new.problems {

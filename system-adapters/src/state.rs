@@ -255,8 +255,6 @@ impl State {
             known.first |= remapped;
             if remapped {
                 known.unfiltered.clear();
-            }
-            if remapped {
                 self.soft.rewind(Position::default(), None);
                 self.soft.replaying = self.last != Position::default();
             }

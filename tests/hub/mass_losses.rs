@@ -226,3 +226,11 @@ fn a_polled_status_that_goes_back_and_forth_in_many_rows_is_asked_about_once() {
     }
     assert_eq!(b.rows("select distinct city from people"), ["Oslo"]);
 }
+
+#[test]
+fn a_small_queue_may_be_worked_off_while_a_row_arrives() {
+    let (site, [a, b]) = crowded(Engine::Sqlite, "", 3);
+    a.execute(&format!("delete from people; {}", crowd(4..=4)));
+    site.sync();
+    assert_eq!(b.count("people"), 1);
+}

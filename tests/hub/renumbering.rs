@@ -162,3 +162,43 @@ fn a_cascade_into_a_key_keeps_the_links(engine: Engine) {
         }
     }
 }
+
+#[test]
+fn narrow_tables_that_are_shifted_together_keep_their_links() {
+    let types = "[types]
+        tag = { match = [['name']], properties = { name = 'string' } }
+        label = { match = [['code']], properties = { code = 'string', tag = { ref = 'tag' } } }";
+    let tables =
+        "create table tags (id {id}, name text); create table labels (id {id}, code text, tag integer)";
+    let maps = "tag = { table = 'tags', fields = { name = 'name' } }
+        label = { table = 'labels', fields = { code = 'code', tag = 'tag' } }";
+    let polled = maps.replace("table =", "capture = 'poll', every = '50ms', table =");
+    let (site, [a, b]) = Site::new(Engine::Sqlite, types, [(tables, &polled), (tables, maps)]);
+    let numbers = shop::numbers(1100);
+    a.execute(&format!(
+        "insert into tags select n, 't' || n from {numbers}; insert into labels select n, 'l' || n, n from {numbers}"
+    ));
+    site.sync();
+    let all = "select * from labels join tags on tags.id = tag order by code";
+    let before = b.rows(all);
+    a.execute(
+        "update tags set id = -id; update tags set id = 1 - id;
+        update labels set id = -id; update labels set id = 1 - id, tag = tag + 1",
+    );
+    site.sync();
+    assert_eq!(b.rows(all), before);
+}
+
+#[test]
+fn an_answer_about_a_reference_covers_only_the_meaning_that_was_shown() {
+    let (site, [a, b]) = with_orders(Engine::Sqlite, "");
+    a.execute("delete from orders where id = 2; insert into customers (id, name) values (9, 'Zed')");
+    a.execute(
+        "update customers set id = 13 - id where id < 3; update customers set id = id - 10 where id > 10",
+    );
+    site.sync_with_problems(&["replaced|a|1"]);
+    a.execute("update customers set id = 5 where id = 1; update customers set id = 1 where id = 9");
+    site.morhub("problems approve --all");
+    site.sync_with_problems(&["replaced|a|1"]);
+    assert_eq!(b.rows(ORDERS), ["A|Ann"]);
+}

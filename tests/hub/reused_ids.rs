@@ -1,7 +1,7 @@
 //! An equal ID alone never makes a new row the old one, and a changed ID never makes the old row a new one.
 
 use crate::harness::people::{self, ANN, BO, POLL};
-use crate::harness::{App, Engine, Site, on_every_engine};
+use crate::harness::{App, Engine, Site, assert_mentions, on_every_engine};
 
 on_every_engine!(
     a_polled_row_that_shares_nothing_is_asked_about,
@@ -183,4 +183,50 @@ fn an_approval_does_not_cover_a_row_that_has_taken_the_id_since() {
     assert_eq!(b.rows(people::PEOPLE), ["Ann|Oslo", "Bo|Rome"]);
     site.morhub("problems approve --all").exits(0);
     assert_eq!(b.rows(people::PEOPLE), ["Bo|Rome", "Eve|Bern"]);
+}
+
+#[test]
+fn rows_without_a_match_key_that_share_only_what_all_do_are_asked_about() {
+    let (site, [a, b]) = without_match_key(Engine::Sqlite, people::TABLE, POLL);
+    a.execute(&people::crowd(3..=1100));
+    site.sync();
+    a.execute(
+        "update people set id = -id where id in (3, 1100); update people set id = 1103 + id where id < 0",
+    );
+    site.sync_with_problems(&["replaced|a|1100", "replaced|a|3"]);
+    assert_eq!(b.rows("select name from people where id = 3"), ["P3"]);
+}
+
+#[test]
+fn a_polled_row_that_keeps_its_name_may_change_much_else() {
+    let (site, [a, b]) = without_match_key(Engine::Sqlite, people::TABLE, POLL);
+    a.execute(&people::crowd(3..=30));
+    site.sync();
+    a.execute("update people set email = 'new' || email, city = 'Bern' where id > 20");
+    site.sync();
+    assert_eq!(b.rows("select count(*) from people where city = 'Bern'"), ["10"]);
+}
+
+#[test]
+fn a_polled_row_that_takes_over_a_deleted_ones_key_is_asked_about_before_either_goes() {
+    for (answer, survivor) in [("approve", "Ann"), ("discard", "Bo")] {
+        let (site, [a, b]) = people::with_two(Engine::Sqlite, [POLL, ""]);
+        b.execute("update people set kind = name");
+        a.execute("delete from people where id = 2; update people set email = 'bo@x.no', city = 'Rome', phone = '2'");
+        assert_mentions(&site.sync_with_problems(&["replaced|a|1"]), &["the match key that row 2 had"]);
+        assert_eq!(b.count("people"), 2);
+        site.morhub(&format!("problems {answer} --all")).exits(0);
+        site.sync();
+        assert_eq!(b.rows("select name, email, kind from people"), [format!("Ann|bo@x.no|{survivor}")]);
+    }
+}
+
+#[test]
+fn a_polled_row_may_be_archived_and_its_key_given_to_a_new_one() {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, [POLL, ""]);
+    b.execute("update people set kind = name");
+    a.execute(&format!("update people set email = 'old@x.no' where id = 1; {ANN}"));
+    site.sync();
+    let kinds = b.rows("select email, kind from people order by email");
+    assert_eq!(kinds, ["ann@x.no|null", "bo@x.no|Bo", "old@x.no|Ann"]);
 }

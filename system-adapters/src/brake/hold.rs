@@ -11,8 +11,8 @@ use std::collections::BTreeMap;
 const WINDOW_MILLIS: i64 = 600_000;
 /// Rows that are coming back one by one must have stopped for this long before the rest count as deleted.
 const CALM_MILLIS: i64 = 10_000;
-/// The share of a sparse column that must be emptied for a hold, where no trigger tells what was done together.
-const SCANNED_SHARE: f64 = 0.8;
+/// The share of a table or of a sparse column that counts as all of it, where other changes may have come with the loss.
+const NEARLY_ALL: f64 = 0.8;
 /// How many statements or transactions are told apart in one hold.
 const MAX_COMMITS: usize = 32;
 
@@ -43,10 +43,17 @@ pub struct Hold {
     pub(super) evidence: Evidence,
 }
 
-/// Losses that were let through within a few seconds: when, how many, when the earliest of them was made, and how many
-/// have been made up for since.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Passed(Timestamp, i64, #[serde(default)] Timestamp, #[serde(default)] i64);
+/// Losses that were let through within a few seconds. Format 1 has the first two fields, as a list.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Passed {
+    at: Timestamp,
+    count: i64,
+    /// When the earliest of them was made.
+    made: Timestamp,
+    /// How many of them have been made up for since.
+    refilled: i64,
+}
 
 /// Which waiting losses a verdict is about. Losses are numbered as they begin to wait.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -146,34 +153,32 @@ impl Hold {
 
     /// What is let through stops counting after a while, but not against a hold that it has helped to trip.
     fn recent(&self, now: Timestamp) -> impl Iterator<Item = &Passed> {
-        self.recent.iter().filter(move |Passed(at, ..)| self.tripped || !now.is_due(*at, WINDOW_MILLIS))
+        self.recent.iter().filter(move |Passed { at, .. }| self.tripped || !now.is_due(*at, WINDOW_MILLIS))
     }
 
     /// How many were let through lately, and when the first of those was made.
     pub(super) fn passed(&self, now: Timestamp) -> (i64, Timestamp) {
-        let made = |Passed(at, _, made, _): &Passed| if *made == Timestamp::NEVER { *at } else { *made };
-        let count = self.recent(now).map(|Passed(_, count, ..)| count).sum();
+        let made = |Passed { at, made, .. }: &Passed| if *made == Timestamp::NEVER { *at } else { *made };
+        let count = self.recent(now).map(|passed| passed.count).sum();
         (count, self.recent(now).map(made).min().unwrap_or(now))
     }
 
     pub(super) fn note_passed(&mut self, count: i64, made: Timestamp, now: Timestamp) {
         self.recent = self.recent(now).copied().collect();
         match self.recent.last_mut() {
-            Some(Passed(at, sum, earliest, _)) if !now.is_due(*at, CALM_MILLIS) => {
+            Some(Passed { at, count: sum, made: earliest, .. }) if !now.is_due(*at, CALM_MILLIS) => {
                 *sum += count;
                 *earliest = made.min(*earliest);
             }
-            _ => self.recent.push(Passed(now, count, made, 0)),
+            _ => self.recent.push(Passed { at: now, count, made, refilled: 0 }),
         }
     }
 
     /// A new row makes up for one that was deleted, and a value that is given again for one that was blanked. So a
     /// steady turnover adds up to nothing.
     pub(super) fn note_refill(&mut self) {
-        if let Some(Passed(.., refilled)) =
-            self.recent.iter_mut().rfind(|Passed(_, count, _, refilled)| refilled < count)
-        {
-            *refilled += 1;
+        if let Some(passed) = self.recent.iter_mut().rfind(|passed| passed.refilled < passed.count) {
+            passed.refilled += 1;
         }
     }
 
@@ -188,12 +193,13 @@ impl Hold {
 
     /// A few rows that came with the delete of all the others do not make that any less than all.
     pub(super) fn rows_to_measure(&self, rows: i64, at_rest: i64) -> i64 {
-        let is_emptied = self.loss == Loss::Row && self.count >= at_rest && self.count > 2 * (rows - at_rest);
-        if is_emptied { at_rest } else { rows }
+        let is_emptied =
+            self.loss == Loss::Row && self.count >= at_rest && self.count as f64 > NEARLY_ALL * rows as f64;
+        if is_emptied { self.count } else { rows }
     }
 
     pub(super) fn is_too_many(&self, brake: Brake, rows: i64, now: Timestamp) -> bool {
-        let passed: i64 = self.recent(now).map(|Passed(_, count, _, refilled)| count - refilled).sum();
+        let passed: i64 = self.recent(now).map(|passed| passed.count - passed.refilled).sum();
         let lost = self.count + passed;
         let is_everything = self.count >= rows && rows >= 2;
         let is_mass = match self.loss {
@@ -201,7 +207,7 @@ impl Hold {
             Loss::Null(_) | Loss::Empty(_) | Loss::Wished(Some(_)) => {
                 // One scan may also find many separate edits, so it must find nearly all of the column emptied.
                 let is_by_scan = self.evidence.commits.keys().eq([&0]);
-                let share = if is_by_scan { brake.share.max(SCANNED_SHARE) } else { brake.share };
+                let share = if is_by_scan { brake.share.max(NEARLY_ALL) } else { brake.share };
                 let empties_column =
                     |filled| passes_limits(Brake { share, ..brake }, self.made_together(), filled);
                 is_everything
@@ -235,7 +241,11 @@ mod tests {
     const BRAKE: Brake = Brake { rows: 10, share: 0.2 };
 
     fn hold(loss: Loss, count: i64, passed: i64) -> Hold {
-        Hold { count, recent: vec![Passed(Timestamp(0), passed, Timestamp(0), 0)], ..Hold::new(&loss) }
+        Hold {
+            count,
+            recent: vec![Passed { at: Timestamp(0), count: passed, ..Passed::default() }],
+            ..Hold::new(&loss)
+        }
     }
 
     #[test]

@@ -1,15 +1,26 @@
 //! The rows that refer to a row whose ID has changed or is in question. Without a foreign key that cascades, they keep
 //! a number that means another row now, or none.
 
+use super::parents::Referent;
 use crate::Result;
 use crate::mapping::{Field, Table};
 use crate::shadow::Shadow;
 use crate::work::Work;
-use morhub_schemas::{Digest, NativeId, Problem, ProblemKind, Request, Upkeep, Value};
+use morhub_schemas::{Digest, NativeId, Problem, Request, Upkeep, Value};
 use std::collections::{BTreeSet, HashMap};
 
-pub const LEFT_BEHIND: &str = "the row that it referred to has another ID now, and the column still holds the old one; \
-    approve this problem if the reference is right as it stands, or discard it to make it follow that row";
+/// The question about a reference whose row has moved. It names what an approval would make it mean.
+pub fn left_behind(referent: Referent) -> String {
+    let meaning = match referent {
+        Referent::Row(Some(record)) => format!("record {record}"),
+        Referent::Row(None) | Referent::InQuestion => "another row".to_owned(),
+        Referent::Nothing => "no row that is synced".to_owned(),
+    };
+    format!(
+        "the row that it referred to has another ID now, and the column still holds the old one, which means {meaning}; \
+         approve this problem if that is right, or discard it to make the reference follow its row"
+    )
+}
 
 /// A row that has left an ID.
 pub(super) struct Move {
@@ -128,16 +139,14 @@ impl<'a> Work<'a> {
 
     /// A person's word on a reference that was left behind: it is right as it stands, or it is to follow its row.
     pub(super) fn decide_reference(&mut self, table: &Table, id: &NativeId, problem: &Problem, stands: bool) {
-        let field = table.fields.iter().find(|field| Some(&field.property) == problem.property.as_ref());
-        let (Some(field), mut was_asked, now) = (field, false, self.now) else { return };
-        self.change_shadow(table, id, |shadow| {
-            let trouble = &mut shadow.field(&field.property).trouble;
-            was_asked = trouble.take_if(|(kind, _)| *kind == ProblemKind::Replaced).is_some();
-        });
-        if was_asked && stands {
-            let columns = field.reads.iter().map(|at| (table.columns[*at].name.clone(), now));
-            self.mark(table, id, |mark| mark.columns.extend(columns));
-        } else if was_asked {
+        let is_asked = |shadow: &Shadow| shadow.problems(id).contains(problem);
+        let is_asked = self.shadows.get(&table.note_name(id)).is_some_and(is_asked);
+        let Some(property) = problem.property.clone().filter(|_| is_asked) else { return };
+        if stands {
+            // The log may yet show that the column has come to mean something else again.
+            self.mark(table, id, |mark| _ = mark.approved.insert(property, problem.message.clone()));
+        } else {
+            self.change_shadow(table, id, |shadow| shadow.field(&property).trouble = None);
             self.send(&Request::about(&table.type_name, id).with(Upkeep::Resend));
         }
     }

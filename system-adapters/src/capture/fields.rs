@@ -1,8 +1,9 @@
 //! Finds the claims in one row, by comparing each field with its shadow. Pure.
 
 use super::Mark;
-use super::children::LEFT_BEHIND;
+use super::children::left_behind;
 use super::losses::{FieldChange, blanking, must_wait};
+use super::parents::Referent;
 use crate::brake::{Loss, Sign, Undone, Verdict};
 use crate::connector::Row;
 use crate::mapping::{Field, Table};
@@ -27,8 +28,13 @@ pub enum Birth {
     Inserted,
 }
 
-/// What a field's columns hold, as a canonical value and as the digest of what that stands for.
-pub type Reading = (Result<Value, String>, Digest);
+/// What a field's columns hold.
+pub struct Reading {
+    pub value: Result<Value, String>,
+    /// The digest of what that stands for.
+    pub meaning: Digest,
+    pub referent: Referent,
+}
 
 /// What is known of a row as a whole while its fields are compared.
 pub struct Sighting<'s> {
@@ -36,8 +42,6 @@ pub struct Sighting<'s> {
     pub row: &'s Row,
     pub mark: &'s Mark,
     pub birth: Option<Birth>,
-    /// The places of the fields that refer to a row about which a person is being asked.
-    pub in_question: &'s [usize],
     /// The row's own timestamp, if that has moved.
     pub modified: Option<Timestamp>,
     /// When the table was as it is read, if that is not now.
@@ -98,7 +102,7 @@ impl<'s> Sighting<'s> {
             .zip(&readings)
             .filter(|(field, _)| field.claims && field.declared.group.is_some());
         let grouped = Vec::from_iter(
-            grouped.filter_map(|(field, (value, _))| Some((field, value.as_ref().ok()?.clone()))),
+            grouped.filter_map(|(field, reading)| Some((field, reading.value.as_ref().ok()?.clone()))),
         );
         for (field, reading) in self.table.fields.iter().zip(readings) {
             let known = shadow.field(&field.property);
@@ -176,7 +180,7 @@ impl<'s> Sighting<'s> {
         &self,
         field: &'s Field,
         known: &mut FieldShadow,
-        (value, meaning): Reading,
+        Reading { value, meaning, referent }: Reading,
         findings: &mut Findings<'s>,
     ) {
         let is_same = known.mapping == field.fingerprint || field.former == Some(known.mapping);
@@ -190,7 +194,7 @@ impl<'s> Sighting<'s> {
             value => value,
         };
         let (amount, claims) = (value.as_ref().ok().and_then(Amount::of), findings.claims.len());
-        self.compare_field(field, known, (value, meaning), findings);
+        self.compare_field(field, known, Reading { value, meaning, referent }, findings);
         let counter = known.counter.get_or_insert_default();
         let claim = findings.claims.drain(claims..).next();
         match (claim, before.as_ref().zip(amount.clone())) {
@@ -214,7 +218,7 @@ impl<'s> Sighting<'s> {
         &self,
         field: &'s Field,
         known: &mut FieldShadow,
-        (value, meaning): Reading,
+        Reading { value, meaning, referent }: Reading,
         findings: &mut Findings<'s>,
     ) {
         let seen = field.seen(self.row);
@@ -224,9 +228,13 @@ impl<'s> Sighting<'s> {
         let fresh = std::mem::replace(&mut known.mapping, field.fingerprint) != field.fingerprint && !renamed;
         let (differs, own_time) =
             (known.seen != seen, moved(self.table, field.modified, self.row, &mut known.stamp));
-        let logged = self.logged(field.reads.iter().copied());
+        let is_approved =
+            self.mark.approved.get(&field.property).is_some_and(|asked| *asked == left_behind(referent));
+        let logged = self.logged(field.reads.iter().copied()).or(is_approved.then_some(self.now));
         // In a rewritten row, the same native ID may now mean another record.
-        let repointed = self.mark.inserted.is_some() && known.points_at.is_some() && known.agreed != meaning;
+        let repointed = (self.mark.inserted.is_some() || is_approved)
+            && known.points_at.is_some()
+            && known.agreed != meaning;
         if std::mem::take(&mut known.written) {
             known.is_unmoved = !differs;
             known.advance(seen);
@@ -237,8 +245,8 @@ impl<'s> Sighting<'s> {
             }
             return;
         } else if !fresh && !differs && (logged.is_none() || self.is_reloaded) && !repointed {
-            return self.check_parent(known, meaning);
-        } else if self.in_question.iter().any(|at| std::ptr::eq(field, &self.table.fields[*at])) {
+            return self.check_parent(known, meaning, referent);
+        } else if referent == Referent::InQuestion {
             // `seen` stays as it was, so the change is found again after the answer.
             known.time = self.dating(known, fresh, own_time, logged).time;
             known.trouble = Some((ProblemKind::Parent, PARENT_IN_QUESTION.to_owned()));
@@ -343,14 +351,14 @@ impl<'s> Sighting<'s> {
     }
 
     /// A column that is as it was means something else once its parent has moved, and the same again if that comes back.
-    fn check_parent(&self, known: &mut FieldShadow, meaning: Digest) {
-        if known.agreed != meaning
-            && self.mark.moved_parents.contains(&known.agreed)
-            && known.points_at.is_some()
-        {
-            known.trouble = Some((ProblemKind::Replaced, LEFT_BEHIND.to_owned()));
-        } else if known.agreed == meaning && known.awaits_parent() {
-            known.trouble = None;
+    fn check_parent(&self, known: &mut FieldShadow, meaning: Digest, referent: Referent) {
+        let was_left = matches!(known.trouble, Some((ProblemKind::Replaced, _)));
+        if known.agreed == meaning {
+            if known.awaits_parent() {
+                known.trouble = None;
+            }
+        } else if was_left || self.mark.moved_parents.contains(&known.agreed) {
+            known.trouble = Some((ProblemKind::Replaced, left_behind(referent)));
         }
     }
 

@@ -131,6 +131,15 @@ impl<'a> Work<'a> {
         stand_in
     }
 
+    /// Whether a row that is gone may be the one that a person is being asked about.
+    fn is_claimed(&mut self, table: &Table, id: &NativeId) -> Result<bool> {
+        let shadow = self.shadows.get(&table.note_name(id)).filter(|shadow| shadow.missing_since().is_none());
+        let Some(claimant) = shadow.and_then(|shadow| shadow.claimant.as_ref()) else { return Ok(false) };
+        let name = table.note_name(claimant);
+        self.shadows.load(self.db, [name.clone()])?;
+        Ok(self.shadows.get(&name).is_some_and(Shadow::is_in_question))
+    }
+
     /// Deals with each row that has a shadow and is gone, with the time of its delete if the log gave one.
     pub fn capture_deletes(
         &mut self,
@@ -139,6 +148,9 @@ impl<'a> Work<'a> {
     ) -> Result<()> {
         let mut deleted = Vec::new();
         for (id, ended) in gone {
+            if self.is_claimed(table, id)? {
+                continue;
+            }
             let (Some(mut shadow), derived) = self.take_shadow(table, id) else { continue };
             let time = shadow.missing_since().unwrap_or_else(|| {
                 claim_time(ended.or(self.state.of(table).as_of), shadow.newest_time(), self.now)

@@ -3,41 +3,83 @@
 use crate::connector::Row;
 use crate::mapping::{Field, Table};
 use crate::native::Native;
-use crate::shadow::Shadow;
-use morhub_schemas::Value;
+use crate::shadow::{FieldShadow, Shadow};
+use morhub_schemas::{Digest, Kind, Value};
 
 /// An edit of every field is ordinary where there are fewer than this.
 const TELLING_FIELDS: usize = 3;
+/// What this share of a table's rows have in common does not tell which of them a row is.
+const COMMON: f64 = 0.1;
 
-#[derive(Default, PartialEq)]
+#[derive(PartialEq)]
 enum Keys {
     Equal,
     Different,
     /// The row or its shadow has no match key.
-    #[default]
     Unknown,
 }
 
-/// The counts are of the fields that are not part of differing match keys. One that is NULL in both tells nothing.
-#[derive(Default)]
-pub struct Likeness {
+/// The fields are those that are not part of differing match keys. One that is NULL in both tells nothing.
+pub struct Likeness<'t> {
     keys: Keys,
-    equal: usize,
-    /// Equal too, but flags and defaults, which any two rows may have in common.
-    commonplace: usize,
+    equal: Vec<Held<'t>>,
     different: usize,
-    /// Those of the different ones that had a value, and are not flags or the row's timestamp.
-    contradicting: usize,
-    /// The different ones outside every match key.
-    distance: usize,
+    /// Those of the different ones that are flags or times, which change all day.
+    volatile: usize,
+    /// Those of the others that had a value.
+    replaced: Vec<Held<'t>>,
+}
+
+/// A field, and what its columns held.
+struct Held<'t>(&'t Field, Digest);
+
+impl Held<'_> {
+    fn is_in(&self, shadow: &Shadow) -> bool {
+        shadow.fields.get(&self.0.property).is_some_and(|known| known.seen == self.1)
+    }
+
+    fn is_text(&self) -> bool {
+        matches!(self.0.declared.kind, Kind::String | Kind::Email | Kind::Phone)
+    }
 }
 
 fn is_in_match_key(table: &Table, field: &Field) -> bool {
     table.declared.matches.iter().flatten().any(|name| *name == field.property)
 }
 
-impl Likeness {
-    pub fn of(table: &Table, shadow: &Shadow, row: &Row, values: &[Result<Value, String>]) -> Self {
+/// What a shadow knows of a field that can tell rows apart.
+fn comparable<'s>(table: &Table, field: &Field, shadow: &'s Shadow) -> Option<&'s FieldShadow> {
+    let known = shadow.fields.get(&field.property)?;
+    (known.mapping == field.fingerprint && !table.is_id(field)).then_some(known)
+}
+
+/// Of two shadows, a row is more like the one from which this is smaller. Match keys do not count. `meanings` has what
+/// each field stands for, since a reference may have been renumbered together with its parent, or been left behind.
+pub fn distance(table: &Table, shadow: &Shadow, row: &Row, meanings: &[(Digest, Option<Digest>)]) -> usize {
+    let mut distance = 0;
+    for (field, (meaning, stand_in)) in table.fields.iter().zip(meanings) {
+        // The parents in a tree may be among the rows that are about to be moved.
+        let counts = !is_in_match_key(table, field) && field.target() != Some(&table.type_name);
+        let Some(known) = comparable(table, field, shadow).filter(|_| counts) else { continue };
+        let means_same = known.agreed == *meaning || Some(known.agreed) == *stand_in;
+        distance += match (field.target().is_some(), means_same, known.seen == field.seen(row)) {
+            (true, true, _) | (false, _, true) => 0,
+            (true, false, true) => 1,
+            _ => 2,
+        };
+    }
+    distance
+}
+
+/// The chance that a stranger has all of some values too, when `sharing` of `sample` other rows do. A small sample
+/// rules out little.
+fn coincidence(values: usize, sharing: usize, sample: usize) -> f64 {
+    let unseen = 0.5 / (sample + 1) as f64;
+    (sharing as f64 / sample.max(1) as f64).max(unseen.powi(values.min(8) as i32))
+}
+
+impl<'t> Likeness<'t> {
+    pub fn of(table: &'t Table, shadow: &Shadow, row: &Row, values: &[Result<Value, String>]) -> Self {
         let row_keys = table.match_keys(values);
         let keys = if row_keys.iter().any(|key| shadow.keys.contains(key)) {
             Keys::Equal
@@ -46,28 +88,23 @@ impl Likeness {
         } else {
             Keys::Different
         };
-        let mut likeness = Self { keys, ..Self::default() };
-        for (field, value) in table.fields.iter().zip(values) {
-            let is_key = is_in_match_key(table, field);
-            let known = shadow.fields.get(&field.property).filter(|known| known.mapping == field.fingerprint);
-            let Some(known) = known else { continue };
-            let is_flag = matches!(value, Ok(Value::Bool(_)));
-            if table.is_id(field) || (is_key && likeness.keys == Keys::Different) {
+        let (mut equal, mut different, mut volatile, mut replaced) = (Vec::new(), 0, 0, Vec::new());
+        for field in &table.fields {
+            let Some(known) = comparable(table, field, shadow) else { continue };
+            if keys == Keys::Different && is_in_match_key(table, field) {
                 continue;
             } else if known.seen != field.seen(row) {
-                let is_stamp = table.modified.is_some_and(|at| field.reads == [at]);
-                likeness.different += 1;
-                likeness.distance += usize::from(!is_key);
-                likeness.contradicting += usize::from(!is_flag && !is_stamp && !known.is_blank());
-            } else if field.reads.iter().all(|at| row[*at] == Native::Null) {
-                continue;
-            } else if is_flag || value.as_ref().ok() == table.default_of(field).as_ref() {
-                likeness.commonplace += 1;
-            } else {
-                likeness.equal += 1;
+                different += 1;
+                if matches!(field.declared.kind, Kind::Boolean | Kind::Date | Kind::Timestamp) {
+                    volatile += 1;
+                } else if !known.is_blank() {
+                    replaced.push(Held(field, known.seen));
+                }
+            } else if field.reads.iter().any(|at| row[*at] != Native::Null) {
+                equal.push(Held(field, known.seen));
             }
         }
-        likeness
+        Self { keys, equal, different, volatile, replaced }
     }
 
     /// Whether a row that was deleted and inserted again is still the same thing.
@@ -75,40 +112,45 @@ impl Likeness {
         self.keys == Keys::Equal || (self.keys == Keys::Unknown && self.different == 0)
     }
 
-    pub fn has_same_key(&self) -> bool {
-        self.keys == Keys::Equal
-    }
-
     pub fn has_other_key(&self) -> bool {
         self.keys == Keys::Different
     }
 
-    /// Of two shadows, a row is more like the one from which this is smaller.
-    pub fn distance(&self) -> usize {
-        self.distance
-    }
-
-    /// Whether more has changed than comes with a new match key. Strangers often share a city or a status.
-    pub fn is_much_changed(&self) -> bool {
-        let weight = if self.contradicting >= 2 { 2 * self.contradicting } else { self.contradicting };
-        self.different > self.equal + self.commonplace || (weight > 0 && weight >= self.equal)
+    pub fn is_mostly_different(&self) -> bool {
+        self.different - self.volatile > self.equal.len()
     }
 
     pub fn has_other_fields(&self) -> bool {
         self.different > 0
     }
 
-    pub fn has_several_other_fields(&self) -> bool {
-        self.different >= 2
-    }
-
     pub fn shares_nothing(&self) -> bool {
-        !self.is_same() && self.equal == 0 && (self.commonplace == 0 || self.contradicting >= 2)
+        !self.is_same() && self.equal.is_empty()
     }
 
     /// Whether it has so many fields that an edit of them all is unusual.
     pub fn is_telling(&self) -> bool {
-        self.equal + self.different + usize::from(self.has_other_key()) >= TELLING_FIELDS
+        self.equal.len() + self.different + usize::from(self.has_other_key()) >= TELLING_FIELDS
+    }
+
+    /// Whether [`Self::lost_marks`] can be more than none.
+    pub fn has_other_text(&self) -> bool {
+        self.replaced.iter().any(Held::is_text)
+    }
+
+    /// How many of the values that set the row apart from `others` it has lost, if one of those is a text such as a name,
+    /// and all that it has kept is common, such as a country or a status. A match key counts as one.
+    pub fn lost_marks(&self, others: &[&Shadow]) -> usize {
+        let sharing =
+            |held: &[Held]| others.iter().filter(|other| held.iter().all(|one| one.is_in(other))).count();
+        let is_rare =
+            |held: &&Held| sharing(std::slice::from_ref(held)) as f64 <= COMMON * others.len() as f64;
+        let lost = Vec::from_iter(self.replaced.iter().filter(is_rare));
+        let keeps_mark = coincidence(self.equal.len(), sharing(&self.equal), others.len()) < COMMON;
+        if keeps_mark || !lost.iter().any(|held| held.is_text()) {
+            return 0;
+        }
+        lost.len() + usize::from(self.has_other_key())
     }
 }
 
@@ -117,23 +159,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_new_match_key_may_come_with_one_more_change_where_more_stays() {
-        for (equal, commonplace, different, contradicting, is_much) in [
-            (3, 0, 0, 0, false),
-            (0, 0, 0, 0, false),
-            (2, 0, 1, 1, false),
-            (1, 0, 1, 0, false),
-            (5, 0, 2, 2, false),
-            (1, 0, 1, 1, true),
-            (0, 4, 1, 1, true),
-            (4, 0, 2, 2, true),
-            (1, 0, 2, 0, true),
+    fn what_a_row_has_kept_is_telling_only_if_few_others_have_it() {
+        for (values, sharing, sample, is_telling) in [
+            (0, 100, 100, false),
+            (0, 0, 0, false),
+            (1, 0, 100, true),
+            (1, 20, 100, false),
+            (3, 100, 100, false),
+            (1, 0, 1, false),
+            (2, 0, 1, true),
         ] {
-            let likeness = Likeness { equal, commonplace, different, contradicting, ..Likeness::default() };
             assert_eq!(
-                likeness.is_much_changed(),
-                is_much,
-                "{equal} {commonplace} {different} {contradicting}"
+                coincidence(values, sharing, sample) < COMMON,
+                is_telling,
+                "{values} {sharing} {sample}"
             );
         }
     }

@@ -76,6 +76,9 @@ pub struct Mark {
     /// What references to the rows stand for that have left an ID which this row refers to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     moved_parents: Vec<Digest>,
+    /// By property: the question about a reference that was left behind, to which a person has said yes.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    approved: BTreeMap<String, String>,
 }
 
 impl Mark {

@@ -6,9 +6,8 @@ use super::identity::Present;
 use crate::Result;
 use crate::connector::Row;
 use crate::mapping::Table;
-use crate::shadow::Shadow;
 use crate::work::Work;
-use morhub_schemas::{Digest, NativeId, Value};
+use morhub_schemas::{Digest, NativeId, RecordId, Value};
 use std::collections::{BTreeSet, HashMap};
 
 /// Keeps a long chain of new rows out of one transaction. A reference beyond it waits in the master.
@@ -16,6 +15,16 @@ const MAX_GENERATIONS: usize = 32;
 
 /// A row, one of its fields, and the name of a parent that had no shadow when the row was read.
 pub(super) type Early<'r> = (&'r NativeId, usize, String);
+
+/// What a field refers to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Referent {
+    Nothing,
+    /// A row, with its record if that is known.
+    Row(Option<RecordId>),
+    /// A row that may be another than the master takes it for.
+    InQuestion,
+}
 
 /// For each field that is a reference to something, the name of that row's shadow.
 fn parent_names<'v>(
@@ -77,7 +86,7 @@ impl<'a> Work<'a> {
         !table.is_triggered() || (known.owed.is_some() && !known.first)
     }
 
-    /// The rows of `parent` that these refer to, and that have no shadow or, where a reference has changed, may no
+    /// The rows of `parent` that these refer to, and that have no shadow or, where the child has changed, may no
     /// longer be their shadows'.
     fn unsure_parents(
         &mut self,
@@ -89,11 +98,8 @@ impl<'a> Work<'a> {
         let mut references = Vec::new();
         for (id, row, values) in children {
             let own = self.shadows.get(&table.note_name(id));
-            for (field, name) in table.fields.iter().zip(parent_names(tables, table, values)) {
-                let known = own.and_then(|own| own.fields.get(&field.property));
-                let is_changed = known.is_none_or(|known| !known.written && known.seen != field.seen(row));
-                references.extend(name.map(|name| (name, is_changed)));
-            }
+            let is_changed = own.is_none_or(|own| !own.is_unread() && !own.mirrors(table, row));
+            references.extend(parent_names(tables, table, values).flatten().map(|name| (name, is_changed)));
         }
         self.shadows.load(self.db, references.iter().map(|(name, _)| name.clone()))?;
         references.retain(|(name, is_changed)| {
@@ -112,15 +118,14 @@ impl<'a> Work<'a> {
         references
     }
 
-    /// The places of the fields that refer to a row which may be another than the master takes it for.
-    pub(super) fn references_in_question(
-        &self,
-        table: &Table,
-        values: &[Result<Value, String>],
-    ) -> Vec<usize> {
-        let is_in_question = |name: &String| self.shadows.get(name).is_some_and(Shadow::is_in_question);
-        let names = parent_names(self.tables, table, values).enumerate();
-        names.filter(|(_, name)| name.as_ref().is_some_and(is_in_question)).map(|(at, _)| at).collect()
+    /// For each field, what is known of the row that it refers to.
+    pub(super) fn referents(&self, table: &Table, values: &[Result<Value, String>]) -> Vec<Referent> {
+        let referent = |name: Option<String>| match name.and_then(|name| self.shadows.get(&name)) {
+            Some(shadow) if shadow.is_in_question() => Referent::InQuestion,
+            Some(shadow) => Referent::Row(shadow.record),
+            None => Referent::Nothing,
+        };
+        parent_names(self.tables, table, values).map(referent).collect()
     }
 
     /// Notes what references stand for whose parents were captured together with them.

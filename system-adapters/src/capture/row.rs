@@ -1,7 +1,8 @@
 //! Captures one row that exists: where it stands with the hub, and then what its fields say.
 
 use super::Mark;
-use super::fields::{Birth, LOOP, Sighting, moved};
+use super::fields::{Birth, LOOP, Reading, Sighting, moved};
+use super::parents::Referent;
 use crate::Result;
 use crate::apply::Inexact;
 use crate::brake::{Loss, Sign};
@@ -22,8 +23,7 @@ struct Sight<'s> {
     row: &'s Row,
     values: Vec<Result<Value, String>>,
     meanings: Vec<(Digest, Option<Digest>)>,
-    /// See [`Sighting::in_question`].
-    in_question: Vec<usize>,
+    referents: Vec<Referent>,
     mark: &'s Mark,
 }
 
@@ -43,9 +43,8 @@ impl Work<'_> {
         mark: &Mark,
     ) -> Result<()> {
         // A row may be its own parent, so this comes before its shadow is taken.
-        let (meanings, in_question) =
-            (self.meanings(table, &values), self.references_in_question(table, &values));
-        let sight = Sight { meanings, in_question, row, values, mark };
+        let (meanings, referents) = (self.meanings(table, &values), self.referents(table, &values));
+        let sight = Sight { meanings, referents, row, values, mark };
         let (found, derived) = self.take_shadow(table, id);
         let birth = match &found {
             Some(Shadow { standing: Standing::Returned { was_erased, .. }, .. }) => {
@@ -64,7 +63,7 @@ impl Work<'_> {
         let shadow = match found {
             _ if is_new && (!table.includes(row) || table.is_buried(row)) => None,
             // The scan that follows the answer about its parent finds it.
-            None if !sight.in_question.is_empty() => None,
+            None if sight.referents.contains(&Referent::InQuestion) => None,
             _ if is_new && self.hops > MAX_HOPS => {
                 self.report(
                     table,
@@ -133,7 +132,7 @@ impl Work<'_> {
         &mut self,
         table: &Table,
         id: &NativeId,
-        Sight { row, values, meanings, in_question, mark }: Sight,
+        Sight { row, values, meanings, referents, mark }: Sight,
         mut shadow: Shadow,
         birth: Option<Birth>,
     ) -> Shadow {
@@ -155,6 +154,7 @@ impl Work<'_> {
         shadow.inserted = false;
         shadow.unseen_since = None;
         shadow.question = None;
+        shadow.claimant = None;
         shadow.standing = if is_local { Standing::Local } else { Standing::Linked };
         shadow.follow_renamed_properties(table, row);
         for (field, (meaning, stand_in)) in table.fields.iter().zip(&meanings) {
@@ -173,7 +173,6 @@ impl Work<'_> {
             row,
             mark,
             birth,
-            in_question: &in_question,
             modified,
             as_of: self.state.tables[&table.type_name].as_of,
             floor: self.state.floor,
@@ -187,10 +186,9 @@ impl Work<'_> {
             is_suspected: is_backdated || self.state.tables[&table.type_name].is_suspected(),
             verdict: &|loss| self.verdict(table, loss),
         };
-        let findings = sighting.compare(
-            &mut shadow,
-            values.into_iter().zip(meanings.into_iter().map(|(meaning, _)| meaning)).collect(),
-        );
+        let readings = values.into_iter().zip(meanings).zip(referents);
+        let readings = readings.map(|((value, (meaning, _)), referent)| Reading { value, meaning, referent });
+        let findings = sighting.compare(&mut shadow, readings.collect());
         let joins = !is_local && (birth.is_some() || before == Standing::Left);
         let mut request = Request {
             hops: self.hops,

@@ -38,6 +38,9 @@ pub struct Scans {
     /// The rows that the newest scan has passed over, as their IDs are too long.
     #[serde(default)]
     overlong: i64,
+    /// Until this scan has ended, the table counts as being renumbered.
+    #[serde(default)]
+    renumbered: u64,
     /// It began when the table had triggers and no shadows.
     from_nothing: bool,
     /// The version of a remote table's copy that the newest scan began with, and that the last to end did.
@@ -67,6 +70,16 @@ impl Scans {
         let number = *number.get_or_insert(self.begun + 1);
         self.wanted = self.wanted.max(number);
         self.has_done(number)
+    }
+
+    /// Notes that many rows have moved. The next scan sees the rest.
+    pub fn note_renumbering(&mut self) {
+        self.want();
+        self.renumbered = self.wanted;
+    }
+
+    pub fn is_renumbering(&self) -> bool {
+        !self.has_done(self.renumbered)
     }
 
     pub fn begun(&self) -> u64 {

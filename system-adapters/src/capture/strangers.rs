@@ -3,15 +3,16 @@
 use super::Mark;
 use super::identity::Present;
 use super::likeness::Likeness;
+use super::twins::Unclear;
 use crate::Result;
 use crate::connector::{Row, Which};
 use crate::mapping::Table;
 use crate::shadow::{Question, Shadow, Standing};
 use crate::work::Work;
 use morhub_schemas::{Digest, NativeId, Problem};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-/// How many rows are looked for to tell whether a table has been emptied.
+/// How many rows are looked at to tell what is common in a table, and whether it has been emptied.
 const SAMPLE: usize = 100;
 
 /// What the fields outside its key hold in a row.
@@ -39,7 +40,7 @@ impl<'a> Work<'a> {
         &mut self,
         table: &Table,
         present: &mut Vec<Present>,
-        unclear: &HashSet<NativeId>,
+        unclear: &Unclear,
     ) -> Result<()> {
         if !self.may_claim(table) {
             return Ok(());
@@ -55,13 +56,21 @@ impl<'a> Work<'a> {
             }
         }
         in_doubt.retain(|(_, likeness)| !likeness.is_same());
-        let (is_shuffled, mut strangers) = (self.is_shuffled(table, &in_doubt), HashSet::new());
-        for (sight @ (id, ..), likeness) in in_doubt {
-            if unclear.contains(id)
-                || (is_shuffled && likeness.has_several_other_fields())
+        let needs_sample = in_doubt.iter().any(|(_, likeness)| likeness.has_other_text());
+        let sample = if needs_sample { self.sample(table)? } else { Vec::new() };
+        let shadows = in_doubt.iter().filter_map(|((id, ..), _)| self.shadows.get(&table.note_name(id)));
+        let given_up = HashSet::<_>::from_iter(shadows.map(|shadow| content_of_shadow(table, shadow)));
+        let mut strangers = HashSet::new();
+        for (sight @ (id, row, _), likeness) in in_doubt {
+            let lost_marks = self.lost_marks(table, id, &likeness, &sample);
+            // It holds just what another row has given up, as when two without match keys change places.
+            let is_copy = || given_up.contains(&content_of_row(table, row));
+            if unclear.contains_key(id)
+                || lost_marks >= 2
+                || (lost_marks == 1 && is_copy())
                 || self.may_be_stranger(table, id, &likeness)?
             {
-                self.ask_about(table, sight);
+                self.ask_about(table, sight, unclear.get(id));
                 strangers.insert(*id);
             }
         }
@@ -69,17 +78,27 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
-    /// Whether rows without match keys have changed places: one holds just what another held, which has changed too.
-    fn is_shuffled(&self, table: &Table, in_doubt: &[(&Present, Likeness)]) -> bool {
-        let mut held = HashMap::<Digest, usize>::new();
-        for shadow in in_doubt.iter().filter_map(|((id, ..), _)| self.shadows.get(&table.note_name(id))) {
-            *held.entry(content_of_shadow(table, shadow)).or_default() += usize::from(shadow.keys.is_empty());
+    /// Some of the table's rows. Their shadows are loaded.
+    pub(super) fn sample(&mut self, table: &Table) -> Result<Vec<NativeId>> {
+        let first = table.note_name(&NativeId::default());
+        let names = self.shadows.read(self.db, Which::AfterName(&first, SAMPLE))?;
+        Ok(names.iter().filter_map(|(_, name)| table.id_in(name)).collect())
+    }
+
+    /// See [`Likeness::lost_marks`].
+    pub(super) fn lost_marks(
+        &self,
+        table: &Table,
+        id: &NativeId,
+        likeness: &Likeness,
+        sample: &[NativeId],
+    ) -> usize {
+        if !likeness.has_other_text() {
+            return 0;
         }
-        in_doubt.iter().any(|((_, row, _), likeness)| {
-            likeness.has_several_other_fields()
-                && likeness.is_telling()
-                && held.get(&content_of_row(table, row)) == Some(&1)
-        })
+        let others = sample.iter().filter(|other| *other != id);
+        likeness
+            .lost_marks(&Vec::from_iter(others.filter_map(|other| self.shadows.get(&table.note_name(other)))))
     }
 
     fn may_be_stranger(&mut self, table: &Table, id: &NativeId, likeness: &Likeness) -> Result<bool> {
@@ -94,7 +113,7 @@ impl<'a> Work<'a> {
         } else if likeness.has_other_key() {
             // After a restore, the table hands out the IDs of its lost rows again.
             let may_reuse_ids = self.state.of(table).may_have_gone_back();
-            was_asked || likeness.is_much_changed() || (may_reuse_ids && likeness.has_other_fields())
+            was_asked || likeness.is_mostly_different() || (may_reuse_ids && likeness.has_other_fields())
         } else if mark.rewritten && !was_asked {
             // One transaction may well delete one customer and add another.
             likeness.shares_nothing()
@@ -105,12 +124,15 @@ impl<'a> Work<'a> {
         })
     }
 
-    fn ask_about(&mut self, table: &Table, sight @ (id, row, _): &Present) {
+    fn ask_about(&mut self, table: &Table, sight @ (id, row, _): &Present, twin: Option<&NativeId>) {
         let (subject, now) = (subject(table, sight), self.now);
         self.marks.take(&table.note_name(id));
         if self.shadows.get(&table.note_name(id)).is_some_and(Shadow::is_open) {
             // The shadow's own row may turn up under another ID, which would answer the question.
             self.state.scans_of(table).want();
+        }
+        if let Some(shadow) = twin.and_then(|twin| self.shadows.get_mut(&table.note_name(twin))) {
+            shadow.claimant = Some((*id).clone());
         }
         self.change_shadow(table, id, |shadow| {
             let changed = table.fields.iter().filter(|field| {
@@ -118,7 +140,7 @@ impl<'a> Work<'a> {
             });
             let changed = changed.map(|field| field.property.clone()).collect();
             if shadow.question.as_ref().is_none_or(|asked| asked.subject != subject) {
-                shadow.question = Some(Question { subject, changed, since: now });
+                shadow.question = Some(Question { subject, changed, twin: twin.cloned(), since: now });
             }
             shadow.standing = Standing::Suspect;
             shadow.fields.values_mut().for_each(|known| known.held = None);
@@ -130,9 +152,7 @@ impl<'a> Work<'a> {
         if let Some(seems_emptied) = self.emptied.get(&table.rank) {
             return Ok(*seems_emptied);
         }
-        let first = table.note_name(&NativeId::default());
-        let names = self.shadows.read(self.db, Which::AfterName(&first, SAMPLE))?;
-        let mut ids = Vec::from_iter(names.iter().filter_map(|(_, name)| table.id_in(name)));
+        let mut ids = self.sample(table)?;
         ids.retain(|id| id != except);
         let present = self.read_rows(table, &ids)?.len();
         let seems_emptied = present * 2 < ids.len() || self.state.of(table).is_reloaded();

@@ -3,16 +3,21 @@
 
 use super::Mark;
 use super::identity::Present;
-use super::likeness::Likeness;
+use super::likeness::{Likeness, distance};
 use crate::Result;
 use crate::connector::Row;
 use crate::mapping::Table;
 use crate::shadow::{Shadow, Standing};
 use crate::work::Work;
-use morhub_schemas::{NativeId, Problem, ProblemKind, Sequence, Timestamp, Value};
+use morhub_schemas::{NativeId, Problem, ProblemKind, Request, Sequence, Timestamp, Upkeep, Value};
 use morhub_xref::MatchKey;
-use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap, HashSet};
+
+/// People do hand a match key from one row to another. With so many such rows at once, the table is being renumbered.
+const RENUMBERING: usize = 3;
+
+/// The rows that may belong to their own shadows or to another, each with the ID of that other.
+pub(super) type Unclear = HashMap<NativeId, NativeId>;
 
 /// A row that is new, or no longer what its shadow is known by.
 struct Seeker<'r> {
@@ -24,16 +29,17 @@ struct Seeker<'r> {
     former_ids: Vec<NativeId>,
 }
 
-enum Kinship {
-    Twin,
-    /// It is as like its own shadow as the other.
-    Unclear,
-    None,
+/// A shadow that a seeker has the match key or the parents of, and is at least as like as its own.
+struct Candidate<'c> {
+    seeker: &'c Seeker<'c>,
+    twin: &'c NativeId,
+    /// The row that is under the twin's ID now.
+    occupant: Option<&'c Row>,
 }
 
 impl<'a> Work<'a> {
-    /// Moves shadows, with their links, to the rows that they belong to. Returns the rows of which that is unclear.
-    pub(super) fn adopt_twins(&mut self, table: &'a Table, present: &[Present]) -> Result<HashSet<NativeId>> {
+    /// Moves shadows, with their links, to the rows that they belong to.
+    pub(super) fn adopt_twins(&mut self, table: &'a Table, present: &[Present]) -> Result<Unclear> {
         let seekers = Vec::from_iter(present.iter().filter_map(|present| self.seeker(table, present)));
         let matching = self.rows_matching(table, seekers.iter().flat_map(|seeker| &seeker.keys))?;
         let formers = || seekers.iter().flat_map(|seeker| &seeker.former_ids);
@@ -41,7 +47,7 @@ impl<'a> Work<'a> {
         let others = BTreeSet::from_iter(matching.values().flatten().chain(formers()).cloned());
         self.marks.load(self.db, others.iter().map(|id| table.note_name(id)))?;
         let alive = self.read_rows(table, &Vec::from_iter(others))?;
-        let (mut twins, mut taken, mut unclear) = (Vec::new(), HashSet::new(), HashSet::new());
+        let (mut candidates, mut taken) = (Vec::new(), HashSet::new());
         for seeker in &seekers {
             let by_key = || seeker.keys.iter().filter_map(|key| matching.get(&key.0)).flatten();
             if self.shadows.get(&table.note_name(seeker.id)).is_none()
@@ -50,18 +56,12 @@ impl<'a> Work<'a> {
             {
                 self.notice_twin(table, seeker.id, twin);
             }
-            for other in by_key().chain(&seeker.former_ids).filter(|other| *other != seeker.id) {
-                match self.kinship(table, seeker, other, &alive) {
-                    Kinship::Twin if taken.insert(other) => {
-                        unclear.remove(seeker.id);
-                        twins.push((other.clone(), seeker.id));
-                        break;
-                    }
-                    Kinship::Unclear => _ = unclear.insert(seeker.id.clone()),
-                    _ => {}
-                }
-            }
+            let others = by_key().chain(&seeker.former_ids).filter(|twin| *twin != seeker.id);
+            let mut others = others.map(|twin| Candidate { seeker, twin, occupant: alive.get(twin) });
+            candidates
+                .extend(others.find(|other| self.is_plausible(table, other) && taken.insert(other.twin)));
         }
+        let (twins, unclear) = self.judge_candidates(table, &candidates)?;
         self.move_twins(table, &twins, &alive)?;
         Ok(unclear)
     }
@@ -79,7 +79,7 @@ impl<'a> Work<'a> {
             return None;
         }
         let keys = table.match_keys(values);
-        if own.is_some_and(|own| keys.iter().any(|key| own.keys.contains(key))) {
+        if own.is_some_and(|own| shares_key(own, &keys)) {
             return None;
         }
         let is_logged = mark.is_some_and(|mark| mark.inserted.or(mark.updated).is_some());
@@ -88,52 +88,86 @@ impl<'a> Work<'a> {
         Some(Seeker { id, row, values, keys, former_ids })
     }
 
-    /// `alive` has the rows that are under the other shadows' IDs now.
-    fn kinship(
-        &self,
-        table: &Table,
-        seeker: &Seeker,
-        other: &NativeId,
-        alive: &HashMap<NativeId, Row>,
-    ) -> Kinship {
-        let Some(shadow) = self.shadows.get(&table.note_name(other)) else { return Kinship::None };
-        let follows_parent = seeker.former_ids.contains(other);
-        if follows_parent && !self.has_same_parents(table, shadow, seeker.values) {
-            return Kinship::None;
+    /// Whether the twin has lost its row, and no other pairing of these rows and shadows fits better.
+    fn is_plausible(&self, table: &Table, Candidate { seeker, twin, occupant }: &Candidate) -> bool {
+        let Some(shadow) = self.shadows.get(&table.note_name(twin)) else { return false };
+        if seeker.former_ids.contains(twin) && !self.has_same_parents(table, shadow, seeker.values) {
+            return false;
         }
-        let distance = Likeness::of(table, shadow, seeker.row, seeker.values).distance();
+        let meanings = self.meanings(table, seeker.values);
+        let to_twin = distance(table, shadow, seeker.row, &meanings);
+        let has_lost_row = occupant.is_none_or(|row| {
+            let values = table.read(row);
+            !shares_key(shadow, &table.match_keys(&values))
+                && self.may_have_left(table, twin, seeker.id)
+                && to_twin <= distance(table, shadow, row, &self.meanings(table, &values))
+        });
         let own = self.shadows.get(&table.note_name(seeker.id));
-        let mut is_clear = true;
-        if let Some(row) = alive.get(other) {
-            let occupant = Likeness::of(table, shadow, row, &table.read(row));
-            if occupant.has_same_key() || !self.may_have_left(table, other, seeker.id) {
-                return Kinship::None;
-            }
-            match distance.cmp(&occupant.distance()) {
-                Ordering::Greater => return Kinship::None,
-                Ordering::Equal => is_clear = follows_parent || shadow.standing == Standing::Suspect,
-                Ordering::Less => {}
+        has_lost_row && own.is_none_or(|own| to_twin <= distance(table, own, seeker.row, &meanings))
+    }
+
+    /// Returns the shadows to move, each with its row's ID. A few rows are moved only where nothing else explains them:
+    /// an application also merges one row into another, or renames one and makes a new one under its name.
+    fn judge_candidates<'c>(
+        &mut self,
+        table: &Table,
+        candidates: &[Candidate<'c>],
+    ) -> Result<(Vec<(NativeId, &'c NativeId)>, Unclear)> {
+        let has_own = |work: &Self, candidate: &Candidate| {
+            work.shadows.get(&table.note_name(candidate.seeker.id)).is_some()
+        };
+        if candidates.iter().filter(|candidate| has_own(self, candidate)).count() >= RENUMBERING {
+            self.state.scans_of(table).note_renumbering();
+        }
+        let is_renumbering = self.state.scans_of(table).is_renumbering();
+        let needs_sample = !is_renumbering && candidates.iter().any(|candidate| candidate.occupant.is_some());
+        let sample = if needs_sample { self.sample(table)? } else { Vec::new() };
+        let sought = HashSet::<_>::from_iter(candidates.iter().map(|candidate| candidate.twin));
+        let seeking = HashSet::<_>::from_iter(candidates.iter().map(|candidate| candidate.seeker.id));
+        let (mut twins, mut unclear) = (Vec::new(), Unclear::new());
+        for Candidate { seeker, twin, occupant } in candidates {
+            let is_certain = match (self.shadows.get(&table.note_name(seeker.id)), occupant) {
+                _ if is_renumbering || seeker.former_ids.contains(twin) => true,
+                // Its own shadow must get another row in turn, or the move would delete a record.
+                (Some(own), _) => {
+                    sought.contains(seeker.id)
+                        || occupant.is_some_and(|row| shares_key(own, &table.match_keys(&table.read(row))))
+                }
+                (None, Some(row)) => seeking.contains(twin) || self.is_stranger(table, twin, row, &sample),
+                (None, None) => true,
+            };
+            if is_certain {
+                twins.push(((*twin).clone(), seeker.id));
+            } else if self.shadows.get(&table.note_name(seeker.id)).is_some() {
+                unclear.insert(seeker.id.clone(), (*twin).clone());
             }
         }
-        let own = own.map(|own| Likeness::of(table, own, seeker.row, seeker.values).distance());
-        match own.map(|own| distance.cmp(&own)) {
-            Some(Ordering::Greater) => Kinship::None,
-            Some(Ordering::Equal) if !follows_parent => Kinship::Unclear,
-            _ if is_clear => Kinship::Twin,
-            Some(_) => Kinship::Unclear,
-            None => Kinship::None,
-        }
+        // A row cannot give up its own shadow to one that may not take it.
+        let kept = HashSet::<_>::from_iter(unclear.values().cloned());
+        unclear
+            .extend(twins.extract_if(.., |(_, id)| kept.contains(*id)).map(|(twin, id)| (id.clone(), twin)));
+        Ok((twins, unclear))
+    }
+
+    /// Whether a row that has lost its match key to another is also too unlike its shadow to have been edited.
+    fn is_stranger(&self, table: &Table, id: &NativeId, row: &Row, sample: &[NativeId]) -> bool {
+        self.shadows.get(&table.note_name(id)).is_some_and(|shadow| {
+            let likeness = Likeness::of(table, shadow, row, &table.read(row));
+            shadow.is_in_question() || self.lost_marks(table, id, &likeness, sample) > 0
+        })
+    }
+
+    fn is_logged_insert(&self, table: &Table, id: &NativeId) -> bool {
+        self.marks.get(&table.note_name(id)).is_some_and(|mark| mark.inserted.is_some())
     }
 
     /// Whether the log leaves room for the row of `from` to be under `to` now, although there is a row under `from`.
     fn may_have_left(&self, table: &Table, from: &NativeId, to: &NativeId) -> bool {
         let name = table.note_name(from);
-        let is_inserted =
-            |id| self.marks.get(&table.note_name(id)).is_some_and(|mark| mark.inserted.is_some());
         !self.is_late(&name)
             && !self.marks.get(&name).is_some_and(Mark::is_update)
             && self.shadows.get(&name).is_some_and(|shadow| !shadow.is_unread())
-            && (is_inserted(from) || !is_inserted(to))
+            && (self.is_logged_insert(table, from) || !self.is_logged_insert(table, to))
     }
 
     /// `twins` has each shadow's ID, and then its row's. Rows may have changed places.
@@ -159,9 +193,12 @@ impl<'a> Work<'a> {
                 self.marks.take(&table.note_name(twin));
             }
             self.rekey(table, from, id);
-            let is_inserted =
-                self.marks.get(&table.note_name(id)).is_some_and(|mark| mark.inserted.is_some());
-            if !is_inserted || alive.contains_key(twin) {
+            // The edits of its record that came while a person was asked have found no row.
+            if self.shadows.get_mut(&table.note_name(id)).and_then(|shadow| shadow.claimant.take()).is_some()
+            {
+                self.send(&Request::about(&table.type_name, id).with(Upkeep::Resend));
+            }
+            if !self.is_logged_insert(table, id) || alive.contains_key(twin) {
                 moves.extend(self.last_move(table, id));
             } else if !was_displaced {
                 rewritten.push(twin.clone());
@@ -203,4 +240,8 @@ impl<'a> Work<'a> {
             Problem { kind: ProblemKind::Duplicate, native_id: Some(id.clone()), property: None, message };
         self.notice(table, problem);
     }
+}
+
+fn shares_key(shadow: &Shadow, keys: &[MatchKey]) -> bool {
+    keys.iter().any(|key| shadow.keys.contains(key))
 }

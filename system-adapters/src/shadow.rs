@@ -140,6 +140,9 @@ pub struct FieldShadow {
     /// If nothing dated the change that is `held`: when the field was last known not to have changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unseen_since: Option<Timestamp>,
+    /// While a person is asked about its row: what its columns have come to hold, and when. An answer does not date that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub questioned: Option<(Digest, Timestamp)>,
     /// What its columns held before, oldest first, by which a table that went back in time is known.
     #[serde(rename = "b", default, skip_serializing_if = "Vec::is_empty")]
     pub past: Vec<Digest>,
@@ -337,11 +340,15 @@ impl Shadow {
         match self.standing {
             Standing::Linked | Standing::Trusted => self.fields.iter().filter_map(problem).collect(),
             Standing::Suspect => {
+                let twin = self.question.as_ref().and_then(|question| question.twin.as_ref());
                 let message = format!(
                     "the row has changed, with no update logged, as if its ID had been used again{}. It is not synced, \
-                     nor is any new row that refers to it; approve this problem if it is the same row, or discard it if \
-                     it is another",
-                    self.question.as_ref().map(Question::shown).unwrap_or_default()
+                     nor is any new row that refers to it; approve this problem if the row that had this ID was edited, \
+                     or discard it if this is {}",
+                    self.question.as_ref().map(Question::shown).unwrap_or_default(),
+                    twin.map_or("another row".to_owned(), |twin| format!(
+                        "row {twin} under a new ID, or another row"
+                    ))
                 );
                 vec![Problem {
                     kind: ProblemKind::Replaced,

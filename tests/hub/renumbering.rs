@@ -202,3 +202,24 @@ fn an_answer_about_a_reference_covers_only_the_meaning_that_was_shown() {
     site.sync_with_problems(&["replaced|a|1"]);
     assert_eq!(b.rows(ORDERS), ["A|Ann"]);
 }
+
+#[test]
+fn rows_that_are_matched_by_their_parent_keep_their_links_when_that_is_renumbered() {
+    let types = shop::TYPES.replace(
+        "[types.order.properties]",
+        "[types.order]\nmatch = [['customer', 'number']]\n[types.order.properties]",
+    );
+    let maps = format!("{}\n{POLL_CUSTOMERS}\n{POLL_ORDERS}", shop::MAPS);
+    let (site, [a, b]) =
+        Site::new(Engine::Sqlite, &types, [(shop::TABLES, &maps), (shop::TABLES, shop::MAPS)]);
+    let numbers = shop::numbers(6);
+    a.execute(&format!(
+        "insert into customers (id, name, email) select n, 'C' || n, n || '@x.no' from {numbers};
+        insert into orders (id, customer_id, order_no) select n, n, 'first' from {numbers}"
+    ));
+    site.sync();
+    let before = b.rows("select * from orders");
+    a.execute("pragma foreign_keys = on; update customers set id = -id; update customers set id = 1 - id");
+    site.sync();
+    assert_eq!(b.rows("select * from orders"), before);
+}

@@ -1,6 +1,7 @@
 //! An equal ID alone never makes a new row the old one, and a changed ID never makes the old row a new one.
 
 use crate::harness::people::{self, ANN, BO, POLL};
+use crate::harness::shop::assert_both;
 use crate::harness::{App, Engine, Site, assert_mentions, on_every_engine};
 
 on_every_engine!(
@@ -188,12 +189,11 @@ fn an_approval_does_not_cover_a_row_that_has_taken_the_id_since() {
 #[test]
 fn rows_without_a_match_key_that_share_only_what_all_do_are_asked_about() {
     let (site, [a, b]) = without_match_key(Engine::Sqlite, people::TABLE, POLL);
-    a.execute(&people::crowd(3..=1100));
+    a.execute(&people::crowd(3..=2000));
     site.sync();
-    a.execute(
-        "update people set id = -id where id in (3, 1100); update people set id = 1103 + id where id < 0",
-    );
-    site.sync_with_problems(&["replaced|a|1100", "replaced|a|3"]);
+    a.execute("update people set id = -id where id > 2; update people set id = 2003 + id where id < 0");
+    site.morhub("sync").exits(3);
+    assert_eq!(site.problems().len(), 1998);
     assert_eq!(b.rows("select name from people where id = 3"), ["P3"]);
 }
 
@@ -229,4 +229,77 @@ fn a_polled_row_may_be_archived_and_its_key_given_to_a_new_one() {
     site.sync();
     let kinds = b.rows("select email, kind from people order by email");
     assert_eq!(kinds, ["ann@x.no|null", "bo@x.no|Bo", "old@x.no|Ann"]);
+}
+
+const ZED: &str = "update people set email = 'zed@x.no', name = 'Zed', city = 'Paris', phone = '9'";
+
+#[test]
+fn a_row_without_a_match_key_may_be_renamed_unless_sqlite_may_have_reused_its_id() {
+    let (site, [a, b]) = without_match_key(Engine::Sqlite, people::TABLE, POLL);
+    a.execute(&people::crowd(3..=30));
+    site.sync();
+    a.execute("update people set email = 'new' || email, name = name || '.' where id in (10, 30)");
+    site.sync_with_problems(&["replaced|a|30"]);
+    assert_eq!(b.rows("select name from people where name like '%.'"), ["P10."]);
+}
+
+#[test]
+fn a_change_that_is_approved_is_as_old_as_when_it_was_seen() {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, [POLL, ""]);
+    a.execute(&format!("{ZED} where id = 1"));
+    site.sync_with_problems(&["replaced|a|1"]);
+    b.execute("update people set phone = 'later' where name = 'Ann'");
+    site.morhub("sync").exits(3);
+    site.morhub("problems approve --all").exits(0);
+    assert_both([&a, &b], "select phone from people where name = 'Zed'", &["later"]);
+}
+
+#[test]
+fn a_stranger_is_noticed_whichever_side_of_where_either_row_is_on() {
+    let keys = format!("{POLL}\nwhere = 'active = 1'");
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, [&keys, ""]);
+    b.execute("update people set kind = name");
+    a.execute("update people set active = 0 where id = 1");
+    site.sync();
+    a.execute(&format!(
+        "{ZED}, active = 1 where id = 1; {}, active = 0 where id = 2",
+        ZED.replace("zed", "eve")
+    ));
+    site.sync_with_problems(&["duplicate|a|1", "replaced|a|2"]);
+    assert_eq!(b.rows(NOTED), ["Ann|Ann", "Bo|Bo", "Zed|null"]);
+}
+
+#[test]
+fn a_stranger_is_noticed_when_the_name_is_in_a_match_key() {
+    let types = people::TYPES.replace("[[\"email\"]]", "[['email'], ['name', 'phone']]");
+    let (site, [a, _]) = Site::new(
+        Engine::Sqlite,
+        &types,
+        [(people::TABLE, &people::map(POLL)), (people::TABLE, &people::map(""))],
+    );
+    a.execute(ANN);
+    site.sync();
+    a.execute(&ZED.replace("Paris", "Oslo"));
+    site.sync_with_problems(&["replaced|a|1"]);
+}
+
+#[test]
+fn several_merges_of_duplicates_are_no_renumbering() {
+    let (site, [a, b]) = people::empty(Engine::Sqlite, [POLL, ""]);
+    a.execute(&format!("{}; update people set name = 'P' || (id % 4) where id <= 8", people::crowd(1..=60)));
+    site.sync();
+    a.execute("delete from people where id between 5 and 8; update people set email = (id + 4) || '@x.no' where id <= 4");
+    site.sync_with_problems(&["replaced|a|1", "replaced|a|2", "replaced|a|3", "replaced|a|4"]);
+    assert_eq!(b.count("people"), 60);
+}
+
+#[test]
+fn an_erasure_leaves_the_question_about_its_row_open() {
+    let (site, [a, _]) = people::with_two(Engine::Sqlite, [POLL, ""]);
+    a.execute(&format!("{ZED} where id = 1"));
+    site.sync_with_problems(&["replaced|a|1"]);
+    site.morhub("erase person a:1 --yes");
+    site.sync_with_problems(&["replaced|a|1"]);
+    site.morhub("problems approve --all").exits(0);
+    assert_eq!(a.rows("select name from people"), ["Bo"]);
 }

@@ -190,7 +190,9 @@ fn a_row_for_which_where_fails_stops_no_other(engine: Engine) {
     b.execute("update people set name = 'Anna' where name = 'Ann'");
     site.sync_with_problems(&["unreadable|a|null"]);
     assert_both([&a, &b], PEOPLE, &["Anna|Bern", "Bo|Bern"]);
-    a.execute("update people set active = 1");
+    a.execute("update people set active = 1; insert into people (id, active) values (9, 0)");
+    assert_mentions(&site.sync_with_problems(&["unreadable|a|null"]), &["fails for row 9"]);
+    a.execute("delete from people where id = 9");
     site.sync();
 }
 

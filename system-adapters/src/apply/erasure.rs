@@ -18,6 +18,14 @@ impl Work<'_> {
             if let Some(remote) = self.db.remote() {
                 remote.forget_doubt(task.record.id)?;
             }
+            // The erasure has removed the problems of its rows, but one that may be a stranger still needs its answer.
+            for id in &task.record.links {
+                let shadow =
+                    self.shadows.get(&task.table.note_name(id)).filter(|shadow| shadow.is_in_question());
+                if let Some(problems) = shadow.map(|shadow| shadow.problems(id)) {
+                    self.report(task.table, id, problems);
+                }
+            }
             let former = self.formers.take(&task.record.id.to_string()).map(|former| former.0);
             for id in
                 task.record.links.iter().chain(&former).filter(|_| task.table.map.capture == Capture::Staging)

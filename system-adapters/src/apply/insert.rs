@@ -137,9 +137,7 @@ fn plan<'a>(table: &'a Table, task: &mut Task, parents: &Parents) -> Option<Inse
         if let (Some(parent), None) = (parent, found) {
             task.orphaned(None, field, parent);
             // A row without part of its match key could be the twin of one that is here.
-            if !insert.can_spare(table, field)
-                || table.declared.matches.iter().flatten().any(|name| *name == field.property)
-            {
+            if !insert.can_spare(table, field) || table.is_in_match_key(field) {
                 (possible, task.needs) = (false, Some(parent));
             }
             continue;

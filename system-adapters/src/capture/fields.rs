@@ -228,6 +228,8 @@ impl<'s> Sighting<'s> {
         let fresh = std::mem::replace(&mut known.mapping, field.fingerprint) != field.fingerprint && !renamed;
         let (differs, own_time) =
             (known.seen != seen, moved(self.table, field.modified, self.row, &mut known.stamp));
+        let questioned = known.questioned.take().filter(|(held, _)| *held == seen);
+        let own_time = own_time.or(questioned.map(|(_, time)| time).filter(|_| self.modified.is_none()));
         let is_approved =
             self.mark.approved.get(&field.property).is_some_and(|asked| *asked == left_behind(referent));
         let logged = self.logged(field.reads.iter().copied()).or(is_approved.then_some(self.now));

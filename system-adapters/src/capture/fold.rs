@@ -43,6 +43,9 @@ impl<'a> Work<'a> {
                     self.overtaken.insert(table.note_name(id));
                 }
             }
+            if let Some(Some(left)) = old.as_ref().filter(|_| old != new) {
+                self.state.of(table).unfiltered.remove(left);
+            }
             entries.push((table, old.flatten(), new.flatten(), change));
         }
         let names = |only_moves: bool| {

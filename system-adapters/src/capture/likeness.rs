@@ -19,7 +19,7 @@ enum Keys {
     Unknown,
 }
 
-/// The fields are those that are not part of differing match keys. One that is NULL in both tells nothing.
+/// The fields are all but the first one in which match keys differ. One that is NULL in both tells nothing.
 pub struct Likeness<'t> {
     keys: Keys,
     equal: Vec<Held<'t>>,
@@ -43,23 +43,20 @@ impl Held<'_> {
     }
 }
 
-fn is_in_match_key(table: &Table, field: &Field) -> bool {
-    table.declared.matches.iter().flatten().any(|name| *name == field.property)
-}
-
 /// What a shadow knows of a field that can tell rows apart.
 fn comparable<'s>(table: &Table, field: &Field, shadow: &'s Shadow) -> Option<&'s FieldShadow> {
     let known = shadow.fields.get(&field.property)?;
     (known.mapping == field.fingerprint && !table.is_id(field)).then_some(known)
 }
 
-/// Of two shadows, a row is more like the one from which this is smaller. Match keys do not count. `meanings` has what
+/// Of two shadows, a row is more like the one from which this is smaller. Match keys count only by their references.
+/// `meanings` has what
 /// each field stands for, since a reference may have been renumbered together with its parent, or been left behind.
 pub fn distance(table: &Table, shadow: &Shadow, row: &Row, meanings: &[(Digest, Option<Digest>)]) -> usize {
     let mut distance = 0;
     for (field, (meaning, stand_in)) in table.fields.iter().zip(meanings) {
         // The parents in a tree may be among the rows that are about to be moved.
-        let counts = !is_in_match_key(table, field) && field.target() != Some(&table.type_name);
+        let counts = field.target().map_or(!table.is_in_match_key(field), |target| target != table.type_name);
         let Some(known) = comparable(table, field, shadow).filter(|_| counts) else { continue };
         let means_same = known.agreed == *meaning || Some(known.agreed) == *stand_in;
         distance += match (field.target().is_some(), means_same, known.seen == field.seen(row)) {
@@ -89,11 +86,13 @@ impl<'t> Likeness<'t> {
             Keys::Different
         };
         let (mut equal, mut different, mut volatile, mut replaced) = (Vec::new(), 0, 0, Vec::new());
+        let mut is_key_counted = keys != Keys::Different;
         for field in &table.fields {
             let Some(known) = comparable(table, field, shadow) else { continue };
-            if keys == Keys::Different && is_in_match_key(table, field) {
-                continue;
-            } else if known.seen != field.seen(row) {
+            let differs = known.seen != field.seen(row);
+            if differs && !is_key_counted && table.is_in_match_key(field) {
+                is_key_counted = true;
+            } else if differs {
                 different += 1;
                 if matches!(field.declared.kind, Kind::Boolean | Kind::Date | Kind::Timestamp) {
                     volatile += 1;
@@ -128,9 +127,11 @@ impl<'t> Likeness<'t> {
         !self.is_same() && self.equal.is_empty()
     }
 
-    /// Whether it has so many fields that an edit of them all is unusual.
+    /// Whether an edit of all its fields is unusual: there are many, and they are not only measurements.
     pub fn is_telling(&self) -> bool {
-        self.equal.len() + self.different + usize::from(self.has_other_key()) >= TELLING_FIELDS
+        let fields = self.equal.len() + self.different - self.volatile + usize::from(self.has_other_key());
+        let names_something = |held: &Held| held.is_text() || held.0.target().is_some();
+        fields >= TELLING_FIELDS && (self.has_other_key() || self.replaced.iter().any(names_something))
     }
 
     /// Whether [`Self::lost_marks`] can be more than none.

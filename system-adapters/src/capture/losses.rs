@@ -41,7 +41,7 @@ impl FieldChange<'_> {
         if self.known.is_blank() {
             return None;
         }
-        let is_in_key = || self.table.declared.matches.iter().flatten().any(|name| name == property);
+        let is_in_key = || self.table.is_in_match_key(self.field);
         blanking(property, self.value).or_else(|| (self.is_rekeyed && is_in_key()).then_some(Loss::MatchKey))
     }
 

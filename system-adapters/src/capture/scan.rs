@@ -205,6 +205,9 @@ impl<'a> Work<'a> {
             scans.looked = scans.began;
             scans.looked_after = scans.began_after;
             let overlong = scans.overlong;
+            // Reading them forgets those that have gone, which have no shadow for the scan to miss.
+            let unfiltered = Vec::from_iter(self.state.of(table).unfiltered.keys().cloned());
+            self.read_rows(table, &unfiltered)?;
             let keyless = self.db.count_keyless(table)?;
             let known = self.state.of(table);
             // What the first file to be read holds is a baseline, however late that comes.

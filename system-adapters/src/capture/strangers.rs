@@ -9,11 +9,14 @@ use crate::connector::{Row, Which};
 use crate::mapping::Table;
 use crate::shadow::{Question, Shadow, Standing};
 use crate::work::Work;
-use morhub_schemas::{Digest, NativeId, Problem};
+use morhub_schemas::{Digest, NativeId, Problem, ProblemKind};
 use std::collections::HashSet;
 
 /// How many rows are looked at to tell what is common in a table, and whether it has been emptied.
 const SAMPLE: usize = 100;
+
+/// Fewer rows than this do not show what has happened to a table.
+const FEW: usize = 3;
 
 /// What the fields outside its key hold in a row.
 fn content_of_row(table: &Table, row: &Row) -> Digest {
@@ -49,7 +52,7 @@ impl<'a> Work<'a> {
         for sight @ (id, row, values) in present.iter() {
             let name = table.note_name(id);
             if let Some(shadow) = self.shadows.get(&name)
-                && table.includes(row)
+                && (table.includes(row) || shadow.standing != Standing::Left)
                 && is_in_doubt(shadow, self.marks.get(&name), || subject(table, sight))
             {
                 in_doubt.push((sight, Likeness::of(table, shadow, row, values)));
@@ -60,22 +63,66 @@ impl<'a> Work<'a> {
         let sample = if needs_sample { self.sample(table)? } else { Vec::new() };
         let shadows = in_doubt.iter().filter_map(|((id, ..), _)| self.shadows.get(&table.note_name(id)));
         let given_up = HashSet::<_>::from_iter(shadows.map(|shadow| content_of_shadow(table, shadow)));
+        let lost_marks =
+            |(sight, likeness): &(&Present, Likeness)| self.lost_marks(table, sight.0, likeness, &sample);
+        let lost_marks = Vec::from_iter(in_doubt.iter().map(lost_marks));
+        let unrecognised = lost_marks.iter().filter(|lost| **lost >= 2).count();
+        let is_widespread =
+            unrecognised >= FEW && unrecognised * 2 > self.batch.min(self.state.of(table).rows as usize);
         let mut strangers = HashSet::new();
-        for (sight @ (id, row, _), likeness) in in_doubt {
-            let lost_marks = self.lost_marks(table, id, &likeness, &sample);
-            // It holds just what another row has given up, as when two without match keys change places.
-            let is_copy = || given_up.contains(&content_of_row(table, row));
-            if unclear.contains_key(id)
-                || lost_marks >= 2
-                || (lost_marks == 1 && is_copy())
-                || self.may_be_stranger(table, id, &likeness)?
+        // From the last ID down, for the sake of `may_be_reused`.
+        for ((sight @ (id, row, _), likeness), lost_marks) in in_doubt.into_iter().zip(lost_marks).rev() {
+            let is_unrecognised = match lost_marks {
+                0 => false,
+                _ if likeness.has_other_key() => true,
+                // A key of several columns names a place, such as a line of an order, that other values may fill.
+                _ if table.key_len > 1 => false,
+                // It holds just what another row has given up, as when two without match keys change places.
+                _ if given_up.contains(&content_of_row(table, row)) => true,
+                lost => lost >= 2 && (is_widespread || self.may_be_reused(table, id)?),
+            };
+            if !(unclear.contains_key(id) || is_unrecognised || self.may_be_stranger(table, id, &likeness)?) {
+                continue;
+            } else if self
+                .shadows
+                .get(&table.note_name(id))
+                .is_some_and(|shadow| shadow.standing == Standing::Left)
             {
+                self.part_from_leaver(table, id);
+            } else {
                 self.ask_about(table, sight, unclear.get(id));
                 strangers.insert(*id);
             }
         }
         present.retain(|(id, ..)| !strangers.contains(id));
         Ok(())
+    }
+
+    /// Whether an application may have given an ID out again in daily use. SQLite does so with the last of a table.
+    fn may_be_reused(&mut self, table: &Table, id: &NativeId) -> Result<bool> {
+        if table.is_triggered() || self.state.of(table).may_have_gone_back() {
+            return Ok(true);
+        }
+        let numbers_rows = self.db.is_exclusive() && self.db.remote().is_none();
+        let next = id.0.parse::<i64>().ok().and_then(|number| number.checked_add(1));
+        let Some(next) = next.filter(|_| numbers_rows) else { return Ok(false) };
+        let name = table.note_name(&NativeId(next.to_string()));
+        self.shadows.load(self.db, [name.clone()])?;
+        Ok(self.shadows.get(&name).is_none_or(Shadow::is_in_question))
+    }
+
+    /// A row that left `where` has no link that an answer could keep, so the one under its ID starts afresh.
+    fn part_from_leaver(&mut self, table: &Table, id: &NativeId) {
+        self.remove_shadow(table, id);
+        let message = "a row with this ID had left the map's `where`, and this one is so unlike it that it counts as \
+                       new; if they are the same, `merge` their records. Then discard this problem";
+        let problem = Problem {
+            kind: ProblemKind::Duplicate,
+            native_id: Some(id.clone()),
+            property: None,
+            message: message.into(),
+        };
+        self.notice(table, problem);
     }
 
     /// Some of the table's rows. Their shadows are loaded.
@@ -126,7 +173,8 @@ impl<'a> Work<'a> {
 
     fn ask_about(&mut self, table: &Table, sight @ (id, row, _): &Present, twin: Option<&NativeId>) {
         let (subject, now) = (subject(table, sight), self.now);
-        self.marks.take(&table.note_name(id));
+        let mark = self.marks.take(&table.note_name(id)).unwrap_or_default();
+        let made = mark.updated.max(mark.inserted).or(self.state.of(table).as_of).unwrap_or(now);
         if self.shadows.get(&table.note_name(id)).is_some_and(Shadow::is_open) {
             // The shadow's own row may turn up under another ID, which would answer the question.
             self.state.scans_of(table).want();
@@ -144,6 +192,14 @@ impl<'a> Work<'a> {
             }
             shadow.standing = Standing::Suspect;
             shadow.fields.values_mut().for_each(|known| known.held = None);
+            for field in &table.fields {
+                let (known, seen) = (shadow.fields.get_mut(&field.property), field.seen(row));
+                if let Some(known) =
+                    known.filter(|known| known.questioned.is_none_or(|(other, _)| other != seen))
+                {
+                    known.questioned = (known.seen != seen).then_some((seen, made));
+                }
+            }
         });
     }
 
@@ -168,14 +224,16 @@ impl<'a> Work<'a> {
         problem: &Problem,
         same: bool,
     ) -> Result<()> {
-        let (name, now) = (table.note_name(id), self.now);
+        let name = table.note_name(id);
         self.marks.load(self.db, [name.clone()])?;
         self.shadows.load(self.db, [name.clone()])?;
         if problem.property.is_some() {
             self.decide_reference(table, id, problem, same);
         } else if self.shadows.get(&name).is_some_and(|shadow| shadow.problems(id).contains(problem)) {
             self.change_shadow(table, id, |shadow| shadow.standing = Standing::Trusted);
-            self.mark(table, id, |mark| mark.ended = (!same).then_some(now));
+            let question = self.shadows.get(&name).and_then(|shadow| shadow.question.as_ref());
+            let since = question.map_or(self.now, |question| question.since);
+            self.mark(table, id, |mark| mark.ended = (!same).then_some(since));
         }
         Ok(())
     }
@@ -187,7 +245,7 @@ fn is_in_doubt(shadow: &Shadow, mark: Option<&Mark>, subject: impl FnOnce() -> D
     let is_unvouched = match shadow.standing {
         Standing::Suspect => true,
         Standing::Trusted => shadow.question.as_ref().is_some_and(|asked| asked.subject != subject()),
-        Standing::Linked => !mark.is_some_and(Mark::is_update),
+        Standing::Linked | Standing::Left => !mark.is_some_and(Mark::is_update),
         _ => false,
     };
     is_unvouched && !shadow.is_unread() && (is_inserted || !shadow.has_losses())

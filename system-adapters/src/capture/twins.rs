@@ -47,12 +47,16 @@ impl<'a> Work<'a> {
         let others = BTreeSet::from_iter(matching.values().flatten().chain(formers()).cloned());
         self.marks.load(self.db, others.iter().map(|id| table.note_name(id)))?;
         let alive = self.read_rows(table, &Vec::from_iter(others))?;
+        let keeps_key = |work: &Self, id: &NativeId| {
+            let both = work.shadows.get(&table.note_name(id)).zip(alive.get(id));
+            both.is_some_and(|(shadow, row)| shares_key(shadow, &table.match_keys(&table.read(row))))
+        };
         let (mut candidates, mut taken) = (Vec::new(), HashSet::new());
         for seeker in &seekers {
             let by_key = || seeker.keys.iter().filter_map(|key| matching.get(&key.0)).flatten();
             if self.shadows.get(&table.note_name(seeker.id)).is_none()
                 && let Some(twin) =
-                    by_key().find(|twin| alive.contains_key(twin) && self.has_raced(table, seeker.id, twin))
+                    by_key().find(|twin| keeps_key(self, twin) && self.has_raced(table, seeker.id, twin))
             {
                 self.notice_twin(table, seeker.id, twin);
             }
@@ -70,12 +74,12 @@ impl<'a> Work<'a> {
         let name = table.note_name(id);
         let (own, mark) = (self.shadows.get(&name), self.marks.get(&name));
         let is_settled = |own: &Shadow| {
-            !matches!(own.standing, Standing::Linked | Standing::Suspect)
+            !matches!(own.standing, Standing::Linked | Standing::Suspect | Standing::Left)
                 || own.is_unread()
                 || own.has_losses()
                 || mark.is_some_and(Mark::is_update)
         };
-        if !table.includes(row) || own.is_some_and(is_settled) {
+        if own.map_or(!table.includes(row), is_settled) {
             return None;
         }
         let keys = table.match_keys(values);
@@ -113,24 +117,29 @@ impl<'a> Work<'a> {
         table: &Table,
         candidates: &[Candidate<'c>],
     ) -> Result<(Vec<(NativeId, &'c NativeId)>, Unclear)> {
-        let has_own = |work: &Self, candidate: &Candidate| {
-            work.shadows.get(&table.note_name(candidate.seeker.id)).is_some()
+        let sought = HashSet::<_>::from_iter(candidates.iter().map(|candidate| candidate.twin));
+        // A row that takes the key of a deleted one, and whose own shadow nobody wants, may be the survivor of a merge.
+        let is_in_chain = |Candidate { seeker, occupant, .. }: &&Candidate| {
+            self.shadows.get(&table.note_name(seeker.id)).is_some()
+                && (sought.contains(seeker.id) || occupant.is_some())
         };
-        if candidates.iter().filter(|candidate| has_own(self, candidate)).count() >= RENUMBERING {
+        if candidates.iter().filter(is_in_chain).count() >= RENUMBERING {
             self.state.scans_of(table).note_renumbering();
         }
         let is_renumbering = self.state.scans_of(table).is_renumbering();
         let needs_sample = !is_renumbering && candidates.iter().any(|candidate| candidate.occupant.is_some());
         let sample = if needs_sample { self.sample(table)? } else { Vec::new() };
-        let sought = HashSet::<_>::from_iter(candidates.iter().map(|candidate| candidate.twin));
         let seeking = HashSet::<_>::from_iter(candidates.iter().map(|candidate| candidate.seeker.id));
         let (mut twins, mut unclear) = (Vec::new(), Unclear::new());
         for Candidate { seeker, twin, occupant } in candidates {
             let is_certain = match (self.shadows.get(&table.note_name(seeker.id)), occupant) {
+                // Such a key holds the ID of a parent that may have moved too, and so proves nothing.
+                (Some(_), _) if is_renumbering && is_matched_by_own_parent(table) => false,
                 _ if is_renumbering || seeker.former_ids.contains(twin) => true,
                 // Its own shadow must get another row in turn, or the move would delete a record.
                 (Some(own), _) => {
-                    sought.contains(seeker.id)
+                    !own.standing.has_link()
+                        || sought.contains(seeker.id)
                         || occupant.is_some_and(|row| shares_key(own, &table.match_keys(&table.read(row))))
                 }
                 (None, Some(row)) => seeking.contains(twin) || self.is_stranger(table, twin, row, &sample),
@@ -244,4 +253,9 @@ impl<'a> Work<'a> {
 
 fn shares_key(shadow: &Shadow, keys: &[MatchKey]) -> bool {
     keys.iter().any(|key| shadow.keys.contains(key))
+}
+
+fn is_matched_by_own_parent(table: &Table) -> bool {
+    let mut parents = table.fields.iter().filter(|field| field.target() == Some(&table.type_name));
+    parents.any(|field| table.is_in_match_key(field))
 }

@@ -112,6 +112,10 @@ impl Table {
         native_id(&row[..self.key_len])
     }
 
+    pub fn is_in_match_key(&self, field: &Field) -> bool {
+        self.declared.matches.iter().flatten().any(|name| *name == field.property)
+    }
+
     /// Whether a field reads nothing but the row's key.
     pub fn is_id(&self, field: &Field) -> bool {
         field.reads.iter().all(|at| *at < self.key_len)

@@ -115,7 +115,7 @@ impl Arrival {
         let Some(answer) = &self.answer else { return Ok(false) };
         let knows_ack =
             answer.ack == self.state.acked || (is_synced && outbox::holds(db, answer.ack).unwrap_or(false));
-        self.state.check_master(answer, knows_ack)?;
+        self.state.check_master(db, answer, knows_ack)?;
         let is_remapped = tables.iter().any(|table| {
             let known = self.state.tables.get(&table.type_name);
             known.is_none_or(|known| {

@@ -14,6 +14,7 @@ mod csv;
 mod effect;
 mod error;
 mod fidelity;
+mod forgotten;
 mod grants;
 mod line;
 mod mapping;

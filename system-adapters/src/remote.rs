@@ -4,6 +4,7 @@ use crate::Result;
 use crate::mapping::Table;
 use morhub_schemas::{NativeId, RecordId, Timestamp, Value};
 use serde::{Deserialize, Serialize};
+use std::path::Path;
 
 /// A system whose rows are read from a local copy, and whose writes cannot be rolled back.
 pub trait Remote {
@@ -15,6 +16,10 @@ pub trait Remote {
     fn review(&mut self, tables: &[Table]) -> Result<Review>;
     /// Lets a create whose outcome is unknown be tried again.
     fn forget_doubt(&mut self, record: RecordId) -> Result<()>;
+    /// Where the copy and the adapter's state are kept.
+    fn file(&self) -> &Path;
+    /// Whether that file may lack writes that the system has. It says so once.
+    fn may_be_backup(&mut self, tables: &[Table]) -> Result<bool>;
     /// Whether the open transaction has changed the copy.
     fn is_dirty(&self) -> bool;
 }

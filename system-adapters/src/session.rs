@@ -114,6 +114,9 @@ impl Session {
         let gaps = db.gaps(&resolved.tables)?;
         state.adopt(&mut resolved, &gaps)?;
         let Resolved { tables, suspended } = resolved;
+        if db.remote().map_or(Ok(false), |remote| remote.may_be_backup(&tables))? && state.hub.is_some() {
+            state.suspect_forgotten_writes(&tables, false);
+        }
         // The scans that gaps call for are stored first, since making a trigger may commit.
         if stored.as_ref() != Some(&state) {
             state.save(db)?;
@@ -270,7 +273,7 @@ impl Session {
     /// Whether the master or the database has lost what the other knows that it had.
     fn is_restored(&self, db: &mut dyn Connector, feed: &Feed) -> Result<bool> {
         let knows_ack = feed.ack == self.state.acked || outbox::holds(db, feed.ack)?;
-        self.state.check_master(feed, knows_ack)?;
+        self.state.check_master(db, feed, knows_ack)?;
         Ok(!knows_ack || feed.reached.is_none())
     }
 
@@ -295,6 +298,7 @@ impl Session {
                 state.of(table).first |= table.is_triggered();
                 state.owe(table, Owed::Blocking);
             }
+            state.suspect_forgotten_writes(&self.tables, true);
         }
         state.save(db)?;
         db.transact(Transact::Commit)?;
@@ -518,6 +522,9 @@ fn decide(work: &mut Work, Decision { approved, type_name, record, problem }: &D
         (ProblemKind::Unconfirmed, Some(record), _) => {
             work.db.remote().map_or(Ok(()), |remote| remote.forget_doubt(*record))?;
             work.stirred = true;
+        }
+        (ProblemKind::Rollback, _, Some((table, id))) => {
+            work.decide_unaccounted(table, id, problem, *approved)?
         }
         (ProblemKind::Brake | ProblemKind::Rollback, ..) => {
             if let Some(table) = work.table(type_name) {

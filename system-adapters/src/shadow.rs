@@ -5,6 +5,7 @@ use crate::book::Page;
 use crate::brake::Loss;
 use crate::connector::{Row, Shelf};
 use crate::counter::Counter;
+use crate::forgotten::Unaccounted;
 use crate::mapping::{Field, Table};
 use indexmap::IndexMap;
 use morhub_schemas::wire::{MAX_AHEAD_MILLIS, Winner};
@@ -153,6 +154,8 @@ pub struct FieldShadow {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(deserialize_with = "morhub_schemas::json::exact")]
     pub exact: Option<(Value,)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unaccounted: Option<Box<Unaccounted>>,
     /// For a quantity.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub counter: Option<Box<Counter>>,
@@ -423,6 +426,7 @@ impl FieldShadow {
 
     /// Notes that what it stands for already is the master's value.
     pub fn confirm(&mut self, field: &Field, winner: &Winner) {
+        self.unaccounted.take_if(|_| field.declared.sum || winner.time > self.time);
         (self.overruled, self.time) = (false, self.time.max(winner.time));
         self.exact =
             (field.declared.group.is_some() && field.target().is_none()).then(|| (winner.value.clone(),));

@@ -3,6 +3,7 @@
 use crate::brake::{Hold, Lapse, Shown, Suspicion};
 use crate::capture::Scans;
 use crate::connector::{Connector, Note, Put, Shelf, Which};
+use crate::forgotten::Forgotten;
 use crate::mapping::{Field, Table};
 use crate::shadow::Shadow;
 use crate::suspension::Resolved;
@@ -86,6 +87,8 @@ pub struct TableState {
     pub refused: Option<String>,
     /// When its rows were as they are read, if that is not now.
     pub as_of: Option<Timestamp>,
+    #[serde(default)]
+    pub forgotten: Option<Forgotten>,
     /// What the brake is looking at, by [`crate::brake::Loss::name`].
     pub holds: BTreeMap<String, Hold>,
     /// The problems of the table as a whole that the master lists.
@@ -171,7 +174,14 @@ impl State {
 
     /// Fails if the database and the master do not belong together. `knows_ack` tells whether the master's ack is one
     /// that this state has given out.
-    pub fn check_master(&self, feed: &Feed, knows_ack: bool) -> Result<()> {
+    pub fn check_master(&self, db: &mut dyn Connector, feed: &Feed, knows_ack: bool) -> Result<()> {
+        if let Some(remote) = db.remote().filter(|_| self.hub.is_none() && !knows_ack) {
+            return Err(Error::Stop(format!(
+                "the master has synced this system, but its adapter's file {} is missing or empty; put back a backup \
+                 of that file from after the first sync, or {STARTING_OVER}",
+                remote.file().display()
+            )));
+        }
         let cause = match self.hub {
             Some(hub) if hub != feed.hub => {
                 "it was synced with another master store than this one; set `store` in [hub] to that store"

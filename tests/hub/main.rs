@@ -43,6 +43,7 @@ mod remote_replies;
 mod renumbering;
 mod repairs;
 mod rest;
+mod rest_state;
 mod restores;
 mod retention;
 mod reused_ids;

@@ -23,6 +23,27 @@ pub fn pair(count: usize, keys: &str) -> (Site, [App; 2], Arc<Server>) {
     (site, [a, b], api)
 }
 
+pub const STOCK: &str = "select stock from items";
+
+/// Like [`pair`], once both have so much of one item.
+pub fn stocked(stock: i64) -> (Site, [App; 2], Arc<Server>) {
+    let types = "[types.item]\nmatch = [['sku']]\nproperties.sku = 'string'
+        properties.stock = { type = 'integer', rule = 'sum' }";
+    let table = "create table items (id {id}, sku text, stock integer)";
+    let map = "item.table = 'items'\nitem.fields = { sku = 'sku', stock = 'stock' }";
+    let (site, [a]) = Site::new(Engine::Sqlite, types, [(table, map)]);
+    let b = site.add(Engine::Rest, "b", table, map);
+    set_for_b(&site, "read_lag = '1s'");
+    a.execute(&format!("insert into items (sku, stock) values ('A', {stock})"));
+    site.sync();
+    let api = b.api.clone().unwrap();
+    (site, [a, b], api)
+}
+
+pub fn sell(app: &App, amount: i64) {
+    app.execute(&format!("update items set stock = stock - {amount}"));
+}
+
 fn set_for_b(site: &Site, keys: &str) {
     site.reconfigure("[systems.b.map]", &format!("{keys}\n[systems.b.map]"));
 }

@@ -135,14 +135,7 @@ impl<'a> Work<'a> {
                     excerpt(value),
                     table.name
                 );
-                let problem = Problem {
-                    kind: ProblemKind::Altered,
-                    native_id: Some(id.clone()),
-                    property: None,
-                    message,
-                };
-                let request = Request { type_name: table.type_name.clone(), ..Request::default() };
-                self.send(&request.with(Upkeep::Notice(problem)));
+                self.notice_altered(table, id, message);
             }
             News::Hidden(message) => {
                 let native_id = Some(id.clone());
@@ -160,6 +153,14 @@ impl<'a> Work<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Lists a problem of a row that stays until it is discarded.
+    pub fn notice_altered(&mut self, table: &Table, id: &NativeId, message: String) {
+        let problem =
+            Problem { kind: ProblemKind::Altered, native_id: Some(id.clone()), property: None, message };
+        let request = Request { type_name: table.type_name.clone(), ..Request::default() };
+        self.send(&request.with(Upkeep::Notice(problem)));
     }
 
     /// The write is not made again, since the application's own user may have put the old value back.

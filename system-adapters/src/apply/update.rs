@@ -136,6 +136,10 @@ impl<'a> Work<'a> {
                 if let Some(total) = &total {
                     record.to_mut().properties.insert(field.property.clone(), total.clone());
                 }
+                if let Some(question) = self.question_before_write(table, (&id, &row), field, &record) {
+                    task.fail(ProblemKind::Rollback, Some(&id), Some(field), question);
+                    continue;
+                }
                 match table.write(field, &record, parent.map(|(_, key)| key)) {
                     Ok(cells) => parts.push(Part {
                         field,

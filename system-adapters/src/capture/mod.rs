@@ -18,6 +18,7 @@ mod steady;
 mod strangers;
 mod twins;
 
+pub use fields::Birth;
 pub use losses::blanking;
 pub use returns::{Death, Grave};
 pub use scan::{Scans, is_scan_due};

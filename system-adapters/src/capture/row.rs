@@ -165,6 +165,7 @@ impl Work<'_> {
         if !is_local && shadow.record.is_none() && birth.is_some() && shadow.keys.is_empty() {
             shadow.record = Some(RecordId::new(self.world));
         }
+        let has_unaccounted = self.mark_unaccounted(table, (id, row, &values), &mut shadow, birth);
         let modified = moved(table, table.modified, row, &mut shadow.stamp);
         let is_backdated =
             modified.is_some_and(|time| time < std::mem::replace(&mut shadow.stamp_time, time));
@@ -228,7 +229,8 @@ impl Work<'_> {
             request.tallies.insert(property, tally);
         }
         // What the feed brought while the row was held back has not been applied.
-        let needs_feed = !is_local && (!overruled.is_empty() || (held_back && !shadow.has_losses()));
+        let needs_feed =
+            !is_local && (has_unaccounted || !overruled.is_empty() || (held_back && !shadow.has_losses()));
         request.upkeep = if before == Standing::Left {
             Some(Upkeep::Return)
         } else {

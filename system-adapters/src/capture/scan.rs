@@ -212,6 +212,9 @@ impl<'a> Work<'a> {
             let known = self.state.of(table);
             // What the first file to be read holds is a baseline, however late that comes.
             known.first &= known.refused.is_some();
+            if !known.first && known.forgotten.take().is_some() {
+                known.as_of = None;
+            }
             (known.owed, known.keyless, known.overlong) = (None, keyless, overlong);
         }
         Ok(())
@@ -246,7 +249,7 @@ impl<'a> Work<'a> {
         self.recover()?;
         let Some(Fetched { version, as_of, trouble }) = fetched else { return Ok(Some(Cursor::Fetch)) };
         let known = self.state.of(table);
-        (known.as_of, known.refused) = (as_of, trouble);
+        (known.as_of, known.refused) = (as_of.or(known.forgotten.map(|lost| lost.since)), trouble);
         let (is_owed, scans) = (known.owed.is_some(), self.state.scans_of(table));
         scans.versions.0 = Some(version);
         Ok((is_owed || scans.versions.1 != Some(version)).then_some(Cursor::Rows(None)))

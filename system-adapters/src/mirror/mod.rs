@@ -33,6 +33,10 @@ pub trait Source: Send {
     fn review(&mut self, _tables: &[Table], _local: &mut Local) -> Result<Review> {
         Ok(Review::default())
     }
+    /// See [`Remote::may_be_backup`].
+    fn may_be_backup(&mut self, _tables: &[Table], _local: &mut Local) -> Result<bool> {
+        Ok(false)
+    }
     /// Whether a review would have something to do now.
     fn is_review_due(&self) -> bool {
         false
@@ -50,8 +54,9 @@ pub struct Mirror {
     local: Local,
     /// By path.
     descriptions: BTreeMap<String, Description>,
-    /// The file that the first transaction makes. Until then the copy is in memory.
-    unmade: Option<PathBuf>,
+    file: PathBuf,
+    /// The first transaction is to make the file. Until then the copy is in memory.
+    is_unmade: bool,
     /// A trial is open, whose writes could not be taken back.
     on_trial: bool,
 }
@@ -70,11 +75,11 @@ pub fn look(db: &mut dyn Connector, tables: &[Table]) -> Result<Vec<Option<Strin
 
 impl Mirror {
     pub fn open(mut source: Box<dyn Source>, config: &Config, system: &str, file: &Path) -> Result<Self> {
-        let unmade = (!file.exists()).then(|| file.to_owned());
-        let local = Local::open(Some(file).filter(|_| unmade.is_none()))?;
+        let is_unmade = !file.exists();
+        let local = Local::open(Some(file).filter(|_| !is_unmade))?;
         let descriptions = schema::describe(config, system);
         source.learn_paths(&Vec::from_iter(descriptions.keys()));
-        Ok(Self { source, local, descriptions, unmade, on_trial: false })
+        Ok(Self { source, local, descriptions, file: file.to_owned(), is_unmade, on_trial: false })
     }
 
     /// The rows that pass `test`, by a walk through the whole copy.
@@ -96,7 +101,7 @@ impl Remote for Mirror {
     }
 
     fn only_look(&mut self) -> Result<()> {
-        (self.local, self.unmade) = (self.local.scratch()?, None);
+        (self.local, self.is_unmade) = (self.local.scratch()?, false);
         Ok(())
     }
 
@@ -106,6 +111,14 @@ impl Remote for Mirror {
 
     fn forget_doubt(&mut self, record: RecordId) -> Result<()> {
         self.local.forget(&format!("doubt {record}"))
+    }
+
+    fn file(&self) -> &Path {
+        &self.file
+    }
+
+    fn may_be_backup(&mut self, tables: &[Table]) -> Result<bool> {
+        self.source.may_be_backup(tables, &mut self.local)
     }
 
     fn is_dirty(&self) -> bool {
@@ -164,7 +177,8 @@ impl Connector for Mirror {
             source,
             local: self.local.scratch()?,
             descriptions,
-            unmade: None,
+            file: self.file.clone(),
+            is_unmade: false,
             on_trial: false,
         }))
     }
@@ -174,8 +188,8 @@ impl Connector for Mirror {
     }
 
     fn transact(&mut self, step: Transact) -> Result<()> {
-        if let Some(file) = self.unmade.as_ref().filter(|_| step == Transact::Begin) {
-            (self.local, self.unmade) = (Local::open(Some(file))?, None);
+        if self.is_unmade && step == Transact::Begin {
+            (self.local, self.is_unmade) = (Local::open(Some(&self.file))?, false);
         }
         self.on_trial = step == Transact::Try;
         self.local.is_dirty &= !matches!(step, Transact::Commit | Transact::Rollback);

@@ -1,5 +1,6 @@
 //! Creating rows. Until a read has shown its row, a create is a doubt, and is not repeated.
 
+use super::backups::take_like_row;
 use super::claim::{best_fit, doubt_fact, fit_of};
 use super::client::{Fault, Reply, Request};
 use super::doubt::{Doubt, Fit, Lead, Weight};
@@ -19,6 +20,15 @@ use percent_encoding::percent_decode_str;
 use reqwest::{Method, StatusCode, Url, header};
 
 fn unconfirmed(doubt: &Doubt) -> Written {
+    if let Some(id) = &doubt.like {
+        let message = format!(
+            "the adapter's file has been put back or moved, and row {} is like this record, so morhub may have created \
+             it before; if they are the same, merge that row's record with this one, and delete the second row \
+             in the other systems; or else approve this problem to create another row",
+            id.0
+        );
+        return refusal(Cause::Unconfirmed, message);
+    }
     let answer = doubt.answer.as_deref().unwrap_or("no reply");
     let finding = match &doubt.lead {
         Some(lead) => format!(
@@ -104,6 +114,12 @@ impl Rest {
         let mut intent = Intent::new(table, Deed::Insert(record), None, values);
         let mut doubt =
             Doubt { type_name: table.type_name.clone(), values: intent.values.clone(), ..Doubt::default() };
+        doubt.like = take_like_row(table, &doubt.values, local)?;
+        if doubt.like.is_some() {
+            doubt.sought = true;
+            local.remember(&doubt_fact(record), &doubt)?;
+            return Ok(unconfirmed(&doubt));
+        }
         match self.post(table, record, &mut intent, local) {
             Ok(reply) if reply.status == StatusCode::CONFLICT => {
                 return Ok(refusal(Cause::Unique, reply.summary()));

@@ -23,6 +23,9 @@ pub struct Doubt {
     /// What the API said, for the problem's message.
     #[serde(default)]
     pub answer: Option<String>,
+    /// Nothing was sent, since this row may be from a create that the adapter's file has forgotten.
+    #[serde(default)]
+    pub like: Option<NativeId>,
     /// The lead's row, while that is only [`Fit::Likely`]. It is kept out of the copy meanwhile.
     #[serde(default)]
     pub candidate: Option<Candidate>,

@@ -40,7 +40,7 @@ impl Intent {
 }
 
 pub struct Intents {
-    pub path: PathBuf,
+    path: PathBuf,
     file: Option<Sql<Sqlite>>,
 }
 
@@ -69,10 +69,27 @@ impl Intents {
 
     pub fn after(&mut self, number: u64) -> Result<Vec<Intent>> {
         let notes = self.file()?.read_notes(Shelf::Intents, Which::AfterName(&name(number), usize::MAX))?;
-        notes.iter().map(|note| Ok(serde_json::from_str(&note.body)?)).collect()
+        notes
+            .iter()
+            .filter(|note| !note.body.is_empty())
+            .map(|note| Ok(serde_json::from_str(&note.body)?))
+            .collect()
     }
 
-    pub fn trim(&mut self, number: u64) -> Result<()> {
-        self.file()?.trim_notes(Shelf::Intents, &name(number))
+    /// Drops the intents up to this one, of which an empty note stays.
+    pub fn end(&mut self, number: u64) -> Result<()> {
+        let note = Note { name: name(number), ..Note::default() };
+        self.file()?.write_notes(Shelf::Intents, Put::Either, vec![note])?;
+        self.file()?.trim_notes(Shelf::Intents, &name(number.saturating_sub(1)))
+    }
+
+    /// The number of the last intent whose transaction is known to have ended.
+    pub fn last_ended(&mut self) -> Result<u64> {
+        if !self.path.exists() {
+            return Ok(0);
+        }
+        let notes = self.file()?.read_notes(Shelf::Intents, Which::AfterName("", usize::MAX))?;
+        let ended = notes.iter().filter(|note| note.body.is_empty());
+        Ok(ended.filter_map(|note| note.name.parse().ok()).max().unwrap_or(0))
     }
 }

@@ -1,5 +1,6 @@
 //! Listing a table's rows into the copy, and making sure of each that has gone.
 
+use super::backups::end_newcomers;
 use super::client::Fault;
 use super::completeness::Signs;
 use super::lag::{Moment, Stage};
@@ -295,6 +296,7 @@ impl Rest {
     ) -> Result<Option<String>> {
         local.remember(&format!("keyless {}", table.type_name), &listing.pages.keyless)?;
         forget_the_past(self.moment(), local)?;
+        end_newcomers(table, local)?;
         self.weigh_doubts(table, listing.began, local)?;
         if local.recall::<String>(&trouble_fact(table))?.is_some() {
             local.forget(&trouble_fact(table))?;

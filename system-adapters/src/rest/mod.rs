@@ -1,6 +1,7 @@
 //! A REST API as a system. No reply is taken on trust: a listing must be whole, and a write has happened only once
 //! a read has shown it.
 
+mod backups;
 mod change;
 mod claim;
 mod client;
@@ -33,7 +34,7 @@ use morhub_schemas::{NativeId, RecordId, Timestamp, Value};
 use reqwest::Url;
 use setbacks::{Refusals, Stumbles};
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 /// A transaction starts no more requests after this long.
@@ -41,6 +42,8 @@ const BUDGET: Duration = Duration::from_secs(2);
 
 pub struct Rest {
     client: Client,
+    /// The adapter's file.
+    state: PathBuf,
     intents: Intents,
     /// The last intent that the open transaction knows of.
     intended: Option<u64>,
@@ -91,6 +94,7 @@ impl Rest {
     pub fn new(url: &str, api: Api, state: &Path) -> Result<Self> {
         Ok(Self {
             client: Client::new(url, api)?,
+            state: state.to_owned(),
             intents: Intents::new(state.with_extension("intents")),
             intended: None,
             is_suspect: true,
@@ -198,6 +202,10 @@ impl Source for Rest {
         Ok(std::mem::take(&mut self.review))
     }
 
+    fn may_be_backup(&mut self, tables: &[Table], local: &mut Local) -> Result<bool> {
+        self.notice_backup(tables, local)
+    }
+
     fn is_review_due(&self) -> bool {
         self.next_review.is_some_and(|due| review::has_come(due, Timestamp::now()))
     }
@@ -210,7 +218,7 @@ impl Source for Rest {
             }
             Transact::Commit => {
                 if let Some(number) = self.intended.take() {
-                    self.intents.trim(number)?;
+                    self.intents.end(number)?;
                 }
             }
             Transact::Rollback => {
@@ -223,7 +231,7 @@ impl Source for Rest {
     }
 
     fn twin(&self) -> Result<Box<dyn Source>> {
-        let mut twin = Self::new(self.client.base.as_str(), self.client.api.clone(), &self.intents.path)?;
+        let mut twin = Self::new(self.client.base.as_str(), self.client.api.clone(), &self.state)?;
         twin.client.witnesses.clone_from(&self.client.witnesses);
         Ok(Box::new(twin))
     }

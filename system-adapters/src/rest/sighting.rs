@@ -2,6 +2,7 @@
 //! the engine is told of whatever in it is not an edit.
 
 use super::Rest;
+use super::backups::note_newcomer;
 use super::claim::Claim;
 use super::lag::{Account, Columns, Moment, Recent, Verdict};
 use super::review::{Reviews, put_off_since, settle};
@@ -160,6 +161,9 @@ impl Rest {
                 self.note_samples(table, row);
                 if differs && self.claim_create(table, &id, row, copy.as_ref(), local)? != Claim::Foreign {
                     return Ok(());
+                }
+                if copy.is_none() {
+                    note_newcomer(table, &id, local)?;
                 }
             }
             (Some(_), None) => {}

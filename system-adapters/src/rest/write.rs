@@ -15,7 +15,7 @@ use crate::native::native_id;
 use morhub_schemas::{Digest, NativeId};
 
 /// The fact that holds the number of the last intent that a transaction has dealt with.
-const INTENDED: &str = "intended";
+pub const INTENDED: &str = "intended";
 
 pub fn refusal(cause: Cause, message: impl Into<String>) -> Written {
     Err(Refusal { cause, message: message.into() })

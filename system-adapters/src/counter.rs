@@ -6,6 +6,9 @@ use morhub_schemas::wire::Winner;
 use morhub_schemas::{Amount, Tally, Timestamp, World};
 use serde::{Deserialize, Serialize};
 
+/// Ends a problem about a change that may have been counted wrongly.
+pub const COUNT_AGAIN: &str = "count again, correct the quantity in any system, and discard this problem";
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Counter {
     /// What the column last showed. The next change is measured from here.
@@ -21,6 +24,14 @@ pub struct Counter {
 impl Counter {
     pub fn add(&mut self, change: &Amount, time: Timestamp) {
         (self.tally.sum, self.tally.time) = (self.tally.sum.clone() + change, time);
+    }
+
+    /// The column shows `found` after a write of `sent` that may have happened. Has the change measured from the
+    /// nearer of the two values that it can have been made over, and returns that.
+    pub fn guess_start(&mut self, sent: &Amount, found: &Amount) -> Option<Amount> {
+        let distance = |from: &Amount| (found.clone() - from).max(from.clone() - found);
+        self.shown = self.shown.take().map(|shown| std::cmp::min_by_key(sent.clone(), shown, distance));
+        self.shown.clone()
     }
 
     /// The tally as it is sent.

@@ -7,6 +7,7 @@
 use crate::Result;
 use crate::capture::Birth;
 use crate::connector::Row;
+use crate::counter::COUNT_AGAIN;
 use crate::fidelity::{Outcome, shows_record};
 use crate::mapping::{Field, Table};
 use crate::shadow::{FieldShadow, Shadow};
@@ -132,7 +133,7 @@ impl Work<'_> {
     ) {
         let message = format!(
             "`{}` has gone from {before} to {after} since the backup that the adapter's file is from. Some of that may \
-             have been counted already, so none is now; count again, correct the quantity, and discard this problem",
+             have been counted already, so none is now; {COUNT_AGAIN}",
             field.property
         );
         self.notice_altered(table, id, message);
@@ -155,8 +156,7 @@ impl Work<'_> {
         if field.target().is_none() && shows_record(table, field, record, row, Outcome::Unknown) {
             return None;
         }
-        let at = table.fields.iter().position(|other| other.property == field.property)?;
-        let shown = table.read(row).swap_remove(at).unwrap_or_default();
+        let shown = table.value_of(field, row);
         let message = question(field, &shown, winner);
         let excess = Amount::or_zero(&shown) - &Amount::or_zero(&winner.value);
         let known = self.shadows.get_mut(&table.note_name(id))?.field(&field.property);

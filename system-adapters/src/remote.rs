@@ -16,6 +16,10 @@ pub trait Remote {
     fn review(&mut self, tables: &[Table]) -> Result<Review>;
     /// Lets a create whose outcome is unknown be tried again.
     fn forget_doubt(&mut self, record: RecordId) -> Result<()>;
+    /// Drops the values that it keeps of an erased record, which has had these rows.
+    fn note_erasure(&mut self, table: &Table, record: RecordId, rows: &[NativeId]) -> Result<()>;
+    /// Those of them that the system still has after their deletes; `None` if it must be asked in a moment.
+    fn remnants(&mut self, table: &Table, record: RecordId) -> Result<Option<Vec<Remnant>>>;
     /// Where the copy and the adapter's state are kept.
     fn file(&self) -> &Path;
     /// Whether that file may lack writes that the system has. It says so once.
@@ -32,6 +36,12 @@ pub struct Fetched {
     pub as_of: Option<Timestamp>,
     /// Why the copy has been left as it was.
     pub trouble: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Remnant {
+    pub id: NativeId,
+    pub finding: String,
 }
 
 #[derive(Default)]
@@ -64,6 +74,12 @@ pub enum News {
     HeldSince(Timestamp),
     /// A write has replaced this value in this column, which the application had set unseen.
     Overwritten(String, Value),
+    /// The application has changed this column of a quantity, before or after a write of this value that got no reply.
+    Overtaken(String, Value),
+    /// This column has gone back to this value, which a write that got no reply has sent.
+    Late(String, Value),
+    /// It is new, and may have come from a create of this record, which has been erased since.
+    LikeErased(RecordId),
     /// It cannot be read, for this reason.
     Hidden(String),
     /// It can be read again.

@@ -3,7 +3,7 @@
 use crate::harness::rest::{Request, Response, Server};
 use crate::harness::shop::{CUSTOMERS, assert_both, numbers};
 use crate::harness::{App, Engine, Site, assert_mentions, columns, wait_until};
-use crate::rest::pair;
+use crate::rest::{STOCK, pair, sell, stocked};
 use serde_json::{Value, json};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -603,4 +603,327 @@ fn a_created_row_of_which_the_api_has_changed_one_value_is_not_doubled() {
     });
     site.sync_with_problems(&["altered|b|7"]);
     assert_eq!([a.rows(CUSTOMERS), b.rows(CUSTOMERS)], [["C1|1|Oslo"], ["C1|1|Unknown"]]);
+}
+
+#[test]
+fn a_quantity_that_changes_again_after_a_write_without_a_reply_is_to_be_counted_again() {
+    for has_landed in [true, false] {
+        let (site, [a, b], api) = stocked(100);
+        let mut till = Some(b.connect());
+        api.behave(move |request, proper| {
+            let Some(till) = till.take_if(|_| request.method == "PATCH") else { return Some(proper()) };
+            if has_landed {
+                proper();
+            }
+            sell(&till, 5);
+            Some(Response::new(504, json!({})))
+        });
+        sell(&a, 30);
+        assert_mentions(&site.sync_with_problems(&["altered|b|1"]), &["70", "count again"]);
+        assert_both([&a, &b], STOCK, &["65"]);
+        site.morhub("problems discard --all").exits(0);
+        sell(&b, 1);
+        site.sync();
+        assert_both([&a, &b], STOCK, &["64"]);
+    }
+}
+
+#[test]
+fn an_update_that_lands_after_a_newer_one_is_a_problem_and_no_edit() {
+    let (site, [a, b], api) = pair(1, "");
+    site.sync();
+    let mut is_first = true;
+    api.behave(move |request, proper| {
+        let is_swallowed = request.method == "PATCH" && std::mem::take(&mut is_first);
+        Some(if is_swallowed { Response::new(504, json!({})) } else { proper() })
+    });
+    for city in ["Lund", "Riga"] {
+        a.execute(&format!("update customers set city = '{city}'"));
+        site.sync();
+    }
+    b.execute("update customers set city = 'Lund'");
+    assert_mentions(&site.sync_with_problems(&["altered|b|1"]), &["Lund", "no reply"]);
+    assert_eq!(a.rows(CUSTOMERS), ["C1|null|Riga"]);
+    site.morhub("problems retry --all").exits(0);
+    assert_both([&a, &b], CUSTOMERS, &["C1|null|Riga"]);
+
+    // One write lands only once.
+    b.execute("update customers set city = 'Lund'");
+    site.sync();
+    assert_both([&a, &b], CUSTOMERS, &["C1|null|Lund"]);
+}
+
+#[test]
+fn the_log_says_when_a_quantity_is_written_without_an_etag() {
+    let (site, [a, _], api) = stocked(100);
+    api.behave(|_, proper| Some(Response { headers: Vec::new(), ..proper() }));
+    sell(&a, 1);
+    assert_mentions(&sync_log(&site), &["no strong ETag", "`stock`", "is not counted"]);
+}
+
+/// Leaves out of each row the keys for which `omits` holds.
+fn omit(api: &Server, omits: fn(&Request, &str, &Value) -> bool) {
+    api.behave(move |request, proper| {
+        let mut response = proper();
+        let rows = match &mut response.body {
+            Value::Array(rows) => &mut rows[..],
+            row => std::slice::from_mut(row),
+        };
+        for row in rows.iter_mut().filter_map(Value::as_object_mut) {
+            row.retain(|key, value| !omits(request, key, value));
+        }
+        Some(response)
+    });
+}
+
+#[test]
+fn a_key_that_an_api_leaves_out_once_it_is_null_is_cleared_everywhere() {
+    let (site, [a, b], api) = pair(2, "");
+    omit(&api, |_, _, value| value.is_null());
+    b.execute("insert into customers (id, name, phone) values (9, 'Own', '9')");
+    site.sync();
+    b.execute("update customers set phone = null; update customers set city = null where name = 'C1'");
+    site.morhub("verify").exits(3);
+    site.sync();
+    assert_both([&a, &b], CUSTOMERS, &["C1|null|null", "C2|null|Oslo", "Own|null|null"]);
+
+    for city in ["'Lund'", "null"] {
+        a.execute(&format!("update customers set city = {city} where id = 1"));
+        site.sync();
+        assert_eq!(a.rows(CUSTOMERS), b.rows(CUSTOMERS));
+    }
+    site.morhub("verify").exits(0);
+}
+
+#[test]
+fn a_key_that_one_kind_of_reply_never_has_is_not_cleared() {
+    let omissions: [fn(&Request, &str, &Value) -> bool; 2] = [
+        |request, key, _| key == "city" && is_listing(request),
+        |request, key, _| key == "city" && !is_listing(request),
+    ];
+    for omits in omissions {
+        let (site, [a, b], api) = pair(1, "");
+        a.execute("delete from customers");
+        omit(&api, omits);
+        b.execute("insert into customers (name, city) values ('Own', 'Oslo')");
+        site.sync();
+        for phone in ["1", "2"] {
+            a.execute(&format!("update customers set phone = '{phone}'"));
+            site.sync();
+        }
+        assert_both([&a, &b], CUSTOMERS, &["Own|2|Oslo"]);
+        let reads = || api.had("GET").iter().filter(|request| request.path == "/customers/1").count();
+        let before = reads();
+        site.sync();
+        assert_eq!(reads(), before);
+    }
+}
+
+/// The GET of a row that is gone answers 200, with this and its key.
+fn leave_stubs(api: &Server, stub: Value) {
+    api.behave(move |request, proper| {
+        let mut response = proper();
+        if request.method == "GET" && response.status == 404 {
+            response = Response::new(200, stub.clone());
+            response.body["id"] = request.path.rsplit('/').next()?.parse::<i64>().ok()?.into();
+        }
+        Some(response)
+    });
+}
+
+#[test]
+fn an_unlisted_row_that_says_it_is_deleted_is_gone() {
+    for stub in [json!({ "deleted": true }), json!({ "name": "Deleted user", "deletedAt": "2026-01-01" })] {
+        let (site, [a, b], api) = pair(3, "");
+        site.reconfigure("read_lag = '1s'", "read_lag = '0s'");
+        site.sync();
+        leave_stubs(&api, stub);
+        b.execute("delete from customers where id = 1");
+        site.morhub("verify").exits(3);
+        site.sync();
+        a.execute("delete from customers where id = 2");
+        site.sync();
+        assert_both([&a, &b], CUSTOMERS, &["C3|null|Oslo"]);
+    }
+}
+
+#[test]
+fn an_unlisted_row_of_which_only_the_key_is_left_is_a_problem() {
+    let (site, [a, b], api) = pair(2, "");
+    site.sync();
+    leave_stubs(&api, json!({ "state": "purged" }));
+    b.execute("delete from customers where id = 1");
+    assert_mentions(&site.sync_with_problems(&["unreadable|b|1"]), &["no longer listed"]);
+    assert_eq!(a.rows(CUSTOMERS), ["C1|null|Oslo", "C2|null|Oslo"]);
+}
+
+#[test]
+fn an_erased_row_that_the_api_has_only_archived_is_a_problem_until_it_is_gone() {
+    for is_deleted_before in [false, true] {
+        let (site, [a, b], api) = pair(2, "");
+        site.sync();
+        let record = site.json("get customer a:1")[0]["id"].as_str().unwrap().to_owned();
+        let mut listed = customers(&b);
+        api.behave(move |request, proper| {
+            if request.method == "DELETE" {
+                listed.remove(0);
+                return Some(Response::new(200, json!({})));
+            }
+            Some(if is_listing(request) { from_replica(&listed, request) } else { proper() })
+        });
+        if is_deleted_before {
+            a.execute("delete from customers where id = 1");
+            site.sync();
+        }
+        site.morhub(&format!("erase customer {record} --yes")).exits(3);
+        assert_mentions(&site.sync_with_problems(&["erase|b|1"]), &["GET", "delete it there"]);
+        assert_eq!(a.count("customers"), 1);
+        b.execute("delete from customers where id = 1");
+        site.sync();
+    }
+}
+
+/// The one customer is erased after the API has accepted its create, and before it has made the row.
+fn erased_in_doubt(email: &str) -> (Site, [App; 2]) {
+    let (site, [a, b], api) = pair(1, "");
+    a.execute(&format!("update customers set name = 'Secret', email = {email}"));
+    api.behave(|request, proper| {
+        Some(if request.method == "POST" { Response::new(202, json!({})) } else { proper() })
+    });
+    site.sync_with_problems(&["unconfirmed|b|null"]);
+    site.morhub("erase customer a:1 --yes").exits(0);
+    api.behave_well();
+    let state = std::fs::read(site.path(".morhub/system-b.db")).unwrap();
+    assert!(!String::from_utf8_lossy(&state).to_lowercase().contains("secret"));
+    (site, [a, b])
+}
+
+#[test]
+fn a_row_whose_create_lands_after_its_erasure_is_deleted() {
+    for email in ["null", "'secret@x.no'"] {
+        let (site, [a, b]) = erased_in_doubt(email);
+        b.execute(&format!(
+            "insert into customers (name, city, email) values ('Other', 'Oslo', null), ('Secret', 'Oslo', {email})"
+        ));
+        site.sync();
+        assert_both([&a, &b], CUSTOMERS, &["Other|null|Oslo"]);
+    }
+}
+
+#[test]
+fn a_row_that_may_be_from_an_erased_create_is_asked_about() {
+    let (site, [a, b]) = erased_in_doubt("'secret@x.no'");
+    b.execute("insert into customers (name, city, email) values ('Secret', 'Lund', 'secret@x.no')");
+    site.sync_with_problems(&["deleted|b|1"]);
+    assert_eq!((a.count("customers"), b.count("customers")), (0, 1));
+    site.morhub("problems approve --all").exits(0);
+    assert_both([&a, &b], CUSTOMERS, &[]);
+}
+
+/// Its listing ends after 20 rows without a word.
+fn cap(api: &Server) {
+    api.behave(|request, proper| {
+        let response = proper();
+        Some(if is_listing(request) { Response { headers: Vec::new(), ..response } } else { response })
+    });
+}
+
+fn add_customers(app: &App, count: usize) {
+    app.execute(&format!("insert into customers (name) select 'B' || n from {}", numbers(count)));
+}
+
+#[test]
+fn a_first_listing_of_just_a_round_size_stops_its_map() {
+    for (count, remedy) in [(26, "customer.page = { param = 'page' }"), (20, "customer.page = false")] {
+        let (site, [a, b], api) = pair(1, "");
+        a.execute("delete from customers");
+        add_customers(&b, count);
+        cap(&api);
+        let check = site.morhub("check");
+        assert_mentions(&format!("{}{}", check.stdout, check.stderr), &["just 20 rows", "`page = false`"]);
+        assert_mentions(&site.sync_with_problems(&["table|b|null"]), &["just 20 rows"]);
+        site.morhub("verify").fails(1, &["just 20 rows"]);
+        site.extend(remedy);
+        site.sync();
+        assert_eq!(a.count("customers"), count);
+    }
+}
+
+#[test]
+fn a_listing_that_grows_to_a_round_size_is_stopped_only_once_it_lacks_a_row() {
+    let (site, [a, b], api) = pair(1, "");
+    site.reconfigure("read_lag = '1s'", "read_lag = '0s'");
+    cap(&api);
+    site.sync();
+    add_customers(&b, 19);
+    assert_mentions(&sync_log(&site), &["just 20 rows"]);
+    a.execute("insert into customers (name) values ('Beyond')");
+    site.morhub("sync");
+    assert_mentions(&site.sync_with_problems(&["table|b|null"]), &["just 20 rows"]);
+}
+
+#[test]
+fn a_listing_that_shrinks_to_one_full_page_is_whole() {
+    let (site, [a, b], api) = pair(21, "");
+    site.sync();
+    cap(&api);
+    site.reconfigure("read_lag = '1s'", "read_lag = '0s'");
+    b.execute("delete from customers where id = 21");
+    site.sync();
+    assert_eq!(a.count("customers"), 20);
+}
+
+#[test]
+fn a_key_that_leaves_the_listing_is_cleared_or_a_problem_where_no_get_answers() {
+    for (status, problems, city) in [(404, &[][..], "null"), (500, &["unreadable|b|1"], "Oslo")] {
+        let (site, [a, b], api) = pair(1, "");
+        site.sync();
+        b.execute("update customers set city = null");
+        api.behave(move |request, proper| {
+            Some(match &*request.path {
+                LISTING => from_replica(&[json!({ "id": 1, "name": "C1" })], request),
+                "/customers/1" => Response::new(status, json!({})),
+                _ => proper(),
+            })
+        });
+        site.sync_with_problems(problems);
+        assert_eq!(a.rows("select city from customers"), [city]);
+    }
+}
+
+#[test]
+fn a_quantity_that_a_late_write_sets_back_is_written_again() {
+    let (site, [a, b], api) = stocked(100);
+    let mut is_first = true;
+    api.behave(move |request, proper| {
+        let is_swallowed = request.method == "PATCH" && std::mem::take(&mut is_first);
+        Some(if is_swallowed { Response::new(504, json!({})) } else { proper() })
+    });
+    for amount in [30, 5] {
+        sell(&a, amount);
+        site.sync();
+    }
+    b.execute("update items set stock = 70");
+    assert_mentions(&site.sync_with_problems(&["altered|b|1"]), &["70", "count again"]);
+    assert_both([&a, &b], STOCK, &["65"]);
+}
+
+#[test]
+fn many_erased_rows_that_are_archived_hold_up_no_sync() {
+    let (site, [a, b], api) = pair(8, "");
+    site.sync();
+    let mut listed = customers(&b);
+    api.behave(move |request, proper| {
+        if request.method == "DELETE" {
+            listed.retain(|row| request.path != format!("{LISTING}/{}", row["id"]));
+            return Some(Response::new(200, json!({})));
+        }
+        Some(if is_listing(request) { from_replica(&listed, request) } else { proper() })
+    });
+    for id in 1..=7 {
+        site.morhub(&format!("erase customer a:{id} --yes")).exits(3);
+    }
+    site.reconfigure("read_lag = '1s'", "read_lag = '1s'\nrate = '4/s'");
+    site.morhub("sync").exits(3);
+    assert_eq!((a.count("customers"), site.problems().len()), (1, 7));
 }

@@ -54,6 +54,9 @@ pub struct Endpoint {
     /// A total in a listing is not the number of its rows.
     #[serde(skip_serializing_if = "crate::is_default")]
     pub ignores_total: bool,
+    /// A listing without a next page has all rows, however many those are.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub is_unpaged: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -130,7 +133,9 @@ fn read_files(table: &mut Table) -> Files {
 }
 
 pub(super) fn read_endpoint(table: &mut Table) -> Endpoint {
-    let page = table.get("page").and_then(|node| {
+    let page = table.get("page");
+    let is_unpaged = page.as_ref().is_some_and(|node| node.is_false());
+    let page = page.filter(|_| !is_unpaged).and_then(|node| {
         let mut table = node.table()?;
         let [param, next] = ["param", "next"].map(|key| table.get(key)?.string());
         let start = table
@@ -152,5 +157,6 @@ pub(super) fn read_endpoint(table: &mut Table) -> Endpoint {
             .unwrap_or(false),
         record: table.get("record").and_then(|field| field.string()),
         ignores_total: table.get("total").and_then(|flag| flag.boolean()) == Some(false),
+        is_unpaged,
     }
 }

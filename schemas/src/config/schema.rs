@@ -92,7 +92,7 @@ fn map() -> Value {
         json!({
             "path": text(), "items": text(), "item": text(), "update": words(&["patch", "put"]), "record": text(),
             "total": flag(),
-            "page": table(&[], json!({ "param": text(), "next": text(), "start": number() })),
+            "page": either([table(&[], json!({ "param": text(), "next": text(), "start": number() })), json!({ "const": false })]),
             "table": text(), "key": list(text()), "fields": named(field()), "insert": named(fill), "mode": mode(),
             "capture": words(&["trigger", "poll", "staging"]), "every": text(), "rescan": either([text(), flag()]),
             "modified": text(), "first_scan": words(&["baseline", "edit"]), "where": text(),

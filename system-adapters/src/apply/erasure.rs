@@ -2,6 +2,8 @@
 
 use super::Task;
 use crate::Result;
+use crate::connector::Cause;
+use crate::remote::Remnant;
 use crate::work::Work;
 use morhub_schemas::ProblemKind;
 use morhub_schemas::config::Capture;
@@ -15,9 +17,6 @@ impl Work<'_> {
         self.formers.load(self.db, erased().map(|task| task.record.id.to_string()))?;
         for task in erased() {
             self.note_erasure(&task.record)?;
-            if let Some(remote) = self.db.remote() {
-                remote.forget_doubt(task.record.id)?;
-            }
             // The erasure has removed the problems of its rows, but one that may be a stranger still needs its answer.
             for id in &task.record.links {
                 let shadow =
@@ -27,9 +26,11 @@ impl Work<'_> {
                 }
             }
             let former = self.formers.take(&task.record.id.to_string()).map(|former| former.0);
-            for id in
-                task.record.links.iter().chain(&former).filter(|_| task.table.map.capture == Capture::Staging)
-            {
+            let rows = Vec::from_iter(task.record.links.iter().cloned().chain(former));
+            if let Some(remote) = self.db.remote() {
+                remote.note_erasure(task.table, task.record.id, &rows)?;
+            }
+            for id in rows.iter().filter(|_| task.table.map.capture == Capture::Staging) {
                 self.db.forget_wishes(task.table, id)?;
                 self.wrote = true;
             }
@@ -39,6 +40,23 @@ impl Work<'_> {
         } else {
             Ok(())
         }
+    }
+
+    /// An API's DELETE may only archive a row.
+    pub(super) fn report_remnants(&mut self, tasks: &mut [&mut Task]) -> Result<()> {
+        let Some(remote) = self.db.remote() else { return Ok(()) };
+        for task in tasks.iter_mut().filter(|task| task.record.erased && task.is_done()) {
+            let Some(remnants) = remote.remnants(task.table, task.record.id)? else {
+                (task.waiting, task.delay) = (true, Some(Cause::Later));
+                continue;
+            };
+            for Remnant { id, finding } in remnants {
+                let message =
+                    format!("the row cannot be erased: it has been deleted, but {finding}; delete it there");
+                task.fail(ProblemKind::Erase, Some(&id), None, message);
+            }
+        }
+        Ok(())
     }
 
     /// The rows of erased records in a table that morhub does not write to are for its owner to delete.

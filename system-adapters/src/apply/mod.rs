@@ -187,7 +187,9 @@ impl<'a> Work<'a> {
             wrote |= self.bury(group[0].table, group)?;
         }
         doomed.retain(|task| task.record.erased || matches!(task.table.map.on_delete, OnDelete::Delete));
-        Ok(self.delete(&mut doomed)? || wrote)
+        wrote |= self.delete(&mut doomed)?;
+        self.report_remnants(&mut doomed)?;
+        Ok(wrote)
     }
 
     /// Locks the tasks' rows, and captures what may have changed in them unseen. Returns those that can be written now.

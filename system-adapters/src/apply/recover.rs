@@ -3,16 +3,38 @@
 
 use super::Former;
 use crate::connector::{Deed, Unfinished};
+use crate::counter::COUNT_AGAIN;
 use crate::mapping::{Field, Table};
+use crate::native::Native;
 use crate::remote::{News, Notice};
-use crate::shadow::Shadow;
+use crate::shadow::{Shadow, Standing};
 use crate::state::Owed;
 use crate::work::Work;
 use crate::{Result, saved};
-use morhub_schemas::{Digest, NativeId, Problem, ProblemKind, Request, Upkeep, excerpt, text_of};
+use morhub_schemas::{
+    Amount, Digest, NativeId, Problem, ProblemKind, Request, Upkeep, Value, excerpt, text_of,
+};
 
 fn reads_any(table: &Table, field: &Field, columns: &[String]) -> bool {
     field.reads.iter().any(|at| columns.contains(&table.columns[*at].name))
+}
+
+fn ignored(table: &Table, field: &Field) -> String {
+    format!(
+        "{} accepted a write of `{}`, but still shows the old value; let it accept the value and retry this problem, \
+         or raise the system's `read_lag` if it is only slow",
+        table.name, field.property
+    )
+}
+
+fn late(table: &Table, field: &Field, value: &Value) -> String {
+    format!(
+        "`{}` has gone back to {} in {}, which morhub had sent in a write that got no reply and may have landed only \
+         now; retry this problem to write the newer value again, or set this one in another system if it is meant",
+        field.property,
+        excerpt(value),
+        table.name
+    )
 }
 
 impl<'a> Work<'a> {
@@ -29,7 +51,7 @@ impl<'a> Work<'a> {
         for Notice { type_name, id, news } in &review.notices {
             let Some(table) = self.table(type_name) else { continue };
             self.heed(table, id, news)?;
-            if matches!(news, News::Reworded(_) | News::Ignored(_)) {
+            if matches!(news, News::Reworded(_) | News::Ignored(_) | News::Late(..)) {
                 written.push((table, id.clone()));
             }
         }
@@ -42,9 +64,12 @@ impl<'a> Work<'a> {
         for Notice { type_name, id, news } in &review.notices {
             let Some(table) = self.table(type_name) else { continue };
             match news {
-                News::Ignored(columns) => self.blame_ignored(table, id, columns)?,
+                News::Ignored(columns) => self.blame(table, id, columns, |field| ignored(table, field))?,
+                News::Late(column, value) if table.quantity_in(column).is_none() => {
+                    self.blame(table, id, std::slice::from_ref(column), |field| late(table, field, value))?
+                }
                 // Only now, so that it is not taken for an answer to those writes.
-                News::Edited => self.mark(table, id, |_| ()),
+                News::Edited | News::Overtaken(..) | News::LikeErased(_) => self.mark(table, id, |_| ()),
                 _ => {}
             }
         }
@@ -104,24 +129,22 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
-    fn heed(&mut self, table: &Table, id: &NativeId, news: &News) -> Result<()> {
+    fn heed(&mut self, table: &'a Table, id: &NativeId, news: &News) -> Result<()> {
         self.load_row(table, id)?;
         match news {
-            News::Reworded(columns) | News::Ignored(columns) => {
-                let row = self.read_rows(table, std::slice::from_ref(id))?.remove(id);
-                let is_tombstone =
-                    table.tombstone.iter().any(|(at, _)| columns.contains(&table.columns[*at].name));
-                self.change_shadow(table, id, |shadow| {
-                    for field in table.fields.iter().filter(|field| reads_any(table, field, columns)) {
-                        shadow.field(&field.property).written = true;
-                    }
-                    if is_tombstone && let Some(row) = &row {
-                        shadow.buried = table.is_buried(row);
-                    }
-                });
-                if is_tombstone && matches!(news, News::Ignored(_)) {
+            News::Reworded(columns) => drop(self.take_for_own(table, id, columns)?),
+            News::Ignored(columns) => {
+                if self.take_for_own(table, id, columns)? {
                     self.send(&Request::about(&table.type_name, id).with(Upkeep::Resend));
                 }
+            }
+            News::Late(column, value) => self.heed_late_write(table, id, column, value)?,
+            News::Overtaken(column, sent) => self.heed_overtaken_write(table, id, column, sent)?,
+            News::LikeErased(record) => {
+                self.retire(table, &[(id.clone(), self.now)])?;
+                let standing = Standing::Returned { since: self.now, was_erased: true };
+                let shadow = Shadow { record: Some(*record), standing, ..Shadow::default() };
+                self.store_shadow(table, id, Default::default(), Some(shadow));
             }
             News::Edited => {}
             News::HeldSince(since) => {
@@ -163,17 +186,87 @@ impl<'a> Work<'a> {
         self.send(&request.with(Upkeep::Notice(problem)));
     }
 
+    /// Has what these columns show read as the outcome of a write, and not as an edit. Tells whether one of them is
+    /// that of a soft delete.
+    fn take_for_own(&mut self, table: &Table, id: &NativeId, columns: &[String]) -> Result<bool> {
+        let row = self.read_rows(table, std::slice::from_ref(id))?.remove(id);
+        let is_tombstone = table.tombstone.iter().any(|(at, _)| columns.contains(&table.columns[*at].name));
+        self.change_shadow(table, id, |shadow| {
+            for field in table.fields.iter().filter(|field| reads_any(table, field, columns)) {
+                shadow.field(&field.property).written = true;
+            }
+            if is_tombstone && let Some(row) = &row {
+                shadow.buried = table.is_buried(row);
+            }
+        });
+        Ok(is_tombstone)
+    }
+
+    fn heed_late_write(
+        &mut self,
+        table: &'a Table,
+        id: &NativeId,
+        column: &String,
+        value: &Value,
+    ) -> Result<()> {
+        let columns = std::slice::from_ref(column);
+        let Some(field) = table.quantity_in(column) else {
+            if self.take_for_own(table, id, columns)? {
+                self.send(&Request::about(&table.type_name, id).with(Upkeep::Resend));
+            }
+            return Ok(());
+        };
+        // The next sale would clear a problem of the field, so this one stands by itself.
+        let message = format!(
+            "`{}` has gone back to {}, which morhub had sent in a write that got no reply. That is taken for the write \
+             landing late, and the total is written again; {COUNT_AGAIN}",
+            field.property,
+            excerpt(value)
+        );
+        self.notice_altered(table, id, message);
+        self.take_up(table, id, Deed::Update, columns)
+    }
+
+    fn heed_overtaken_write(
+        &mut self,
+        table: &Table,
+        id: &NativeId,
+        column: &str,
+        sent: &Value,
+    ) -> Result<()> {
+        let Some((field, at)) = table.quantity_in(column).zip(table.place_of(column)) else { return Ok(()) };
+        let Some(mut row) = self.read_rows(table, std::slice::from_ref(id))?.remove(id) else {
+            return Ok(());
+        };
+        let found = Amount::of(&table.value_of(field, &row));
+        row[at] = Native::from_value(sent);
+        let Some((found, sent)) = found.zip(Amount::of(&table.value_of(field, &row))) else { return Ok(()) };
+        let shadow = self.shadows.get_mut(&table.note_name(id));
+        let counter = shadow.and_then(|shadow| shadow.field(&field.property).counter.as_mut());
+        let Some(from) = counter.and_then(|counter| counter.guess_start(&sent, &found)) else {
+            return Ok(());
+        };
+        let message = format!(
+            "morhub wrote `{}` = {sent} and got no reply, and {} then showed {found}. Nothing tells whether the write \
+             had happened, so the change has been counted from {from}, which is the nearer; {COUNT_AGAIN}",
+            field.property, table.name
+        );
+        self.notice_altered(table, id, message);
+        Ok(())
+    }
+
     /// The write is not made again, since the application's own user may have put the old value back.
-    fn blame_ignored(&mut self, table: &Table, id: &NativeId, columns: &[String]) -> Result<()> {
+    fn blame(
+        &mut self,
+        table: &Table,
+        id: &NativeId,
+        columns: &[String],
+        message: impl Fn(&Field) -> String,
+    ) -> Result<()> {
         self.load_row(table, id)?;
         self.change_shadow(table, id, |shadow| {
             for field in table.fields.iter().filter(|field| reads_any(table, field, columns)) {
-                let message = format!(
-                    "{} accepted a write of `{}`, but still shows the old value; let it accept the value and \
-                     retry this problem, or raise the system's `read_lag` if it is only slow",
-                    table.name, field.property
-                );
-                shadow.field(&field.property).trouble = Some((ProblemKind::Altered, message));
+                shadow.field(&field.property).trouble = Some((ProblemKind::Altered, message(field)));
             }
         });
         Ok(())

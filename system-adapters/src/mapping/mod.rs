@@ -131,6 +131,21 @@ impl Table {
         !self.tombstone.is_empty() && self.tombstone.iter().all(|(at, value)| row[*at].is(value))
     }
 
+    /// One field of a row, or NULL if it cannot be read.
+    pub fn value_of(&self, field: &Field, row: &[Native]) -> Value {
+        let mut values = self.fields.iter().zip(self.read(row));
+        values
+            .find(|(other, _)| other.property == field.property)
+            .and_then(|(_, value)| value.ok())
+            .unwrap_or_default()
+    }
+
+    /// The quantity that is read from a column, if any.
+    pub fn quantity_in(&self, column: &str) -> Option<&Field> {
+        let at = self.place_of(column)?;
+        self.fields.iter().find(|field| field.declared.sum && field.reads.contains(&at))
+    }
+
     /// The cells that make a row count as deleted, or no longer so. Nothing says what they held before, so
     /// that takes the first of these to differ: `insert`, the default, the other truth value, NULL.
     pub fn tombstone_cells(&self, buried: bool, record: &FeedRecord) -> Cells {

@@ -14,7 +14,7 @@ use crate::connector::{
 };
 use crate::mapping::Table;
 use crate::native::{Native, native_id};
-use crate::remote::Review;
+use crate::remote::{Remnant, Review};
 use crate::{Error, Result};
 use morhub_schemas::config::Config;
 use morhub_schemas::{Digest, NativeId, RecordId, Value};
@@ -32,6 +32,14 @@ pub trait Source: Send {
     /// See [`Remote::review`].
     fn review(&mut self, _tables: &[Table], _local: &mut Local) -> Result<Review> {
         Ok(Review::default())
+    }
+    /// See [`Remote::note_erasure`].
+    fn note_erasure(&mut self, _: &Table, _: RecordId, _rows: &[NativeId], _: &mut Local) -> Result<()> {
+        Ok(())
+    }
+    /// See [`Remote::remnants`].
+    fn remnants(&mut self, _: &Table, _: RecordId, _: &mut Local) -> Result<Option<Vec<Remnant>>> {
+        Ok(Some(Vec::new()))
     }
     /// See [`Remote::may_be_backup`].
     fn may_be_backup(&mut self, _tables: &[Table], _local: &mut Local) -> Result<bool> {
@@ -111,6 +119,17 @@ impl Remote for Mirror {
 
     fn forget_doubt(&mut self, record: RecordId) -> Result<()> {
         self.local.forget(&format!("doubt {record}"))
+    }
+
+    fn note_erasure(&mut self, table: &Table, record: RecordId, rows: &[NativeId]) -> Result<()> {
+        self.source.note_erasure(table, record, rows, &mut self.local)
+    }
+
+    fn remnants(&mut self, table: &Table, record: RecordId) -> Result<Option<Vec<Remnant>>> {
+        if self.local.is_pretend {
+            return Ok(Some(Vec::new()));
+        }
+        self.source.remnants(table, record, &mut self.local)
     }
 
     fn file(&self) -> &Path {

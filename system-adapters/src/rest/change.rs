@@ -72,13 +72,13 @@ impl Rest {
             return Err(Fault::Later);
         }
         let moment = self.moment();
-        let reply = match self.get(table, id)? {
+        let reply = match self.get_living(table, id, local)? {
             Shown::Row(reply) => reply,
             Shown::Failed(cause) => return Err(Fault::Failed(cause)),
             Shown::Gone => return self.miss(table, id, local).map(Err),
         };
         self.vanished.remove(&table.note_name(id));
-        let sighting = self.weigh(table, id, Some(reply.json.clone()), moment, local)?;
+        let sighting = self.weigh_fetched(table, id, (reply.json.clone(), None), moment, local)?;
         if sighting.verdict == Verdict::Old {
             self.take_in(table, sighting, local)?;
             return Err(Fault::Later);
@@ -92,7 +92,7 @@ impl Rest {
         self.take_in(table, sighting, local)?;
         let url = self.row_url(table, id).ok_or(Fault::Later)?;
         let fresh = Fresh { url, reply, row };
-        if fresh.strong_etag().is_none() && self.unguarded.insert(table.type_name.clone()) {
+        if fresh.strong_etag().is_none() && self.unguarded.insert((table.type_name.clone(), None)) {
             tracing::warn!(
                 "{} gives no strong ETag, so an edit that is made there just before morhub writes the row can be \
                  overwritten",
@@ -154,6 +154,9 @@ impl Rest {
             document::pick(&fresh.row, path).filter(|value| !value.is_null()).or_else(|| samples?.get(path))
         };
         let values = document::values(table, cells, sample);
+        if fresh.strong_etag().is_none() {
+            self.warn_of_unguarded_quantities(table, &values);
+        }
         let body = body_of_update(table, &fresh, &values);
         let method = if table.map.endpoint.put { Method::PUT } else { Method::PATCH };
         let request = Request { method, url: &fresh.url, body: Some(&body), etag: fresh.strong_etag() };
@@ -176,6 +179,20 @@ impl Rest {
         self.intents.put(&Intent { outcome: Some(row.clone()), ..intent })?;
         self.note_updated(table, id, &row, &written, fresh.strong_etag().is_some(), local)?;
         Ok(Ok(document::key(table, &row)))
+    }
+
+    /// No later read can show such a loss.
+    fn warn_of_unguarded_quantities(&mut self, table: &Table, values: &[(String, Value)]) {
+        for field in values.iter().filter_map(|(column, _)| table.quantity_in(column)) {
+            if self.unguarded.insert((table.type_name.clone(), Some(field.property.clone()))) {
+                tracing::warn!(
+                    "a change to `{}` that {} makes between morhub's read and its write is not counted, and leaves no \
+                     trace; have the API give strong ETags, or count the quantity again now and then",
+                    field.property,
+                    table.name
+                );
+            }
+        }
     }
 
     /// What an accepted update has made of a row: as its reply shows, or else a read. Where neither can tell yet,
@@ -261,7 +278,7 @@ impl Rest {
             Err(fault) => return Err(fault),
         };
         // An API that has just failed may answer 404 by mistake too, so then only a listing can show the delete.
-        if failure.is_none() && matches!(self.get(table, id), Ok(Shown::Gone)) {
+        if failure.is_none() && matches!(self.get_living(table, id, local), Ok(Shown::Gone)) {
             self.stumbles.forget(&table.note_name(id));
             self.intents.put(&Intent { outcome: Some(Value::Null), ..intent })?;
             self.note_deleted(table, id, local)?;

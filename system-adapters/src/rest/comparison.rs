@@ -45,7 +45,7 @@ pub fn is_read(table: &Table, column: &str) -> bool {
 }
 
 /// A row's match keys, of the fields that morhub writes.
-fn match_keys(table: &Table, row: &Value) -> Vec<MatchKey> {
+pub fn match_keys(table: &Table, row: &Value) -> Vec<MatchKey> {
     let mut values = table.read(&document::row(table, row));
     for (field, value) in table.fields.iter().zip(&mut values) {
         if field.writes.is_empty() {
@@ -55,15 +55,17 @@ fn match_keys(table: &Table, row: &Value) -> Vec<MatchKey> {
     table.match_keys(&values)
 }
 
-fn compare_keys(sent: &[MatchKey], found: &[MatchKey]) -> Identity {
-    let lacks_one = sent.iter().any(|key| !found.contains(key));
-    let has_another = found.iter().any(|key| !sent.contains(key));
-    match (lacks_one, has_another) {
-        (true, true) => Identity::Other,
-        (true, false) => Identity::Lacking,
-        (false, _) if !sent.is_empty() => Identity::Same,
-        (false, true) => Identity::Unsent,
-        (false, false) => Identity::Unknown,
+impl Identity {
+    pub fn of_keys(sent: &[MatchKey], found: &[MatchKey]) -> Self {
+        let lacks_one = sent.iter().any(|key| !found.contains(key));
+        let has_another = found.iter().any(|key| !sent.contains(key));
+        match (lacks_one, has_another) {
+            (true, true) => Self::Other,
+            (true, false) => Self::Lacking,
+            (false, _) if !sent.is_empty() => Self::Same,
+            (false, true) => Self::Unsent,
+            (false, false) => Self::Unknown,
+        }
     }
 }
 
@@ -112,7 +114,7 @@ impl Comparison {
             comparison.different += std::mem::take(&mut comparison.transformed);
         }
         let sent_keys = match_keys(table, &document::with_values(Value::Null, values));
-        comparison.match_key = compare_keys(&sent_keys, &match_keys(table, &untidied));
+        comparison.match_key = Identity::of_keys(&sent_keys, &match_keys(table, &untidied));
         comparison
     }
 

@@ -69,11 +69,13 @@ pub struct Signs {
     more: Option<String>,
     pub says_last: bool,
     next: Option<String>,
+    /// It has a key for the next page, whether or not there is one.
+    knows_next: bool,
     pub total: Option<(String, u64)>,
     pages: Option<(String, u64)>,
 }
 
-fn plain(name: &str) -> String {
+pub fn plain(name: &str) -> String {
     String::from_iter(name.chars().filter(char::is_ascii_alphabetic)).to_ascii_lowercase()
 }
 
@@ -130,6 +132,7 @@ impl Signs {
                 self.says_last = true;
             }
         }
+        self.knows_next |= is_one_of(&NEXT);
         if is_one_of(&NEXT) && leads_on(value) {
             self.next = Some(format!("it has `{name}`"));
         }
@@ -150,6 +153,10 @@ impl Signs {
     /// Many APIs name a next page even after the last row, so that alone says nothing once it has been followed.
     pub fn forget_next(&mut self) {
         self.next = None;
+    }
+
+    pub fn speaks_of_pages(&self) -> bool {
+        self.says_last || self.knows_next || self.pages.is_some()
     }
 
     pub fn says_more(&self) -> bool {

@@ -8,6 +8,9 @@ use std::collections::BTreeMap;
 /// A delete that the API has ignored is remembered for this long, so that trying it again keeps it a problem.
 const IGNORED_DELETE_MILLIS: i64 = 86_400_000;
 
+/// An update that got no reply may still happen for this long, as from a queue.
+const STRAY_MILLIS: i64 = 3_600_000;
+
 /// The value in each of a row's watched columns.
 pub type Columns = BTreeMap<String, Value>;
 
@@ -31,8 +34,11 @@ pub struct Recent {
     /// By column: what was sent in an update that got no reply, and so may or may not have happened.
     #[serde(deserialize_with = "morhub_schemas::json::exact")]
     unanswered: BTreeMap<String, Value>,
+    /// Every such value that has not been seen to land, whatever has been written since.
+    #[serde(default)]
+    strays: Vec<Stray>,
     pub deleting: Option<Deleting>,
-    /// It is not listed, and its own GET fails.
+    /// Neither the listing nor its own GET says what has become of it.
     pub is_hidden: bool,
 }
 
@@ -42,6 +48,23 @@ struct Former {
     column: String,
     value: Digest,
     replaced: Timestamp,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Stray {
+    column: String,
+    value: Digest,
+    sent: Timestamp,
+}
+
+impl Stray {
+    fn is_of(&self, column: &str, value: &Value, moment: Moment) -> bool {
+        self.column == column && self.value == Digest::of(value) && self.may_land(moment)
+    }
+
+    fn may_land(&self, moment: Moment) -> bool {
+        !moment.asked.is_due(self.sent, STRAY_MILLIS)
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -81,6 +104,10 @@ pub struct Account {
     pub ignored: Vec<String>,
     /// An update that got no reply has happened.
     pub landed: Vec<String>,
+    /// The application has changed the column, before or after an update that got no reply. With what that sent.
+    pub overtaken: Columns,
+    /// The column has gone back to what such an update sent, which may have happened only now.
+    pub late: Columns,
     /// Not a difference: the application's own values that an update has replaced before any read had shown them.
     pub overwritten: Columns,
 }
@@ -154,6 +181,10 @@ impl Recent {
                 account.landed.push(column.clone());
             } else if self.was_written_over(column, found, moment) {
                 return Verdict::Old;
+            } else if self.strays.iter().any(|stray| stray.is_of(column, found, moment)) {
+                account.late.insert(column.clone(), found.clone());
+            } else if let Some(sent) = self.unanswered.get(column) {
+                account.overtaken.insert(column.clone(), sent.clone());
             }
         }
         Verdict::Believed(account)
@@ -201,6 +232,13 @@ impl Recent {
             return;
         };
         self.note_changes(copy, read, moment.asked);
+        for column in &account.landed {
+            if let Some(sent) = self.unanswered.get(column).cloned() {
+                self.end_stray(column, &sent, moment);
+            }
+        }
+        account.late.iter().for_each(|(column, value)| self.end_stray(column, value, moment));
+        self.unanswered.retain(|column, _| !account.overtaken.contains_key(column));
         if !moment.may_miss(self.written) {
             self.unanswered.clear();
             self.deleting.take_if(|deleting| deleting.stage == Stage::Unanswered);
@@ -210,6 +248,12 @@ impl Recent {
             self.written = moment.asked;
         }
         self.formers.retain(|former| moment.may_miss(former.replaced));
+    }
+
+    fn end_stray(&mut self, column: &str, value: &Value, moment: Moment) {
+        if let Some(at) = self.strays.iter().position(|stray| stray.is_of(column, value, moment)) {
+            self.strays.remove(at);
+        }
     }
 
     fn note_changes(&mut self, old: &Columns, new: &Columns, now: Timestamp) {
@@ -256,7 +300,9 @@ impl Recent {
 
     pub fn note_unanswered_update(&mut self, values: &[(String, Value)], now: Timestamp) {
         self.written = now;
+        self.strays.retain(|stray| stray.may_land(Moment { asked: now, lag: 0 }));
         for (column, value) in values {
+            self.strays.push(Stray { column: column.clone(), value: Digest::of(value), sent: now });
             if let Some(earlier) = self.unanswered.insert(column.clone(), value.clone()) {
                 self.note_former(column, &earlier, now);
             }
@@ -303,6 +349,7 @@ impl Recent {
             && !self.is_hidden
             && !self.awaits_read()
             && self.unanswered.is_empty()
+            && !self.strays.iter().any(|stray| stray.may_land(moment))
             && !moment.may_miss(self.written)
             && !self.formers.iter().any(|former| moment.may_miss(former.replaced))
     }

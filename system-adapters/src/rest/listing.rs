@@ -6,6 +6,7 @@ use super::completeness::Signs;
 use super::lag::{Moment, Stage};
 use super::pages::{Page, Pages, Shortfall};
 use super::sighting::{forget_the_past, is_lately_written};
+use super::tombstones::{is_bare, says_deleted};
 use super::{BUDGET, Rest, Shown, id_in, paging, unless_later, unreadable};
 use crate::Result;
 use crate::connector::Fetched;
@@ -67,6 +68,10 @@ pub fn trouble_fact(table: &Table) -> String {
     format!("unlisted {}", table.type_name)
 }
 
+fn unlisted(cause: &str) -> String {
+    format!("the row is no longer listed, and is left as it was, since {cause}")
+}
+
 impl Rest {
     pub(super) fn list(&mut self, table: &Table, local: &mut Local) -> Result<Option<Fetched>> {
         let listings = self.listings.entry(table.type_name.clone()).or_default();
@@ -121,7 +126,9 @@ impl Rest {
         if !listing.is_whole {
             return Ok(self.check_whole(table, listing, local)?);
         }
-        let Some(unsure) = listing.unsure.last() else { return Ok(Step::Done) };
+        let Some(unsure) = listing.unsure.last() else {
+            return Ok(self.suspect_cap(table, &listing.pages, local)?.map_or(Step::Done, Step::Trouble));
+        };
         match &unsure.listed {
             Some((row, moment)) => self.check_listed(table, &unsure.id, row, *moment, local)?,
             None => self.check_unlisted(table, &unsure.id, listing.began, local)?,
@@ -198,7 +205,9 @@ impl Rest {
             *is_listed = true;
         }
         let mut sighting = self.weigh(table, id, Some(row.clone()), moment, local)?;
-        if sighting.differs() && is_lately_written(table, id, local)? {
+        if self.is_listed_without_value(table, row, sighting.copy.as_ref(), local)?
+            || (sighting.differs() && is_lately_written(table, id, local)?)
+        {
             return Ok(false);
         }
         sighting.recent.note_listed(moment);
@@ -247,12 +256,21 @@ impl Rest {
     ) -> Result<(), Fault> {
         let moment = self.moment();
         let mut sighting = match self.get(table, id)? {
-            Shown::Row(reply) => self.weigh(table, id, Some(reply.json), moment, local)?,
+            Shown::Row(reply) => self.weigh_fetched(table, id, (reply.json, Some(listed)), moment, local)?,
             Shown::Gone if local.document(table, id)?.is_none() => {
                 self.weigh(table, id, None, moment, local)?
             }
-            Shown::Gone | Shown::Failed(_) => {
-                self.weigh(table, id, Some(listed.clone()), listed_at, local)?
+            // The API has no GET of a single row.
+            Shown::Gone => self.weigh_listed_alone(table, id, listed, listed_at, local)?,
+            Shown::Failed(cause) => {
+                let sighting = self.weigh(table, id, Some(listed.clone()), listed_at, local)?;
+                if self.is_listed_without_value(table, listed, sighting.copy.as_ref(), local)? {
+                    let message = format!(
+                        "the listing leaves out a value of the row, which is left as it was, since {cause}"
+                    );
+                    return Ok(self.note_hidden(table, id, message, local)?);
+                }
+                sighting
             }
         };
         sighting.recent.note_listed(listed_at);
@@ -277,12 +295,17 @@ impl Rest {
             return Ok(self.take_in(table, absence, local)?);
         }
         match self.get(table, id)? {
+            Shown::Row(reply) if says_deleted(table, &reply.json) => self.take_in(table, absence, local)?,
+            Shown::Row(reply) if is_bare(table, &reply.json) && absence.has_values() => {
+                let message = unlisted("its GET has none of the mapped fields, as if it were deleted");
+                self.note_hidden(table, id, message, local)?;
+            }
             Shown::Row(reply) => {
-                let sighting = self.weigh(table, id, Some(reply.json), moment, local)?;
+                let sighting = self.weigh_fetched(table, id, (reply.json, None), moment, local)?;
                 self.take_in(table, sighting, local)?;
             }
             Shown::Gone => self.take_in(table, absence, local)?,
-            Shown::Failed(cause) => self.note_hidden(table, id, &cause, local)?,
+            Shown::Failed(cause) => self.note_hidden(table, id, unlisted(&cause), local)?,
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 //! a read has shown it.
 
 mod backups;
+mod caps;
 mod change;
 mod claim;
 mod client;
@@ -9,14 +10,18 @@ mod comparison;
 mod completeness;
 mod create;
 mod doubt;
+mod erasures;
 mod intents;
 mod lag;
 mod listing;
+mod omissions;
 mod pages;
 mod paging;
 mod review;
 mod setbacks;
 mod sighting;
+mod tombstones;
+mod trace;
 mod undoing;
 mod write;
 
@@ -24,13 +29,14 @@ use crate::Result;
 use crate::connector::{Fetched, Transact, Write, Written};
 use crate::mapping::Table;
 use crate::mirror::{Local, Source, document};
-use crate::remote::Review;
+use crate::remote::{Remnant, Review};
 use client::{Client, Fault, Reply};
 use intents::Intents;
 use lag::Moment;
 use listing::Listings;
 use morhub_schemas::config::Api;
 use morhub_schemas::{NativeId, RecordId, Timestamp, Value};
+use omissions::Shapes;
 use reqwest::Url;
 use setbacks::{Refusals, Stumbles};
 use std::collections::{HashMap, HashSet};
@@ -60,10 +66,16 @@ pub struct Rest {
     listings: HashMap<String, Listings>,
     /// By type: the time of the newest write that a read has gone against.
     doubted_writes: HashMap<String, Timestamp>,
-    /// The types whose rows have been said to have no ETag.
-    unguarded: HashSet<String>,
+    /// The types whose rows have been said to have no ETag, and the quantities of which that has been said too.
+    unguarded: HashSet<(String, Option<String>)>,
+    /// By type: the size of a listing that has been said to be round.
+    round_sizes: HashMap<String, usize>,
+    /// By type, as the open transaction has them.
+    shapes: HashMap<String, Shapes>,
     /// By row: the record whose create in doubt has last kept it out of the copy.
     withheld: HashMap<String, RecordId>,
+    /// By erased record: what was last found of it, and when.
+    remnants: HashMap<RecordId, (Instant, Vec<Remnant>)>,
     refusals: Refusals,
     stumbles: Stumbles,
     /// The rows whose GET has said that they are gone, and whether they have been listed since.
@@ -105,7 +117,10 @@ impl Rest {
             listings: HashMap::new(),
             doubted_writes: HashMap::new(),
             unguarded: HashSet::new(),
+            round_sizes: HashMap::new(),
+            shapes: HashMap::new(),
             withheld: HashMap::new(),
+            remnants: HashMap::new(),
             refusals: Refusals::default(),
             stumbles: Stumbles::default(),
             vanished: HashMap::new(),
@@ -162,6 +177,14 @@ impl Rest {
         )))
     }
 
+    /// Like [`Self::get`], but a row that has come to say that it is deleted is gone, until a listing has it so.
+    fn get_living(&mut self, table: &Table, id: &NativeId, local: &mut Local) -> Result<Shown, Fault> {
+        let shown = self.get(table, id)?;
+        let is_gone = matches!(&shown, Shown::Row(reply) if tombstones::says_deleted(table, &reply.json))
+            && !local.document(table, id)?.is_some_and(|copy| tombstones::says_deleted(table, &copy));
+        Ok(if is_gone { Shown::Gone } else { shown })
+    }
+
     /// For a read that is asked for now.
     fn moment(&self) -> Moment {
         Moment { asked: Timestamp::now(), lag: self.client.api.read_lag }
@@ -206,6 +229,25 @@ impl Source for Rest {
         self.notice_backup(tables, local)
     }
 
+    fn note_erasure(
+        &mut self,
+        table: &Table,
+        record: RecordId,
+        rows: &[NativeId],
+        local: &mut Local,
+    ) -> Result<()> {
+        erasures::note_erasure(table, record, rows, local)
+    }
+
+    fn remnants(
+        &mut self,
+        table: &Table,
+        record: RecordId,
+        local: &mut Local,
+    ) -> Result<Option<Vec<Remnant>>> {
+        self.find_remnants(table, record, local)
+    }
+
     fn is_review_due(&self) -> bool {
         self.next_review.is_some_and(|due| review::has_come(due, Timestamp::now()))
     }
@@ -224,6 +266,7 @@ impl Source for Rest {
             Transact::Rollback => {
                 self.is_suspect |= self.intended.take().is_some();
                 self.review = Review::default();
+                self.shapes.clear();
             }
             Transact::Try | Transact::Keep | Transact::Undo => {}
         }

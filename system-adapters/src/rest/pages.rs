@@ -111,6 +111,11 @@ impl Pages {
         self.last_signs.forget_next();
     }
 
+    /// Whether the API has said in any way where its listing ends.
+    pub fn has_spoken_of_end(&self, heeds_total: bool) -> bool {
+        self.read > 1 || self.last_signs.speaks_of_pages() || (heeds_total && self.total.is_some())
+    }
+
     /// After the last page.
     pub fn shortfall(&self, heeds_total: bool) -> Option<Shortfall> {
         if let Some(sign) = self.last_signs.of_more(self.fruitful) {

@@ -140,15 +140,15 @@ impl Rest {
         Ok(())
     }
 
-    fn has_turn(&self) -> bool {
+    pub(super) fn has_turn(&self) -> bool {
         self.began.elapsed() < BUDGET / 2 && self.client.is_ready()
     }
 
     fn review_row(&mut self, table: &Table, row: &Unsettled, local: &mut Local) -> Result<(), Fault> {
         let moment = self.moment();
-        let needs_listing = match self.get(table, &row.id)? {
+        let needs_listing = match self.get_living(table, &row.id, local)? {
             Shown::Row(reply) => {
-                let sighting = self.weigh(table, &row.id, Some(reply.json), moment, local)?;
+                let sighting = self.weigh_fetched(table, &row.id, (reply.json, None), moment, local)?;
                 let deleting = sighting.recent.deleting.filter(|deleting| deleting.stage == Stage::Accepted);
                 if sighting.verdict != Verdict::Old && local.document(table, &row.id)?.is_none() {
                     // A deleted row that is only archived has a GET, so only a listing can bring one back.

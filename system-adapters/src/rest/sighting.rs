@@ -22,7 +22,7 @@ const LISTING_LAG_MILLIS: i64 = 600_000;
 pub struct Sighting {
     id: NativeId,
     /// The row as the copy has it, and as it was read. `None` is no row.
-    copy: Option<Value>,
+    pub copy: Option<Value>,
     pub read: Option<Value>,
     copy_columns: Option<Columns>,
     read_columns: Option<Columns>,
@@ -34,6 +34,11 @@ pub struct Sighting {
 impl Sighting {
     pub fn differs(&self) -> bool {
         self.copy_columns != self.read_columns
+    }
+
+    /// Whether the copy has any value in the mapped columns.
+    pub fn has_values(&self) -> bool {
+        self.copy_columns.iter().flatten().any(|(_, value)| !value.is_null())
     }
 
     /// Whether it is believed, and differs in nothing that morhub has done.
@@ -120,7 +125,12 @@ impl Rest {
         let read = read.map(|row| document::completed(table, row, copy.as_ref()));
         let copy_columns = copy.as_ref().map(|row| columns(table, row));
         let read_columns = read.as_ref().map(|row| columns(table, row));
-        let verdict = recent.judge(copy_columns.as_ref(), read_columns.as_ref(), moment, &shows_in(table));
+        let mut verdict =
+            recent.judge(copy_columns.as_ref(), read_columns.as_ref(), moment, &shows_in(table));
+        // In any other column the edit stands, whatever it was made over.
+        if let Verdict::Believed(account) = &mut verdict {
+            account.overtaken.retain(|column, _| table.quantity_in(column).is_some());
+        }
         let mut sighting =
             Sighting { id: id.clone(), copy, read, copy_columns, read_columns, recent, moment, verdict };
         // Rows that were doubted together are believed together, or a table that has gone back in time would reach
@@ -163,13 +173,14 @@ impl Rest {
                     return Ok(());
                 }
                 if copy.is_none() {
+                    self.claim_erased(table, &id, row, local)?;
                     note_newcomer(table, &id, local)?;
                 }
             }
             (Some(_), None) => {}
         }
         // A write that has never shown is a problem instead.
-        if differs && account.ignored.is_empty() {
+        if differs && account.ignored.is_empty() && account.late.is_empty() {
             warn_of_undoing(table, &id, read_columns.as_ref(), local)?;
         }
         recent.believe(copy_columns.as_ref(), read_columns.as_ref(), &account, moment);
@@ -197,19 +208,18 @@ impl Rest {
         local.put(table, id, None)
     }
 
-    /// A row is not listed, and its GET says neither that it is there nor that it is gone.
+    /// Neither the listing nor its own GET says what has become of a row.
     pub(super) fn note_hidden(
         &mut self,
         table: &Table,
         id: &NativeId,
-        cause: &str,
+        message: String,
         local: &mut Local,
     ) -> Result<()> {
         let mut recent = recent_of(table, id, local)?;
         if !recent.is_hidden {
             recent.is_hidden = true;
             local.remember(&row_fact("recent", table, id), &recent)?;
-            let message = format!("the row is no longer listed, and is left as it was, since {cause}");
             self.notify(table, id, News::Hidden(message));
         }
         settle(table, id, local).map(drop)
@@ -236,6 +246,12 @@ impl Rest {
         for (column, value) in account.overwritten {
             self.notify(table, id, News::Overwritten(column, value));
         }
+        for (column, sent) in account.overtaken {
+            self.notify(table, id, News::Overtaken(column, sent));
+        }
+        for (column, value) in account.late {
+            self.notify(table, id, News::Late(column, value));
+        }
         if !account.ignored.is_empty() {
             self.notify(table, id, News::Ignored(account.ignored));
         }
@@ -251,7 +267,7 @@ impl Rest {
         self.review.unfinished.iter().any(|write| write.type_name == table.type_name && write.id == *id)
     }
 
-    fn notify(&mut self, table: &Table, id: &NativeId, news: News) {
+    pub(super) fn notify(&mut self, table: &Table, id: &NativeId, news: News) {
         self.review.notices.push(Notice { type_name: table.type_name.clone(), id: id.clone(), news });
     }
 }

@@ -2,8 +2,8 @@
 
 use crate::Result;
 use crate::store::{Stage, Store};
-use morhub_schemas::RecordId;
 use morhub_schemas::config::Config;
+use morhub_schemas::{ProblemKind, RecordId};
 use std::collections::BTreeSet;
 
 /// A system that may keep something of an erased record.
@@ -66,6 +66,13 @@ impl Store {
         for &id in ids {
             found.extend(self.record(id)?.links.by_system().keys().cloned().map(OutOfReach::Undeleted));
         }
+        // A row that an API has only archived has no link any more.
+        self.each_problem(|problem| -> Result<()> {
+            let is_left =
+                problem.kind == ProblemKind::Erase && problem.record.is_some_and(|id| ids.contains(&id));
+            found.extend(is_left.then_some(OutOfReach::Undeleted(problem.system)));
+            Ok(())
+        })?;
         for load in self.loads()?.iter().filter(|load| !load.twins_of_erased.is_empty()) {
             found.insert(OutOfReach::Twin(load.system.clone()));
         }

@@ -6,6 +6,7 @@ use crate::failure::{Failure, Result};
 use crate::project::Project;
 use morhub_broker::{Message, Port, Route};
 use morhub_master_adapter::Stage;
+use morhub_schemas::config::Access;
 use morhub_schemas::to_json;
 use morhub_schemas::wire::{Halt, Health, ToMaster};
 use morhub_system_adapters::{Adapter, Error};
@@ -42,6 +43,13 @@ fn warn_of_rejoin(project: &Project, system: &str) {
         tracing::warn!(
             "system {system}: if its database was restored, a change to `{property}` of {type_name} that was on its way \
              when the backup was made may count twice; `morhub history` shows each change that has counted"
+        );
+    }
+    let is_api = |name: &&String| matches!(project.config.systems[*name].access, Access::Rest(_));
+    for api in project.config.systems.keys().filter(is_api).filter(|api| *api != system) {
+        tracing::warn!(
+            "system {api}: if its adapter's file has gone back together with the store, as with a disk snapshot, nothing \
+             shows that, and morhub's writes since then count as its edits; `morhub undo --system {api}` withdraws them"
         );
     }
 }

@@ -775,7 +775,7 @@ fn an_erased_row_that_the_api_has_only_archived_is_a_problem_until_it_is_gone() 
             a.execute("delete from customers where id = 1");
             site.sync();
         }
-        site.morhub(&format!("erase customer {record} --yes")).exits(3);
+        site.morhub(&format!("erase customer {record} --yes")).exits(3).prints(&["still in b"]);
         assert_mentions(&site.sync_with_problems(&["erase|b|1"]), &["GET", "delete it there"]);
         assert_eq!(a.count("customers"), 1);
         b.execute("delete from customers where id = 1");

@@ -211,3 +211,34 @@ fn a_lost_file_is_named() {
     let said = site.morhub("sync").fails(1, &["system-b.db", "backup"]).stderr;
     assert!(!said.contains("`url`"), "{said}");
 }
+
+#[test]
+fn a_value_that_morhub_wrote_since_the_backup_does_not_gain_the_apis_priority() {
+    let (site, [a, b], _api) = pair(2, "");
+    site.reconfigure(
+        "city = \"string\"",
+        "city = { type = 'string', rule = 'priority', order = ['b', 'a'] }",
+    );
+    site.sync();
+    back_up(&site);
+    a.execute("update customers set city = 'Lund'");
+    site.sync();
+    b.execute("update customers set city = 'Moss' where id = 2");
+    put_back(&site, Way::Alone);
+    site.sync_with_problems(&["rollback|b|2"]);
+    site.morhub("problems approve --all").exits(0);
+    a.execute("update customers set city = 'Riga'");
+    site.sync();
+    assert_both([&a, &b], CUSTOMERS, &["C1|null|Riga", "C2|null|Moss"]);
+}
+
+#[test]
+fn a_rejoin_warns_that_the_file_may_have_gone_back_unseen() {
+    let (site, [a, _], _api) = pair(1, "");
+    site.sync();
+    back_up(&site);
+    a.execute("update customers set city = 'Lund'");
+    site.sync();
+    site.morhub("restore store.bak").exits(0);
+    assert_mentions(&site.morhub("sync").exits(0).stderr, &["system b", "snapshot"]);
+}

@@ -34,8 +34,9 @@ struct Evidence {
     key: Identity,
     same: usize,
     different: usize,
-    /// The reply named the row, or it has appeared soon after.
-    is_expected: bool,
+    /// The reply to the create named the row.
+    is_named: bool,
+    is_soon: bool,
 }
 
 /// The API may have tidied a value.
@@ -46,15 +47,16 @@ fn hash(record: RecordId, value: &Value) -> String {
 impl Evidence {
     fn likeness(&self) -> Option<Likeness> {
         let is_equal = self.same > 0 && self.different == 0;
-        let is_near = self.key == Identity::Same || (self.same > 1 && self.different == 1);
+        let is_near = self.key == Identity::Same || (self.is_named && self.same > self.different);
+        let is_expected = self.is_named || self.is_soon;
         if self.marker == Identity::Same {
             Some(Likeness::Sure)
         } else if self.marker == Identity::Other || self.key == Identity::Other {
             None
-        } else if is_equal && self.is_expected && self.key != Identity::Unsent {
+        } else if is_equal && is_expected && self.key != Identity::Unsent {
             Some(Likeness::Sure)
         } else {
-            (is_equal || (is_near && self.is_expected)).then_some(Likeness::Unsure)
+            (is_equal || (is_near && is_expected)).then_some(Likeness::Unsure)
         }
     }
 }
@@ -86,8 +88,8 @@ impl Trace {
         let mut evidence = Evidence {
             marker: Comparison::of(table, &marker, row).marker,
             key: Identity::of_keys(&self.keys, &match_keys(table, row)),
-            is_expected: self.lead == Some(hash(record, &id.0.as_str().into()))
-                || !now.is_due(self.sent, LANDING_MILLIS),
+            is_named: self.lead == Some(hash(record, &id.0.as_str().into())),
+            is_soon: !now.is_due(self.sent, LANDING_MILLIS),
             ..Evidence::default()
         };
         for (column, sent) in &self.values {
@@ -110,16 +112,17 @@ mod tests {
     #[test]
     fn a_row_is_surely_the_erased_one_only_if_it_is_marked_or_equal_and_expected() {
         for (marker, key, same, different, expected) in [
-            (Same, Other, 0, 3, [Some(Sure), Some(Sure)]),
-            (Other, Same, 3, 0, [None, None]),
-            (Unknown, Unknown, 2, 0, [Some(Sure), Some(Unsure)]),
-            (Unknown, Same, 1, 2, [Some(Unsure), None]),
-            (Unknown, Unknown, 2, 1, [Some(Unsure), None]),
-            (Unknown, Unknown, 1, 1, [None, None]),
-            (Unknown, Other, 5, 1, [None, None]),
+            (Same, Other, 0, 3, [Some(Sure); 3]),
+            (Other, Same, 3, 0, [None; 3]),
+            (Unknown, Unknown, 2, 0, [Some(Sure), Some(Sure), Some(Unsure)]),
+            (Unknown, Same, 1, 2, [Some(Unsure), Some(Unsure), None]),
+            (Unknown, Unknown, 2, 1, [Some(Unsure), None, None]),
+            (Unknown, Unknown, 1, 1, [None; 3]),
+            (Unknown, Other, 5, 1, [None; 3]),
         ] {
-            let found = [true, false]
-                .map(|is_expected| Evidence { marker, key, same, different, is_expected }.likeness());
+            let found = [(true, false), (false, true), (false, false)].map(|(is_named, is_soon)| {
+                Evidence { marker, key, same, different, is_named, is_soon }.likeness()
+            });
             assert_eq!(found, expected);
         }
     }

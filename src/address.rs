@@ -1,6 +1,6 @@
 //! Where a system is, as far as that tells it from a copy of itself.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use url::Url;
 
 /// A URL without its login and options, in one spelling. A relative path counts from `folder`. A file is named from the
@@ -12,13 +12,31 @@ pub fn of(url: &str, folder: &Path, store: Option<&Path>) -> String {
     }
 }
 
+/// An address that means the same in any hub's folder.
+pub fn absolute(url: &str, folder: &Path) -> String {
+    match url.split_once("://") {
+        Some((scheme @ ("sqlite" | "csv"), path)) => {
+            format!("{scheme}://{}", real(&folder.join(path)).display())
+        }
+        _ => of(url, folder, None),
+    }
+}
+
 /// Whether an address names a file that is moved or copied with the hub's folder.
 pub fn is_inside(address: &str) -> bool {
     matches!(address.split_once("://"), Some(("sqlite" | "csv", path)) if Path::new(path).is_relative())
 }
 
+/// A path without links, although its file may not be there.
+pub fn real(path: &Path) -> PathBuf {
+    let in_real_folder = || {
+        let path = std::path::absolute(path).ok()?;
+        Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+    };
+    path.canonicalize().ok().or_else(in_real_folder).unwrap_or_else(|| path.to_owned())
+}
+
 fn file(path: &str, folder: &Path, store: Option<&Path>) -> String {
-    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let path = real(&folder.join(path));
     // The store's usual place is a hidden folder inside the one that is moved.
     let around_store = store

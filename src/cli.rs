@@ -206,6 +206,9 @@ pub struct UndoArgs {
     /// Do it, and do not just show it
     #[arg(long)]
     pub yes: bool,
+    /// Go ahead although the system is paused or halted, and keeps the edits that it has not sent
+    #[arg(long)]
+    pub force: bool,
 }
 
 #[derive(Args)]

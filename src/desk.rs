@@ -69,6 +69,11 @@ impl<'a> Desk<'a> {
         }
     }
 
+    /// The store as its master has it, who alone knows where it is, if that is this process.
+    pub fn own_store(&self) -> Option<&Store> {
+        self.own.as_ref().map(|(master, _)| master.store())
+    }
+
     /// Runs a command that has a reply.
     pub fn ask(&mut self, command: Command) -> Result<Value> {
         self.ask_while(command, |_| Ok(()))

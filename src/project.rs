@@ -132,14 +132,32 @@ impl Project {
                 *text = self.secret(&format!("systems.{system}.{key}"), text)?;
             }
         }
-        let state = self.folder.join(format!(".morhub/system-{system}.db"));
         Ok(adapters::connect_system(
             &self.config,
             system,
             (&self.system_url(system)?, access),
             &self.folder,
-            &state,
+            &self.state_file(system),
         ))
+    }
+
+    /// Where the adapter of a system that is not a database keeps its state.
+    pub fn state_file(&self, system: &str) -> PathBuf {
+        self.folder.join(format!(".morhub/system-{system}.db"))
+    }
+
+    /// Where `uninstall` puts a system's saved rows.
+    pub fn saved_file(&self, system: &str) -> PathBuf {
+        self.folder.join(format!(".morhub/saved-{system}.jsonl"))
+    }
+
+    /// Asks a system's database something, without its adapter.
+    pub fn ask_system<T>(
+        &self,
+        system: &str,
+        ask: impl FnOnce(&mut (dyn Connector + 'static)) -> adapters::Result<T>,
+    ) -> Result<T> {
+        self.connector(system)?.and_then(|mut db| ask(&mut *db)).map_err(|error| self.blame(system, error))
     }
 
     /// A system's adapter, checked against its database. It has written nothing yet.

@@ -2,6 +2,8 @@
 
 pub mod copies;
 mod home;
+pub mod origin;
+mod outputs;
 
 use crate::failure::{Failure, Result};
 use crate::hub::RealWorld;
@@ -73,6 +75,16 @@ impl Place {
                 Some(Lock::Lease { lapsed, .. }) => postgres(url, folder).until(lapsed.clone()),
                 _ => postgres(url, folder),
             })),
+        }
+    }
+
+    fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::File(one), Self::File(other)) => one.canonicalize().ok() == other.canonicalize().ok(),
+            (Self::Server(one, folder), Self::Server(other, _)) => {
+                crate::address::absolute(one, folder) == crate::address::absolute(other, folder)
+            }
+            _ => false,
         }
     }
 

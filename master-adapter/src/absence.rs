@@ -6,22 +6,47 @@ use crate::claim::Claim;
 use crate::intake::{Claims, Intake};
 use crate::record::Record;
 use crate::store::Flag;
-use morhub_schemas::{DELETED, Origin, RecordId, Value};
+use morhub_schemas::{DELETED, NativeId, Origin, RecordId, Value};
+use morhub_xref::Part;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Absence {
-    /// The system's first scan may yet find the row.
-    Awaited,
-    /// It has not, which is a problem.
-    Missed,
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Absence {
+    pub rows: Vec<NativeId>,
+    /// The system's first scan has ended without finding any of them, which is a problem.
+    pub is_missed: bool,
 }
 
 impl Record {
-    pub fn absence_in(&self, system: &str) -> Option<Absence> {
-        let absence = *self.absences.get(system)?;
-        self.links.rows_in(system).is_empty().then_some(absence)
+    pub fn absence_in(&self, system: &str) -> Option<&Absence> {
+        self.absences.get(system).filter(|_| self.links.rows_in(system).is_empty())
+    }
+
+    /// Takes over the absent rows of a record that is merged into it as `part`.
+    pub fn adopt_absences(&mut self, merged: &Self, part: &mut Part) {
+        for (system, absence) in &merged.absences {
+            if !absence.is_missed {
+                absence.rows.iter().for_each(|row| part.awaited.open(system, row));
+            } else if merged.absence_in(system).is_none() || !self.links.rows_in(system).is_empty() {
+                continue;
+            }
+            let own = self.absences.entry(system.clone()).or_default();
+            own.rows.extend(absence.rows.iter().cloned());
+            own.is_missed |= absence.is_missed;
+        }
+    }
+
+    /// Hands an absent row over to a record that is split out of it. Tells whether it had that row.
+    pub fn pass_absence(&mut self, system: &str, row: &NativeId, part: &mut Self) -> bool {
+        let Some(own) = self.absences.get_mut(system).filter(|own| own.rows.contains(row)) else {
+            return false;
+        };
+        own.rows.retain(|other| other != row);
+        let passed = part.absences.entry(system.to_owned()).or_default();
+        passed.rows.push(row.clone());
+        passed.is_missed = own.is_missed;
+        self.absences.retain(|_, absence| !absence.rows.is_empty());
+        true
     }
 }
 
@@ -48,7 +73,7 @@ impl Intake<'_> {
                 }
                 let mut open = self.opened(record);
                 if is_absent && may_delete {
-                    open.record.absences.insert(system.to_owned(), Absence::Missed);
+                    open.record.absences.entry(system.to_owned()).or_default().is_missed = true;
                     self.put(open)
                 } else if is_absent || is_left_out {
                     open.record.forget(system);
@@ -69,7 +94,10 @@ impl Intake<'_> {
         let mut claims = Claims::new();
         if is_deleted {
             let time = self.world.now().max(open.record.edited.plus(1));
-            claims.insert(DELETED.to_owned(), Claim::new(system, Value::Bool(true), time, Origin::Edit));
+            // The answer does not cover an edit that is still on its way, which this makes a conflict.
+            let unseen_since = Some(open.record.edited);
+            let delete = Claim { unseen_since, ..Claim::new(system, Value::Bool(true), time, Origin::Edit) };
+            claims.insert(DELETED.to_owned(), delete);
         }
         self.revise(system, open, claims)
     }

@@ -147,6 +147,10 @@ impl Intake<'_> {
             return self.put(open);
         }
         self.follow_merges(rules, &mut claims)?;
+        if claims.values().any(|claim| claim.system == problem.system) {
+            self.vet(&open.record, &mut claims)?;
+            open.record.date_entries(rules, &mut claims, self.world.now());
+        }
         self.amend(open, claims)
     }
 }

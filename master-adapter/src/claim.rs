@@ -21,6 +21,9 @@ pub struct Claim {
     /// For an edit that nothing dated: it was made after this, and no later than `time`.
     #[serde(rename = "u", default, skip_serializing_if = "Option::is_none")]
     pub unseen_since: Option<Timestamp>,
+    /// See [`morhub_schemas::Request::overwritten`].
+    #[serde(rename = "w", default, skip_serializing_if = "Option::is_none")]
+    pub overwritten: Option<Timestamp>,
     #[serde(rename = "o", default, skip_serializing_if = "is_default")]
     pub origin: Origin,
     #[serde(rename = "h", default, skip_serializing_if = "is_default")]
@@ -40,6 +43,12 @@ pub struct Claim {
     /// It broke the rule of a ledger or a tree, and never counts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub void: bool,
+    /// Its value has gone with an erased record.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_erased: bool,
+    /// The row got this value while its system was uninstalled. It never counts, but a person can have it repeated.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_unwatched: bool,
 }
 
 impl Claim {
@@ -49,6 +58,7 @@ impl Claim {
             system: system.to_owned(),
             time,
             unseen_since: None,
+            overwritten: None,
             origin,
             hops: 0,
             via: None,
@@ -56,12 +66,18 @@ impl Claim {
             target: None,
             add: None,
             void: false,
+            is_erased: false,
+            is_unwatched: false,
         }
     }
 
     /// Empties the columns of a property that has lost its last claim. Any other claim beats it.
     pub fn blank() -> Self {
         Self::new(MASTER, Value::Null, Timestamp::NEVER, Origin::MadeUp)
+    }
+
+    pub fn erase(&mut self) {
+        (self.value, self.is_erased) = (Value::Null, true);
     }
 
     /// Whether two claims stand for one edit, although a reference in it may have followed a merge.
@@ -113,7 +129,7 @@ impl<'a> Rules<'a> {
         if name == DELETED {
             return (!claim.restores(name) && self.beats(name, &claim, holder)).then_some(claim);
         }
-        let property = self.declared.property(name).filter(|_| !claim.void)?;
+        let property = self.declared.property(name).filter(|_| !claim.void && !claim.is_unwatched)?;
         let change = claim.add.as_ref().filter(|_| property.sum);
         if let Some(change) = change {
             let total = holder.map(|holder| Amount::or_zero(&holder.value)).unwrap_or_default();
@@ -157,6 +173,7 @@ impl<'a> Rules<'a> {
         let is_empty = loser.value.as_str().map_or(loser.value.is_null(), |text| text.trim().is_empty());
         match (winner.origin, origin) {
             _ if loser.void => format!("the edit by {system} broke a rule of this property"),
+            _ if loser.is_unwatched => format!("{system} got its value while it was uninstalled"),
             _ if self.settle(name, loser, None).is_none() => {
                 format!("the value from {system} is not one that it can have")
             }

@@ -92,9 +92,7 @@ impl Intake<'_> {
     pub fn run(&mut self, command: Command) -> Result<Option<Reply>> {
         match command {
             Command::Settle | Command::Flush | Command::Inquire(..) | Command::Tell(..) => {}
-            Command::Undo(window) => {
-                return self.undo(&window).map(|records| Some(Ok(json!({ "records": records }))));
-            }
+            Command::Undo(window) => return self.undo(&window).map(|reply| Some(Ok(reply))),
             Command::Merge(whole, part) => {
                 return self.merge(whole, part).and_then(|merged| self.show(merged));
             }

@@ -6,7 +6,7 @@ use crate::claim::{Claim, Rules};
 use crate::intake::Claims;
 use crate::record::{Entry, Record};
 use crate::withdrawal::Stated;
-use morhub_schemas::{DELETED, MASTER, Offset, Origin, Timestamp, Value, excerpt};
+use morhub_schemas::{DELETED, MASTER, Offset, Origin, Timestamp, Value, excerpt, is_default};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -15,6 +15,21 @@ use std::collections::BTreeMap;
 pub struct Rival {
     pub property: String,
     pub claim: Claim,
+    /// No edit from elsewhere ends it: it was made while its system was uninstalled, or has outlasted a restore.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_lasting: bool,
+}
+
+impl Rival {
+    /// Whether there is nothing left to ask once `winner` has taken the place of `before`.
+    pub fn ends_with(&self, before: Option<&Claim>, winner: &Claim) -> bool {
+        if self.is_lasting {
+            // After a restore its own edit may come back before the one that has beaten it.
+            self.claim.add.is_none() && self.claim.value == winner.value && !self.claim.is_same_edit(winner)
+        } else {
+            !before.is_some_and(|before| before.is_same_edit(winner))
+        }
+    }
 }
 
 /// One question for a person.
@@ -103,6 +118,17 @@ impl Record {
             if let Some(contenders) = self.contenders(rules, name, claim) {
                 contests.insert(name.clone(), contenders);
             }
+            // A system's own next edit is surely the later, unless both add to a quantity.
+            self.rivals.retain(|rival| {
+                let is_own = rival.property == *name && rival.claim.system == claim.system;
+                !(rival.is_lasting
+                    && is_own
+                    && rival.claim.add.is_none()
+                    && claim.edited() > rival.claim.time)
+            });
+            if claim.is_unwatched && !claim.void {
+                self.rivals.push(Rival { property: name.clone(), claim: claim.clone(), is_lasting: true });
+            }
         }
         let was_deleted = self.version.deleted;
         let entry = self.revise(rules, claims, offset, now);
@@ -129,17 +155,17 @@ impl Record {
             return None;
         }
         let mut contenders = vec![holder.clone(), rules.settle(name, claim, None)?];
-        let rivals = self.rivals.iter().filter(|rival| rival.property == name);
+        let rivals = self.rivals.iter().filter(|rival| rival.property == name && !rival.is_lasting);
         contenders.extend(rivals.map(|rival| rival.claim.clone()));
         Some(contenders)
     }
 
     fn keep_rivals(&mut self, name: &str, mut contenders: Vec<Claim>) {
-        self.rivals.retain(|rival| rival.property != name);
+        self.rivals.retain(|rival| rival.property != name || rival.is_lasting);
         let Some(winner) = self.winner(name).cloned() else { return };
         contenders.retain(|claim| *claim != winner);
         for claim in rivals_of(&winner, &contenders) {
-            self.rivals.push(Rival { property: name.to_owned(), claim: claim.clone() });
+            self.rivals.push(Rival { property: name.to_owned(), claim: claim.clone(), is_lasting: false });
         }
     }
 
@@ -166,8 +192,8 @@ impl Record {
         for rival in &self.rivals {
             if let Some(winner) = self.winner(&rival.property)
                 && self.is_alive()
-                && goes_by_order(rules, &rival.property)
-                && winner.value != rival.claim.value
+                && (rival.is_lasting || goes_by_order(rules, &rival.property))
+                && (winner.value != rival.claim.value || rival.claim.add.is_some())
             {
                 open.push((rival, winner));
             }
@@ -187,14 +213,24 @@ impl Record {
                 standing.push(format!("`{}` = {}", rival.property, excerpt(&winner.value)));
                 beaten.push(format!("`{}` = {}", rival.property, excerpt(&rival.claim.value)));
             }
-            let message = format!(
-                "{} was set {}, and {} {}, so either may be the later; discard this problem to keep the first, or \
-                 approve it to take the second",
-                standing.join(", "),
-                winner.circumstances(),
-                beaten.join(", "),
-                first.claim.circumstances(),
-            );
+            let (standing, beaten) = (standing.join(", "), beaten.join(", "));
+            let message = match &first.claim.add {
+                // The total is not shown, or the problem would get a new ID with every sale.
+                Some(change) => format!(
+                    "the row changed by {change} to {beaten} while the system was uninstalled, which has not been \
+                     counted; approve this problem to add that change to the total, or discard it"
+                ),
+                None if first.claim.is_unwatched => format!(
+                    "the row changed to {beaten} while the system was uninstalled, and the record has {standing}; \
+                     approve this problem to take what the row had, or discard it to keep what the record has"
+                ),
+                None => format!(
+                    "{standing} was set {}, and {beaten} {}, so either may be the later; discard this problem to keep \
+                     the first, or approve it to take the second",
+                    winner.circumstances(),
+                    first.claim.circumstances(),
+                ),
+            };
             let system = first.claim.system.clone();
             conflicts.push(Conflict { system, property: first.property.clone(), message });
         }
@@ -231,14 +267,21 @@ impl Record {
         }
         let members = Vec::from_iter(self.values().filter(|(name, _)| go_together(rules, name, property)));
         let time = members.iter().map(|(_, winner)| winner.edited()).max().unwrap_or_default().plus(1);
+        // What was changed unwatched has never counted, and now becomes its system's edit, which an undo can withdraw.
+        let unwatched = self.rivals.iter().find(|rival| {
+            rival.claim.is_unwatched && rival.claim.system == system && rival.property == property
+        });
+        let (author, time, via) = unwatched
+            .map_or((MASTER, time, None), |rival| (system, time.max(rival.claim.time), rival.claim.via));
         let mut claims = Claims::new();
         for (name, winner) in members {
             let rival =
                 self.rivals.iter().find(|rival| rival.property == *name && rival.claim.system == system);
             let Claim { value, meant, target, .. } = rival.map_or(winner, |rival| &rival.claim).clone();
+            let add = rival.and_then(|rival| rival.claim.add.clone());
             claims.insert(
                 name.clone(),
-                Claim { meant, target, ..Claim::new(MASTER, value, time, Origin::Edit) },
+                Claim { meant, target, add, via, ..Claim::new(author, value, time, Origin::Edit) },
             );
         }
         claims

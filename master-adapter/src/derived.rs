@@ -1,6 +1,5 @@
 //! What the store keeps beside a record that follows from its state: lookup keys and problems. Pure.
 
-use crate::absence::Absence;
 use crate::claim::Rules;
 use crate::record::{Parked, Record};
 use morhub_schemas::{NativeId, Problem, ProblemKind, RecordId};
@@ -62,11 +61,6 @@ impl Record {
                            problem to delete the row";
             raise(system, ProblemKind::Deleted, None, message.to_owned());
         }
-        for system in self.absences.keys().filter(|system| self.absence_in(system) == Some(Absence::Missed)) {
-            let message = "its row has gone while the system was uninstalled; approve this problem to delete the \
-                           record everywhere, or discard it to put a row back";
-            raise(system, ProblemKind::Deleted, None, message.to_owned());
-        }
         for (name, property) in rules.declared.properties.iter().filter(|_| self.is_alive()) {
             if let Some((claim, floor)) = self.winner(name).zip(self.shortage(name, property)) {
                 let message = format!(
@@ -90,6 +84,18 @@ impl Record {
                     format!("`{name}` is required, and no system has set it; set it in one of them");
                 raise(system, ProblemKind::Required, Some(name.clone()), message);
             }
+        }
+        for system in self.absences.keys() {
+            let Some(absence) = self.absence_in(system).filter(|absence| absence.is_missed) else { continue };
+            // With the version in it, an answer to it covers no later edit.
+            let message = format!(
+                "its row has gone while the system was uninstalled; approve this problem to delete the record, which \
+                 is at version {}, everywhere, or discard it to put a row back",
+                self.version.number
+            );
+            let native_id = absence.rows.first().cloned();
+            let problem = Problem { kind: ProblemKind::Deleted, native_id, property: None, message };
+            problems.entry(system.clone()).or_default().push(problem);
         }
         problems
     }

@@ -8,6 +8,7 @@ use crate::claim::Rules;
 use crate::load::Load;
 use crate::record::Record;
 use crate::store::Store;
+pub use leeway::may_be_stored_as;
 use leeway::{Census, Leeway, ROUNDINGS, Rounding, USUAL_ROUNDING, filler, plain};
 use morhub_schemas::config::Config;
 use morhub_schemas::{Digest, Kind, Offset, RecordId, Value, slot};

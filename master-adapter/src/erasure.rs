@@ -9,7 +9,7 @@ use crate::merging::Split;
 use crate::record::Record;
 use crate::restoring::Mismatch;
 use crate::store::{ListedProblem, Store};
-use crate::withdrawal::{Stated, standing};
+use crate::withdrawal::{Stated, standing, stated};
 use morhub_schemas::config::{Config, Mode};
 use morhub_schemas::wire::Erasure;
 use morhub_schemas::{DELETED, Kind, MASTER, Origin, RecordId, Request, Timestamp, Value, World, text_of};
@@ -76,7 +76,9 @@ impl Intake<'_> {
             if is_about_it { self.store.discard_problem(problem.id) } else { Ok(()) }
         })?;
         open.record.holds.iter().try_for_each(|hold| self.turn_away(&open.record, hold, ERASED))?;
-        open.record.split_from.iter().try_for_each(|whole| self.scrub(*whole, &open.record))?;
+        self.former_wholes(&open.record)?
+            .into_iter()
+            .try_for_each(|whole| self.scrub(whole, &open.record))?;
         self.store.blank_entries(id)?;
         self.store.forget_reasons(id)?;
 
@@ -130,13 +132,28 @@ impl Intake<'_> {
         .map(drop)
     }
 
+    /// The records that it has been split out of, and those that they have been split out of in turn.
+    fn former_wholes(&self, part: &Record) -> Result<BTreeSet<RecordId>> {
+        let (mut wholes, mut next) = (BTreeSet::new(), part.split_from.clone());
+        while let Some(id) = next.pop() {
+            if id != part.id && wholes.insert(id) {
+                next.extend(self.store.record(id)?.split_from);
+            }
+        }
+        Ok(wholes)
+    }
+
     /// Empties the claims that `part` has left in the history of a record that it was split out of.
     fn scrub(&self, whole: RecordId, part: &Record) -> Result<()> {
         let (entries, own) = (self.store.entries(&self.store.record(whole)?)?, self.store.entries(part)?);
-        let (kept, own) = (standing(&entries), standing(&own));
+        let (kept, own) = (standing(&entries), Vec::from_iter(stated(&own)));
+        let declared = Rules::of(self.config, &part.type_name).declared;
+        // One scan or statement gives many rows the same time. Only a total is another value each time it is restated.
         let has = |claims: &[Stated], name: &String, claim: &Claim| {
             claims.iter().any(|(_, other, like)| {
-                *other == name && (&like.system, like.time) == (&claim.system, claim.time)
+                *other == name
+                    && (&like.system, like.time) == (&claim.system, claim.time)
+                    && (like.value == claim.value || declared.is_sum(name))
             })
         };
         // A row that was only matched took just its system's newest claims along. Those tell the system where
@@ -159,7 +176,7 @@ impl Intake<'_> {
                     || has(&own, name, claim);
                 is_its && !has(&kept, name, claim)
             });
-            if left.map(|(_, claim)| claim.value.take()).count() > 0 {
+            if left.map(|(_, claim)| claim.erase()).count() > 0 {
                 self.store.rewrite(entry.offset, Some(&entry))?;
             }
         }

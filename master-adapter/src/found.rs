@@ -8,35 +8,80 @@ use crate::record::Record;
 use crate::sides::keys_made_by;
 use crate::store::Subject;
 use crate::withdrawal::standing;
-use morhub_schemas::config::{Map, Source};
+use morhub_schemas::config::{Field, Map, Source};
 use morhub_schemas::{Digest, NativeId, Origin, Problem, ProblemKind, RecordId, Request, Value};
 use morhub_xref::{Resemblance, Verdict, match_keys};
 
+/// The properties that a map reads from a row.
+pub fn read_fields(map: &Map) -> impl Iterator<Item = &String> {
+    let is_read = |field: &Field| {
+        field.mode.publishes() && !matches!(field.source, Source::Computed { read: None, .. })
+    };
+    map.fields.iter().filter(move |(_, field)| is_read(field)).map(|(name, _)| name)
+}
+
 /// A hash of all the values that a map reads from a row.
 pub fn row_hash<'a>(map: &Map, value_of: impl Fn(&str) -> &'a Value) -> String {
-    let mut values = Vec::new();
-    for (name, field) in &map.fields {
-        let is_read = !matches!(field.source, Source::Computed { read: None, .. });
-        if is_read && field.mode.publishes() && !value_of(name).is_null() {
-            values.push((name, value_of(name)));
-        }
-    }
+    let mut values = Vec::from_iter(read_fields(map).map(|name| (name, value_of(name))));
+    values.retain(|(_, value)| !value.is_null());
     values.sort_by_key(|(name, _)| *name);
     Digest::wide(&("row", values))
 }
 
 impl Intake<'_> {
     pub fn identify_found(&mut self, system: &str, request: &Request, claims: &mut Claims) -> Result<Open> {
-        let Some((former, row)) = self.former_record(system, request)?.zip(request.native_id.as_ref()) else {
+        let last = match &request.native_id {
+            Some(row) => self.store.formerly_linked(system, &request.type_name, row)?,
+            None => None,
+        };
+        let former = last.map(|id| self.store.survivor(id)).transpose()?.flatten();
+        let Some(left) = self.store.left_at(system)? else {
+            return self.choose_found(system, request, former, None, claims);
+        };
+        let former_id = former.as_ref().map(|former| former.id);
+        let had = last.map(|id| self.values_when_left(system, id, left)).transpose()?;
+        let open = self.choose_found(system, request, former, had.as_ref(), claims)?;
+        if open.record.is_alive() {
+            let had = match had {
+                Some(had) if former_id == Some(open.record.id) => had,
+                _ if open.record.first <= left => self.values_when_left(system, open.record.id, left)?,
+                // The record is newer than the uninstall, so the row joins it as at any first scan.
+                _ => return Ok(open),
+            };
+            self.question_changes((system, request), &open.record, &had, claims)?;
+        }
+        Ok(open)
+    }
+
+    /// `had` is what the row with this ID held when its system was uninstalled, if it has been.
+    fn choose_found(
+        &mut self,
+        system: &str,
+        request: &Request,
+        former: Option<Record>,
+        had: Option<&Claims>,
+        claims: &mut Claims,
+    ) -> Result<Open> {
+        let Some((former, row)) = former.zip(request.native_id.as_ref()) else {
             return self.identify_afresh(system, request, claims);
         };
-        let resemblance = self.resemblance(&former, claims)?;
+        let mut resemblance = self.resemblance(&former, had.unwrap_or(&Claims::new()), claims)?;
+        // It may show the key of a record that it was merged with, which has been split off and erased since.
+        if former.is_alive() && had.is_some_and(|had| had.values().any(|claim| claim.is_erased)) {
+            let was_joined = |other: &Record| {
+                other.split_from.contains(&former.id) || former.split_from.contains(&other.id)
+            };
+            let candidates = self.candidates(system, request, claims)?;
+            resemblance.shares_key |=
+                candidates.iter().any(|other| other.erased.is_some() && was_joined(other));
+        }
         // An adapter names the record of a new row itself where that has no match key.
         let is_keyless = request.record.is_some();
         let verdict = if is_keyless && self.is_deleted_twin(system, &former, claims) {
             Verdict::Same
         } else if former.erased.is_some() {
-            Verdict::Stranger
+            // Only the key of a record that it was merged with can be known here.
+            if resemblance.shares_key { Verdict::Same } else { Verdict::Stranger }
         } else if !former.links.rows_in(system).is_empty() {
             // Only rows that were merged share a record, and those show the same values.
             let was_merged = !former.parts.is_empty();
@@ -51,7 +96,11 @@ impl Intake<'_> {
         // The table may have been filled again in another order, so another record's key counts for more than values.
         let is_outmatched = !resemblance.shares_key && !self.candidates(system, request, claims)?.is_empty();
         if verdict == Verdict::Same && !is_outmatched {
-            return self.relink(former, system, row, claims);
+            // A merged row shows the other side's values too, which must not become its own.
+            if !former.parts.is_empty() && had.is_none() {
+                self.drop_claims_of(&former, claims)?;
+            }
+            return Ok(self.relink(former, system, row, claims));
         }
         let open = self.identify_afresh(system, request, claims)?;
         // Equal rows without a match key get one question for their whole load.
@@ -69,18 +118,9 @@ impl Intake<'_> {
         self.identify(system, request, claims)
     }
 
-    fn former_record(&self, system: &str, request: &Request) -> Result<Option<Record>> {
-        let Some(row) = &request.native_id else { return Ok(None) };
-        match self.store.formerly_linked(system, &request.type_name, row)? {
-            Some(id) => self.store.survivor(id),
-            None => Ok(None),
-        }
-    }
-
     /// Whether a row is just what was deleted or erased under its ID.
     fn is_deleted_twin(&self, system: &str, former: &Record, claims: &Claims) -> bool {
-        let map = self.config.systems.get(system).and_then(|system| system.maps.get(&former.type_name));
-        let Some(map) = map else { return false };
+        let Some(map) = self.map_of(system, &former.type_name) else { return false };
         if former.is_alive() || !former.links.rows_in(system).is_empty() {
             return false;
         }
@@ -92,10 +132,12 @@ impl Intake<'_> {
     }
 
     /// The record's whole history counts, since the row has missed the edits that were made while it had no link.
-    fn resemblance(&self, former: &Record, claims: &Claims) -> Result<Resemblance> {
+    /// So does what the row has `shown`, which an undo or an unmerge may have taken from the record since.
+    fn resemblance(&self, former: &Record, shown: &Claims, claims: &Claims) -> Result<Resemblance> {
         let rules = Rules::of(self.config, &former.type_name);
         let entries = self.store.entries(former)?;
-        let past = standing(&entries);
+        let mut past = standing(&entries);
+        past.extend(shown.iter().map(|(name, claim)| (former.last, name, claim)));
         let mut had = keys_made_by(&former.type_name, rules, &past);
         had.extend(former.match_keys(rules));
         let keys =
@@ -118,11 +160,7 @@ impl Intake<'_> {
         Ok(resemblance)
     }
 
-    fn relink(&self, mut former: Record, system: &str, row: &NativeId, claims: &mut Claims) -> Result<Open> {
-        // A merged row shows the other side's values too, which must not become its own.
-        if !former.parts.is_empty() {
-            self.drop_claims_of(&former, claims)?;
-        }
+    fn relink(&self, mut former: Record, system: &str, row: &NativeId, claims: &mut Claims) -> Open {
         for part in &mut former.parts {
             part.regain(system, row);
         }
@@ -131,7 +169,7 @@ impl Intake<'_> {
                 claim.origin = claim.origin.min(Origin::Baseline);
             }
         }
-        Ok(self.opened(former))
+        self.opened(former)
     }
 
     fn doubt_row(&self, system: &str, row: &NativeId, former: &Record, own: RecordId) -> Result<()> {

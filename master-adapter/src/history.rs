@@ -69,7 +69,8 @@ pub fn lines(rules: Rules, record: &Record, entries: Vec<Entry>) -> Vec<HistoryL
     for (property, mut claims) in properties {
         if !morhub_schemas::slot::is_reserved(&property) {
             claims.sort_by(|(a, ..), (b, ..)| {
-                (!a.void, rules.rank(&property, a)).cmp(&(!b.void, rules.rank(&property, b)))
+                let counts = |claim: &Claim| !claim.void && !claim.is_unwatched;
+                (counts(a), rules.rank(&property, a)).cmp(&(counts(b), rules.rank(&property, b)))
             });
         }
         let next_times =

@@ -136,13 +136,11 @@ impl<'a> Intake<'a> {
     ) -> Result<Option<RequestResult>> {
         let (id, record) = (open.record.id, &mut open.record);
         let new_row = request.native_id.as_ref().filter(|_| !is_linked);
-        record.count(
-            Rules::of(self.config, &request.type_name),
-            system,
-            request,
-            new_row.is_some(),
-            &mut claims,
-        );
+        let rules = Rules::of(self.config, &request.type_name);
+        if new_row.is_some() && self.config.has_adapter(system) && request.upkeep.is_none() {
+            self.tell_of_uncounted(record, request, &claims)?;
+        }
+        record.count(rules, system, request, new_row.is_some(), &mut claims);
         if request.hops > 0 {
             self.tell_of_double_counts(record, &claims)?;
         }
@@ -177,6 +175,24 @@ impl<'a> Intake<'a> {
         })?;
         new_row.map_or(Ok(()), |row| self.unpark(system, &request.type_name, row, id))?;
         Ok(result)
+    }
+
+    fn tell_of_uncounted(&self, record: &Record, request: &Request, claims: &Claims) -> Result<()> {
+        for (name, claim) in record.uncounted(Rules::of(self.config, &record.type_name), claims) {
+            let message = format!(
+                "the new row came with `{name}` = {} at {}, but its record had {} already, and a first value is not \
+                 added to that. So whatever was booked in the row before its first sync does not count: correct the \
+                 quantity, and discard this problem",
+                claim.value,
+                claim.time,
+                record.value(name)
+            );
+            let (native_id, property) = (request.native_id.clone(), Some(name.clone()));
+            let problem = Problem { kind: ProblemKind::Rule, native_id, property, message };
+            let subject = Subject::Event(Digest::of(&problem));
+            self.store.set_problems(&claim.system, &record.type_name, subject, &[problem])?;
+        }
+        Ok(())
     }
 
     /// It may be meant, so this is said once for each system and quantity.
@@ -241,7 +257,8 @@ impl<'a> Intake<'a> {
         let rules = Rules::of(self.config, &request.type_name);
         let looks = request.unseen_since.iter().filter(|(name, _)| go_together(rules, name, property));
         let unseen_since = looks.map(|(_, look)| *look).max();
-        Claim { hops: request.hops, unseen_since, ..Claim::new(system, value, time, origin) }
+        let overwritten = request.overwritten.filter(|earlier| *earlier < time);
+        Claim { hops: request.hops, unseen_since, overwritten, ..Claim::new(system, value, time, origin) }
     }
 
     /// Finds or makes the record for a row that has no link.

@@ -44,7 +44,7 @@ impl Intake<'_> {
         for type_name in self.config.types.keys() {
             self.store.each_record(type_name, |record| {
                 let rows = record.links.rows_in(system).to_vec();
-                if rows.is_empty() && record.absence_in(system) != Some(Absence::Missed) {
+                if rows.is_empty() && !record.absence_in(system).is_some_and(|absence| absence.is_missed) {
                     return Ok(());
                 }
                 let mut open = self.opened(record);
@@ -53,9 +53,11 @@ impl Intake<'_> {
                     part.await_rows(system);
                 }
                 rows.iter().try_for_each(|row| self.store.unlink(system, row, record))?;
+                let rows = if rows.is_empty() { record.absences[system].rows.clone() } else { rows };
                 record.forget(system);
+                record.rivals.retain(|rival| rival.claim.system != system);
                 if record.is_alive() {
-                    record.absences.insert(system.to_owned(), Absence::Awaited);
+                    record.absences.insert(system.to_owned(), Absence { rows, is_missed: false });
                 }
                 self.put(open)
             })?;
@@ -64,6 +66,11 @@ impl Intake<'_> {
             if problem.system == system { self.store.discard_problem(problem.id) } else { Ok(()) }
         })?;
         self.store.take_over(system)?;
+        // Until its rows have been looked for, they are as it left them the first time.
+        if !self.store.has_flag(system, Flag::HasAbsences)? {
+            let edition = self.config.has_adapter(system).then(|| self.config.edition(system));
+            self.store.note_leaving(system, edition.unwrap_or_default())?;
+        }
         self.store.put_flag(system, Flag::HasAbsences, true)?;
         self.store.forget_orders(system, i64::MAX)?;
         self.store.put_ack(system, Default::default())?;

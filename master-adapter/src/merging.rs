@@ -84,8 +84,9 @@ impl Intake<'_> {
         }
         let (mut whole, mut part) = (self.opened(whole), self.opened(part));
         let (id, type_name) = (whole.record.id, whole.record.type_name.clone());
-        let joining =
+        let mut joining =
             Part { cause, ..Part::new(part.record.id, &part.record.parts, part.record.links.clone()) };
+        whole.record.adopt_absences(&part.record, &mut joining);
         let own_parts = part.record.parts.clone();
         let was_doubted = self.end_doubt(&whole.record)?;
         self.end_doubt(&part.record)?;
@@ -173,6 +174,12 @@ impl Intake<'_> {
         }
         let mut whole = self.opened(whole);
         self.move_rows(&leaving.rows, &mut whole, &mut part)?;
+        for (system, row) in leaving.awaited.all() {
+            if whole.record.pass_absence(&system, &row, &mut part.record) {
+                self.store.put_closed_link(&system, &row, &part.record)?;
+            }
+        }
+        whole.record.rivals.retain(|rival| !is_its(&rival.claim));
         whole.record.parts.retain(|other| other.id != leaving.id);
         whole.record.version.hash.clear();
         part.record.merged_into = None;

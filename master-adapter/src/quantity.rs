@@ -61,8 +61,9 @@ impl Record {
             });
             known.push(Tally { time: tally.time.max(counted.time), restored_at: None, ..tally.clone() });
             let change = growth(tally, &counted);
+            let (hops, overwritten) = (request.hops, request.overwritten);
             let claim =
-                Claim { hops: request.hops, ..Claim::new(system, Value::Null, tally.time, Origin::Edit) };
+                Claim { hops, overwritten, ..Claim::new(system, Value::Null, tally.time, Origin::Edit) };
             if change != Amount::default() {
                 let claim = match claims.remove(name) {
                     Some(first) => Claim { value: (Amount::or_zero(&first.value) + &change).into(), ..claim },
@@ -71,6 +72,22 @@ impl Record {
                 claims.insert(name.clone(), claim);
             }
         }
+    }
+
+    /// The first values of a newly made row that give way to its totals, and may have had changes in them: they are
+    /// other amounts, or were edited after the row was made.
+    pub fn uncounted<'c>(&self, rules: Rules, claims: &'c Claims) -> Vec<(&'c String, &'c Claim)> {
+        let made = claims.values().map(|claim| claim.time).min().unwrap_or_default();
+        let is_uncounted = |(name, claim): &(&String, &Claim)| {
+            let amount = Amount::or_zero(&claim.value);
+            let is_other = amount != self.total(name) && amount != Amount::default();
+            rules.declared.is_sum(name)
+                && claim.origin == Origin::Edit
+                && self.is_alive()
+                && !self.value(name).is_null()
+                && (is_other || claim.time > made)
+        };
+        claims.iter().filter(is_uncounted).collect()
     }
 
     /// Takes over the tallies of a record whose rows it gets.

@@ -269,9 +269,8 @@ impl Record {
     ) -> Entry {
         for (property, claim) in &entry.won {
             let before = self.winners.insert(property.clone(), (claim.clone(), offset));
-            if !before.as_ref().is_some_and(|(before, _)| before.is_same_edit(claim)) {
-                self.rivals.retain(|rival| rival.property != *property);
-            }
+            let replaced = before.as_ref().map(|(before, _)| before);
+            self.rivals.retain(|rival| rival.property != *property || !rival.ends_with(replaced, claim));
             if property != DELETED && before.map_or(Value::Null, |(claim, _)| claim.value) != claim.value {
                 changed.push(property.clone());
             }

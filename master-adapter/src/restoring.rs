@@ -4,7 +4,8 @@
 use crate::Result;
 use crate::intake::Intake;
 use crate::merging::Split;
-use crate::store::{Stage, Store, Subject, SystemState};
+use crate::questions::Questions;
+use crate::store::{ListedProblem, Stage, Store, Subject, SystemState};
 use morhub_schemas::config::Config;
 use morhub_schemas::wire::Erasure;
 use morhub_schemas::{NativeId, RecordId, World};
@@ -118,9 +119,8 @@ struct Standings {
 
 impl Standings {
     fn since(backup: &Store, store: &Store, config: &Config) -> Result<Self> {
-        let head = store.head()?;
-        // A store that is empty or older than the backup knows no better than that, but a pause is always safe.
-        let is_behind = head.number.0 == 0 || (head != backup.head()? && backup.knows(head)?);
+        // A pause is safe even if the store knows no better than the backup.
+        let is_behind = store.is_behind(backup)?;
         let mut states = store.system_states()?;
         let mut stages = BTreeMap::new();
         for name in config.systems.keys().chain(config.subscribers.keys()).chain(states.keys()) {
@@ -160,14 +160,21 @@ impl Standings {
 }
 
 impl Store {
+    /// Whether it is empty, or older than `backup`.
+    fn is_behind(&self, backup: &Self) -> Result<bool> {
+        let head = self.head()?;
+        Ok(head.number.0 == 0 || (head != backup.head()? && backup.knows(head)?))
+    }
+
     /// Replaces all that it holds with `backup`, in one transaction. `erasures` are those that the adapters know of.
+    /// Returns the problems that were open, and will not be listed again.
     pub fn restore_keeping_decisions(
         &self,
         backup: &Self,
         mut erasures: Vec<Erasure>,
         config: &Config,
         world: &mut dyn World,
-    ) -> Result<()> {
+    ) -> Result<Vec<ListedProblem>> {
         self.write(|| {
             let own = self.erasures()?;
             let erased_links = self.closed_links_of(&own.iter().map(|erasure| erasure.record).collect())?;
@@ -175,6 +182,7 @@ impl Store {
             let regroupings = Regroupings::since(backup, self)?;
             let last_problem = self.last_problem()?;
             let standings = Standings::since(backup, self, config)?;
+            let questions = if self.is_behind(backup)? { Questions::default() } else { Questions::of(self)? };
 
             self.restore(backup)?;
             self.skip_problem_ids(last_problem)?;
@@ -183,7 +191,8 @@ impl Store {
             let mut intake = Intake::new(self, config, world)?;
             regroupings.repeat(&mut intake)?;
             standings.repeat(&mut intake)?;
-            erasures.iter().try_for_each(|erasure| intake.erase_again(erasure))
+            erasures.iter().try_for_each(|erasure| intake.erase_again(erasure))?;
+            questions.ask_again(&mut intake)
         })
     }
 }

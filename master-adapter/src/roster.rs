@@ -4,7 +4,7 @@ use crate::Result;
 use crate::store::{Flag, Stage, Store, Subject, SystemState};
 use morhub_schemas::config::Config;
 use morhub_schemas::wire::{Ask, Halt, Health};
-use morhub_schemas::{Digest, Offset, Problem, ProblemKind, Timestamp};
+use morhub_schemas::{Digest, Offset, Position, Problem, ProblemKind, Timestamp};
 use std::collections::BTreeMap;
 
 /// How often progress is stored for `status`, at most.
@@ -46,6 +46,11 @@ impl Store {
         let problem =
             Problem { kind: ProblemKind::Moved, native_id: None, property: None, message: TAKEN.into() };
         self.set_problems(system, "", Subject::Twin, &[problem])
+    }
+
+    /// Whether a system that has read the log up to `since` belongs to another copy of this store.
+    pub fn is_taken(&self, system: &str, since: Position<Offset>) -> Result<bool> {
+        Ok(self.is_from_elsewhere(since) && !self.knows(since)? && !self.has_flag(system, Flag::TakeOver)?)
     }
 
     /// Lets a system rejoin this store, whichever copy has synced it last.
@@ -121,8 +126,10 @@ impl Roster {
         if is_known {
             return Ok(());
         } else if ask.hub.is_none() && store.ack(&ask.system)? == Default::default() {
-            // Nothing has been synced with it yet, or it has been uninstalled: it may be anywhere.
-            self.states.entry(ask.system.clone()).or_default().address = None;
+            // One that has never been synced may be anywhere. One that was uninstalled has rows that a copy would pass for.
+            if !self.members[&ask.system].has_absences {
+                self.states.entry(ask.system.clone()).or_default().address = None;
+            }
         } else if ask.hub != Some(store.hub()) {
             // A database that this hub has never synced stops its own adapter, with a better remedy.
             return Ok(());
@@ -170,7 +177,7 @@ impl Roster {
             store.put_flag(system, Flag::TakeOver, false)?;
             member.may_take_over = false;
         }
-        let is_taken = !is_known && !member.may_take_over && store.is_from_elsewhere(ask.since);
+        let is_taken = !is_known && store.is_taken(system, ask.since)?;
         let state = self.states.entry(system.clone()).or_default();
         if is_taken == member.is_taken && is_taken == state.is_taken {
             return Ok(());

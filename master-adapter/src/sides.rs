@@ -6,7 +6,7 @@ use crate::intake::{Claims, Intake};
 use crate::merging::{Split, choose_part};
 use crate::record::Record;
 use crate::withdrawal::{Stated, standing};
-use morhub_schemas::{NativeId, Origin};
+use morhub_schemas::{NativeId, Offset, Origin, RecordId};
 use morhub_xref::{MatchKey, match_keys, part_of_row};
 use std::collections::BTreeSet;
 
@@ -60,8 +60,7 @@ impl Intake<'_> {
                     .into(),
             ));
         }
-        // The last entry of a merged record is that of its merge.
-        if !whole.parts.is_empty() && self.store.record(leaving.id)?.last <= self.store.horizon()? {
+        if !whole.parts.is_empty() && self.merged_at(leaving.id)? <= self.store.horizon()? {
             return Ok(Some(
                 "nothing was split, because the merge is older than what `retain` keeps, and the values that it \
                  replaced are gone; correct this record, and enter the other as a new row"
@@ -69,6 +68,16 @@ impl Intake<'_> {
             ));
         }
         Ok(None)
+    }
+
+    /// Only undos come after the merge in the history of a record that has been merged.
+    fn merged_at(&self, part: RecordId) -> Result<Offset> {
+        let entries = self.store.entries(&self.store.record(part)?)?;
+        Ok(entries
+            .iter()
+            .rfind(|entry| entry.withdrawn.is_empty())
+            .map(|entry| entry.offset)
+            .unwrap_or_default())
     }
 
     fn objection_to_own_row(&self, whole: &Record, system: &str) -> Result<Option<String>> {

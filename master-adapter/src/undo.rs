@@ -12,6 +12,7 @@ use morhub_schemas::config::Config;
 use morhub_schemas::wire::{MAX_AHEAD_MILLIS, Order, Window};
 use morhub_schemas::{DELETED, MASTER, NativeId, Offset, Origin, RecordId, Timestamp, Value};
 use serde::Serialize;
+use serde_json::json;
 use std::collections::BTreeSet;
 
 /// One value that an undo changes. The property `deleted` stands for the record as a whole.
@@ -27,7 +28,7 @@ pub struct Reversal {
     pub to: Value,
 }
 
-fn covers(window: &Window, type_name: &str, (_, property, claim): &Stated) -> bool {
+pub fn covers(window: &Window, type_name: &str, (_, property, claim): &Stated) -> bool {
     claim.system == window.system
         && claim.origin == Origin::Edit
         && (window.since..=window.until).contains(&claim.time)
@@ -64,8 +65,8 @@ fn reverse(
     }
     kept.extend(gone.extract_if(.., |(at, ..)| *at == record.first));
     kept.sort_by_key(|(at, ..)| *at);
-    (!gone.is_empty() && record.merged_into.is_none())
-        .then(|| withdraw(record, rules, (&gone, &kept), offset, now))
+    // A record that has been merged loses them too, or an unmerge would bring them back.
+    (!gone.is_empty()).then(|| withdraw(record, rules, (&gone, &kept), offset, now))
 }
 
 impl Store {
@@ -99,6 +100,29 @@ impl Store {
         Ok(false)
     }
 
+    /// Visits each record in the window as it is and as an undo would leave it, with its history so far.
+    pub(crate) fn each_undone<E: From<Error>>(
+        &self,
+        config: &Config,
+        window: &Window,
+        mut visit: impl FnMut(&Record, &Record, &[Entry]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.read(|| {
+            for id in self.touched_in(window)? {
+                let before = self.record(id)?;
+                if before.merged_into.is_some() {
+                    continue;
+                }
+                let (mut after, entries) = (before.clone(), self.entries(&before)?);
+                let rules = Rules::of(config, &before.type_name);
+                let holds_others = self.holds_others(config, id, window)?;
+                reverse(&mut after, rules, &entries, (window, holds_others), Offset(i64::MAX), window.until);
+                visit(&before, &after, &entries)?;
+            }
+            Ok(())
+        })
+    }
+
     /// What an undo would change.
     pub fn each_reversal<E: From<Error>>(
         &self,
@@ -106,37 +130,18 @@ impl Store {
         window: &Window,
         mut visit: impl FnMut(Reversal) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.read(|| {
-            for id in self.touched_in(window)? {
-                let before = self.record(id)?;
-                let (mut after, rules) = (before.clone(), Rules::of(config, &before.type_name));
-                let entry = reverse(
-                    &mut after,
-                    rules,
-                    &self.entries(&before)?,
-                    (window, self.holds_others(config, id, window)?),
-                    Offset(i64::MAX),
-                    window.until,
-                );
-                let changed =
-                    entry.and_then(|entry| entry.published).map(|published| published.version.changed);
-                let values = changed
-                    .into_iter()
-                    .flatten()
-                    .map(|name| (before.value(&name).clone(), after.value(&name).clone(), name));
-                let deleted = [&before, &after].map(|record| Value::Bool(record.version.deleted));
-                let [was, is] = deleted;
-                for (from, to, property) in values.chain((was != is).then(|| (was, is, DELETED.to_owned()))) {
-                    let native_id = before.links.rows_in(&window.system).first().cloned();
-                    visit(Reversal {
-                        type_name: before.type_name.clone(),
-                        id,
-                        native_id,
-                        property,
-                        from,
-                        to,
-                    })?;
-                }
+        self.each_undone(config, window, |before, after, _| {
+            if after.version.number == before.version.number {
+                return Ok(());
+            }
+            let changed = after.version.changed.iter();
+            let values =
+                changed.map(|name| (before.value(name).clone(), after.value(name).clone(), name.clone()));
+            let [was, is] = [before, after].map(|record| Value::Bool(record.version.deleted));
+            for (from, to, property) in values.chain((was != is).then(|| (was, is, DELETED.to_owned()))) {
+                let native_id = before.links.rows_in(&window.system).first().cloned();
+                let type_name = before.type_name.clone();
+                visit(Reversal { type_name, id: before.id, native_id, property, from, to })?;
             }
             Ok(())
         })
@@ -144,9 +149,9 @@ impl Store {
 }
 
 impl Intake<'_> {
-    /// Returns how many records it has changed.
-    pub fn undo(&mut self, window: &Window) -> Result<usize> {
-        let mut changed = 0;
+    /// The reply counts the records that it has changed, and has its [`crate::Shortfall`].
+    pub fn undo(&mut self, window: &Window) -> Result<Value> {
+        let (shortfall, mut changed) = (self.store.shortfall(self.config, window)?, 0);
         for id in self.store.touched_in(window)? {
             let open = self.open(id)?;
             let (entries, version) = (self.store.entries(&open.record)?, open.record.version.number);
@@ -154,12 +159,14 @@ impl Intake<'_> {
             self.save(None, open, |record, rules, offset, now| {
                 reverse(record, rules, &entries, window, offset, now).unwrap_or_default()
             })?;
-            changed += usize::from(self.store.with_record(id, |record| record.version.number != version)?);
+            let has_changed =
+                |record: &Record| record.version.number != version && record.merged_into.is_none();
+            changed += usize::from(self.store.with_record(id, has_changed)?);
             self.mend_references(id)?;
         }
         if self.config.has_adapter(&window.system) {
             self.tell(window.system.clone(), Order::PutBack(window.clone()))?;
         }
-        Ok(changed)
+        Ok(json!({ "records": changed, "shortfall": shortfall }))
     }
 }

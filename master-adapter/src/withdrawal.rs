@@ -9,15 +9,19 @@ use std::collections::BTreeSet;
 /// A claim, with its entry and its property.
 pub type Stated<'a> = (Offset, &'a String, &'a Claim);
 
+/// Every claim that has been made, oldest first.
+pub fn stated(entries: &[Entry]) -> impl Iterator<Item = Stated<'_>> {
+    entries.iter().flat_map(|entry| {
+        let won = entry.won.iter().filter(|_| !entry.restated);
+        won.chain(&entry.lost).map(|(name, claim)| (entry.offset, name, claim))
+    })
+}
+
 /// The claims that still count, oldest first.
 pub fn standing(entries: &[Entry]) -> Vec<Stated<'_>> {
     let withdrawn =
         BTreeSet::from_iter(entries.iter().flat_map(|entry| &entry.withdrawn).map(|(at, name)| (*at, name)));
-    let stated = entries.iter().flat_map(|entry| {
-        let won = entry.won.iter().filter(|_| !entry.restated);
-        won.chain(&entry.lost).map(|(name, claim)| (entry.offset, name, claim))
-    });
-    stated.filter(|(at, name, _)| !withdrawn.contains(&(*at, *name))).collect()
+    stated(entries).filter(|(at, name, _)| !withdrawn.contains(&(*at, *name))).collect()
 }
 
 pub fn winners(rules: Rules, claims: &[Stated]) -> Claims {

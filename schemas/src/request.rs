@@ -52,6 +52,9 @@ pub struct Request {
     /// that and the time that it is claimed with.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub unseen_since: BTreeMap<String, Timestamp>,
+    /// When an edit of the row was made that a later one replaced before it was read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overwritten: Option<Timestamp>,
     /// The quantities that the application has changed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tallies: BTreeMap<String, Tally>,

@@ -1,12 +1,13 @@
 //! `backup` and `restore`. A backup is itself a master store in a SQLite file, whatever it was made from.
 
+use super::problems;
 use crate::failure::{Failure, Result};
 use crate::hub::RealWorld;
 use crate::output::print;
 use crate::project::Project;
 use crate::storage::copies::{self, DRAFT, REPLACED, SCRATCH};
-use crate::storage::{Lock, Place, private_file};
-use morhub_master_adapter::{Error, Sqlite, Store};
+use crate::storage::{Lock, Place, origin, private_file};
+use morhub_master_adapter::{Error, ListedProblem, Sqlite, Store};
 use morhub_schemas::wire::Erasure;
 use morhub_schemas::{HubId, Offset, Timestamp};
 use rusqlite::Connection;
@@ -22,13 +23,14 @@ fn log_of(file: &Path) -> PathBuf {
 }
 
 /// Nothing has the file's name until it is whole.
-fn write(store: &Store, file: &Path) -> Result<()> {
+fn write(project: &Project, store: &Store, file: &Path) -> Result<()> {
     let folder = std::path::absolute(file)?.with_file_name("");
     let unwritable =
         |error: std::io::Error| Failure::Failed(format!("cannot write {}: {}", file.display(), error.kind()));
     let draft = tempfile::Builder::new().prefix(DRAFT).tempdir_in(&folder).map_err(unwritable)?;
     let path = draft.path().join("backup.db");
     Place::File(path.clone()).create()?.copy_from(store)?;
+    origin::note(project, &path)?;
     // Closing moves the log into the file, and says nothing if there is no room for that.
     if log_of(&path).exists() {
         return Err(unwritable(std::io::ErrorKind::StorageFull.into()));
@@ -37,17 +39,15 @@ fn write(store: &Store, file: &Path) -> Result<()> {
 }
 
 pub fn backup(project: &Project, file: &Path, json: bool) -> Result<()> {
-    if project.is_the_store(file)?
-        || file.with_added_extension("lock").exists()
-        || Place::File(file.to_owned()).find().is_err()
-    {
+    project.check_output(file)?;
+    if file.with_added_extension("lock").exists() || Place::File(file.to_owned()).find().is_err() {
         return Err(Failure::Usage(format!(
             "{} is there and is not a backup; name another file",
             file.display()
         )));
     }
     let store = project.store()?;
-    let offset = store.read(|| write(&store, file).and_then(|()| Ok(store.head()?.number)))?;
+    let offset = store.read(|| write(project, &store, file).and_then(|()| Ok(store.head()?.number)))?;
     print(match json {
         true => json!({ "file": file, "offset": offset }).to_string(),
         false => format!("Saved the store up to offset {offset} in {}.", file.display()),
@@ -62,10 +62,13 @@ pub fn restore(project: &Project, file: &Path, json: bool) -> Result<()> {
         project.lock()?.ok_or_else(|| Failure::Failed("the master is running; stop it first".into()))?;
     let scratch = project.own_file(SCRATCH)?;
     fs::remove_dir_all(&scratch).ok();
-    let backup = open_copy(file, &scratch.join("backup.db"));
-    let restored = backup.and_then(|backup| replace(project, &lock, &backup, file));
+    let copy = scratch.join("backup.db");
+    let restored = open_copy(file, &copy).and_then(|backup| {
+        origin::check(project, &backup, &copy)?;
+        replace(project, &lock, &backup, file)
+    });
     fs::remove_dir_all(scratch).ok();
-    let (offset, kept) = restored?;
+    let Restored { offset, kept, dropped } = restored?;
     let store = project.store()?;
     if !store.erasures()?.is_empty() {
         copies::clean_up(project, &store);
@@ -80,9 +83,10 @@ pub fn restore(project: &Project, file: &Path, json: bool) -> Result<()> {
         .map(|kept| format!(" What it held before is in {}.", kept.display()))
         .unwrap_or_default();
     print(match json {
-        true => json!({ "offset": offset, "replaced": kept }).to_string(),
+        true => json!({ "offset": offset, "replaced": kept, "dropped_problems": dropped }).to_string(),
         false => format!(
-            "Restored the store up to offset {offset}.{note} The next sync brings back what the systems know."
+            "Restored the store up to offset {offset}.{note} The next sync brings back what the systems know.{}",
+            problems::named("These problems were open, and will not be listed again:", &dropped)
         ),
     })
 }
@@ -118,8 +122,15 @@ fn open_copy(file: &Path, copy: &Path) -> Result<Store> {
     })
 }
 
-/// Returns the end of the restored log, and where the store's former content is kept.
-fn replace(project: &Project, lock: &Lock, backup: &Store, file: &Path) -> Result<(Offset, Option<PathBuf>)> {
+struct Restored {
+    /// The end of the restored log.
+    offset: Offset,
+    /// Where the store's former content is.
+    kept: Option<PathBuf>,
+    dropped: Vec<ListedProblem>,
+}
+
+fn replace(project: &Project, lock: &Lock, backup: &Store, file: &Path) -> Result<Restored> {
     let damaged = |failure: Failure| {
         Failure::Failed(format!("{}; to restore over it, move it away first", failure.message()))
     };
@@ -130,20 +141,17 @@ fn replace(project: &Project, lock: &Lock, backup: &Store, file: &Path) -> Resul
     }
     let kept =
         is_used.then(|| project.own_file(&format!("{REPLACED}{}.db", Timestamp::now().0))).transpose()?;
-    kept.iter().try_for_each(|kept| write(&store, kept)).map_err(damaged)?;
+    kept.iter().try_for_each(|kept| write(project, &store, kept)).map_err(damaged)?;
     let erasures = erasures_in_systems(project, backup.hub());
-    store.restore_keeping_decisions(backup, erasures, &project.config, &mut RealWorld)?;
-    Ok((backup.head()?.number, kept))
+    let dropped = store.restore_keeping_decisions(backup, erasures, &project.config, &mut RealWorld)?;
+    Ok(Restored { offset: backup.head()?.number, kept, dropped })
 }
 
 /// The erasures that the adapters have noted, so that no erased person is served until the next sync.
 fn erasures_in_systems(project: &Project, hub: HubId) -> Vec<Erasure> {
     let mut erasures = Vec::new();
     for system in project.config.adapters() {
-        let noted = project.connector(system).and_then(|db| {
-            db.and_then(|mut db| db.erasures(hub)).map_err(|error| project.blame(system, error))
-        });
-        match noted {
+        match project.ask_system(system, |db| db.erasures(hub)) {
             Ok(noted) => erasures.extend(noted),
             Err(failure) => tracing::warn!(
                 "the erasures that only {system} knows of take effect once its adapter runs: {}",

@@ -13,6 +13,7 @@ pub fn run(project: &Project, args: &ExportArgs, json: bool) -> Result<()> {
     if json && args.format == Format::Csv {
         return Err(Failure::Usage("give either --json or --format csv".into()));
     }
+    args.output.iter().try_for_each(|file| project.check_output(file))?;
     let store = project.store()?;
     match &args.output {
         Some(file) => replace_file(file, 0o600, |out| write(project, &store, args, out)),

@@ -4,9 +4,10 @@ use super::{Outcome, sync};
 use crate::cli::{ProblemAction, Selection};
 use crate::desk::Desk;
 use crate::failure::{Failure, Result};
-use crate::output::{List, optional};
+use crate::output::{List, harmless, optional};
 use crate::project::Project;
 use morhub_master_adapter::{Answer, Command, ListedProblem, Store, no_such_problem};
+use morhub_schemas::config::Access;
 
 pub fn run(project: &Project, action: Option<ProblemAction>, json: bool) -> Result<Outcome> {
     let Some(action) = action else { return list(project, json) };
@@ -61,8 +62,36 @@ fn list(project: &Project, json: bool) -> Result<Outcome> {
                 ]
             })
         })?;
+    } else {
+        check_never_synced(project)?;
     }
     Ok(Outcome::of(list.finish("No problems.")? > 0))
+}
+
+/// Without a store there are no problems only if there has never been one.
+fn check_never_synced(project: &Project) -> Result<()> {
+    let is_synced = |system: &&String| match project.config.systems[*system].access {
+        Access::Database => project.ask_system(system, |db| db.last_read()).is_ok_and(|read| read.is_some()),
+        _ => project.state_file(system).exists(),
+    };
+    match project.config.adapters().find(is_synced) {
+        Some(system) => Err(Failure::Failed(format!(
+            "the master store is missing, although system {system} has been synced, so its problems are not known; \
+             set `store` in [hub] to it, or `morhub restore` a backup"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Lines that name problems under a heading, if there are any.
+pub fn named(heading: &str, problems: &[ListedProblem]) -> String {
+    let mut text = if problems.is_empty() { String::new() } else { format!("\n{heading}") };
+    for ListedProblem { kind, system, type_name, native_id, record, message, .. } in problems {
+        let row = native_id.as_ref().map(|row| format!("{system}:{row}"));
+        let subject = row.or(record.map(|id| id.to_string())).unwrap_or_else(|| format!("in {system}"));
+        text += &format!("\n  {}", harmless(&format!("{kind}, {type_name} {subject}: {message}")));
+    }
+    text
 }
 
 fn select(store: &Store, selection: &Selection) -> Result<Vec<ListedProblem>> {

@@ -30,6 +30,9 @@ pub struct SystemStatus {
     /// It stands still until its `moved` problem is answered.
     #[serde(skip)]
     pub has_moved: bool,
+    /// It then counts as `paused` too.
+    #[serde(skip)]
+    pub is_uninstalled: bool,
 }
 
 impl SystemStatus {
@@ -138,6 +141,7 @@ pub fn systems(project: &Project, store: Option<&Store>, running: bool) -> Resul
             problems: problems.get(system).copied().unwrap_or(0),
             skew_seconds: state.health.skew,
             has_moved: dispute.is_some(),
+            is_uninstalled: stage == Some(Stage::Left),
             error,
         })
     };

@@ -40,11 +40,17 @@ pub fn run(project: &Project, commands: Vec<Command>, json: bool) -> Result<Outc
     Ok(Outcome::of(problems > 0))
 }
 
-/// The end of a sentence that names the paused systems, if there are any.
+/// The end of a sentence that names the paused and the uninstalled systems, if there are any.
 pub fn paused(systems: &[status::SystemStatus]) -> String {
-    let names =
-        Vec::from_iter(systems.iter().filter(|system| system.paused).map(|system| system.system.as_str()));
-    if names.is_empty() { String::new() } else { format!("; paused and left out: {}", names.join(", ")) }
+    let mut text = String::new();
+    for (is_uninstalled, heading) in [(false, "paused and left out"), (true, "uninstalled")] {
+        let named = systems.iter().filter(|system| system.paused && system.is_uninstalled == is_uninstalled);
+        let names = Vec::from_iter(named.map(|system| system.system.as_str()));
+        if !names.is_empty() {
+            text += &format!("; {heading}: {}", names.join(", "));
+        }
+    }
+    text
 }
 
 /// Has a command run, and settles all that follows from it. It tells of that, and of any problems.

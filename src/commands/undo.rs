@@ -3,9 +3,9 @@
 use super::{Outcome, sync};
 use crate::cli::UndoArgs;
 use crate::failure::{Failure, Result};
-use crate::output::{List, optional, shown};
+use crate::output::{List, harmless, optional, shown};
 use crate::project::{Project, check_known};
-use morhub_master_adapter::{Command, Reversal};
+use morhub_master_adapter::{Command, Reversal, Shortfall, Unmended};
 use morhub_schemas::wire::{MAX_AHEAD_MILLIS, Window};
 use morhub_schemas::{DELETED, MASTER, Timestamp, Value};
 
@@ -47,13 +47,60 @@ pub fn window(
 /// that scan, so a window without an end goes on until then.
 pub fn command(project: &Project, args: UndoArgs) -> Result<Command> {
     window(project, args.clone())?;
-    sync::settle(project, Vec::new())?;
+    let (store, system) = (sync::settle(project, Vec::new())?, &args.system);
+    if let Some(cause) = store.standstill(system)?.filter(|_| !args.force) {
+        return Err(Failure::Usage(format!(
+            "nothing was withdrawn: {system} {cause}, so the edits that wait in it would spread once it goes on. To \
+             keep them from spreading, pause the other systems, let {system} go on, undo, and resume the others. \
+             `morhub undo --force` withdraws only those that have been synced"
+        )));
+    }
     window(project, args).map(Command::Undo)
 }
 
 pub fn told(system: &str, reply: &Value) -> String {
     let records = sync::counted(reply["records"].as_i64().unwrap_or(0), "record");
-    format!("Withdrew {system}'s edits from {records}, and put back what its brake held of them.")
+    let shortfall = serde_json::from_value(reply["shortfall"].clone()).unwrap_or_default();
+    format!("Withdrew {system}'s edits from {records}.{}", caveats(system, &shortfall))
+}
+
+/// Lines that are true both before and after the undo.
+fn caveats(system: &str, shortfall: &Shortfall) -> String {
+    let problems = |ids: &[i64]| Vec::from_iter(ids.iter().map(|id| format!("problem {id}"))).join(", ");
+    let mut text = String::new();
+    if let Some(cause) = &shortfall.standstill {
+        text += &format!(
+            "\n{system} {cause}, so the edits that wait in it are not withdrawn, and spread once it goes on."
+        );
+    }
+    if !shortfall.held.is_empty() {
+        text += &format!(
+            "\nWhat the brake holds ({}) is put back, all of it, if it last grew in the window. Otherwise it stays listed.",
+            problems(&shortfall.held)
+        );
+    }
+    if !shortfall.unread.is_empty() {
+        text += &format!(
+            "\nThe edits that wait behind {} are not withdrawn. Undo again once they have been read.",
+            problems(&shortfall.unread)
+        );
+    }
+    if shortfall.unmended_count > 0 {
+        text += "\nCheck these by hand, since morhub has not seen what they were when the window began:";
+    }
+    for Unmended { type_name, id, native_id, property, stays } in &shortfall.unmended {
+        let row = native_id.as_ref().map_or_else(|| id.to_string(), |row| format!("{system}:{row}"));
+        let outcome = match stays {
+            true => "keeps the value that it was first synced with",
+            false => "may lose an earlier edit too, which was replaced before it was synced",
+        };
+        text += &format!("\n  {type_name} {} `{property}` {outcome}", harmless(&row));
+    }
+    let unnamed = shortfall.unmended_count - shortfall.unmended.len();
+    if unnamed > 0 {
+        text += &format!("\n  and {unnamed} more");
+    }
+    text
 }
 
 pub fn run(project: &Project, args: UndoArgs, json: bool) -> Result<Outcome> {
@@ -83,8 +130,9 @@ pub fn run(project: &Project, args: UndoArgs, json: bool) -> Result<Outcome> {
         })
     })?;
     list.finish("The master has no such edit.")?;
+    let caveats = caveats(&window.system, &store.shortfall(&project.config, &window)?);
     eprintln!(
-        "Nothing was changed; add --yes. That also withdraws the edits that are not synced yet, or that the brake holds."
+        "Nothing was changed; add --yes. That syncs first, and withdraws the edits that this finds too.{caveats}"
     );
     Ok(Outcome::Done)
 }

@@ -37,6 +37,7 @@ mod staging;
 mod state;
 mod survey;
 mod suspension;
+mod traces;
 mod verify;
 mod work;
 

@@ -187,19 +187,74 @@ fn of_two_stores_that_take_turns_one_is_held_until_it_is_chosen() {
 }
 
 #[test]
-fn a_backup_is_restored_in_another_place_without_a_question() {
+fn a_copy_of_the_hub_uninstalls_nothing_from_the_original_s_systems() {
+    let (site, _outside, [a, _b]) = with_systems_outside();
+    let (in_sight, out_of_sight) = (copied(&site, &[]), copied_out_of_sight(&site));
+    a.execute("update people set city = 'Bern' where name = 'Ann'");
+    site.sync();
+    in_sight.morhub("uninstall b --force").fails(1, &["is a copy of"]);
+    out_of_sight.morhub("uninstall b --force").fails(2, &["another copy"]);
+    site.sync();
+}
+
+#[test]
+fn a_backup_is_restored_in_another_place_once_the_original_is_out_of_the_way() {
     let (site, _outside, [a, b]) = with_systems_outside();
     site.morhub("backup backup.db").exits(0);
     a.execute("update people set city = 'Bern' where name = 'Ann'");
     site.sync();
     let elsewhere = Site::empty();
     elsewhere.configure(&site.config());
-    elsewhere.morhub(&format!("restore {}", site.path("backup.db").display())).exits(0);
+    let restore = format!("restore {}", site.path("backup.db").display());
+    elsewhere.morhub(&restore).fails(2, &["is still there", "system a"]);
+    assert!(!elsewhere.path(".morhub/master.db").exists());
+    fs::rename(site.path("morhub.toml"), site.path("retired.toml")).unwrap();
+    elsewhere.morhub(&restore).exits(0);
+    fs::rename(site.path("retired.toml"), site.path("morhub.toml")).unwrap();
     elsewhere.sync();
     a.execute("update people set city = 'Riga' where name = 'Bo'");
     elsewhere.sync();
     assert_eq!(b.rows(PEOPLE), ["Ann|Bern", "Bo|Riga"]);
     site.sync_with_problems(&TAKEN);
+}
+
+#[test]
+fn a_restore_can_be_tried_out_on_copies_of_the_systems() {
+    let (site, outside, _apps) = with_systems_outside();
+    site.morhub("backup backup.db").exits(0);
+    let (drill, copies) = (Site::empty(), Site::empty());
+    for file in ["a.db", "b.db"] {
+        fs::copy(outside.path(file), copies.path(file)).unwrap();
+    }
+    drill.configure(&site.config());
+    drill.reconfigure(outside.folder().to_str().unwrap(), copies.folder().to_str().unwrap());
+    drill.morhub(&format!("restore {}", site.path("backup.db").display())).exits(0);
+    site.sync();
+}
+
+#[test]
+fn a_lost_store_is_not_taken_for_one_without_problems() {
+    let (site, _outside, _apps) = with_systems_outside();
+    fs::remove_dir_all(site.path(".morhub")).unwrap();
+    site.morhub("problems").fails(1, &["is missing", "restore"]);
+}
+
+#[test]
+fn no_output_replaces_a_file_that_the_hub_uses() {
+    let (site, _apps) = people::with_two(Engine::Sqlite, ["", ""]);
+    std::os::unix::fs::symlink(site.folder(), site.path("here")).unwrap();
+    for file in ["b.db", "here/b.db", "b.db-wal", "morhub.toml", ".morhub/master.db", ".morhub/token"] {
+        site.morhub(&format!("export person --output {file}")).fails(2, &[file, "name another file"]);
+        site.morhub(&format!("backup {file}")).fails(2, &[file, "name another file"]);
+    }
+    for _ in 0..2 {
+        site.morhub("export person --output b.jsonl").exits(0);
+    }
+    site.sync();
+    site.extend("[systems.c]\nurl = 'csv://in'\nmap.person = { path = 'p*.csv', key = ['email'], fields.email = 'email' }");
+    fs::create_dir(site.path("in")).unwrap();
+    site.morhub("export person --output in/p1.csv").fails(2, &["system c"]);
+    site.morhub("export person --output in/other.csv").exits(0);
 }
 
 /// `a` has been uninstalled, and both sides have changed before it is installed again.
@@ -219,7 +274,8 @@ fn a_row_is_linked_again_though_its_key_changed_while_its_system_was_uninstalled
         "update people set email = 'ann@new.no' where name = 'Ann'",
         "update people set email = 'bo@new.no', name = 'Bob', city = 'Bern' where name = 'Bo'",
     );
-    site.sync();
+    site.sync_with_problems(&["conflict|a|1"]);
+    site.morhub("problems approve --all").exits(0);
     let all = "select email, name, city from people order by 1";
     assert_eq!([a.rows(all), b.rows(all)], [["ann@new.no|Ann|Oslo", "bo@new.no|Bob|Bern"]; 2]);
 }
@@ -228,7 +284,7 @@ fn a_row_is_linked_again_though_its_key_changed_while_its_system_was_uninstalled
 fn a_row_that_is_only_like_its_former_self_is_a_question() {
     let (site, [a, b]) =
         installed_again_after("update people set email = 'ann@new.no', city = 'Bern' where name = 'Ann'", "");
-    site.sync_with_problems(&["deleted|a|null", "duplicate|a|1"]);
+    site.sync_with_problems(&["deleted|a|1", "duplicate|a|1"]);
     assert_eq!(a.rows(PEOPLE), ["Ann|Bern", "Bo|Rome"]);
     site.morhub("merge person b:1 a:1").exits(0);
     assert_eq!((a.count("people"), b.count("people")), (2, 3));
@@ -242,7 +298,7 @@ fn a_row_that_went_while_its_system_was_uninstalled_is_a_question() {
         [("approve", &["Bo|Rome", "Cy|Bern"][..]), ("discard", &["Ann|Oslo", "Bo|Rome", "Cy|Bern"])]
     {
         let (site, [a, b]) = installed_again_after(stranger, "");
-        site.sync_with_problems(&["deleted|a|null"]);
+        site.sync_with_problems(&["deleted|a|1"]);
         assert_eq!((a.count("people"), b.count("people")), (2, 3));
         site.morhub(&format!("problems {answer} --all")).exits(0);
         assert_eq!([a.rows(PEOPLE), b.rows(PEOPLE)], [expected; 2]);

@@ -188,3 +188,25 @@ fn the_equal_of_an_erased_record_is_purged_as_soon_as_it_is_linked() {
         assert_no_file_has(&site, "Hammerfest");
     }
 }
+
+#[test]
+fn an_erasure_reaches_every_record_that_the_person_was_merged_with() {
+    let simple = ["merge person a:2 a:1", "unmerge person a:1"].as_slice();
+    let nested = ["merge person a:2 a:1", "merge person a:3 a:2", "unmerge person a:2", "unmerge person a:1"];
+    let reversed = ["merge person a:1 a:2", "unmerge person a:2"];
+    for commands in [simple, &nested, &reversed] {
+        let (site, [a, _b]) = people::empty(Engine::Sqlite, ["", ""]);
+        a.execute(&format!("{}; {}; {}", people::ANN, people::BO, people::crowd(3..=3)));
+        site.sync();
+        for command in commands {
+            site.morhub(command).exits(0);
+        }
+        site.morhub("erase person a:1 --yes").exits(0);
+        for (row, own) in [("a:2", "bo@x.no"), ("a:3", "3@x.no")] {
+            let history = site.morhub(&format!("history person {row}")).exits(0).stdout;
+            assert!(history.contains(own) && !history.contains("ann@x.no"), "{history}");
+        }
+        assert_no_file_has(&site, "ann@x.no");
+        site.morhub("verify").exits(0);
+    }
+}

@@ -63,6 +63,22 @@ fn is_single(number: f64) -> bool {
     single.to_string().parse() == Ok(number) || (f64::from(single) - number).abs() <= number.abs() * 1e-14
 }
 
+/// Whether a column that was given one value may hold the other without anyone having edited it. A price is never taken
+/// to have lost its cents, since people round those too.
+pub fn may_be_stored_as(kind: &Kind, given: &Value, held: &Value) -> bool {
+    let Some((given, held)) = number(kind, given).zip(number(kind, held)) else {
+        return match (given, held) {
+            (Value::String(given), Value::String(held)) => given.trim() == held.trim(),
+            _ => given == held || (plain(given).is_none() && plain(held).is_none()),
+        };
+    };
+    let fewest = if *kind == Kind::Timestamp { 0 } else { 2 };
+    let decimals = held.normalized().fractional_digit_count().max(fewest);
+    let modes = [RoundingMode::HalfUp, RoundingMode::HalfEven, RoundingMode::Down];
+    modes.into_iter().any(|mode| given.with_scale_round(decimals, mode) == held)
+        || (*kind == Kind::Float && given.with_prec(SINGLE_DIGITS) == held.with_prec(SINGLE_DIGITS))
+}
+
 /// What one side has in one property.
 #[derive(Default)]
 pub struct Census {

@@ -113,6 +113,24 @@ impl Store {
         self.write(|| self.put_number(&flag.name(system), i64::from(is_set)))
     }
 
+    /// Notes where the log ends, and what a system maps, as it is uninstalled.
+    pub(crate) fn note_leaving(&self, system: &str, edition: Digest) -> Result<()> {
+        self.put_number(&format!("left at {system}"), self.head()?.number.0)?;
+        self.put_number(&format!("left under {system}"), edition.number())
+    }
+
+    /// Where the log ended when a system was uninstalled, until its rows have been looked for again.
+    pub(crate) fn left_at(&self, system: &str) -> Result<Option<Offset>> {
+        if !self.has_flag(system, Flag::HasAbsences)? {
+            return Ok(None);
+        }
+        Ok(Some(Offset(self.number(&format!("left at {system}"))?)))
+    }
+
+    pub(crate) fn has_left_under(&self, system: &str, edition: Digest) -> Result<bool> {
+        Ok(self.number(&format!("left under {system}"))? == edition.number())
+    }
+
     /// Notes the approval of the `moved` problem that has this message, and of no other.
     pub(crate) fn approve_move(&self, system: &str, message: &str) -> Result<()> {
         self.put_number(&format!("move {system}"), Digest::of(&message).number())

@@ -222,9 +222,13 @@ impl Store {
         record.links.close(system, row);
         self.count(Count::Rows, system, -1);
         record.parts.iter_mut().for_each(|part| part.rows.close(system, row));
-        self.put_link("closed_links", system, &veiled(row), record)?;
+        self.put_closed_link(system, row, record)?;
         let sql = "DELETE FROM links WHERE type = ?1 AND system = ?2 AND native_id = ?3";
         self.db.execute(sql, cells![&record.type_name, system, &*key(&row.0)])
+    }
+
+    pub(crate) fn put_closed_link(&self, system: &str, row: &NativeId, record: &Record) -> Result<()> {
+        self.put_link("closed_links", system, &veiled(row), record)
     }
 
     pub(crate) fn look_up(&self, wanted: &str, at_most: Option<usize>) -> Result<Vec<RecordId>> {

@@ -191,7 +191,15 @@ pub struct Undo {
 
 impl From<Undo> for UndoArgs {
     fn from(Undo { system, since, until, type_name, property }: Undo) -> Self {
-        Self { system, since: since.0, until: until.map(|until| until.0), type_name, property, yes: true }
+        Self {
+            system,
+            since: since.0,
+            until: until.map(|until| until.0),
+            type_name,
+            property,
+            yes: true,
+            force: false,
+        }
     }
 }
 

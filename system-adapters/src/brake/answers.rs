@@ -266,7 +266,7 @@ impl Work<'_> {
         }
     }
 
-    /// Puts back what has come to wait since the window began.
+    /// Puts back what has come to wait in the window.
     pub fn put_back_losses(&mut self, window: &Window) {
         for table in self.tables {
             for hold in self.state.of(table).holds.values_mut() {
@@ -286,7 +286,7 @@ impl Work<'_> {
                         window.property.is_none() && window.concerns(&table.type_name, DELETED)
                     }
                 };
-                if is_meant && hold.count > 0 && hold.changed >= window.since {
+                if is_meant && hold.count > 0 && (window.since..=window.until).contains(&hold.changed) {
                     hold.verdict = Some(false);
                     hold.scope = Scope::All;
                     hold.cursor = None;

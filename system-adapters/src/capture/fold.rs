@@ -82,7 +82,10 @@ impl<'a> Work<'a> {
                         mark.updated = Some(time);
                         mark.commit = Some(commit);
                         mark.is_vague |= is_vague;
-                        mark.columns.extend(columns);
+                        for (column, time) in columns {
+                            let earlier = mark.columns.insert(column, time);
+                            mark.overwritten = mark.overwritten.into_iter().chain(earlier).min();
+                        }
                     });
                 }
                 (None, Some(new)) => self.mark(table, &new, |mark| {

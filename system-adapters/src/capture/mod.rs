@@ -74,6 +74,9 @@ pub struct Mark {
     #[serde(default, skip_serializing_if = "is_default")]
     updated: Option<Timestamp>,
     columns: BTreeMap<String, Timestamp>,
+    /// When the first change to a column was made that a later one has replaced.
+    #[serde(default, skip_serializing_if = "is_default")]
+    overwritten: Option<Timestamp>,
     /// What references to the rows stand for that have left an ID which this row refers to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     moved_parents: Vec<Digest>,

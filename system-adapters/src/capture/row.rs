@@ -194,6 +194,7 @@ impl Work<'_> {
         let mut request = Request {
             hops: self.hops,
             found: birth == Some(Birth::Found),
+            overwritten: mark.overwritten,
             record: shadow.record.filter(|_| joins),
             ..Request::about(&table.type_name, id)
         };

@@ -303,3 +303,35 @@ fn a_first_sale_that_was_unread_in_a_backup_counts_once() {
     site.sync();
     assert_both([&a, &b], STOCK, &["90"]);
 }
+
+#[test]
+fn sales_made_while_a_system_was_uninstalled_are_counted_once_approved() {
+    let (site, [a, b]) = stocked(Engine::Sqlite, 10);
+    site.morhub("uninstall b").exits(0);
+    sell(&a, 3);
+    sell(&b, 3);
+    site.sync();
+    site.morhub("install b").exits(3);
+    let shown = site.problem_id("conflict");
+    sell(&a, 1);
+    assert!(site.sync_with_problems(&["conflict|b|1"]).contains("-3"));
+    site.morhub(&format!("problems approve {shown}")).exits(0);
+    assert_both([&a, &b], STOCK, &["3"]);
+}
+
+#[test]
+fn a_first_value_that_is_not_counted_is_named() {
+    for (sold_in_a, sold_in_b) in [(2, 3), (2, 2)] {
+        let (site, [a, b]) = stocked(Engine::Sqlite, 10);
+        site.morhub("pause b").exits(0);
+        for (app, sold) in [(&a, sold_in_a), (&b, sold_in_b)] {
+            app.execute("insert into items (sku, stock) values ('B', 10)");
+            crate::harness::tick();
+            app.execute(&format!("update items set stock = stock - {sold} where sku = 'B'"));
+        }
+        site.sync();
+        site.morhub("resume b").exits(0);
+        assert!(site.sync_with_problems(&["rule|b|2"]).contains("`stock`"));
+        site.morhub("problems discard --all").exits(0);
+    }
+}

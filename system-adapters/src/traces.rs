@@ -1,0 +1,45 @@
+//! What a database can tell of its adapter while that is not at work. Nothing here changes it.
+
+use crate::Result;
+use crate::connector::{Connector, Shelf, Transact, Which};
+use crate::native::native_id;
+use crate::outbox;
+use crate::state::State;
+use morhub_schemas::{HubId, NativeId, Offset, Position, Request};
+use std::collections::BTreeSet;
+
+/// How many entries of the change log, marks and parcels are looked at.
+const LIMIT: usize = 1000;
+
+impl dyn Connector {
+    /// The hub that has synced it, and how far it had read that hub's log.
+    pub fn last_read(&mut self) -> Result<Option<(HubId, Position<Offset>)>> {
+        Ok(State::find(self)?.and_then(|state| Some((state.hub?, state.soft.since))))
+    }
+
+    /// The first rows, by type, whose changes the master is not known to have.
+    pub fn unsent(&mut self) -> Result<BTreeSet<(String, NativeId)>> {
+        let Some(state) = State::find(self)? else { return Ok(BTreeSet::new()) };
+        // The log can only be read by taking from it.
+        self.transact(Transact::Begin)?;
+        let changes = self.take_changes(LIMIT);
+        self.transact(Transact::Rollback)?;
+        let mut rows = BTreeSet::new();
+        for change in changes? {
+            let id = change.new.or(change.old).and_then(|key| native_id(&key));
+            rows.extend(id.map(|id| (change.type_name, id)));
+        }
+        for mark in self.read_notes(Shelf::Marks, Which::AfterName("", LIMIT))? {
+            let row = mark.name.split_once('/');
+            rows.extend(row.map(|(type_name, id)| (type_name.to_owned(), NativeId(id.to_owned()))));
+        }
+        for parcel in outbox::parcels(self, state.acked.number, LIMIT)? {
+            for request in serde_json::from_str::<Vec<Request>>(parcel.requests.get())? {
+                if request.deleted || !request.changes.is_empty() || !request.tallies.is_empty() {
+                    rows.extend(request.native_id.map(|id| (request.type_name, id)));
+                }
+            }
+        }
+        Ok(rows)
+    }
+}

@@ -1,0 +1,215 @@
+//! What happens while a system is uninstalled is neither lost nor believed unasked.
+
+use crate::harness::people::{self, PEOPLE};
+use crate::harness::shop::assert_both;
+use crate::harness::{App, Engine, Site, assert_mentions, on_every_engine, tick};
+use morhub_schemas::Timestamp;
+use std::fs;
+
+on_every_engine!(
+    a_forced_uninstall_names_the_edits_that_it_drops,
+    an_edit_made_meanwhile_is_a_question,
+    rounded_values_raise_no_question
+);
+
+/// Each row of `b` has its owner's name in a column that morhub does not know.
+fn with_owners() -> (Site, [App; 2]) {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", ""]);
+    b.execute("update people set kind = name");
+    (site, [a, b])
+}
+
+const OWNERS: &str = "select name, city, kind from people order by name";
+
+#[test]
+fn a_merge_meanwhile_can_be_taken_back_row_by_row() {
+    let (site, [_a, b]) = with_owners();
+    for command in ["uninstall b", "merge person a:1 a:2", "install b", "unmerge person a:2", "verify"] {
+        site.morhub(command).exits(0);
+    }
+    assert_eq!(b.rows(OWNERS), ["Ann|Oslo|Ann", "Bo|Rome|Bo"]);
+}
+
+#[test]
+fn an_unmerge_meanwhile_leaves_each_row_with_its_owner() {
+    for (whole, part) in [("a:1", "a:2"), ("a:2", "a:1")] {
+        let (site, [a, b]) = with_owners();
+        site.morhub(&format!("merge person {whole} {part}")).exits(0);
+        site.morhub("uninstall b").exits(0);
+        site.morhub(&format!("unmerge person {part}")).exits(0);
+        site.morhub("install b").exits(0);
+        assert_eq!(b.rows(OWNERS), ["Ann|Oslo|Ann", "Bo|Rome|Bo"]);
+        assert_eq!(a.rows(PEOPLE), ["Ann|Oslo", "Bo|Rome"]);
+    }
+}
+
+#[test]
+fn a_value_that_was_withdrawn_meanwhile_does_not_come_back() {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", ""]);
+    tick();
+    let since = Timestamp::now();
+    b.execute("update people set city = 'Oops'");
+    site.morhub("uninstall a").exits(0);
+    site.morhub(&format!("undo --system b --since {since} --yes")).exits(0);
+    site.morhub("install a").exits(0);
+    assert_both([&a, &b], PEOPLE, &["Ann|Oslo", "Bo|Rome"]);
+}
+
+/// Bo's row went while `a` was uninstalled. Returns the ID of that problem.
+fn with_absence(site: &Site, a: &App) -> serde_json::Value {
+    site.morhub("uninstall a").exits(0);
+    a.execute("delete from people where name = 'Bo'");
+    site.morhub("install a").exits(3);
+    site.sync_with_problems(&["deleted|a|2"]);
+    site.problem_id("deleted")
+}
+
+#[test]
+fn approving_that_a_row_has_gone_covers_no_newer_edit() {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", ""]);
+    let shown = with_absence(&site, &a);
+    b.execute("update people set city = 'Bern' where name = 'Bo'");
+    site.sync_with_problems(&["deleted|a|2"]);
+    site.morhub(&format!("problems approve {shown}")).fails(2, &["no problem"]);
+
+    b.execute("update people set city = 'Riga' where name = 'Bo'");
+    tick();
+    site.morhub("problems approve --all").exits(3);
+    site.morhub(&format!("problems approve {}", site.problem_id("conflict"))).exits(0);
+    assert_eq!(b.rows(PEOPLE), ["Ann|Oslo", "Bo|Riga"]);
+}
+
+#[test]
+fn a_system_that_is_installed_again_elsewhere_has_moved() {
+    let (site, [_a, b]) = people::with_two(Engine::Sqlite, ["", ""]);
+    site.morhub("uninstall a").exits(0);
+    fs::copy(site.path("a.db"), site.path("copy.db")).unwrap();
+    let copy = App::open(Engine::Sqlite, site.folder(), "copy");
+    copy.execute("update people set name = 'Anon'");
+    let before = copy.schema();
+    site.reconfigure("a.db", "copy.db");
+    site.morhub("install a").exits(3).prints(&["points elsewhere"]);
+    site.sync_with_problems(&["moved|a|null"]);
+    assert_eq!(copy.schema(), before);
+    site.morhub("problems approve --all").exits(3);
+    assert_eq!(b.rows(PEOPLE), ["Ann|Oslo", "Bo|Rome"]);
+}
+
+fn an_edit_made_meanwhile_is_a_question(engine: Engine) {
+    let (site, [a, b]) = people::with_two(engine, ["", ""]);
+    b.execute("update people set city = 'Bern' where name = 'Ann'");
+    site.morhub("uninstall a").exits(0);
+    a.execute("update people set city = 'Oslo'");
+    tick();
+    let since = Timestamp::now();
+    site.morhub("install a").exits(3);
+    let list = site.sync_with_problems(&["conflict|a|1", "conflict|a|2"]);
+    assert_mentions(&list, &["uninstalled", "Oslo", "Bern", "Rome"]);
+    assert_both([&a, &b], PEOPLE, &["Ann|Bern", "Bo|Rome"]);
+    site.morhub("problems approve --all").exits(0);
+    assert_both([&a, &b], PEOPLE, &["Ann|Oslo", "Bo|Oslo"]);
+    site.morhub(&format!("undo --system a --since {since} --yes")).exits(0);
+    assert_both([&a, &b], PEOPLE, &["Ann|Bern", "Bo|Rome"]);
+}
+
+#[test]
+fn a_restore_keeps_the_question_about_a_row_that_has_gone() {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", ""]);
+    site.morhub("backup backup.db").exits(0);
+    with_absence(&site, &a);
+    site.morhub("restore backup.db").exits(0);
+    site.sync_with_problems(&["deleted|a|2"]);
+    site.morhub("problems approve --all").exits(0);
+    assert_both([&a, &b], PEOPLE, &["Ann|Oslo"]);
+}
+
+#[test]
+fn a_restore_keeps_a_conflict_or_names_it() {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", people::POLL]);
+    site.morhub("backup backup.db").exits(0);
+    a.execute("insert into people (email, name) values ('cy@x.no', 'Cy')");
+    site.sync();
+    b.execute("update people set city = 'Bern' where name <> 'Bo'");
+    a.execute("update people set city = 'Riga' where name <> 'Bo'");
+    site.sync_with_problems(&["conflict|a|1", "conflict|a|3"]);
+    let told = site.morhub("restore backup.db").exits(0).stdout;
+    assert!(told.contains("person a:3") && told.contains("Riga") && !told.contains("a:1"), "{told}");
+    site.sync_with_problems(&["conflict|a|1"]);
+    site.morhub("problems approve --all").exits(0);
+    assert_both([&a, &b], PEOPLE, &["Ann|Riga", "Bo|Rome", "Cy|Bern"]);
+}
+
+#[test]
+fn an_uninstall_is_refused_while_the_system_has_problems() {
+    let (site, [a, _b]) = people::with_two(Engine::Sqlite, ["", ""]);
+    a.execute("delete from people");
+    site.morhub("uninstall a").fails(2, &["brake", "2 of the 2 rows", "--force"]);
+    site.morhub("uninstall a --force").exits(0).prints(&["brake", "2 of the 2 rows"]);
+    site.morhub("sync").exits(0).prints(&["; uninstalled: a"]);
+}
+
+fn a_forced_uninstall_names_the_edits_that_it_drops(engine: Engine) {
+    let (site, [a, _b]) = people::with_two(engine, ["", ""]);
+    a.execute("update people set city = 'Bern' where id = 2");
+    let told = site.morhub("uninstall a --force").exits(0).stdout;
+    assert!(told.contains("person a:2") && !told.contains("a:1"), "{told}");
+}
+
+#[test]
+fn a_column_that_was_emptied_meanwhile_is_a_question_and_one_that_is_new_is_not() {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", ""]);
+    site.morhub("uninstall b").exits(0);
+    b.execute("update people set city = null where name = 'Bo'");
+    site.morhub("install b").exits(3);
+    site.sync_with_problems(&["conflict|b|2"]);
+    site.morhub("problems discard --all").exits(0);
+    assert_both([&a, &b], PEOPLE, &["Ann|Oslo", "Bo|Rome"]);
+
+    site.morhub("uninstall b").exits(0);
+    let (config, old) = (site.config(), "fields.city = 'city'");
+    let (before, after) = config.rsplit_once(old).unwrap();
+    site.configure(&format!("{before}fields.city = 'kind'{after}"));
+    site.morhub("install b").exits(0);
+    assert_eq!(b.rows("select kind from people order by name"), ["Oslo", "Rome"]);
+}
+
+fn rounded_values_raise_no_question(engine: Engine) {
+    let types = "[types.item]\nmatch = [['sku']]\nproperties = { sku = 'string', price = 'decimal' }";
+    let map = "item = { table = 'items', fields = { sku = 'sku', price = 'price' } }";
+    let tables = [4, 2]
+        .map(|scale| format!("create table items (id {{id}}, sku varchar(9), price decimal(9, {scale}))"));
+    let (site, [a, _b]) = Site::new(engine, types, [(&*tables[0], map), (&*tables[1], map)]);
+    a.execute("insert into items (sku, price) values ('A', 1.2375)");
+    for command in ["sync", "uninstall b", "install b"] {
+        site.morhub(command).exits(0);
+    }
+    assert_eq!(a.rows("select count(*) from items where price = 1.2375"), ["1"]);
+}
+
+#[test]
+fn a_system_that_only_publishes_is_not_asked_about_what_it_never_got() {
+    let (site, [a, b]) = people::empty(Engine::Sqlite, ["", "mode = 'publish'"]);
+    a.execute(people::ANN);
+    b.execute("insert into people (email, name) values ('ann@x.no', 'Anna')");
+    for command in ["sync", "uninstall b", "install b"] {
+        site.morhub(command).exits(0);
+    }
+    assert_eq!(a.rows(PEOPLE), ["Ann|Oslo"]);
+}
+
+#[test]
+fn an_unmerge_and_an_erasure_meanwhile_leave_the_other_person_her_row() {
+    for (whole, part) in [(1, 2), (2, 1)] {
+        for (erased, row, left) in [(1, "deleted|b|1", "Bo|Rome|Bo"), (2, "deleted|b|2", "Ann|Oslo|Ann")] {
+            let (site, [_a, b]) = with_owners();
+            site.morhub(&format!("merge person a:{whole} a:{part}")).exits(0);
+            site.morhub("uninstall b").exits(0);
+            site.morhub(&format!("unmerge person a:{part}")).exits(0);
+            site.morhub(&format!("erase person a:{erased} --yes")).exits(0);
+            site.morhub("install b").exits(3);
+            site.sync_with_problems(&[row]);
+            site.morhub("problems approve --all").exits(0);
+            assert_eq!(b.rows(OWNERS), [left]);
+        }
+    }
+}

@@ -833,20 +833,50 @@ fn add_customers(app: &App, count: usize) {
 }
 
 #[test]
-fn a_first_listing_of_just_a_round_size_stops_its_map() {
-    for (count, remedy) in [(26, "customer.page = { param = 'page' }"), (20, "customer.page = false")] {
+fn a_listing_that_is_cut_off_at_a_round_size_stops_its_map() {
+    // Where the next key is not in use, only the second page shows more.
+    for gap in [0, 21] {
         let (site, [a, b], api) = pair(1, "");
         a.execute("delete from customers");
-        add_customers(&b, count);
+        add_customers(&b, 26);
+        b.execute(&format!("delete from customers where id = {gap}"));
         cap(&api);
         let check = site.morhub("check");
         assert_mentions(&format!("{}{}", check.stdout, check.stderr), &["just 20 rows", "`page = false`"]);
-        assert_mentions(&site.sync_with_problems(&["table|b|null"]), &["just 20 rows"]);
+        assert_mentions(&site.sync_with_problems(&["table|b|null"]), &["just 20 rows", "lacks row 2"]);
         site.morhub("verify").fails(1, &["just 20 rows"]);
-        site.extend(remedy);
+        site.extend("customer.page = { param = 'page' }");
         site.sync();
-        assert_eq!(a.count("customers"), count);
+        assert_eq!(a.count("customers"), b.count("customers"));
     }
+}
+
+#[test]
+fn a_whole_listing_of_a_round_size_raises_no_question() {
+    let (site, [a, b], api) = pair(1, "");
+    a.execute("delete from customers");
+    add_customers(&b, 20);
+    cap(&api);
+    assert_mentions(&sync_log(&site), &["just 20 rows", "no other row was found"]);
+    assert_eq!(a.count("customers"), 20);
+    site.extend("customer.page = false");
+    assert!(!sync_log(&site).contains("just 20 rows"));
+}
+
+#[test]
+fn a_row_that_is_made_just_after_a_listing_of_a_round_size_is_no_sign_of_a_cut() {
+    let (site, [a, b], api) = pair(1, "");
+    a.execute("delete from customers");
+    add_customers(&b, 10);
+    let mut clerk = Some(b.connect());
+    api.behave(move |request, proper| {
+        if let Some(clerk) = clerk.take_if(|_| request.path == "/customers/11") {
+            clerk.execute("insert into customers (name) values ('Newest')");
+        }
+        Some(proper())
+    });
+    site.sync();
+    assert_eq!(a.count("customers"), 11);
 }
 
 #[test]

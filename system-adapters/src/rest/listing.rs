@@ -1,6 +1,7 @@
 //! Listing a table's rows into the copy, and making sure of each that has gone.
 
 use super::backups::end_newcomers;
+use super::caps::{Cap, Search};
 use super::client::Fault;
 use super::completeness::Signs;
 use super::lag::{Moment, Stage};
@@ -49,6 +50,7 @@ struct Listing {
     unsure: Vec<Unsure>,
     /// `unsure` has the rows that were not listed, too.
     is_whole: bool,
+    search: Search,
 }
 
 struct Unsure {
@@ -108,6 +110,7 @@ impl Rest {
             is_recount: false,
             unsure: Vec::new(),
             is_whole: false,
+            search: Search::default(),
         }
     }
 
@@ -127,7 +130,15 @@ impl Rest {
             return Ok(self.check_whole(table, listing, local)?);
         }
         let Some(unsure) = listing.unsure.last() else {
-            return Ok(self.suspect_cap(table, &listing.pages, local)?.map_or(Step::Done, Step::Trouble));
+            return Ok(match self.check_cap(table, &listing.pages, &mut listing.search, local)? {
+                Cap::None => Step::Done,
+                Cap::Open => Step::Next,
+                Cap::Recount(search) => {
+                    *listing = Listing { search, ..self.begin_listing(table) };
+                    Step::Next
+                }
+                Cap::Found(cause) => Step::Trouble(cause),
+            });
         };
         match &unsure.listed {
             Some((row, moment)) => self.check_listed(table, &unsure.id, row, *moment, local)?,

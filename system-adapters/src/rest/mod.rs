@@ -30,6 +30,7 @@ use crate::connector::{Fetched, Transact, Write, Written};
 use crate::mapping::Table;
 use crate::mirror::{Local, Source, document};
 use crate::remote::{Remnant, Review};
+use caps::Searched;
 use client::{Client, Fault, Reply};
 use intents::Intents;
 use lag::Moment;
@@ -68,8 +69,8 @@ pub struct Rest {
     doubted_writes: HashMap<String, Timestamp>,
     /// The types whose rows have been said to have no ETag, and the quantities of which that has been said too.
     unguarded: HashSet<(String, Option<String>)>,
-    /// By type: the size of a listing that has been said to be round.
-    round_sizes: HashMap<String, usize>,
+    /// By type.
+    searched: HashMap<String, Searched>,
     /// By type, as the open transaction has them.
     shapes: HashMap<String, Shapes>,
     /// By row: the record whose create in doubt has last kept it out of the copy.
@@ -117,7 +118,7 @@ impl Rest {
             listings: HashMap::new(),
             doubted_writes: HashMap::new(),
             unguarded: HashSet::new(),
-            round_sizes: HashMap::new(),
+            searched: HashMap::new(),
             shapes: HashMap::new(),
             withheld: HashMap::new(),
             remnants: HashMap::new(),

@@ -6,7 +6,7 @@ use morhub_schemas::config::{Endpoint, Paging};
 use morhub_schemas::{Value, text_of};
 use reqwest::{Url, header};
 
-fn with_param(url: &Url, name: &str, value: &str) -> Url {
+pub fn with_param(url: &Url, name: &str, value: &str) -> Url {
     let mut next = url.clone();
     next.query_pairs_mut()
         .clear()

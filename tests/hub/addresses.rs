@@ -206,7 +206,7 @@ fn a_backup_is_restored_in_another_place_once_the_original_is_out_of_the_way() {
     let elsewhere = Site::empty();
     elsewhere.configure(&site.config());
     let restore = format!("restore {}", site.path("backup.db").display());
-    elsewhere.morhub(&restore).fails(2, &["is still there", "system a"]);
+    elsewhere.morhub(&restore).fails(2, &["is still in use", "system a"]);
     assert!(!elsewhere.path(".morhub/master.db").exists());
     fs::rename(site.path("morhub.toml"), site.path("retired.toml")).unwrap();
     elsewhere.morhub(&restore).exits(0);
@@ -216,6 +216,22 @@ fn a_backup_is_restored_in_another_place_once_the_original_is_out_of_the_way() {
     elsewhere.sync();
     assert_eq!(b.rows(PEOPLE), ["Ann|Bern", "Bo|Riga"]);
     site.sync_with_problems(&TAKEN);
+}
+
+#[test]
+fn a_hub_that_was_stopped_for_its_backup_is_moved_without_a_question() {
+    let (site, _outside, [a, b]) = with_systems_outside();
+    let elsewhere = Site::empty();
+    elsewhere.configure(&site.config());
+    let restore = format!("restore {}", site.path("backup.db").display());
+    let hub = site.run();
+    site.morhub("backup backup.db").exits(0);
+    elsewhere.morhub(&restore).fails(2, &["is still in use"]);
+    drop(hub);
+    elsewhere.morhub(&restore).exits(0);
+    a.execute("update people set city = 'Bern' where name = 'Ann'");
+    elsewhere.sync();
+    assert_eq!(b.rows(PEOPLE), ["Ann|Bern", "Bo|Rome"]);
 }
 
 #[test]

@@ -40,6 +40,12 @@ impl RecordId {
         Self(uuid::Builder::from_unix_timestamp_millis(world.now().0.unsigned_abs(), &random).into_uuid())
     }
 
+    /// When it was given out.
+    pub fn time(self) -> Option<Timestamp> {
+        let (seconds, nanos) = self.0.get_timestamp()?.to_unix();
+        Some(Timestamp(i64::try_from(seconds).ok()? * 1000 + i64::from(nanos / 1_000_000)))
+    }
+
     pub fn from_bytes(bytes: [u8; 16]) -> Self {
         Self(Uuid::from_bytes(bytes))
     }

@@ -957,3 +957,47 @@ fn many_erased_rows_that_are_archived_hold_up_no_sync() {
     site.morhub("sync").exits(3);
     assert_eq!((a.count("customers"), site.problems().len()), (1, 7));
 }
+
+#[test]
+fn a_row_that_is_put_back_under_another_key_than_was_offered_is_linked() {
+    let (site, [a, b], api) = pair(2, "");
+    site.sync();
+    let since = morhub_schemas::Timestamp::now();
+    crate::harness::tick();
+    a.execute("delete from customers where id = 1");
+    site.sync();
+    let own = b.connect();
+    api.behave(move |request, proper| {
+        if request.method != "POST" {
+            return Some(proper());
+        }
+        own.execute("insert into customers (id, name, city) values (7, 'C1', 'Oslo')");
+        Some(Response::new(201, json!({ "id": 7 })))
+    });
+    site.morhub(&format!("undo --system a --since {since} --yes")).exits(0);
+    b.execute("update customers set city = 'Lund' where id = 7");
+    site.sync();
+    assert_both([&a, &b], CUSTOMERS, &["C1|null|Lund", "C2|null|Oslo"]);
+    site.morhub("verify").exits(0);
+}
+
+#[test]
+fn a_deleted_row_that_the_api_marks_and_goes_on_listing_does_not_come_back() {
+    let (site, [a, b], api) = pair(2, "");
+    site.sync();
+    let mut rows = customers(&b);
+    api.behave(move |request, proper| {
+        if !request.path.starts_with(LISTING) {
+            return Some(proper());
+        } else if request.method == "DELETE" {
+            rows[0]["deleted_at"] = json!("2026-01-01T00:00:00Z");
+            return Some(Response::new(200, json!({})));
+        }
+        Some(from_replica(&rows, request))
+    });
+    a.execute("delete from customers where id = 1");
+    for _ in 0..2 {
+        assert_mentions(&site.sync_with_problems(&["refused|b|1"]), &["goes on listing", "on_delete"]);
+        assert_eq!(a.rows(CUSTOMERS), ["C2|null|Oslo"]);
+    }
+}

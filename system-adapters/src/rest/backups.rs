@@ -8,7 +8,8 @@ use super::write::INTENDED;
 use crate::Result;
 use crate::mapping::Table;
 use crate::mirror::Local;
-use morhub_schemas::{NativeId, Timestamp, Value};
+use morhub_schemas::wire::MAX_AHEAD_MILLIS;
+use morhub_schemas::{NativeId, RecordId, Timestamp, Value};
 use std::time::SystemTime;
 
 /// The fact that holds when the file was made. A copy has another time than it says.
@@ -44,15 +45,17 @@ pub fn end_newcomers(table: &Table, local: &mut Local) -> Result<()> {
     Ok(())
 }
 
-/// Such a row that is like the values of a create. Each is given once.
+/// Such a row that is like the values of a create, and not older than its record. Each is given once.
 pub fn take_like_row(
     table: &Table,
+    record: RecordId,
     values: &[(String, Value)],
     local: &mut Local,
 ) -> Result<Option<NativeId>> {
     let mut nearest: Option<(usize, NativeId)> = None;
-    for (_, (type_name, id, _)) in local.recall_all::<(String, NativeId, Timestamp)>(UNCLAIMED)? {
+    for (_, (type_name, id, found)) in local.recall_all::<(String, NativeId, Timestamp)>(UNCLAIMED)? {
         if type_name == table.type_name
+            && record.time().is_none_or(|made| made.since(found) <= MAX_AHEAD_MILLIS)
             && let Some(row) = local.document(table, &id)?
         {
             let row = Comparison::of(table, values, &row);

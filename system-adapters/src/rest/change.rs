@@ -7,7 +7,7 @@ use super::review::is_resting;
 use super::sighting::{columns, note_write, recent_of};
 use super::undoing::LastWrite;
 use super::write::refusal;
-use super::{Rest, Shown, id_in, unreadable};
+use super::{Rest, Shown, has_become_stub, id_in, unreadable};
 use crate::Result;
 use crate::connector::{Cause, Cells, Deed, Refusal, Written};
 use crate::fidelity::{Outcome, shows_sent};
@@ -17,7 +17,7 @@ use morhub_schemas::{NativeId, Timestamp, Value};
 use reqwest::{Method, StatusCode, Url, header};
 use std::time::Duration;
 
-const IGNORED_DELETE: &str = "it answers a DELETE with success, but goes on listing the row";
+const IGNORED_DELETE: &str = "it answers a DELETE with success, but goes on listing the row; if it marks such rows, name the mark under `on_delete`";
 
 /// A row that is as the engine knows it, just before it is written.
 struct Fresh {
@@ -72,7 +72,10 @@ impl Rest {
             return Err(Fault::Later);
         }
         let moment = self.moment();
-        let reply = match self.get_living(table, id, local)? {
+        let reply = match self.get(table, id)? {
+            Shown::Row(reply) if has_become_stub(table, id, &reply.json, local)? => {
+                return self.miss(table, id, local).map(Err);
+            }
             Shown::Row(reply) => reply,
             Shown::Failed(cause) => return Err(Fault::Failed(cause)),
             Shown::Gone => return self.miss(table, id, local).map(Err),
@@ -278,7 +281,7 @@ impl Rest {
             Err(fault) => return Err(fault),
         };
         // An API that has just failed may answer 404 by mistake too, so then only a listing can show the delete.
-        if failure.is_none() && matches!(self.get_living(table, id, local), Ok(Shown::Gone)) {
+        if failure.is_none() && matches!(self.get(table, id), Ok(Shown::Gone)) {
             self.stumbles.forget(&table.note_name(id));
             self.intents.put(&Intent { outcome: Some(Value::Null), ..intent })?;
             self.note_deleted(table, id, local)?;

@@ -175,11 +175,12 @@ impl Rest {
         let mut written = Vec::new();
         let mut unkept = Vec::new();
         let mut as_sent = row.clone();
+        let is_key = |column: &str| table.place_of(column).is_some_and(|at| at < table.key_len);
         for (column, sent) in doubt.values {
             let found = document::pick(row, &column);
             if is_kept(table, &column, &sent, found.unwrap_or(&Value::Null)) {
                 written.push(column);
-            } else if found.is_none() || !is_read(table, &column) {
+            } else if found.is_none() || !is_read(table, &column) || is_key(&column) {
                 continue;
             } else if fit == Fit::Marked {
                 tracing::warn!(

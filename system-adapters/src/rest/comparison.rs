@@ -19,7 +19,7 @@ pub enum Identity {
     Unsent,
 }
 
-/// The numbers count the values that were sent, but for the map's `record`.
+/// The numbers count the values that were sent, but for the map's `record` and an offered key.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Comparison {
     pub same: usize,
@@ -42,6 +42,12 @@ pub fn is_kept(table: &Table, column: &str, sent: &Value, found: &Value) -> bool
 
 pub fn is_read(table: &Table, column: &str) -> bool {
     table.place_of(column).is_some_and(|at| at < table.watched_len)
+}
+
+/// A row that is put back is offered its former key, which the API is free to pass over.
+pub fn is_offered_key(table: &Table, column: &str) -> bool {
+    let is_mapped = |at| table.fields.iter().any(|field| field.reads.contains(&at));
+    table.place_of(column).is_some_and(|at| at < table.key_len && !is_mapped(at))
 }
 
 /// A row's match keys, of the fields that morhub writes.
@@ -90,6 +96,9 @@ impl Comparison {
             let found = pick(row, column);
             if table.map.endpoint.record.as_ref() == Some(column) {
                 comparison.marker = compare_marker(sent, found);
+                continue;
+            }
+            if is_offered_key(table, column) {
                 continue;
             }
             let is_blank = is_kept(table, column, sent, &Value::Null);

@@ -114,7 +114,7 @@ impl Rest {
         let mut intent = Intent::new(table, Deed::Insert(record), None, values);
         let mut doubt =
             Doubt { type_name: table.type_name.clone(), values: intent.values.clone(), ..Doubt::default() };
-        doubt.like = take_like_row(table, &doubt.values, local)?;
+        doubt.like = take_like_row(table, record, &doubt.values, local)?;
         if doubt.like.is_some() {
             doubt.sought = true;
             local.remember(&doubt_fact(record), &doubt)?;

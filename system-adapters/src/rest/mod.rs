@@ -103,6 +103,13 @@ fn unless_later<T>(outcome: Result<T, Fault>) -> Result<Option<T>> {
     }
 }
 
+/// Whether a row's own GET has come to say that it is deleted. Some APIs go on listing such a row, so only a listing
+/// tells whether it is gone.
+fn has_become_stub(table: &Table, id: &NativeId, fetched: &Value, local: &mut Local) -> Result<bool> {
+    Ok(tombstones::says_deleted(table, fetched)
+        && local.document(table, id)?.is_some_and(|copy| !tombstones::says_deleted(table, &copy)))
+}
+
 impl Rest {
     pub fn new(url: &str, api: Api, state: &Path) -> Result<Self> {
         Ok(Self {
@@ -176,14 +183,6 @@ impl Rest {
             reply.status,
             table.key_names().join(", ")
         )))
-    }
-
-    /// Like [`Self::get`], but a row that has come to say that it is deleted is gone, until a listing has it so.
-    fn get_living(&mut self, table: &Table, id: &NativeId, local: &mut Local) -> Result<Shown, Fault> {
-        let shown = self.get(table, id)?;
-        let is_gone = matches!(&shown, Shown::Row(reply) if tombstones::says_deleted(table, &reply.json))
-            && !local.document(table, id)?.is_some_and(|copy| tombstones::says_deleted(table, &copy));
-        Ok(if is_gone { Shown::Gone } else { shown })
     }
 
     /// For a read that is asked for now.

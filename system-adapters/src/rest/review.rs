@@ -5,7 +5,7 @@ use super::doubt::{Doubt, Weight};
 use super::lag::{Stage, Verdict};
 use super::listing::trouble_fact;
 use super::sighting::row_fact;
-use super::{BUDGET, Rest, Shown, unless_later};
+use super::{BUDGET, Rest, Shown, has_become_stub, unless_later};
 use crate::Result;
 use crate::mapping::Table;
 use crate::mirror::Local;
@@ -146,7 +146,8 @@ impl Rest {
 
     fn review_row(&mut self, table: &Table, row: &Unsettled, local: &mut Local) -> Result<(), Fault> {
         let moment = self.moment();
-        let needs_listing = match self.get_living(table, &row.id, local)? {
+        let needs_listing = match self.get(table, &row.id)? {
+            Shown::Row(reply) if has_become_stub(table, &row.id, &reply.json, local)? => true,
             Shown::Row(reply) => {
                 let sighting = self.weigh_fetched(table, &row.id, (reply.json, None), moment, local)?;
                 let deleting = sighting.recent.deleting.filter(|deleting| deleting.stage == Stage::Accepted);

@@ -1,6 +1,6 @@
 //! What stays of a create in doubt once its record is erased, and the rule for recognising its row by that. Pure.
 
-use super::comparison::{Comparison, Identity, is_read, match_keys};
+use super::comparison::{Comparison, Identity, is_offered_key, is_read, match_keys};
 use super::doubt::Doubt;
 use crate::mapping::Table;
 use crate::mirror::document;
@@ -65,7 +65,11 @@ impl Trace {
     pub fn of(table: &Table, record: RecordId, doubt: &Doubt) -> Self {
         let is_marker = |column| table.map.endpoint.record.as_ref() == Some(column);
         let telling = doubt.values.iter().filter(|(column, sent)| {
-            !sent.is_null() && *sent != "" && is_read(table, column) && !is_marker(column)
+            !sent.is_null()
+                && *sent != ""
+                && is_read(table, column)
+                && !is_marker(column)
+                && !is_offered_key(table, column)
         });
         Self {
             type_name: doubt.type_name.clone(),

@@ -68,10 +68,13 @@ impl Intake<'_> {
             self.store.each_record(type_name, |record| -> Result<()> {
                 let is_absent = record.absence_in(system).is_some();
                 let is_left_out = !has_former_rows && record.left.iter().any(|left| left == system);
-                if !record.absences.contains_key(system) && !is_left_out {
+                let has_traces =
+                    record.absences.contains_key(system) || record.inventories.contains_key(system);
+                if !has_traces && !is_left_out {
                     return Ok(());
                 }
                 let mut open = self.opened(record);
+                open.record.inventories.remove(system);
                 if is_absent && may_delete {
                     open.record.absences.entry(system.to_owned()).or_default().is_missed = true;
                     self.put(open)

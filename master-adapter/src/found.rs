@@ -2,15 +2,17 @@
 //! uninstalled meanwhile, or the row has come back with an old dump and must not bring its record back by itself.
 
 use crate::Result;
-use crate::claim::Rules;
+use crate::claim::{Claim, Rules};
+use crate::doubles::may_be_stored_as;
 use crate::intake::{Claims, Intake, Open};
 use crate::record::Record;
 use crate::sides::keys_made_by;
 use crate::store::Subject;
-use crate::withdrawal::standing;
-use morhub_schemas::config::{Field, Map, Source};
-use morhub_schemas::{Digest, NativeId, Origin, Problem, ProblemKind, RecordId, Request, Value};
+use crate::withdrawal::{Stated, standing};
+use morhub_schemas::config::{Field, Map, OnDelete, Source};
+use morhub_schemas::{Digest, NativeId, Offset, Origin, Problem, ProblemKind, RecordId, Request, Value};
 use morhub_xref::{Resemblance, Verdict, match_keys};
+use std::collections::BTreeSet;
 
 /// The properties that a map reads from a row.
 pub fn read_fields(map: &Map) -> impl Iterator<Item = &String> {
@@ -28,6 +30,20 @@ pub fn row_hash<'a>(map: &Map, value_of: impl Fn(&str) -> &'a Value) -> String {
     Digest::wide(&("row", values))
 }
 
+/// Whether a row shows just what the row with its ID `had` at the uninstall, however little that is.
+fn is_unchanged(had: &Claims, claims: &Claims) -> bool {
+    let is_same =
+        |(name, claim): (&String, &Claim)| had.get(name).is_some_and(|had| had.value == claim.value);
+    !claims.is_empty() && claims.iter().all(is_same)
+}
+
+/// Whether a row's value is one that its record has had, allowing for a column that rounds.
+fn has_had(rules: Rules, past: &[Stated], name: &str, claim: &Claim) -> bool {
+    let mut olds = past.iter().filter(|(_, other, _)| *other == name).map(|(.., old)| &old.value);
+    let kind = rules.declared.property(name).map(|property| &property.kind);
+    olds.any(|old| *old == claim.value || kind.is_some_and(|kind| may_be_stored_as(kind, old, &claim.value)))
+}
+
 impl Intake<'_> {
     pub fn identify_found(&mut self, system: &str, request: &Request, claims: &mut Claims) -> Result<Open> {
         let last = match &request.native_id {
@@ -39,18 +55,61 @@ impl Intake<'_> {
             return self.choose_found(system, request, former, None, claims);
         };
         let former_id = former.as_ref().map(|former| former.id);
-        let had = last.map(|id| self.values_when_left(system, id, left)).transpose()?;
+        let had = last.map(|id| self.values_when_left((system, request), id, left)).transpose()?;
         let open = self.choose_found(system, request, former, had.as_ref(), claims)?;
         if open.record.is_alive() {
             let had = match had {
                 Some(had) if former_id == Some(open.record.id) => had,
-                _ if open.record.first <= left => self.values_when_left(system, open.record.id, left)?,
+                _ if open.record.first <= left => {
+                    self.values_when_left((system, request), open.record.id, left)?
+                }
                 // The record is newer than the uninstall, so the row joins it as at any first scan.
                 _ => return Ok(open),
             };
             self.question_changes((system, request), &open.record, &had, claims)?;
         }
         Ok(open)
+    }
+
+    /// For a row that its adapter takes for new. It may have been outside the map's `where` when its system was
+    /// uninstalled, which the adapter has forgotten since.
+    pub fn identify_new(&mut self, system: &str, request: &Request, claims: &mut Claims) -> Result<Open> {
+        let row = request.native_id.as_ref().filter(|_| request.upkeep.is_none());
+        if let Some(row) = row
+            && self.has_ever_left(system)?
+            && let Some(last) = self.store.formerly_linked(system, &request.type_name, row)?
+            && let Some(former) = self.store.survivor(last)?
+            && former.is_alive()
+            && former.left.iter().any(|left| left == system)
+        {
+            let (id, entries) = (former.id, self.store.entries(&former)?);
+            let open = self.choose_found(system, request, Some(former), None, claims)?;
+            if open.record.id == id {
+                let (rules, past) = (Rules::of(self.config, &request.type_name), standing(&entries));
+                // It has missed the edits since it left, and must not take them back.
+                claims.retain(|name, claim| {
+                    !has_had(rules, &past, name, claim) && !request.placeholders.contains(name)
+                });
+            }
+            return Ok(open);
+        }
+        self.identify(system, request, claims)
+    }
+
+    /// Whether a row of a deleted record is still there because its map says so.
+    pub fn was_kept(&self, system: &str, row: &NativeId, record: &Record) -> Result<bool> {
+        let map = self.map_of(system, &record.type_name);
+        Ok(map.is_some_and(|map| matches!(map.on_delete, OnDelete::Keep))
+            && record.erased.is_none()
+            && self.store.formerly_linked(system, &record.type_name, row)? == Some(record.id))
+    }
+
+    /// Each new row asks this, so the store is asked only once.
+    fn has_ever_left(&mut self, system: &str) -> Result<bool> {
+        if !self.ever_left.contains_key(system) {
+            self.ever_left.insert(system.to_owned(), self.store.last_left_at(system)? > Offset(0));
+        }
+        Ok(self.ever_left[system])
     }
 
     /// `had` is what the row with this ID held when its system was uninstalled, if it has been.
@@ -65,7 +124,7 @@ impl Intake<'_> {
         let Some((former, row)) = former.zip(request.native_id.as_ref()) else {
             return self.identify_afresh(system, request, claims);
         };
-        let mut resemblance = self.resemblance(&former, had.unwrap_or(&Claims::new()), claims)?;
+        let mut resemblance = self.resemblance(&former, had.unwrap_or(&Claims::new()), request, claims)?;
         // It may show the key of a record that it was merged with, which has been split off and erased since.
         if former.is_alive() && had.is_some_and(|had| had.values().any(|claim| claim.is_erased)) {
             let was_joined = |other: &Record| {
@@ -90,6 +149,8 @@ impl Intake<'_> {
             } else {
                 Verdict::Stranger
             }
+        } else if had.is_some_and(|had| is_unchanged(had, claims)) {
+            Verdict::Same
         } else {
             resemblance.verdict()
         };
@@ -133,10 +194,19 @@ impl Intake<'_> {
 
     /// The record's whole history counts, since the row has missed the edits that were made while it had no link.
     /// So does what the row has `shown`, which an undo or an unmerge may have taken from the record since.
-    fn resemblance(&self, former: &Record, shown: &Claims, claims: &Claims) -> Result<Resemblance> {
+    fn resemblance(
+        &self,
+        former: &Record,
+        shown: &Claims,
+        request: &Request,
+        claims: &Claims,
+    ) -> Result<Resemblance> {
         let rules = Rules::of(self.config, &former.type_name);
         let entries = self.store.entries(former)?;
         let mut past = standing(&entries);
+        let filled = BTreeSet::from_iter(
+            past.iter().filter(|(.., old)| !old.value.is_null()).map(|(_, name, _)| *name),
+        );
         past.extend(shown.iter().map(|(name, claim)| (former.last, name, claim)));
         let mut had = keys_made_by(&former.type_name, rules, &past);
         had.extend(former.match_keys(rules));
@@ -151,7 +221,11 @@ impl Intake<'_> {
             if is_in_key || is_blank || rules.declared.is_sum(name) {
                 continue;
             }
-            if past.iter().any(|(_, other, old)| *other == name && old.value == claim.value) {
+            // Any row may have a default, so it tells only where the record has had a value of its own.
+            let is_filler = request.placeholders.contains(name) && !filled.contains(name);
+            if is_filler {
+                continue;
+            } else if has_had(rules, &past, name, claim) {
                 resemblance.equal += 1;
             } else {
                 resemblance.different += 1;

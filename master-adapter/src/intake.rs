@@ -28,6 +28,8 @@ pub struct Intake<'a> {
     pub crossing: Option<Vec<(RecordId, String, Claim)>>,
     /// It has removed the values of a record, which the store's files may still hold.
     pub has_erased: bool,
+    /// By system: whether it has ever been uninstalled.
+    pub ever_left: BTreeMap<String, bool>,
 }
 
 /// A record being changed, with what the store's indexes say of it so far.
@@ -62,6 +64,7 @@ impl<'a> Intake<'a> {
             has_trees,
             crossing: None,
             has_erased: false,
+            ever_left: BTreeMap::new(),
         })
     }
 
@@ -80,6 +83,7 @@ impl<'a> Intake<'a> {
                 std::slice::from_ref(problem),
             ),
             (Some(Upkeep::Erased(erasure)), _) => self.erase_again(erasure),
+            (Some(Upkeep::Inventory), Some((_, id))) => self.take_inventory(system, id, &request),
             (Some(Upkeep::Rejoin), _) => self.rejoin(system, type_name),
             (Some(Upkeep::Restate(relayed)), _) => self.restate(system, &request, relayed),
             (Some(Upkeep::Resend), Some(_)) | (None | Some(Upkeep::Return), _) if !request.deleted => {
@@ -107,7 +111,7 @@ impl<'a> Intake<'a> {
         let mut open = match linked {
             Some(id) => self.open(id)?,
             None if request.found => self.identify_found(system, request, &mut claims)?,
-            None => self.identify(system, request, &claims)?,
+            None => self.identify_new(system, request, &mut claims)?,
         };
         let mut rejection = self.unmet(system, request, &open.record)?;
         if request.id.is_some() && rejection.is_none() && open.record.version.number > 0 {
@@ -156,12 +160,13 @@ impl<'a> Intake<'a> {
         record.parked.retain(|old| old.claim.system != system || !is_replaced(old));
         record.parked.extend(parked.into_iter().filter(|_| record.erased.is_none()));
         if let Some(row) = new_row {
+            let is_spared = record.version.deleted && request.found && !self.was_kept(system, row, record)?;
             self.store.link(system, row, record)?;
             // The adapter made this row for a record that has been merged meanwhile.
             let parts = record.parts.iter_mut().filter(|part| part.includes(request.record));
             parts.for_each(|part| part.rows.open(system, row));
             record.left.retain(|other| other != system);
-            if record.version.deleted && request.found {
+            if is_spared {
                 record.spared.push(system.to_owned());
             }
         }

@@ -3,6 +3,7 @@
 use crate::absence::Absence;
 use crate::claim::{Claim, Rules};
 use crate::conflict::Rival;
+use crate::inventory::Inventory;
 use crate::quantity::{Hold, Tallies};
 use crate::sight::Regrouping;
 use morhub_schemas::wire::Placement;
@@ -37,6 +38,9 @@ pub struct Record {
     /// Systems that had a row of it when they were uninstalled. They get no other until a person has said so.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub absences: BTreeMap<String, Absence>,
+    /// By such a system: what its row showed then, where that was not the record's value.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub inventories: BTreeMap<String, Inventory>,
     /// The time of the newest claim that takes back a soft delete.
     #[serde(default, with = "millis", skip_serializing_if = "is_default")]
     pub restored: Timestamp,
@@ -168,6 +172,7 @@ impl Record {
             spared: Vec::new(),
             left: Vec::new(),
             absences: BTreeMap::new(),
+            inventories: BTreeMap::new(),
             restored: Timestamp::NEVER,
             said: BTreeMap::new(),
             tallies: Tallies::new(),

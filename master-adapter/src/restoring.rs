@@ -183,6 +183,7 @@ impl Store {
             let last_problem = self.last_problem()?;
             let standings = Standings::since(backup, self, config)?;
             let questions = if self.is_behind(backup)? { Questions::default() } else { Questions::of(self)? };
+            let departures = Intake::new(self, config, world)?.departures_since(backup)?;
 
             self.restore(backup)?;
             self.skip_problem_ids(last_problem)?;
@@ -190,7 +191,9 @@ impl Store {
             config.adapters().try_for_each(|system| self.take_over(system))?;
             let mut intake = Intake::new(self, config, world)?;
             regroupings.repeat(&mut intake)?;
+            departures.iter().try_for_each(|departure| intake.count_departure(departure))?;
             standings.repeat(&mut intake)?;
+            departures.into_iter().try_for_each(|departure| intake.note_departure(departure))?;
             erasures.iter().try_for_each(|erasure| intake.erase_again(erasure))?;
             questions.ask_again(&mut intake)
         })

@@ -6,6 +6,7 @@ use crate::claim::{Claim, Rules};
 use crate::doubles::may_be_stored_as;
 use crate::found::read_fields;
 use crate::intake::{Claims, Intake};
+use crate::inventory::{Inventory, correct};
 use crate::record::Record;
 use crate::withdrawal::{stated, winners};
 use morhub_schemas::config::Map;
@@ -25,7 +26,7 @@ fn judged(rules: Rules, record: &Record, name: &str, claim: Claim, had: Option<&
     // Two systems that have sold the same amount have equal totals, and both sales count.
     let before = had.and_then(|had| Amount::of(&had.value)).filter(|_| property.sum);
     let add = before.map(|before| Amount::or_zero(&claim.value) - &before);
-    if add.is_none() && shows(winner) {
+    if add.as_ref().map_or_else(|| shows(winner), |add| *add == Amount::default()) {
         return None;
     }
     let as_edit = Claim { origin: Origin::Edit, time: winner.time.plus(1), ..claim.clone() };
@@ -34,22 +35,28 @@ fn judged(rules: Rules, record: &Record, name: &str, claim: Claim, had: Option<&
 }
 
 impl Intake<'_> {
-    /// What a system's row of a record held when the system was uninstalled, at the offset `left`.
-    pub fn values_when_left(&self, system: &str, id: RecordId, left: Offset) -> Result<Claims> {
+    /// What a system's row of a record held when the system was uninstalled, at the offset `left`. It is `found` so now.
+    pub fn values_when_left(
+        &self,
+        (system, found): (&str, &Request),
+        id: RecordId,
+        left: Offset,
+    ) -> Result<Claims> {
         let record = self.store.record(id)?;
         // An erased record no longer tells whether it was still merged then.
-        match record.split_from.last().filter(|_| record.erased.is_some()) {
-            Some(whole) => self.values_at(system, *whole, left),
-            None => self.values_at(system, id, left),
-        }
+        let whole = record.split_from.last().filter(|_| record.erased.is_some());
+        let (mut had, inventory) = self.values_at(system, *whole.unwrap_or(&id), left)?;
+        correct(&mut had, &inventory, found);
+        Ok(had)
     }
 
-    fn values_at(&self, system: &str, id: RecordId, left: Offset) -> Result<Claims> {
+    /// What a system had been given of a record by the offset `left`, and what its row showed instead.
+    pub fn values_at(&self, system: &str, id: RecordId, left: Offset) -> Result<(Claims, Inventory)> {
         let record = self.store.record(id)?;
         let map = self.map_of(system, &record.type_name);
         if record.erased.is_some() {
             let erased = |name: &String| (name.clone(), Claim { is_erased: true, ..Claim::blank() });
-            return Ok(map.into_iter().flat_map(read_fields).map(erased).collect());
+            return Ok((map.into_iter().flat_map(read_fields).map(erased).collect(), Inventory::new()));
         }
         let mut entries = self.store.entries(&record)?;
         entries.retain(|entry| entry.offset <= left);
@@ -67,7 +74,7 @@ impl Intake<'_> {
         // A column that morhub does not write has only ever had its own system's values, withdrawn or not.
         let own = stated(&entries).filter(|(_, name, claim)| claim.system == system && !is_written(name));
         values.extend(winners(Rules::of(self.config, &record.type_name), &Vec::from_iter(own)));
-        Ok(values)
+        Ok((values, record.inventories.get(system).cloned().unwrap_or_default()))
     }
 
     /// Leaves out the claims that are no news, and makes questions of those that would replace something.

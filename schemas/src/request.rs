@@ -65,6 +65,9 @@ pub struct Request {
     /// A first scan found the row.
     #[serde(default, skip_serializing_if = "is_default")]
     pub found: bool,
+    /// In a row that was not seen being inserted: the properties that have just their column's default or `insert`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub placeholders: Vec<String>,
     /// `origins` holds the exceptions to `origin`, as `times` does to `time`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub origin: Origin,
@@ -99,6 +102,8 @@ pub enum Upkeep {
     Rejoin,
     /// This was said before, and the master may know it. The listed properties came from other systems.
     Restate(Vec<String>),
+    /// These are the values that the row shows, and none is an edit.
+    Inventory,
     /// The master told of this erasure, and may have lost it in a restore.
     Erased(crate::wire::Erasure),
 }

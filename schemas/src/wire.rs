@@ -183,6 +183,8 @@ pub enum Order {
     Decide(Decision),
     /// Put back what the brake has come to hold in this window.
     PutBack(Window),
+    /// Tell what each row shows, since the system is about to be uninstalled.
+    Inventory,
 }
 
 /// Which of a system's edits to withdraw.

@@ -73,7 +73,11 @@ pub fn restore(project: &Project, file: &Path, json: bool) -> Result<()> {
     if !store.erasures()?.is_empty() {
         copies::clean_up(project, &store);
     }
-    let decisions = if kept.is_some() { "undos" } else { "pauses, uninstalls, undos" };
+    let decisions = if kept.is_some() {
+        "undos, approvals"
+    } else {
+        "pauses, uninstalls, uninstalled systems' changes to quantities, undos, approvals"
+    };
     tracing::warn!(
         "the systems cannot bring back the history, {decisions} or programs' requests since the backup, so repeat those \
          that still matter. Subscribers may get lower version numbers than they have seen"

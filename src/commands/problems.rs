@@ -7,7 +7,6 @@ use crate::failure::{Failure, Result};
 use crate::output::{List, harmless, optional};
 use crate::project::Project;
 use morhub_master_adapter::{Answer, Command, ListedProblem, Store, no_such_problem};
-use morhub_schemas::config::Access;
 
 pub fn run(project: &Project, action: Option<ProblemAction>, json: bool) -> Result<Outcome> {
     let Some(action) = action else { return list(project, json) };
@@ -70,10 +69,8 @@ fn list(project: &Project, json: bool) -> Result<Outcome> {
 
 /// Without a store there are no problems only if there has never been one.
 fn check_never_synced(project: &Project) -> Result<()> {
-    let is_synced = |system: &&String| match project.config.systems[*system].access {
-        Access::Database => project.ask_system(system, |db| db.last_read()).is_ok_and(|read| read.is_some()),
-        _ => project.state_file(system).exists(),
-    };
+    let is_synced =
+        |system: &&String| project.ask_system(system, |db| db.last_read()).is_ok_and(|read| read.is_some());
     match project.config.adapters().find(is_synced) {
         Some(system) => Err(Failure::Failed(format!(
             "the master store is missing, although system {system} has been synced, so its problems are not known; \

@@ -8,7 +8,7 @@ use crate::project::Project;
 use crate::storage::private_file;
 use morhub_broker::Inbox;
 use morhub_master_adapter::{Command, ListedProblem, Stage, Store, SystemState};
-use morhub_schemas::wire::Halt;
+use morhub_schemas::wire::{Halt, Order};
 use morhub_schemas::{NativeId, ProblemKind};
 use morhub_system_adapters::Error;
 use std::collections::BTreeSet;
@@ -43,7 +43,7 @@ fn open_problems(store: &Store, system: &str) -> Result<Vec<ListedProblem>> {
     Ok(open)
 }
 
-/// Syncs, and fails if anything is left that has not passed to or from the system.
+/// Syncs, and fails if anything is left that has not passed to or from the system. Then has its rows noted.
 fn deliver(project: &Project, store: Option<&Store>, system: &str) -> Result<()> {
     let store =
         store.ok_or_else(|| Failure::Usage("there is no master store to deliver to; add --force".into()))?;
@@ -58,7 +58,7 @@ fn deliver(project: &Project, store: Option<&Store>, system: &str) -> Result<()>
     }
     let open = open_problems(&store, system)?;
     if open.is_empty() {
-        return Ok(());
+        return sync::settle(project, vec![Command::Tell(system.to_owned(), Order::Inventory)]).map(drop);
     }
     let heading = format!(
         "what these problems hold back would never arrive; see to them, or add --force to drop them from {system}:"

@@ -56,7 +56,9 @@ impl Project {
                 Access::Csv(_) => system.maps.values().any(|map| is_table(file, &path, &map.table)),
                 Access::Rest(_) => false,
             };
-            if is_its || is_part_of(file, &self.state_file(name)) || file == real(&self.saved_file(name)) {
+            let state = self.state_file(name);
+            let is_adapters = is_part_of(file, &state) || is_part_of(file, &state.with_extension("intents"));
+            if is_its || is_adapters || file == real(&self.saved_file(name)) {
                 return Ok(Some(format!("a file of system {name}")));
             }
         }

@@ -16,6 +16,7 @@ mod error;
 mod fidelity;
 mod forgotten;
 mod grants;
+mod inventory;
 mod line;
 mod mapping;
 mod mirror;

@@ -321,6 +321,7 @@ impl Session {
         self.progress.behind
             || self.progress.wishes
             || self.state.marked
+            || (self.state.inventory.is_some() && self.can_apply(&self.state))
             || is_scan_due(&self.state, &self.tables, now)
             || !brake::due(&self.state, &self.tables, now, self.progress.probe.is_open()).is_empty()
             || self.is_sweep_due(&self.progress, now)
@@ -396,6 +397,9 @@ impl Session {
             work.note_rest();
             work.report_tables(progress.probe.is_open());
         }
+        if ready {
+            work.continue_inventory()?;
+        }
         progress.no_waits &= work.waits.pages().next().is_none();
         progress.stirred |= std::mem::take(&mut work.stirred);
         if ready && self.is_sweep_due(&progress, now) {
@@ -427,6 +431,7 @@ impl Session {
         let captured = !*behind
             && !*wishes
             && !*has_unconfirmed_writes
+            && self.state.inventory.is_none()
             && !self.state.soft.scans.iter().any(|(name, scans)| {
                 let last_awaited =
                     probe.scans_begun.get(name).map_or(u64::MAX, |begun| begun + SCANS_PER_PROBE);
@@ -492,6 +497,7 @@ fn hear(work: &mut Work, progress: &mut Progress, feed: &Feed) -> Result<()> {
                 .for_each(|table| work.state.scans_of(table).want()),
             Order::Replay(since, only) => work.state.soft.rewind(*since, only.clone()),
             Order::PutBack(window) => work.put_back_losses(window),
+            Order::Inventory => work.state.inventory = Some(String::new()),
             Order::Decide(decision) => decide(work, decision)?,
         }
         work.state.obeyed = *id;

@@ -259,7 +259,15 @@ fn a_lost_store_is_not_taken_for_one_without_problems() {
 fn no_output_replaces_a_file_that_the_hub_uses() {
     let (site, _apps) = people::with_two(Engine::Sqlite, ["", ""]);
     std::os::unix::fs::symlink(site.folder(), site.path("here")).unwrap();
-    for file in ["b.db", "here/b.db", "b.db-wal", "morhub.toml", ".morhub/master.db", ".morhub/token"] {
+    for file in [
+        "b.db",
+        "here/b.db",
+        "b.db-wal",
+        "morhub.toml",
+        ".morhub/master.db",
+        ".morhub/token",
+        ".morhub/system-b.intents",
+    ] {
         site.morhub(&format!("export person --output {file}")).fails(2, &[file, "name another file"]);
         site.morhub(&format!("backup {file}")).fails(2, &[file, "name another file"]);
     }

@@ -183,8 +183,9 @@ fn a_subscriber_gets_a_whole_file_in_which_text_stays_text() {
     a.execute("delete from customers");
     site.sync();
     assert_eq!(written(), "id,Name,Credit\n");
-    site.morhub("export order --format csv --output out.csv").exits(0);
-    assert_eq!(written(), "id,customer,number,total\n");
+    site.morhub("export order --format csv --output out.csv").fails(2, &["system out"]);
+    site.morhub("export order --format csv --output orders.csv").exits(0);
+    assert_eq!(fs::read_to_string(site.path("orders.csv")).unwrap(), "id,customer,number,total\n");
 }
 
 #[test]

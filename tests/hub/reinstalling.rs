@@ -9,7 +9,9 @@ use std::fs;
 on_every_engine!(
     a_forced_uninstall_names_the_edits_that_it_drops,
     an_edit_made_meanwhile_is_a_question,
-    rounded_values_raise_no_question
+    rounded_values_raise_no_question,
+    what_columns_make_of_values_is_no_edit,
+    placeholders_are_not_spread
 );
 
 /// Each row of `b` has its owner's name in a column that morhub does not know.
@@ -212,4 +214,91 @@ fn an_unmerge_and_an_erasure_meanwhile_leave_the_other_person_her_row() {
             assert_eq!(b.rows(OWNERS), [left]);
         }
     }
+}
+
+/// Notes have no match key. `b` keeps less of them than `a`, and has values of its own where `a` has none.
+fn with_notes(engine: Engine) -> (Site, [App; 2]) {
+    let types = "[types.note]
+        properties = { title = 'string', body = 'string', price = 'decimal', tier = 'string', city = 'string' }";
+    let tables = [
+        "create table notes (id {id}, title varchar(20), body varchar(20), price decimal(9, 4), tier varchar(9),
+            city varchar(9))",
+        "create table notes (id {id}, title varchar(20), body varchar(20), price decimal(9, 2),
+            tier varchar(9) default 'basic', city varchar(9) not null)",
+    ];
+    let map = "note.table = 'notes'
+        note.fields = { title = 'title', body = 'body', price = 'price', tier = 'tier', city = 'city' }";
+    let filling = format!("{map}\nnote.insert = {{ city = 'UNKNOWN' }}");
+    Site::new(engine, types, [(tables[0], map), (tables[1], &filling)])
+}
+
+const NOTES: &str = "select title, body, tier, city from notes order by title";
+
+fn placeholders_are_not_spread(engine: Engine) {
+    let (site, [a, b]) = with_notes(engine);
+    a.execute("insert into notes (title, body, price) values ('A', 'a', 1.2375), ('B', null, null)");
+    site.sync();
+    for (uninstall, title) in [("uninstall b", "C"), ("uninstall b --force", "D")] {
+        site.morhub(uninstall).exits(0);
+        b.execute(&format!("insert into notes (title, city) values ('{title}', 'Oslo')"));
+        site.morhub("install b").exits(0);
+    }
+    let expected = ["A|a|null|null", "B|null|null|null", "C|null|basic|Oslo", "D|null|basic|Oslo"];
+    assert_eq!(a.rows(NOTES), expected);
+    assert_eq!(b.count("notes"), 4);
+    site.morhub("verify").exits(0);
+}
+
+fn what_columns_make_of_values_is_no_edit(engine: Engine) {
+    let (site, [a, b]) = with_notes(engine);
+    let (config, plain) = (site.config(), "body = 'body'");
+    let (before, after) = config.rsplit_once(plain).unwrap();
+    site.configure(&format!(
+        "{before}body = {{ read = 'body', write = {{ body = 'body | upper' }} }}{after}"
+    ));
+    a.execute("insert into notes (title, body) values ('A', 'a'), ('B', 'b')");
+    site.sync();
+    site.morhub("uninstall b").exits(0);
+    site.morhub("install b").exits(0);
+    assert_eq!(a.rows(NOTES), ["A|a|null|null", "B|b|null|null"]);
+    assert_eq!(b.rows(NOTES), ["A|A|basic|UNKNOWN", "B|B|basic|UNKNOWN"]);
+}
+
+#[test]
+fn a_row_that_was_outside_where_at_the_uninstall_is_linked_when_it_returns() {
+    let (site, [a, b]) = with_notes(Engine::Sqlite);
+    b.execute("alter table notes add column active integer default 1");
+    site.extend("note.where = 'active = 1'");
+    a.execute("insert into notes (title, body, price) values ('A', 'a', 1), ('B', 'b', 2)");
+    site.sync();
+    b.execute("update notes set active = 0 where title = 'B'");
+    for command in ["sync", "uninstall b", "install b"] {
+        site.morhub(command).exits(0);
+    }
+    a.execute("update notes set body = 'newer' where title = 'B'");
+    site.sync();
+    b.execute("update notes set active = 1");
+    site.sync();
+    assert_eq!(a.rows(NOTES), ["A|a|null|null", "B|newer|null|null"]);
+    assert_eq!(b.rows("select body from notes order by title"), ["a", "newer"]);
+}
+
+#[test]
+fn a_hub_that_is_started_over_has_no_problems() {
+    let (site, _apps, _api) = crate::rest::pair(1, "");
+    for command in ["sync", "uninstall a", "uninstall b"] {
+        site.morhub(command).exits(0);
+    }
+    fs::rename(site.path(".morhub/master.db"), site.path("old.db")).unwrap();
+    site.morhub("problems").exits(0);
+}
+
+#[test]
+fn a_row_that_its_map_has_kept_raises_no_question() {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", "on_delete = 'keep'"]);
+    a.execute("delete from people where name = 'Bo'");
+    for command in ["uninstall b", "install b", "verify"] {
+        site.morhub(command).exits(0);
+    }
+    assert_eq!((a.count("people"), b.count("people")), (1, 2));
 }

@@ -124,7 +124,12 @@ impl Store {
         if !self.has_flag(system, Flag::HasAbsences)? {
             return Ok(None);
         }
-        Ok(Some(Offset(self.number(&format!("left at {system}"))?)))
+        self.last_left_at(system).map(Some)
+    }
+
+    /// The same, however long ago. It is 0 for a system that has never been uninstalled.
+    pub(crate) fn last_left_at(&self, system: &str) -> Result<Offset> {
+        Ok(Offset(self.number(&format!("left at {system}"))?))
     }
 
     pub(crate) fn has_left_under(&self, system: &str, edition: Digest) -> Result<bool> {

@@ -213,6 +213,17 @@ impl Work<'_> {
             .claims
             .into_iter()
             .for_each(|(property, value, dating)| request.claim(property, value, dating));
+        if matches!(birth, Some(Birth::Found | Birth::Created)) && mark.inserted.is_none() {
+            for field in &table.fields {
+                if request
+                    .changes
+                    .get(&field.property)
+                    .is_some_and(|value| table.is_placeholder(field, value))
+                {
+                    request.placeholders.push(field.property.clone());
+                }
+            }
+        }
         self.tell_brake(table, mark, evidence, &refilled);
         if shadow.time_of(&Loss::Reverted).is_some() {
             if let Some(undone) = undone {

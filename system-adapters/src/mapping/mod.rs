@@ -234,6 +234,19 @@ impl Table {
         field.value_in(&self.columns, &row).ok()
     }
 
+    /// Whether a value is just what a field shows where its record has none, by a default or by `insert`.
+    pub fn is_placeholder(&self, field: &Field, value: &Value) -> bool {
+        let filler = |at: usize| match self.fills.iter().find(|(filled, _)| *filled == at) {
+            Some((_, Fill::Constant(constant))) => Native::from_value(constant),
+            _ => self.columns[at].default.constant().unwrap_or_default(),
+        };
+        if value.is_null() || field.reads.iter().all(|at| filler(*at) == Native::default()) {
+            return false;
+        }
+        let filled = field.value_in(&self.columns, &Vec::from_iter((0..self.columns.len()).map(filler)));
+        filled.as_ref() == Ok(value) || self.default_of(field).as_ref() == Some(value)
+    }
+
     /// The match keys of one value per field.
     pub fn match_keys(&self, values: &[Result<Value, String>]) -> Vec<MatchKey> {
         let value_of =

@@ -335,3 +335,31 @@ fn a_first_value_that_is_not_counted_is_named() {
         site.morhub("problems discard --all").exits(0);
     }
 }
+
+#[test]
+fn a_restore_keeps_the_sales_of_a_system_that_has_been_uninstalled_since() {
+    for commands in [["install b", "restore backup.db"], ["restore backup.db", "install b"]] {
+        let (site, [a, b]) = stocked(Engine::Sqlite, 10);
+        sell(&b, 1);
+        site.sync();
+        site.morhub("backup backup.db").exits(0);
+        sell(&a, 2);
+        sell(&b, 3);
+        for command in ["uninstall b", commands[0], commands[1], "sync"] {
+            site.morhub(command).exits(0);
+        }
+        assert_both([&a, &b], STOCK, &["4"]);
+    }
+}
+
+#[test]
+fn a_restore_names_an_uninstalled_system_s_sale_of_an_item_that_the_backup_lacks() {
+    let (site, [a, b]) = stocked(Engine::Sqlite, 10);
+    site.morhub("backup backup.db").exits(0);
+    a.execute("insert into items (sku, stock) values ('B', 10)");
+    site.sync();
+    b.execute("update items set stock = 7 where sku = 'B'");
+    site.morhub("uninstall b").exits(0);
+    site.morhub("restore backup.db").exits(0);
+    assert!(site.sync_with_problems(&["rule|b|null"]).contains("by -3"));
+}

@@ -54,7 +54,7 @@ impl Intake<'_> {
     /// Lists the rows that the first scans of a system that is installed again have not found. If they have found none
     /// of its former rows, it is a new database, and gets all of them.
     pub fn judge_absences(&mut self, system: &str) -> Result<()> {
-        let mut has_former_rows = false;
+        let mut has_former_rows = self.store.has_flag(system, Flag::HasRowOutside)?;
         for type_name in self.config.types.keys() {
             self.store.each_record(type_name, |record| -> Result<()> {
                 has_former_rows |=
@@ -74,7 +74,9 @@ impl Intake<'_> {
                     return Ok(());
                 }
                 let mut open = self.opened(record);
-                open.record.inventories.remove(system);
+                if is_left_out || !open.record.left.iter().any(|left| left == system) {
+                    open.record.inventories.remove(system);
+                }
                 if is_absent && may_delete {
                     open.record.absences.entry(system.to_owned()).or_default().is_missed = true;
                     self.put(open)
@@ -87,6 +89,7 @@ impl Intake<'_> {
                 }
             })?;
         }
+        self.store.put_flag(system, Flag::HasRowOutside, false)?;
         self.store.put_flag(system, Flag::HasAbsences, false)
     }
 

@@ -8,6 +8,7 @@ use crate::sight::Named;
 use crate::{Result, Split};
 use morhub_schemas::document::Values;
 use morhub_schemas::inquiry::Inquiry;
+use morhub_schemas::inventory::Inventory;
 use morhub_schemas::wire::{Order, Window};
 use morhub_schemas::{MASTER, Offset, RecordId, RequestUpdate, Timestamp, Value};
 use serde::{Deserialize, Serialize};
@@ -70,6 +71,8 @@ pub enum Command {
         system: String,
         is_done: bool,
     },
+    /// Comes before that where no adapter runs.
+    Inventory(Inventory),
     /// Lets an uninstalled system in again.
     Install(String),
     /// Rides in the system's feed until its adapter has carried it out.
@@ -110,6 +113,9 @@ impl Intake<'_> {
                 // Without their links, the rows of a held load could no longer be told from new ones.
                 self.link_doubles(&system)?;
                 return self.dismiss(&system, is_done).map(Some);
+            }
+            Command::Inventory(inventory) => {
+                return self.take_inventory(inventory).map(|()| Some(Ok(Value::Null)));
             }
             Command::Install(system) => return self.install(&system).map(Some),
             Command::Answer { answer, problems, named } => {

@@ -4,9 +4,10 @@
 use crate::Result;
 use crate::claim::Rules;
 use crate::intake::{Claims, Intake};
-use crate::inventory::{Inventory, Shown};
+use crate::inventory;
 use crate::record::Record;
 use crate::store::{Store, Subject};
+use morhub_schemas::inventory::ShownRow;
 use morhub_schemas::{Amount, Digest, Problem, ProblemKind, RecordId, Request, Tally};
 
 /// What one such system has left in one record.
@@ -17,7 +18,7 @@ pub struct Departure {
     /// Each with its property.
     tallies: Vec<(String, Tally)>,
     /// Empty once the system is installed again.
-    shown: Inventory,
+    shown: ShownRow,
 }
 
 fn tallies_of(record: &Record, system: &str) -> Vec<(String, Tally)> {
@@ -39,14 +40,13 @@ impl Intake<'_> {
             for type_name in self.config.types.keys() {
                 let rules = Rules::of(self.config, type_name);
                 self.store.each_record(type_name, |record| -> Result<()> {
-                    let mut shown = Inventory::new();
+                    let mut shown = ShownRow::new();
                     if let Some(left) = left.filter(|_| record.absence_in(system).is_some()) {
-                        let (had, inventory) = self.values_at(system, record.id, left)?;
-                        shown.extend(
-                            had.iter()
-                                .map(|(name, claim)| (name.clone(), Shown::of(rules, name, &claim.value))),
-                        );
-                        shown.extend(inventory);
+                        let (had, noted) = self.values_at(system, record.id, left)?;
+                        shown.extend(had.iter().map(|(name, claim)| {
+                            (name.clone(), inventory::shown(rules, name, &claim.value))
+                        }));
+                        shown.extend(noted);
                     }
                     let tallies = tallies_of(&record, system);
                     if record.is_alive() && !(tallies.is_empty() && shown.is_empty()) {
@@ -83,10 +83,8 @@ impl Intake<'_> {
             let mut tallies = departure.tallies.iter();
             return tallies.try_for_each(|(name, tally)| self.tell_of_lost_tally(&departure, name, tally));
         };
-        let rules = Rules::of(self.config, &departure.type_name);
-        if record.absence_in(&departure.system).is_some()
-            && record.note_inventory(rules, &departure.system, departure.shown)
-        {
+        if record.absence_in(&departure.system).is_some() {
+            record.inventories.insert(departure.system, departure.shown);
             self.store.put_record(record)?;
         }
         Ok(())

@@ -34,6 +34,7 @@ pub fn answer(
         records: Vec::new(),
         probe,
         thorough: round.is_some_and(Round::is_thorough),
+        awaits_former_rows: roster.members[&ask.system].has_absences,
         orders: Vec::new(),
         inquiry: None,
     };

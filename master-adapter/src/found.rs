@@ -10,7 +10,7 @@ use crate::sides::keys_made_by;
 use crate::store::Subject;
 use crate::withdrawal::{Stated, standing};
 use morhub_schemas::config::{Field, Map, OnDelete, Source};
-use morhub_schemas::{Digest, NativeId, Offset, Origin, Problem, ProblemKind, RecordId, Request, Value};
+use morhub_schemas::{Digest, NativeId, Origin, Problem, ProblemKind, RecordId, Request, Value};
 use morhub_xref::{Resemblance, Verdict, match_keys};
 use std::collections::BTreeSet;
 
@@ -51,17 +51,21 @@ impl Intake<'_> {
             None => None,
         };
         let former = last.map(|id| self.store.survivor(id)).transpose()?.flatten();
-        let Some(left) = self.store.left_at(system)? else {
+        let left = match request.may_return {
+            true => Some(self.store.last_left_at(system)?),
+            false => self.store.left_at(system)?,
+        };
+        let Some(left) = left else {
             return self.choose_found(system, request, former, None, claims);
         };
         let former_id = former.as_ref().map(|former| former.id);
-        let had = last.map(|id| self.values_when_left((system, request), id, left)).transpose()?;
+        let had = last.map(|id| self.values_when_left((system, request), claims, id, left)).transpose()?;
         let open = self.choose_found(system, request, former, had.as_ref(), claims)?;
         if open.record.is_alive() {
             let had = match had {
                 Some(had) if former_id == Some(open.record.id) => had,
                 _ if open.record.first <= left => {
-                    self.values_when_left((system, request), open.record.id, left)?
+                    self.values_when_left((system, request), claims, open.record.id, left)?
                 }
                 // The record is newer than the uninstall, so the row joins it as at any first scan.
                 _ => return Ok(open),
@@ -71,45 +75,12 @@ impl Intake<'_> {
         Ok(open)
     }
 
-    /// For a row that its adapter takes for new. It may have been outside the map's `where` when its system was
-    /// uninstalled, which the adapter has forgotten since.
-    pub fn identify_new(&mut self, system: &str, request: &Request, claims: &mut Claims) -> Result<Open> {
-        let row = request.native_id.as_ref().filter(|_| request.upkeep.is_none());
-        if let Some(row) = row
-            && self.has_ever_left(system)?
-            && let Some(last) = self.store.formerly_linked(system, &request.type_name, row)?
-            && let Some(former) = self.store.survivor(last)?
-            && former.is_alive()
-            && former.left.iter().any(|left| left == system)
-        {
-            let (id, entries) = (former.id, self.store.entries(&former)?);
-            let open = self.choose_found(system, request, Some(former), None, claims)?;
-            if open.record.id == id {
-                let (rules, past) = (Rules::of(self.config, &request.type_name), standing(&entries));
-                // It has missed the edits since it left, and must not take them back.
-                claims.retain(|name, claim| {
-                    !has_had(rules, &past, name, claim) && !request.placeholders.contains(name)
-                });
-            }
-            return Ok(open);
-        }
-        self.identify(system, request, claims)
-    }
-
     /// Whether a row of a deleted record is still there because its map says so.
     pub fn was_kept(&self, system: &str, row: &NativeId, record: &Record) -> Result<bool> {
         let map = self.map_of(system, &record.type_name);
         Ok(map.is_some_and(|map| matches!(map.on_delete, OnDelete::Keep))
             && record.erased.is_none()
             && self.store.formerly_linked(system, &record.type_name, row)? == Some(record.id))
-    }
-
-    /// Each new row asks this, so the store is asked only once.
-    fn has_ever_left(&mut self, system: &str) -> Result<bool> {
-        if !self.ever_left.contains_key(system) {
-            self.ever_left.insert(system.to_owned(), self.store.last_left_at(system)? > Offset(0));
-        }
-        Ok(self.ever_left[system])
     }
 
     /// `had` is what the row with this ID held when its system was uninstalled, if it has been.

@@ -28,8 +28,6 @@ pub struct Intake<'a> {
     pub crossing: Option<Vec<(RecordId, String, Claim)>>,
     /// It has removed the values of a record, which the store's files may still hold.
     pub has_erased: bool,
-    /// By system: whether it has ever been uninstalled.
-    pub ever_left: BTreeMap<String, bool>,
 }
 
 /// A record being changed, with what the store's indexes say of it so far.
@@ -64,11 +62,13 @@ impl<'a> Intake<'a> {
             has_trees,
             crossing: None,
             has_erased: false,
-            ever_left: BTreeMap::new(),
         })
     }
 
-    pub fn apply(&mut self, system: &str, request: Request) -> Result<()> {
+    pub fn apply(&mut self, system: &str, mut request: Request) -> Result<()> {
+        if request.may_return {
+            self.take_for_found(system, &mut request)?;
+        }
         let (type_name, row) = (request.type_name.as_str(), request.native_id.as_ref());
         let linked = row.map(|row| self.store.linked(system, type_name, row)).transpose()?.flatten();
         match (&request.upkeep, row.zip(linked)) {
@@ -83,7 +83,7 @@ impl<'a> Intake<'a> {
                 std::slice::from_ref(problem),
             ),
             (Some(Upkeep::Erased(erasure)), _) => self.erase_again(erasure),
-            (Some(Upkeep::Inventory), Some((_, id))) => self.take_inventory(system, id, &request),
+            (Some(Upkeep::Leave), None) => row.map_or(Ok(()), |row| self.note_left(system, type_name, row)),
             (Some(Upkeep::Rejoin), _) => self.rejoin(system, type_name),
             (Some(Upkeep::Restate(relayed)), _) => self.restate(system, &request, relayed),
             (Some(Upkeep::Resend), Some(_)) | (None | Some(Upkeep::Return), _) if !request.deleted => {
@@ -111,7 +111,7 @@ impl<'a> Intake<'a> {
         let mut open = match linked {
             Some(id) => self.open(id)?,
             None if request.found => self.identify_found(system, request, &mut claims)?,
-            None => self.identify_new(system, request, &mut claims)?,
+            None => self.identify(system, request, &claims)?,
         };
         let mut rejection = self.unmet(system, request, &open.record)?;
         if request.id.is_some() && rejection.is_none() && open.record.version.number > 0 {
@@ -165,7 +165,9 @@ impl<'a> Intake<'a> {
             // The adapter made this row for a record that has been merged meanwhile.
             let parts = record.parts.iter_mut().filter(|part| part.includes(request.record));
             parts.for_each(|part| part.rows.open(system, row));
-            record.left.retain(|other| other != system);
+            if record.left.extract_if(.., |other| other == system).count() > 0 {
+                record.inventories.remove(system);
+            }
             if is_spared {
                 record.spared.push(system.to_owned());
             }

@@ -1,75 +1,96 @@
-//! What a system's rows showed when it was uninstalled, where that was not what their records had. See
-//! [`crate::unwatched`] for what becomes of a row that shows something else when it is installed again.
+//! Keeps a system's [`Inventory`] with its records, until [`crate::unwatched`] has compared the rows with it.
 
 use crate::Result;
 use crate::claim::{Claim, Rules};
 use crate::intake::{Claims, Intake};
 use crate::record::Record;
-use morhub_schemas::{Amount, Digest, RecordId, Request, Value};
-use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use morhub_schemas::inventory::{Inventory, Shown, ShownRow};
+use morhub_schemas::{Amount, Digest, Tally, Value};
 
-/// By property.
-pub type Inventory = BTreeMap<String, Shown>;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Shown {
-    /// The value may be that of a merged record, which an erasure would not look for here.
-    Hash(Digest),
-    /// A quantity, whose change is measured from this.
-    Amount(Amount),
+pub fn shown(rules: Rules, name: &str, value: &Value) -> Shown {
+    let amount = Amount::of(value).filter(|_| rules.declared.is_sum(name));
+    amount.map_or_else(|| Shown::Hash(Digest::of(value)), |amount| Shown::Amount(amount, None))
 }
 
-impl Shown {
-    pub fn of(rules: Rules, name: &str, value: &Value) -> Self {
-        let amount = Amount::of(value).filter(|_| rules.declared.is_sum(name));
-        amount.map_or_else(|| Self::Hash(Digest::of(value)), Self::Amount)
+/// The part of a row's own changes that never reached the master, which has `counted` these tallies.
+fn undelivered(tally: &Tally, counted: &[Tally]) -> Amount {
+    match counted.iter().find(|counted| counted.id == tally.id) {
+        Some(counted) if counted.time >= tally.time => Amount::default(),
+        Some(counted) => tally.sum.clone() - &counted.sum,
+        None => tally.sum.clone(),
     }
 }
 
 impl Record {
-    /// Keeps what differs from its own values. Tells whether that is news.
-    pub fn note_inventory(&mut self, rules: Rules, system: &str, mut inventory: Inventory) -> bool {
-        inventory.retain(|name, shown| *shown != Shown::of(rules, name, self.value(name)));
-        let before = self.inventories.remove(system).unwrap_or_default();
-        let is_news = before != inventory;
-        if !inventory.is_empty() {
-            self.inventories.insert(system.to_owned(), inventory);
+    /// What its row in a system showed, without the changes to quantities that have yet to be counted.
+    pub fn inventory_of(&self, system: &str) -> ShownRow {
+        let mut row = self.inventories.get(system).cloned().unwrap_or_default();
+        for (name, shown) in &mut row {
+            if let Shown::Amount(amount, tally) = shown
+                && let Some(tally) = tally.take()
+            {
+                let counted = self.counted(name, system).map(|counted| counted.tallies).unwrap_or_default();
+                *amount = amount.clone() - &undelivered(&tally, &counted);
+            }
         }
-        is_news
+        row
     }
 }
 
-/// Corrects what a row is thought to have `had`, by its inventory and by what it is `found` with.
-pub fn correct(had: &mut Claims, inventory: &Inventory, found: &Request) {
-    let mut put =
-        |name: &String, value: Value| had.entry(name.clone()).or_insert_with(Claim::blank).value = value;
-    for (name, shown) in inventory {
-        let value = found.changes.get(name).unwrap_or(&Value::Null);
-        match shown {
-            Shown::Amount(amount) => put(name, amount.clone().into()),
-            Shown::Hash(hash) if *hash == Digest::of(value) => put(name, value.clone()),
-            Shown::Hash(_) => {}
-        }
-    }
-    // A forced uninstall takes no inventory.
-    for name in &found.placeholders {
+/// Corrects what a row is thought to have `had`, by its inventory and by the claims that it is `found` with. Those
+/// named in `placeholders` are only defaults, which is all that there is to go by where no inventory could be taken.
+pub fn correct(had: &mut Claims, inventory: &ShownRow, found: &Claims, placeholders: &[String]) {
+    let value_of = |name: &str| found.get(name).map(|claim| claim.value.clone()).unwrap_or_default();
+    for name in placeholders.iter().filter(|name| !inventory.contains_key(*name)) {
         let claim = had.entry(name.clone()).or_insert_with(Claim::blank);
         if claim.value.is_null() {
-            claim.value = found.changes.get(name).cloned().unwrap_or_default();
+            claim.value = value_of(name);
         }
+    }
+    for (name, shown) in inventory {
+        let value = match shown {
+            Shown::Hash(hash) if *hash != Digest::of(&value_of(name)) => continue,
+            Shown::Amount(amount, _) if Amount::of(&value_of(name)).as_ref() != Some(amount) => {
+                amount.clone().into()
+            }
+            _ => value_of(name),
+        };
+        had.entry(name.clone()).or_insert_with(Claim::blank).value = value;
     }
 }
 
 impl Intake<'_> {
-    pub fn take_inventory(&mut self, system: &str, id: RecordId, request: &Request) -> Result<()> {
-        let rules = Rules::of(self.config, &request.type_name);
-        let shown = request.changes.iter().map(|(name, value)| (name.clone(), Shown::of(rules, name, value)));
-        let mut record = self.store.record(id)?;
-        if record.is_alive() && record.note_inventory(rules, system, shown.collect()) {
-            self.store.put_record(record)?;
+    pub fn take_inventory(&self, inventory: Inventory) -> Result<()> {
+        let Inventory { system, hub, type_name, rows } = inventory;
+        for (row, shown) in rows.into_iter().filter(|_| hub == self.store.hub()) {
+            let record = match self.store.linked(&system, &type_name, &row)? {
+                Some(id) => Some(self.store.record(id)?),
+                None => self
+                    .former_record(&system, &type_name, &row)?
+                    .filter(|former| former.left.contains(&system)),
+            };
+            if let Some(mut record) = record.filter(Record::is_alive) {
+                record.inventories.insert(system.clone(), shown);
+                self.store.put_record(record)?;
+            }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use morhub_schemas::Timestamp;
+
+    #[test]
+    fn only_changes_that_are_newer_than_the_count_are_undelivered() {
+        let amount = |number: i64| Amount::or_zero(&number.into());
+        let tally = |id, sum, time| Tally { id, sum: amount(sum), time: Timestamp(time), restored_at: None };
+        for (counted, expected) in
+            [(tally(1, -5, 9), 0), (tally(1, -2, 8), -3), (tally(1, -7, 10), 0), (tally(2, -5, 9), -5)]
+        {
+            assert_eq!(undelivered(&tally(1, -5, 9), &[counted]), amount(expected));
+        }
     }
 }

@@ -39,6 +39,7 @@ mod rerank;
 mod reservation;
 mod restoring;
 mod retention;
+mod returning;
 mod roster;
 mod seat;
 mod senders;

@@ -104,6 +104,10 @@ impl Master {
                 ToMaster::Ask(ask) => self.hear(ask, world.now())?,
                 ToMaster::Health(health) => self.note(world, health)?,
                 ToMaster::Report(system, id, report) => self.report(&system, id, &report)?,
+                ToMaster::Inventory(page) if self.roster.members[&page.system].stage != Stage::Leaving => {}
+                ToMaster::Inventory(page) => self
+                    .store
+                    .write(|| Intake::new(&self.store, &self.config, world)?.take_inventory(page))?,
             }
         }
         self.take_parcels(world, false)?;

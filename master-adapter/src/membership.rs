@@ -71,7 +71,6 @@ impl Intake<'_> {
             let edition = self.config.has_adapter(system).then(|| self.config.edition(system));
             self.store.note_leaving(system, edition.unwrap_or_default())?;
         }
-        self.ever_left.remove(system);
         self.store.put_flag(system, Flag::HasAbsences, true)?;
         self.store.forget_orders(system, i64::MAX)?;
         self.store.put_ack(system, Default::default())?;

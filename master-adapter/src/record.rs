@@ -3,9 +3,9 @@
 use crate::absence::Absence;
 use crate::claim::{Claim, Rules};
 use crate::conflict::Rival;
-use crate::inventory::Inventory;
 use crate::quantity::{Hold, Tallies};
 use crate::sight::Regrouping;
+use morhub_schemas::inventory::ShownRow;
 use morhub_schemas::wire::Placement;
 use morhub_schemas::{
     DELETED, Digest, Event, NativeId, Offset, RecordId, RequestResult, Source, Status, Timestamp, Udm, Value,
@@ -38,9 +38,9 @@ pub struct Record {
     /// Systems that had a row of it when they were uninstalled. They get no other until a person has said so.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub absences: BTreeMap<String, Absence>,
-    /// By such a system: what its row showed then, where that was not the record's value.
+    /// By such a system: what its row showed then.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub inventories: BTreeMap<String, Inventory>,
+    pub inventories: BTreeMap<String, ShownRow>,
     /// The time of the newest claim that takes back a soft delete.
     #[serde(default, with = "millis", skip_serializing_if = "is_default")]
     pub restored: Timestamp,

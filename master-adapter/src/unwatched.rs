@@ -6,10 +6,11 @@ use crate::claim::{Claim, Rules};
 use crate::doubles::may_be_stored_as;
 use crate::found::read_fields;
 use crate::intake::{Claims, Intake};
-use crate::inventory::{Inventory, correct};
+use crate::inventory::correct;
 use crate::record::Record;
 use crate::withdrawal::{stated, winners};
 use morhub_schemas::config::Map;
+use morhub_schemas::inventory::ShownRow;
 use morhub_schemas::{Amount, Offset, Origin, RecordId, Request, Timestamp, Value};
 
 /// What becomes of a value that a first scan has found in a row of `record`. `had` is what the row had when morhub
@@ -38,7 +39,8 @@ impl Intake<'_> {
     /// What a system's row of a record held when the system was uninstalled, at the offset `left`. It is `found` so now.
     pub fn values_when_left(
         &self,
-        (system, found): (&str, &Request),
+        (system, request): (&str, &Request),
+        found: &Claims,
         id: RecordId,
         left: Offset,
     ) -> Result<Claims> {
@@ -46,17 +48,17 @@ impl Intake<'_> {
         // An erased record no longer tells whether it was still merged then.
         let whole = record.split_from.last().filter(|_| record.erased.is_some());
         let (mut had, inventory) = self.values_at(system, *whole.unwrap_or(&id), left)?;
-        correct(&mut had, &inventory, found);
+        correct(&mut had, &inventory, found, &request.placeholders);
         Ok(had)
     }
 
     /// What a system had been given of a record by the offset `left`, and what its row showed instead.
-    pub fn values_at(&self, system: &str, id: RecordId, left: Offset) -> Result<(Claims, Inventory)> {
+    pub fn values_at(&self, system: &str, id: RecordId, left: Offset) -> Result<(Claims, ShownRow)> {
         let record = self.store.record(id)?;
         let map = self.map_of(system, &record.type_name);
         if record.erased.is_some() {
             let erased = |name: &String| (name.clone(), Claim { is_erased: true, ..Claim::blank() });
-            return Ok((map.into_iter().flat_map(read_fields).map(erased).collect(), Inventory::new()));
+            return Ok((map.into_iter().flat_map(read_fields).map(erased).collect(), ShownRow::new()));
         }
         let mut entries = self.store.entries(&record)?;
         entries.retain(|entry| entry.offset <= left);
@@ -74,7 +76,7 @@ impl Intake<'_> {
         // A column that morhub does not write has only ever had its own system's values, withdrawn or not.
         let own = stated(&entries).filter(|(_, name, claim)| claim.system == system && !is_written(name));
         values.extend(winners(Rules::of(self.config, &record.type_name), &Vec::from_iter(own)));
-        Ok((values, record.inventories.get(system).cloned().unwrap_or_default()))
+        Ok((values, record.inventory_of(system)))
     }
 
     /// Leaves out the claims that are no news, and makes questions of those that would replace something.

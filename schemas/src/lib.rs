@@ -7,6 +7,7 @@ pub mod document;
 mod expression;
 mod ids;
 pub mod inquiry;
+pub mod inventory;
 pub mod json;
 pub mod json_schema;
 mod problem;

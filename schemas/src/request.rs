@@ -65,7 +65,10 @@ pub struct Request {
     /// A first scan found the row.
     #[serde(default, skip_serializing_if = "is_default")]
     pub found: bool,
-    /// In a row that was not seen being inserted: the properties that have just their column's default or `insert`.
+    /// It is new to an adapter that has been installed again, but may only have been outside the map's `where`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub may_return: bool,
+    /// In such a row, or one that such an adapter has found: the properties that have just their column's default or `insert`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub placeholders: Vec<String>,
     /// `origins` holds the exceptions to `origin`, as `times` does to `time`.
@@ -102,8 +105,6 @@ pub enum Upkeep {
     Rejoin,
     /// This was said before, and the master may know it. The listed properties came from other systems.
     Restate(Vec<String>),
-    /// These are the values that the row shows, and none is an edit.
-    Inventory,
     /// The master told of this erasure, and may have lost it in a restore.
     Erased(crate::wire::Erasure),
 }

@@ -1,6 +1,7 @@
 //! The messages between the master and a system adapter. Any of them may be lost, repeated or reordered.
 
 use crate::inquiry::{Inquiry, Report};
+use crate::inventory::Inventory;
 use crate::json::Embedded;
 use crate::{
     Counted, Digest, HubId, NativeId, Offset, Position, Problem, RecordId, Request, RequestResult, Sequence,
@@ -23,6 +24,7 @@ pub enum ToMaster {
     Health(Health),
     /// A system's answer to the inquiry with this number.
     Report(String, i64, Report),
+    Inventory(Inventory),
 }
 
 impl ToMaster {
@@ -31,6 +33,7 @@ impl ToMaster {
             Self::Parcel(Parcel { system, .. })
             | Self::Ask(Ask { system, .. })
             | Self::Health(Health { system, .. })
+            | Self::Inventory(Inventory { system, .. })
             | Self::Report(system, ..) => system,
         }
     }
@@ -39,7 +42,7 @@ impl ToMaster {
     pub fn is_key(routing_key: &str) -> bool {
         routing_key
             .split_once('.')
-            .is_some_and(|(_, what)| ["_parcel", "_ask", "_health", "_report"].contains(&what))
+            .is_some_and(|(_, what)| ["_parcel", "_ask", "_health", "_report", "_inventory"].contains(&what))
     }
 
     /// `SYSTEM._parcel` and so on. No type's name starts with an underscore.
@@ -49,6 +52,7 @@ impl ToMaster {
             Self::Ask(_) => "ask",
             Self::Health(_) => "health",
             Self::Report(..) => "report",
+            Self::Inventory(_) => "inventory",
         };
         format!("{}._{what}", self.system())
     }
@@ -134,6 +138,9 @@ pub struct Feed {
     pub probe: u64,
     /// It is the first probe of that wait: look also for what triggers cannot see.
     pub thorough: bool,
+    /// The system has been uninstalled, and its former rows have yet to be looked for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub awaits_former_rows: bool,
     pub orders: Vec<(i64, Order)>,
     /// It comes again until it has been answered.
     pub inquiry: Option<(i64, Inquiry)>,
@@ -183,8 +190,6 @@ pub enum Order {
     Decide(Decision),
     /// Put back what the brake has come to hold in this window.
     PutBack(Window),
-    /// Tell what each row shows, since the system is about to be uninstalled.
-    Inventory,
 }
 
 /// Which of a system's edits to withdraw.

@@ -8,9 +8,10 @@ use crate::project::Project;
 use crate::storage::private_file;
 use morhub_broker::Inbox;
 use morhub_master_adapter::{Command, ListedProblem, Stage, Store, SystemState};
-use morhub_schemas::wire::{Halt, Order};
+use morhub_schemas::inventory::Inventory;
+use morhub_schemas::wire::Halt;
 use morhub_schemas::{NativeId, ProblemKind};
-use morhub_system_adapters::Error;
+use morhub_system_adapters::{Error, take_inventory};
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
@@ -33,6 +34,18 @@ pub fn remove(project: &Project, system: &str) -> Result<Option<PathBuf>> {
     Ok(file.map(|file| file.sync_all().map(|()| path)).transpose()?)
 }
 
+/// Tells the master what a system's rows show. A database that cannot tell is one of the reasons to uninstall it.
+pub fn send_inventory(project: &Project, system: &str, mut send: impl FnMut(Inventory) -> Result<()>) {
+    let deliver = |page| send(page).map_err(|failure| Error::Unavailable(failure.message().to_owned()));
+    let taken = project.ask_system(system, |db| take_inventory(db, &project.config, system, deliver));
+    if let Err(failure) = taken {
+        tracing::warn!(
+            "its rows cannot be noted, so an install may ask more about them: {}",
+            failure.message()
+        );
+    }
+}
+
 /// The problems that go with a system. Those of a held load are answered instead, by linking its rows.
 fn open_problems(store: &Store, system: &str) -> Result<Vec<ListedProblem>> {
     let mut open = Vec::new();
@@ -43,7 +56,7 @@ fn open_problems(store: &Store, system: &str) -> Result<Vec<ListedProblem>> {
     Ok(open)
 }
 
-/// Syncs, and fails if anything is left that has not passed to or from the system. Then has its rows noted.
+/// Syncs, and fails if anything is left that has not passed to or from the system.
 fn deliver(project: &Project, store: Option<&Store>, system: &str) -> Result<()> {
     let store =
         store.ok_or_else(|| Failure::Usage("there is no master store to deliver to; add --force".into()))?;
@@ -58,7 +71,7 @@ fn deliver(project: &Project, store: Option<&Store>, system: &str) -> Result<()>
     }
     let open = open_problems(&store, system)?;
     if open.is_empty() {
-        return sync::settle(project, vec![Command::Tell(system.to_owned(), Order::Inventory)]).map(drop);
+        return Ok(());
     }
     let heading = format!(
         "what these problems hold back would never arrive; see to them, or add --force to drop them from {system}:"
@@ -131,10 +144,13 @@ pub fn run(project: &Project, system: &str, force: bool, json: bool) -> Result<(
         }
     } else {
         // A copy of the hub must be refused before it has removed anything.
-        let desk = store.map(|_| Desk::open(project)).transpose()?;
+        let mut desk = store.map(|_| Desk::open(project)).transpose()?;
         desk.iter()
             .filter_map(Desk::own_store)
             .try_for_each(|store| check_not_taken(project, store, system))?;
+        if let Some(desk) = &mut desk {
+            send_inventory(project, system, |page| desk.ask(Command::Inventory(page)).map(drop));
+        }
         saved = remove(project, system)?;
         desk.map(|mut desk| desk.ask(dismiss(true))).transpose()?;
     }
@@ -173,5 +189,11 @@ pub fn install(project: &Project, system: &str, json: bool) -> Result<Outcome> {
                  again."
             ),
         }
+    })
+    .map_err(|failure| match failure {
+        Failure::Failed(cause) => {
+            Failure::Failed(format!("{cause}\nan adapter on a host of its own must be restarted after an install"))
+        }
+        other => other,
     })
 }

@@ -125,6 +125,8 @@ impl Worker {
 
     fn uninstall(&mut self) -> Result<()> {
         self.adapter = None;
+        let (project, system) = (self.project.clone(), self.system.clone());
+        uninstall::send_inventory(&project, &system, |page| self.send(&[ToMaster::Inventory(page)]));
         if let Some(file) = uninstall::remove(&self.project, &self.system)? {
             tracing::info!("system {}: the rows that it had saved are in {}", self.system, file.display());
         }
@@ -141,7 +143,7 @@ impl Worker {
         Ok(())
     }
 
-    /// Waits a moment for `morhub install`. An adapter on a host of its own must be started again for that.
+    /// Waits a moment for `morhub install`. An adapter on a host of its own must be restarted for that.
     fn await_install(&mut self, events: &Sender<Event>) {
         if !std::mem::replace(&mut self.ready, true) {
             events.send(Event::Ready(self.system.clone())).ok();

@@ -1,49 +1,81 @@
-//! Before an uninstall drops the shadows, the adapter tells the master what each row shows. A column that rounds or has a
-//! default shows another value than its record has, and that must not pass for an edit when the system is installed again.
+//! Takes a system's [`Inventory`] while its adapter stands still, before an uninstall drops the shadows. It only reads.
 
 use crate::Result;
-use crate::connector::{Row, Which};
-use crate::mapping::Table;
-use crate::shadow::Shadow;
-use crate::work::Work;
-use morhub_schemas::{NativeId, Request, Upkeep};
+use crate::connector::{Connector, Row, Shelf, Which};
+use crate::mapping::{Field, Table, resolve};
+use crate::shadow::{FieldShadow, Shadow, Standing};
+use crate::state::State;
+use morhub_schemas::config::Config;
+use morhub_schemas::inventory::{Inventory, Shown, ShownRow};
+use morhub_schemas::{Digest, NativeId, Sequence, Value};
+use std::collections::HashMap;
 
-/// The values of a row that are no edits. A reference is never rounded.
-fn inventory_of(table: &Table, id: &NativeId, shadow: &Shadow, row: &Row) -> Request {
-    let mut request = Request::about(&table.type_name, id).with(Upkeep::Inventory);
-    for (field, value) in table.fields.iter().zip(table.read(row)) {
-        let is_settled = shadow.fields.get(&field.property).is_some_and(|known| {
-            known.mapping == field.fingerprint && known.seen == field.seen(row) && known.trouble.is_none()
-        });
-        if let Ok(value) = value
-            && is_settled
-            && field.claims
-            && field.target().is_none()
-        {
-            request.changes.insert(field.property.clone(), value);
-        }
+const PAGE: usize = 1000;
+
+fn shown(field: &Field, known: &FieldShadow, row: &Row, value: &Value, acked: Sequence) -> Option<Shown> {
+    if let Some(counter) = &known.counter {
+        return Some(Shown::Amount(counter.shown.clone()?, counter.restated(false)));
     }
-    request
+    let is_settled = known.seen == field.seen(row) && known.pending <= acked && known.trouble.is_none();
+    // The master knows a reference by the record that it means.
+    is_settled.then(|| Shown::Hash(if field.target().is_some() { known.agreed } else { Digest::of(value) }))
 }
 
-impl Work<'_> {
-    /// Tells of the next batch of rows, if an inventory has been ordered.
-    pub fn continue_inventory(&mut self) -> Result<()> {
-        let Some(after) = self.state.inventory.take() else { return Ok(()) };
-        self.wrote |= self.shadows.flush(self.db)?;
-        let names = self.shadows.read(self.db, Which::AfterName(&after, self.batch))?;
-        for table in self.tables.iter().filter(|table| table.map.mode.publishes()) {
-            let ids = Vec::from_iter(names.iter().filter_map(|(_, name)| table.id_in(name)));
-            let rows = self.read_rows(table, &ids)?;
-            for id in &ids {
-                let shadow = self.shadows.get(&table.note_name(id)).filter(|shadow| shadow.is_open());
-                if let Some((shadow, row)) = shadow.zip(rows.get(id)) {
-                    self.send(&inventory_of(table, id, shadow, row));
-                }
-            }
+fn shown_row(table: &Table, shadow: &Shadow, row: &Row, acked: Sequence) -> ShownRow {
+    let mut all = ShownRow::new();
+    for (field, value) in table.fields.iter().zip(table.read(row)).filter(|(field, _)| field.claims) {
+        if let Some(known) =
+            shadow.fields.get(&field.property).filter(|known| known.mapping == field.fingerprint)
+            && let Some(shown) = shown(field, known, row, &value.unwrap_or_default(), acked)
+        {
+            all.insert(field.property.clone(), shown);
         }
-        self.state.inventory =
-            names.last().filter(|_| names.len() == self.batch).map(|(_, name)| name.clone());
-        Ok(())
     }
+    all
+}
+
+/// The next shadows of a table. None are left once it returns none.
+fn next_shadows(db: &mut dyn Connector, table: &Table, after: &NativeId) -> Result<Vec<(NativeId, Shadow)>> {
+    let mut shadows = Vec::new();
+    for note in db.read_notes(Shelf::Shadows, Which::AfterName(&table.note_name(after), PAGE))? {
+        let Some(id) = table.id_in(&note.name) else { break };
+        shadows.push((id, serde_json::from_str(&note.body)?));
+    }
+    Ok(shadows)
+}
+
+/// Hands each page to `deliver`.
+pub fn take_inventory(
+    db: &mut dyn Connector,
+    config: &Config,
+    system: &str,
+    mut deliver: impl FnMut(Inventory) -> Result<()>,
+) -> Result<()> {
+    let Some(state) = State::find(db)?.filter(|state| state.system == system) else { return Ok(()) };
+    let Some(hub) = state.hub else { return Ok(()) };
+    for table in
+        resolve(db, config, system, Some(&state))?.tables.iter().filter(|table| table.map.mode.publishes())
+    {
+        let mut after = NativeId::default();
+        loop {
+            let mut shadows = next_shadows(db, table, &after)?;
+            let Some((last, _)) = shadows.last() else { break };
+            after = last.clone();
+            shadows.retain(|(_, shadow)| {
+                !shadow.displaced && matches!(shadow.standing, Standing::Linked | Standing::Left)
+            });
+            let ids = Vec::from_iter(shadows.iter().map(|(id, _)| id.clone()));
+            let found = db.rows(table, &Vec::from_iter(0..table.key_len), &ids)?;
+            let found = HashMap::<_, _>::from_iter(
+                found.into_iter().filter_map(|row| Some((table.id_of(&row)?, row))),
+            );
+            let rows = shadows.into_iter().filter_map(|(id, shadow)| {
+                let shown = shown_row(table, &shadow, found.get(&id)?, state.acked.number);
+                Some((id, shown))
+            });
+            let (system, type_name) = (system.to_owned(), table.type_name.clone());
+            deliver(Inventory { system, hub, type_name, rows: rows.collect() })?;
+        }
+    }
+    Ok(())
 }

@@ -48,6 +48,7 @@ pub use connector::Connector;
 pub use csv::replace_file;
 pub use effect::{Action, Effect};
 pub use error::{Error, Result};
+pub use inventory::take_inventory;
 
 pub use grants::grants;
 use morhub_schemas::config::{Access, Config};

@@ -321,7 +321,6 @@ impl Session {
         self.progress.behind
             || self.progress.wishes
             || self.state.marked
-            || (self.state.inventory.is_some() && self.can_apply(&self.state))
             || is_scan_due(&self.state, &self.tables, now)
             || !brake::due(&self.state, &self.tables, now, self.progress.probe.is_open()).is_empty()
             || self.is_sweep_due(&self.progress, now)
@@ -397,9 +396,6 @@ impl Session {
             work.note_rest();
             work.report_tables(progress.probe.is_open());
         }
-        if ready {
-            work.continue_inventory()?;
-        }
         progress.no_waits &= work.waits.pages().next().is_none();
         progress.stirred |= std::mem::take(&mut work.stirred);
         if ready && self.is_sweep_due(&progress, now) {
@@ -431,7 +427,6 @@ impl Session {
         let captured = !*behind
             && !*wishes
             && !*has_unconfirmed_writes
-            && self.state.inventory.is_none()
             && !self.state.soft.scans.iter().any(|(name, scans)| {
                 let last_awaited =
                     probe.scans_begun.get(name).map_or(u64::MAX, |begun| begun + SCANS_PER_PROBE);
@@ -483,6 +478,7 @@ fn resolve_stored(db: &mut dyn Connector, config: &Config, system: &str) -> Resu
 /// Takes all of a feed but its records.
 fn hear(work: &mut Work, progress: &mut Progress, feed: &Feed) -> Result<()> {
     work.state.hub = Some(feed.hub);
+    work.state.was_uninstalled |= feed.awaits_former_rows;
     if feed.ack != work.state.acked {
         outbox::acknowledge(work.db, feed.ack.number)?;
         (work.state.acked, work.stirred) = (feed.ack, true);
@@ -497,7 +493,6 @@ fn hear(work: &mut Work, progress: &mut Progress, feed: &Feed) -> Result<()> {
                 .for_each(|table| work.state.scans_of(table).want()),
             Order::Replay(since, only) => work.state.soft.rewind(*since, only.clone()),
             Order::PutBack(window) => work.put_back_losses(window),
-            Order::Inventory => work.state.inventory = Some(String::new()),
             Order::Decide(decision) => decide(work, decision)?,
         }
         work.state.obeyed = *id;

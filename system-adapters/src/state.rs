@@ -39,9 +39,9 @@ pub struct State {
     /// When the database was last found to have come back from a backup.
     #[serde(default)]
     pub restored: Timestamp,
-    /// While an inventory is taken: the name of the last shadow that it has told of.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub inventory: Option<String>,
+    /// The master knows rows from before an uninstall, of which there are no shadows.
+    #[serde(default)]
+    pub was_uninstalled: bool,
     pub tables: BTreeMap<String, TableState>,
     pub soft: Soft,
 }

@@ -239,6 +239,10 @@ fn placeholders_are_not_spread(engine: Engine) {
     a.execute("insert into notes (title, body, price) values ('A', 'a', 1.2375), ('B', null, null)");
     site.sync();
     for (uninstall, title) in [("uninstall b", "C"), ("uninstall b --force", "D")] {
+        if title == "D" {
+            // Without its state, no inventory can be taken.
+            b.execute("delete from morhub_state");
+        }
         site.morhub(uninstall).exits(0);
         b.execute(&format!("insert into notes (title, city) values ('{title}', 'Oslo')"));
         site.morhub("install b").exits(0);
@@ -301,4 +305,39 @@ fn a_row_that_its_map_has_kept_raises_no_question() {
         site.morhub(command).exits(0);
     }
     assert_eq!((a.count("people"), b.count("people")), (1, 2));
+}
+
+/// Ann has moved to Bern, and both rows of `b` are outside its `where` since before it was installed again.
+fn with_rows_outside() -> (Site, [App; 2]) {
+    let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", "where = 'kind is null'"]);
+    a.execute("update people set city = 'Bern' where name = 'Ann'");
+    site.sync();
+    b.execute("update people set kind = 'old' where name = 'Ann'");
+    site.morhub("uninstall b").exits(0);
+    b.execute("update people set kind = 'old' where name = 'Bo'");
+    site.morhub("install b").exits(0);
+    assert_eq!(b.count("people"), 2);
+    (site, [a, b])
+}
+
+#[test]
+fn a_row_that_returns_into_where_brings_no_deleted_or_erased_record_back() {
+    let (site, [a, b]) = with_rows_outside();
+    site.morhub("erase person a:1 --yes").exits(0);
+    a.execute("delete from people where name = 'Bo'");
+    site.sync();
+    b.execute("update people set kind = null");
+    site.sync_with_problems(&["deleted|b|1", "deleted|b|2"]);
+    assert_eq!(a.count("people"), 0);
+}
+
+#[test]
+fn an_edit_of_a_row_that_returns_into_where_is_a_question_and_a_missed_one_is_not() {
+    let (site, [a, b]) = with_rows_outside();
+    a.execute("update people set city = 'Riga' where name = 'Bo'");
+    site.sync();
+    b.execute("update people set city = 'Oslo' where name = 'Ann'; update people set kind = null");
+    site.sync_with_problems(&["conflict|b|1"]);
+    site.morhub("problems approve --all").exits(0);
+    assert_both([&a, &b], PEOPLE, &["Ann|Oslo", "Bo|Riga"]);
 }

@@ -52,6 +52,8 @@ pub(crate) enum Flag {
     TakeOver,
     /// It has been uninstalled, and its rows have not been looked for since.
     HasAbsences,
+    /// One of those rows has been found outside its map's `where`.
+    HasRowOutside,
 }
 
 impl Flag {
@@ -59,6 +61,7 @@ impl Flag {
         match self {
             Self::TakeOver => format!("take over {system}"),
             Self::HasAbsences => format!("absences {system}"),
+            Self::HasRowOutside => format!("row outside {system}"),
         }
     }
 }

@@ -17,7 +17,7 @@ use morhub_schemas::{NativeId, Timestamp, Value};
 use reqwest::{Method, StatusCode, Url, header};
 use std::time::Duration;
 
-const IGNORED_DELETE: &str = "it answers a DELETE with success, but goes on listing the row; if it marks such rows, name the mark under `on_delete`";
+const IGNORED_DELETE: &str = "it answers a DELETE with success, but goes on listing the row; if it has marked the row, which no undo takes back, name the mark under `on_delete`";
 
 /// A row that is as the engine knows it, just before it is written.
 struct Fresh {

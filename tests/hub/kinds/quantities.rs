@@ -363,3 +363,33 @@ fn a_restore_names_an_uninstalled_system_s_sale_of_an_item_that_the_backup_lacks
     site.morhub("restore backup.db").exits(0);
     assert!(site.sync_with_problems(&["rule|b|null"]).contains("by -3"));
 }
+
+#[test]
+fn a_row_that_was_behind_the_feed_at_the_uninstall_has_not_changed() {
+    for is_running in [false, true] {
+        let (site, [a, b]) = stocked(Engine::Sqlite, 10);
+        site.morhub("pause b").exits(0);
+        sell(&a, 2);
+        site.sync();
+        sell(&b, 1);
+        let _hub = is_running.then(|| site.run());
+        site.morhub("uninstall b --force").exits(0);
+        site.morhub("install b").exits(3);
+        assert!(site.sync_with_problems(&["conflict|b|1"]).contains("by -1"));
+        site.morhub("problems approve --all").exits(0);
+        assert_both([&a, &b], STOCK, &["7"]);
+    }
+}
+
+#[test]
+fn a_backup_from_an_earlier_uninstall_counts_no_sale_twice() {
+    let (site, [a, b]) = stocked(Engine::Sqlite, 10);
+    for command in ["uninstall b", "backup backup.db", "install b"] {
+        site.morhub(command).exits(0);
+    }
+    sell(&b, 2);
+    for command in ["uninstall b", "restore backup.db", "sync", "install b"] {
+        site.morhub(command).exits(0);
+    }
+    assert_both([&a, &b], STOCK, &["8"]);
+}

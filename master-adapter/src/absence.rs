@@ -68,15 +68,15 @@ impl Intake<'_> {
             self.store.each_record(type_name, |record| -> Result<()> {
                 let is_absent = record.absence_in(system).is_some();
                 let is_left_out = !has_former_rows && record.left.iter().any(|left| left == system);
-                let has_traces =
-                    record.absences.contains_key(system) || record.inventories.contains_key(system);
+                let has_traces = record.absences.contains_key(system)
+                    || record.inventories.contains_key(system)
+                    || record.outsiders.contains_key(system);
                 if !has_traces && !is_left_out {
                     return Ok(());
                 }
                 let mut open = self.opened(record);
-                if is_left_out || !open.record.left.iter().any(|left| left == system) {
-                    open.record.inventories.remove(system);
-                }
+                open.record.inventories.remove(system);
+                open.record.outsiders.remove(system);
                 if is_absent && may_delete {
                     open.record.absences.entry(system.to_owned()).or_default().is_missed = true;
                     self.put(open)

@@ -7,7 +7,7 @@ use crate::intake::{Claims, Intake};
 use crate::inventory;
 use crate::record::Record;
 use crate::store::{Store, Subject};
-use morhub_schemas::inventory::ShownRow;
+use morhub_schemas::inventory::{Outsider, ShownRow};
 use morhub_schemas::{Amount, Digest, Problem, ProblemKind, RecordId, Request, Tally};
 
 /// What one such system has left in one record.
@@ -19,6 +19,7 @@ pub struct Departure {
     tallies: Vec<(String, Tally)>,
     /// Empty once the system is installed again.
     shown: ShownRow,
+    outsiders: Vec<Outsider>,
 }
 
 fn tallies_of(record: &Record, system: &str) -> Vec<(String, Tally)> {
@@ -49,9 +50,19 @@ impl Intake<'_> {
                         shown.extend(noted);
                     }
                     let tallies = tallies_of(&record, system);
-                    if record.is_alive() && !(tallies.is_empty() && shown.is_empty()) {
+                    let outsiders = record.outsiders.get(system).cloned().unwrap_or_default();
+                    if !outsiders.is_empty()
+                        || (record.is_alive() && !(tallies.is_empty() && shown.is_empty()))
+                    {
                         let (system, type_name) = (system.clone(), type_name.clone());
-                        departures.push(Departure { system, type_name, record: record.id, tallies, shown });
+                        departures.push(Departure {
+                            system,
+                            type_name,
+                            record: record.id,
+                            tallies,
+                            shown,
+                            outsiders,
+                        });
                     }
                     Ok(())
                 })?;
@@ -84,10 +95,13 @@ impl Intake<'_> {
             return tallies.try_for_each(|(name, tally)| self.tell_of_lost_tally(&departure, name, tally));
         };
         if record.absence_in(&departure.system).is_some() {
-            record.inventories.insert(departure.system, departure.shown);
+            record.inventories.insert(departure.system.clone(), departure.shown);
             self.store.put_record(record)?;
         }
-        Ok(())
+        departure
+            .outsiders
+            .into_iter()
+            .try_for_each(|outsider| self.keep_outsider(&departure.system, outsider))
     }
 
     fn tell_of_lost_tally(&self, departure: &Departure, name: &str, tally: &Tally) -> Result<()> {

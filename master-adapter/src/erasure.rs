@@ -109,6 +109,7 @@ impl Intake<'_> {
             split_from,
             matched_in,
             placement,
+            outsiders,
             ..
         } = open.record.clone();
         version.hash.clear();
@@ -121,6 +122,7 @@ impl Intake<'_> {
             split_from,
             matched_in,
             placement,
+            outsiders,
             ..Record::new(id, &type_name)
         };
         self.save(None, open, |record, rules, offset, now| {

@@ -34,7 +34,6 @@ pub fn answer(
         records: Vec::new(),
         probe,
         thorough: round.is_some_and(Round::is_thorough),
-        awaits_former_rows: roster.members[&ask.system].has_absences,
         orders: Vec::new(),
         inquiry: None,
     };
@@ -46,7 +45,7 @@ pub fn answer(
     }
     feed.reached = Some(ask.since);
     feed.orders = store.orders(&ask.system, ask.obeyed)?;
-    if ask.wants_records {
+    if ask.wants_records && !feed.is_recall() {
         store.read(|| fill(store, config, ask, &roster.members[&ask.system].wants, limit, &mut feed))?;
     }
     let news = feed.reached != Some(ask.since)

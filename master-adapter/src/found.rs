@@ -51,11 +51,7 @@ impl Intake<'_> {
             None => None,
         };
         let former = last.map(|id| self.store.survivor(id)).transpose()?.flatten();
-        let left = match request.may_return {
-            true => Some(self.store.last_left_at(system)?),
-            false => self.store.left_at(system)?,
-        };
-        let Some(left) = left else {
+        let Some(left) = self.store.left_at(system)? else {
             return self.choose_found(system, request, former, None, claims);
         };
         let former_id = former.as_ref().map(|former| former.id);

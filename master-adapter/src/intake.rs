@@ -65,10 +65,7 @@ impl<'a> Intake<'a> {
         })
     }
 
-    pub fn apply(&mut self, system: &str, mut request: Request) -> Result<()> {
-        if request.may_return {
-            self.take_for_found(system, &mut request)?;
-        }
+    pub fn apply(&mut self, system: &str, request: Request) -> Result<()> {
         let (type_name, row) = (request.type_name.as_str(), request.native_id.as_ref());
         let linked = row.map(|row| self.store.linked(system, type_name, row)).transpose()?.flatten();
         match (&request.upkeep, row.zip(linked)) {
@@ -83,7 +80,7 @@ impl<'a> Intake<'a> {
                 std::slice::from_ref(problem),
             ),
             (Some(Upkeep::Erased(erasure)), _) => self.erase_again(erasure),
-            (Some(Upkeep::Leave), None) => row.map_or(Ok(()), |row| self.note_left(system, type_name, row)),
+            (Some(Upkeep::Leave), None) => self.note_recalled(system),
             (Some(Upkeep::Rejoin), _) => self.rejoin(system, type_name),
             (Some(Upkeep::Restate(relayed)), _) => self.restate(system, &request, relayed),
             (Some(Upkeep::Resend), Some(_)) | (None | Some(Upkeep::Return), _) if !request.deleted => {
@@ -165,9 +162,7 @@ impl<'a> Intake<'a> {
             // The adapter made this row for a record that has been merged meanwhile.
             let parts = record.parts.iter_mut().filter(|part| part.includes(request.record));
             parts.for_each(|part| part.rows.open(system, row));
-            if record.left.extract_if(.., |other| other == system).count() > 0 {
-                record.inventories.remove(system);
-            }
+            record.left.retain(|other| other != system);
             if is_spared {
                 record.spared.push(system.to_owned());
             }

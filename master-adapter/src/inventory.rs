@@ -61,13 +61,18 @@ pub fn correct(had: &mut Claims, inventory: &ShownRow, found: &Claims, placehold
 
 impl Intake<'_> {
     pub fn take_inventory(&self, inventory: Inventory) -> Result<()> {
-        let Inventory { system, hub, type_name, rows } = inventory;
-        for (row, shown) in rows.into_iter().filter(|_| hub == self.store.hub()) {
+        let Inventory { system, hub, type_name, rows, outsiders } = inventory;
+        if hub != self.store.hub() {
+            return Ok(());
+        }
+        outsiders.into_iter().try_for_each(|outsider| self.keep_outsider(&system, outsider))?;
+        for (row, shown) in rows {
             let record = match self.store.linked(&system, &type_name, &row)? {
                 Some(id) => Some(self.store.record(id)?),
-                None => self
-                    .former_record(&system, &type_name, &row)?
-                    .filter(|former| former.left.contains(&system)),
+                None => match self.store.formerly_linked(&system, &type_name, &row)? {
+                    Some(id) => self.store.survivor(id)?.filter(|former| former.left.contains(&system)),
+                    None => None,
+                },
             };
             if let Some(mut record) = record.filter(Record::is_alive) {
                 record.inventories.insert(system.clone(), shown);

@@ -33,7 +33,10 @@ impl Intake<'_> {
                     "{system} is being uninstalled; let `morhub uninstall {system}` end first"
                 )));
             }
-            Stage::Left => self.store.put_stage(system, Stage::Active)?,
+            Stage::Left => {
+                self.store.put_stage(system, Stage::Active)?;
+                self.recall_outsiders(system)?;
+            }
             Stage::Active | Stage::Paused => {}
         }
         Ok(Ok(json!({ "system": system })))

@@ -1,7 +1,7 @@
 //! What a system's rows show as it is uninstalled. A column that rounds or has a default shows another value than its
 //! record has, and so does a row that is behind the feed. Neither must pass for an edit at the next install.
 
-use crate::{Amount, Digest, HubId, NativeId, Tally};
+use crate::{Amount, Digest, HubId, NativeId, RecordId, Tally};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -12,6 +12,16 @@ pub struct Inventory {
     pub hub: HubId,
     pub type_name: String,
     pub rows: Vec<(NativeId, ShownRow)>,
+    pub outsiders: Vec<Outsider>,
+}
+
+/// A row that has left its map's `where`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outsider {
+    pub id: NativeId,
+    pub record: RecordId,
+    /// What the adapter knows of it. Only the adapter reads this, which has hashes in place of values.
+    pub shadow: String,
 }
 
 /// By property. It lacks those that have an edit which the master may not have heard of.

@@ -65,10 +65,7 @@ pub struct Request {
     /// A first scan found the row.
     #[serde(default, skip_serializing_if = "is_default")]
     pub found: bool,
-    /// It is new to an adapter that has been installed again, but may only have been outside the map's `where`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub may_return: bool,
-    /// In such a row, or one that such an adapter has found: the properties that have just their column's default or `insert`.
+    /// In such a row: the properties that have just their column's default or `insert`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub placeholders: Vec<String>,
     /// `origins` holds the exceptions to `origin`, as `times` does to `time`.

@@ -1,7 +1,7 @@
 //! The messages between the master and a system adapter. Any of them may be lost, repeated or reordered.
 
 use crate::inquiry::{Inquiry, Report};
-use crate::inventory::Inventory;
+use crate::inventory::{Inventory, Outsider};
 use crate::json::Embedded;
 use crate::{
     Counted, Digest, HubId, NativeId, Offset, Position, Problem, RecordId, Request, RequestResult, Sequence,
@@ -138,12 +138,15 @@ pub struct Feed {
     pub probe: u64,
     /// It is the first probe of that wait: look also for what triggers cannot see.
     pub thorough: bool,
-    /// The system has been uninstalled, and its former rows have yet to be looked for.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub awaits_former_rows: bool,
     pub orders: Vec<(i64, Order)>,
     /// It comes again until it has been answered.
     pub inquiry: Option<(i64, Inquiry)>,
+}
+
+impl Feed {
+    pub fn is_recall(&self) -> bool {
+        self.orders.iter().any(|(_, order)| matches!(order, Order::Recall(..)))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -190,6 +193,8 @@ pub enum Order {
     Decide(Decision),
     /// Put back what the brake has come to hold in this window.
     PutBack(Window),
+    /// Know these rows of this type again, after an install. A feed with this order has no records.
+    Recall(String, Vec<Outsider>),
 }
 
 /// Which of a system's edits to withdraw.

@@ -3,6 +3,7 @@
 use crate::Result;
 use crate::connector::{Connector, Row, Shelf, Which};
 use crate::mapping::{Field, Table, resolve};
+use crate::recall::outsider;
 use crate::shadow::{FieldShadow, Shadow, Standing};
 use crate::state::State;
 use morhub_schemas::config::Config;
@@ -44,6 +45,25 @@ fn next_shadows(db: &mut dyn Connector, table: &Table, after: &NativeId) -> Resu
     Ok(shadows)
 }
 
+/// What these rows show. A table that only subscribes has nothing to compare.
+fn shown_rows(
+    db: &mut dyn Connector,
+    table: &Table,
+    shadows: &[(NativeId, Shadow)],
+    acked: Sequence,
+) -> Result<Vec<(NativeId, ShownRow)>> {
+    if !table.map.mode.publishes() {
+        return Ok(Vec::new());
+    }
+    let ids = Vec::from_iter(shadows.iter().map(|(id, _)| id.clone()));
+    let rows = db.rows(table, &Vec::from_iter(0..table.key_len), &ids)?;
+    let rows = HashMap::<_, _>::from_iter(rows.into_iter().filter_map(|row| Some((table.id_of(&row)?, row))));
+    let shown = |(id, shadow): &(NativeId, Shadow)| {
+        Some((id.clone(), shown_row(table, shadow, rows.get(id)?, acked)))
+    };
+    Ok(shadows.iter().filter_map(shown).collect())
+}
+
 /// Hands each page to `deliver`.
 pub fn take_inventory(
     db: &mut dyn Connector,
@@ -53,9 +73,7 @@ pub fn take_inventory(
 ) -> Result<()> {
     let Some(state) = State::find(db)?.filter(|state| state.system == system) else { return Ok(()) };
     let Some(hub) = state.hub else { return Ok(()) };
-    for table in
-        resolve(db, config, system, Some(&state))?.tables.iter().filter(|table| table.map.mode.publishes())
-    {
+    for table in &resolve(db, config, system, Some(&state))?.tables {
         let mut after = NativeId::default();
         loop {
             let mut shadows = next_shadows(db, table, &after)?;
@@ -64,17 +82,16 @@ pub fn take_inventory(
             shadows.retain(|(_, shadow)| {
                 !shadow.displaced && matches!(shadow.standing, Standing::Linked | Standing::Left)
             });
-            let ids = Vec::from_iter(shadows.iter().map(|(id, _)| id.clone()));
-            let found = db.rows(table, &Vec::from_iter(0..table.key_len), &ids)?;
-            let found = HashMap::<_, _>::from_iter(
-                found.into_iter().filter_map(|row| Some((table.id_of(&row)?, row))),
-            );
-            let rows = shadows.into_iter().filter_map(|(id, shadow)| {
-                let shown = shown_row(table, &shadow, found.get(&id)?, state.acked.number);
-                Some((id, shown))
-            });
-            let (system, type_name) = (system.to_owned(), table.type_name.clone());
-            deliver(Inventory { system, hub, type_name, rows: rows.collect() })?;
+            let rows = shown_rows(db, table, &shadows, state.acked.number)?;
+            shadows.retain(|(_, shadow)| shadow.standing == Standing::Left);
+            let outsiders = shadows.into_iter().filter_map(|(id, shadow)| outsider(&id, shadow)).collect();
+            deliver(Inventory {
+                system: system.to_owned(),
+                hub,
+                type_name: table.type_name.clone(),
+                rows,
+                outsiders,
+            })?;
         }
     }
     Ok(())

@@ -25,6 +25,7 @@ mod native;
 mod outbox;
 mod postgres;
 mod reading;
+mod recall;
 mod rejoin;
 mod remote;
 mod rest;

@@ -205,6 +205,9 @@ impl Session {
                 [self.line.tell(self.health(), world.now()), self.line.ask(self.ask(), world.now())];
             return Ok(Step { messages: messages.into_iter().flatten().collect(), ..Step::default() });
         }
+        if let Some(feed) = feed.as_ref().filter(|feed| feed.is_recall()) {
+            return self.recall(db, world, feed, now);
+        }
         if self.greeted
             && !asked_ahead
             && feed.as_ref().is_some_and(|feed| !feed.at_head && feed.records.len() > self.batch / 2)
@@ -254,6 +257,27 @@ impl Session {
             messages.extend(self.line.ask(self.ask(), local));
         }
         Ok(Step { messages, busy: self.greeted && self.has_work(now), ..Step::default() })
+    }
+
+    /// Nothing is captured until the last such feed, since other rows may refer to those that it names.
+    fn recall(
+        &mut self,
+        db: &mut dyn Connector,
+        world: &mut dyn World,
+        feed: &Feed,
+        now: Timestamp,
+    ) -> Result<Step> {
+        self.line.renew_ticket(world);
+        self.begin(db, false)?;
+        let mut progress = self.progress.clone();
+        let mut work = Work::new(db, world, &self.tables, self.state.clone(), now, self.batch);
+        hear(&mut work, &mut progress, feed)?;
+        let (state, _) = work.flush()?;
+        state.save(db)?;
+        db.transact(Transact::Commit)?;
+        (self.stored, self.state, self.progress) = (state.clone(), state, progress);
+        let messages = Vec::from_iter(self.line.ask(self.ask(), world.now()));
+        Ok(Step { messages, ..Step::default() })
     }
 
     /// Asks for the next feed before applying this one, so that the master makes it meanwhile.
@@ -478,7 +502,6 @@ fn resolve_stored(db: &mut dyn Connector, config: &Config, system: &str) -> Resu
 /// Takes all of a feed but its records.
 fn hear(work: &mut Work, progress: &mut Progress, feed: &Feed) -> Result<()> {
     work.state.hub = Some(feed.hub);
-    work.state.was_uninstalled |= feed.awaits_former_rows;
     if feed.ack != work.state.acked {
         outbox::acknowledge(work.db, feed.ack.number)?;
         (work.state.acked, work.stirred) = (feed.ack, true);
@@ -493,6 +516,9 @@ fn hear(work: &mut Work, progress: &mut Progress, feed: &Feed) -> Result<()> {
                 .for_each(|table| work.state.scans_of(table).want()),
             Order::Replay(since, only) => work.state.soft.rewind(*since, only.clone()),
             Order::PutBack(window) => work.put_back_losses(window),
+            Order::Recall(type_name, outsiders) => {
+                work.table(type_name).map_or(Ok(()), |table| work.recall(table, outsiders))?
+            }
             Order::Decide(decision) => decide(work, decision)?,
         }
         work.state.obeyed = *id;

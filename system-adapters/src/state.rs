@@ -39,9 +39,6 @@ pub struct State {
     /// When the database was last found to have come back from a backup.
     #[serde(default)]
     pub restored: Timestamp,
-    /// The master knows rows from before an uninstall, of which there are no shadows.
-    #[serde(default)]
-    pub was_uninstalled: bool,
     pub tables: BTreeMap<String, TableState>,
     pub soft: Soft,
 }

@@ -1,7 +1,7 @@
 //! What happens while a system is uninstalled is neither lost nor believed unasked.
 
 use crate::harness::people::{self, PEOPLE};
-use crate::harness::shop::assert_both;
+use crate::harness::shop::{self, assert_both};
 use crate::harness::{App, Engine, Site, assert_mentions, on_every_engine, tick};
 use morhub_schemas::Timestamp;
 use std::fs;
@@ -308,36 +308,80 @@ fn a_row_that_its_map_has_kept_raises_no_question() {
 }
 
 /// Ann has moved to Bern, and both rows of `b` are outside its `where` since before it was installed again.
-fn with_rows_outside() -> (Site, [App; 2]) {
-    let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", "where = 'kind is null'"]);
+fn with_rows_outside(keys: &str) -> (Site, [App; 2]) {
+    let (site, [a, b]) = people::empty(Engine::Sqlite, ["", &format!("where = 'kind is null'\n{keys}")]);
+    a.execute(&format!("{}; {}", people::ANN, people::BO));
+    site.sync();
     a.execute("update people set city = 'Bern' where name = 'Ann'");
     site.sync();
-    b.execute("update people set kind = 'old' where name = 'Ann'");
-    site.morhub("uninstall b").exits(0);
-    b.execute("update people set kind = 'old' where name = 'Bo'");
-    site.morhub("install b").exits(0);
+    b.execute("update people set kind = 'old'");
+    for command in ["sync", "uninstall b", "backup backup.db", "restore backup.db", "install b"] {
+        site.morhub(command).exits(0);
+    }
     assert_eq!(b.count("people"), 2);
     (site, [a, b])
 }
 
 #[test]
 fn a_row_that_returns_into_where_brings_no_deleted_or_erased_record_back() {
-    let (site, [a, b]) = with_rows_outside();
+    let (site, [a, b]) = with_rows_outside("");
     site.morhub("erase person a:1 --yes").exits(0);
     a.execute("delete from people where name = 'Bo'");
-    site.sync();
+    for command in ["uninstall b", "install b"] {
+        site.morhub(command).exits(0);
+    }
     b.execute("update people set kind = null");
-    site.sync_with_problems(&["deleted|b|1", "deleted|b|2"]);
-    assert_eq!(a.count("people"), 0);
+    site.sync();
+    assert_both([&a, &b], PEOPLE, &[]);
 }
 
 #[test]
-fn an_edit_of_a_row_that_returns_into_where_is_a_question_and_a_missed_one_is_not() {
-    let (site, [a, b]) = with_rows_outside();
-    a.execute("update people set city = 'Riga' where name = 'Bo'");
+fn a_row_that_returns_into_where_brings_its_edits_and_gets_those_that_it_missed() {
+    for (keys, ann) in [("", "Ann|Oslo"), ("mode = 'subscribe'", "Ann|Bern")] {
+        let (site, [a, b]) = with_rows_outside(keys);
+        a.execute("update people set city = 'Riga' where name = 'Bo'");
+        site.sync();
+        b.execute("update people set city = 'Oslo' where name = 'Ann'; update people set kind = null");
+        site.sync();
+        assert_both([&a, &b], PEOPLE, &[ann, "Bo|Riga"]);
+    }
+}
+
+#[test]
+fn a_merged_row_that_returns_into_where_is_not_doubled() {
+    let (site, [a, b]) = with_rows_outside("");
+    site.morhub("merge person a:1 a:2").exits(0);
+    for id in [1, 2] {
+        b.execute(&format!("update people set kind = null where id = {id}"));
+        site.sync();
+    }
+    assert_eq!((a.count("people"), b.count("people")), (2, 2));
+}
+
+#[test]
+fn a_stranger_outside_where_does_not_pass_for_the_row_that_had_its_id() {
+    let (site, [_a, b]) = people::with_two(Engine::Sqlite, ["", "where = 'kind is null'"]);
+    site.morhub("uninstall b").exits(0);
+    b.execute("delete from people; insert into people (id, name, kind) values (1, 'Admin', 'staff')");
+    site.morhub("install b").exits(0);
+    assert_eq!(b.rows(PEOPLE), ["Admin|null", "Ann|Oslo", "Bo|Rome"]);
+}
+
+#[test]
+fn many_rows_whose_parents_are_outside_where_raise_no_question() {
+    let (site, [a, b]) = shop::empty(Engine::Sqlite);
+    b.execute("alter table customers add column archived integer");
+    site.extend("customer.where = 'archived is null'");
+    a.execute(&format!("insert into customers (name) select 'C' || n from {}", shop::numbers(1200)));
+    a.execute("insert into orders (customer_id, order_no, total) select id, id, 1 from customers");
     site.sync();
-    b.execute("update people set city = 'Oslo' where name = 'Ann'; update people set kind = null");
-    site.sync_with_problems(&["conflict|b|1"]);
-    site.morhub("problems approve --all").exits(0);
-    assert_both([&a, &b], PEOPLE, &["Ann|Oslo", "Bo|Riga"]);
+    b.execute("update customers set archived = 1");
+    for command in ["sync", "uninstall b", "install b"] {
+        site.morhub(command).exits(0);
+    }
+    a.execute("update orders set total = 2");
+    site.sync();
+    assert_eq!(b.rows("select count(customer_id), min(total) from orders"), ["1200|2"]);
+    assert_eq!(b.count("customers"), 1200);
+    site.morhub("verify").exits(0);
 }

@@ -10,6 +10,9 @@ use morhub_schemas::{MASTER, Timestamp, to_json};
 /// A command's ID is at least its time in microseconds, so that a restored store gives out none a second time.
 const PER_MILLI: i64 = 1000;
 
+/// The most orders to recall rows that one feed has.
+const MAX_RECALLS: usize = 10;
+
 impl Store {
     /// Leaves commands for the master, in order, and returns the ID of the last.
     pub fn submit(&self, commands: &[Command], now: Timestamp) -> Result<i64> {
@@ -68,7 +71,12 @@ impl Store {
         let commands = self.all(sql, cells![system, after], |row| Ok((row.integer(0)?, row.json(1)?)))?;
         let order =
             |(id, command)| if let Command::Tell(_, order) = command { Some((id, order)) } else { None };
-        Ok(commands.into_iter().filter_map(order).collect())
+        let mut orders = Vec::from_iter(commands.into_iter().filter_map(order));
+        // A few of these fill a message.
+        let recalls = orders.iter().enumerate().filter(|(_, (_, order))| matches!(order, Order::Recall(..)));
+        let end = recalls.map(|(at, _)| at).nth(MAX_RECALLS);
+        orders.truncate(end.unwrap_or(usize::MAX));
+        Ok(orders)
     }
 
     pub(crate) fn forget_orders(&self, system: &str, obeyed: i64) -> Result<()> {

@@ -90,7 +90,7 @@ impl Task<'_> {
 
     fn orphaned(&mut self, row: Option<&NativeId>, field: &Field, parent: RecordId) {
         let message = format!(
-            "`{}` refers to {} {parent}, which has no row here: it was deleted, or has a problem of its own",
+            "`{}` refers to {} {parent}, which has no row here: it was deleted, is outside `where`, or has a problem of its own",
             field.property,
             field.target().unwrap_or_default()
         );

@@ -6,9 +6,10 @@ use crate::connector::{Cause, Cells, Refusal, Row, Write, Written};
 use crate::effect::Action;
 use crate::mapping::{Field, Table};
 use crate::native::{Native, native_id};
+use crate::shadow::Standing;
 use crate::work::Work;
 use morhub_schemas::wire::{FeedRecord, Winner};
-use morhub_schemas::{DELETED, Digest, NativeId, ProblemKind, Timestamp};
+use morhub_schemas::{DELETED, Digest, NativeId, ProblemKind, RecordId, Timestamp};
 use std::borrow::Cow;
 
 /// The writes to one row.
@@ -127,7 +128,9 @@ impl<'a> Work<'a> {
             for (field, total) in fields {
                 let parent = match parent_of(&task.record, field) {
                     Some(parent) if !parents.contains_key(&parent) => {
-                        task.orphaned(Some(&id), field, parent);
+                        if !self.refers_outside(table, &id, field, parent)? {
+                            task.orphaned(Some(&id), field, parent);
+                        }
                         continue;
                     }
                     parent => parent.map(|parent| &parents[&parent]),
@@ -156,6 +159,28 @@ impl<'a> Work<'a> {
             }
         }
         Ok(updates)
+    }
+
+    /// Whether a reference already names the row of `parent`, which has left its map's `where`.
+    fn refers_outside(
+        &mut self,
+        table: &Table,
+        id: &NativeId,
+        field: &Field,
+        parent: RecordId,
+    ) -> Result<bool> {
+        let known =
+            self.shadows.get(&table.note_name(id)).and_then(|shadow| shadow.fields.get(&field.property));
+        let row = known.filter(|known| known.trouble.is_none()).and_then(|known| known.points_at.clone());
+        let Some((row, parents)) = row.zip(field.target().and_then(|target| self.table(target))) else {
+            return Ok(false);
+        };
+        let name = parents.note_name(&row);
+        self.shadows.load(self.db, [name.clone()])?;
+        Ok(self
+            .shadows
+            .get(&name)
+            .is_some_and(|left| left.standing == Standing::Left && left.record == Some(parent)))
     }
 
     /// The fields of a row that must be written. The others take their claim's time, so that an edit made

@@ -61,10 +61,6 @@ impl Work<'_> {
         };
         let is_new = matches!(birth, Some(Birth::Found | Birth::Created));
         let shadow = match found {
-            None if birth == Some(Birth::Found) && self.state.was_uninstalled && !table.includes(row) => {
-                self.send(&Request::about(&table.type_name, id).with(Upkeep::Leave));
-                None
-            }
             _ if is_new && (!table.includes(row) || table.is_buried(row)) => None,
             // The scan that follows the answer about its parent finds it.
             None if sight.referents.contains(&Referent::InQuestion) => None,
@@ -217,10 +213,7 @@ impl Work<'_> {
             .claims
             .into_iter()
             .for_each(|(property, value, dating)| request.claim(property, value, dating));
-        if self.state.was_uninstalled && mark.inserted.is_none() {
-            request.may_return = birth == Some(Birth::Created) && table.map.filter.is_some();
-        }
-        if request.may_return || (request.found && self.state.was_uninstalled) {
+        if request.found {
             for field in &table.fields {
                 if request
                     .changes

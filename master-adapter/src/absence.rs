@@ -70,13 +70,13 @@ impl Intake<'_> {
                 let is_left_out = !has_former_rows && record.left.iter().any(|left| left == system);
                 let has_traces = record.absences.contains_key(system)
                     || record.inventories.contains_key(system)
-                    || record.outsiders.contains_key(system);
+                    || record.kept_shadows.contains_key(system);
                 if !has_traces && !is_left_out {
                     return Ok(());
                 }
                 let mut open = self.opened(record);
                 open.record.inventories.remove(system);
-                open.record.outsiders.remove(system);
+                open.record.kept_shadows.remove(system);
                 if is_absent && may_delete {
                     open.record.absences.entry(system.to_owned()).or_default().is_missed = true;
                     self.put(open)

@@ -7,7 +7,7 @@ use crate::intake::{Claims, Intake};
 use crate::inventory;
 use crate::record::Record;
 use crate::store::{Store, Subject};
-use morhub_schemas::inventory::{Outsider, ShownRow};
+use morhub_schemas::inventory::{KeptShadow, ShownRow};
 use morhub_schemas::{Amount, Digest, Problem, ProblemKind, RecordId, Request, Tally};
 
 /// What one such system has left in one record.
@@ -19,7 +19,7 @@ pub struct Departure {
     tallies: Vec<(String, Tally)>,
     /// Empty once the system is installed again.
     shown: ShownRow,
-    outsiders: Vec<Outsider>,
+    kept_shadows: Vec<KeptShadow>,
 }
 
 fn tallies_of(record: &Record, system: &str) -> Vec<(String, Tally)> {
@@ -50,8 +50,8 @@ impl Intake<'_> {
                         shown.extend(noted);
                     }
                     let tallies = tallies_of(&record, system);
-                    let outsiders = record.outsiders.get(system).cloned().unwrap_or_default();
-                    if !outsiders.is_empty()
+                    let kept_shadows = record.kept_shadows.get(system).cloned().unwrap_or_default();
+                    if !kept_shadows.is_empty()
                         || (record.is_alive() && !(tallies.is_empty() && shown.is_empty()))
                     {
                         let (system, type_name) = (system.clone(), type_name.clone());
@@ -61,7 +61,7 @@ impl Intake<'_> {
                             record: record.id,
                             tallies,
                             shown,
-                            outsiders,
+                            kept_shadows,
                         });
                     }
                     Ok(())
@@ -99,9 +99,9 @@ impl Intake<'_> {
             self.store.put_record(record)?;
         }
         departure
-            .outsiders
+            .kept_shadows
             .into_iter()
-            .try_for_each(|outsider| self.keep_outsider(&departure.system, outsider))
+            .try_for_each(|kept_shadow| self.keep_shadow(&departure.system, kept_shadow))
     }
 
     fn tell_of_lost_tally(&self, departure: &Departure, name: &str, tally: &Tally) -> Result<()> {

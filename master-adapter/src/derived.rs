@@ -89,7 +89,7 @@ impl Record {
             let Some(absence) = self.absence_in(system).filter(|absence| absence.is_missed) else { continue };
             // With the version in it, an answer to it covers no later edit.
             let message = format!(
-                "its row has gone, or left `where`, while the system was uninstalled; approve this problem to delete the record, which \
+                "its row has gone while the system was uninstalled; approve this problem to delete the record, which \
                  is at version {}, everywhere, or discard it to put a row back",
                 self.version.number
             );

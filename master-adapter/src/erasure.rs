@@ -109,7 +109,7 @@ impl Intake<'_> {
             split_from,
             matched_in,
             placement,
-            outsiders,
+            kept_shadows,
             ..
         } = open.record.clone();
         version.hash.clear();
@@ -122,7 +122,7 @@ impl Intake<'_> {
             split_from,
             matched_in,
             placement,
-            outsiders,
+            kept_shadows,
             ..Record::new(id, &type_name)
         };
         self.save(None, open, |record, rules, offset, now| {

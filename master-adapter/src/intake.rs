@@ -80,7 +80,7 @@ impl<'a> Intake<'a> {
                 std::slice::from_ref(problem),
             ),
             (Some(Upkeep::Erased(erasure)), _) => self.erase_again(erasure),
-            (Some(Upkeep::Leave), None) => self.note_recalled(system),
+            (Some(Upkeep::Leave), None) => self.note_recalled(system, &request),
             (Some(Upkeep::Rejoin), _) => self.rejoin(system, type_name),
             (Some(Upkeep::Restate(relayed)), _) => self.restate(system, &request, relayed),
             (Some(Upkeep::Resend), Some(_)) | (None | Some(Upkeep::Return), _) if !request.deleted => {

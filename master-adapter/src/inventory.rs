@@ -61,11 +61,11 @@ pub fn correct(had: &mut Claims, inventory: &ShownRow, found: &Claims, placehold
 
 impl Intake<'_> {
     pub fn take_inventory(&self, inventory: Inventory) -> Result<()> {
-        let Inventory { system, hub, type_name, rows, outsiders } = inventory;
+        let Inventory { system, hub, type_name, rows, kept_shadows } = inventory;
         if hub != self.store.hub() {
             return Ok(());
         }
-        outsiders.into_iter().try_for_each(|outsider| self.keep_outsider(&system, outsider))?;
+        kept_shadows.into_iter().try_for_each(|kept_shadow| self.keep_shadow(&system, kept_shadow))?;
         for (row, shown) in rows {
             let record = match self.store.linked(&system, &type_name, &row)? {
                 Some(id) => Some(self.store.record(id)?),

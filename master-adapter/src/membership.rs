@@ -35,7 +35,7 @@ impl Intake<'_> {
             }
             Stage::Left => {
                 self.store.put_stage(system, Stage::Active)?;
-                self.recall_outsiders(system)?;
+                self.recall_shadows(system)?;
             }
             Stage::Active | Stage::Paused => {}
         }

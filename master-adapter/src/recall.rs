@@ -1,9 +1,10 @@
-//! Keeps what an adapter knew of the rows outside its maps' `where` while its system is uninstalled, and hands it back.
+//! Keeps what an adapter knew of the rows of its maps with `where` while its system is uninstalled, and hands it back.
 
 use crate::Result;
 use crate::intake::Intake;
 use crate::store::Flag;
-use morhub_schemas::inventory::Outsider;
+use morhub_schemas::Request;
+use morhub_schemas::inventory::KeptShadow;
 use morhub_schemas::wire::Order;
 
 /// The rows in one order.
@@ -11,19 +12,19 @@ const PAGE: usize = 100;
 
 impl Intake<'_> {
     /// Its record keeps it even if that is deleted or erased, which the row must not bring back.
-    pub fn keep_outsider(&self, system: &str, outsider: Outsider) -> Result<()> {
-        let Some(mut record) = self.store.find_record(outsider.record)? else { return Ok(()) };
-        let kept = record.outsiders.entry(system.to_owned()).or_default();
-        kept.retain(|other| other.id != outsider.id);
-        kept.push(outsider);
+    pub fn keep_shadow(&self, system: &str, kept_shadow: KeptShadow) -> Result<()> {
+        let Some(mut record) = self.store.find_record(kept_shadow.record)? else { return Ok(()) };
+        let kept = record.kept_shadows.entry(system.to_owned()).or_default();
+        kept.retain(|other| other.id != kept_shadow.id);
+        kept.push(kept_shadow);
         self.store.put_record(record)
     }
 
-    pub fn recall_outsiders(&mut self, system: &str) -> Result<()> {
+    pub fn recall_shadows(&mut self, system: &str) -> Result<()> {
         for type_name in self.config.types.keys() {
             let mut page = Vec::new();
             self.store.each_record(type_name, |mut record| -> Result<()> {
-                page.extend(record.outsiders.remove(system).unwrap_or_default());
+                page.extend(record.kept_shadows.remove(system).unwrap_or_default());
                 if page.len() < PAGE {
                     return Ok(());
                 }
@@ -36,11 +37,20 @@ impl Intake<'_> {
         Ok(())
     }
 
-    /// An adapter has found such a row unchanged.
-    pub fn note_recalled(&self, system: &str) -> Result<()> {
-        if self.store.has_flag(system, Flag::HasAbsences)? {
-            self.store.put_flag(system, Flag::HasRowOutside, true)?;
+    /// An adapter has recognised such a row outside `where`. So it has not gone, and the database is no new one.
+    pub fn note_recalled(&mut self, system: &str, request: &Request) -> Result<()> {
+        let Some((id, row)) = request.record.zip(request.native_id.as_ref()) else { return Ok(()) };
+        self.store.put_flag(system, Flag::HasRowOutside, true)?;
+        // An unmerge may have given the row to another record meanwhile.
+        let id = self.store.formerly_linked(system, &request.type_name, row)?.unwrap_or(id);
+        let Some(record) = self.store.survivor(id)? else { return Ok(()) };
+        let mut open = self.opened(record);
+        let Some(absence) = open.record.absences.get_mut(system) else { return Ok(()) };
+        absence.rows.retain(|other| other != row);
+        if absence.rows.is_empty() {
+            open.record.absences.remove(system);
+            open.record.left.push(system.to_owned());
         }
-        Ok(())
+        self.put(open)
     }
 }

@@ -5,7 +5,7 @@ use crate::claim::{Claim, Rules};
 use crate::conflict::Rival;
 use crate::quantity::{Hold, Tallies};
 use crate::sight::Regrouping;
-use morhub_schemas::inventory::{Outsider, ShownRow};
+use morhub_schemas::inventory::{KeptShadow, ShownRow};
 use morhub_schemas::wire::Placement;
 use morhub_schemas::{
     DELETED, Digest, Event, NativeId, Offset, RecordId, RequestResult, Source, Status, Timestamp, Udm, Value,
@@ -41,9 +41,9 @@ pub struct Record {
     /// By such a system: what its row showed then.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub inventories: BTreeMap<String, ShownRow>,
-    /// By uninstalled system: its rows that had left `where`.
+    /// By uninstalled system: its rows that may be outside `where` when it is installed again.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub outsiders: BTreeMap<String, Vec<Outsider>>,
+    pub kept_shadows: BTreeMap<String, Vec<KeptShadow>>,
     /// The time of the newest claim that takes back a soft delete.
     #[serde(default, with = "millis", skip_serializing_if = "is_default")]
     pub restored: Timestamp,
@@ -176,7 +176,7 @@ impl Record {
             left: Vec::new(),
             absences: BTreeMap::new(),
             inventories: BTreeMap::new(),
-            outsiders: BTreeMap::new(),
+            kept_shadows: BTreeMap::new(),
             restored: Timestamp::NEVER,
             said: BTreeMap::new(),
             tallies: Tallies::new(),

@@ -12,12 +12,12 @@ pub struct Inventory {
     pub hub: HubId,
     pub type_name: String,
     pub rows: Vec<(NativeId, ShownRow)>,
-    pub outsiders: Vec<Outsider>,
+    pub kept_shadows: Vec<KeptShadow>,
 }
 
-/// A row that has left its map's `where`.
+/// A row of a map with `where`. If it is outside that at the next install, no first scan finds it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Outsider {
+pub struct KeptShadow {
     pub id: NativeId,
     pub record: RecordId,
     /// What the adapter knows of it. Only the adapter reads this, which has hashes in place of values.

@@ -1,7 +1,7 @@
 //! The messages between the master and a system adapter. Any of them may be lost, repeated or reordered.
 
 use crate::inquiry::{Inquiry, Report};
-use crate::inventory::{Inventory, Outsider};
+use crate::inventory::{Inventory, KeptShadow};
 use crate::json::Embedded;
 use crate::{
     Counted, Digest, HubId, NativeId, Offset, Position, Problem, RecordId, Request, RequestResult, Sequence,
@@ -194,7 +194,7 @@ pub enum Order {
     /// Put back what the brake has come to hold in this window.
     PutBack(Window),
     /// Know these rows of this type again, after an install. A feed with this order has no records.
-    Recall(String, Vec<Outsider>),
+    Recall(String, Vec<KeptShadow>),
 }
 
 /// Which of a system's edits to withdraw.

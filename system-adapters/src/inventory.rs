@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::connector::{Connector, Row, Shelf, Which};
 use crate::mapping::{Field, Table, resolve};
-use crate::recall::outsider;
+use crate::recall::to_keep;
 use crate::shadow::{FieldShadow, Shadow, Standing};
 use crate::state::State;
 use morhub_schemas::config::Config;
@@ -83,14 +83,14 @@ pub fn take_inventory(
                 !shadow.displaced && matches!(shadow.standing, Standing::Linked | Standing::Left)
             });
             let rows = shown_rows(db, table, &shadows, state.acked.number)?;
-            shadows.retain(|(_, shadow)| shadow.standing == Standing::Left);
-            let outsiders = shadows.into_iter().filter_map(|(id, shadow)| outsider(&id, shadow)).collect();
+            shadows.retain(|_| table.map.filter.is_some());
+            let kept_shadows = shadows.into_iter().filter_map(|(id, shadow)| to_keep(&id, shadow)).collect();
             deliver(Inventory {
                 system: system.to_owned(),
                 hub,
                 type_name: table.type_name.clone(),
                 rows,
-                outsiders,
+                kept_shadows,
             })?;
         }
     }

@@ -516,8 +516,8 @@ fn hear(work: &mut Work, progress: &mut Progress, feed: &Feed) -> Result<()> {
                 .for_each(|table| work.state.scans_of(table).want()),
             Order::Replay(since, only) => work.state.soft.rewind(*since, only.clone()),
             Order::PutBack(window) => work.put_back_losses(window),
-            Order::Recall(type_name, outsiders) => {
-                work.table(type_name).map_or(Ok(()), |table| work.recall(table, outsiders))?
+            Order::Recall(type_name, kept_shadows) => {
+                work.table(type_name).map_or(Ok(()), |table| work.recall(table, kept_shadows))?
             }
             Order::Decide(decision) => decide(work, decision)?,
         }

@@ -307,15 +307,17 @@ fn a_row_that_its_map_has_kept_raises_no_question() {
     assert_eq!((a.count("people"), b.count("people")), (1, 2));
 }
 
-/// Ann has moved to Bern, and both rows of `b` are outside its `where` since before it was installed again.
+/// Ann has moved to Bern, and her row in `b` has left its `where`. Bo's has done so while `b` was uninstalled.
 fn with_rows_outside(keys: &str) -> (Site, [App; 2]) {
     let (site, [a, b]) = people::empty(Engine::Sqlite, ["", &format!("where = 'kind is null'\n{keys}")]);
     a.execute(&format!("{}; {}", people::ANN, people::BO));
     site.sync();
     a.execute("update people set city = 'Bern' where name = 'Ann'");
     site.sync();
+    b.execute("update people set kind = 'old' where name = 'Ann'");
+    site.morhub("uninstall b").exits(0);
     b.execute("update people set kind = 'old'");
-    for command in ["sync", "uninstall b", "backup backup.db", "restore backup.db", "install b"] {
+    for command in ["backup backup.db", "restore backup.db", "install b"] {
         site.morhub(command).exits(0);
     }
     assert_eq!(b.count("people"), 2);

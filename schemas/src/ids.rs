@@ -15,6 +15,12 @@ pub trait World {
     fn stamp(&mut self) -> u64 {
         (self.random() >> 11) | 1
     }
+
+    fn record_id(&mut self) -> RecordId {
+        let bytes = ((u128::from(self.random()) << 64) | u128::from(self.random())).to_be_bytes();
+        let random = std::array::from_fn(|i| bytes[i]);
+        RecordId(uuid::Builder::from_unix_timestamp_millis(self.now().0.unsigned_abs(), &random).into_uuid())
+    }
 }
 
 macro_rules! display_inner {
@@ -35,9 +41,7 @@ pub struct RecordId(#[schemars(with = "String")] Uuid);
 
 impl RecordId {
     pub fn new(world: &mut dyn World) -> Self {
-        let bytes = ((u128::from(world.random()) << 64) | u128::from(world.random())).to_be_bytes();
-        let random = std::array::from_fn(|i| bytes[i]);
-        Self(uuid::Builder::from_unix_timestamp_millis(world.now().0.unsigned_abs(), &random).into_uuid())
+        world.record_id()
     }
 
     /// When it was given out.

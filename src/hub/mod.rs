@@ -10,7 +10,7 @@ use crate::signals;
 use crate::storage::Lock;
 use morhub_broker::{Broker, Inbox};
 use morhub_master_adapter::Master;
-use morhub_schemas::{Timestamp, World};
+use morhub_schemas::{RecordId, Timestamp, World};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -30,6 +30,11 @@ impl World for RealWorld {
 
     fn random(&mut self) -> u64 {
         getrandom::u64().expect("the operating system provides random numbers")
+    }
+
+    /// These sort by age within a millisecond too, so rows that wait are inserted in the order of their records.
+    fn record_id(&mut self) -> RecordId {
+        RecordId::from_bytes(uuid::Uuid::now_v7().into_bytes())
     }
 }
 

@@ -483,3 +483,12 @@ fn a_mistyped_cursor_is_named() {
     assert_mentions(&site.sync_with_problems(&["refused|b|null", "table|b|null"]), &["did you mean `after`"]);
     assert!(api.had("POST").is_empty());
 }
+
+#[test]
+fn rows_that_wait_for_a_poll_are_created_in_the_order_of_their_records() {
+    let (site, [a, b], _api) = pair(40, "");
+    a.execute("update customers set email = id || '@x.no'");
+    site.sync();
+    let names = "select name from customers order by id";
+    assert_eq!(a.rows(names), b.rows(names));
+}

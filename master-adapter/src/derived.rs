@@ -47,7 +47,7 @@ impl Record {
             self.parked.iter().filter(|parked| !parked.beaten)
         {
             let message = format!(
-                "`{property}` refers to {target} {}, and {} has no such row; add that row or change the reference",
+                "`{property}` refers to {target} {}, and {} has no such row, or has it outside `where`; add that row or change the reference",
                 parked.row(),
                 claim.system
             );

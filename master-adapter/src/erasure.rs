@@ -129,6 +129,7 @@ impl Intake<'_> {
             let delete = Claim::new(MASTER, Value::Bool(true), time, Origin::Edit);
             let entry = record.revise(rules, [(DELETED.to_owned(), delete)].into(), offset, now);
             record.erased = Some(erased.into_iter().flatten().chain(keys).collect());
+            record.strip_kept_shadows();
             entry
         })
         .map(drop)

@@ -1,14 +1,26 @@
-//! Keeps what an adapter knew of the rows of its maps with `where` while its system is uninstalled, and hands it back.
+//! Keeps what an adapter knew of its rows while its system is uninstalled, and hands that back for the maps with
+//! `where`, whose first scans do not find every row.
 
 use crate::Result;
 use crate::intake::Intake;
+use crate::record::Record;
 use crate::store::Flag;
 use morhub_schemas::Request;
-use morhub_schemas::inventory::KeptShadow;
+use morhub_schemas::inventory::{Kept, KeptShadow};
 use morhub_schemas::wire::Order;
 
 /// The rows in one order.
 const PAGE: usize = 100;
+
+impl Record {
+    /// A value can be guessed from its hash, so an erased record keeps no more of a shadow than it has anyway.
+    pub fn strip_kept_shadows(&mut self) {
+        let Some(keys) = &self.erased else { return };
+        for shadow in self.kept_shadows.values_mut().flatten() {
+            shadow.kept = Kept::Keys(keys.iter().cloned().collect());
+        }
+    }
+}
 
 impl Intake<'_> {
     /// Its record keeps it even if that is deleted or erased, which the row must not bring back.
@@ -17,11 +29,15 @@ impl Intake<'_> {
         let kept = record.kept_shadows.entry(system.to_owned()).or_default();
         kept.retain(|other| other.id != kept_shadow.id);
         kept.push(kept_shadow);
+        record.strip_kept_shadows();
         self.store.put_record(record)
     }
 
     pub fn recall_shadows(&mut self, system: &str) -> Result<()> {
         for type_name in self.config.types.keys() {
+            if self.map_of(system, type_name).is_none_or(|map| map.filter.is_none()) {
+                continue;
+            }
             let mut page = Vec::new();
             self.store.each_record(type_name, |mut record| -> Result<()> {
                 page.extend(record.kept_shadows.remove(system).unwrap_or_default());

@@ -41,7 +41,7 @@ pub struct Record {
     /// By such a system: what its row showed then.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub inventories: BTreeMap<String, ShownRow>,
-    /// By uninstalled system: its rows that may be outside `where` when it is installed again.
+    /// By uninstalled system: its rows, in case they are outside `where` when it is installed again.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub kept_shadows: BTreeMap<String, Vec<KeptShadow>>,
     /// The time of the newest claim that takes back a soft delete.

@@ -15,13 +15,21 @@ pub struct Inventory {
     pub kept_shadows: Vec<KeptShadow>,
 }
 
-/// A row of a map with `where`. If it is outside that at the next install, no first scan finds it.
+/// What is known of a row. If it is outside its map's `where` at the next install, no first scan finds it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct KeptShadow {
     pub id: NativeId,
     pub record: RecordId,
-    /// What the adapter knows of it. Only the adapter reads this, which has hashes in place of values.
-    pub shadow: String,
+    pub kept: Kept,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kept {
+    /// Only the adapter reads this, which has a hash of each value.
+    Shadow(String),
+    /// Of an erased record, only the hashes of its match keys stay.
+    Keys(Vec<String>),
 }
 
 /// By property. It lacks those that have an edit which the master may not have heard of.

@@ -83,7 +83,6 @@ pub fn take_inventory(
                 !shadow.displaced && matches!(shadow.standing, Standing::Linked | Standing::Left)
             });
             let rows = shown_rows(db, table, &shadows, state.acked.number)?;
-            shadows.retain(|_| table.map.filter.is_some());
             let kept_shadows = shadows.into_iter().filter_map(|(id, shadow)| to_keep(&id, shadow)).collect();
             deliver(Inventory {
                 system: system.to_owned(),

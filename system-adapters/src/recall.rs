@@ -1,13 +1,14 @@
 //! A row that has left its map's `where` has no link, and only its shadow knows its record. No first scan finds such a
-//! row, so the master keeps the shadows of those maps while the system is uninstalled.
+//! row, so the master keeps the shadows while the system is uninstalled.
 
 use crate::Result;
 use crate::connector::Row;
 use crate::mapping::{Field, Table};
 use crate::shadow::{Shadow, Standing};
 use crate::work::Work;
-use morhub_schemas::inventory::KeptShadow;
+use morhub_schemas::inventory::{Kept, KeptShadow};
 use morhub_schemas::{NativeId, Request, Sequence, Upkeep, to_json};
+use morhub_xref::MatchKey;
 
 /// A shadow without any value, and without the numbers of requests, which begin again at the next install.
 pub fn to_keep(id: &NativeId, mut shadow: Shadow) -> Option<KeptShadow> {
@@ -19,14 +20,31 @@ pub fn to_keep(id: &NativeId, mut shadow: Shadow) -> Option<KeptShadow> {
         known.exact = None;
         known.held = None;
     }
-    Some(KeptShadow { record: shadow.record?, id: id.clone(), shadow: to_json(&shadow) })
+    Some(KeptShadow { record: shadow.record?, id: id.clone(), kept: Kept::Shadow(to_json(&shadow)) })
 }
 
-fn is_same_row(table: &Table, shadow: &Shadow, row: &Row) -> bool {
-    let is_unchanged =
-        |field: &Field| shadow.fields.get(&field.property).is_some_and(|known| known.seen == field.seen(row));
-    table.fields.iter().all(is_unchanged)
-        || table.match_keys(&table.read(row)).iter().any(|key| shadow.keys.contains(key))
+/// Whether `where` names one of a field's columns, so that the field changes as its row leaves.
+fn is_in_filter(table: &Table, field: &Field) -> bool {
+    let filter = table.map.filter.as_deref().unwrap_or_default();
+    let mut words = filter.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+    words.any(|word| field.reads.iter().any(|at| table.columns[*at].name.eq_ignore_ascii_case(word)))
+}
+
+/// Whether a row has its shadow's match key, or has no other and at least half of its values.
+fn is_recognised(table: &Table, shadow: &Shadow, row: &Row) -> bool {
+    let keys = table.match_keys(&table.read(row));
+    if !keys.is_empty() && !shadow.keys.is_empty() {
+        return keys.iter().any(|key| shadow.keys.contains(key));
+    }
+    let (mut same, mut different) = (0, 0);
+    for field in table.fields.iter().filter(|field| !is_in_filter(table, field) && !table.is_id(field)) {
+        match shadow.fields.get(&field.property) {
+            Some(known) if known.seen != field.seen(row) => different += 1,
+            Some(known) if !known.is_blank() => same += 1,
+            _ => {}
+        }
+    }
+    same > 0 && same >= different
 }
 
 impl Work<'_> {
@@ -35,17 +53,23 @@ impl Work<'_> {
         let ids = Vec::from_iter(kept_shadows.iter().map(|kept| kept.id.clone()));
         self.shadows.load(self.db, ids.iter().map(|id| table.note_name(id)))?;
         let rows = self.read_rows(table, &ids)?;
-        for KeptShadow { id, shadow, .. } in kept_shadows {
+        for KeptShadow { id, record, kept } in kept_shadows {
             let Some(row) = rows.get(id).filter(|row| !table.includes(row)) else { continue };
-            let mut shadow: Shadow = serde_json::from_str(shadow)?;
-            if is_same_row(table, &shadow, row) {
+            let mut shadow = match kept {
+                Kept::Shadow(text) => serde_json::from_str(text)?,
+                Kept::Keys(keys) => {
+                    let keys = keys.iter().cloned().map(MatchKey).collect();
+                    Shadow { record: Some(*record), keys, ..Shadow::default() }
+                }
+            };
+            if is_recognised(table, &shadow, row) {
                 let request = Request { record: shadow.record, ..Request::about(&table.type_name, id) };
                 self.send(&request.with(Upkeep::Leave));
             } else if shadow.standing != Standing::Left {
                 continue;
             }
-            // Should a stranger return under a shadow that had left already, that is noticed as it always is.
             shadow.standing = Standing::Left;
+            shadow.is_unwatched = true;
             let (known, derived) = self.take_shadow(table, id);
             self.store_shadow(table, id, derived, known.or(Some(shadow)));
         }

@@ -37,6 +37,9 @@ pub struct Shadow {
     /// Another row has taken its ID, and this one is a stand-in that names no row.
     #[serde(default, skip_serializing_if = "is_default")]
     pub displaced: bool,
+    /// Its row may have been replaced while the system was uninstalled, which no trigger logged.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_unwatched: bool,
     /// For a missing row whose delete nothing dated: when it was last known to be there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unseen_since: Option<Timestamp>,

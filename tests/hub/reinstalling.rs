@@ -387,3 +387,32 @@ fn many_rows_whose_parents_are_outside_where_raise_no_question() {
     assert_eq!(b.count("customers"), 1200);
     site.morhub("verify").exits(0);
 }
+
+#[test]
+fn a_stranger_under_the_id_of_a_row_outside_where_overwrites_nobody() {
+    let (site, [a, b]) = with_rows_outside("");
+    site.morhub("uninstall b").exits(0);
+    b.execute(
+        "delete from people where id = 1;
+        insert into people (id, email, name, city, kind) values (1, 'zed@x.no', 'Zed', 'Lima', 'old')",
+    );
+    site.morhub("install b").exits(0);
+    b.execute("update people set kind = null where id = 1");
+    site.sync_with_problems(&["duplicate|b|1"]);
+    assert_eq!(a.rows(PEOPLE), ["Ann|Bern", "Bo|Rome", "Zed|Lima"]);
+}
+
+#[test]
+fn rows_that_a_mapped_column_puts_outside_a_new_where_keep_their_records() {
+    let (site, [a, b]) = with_notes(Engine::Sqlite);
+    a.execute("insert into notes (title, body, tier) values ('A', 'a', 'open'), ('B', 'b', 'open')");
+    site.sync();
+    site.morhub("uninstall b").exits(0);
+    b.execute("update notes set tier = 'done'");
+    site.extend("note.where = \"tier <> 'done'\"");
+    site.morhub("install b").exits(0);
+    b.execute("update notes set tier = 'again' where title = 'A'");
+    site.sync();
+    assert_eq!(a.rows(NOTES), ["A|a|again|null", "B|b|open|null"]);
+    assert_eq!(b.count("notes"), 2);
+}

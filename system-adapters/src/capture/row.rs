@@ -152,6 +152,7 @@ impl Work<'_> {
         }
         let is_rekeyed = former_keys.iter().any(|key| !shadow.keys.contains(key));
         shadow.inserted = false;
+        shadow.is_unwatched = false;
         shadow.unseen_since = None;
         shadow.question = None;
         shadow.claimant = None;

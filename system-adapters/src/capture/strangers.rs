@@ -245,7 +245,7 @@ fn is_in_doubt(shadow: &Shadow, mark: Option<&Mark>, subject: impl FnOnce() -> D
     let is_unvouched = match shadow.standing {
         Standing::Suspect => true,
         Standing::Trusted => shadow.question.as_ref().is_some_and(|asked| asked.subject != subject()),
-        Standing::Linked | Standing::Left => !mark.is_some_and(Mark::is_update),
+        Standing::Linked | Standing::Left => shadow.is_unwatched || !mark.is_some_and(Mark::is_update),
         _ => false,
     };
     is_unvouched && !shadow.is_unread() && (is_inserted || !shadow.has_losses())

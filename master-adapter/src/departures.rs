@@ -6,9 +6,9 @@ use crate::claim::Rules;
 use crate::intake::{Claims, Intake};
 use crate::inventory;
 use crate::record::Record;
-use crate::store::{Store, Subject};
+use crate::store::Store;
 use morhub_schemas::inventory::{KeptShadow, ShownRow};
-use morhub_schemas::{Amount, Digest, Problem, ProblemKind, RecordId, Request, Tally};
+use morhub_schemas::{Amount, Problem, ProblemKind, RecordId, Request, Tally};
 
 /// What one such system has left in one record.
 pub struct Departure {
@@ -115,7 +115,6 @@ impl Intake<'_> {
         );
         let problem =
             Problem { kind: ProblemKind::Rule, native_id: None, property: Some(name.to_owned()), message };
-        let subject = Subject::Event(Digest::of(&problem));
-        self.store.set_problems(&departure.system, &departure.type_name, subject, &[problem])
+        self.store.list_event(&departure.system, &departure.type_name, &problem)
     }
 }

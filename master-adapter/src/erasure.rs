@@ -248,7 +248,7 @@ impl Intake<'_> {
             return Ok(Some(twin.clone()));
         }
         // A file or a program does not know of the erasure, and may give what is old a new date.
-        let map = self.config.systems.get(system).and_then(|system| system.maps.get(&request.type_name));
+        let map = self.map_of(system, &request.type_name);
         let Some(row) =
             request.native_id.as_ref().filter(|_| map.is_none_or(|map| map.mode == Mode::Publish))
         else {

@@ -5,7 +5,7 @@ use crate::claim::{Claim, Rules};
 use crate::conflict::go_together;
 use crate::record::{Entry, Parked, Record};
 use crate::store::{Audience, Count, Notice, Store, Subject};
-use morhub_schemas::config::Config;
+use morhub_schemas::config::{Config, Map};
 use morhub_schemas::{
     DELETED, Dating, Digest, NativeId, Offset, Origin, Problem, ProblemKind, RecordId, Request,
     RequestResult, Timestamp, Upkeep, Value, World, excerpt,
@@ -65,6 +65,10 @@ impl<'a> Intake<'a> {
         })
     }
 
+    pub fn map_of(&self, system: &str, type_name: &str) -> Option<&'a Map> {
+        self.config.systems.get(system)?.maps.get(type_name)
+    }
+
     pub fn apply(&mut self, system: &str, request: Request) -> Result<()> {
         let (type_name, row) = (request.type_name.as_str(), request.native_id.as_ref());
         let linked = row.map(|row| self.store.linked(system, type_name, row)).transpose()?.flatten();
@@ -73,12 +77,7 @@ impl<'a> Intake<'a> {
                 let subject = request.record.map(Subject::Writing).or(row.map(Subject::Reading));
                 self.store.set_problems(system, type_name, subject.unwrap_or(Subject::Table), problems)
             }
-            (Some(Upkeep::Notice(problem)), _) => self.store.set_problems(
-                system,
-                type_name,
-                Subject::Event(Digest::of(problem)),
-                std::slice::from_ref(problem),
-            ),
+            (Some(Upkeep::Notice(problem)), _) => self.store.list_event(system, type_name, problem),
             (Some(Upkeep::Erased(erasure)), _) => self.erase_again(erasure),
             (Some(Upkeep::Leave), None) => self.note_recalled(system, &request),
             (Some(Upkeep::Rejoin), _) => self.rejoin(system, type_name),
@@ -191,8 +190,7 @@ impl<'a> Intake<'a> {
             );
             let (native_id, property) = (request.native_id.clone(), Some(name.clone()));
             let problem = Problem { kind: ProblemKind::Rule, native_id, property, message };
-            let subject = Subject::Event(Digest::of(&problem));
-            self.store.set_problems(&claim.system, &record.type_name, subject, &[problem])?;
+            self.store.list_event(&claim.system, &record.type_name, &problem)?;
         }
         Ok(())
     }

@@ -9,7 +9,6 @@ use crate::intake::{Claims, Intake};
 use crate::inventory::correct;
 use crate::record::Record;
 use crate::withdrawal::{stated, winners};
-use morhub_schemas::config::Map;
 use morhub_schemas::inventory::ShownRow;
 use morhub_schemas::{Amount, Offset, Origin, RecordId, Request, Timestamp, Value};
 
@@ -120,9 +119,5 @@ impl Intake<'_> {
             }
         }
         Ok(claims)
-    }
-
-    pub fn map_of(&self, system: &str, type_name: &str) -> Option<&Map> {
-        self.config.systems.get(system)?.maps.get(type_name)
     }
 }

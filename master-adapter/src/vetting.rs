@@ -5,9 +5,8 @@ use crate::Result;
 use crate::claim::{Claim, Rules};
 use crate::intake::{Claims, Intake};
 use crate::record::{Parked, Record};
-use crate::store::Subject;
 use morhub_schemas::document::Values;
-use morhub_schemas::{Digest, MASTER, Origin, Problem, ProblemKind, RecordId, Request};
+use morhub_schemas::{MASTER, Origin, Problem, ProblemKind, RecordId, Request};
 use std::collections::VecDeque;
 
 impl Intake<'_> {
@@ -49,8 +48,7 @@ impl Intake<'_> {
                         claim.time
                     ),
                 };
-                let subject = Subject::Event(Digest::of(&problem));
-                self.store.set_problems(&claim.system, &record.type_name, subject, &[problem])?;
+                self.store.list_event(&claim.system, &record.type_name, &problem)?;
             }
         }
         Ok(())

@@ -3,13 +3,13 @@
 use crate::Result;
 use crate::connector::{Connector, Row, Shelf, Which};
 use crate::mapping::{Field, Table, resolve};
+use crate::reading::rows_by_id;
 use crate::recall::to_keep;
 use crate::shadow::{FieldShadow, Shadow, Standing};
 use crate::state::State;
 use morhub_schemas::config::Config;
 use morhub_schemas::inventory::{Inventory, Shown, ShownRow};
 use morhub_schemas::{Digest, NativeId, Sequence, Value};
-use std::collections::HashMap;
 
 const PAGE: usize = 1000;
 
@@ -56,8 +56,7 @@ fn shown_rows(
         return Ok(Vec::new());
     }
     let ids = Vec::from_iter(shadows.iter().map(|(id, _)| id.clone()));
-    let rows = db.rows(table, &Vec::from_iter(0..table.key_len), &ids)?;
-    let rows = HashMap::<_, _>::from_iter(rows.into_iter().filter_map(|row| Some((table.id_of(&row)?, row))));
+    let rows = rows_by_id(db, table, &ids)?;
     let shown = |(id, shadow): &(NativeId, Shadow)| {
         Some((id.clone(), shown_row(table, shadow, rows.get(id)?, acked)))
     };

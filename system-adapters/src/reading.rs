@@ -1,4 +1,4 @@
-//! Reading an application's rows by their IDs, within a transaction.
+//! Reading an application's rows by their IDs.
 
 use crate::connector::{Connector, Row, Transact};
 use crate::mapping::Table;
@@ -15,6 +15,12 @@ const NAME_MARGIN: usize = 40;
 
 /// Reads the rows of a table that have these values.
 type Read<'r> = &'r dyn Fn(&mut dyn Connector, &Table, &[NativeId]) -> Result<Vec<Row>>;
+
+/// For those who only look, and have no [`Work`].
+pub fn rows_by_id(db: &mut dyn Connector, table: &Table, ids: &[NativeId]) -> Result<HashMap<NativeId, Row>> {
+    let rows = db.rows(table, &Vec::from_iter(0..table.key_len), ids)?;
+    Ok(rows.into_iter().filter_map(|row| Some((table.id_of(&row)?, row))).collect())
+}
 
 impl Work<'_> {
     /// Leaves out the stand-ins among loaded shadows: the key's type may not even be able to spell them.

@@ -34,7 +34,7 @@ fn is_in_filter(table: &Table, field: &Field) -> bool {
 fn is_recognised(table: &Table, shadow: &Shadow, row: &Row) -> bool {
     let keys = table.match_keys(&table.read(row));
     if !keys.is_empty() && !shadow.keys.is_empty() {
-        return keys.iter().any(|key| shadow.keys.contains(key));
+        return shadow.shares_key(&keys);
     }
     let (mut same, mut different) = (0, 0);
     for field in table.fields.iter().filter(|field| !is_in_filter(table, field) && !table.is_id(field)) {

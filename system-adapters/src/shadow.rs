@@ -232,6 +232,10 @@ impl Shadow {
         self.standing == Standing::Linked
     }
 
+    pub fn shares_key(&self, keys: &[MatchKey]) -> bool {
+        keys.iter().any(|key| self.keys.contains(key))
+    }
+
     /// Whether its ID may mean another row than the master takes it for.
     pub fn is_in_question(&self) -> bool {
         matches!(self.standing, Standing::Suspect | Standing::Trusted)

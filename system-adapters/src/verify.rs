@@ -5,6 +5,7 @@ use crate::book::Book;
 use crate::connector::{Connector, Row};
 use crate::fidelity::{Outcome, shows_record};
 use crate::mapping::{Field, Table};
+use crate::reading::rows_by_id;
 use crate::shadow::{Shadow, Standing};
 use morhub_schemas::config::OnDelete;
 use morhub_schemas::inquiry::{Difference, DifferenceKind, Inquiry, Report};
@@ -70,8 +71,7 @@ fn read(
     shadows: &mut Book<Shadow>,
 ) -> Result<HashMap<NativeId, Row>> {
     shadows.load(db, ids.iter().map(|id| table.note_name(id)))?;
-    let rows = db.rows(table, &Vec::from_iter(0..table.key_len), ids)?;
-    Ok(rows.into_iter().filter_map(|row| Some((table.id_of(&row)?, row))).collect())
+    rows_by_id(db, table, ids)
 }
 
 fn unlinked(

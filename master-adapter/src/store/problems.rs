@@ -133,7 +133,17 @@ impl Store {
             return Ok(());
         }
         self.put_number(&name, 1)?;
-        self.set_problems(system, type_name, Subject::Event(Digest::of(&problem)), &[problem])
+        self.list_event(system, type_name, &problem)
+    }
+
+    /// Lists something that has happened and is over. The same again makes no second problem.
+    pub(crate) fn list_event(&self, system: &str, type_name: &str, problem: &Problem) -> Result<()> {
+        self.set_problems(
+            system,
+            type_name,
+            Subject::Event(Digest::of(problem)),
+            std::slice::from_ref(problem),
+        )
     }
 
     /// Keeps a document as a problem. The same one again makes no second.

@@ -133,11 +133,7 @@ impl<'a> Work<'a> {
         self.load_row(table, id)?;
         match news {
             News::Reworded(columns) => drop(self.take_for_own(table, id, columns)?),
-            News::Ignored(columns) => {
-                if self.take_for_own(table, id, columns)? {
-                    self.send(&Request::about(&table.type_name, id).with(Upkeep::Resend));
-                }
-            }
+            News::Ignored(columns) => self.heed_lost_write(table, id, columns)?,
             News::Late(column, value) => self.heed_late_write(table, id, column, value)?,
             News::Overtaken(column, sent) => self.heed_overtaken_write(table, id, column, sent)?,
             News::LikeErased(record) => {
@@ -182,8 +178,7 @@ impl<'a> Work<'a> {
     pub fn notice_altered(&mut self, table: &Table, id: &NativeId, message: String) {
         let problem =
             Problem { kind: ProblemKind::Altered, native_id: Some(id.clone()), property: None, message };
-        let request = Request { type_name: table.type_name.clone(), ..Request::default() };
-        self.send(&request.with(Upkeep::Notice(problem)));
+        self.notice(table, problem);
     }
 
     /// Has what these columns show read as the outcome of a write, and not as an edit. Tells whether one of them is
@@ -202,6 +197,14 @@ impl<'a> Work<'a> {
         Ok(is_tombstone)
     }
 
+    /// The columns lack what was last written to them. A soft delete among them must be applied again.
+    fn heed_lost_write(&mut self, table: &Table, id: &NativeId, columns: &[String]) -> Result<()> {
+        if self.take_for_own(table, id, columns)? {
+            self.send(&Request::about(&table.type_name, id).with(Upkeep::Resend));
+        }
+        Ok(())
+    }
+
     fn heed_late_write(
         &mut self,
         table: &'a Table,
@@ -210,12 +213,7 @@ impl<'a> Work<'a> {
         value: &Value,
     ) -> Result<()> {
         let columns = std::slice::from_ref(column);
-        let Some(field) = table.quantity_in(column) else {
-            if self.take_for_own(table, id, columns)? {
-                self.send(&Request::about(&table.type_name, id).with(Upkeep::Resend));
-            }
-            return Ok(());
-        };
+        let Some(field) = table.quantity_in(column) else { return self.heed_lost_write(table, id, columns) };
         // The next sale would clear a problem of the field, so this one stands by itself.
         let message = format!(
             "`{}` has gone back to {}, which morhub had sent in a write that got no reply. That is taken for the write \

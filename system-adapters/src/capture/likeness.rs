@@ -50,8 +50,8 @@ fn comparable<'s>(table: &Table, field: &Field, shadow: &'s Shadow) -> Option<&'
 }
 
 /// Of two shadows, a row is more like the one from which this is smaller. Match keys count only by their references.
-/// `meanings` has what
-/// each field stands for, since a reference may have been renumbered together with its parent, or been left behind.
+/// `meanings` has what each field stands for, since a reference may have been renumbered together with its parent, or
+/// been left behind.
 pub fn distance(table: &Table, shadow: &Shadow, row: &Row, meanings: &[(Digest, Option<Digest>)]) -> usize {
     let mut distance = 0;
     for (field, (meaning, stand_in)) in table.fields.iter().zip(meanings) {
@@ -78,7 +78,7 @@ fn coincidence(values: usize, sharing: usize, sample: usize) -> f64 {
 impl<'t> Likeness<'t> {
     pub fn of(table: &'t Table, shadow: &Shadow, row: &Row, values: &[Result<Value, String>]) -> Self {
         let row_keys = table.match_keys(values);
-        let keys = if row_keys.iter().any(|key| shadow.keys.contains(key)) {
+        let keys = if shadow.shares_key(&row_keys) {
             Keys::Equal
         } else if row_keys.is_empty() || shadow.keys.is_empty() {
             Keys::Unknown

@@ -326,7 +326,7 @@ impl Work<'_> {
         );
     }
 
-    pub(super) fn notice(&mut self, table: &Table, problem: Problem) {
+    pub fn notice(&mut self, table: &Table, problem: Problem) {
         self.send(
             &Request { type_name: table.type_name.clone(), ..Request::default() }
                 .with(Upkeep::Notice(problem)),

@@ -49,7 +49,7 @@ impl<'a> Work<'a> {
         let alive = self.read_rows(table, &Vec::from_iter(others))?;
         let keeps_key = |work: &Self, id: &NativeId| {
             let both = work.shadows.get(&table.note_name(id)).zip(alive.get(id));
-            both.is_some_and(|(shadow, row)| shares_key(shadow, &table.match_keys(&table.read(row))))
+            both.is_some_and(|(shadow, row)| shadow.shares_key(&table.match_keys(&table.read(row))))
         };
         let (mut candidates, mut taken) = (Vec::new(), HashSet::new());
         for seeker in &seekers {
@@ -83,7 +83,7 @@ impl<'a> Work<'a> {
             return None;
         }
         let keys = table.match_keys(values);
-        if own.is_some_and(|own| shares_key(own, &keys)) {
+        if own.is_some_and(|own| own.shares_key(&keys)) {
             return None;
         }
         let is_logged = mark.is_some_and(|mark| mark.inserted.or(mark.updated).is_some());
@@ -102,7 +102,7 @@ impl<'a> Work<'a> {
         let to_twin = distance(table, shadow, seeker.row, &meanings);
         let has_lost_row = occupant.is_none_or(|row| {
             let values = table.read(row);
-            !shares_key(shadow, &table.match_keys(&values))
+            !shadow.shares_key(&table.match_keys(&values))
                 && self.may_have_left(table, twin, seeker.id)
                 && to_twin <= distance(table, shadow, row, &self.meanings(table, &values))
         });
@@ -140,7 +140,7 @@ impl<'a> Work<'a> {
                 (Some(own), _) => {
                     !own.standing.has_link()
                         || sought.contains(seeker.id)
-                        || occupant.is_some_and(|row| shares_key(own, &table.match_keys(&table.read(row))))
+                        || occupant.is_some_and(|row| own.shares_key(&table.match_keys(&table.read(row))))
                 }
                 (None, Some(row)) => seeking.contains(twin) || self.is_stranger(table, twin, row, &sample),
                 (None, None) => true,
@@ -249,10 +249,6 @@ impl<'a> Work<'a> {
             Problem { kind: ProblemKind::Duplicate, native_id: Some(id.clone()), property: None, message };
         self.notice(table, problem);
     }
-}
-
-fn shares_key(shadow: &Shadow, keys: &[MatchKey]) -> bool {
-    keys.iter().any(|key| shadow.keys.contains(key))
 }
 
 fn is_matched_by_own_parent(table: &Table) -> bool {

@@ -51,13 +51,20 @@ impl Intake<'_> {
             None => None,
         };
         let former = last.map(|id| self.store.survivor(id)).transpose()?.flatten();
-        let Some(left) = self.store.left_at(system)? else {
-            return self.choose_found(system, request, former, None, claims);
-        };
         let former_id = former.as_ref().map(|former| former.id);
-        let had = last.map(|id| self.values_when_left((system, request), claims, id, left)).transpose()?;
+        let had = match last {
+            Some(id) => self
+                .store
+                .left_at(system)?
+                .map(|left| self.values_when_left((system, request), claims, id, left))
+                .transpose()?,
+            None => None,
+        };
         let open = self.choose_found(system, request, former, had.as_ref(), claims)?;
-        if open.record.is_alive() {
+        // A row that makes a new record, as most do in a first load, has nothing to be compared with.
+        if open.record.is_alive()
+            && let Some(left) = self.store.left_at(system)?
+        {
             let had = match had {
                 Some(had) if former_id == Some(open.record.id) => had,
                 _ if open.record.first <= left => {

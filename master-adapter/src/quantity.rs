@@ -79,13 +79,12 @@ impl Record {
     pub fn uncounted<'c>(&self, rules: Rules, claims: &'c Claims) -> Vec<(&'c String, &'c Claim)> {
         let made = claims.values().map(|claim| claim.time).min().unwrap_or_default();
         let is_uncounted = |(name, claim): &(&String, &Claim)| {
-            let amount = Amount::or_zero(&claim.value);
-            let is_other = amount != self.total(name) && amount != Amount::default();
+            let is_other = |amount: Amount| amount != self.total(name) && amount != Amount::default();
             rules.declared.is_sum(name)
                 && claim.origin == Origin::Edit
                 && self.is_alive()
                 && !self.value(name).is_null()
-                && (is_other || claim.time > made)
+                && (is_other(Amount::or_zero(&claim.value)) || claim.time > made)
         };
         claims.iter().filter(is_uncounted).collect()
     }

@@ -10,8 +10,9 @@ use morhub_schemas::{MASTER, Timestamp, to_json};
 /// A command's ID is at least its time in microseconds, so that a restored store gives out none a second time.
 const PER_MILLI: i64 = 1000;
 
-/// The most orders to recall rows that one feed has.
-const MAX_RECALLS: usize = 10;
+/// The most orders that one feed has, and how many are read at a time. That many to recall rows fill a message.
+const MAX_ORDERS: usize = 1000;
+const ORDER_PAGE: usize = 10;
 
 impl Store {
     /// Leaves commands for the master, in order, and returns the ID of the last.
@@ -66,17 +67,25 @@ impl Store {
         self.forget_orders("", before.0 * PER_MILLI)
     }
 
-    pub fn orders(&self, system: &str, after: i64) -> Result<Vec<(i64, Order)>> {
-        let sql = "SELECT id, command FROM commands WHERE runner = ?1 AND id > ?2 ORDER BY id LIMIT 1000";
-        let commands = self.all(sql, cells![system, after], |row| Ok((row.integer(0)?, row.json(1)?)))?;
-        let order =
-            |(id, command)| if let Command::Tell(_, order) = command { Some((id, order)) } else { None };
-        let mut orders = Vec::from_iter(commands.into_iter().filter_map(order));
-        // A few of these fill a message.
-        let recalls = orders.iter().enumerate().filter(|(_, (_, order))| matches!(order, Order::Recall(..)));
-        let end = recalls.map(|(at, _)| at).nth(MAX_RECALLS);
-        orders.truncate(end.unwrap_or(usize::MAX));
-        Ok(orders)
+    pub fn orders(&self, system: &str, mut after: i64) -> Result<Vec<(i64, Order)>> {
+        let sql = format!(
+            "SELECT id, command FROM commands WHERE runner = ?1 AND id > ?2 ORDER BY id LIMIT {ORDER_PAGE}"
+        );
+        let mut orders = Vec::new();
+        loop {
+            let page = self.all(&sql, cells![system, after], |row| Ok((row.integer(0)?, row.json(1)?)))?;
+            let mut is_last = page.len() < ORDER_PAGE;
+            for (id, command) in page {
+                after = id;
+                if let Command::Tell(_, order) = command {
+                    is_last |= matches!(order, Order::Recall(..));
+                    orders.push((id, order));
+                }
+            }
+            if is_last || orders.len() >= MAX_ORDERS {
+                return Ok(orders);
+            }
+        }
     }
 
     pub(crate) fn forget_orders(&self, system: &str, obeyed: i64) -> Result<()> {

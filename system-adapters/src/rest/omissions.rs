@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
 /// The columns that each kind of reply has shown, in any row of a table.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Shapes {
     listed: BTreeSet<String>,
     fetched: BTreeSet<String>,
@@ -58,20 +58,18 @@ fn shapes_fact(table: &Table) -> String {
 }
 
 impl Rest {
-    /// A table's shapes, after `learn` has changed them.
+    /// A table's shapes, after `learn`, which tells whether it has changed them.
     fn learn_shapes(
         &mut self,
         table: &Table,
         local: &mut Local,
-        learn: impl FnOnce(&mut Shapes),
+        learn: impl FnOnce(&mut Shapes) -> bool,
     ) -> Result<&Shapes> {
-        let known = match self.shapes.remove(&table.type_name) {
+        let mut shapes = match self.shapes.remove(&table.type_name) {
             Some(known) => known,
             None => local.recall(&shapes_fact(table))?.unwrap_or_default(),
         };
-        let mut shapes = known.clone();
-        learn(&mut shapes);
-        if shapes != known {
+        if learn(&mut shapes) {
             local.remember(&shapes_fact(table), &shapes)?;
         }
         Ok(self.shapes.entry(table.type_name.clone()).or_insert(shapes))
@@ -85,8 +83,11 @@ impl Rest {
         copy: Option<&Value>,
         local: &mut Local,
     ) -> Result<bool> {
-        let shapes =
-            self.learn_shapes(table, local, |shapes| shapes.listed.extend(shown_in(table, listed)))?;
+        let shapes = self.learn_shapes(table, local, |shapes| {
+            let known = shapes.listed.len();
+            shapes.listed.extend(shown_in(table, listed));
+            shapes.listed.len() > known
+        })?;
         Ok(copy.is_some_and(|copy| shapes.misses_value(listed, copy)))
     }
 
@@ -99,7 +100,7 @@ impl Rest {
         moment: Moment,
         local: &mut Local,
     ) -> Result<Sighting> {
-        let row = with_nulls(listed.clone(), &self.learn_shapes(table, local, |_| ())?.listed);
+        let row = with_nulls(listed.clone(), &self.learn_shapes(table, local, |_| false)?.listed);
         self.weigh(table, id, Some(row), moment, local)
     }
 
@@ -113,14 +114,16 @@ impl Rest {
         local: &mut Local,
     ) -> Result<Sighting> {
         let shapes = self.learn_shapes(table, local, |shapes| {
+            let mut is_news = false;
             for column in shown_in(table, &fetched) {
                 // The listing may have stopped showing it, and each row's GET must not be asked at each poll.
                 let is_filled = document::pick(&fetched, &column).is_some_and(|value| !value.is_null());
                 if is_filled && listed.is_some_and(|row| !has(row, &column)) {
-                    shapes.listed.remove(&column);
+                    is_news |= shapes.listed.remove(&column);
                 }
-                shapes.fetched.insert(column);
+                is_news |= shapes.fetched.insert(column);
             }
+            is_news
         })?;
         // What is left of a deleted row says nothing of its values.
         let is_stub = tombstones::says_deleted(table, &fetched)

@@ -50,6 +50,11 @@ pub fn shows_record(table: &Table, field: &Field, record: &FeedRecord, row: &Row
     })
 }
 
+/// [`shows_sent`] for a read that cannot say whether its value has come from morhub's write or from the application.
+pub fn may_show_sent(table: &Table, name: &str, sent: &Value, found: &Value) -> bool {
+    shows_sent(table, name, sent, found, Outcome::Unknown)
+}
+
 /// Whether what an API shows in a column stands for what was sent to it.
 pub fn shows_sent(table: &Table, name: &str, sent: &Value, found: &Value, outcome: Outcome) -> bool {
     if sent == found {

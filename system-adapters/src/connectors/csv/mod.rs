@@ -268,7 +268,7 @@ impl Folder {
                 Some(&document::completed(table, sheet.document(table, id), old.as_ref())),
             )?;
         }
-        local.remember(&format!("keyless {}", table.type_name), &sheet.keyless.len())?;
+        local.set_keyless(table, sheet.keyless.len())?;
         local.remember(&fact, &habits)?;
         Ok(Ok(sheet.ends_line))
     }
@@ -294,7 +294,7 @@ impl Folder {
         {
             return Ok(Some(format!("{} is there, and morhub has not written it; move it away", table.name)));
         }
-        if local.is_pretend || last == Some((found, version)) {
+        if local.is_dry_run() || last == Some((found, version)) {
             return Ok(None);
         }
         let bytes = match self.encode(table, local)? {
@@ -354,10 +354,10 @@ impl Source for Folder {
                 }
             }
         }
-        local.pretend(table, write)
+        local.write_in_copy(table, write)
     }
 
-    fn twin(&self) -> Result<Box<dyn Source>> {
+    fn for_dry_run(&self) -> Result<Box<dyn Source>> {
         Ok(Box::new(Self::new(self.path.clone(), self.files.clone())?))
     }
 }

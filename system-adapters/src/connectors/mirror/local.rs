@@ -1,7 +1,9 @@
 //! The local SQLite file of a remote system: the adapter's state tables, the copy of the rows, and a few facts.
 
 use super::document;
-use crate::connector::{Cause, Entries, Entry, OwnTables, Put, Refusal, StateTable, Which, Write, Written};
+use crate::connector::{
+    Cause, Entries, Entry, OwnTables, Put, Refusal, StateTable, Transactions, Which, Write, Written,
+};
 use crate::connectors::sql::{Dialect, Sql, entries};
 use crate::connectors::sqlite::Sqlite;
 use crate::mapping::{Table, native_id};
@@ -20,10 +22,10 @@ const PAGE: usize = 1000;
 
 pub struct Local {
     pub tables: Sql<Sqlite>,
-    /// It is a scratch copy, and nothing else may be changed.
-    pub is_pretend: bool,
-    pub is_dirty: bool,
-    _scratch: Option<NamedTempFile>,
+    /// The open transaction has changed the copy or a fact.
+    is_dirty: bool,
+    /// The temporary file that stands in for the adapter's in a dry run.
+    scratch: Option<NamedTempFile>,
 }
 
 fn unwritable(error: std::io::Error) -> Error {
@@ -54,12 +56,7 @@ pub fn open_private(file: Option<&Path>, table: StateTable) -> Result<Sql<Sqlite
 
 impl Local {
     pub fn open(file: Option<&Path>) -> Result<Self> {
-        Ok(Self {
-            tables: open_private(file, StateTable::Rows)?,
-            is_pretend: false,
-            is_dirty: false,
-            _scratch: None,
-        })
+        Ok(Self { tables: open_private(file, StateTable::Rows)?, is_dirty: false, scratch: None })
     }
 
     pub fn scratch(&mut self) -> Result<Self> {
@@ -67,7 +64,26 @@ impl Local {
         self.tables.db.copy_into(file.path())?;
         let mut copy = Self::open(Some(file.path()))?;
         copy.tables.db.script("PRAGMA synchronous = OFF")?;
-        Ok(Self { is_pretend: true, _scratch: Some(file), ..copy })
+        Ok(Self { scratch: Some(file), ..copy })
+    }
+
+    /// Whether this is a scratch copy, so that nothing else may be changed.
+    pub fn is_dry_run(&self) -> bool {
+        self.scratch.is_some()
+    }
+
+    pub fn is_dirty(&self) -> bool {
+        self.is_dirty
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        self.is_dirty = false;
+        self.tables.commit()
+    }
+
+    pub fn roll_back(&mut self) -> Result<()> {
+        self.is_dirty = false;
+        self.tables.roll_back()
     }
 
     pub fn clear(&mut self) -> Result<()> {
@@ -135,6 +151,15 @@ impl Local {
 
     pub fn version(&mut self, table: &Table) -> Result<i64> {
         Ok(self.recall(&format!("version {}", table.type_name))?.unwrap_or(0))
+    }
+
+    /// How many of the system's rows had no key when they were last fetched.
+    pub fn keyless(&mut self, table: &Table) -> Result<i64> {
+        Ok(self.recall(&format!("keyless {}", table.type_name))?.unwrap_or(0))
+    }
+
+    pub fn set_keyless(&mut self, table: &Table, count: usize) -> Result<()> {
+        self.remember(&format!("keyless {}", table.type_name), &count)
     }
 
     /// Keeps or removes a row.
@@ -211,7 +236,7 @@ impl Local {
     }
 
     /// Makes a write in the copy alone. A new row that is given no key gets its record's ID.
-    pub fn pretend(&mut self, table: &Table, write: &Write) -> Result<Written> {
+    pub fn write_in_copy(&mut self, table: &Table, write: &Write) -> Result<Written> {
         let (old, cells) = match write {
             Write::Insert(_, cells) => (None, cells),
             Write::Update(key, cells) => (native_id(key), cells),

@@ -18,7 +18,7 @@ use morhub_schemas::{Digest, NativeId, RecordId, Value};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-/// What a kind of system must supply. While `local.is_pretend`, it changes nothing outside `local`.
+/// What a kind of system must supply. While `local.is_dry_run()`, it changes nothing outside `local`.
 pub trait Source: Send {
     /// See [`Remote::fetch`]. The version is filled in afterwards.
     fn fetch(&mut self, table: &Table, local: &mut Local) -> Result<Option<Fetched>>;
@@ -29,6 +29,10 @@ pub trait Source: Send {
     /// See [`Remote::review`].
     fn review(&mut self, _tables: &[Table], _local: &mut Local) -> Result<Review> {
         Ok(Review::default())
+    }
+    /// See [`Remote::forget_doubt`].
+    fn forget_doubt(&mut self, _: RecordId, _: &mut Local) -> Result<()> {
+        Ok(())
     }
     /// See [`Remote::note_erasure`].
     fn note_erasure(&mut self, _: &Table, _: RecordId, _rows: &[NativeId], _: &mut Local) -> Result<()> {
@@ -50,8 +54,8 @@ pub trait Source: Send {
     fn follow_transaction(&mut self, _boundary: Boundary) -> Result<()> {
         Ok(())
     }
-    /// Another of its kind, for a rehearsal.
-    fn twin(&self) -> Result<Box<dyn Source>>;
+    /// A second source for the same system, which starts with no state of its own.
+    fn for_dry_run(&self) -> Result<Box<dyn Source>>;
 }
 
 #[derive(Clone, Copy)]
@@ -81,7 +85,7 @@ impl Mirror {
     }
 
     fn tell_source(&mut self, boundary: Boundary) -> Result<()> {
-        if self.local.is_pretend { Ok(()) } else { self.source.follow_transaction(boundary) }
+        if self.local.is_dry_run() { Ok(()) } else { self.source.follow_transaction(boundary) }
     }
 
     /// The rows that pass `test`, by a walk through the whole copy.
@@ -117,7 +121,7 @@ impl Remote for Mirror {
     }
 
     fn forget_doubt(&mut self, record: RecordId) -> Result<()> {
-        self.local.forget(&format!("doubt {record}"))
+        self.source.forget_doubt(record, &mut self.local)
     }
 
     fn note_erasure(&mut self, table: &Table, record: RecordId, rows: &[NativeId]) -> Result<()> {
@@ -125,7 +129,7 @@ impl Remote for Mirror {
     }
 
     fn remnants(&mut self, table: &Table, record: RecordId) -> Result<Option<Vec<Remnant>>> {
-        if self.local.is_pretend {
+        if self.local.is_dry_run() {
             return Ok(Some(Vec::new()));
         }
         self.source.remnants(table, record, &mut self.local)
@@ -140,13 +144,13 @@ impl Remote for Mirror {
     }
 
     fn is_dirty(&self) -> bool {
-        self.local.is_dirty
+        self.local.is_dirty()
     }
 }
 
 impl Connector for Mirror {
     fn copy_for_dry_run(&mut self, _: &[Table], _: &Path) -> Result<Box<dyn Connector>> {
-        let source = self.source.twin()?;
+        let source = self.source.for_dry_run()?;
         let descriptions = self.descriptions.clone();
         Ok(Box::new(Self {
             source,
@@ -192,14 +196,12 @@ impl Transactions for Mirror {
     }
 
     fn commit(&mut self) -> Result<()> {
-        self.local.is_dirty = false;
-        self.local.tables.commit()?;
+        self.local.commit()?;
         self.tell_source(Boundary::Committed)
     }
 
     fn roll_back(&mut self) -> Result<()> {
-        self.local.is_dirty = false;
-        self.local.tables.roll_back()?;
+        self.local.roll_back()?;
         self.tell_source(Boundary::RolledBack)
     }
 }
@@ -224,7 +226,7 @@ impl Rows for Mirror {
     }
 
     fn count_keyless(&mut self, table: &Table) -> Result<i64> {
-        Ok(self.local.recall(&format!("keyless {}", table.type_name))?.unwrap_or(0))
+        self.local.keyless(table)
     }
 
     fn whole_rows(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashMap<NativeId, Value>> {
@@ -255,8 +257,8 @@ impl Rows for Mirror {
 
     fn write(&mut self, table: &Table, writes: &[Write]) -> Result<Vec<Written>> {
         let write = |write| {
-            if self.local.is_pretend {
-                self.local.pretend(table, write)
+            if self.local.is_dry_run() {
+                self.local.write_in_copy(table, write)
             } else {
                 self.source.write(table, write, &mut self.local)
             }

@@ -1,221 +1,225 @@
-//! Reading again, with growing pauses, the rows in which a write has yet to show or a read was not believed.
+//! A review reads again the rows whose rereads are due, and looks for the rows of the creates in doubt.
 
-use super::client::Fault;
-use super::doubt::{Doubt, Weight};
-use super::lag::{Stage, Verdict};
-use super::listing::trouble_fact;
-use super::sighting::row_fact;
-use super::{BUDGET, Rest, Shown, has_become_stub, unless_later};
+use super::doubts::doubt::Doubt;
+use super::doubts::{self, recognition::Found};
+use super::history::lag::{Moment, Stage};
+use super::history::rereads::{self, MAX_PAUSE_MILLIS, Reread, has_come};
+use super::http::{Fault, unless_later};
+use super::listing::{self, Lister};
+use super::resource::{Connection, Resource, Shown};
 use crate::Result;
 use crate::connectors::mirror::Local;
 use crate::mapping::Table;
-use morhub_schemas::{NativeId, Timestamp};
-use serde::{Deserialize, Serialize};
+use morhub_schemas::{RecordId, Timestamp, Value};
 use std::collections::HashMap;
 use std::time::Duration;
 
-const MIN_PAUSE_MILLIS: i64 = 250;
-const MAX_PAUSE_MILLIS: i64 = 4000;
 /// A review asks for no listing sooner than this after the last.
 const LISTING_PAUSE: Duration = Duration::from_millis(500);
 
-#[derive(Serialize, Deserialize)]
-struct Unsettled {
-    type_name: String,
-    id: NativeId,
-    since: Timestamp,
-    due: Timestamp,
+/// What a review needs after it has read one row.
+#[derive(Debug, PartialEq)]
+enum Need {
+    Nothing,
+    Listing,
 }
 
-impl Unsettled {
-    fn is_put_off(&self) -> bool {
-        self.due != self.since
+/// Looks at all that is due, as far as there is time, and plans the next review. `listers` are by type.
+pub fn review(
+    connection: &mut Connection,
+    listers: &HashMap<String, Lister>,
+    tables: &[Table],
+    local: &mut Local,
+) -> Result<()> {
+    connection.report.begin_review();
+    let tables = listable(tables, local)?;
+    let mut has_time = true;
+    for reread in rereads::all(local)? {
+        let Some(table) = tables.get(&reread.type_name) else { continue };
+        let resource = &mut connection.resource(table, local);
+        if has_time && has_come(reread.due, Timestamp::now()) && !resource.report.has_write(table, &reread.id)
+        {
+            if resource.may_reread()
+                && let Some(need) = unless_later(review_row(resource, &reread))?
+            {
+                meet(need, resource, listers);
+                continue;
+            }
+            has_time = false;
+        }
+        resource.report.plan_review(reread.due);
     }
-}
-
-/// A time further ahead than any pause is from before the clock was set back.
-pub fn has_come(due: Timestamp, now: Timestamp) -> bool {
-    due <= now || due.since(now) > MAX_PAUSE_MILLIS
-}
-
-fn next_look(since: Timestamp) -> Timestamp {
-    let now = Timestamp::now();
-    now.plus((now.since(since) / 2).clamp(MIN_PAUSE_MILLIS, MAX_PAUSE_MILLIS))
-}
-
-fn unsettled(table: &Table, id: &NativeId, local: &mut Local) -> Result<Option<Unsettled>> {
-    local.recall(&row_fact("unsettled", table, id))
-}
-
-/// Whether it is too soon to read the row again.
-pub fn is_resting(table: &Table, id: &NativeId, local: &mut Local) -> Result<bool> {
-    Ok(unsettled(table, id, local)?.is_some_and(|row| !has_come(row.due, Timestamp::now())))
-}
-
-/// Since when the reads of a row have been put off, if they have.
-pub fn put_off_since(table: &Table, id: &NativeId, local: &mut Local) -> Result<Option<Timestamp>> {
-    Ok(unsettled(table, id, local)?.filter(Unsettled::is_put_off).map(|row| row.since))
-}
-
-#[derive(PartialEq)]
-pub enum Reviews {
-    None,
-    /// One was due, and no read had been put off.
-    First,
-    Repeated,
-}
-
-/// Ends the reviews of a row, and tells what there were.
-pub fn settle(table: &Table, id: &NativeId, local: &mut Local) -> Result<Reviews> {
-    let Some(row) = unsettled(table, id, local)? else { return Ok(Reviews::None) };
-    local.forget(&row_fact("unsettled", table, id))?;
-    Ok(if row.is_put_off() { Reviews::Repeated } else { Reviews::First })
+    let mut doubts = doubts::all(local)?;
+    doubts.retain(|(_, doubt)| !doubt.sought);
+    doubts.sort_by_key(|(_, doubt)| doubt.due);
+    for (record, doubt) in doubts {
+        let Some(table) = tables.get(&doubt.type_name) else { continue };
+        let resource = &mut connection.resource(table, local);
+        if has_time && has_come(doubt.due, Timestamp::now()) {
+            if resource.may_reread()
+                && let Some(need) = unless_later(review_doubt(resource, record))?
+            {
+                meet(need, resource, listers);
+                continue;
+            }
+            has_time = false;
+        }
+        resource.report.plan_review(doubt.due);
+    }
+    connection.report.end_review();
+    Ok(())
 }
 
 /// The tables of which anything can be known now, by type.
 fn listable<'t>(tables: &'t [Table], local: &mut Local) -> Result<HashMap<&'t String, &'t Table>> {
     let mut listable = HashMap::new();
     for table in tables {
-        if local.recall::<String>(&trouble_fact(table))?.is_none() {
+        if !listing::has_failed(table, local)? {
             listable.insert(&table.type_name, table);
         }
     }
     Ok(listable)
 }
 
-impl Rest {
-    /// Has a row read again: the first time at once, and then after a pause.
-    pub(super) fn unsettle(&mut self, table: &Table, id: &NativeId, local: &mut Local) -> Result<()> {
-        let now = Timestamp::now();
-        let row = match unsettled(table, id, local)? {
-            Some(row) => Unsettled { due: next_look(row.since), ..row },
-            None => Unsettled { type_name: table.type_name.clone(), id: id.clone(), since: now, due: now },
-        };
-        self.plan_review(row.due);
-        local.remember(&row_fact("unsettled", table, id), &row)
+fn meet(need: Need, resource: &mut Resource, listers: &HashMap<String, Lister>) {
+    let lister = listers.get(&resource.table.type_name);
+    if need == Need::Listing && lister.is_none_or(|lister| lister.is_idle_for(LISTING_PAUSE)) {
+        resource.report.ask_for_listing(resource.table);
     }
+}
 
-    /// Has the next review read a row, whose changes only it can tell the engine of.
-    pub(super) fn hand_to_review(&mut self, table: &Table, id: &NativeId, local: &mut Local) -> Result<()> {
-        settle(table, id, local)?;
-        self.unsettle(table, id, local)
-    }
-
-    pub(super) fn plan_review(&mut self, due: Timestamp) {
-        self.next_review = Some(self.next_review.map_or(due, |planned| planned.min(due)));
-    }
-
-    /// Looks at all that is due, as far as there is time.
-    pub(super) fn look_again(&mut self, tables: &[Table], local: &mut Local) -> Result<()> {
-        self.next_review = None;
-        let tables = listable(tables, local)?;
-        let mut has_turn = true;
-        let mut rows = local.recall_all::<Unsettled>("unsettled ")?;
-        rows.sort_by_key(|(_, row)| row.due);
-        for (_, row) in rows {
-            let Some(table) = tables.get(&row.type_name) else { continue };
-            if has_turn && has_come(row.due, Timestamp::now()) && !self.is_unreported(table, &row.id) {
-                has_turn = self.has_turn() && unless_later(self.review_row(table, &row, local))?.is_some();
-                if has_turn {
-                    continue;
-                }
-            }
-            self.plan_review(row.due);
+fn review_row(resource: &mut Resource, reread: &Reread) -> Result<Need, Fault> {
+    let id = &reread.id;
+    let moment = resource.moment();
+    let need = match resource.get(id)? {
+        Shown::Row(reply) if resource.has_become_tombstone(id, &reply.json)? => {
+            await_listing(resource, reread)?
         }
-        let mut doubts = local.recall_all::<Doubt>("doubt ")?;
-        doubts.retain(|(_, doubt)| !doubt.sought);
-        doubts.sort_by_key(|(_, doubt)| doubt.due);
-        for (record, doubt) in doubts {
-            let Some(table) = tables.get(&doubt.type_name) else { continue };
-            if has_turn && has_come(doubt.due, Timestamp::now()) {
-                let fact = format!("doubt {record}");
-                has_turn = self.has_turn() && unless_later(self.review_doubt(table, &fact, local))?.is_some();
-                if has_turn {
-                    continue;
-                }
+        Shown::Row(reply) => review_fetched(resource, reread, reply.json, moment)?,
+        Shown::Gone => {
+            let absence = resource.judge(id, None, moment)?;
+            // Only a listing without the row shows that it is deleted, unless the API has accepted a DELETE.
+            let is_expected = absence.recent.delete_stage() == Some(Stage::Accepted) || !absence.differs();
+            if is_expected || absence.is_old() {
+                resource.take_in(absence)?;
+                Need::Nothing
+            } else {
+                await_listing(resource, reread)?
             }
-            self.plan_review(doubt.due);
         }
-        self.review.is_unsettled = self.next_review.is_some();
-        Ok(())
+        Shown::Failed(_) if resource.copy_of(id)?.is_none() => {
+            rereads::end(resource.table, id, resource.local)?;
+            Need::Nothing
+        }
+        Shown::Failed(_) => await_listing(resource, reread)?,
+    };
+    Ok(need)
+}
+
+fn review_fetched(resource: &mut Resource, reread: &Reread, fetched: Value, moment: Moment) -> Result<Need> {
+    let id = &reread.id;
+    let sighting = resource.judge_fetched(id, fetched, None, moment)?;
+    if !sighting.is_old() && sighting.copy.is_none() {
+        // A deleted row that is only archived has a GET, so only a listing can bring one back.
+        rereads::end(resource.table, id, resource.local)?;
+        resource.report.add_listing(resource.table);
+        return Ok(Need::Nothing);
+    }
+    if sighting.is_edit() && reread.is_repeat() {
+        // It may be one of many rows that have gone back, and the brake must see those together.
+        return await_listing(resource, reread);
+    }
+    let deleting = sighting.recent.deleting;
+    resource.take_in(sighting)?;
+    match deleting {
+        Some(deleting) if deleting.stage == Stage::Accepted => {
+            rereads::schedule(resource.table, id, resource.local, resource.report)?;
+            Ok(need_of_delete(deleting.sent, moment))
+        }
+        _ => Ok(Need::Nothing),
+    }
+}
+
+/// Leaves the row as the copy has it, since only a listing can decide.
+fn await_listing(resource: &mut Resource, reread: &Reread) -> Result<Need> {
+    rereads::schedule(resource.table, &reread.id, resource.local, resource.report)?;
+    Ok(Need::Listing)
+}
+
+/// For a row whose GET still answers after a delete that was `sent` then. A row that is only archived leaves the
+/// listing, mostly at once. One whose delete was ignored is still in it after `read_lag`.
+fn need_of_delete(sent: Timestamp, moment: Moment) -> Need {
+    let is_early = moment.asked.since(sent) < MAX_PAUSE_MILLIS;
+    if is_early || !moment.may_miss(sent) { Need::Listing } else { Need::Nothing }
+}
+
+fn review_doubt(resource: &mut Resource, record: RecordId) -> Result<Need, Fault> {
+    let Some(doubt) = doubts::of_record(record, resource.local)? else { return Ok(Need::Nothing) };
+    let moment = resource.moment();
+    if let Some(lead) = &doubt.lead
+        && doubt.candidate.is_none()
+        && let Shown::Row(reply) = resource.get(&lead.id)?
+        && !resource.judge(&lead.id, Some(reply.json.clone()), moment)?.is_old()
+    {
+        let known = resource.copy_of(&lead.id)?;
+        let found = Found { id: &lead.id, row: &reply.json, known: known.as_ref() };
+        resource.reads.recogniser().recognise(resource.table, found, resource.local, resource.report)?;
+    }
+    let Some(doubt) = doubts::of_record(record, resource.local)? else { return Ok(Need::Nothing) };
+    let now = Timestamp::now();
+    let need = need_of_doubt(&doubt, moment, now);
+    let due = rereads::next_due(doubt.sent, now);
+    resource.report.plan_review(due);
+    doubts::store(record, &Doubt { due, ..doubt }, resource.local)?;
+    Ok(need)
+}
+
+/// The row that a 201 has named is found by its GET, if the API has one. So listings are needed only at first, and
+/// once they can decide.
+fn need_of_doubt(doubt: &Doubt, moment: Moment, now: Timestamp) -> Need {
+    let is_early = moment.asked.since(doubt.sent) < MAX_PAUSE_MILLIS;
+    if !doubt.has_firm_lead() || is_early || doubt.is_decided_by(moment, now) {
+        Need::Listing
+    } else {
+        Need::Nothing
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::connectors::rest::doubts::doubt::{Lead, Weight};
+    use morhub_schemas::NativeId;
+
+    const SENT: Timestamp = Timestamp(1_000_000);
+
+    fn after(millis: i64) -> Moment {
+        Moment { asked: SENT.plus(millis), lag: 30_000 }
     }
 
-    pub(super) fn has_turn(&self) -> bool {
-        self.began.elapsed() < BUDGET / 2 && self.client.is_ready()
+    #[test]
+    fn a_delete_is_looked_for_in_listings_at_first_and_after_the_lag() {
+        for (millis, expected) in [(100, Need::Listing), (10_000, Need::Nothing), (30_000, Need::Listing)] {
+            assert_eq!(need_of_delete(SENT, after(millis)), expected, "{millis}");
+        }
     }
 
-    fn review_row(&mut self, table: &Table, row: &Unsettled, local: &mut Local) -> Result<(), Fault> {
-        let moment = self.moment();
-        let needs_listing = match self.get(table, &row.id)? {
-            Shown::Row(reply) if has_become_stub(table, &row.id, &reply.json, local)? => true,
-            Shown::Row(reply) => {
-                let sighting = self.weigh_fetched(table, &row.id, (reply.json, None), moment, local)?;
-                let deleting = sighting.recent.deleting.filter(|deleting| deleting.stage == Stage::Accepted);
-                if sighting.verdict != Verdict::Old && local.document(table, &row.id)?.is_none() {
-                    // A deleted row that is only archived has a GET, so only a listing can bring one back.
-                    settle(table, &row.id, local)?;
-                    self.review.to_fetch.push(table.type_name.clone());
-                    return Ok(());
-                } else if sighting.is_edit() && row.is_put_off() {
-                    // It may be one of many that have gone back, and the brake must see those together.
-                    true
-                } else if let Some(deleting) = deleting {
-                    self.take_in(table, sighting, local)?;
-                    // A row that is only archived leaves the listing, mostly at once. One that is not stays in it.
-                    moment.asked.since(deleting.sent) < MAX_PAUSE_MILLIS || !moment.may_miss(deleting.sent)
-                } else {
-                    return Ok(self.take_in(table, sighting, local)?);
-                }
-            }
-            Shown::Gone => {
-                let absence = self.weigh(table, &row.id, None, moment, local)?;
-                // Only a listing without the row shows that it is deleted, unless the API has accepted a DELETE.
-                let is_expected =
-                    absence.recent.delete_stage() == Some(Stage::Accepted) || !absence.differs();
-                if is_expected || absence.verdict == Verdict::Old {
-                    return Ok(self.take_in(table, absence, local)?);
-                }
-                true
-            }
-            Shown::Failed(_) if local.document(table, &row.id)?.is_none() => {
-                settle(table, &row.id, local)?;
-                return Ok(());
-            }
-            Shown::Failed(_) => true,
-        };
-        if needs_listing {
-            self.ask_for_listing(table);
-        }
-        Ok(self.unsettle(table, &row.id, local)?)
-    }
-
-    fn review_doubt(&mut self, table: &Table, fact: &str, local: &mut Local) -> Result<(), Fault> {
-        let Some(doubt) = local.recall::<Doubt>(fact)? else { return Ok(()) };
-        let moment = self.moment();
-        if let Some(lead) = &doubt.lead
-            && doubt.candidate.is_none()
-            && let Shown::Row(reply) = self.get(table, &lead.id)?
-            && self.weigh(table, &lead.id, Some(reply.json.clone()), moment, local)?.verdict != Verdict::Old
-        {
-            let known = local.document(table, &lead.id)?;
-            self.claim_create(table, &lead.id, &reply.json, known.as_ref(), local)?;
-        }
-        let Some(doubt) = local.recall::<Doubt>(fact)? else { return Ok(()) };
-        // The row of a firm lead is found by its GET, if the API has one.
-        let is_firm = doubt.lead.as_ref().is_some_and(|lead| lead.weight >= Weight::Created);
-        let is_early = moment.asked.since(doubt.sent) < MAX_PAUSE_MILLIS;
-        if !is_firm || is_early || doubt.is_ripe(moment, Timestamp::now()) {
-            self.ask_for_listing(table);
-        }
-        let due = next_look(doubt.sent);
-        self.plan_review(due);
-        Ok(local.remember(fact, &Doubt { due, ..doubt })?)
-    }
-
-    fn ask_for_listing(&mut self, table: &Table) {
-        let listings = self.listings.entry(table.type_name.clone()).or_default();
-        if listings.has_rested(LISTING_PAUSE) && !self.review.to_fetch.contains(&table.type_name) {
-            self.review.to_fetch.push(table.type_name.clone());
+    #[test]
+    fn only_a_firm_lead_spares_listings() {
+        for (weight, millis, expected) in [
+            (None, 10_000, Need::Listing),
+            (Some(Weight::Answered), 10_000, Need::Listing),
+            (Some(Weight::Created), 100, Need::Listing),
+            (Some(Weight::Created), 10_000, Need::Nothing),
+            (Some(Weight::Created), 30_000, Need::Listing),
+        ] {
+            let lead = weight.map(|weight| Lead { id: NativeId("7".into()), weight });
+            let doubt = Doubt { lead, sent: SENT, ..Doubt::default() };
+            assert_eq!(
+                need_of_doubt(&doubt, after(millis), SENT.plus(millis)),
+                expected,
+                "{weight:?} {millis}"
+            );
         }
     }
 }

@@ -4,7 +4,7 @@ use super::document;
 use crate::connector::{
     Cause, Entries, Entry, OwnTables, Put, Refusal, StateTable, Transactions, Which, Write, Written,
 };
-use crate::connectors::sql::{Dialect, Sql, entries};
+use crate::connectors::sql::{Execute, Introspect, Sql, entries};
 use crate::connectors::sqlite::Sqlite;
 use crate::mapping::{Table, native_id};
 use crate::state::Former;

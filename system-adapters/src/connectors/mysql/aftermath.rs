@@ -1,11 +1,11 @@
 //! What a delete takes with it in MySQL, which counts the rows that statements remove but not from which tables.
 //! Those are read from the triggers' source.
 
-use super::MySql;
+use super::{MySql, keys, sequences};
 use crate::Result;
 use crate::connectors::sql::sources::{self, Routines, Trigger, Writes};
-use crate::connectors::sql::{Dialect, Fault, Removals, Statement};
-use crate::mapping::{Aftermath, Losses, Native, type_of_trigger};
+use crate::connectors::sql::{Execute, Fault, Removals, Statement, Verb, Writing};
+use crate::mapping::{Aftermath, Column, Losses, Native, Table, type_of_trigger};
 use std::collections::BTreeSet;
 
 const TRIGGERS: &str = "SELECT trigger_name, event_object_table, event_manipulation, action_statement
@@ -140,8 +140,31 @@ fn tables(db: &mut MySql) -> Result<Vec<(String, Kind)>> {
     Ok(tables)
 }
 
-pub fn removals(db: &mut MySql) -> Result<Removals> {
-    let row = db.query("SHOW SESSION STATUS LIKE 'Handler_delete'")?.pop().unwrap_or_default();
-    let [_, count] = Native::columns(row);
-    Ok(Removals::Total(count.into_text().parse().unwrap_or(0)))
+impl Writing for MySql {
+    fn complete_key(
+        &mut self,
+        table: &Table,
+        places: &mut Vec<usize>,
+        values: &mut Vec<Native>,
+    ) -> Result<()> {
+        keys::complete(self, table, places, values)
+    }
+
+    fn can_return(&self, verb: Verb) -> bool {
+        verb == Verb::Insert && self.server.is_mariadb
+    }
+
+    fn skip_numbers(&mut self, table: &Table, column: &Column) -> Result<()> {
+        sequences::skip_numbers(self, table, column)
+    }
+
+    fn removals(&mut self, _: &Table) -> Result<Removals> {
+        let row = self.query("SHOW SESSION STATUS LIKE 'Handler_delete'")?.pop().unwrap_or_default();
+        let [_, count] = Native::columns(row);
+        Ok(Removals::Total(count.into_text().parse().unwrap_or(0)))
+    }
+
+    fn counts_cascades(&self) -> bool {
+        self.server.cascades_in_sql
+    }
 }

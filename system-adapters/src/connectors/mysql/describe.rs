@@ -3,7 +3,7 @@
 use super::{MySql, sequences};
 use crate::Result;
 use crate::connector::StateTable;
-use crate::connectors::sql::{Dialect, Statement, joined, literal};
+use crate::connectors::sql::{Execute, Introspect, Statement, Syntax, joined, literal};
 use crate::mapping::{
     Class, Column, Creation, DefaultValue, Description, Members, Native, Reference, Row, Spelling, Table,
     type_of_trigger,
@@ -17,9 +17,84 @@ const TRIGGERS: &str =
     "SELECT trigger_name, CAST(UNIX_TIMESTAMP(created) AS CHAR) FROM information_schema.triggers
     WHERE event_object_schema = DATABASE() AND event_object_table = ? ORDER BY 1";
 
-pub fn table_names(db: &mut MySql) -> Result<Vec<String>> {
-    let sql = "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_type <> 'VIEW' ORDER BY 1";
-    Ok(db.query(sql)?.into_iter().flatten().map(Native::into_text).collect())
+impl Introspect for MySql {
+    fn table_names(&mut self) -> Result<Vec<String>> {
+        let sql = "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_type <> 'VIEW' ORDER BY 1";
+        self.query_texts(sql)
+    }
+
+    /// The rule of each key is not looked up: MariaDB shows it only to those with rights on the whole database.
+    fn referrers(&mut self, table: &str) -> Result<Vec<Reference>> {
+        let sql = "SELECT IF(table_schema = DATABASE(), table_name, CONCAT(table_schema, '.', table_name)), constraint_name, column_name, referenced_column_name
+        FROM information_schema.key_column_usage WHERE referenced_table_schema = DATABASE() AND referenced_table_name = ?
+        ORDER BY 1, 2, ordinal_position";
+        let parts = self.query(Statement::with(sql, &[table]))?;
+        let parts =
+            Vec::from_iter(parts.into_iter().map(|row| Native::columns::<4>(row).map(Native::into_text)));
+        let mut references = Vec::new();
+        for key in parts.chunk_by(|a, b| a[..2] == b[..2]) {
+            let [columns, to] = [2, 3].map(|at| key.iter().map(|part| part[at].clone()).collect());
+            let definition =
+                self.query(format!("SHOW CREATE TABLE {}", self.table(&key[0][0]))).unwrap_or_default();
+            let definition = definition.into_iter().flatten().map(Native::into_text).nth(1);
+            // Under ANSI_QUOTES the name has other quotes.
+            let names = [MySql::quote(&key[0][1]), format!("\"{}\"", key[0][1])];
+            let is_its = |line: &&str| names.iter().any(|name| line.contains(&format!("{name} FOREIGN KEY")));
+            let line = definition.as_deref().and_then(|text| text.lines().find(is_its));
+            let silent = line.is_none_or(|line| line.contains("CASCADE") || line.contains("SET NULL"));
+            let removes = line.is_none_or(|line| line.contains("ON DELETE CASCADE"));
+            let table = key[0][0].clone();
+            references.push(Reference { table, columns, to, removes, silent, ..Reference::default() });
+        }
+        Ok(references)
+    }
+
+    fn schema_version(&mut self, tables: &[Table]) -> Result<Digest> {
+        let keys = "SELECT table_name, constraint_name, column_name FROM information_schema.key_column_usage WHERE table_schema = DATABASE() ORDER BY 1, 2, 3";
+        let mut facts = self.query(keys)?;
+        facts.extend(self.query(super::fulltext::INDEXED_TABLES)?);
+        // A constraint that has gone may let in rows that were refused.
+        facts.extend(self.query(
+            "SELECT table_name, constraint_name FROM information_schema.table_constraints
+         WHERE table_schema = DATABASE() AND constraint_type = 'CHECK' ORDER BY 1, 2",
+        )?);
+        for table in tables {
+            for sql in [COLUMNS, TRIGGERS] {
+                facts.extend(self.query(Statement::with(sql, &[&table.name]))?);
+            }
+        }
+        Ok(Digest::of(&facts))
+    }
+
+    fn describe(&mut self, table: &str) -> Result<Option<Description>> {
+        describe(self, table)
+    }
+
+    /// The catalogue does not show what a role grants, so a user with one is taken to have everything.
+    fn missing_rights(&mut self, table: Option<&str>, rights: &[&str]) -> Result<Vec<String>> {
+        let sql = "SELECT privilege_type FROM (
+                SELECT grantee, privilege_type FROM information_schema.user_privileges
+                UNION ALL SELECT grantee, privilege_type FROM information_schema.schema_privileges WHERE DATABASE() LIKE table_schema
+                UNION ALL SELECT grantee, privilege_type FROM information_schema.table_privileges
+                    WHERE table_schema = DATABASE() AND table_name = ?
+            ) p WHERE REPLACE(grantee, '''', '') = CURRENT_USER()";
+        let has_role = self.query_truth("SELECT coalesce(CURRENT_ROLE(), 'NONE') <> 'NONE'")?;
+        let held = self.query(Statement::with(sql, &[table.unwrap_or(StateTable::State.name())]))?;
+        let held = Vec::from_iter(held.into_iter().flatten().map(Native::into_text));
+        let wanted = rights.iter().map(|right| (*right).to_owned());
+        let mut missing = Vec::from_iter(wanted.filter(|right| !has_role && !held.contains(right)));
+        if let Some(table) = table
+            && rights.contains(&"INSERT")
+        {
+            for (_, sequence) in sequences::of_table(self, table)? {
+                if !sequences::may_use(self, &sequence)? {
+                    missing
+                        .push(format!("INSERT on the sequence {sequence} (grant that by hand) for inserts"));
+                }
+            }
+        }
+        Ok(missing)
+    }
 }
 
 /// A dump has the tables in the order of their names, and its load replaces one after the other.
@@ -33,8 +108,7 @@ fn creation(db: &mut MySql, table: &str) -> Result<Option<Creation>> {
              WHERE table_schema = DATABASE() AND table_name IN ({names})"
         )
     };
-    let mut made =
-        |statement| -> Result<_> { Ok(db.query(statement)?.iter().flatten().find_map(Native::integer)) };
+    let mut made = |statement| -> Result<_> { db.query_integer(statement) };
     let Some(own_tables) = made(Statement::from(sql(&joined(own.map(literal), ", "))))? else {
         return Ok(None);
     };
@@ -43,8 +117,8 @@ fn creation(db: &mut MySql, table: &str) -> Result<Option<Creation>> {
     Ok(Some(Creation { own_tables: Digest::of(&own_tables), is_older }))
 }
 
-pub fn describe(db: &mut MySql, table: &str) -> Result<Option<Description>> {
-    let names = table_names(db)?;
+fn describe(db: &mut MySql, table: &str) -> Result<Option<Description>> {
+    let names = db.table_names()?;
     let exact = names.iter().find(|name| *name == table);
     let Some(name) = exact.or_else(|| names.iter().find(|name| name.eq_ignore_ascii_case(table))) else {
         return Ok(None);
@@ -83,7 +157,7 @@ pub fn describe(db: &mut MySql, table: &str) -> Result<Option<Description>> {
         columns,
         primary_key: indexes().find(|index| index[0][0] == "PRIMARY").map(index_columns).unwrap_or_default(),
         unique: indexes().map(index_columns).collect(),
-        referrers: referrers(db, name)?.into_iter().chain(unseen_referrers(db)?).collect(),
+        referrers: db.referrers(name)?.into_iter().chain(unseen_referrers(db)?).collect(),
         aftermath: super::aftermath::aftermath(db, name)?,
         watched_as: triggers
             .iter()
@@ -116,30 +190,6 @@ fn unseen_referrers(db: &mut MySql) -> Result<Option<Reference>> {
     }
     let [table] = Native::columns(db.query("SELECT CONCAT(DATABASE(), '.*')")?.pop().unwrap_or_default());
     Ok(Some(Reference { table: table.into_text(), hidden: true, ..Reference::default() }))
-}
-
-/// The rule of each key is not looked up: MariaDB shows it only to those with rights on the whole database.
-pub fn referrers(db: &mut MySql, table: &str) -> Result<Vec<Reference>> {
-    let sql = "SELECT IF(table_schema = DATABASE(), table_name, CONCAT(table_schema, '.', table_name)), constraint_name, column_name, referenced_column_name
-        FROM information_schema.key_column_usage WHERE referenced_table_schema = DATABASE() AND referenced_table_name = ?
-        ORDER BY 1, 2, ordinal_position";
-    let parts = db.query(Statement::with(sql, &[table]))?;
-    let parts = Vec::from_iter(parts.into_iter().map(|row| Native::columns::<4>(row).map(Native::into_text)));
-    let mut references = Vec::new();
-    for key in parts.chunk_by(|a, b| a[..2] == b[..2]) {
-        let [columns, to] = [2, 3].map(|at| key.iter().map(|part| part[at].clone()).collect());
-        let definition = db.query(format!("SHOW CREATE TABLE {}", db.table(&key[0][0]))).unwrap_or_default();
-        let definition = definition.into_iter().flatten().map(Native::into_text).nth(1);
-        // Under ANSI_QUOTES the name has other quotes.
-        let names = [MySql::quote(&key[0][1]), format!("\"{}\"", key[0][1])];
-        let is_its = |line: &&str| names.iter().any(|name| line.contains(&format!("{name} FOREIGN KEY")));
-        let line = definition.as_deref().and_then(|text| text.lines().find(is_its));
-        let silent = line.is_none_or(|line| line.contains("CASCADE") || line.contains("SET NULL"));
-        let removes = line.is_none_or(|line| line.contains("ON DELETE CASCADE"));
-        let table = key[0][0].clone();
-        references.push(Reference { table, columns, to, removes, silent, ..Reference::default() });
-    }
-    Ok(references)
 }
 
 fn column(row: Row, is_mariadb: bool) -> Column {
@@ -211,21 +261,4 @@ fn default_value(text: String, is_computed: bool, is_mariadb: bool) -> DefaultVa
         None if text.parse::<f64>().is_ok() => DefaultValue::Constant(Native::number(&text)),
         None => DefaultValue::Computed,
     }
-}
-
-pub fn schema_version(db: &mut MySql, tables: &[Table]) -> Result<Digest> {
-    let keys = "SELECT table_name, constraint_name, column_name FROM information_schema.key_column_usage WHERE table_schema = DATABASE() ORDER BY 1, 2, 3";
-    let mut facts = db.query(keys)?;
-    facts.extend(db.query(super::fulltext::INDEXED_TABLES)?);
-    // A constraint that has gone may let in rows that were refused.
-    facts.extend(db.query(
-        "SELECT table_name, constraint_name FROM information_schema.table_constraints
-         WHERE table_schema = DATABASE() AND constraint_type = 'CHECK' ORDER BY 1, 2",
-    )?);
-    for table in tables {
-        for sql in [COLUMNS, TRIGGERS] {
-            facts.extend(db.query(Statement::with(sql, &[&table.name]))?);
-        }
-    }
-    Ok(Digest::of(&facts))
 }

@@ -7,7 +7,7 @@
 use super::MySql;
 use crate::Result;
 use crate::connector::StateTable;
-use crate::connectors::sql::Dialect;
+use crate::connectors::sql::Execute;
 use crate::mapping::Native;
 
 pub const INDEXED_TABLES: &str = "SELECT DISTINCT table_name FROM information_schema.statistics

@@ -3,7 +3,7 @@
 
 use super::MySql;
 use crate::Result;
-use crate::connectors::sql::{Dialect, Param, Statement};
+use crate::connectors::sql::{Execute, Param, Statement};
 use crate::mapping::Native;
 use jiff::{SignedDuration, Timestamp};
 
@@ -62,5 +62,5 @@ fn goes_back(db: &mut MySql, first: i64, last: i64) -> Result<bool> {
 fn offset_at(db: &mut MySql, instant: Timestamp) -> Result<i64> {
     let utc = instant.strftime("%Y-%m-%d %H:%M:%S").to_string();
     let sql = format!("SELECT TIMESTAMPDIFF(SECOND, ?, CONVERT_TZ(?, '+00:00', {ZONE}))");
-    Ok(db.query(Statement::with(sql, &[&utc, &utc]))?.iter().flatten().find_map(Native::integer).unwrap_or(0))
+    Ok(db.query_integer(Statement::with(sql, &[&utc, &utc]))?.unwrap_or(0))
 }

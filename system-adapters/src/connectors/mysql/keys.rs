@@ -3,7 +3,7 @@
 
 use super::MySql;
 use crate::Result;
-use crate::connectors::sql::{Dialect, Fault, Statement};
+use crate::connectors::sql::{Execute, Fault, Role, Statement, Syntax, Verb, Writing};
 use crate::mapping::{Class, Column, Native, Table};
 
 /// Completes an insert, which gives `values` to the table's columns at `places`.
@@ -13,7 +13,7 @@ pub fn complete(
     places: &mut Vec<usize>,
     values: &mut Vec<Native>,
 ) -> Result<()> {
-    if db.can_return(true) {
+    if db.can_return(Verb::Insert) {
         return Ok(());
     }
     for (place, column) in table.key().iter().enumerate() {
@@ -33,7 +33,7 @@ fn default(db: &mut MySql, column: &Column) -> Result<Option<Native>> {
         // The catalogue shows bytes in a form of its own.
         return Ok(column.default.constant().filter(|_| column.class != Class::Bytes));
     };
-    let sql = format!("SELECT {}", MySql::selected(&format!("({expression})"), column, true));
+    let sql = format!("SELECT {}", MySql::selected(&format!("({expression})"), column, Role::Key));
     match db.run(&Statement::from(sql)) {
         Ok(done) => Ok(done.rows.into_iter().flatten().next()),
         Err(Fault::Refused(_)) => Ok(None),

@@ -3,7 +3,7 @@
 use super::MySql;
 use crate::Result;
 use crate::connector::{Blocker, Cause, Refusal};
-use crate::connectors::sql::{Dialect, Fault};
+use crate::connectors::sql::{Execute, Fault};
 use crate::mapping::Native;
 use mysql_async::Conn;
 use mysql_async::prelude::Queryable;

@@ -9,21 +9,19 @@ mod keys;
 mod locks;
 mod sequences;
 mod session;
+mod syntax;
+mod transactions;
 mod triggers;
 
-use crate::connector::{Blocker, Cause, Change, Refusal, StateTable};
-use crate::connectors::sql::{
-    Dialect, Done, Fault, Param, Pieces, Removals, Statement, TriggerPlan, Types, server,
-};
-use crate::mapping::{Class, Column, Description, Native, Reference, Table};
+use crate::connector::{Cause, Refusal};
+use crate::connectors::sql::{Done, Execute, Fault, Param, Pieces, Statement, Syntax, server};
+use crate::mapping::Native;
 use crate::{Error, Result};
-use morhub_schemas::{Digest, Kind};
 use mysql_async::consts::ColumnType;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Value};
 use std::collections::HashSet;
 use std::path::Path;
-use std::time::Duration;
 use tokio::runtime::Runtime;
 
 /// What a packet needs besides its parameters.
@@ -40,12 +38,13 @@ pub struct MySql {
     pieces: Pieces,
     /// The days since 1970 on which the session's clocks are known not to go back.
     plain_days: HashSet<i64>,
-    /// It has the lock that keeps out a second copy of this adapter.
+    /// This connection has the lock that keeps out a second copy of this adapter.
     is_alone: bool,
     /// How many savepoints are open. Each needs its own name, since a second one replaces the first.
     depth: usize,
-    /// Its savepoints need the precautions of [`fulltext`], and whether the open transaction has taken them.
+    /// Savepoints need the precautions of [`fulltext`].
     has_fulltext: bool,
+    /// The open transaction has taken those precautions.
     has_touched_fulltext: bool,
 }
 
@@ -126,23 +125,7 @@ impl Drop for MySql {
     }
 }
 
-impl Dialect for MySql {
-    const LOCK: &str = "FOR UPDATE SKIP LOCKED";
-    const JOIN: &str = "STRAIGHT_JOIN";
-    const ROW_RANGES: bool = false;
-    const TEXT: &str = "CHAR";
-    const OR_REPLACE: &str = "ON DUPLICATE KEY UPDATE tag = VALUES(tag), body = VALUES(body)";
-    const NO_VALUES: &str = "() VALUES ()";
-    const MAX_NAME_BYTES: Option<usize> = Some(2900);
-    const TYPES: Types = Types {
-        name: "VARBINARY(2900)",
-        tag: "VARBINARY(150)",
-        text: "LONGTEXT",
-        serial: "BIGINT AUTO_INCREMENT PRIMARY KEY",
-        now: "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000",
-        options: "ENGINE = InnoDB ROW_FORMAT = DYNAMIC DEFAULT CHARSET = utf8mb4",
-    };
-
+impl Execute for MySql {
     fn run(&mut self, statement: &Statement) -> Result<Done, Fault> {
         // With a timeout of 0, MariaDB rolls back the whole transaction when it skips a row. It still does not wait.
         if self.server.is_mariadb && statement.sql.ends_with(Self::LOCK) {
@@ -164,203 +147,12 @@ impl Dialect for MySql {
         }
     }
 
-    fn begin_snapshot(&mut self) -> Result<()> {
-        self.script("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
-        Ok(self.script("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")?)
-    }
-
-    fn cautions(&mut self, tables: &[Table]) -> Result<Vec<String>> {
-        triggers::cautions(self, tables)
-    }
-
-    fn blocker(&mut self, tables: &[String]) -> Result<Blocker> {
-        locks::blocker(self, tables)
-    }
-
-    fn alter(&mut self, sql: &str, patience: Duration) -> Result<(), Fault> {
-        locks::alter(self, sql, patience)
-    }
-
-    fn pieces(&mut self) -> Option<&mut Pieces> {
-        Some(&mut self.pieces)
-    }
-
     fn script(&mut self, sql: &str) -> Result<(), Fault> {
         self.with(async |connection| connection.query_drop(sql).await)
     }
 
-    fn begin(&mut self) -> Result<()> {
-        let lock = "SELECT GET_LOCK(CONCAT('morhub ', LEFT(SHA2(DATABASE(), 256), 40)), 1)";
-        self.is_alone = self.is_alone || self.query(lock)?.iter().flatten().any(Native::is_true);
-        if !self.is_alone {
-            return Err(Error::Busy);
-        }
-        self.depth = 0;
-        self.has_touched_fulltext = false;
-        Ok(self.script("START TRANSACTION")?)
-    }
-
-    fn savepoint(&mut self, open: bool) -> Result<()> {
-        if open {
-            if self.has_fulltext && !self.has_touched_fulltext {
-                fulltext::touch(self)?;
-                self.has_touched_fulltext = true;
-            }
-            self.depth += 1;
-            return Ok(self.script(&format!("SAVEPOINT morhub{}", self.depth))?);
-        }
-        // The next at its depth replaces one that is not released. Only a FULLTEXT index is confused by that.
-        if self.has_fulltext {
-            self.script(&format!("RELEASE SAVEPOINT morhub{}", self.depth))?;
-        }
-        self.depth -= 1;
-        Ok(())
-    }
-
-    fn undo(&mut self) -> Result<()> {
-        match self.script(&format!("ROLLBACK TO SAVEPOINT morhub{}", self.depth)) {
-            // With innodb_rollback_on_timeout, a lock that was not had takes the whole transaction with it.
-            Err(Fault::Refused(_)) => Err(Error::Busy),
-            undone => undone.map_err(Error::from).and_then(|()| self.savepoint(false)),
-        }
-    }
-
-    fn table_names(&mut self) -> Result<Vec<String>> {
-        describe::table_names(self)
-    }
-
-    fn describe(&mut self, table: &str) -> Result<Option<Description>> {
-        describe::describe(self, table)
-    }
-
-    fn referrers(&mut self, table: &str) -> Result<Vec<Reference>> {
-        describe::referrers(self, table)
-    }
-
-    fn removals(&mut self, _: &Table) -> Result<Removals> {
-        aftermath::removals(self)
-    }
-
-    fn counts_cascades(&self) -> bool {
-        self.server.cascades_in_sql
-    }
-
-    fn schema_version(&mut self, tables: &[Table]) -> Result<Digest> {
-        describe::schema_version(self, tables)
-    }
-
-    fn triggers(&mut self, tables: &[Table], spared: &[String]) -> Result<TriggerPlan> {
-        triggers::plan(self, tables, spared)
-    }
-
-    fn changes(&mut self, limit: usize, keep: bool) -> Result<Vec<Change>> {
-        triggers::changes(self, limit, keep)
-    }
-
-    /// The catalogue does not show what a role grants, so a user with one is taken to have everything.
-    fn missing_rights(&mut self, table: Option<&str>, rights: &[&str]) -> Result<Vec<String>> {
-        let sql = "SELECT privilege_type FROM (
-                SELECT grantee, privilege_type FROM information_schema.user_privileges
-                UNION ALL SELECT grantee, privilege_type FROM information_schema.schema_privileges WHERE DATABASE() LIKE table_schema
-                UNION ALL SELECT grantee, privilege_type FROM information_schema.table_privileges
-                    WHERE table_schema = DATABASE() AND table_name = ?
-            ) p WHERE REPLACE(grantee, '''', '') = CURRENT_USER()";
-        let has_role = self
-            .query("SELECT coalesce(CURRENT_ROLE(), 'NONE') <> 'NONE'")?
-            .iter()
-            .flatten()
-            .any(Native::is_true);
-        let held = self.query(Statement::with(sql, &[table.unwrap_or(StateTable::State.name())]))?;
-        let held = Vec::from_iter(held.into_iter().flatten().map(Native::into_text));
-        let wanted = rights.iter().map(|right| (*right).to_owned());
-        let mut missing = Vec::from_iter(wanted.filter(|right| !has_role && !held.contains(right)));
-        if let Some(table) = table.filter(|_| rights.contains(&"INSERT")) {
-            for (_, sequence) in sequences::of_table(self, table)? {
-                if !sequences::may_use(self, &sequence)? {
-                    missing
-                        .push(format!("INSERT on the sequence {sequence} (grant that by hand) for inserts"));
-                }
-            }
-        }
-        Ok(missing)
-    }
-
-    fn skip_numbers(&mut self, table: &Table, column: &Column) -> Result<()> {
-        sequences::skip_numbers(self, table, column)
-    }
-
-    fn quote(name: &str) -> String {
-        format!("`{}`", name.replace('`', "``"))
-    }
-
-    /// Only a referring table in another database has a dot in its name.
-    fn table(&self, name: &str) -> String {
-        crate::connectors::sql::joined(name.splitn(2, '.').map(Self::quote), ".")
-    }
-
-    fn selected(value: &str, column: &Column, _key: bool) -> String {
-        match column.class {
-            // The session's zone may repeat an hour, so this goes by the stored number.
-            Class::Instant => format!(
-                "IF(UNIX_TIMESTAMP({value}) > 0, CONCAT(CAST('1970-01-01' AS DATETIME(6)) + INTERVAL UNIX_TIMESTAMP({value}) * 1000000 MICROSECOND, 'Z'), \
-                 CAST({value} AS CHAR))"
-            ),
-            Class::Time | Class::Other => format!("CAST({value} AS CHAR)"),
-            // This drops ZEROFILL's padding, and makes bits a number.
-            Class::Number if column.range.is_some() => format!("({value} + 0)"),
-            _ => value.to_owned(),
-        }
-    }
-
-    /// An enum sorts by its members' places, but compares as text.
-    fn sorted(value: &str, column: &Column) -> String {
-        if matches!(column.sql_type.as_str(), "enum" | "set") {
-            format!("CAST({value} AS CHAR)")
-        } else {
-            value.to_owned()
-        }
-    }
-
-    fn typed(mark: &str, column: &Column, stored: bool) -> String {
-        match column.class {
-            Class::Instant => instants::localised(mark),
-            // Compared with text, a number would be rounded to a float.
-            Class::Number if column.sql_type == "decimal" && !stored => {
-                format!("CAST({mark} AS DECIMAL(65, 30))")
-            }
-            // The largest numbers travel as text, which a column of bits would take for its bytes.
-            // Without CONCAT, MySQL finds no row by such a number.
-            Class::Number if column.range.as_ref().is_some_and(|range| *range.end() > i64::MAX.into()) => {
-                format!("CAST(CONCAT({mark}, '') AS UNSIGNED)")
-            }
-            // A number would pick a member by its place. A cast would bring a collation that may clash.
-            Class::Other => format!("CONCAT({mark}, '')"),
-            _ => mark.to_owned(),
-        }
-    }
-
-    fn candidates(column: &Column, part: String) -> Vec<Native> {
-        Vec::from_iter(match column.class {
-            Class::Bytes => hex::decode(part).map(Native::Bytes).ok(),
-            Class::Number => Kind::Decimal
-                .canonical(part.clone().into())
-                .ok()
-                .map(|_| part.parse().map_or(Native::Text(part), Native::Integer)),
-            _ => Some(Native::Text(part)),
-        })
-    }
-
-    fn complete_key(
-        &mut self,
-        table: &Table,
-        places: &mut Vec<usize>,
-        values: &mut Vec<Native>,
-    ) -> Result<()> {
-        keys::complete(self, table, places, values)
-    }
-
-    fn can_return(&self, insert: bool) -> bool {
-        insert && self.server.is_mariadb
+    fn pieces(&mut self) -> Option<&mut Pieces> {
+        Some(&mut self.pieces)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::MySql;
 use crate::Result;
-use crate::connectors::sql::{Dialect, Statement};
+use crate::connectors::sql::{Execute, Introspect, Statement, Syntax};
 use crate::mapping::{Column, Native, Table};
 
 /// Each column of a table whose default is just the next number of a sequence, with that sequence's quoted name.
@@ -38,7 +38,7 @@ pub fn skip_numbers(db: &mut MySql, table: &Table, column: &Column) -> Result<()
     let sql = format!(
         "SELECT CAST(s.start_value + FLOOR(({furthest} - s.start_value) / {step}) * {step} AS SIGNED) FROM {sequence} s"
     );
-    match db.query(sql)?.iter().flatten().find_map(Native::integer) {
+    match db.query_integer(sql)? {
         Some(last) => Ok(db.script(&format!("DO SETVAL({sequence}, {last})"))?),
         None => Ok(()),
     }

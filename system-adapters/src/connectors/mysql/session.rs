@@ -2,7 +2,7 @@
 
 use super::MySql;
 use crate::Result;
-use crate::connectors::sql::{Dialect, Statement};
+use crate::connectors::sql::{Execute, Statement};
 use crate::mapping::Native;
 
 /// The time zone is left alone, since the application's defaults and triggers depend on it.

@@ -1,14 +1,48 @@
 //! The triggers that fill the change log, and reading it back.
 
-use super::MySql;
+use super::{MySql, locks};
 use crate::Result;
 use crate::connector::{Change, Together};
 use crate::connectors::sql::{
-    Alteration, Dialect, Statement, TriggerPlan, joined, key_in_json, void_entries,
+    Alteration, Execute, Fault, Introspect, Role, Statement, Syntax, TriggerPlan, Triggers, joined,
+    key_in_json, void_entries,
 };
-use crate::mapping::{Class, Column, EVENTS, Native, Table, type_of_trigger};
+use crate::mapping::{Class, Column, EVENTS, Native, Row, Table, type_of_trigger};
 use morhub_schemas::{Digest, Timestamp};
 use std::collections::BTreeMap;
+use std::time::Duration;
+
+impl Triggers for MySql {
+    fn plan_triggers(&mut self, tables: &[Table], spared: &[String]) -> Result<TriggerPlan> {
+        plan(self, tables, spared)
+    }
+
+    /// Transactions commit out of order, so exactly the entries that are read are removed; and by their index, since a
+    /// scan would run into the locks on those that are not committed.
+    fn take_changes(&mut self, limit: usize) -> Result<Vec<Change>> {
+        let entries = oldest_entries(self, limit)?;
+        let id_column = Column { class: Class::Number, ..Column::default() };
+        for ids in Self::lists(entries.iter().map(|entry| entry[0].clone()).collect()) {
+            let mut statement = Statement::default();
+            let test = Self::one_of(&mut statement, "l.id", &id_column, ids);
+            statement.sql = format!("DELETE l FROM morhub_log l FORCE INDEX (PRIMARY) WHERE {test}");
+            self.query(statement)?;
+        }
+        Ok(entries.into_iter().map(change).collect())
+    }
+
+    fn peek_changes(&mut self, limit: usize) -> Result<Vec<Change>> {
+        Ok(oldest_entries(self, limit)?.into_iter().map(change).collect())
+    }
+
+    fn alter(&mut self, sql: &str, patience: Duration) -> Result<(), Fault> {
+        locks::alter(self, sql, patience)
+    }
+
+    fn cautions(&mut self, tables: &[Table]) -> Result<Vec<String>> {
+        cautions(self, tables)
+    }
+}
 
 /// Text in a form that no SQL mode reads otherwise.
 fn literal(text: &str) -> String {
@@ -23,7 +57,9 @@ fn body(table: &Table, event: &str) -> (String, String) {
     let key = |row| {
         let part = |column: &Column| match column.class {
             Class::Bytes => format!("LOWER(HEX({}))", field(row, column)),
-            _ => format!("CONVERT({} USING utf8mb4)", MySql::selected(&field(row, column), column, true)),
+            _ => {
+                format!("CONVERT({} USING utf8mb4)", MySql::selected(&field(row, column), column, Role::Key))
+            }
         };
         // On MariaDB, CONCAT keeps text that looks like JSON a string.
         format!(
@@ -95,7 +131,7 @@ fn removal(name: &str, trigger: &Installed) -> Alteration {
     Alteration::on(&trigger.table, vec![format!("DROP TRIGGER IF EXISTS {}", MySql::quote(name))])
 }
 
-pub fn plan(db: &mut MySql, tables: &[Table], spared: &[String]) -> Result<TriggerPlan> {
+fn plan(db: &mut MySql, tables: &[Table], spared: &[String]) -> Result<TriggerPlan> {
     let mut plan = TriggerPlan::default();
     let lost_log = db.table_names()?.iter().all(|name| name != "morhub_log");
     if lost_log {
@@ -145,7 +181,7 @@ pub fn plan(db: &mut MySql, tables: &[Table], spared: &[String]) -> Result<Trigg
     Ok(plan)
 }
 
-pub fn cautions(db: &mut MySql, tables: &[Table]) -> Result<Vec<String>> {
+fn cautions(db: &mut MySql, tables: &[Table]) -> Result<Vec<String>> {
     let facts = db.query("SELECT DATABASE(), CURRENT_USER()")?.pop().unwrap_or_default();
     let [database, user] = Native::columns(facts).map(Native::into_text);
     let mut cautions = vec![format!(
@@ -173,32 +209,23 @@ pub fn cautions(db: &mut MySql, tables: &[Table]) -> Result<Vec<String>> {
     Ok(cautions)
 }
 
-/// Transactions commit out of order, so exactly the entries that are read are removed; and by their index, since a
-/// scan would run into the locks on those that are not committed.
-pub fn changes(db: &mut MySql, limit: usize, keep: bool) -> Result<Vec<Change>> {
-    let rows = db.query(format!(
+fn oldest_entries(db: &mut MySql, limit: usize) -> Result<Vec<Row>> {
+    db.query(format!(
         "SELECT id, type, old_key, new_key, `columns`, micros, session, session = CONNECTION_ID() FROM morhub_log ORDER BY id LIMIT {limit}"
-    ))?;
-    for ids in MySql::lists(rows.iter().filter(|_| !keep).map(|row| row[0].clone()).collect()) {
-        let mut statement = Statement::default();
-        let test =
-            MySql::one_of(&mut statement, "l.id", &Column { class: Class::Number, ..Column::default() }, ids);
-        statement.sql = format!("DELETE l FROM morhub_log l FORCE INDEX (PRIMARY) WHERE {test}");
-        db.query(statement)?;
+    ))
+}
+
+fn change(entry: Row) -> Change {
+    let [_, type_name, old, new, columns, micros, session, own] = Native::columns(entry);
+    let micros = micros.integer().unwrap_or_default();
+    Change {
+        type_name: type_name.into_text(),
+        old: key_in_json(old),
+        new: key_in_json(new),
+        columns: columns.into_text(),
+        time: Timestamp(micros / 1000),
+        // The clock stands still for the length of a statement.
+        together: session.integer().map(|session| Together::Statement(session, micros)),
+        own: own.is_true(),
     }
-    let change = |row| {
-        let [_, type_name, old, new, columns, micros, session, own] = Native::columns(row);
-        let micros = micros.integer().unwrap_or_default();
-        Change {
-            type_name: type_name.into_text(),
-            old: key_in_json(old),
-            new: key_in_json(new),
-            columns: columns.into_text(),
-            time: Timestamp(micros / 1000),
-            // The clock stands still for the length of a statement.
-            together: session.integer().map(|session| Together::Statement(session, micros)),
-            own: own.is_true(),
-        }
-    };
-    Ok(rows.into_iter().map(change).collect())
 }

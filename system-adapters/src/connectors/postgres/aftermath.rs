@@ -1,10 +1,10 @@
 //! What a delete takes with it in PostgreSQL, which counts the rows that a transaction removes from each table.
 
-use super::Postgres;
+use super::{Postgres, sequences};
 use crate::Result;
 use crate::connectors::sql::sources::{self, Trigger, Writes};
-use crate::connectors::sql::{Dialect, Removals, Statement, TableFile};
-use crate::mapping::{Aftermath, Losses, Native, Table};
+use crate::connectors::sql::{Execute, Removals, Statement, TableFile, Writing};
+use crate::mapping::{Aftermath, Column, Losses, Native, Table};
 use std::collections::BTreeMap;
 
 /// A trigger's events are bits of its type.
@@ -29,8 +29,7 @@ pub fn aftermath(db: &mut Postgres, table: &str) -> Result<Aftermath> {
         let [event, source] = Native::columns(row).map(Native::into_text);
         triggers.push(Trigger { table: table.to_owned(), event, writes: Writes::of(&source) });
     }
-    let is_counting =
-        db.query("SELECT current_setting('track_counts')::bool")?.iter().flatten().any(Native::is_true);
+    let is_counting = db.query_truth("SELECT current_setting('track_counts')::bool")?;
     let losses = Losses { is_untriable: !is_counting, ..Losses::default() };
     let mut aftermath = Aftermath { of_delete: losses.clone(), of_update: losses, ..Aftermath::default() };
     if triggers.is_empty() {
@@ -56,20 +55,28 @@ pub fn aftermath(db: &mut Postgres, table: &str) -> Result<Aftermath> {
     Ok(aftermath)
 }
 
-pub fn table_files(db: &mut Postgres) -> Result<Vec<TableFile>> {
-    let mut files = Vec::new();
-    for row in db.query(FILES)? {
-        let [table, number] = Native::columns(row);
-        files.push(TableFile { table: table.into_text(), number: number.integer().unwrap_or(0) });
-    }
-    Ok(files)
-}
+impl Writing for Postgres {
+    const WATCHES_HIDDEN: bool = true;
 
-pub fn removals(db: &mut Postgres, table: &Table) -> Result<Removals> {
-    let mut counts = BTreeMap::new();
-    for row in db.query(Statement::with(include_str!("removals.sql"), &[&table.name]))? {
-        let [name, count] = Native::columns(row);
-        counts.insert(name.into_text(), count.integer().unwrap_or(0));
+    fn skip_numbers(&mut self, table: &Table, column: &Column) -> Result<()> {
+        sequences::skip_numbers(self, table, column)
     }
-    Ok(Removals::ByTable(counts))
+
+    fn removals(&mut self, table: &Table) -> Result<Removals> {
+        let mut counts = BTreeMap::new();
+        for row in self.query(Statement::with(include_str!("removals.sql"), &[&table.name]))? {
+            let [name, count] = Native::columns(row);
+            counts.insert(name.into_text(), count.integer().unwrap_or(0));
+        }
+        Ok(Removals::ByTable(counts))
+    }
+
+    fn table_files(&mut self) -> Result<Vec<TableFile>> {
+        let mut files = Vec::new();
+        for row in self.query(FILES)? {
+            let [table, number] = Native::columns(row);
+            files.push(TableFile { table: table.into_text(), number: number.integer().unwrap_or(0) });
+        }
+        Ok(files)
+    }
 }

@@ -4,7 +4,7 @@ use super::session::Encoding;
 use super::{Postgres, sequences, triggers};
 use crate::Result;
 use crate::connector::StateTable;
-use crate::connectors::sql::{Dialect, Param, Statement};
+use crate::connectors::sql::{Execute, Introspect, Param, Statement, Triggers};
 use crate::mapping::{
     Class, Column, Creation, DefaultValue, Description, Item, Native, Reference, Row, Spelling, Style, Table,
 };
@@ -25,17 +25,81 @@ fn names(table: &str, numbers: &str) -> String {
     )
 }
 
+impl Introspect for Postgres {
+    fn table_names(&mut self) -> Result<Vec<String>> {
+        let rows =
+            self.query(format!("SELECT c.oid::regclass::text {TABLES} AND NOT c.relispartition ORDER BY 1"))?;
+        Ok(rows.into_iter().flatten().map(Native::into_text).collect())
+    }
+
+    fn referrers(&mut self, table: &str) -> Result<Vec<Reference>> {
+        let sql = format!(
+        "SELECT conrelid::regclass::text, {}, {}, confdeltype::text,
+             has_table_privilege(conrelid, 'SELECT') AND has_schema_privilege(connamespace, 'USAGE') AND NOT row_security_active(conrelid)
+         FROM pg_constraint WHERE contype = 'f' AND confrelid = $1::regclass AND conparentid = 0 ORDER BY 1, conname",
+        names("conrelid", "conkey"),
+        names("confrelid", "confkey")
+    );
+        Ok(self.query(Statement::with(sql, &[table]))?.into_iter().filter_map(reference).collect())
+    }
+
+    /// A foreign key shows as triggers on both its tables. Another owner needs rights, and a constraint that has gone may
+    /// let in rows that were refused.
+    fn schema_version(&mut self, tables: &[Table]) -> Result<Digest> {
+        let sql = format!("SELECT t::int8, (SELECT concat_ws(' ', relfilenode, relowner, {NAMING}) FROM pg_class WHERE oid = t AND relname <> 'morhub_log'),
+            (SELECT string_agg(oid::text, ',' ORDER BY oid) FROM pg_constraint WHERE conrelid = t),
+            (SELECT string_agg(indexrelid::text, ',' ORDER BY indexrelid) FROM pg_index WHERE indrelid = t AND indisunique),
+            (SELECT string_agg(concat_ws(' ', attname, atttypid, atttypmod, attnotnull, atthasdef), ',' ORDER BY attnum)
+             FROM pg_attribute WHERE attrelid = t AND attnum > 0),
+            (SELECT string_agg(concat(oid, tgenabled), ',' ORDER BY oid) FROM pg_trigger WHERE tgrelid = t),
+            (WITH RECURSIVE heirs (oid) AS (SELECT t UNION SELECT inhrelid FROM pg_inherits JOIN heirs ON inhparent = heirs.oid)
+             SELECT string_agg(oid::text, ',' ORDER BY oid) FROM heirs JOIN pg_class USING (oid) WHERE NOT relispartition)
+        FROM unnest($1) name, CAST(to_regclass(name) AS oid) t ORDER BY name");
+        let names = tables.iter().map(|table| table.name.as_str()).chain(["morhub_log"]);
+        let names = Param::Many(names.map(|name| Native::Text(name.to_owned())).collect());
+        let mut facts = self.query(Statement { sql, params: vec![names] })?;
+        let tables = StateTable::ALL.map(|table| format!("to_regclass('{}')::int8", table.name()));
+        facts.extend(self.query(format!("SELECT {}", tables.join(", ")))?);
+        Ok(Digest::of(&(facts, self.log_edition()?)))
+    }
+
+    fn describe(&mut self, table: &str) -> Result<Option<Description>> {
+        // A statement prepared for another shape of a table would fail.
+        self.prepared.clear();
+        describe(self, table)
+    }
+
+    fn missing_rights(&mut self, table: Option<&str>, rights: &[&str]) -> Result<Vec<String>> {
+        let mut missing = Vec::new();
+        for right in rights {
+            let statement = match table {
+                Some(table) => Statement::with("SELECT has_table_privilege($1, $2)", &[table, right]),
+                None => Statement::with("SELECT has_schema_privilege(current_schema(), $1)", &[right]),
+            };
+            if !self.query_truth(statement)? {
+                missing.push((*right).to_owned());
+            }
+        }
+        // The offset keeps the server from testing the right on what is no sequence.
+        let sequences = format!(
+            "SELECT DISTINCT 'USAGE of ' || sequence FROM ({} OFFSET 0) drawn
+            WHERE is_default AND NOT has_sequence_privilege(sequence, 'USAGE, UPDATE')",
+            sequences::drawn_on("$1::regclass")
+        );
+        if let Some(table) = table
+            && rights.contains(&"INSERT")
+        {
+            missing.extend(self.query_texts(Statement::with(sequences, &[table]))?);
+        }
+        Ok(missing)
+    }
+}
+
 fn list(names: Native) -> Vec<String> {
     serde_json::from_str(&names.into_text()).unwrap_or_default()
 }
 
-pub fn table_names(db: &mut Postgres) -> Result<Vec<String>> {
-    let rows =
-        db.query(format!("SELECT c.oid::regclass::text {TABLES} AND NOT c.relispartition ORDER BY 1"))?;
-    Ok(rows.into_iter().flatten().map(Native::into_text).collect())
-}
-
-pub fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
+fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
     // The exact spelling comes first, and then any case.
     let spellings = "ARRAY[c.oid::regclass::text, n.nspname || '.' || c.relname, CASE WHEN pg_table_is_visible(c.oid) THEN c.relname END]";
     let sql = format!(
@@ -80,7 +144,7 @@ pub fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
             .map(|(names, _)| names.clone())
             .unwrap_or_default(),
         unique: unique.into_iter().map(|(names, _)| names).collect(),
-        referrers: referrers(db, &name)?,
+        referrers: db.referrers(&name)?,
         aftermath: super::aftermath::aftermath(db, &name)?,
         watched_as: watched.into_iter().flatten().map(Native::into_text).collect(),
         blind: triggers::is_blind(db, &name)?,
@@ -91,17 +155,6 @@ pub fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
         columns,
         name,
     }))
-}
-
-pub fn referrers(db: &mut Postgres, table: &str) -> Result<Vec<Reference>> {
-    let sql = format!(
-        "SELECT conrelid::regclass::text, {}, {}, confdeltype::text,
-             has_table_privilege(conrelid, 'SELECT') AND has_schema_privilege(connamespace, 'USAGE') AND NOT row_security_active(conrelid)
-         FROM pg_constraint WHERE contype = 'f' AND confrelid = $1::regclass AND conparentid = 0 ORDER BY 1, conname",
-        names("conrelid", "conkey"),
-        names("confrelid", "confkey")
-    );
-    Ok(db.query(Statement::with(sql, &[table]))?.into_iter().filter_map(reference).collect())
 }
 
 /// A foreign key that only refuses needs no look at a table that may not be read.
@@ -218,24 +271,4 @@ fn default_value(sql: &str) -> DefaultValue {
         _ if sql.parse::<f64>().is_ok() => DefaultValue::Constant(Native::number(sql)),
         _ => DefaultValue::Computed,
     }
-}
-
-/// A foreign key shows as triggers on both its tables. Another owner needs rights, and a constraint that has gone may
-/// let in rows that were refused.
-pub fn schema_version(db: &mut Postgres, tables: &[Table]) -> Result<Digest> {
-    let sql = format!("SELECT t::int8, (SELECT concat_ws(' ', relfilenode, relowner, {NAMING}) FROM pg_class WHERE oid = t AND relname <> 'morhub_log'),
-            (SELECT string_agg(oid::text, ',' ORDER BY oid) FROM pg_constraint WHERE conrelid = t),
-            (SELECT string_agg(indexrelid::text, ',' ORDER BY indexrelid) FROM pg_index WHERE indrelid = t AND indisunique),
-            (SELECT string_agg(concat_ws(' ', attname, atttypid, atttypmod, attnotnull, atthasdef), ',' ORDER BY attnum)
-             FROM pg_attribute WHERE attrelid = t AND attnum > 0),
-            (SELECT string_agg(concat(oid, tgenabled), ',' ORDER BY oid) FROM pg_trigger WHERE tgrelid = t),
-            (WITH RECURSIVE heirs (oid) AS (SELECT t UNION SELECT inhrelid FROM pg_inherits JOIN heirs ON inhparent = heirs.oid)
-             SELECT string_agg(oid::text, ',' ORDER BY oid) FROM heirs JOIN pg_class USING (oid) WHERE NOT relispartition)
-        FROM unnest($1) name, CAST(to_regclass(name) AS oid) t ORDER BY name");
-    let names = tables.iter().map(|table| table.name.as_str()).chain(["morhub_log"]);
-    let names = Param::Many(names.map(|name| Native::Text(name.to_owned())).collect());
-    let mut facts = db.query(Statement { sql, params: vec![names] })?;
-    let tables = StateTable::ALL.map(|table| format!("to_regclass('{}')::int8", table.name()));
-    facts.extend(db.query(format!("SELECT {}", tables.join(", ")))?);
-    Ok(Digest::of(&(facts, triggers::log_edition(db)?)))
 }

@@ -1,9 +1,10 @@
 //! The function that a table's triggers call. Pure.
 
 use super::Postgres;
-use super::values::{STYLES, key_text};
+use super::syntax::key_text;
+use super::values::STYLES;
 use crate::connector::Change;
-use crate::connectors::sql::{Dialect, joined, literal};
+use crate::connectors::sql::{Syntax, joined, literal};
 use crate::mapping::{Class, Column, Style, Table};
 use morhub_schemas::Digest;
 

@@ -3,7 +3,7 @@
 use super::Postgres;
 use crate::Result;
 use crate::connector::Blocker;
-use crate::connectors::sql::{Dialect, Param, Statement};
+use crate::connectors::sql::{Execute, Param, Statement};
 use crate::mapping::Native;
 
 /// The other transactions that have a lock on one of the tables $1 or on morhub's, the strongest first.

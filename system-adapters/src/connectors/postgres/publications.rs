@@ -3,7 +3,7 @@
 use super::Postgres;
 use super::rights::Home;
 use crate::Result;
-use crate::connectors::sql::Dialect;
+use crate::connectors::sql::Execute;
 use crate::mapping::Native;
 
 /// Why no table may be made yet. A subscriber stops for good at the first change to a table that it lacks.

@@ -6,7 +6,7 @@
 
 use super::Postgres;
 use crate::Result;
-use crate::connectors::sql::{Dialect, Param, Statement, literal};
+use crate::connectors::sql::{Execute, Param, Statement, Syntax, Triggers, literal};
 use crate::mapping::{Native, Table};
 
 /// Given the kind and name of one of morhub's objects, it drops that. Given NULL, it grants morhub its tables again.
@@ -170,7 +170,7 @@ fn with_names(sql: String, tables: &[Table]) -> Statement {
 
 /// Closes morhub's objects to those whom default privileges have let in, and opens them to the owners. morhub's tables
 /// hold copies of rows, so they are only for an owner who may read every mapped table, and for as long as it may.
-pub fn settle(db: &mut Postgres, tables: &[Table]) -> Result<()> {
+pub fn restrict(db: &mut Postgres, tables: &[Table]) -> Result<()> {
     db.install(include_str!("private.sql"))?;
     let objects = objects(&Home::find(db)?.schema_id());
     let sql = format!(

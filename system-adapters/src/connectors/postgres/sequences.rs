@@ -2,7 +2,7 @@
 
 use super::Postgres;
 use crate::Result;
-use crate::connectors::sql::{Dialect, Statement};
+use crate::connectors::sql::{Execute, Statement, Syntax};
 use crate::mapping::{Column, DefaultValue, Table};
 use std::collections::BTreeSet;
 

@@ -3,7 +3,7 @@
 use super::undefined::Undefined;
 use super::{Postgres, values};
 use crate::Result;
-use crate::connectors::sql::{Dialect, Fault, Statement};
+use crate::connectors::sql::{Execute, Fault, Statement, Syntax, Transact};
 use crate::error::STATEMENT_TIMEOUT;
 use crate::mapping::Native;
 
@@ -104,7 +104,7 @@ pub fn can_encode(db: &mut Postgres, character: char) -> Result<bool> {
         return Ok(*known);
     }
     if db.in_transaction {
-        db.savepoint(true)?;
+        db.open_savepoint()?;
     }
     let text = character.to_string();
     let is_known = match db.run(&Statement::with("SELECT $1", &[&text])) {
@@ -113,7 +113,7 @@ pub fn can_encode(db: &mut Postgres, character: char) -> Result<bool> {
         Err(Fault::Error(error)) => return Err(error),
     };
     if db.in_transaction {
-        db.undo()?;
+        db.undo_savepoint()?;
     }
     db.characters.insert(character, is_known);
     Ok(is_known)

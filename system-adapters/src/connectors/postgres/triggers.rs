@@ -3,15 +3,18 @@
 //! A trigger never changes: all that depends on the map is in its function. So it is made once,
 //! and dropping the function, which its owner may do, removes it from a table that is someone else's.
 
-use super::Postgres;
 use super::function::{Function, Shape, Site, function, was_moving, without_site};
 use super::rights::Home;
+use super::{Postgres, publications, rights, sequences};
 use crate::Result;
 use crate::connector::{Change, Together};
-use crate::connectors::sql::{Alteration, Dialect, Statement, TriggerPlan, key_in_json, literal};
-use crate::mapping::{Native, Table};
+use crate::connectors::sql::{
+    Alteration, Execute, Fault, Statement, Syntax, TriggerPlan, Triggers, key_in_json, literal,
+};
+use crate::mapping::{Native, Row, Table};
 use morhub_schemas::{Digest, Timestamp};
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 /// The table $1 and all that inherit from it, itself first.
 const FAMILY: &str = "WITH RECURSIVE family (oid) AS (
@@ -20,6 +23,62 @@ const FAMILY: &str = "WITH RECURSIVE family (oid) AS (
     SELECT oid::regclass::text, relkind::text, relispartition, pg_has_role(relowner, 'USAGE'),
         has_table_privilege(oid, 'TRIGGER') AND has_schema_privilege(relnamespace, 'USAGE')
     FROM family JOIN pg_class USING (oid) WHERE relpersistence <> 't' ORDER BY oid <> $1::regclass, oid";
+
+impl Triggers for Postgres {
+    fn plan_triggers(&mut self, tables: &[Table], spared: &[String]) -> Result<TriggerPlan> {
+        plan(self, tables, spared)
+    }
+
+    /// Transactions commit out of order, so exactly the entries that are read are removed.
+    fn take_changes(&mut self, limit: usize) -> Result<Vec<Change>> {
+        let columns = log_columns(self);
+        let oldest = format!("SELECT ctid FROM morhub_log ORDER BY id LIMIT {limit}");
+        let rows = self
+            .query(format!("DELETE FROM morhub_log WHERE ctid = ANY(ARRAY({oldest})) RETURNING {columns}"))?;
+        self.dead_entries.note(rows.len(), limit);
+        Ok(changes(rows))
+    }
+
+    fn peek_changes(&mut self, limit: usize) -> Result<Vec<Change>> {
+        let columns = log_columns(self);
+        Ok(changes(self.query(format!("SELECT {columns} FROM morhub_log ORDER BY id LIMIT {limit}"))?))
+    }
+
+    /// Changes when the log may have been emptied or out of the triggers' reach: by TRUNCATE, a change of rights, or a new name.
+    fn log_edition(&mut self) -> Result<Option<Digest>> {
+        let sql = "SELECT concat_ws(' ', relfilenode, c.xmin, n.xmin) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+        WHERE c.oid = to_regclass('morhub_log')";
+        Ok(self.query(sql)?.first().map(Digest::of))
+    }
+
+    fn alter(&mut self, sql: &str, patience: Duration) -> Result<(), Fault> {
+        self.script(&format!("SET LOCAL lock_timeout = {}; {sql}", patience.as_millis()))
+    }
+
+    fn drop_statements(&mut self, tables: &[&str]) -> Result<Vec<String>> {
+        rights::removal(self, tables)
+    }
+
+    fn restrict_rights(&mut self, tables: &[Table]) -> Result<()> {
+        rights::restrict(self, tables)
+    }
+
+    fn objection(&mut self) -> Result<Option<String>> {
+        publications::objection(self)
+    }
+
+    fn cautions(&mut self, tables: &[Table]) -> Result<Vec<String>> {
+        let mut cautions = rights::cautions(self, tables)?;
+        for table in tables {
+            cautions.extend(sequences::cautions(self, table)?);
+        }
+        Ok(cautions)
+    }
+
+    fn advice_after_install(&mut self, tables: &[Table]) -> Result<Vec<String>> {
+        advice(self, tables)
+    }
+}
 
 /// A table whose rows a query of the mapped one gives.
 struct Member {
@@ -59,10 +118,10 @@ pub fn is_blind(db: &mut Postgres, table: &str) -> Result<bool> {
 fn fires_always(db: &mut Postgres, table: &str) -> Result<bool> {
     let sql = "SELECT bool_and(tgenabled = 'A') FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
         WHERE tgrelid = $1::regclass AND starts_with(p.proname, 'morhub_')";
-    Ok(db.query(Statement::with(sql, &[table]))?.iter().flatten().any(Native::is_true))
+    db.query_truth(Statement::with(sql, &[table]))
 }
 
-pub fn advice(db: &mut Postgres, tables: &[Table]) -> Result<Vec<String>> {
+fn advice(db: &mut Postgres, tables: &[Table]) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for table in tables.iter().filter(|table| table.is_triggered()) {
         let has_unwatched_heir =
@@ -214,7 +273,7 @@ fn mend(
     Ok((statements, is_gap))
 }
 
-pub fn plan(db: &mut Postgres, tables: &[Table], spared: &[String]) -> Result<TriggerPlan> {
+fn plan(db: &mut Postgres, tables: &[Table], spared: &[String]) -> Result<TriggerPlan> {
     let home = Home::find(db)?;
     let facts = "SELECT to_regclass('morhub_state')::int8, to_regclass('morhub_log') IS NULL";
     let [state, lost_log] = Native::columns(db.query(facts)?.pop().unwrap_or_default());
@@ -245,28 +304,17 @@ pub fn plan(db: &mut Postgres, tables: &[Table], spared: &[String]) -> Result<Tr
     Ok(plan)
 }
 
-/// Changes when the log may have been emptied or out of the triggers' reach: by TRUNCATE, a change of rights, or a new name.
-pub fn log_edition(db: &mut Postgres) -> Result<Option<Digest>> {
-    let sql = "SELECT concat_ws(' ', relfilenode, c.xmin, n.xmin) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-        WHERE c.oid = to_regclass('morhub_log')";
-    Ok(db.query(sql)?.first().map(Digest::of))
-}
-
-/// Transactions commit out of order, so exactly the entries that are read are removed.
-pub fn changes(db: &mut Postgres, limit: usize, keep: bool) -> Result<Vec<Change>> {
+/// What to select from the change log for [`changes`].
+fn log_columns(db: &Postgres) -> String {
     let [old, new] =
         ["to_json(old_key)::text", "to_json(new_key)::text"].map(|key| match db.is_unsendable(key) {
             Some(is_unsendable) => format!("CASE WHEN {is_unsendable} THEN '[null]' ELSE {key} END"),
             None => key.to_owned(),
         });
-    let columns = format!("id, type, {old}, {new}, columns, time, unit, unit = txid_current_if_assigned()");
-    let oldest = format!("FROM morhub_log ORDER BY id LIMIT {limit}");
-    let mut rows = db.query(match keep {
-        true => format!("SELECT {columns} {oldest}"),
-        false => format!(
-            "DELETE FROM morhub_log WHERE ctid = ANY(ARRAY(SELECT ctid {oldest})) RETURNING {columns}"
-        ),
-    })?;
+    format!("id, type, {old}, {new}, columns, time, unit, unit = txid_current_if_assigned()")
+}
+
+fn changes(mut rows: Vec<Row>) -> Vec<Change> {
     rows.sort_by_key(|row| row[0].integer());
     let change = |row| {
         let [_, type_name, old, new, columns, time, unit, own] = Native::columns(row);
@@ -280,5 +328,5 @@ pub fn changes(db: &mut Postgres, limit: usize, keep: bool) -> Result<Vec<Change
             own: own.is_true(),
         }
     };
-    Ok(rows.into_iter().map(change).collect())
+    rows.into_iter().map(change).collect()
 }

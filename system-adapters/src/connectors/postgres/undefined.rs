@@ -3,7 +3,7 @@
 
 use super::Postgres;
 use crate::Result;
-use crate::connectors::sql::Dialect;
+use crate::connectors::sql::{Execute, Transact};
 use crate::mapping::Native;
 
 const MARK: &str = "\u{1}morhub bytes ";
@@ -32,7 +32,7 @@ impl Undefined {
         let [bytes] = Native::columns(
             db.query("SELECT current_setting('morhub.undefined')")?.pop().unwrap_or_default(),
         );
-        db.end(false)?;
+        db.roll_back()?;
         let bytes = bytes.into_text();
         Ok(if bytes.is_empty() { None } else { Some(Self(bytes)) })
     }

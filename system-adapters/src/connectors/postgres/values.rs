@@ -1,6 +1,6 @@
 //! How values travel to and from PostgreSQL: as text that no setting of the server changes.
 
-use crate::mapping::{Class, Column, Native, Style};
+use crate::mapping::Native;
 use std::borrow::Cow;
 use tokio_postgres::types::private::BytesMut;
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
@@ -64,56 +64,4 @@ pub fn native(row: &tokio_postgres::Row, at: usize) -> Result<Native, tokio_post
         _ => row.try_get::<_, Option<Text>>(at)?.map(|text| Native::text(&text.0)),
     };
     Ok(value.unwrap_or_default())
-}
-
-/// Works out an expression of type text in UTC. The session keeps its own zone for everything else, since the
-/// application's defaults and triggers depend on it. An array's items are worked out in order, and NULL resets.
-fn in_utc(text: &str) -> String {
-    format!("(ARRAY[set_config('TimeZone', 'UTC', true), {text}, set_config('TimeZone', NULL, true)])[2]")
-}
-
-/// A key as a trigger logs it.
-pub fn key_text(value: &str, column: &Column) -> String {
-    match column.class {
-        Class::Bytes => format!("encode({value}, 'hex')"),
-        Class::Time => format!("(to_jsonb({value}) #>> '{{}}')"),
-        Class::Instant => format!("((to_jsonb({value} AT TIME ZONE 'UTC') #>> '{{}}') || 'Z')"),
-        _ if column.sql_type == "boolean" => format!("{value}::int4::text"),
-        _ if column.sql_type == "money" => format!("{value}::numeric::text"),
-        _ => format!("{value}::text"),
-    }
-}
-
-pub fn selected(value: &str, column: &Column, key: bool) -> String {
-    let selected = match column.sql_type.as_str() {
-        _ if key && matches!(column.class, Class::Time | Class::Instant) => key_text(value, column),
-        "money[]" if column.list_of.is_some() => format!("to_jsonb({value}::numeric[])::text"),
-        _ if column.list_of.is_some() => format!("to_jsonb({value})::text"),
-        "smallint" | "integer" | "bigint" => format!("{value}::int8"),
-        "boolean" => format!("{value}::int4::int8"),
-        // Through text, a real stays 0.1.
-        "real" | "double precision" if !key => format!("{value}::text::float8"),
-        "money" => format!("{value}::numeric::text"),
-        "bytea" => format!("{value}::bytea"),
-        _ => format!("{value}::text"),
-    };
-    if column.style == Style::Zoned { in_utc(&selected) } else { selected }
-}
-
-/// The type has no length: a cast would cut what an assignment refuses.
-pub fn typed(mark: &str, column: &Column, stored: bool) -> String {
-    let sql_type = &column.sql_type;
-    // As a number, money means the same in every locale.
-    let list_type = if sql_type == "money[]" { "numeric[]" } else { sql_type };
-    let value = match column.list_of {
-        Some(_) => format!(
-            "(SELECT list FROM jsonb_to_record(jsonb_build_object('list', {mark}::jsonb)) AS r (list {list_type}))"
-        ),
-        None if sql_type == "money" => format!("{mark}::numeric"),
-        None => mark.to_owned(),
-    };
-    if stored && column.style == Style::Zoned {
-        return format!("CAST({} AS {sql_type})", in_utc(&format!("CAST({value} AS {sql_type})::text")));
-    }
-    format!("CAST({value} AS {sql_type})")
 }

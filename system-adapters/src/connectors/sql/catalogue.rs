@@ -1,9 +1,9 @@
 //! What `init` and `check` ask of a database besides its schema.
 
-use super::{Dialect, Fault, Sql, joined};
+use super::{Dialect, Fault, Role, Sql, joined, select};
 use crate::Result;
 use crate::connector::Catalogue;
-use crate::mapping::{Description, Native, Row, Table};
+use crate::mapping::{Description, Row, Table};
 
 const SAMPLE: usize = 200;
 
@@ -13,7 +13,7 @@ impl<D: Dialect> Catalogue for Sql<D> {
             table
                 .columns
                 .iter()
-                .map(|column| self.db.sendable(D::selected(&D::quote(&column.name), column, false))),
+                .map(|column| self.db.sendable(D::selected(&D::quote(&column.name), column, Role::Value))),
             ", ",
         );
         self.db.query(format!("SELECT {columns} FROM {} LIMIT {SAMPLE}", self.db.table(&table.name)))
@@ -29,7 +29,7 @@ impl<D: Dialect> Catalogue for Sql<D> {
             joined(values.iter().map(|value| format!("{value} <> ''")), " AND "),
             values.join(", ")
         );
-        Ok(self.db.query(sql)?.iter().flatten().find_map(Native::integer).unwrap_or(0))
+        Ok(self.db.query_integer(sql)?.unwrap_or(0))
     }
 
     fn missing_rights(&mut self, table: Option<&str>, rights: &[&str]) -> Result<Vec<String>> {
@@ -37,7 +37,11 @@ impl<D: Dialect> Catalogue for Sql<D> {
     }
 
     fn check_filter(&mut self, table: &Table) -> Result<Option<String>> {
-        let sql = format!("SELECT {} FROM {} WHERE 1 = 0", self.watched(table), self.db.table(&table.name));
+        let sql = format!(
+            "SELECT {} FROM {} WHERE 1 = 0",
+            select::watched(&self.db, table),
+            self.db.table(&table.name)
+        );
         match self.db.run(&sql.into()) {
             Ok(_) => Ok(None),
             Err(Fault::Refused(refusal)) => Ok(Some(refusal.message)),

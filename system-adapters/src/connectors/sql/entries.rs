@@ -2,7 +2,7 @@
 
 use super::encoding::{escape, unescape};
 use super::pieces::{self, PIECE};
-use super::read::after;
+use super::select::after;
 use super::{Dialect, Param, Sql, Statement, joined};
 use crate::Result;
 use crate::connector::{Entries, Entry, Put, StateTable, Which};

@@ -3,46 +3,49 @@
 mod cascades;
 mod catalogue;
 mod dialect;
+mod dry_run;
 mod encoding;
 pub mod entries;
 mod installation;
 pub mod login;
+mod meter;
 mod pieces;
 mod read;
-mod rehearsal;
 mod rows;
+mod select;
 pub mod server;
 pub mod sources;
 pub mod staging;
+mod statement;
 mod write;
 
-pub use cascades::{Removals, TableFile};
-pub use dialect::{Dialect, Done, Fault, Param, Statement, Types, joined, key_in_json, literal};
-pub use installation::{Alteration, TriggerPlan, void_entries};
+pub use dialect::{
+    Alteration, Dialect, Execute, FileCopy, Introspect, Purpose, Removals, Role, Syntax, TableFile, Transact,
+    TriggerPlan, Triggers, Types, Verb, Writing, in_list, joined, key_in_json, literal, void_entries,
+};
 pub use pieces::Pieces;
+pub use statement::{Done, Fault, Param, Statement};
 
 use crate::Result;
 use crate::connector::{
     Blocker, Cascades, Catalogue, ChangeLog, Changes, Connector, Freshness, Installer, Locks, Meter,
     Savepoints, Schema, Staging, Timestamps, Transactions, Usage,
 };
-use crate::mapping::{Description, Row, Spelling, Table};
+use crate::mapping::{Description, Row, Table};
+use meter::Gauge;
 use morhub_schemas::{Digest, NativeId};
-use std::collections::HashMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
+use write::{Spellings, Writer};
 
 pub struct Sql<D> {
     pub db: D,
-    /// How each column spells its times, once it has shown one.
-    spellings: HashMap<(String, String), Spelling>,
+    spellings: Spellings,
     /// The schema's version, and until when it is believed.
     schema: Option<(Digest, Instant)>,
-    /// The table whose triggers it has last failed to change, for a lock.
+    /// The table whose lock has last kept its triggers from being changed.
     contended: Option<String>,
-    /// See [`Meter::set_deadline`].
-    deadline: Option<Instant>,
-    usage: Usage,
+    gauge: Gauge,
 }
 
 impl<D: Dialect> Sql<D> {
@@ -54,20 +57,17 @@ impl<D: Dialect> Sql<D> {
     }
 
     pub fn new(db: D) -> Self {
-        Self {
-            db,
-            spellings: HashMap::new(),
-            schema: None,
-            contended: None,
-            deadline: None,
-            usage: Usage::default(),
-        }
+        Self { db, spellings: Spellings::default(), schema: None, contended: None, gauge: Gauge::default() }
+    }
+
+    fn writer(&mut self) -> Writer<'_, D> {
+        Writer { db: &mut self.db, spellings: &mut self.spellings, gauge: &mut self.gauge }
     }
 }
 
 impl<D: Dialect> Connector for Sql<D> {
     fn copy_for_dry_run(&mut self, tables: &[Table], file: &Path) -> Result<Box<dyn Connector>> {
-        self.copy_for_rehearsal(tables, file)
+        dry_run::copy(self, tables, file)
     }
 
     fn change_log(&mut self) -> Option<&mut dyn ChangeLog> {
@@ -140,57 +140,58 @@ impl<D: Dialect> Transactions for Sql<D> {
     }
 
     fn begin(&mut self) -> Result<()> {
-        self.deadline = None;
-        self.usage = Usage::default();
+        self.gauge = Gauge::default();
         self.db.begin()
     }
 
     fn commit(&mut self) -> Result<()> {
-        self.db.end(true)
+        self.db.commit()
     }
 
     fn roll_back(&mut self) -> Result<()> {
-        self.db.end(false)
+        self.db.roll_back()
     }
 }
 
 impl<D: Dialect> Savepoints for Sql<D> {
     fn open(&mut self) -> Result<()> {
-        self.db.savepoint(true)
+        self.db.open_savepoint()
     }
 
     fn release(&mut self) -> Result<()> {
-        self.db.savepoint(false)
+        self.db.release_savepoint()
     }
 
     fn undo(&mut self) -> Result<()> {
-        self.db.undo()
+        self.db.undo_savepoint()
     }
 }
 
 impl<D: Dialect> Meter for Sql<D> {
     fn set_deadline(&mut self, time_left: Option<Duration>) {
         if self.db.is_shared() {
-            self.deadline = time_left.map(|time_left| Instant::now() + time_left);
+            self.gauge.set_deadline(time_left);
         }
     }
 
     fn usage(&self) -> Usage {
-        self.usage
+        self.gauge.usage()
     }
 }
 
 impl<D: Dialect> Locks for Sql<D> {
     fn lock_rows(&mut self, table: &Table, ids: &[NativeId]) -> Result<Vec<Row>> {
-        self.read_rows(table, &table.key_places(), ids, D::LOCK)
+        read::rows(&mut self.db, &mut self.gauge, table, &table.key_places(), ids, D::LOCK)
     }
 
     fn blocker(&mut self, tables: &[String]) -> Result<Blocker> {
-        let contended = Vec::from_iter(self.contended.clone());
-        let suspects = if contended.is_empty() { tables } else { &contended };
+        let suspects = if self.contended.is_some() { self.contended.as_slice() } else { tables };
         let mut blocker = self.db.blocker(suspects)?;
         // SQLite locks only whole files.
-        if let ([only], None, false) = (suspects, &blocker.table, D::EXCLUSIVE) {
+        if !D::EXCLUSIVE
+            && blocker.table.is_none()
+            && let [only] = suspects
+        {
             blocker.table = Some(only.clone());
         }
         Ok(blocker)
@@ -211,7 +212,7 @@ impl<D: Dialect> ChangeLog for Sql<D> {
     }
 
     fn take_changes(&mut self, limit: usize) -> Result<Changes> {
-        let list = self.db.changes(limit, false)?;
+        let list = self.db.take_changes(limit)?;
         // A trigger's entry commits with its row, so this log never lags.
         Ok(Changes { is_drained: list.len() < limit, list })
     }

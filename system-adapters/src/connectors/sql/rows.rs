@@ -1,6 +1,7 @@
 //! The rows of a SQL database, as the adapter asks for them.
 
-use super::{Dialect, Sql, joined};
+use super::cascades::count_along;
+use super::{Dialect, Sql, joined, read, select};
 use crate::Result;
 use crate::connector::{Rows, Timestamps, Write, Written};
 use crate::mapping::{Native, Reference, Row, Table};
@@ -9,15 +10,15 @@ use std::collections::{HashMap, HashSet};
 
 impl<D: Dialect> Rows for Sql<D> {
     fn rows(&mut self, table: &Table, by: &[usize], ids: &[NativeId]) -> Result<Vec<Row>> {
-        self.read_rows(table, by, ids, "")
+        read::rows(&mut self.db, &mut self.gauge, table, by, ids, "")
     }
 
     fn keys(&mut self, table: &Table, after: Option<&[Native]>, limit: usize) -> Result<Vec<Row>> {
-        self.read_page(table, &table.key_places(), after, limit)
+        read::page(&mut self.db, table, &table.key_places(), after, limit)
     }
 
     fn count_keyless(&mut self, table: &Table) -> Result<i64> {
-        let keyless = joined((0..table.key_len).map(|at| self.is_void(table, at)), " OR ");
+        let keyless = joined((0..table.key_len).map(|at| select::is_void(&self.db, table, at)), " OR ");
         let inside = table
             .map
             .filter
@@ -34,10 +35,10 @@ impl<D: Dialect> Rows for Sql<D> {
     fn whole_rows(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashMap<NativeId, Value>> {
         let start = format!(
             "SELECT {} FROM {} WHERE",
-            self.selected(table, 0..table.columns.len()),
+            select::list(&self.db, table, 0..table.columns.len()),
             self.db.table(&table.name)
         );
-        let rows = self.select_by(&start, table, &table.key_places(), ids, "")?;
+        let rows = read::by_ids(&mut self.db, &start, table, &table.key_places(), ids, "")?;
         Ok(rows.iter().filter_map(|row| Some((table.id_of(row)?, table.whole(row)))).collect())
     }
 
@@ -50,23 +51,23 @@ impl<D: Dialect> Rows for Sql<D> {
         if reference.hidden {
             return Ok(ids.iter().cloned().collect());
         }
-        Ok(self.count_along(table, std::slice::from_ref(reference), ids, "")?.into_keys().collect())
+        Ok(count_along(&mut self.db, table, std::slice::from_ref(reference), ids, "")?.into_keys().collect())
     }
 
     fn write(&mut self, table: &Table, writes: &[Write]) -> Result<Vec<Written>> {
-        self.write_all(table, writes)
+        self.writer().write_all(table, writes)
     }
 }
 
 impl<D: Dialect> Timestamps for Sql<D> {
     fn modified_after(&mut self, table: &Table, after: Option<&[Native]>, limit: usize) -> Result<Vec<Row>> {
         let Some(order) = timestamp_order(table) else { return Ok(Vec::new()) };
-        self.read_page(table, &order, after, limit)
+        read::page(&mut self.db, table, &order, after, limit)
     }
 
     fn last_modified(&mut self, table: &Table) -> Result<Option<Row>> {
         let Some(order) = timestamp_order(table) else { return Ok(None) };
-        self.read_last(table, &order)
+        read::last(&mut self.db, table, &order)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The table in which an application leaves its wishes, and finds their results.
 
 use super::encoding::escape_json;
-use super::{Dialect, Sql, Statement, joined};
+use super::{Dialect, Purpose, Sql, Statement, joined};
 use crate::Result;
 use crate::connector::{Answer, Staging, Wish};
 use crate::mapping::{Column, Native, Table};
@@ -71,7 +71,7 @@ impl<D: Dialect> Staging for Sql<D> {
             let id = Column { sql_type: "bigint".into(), ..Default::default() };
             statement.sql = format!(
                 "UPDATE {TABLE} SET status = {status}, result = {result}, native_id = coalesce(native_id, {native_id}) WHERE id = {}",
-                D::typed(&wish, &id, false)
+                D::typed(&wish, &id, Purpose::Compare)
             );
             self.db.query(statement)?;
         }

@@ -1,15 +1,46 @@
 //! Reads a table's columns, keys and referrers from SQLite's schema.
 
 use super::triggers::literals;
-use crate::Result;
+use super::{Sqlite, inode};
+use crate::connectors::sql::{Execute, Introspect};
 use crate::mapping::{
-    Aftermath, Class, Column, DefaultValue, Description, Native, Reference, Spelling, type_of_trigger,
+    Aftermath, Class, Column, DefaultValue, Description, Native, Reference, Spelling, Table, type_of_trigger,
 };
+use crate::{Error, Result};
 use morhub_schemas::Digest;
 use rusqlite::{Connection, Params, Row};
 
 const TABLES: &str = "SELECT name FROM sqlite_schema WHERE type = 'table' AND sql NOT LIKE 'CREATE VIRTUAL%' \
                       AND name NOT GLOB 'sqlite_*'";
+
+impl Introspect for Sqlite {
+    fn table_names(&mut self) -> Result<Vec<String>> {
+        table_names(&self.connection)
+    }
+
+    fn describe(&mut self, table: &str) -> Result<Option<Description>> {
+        // The trigger that refused may be gone.
+        self.fatal = None;
+        describe(&self.connection, table)
+    }
+
+    fn referrers(&mut self, table: &str) -> Result<Vec<Reference>> {
+        Ok(describe(&self.connection, table)?.map(|table| table.referrers).unwrap_or_default())
+    }
+
+    fn schema_version(&mut self, _: &[Table]) -> Result<Digest> {
+        // The connection would go on reading the old file, in which nothing happens any more.
+        if let Some((path, _)) = self.file.as_ref().filter(|(path, opened)| inode(path) != *opened) {
+            return Err(Error::Unavailable(format!("{} was moved or replaced", path.display())));
+        }
+        Ok(Digest::of(&self.query("PRAGMA schema_version")?))
+    }
+
+    fn missing_rights(&mut self, table: Option<&str>, _: &[&str]) -> Result<Vec<String>> {
+        let is_read_only = table.is_none() && self.connection.is_readonly("main")?;
+        Ok(Vec::from_iter(is_read_only.then(|| "the right to write the file".to_owned())))
+    }
+}
 
 fn all<T>(
     connection: &Connection,
@@ -20,11 +51,11 @@ fn all<T>(
     Ok(connection.prepare(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
 }
 
-pub fn table_names(connection: &Connection) -> Result<Vec<String>> {
+fn table_names(connection: &Connection) -> Result<Vec<String>> {
     all(connection, TABLES, [], |row| row.get(0))
 }
 
-pub fn describe(connection: &Connection, table: &str) -> Result<Option<Description>> {
+fn describe(connection: &Connection, table: &str) -> Result<Option<Description>> {
     let Some(name) = table_names(connection)?.into_iter().find(|name| name.eq_ignore_ascii_case(table))
     else {
         return Ok(None);

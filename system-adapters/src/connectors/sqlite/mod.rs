@@ -3,12 +3,13 @@
 
 mod describe;
 mod removals;
+mod syntax;
 mod triggers;
 mod turns;
 
-use crate::connector::{Cause, Change, Refusal};
-use crate::connectors::sql::{Dialect, Done, Fault, Param, Removals, Statement, TriggerPlan, Types};
-use crate::mapping::{Class, Column, Description, Native, Reference, Table};
+use crate::connector::{Cause, Refusal};
+use crate::connectors::sql::{Done, Execute, Fault, FileCopy, Param, Statement, Transact};
+use crate::mapping::Native;
 use crate::{Error, Result};
 use morhub_schemas::Digest;
 use rusqlite::types::{Assign, ValueRef};
@@ -75,18 +76,7 @@ impl Sqlite {
     }
 }
 
-impl Dialect for Sqlite {
-    const EXCLUSIVE: bool = true;
-    const LOCK: &str = "";
-    const TYPES: Types = Types {
-        name: "TEXT",
-        tag: "TEXT",
-        text: "TEXT",
-        serial: "INTEGER PRIMARY KEY AUTOINCREMENT",
-        now: "CAST((julianday('now') - 2440587.5) * 86400000 + 0.5 AS INTEGER)",
-        options: "",
-    };
-
+impl Execute for Sqlite {
     fn run(&mut self, statement: &Statement) -> Result<Done, Fault> {
         let mut prepared = self.connection.prepare_cached(&statement.sql).map_err(fault)?;
         let width = prepared.column_count();
@@ -123,6 +113,15 @@ impl Dialect for Sqlite {
         self.run(&sql.into()).map(drop)
     }
 
+    fn copy_into(&mut self, file: &Path) -> Result<FileCopy> {
+        self.query(Statement::with("VACUUM INTO ?", &[&file.to_string_lossy()]))?;
+        Ok(FileCopy::Made)
+    }
+}
+
+impl Transact for Sqlite {
+    const EXCLUSIVE: bool = true;
+
     fn begin(&mut self) -> Result<()> {
         if self.is_shared() {
             std::thread::sleep(self.turns.next().saturating_duration_since(Instant::now()));
@@ -132,9 +131,15 @@ impl Dialect for Sqlite {
         Ok(())
     }
 
-    fn end(&mut self, commit: bool) -> Result<()> {
-        if commit || !self.connection.is_autocommit() {
-            self.script(if commit { "COMMIT" } else { "ROLLBACK" })?;
+    fn commit(&mut self) -> Result<()> {
+        self.script("COMMIT")?;
+        self.turns.end(Instant::now());
+        Ok(())
+    }
+
+    fn roll_back(&mut self) -> Result<()> {
+        if !self.connection.is_autocommit() {
+            self.script("ROLLBACK")?;
             self.turns.end(Instant::now());
         }
         Ok(())
@@ -145,96 +150,8 @@ impl Dialect for Sqlite {
     }
 
     fn must_give_way(&mut self) -> Result<bool> {
-        let version = self.query("PRAGMA data_version")?.iter().flatten().find_map(Native::integer);
+        let version = self.query_integer("PRAGMA data_version")?;
         Ok(self.turns.must_give_way(version.unwrap_or(0), Instant::now()))
-    }
-
-    fn table_names(&mut self) -> Result<Vec<String>> {
-        describe::table_names(&self.connection)
-    }
-
-    fn describe(&mut self, table: &str) -> Result<Option<Description>> {
-        // The trigger that refused may be gone.
-        self.fatal = None;
-        describe::describe(&self.connection, table)
-    }
-
-    fn referrers(&mut self, table: &str) -> Result<Vec<Reference>> {
-        Ok(describe::describe(&self.connection, table)?.map(|table| table.referrers).unwrap_or_default())
-    }
-
-    fn removals(&mut self, _: &Table) -> Result<Removals> {
-        removals::removals(self)
-    }
-
-    fn schema_version(&mut self, _: &[Table]) -> Result<Digest> {
-        // The connection would go on reading the old file, in which nothing happens any more.
-        if let Some((path, _)) = self.file.as_ref().filter(|(path, opened)| inode(path) != *opened) {
-            return Err(Error::Unavailable(format!("{} was moved or replaced", path.display())));
-        }
-        Ok(Digest::of(&self.query("PRAGMA schema_version")?))
-    }
-
-    fn triggers(&mut self, tables: &[Table], spared: &[String]) -> Result<TriggerPlan> {
-        triggers::plan(self, tables, spared)
-    }
-
-    fn changes(&mut self, limit: usize, keep: bool) -> Result<Vec<Change>> {
-        triggers::changes(self, limit, keep)
-    }
-
-    fn missing_rights(&mut self, table: Option<&str>, _: &[&str]) -> Result<Vec<String>> {
-        let is_read_only = table.is_none() && self.connection.is_readonly("main")?;
-        Ok(Vec::from_iter(is_read_only.then(|| "the right to write the file".to_owned())))
-    }
-
-    fn cautions(&mut self, tables: &[Table]) -> Result<Vec<String>> {
-        let Some((path, _)) = &self.file else { return Ok(Vec::new()) };
-        let path = path.display().to_string();
-        let mut cautions = vec![format!(
-            "morhub is a second writer of {path}, so its application needs a busy timeout, and `BEGIN IMMEDIATE` for \
-             transactions that read before they write, or some of those will fail as locked, and many during a load"
-        )];
-        if self.query("PRAGMA journal_mode")? == [[Native::Text("wal".into())]] {
-            cautions.push(format!(
-                "{path} is in WAL mode; with two writers, its application needs SQLite 3.51.3 or later (or 3.50.7, or \
-                 3.44.6), since earlier ones have a rare bug that can then corrupt it"
-            ));
-        }
-        if tables.iter().any(Table::is_triggered) {
-            cautions.push(
-                "while the tables morhub_log or morhub_clashes are missing, a mapped table takes no writes and no table can \
-                 be renamed, until the hub has run; keep migration tools from dropping them, or use `capture = \"poll\"`"
-                    .to_owned(),
-            );
-        }
-        Ok(cautions)
-    }
-
-    fn copy_into(&mut self, file: &Path) -> Result<bool> {
-        self.query(Statement::with("VACUUM INTO ?", &[&file.to_string_lossy()])).map(|_| true)
-    }
-
-    /// A column of SQLite's can hold a value of any type.
-    fn candidates(column: &Column, part: String) -> Vec<Native> {
-        let number = Some(Native::number(&part)).filter(|number| !matches!(number, Native::Text(_)));
-        if let (Class::Number, Some(number), true) = (column.class, &number, column.sql_type.is_empty()) {
-            return vec![number.clone()];
-        }
-        let binary =
-            hex::decode(&part).into_iter().flat_map(|bytes| [Native::text(&bytes), Native::Bytes(bytes)]);
-        let binary = binary.filter(|value| !matches!(value, Native::Text(_)));
-        binary
-            .chain(number.filter(|_| matches!(column.class, Class::Other | Class::Number)))
-            .chain([Native::Text(part)])
-            .collect()
-    }
-
-    /// A table's own ON CONFLICT REPLACE would silently delete another row. Overriding it also overrides the
-    /// policies inside the application's triggers, so that is done only where needed.
-    fn policy(&mut self, table: &Table) -> Result<&'static str> {
-        let sql = "SELECT 1 FROM sqlite_schema WHERE name = ? AND sql LIKE '%CONFLICT%'";
-        Ok(if self.query(Statement::with(sql, &[&table.name]))?.is_empty() { "" } else { "OR ABORT" })
     }
 }
 

@@ -1,10 +1,10 @@
-//! Counts the rows that a connection removes, by whatever trigger or foreign key.
+//! What writes need in SQLite. It counts the rows that a connection removes, by whatever trigger or foreign key.
 
 use super::Sqlite;
 use crate::Result;
 use crate::connectors::sql::sources::Writes;
-use crate::connectors::sql::{Dialect, Removals};
-use crate::mapping::Native;
+use crate::connectors::sql::{Execute, Removals, Statement, Syntax, Writing};
+use crate::mapping::{Native, Table};
 use rusqlite::Connection;
 use rusqlite::hooks::Action;
 use std::collections::{BTreeMap, HashSet};
@@ -30,35 +30,44 @@ impl Counters {
     }
 }
 
-pub fn removals(db: &mut Sqlite) -> Result<Removals> {
-    let mut counts = db.removed.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
-    let sources =
-        db.query("SELECT sql FROM sqlite_schema WHERE type = 'trigger' AND name NOT GLOB 'morhub_*'")?;
-    if sources.is_empty() {
-        return Ok(Removals::ByTable(counts));
+impl Writing for Sqlite {
+    /// A table's own ON CONFLICT REPLACE would silently delete another row. Overriding it also overrides the
+    /// policies inside the application's triggers, so that is done only where needed.
+    fn conflict_policy(&mut self, table: &Table) -> Result<&'static str> {
+        let sql = "SELECT 1 FROM sqlite_schema WHERE name = ? AND sql LIKE '%CONFLICT%'";
+        Ok(if self.query(Statement::with(sql, &[&table.name]))?.is_empty() { "" } else { "OR ABORT" })
     }
-    let mut losing = HashSet::new();
-    let mut emptied = HashSet::new();
-    for source in sources.into_iter().flatten() {
-        let writes = Writes::of(&source.into_text());
-        losing.extend(writes.deletes);
-        emptied.extend(writes.empties);
-    }
-    for row in db.query("SELECT name, type, wr FROM pragma_table_list WHERE schema = 'main'")? {
-        let [name, kind, without_rowid] = Native::columns(row);
-        let name = name.into_text();
-        let kind = kind.into_text();
-        let lower = name.to_lowercase();
-        if kind == "shadow" {
-            // It holds the insides of a virtual table, such as a search index.
-            counts.remove(&name);
-        } else if kind == "table"
-            && (emptied.contains(&lower) || without_rowid.is_true() && losing.contains(&lower))
-        {
-            // SQLite does not call the hook for these.
-            let size = db.query(format!("SELECT count(*) FROM {}", Sqlite::quote(&name)))?;
-            counts.insert(name, -size.iter().flatten().find_map(Native::integer).unwrap_or(0));
+
+    fn removals(&mut self, _: &Table) -> Result<Removals> {
+        let mut counts = self.removed.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let sources =
+            self.query("SELECT sql FROM sqlite_schema WHERE type = 'trigger' AND name NOT GLOB 'morhub_*'")?;
+        if sources.is_empty() {
+            return Ok(Removals::ByTable(counts));
         }
+        let mut losing = HashSet::new();
+        let mut emptied = HashSet::new();
+        for source in sources.into_iter().flatten() {
+            let writes = Writes::of(&source.into_text());
+            losing.extend(writes.deletes);
+            emptied.extend(writes.empties);
+        }
+        for row in self.query("SELECT name, type, wr FROM pragma_table_list WHERE schema = 'main'")? {
+            let [name, kind, without_rowid] = Native::columns(row);
+            let name = name.into_text();
+            let kind = kind.into_text();
+            let lower = name.to_lowercase();
+            if kind == "shadow" {
+                // It holds the insides of a virtual table, such as a search index.
+                counts.remove(&name);
+            } else if kind == "table"
+                && (emptied.contains(&lower) || without_rowid.is_true() && losing.contains(&lower))
+            {
+                // SQLite does not call the hook for these.
+                let size = self.query(format!("SELECT count(*) FROM {}", Sqlite::quote(&name)))?;
+                counts.insert(name, -size.iter().flatten().find_map(Native::integer).unwrap_or(0));
+            }
+        }
+        Ok(Removals::ByTable(counts))
     }
-    Ok(Removals::ByTable(counts))
 }

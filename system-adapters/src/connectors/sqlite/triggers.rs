@@ -4,9 +4,10 @@ use super::Sqlite;
 use crate::Result;
 use crate::connector::Change;
 use crate::connectors::sql::{
-    Alteration, Dialect, Param, Statement, TriggerPlan, joined, literal, void_entries,
+    Alteration, Execute, Introspect, Param, Statement, Syntax, TriggerPlan, Triggers, joined, literal,
+    void_entries,
 };
-use crate::mapping::{CLASH, EVENTS, Native, Table, type_of_trigger};
+use crate::mapping::{CLASH, EVENTS, Native, Row, Table, type_of_trigger};
 use morhub_schemas::Timestamp;
 use std::collections::BTreeMap;
 
@@ -16,7 +17,52 @@ const TABLES: [(&str, &str); 2] = [
     ("morhub_clashes", "type, old_key"),
 ];
 
-pub fn plan(db: &mut Sqlite, tables: &[Table], spared: &[String]) -> Result<TriggerPlan> {
+impl Triggers for Sqlite {
+    fn plan_triggers(&mut self, tables: &[Table], spared: &[String]) -> Result<TriggerPlan> {
+        plan(self, tables, spared)
+    }
+
+    fn take_changes(&mut self, limit: usize) -> Result<Vec<Change>> {
+        let entries = oldest_entries(self, limit)?;
+        // This connection has the only write lock, so no entry can appear below the last one read.
+        if let Some(last) = entries.last() {
+            self.query(Statement {
+                sql: "DELETE FROM morhub_log WHERE id <= ?".into(),
+                params: vec![Param::One(last[0].clone())],
+            })?;
+        }
+        Ok(entries.into_iter().map(change).collect())
+    }
+
+    fn peek_changes(&mut self, limit: usize) -> Result<Vec<Change>> {
+        Ok(oldest_entries(self, limit)?.into_iter().map(change).collect())
+    }
+
+    fn cautions(&mut self, tables: &[Table]) -> Result<Vec<String>> {
+        let Some((path, _)) = &self.file else { return Ok(Vec::new()) };
+        let path = path.display().to_string();
+        let mut cautions = vec![format!(
+            "morhub is a second writer of {path}, so its application needs a busy timeout, and `BEGIN IMMEDIATE` for \
+             transactions that read before they write, or some of those will fail as locked, and many during a load"
+        )];
+        if self.query("PRAGMA journal_mode")? == [[Native::Text("wal".into())]] {
+            cautions.push(format!(
+                "{path} is in WAL mode; with two writers, its application needs SQLite 3.51.3 or later (or 3.50.7, or \
+                 3.44.6), since earlier ones have a rare bug that can then corrupt it"
+            ));
+        }
+        if tables.iter().any(Table::is_triggered) {
+            cautions.push(
+                "while the tables morhub_log or morhub_clashes are missing, a mapped table takes no writes and no table can \
+                 be renamed, until the hub has run; keep migration tools from dropping them, or use `capture = \"poll\"`"
+                    .to_owned(),
+            );
+        }
+        Ok(cautions)
+    }
+}
+
+fn plan(db: &mut Sqlite, tables: &[Table], spared: &[String]) -> Result<TriggerPlan> {
     let present = db.table_names()?;
     let lost = TABLES.iter().filter(|(name, _)| present.iter().all(|other| other != name));
     let lost = Vec::from_iter(lost.map(|(name, columns)| format!("CREATE TABLE {name} ({columns})")));
@@ -167,36 +213,29 @@ fn trigger(table: &Table, event: &str, clashing: Option<&str>) -> (String, Strin
     (name, sql)
 }
 
-pub fn changes(db: &mut Sqlite, limit: usize, keep: bool) -> Result<Vec<Change>> {
-    let rows = db.query(format!(
+fn oldest_entries(db: &mut Sqlite, limit: usize) -> Result<Vec<Row>> {
+    db.query(format!(
         "SELECT id, type, old_key, new_key, columns, time FROM morhub_log ORDER BY id LIMIT {limit}"
-    ))?;
-    // This connection has the only write lock, so no entry can appear below the last one read.
-    if let Some(last) = rows.last().filter(|_| !keep) {
-        db.query(Statement {
-            sql: "DELETE FROM morhub_log WHERE id <= ?".into(),
-            params: vec![Param::One(last[0].clone())],
-        })?;
-    }
+    ))
+}
+
+fn change(entry: Row) -> Change {
     let key = |logged| match logged {
         Native::Text(text) => literals(text.as_bytes()),
         Native::Garbled(bytes) => literals(&bytes),
         _ => None,
     };
-    let change = |row| {
-        let [_, type_name, old, new, columns, time] = Native::columns(row);
-        let time = Timestamp(time.integer().unwrap_or_default());
-        Change {
-            type_name: type_name.into_text(),
-            old: key(old),
-            new: key(new),
-            columns: columns.into_text(),
-            time,
-            together: None,
-            own: true,
-        }
-    };
-    Ok(rows.into_iter().map(change).collect())
+    let [_, type_name, old, new, columns, time] = Native::columns(entry);
+    let time = Timestamp(time.integer().unwrap_or_default());
+    Change {
+        type_name: type_name.into_text(),
+        old: key(old),
+        new: key(new),
+        columns: columns.into_text(),
+        time,
+        together: None,
+        own: true,
+    }
 }
 
 /// Reads SQL literals with commas between them, as `quote()` writes them.

@@ -1,8 +1,8 @@
 //! Which rows of the copy meet each map's `where`. That is the server's SQL, so a column holds the server's verdict, and
-//! triggers renew it for the rows that the rehearsal writes.
+//! triggers renew it for the rows that the dry run writes.
 
 use crate::Result;
-use crate::connectors::sql::{Dialect, joined, literal};
+use crate::connectors::sql::{Execute, Syntax, joined, literal, select};
 use crate::connectors::sqlite::Sqlite;
 use crate::mapping::{Class, Column, DefaultValue, Table, mentions};
 use morhub_schemas::Digest;
@@ -18,11 +18,6 @@ pub fn column(filter: &str) -> String {
 
 pub fn filters<'t>(maps: &[&'t Table]) -> BTreeSet<&'t str> {
     maps.iter().filter_map(|table| table.map.filter.as_deref()).collect()
-}
-
-/// The line break ends any comment in the user's SQL.
-pub fn test(filter: &str) -> String {
-    format!("CASE WHEN ({filter}\n) THEN 1 ELSE 0 END")
 }
 
 pub fn note_writer(copy: &mut Sqlite, table: &Table) -> Result<()> {
@@ -85,5 +80,5 @@ fn judgement(table: &Table, filter: &str, used: &[&Column], row: &str) -> String
         }
     };
     let values = joined(used.iter().map(value), ", ");
-    format!("SELECT {} FROM (SELECT {values}) AS {}", test(filter), Sqlite::quote(&table.name))
+    format!("SELECT {} FROM (SELECT {values}) AS {}", select::as_flag(filter), Sqlite::quote(&table.name))
 }

@@ -21,19 +21,21 @@ use crate::connectors::sql::{Done, Execute, Fault, Param, Statement, Transact, s
 use crate::mapping::Native;
 use crate::{Error, Result};
 use faults::{fault, write_fault};
+use lru::LruCache;
 use session::{Encoding, Route, Server};
 use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::path::Path;
 use tokio::runtime::Runtime;
 use tokio_postgres::Client;
 use tokio_postgres::types::{ToSql, Type};
 use values::Text;
 
-const MAX_PREPARED: usize = 500;
+const MAX_PREPARED: NonZeroUsize = NonZeroUsize::new(500).unwrap();
 
 pub struct Postgres {
     client: Client,
-    prepared: HashMap<String, tokio_postgres::Statement>,
+    prepared: LruCache<String, tokio_postgres::Statement>,
     runtime: Runtime,
     route: Route,
     server: Server,
@@ -51,7 +53,7 @@ impl Postgres {
             connect::connect(url, folder)?;
         let mut postgres = Self {
             client,
-            prepared: HashMap::new(),
+            prepared: LruCache::new(MAX_PREPARED),
             runtime,
             route: Route::Pooled { settings: String::new() },
             server: Server::default(),
@@ -97,13 +99,11 @@ impl Postgres {
         if let Some(prepared) = self.prepared.get(&statement.sql) {
             return Ok(prepared.clone());
         }
-        if self.prepared.len() >= MAX_PREPARED {
-            self.prepared.clear();
-        }
+
         let types = Vec::from_iter(statement.params.iter().map(type_of));
         let prepared =
             server::wait(&self.runtime, self.client.prepare_typed(&statement.sql, &types))?.map_err(fault)?;
-        self.prepared.insert(statement.sql.clone(), prepared.clone());
+        self.prepared.put(statement.sql.clone(), prepared.clone());
         Ok(prepared)
     }
 

@@ -17,41 +17,45 @@ fn consensus(mut signs: impl Iterator<Item = char>) -> Result<Option<char>, ()> 
     if signs.all(|sign| Some(sign) == first) { Ok(first) } else { Err(()) }
 }
 
+/// `decimal` is the system's setting of that name.
 pub fn normalise(
     columns: &[Column],
     lines: &mut [Line],
-    (decimal, delimiter): (Option<char>, u8),
+    decimal: Option<char>,
+    delimiter: u8,
     habits: &mut Habits,
 ) -> Result<(), String> {
-    let is_numeric = |column: &Column| matches!(column.hint, Hint::Integer | Hint::Number);
-    let signs = Vec::from_iter(columns.iter().enumerate().map(|(at, column)| {
-        let texts = lines.iter().filter_map(|(_, cells)| cells[at].as_ref()?.as_str());
-        BTreeSet::from_iter(texts.filter_map(|text| match column.hint {
-            Hint::Time => first_part(text),
-            _ => is_numeric(column).then(|| decimal_mark(&bare(text)?)).flatten(),
-        }))
-    }));
-    let marks =
-        signs.iter().zip(columns).filter(|(_, column)| is_numeric(column)).flat_map(|(signs, _)| signs);
+    let signs = Vec::from_iter(columns.iter().enumerate().map(|(at, column)| signs_in(column, at, lines)));
+    let mut file_marks = Vec::new();
+    for (column, signs) in columns.iter().zip(&signs) {
+        if is_numeric(column) {
+            file_marks.extend(signs);
+        }
+    }
     // Where commas part the cells, a point is the mark unless the column itself shows otherwise.
-    let marks = Vec::from_iter(marks.copied().chain((delimiter == b',').then_some('.')));
+    if delimiter == b',' {
+        file_marks.push('.');
+    }
+    let is_point_only_assumed = delimiter == b',' && file_marks.len() == 1;
     for (at, column) in columns.iter().enumerate() {
-        let others = marks.iter().filter(|_| is_numeric(column) && signs[at].is_empty());
         let habit = habits.get(&column.name).copied();
-        let shown = consensus(signs[at].iter().chain(&habit).copied());
+        let shown = consensus(signs[at].iter().copied().chain(habit));
+        // A column whose numbers do not show their mark goes by the rest of the file.
+        let others: &[char] = if signs[at].is_empty() { &file_marks } else { &[] };
         let mut used = None;
         for (line, cells) in &mut *lines {
             let Some(Value::String(text)) = &cells[at] else { continue };
             let read = match column.hint {
                 Hint::Integer | Hint::Number => number(text, decimal, |bare| {
-                    let is_default =
-                        marks.len() == 1 && delimiter == b',' && shown == Ok(None) && bare.contains(',');
-                    let mark = shown
-                        .and_then(|shown| consensus(shown.into_iter().chain(others.clone().copied())))
-                        .ok()?;
-                    let grouped = (column.hint == Hint::Integer && !bare.ends_with("000"))
-                        .then(|| if bare.contains(',') { '.' } else { ',' });
-                    used = mark.filter(|_| !is_default).or(grouped);
+                    let shown = shown.ok()?;
+                    used = consensus(shown.into_iter().chain(others.iter().copied())).ok()?;
+                    if is_point_only_assumed && shown.is_none() && bare.contains(',') {
+                        used = None;
+                    }
+                    // In a whole number, what stands before three digits that are not all zeros parts thousands.
+                    if used.is_none() && column.hint == Hint::Integer && !bare.ends_with("000") {
+                        used = Some(if bare.contains(',') { '.' } else { ',' });
+                    }
                     used
                 }),
                 Hint::Time => time(text, |mark| {
@@ -72,6 +76,20 @@ pub fn normalise(
         habits.extend(habit.map(|habit| (column.name.clone(), habit)));
     }
     Ok(())
+}
+
+fn is_numeric(column: &Column) -> bool {
+    matches!(column.hint, Hint::Integer | Hint::Number)
+}
+
+/// The decimal marks, or the orders of day and month, that the cells of one column show beyond doubt.
+fn signs_in(column: &Column, at: usize, lines: &[Line]) -> BTreeSet<char> {
+    let texts = lines.iter().filter_map(|(_, cells)| cells[at].as_ref()?.as_str());
+    match column.hint {
+        Hint::Time => texts.filter_map(first_part).collect(),
+        Hint::Integer | Hint::Number => texts.filter_map(|text| decimal_mark(&bare(text)?)).collect(),
+        _ => BTreeSet::new(),
+    }
 }
 
 fn truth(text: &str) -> Option<Value> {
@@ -143,7 +161,8 @@ fn number(
 fn parts(date: &str) -> Option<([i16; 3], char)> {
     let mark = date.chars().find(|c| "./-".contains(*c))?;
     let numbers: Vec<i16> = date.split(mark).map(|part| part.parse().ok()).collect::<Option<_>>()?;
-    Some((numbers.try_into().ok()?, mark)).filter(|([first, ..], _): &([i16; 3], char)| *first <= 31)
+    let numbers: [i16; 3] = numbers.try_into().ok()?;
+    (numbers[0] <= 31).then_some((numbers, mark))
 }
 
 /// The order of day and month, if this date can have only one.

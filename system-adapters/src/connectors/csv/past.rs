@@ -45,7 +45,9 @@ fn effect(table: &Table, sheet: &Sheet, local: &mut Local) -> Result<Effect> {
         let new = sheet.document(table, &id);
         if document::row(table, &new) != document::row(table, &old) {
             effect.rows += 1;
-            effect.older_rows += usize::from(modified(table, &new).is_some_and(|time| Some(time) < old_time));
+            if modified(table, &new).is_some_and(|time| Some(time) < old_time) {
+                effect.older_rows += 1;
+            }
         }
         Ok(())
     })?;
@@ -70,11 +72,11 @@ pub fn admit(
     let export = Export { name: name.to_owned(), content: Digest::of_bytes(bytes) };
     let last = exports.last();
     let is_last = last.is_some_and(|last| last.content == export.content);
-    let twin = exports.iter().rfind(|earlier| !is_last && earlier.content == export.content);
-    if twin.is_some() || table.modified.is_some() {
+    let same = exports.iter().rfind(|earlier| !is_last && earlier.content == export.content);
+    if same.is_some() || table.modified.is_some() {
         let effect = effect(table, sheet, local)?;
         // Edits that are taken back give an earlier file again too, but not under a name that has been left behind.
-        if let Some(twin) = twin {
+        if let Some(same) = same {
             let had_name =
                 exports.iter().any(|earlier| earlier.content == export.content && earlier.name == name);
             let has_old_name = had_name && last.is_some_and(|last| last.name != name);
@@ -83,7 +85,7 @@ pub fn admit(
                 return Ok(Err(format!(
                     "it is the same as an earlier {}, and would take back what has changed since in {} of the rows; \
                      if that is meant, add an empty line at its end",
-                    twin.name.display(),
+                    same.name.display(),
                     effect.rows
                 )));
             }
@@ -92,7 +94,7 @@ pub fn admit(
                     "{} is the same as an earlier {}, and takes back what has changed since in {} of the rows; if it is \
                      an old export, put a new one in its place",
                     name.display(),
-                    twin.name.display(),
+                    same.name.display(),
                     effect.rows
                 );
             }
@@ -110,5 +112,6 @@ pub fn admit(
     exports.retain(|earlier| earlier.content != export.content || earlier.name != export.name);
     exports.push(export);
     let forgotten = exports.len().saturating_sub(REMEMBERED);
-    local.remember(&fact, &&exports[forgotten..]).map(Ok)
+    local.remember(&fact, &&exports[forgotten..])?;
+    Ok(Ok(()))
 }

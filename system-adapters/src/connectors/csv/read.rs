@@ -25,6 +25,7 @@ pub type Line = (u64, Vec<Option<Value>>);
 pub struct Sheet {
     pub rows: IndexMap<NativeId, Line>,
     pub keyless: Vec<Line>,
+    /// The file ends in a line break.
     pub ends_line: bool,
     /// The last row has fewer cells than the header.
     ends_short: bool,
@@ -60,8 +61,8 @@ fn find_header(table: &Table, text: &str) -> Result<(u8, usize, StringRecord), S
             (counts.iter().filter(|count| **count == 0).count(), *at, usize::MAX - line.len())
         });
     let is_header = |counts: &[usize]| counts.iter().any(|count| *count > 0);
-    if let Some(cause) =
-        too_large.filter(|_| !best.as_ref().is_some_and(|(_, _, counts, _)| is_header(counts)))
+    if let Some(cause) = too_large
+        && !best.as_ref().is_some_and(|(_, _, counts, _)| is_header(counts))
     {
         return Err(cause);
     }
@@ -225,10 +226,13 @@ pub fn sheet(
         lines.pop();
     }
     check_cells(lines.last())?;
-    cells::normalise(columns, &mut lines, (decimal, delimiter), habits)?;
+    cells::normalise(columns, &mut lines, decimal, delimiter, habits)?;
     let last_column = places.iter().position(|place| *place == header.len() - 1);
     let mut sheet = Sheet { rows: IndexMap::new(), keyless: Vec::new(), ends_line, ends_short, last_column };
-    lines.into_iter().try_for_each(|line| sheet.add(table, line)).map(|()| sheet)
+    for line in lines {
+        sheet.add(table, line)?;
+    }
+    Ok(sheet)
 }
 
 impl Sheet {
@@ -285,18 +289,16 @@ impl Sheet {
         cells.filter_map(|(column, cell)| Some((column.name.clone(), cell.clone()?))).collect()
     }
 
-    /// A file that does not end in a line break may be cut off. `old` is what its last row was before.
-    pub fn check_whole(&self, table: &Table, must_end_line: bool, old: Option<&Value>) -> Result<(), String> {
+    /// Whether the last row lacks cells, or ends in only the start of what it had before, in `old`.
+    pub fn ends_in_part_of_row(&self, table: &Table, old: Option<&Value>) -> bool {
         let is_shortened = || {
-            let (column, (_, (_, cells))) = (self.last_column?, self.rows.last()?);
+            let column = self.last_column?;
+            let (_, (_, cells)) = self.rows.last()?;
             let old = document::pick(old?, &table.columns[column].name)?.as_str()?;
             let new = cells[column].as_ref()?.as_str().unwrap_or_default();
             Some(old != new && old.starts_with(new))
         };
-        if !self.ends_line && (must_end_line || self.ends_short || is_shortened() == Some(true)) {
-            return Err("it ends in the middle of a line, so it seems to be cut off; if it is whole, end it with a line break".into());
-        }
-        Ok(())
+        self.ends_short || is_shortened() == Some(true)
     }
 }
 

@@ -60,7 +60,9 @@ impl Iterator for Records<'_> {
     fn next(&mut self) -> Option<Self::Item> {
         // The parser would skip these too, but only after the record's line has been noted.
         while let Some(byte @ (b'\r' | b'\n')) = self.text.as_bytes().get(self.at) {
-            self.parser.set_line(self.parser.line() + u64::from(*byte == b'\n'));
+            if *byte == b'\n' {
+                self.parser.set_line(self.parser.line() + 1);
+            }
             self.at += 1;
         }
         let mut start = Position::new();

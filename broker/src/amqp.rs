@@ -57,12 +57,13 @@ impl Publish {
         if matches!(message.route, Route::Requests | Route::Feed) {
             properties = properties.with_expiration(EXPIRATION_MILLISECONDS.into());
         }
-        properties =
-            match (&message.route, message.id.as_ref().map(|id| short("message ID", id)).transpose()?) {
-                (Route::Reply, Some(id)) => properties.with_correlation_id(id),
-                (_, Some(id)) => properties.with_message_id(id),
-                (_, None) => properties,
+        if let Some(id) = &message.id {
+            let id = short("message ID", id)?;
+            properties = match message.route {
+                Route::Reply => properties.with_correlation_id(id),
+                _ => properties.with_message_id(id),
             };
+        }
         if message.replay {
             let mut headers = FieldTable::default();
             headers.insert("replay".into(), AMQPValue::Boolean(true));
@@ -122,7 +123,7 @@ impl Session {
         }
         if let Some((connection, suffix)) = consuming {
             session.connections.push(connection);
-            if let Err(error) = session.consume(node, &suffix, *inbox == Inbox::Master).await {
+            if let Err(error) = session.consume(node, &suffix, inbox).await {
                 session.close().await;
                 return Err(error);
             }
@@ -152,7 +153,7 @@ impl Session {
 
     /// Two readers of one queue would each get half of its messages. An exclusive queue beside it is the lock,
     /// which ends with its connection.
-    async fn consume(&mut self, node: &Node, suffix: &str, is_master: bool) -> Result<(), Error> {
+    async fn consume(&mut self, node: &Node, suffix: &str, inbox: &Inbox) -> Result<(), Error> {
         let queue = node.name(suffix)?;
         let lock = node.name(&format!("{suffix}.lock"))?;
         let started = Instant::now();
@@ -177,7 +178,7 @@ impl Session {
             quorum_arguments(),
         ))
         .await?;
-        if is_master {
+        if *inbox == Inbox::Master {
             self.bind(node, suffix, "requests", ExchangeKind::Topic).await?;
         }
         node.request(channel.basic_qos(PREFETCH, Default::default())).await?;
@@ -353,15 +354,14 @@ impl AmqpPort {
 
     /// The session, which is opened with the first node that answers if need be.
     fn session(&mut self) -> Result<Session, Error> {
+        if let Some(session) = self.session.take() {
+            return Ok(session);
+        }
         let mut untried = self.nodes.len();
         loop {
             let node = &self.nodes[self.current];
             untried -= 1;
-            match self
-                .session
-                .take()
-                .map_or_else(|| node.runtime.block_on(Session::open(node, &self.inbox)), Ok)
-            {
+            match node.runtime.block_on(Session::open(node, &self.inbox)) {
                 Err(Error::Unreachable { .. } | Error::Lost { .. }) if untried > 0 => {
                     self.current = (self.current + 1) % self.nodes.len();
                 }

@@ -38,8 +38,11 @@ pub const LEAST_VERSION: [u32; 2] = [3, 10];
 
 /// Other brokers count their versions otherwise.
 pub fn version_of(product: &str, version: &str) -> Option<[u32; 2]> {
+    if !product.contains("RabbitMQ") {
+        return None;
+    }
     let mut numbers = version.split('.').map(|number| number.parse().ok());
-    Some([numbers.next()??, numbers.next()??]).filter(|_| product.contains("RabbitMQ"))
+    Some([numbers.next()??, numbers.next()??])
 }
 
 pub struct Node {
@@ -61,17 +64,7 @@ impl Node {
             (host, port) if host.contains(':') => format!("[{host}]:{port}"),
             (host, port) => format!("{host}:{port}"),
         };
-        let read = |path: &str| match (
-            &uri.scheme,
-            folder.join(&*percent_encoding::percent_decode_str(path).decode_utf8_lossy()),
-        ) {
-            (AMQPScheme::AMQP, _) => Err("`cacertfile` needs amqps://".to_owned()),
-            (_, path) => {
-                fs::read_to_string(&path).map_err(|cause| format!("cannot read {}: {cause}", path.display()))
-            }
-        };
-        let file = url.split(['?', '&']).skip(1).find_map(|pair| pair.strip_prefix("cacertfile="));
-        let authorities = file.map(read).transpose().map_err(|reason| Error::Url { reason })?;
+        let authorities = read_authorities(url, &uri, folder).map_err(|reason| Error::Url { reason })?;
         let runtime = RUNTIME.as_ref().map_err(|error| Error::Runtime { reason: error.to_string() })?;
         // This fails only when a provider is installed already, which serves as well.
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without cmake")]
@@ -86,7 +79,9 @@ impl Node {
             authorities,
             is_checked: false.into(),
         };
-        node.name("requests").map(|_| node)
+        // This refuses a namespace that AMQP cannot hold.
+        node.name("requests")?;
+        Ok(node)
     }
 
     /// The name of one of the hub's queues or exchanges.
@@ -220,6 +215,20 @@ impl Node {
     }
 }
 
+/// The file that the URL names as `cacertfile`, if any.
+fn read_authorities(url: &str, uri: &AMQPUri, folder: &Path) -> Result<Option<String>, String> {
+    let Some(file) = url.split(['?', '&']).skip(1).find_map(|pair| pair.strip_prefix("cacertfile=")) else {
+        return Ok(None);
+    };
+    if matches!(uri.scheme, AMQPScheme::AMQP) {
+        return Err("`cacertfile` needs amqps://".to_owned());
+    }
+    let path = folder.join(&*percent_encoding::percent_decode_str(file).decode_utf8_lossy());
+    let text =
+        fs::read_to_string(&path).map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
+    Ok(Some(text))
+}
+
 pub fn reason(error: &lapin::Error) -> Option<String> {
     if let ErrorKind::ProtocolError(reply) = error.kind() {
         Some(reply.get_message().to_string())
@@ -246,8 +255,10 @@ pub fn parse_url(url: &str) -> Result<AMQPUri, Error> {
 }
 
 pub fn short(what: &'static str, name: &str) -> Result<ShortString, Error> {
-    let valid = ShortString::try_new(name).ok().filter(|_| !name.contains('\0'));
-    valid.ok_or_else(|| Error::Name { what, name: name.to_owned() })
+    match ShortString::try_new(name) {
+        Ok(short) if !name.contains('\0') => Ok(short),
+        _ => Err(Error::Name { what, name: name.to_owned() }),
+    }
 }
 
 fn silence(wait: Duration) -> String {

@@ -16,16 +16,19 @@ pub fn grants(url: &str, system: &System) -> Result<Vec<String>> {
     })
 }
 
-pub fn rights(map: &Map) -> String {
-    let writes = map.mode.subscribes();
-    let deletes = matches!(map.on_delete, OnDelete::Delete) || map.capture == Capture::Staging;
-    let all = [
-        ("SELECT", true),
-        ("INSERT, UPDATE", writes),
-        ("DELETE", writes && deletes),
-        ("TRIGGER", !matches!(map.capture, Capture::Poll(_))),
-    ];
-    joined(all.into_iter().filter(|(_, needed)| *needed).map(|(right, _)| right.to_owned()), ", ")
+/// The rights that a map needs on its table.
+pub fn rights(map: &Map) -> Vec<&'static str> {
+    let mut rights = vec!["SELECT"];
+    if map.mode.subscribes() {
+        rights.extend(["INSERT", "UPDATE"]);
+        if matches!(map.on_delete, OnDelete::Delete) || map.capture == Capture::Staging {
+            rights.push("DELETE");
+        }
+    }
+    if !matches!(map.capture, Capture::Poll(_)) {
+        rights.push("TRIGGER");
+    }
+    rights
 }
 
 fn quoted(text: &str, mark: char) -> String {
@@ -47,7 +50,7 @@ fn for_postgres(user: &str, schema: Option<&str>, system: &System) -> Vec<String
             _ => {}
         }
         let table = parts.join(".");
-        statements.push(format!("GRANT {} ON {table} TO {user};", rights(map)));
+        statements.push(format!("GRANT {} ON {table} TO {user};", rights(map).join(", ")));
         let written = map.fields.values().flat_map(|field| match &field.source {
             Source::Column(column) => vec![column],
             Source::Computed { write, .. } => write.keys().collect(),
@@ -119,7 +122,7 @@ fn for_mysql(user: &str, database: &str, system: &System) -> Vec<String> {
 GRANT SELECT, TRIGGER ON {whole}.* TO {user};"
     )]
         .into_iter()
-        .chain(system.maps.values().map(|map| grant(&rights(map), &map.table)))
+        .chain(system.maps.values().map(|map| grant(&rights(map).join(", "), &map.table)))
         .chain(own.map(|table| grant("CREATE, DROP, INDEX, INSERT, UPDATE, DELETE", table)))
         .collect()
 }

@@ -3,12 +3,12 @@
 
 use crate::connector::Connector;
 use crate::connectors::grants::rights;
-use crate::mapping::{Class, Column, Field, Row, Table};
+use crate::mapping::{Column, Field, Row, Table, is_plain};
 use crate::resolve::{filter_fault, resolve_all};
 use crate::state::State;
 use crate::{Error, Result};
-use morhub_schemas::Kind;
-use morhub_schemas::config::{Capture, Config, Create, Mistake, Source, suggest};
+use morhub_schemas::Value;
+use morhub_schemas::config::{Capture, Config, Create, Mistake, suggest};
 
 /// How many rows of each table are read.
 const SAMPLE: usize = 200;
@@ -35,22 +35,19 @@ pub fn check(db: &mut dyn Connector, config: &Config, system: &str) -> Result<Fi
             Vec::from_iter(table.broken.iter().map(|problem| problem.message.clone()).chain(trouble));
         let mut readable = true;
         if let Some(catalogue) = db.catalogue() {
-            let missing = catalogue
-                .missing_rights(Some(&table.name), &Vec::from_iter(rights(&table.map).split(", ")))?;
-            readable = missing.iter().all(|right| right != "SELECT");
-            let own = if at == 0 && state.is_none() {
-                catalogue.missing_rights(None, &["CREATE"])?
-            } else {
-                Vec::new()
+            let mut lacks = |missing: &[String], place: &str| {
+                if !missing.is_empty() {
+                    messages.push(format!(
+                        "morhub lacks {} {place}; `morhub grants {system}` prints what it needs",
+                        missing.join(", ")
+                    ));
+                }
             };
-            for (missing, place) in
-                [(missing, format!("on {}", table.name)), (own, "to make its own tables".to_owned())]
-            {
-                let advice = format!(
-                    "morhub lacks {} {place}; `morhub grants {system}` prints what it needs",
-                    missing.join(", ")
-                );
-                messages.extend((!missing.is_empty()).then_some(advice));
+            let missing = catalogue.missing_rights(Some(&table.name), &rights(&table.map))?;
+            readable = missing.iter().all(|right| right != "SELECT");
+            lacks(&missing, &format!("on {}", table.name));
+            if at == 0 && state.is_none() {
+                lacks(&catalogue.missing_rights(None, &["CREATE"])?, "to make its own tables");
             }
         }
         for name in &table.map.cascade {
@@ -61,7 +58,8 @@ pub fn check(db: &mut dyn Connector, config: &Config, system: &str) -> Result<Fi
         }
         let is_sound = readable && filter_fault(db, table)?.is_none();
         let rows = if is_sound { sample(db, table)? } else { Vec::new() };
-        messages.extend(unfillable(table).chain(clashes(table, &rows)));
+        messages.extend(unfillable(table));
+        messages.extend(clashes(table, &rows));
         let mistake = |message| Mistake {
             line: table.map.line,
             message: format!("systems.{system}.map.{}: {message}", table.type_name),
@@ -89,74 +87,56 @@ fn sample(db: &mut dyn Connector, table: &Table) -> Result<Vec<Row>> {
     Ok(db.rows(table, &key, &ids)?.into_iter().filter(|row| table.includes(row)).collect())
 }
 
-fn unfillable(table: &Table) -> impl Iterator<Item = String> {
+/// A message for each column that an insert must give a value, and that the map gives none.
+fn unfillable(table: &Table) -> Vec<String> {
     let creates = table.map.mode.subscribes()
         && (!matches!(table.map.create, Create::Never) || table.map.capture == Capture::Staging);
-    let is_filled = |at: usize| {
-        table.fills.iter().any(|(other, _)| *other == at)
-            || table.fields.iter().flat_map(|field| &field.writes).any(|(other, _)| *other == at)
-    };
-    let columns = table.columns.iter().enumerate();
-    columns.filter(move |(at, column)| creates && column.is_required() && !column.generated && !is_filled(*at)).map(|(_, column)| {
-        format!(
-            "column {} of {} needs a value, so no row could be inserted; map it, fill it under `insert`, or set `create = false`",
-            column.name, table.name
-        )
-    })
-}
-
-fn clashes<'a>(table: &'a Table, rows: &[Row]) -> impl Iterator<Item = String> + use<'a> {
-    let values = Vec::from_iter(rows.iter().map(|row| table.read(row)));
-    let clash = move |(at, field): (usize, &Field)| {
-        let mapped = &table.map.fields[&field.property];
-        let is_plain = matches!(mapped.source, Source::Column(_))
-            && mapped.form.values.is_empty()
-            && mapped.form.format.is_none();
-        let kind = &field.declared.kind;
-        let mut columns = field.reads.iter().map(|at| &table.columns[*at]);
-        if is_plain
-            && let Some(column) = columns.find(|column| !column.can_hold(kind, !field.writes.is_empty()))
-        {
-            return Some(format!(
-                "`{}` is {}, but column {} has the type {}",
-                field.property,
-                kind.described(),
-                column.name,
-                column.declared
+    let mut messages = Vec::new();
+    for (at, column) in table.columns.iter().enumerate() {
+        let is_filled = table.fills.iter().any(|(filled, _)| *filled == at)
+            || table.fields.iter().any(|field| field.writes_to(at));
+        if creates && column.is_required() && !column.generated && !is_filled {
+            messages.push(format!(
+                "column {} of {} needs a value, so no row could be inserted; map it, fill it under `insert`, or set `create = false`",
+                column.name, table.name
             ));
         }
-        let read = values
-            .iter()
-            .map(|row| &row[at])
-            .filter(|value| !value.as_ref().is_ok_and(|value| value.is_null()));
-        let causes: Vec<&String> = read.map(|value| value.as_ref().err()).collect::<Option<_>>()?;
-        causes
-            .first()
-            .map(|cause| format!("no value that was sampled can be read as `{}`: {cause}", field.property))
-    };
-    table.fields.iter().enumerate().filter_map(clash)
+    }
+    messages
 }
 
-impl Column {
-    /// Whether its type allows for values of a kind. Text can spell anything.
-    pub fn can_hold(&self, kind: &Kind, is_written: bool) -> bool {
-        let is_time = matches!(self.class, Class::Time | Class::Instant)
-            || (self.class == Class::Number && self.declared.contains("date"));
-        // SQLite keeps times as numbers too, and text in any column.
-        let is_strict = !self.sql_type.is_empty();
-        match kind {
-            Kind::String | Kind::Email | Kind::Phone => {
-                !is_written
-                    || !(self.range.is_some() || (is_strict && (is_time || self.class == Class::Number)))
-            }
-            Kind::Integer | Kind::Decimal | Kind::Float | Kind::Boolean => {
-                !is_time && self.class != Class::Bytes
-            }
-            Kind::Date | Kind::Timestamp => {
-                self.class != Class::Bytes && !(is_strict && self.class == Class::Number)
-            }
-            Kind::Bytes => !is_time && self.class != Class::Number,
-            Kind::Json | Kind::Ref(_) => true,
-        }
+/// A message for each field whose column has the wrong type, or has only unreadable values in the sampled `rows`.
+fn clashes(table: &Table, rows: &[Row]) -> Vec<String> {
+    let values = Vec::from_iter(rows.iter().map(|row| table.read(row)));
+    let mut messages = Vec::new();
+    for (at, field) in table.fields.iter().enumerate() {
+        let sampled = Vec::from_iter(values.iter().map(|row| &row[at]));
+        messages.extend(wrong_type(table, field).or_else(|| unreadable(field, &sampled)));
     }
+    messages
+}
+
+fn wrong_type(table: &Table, field: &Field) -> Option<String> {
+    if !is_plain(&table.map.fields[&field.property]) {
+        return None;
+    }
+    let kind = &field.declared.kind;
+    let fits =
+        |column: &Column| if field.writes.is_empty() { column.can_show(kind) } else { column.can_hold(kind) };
+    let column = field.reads.iter().map(|at| &table.columns[*at]).find(|column| !fits(column))?;
+    Some(format!(
+        "`{}` is {}, but column {} has the type {}",
+        field.property,
+        kind.described(),
+        column.name,
+        column.declared
+    ))
+}
+
+fn unreadable(field: &Field, sampled: &[&Result<Value, String>]) -> Option<String> {
+    if sampled.iter().any(|value| value.as_ref().is_ok_and(|value| !value.is_null())) {
+        return None;
+    }
+    let cause = sampled.iter().find_map(|value| value.as_ref().err())?;
+    Some(format!("no value that was sampled can be read as `{}`: {cause}", field.property))
 }

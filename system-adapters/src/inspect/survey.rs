@@ -57,7 +57,7 @@ fn survey_column(table: &Description, at: usize, rows: &[Row], all: &[Descriptio
     };
     let values = || rows.iter().map(|row| &row[at]).filter(|value| **value != Native::Null);
     let fits = |kind: &Kind| {
-        column.can_hold(kind, true) && values().all(|value| canonical(kind, value, &column.zone).is_ok())
+        column.can_hold(kind) && values().all(|value| canonical(kind, value, &column.zone).is_ok())
     };
     let not_null = column.not_null || table.primary_key.contains(&column.name);
     SurveyedColumn {
@@ -76,7 +76,8 @@ fn survey_column(table: &Description, at: usize, rows: &[Row], all: &[Descriptio
 pub fn survey(db: &mut dyn Connector) -> Result<Vec<Survey>> {
     let names = db.table_names()?;
     let all = names.iter().filter_map(|name| db.describe(name).transpose()).collect::<Result<Vec<_>>>()?;
-    let (Some(catalogue), mut surveys) = (db.catalogue(), Vec::new()) else { return Ok(Vec::new()) };
+    let Some(catalogue) = db.catalogue() else { return Ok(Vec::new()) };
+    let mut surveys = Vec::new();
     for table in all.iter().filter(|table| table.unfit.is_none()) {
         if catalogue.missing_rights(Some(&table.name), &["SELECT"])?.is_empty() {
             let rows = catalogue.sample(table)?;
@@ -84,11 +85,11 @@ pub fn survey(db: &mut dyn Connector) -> Result<Vec<Survey>> {
             surveys.push(Survey {
                 table: table.name.clone(),
                 columns: (0..table.columns.len()).map(|at| survey_column(table, at, &rows, &all)).collect(),
-                key: Some(&table.primary_key)
-                    .filter(|key| !key.is_empty())
-                    .or(named)
-                    .cloned()
-                    .unwrap_or_default(),
+                key: if table.primary_key.is_empty() {
+                    named.cloned().unwrap_or_default()
+                } else {
+                    table.primary_key.clone()
+                },
                 has_primary_key: !table.primary_key.is_empty(),
             });
         }

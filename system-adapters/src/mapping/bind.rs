@@ -41,6 +41,11 @@ impl Placing<'_> {
     }
 }
 
+/// Whether a field's column holds its property as it is: with no expression, list of values or format.
+pub fn is_plain(field: &config::Field) -> bool {
+    matches!(field.source, Source::Column(_)) && field.form.values.is_empty() && field.form.format.is_none()
+}
+
 pub fn read_columns(field: &config::Field) -> Vec<&String> {
     match &field.source {
         Source::Column(column) => vec![column],
@@ -122,7 +127,9 @@ pub fn bind(
     let zoned = |place| Column { zone: Zone(system.timezone.clone()), ..placing.column(place).clone() };
     let mut columns = Vec::from_iter((0..placing.order.len()).map(zoned));
     // SQLite lets a key be NULL, but such a row would have no ID.
-    columns[..key_len].iter_mut().for_each(|column| column.not_null = true);
+    for column in &mut columns[..key_len] {
+        column.not_null = true;
+    }
     for (place, column) in columns.iter_mut().enumerate().skip(key_len) {
         if is_mapped_as_json(&fields, place) {
             column.list_of = column.item;
@@ -184,8 +191,7 @@ fn unique_fields(indexes: &[Vec<String>], columns: &[Column], fields: &[Field]) 
 
 /// Whether a column is mapped, and only ever as a whole `json` property.
 fn is_mapped_as_json(fields: &[Field], place: usize) -> bool {
-    let uses =
-        |field: &&Field| field.reads.contains(&place) || field.writes.iter().any(|(at, _)| *at == place);
+    let uses = |field: &&Field| field.uses(place);
     let is_json = |field: &Field| field.declared.kind == morhub_schemas::Kind::Json && field.read.is_none();
     let mut users = fields.iter().filter(uses).peekable();
     users.peek().is_some() && users.all(is_json)
@@ -223,7 +229,8 @@ fn bind_field(
         declared.kind = morhub_schemas::Kind::Ref(vec![target.clone()]);
     }
     let names = Vec::from_iter(reads.iter().map(|place| placing.column(*place).name.to_lowercase()));
-    let zone = system.timezone.iana_name().filter(|_| declared.kind == morhub_schemas::Kind::Timestamp);
+    let zone =
+        if declared.kind == morhub_schemas::Kind::Timestamp { system.timezone.iana_name() } else { None };
     let claims = field.mode.publishes() && !reads.is_empty();
     Field {
         property: property.to_owned(),
@@ -260,9 +267,7 @@ fn check_key(description: &Description, key: &[String]) -> Result<(), String> {
 fn check_writes(columns: &[Column], fields: &[Field], fills: &[(usize, Fill)]) -> Vec<String> {
     let mut mistakes = Vec::new();
     for (place, column) in columns.iter().enumerate() {
-        let writers = Vec::from_iter(
-            fields.iter().filter(|field| field.writes.iter().any(|(other, _)| *other == place)),
-        );
+        let writers = Vec::from_iter(fields.iter().filter(|field| field.writes_to(place)));
         if let [first, second, ..] = writers[..] {
             mistakes.push(format!(
                 "`{}` and `{}` both write column {}",

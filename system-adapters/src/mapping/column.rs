@@ -137,10 +137,36 @@ impl Column {
         self.not_null && self.default == DefaultValue::None
     }
 
+    /// Whether its type allows for values of a kind to be written to it and read from it.
+    pub fn can_hold(&self, kind: &Kind) -> bool {
+        let is_time = matches!(self.class, Class::Time | Class::Instant)
+            || (self.class == Class::Number && self.declared.contains("date"));
+        // SQLite keeps times as numbers too, and text in any column.
+        let is_strict = !self.sql_type.is_empty();
+        match kind {
+            Kind::String | Kind::Email | Kind::Phone => {
+                !(self.range.is_some() || (is_strict && (is_time || self.class == Class::Number)))
+            }
+            Kind::Integer | Kind::Decimal | Kind::Float | Kind::Boolean => {
+                !is_time && self.class != Class::Bytes
+            }
+            Kind::Date | Kind::Timestamp => {
+                self.class != Class::Bytes && !(is_strict && self.class == Class::Number)
+            }
+            Kind::Bytes => !is_time && self.class != Class::Number,
+            Kind::Json | Kind::Ref(_) => true,
+        }
+    }
+
+    /// Whether its type allows for values of a kind to be read from it. Text can spell anything.
+    pub fn can_show(&self, kind: &Kind) -> bool {
+        matches!(kind, Kind::String | Kind::Email | Kind::Phone) || self.can_hold(kind)
+    }
+
     /// The length of MySQL's BINARY.
     pub fn fixed_bytes(&self) -> Option<usize> {
         let length = self.declared.strip_prefix("binary(")?.strip_suffix(')')?;
-        length.parse().ok().filter(|_| self.class == Class::Bytes)
+        if self.class == Class::Bytes { length.parse().ok() } else { None }
     }
 
     /// What it holds, for a `read` expression. Servers send exact numbers as text.
@@ -200,10 +226,14 @@ impl Column {
 
     /// The cell for what `insert` gives. The text of a UUID cannot fit BINARY(16), so there it stands for its bytes.
     pub fn filled(&self, value: &Value) -> Result<Cell, String> {
-        let uuid = value.as_str().filter(|_| self.fixed_bytes() == Some(16));
-        let bytes =
-            uuid.and_then(|text| hex::decode(text.replace('-', "")).ok()).filter(|bytes| bytes.len() == 16);
-        self.fit(bytes.map_or_else(|| Native::from_value(value), Native::Bytes))
+        if self.fixed_bytes() == Some(16)
+            && let Some(text) = value.as_str()
+            && let Ok(bytes) = hex::decode(text.replace('-', ""))
+            && bytes.len() == 16
+        {
+            return self.fit(Native::Bytes(bytes));
+        }
+        self.fit(Native::from_value(value))
     }
 
     /// Refuses what passes the column's declared length or range, whether or not the database would.

@@ -61,7 +61,7 @@ pub fn shows_sent(table: &Table, name: &str, sent: &Value, found: &Value, outcom
         return true;
     }
     let Some(at) = table.place_of(name) else { return false };
-    let writer = table.fields.iter().find(|field| field.writes.iter().any(|(other, _)| *other == at));
+    let writer = table.fields.iter().find(|field| field.writes_to(at));
     let kind = writer.map_or(&Kind::String, |field| &field.declared.kind);
     let value = &Native::from_value(found);
     let stored = Stored { column: &table.columns[at], value, kind, outcome, is_api: true };
@@ -201,15 +201,17 @@ fn has_same_numbers(stored: &str, written: &str) -> bool {
             text.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse::<u64>().ok()),
         )
     };
-    let digits = |text: &str| String::from_iter(text.chars().filter(char::is_ascii_digit));
     let kept = numbers(stored);
     !digits(written).is_empty()
         && (digits(stored).starts_with(&digits(written))
             || numbers(written).iter().all(|number| kept.contains(number)))
 }
 
+fn digits(text: &str) -> String {
+    text.chars().filter(char::is_ascii_digit).collect()
+}
+
 fn is_same_phone(stored: &str, written: &str) -> bool {
-    let digits = |text: &str| String::from_iter(text.chars().filter(char::is_ascii_digit));
     !digits(stored).is_empty() && digits(stored) == digits(written)
 }
 

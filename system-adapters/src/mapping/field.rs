@@ -33,6 +33,16 @@ impl Field {
         self.declared.kind.target()
     }
 
+    pub fn writes_to(&self, column: usize) -> bool {
+        self.writes.iter().any(|(written, _)| *written == column)
+    }
+
+    /// Whether it reads or writes a column.
+    pub fn uses(&self, column: usize) -> bool {
+        self.reads.contains(&column) || self.writes_to(column)
+    }
+
+    /// The hash of what its columns hold in a row, as a shadow keeps it.
     pub fn seen(&self, row: &[Native]) -> Digest {
         match self.reads[..] {
             [column] => Digest::of(&row[column]),
@@ -58,7 +68,8 @@ impl Field {
     }
 
     fn decode(&self, column: &Column, native: &Native) -> Result<Value, String> {
-        let (kind, Form { null, values, scale, format }) = (&self.declared.kind, &self.form);
+        let kind = &self.declared.kind;
+        let Form { null, values, scale, format } = &self.form;
         let shown = || excerpt(&native.to_value());
         if *native == Native::Null || null.iter().any(|other| native.is(other)) {
             Ok(Value::Null)
@@ -81,9 +92,13 @@ impl Field {
 
     /// The cell that makes a column show a canonical value.
     pub(super) fn encode(&self, column: &Column, value: &Value) -> Result<Cell, String> {
-        let (kind, Form { null, values, scale, format }) = (&self.declared.kind, &self.form);
+        let kind = &self.declared.kind;
+        let Form { null, values, scale, format } = &self.form;
         let cell = if value.is_null() {
-            Cell::Value(null.first().filter(|_| column.not_null).map(Native::from_value).unwrap_or_default())
+            match null.first() {
+                Some(stand_in) if column.not_null => Cell::Value(Native::from_value(stand_in)),
+                _ => Cell::Value(Native::Null),
+            }
         } else if !values.is_empty() {
             let code = values
                 .iter()

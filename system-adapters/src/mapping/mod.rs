@@ -12,7 +12,7 @@ mod field;
 mod native;
 mod times;
 
-pub use bind::{SyncedSources, bind, mentions, read_columns};
+pub use bind::{SyncedSources, bind, is_plain, mentions, read_columns};
 pub use cell::{Cell, Cells, Row};
 pub use column::{Class, Column, DefaultValue, Hint, Style, Zone, canonical};
 pub use contents::{Item, Members};
@@ -165,26 +165,28 @@ impl Table {
         self.fields.iter().find(|field| field.declared.sum && field.reads.contains(&at))
     }
 
-    /// The cells that make a row count as deleted, or no longer so. Nothing says what they held before, so
-    /// that takes the first of these to differ: `insert`, the default, the other truth value, NULL.
+    /// The cells that make a row count as deleted, or no longer so.
     pub fn tombstone_cells(&self, buried: bool, record: &FeedRecord) -> Cells {
-        let cell = |(at, value): &(usize, Value)| {
-            let filled = self.fill(*at, record).and_then(Result::ok).and_then(Cell::into_value);
-            let opposite = value
-                .as_bool()
-                .or(value.as_i64().filter(|n| (0..=1).contains(n)).map(|n| n == 1))
-                .map(|flag| Native::Integer((!flag).into()));
-            let mut alive = [filled, self.columns[*at].default.constant(), opposite].into_iter().flatten();
-            (
-                *at,
-                Cell::Value(if buried {
-                    Native::from_value(value)
-                } else {
-                    alive.find(|other| !other.is(value)).unwrap_or_default()
-                }),
-            )
+        let mut cells = Cells::new();
+        for (at, deleted) in &self.tombstone {
+            let value =
+                if buried { Native::from_value(deleted) } else { self.undeleted_value(*at, deleted, record) };
+            cells.push((*at, Cell::Value(value)));
+        }
+        cells
+    }
+
+    /// What a column of a soft delete is to hold in place of `deleted`. Nothing says what it held before, so it is the
+    /// first of these to differ: `insert`, the default, the other truth value, NULL.
+    fn undeleted_value(&self, at: usize, deleted: &Value, record: &FeedRecord) -> Native {
+        let filled = self.fill(at, record).and_then(Result::ok).and_then(Cell::into_value);
+        let opposite = match (deleted.as_bool(), deleted.as_i64()) {
+            (Some(true), _) | (_, Some(1)) => Some(Native::Integer(0)),
+            (Some(false), _) | (_, Some(0)) => Some(Native::Integer(1)),
+            _ => None,
         };
-        self.tombstone.iter().map(cell).collect()
+        let mut choices = [filled, self.columns[at].default.constant(), opposite].into_iter().flatten();
+        choices.find(|choice| !choice.is(deleted)).unwrap_or_default()
     }
 
     /// A row of all columns, by name.
@@ -199,15 +201,14 @@ impl Table {
     /// The cells that put back what a saved row had in the columns that no field has.
     pub fn unmapped_cells(&self, whole: &Value) -> Cells {
         let is_mapped = |at: usize| {
-            self.fields
-                .iter()
-                .any(|field| field.reads.contains(&at) || field.writes.iter().any(|(other, _)| *other == at))
+            self.fields.iter().any(|field| field.uses(at))
                 || self.tombstone.iter().any(|(other, _)| *other == at)
         };
         let cell = |(at, column): (usize, &Column)| {
-            let saved = whole
-                .get(&column.name)
-                .filter(|_| !is_mapped(at) && !column.generated && column.unwritable.is_none())?;
+            if is_mapped(at) || column.generated || column.unwritable.is_some() {
+                return None;
+            }
+            let saved = whole.get(&column.name)?;
             let bytes = saved.get("base64").and_then(morhub_schemas::decode_bytes);
             let value = match bytes {
                 Some(bytes) if column.is_unencoded => Native::Garbled(bytes),

@@ -66,8 +66,8 @@ fn local(utc: DateTime, zone: &TimeZone) -> DateTime {
 }
 
 /// A date stands for its midnight in the zone.
-fn in_utc(time: DateTime, date_only: bool, zone: &TimeZone) -> DateTime {
-    shifted(time, -offset_at_local(time, zone)).filter(|_| date_only).unwrap_or(time)
+fn midnight_in_utc(date: DateTime, zone: &TimeZone) -> DateTime {
+    shifted(date, -offset_at_local(date, zone)).unwrap_or(date)
 }
 
 fn millis(utc: DateTime) -> i64 {
@@ -106,7 +106,7 @@ pub fn parse_as(format: &str, text: &str, zone: &TimeZone) -> Option<Parsed> {
 
 /// Refuses a date that the format would bring back as another, as a year of two digits can.
 pub fn spell_as(format: &str, time: DateTime, date_only: bool, zone: &TimeZone) -> Result<Native, String> {
-    let utc = in_utc(time, date_only, zone);
+    let utc = if date_only { midnight_in_utc(time, zone) } else { time };
     let text = Offset::UTC
         .to_timestamp(utc)
         .and_then(|instant| strtime::format(format, &instant.to_zoned_datetime(zone.clone())))
@@ -172,7 +172,7 @@ impl Spelling {
 
     /// Text is never rounded: it gets more digits, or a time of day, where the value needs them.
     pub fn spell(&self, time: DateTime, date_only: bool, zone: &TimeZone) -> Native {
-        let utc = in_utc(time, date_only, zone);
+        let utc = if date_only { midnight_in_utc(time, zone) } else { time };
         let local = if date_only { time } else { local(time, zone) };
         match self {
             Self::Plain if date_only => Native::Text(local.date().to_string()),

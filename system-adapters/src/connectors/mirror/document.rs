@@ -5,18 +5,22 @@ use morhub_schemas::{Value, encode_bytes};
 
 /// A key that has a dot in it goes before the path that is spelled the same.
 pub fn pick<'a>(document: &'a Value, path: &str) -> Option<&'a Value> {
-    document.get(path).or_else(|| {
-        let (first, rest) = path.split_once('.').unwrap_or((path, ""));
-        let item = first.parse::<usize>().ok().zip(document.as_array());
-        match item.map(|(at, items)| items.get(at).unwrap_or(&Value::Null)).or_else(|| document.get(first))? {
-            inner if rest.is_empty() || inner.is_null() => Some(inner),
-            inner => pick(inner, rest),
-        }
-    })
+    if let Some(value) = document.get(path) {
+        return Some(value);
+    }
+    let (first, rest) = path.split_once('.').unwrap_or((path, ""));
+    let inner = match (first.parse::<usize>(), document) {
+        (Ok(at), Value::Array(items)) => items.get(at).unwrap_or(&Value::Null),
+        _ => document.get(first)?,
+    };
+    if rest.is_empty() || inner.is_null() { Some(inner) } else { pick(inner, rest) }
 }
 
 pub fn place(document: &mut Value, path: &str, value: Value) {
-    let (first, rest) = path.split_once('.').filter(|_| document.get(path).is_none()).unwrap_or((path, ""));
+    let (first, rest) = match path.split_once('.') {
+        Some(parts) if document.get(path).is_none() => parts,
+        _ => (path, ""),
+    };
     if document.is_null() && first == "0" {
         *document = Value::Array(Vec::new());
     }
@@ -69,9 +73,10 @@ pub fn key(table: &Table, document: &Value) -> Row {
 
 /// A newer document, with the older one's value in each column that it leaves out.
 pub fn completed(table: &Table, mut new: Value, old: Option<&Value>) -> Value {
+    let Some(old) = old else { return new };
     for column in &table.columns {
-        if let Some(value) =
-            old.and_then(|old| pick(old, &column.name)).filter(|_| pick(&new, &column.name).is_none())
+        if pick(&new, &column.name).is_none()
+            && let Some(value) = pick(old, &column.name)
         {
             place(&mut new, &column.name, value.clone());
         }

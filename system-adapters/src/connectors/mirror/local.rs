@@ -1,4 +1,5 @@
-//! The local SQLite file of a remote system: the adapter's state tables, the copy of the rows, and a few facts.
+//! The local SQLite file of a remote system: the adapter's state tables, the copy of the rows, and **facts**, which
+//! are the named values that a source keeps for itself.
 
 use super::document;
 use crate::connector::{
@@ -28,6 +29,12 @@ pub struct Local {
     scratch: Option<NamedTempFile>,
 }
 
+#[derive(PartialEq)]
+enum Effect {
+    Changed,
+    Unchanged,
+}
+
 fn unwritable(error: std::io::Error) -> Error {
     Error::Unavailable(format!("cannot write the adapter's state ({error})"))
 }
@@ -36,9 +43,9 @@ fn unwritable(error: std::io::Error) -> Error {
 pub fn open_private(file: Option<&Path>, table: StateTable) -> Result<Sql<Sqlite>> {
     let mut db = match file {
         Some(file) => {
-            file.parent()
-                .map_or(Ok(()), |folder| DirBuilder::new().recursive(true).mode(0o700).create(folder))
-                .map_err(unwritable)?;
+            if let Some(folder) = file.parent() {
+                DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(unwritable)?;
+            }
             // Closing a file ends every lock that this process has on it, so one that is there is left to SQLite.
             if !file.exists() {
                 File::options().create(true).append(true).mode(0o600).open(file).map_err(unwritable)?;
@@ -49,7 +56,9 @@ pub fn open_private(file: Option<&Path>, table: StateTable) -> Result<Sql<Sqlite
     };
     db.script("PRAGMA secure_delete = ON")?;
     if db.table_names()?.iter().all(|name| name != table.name()) {
-        entries::create::<Sqlite>(table).iter().try_for_each(|sql| db.script(sql))?;
+        for sql in entries::create::<Sqlite>(table) {
+            db.script(&sql)?;
+        }
     }
     Ok(Sql::new(db))
 }
@@ -91,19 +100,20 @@ impl Local {
         Ok(self.tables.db.script(&format!("DELETE FROM {}", StateTable::Rows.name()))?)
     }
 
-    fn put_entry(&mut self, name: String, body: String) -> Result<bool> {
-        if self
-            .tables
-            .read_entries(StateTable::Rows, Which::Named(std::slice::from_ref(&name)))?
-            .iter()
-            .any(|entry| entry.body == body)
-        {
-            return Ok(false);
+    /// Writes an entry, unless it is there already as it is.
+    fn put_entry(&mut self, name: String, body: String) -> Result<Effect> {
+        let present =
+            self.tables.read_entries(StateTable::Rows, Which::Named(std::slice::from_ref(&name)))?;
+        if present.iter().any(|entry| entry.body == body) {
+            return Ok(Effect::Unchanged);
         }
         self.is_dirty = true;
-        self.tables
-            .write_entries(StateTable::Rows, Put::Either, vec![Entry { name, body, ..Entry::default() }])
-            .map(|()| true)
+        self.tables.write_entries(
+            StateTable::Rows,
+            Put::Either,
+            vec![Entry { name, body, ..Entry::default() }],
+        )?;
+        Ok(Effect::Changed)
     }
 
     /// The entries whose names start with `prefix`, without it.
@@ -121,7 +131,8 @@ impl Local {
 
     /// A fact's name starts with `~` in its table, which sorts it after every row.
     pub fn remember(&mut self, fact: &str, value: &impl Serialize) -> Result<()> {
-        self.put_entry(format!("~{fact}"), to_json(value)).map(drop)
+        self.put_entry(format!("~{fact}"), to_json(value))?;
+        Ok(())
     }
 
     pub fn recall<T: DeserializeOwned>(&mut self, fact: &str) -> Result<Option<T>> {
@@ -164,13 +175,14 @@ impl Local {
 
     /// Keeps or removes a row.
     pub fn put(&mut self, table: &Table, id: &NativeId, document: Option<&Value>) -> Result<()> {
-        let changed = match document {
+        let effect = match document {
             Some(document) => self.put_entry(table.entry_name(id), to_json(document))?,
             None => {
-                self.tables.remove_entries(StateTable::Rows, vec![table.entry_name(id)]).map(|()| true)?
+                self.tables.remove_entries(StateTable::Rows, vec![table.entry_name(id)])?;
+                Effect::Changed
             }
         };
-        if changed {
+        if effect == Effect::Changed {
             let version = self.version(table)? + 1;
             self.remember(&format!("version {}", table.type_name), &version)?;
         }
@@ -217,8 +229,7 @@ impl Local {
             after.map_or("", |id| &id.0),
             limit,
         )?;
-        let entries = entries.into_iter().map(|(id, document)| (id, document.into()));
-        Ok(entries.map(|(id, document)| (NativeId(id), document)).collect())
+        Ok(entries.into_iter().map(|(id, document)| (NativeId(id), document.into())).collect())
     }
 
     pub fn each(
@@ -231,7 +242,9 @@ impl Local {
             let page = self.page(type_name, after.as_ref(), PAGE)?;
             let Some((last, _)) = page.last() else { return Ok(()) };
             after = Some(last.clone());
-            page.into_iter().try_for_each(|(id, document)| visit(id, document))?;
+            for (id, document) in page {
+                visit(id, document)?;
+            }
         }
     }
 
@@ -241,17 +254,20 @@ impl Local {
             Write::Insert(_, cells) => (None, cells),
             Write::Update(key, cells) => (native_id(key), cells),
             Write::Delete(key) => {
-                return self.put(table, &native_id(key).unwrap_or_default(), None).map(|()| Ok(key.clone()));
+                self.put(table, &native_id(key).unwrap_or_default(), None)?;
+                return Ok(Ok(key.clone()));
             }
         };
-        let mut row =
-            old.as_ref().map(|id| self.document(table, id)).transpose()?.flatten().unwrap_or_default();
+        let mut row = match &old {
+            Some(id) => self.document(table, id)?.unwrap_or_default(),
+            None => Value::Null,
+        };
         if let Write::Insert(record, _) = write {
-            table.key().iter().for_each(|column| document::place(&mut row, &column.name, (*record).into()));
+            for column in table.key() {
+                document::place(&mut row, &column.name, (*record).into());
+            }
         }
-        document::values(table, cells, |_| None)
-            .into_iter()
-            .for_each(|(path, value)| document::place(&mut row, &path, value));
+        let row = document::with_values(row, &document::values(table, cells, |_| None));
         let key = document::key(table, &row);
         let Some(id) = native_id(&key).filter(|id| !id.0.is_empty()) else {
             return Ok(Err(Refusal { cause: Cause::Missing, message: "its key would be empty".into() }));
@@ -260,8 +276,11 @@ impl Local {
             if self.document(table, &id)?.is_some() {
                 return Ok(Err(Refusal { cause: Cause::Unique, message: "another row has its key".into() }));
             }
-            old.iter().try_for_each(|old| self.put(table, old, None))?;
+            if let Some(old) = &old {
+                self.put(table, old, None)?;
+            }
         }
-        self.put(table, &id, Some(&row)).map(|()| Ok(key))
+        self.put(table, &id, Some(&row))?;
+        Ok(Ok(key))
     }
 }

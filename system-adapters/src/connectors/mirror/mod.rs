@@ -78,7 +78,7 @@ pub struct Mirror {
 impl Mirror {
     pub fn open(mut source: Box<dyn Source>, config: &Config, system: &str, file: &Path) -> Result<Self> {
         let is_unmade = !file.exists();
-        let local = Local::open(Some(file).filter(|_| !is_unmade))?;
+        let local = Local::open(if is_unmade { None } else { Some(file) })?;
         let descriptions = schema::describe(config, system);
         source.learn_paths(&Vec::from_iter(descriptions.keys()));
         Ok(Self { source, local, descriptions, file: file.to_owned(), is_unmade })
@@ -92,7 +92,9 @@ impl Mirror {
     fn select(&mut self, table: &Table, test: impl Fn(&Value) -> bool) -> Result<Vec<Value>> {
         let mut found = Vec::new();
         self.local.each(&table.type_name, |_, document| {
-            found.extend(Some(document).filter(&test));
+            if test(&document) {
+                found.push(document);
+            }
             Ok(())
         })?;
         Ok(found)
@@ -242,7 +244,10 @@ impl Rows for Mirror {
         let wanted = HashSet::<&NativeId>::from_iter(ids);
         let mut referred = HashSet::new();
         let child = self.descriptions.get(&reference.table).ok_or(Error::Again)?;
-        for type_name in child.watched_as.iter().filter(|_| !ids.is_empty()) {
+        if ids.is_empty() {
+            return Ok(referred);
+        }
+        for type_name in &child.watched_as {
             self.local.each(type_name, |own, document| {
                 let parent = reference.columns.first().and_then(|column| document::pick(&document, column));
                 let parent = parent.and_then(|value| native_id(&[Native::from_value(value)]));

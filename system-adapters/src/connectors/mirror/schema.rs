@@ -1,6 +1,6 @@
 //! A remote table has no schema to read, so its columns are those that its map names. Pure.
 
-use crate::mapping::{Column, DefaultValue, Description, Hint, Spelling, read_columns};
+use crate::mapping::{Column, DefaultValue, Description, Hint, Spelling, is_plain, read_columns};
 use morhub_schemas::config::{Config, Fill, Map, OnDelete, Source, Type};
 use morhub_schemas::{Digest, Kind, Value};
 use std::collections::BTreeMap;
@@ -12,11 +12,8 @@ fn hint_of_constant(value: &Value) -> Hint {
 fn columns<'a>(map: &'a Map, declared: &Type) -> Vec<(&'a String, Hint)> {
     let mut columns = Vec::from_iter(map.key.iter().map(|name| (name, Hint::Any)));
     for (property, field) in &map.fields {
-        let is_plain = matches!(field.source, Source::Column(_))
-            && field.form.values.is_empty()
-            && field.form.format.is_none();
         let hint = match declared.properties[morhub_schemas::slot::property(property)].kind {
-            _ if !is_plain => Hint::Any,
+            _ if !is_plain(field) => Hint::Any,
             Kind::Integer if field.form.scale.is_none() => Hint::Integer,
             Kind::Integer | Kind::Decimal | Kind::Float => Hint::Number,
             Kind::Boolean => Hint::Boolean,

@@ -1,5 +1,6 @@
 //! Reads a table's columns, keys and referrers from `information_schema`.
 
+use super::session::Server;
 use super::{MySql, sequences};
 use crate::Result;
 use crate::connector::StateTable;
@@ -123,11 +124,10 @@ fn describe(db: &mut MySql, table: &str) -> Result<Option<Description>> {
     let Some(name) = exact.or_else(|| names.iter().find(|name| name.eq_ignore_ascii_case(table))) else {
         return Ok(None);
     };
-    let is_mariadb = db.server.is_mariadb;
     let rows = db.query(Statement::with(COLUMNS, &[name]))?;
-    let mut columns = Vec::from_iter(rows.into_iter().map(|row| column(row, is_mariadb)));
-    for (drawer, sequence) in sequences::of_table(db, name)? {
-        let Some(column) = columns.iter_mut().find(|column| column.name == drawer) else { continue };
+    let mut columns = Vec::from_iter(rows.into_iter().map(|row| column(row, &db.server)));
+    for (column_name, sequence) in sequences::of_table(db, name)? {
+        let Some(column) = columns.iter_mut().find(|column| column.name == column_name) else { continue };
         if sequences::may_use(db, &sequence)? {
             column.sequence = Some(sequence);
         } else {
@@ -192,7 +192,7 @@ fn unseen_referrers(db: &mut MySql) -> Result<Option<Reference>> {
     Ok(Some(Reference { table: table.into_text(), hidden: true, ..Reference::default() }))
 }
 
-fn column(row: Row, is_mariadb: bool) -> Column {
+fn column(row: Row, server: &Server) -> Column {
     let [name, ordinal, sql_type, full_type, nullable, default, extra, length, precision] =
         Native::columns(row);
     let full_type = full_type.into_text();
@@ -200,8 +200,13 @@ fn column(row: Row, is_mariadb: bool) -> Column {
     let is_computed = extra.contains("DEFAULT_GENERATED");
     let default_sql = is_computed.then(|| super::keys::default_sql(&default.clone().into_text())).flatten();
     let is_numbered = extra.contains("AUTO_INCREMENT");
-    let default =
-        (default != Native::Null).then(|| default_value(default.into_text(), is_computed, is_mariadb));
+    let default = match default {
+        _ if is_numbered => DefaultValue::Computed,
+        Native::Null => DefaultValue::None,
+        _ if is_computed => DefaultValue::Computed,
+        shown if server.is_mariadb => mariadb_default(&shown.into_text()),
+        bare => DefaultValue::Constant(Native::Text(bare.into_text())),
+    };
     let mut column = Column {
         name: name.into_text(),
         ordinal: ordinal.integer().unwrap_or_default(),
@@ -211,7 +216,7 @@ fn column(row: Row, is_mariadb: bool) -> Column {
         not_null: nullable.into_text() == "NO",
         default_sql,
         is_numbered,
-        default: if is_numbered { DefaultValue::Computed } else { default.unwrap_or_default() },
+        default,
         generated: extra.contains(" GENERATED"),
         ..Column::default()
     };
@@ -226,18 +231,25 @@ fn column(row: Row, is_mariadb: bool) -> Column {
         [("tinyint", 8), ("smallint", 16), ("mediumint", 24), ("int", 32), ("bigint", 64), ("year", 16)];
     match column.sql_type.as_str() {
         name if let Some((_, bits)) = integers.iter().find(|(other, _)| *other == name) => {
-            (column.class, column.range) = (Class::Number, range(*bits))
+            column.class = Class::Number;
+            column.range = range(*bits);
         }
         "bit" => {
-            (column.class, column.range) =
-                (Class::Number, Some(0..=(1 << precision.integer().unwrap_or(64)) - 1))
+            column.class = Class::Number;
+            column.range = Some(0..=(1 << precision.integer().unwrap_or(64)) - 1);
         }
         "decimal" | "float" | "double" => column.class = Class::Number,
-        "date" | "datetime" => (column.class, column.spelling) = (Class::Time, Spelling::WITH_TIME),
-        "timestamp" => (column.class, column.spelling) = (Class::Instant, Spelling::IN_UTC),
+        "date" | "datetime" => {
+            column.class = Class::Time;
+            column.spelling = Spelling::WITH_TIME;
+        }
+        "timestamp" => {
+            column.class = Class::Instant;
+            column.spelling = Spelling::IN_UTC;
+        }
         "char" | "varchar" => {
-            (column.class, column.max_chars) =
-                (Class::Text, length.integer().and_then(|length| length.try_into().ok()))
+            column.class = Class::Text;
+            column.max_chars = length.integer().and_then(|length| length.try_into().ok());
         }
         name if name.ends_with("text") => column.class = Class::Text,
         name if ["binary", "blob", "geometry", "point", "linestring", "polygon", "collection", "vector"]
@@ -252,13 +264,11 @@ fn column(row: Row, is_mariadb: bool) -> Column {
 }
 
 /// MariaDB shows a default as SQL. MySQL shows the bare value, and marks an expression in `extra`.
-fn default_value(text: String, is_computed: bool, is_mariadb: bool) -> DefaultValue {
+fn mariadb_default(text: &str) -> DefaultValue {
     match text.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')) {
-        _ if is_computed => DefaultValue::Computed,
-        _ if !is_mariadb => DefaultValue::Constant(Native::Text(text)),
         Some(quoted) => DefaultValue::Constant(Native::Text(quoted.replace("''", "'").replace("\\\\", "\\"))),
         None if text == "NULL" => DefaultValue::None,
-        None if text.parse::<f64>().is_ok() => DefaultValue::Constant(Native::number(&text)),
+        None if text.parse::<f64>().is_ok() => DefaultValue::Constant(Native::number(text)),
         None => DefaultValue::Computed,
     }
 }

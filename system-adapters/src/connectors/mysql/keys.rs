@@ -31,7 +31,7 @@ pub fn complete(
 fn default(db: &mut MySql, column: &Column) -> Result<Option<Native>> {
     let Some(expression) = &column.default_sql else {
         // The catalogue shows bytes in a form of its own.
-        return Ok(column.default.constant().filter(|_| column.class != Class::Bytes));
+        return Ok(if column.class == Class::Bytes { None } else { column.default.constant() });
     };
     let sql = format!("SELECT {}", MySql::selected(&format!("({expression})"), column, Role::Key));
     match db.run(&Statement::from(sql)) {

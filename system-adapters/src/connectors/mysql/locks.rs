@@ -14,18 +14,23 @@ use tokio::time::timeout;
 const GLANCE: Duration = Duration::from_millis(20);
 const INTERRUPTED: u16 = 1317;
 
+enum Ending {
+    Done,
+    Interrupted,
+}
+
 /// Runs a statement, unless it must wait longer than `patience` for a table. Even readers queue behind it meanwhile.
 /// The server's own limit cannot be under a second, so a second connection ends the wait.
 pub fn alter(db: &mut MySql, sql: &str, patience: Duration) -> Result<(), Fault> {
-    let is_done = db.with(async |connection| {
+    let ending = db.with(async |connection| {
         let session = connection.id();
         let options = connection.opts().clone();
         let mut statement = connection.query_drop(sql);
         if let Ok(outcome) = timeout(patience, &mut statement).await {
-            return outcome.map(|()| true);
+            return outcome.map(|()| Ending::Done);
         }
         // A user who may have only one connection is left with the server's limit.
-        let Ok(mut second) = Conn::new(options).await else { return statement.await.map(|()| true) };
+        let Ok(mut second) = Conn::new(options).await else { return statement.await.map(|()| Ending::Done) };
         let outcome = loop {
             end_wait(&mut second, session).await.ok();
             if let Ok(outcome) = timeout(GLANCE, &mut statement).await {
@@ -34,14 +39,17 @@ pub fn alter(db: &mut MySql, sql: &str, patience: Duration) -> Result<(), Fault>
         };
         second.disconnect().await.ok();
         match outcome {
-            Err(mysql_async::Error::Server(failure)) if failure.code == INTERRUPTED => Ok(false),
-            outcome => outcome.map(|()| true),
+            Err(mysql_async::Error::Server(failure)) if failure.code == INTERRUPTED => {
+                Ok(Ending::Interrupted)
+            }
+            outcome => outcome.map(|()| Ending::Done),
         }
     })?;
-    if is_done {
-        Ok(())
-    } else {
-        Err(Fault::Refused(Refusal { cause: Cause::Locked, message: "it is locked".into() }))
+    match ending {
+        Ending::Done => Ok(()),
+        Ending::Interrupted => {
+            Err(Fault::Refused(Refusal { cause: Cause::Locked, message: "it is locked".into() }))
+        }
     }
 }
 

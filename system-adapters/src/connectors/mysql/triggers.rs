@@ -80,7 +80,8 @@ fn body(table: &Table, event: &str) -> (String, String) {
             literal(&format!("{}{}", column.name, Change::SEPARATOR))
         )
     });
-    let (old, new) = (format!("SET was = {};", key("OLD")), format!("SET stays = {};", key("NEW")));
+    let old = format!("SET was = {};", key("OLD"));
+    let new = format!("SET stays = {};", key("NEW"));
     let steps = match event {
         "insert" => new,
         "delete" => old,
@@ -143,23 +144,26 @@ fn plan(db: &mut MySql, tables: &[Table], spared: &[String]) -> Result<TriggerPl
     }
     let mut found = installed(db)?;
     for table in tables {
+        if !table.is_triggered() {
+            plan.gaps.push(false);
+            continue;
+        }
         let before = plan.additions.len();
         let is_astray = |name: &String, trigger: &mut Installed| {
-            table.is_triggered()
-                && type_of_trigger(name) == Some(&table.type_name)
-                && trigger.table != table.name
+            type_of_trigger(name) == Some(&table.type_name) && trigger.table != table.name
         };
         for (name, trigger) in found.extract_if(.., is_astray) {
             let mut removal = removal(&name, &trigger);
-            // Before too, since dropping a trigger commits, and a crash could follow.
+            // The entries are voided before the drop too, since dropping a trigger commits, and a crash could follow.
             if !lost_log {
                 removal.statements.insert(0, void_entries::<MySql>(&table.type_name));
                 removal.statements.push(void_entries::<MySql>(&table.type_name));
             }
             plan.additions.push(removal);
         }
-        for event in EVENTS.iter().filter(|_| table.is_triggered()) {
-            let (name, (label, block)) = (table.trigger_name(event), body(table, event));
+        for event in EVENTS {
+            let name = table.trigger_name(event);
+            let (label, block) = body(table, event);
             match found.remove(&name) {
                 Some(old) if old.body.starts_with(&label) && old.has_own_definer => {
                     continue;
@@ -173,7 +177,7 @@ fn plan(db: &mut MySql, tables: &[Table], spared: &[String]) -> Result<TriggerPl
                 format!("CREATE TRIGGER {quoted} AFTER {event} ON {on} FOR EACH ROW {label}: {block}");
             plan.additions.push(Alteration::on(&table.name, vec![create]));
         }
-        plan.gaps.push(table.is_triggered() && (lost_log || plan.additions.len() > before));
+        plan.gaps.push(lost_log || plan.additions.len() > before);
     }
     found.retain(|name, _| spared.iter().all(|type_name| type_of_trigger(name) != Some(type_name)));
     plan.removals.extend(found.iter().map(|(name, trigger)| removal(name, trigger)));

@@ -110,11 +110,14 @@ fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
     let [name] = Native::columns(found).map(Native::into_text);
     let may_be_garbled = db.server.encoding == Encoding::Unknown || db.server.undefined.is_some();
     let mut query = |sql: &str| db.query(Statement::with(sql, &[&name]));
-    let columns =
+    let mut columns: Vec<Column> =
         query(&include_str!("columns.sql").replace("{sequences}", &sequences::drawn_on("$1::regclass")))?
             .into_iter()
-            .map(|row| column(row, may_be_garbled))
+            .map(column)
             .collect();
+    for column in &mut columns {
+        column.is_unencoded = may_be_garbled && column.class == Class::Text;
+    }
     let unique = query(&format!(
         "SELECT {}, indisprimary FROM pg_index WHERE indrelid = $1::regclass AND indisunique AND indisvalid AND indpred IS NULL
          ORDER BY indisprimary DESC",
@@ -173,7 +176,7 @@ fn reference(row: Row) -> Option<Reference> {
     (!(reference.hidden && refuses)).then_some(reference)
 }
 
-fn column(row: Row, may_be_garbled: bool) -> Column {
+fn column(row: Row) -> Column {
     let [
         name,
         ordinal,
@@ -211,18 +214,32 @@ fn column(row: Row, may_be_garbled: bool) -> Column {
     let size = modifier.integer().and_then(|modifier| usize::try_from(modifier - 4).ok());
     let range = |bits: u32| Some(-(1_i128 << (bits - 1))..=(1 << (bits - 1)) - 1);
     match (column.sql_type.as_str(), category.as_str()) {
-        ("smallint", _) => (column.class, column.range) = (Class::Number, range(16)),
-        ("integer", _) => (column.class, column.range) = (Class::Number, range(32)),
-        ("bigint", _) => (column.class, column.range) = (Class::Number, range(64)),
+        ("smallint", _) => {
+            column.class = Class::Number;
+            column.range = range(16);
+        }
+        ("integer", _) => {
+            column.class = Class::Number;
+            column.range = range(32);
+        }
+        ("bigint", _) => {
+            column.class = Class::Number;
+            column.range = range(64);
+        }
         ("bytea", _) => column.class = Class::Bytes,
         ("date" | "timestamp without time zone", _) => {
-            (column.class, column.spelling) = (Class::Time, Spelling::WITH_TIME)
+            column.class = Class::Time;
+            column.spelling = Spelling::WITH_TIME;
         }
         ("timestamp with time zone", _) => {
-            (column.class, column.spelling) = (Class::Instant, Spelling::IN_UTC)
+            column.class = Class::Instant;
+            column.spelling = Spelling::IN_UTC;
         }
         (_, "N") => column.class = Class::Number,
-        (_, "S") => (column.class, column.max_chars) = (Class::Text, size),
+        (_, "S") => {
+            column.class = Class::Text;
+            column.max_chars = size;
+        }
         _ => {}
     }
     // These two types cut what is too long, even in an assignment.
@@ -232,7 +249,6 @@ fn column(row: Row, may_be_garbled: bool) -> Column {
         _ => {}
     }
     column.is_unbounded = matches!(column.class, Class::Time | Class::Instant);
-    column.is_unencoded = may_be_garbled && column.class == Class::Text;
     column.style = style(&column.sql_type, &category, &item_category);
     column.item = item(&item_category, &item_type);
     column
@@ -266,7 +282,8 @@ fn default_value(sql: &str) -> DefaultValue {
         (Some((text, _)), _) if !text.replace("''", "").contains('\'') => {
             DefaultValue::Constant(Native::Text(text.replace("''", "'")))
         }
-        (_, "true" | "false") => DefaultValue::Constant(Native::Integer(i64::from(sql == "true"))),
+        (_, "true") => DefaultValue::Constant(Native::Integer(1)),
+        (_, "false") => DefaultValue::Constant(Native::Integer(0)),
         _ if sql.starts_with("NULL::") => DefaultValue::None,
         _ if sql.parse::<f64>().is_ok() => DefaultValue::Constant(Native::number(sql)),
         _ => DefaultValue::Computed,

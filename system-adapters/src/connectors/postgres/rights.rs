@@ -23,6 +23,22 @@ fn objects(schema: &str) -> String {
     )
 }
 
+/// Whose one of morhub's objects is.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Owner {
+    #[default]
+    Morhub,
+    /// A dump that was loaded without its owners has made it someone else's.
+    Other,
+}
+
+impl Owner {
+    /// From what `pg_has_role` says of the object's owner.
+    fn of(has_role: &Native) -> Self {
+        if has_role.is_true() { Self::Morhub } else { Self::Other }
+    }
+}
+
 /// Where morhub's objects are or will be, and whose they are meant to be. Both names are quoted as needed.
 pub struct Home {
     pub schema: String,
@@ -49,13 +65,21 @@ impl Home {
         }
     }
 
-    /// A statement that drops a table or a trigger function of morhub's, also one that has come to be another's.
-    pub fn drop(&self, noun: &str, bare_name: &str, is_own: bool) -> String {
-        let name = format!("{}.{}", self.schema, Postgres::quote(bare_name));
-        match (is_own, noun) {
-            (true, "FUNCTION") => format!("DROP FUNCTION {name}() CASCADE"),
-            (true, _) => format!("DROP TABLE {name}"),
-            (false, _) => self.reclaim(&literal(&format!("{noun} {bare_name}"))),
+    /// A statement that drops a table of morhub's.
+    fn drop_table(&self, bare_name: &str, owner: Owner) -> String {
+        match owner {
+            Owner::Morhub => format!("DROP TABLE {}.{}", self.schema, Postgres::quote(bare_name)),
+            Owner::Other => self.reclaim(&literal(&format!("TABLE {bare_name}"))),
+        }
+    }
+
+    /// A statement that drops a function of morhub's, with its triggers.
+    pub fn drop_function(&self, bare_name: &str, owner: Owner) -> String {
+        match owner {
+            Owner::Morhub => {
+                format!("DROP FUNCTION {}.{}() CASCADE", self.schema, Postgres::quote(bare_name))
+            }
+            Owner::Other => self.reclaim(&literal(&format!("FUNCTION {bare_name}"))),
         }
     }
 
@@ -88,15 +112,15 @@ END",
         format!("DROP FUNCTION {}.{RECLAIM}(text)", self.schema)
     }
 
-    /// The body of the reclaiming function, and whether morhub owns that.
-    fn find_reclaim(&self, db: &mut Postgres) -> Result<Option<(String, bool)>> {
+    /// The body of the reclaiming function, and its owner.
+    fn find_reclaim(&self, db: &mut Postgres) -> Result<Option<(String, Owner)>> {
         let sql = format!(
             "SELECT prosrc, pg_has_role(proowner, 'USAGE') FROM pg_proc
             WHERE pronamespace = {} AND proname = '{RECLAIM}' AND pronargs = 1",
             self.schema_id()
         );
         let found = db.query(sql)?.pop().map(Native::columns);
-        Ok(found.map(|[body, is_own]| (body.into_text(), is_own.is_true())))
+        Ok(found.map(|[body, is_own]| (body.into_text(), Owner::of(&is_own))))
     }
 
     /// The statements that make the reclaiming function, unless it is there. A dump leaves out the rights that an owner
@@ -104,7 +128,7 @@ END",
     pub fn plan_reclaim(&self, db: &mut Postgres) -> Result<Vec<String>> {
         let body = self.reclaim_body();
         let name = format!("{}.{RECLAIM}", self.schema);
-        if self.find_reclaim(db)?.is_some_and(|(found, is_own)| found == body || !is_own) {
+        if self.find_reclaim(db)?.is_some_and(|(found, owner)| found == body || owner == Owner::Other) {
             return Ok(Vec::new());
         }
         Ok(vec![format!(
@@ -144,12 +168,12 @@ pub fn removal(db: &mut Postgres, tables: &[&str]) -> Result<Vec<String>> {
         let [name, is_own] = Native::columns(row);
         let name = name.into_text();
         if tables.contains(&name.as_str()) {
-            statements.push(home.drop("TABLE", &name, is_own.is_true()));
+            statements.push(home.drop_table(&name, Owner::of(&is_own)));
         }
     }
     match home.find_reclaim(db)? {
-        Some((_, true)) => statements.push(home.drop_reclaim()),
-        Some((_, false)) => statements.push(home.drop("FUNCTION", RECLAIM, false)),
+        Some((_, Owner::Morhub)) => statements.push(home.drop_reclaim()),
+        Some((_, Owner::Other)) => statements.push(home.drop_function(RECLAIM, Owner::Other)),
         None => {}
     }
     Ok(statements)

@@ -65,8 +65,10 @@ impl Syntax for Postgres {
     }
 
     fn is_unsendable(&self, selected: &str) -> Option<String> {
-        let undefined = self.server.undefined.as_ref().filter(|_| selected.ends_with("::text"))?;
-        Some(undefined.is_in(selected))
+        match &self.server.undefined {
+            Some(undefined) if selected.ends_with("::text") => Some(undefined.is_in(selected)),
+            _ => None,
+        }
     }
 
     fn garbled(&self, mark: String) -> String {

@@ -4,7 +4,7 @@
 //! and dropping the function, which its owner may do, removes it from a table that is someone else's.
 
 use super::function::{Function, Shape, Site, function, was_moving, without_site};
-use super::rights::Home;
+use super::rights::{Home, Owner};
 use super::{Postgres, publications, rights, sequences};
 use crate::Result;
 use crate::connector::{Change, Together};
@@ -105,6 +105,10 @@ fn family(db: &mut Postgres, table: &str) -> Result<Vec<Member>> {
     Ok(db.query(Statement::with(FAMILY, &[table]))?.into_iter().map(member).collect())
 }
 
+fn is_partitioned(family: &[Member]) -> bool {
+    family.first().is_some_and(|mapped| mapped.is_partitioned)
+}
+
 /// Whether a table's rows can change unseen. A partition or heir can be truncated, attached or detached without any
 /// trigger. And a session that acts as a replica fires only the triggers that the table's owner has enabled always.
 pub fn is_blind(db: &mut Postgres, table: &str) -> Result<bool> {
@@ -140,7 +144,7 @@ fn advice(db: &mut Postgres, tables: &[Table]) -> Result<Vec<String>> {
     )])
 }
 
-fn shape(db: &mut Postgres, table: &Table, is_partitioned: bool) -> Result<Shape> {
+fn shape(db: &mut Postgres, table: &Table, family: &[Member]) -> Result<Shape> {
     let sql = "SELECT attname::text FROM pg_attribute WHERE attrelid = $1::regclass AND attgenerated = 'v'";
     let names = Vec::from_iter(
         db.query(Statement::with(sql, &[&table.name]))?.into_iter().flatten().map(Native::into_text),
@@ -152,7 +156,7 @@ fn shape(db: &mut Postgres, table: &Table, is_partitioned: bool) -> Result<Shape
         schema: schema.into_text(),
         name: name.into_text(),
         id: id.integer().unwrap_or(0),
-        is_partitioned,
+        is_partitioned: is_partitioned(family),
         has_virtual_column: table.columns[..table.watched_len]
             .iter()
             .any(|column| names.contains(&column.name)),
@@ -166,8 +170,7 @@ type Place = (String, String);
 #[derive(Default)]
 struct Installed {
     body: String,
-    /// A dump that was loaded without its owners has made it someone else's.
-    is_foreign: bool,
+    owner: Owner,
     /// When each of its triggers fires: `O` ordinarily, `A` always, and otherwise not for the application. The copies
     /// that partitions have are left out.
     triggers: BTreeMap<Place, String>,
@@ -187,7 +190,7 @@ fn installed(db: &mut Postgres, home: &Home) -> Result<BTreeMap<String, Installe
         let [type_name, body, is_own, table, name, fires] = Native::columns(row).map(Native::into_text);
         let function = functions.entry(type_name).or_default();
         function.body = body;
-        function.is_foreign = is_own == "false";
+        function.owner = if is_own == "false" { Owner::Other } else { Owner::Morhub };
         if !name.is_empty() {
             function.triggers.insert((table, name), fires);
         }
@@ -197,7 +200,7 @@ fn installed(db: &mut Postgres, home: &Home) -> Result<BTreeMap<String, Installe
 
 impl Installed {
     fn removal(&self, home: &Home, type_name: &str) -> String {
-        home.drop("FUNCTION", &format!("morhub_{type_name}"), !self.is_foreign)
+        home.drop_function(&format!("morhub_{type_name}"), self.owner)
     }
 }
 
@@ -217,7 +220,7 @@ fn wanted(table: &Table, family: &[Member], function: &str) -> BTreeMap<Place, S
         add(on, table.trigger_name("row"), "AFTER INSERT OR UPDATE OR DELETE", "ROW", "");
         add(on, table.trigger_name("all"), "AFTER TRUNCATE", "STATEMENT", "");
     }
-    if family.first().is_some_and(|own| own.is_partitioned) {
+    if is_partitioned(family) {
         // It must see the row as the application's own triggers leave it.
         add(&table.name, format!("zz_{}", table.trigger_name("move")), "BEFORE UPDATE", "ROW", "");
         let each = format!("ROW WHEN ({})", was_moving(table));
@@ -226,18 +229,17 @@ fn wanted(table: &Table, family: &[Member], function: &str) -> BTreeMap<Place, S
     triggers
 }
 
-/// The statements that leave a table with its function and triggers, and whether changes may have been missed.
-fn mend(
-    db: &mut Postgres,
-    table: &Table,
-    home: &Home,
-    site: &Site,
-    mut found: Installed,
-) -> Result<(Vec<String>, bool)> {
+struct Repair {
+    statements: Vec<String>,
+    /// Changes may have been missed.
+    is_gap: bool,
+}
+
+/// What leaves a table with its function and triggers.
+fn mend(db: &mut Postgres, table: &Table, home: &Home, site: &Site, mut found: Installed) -> Result<Repair> {
     let name = format!("{}.{}", home.schema, Postgres::quote(&format!("morhub_{}", table.type_name)));
     let family = family(db, &table.name)?;
-    let is_partitioned = family.first().is_some_and(|own| own.is_partitioned);
-    let shape = shape(db, table, is_partitioned)?;
+    let shape = shape(db, table, &family)?;
     let Function { body, settings } = function(table, &shape, site);
     let wanted = wanted(table, &family, &name);
     let is_sound =
@@ -246,7 +248,7 @@ fn mend(
     let is_gap =
         !are_sound || found.triggers.len() < wanted.len() || without_site(&found.body) != without_site(&body);
     let mut statements = Vec::new();
-    if !are_sound || (found.is_foreign && (is_gap || found.body != body)) {
+    if !are_sound || (found.owner == Owner::Other && (is_gap || found.body != body)) {
         statements.push(found.removal(home, &table.type_name));
         found = Installed::default();
     }
@@ -270,7 +272,7 @@ fn mend(
             ));
         }
     }
-    Ok((statements, is_gap))
+    Ok(Repair { statements, is_gap })
 }
 
 fn plan(db: &mut Postgres, tables: &[Table], spared: &[String]) -> Result<TriggerPlan> {
@@ -293,7 +295,7 @@ fn plan(db: &mut Postgres, tables: &[Table], spared: &[String]) -> Result<Trigge
             continue;
         }
         let installed = found.remove(&table.type_name).unwrap_or_default();
-        let (statements, is_gap) = mend(db, table, &home, &site, installed)?;
+        let Repair { statements, is_gap } = mend(db, table, &home, &site, installed)?;
         plan.additions.push(Alteration::on(&table.name, statements));
         plan.gaps.push(is_gap || lost_log.is_true());
     }

@@ -42,8 +42,14 @@ pub fn unescape<D: Dialect>(db: &D, text: String) -> String {
     for part in parts {
         let number = part.get(..6).and_then(|digits| u32::from_str_radix(digits, 16).ok());
         match number.and_then(char::from_u32) {
-            Some(character) => plain.extend([character].into_iter().chain(part[6..].chars())),
-            None => plain.extend([ESCAPE].into_iter().chain(part.chars())),
+            Some(character) => {
+                plain.push(character);
+                plain.push_str(&part[6..]);
+            }
+            None => {
+                plain.push(ESCAPE);
+                plain.push_str(part);
+            }
         }
     }
     plain

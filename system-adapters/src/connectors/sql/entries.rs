@@ -2,7 +2,7 @@
 
 use super::encoding::{escape, unescape};
 use super::pieces::{self, PIECE};
-use super::select::after;
+use super::select::{Bound, after};
 use super::{Dialect, Param, Sql, Statement, joined};
 use crate::Result;
 use crate::connector::{Entries, Entry, Put, StateTable, Which};
@@ -119,11 +119,12 @@ fn for_each_list<D: Dialect>(
 fn page<D: Dialect>(db: &mut D, select: &str, order: &[(&str, &str)], limit: usize) -> Result<Statement> {
     let mut statement = Statement::default();
     let column = text_column();
-    let mut parts = Vec::new();
+    let mut bounds = Vec::new();
     for (name, value) in order {
-        parts.push((name.to_string(), &column, Native::Text(escape(db, value.to_string())?)));
+        let value = Native::Text(escape(db, value.to_string())?);
+        bounds.push(Bound { expression: name.to_string(), column: &column, value });
     }
-    let mut test = after::<D>(&mut statement, &parts);
+    let mut test = after::<D>(&mut statement, &bounds);
     if db.pieces().is_some() {
         test += &format!(" AND {} < {}", order[0].0, D::bind(&mut statement, PIECE.to_owned()));
     }

@@ -15,7 +15,7 @@ const IN_PIECES: &str = "in pieces: ";
 pub struct Pieces {
     /// The largest body that one statement can take.
     pub max_bytes: usize,
-    /// Whether a state table may have pieces, by its name. Most never have, and are asked only once.
+    /// By the name of a state table, whether it may have pieces. Most never have, and are asked only once.
     in_use: HashMap<&'static str, bool>,
 }
 

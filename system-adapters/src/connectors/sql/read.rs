@@ -54,6 +54,7 @@ pub fn by_ids<D: Dialect>(
     Ok(rows)
 }
 
+/// The rows whose columns `by` spell one of `ids`. `end` ends the query.
 pub fn rows<D: Dialect>(
     db: &mut D,
     gauge: &mut Gauge,
@@ -68,6 +69,7 @@ pub fn rows<D: Dialect>(
     Ok(rows)
 }
 
+/// The keys of those of the rows that are there. `end` ends the query.
 pub fn keys<D: Dialect>(db: &mut D, table: &Table, ids: &[NativeId], end: &str) -> Result<Vec<Row>> {
     let key = table.key_places();
     let start =
@@ -75,6 +77,7 @@ pub fn keys<D: Dialect>(db: &mut D, table: &Table, ids: &[NativeId], end: &str) 
     by_ids(db, &start, table, &key, ids, end)
 }
 
+/// The columns `order` of the first rows that sort after `past`.
 pub fn page<D: Dialect>(
     db: &mut D,
     table: &Table,
@@ -83,13 +86,15 @@ pub fn page<D: Dialect>(
     limit: usize,
 ) -> Result<Vec<Row>> {
     let mut statement = Statement::default();
-    let part = |(at, value): (&usize, &Native)| {
-        (select::sort_key(db, table, *at), &table.columns[*at], value.clone())
+    let bound = |(at, value): (&usize, &Native)| select::Bound {
+        expression: select::sort_key(db, table, *at),
+        column: &table.columns[*at],
+        value: value.clone(),
     };
     let test = past.map(|past| {
         format!(
             "AND {}",
-            select::after::<D>(&mut statement, &Vec::from_iter(order.iter().zip(past).map(part)))
+            select::after::<D>(&mut statement, &Vec::from_iter(order.iter().zip(past).map(bound)))
         )
     });
     let sorted = joined(order.iter().map(|at| select::sort_key(db, table, *at)), ", ");
@@ -101,6 +106,7 @@ pub fn page<D: Dialect>(
     db.query(statement)
 }
 
+/// The columns `order` of the row that sorts last by them.
 pub fn last<D: Dialect>(db: &mut D, table: &Table, order: &[usize]) -> Result<Option<Row>> {
     let sorted = joined(order.iter().map(|at| format!("{} DESC", select::sort_key(db, table, *at))), ", ");
     Ok(db.query(format!("{} ORDER BY {sorted} LIMIT 1", select::ordered(db, table, order)))?.pop())

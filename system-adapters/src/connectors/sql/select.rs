@@ -4,22 +4,31 @@
 use super::{Dialect, Purpose, Role, Statement, joined};
 use crate::mapping::{Column, Native, Table};
 
-/// A test that the listed expressions sort after their values.
-pub fn after<D: Dialect>(statement: &mut Statement, parts: &[(String, &Column, Native)]) -> String {
-    let mut value = |(_, column, value): &(String, &Column, Native)| {
-        D::typed(&D::bind(statement, value.clone()), column, Purpose::Compare)
-    };
+/// One column of a sort order, and the value after which a page begins.
+pub struct Bound<'a> {
+    pub expression: String,
+    pub column: &'a Column,
+    pub value: Native,
+}
+
+/// A test that a row sorts after the bounds.
+pub fn after<D: Dialect>(statement: &mut Statement, bounds: &[Bound]) -> String {
+    let mut value =
+        |bound: &Bound| D::typed(&D::bind(statement, bound.value.clone()), bound.column, Purpose::Compare);
     if D::ROW_RANGES {
-        let names = joined(parts.iter().map(|(name, ..)| name.clone()), ", ");
-        return format!("({names}) > ({})", joined(parts.iter().map(value), ", "));
+        let expressions = joined(bounds.iter().map(|bound| bound.expression.clone()), ", ");
+        return format!("({expressions}) > ({})", joined(bounds.iter().map(value), ", "));
     }
-    let way = |last: usize| {
-        let test = |(at, part): (usize, &(String, &Column, Native))| {
-            format!("{} {} {}", part.0, if at < last { "=" } else { ">" }, value(part))
-        };
-        joined(parts[..=last].iter().enumerate().map(test), " AND ")
-    };
-    format!("({})", joined((0..parts.len()).map(way), " OR "))
+    let mut alternatives = Vec::new();
+    for (at, greater) in bounds.iter().enumerate() {
+        let mut tests = Vec::new();
+        for equal in &bounds[..at] {
+            tests.push(format!("{} = {}", equal.expression, value(equal)));
+        }
+        tests.push(format!("{} > {}", greater.expression, value(greater)));
+        alternatives.push(tests.join(" AND "));
+    }
+    format!("({})", alternatives.join(" OR "))
 }
 
 pub fn column<D: Dialect>(db: &D, table: &Table, at: usize) -> String {

@@ -14,7 +14,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const ADD_LOGIN: &str =
     "put `USER:${PASSWORD}@` before the host; morhub reads no PGUSER, PGPASSWORD, .pgpass or .my.cnf";
 
-/// Words in the cause of a failure to connect, and what to do then. The first that fits counts.
+/// Words in a driver's or a server's reason for a failure to connect, and what to do then. The first that fits counts.
 const REMEDIES: &[(&[&str], &str)] = &[
     (
         &["not valid for name"],
@@ -49,10 +49,6 @@ const REMEDIES: &[(&[&str], &str)] = &[
     (
         &["using password: YES"],
         "check the user and password; one with REQUIRE SSL needs `sslmode=require`, and with X509 `sslcert` and `sslkey`",
-    ),
-    (
-        &["no answer"],
-        "check that the server is running, and the URL; give `connect_timeout=30` if it is slow to wake",
     ),
 ];
 
@@ -116,14 +112,25 @@ pub fn connect_within<T, E: std::error::Error>(
     address: &str,
     work: impl Future<Output = Result<T, E>>,
 ) -> Result<T> {
-    let cause = match runtime.block_on(async { tokio::time::timeout(limit, work).await }) {
-        Ok(Ok(connection)) => return Ok(connection),
-        Ok(Err(error)) => root_cause(&error),
-        Err(_) => "no answer".to_owned(),
+    let failure = |cause: &str, remedy: &str| {
+        Error::Unavailable(format!("cannot connect to {address} ({cause}); {remedy}"))
     };
+    match runtime.block_on(async { tokio::time::timeout(limit, work).await }) {
+        Ok(Ok(connection)) => Ok(connection),
+        Ok(Err(error)) => {
+            let cause = root_cause(&error);
+            Err(failure(&cause, remedy_for(&cause)))
+        }
+        Err(_) => Err(failure(
+            "no answer",
+            "check that the server is running, and the URL; give `connect_timeout=30` if it is slow to wake",
+        )),
+    }
+}
+
+fn remedy_for(cause: &str) -> &'static str {
     let fitting = REMEDIES.iter().find(|(words, _)| words.iter().any(|word| cause.contains(word)));
-    let remedy = fitting.map_or("check that the server is running, and the URL", |(_, remedy)| remedy);
-    Err(Error::Unavailable(format!("cannot connect to {address} ({cause}); {remedy}")))
+    fitting.map_or("check that the server is running, and the URL", |(_, remedy)| remedy)
 }
 
 pub fn root_cause(mut error: &dyn std::error::Error) -> String {

@@ -76,10 +76,9 @@ fn describe(connection: &Connection, table: &str) -> Result<Option<Description>>
     })?;
     // A primary key without an index of its own is the rowid, which SQLite fills in.
     if names("SELECT name FROM pragma_index_list(?) WHERE origin = 'pk'", &name)?.is_empty() {
-        columns
-            .iter_mut()
-            .filter(|column| primary_key.contains(&column.name))
-            .for_each(|column| column.default = DefaultValue::Computed);
+        for column in columns.iter_mut().filter(|column| primary_key.contains(&column.name)) {
+            column.default = DefaultValue::Computed;
+        }
     }
     let mut unique = Vec::from_iter(Some(primary_key.clone()).filter(|key| !key.is_empty()));
     for index in names(r#"SELECT name FROM pragma_index_list(?) WHERE "unique" AND NOT partial"#, &name)? {
@@ -148,7 +147,8 @@ fn default_value(sql: &str) -> DefaultValue {
     match (literals(sql.as_bytes()).as_deref(), upper.as_str()) {
         (Some([Native::Null]), _) => DefaultValue::None,
         (Some([value]), _) => DefaultValue::Constant(value.clone()),
-        (_, "TRUE" | "FALSE") => DefaultValue::Constant(Native::Integer(i64::from(upper == "TRUE"))),
+        (_, "TRUE") => DefaultValue::Constant(Native::Integer(1)),
+        (_, "FALSE") => DefaultValue::Constant(Native::Integer(0)),
         _ if sql.contains('(') || upper.starts_with("CURRENT_") => DefaultValue::Computed,
         _ => DefaultValue::Constant(Native::Text(sql.trim_matches('"').to_owned())),
     }

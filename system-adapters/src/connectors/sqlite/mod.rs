@@ -22,13 +22,19 @@ use turns::Turns;
 
 const FATAL_MEMORY: Duration = Duration::from_secs(5);
 
+/// The writes that an application's `RAISE(ROLLBACK)` has answered by ending the whole transaction. While the
+/// transaction is run again, they are refused without being tried.
+struct FatalWrites {
+    /// By the hash of the statement.
+    refusals: HashMap<Digest, Refusal>,
+    last: Instant,
+}
+
 pub struct Sqlite {
     connection: Connection,
     /// The path that was opened, and the inode that it led to.
     file: Option<(PathBuf, Option<u64>)>,
-    /// Writes that an application's `RAISE(ROLLBACK)` answered by ending the whole transaction, and when that last
-    /// happened. While the transaction is run again, they are refused without being tried.
-    fatal: Option<(HashMap<Digest, Refusal>, Instant)>,
+    fatal: Option<FatalWrites>,
     turns: Turns,
     removed: removals::Counters,
 }
@@ -87,17 +93,19 @@ impl Execute for Sqlite {
     }
 
     fn run_write(&mut self, statement: &Statement) -> Result<Done, Fault> {
-        self.fatal.take_if(|(_, last)| last.elapsed() > FATAL_MEMORY);
+        if self.fatal.as_ref().is_some_and(|fatal| fatal.last.elapsed() > FATAL_MEMORY) {
+            self.fatal = None;
+        }
         if let Some(refusal) =
-            self.fatal.as_ref().and_then(|(refusals, _)| refusals.get(&Digest::of(statement)))
+            self.fatal.as_ref().and_then(|fatal| fatal.refusals.get(&Digest::of(statement)))
         {
             return Err(Fault::Refused(refusal.clone()));
         }
         match self.run(statement) {
             Err(Fault::Refused(refusal)) if self.connection.is_autocommit() => {
-                let (mut refusals, _) = self.fatal.take().unwrap_or((HashMap::new(), Instant::now()));
+                let mut refusals = self.fatal.take().map(|fatal| fatal.refusals).unwrap_or_default();
                 refusals.insert(Digest::of(statement), refusal);
-                self.fatal = Some((refusals, Instant::now()));
+                self.fatal = Some(FatalWrites { refusals, last: Instant::now() });
                 Err(Error::Again.into())
             }
             // It would fail the commit, and all other rows with it.

@@ -73,21 +73,28 @@ fn plan(db: &mut Sqlite, tables: &[Table], spared: &[String]) -> Result<TriggerP
     let mut gaps = Vec::new();
     let mut missing = Vec::new();
     for table in tables {
+        if !table.is_triggered() {
+            gaps.push(false);
+            continue;
+        }
         let before = missing.len();
         let clashing = clashing_rows(db, table)?;
-        let events =
-            EVENTS.into_iter().chain(clashing.as_ref().map(|_| CLASH)).filter(|_| table.is_triggered());
-        for (name, sql) in events.map(|event| trigger(table, event, clashing.as_deref())) {
+        let mut events = EVENTS.to_vec();
+        if clashing.is_some() {
+            events.push(CLASH);
+        }
+        for event in events {
+            let (name, sql) = trigger(table, event, clashing.as_deref());
             if found.get(&name) == Some(&sql) {
                 found.remove(&name);
             } else {
                 missing.push(sql);
             }
         }
-        if table.is_triggered() && is_astray(db, table)? {
+        if is_astray(db, table)? {
             missing.push(void_entries::<Sqlite>(&table.type_name));
         }
-        gaps.push(table.is_triggered() && (!lost.is_empty() || missing.len() > before));
+        gaps.push(!lost.is_empty() || missing.len() > before);
     }
     found.retain(|name, _| spared.iter().all(|type_name| type_of_trigger(name) != Some(type_name)));
     let drops = found.keys().map(|name| format!("DROP TRIGGER {}", Sqlite::quote(name))).collect();
@@ -181,11 +188,9 @@ fn trigger(table: &Table, event: &str, clashing: Option<&str>) -> (String, Strin
     let now = Sqlite::TYPES.now;
     let into_log = "INSERT INTO morhub_log (type, old_key, new_key, columns, time)";
     let log = |old: &str, new: &str| format!("{into_log} VALUES ({type_name}, {old}, {new}, NULL, {now});");
-    let (old, new, forget) = (
-        key(table, "OLD"),
-        key(table, "NEW"),
-        format!("DELETE FROM morhub_clashes WHERE type = {type_name};"),
-    );
+    let old = key(table, "OLD");
+    let new = key(table, "NEW");
+    let forget = format!("DELETE FROM morhub_clashes WHERE type = {type_name};");
     let body = match (event, clashing) {
         (CLASH, Some(rows)) => {
             format!("{forget} INSERT INTO morhub_clashes SELECT {type_name}, old_key FROM ({rows});")

@@ -115,7 +115,10 @@ impl ServerUrl {
     pub fn role_and_project(&self) -> Option<(&str, Option<&str>)> {
         let user = self.user.as_deref()?;
         let is_pooled = self.hosts.iter().any(|host| host.to_lowercase().ends_with(".pooler.supabase.com"));
-        Some(user.rsplit_once('.').filter(|_| is_pooled).map_or((user, None), |(role, of)| (role, Some(of))))
+        match user.rsplit_once('.') {
+            Some((role, project)) if is_pooled => Some((role, Some(project))),
+            _ => Some((user, None)),
+        }
     }
 }
 

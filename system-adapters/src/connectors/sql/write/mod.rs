@@ -141,7 +141,7 @@ impl<D: Dialect> Writer<'_, D> {
         }
         let part = |at: usize| {
             let given = first.columns.iter().position(|column| *column == at).map(|cell| &first.values[cell]);
-            let number = done.number.as_ref().filter(|_| table.columns[at].is_numbered);
+            let number = if table.columns[at].is_numbered { done.number.as_ref() } else { None };
             given.or(first.key.get(at)).or(number).cloned().unwrap_or_default()
         };
         let keys = if returned { done.rows.clone() } else { vec![(0..table.key_len).map(part).collect()] };

@@ -1,79 +1,32 @@
-//! The transport through RabbitMQ. Every wait has a deadline, and any error ends the session:
-//! building a new one is easier to trust than recovery in place.
+//! One session with a node: its connections, and the queues and exchanges that it has declared.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::{join_all, try_join};
 use futures_util::{FutureExt, StreamExt};
 use lapin::options::{BasicAckOptions, BasicPublishOptions, ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::protocol::constants::REPLY_SUCCESS;
-use lapin::types::{AMQPValue, FieldTable, ShortString};
-use lapin::{Acker, BasicProperties, Channel, Confirmation, Connection, Consumer, ExchangeKind};
+use lapin::types::ShortString;
+use lapin::{Acker, Channel, Confirmation, Connection, Consumer, ExchangeKind};
 use tokio::time::{sleep, timeout};
 
-use crate::node::{CONFIRM_WAIT, Node, REPLY_WAIT, short};
+use super::MAX_BODY;
+use super::publish::Publish;
+use crate::node::{Node, REPLY_WAIT};
 use crate::subscriber_queue::{DEFAULT_LIMIT, SubscriberQueue, Verdict, quorum_arguments};
-use crate::{BATCH, Delivery, Error, Fate, Inbox, Message, Port, Route};
+use crate::{BATCH, Delivery, Error, Fate, Inbox, Route};
 
 const CLOSE_WAIT: Duration = Duration::from_secs(1);
 /// The lock of a process that was just killed, or of our own last session, lingers for a moment.
 const VACANCY_WAIT: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
-/// RabbitMQ 4 closes the channel on a message over 16 MiB.
-pub(crate) const MAX_BODY: usize = 15 << 20;
 /// The next batch arrives while the last is being worked on.
 const PREFETCH: u16 = 2 * BATCH as u16;
 /// How often a queue that would drop messages is inspected again. RabbitMQ logs each inspection.
 const INSPECTION_PAUSE: Duration = Duration::from_secs(5);
-/// How often refusals of messages that are sent again anyway are logged.
-const WARNING_PAUSE: Duration = Duration::from_secs(60);
-/// Requests and feed pages are resent, so old copies would only pile up for an absent receiver.
-const EXPIRATION_MILLISECONDS: &str = "60000";
-const PERSISTENT: u8 = 2;
 
-struct Publish {
-    exchange: ShortString,
-    key: ShortString,
-    properties: BasicProperties,
-    message: Message,
-}
-
-impl Publish {
-    fn new(node: &Node, message: Message) -> Result<Self, Error> {
-        let key = short("routing key", &message.key)?;
-        let (exchange, key) = match &message.route {
-            Route::Requests => (node.name("requests")?, key),
-            Route::Feed => ("".into(), node.name(&format!("feed.{key}"))?),
-            Route::Topic => (node.name("udm")?, key),
-            Route::Subscriber(name) => (node.name(&format!("udm.{name}"))?, key),
-            Route::Reply => ("".into(), key),
-        };
-        let mut properties = BasicProperties::default()
-            .with_delivery_mode(PERSISTENT)
-            .with_content_type("application/json".into())
-            .with_user_id(node.user.clone());
-        if matches!(message.route, Route::Requests | Route::Feed) {
-            properties = properties.with_expiration(EXPIRATION_MILLISECONDS.into());
-        }
-        if let Some(id) = &message.id {
-            let id = short("message ID", id)?;
-            properties = match message.route {
-                Route::Reply => properties.with_correlation_id(id),
-                _ => properties.with_message_id(id),
-            };
-        }
-        if message.replay {
-            let mut headers = FieldTable::default();
-            headers.insert("replay".into(), AMQPValue::Boolean(true));
-            properties = properties.with_headers(headers);
-        }
-        Ok(Self { exchange, key, properties, message })
-    }
-}
-
-struct Session {
+pub struct Session {
     publisher: Channel,
     consumer: Option<Consumer>,
     /// Acknowledging the latest delivery covers all before it.
@@ -89,7 +42,7 @@ struct Session {
 impl Session {
     /// RabbitMQ 3.10 reports a quorum queue as declared while it is still being made, and then closes a
     /// connection that consumes from it.
-    async fn open(node: &Node, inbox: &Inbox) -> Result<Self, Error> {
+    pub async fn open(node: &Node, inbox: &Inbox) -> Result<Self, Error> {
         let started = Instant::now();
         loop {
             match Self::open_once(node, inbox).await {
@@ -203,7 +156,11 @@ impl Session {
 
     /// A queue that is there is used as it is, whoever made it, unless it would drop messages. That is the inner
     /// error, after which the session can go on.
-    async fn depth(&mut self, node: &Node, subscriber: &str) -> Result<Result<Option<u32>, Error>, Error> {
+    pub async fn depth(
+        &mut self,
+        node: &Node,
+        subscriber: &str,
+    ) -> Result<Result<Option<u32>, Error>, Error> {
         let Some(counts) = self.queue_of(node, subscriber)?.look().await? else {
             self.bound.remove(subscriber);
             self.lossy.remove(subscriber);
@@ -237,7 +194,7 @@ impl Session {
         })
     }
 
-    async fn make_queue(&mut self, node: &Node, subscriber: &str) -> Result<(), Error> {
+    pub async fn make_queue(&mut self, node: &Node, subscriber: &str) -> Result<(), Error> {
         let queue = self.queue_of(node, subscriber)?;
         match queue.inspect().await? {
             Verdict::Keeps => {}
@@ -254,7 +211,7 @@ impl Session {
         self.bind_subscriber(node, subscriber).await
     }
 
-    async fn offer(&mut self, node: &Node, batch: Vec<Publish>) -> Result<Vec<Fate>, Error> {
+    pub async fn offer(&mut self, node: &Node, batch: Vec<Publish>) -> Result<Vec<Fate>, Error> {
         let mut confirms = Vec::with_capacity(batch.len());
         for Publish { exchange, key, properties, message } in batch {
             if message.body.len() > MAX_BODY {
@@ -288,7 +245,7 @@ impl Session {
         Ok(fates)
     }
 
-    async fn receive(&mut self, node: &Node, wait: Duration) -> Result<Vec<Delivery>, Error> {
+    pub async fn receive(&mut self, node: &Node, wait: Duration) -> Result<Vec<Delivery>, Error> {
         let mut deliveries = Vec::new();
         let Some(consumer) = &mut self.consumer else {
             sleep(wait).await;
@@ -317,160 +274,29 @@ impl Session {
         Ok(deliveries)
     }
 
-    async fn ack(&mut self, node: &Node) -> Result<(), Error> {
+    pub async fn ack(&mut self, node: &Node) -> Result<(), Error> {
         let Some(latest) = self.latest.take() else { return Ok(()) };
         let sent = node.request(latest.ack(BasicAckOptions { multiple: true })).await?;
         if sent { Ok(()) } else { Err(node.lost("the channel is closed")) }
     }
 
-    async fn close(self) {
+    pub async fn delete_queue(&self, node: &Node, suffix: &str) -> Result<(), Error> {
+        node.request(self.publisher.queue_delete(node.name(suffix)?, Default::default())).await?;
+        Ok(())
+    }
+
+    /// Takes out the publishing connection if an alarm has blocked it, so that [`Self::close`] leaves it open.
+    pub fn take_blocked(&mut self) -> Option<Connection> {
+        is_blocked(&self.connections[0]).then(|| self.connections.remove(0))
+    }
+
+    pub async fn close(self) {
         let closing = self.connections.iter().map(|connection| connection.close(REPLY_SUCCESS, "OK".into()));
         // A connection that cannot be closed is broken already, and its heartbeat will end it.
         let _ = timeout(CLOSE_WAIT, join_all(closing)).await;
     }
 }
 
-fn is_blocked(connection: &Connection) -> bool {
+pub fn is_blocked(connection: &Connection) -> bool {
     connection.status().connected() && connection.status().blocked()
-}
-
-pub(crate) struct AmqpPort {
-    nodes: Arc<[Node]>,
-    /// The node that the session is with, or that is tried first.
-    current: usize,
-    inbox: Inbox,
-    session: Option<Session>,
-    /// The publishing connection of an earlier session, which an alarm has blocked. RabbitMQ does not read from it,
-    /// and so cannot see it closed. While it is blocked nothing is published, since that would block one more.
-    blocked: Option<Connection>,
-    /// When a refusal was last logged.
-    warned: Option<Instant>,
-}
-
-impl AmqpPort {
-    pub(crate) fn new(nodes: Arc<[Node]>, inbox: Inbox) -> Self {
-        Self { nodes, current: 0, inbox, session: None, blocked: None, warned: None }
-    }
-
-    /// The session, which is opened with the first node that answers if need be.
-    fn session(&mut self) -> Result<Session, Error> {
-        if let Some(session) = self.session.take() {
-            return Ok(session);
-        }
-        let mut untried = self.nodes.len();
-        loop {
-            let node = &self.nodes[self.current];
-            untried -= 1;
-            match node.runtime.block_on(Session::open(node, &self.inbox)) {
-                Err(Error::Unreachable { .. } | Error::Lost { .. }) if untried > 0 => {
-                    self.current = (self.current + 1) % self.nodes.len();
-                }
-                opened => return opened,
-            }
-        }
-    }
-
-    /// Fails while an alarm lasts.
-    fn check_alarm(&mut self) -> Result<(), Error> {
-        let node = &self.nodes[self.current];
-        if self.blocked.as_ref().is_some_and(is_blocked) {
-            return Err(node.unconfirmed("it blocks all publishers"));
-        }
-        if let Some(connection) = self.blocked.take() {
-            // What is still on its way through that connection must not arrive after newer messages.
-            let close = async { timeout(CONFIRM_WAIT, connection.close(REPLY_SUCCESS, "OK".into())).await };
-            node.runtime.block_on(close).ok();
-        }
-        Ok(())
-    }
-
-    /// Runs `work` in the session, and keeps that only if it succeeds.
-    fn run<T>(
-        &mut self,
-        work: impl AsyncFnOnce(&mut Session, &Node) -> Result<T, Error>,
-    ) -> Result<T, Error> {
-        let mut session = self.session()?;
-        let node = &self.nodes[self.current];
-        let result = node.runtime.block_on(work(&mut session, node));
-        self.session = Some(session);
-        result.inspect_err(|_| self.reset())
-    }
-}
-
-impl Port for AmqpPort {
-    fn connect(&mut self) -> Result<(), Error> {
-        self.run(async |_, node| node.check_version())
-    }
-
-    fn offer(&mut self, messages: Vec<Message>) -> Result<Vec<Fate>, Error> {
-        if !messages.is_empty() {
-            self.check_alarm()?;
-        }
-        self.run(async |session, node| {
-            // Checked before any is sent, so that retrying a refused batch does not repeat its first part.
-            let batch = messages.into_iter().map(|message| Publish::new(node, message));
-            session.offer(node, batch.collect::<Result<_, _>>()?).await
-        })
-    }
-
-    fn send(&mut self, messages: Vec<Message>) -> Result<(), Error> {
-        // Even with nothing to send, or an adapter would seem to work again between its repeats.
-        self.check_alarm()?;
-        let sizes = Vec::from_iter(messages.iter().map(|message| (message.key.clone(), message.body.len())));
-        for (fate, (key, bytes)) in self.offer(messages)?.into_iter().zip(sizes) {
-            if fate == Fate::TooLarge {
-                return Err(Error::TooLarge { key, bytes });
-            }
-            if fate != Fate::Taken && self.warned.is_none_or(|warned| warned.elapsed() > WARNING_PAUSE) {
-                tracing::warn!(
-                    "a queue refused a message for {key:?}; look in RabbitMQ for one that is full"
-                );
-                self.warned = Some(Instant::now());
-            }
-        }
-        Ok(())
-    }
-
-    fn receive(&mut self, wait: Duration) -> Result<Vec<Delivery>, Error> {
-        self.run(async |session, node| session.receive(node, wait).await)
-    }
-
-    fn ack(&mut self) -> Result<(), Error> {
-        if self.session.is_none() {
-            return Ok(());
-        }
-        self.run(async |session, node| session.ack(node).await)
-    }
-
-    fn reset(&mut self) {
-        if let Some(mut session) = self.session.take() {
-            if is_blocked(&session.connections[0]) {
-                self.blocked = Some(session.connections.remove(0));
-            }
-            self.nodes[self.current].runtime.block_on(session.close());
-        }
-    }
-
-    fn depth(&mut self, subscriber: &str) -> Result<Option<u32>, Error> {
-        self.run(async |session, node| session.depth(node, subscriber).await)?
-    }
-
-    fn make_queue(&mut self, subscriber: &str) -> Result<(), Error> {
-        self.run(async |session, node| session.make_queue(node, subscriber).await)
-    }
-
-    fn remove(&mut self, inbox: &Inbox) -> Result<(), Error> {
-        let Some(suffix) = Node::suffix(inbox) else { return Ok(()) };
-        self.run(async |session, node| {
-            node.request(session.publisher.queue_delete(node.name(&suffix)?, Default::default()))
-                .await
-                .map(drop)
-        })
-    }
-}
-
-impl Drop for AmqpPort {
-    fn drop(&mut self) {
-        self.reset();
-    }
 }

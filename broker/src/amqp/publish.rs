@@ -1,0 +1,51 @@
+//! A message in AMQP's terms: its exchange, routing key and properties. Pure.
+
+use lapin::BasicProperties;
+use lapin::types::{AMQPValue, FieldTable, ShortString};
+
+use crate::node::{Node, short};
+use crate::{Error, Message, Route};
+
+/// Requests and feed pages are resent, so old copies would only pile up for an absent receiver.
+const EXPIRATION_MILLISECONDS: &str = "60000";
+const PERSISTENT: u8 = 2;
+
+pub struct Publish {
+    pub exchange: ShortString,
+    pub key: ShortString,
+    pub properties: BasicProperties,
+    pub message: Message,
+}
+
+impl Publish {
+    pub fn new(node: &Node, message: Message) -> Result<Self, Error> {
+        let key = short("routing key", &message.key)?;
+        let (exchange, key) = match &message.route {
+            Route::Requests => (node.name("requests")?, key),
+            Route::Feed => ("".into(), node.name(&format!("feed.{key}"))?),
+            Route::Topic => (node.name("udm")?, key),
+            Route::Subscriber(name) => (node.name(&format!("udm.{name}"))?, key),
+            Route::Reply => ("".into(), key),
+        };
+        let mut properties = BasicProperties::default()
+            .with_delivery_mode(PERSISTENT)
+            .with_content_type("application/json".into())
+            .with_user_id(node.user.clone());
+        if matches!(message.route, Route::Requests | Route::Feed) {
+            properties = properties.with_expiration(EXPIRATION_MILLISECONDS.into());
+        }
+        if let Some(id) = &message.id {
+            let id = short("message ID", id)?;
+            properties = match message.route {
+                Route::Reply => properties.with_correlation_id(id),
+                _ => properties.with_message_id(id),
+            };
+        }
+        if message.replay {
+            let mut headers = FieldTable::default();
+            headers.insert("replay".into(), AMQPValue::Boolean(true));
+            properties = properties.with_headers(headers);
+        }
+        Ok(Self { exchange, key, properties, message })
+    }
+}

@@ -110,13 +110,8 @@ fn compare(
     let rows =
         read(db, table, &Vec::from_iter(records.iter().flat_map(|record| record.links.clone())), shadows)?;
     let values = HashMap::<_, _>::from_iter(rows.iter().map(|(id, row)| (id, table.read(row))));
-    let parent_name = |field: &Field, value: &Value| {
-        let parent =
-            tables.iter().find(|parent| field.target() == Some(&parent.type_name) && !value.is_null())?;
-        Some(parent.entry_name(&NativeId(text_of(value))))
-    };
     let cells = values.values().flat_map(|values| table.fields.iter().zip(values));
-    shadows.load(db, cells.filter_map(|(field, value)| parent_name(field, value.as_ref().ok()?)))?;
+    shadows.load(db, cells.filter_map(|(field, value)| parent_name(tables, field, value.as_ref().ok()?)))?;
 
     let mut differences = Vec::new();
     for record in records {
@@ -134,36 +129,54 @@ fn compare(
                 (Some(_), true) if !may_stay => differences.push(whole(DifferenceKind::Undeleted, Some(id))),
                 (_, true) => {}
                 (Some(row), false) => {
+                    let shadow = shadows.get(&table.entry_name(id));
                     for (field, value) in table.fields.iter().zip(&values[id]) {
-                        let parent = value
-                            .as_ref()
-                            .ok()
-                            .and_then(|value| shadows.get(&parent_name(field, value)?)?.record);
-                        let found =
-                            parent.map_or_else(|| value.clone().unwrap_or_else(Value::String), Value::from);
-                        let is_shown =
-                            shows(table, field, row, shadows.get(&table.entry_name(id)), &found, record);
-                        let is_near = records.len() == 1
-                            && !field.reads.is_empty()
-                            && found != *record.value(&field.property);
-                        if !is_shown || is_near {
-                            differences.push(Difference {
-                                property: Some(field.property.clone()),
-                                master: brief(record.value(&field.property)),
-                                time: record.properties.get(&field.property).map(|winner| winner.time),
-                                found: brief(&found),
-                                ..whole(
-                                    if is_shown { DifferenceKind::Near } else { DifferenceKind::Value },
-                                    Some(id),
-                                )
-                            });
-                        }
+                        let found = as_master_has_it(tables, field, value, shadows);
+                        let wanted = record.value(&field.property);
+                        let kind = if !shows(table, field, row, shadow, &found, record) {
+                            DifferenceKind::Value
+                        } else if records.len() == 1 && !field.reads.is_empty() && found != *wanted {
+                            DifferenceKind::Near
+                        } else {
+                            continue;
+                        };
+                        differences.push(Difference {
+                            property: Some(field.property.clone()),
+                            master: brief(wanted),
+                            time: record.properties.get(&field.property).map(|winner| winner.time),
+                            found: brief(&found),
+                            ..whole(kind, Some(id))
+                        });
                     }
                 }
             }
         }
     }
     Ok(differences)
+}
+
+/// The name of the shadow of the row that a field refers to, if it does.
+fn parent_name(tables: &[Table], field: &Field, value: &Value) -> Option<String> {
+    if value.is_null() {
+        return None;
+    }
+    let parent = tables.iter().find(|parent| field.target() == Some(&parent.type_name))?;
+    Some(parent.entry_name(&NativeId(text_of(value))))
+}
+
+/// A field's value, with a reference as the ID of its record. One that cannot be read is the text that says why.
+fn as_master_has_it(
+    tables: &[Table],
+    field: &Field,
+    value: &Result<Value, String>,
+    shadows: &Cache<Shadow>,
+) -> Value {
+    let value = match value {
+        Ok(value) => value,
+        Err(cause) => return Value::String(cause.clone()),
+    };
+    let parent = parent_name(tables, field, value).and_then(|name| shadows.get(&name)?.record);
+    parent.map_or_else(|| value.clone(), Value::from)
 }
 
 /// Whether a field shows its property as far as it can: it has the value, or still what the adapter made of that.

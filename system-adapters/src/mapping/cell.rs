@@ -11,10 +11,17 @@ pub enum Cell {
     /// A date or time in UTC, which each database spells in its own way.
     Time {
         time: jiff::civil::DateTime,
-        date_only: bool,
+        precision: Precision,
     },
     /// One more than the column's greatest number.
     Next,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Precision {
+    /// The time of day means nothing.
+    Date,
+    Time,
 }
 
 impl Cell {

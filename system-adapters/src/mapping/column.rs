@@ -1,7 +1,6 @@
 //! One column: turning what it holds into a canonical value, and a canonical value into what it can hold.
 
-use super::{Cell, Native};
-use super::{Item, Members, Spelling, times};
+use super::{Cell, Item, Members, Native, Precision, Spelling, times};
 use jiff::tz::TimeZone;
 use morhub_schemas::{Kind, Operand, Value, decode_bytes, encode_bytes, excerpt, text_of};
 use std::ops::{Deref, RangeInclusive};
@@ -205,7 +204,8 @@ impl Column {
             }
             Kind::Date | Kind::Timestamp => {
                 let time = times::parse(&Native::from_value(value), &TimeZone::UTC).ok_or_else(wrong)?.utc;
-                return Ok(Cell::Time { time, date_only: *kind == Kind::Date });
+                let precision = if *kind == Kind::Date { Precision::Date } else { Precision::Time };
+                return Ok(Cell::Time { time, precision });
             }
             Kind::Bytes => Native::Bytes(decode_bytes(value).ok_or_else(wrong)?),
             Kind::Json => Native::Text(value.to_string()),
@@ -282,11 +282,11 @@ impl Column {
             Cell::Value(Native::Bytes(bytes)) => {
                 Cell::Value(Native::Bytes(bytes.iter().map(|byte| !byte).collect()))
             }
-            Cell::Time { date_only, .. } => {
+            Cell::Time { precision, .. } => {
                 let days = jiff::SignedDuration::from_hours(24 * n as i64);
                 Cell::Time {
                     time: jiff::civil::date(2037, 12, 31).at(0, 0, 0, 0).saturating_sub(days),
-                    date_only: *date_only,
+                    precision: *precision,
                 }
             }
             _ => Cell::Value(Native::Integer(top - n as i64)),

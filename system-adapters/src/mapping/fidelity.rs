@@ -1,7 +1,7 @@
 //! Whether what a column holds can stand for what was written to it. Only rounding, trimming, padding and letter case
 //! may set the two apart. Pure.
 
-use super::{Cell, Class, Column, Field, Native, Row, Table, canonical};
+use super::{Cell, Class, Column, Field, Native, Precision, Row, Table, canonical};
 use bigdecimal::BigDecimal;
 use jiff::civil::DateTime;
 use morhub_schemas::wire::FeedRecord;
@@ -72,9 +72,11 @@ impl Stored<'_> {
     fn stands_for(&self, written: &Cell) -> bool {
         match written {
             Cell::Value(written) => self.stands_for_value(written),
-            Cell::Time { time, date_only: true } => canonical(&Kind::Date, self.value, &self.column.zone)
-                .is_ok_and(|date| date == time.date().to_string()),
-            Cell::Time { time, date_only: false } => self.stands_for_time(*time),
+            Cell::Time { time, precision: Precision::Date } => {
+                canonical(&Kind::Date, self.value, &self.column.zone)
+                    .is_ok_and(|date| date == time.date().to_string())
+            }
+            Cell::Time { time, precision: Precision::Time } => self.stands_for_time(*time),
             Cell::Next => true,
         }
     }
@@ -383,7 +385,8 @@ mod tests {
             ("text", "2026-03-01", true),
             ("text", "2026-03-02", false),
         ] {
-            let written = Cell::Time { time: "2026-03-01T10:00:20.6".parse().unwrap(), date_only: false };
+            let written =
+                Cell::Time { time: "2026-03-01T10:00:20.6".parse().unwrap(), precision: Precision::Time };
             assert_eq!(
                 is_kept(sql_type, Kind::Timestamp, written, &text(stored), Changed),
                 expected,

@@ -1,7 +1,6 @@
 //! One field: reading a property's canonical value from a row, and spelling one for its column. Pure.
 
-use super::{Cell, Native};
-use super::{Column, column, times};
+use super::{Cell, Column, Native, column, times};
 use bigdecimal::{BigDecimal, RoundingMode};
 use morhub_schemas::config::{Form, Property};
 use morhub_schemas::{Digest, Expression, Kind, Value, excerpt, text_of};
@@ -115,8 +114,8 @@ impl Field {
             column.cell(&Kind::Decimal, &scaled.normalized().to_plain_string().into())?
         } else {
             match (column.cell(kind, value)?, format) {
-                (Cell::Time { time, date_only }, Some(format)) => {
-                    Cell::Value(times::spell_as(format, time, date_only, &column.zone)?)
+                (Cell::Time { time, precision }, Some(format)) => {
+                    Cell::Value(times::spell_as(format, time, precision, &column.zone)?)
                 }
                 (Cell::Value(_), Some(format)) if matches!(kind, Kind::Date | Kind::Timestamp) => {
                     return Err(format!("{} cannot be written in the format {format:?}", excerpt(value)));

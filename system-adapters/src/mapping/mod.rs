@@ -13,7 +13,7 @@ mod native;
 mod times;
 
 pub use bind::{SyncedSources, bind, is_plain, mentions, read_columns};
-pub use cell::{Cell, Cells, Row};
+pub use cell::{Cell, Cells, Precision, Row};
 pub use column::{Class, Column, DefaultValue, Hint, Style, Zone, canonical};
 pub use contents::{Item, Members};
 pub use description::{Aftermath, Creation, Description, Losses, Reference};

@@ -1,6 +1,6 @@
 //! Dates and times as columns spell them, and the zone of those that name none.
 
-use super::Native;
+use super::{Native, Precision};
 use jiff::civil::{DateTime, Time};
 use jiff::fmt::{strtime, temporal::Pieces};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
@@ -66,8 +66,11 @@ fn local(utc: DateTime, zone: &TimeZone) -> DateTime {
 }
 
 /// A date stands for its midnight in the zone.
-fn midnight_in_utc(date: DateTime, zone: &TimeZone) -> DateTime {
-    shifted(date, -offset_at_local(date, zone)).unwrap_or(date)
+fn in_utc(time: DateTime, precision: Precision, zone: &TimeZone) -> DateTime {
+    match precision {
+        Precision::Date => shifted(time, -offset_at_local(time, zone)).unwrap_or(time),
+        Precision::Time => time,
+    }
 }
 
 fn millis(utc: DateTime) -> i64 {
@@ -105,8 +108,13 @@ pub fn parse_as(format: &str, text: &str, zone: &TimeZone) -> Option<Parsed> {
 }
 
 /// Refuses a date that the format would bring back as another, as a year of two digits can.
-pub fn spell_as(format: &str, time: DateTime, date_only: bool, zone: &TimeZone) -> Result<Native, String> {
-    let utc = if date_only { midnight_in_utc(time, zone) } else { time };
+pub fn spell_as(
+    format: &str,
+    time: DateTime,
+    precision: Precision,
+    zone: &TimeZone,
+) -> Result<Native, String> {
+    let utc = in_utc(time, precision, zone);
     let text = Offset::UTC
         .to_timestamp(utc)
         .and_then(|instant| strtime::format(format, &instant.to_zoned_datetime(zone.clone())))
@@ -171,13 +179,13 @@ impl Spelling {
     }
 
     /// Text is never rounded: it gets more digits, or a time of day, where the value needs them.
-    pub fn spell(&self, time: DateTime, date_only: bool, zone: &TimeZone) -> Native {
-        let utc = if date_only { midnight_in_utc(time, zone) } else { time };
-        let local = if date_only { time } else { local(time, zone) };
+    pub fn spell(&self, time: DateTime, precision: Precision, zone: &TimeZone) -> Native {
+        let utc = in_utc(time, precision, zone);
+        let local = if precision == Precision::Date { time } else { local(time, zone) };
         match self {
-            Self::Plain if date_only => Native::Text(local.date().to_string()),
+            Self::Plain if precision == Precision::Date => Native::Text(local.date().to_string()),
             Self::DateOnly if local.time() == Time::midnight() => Native::Text(local.date().to_string()),
-            Self::Plain | Self::DateOnly => Self::WITH_TIME.spell(time, false, zone),
+            Self::Plain | Self::DateOnly => Self::WITH_TIME.spell(time, Precision::Time, zone),
             Self::Text { separator, digits, suffix } => {
                 let time = if suffix.is_empty() { local } else { utc };
                 let nanos = format!("{:09}", time.subsec_nanosecond());
@@ -216,7 +224,11 @@ mod tests {
         for sample in texts.into_iter().chain([Native::Integer(-86_400), Native::Real(2_461_100.75)]) {
             for zone in [TimeZone::UTC, oslo()] {
                 assert_eq!(
-                    Spelling::of(&sample).unwrap().spell(parse(&sample, &zone).unwrap().utc, false, &zone),
+                    Spelling::of(&sample).unwrap().spell(
+                        parse(&sample, &zone).unwrap().utc,
+                        Precision::Time,
+                        &zone
+                    ),
                     sample
                 );
             }
@@ -227,7 +239,7 @@ mod tests {
     fn text_keeps_all_of_a_time() {
         let time = "2026-03-01T10:00:00.25".parse().unwrap();
         assert_eq!(
-            Spelling::DateOnly.spell(time, false, &TimeZone::UTC),
+            Spelling::DateOnly.spell(time, Precision::Time, &TimeZone::UTC),
             Native::Text("2026-03-01 10:00:00.25".into())
         );
     }
@@ -241,7 +253,7 @@ mod tests {
 
     #[test]
     fn a_format_that_would_change_the_century_is_refused() {
-        let spell = |date: &str| spell_as("%d.%m.%y", date.parse().unwrap(), true, &oslo());
+        let spell = |date: &str| spell_as("%d.%m.%y", date.parse().unwrap(), Precision::Date, &oslo());
         assert_eq!(spell("2026-03-01"), Ok(Native::Text("01.03.26".into())));
         assert!(spell("1926-03-01").is_err());
     }

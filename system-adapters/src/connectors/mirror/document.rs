@@ -1,6 +1,6 @@
 //! A remote row as a JSON document, in which a column is a dotted path. Pure.
 
-use crate::mapping::{Cell, Cells, Column, Hint, Native, Row, Spelling, Table};
+use crate::mapping::{Cell, Cells, Column, Hint, Native, Precision, Row, Spelling, Table};
 use morhub_schemas::{Value, encode_bytes};
 
 /// A key that has a dot in it goes before the path that is spelled the same.
@@ -100,10 +100,10 @@ pub fn values<'s>(
 fn spell(column: &Column, cell: &Cell, sample: Option<&Value>) -> Value {
     let native = match cell {
         Cell::Value(native) => native.clone(),
-        Cell::Time { time, date_only } => {
-            let own = if *date_only { &Spelling::DateOnly } else { &column.spelling };
+        Cell::Time { time, precision } => {
+            let own = if *precision == Precision::Date { &Spelling::DateOnly } else { &column.spelling };
             let seen = sample.and_then(|sample| Spelling::of(&Native::from_value(sample)));
-            seen.as_ref().unwrap_or(own).spell(*time, *date_only, &column.zone)
+            seen.as_ref().unwrap_or(own).spell(*time, *precision, &column.zone)
         }
         Cell::Next => Native::Null,
     };

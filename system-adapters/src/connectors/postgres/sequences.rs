@@ -39,7 +39,8 @@ pub fn skip_numbers(db: &mut Postgres, table: &Table, column: &Column) -> Result
         ) ahead
         WHERE seqrelid = $1::regclass AND (steps > 0 OR steps = 0 AND NOT is_called)"
     );
-    db.query(Statement::with(sql, &[sequence])).map(drop)
+    db.query(Statement::with(sql, &[sequence]))?;
+    Ok(())
 }
 
 /// The written columns whose numbers the application may give out again, since morhub cannot move their source on.

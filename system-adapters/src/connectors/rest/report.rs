@@ -35,12 +35,8 @@ impl Report {
     /// Asks the engine to list a table, unless that has been asked already.
     pub fn ask_for_listing(&mut self, table: &Table) {
         if !self.review.to_fetch.contains(&table.type_name) {
-            self.add_listing(table);
+            self.review.to_fetch.push(table.type_name.clone());
         }
-    }
-
-    pub fn add_listing(&mut self, table: &Table) {
-        self.review.to_fetch.push(table.type_name.clone());
     }
 
     /// Has the next review come no later than `due`.

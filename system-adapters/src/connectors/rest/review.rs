@@ -122,7 +122,7 @@ fn review_fetched(resource: &mut Resource, reread: &Reread, fetched: Value, mome
     if !sighting.is_old() && sighting.copy.is_none() {
         // A deleted row that is only archived has a GET, so only a listing can bring one back.
         rereads::end(resource.table, id, resource.local)?;
-        resource.report.add_listing(resource.table);
+        resource.report.ask_for_listing(resource.table);
         return Ok(Need::Nothing);
     }
     if sighting.is_edit() && reread.is_repeat() {

@@ -89,8 +89,8 @@ impl<D: Dialect> Entries for Sql<D> {
         db.query(Statement::with(
             format!("DELETE FROM {} WHERE name <= {}", table.name(), D::mark(1)),
             &[last],
-        ))
-        .map(drop)
+        ))?;
+        Ok(())
     }
 
     fn max_name_bytes(&self) -> Option<usize> {

@@ -17,7 +17,8 @@ impl<D: Dialect> OwnTables for Sql<D> {
     }
 
     fn create_state_tables(&mut self) -> Result<()> {
-        state_table_statements(&mut self.db)?.iter().try_for_each(|sql| self.db.install(sql))
+        let statements = state_table_statements(&mut self.db)?;
+        self.db.install_all(&statements)
     }
 
     fn drop_own_tables(&mut self) -> Result<()> {
@@ -25,7 +26,8 @@ impl<D: Dialect> OwnTables for Sql<D> {
         let own = StateTable::ALL.map(StateTable::name).into_iter().chain(others);
         let present = self.db.table_names()?;
         let tables = Vec::from_iter(own.filter(|table| present.iter().any(|name| name == table)));
-        self.db.drop_statements(&tables)?.iter().try_for_each(|sql| self.db.install(sql))
+        let statements = self.db.drop_statements(&tables)?;
+        self.db.install_all(&statements)
     }
 }
 

@@ -19,39 +19,49 @@ pub fn by_ids<D: Dialect>(
     ids: &[NativeId],
     end: &str,
 ) -> Result<Vec<Row>> {
-    let candidates = |parts: Vec<String>| {
-        Vec::from_iter(by.iter().zip(parts).map(|(at, part)| D::candidates(&table.columns[*at], part)))
-    };
-    let mut possible = Vec::new();
+    let mut searches = Vec::new();
     for id in ids {
         if !db.is_narrow() || can_encode(db, &id.0)? {
-            possible.push(id);
+            searches.extend(search_for::<D>(table, by, id));
         }
     }
-    let ids = possible
-        .into_iter()
-        .filter_map(|id| id.parts(by.len()))
-        .map(candidates)
-        .filter(|lists| !lists.iter().any(Vec::is_empty));
-    // Each search is a number of alternatives, each with a list of values for every column.
-    let searches: Vec<Vec<Vec<Vec<Native>>>> = if by.len() == 1 {
-        D::lists(ids.flatten().flatten().collect()).into_iter().map(|list| vec![vec![list]]).collect()
+    // One column's values go into a few long lists. With more columns, each ID is an alternative of its own.
+    let batches: Vec<Vec<Search>> = if by.len() == 1 {
+        let values = searches.into_iter().flatten().flatten().collect();
+        D::lists(values).into_iter().map(|list| vec![vec![list]]).collect()
     } else {
-        Vec::from_iter(ids).chunks(MAX_TUPLES).map(<[_]>::to_vec).collect()
+        searches.chunks(MAX_TUPLES).map(<[Search]>::to_vec).collect()
     };
     let mut rows = Vec::new();
-    for alternatives in searches {
+    for batch in batches {
         let mut statement = Statement::default();
-        let tests = alternatives.into_iter().map(|lists| {
-            let test = |(at, list): (&usize, _)| {
-                D::one_of(&mut statement, &select::column(db, table, *at), &table.columns[*at], list)
-            };
-            joined(by.iter().zip(lists).map(test), " AND ")
-        });
-        statement.sql = format!("{start} ({}) {end}", joined(tests, " OR "));
+        let mut alternatives = Vec::new();
+        for search in batch {
+            let mut tests = Vec::new();
+            for (at, list) in by.iter().zip(search) {
+                tests.push(D::one_of(
+                    &mut statement,
+                    &select::column(db, table, *at),
+                    &table.columns[*at],
+                    list,
+                ));
+            }
+            alternatives.push(tests.join(" AND "));
+        }
+        statement.sql = format!("{start} ({}) {end}", alternatives.join(" OR "));
         rows.extend(db.query(statement)?);
     }
     Ok(rows)
+}
+
+/// For each of some columns, the values that it may have.
+type Search = Vec<Vec<Native>>;
+
+/// `None` if no values of the columns `by` spell the ID.
+fn search_for<D: Dialect>(table: &Table, by: &[usize], id: &NativeId) -> Option<Search> {
+    let parts = by.iter().zip(id.parts(by.len())?);
+    let search: Search = parts.map(|(at, part)| D::candidates(&table.columns[*at], part)).collect();
+    if search.iter().any(Vec::is_empty) { None } else { Some(search) }
 }
 
 /// The rows whose columns `by` spell one of `ids`. `end` ends the query.

@@ -27,7 +27,8 @@ pub fn missing_statements<D: Dialect>(db: &mut D) -> Result<Vec<String>> {
 
 impl<D: Dialect> Staging for Sql<D> {
     fn create_staging_table(&mut self) -> Result<()> {
-        missing_statements(&mut self.db)?.iter().try_for_each(|sql| self.db.install(sql))
+        let statements = missing_statements(&mut self.db)?;
+        self.db.install_all(&statements)
     }
 
     fn has_wishes(&mut self) -> Result<bool> {
@@ -88,6 +89,7 @@ impl<D: Dialect> Staging for Sql<D> {
             D::mark(1),
             D::mark(2)
         );
-        self.db.query(Statement::with(sql, &[&table.type_name, &id.0])).map(drop)
+        self.db.query(Statement::with(sql, &[&table.type_name, &id.0]))?;
+        Ok(())
     }
 }

@@ -118,7 +118,8 @@ impl Execute for Sqlite {
     }
 
     fn script(&mut self, sql: &str) -> Result<(), Fault> {
-        self.run(&sql.into()).map(drop)
+        self.run(&sql.into())?;
+        Ok(())
     }
 
     fn copy_into(&mut self, file: &Path) -> Result<FileCopy> {

@@ -9,7 +9,8 @@ use morhub_schemas::Digest;
 use std::time::Duration;
 
 pub trait Triggers: Execute {
-    /// Any triggers that the `spared` types have stay as they are.
+    /// What must be run so that these tables, and no others, have their triggers. Any that the `spared` types
+    /// have stay as they are.
     fn plan_triggers(&mut self, tables: &[Table], spared: &[String]) -> Result<TriggerPlan>;
 
     /// Removes the oldest entries of the change log, and returns them.
@@ -28,12 +29,19 @@ pub trait Triggers: Execute {
         self.script(sql).map_err(explain_refusal)
     }
 
+    fn install_all(&mut self, statements: &[String]) -> Result<()> {
+        for sql in statements {
+            self.install(sql)?;
+        }
+        Ok(())
+    }
+
     /// Runs a statement that may lock one of the application's tables, unless it must wait longer than `patience`.
     fn alter(&mut self, sql: &str, _patience: Duration) -> Result<(), Fault> {
         self.script(sql)
     }
 
-    /// The statements that drop these tables of morhub's, and whatever else is left of it but triggers.
+    /// The statements that drop these tables of morhub's, and all else of morhub's but its triggers.
     fn drop_statements(&mut self, tables: &[&str]) -> Result<Vec<String>> {
         Ok(tables.iter().map(|table| format!("DROP TABLE {table}")).collect())
     }

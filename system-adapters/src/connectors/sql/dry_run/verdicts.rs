@@ -22,7 +22,8 @@ pub fn filters<'t>(maps: &[&'t Table]) -> BTreeSet<&'t str> {
 
 pub fn note_writer(copy: &mut Sqlite, table: &Table) -> Result<()> {
     let own = table.map.filter.as_deref().map(column).unwrap_or_default();
-    copy.query(format!("UPDATE {WRITER} SET verdict = {}", literal(&own))).map(drop)
+    copy.query(format!("UPDATE {WRITER} SET verdict = {}", literal(&own)))?;
+    Ok(())
 }
 
 /// Is called once the mapped tables have their rows.

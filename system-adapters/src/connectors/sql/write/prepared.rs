@@ -42,8 +42,8 @@ pub fn prepare<'w, D: Dialect>(
         for (place, cell) in cells {
             values.push(match cell {
                 Cell::Value(value) => value.clone(),
-                Cell::Time { time, date_only } => {
-                    spellings.of(db, table, *place)?.spell(*time, *date_only, &table.columns[*place].zone)
+                Cell::Time { time, precision } => {
+                    spellings.of(db, table, *place)?.spell(*time, *precision, &table.columns[*place].zone)
                 }
                 Cell::Next => {
                     let last = match greatest.get(place) {

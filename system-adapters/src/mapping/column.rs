@@ -1,7 +1,6 @@
 //! One column: turning what it holds into a canonical value, and a canonical value into what it can hold.
 
-use super::{Cell, Native};
-use super::{Item, Members, Spelling, times};
+use super::{Cell, Item, Members, Native, Precision, Spelling, times};
 use jiff::tz::TimeZone;
 use morhub_schemas::{Kind, Operand, Value, decode_bytes, encode_bytes, excerpt, text_of};
 use std::ops::{Deref, RangeInclusive};
@@ -137,10 +136,36 @@ impl Column {
         self.not_null && self.default == DefaultValue::None
     }
 
+    /// Whether its type allows for values of a kind to be written to it and read from it.
+    pub fn can_hold(&self, kind: &Kind) -> bool {
+        let is_time = matches!(self.class, Class::Time | Class::Instant)
+            || (self.class == Class::Number && self.declared.contains("date"));
+        // SQLite keeps times as numbers too, and text in any column.
+        let is_strict = !self.sql_type.is_empty();
+        match kind {
+            Kind::String | Kind::Email | Kind::Phone => {
+                !(self.range.is_some() || (is_strict && (is_time || self.class == Class::Number)))
+            }
+            Kind::Integer | Kind::Decimal | Kind::Float | Kind::Boolean => {
+                !is_time && self.class != Class::Bytes
+            }
+            Kind::Date | Kind::Timestamp => {
+                self.class != Class::Bytes && !(is_strict && self.class == Class::Number)
+            }
+            Kind::Bytes => !is_time && self.class != Class::Number,
+            Kind::Json | Kind::Ref(_) => true,
+        }
+    }
+
+    /// Whether its type allows for values of a kind to be read from it. Text can spell anything.
+    pub fn can_show(&self, kind: &Kind) -> bool {
+        matches!(kind, Kind::String | Kind::Email | Kind::Phone) || self.can_hold(kind)
+    }
+
     /// The length of MySQL's BINARY.
     pub fn fixed_bytes(&self) -> Option<usize> {
         let length = self.declared.strip_prefix("binary(")?.strip_suffix(')')?;
-        length.parse().ok().filter(|_| self.class == Class::Bytes)
+        if self.class == Class::Bytes { length.parse().ok() } else { None }
     }
 
     /// What it holds, for a `read` expression. Servers send exact numbers as text.
@@ -179,7 +204,8 @@ impl Column {
             }
             Kind::Date | Kind::Timestamp => {
                 let time = times::parse(&Native::from_value(value), &TimeZone::UTC).ok_or_else(wrong)?.utc;
-                return Ok(Cell::Time { time, date_only: *kind == Kind::Date });
+                let precision = if *kind == Kind::Date { Precision::Date } else { Precision::Time };
+                return Ok(Cell::Time { time, precision });
             }
             Kind::Bytes => Native::Bytes(decode_bytes(value).ok_or_else(wrong)?),
             Kind::Json => Native::Text(value.to_string()),
@@ -200,10 +226,14 @@ impl Column {
 
     /// The cell for what `insert` gives. The text of a UUID cannot fit BINARY(16), so there it stands for its bytes.
     pub fn filled(&self, value: &Value) -> Result<Cell, String> {
-        let uuid = value.as_str().filter(|_| self.fixed_bytes() == Some(16));
-        let bytes =
-            uuid.and_then(|text| hex::decode(text.replace('-', "")).ok()).filter(|bytes| bytes.len() == 16);
-        self.fit(bytes.map_or_else(|| Native::from_value(value), Native::Bytes))
+        if self.fixed_bytes() == Some(16)
+            && let Some(text) = value.as_str()
+            && let Ok(bytes) = hex::decode(text.replace('-', ""))
+            && bytes.len() == 16
+        {
+            return self.fit(Native::Bytes(bytes));
+        }
+        self.fit(Native::from_value(value))
     }
 
     /// Refuses what passes the column's declared length or range, whether or not the database would.
@@ -252,11 +282,11 @@ impl Column {
             Cell::Value(Native::Bytes(bytes)) => {
                 Cell::Value(Native::Bytes(bytes.iter().map(|byte| !byte).collect()))
             }
-            Cell::Time { date_only, .. } => {
+            Cell::Time { precision, .. } => {
                 let days = jiff::SignedDuration::from_hours(24 * n as i64);
                 Cell::Time {
                     time: jiff::civil::date(2037, 12, 31).at(0, 0, 0, 0).saturating_sub(days),
-                    date_only: *date_only,
+                    precision: *precision,
                 }
             }
             _ => Cell::Value(Native::Integer(top - n as i64)),

@@ -1,7 +1,7 @@
 //! Whether what a column holds can stand for what was written to it. Only rounding, trimming, padding and letter case
 //! may set the two apart. Pure.
 
-use super::{Cell, Class, Column, Field, Native, Row, Table, canonical};
+use super::{Cell, Class, Column, Field, Native, Precision, Row, Table, canonical};
 use bigdecimal::BigDecimal;
 use jiff::civil::DateTime;
 use morhub_schemas::wire::FeedRecord;
@@ -50,13 +50,18 @@ pub fn shows_record(table: &Table, field: &Field, record: &FeedRecord, row: &Row
     })
 }
 
+/// [`shows_sent`] for a read that cannot say whether its value has come from morhub's write or from the application.
+pub fn may_show_sent(table: &Table, name: &str, sent: &Value, found: &Value) -> bool {
+    shows_sent(table, name, sent, found, Outcome::Unknown)
+}
+
 /// Whether what an API shows in a column stands for what was sent to it.
 pub fn shows_sent(table: &Table, name: &str, sent: &Value, found: &Value, outcome: Outcome) -> bool {
     if sent == found {
         return true;
     }
     let Some(at) = table.place_of(name) else { return false };
-    let writer = table.fields.iter().find(|field| field.writes.iter().any(|(other, _)| *other == at));
+    let writer = table.fields.iter().find(|field| field.writes_to(at));
     let kind = writer.map_or(&Kind::String, |field| &field.declared.kind);
     let value = &Native::from_value(found);
     let stored = Stored { column: &table.columns[at], value, kind, outcome, is_api: true };
@@ -67,9 +72,11 @@ impl Stored<'_> {
     fn stands_for(&self, written: &Cell) -> bool {
         match written {
             Cell::Value(written) => self.stands_for_value(written),
-            Cell::Time { time, date_only: true } => canonical(&Kind::Date, self.value, &self.column.zone)
-                .is_ok_and(|date| date == time.date().to_string()),
-            Cell::Time { time, date_only: false } => self.stands_for_time(*time),
+            Cell::Time { time, precision: Precision::Date } => {
+                canonical(&Kind::Date, self.value, &self.column.zone)
+                    .is_ok_and(|date| date == time.date().to_string())
+            }
+            Cell::Time { time, precision: Precision::Time } => self.stands_for_time(*time),
             Cell::Next => true,
         }
     }
@@ -196,15 +203,17 @@ fn has_same_numbers(stored: &str, written: &str) -> bool {
             text.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse::<u64>().ok()),
         )
     };
-    let digits = |text: &str| String::from_iter(text.chars().filter(char::is_ascii_digit));
     let kept = numbers(stored);
     !digits(written).is_empty()
         && (digits(stored).starts_with(&digits(written))
             || numbers(written).iter().all(|number| kept.contains(number)))
 }
 
+fn digits(text: &str) -> String {
+    text.chars().filter(char::is_ascii_digit).collect()
+}
+
 fn is_same_phone(stored: &str, written: &str) -> bool {
-    let digits = |text: &str| String::from_iter(text.chars().filter(char::is_ascii_digit));
     !digits(stored).is_empty() && digits(stored) == digits(written)
 }
 
@@ -376,7 +385,8 @@ mod tests {
             ("text", "2026-03-01", true),
             ("text", "2026-03-02", false),
         ] {
-            let written = Cell::Time { time: "2026-03-01T10:00:20.6".parse().unwrap(), date_only: false };
+            let written =
+                Cell::Time { time: "2026-03-01T10:00:20.6".parse().unwrap(), precision: Precision::Time };
             assert_eq!(
                 is_kept(sql_type, Kind::Timestamp, written, &text(stored), Changed),
                 expected,

@@ -1,7 +1,6 @@
 //! One field: reading a property's canonical value from a row, and spelling one for its column. Pure.
 
-use super::{Cell, Native};
-use super::{Column, column, times};
+use super::{Cell, Column, Native, column, times};
 use bigdecimal::{BigDecimal, RoundingMode};
 use morhub_schemas::config::{Form, Property};
 use morhub_schemas::{Digest, Expression, Kind, Value, excerpt, text_of};
@@ -33,6 +32,16 @@ impl Field {
         self.declared.kind.target()
     }
 
+    pub fn writes_to(&self, column: usize) -> bool {
+        self.writes.iter().any(|(written, _)| *written == column)
+    }
+
+    /// Whether it reads or writes a column.
+    pub fn uses(&self, column: usize) -> bool {
+        self.reads.contains(&column) || self.writes_to(column)
+    }
+
+    /// The hash of what its columns hold in a row, as a shadow keeps it.
     pub fn seen(&self, row: &[Native]) -> Digest {
         match self.reads[..] {
             [column] => Digest::of(&row[column]),
@@ -58,7 +67,8 @@ impl Field {
     }
 
     fn decode(&self, column: &Column, native: &Native) -> Result<Value, String> {
-        let (kind, Form { null, values, scale, format }) = (&self.declared.kind, &self.form);
+        let kind = &self.declared.kind;
+        let Form { null, values, scale, format } = &self.form;
         let shown = || excerpt(&native.to_value());
         if *native == Native::Null || null.iter().any(|other| native.is(other)) {
             Ok(Value::Null)
@@ -81,9 +91,13 @@ impl Field {
 
     /// The cell that makes a column show a canonical value.
     pub(super) fn encode(&self, column: &Column, value: &Value) -> Result<Cell, String> {
-        let (kind, Form { null, values, scale, format }) = (&self.declared.kind, &self.form);
+        let kind = &self.declared.kind;
+        let Form { null, values, scale, format } = &self.form;
         let cell = if value.is_null() {
-            Cell::Value(null.first().filter(|_| column.not_null).map(Native::from_value).unwrap_or_default())
+            match null.first() {
+                Some(stand_in) if column.not_null => Cell::Value(Native::from_value(stand_in)),
+                _ => Cell::Value(Native::Null),
+            }
         } else if !values.is_empty() {
             let code = values
                 .iter()
@@ -100,8 +114,8 @@ impl Field {
             column.cell(&Kind::Decimal, &scaled.normalized().to_plain_string().into())?
         } else {
             match (column.cell(kind, value)?, format) {
-                (Cell::Time { time, date_only }, Some(format)) => {
-                    Cell::Value(times::spell_as(format, time, date_only, &column.zone)?)
+                (Cell::Time { time, precision }, Some(format)) => {
+                    Cell::Value(times::spell_as(format, time, precision, &column.zone)?)
                 }
                 (Cell::Value(_), Some(format)) if matches!(kind, Kind::Date | Kind::Timestamp) => {
                     return Err(format!("{} cannot be written in the format {format:?}", excerpt(value)));

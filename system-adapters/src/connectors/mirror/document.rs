@@ -1,22 +1,26 @@
 //! A remote row as a JSON document, in which a column is a dotted path. Pure.
 
-use crate::mapping::{Cell, Cells, Column, Hint, Native, Row, Spelling, Table};
+use crate::mapping::{Cell, Cells, Column, Hint, Native, Precision, Row, Spelling, Table};
 use morhub_schemas::{Value, encode_bytes};
 
 /// A key that has a dot in it goes before the path that is spelled the same.
 pub fn pick<'a>(document: &'a Value, path: &str) -> Option<&'a Value> {
-    document.get(path).or_else(|| {
-        let (first, rest) = path.split_once('.').unwrap_or((path, ""));
-        let item = first.parse::<usize>().ok().zip(document.as_array());
-        match item.map(|(at, items)| items.get(at).unwrap_or(&Value::Null)).or_else(|| document.get(first))? {
-            inner if rest.is_empty() || inner.is_null() => Some(inner),
-            inner => pick(inner, rest),
-        }
-    })
+    if let Some(value) = document.get(path) {
+        return Some(value);
+    }
+    let (first, rest) = path.split_once('.').unwrap_or((path, ""));
+    let inner = match (first.parse::<usize>(), document) {
+        (Ok(at), Value::Array(items)) => items.get(at).unwrap_or(&Value::Null),
+        _ => document.get(first)?,
+    };
+    if rest.is_empty() || inner.is_null() { Some(inner) } else { pick(inner, rest) }
 }
 
 pub fn place(document: &mut Value, path: &str, value: Value) {
-    let (first, rest) = path.split_once('.').filter(|_| document.get(path).is_none()).unwrap_or((path, ""));
+    let (first, rest) = match path.split_once('.') {
+        Some(parts) if document.get(path).is_none() => parts,
+        _ => (path, ""),
+    };
     if document.is_null() && first == "0" {
         *document = Value::Array(Vec::new());
     }
@@ -69,9 +73,10 @@ pub fn key(table: &Table, document: &Value) -> Row {
 
 /// A newer document, with the older one's value in each column that it leaves out.
 pub fn completed(table: &Table, mut new: Value, old: Option<&Value>) -> Value {
+    let Some(old) = old else { return new };
     for column in &table.columns {
-        if let Some(value) =
-            old.and_then(|old| pick(old, &column.name)).filter(|_| pick(&new, &column.name).is_none())
+        if pick(&new, &column.name).is_none()
+            && let Some(value) = pick(old, &column.name)
         {
             place(&mut new, &column.name, value.clone());
         }
@@ -95,10 +100,10 @@ pub fn values<'s>(
 fn spell(column: &Column, cell: &Cell, sample: Option<&Value>) -> Value {
     let native = match cell {
         Cell::Value(native) => native.clone(),
-        Cell::Time { time, date_only } => {
-            let own = if *date_only { &Spelling::DateOnly } else { &column.spelling };
+        Cell::Time { time, precision } => {
+            let own = if *precision == Precision::Date { &Spelling::DateOnly } else { &column.spelling };
             let seen = sample.and_then(|sample| Spelling::of(&Native::from_value(sample)));
-            seen.as_ref().unwrap_or(own).spell(*time, *date_only, &column.zone)
+            seen.as_ref().unwrap_or(own).spell(*time, *precision, &column.zone)
         }
         Cell::Next => Native::Null,
     };

@@ -1,8 +1,11 @@
-//! The local SQLite file of a remote system: the adapter's state tables, the copy of the rows, and a few facts.
+//! The local SQLite file of a remote system: the adapter's state tables, the copy of the rows, and **facts**, which
+//! are the named values that a source keeps for itself.
 
 use super::document;
-use crate::connector::{Cause, Entries, Entry, OwnTables, Put, Refusal, StateTable, Which, Write, Written};
-use crate::connectors::sql::{Dialect, Sql, entries};
+use crate::connector::{
+    Cause, Entries, Entry, OwnTables, Put, Refusal, StateTable, Transactions, Which, Write, Written,
+};
+use crate::connectors::sql::{Execute, Introspect, Sql, entries};
 use crate::connectors::sqlite::Sqlite;
 use crate::mapping::{Table, native_id};
 use crate::state::Former;
@@ -20,10 +23,16 @@ const PAGE: usize = 1000;
 
 pub struct Local {
     pub tables: Sql<Sqlite>,
-    /// It is a scratch copy, and nothing else may be changed.
-    pub is_pretend: bool,
-    pub is_dirty: bool,
-    _scratch: Option<NamedTempFile>,
+    /// The open transaction has changed the copy or a fact.
+    is_dirty: bool,
+    /// The temporary file that stands in for the adapter's in a dry run.
+    scratch: Option<NamedTempFile>,
+}
+
+#[derive(PartialEq)]
+enum Effect {
+    Changed,
+    Unchanged,
 }
 
 fn unwritable(error: std::io::Error) -> Error {
@@ -34,9 +43,9 @@ fn unwritable(error: std::io::Error) -> Error {
 pub fn open_private(file: Option<&Path>, table: StateTable) -> Result<Sql<Sqlite>> {
     let mut db = match file {
         Some(file) => {
-            file.parent()
-                .map_or(Ok(()), |folder| DirBuilder::new().recursive(true).mode(0o700).create(folder))
-                .map_err(unwritable)?;
+            if let Some(folder) = file.parent() {
+                DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(unwritable)?;
+            }
             // Closing a file ends every lock that this process has on it, so one that is there is left to SQLite.
             if !file.exists() {
                 File::options().create(true).append(true).mode(0o600).open(file).map_err(unwritable)?;
@@ -47,19 +56,16 @@ pub fn open_private(file: Option<&Path>, table: StateTable) -> Result<Sql<Sqlite
     };
     db.script("PRAGMA secure_delete = ON")?;
     if db.table_names()?.iter().all(|name| name != table.name()) {
-        entries::create::<Sqlite>(table).iter().try_for_each(|sql| db.script(sql))?;
+        for sql in entries::create::<Sqlite>(table) {
+            db.script(&sql)?;
+        }
     }
     Ok(Sql::new(db))
 }
 
 impl Local {
     pub fn open(file: Option<&Path>) -> Result<Self> {
-        Ok(Self {
-            tables: open_private(file, StateTable::Rows)?,
-            is_pretend: false,
-            is_dirty: false,
-            _scratch: None,
-        })
+        Ok(Self { tables: open_private(file, StateTable::Rows)?, is_dirty: false, scratch: None })
     }
 
     pub fn scratch(&mut self) -> Result<Self> {
@@ -67,7 +73,26 @@ impl Local {
         self.tables.db.copy_into(file.path())?;
         let mut copy = Self::open(Some(file.path()))?;
         copy.tables.db.script("PRAGMA synchronous = OFF")?;
-        Ok(Self { is_pretend: true, _scratch: Some(file), ..copy })
+        Ok(Self { scratch: Some(file), ..copy })
+    }
+
+    /// Whether this is a scratch copy, so that nothing else may be changed.
+    pub fn is_dry_run(&self) -> bool {
+        self.scratch.is_some()
+    }
+
+    pub fn is_dirty(&self) -> bool {
+        self.is_dirty
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        self.is_dirty = false;
+        self.tables.commit()
+    }
+
+    pub fn roll_back(&mut self) -> Result<()> {
+        self.is_dirty = false;
+        self.tables.roll_back()
     }
 
     pub fn clear(&mut self) -> Result<()> {
@@ -75,19 +100,20 @@ impl Local {
         Ok(self.tables.db.script(&format!("DELETE FROM {}", StateTable::Rows.name()))?)
     }
 
-    fn put_entry(&mut self, name: String, body: String) -> Result<bool> {
-        if self
-            .tables
-            .read_entries(StateTable::Rows, Which::Named(std::slice::from_ref(&name)))?
-            .iter()
-            .any(|entry| entry.body == body)
-        {
-            return Ok(false);
+    /// Writes an entry, unless it is there already as it is.
+    fn put_entry(&mut self, name: String, body: String) -> Result<Effect> {
+        let present =
+            self.tables.read_entries(StateTable::Rows, Which::Named(std::slice::from_ref(&name)))?;
+        if present.iter().any(|entry| entry.body == body) {
+            return Ok(Effect::Unchanged);
         }
         self.is_dirty = true;
-        self.tables
-            .write_entries(StateTable::Rows, Put::Either, vec![Entry { name, body, ..Entry::default() }])
-            .map(|()| true)
+        self.tables.write_entries(
+            StateTable::Rows,
+            Put::Either,
+            vec![Entry { name, body, ..Entry::default() }],
+        )?;
+        Ok(Effect::Changed)
     }
 
     /// The entries whose names start with `prefix`, without it.
@@ -105,7 +131,8 @@ impl Local {
 
     /// A fact's name starts with `~` in its table, which sorts it after every row.
     pub fn remember(&mut self, fact: &str, value: &impl Serialize) -> Result<()> {
-        self.put_entry(format!("~{fact}"), to_json(value)).map(drop)
+        self.put_entry(format!("~{fact}"), to_json(value))?;
+        Ok(())
     }
 
     pub fn recall<T: DeserializeOwned>(&mut self, fact: &str) -> Result<Option<T>> {
@@ -137,15 +164,25 @@ impl Local {
         Ok(self.recall(&format!("version {}", table.type_name))?.unwrap_or(0))
     }
 
+    /// How many of the system's rows had no key when they were last fetched.
+    pub fn keyless(&mut self, table: &Table) -> Result<i64> {
+        Ok(self.recall(&format!("keyless {}", table.type_name))?.unwrap_or(0))
+    }
+
+    pub fn set_keyless(&mut self, table: &Table, count: usize) -> Result<()> {
+        self.remember(&format!("keyless {}", table.type_name), &count)
+    }
+
     /// Keeps or removes a row.
     pub fn put(&mut self, table: &Table, id: &NativeId, document: Option<&Value>) -> Result<()> {
-        let changed = match document {
+        let effect = match document {
             Some(document) => self.put_entry(table.entry_name(id), to_json(document))?,
             None => {
-                self.tables.remove_entries(StateTable::Rows, vec![table.entry_name(id)]).map(|()| true)?
+                self.tables.remove_entries(StateTable::Rows, vec![table.entry_name(id)])?;
+                Effect::Changed
             }
         };
-        if changed {
+        if effect == Effect::Changed {
             let version = self.version(table)? + 1;
             self.remember(&format!("version {}", table.type_name), &version)?;
         }
@@ -192,8 +229,7 @@ impl Local {
             after.map_or("", |id| &id.0),
             limit,
         )?;
-        let entries = entries.into_iter().map(|(id, document)| (id, document.into()));
-        Ok(entries.map(|(id, document)| (NativeId(id), document)).collect())
+        Ok(entries.into_iter().map(|(id, document)| (NativeId(id), document.into())).collect())
     }
 
     pub fn each(
@@ -206,27 +242,32 @@ impl Local {
             let page = self.page(type_name, after.as_ref(), PAGE)?;
             let Some((last, _)) = page.last() else { return Ok(()) };
             after = Some(last.clone());
-            page.into_iter().try_for_each(|(id, document)| visit(id, document))?;
+            for (id, document) in page {
+                visit(id, document)?;
+            }
         }
     }
 
     /// Makes a write in the copy alone. A new row that is given no key gets its record's ID.
-    pub fn pretend(&mut self, table: &Table, write: &Write) -> Result<Written> {
+    pub fn write_in_copy(&mut self, table: &Table, write: &Write) -> Result<Written> {
         let (old, cells) = match write {
             Write::Insert(_, cells) => (None, cells),
             Write::Update(key, cells) => (native_id(key), cells),
             Write::Delete(key) => {
-                return self.put(table, &native_id(key).unwrap_or_default(), None).map(|()| Ok(key.clone()));
+                self.put(table, &native_id(key).unwrap_or_default(), None)?;
+                return Ok(Ok(key.clone()));
             }
         };
-        let mut row =
-            old.as_ref().map(|id| self.document(table, id)).transpose()?.flatten().unwrap_or_default();
+        let mut row = match &old {
+            Some(id) => self.document(table, id)?.unwrap_or_default(),
+            None => Value::Null,
+        };
         if let Write::Insert(record, _) = write {
-            table.key().iter().for_each(|column| document::place(&mut row, &column.name, (*record).into()));
+            for column in table.key() {
+                document::place(&mut row, &column.name, (*record).into());
+            }
         }
-        document::values(table, cells, |_| None)
-            .into_iter()
-            .for_each(|(path, value)| document::place(&mut row, &path, value));
+        let row = document::with_values(row, &document::values(table, cells, |_| None));
         let key = document::key(table, &row);
         let Some(id) = native_id(&key).filter(|id| !id.0.is_empty()) else {
             return Ok(Err(Refusal { cause: Cause::Missing, message: "its key would be empty".into() }));
@@ -235,8 +276,11 @@ impl Local {
             if self.document(table, &id)?.is_some() {
                 return Ok(Err(Refusal { cause: Cause::Unique, message: "another row has its key".into() }));
             }
-            old.iter().try_for_each(|old| self.put(table, old, None))?;
+            if let Some(old) = &old {
+                self.put(table, old, None)?;
+            }
         }
-        self.put(table, &id, Some(&row)).map(|()| Ok(key))
+        self.put(table, &id, Some(&row))?;
+        Ok(Ok(key))
     }
 }

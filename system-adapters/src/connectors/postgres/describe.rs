@@ -4,7 +4,7 @@ use super::session::Encoding;
 use super::{Postgres, sequences, triggers};
 use crate::Result;
 use crate::connector::StateTable;
-use crate::connectors::sql::{Dialect, Param, Statement};
+use crate::connectors::sql::{Execute, Introspect, Param, Statement, Triggers};
 use crate::mapping::{
     Class, Column, Creation, DefaultValue, Description, Item, Native, Reference, Row, Spelling, Style, Table,
 };
@@ -25,17 +25,81 @@ fn names(table: &str, numbers: &str) -> String {
     )
 }
 
+impl Introspect for Postgres {
+    fn table_names(&mut self) -> Result<Vec<String>> {
+        let rows =
+            self.query(format!("SELECT c.oid::regclass::text {TABLES} AND NOT c.relispartition ORDER BY 1"))?;
+        Ok(rows.into_iter().flatten().map(Native::into_text).collect())
+    }
+
+    fn referrers(&mut self, table: &str) -> Result<Vec<Reference>> {
+        let sql = format!(
+        "SELECT conrelid::regclass::text, {}, {}, confdeltype::text,
+             has_table_privilege(conrelid, 'SELECT') AND has_schema_privilege(connamespace, 'USAGE') AND NOT row_security_active(conrelid)
+         FROM pg_constraint WHERE contype = 'f' AND confrelid = $1::regclass AND conparentid = 0 ORDER BY 1, conname",
+        names("conrelid", "conkey"),
+        names("confrelid", "confkey")
+    );
+        Ok(self.query(Statement::with(sql, &[table]))?.into_iter().filter_map(reference).collect())
+    }
+
+    /// A foreign key shows as triggers on both its tables. Another owner needs rights, and a constraint that has gone may
+    /// let in rows that were refused.
+    fn schema_version(&mut self, tables: &[Table]) -> Result<Digest> {
+        let sql = format!("SELECT t::int8, (SELECT concat_ws(' ', relfilenode, relowner, {NAMING}) FROM pg_class WHERE oid = t AND relname <> 'morhub_log'),
+            (SELECT string_agg(oid::text, ',' ORDER BY oid) FROM pg_constraint WHERE conrelid = t),
+            (SELECT string_agg(indexrelid::text, ',' ORDER BY indexrelid) FROM pg_index WHERE indrelid = t AND indisunique),
+            (SELECT string_agg(concat_ws(' ', attname, atttypid, atttypmod, attnotnull, atthasdef), ',' ORDER BY attnum)
+             FROM pg_attribute WHERE attrelid = t AND attnum > 0),
+            (SELECT string_agg(concat(oid, tgenabled), ',' ORDER BY oid) FROM pg_trigger WHERE tgrelid = t),
+            (WITH RECURSIVE heirs (oid) AS (SELECT t UNION SELECT inhrelid FROM pg_inherits JOIN heirs ON inhparent = heirs.oid)
+             SELECT string_agg(oid::text, ',' ORDER BY oid) FROM heirs JOIN pg_class USING (oid) WHERE NOT relispartition)
+        FROM unnest($1) name, CAST(to_regclass(name) AS oid) t ORDER BY name");
+        let names = tables.iter().map(|table| table.name.as_str()).chain(["morhub_log"]);
+        let names = Param::Many(names.map(|name| Native::Text(name.to_owned())).collect());
+        let mut facts = self.query(Statement { sql, params: vec![names] })?;
+        let tables = StateTable::ALL.map(|table| format!("to_regclass('{}')::int8", table.name()));
+        facts.extend(self.query(format!("SELECT {}", tables.join(", ")))?);
+        Ok(Digest::of(&(facts, self.log_edition()?)))
+    }
+
+    fn describe(&mut self, table: &str) -> Result<Option<Description>> {
+        // A statement prepared for another shape of a table would fail.
+        self.prepared.clear();
+        describe(self, table)
+    }
+
+    fn missing_rights(&mut self, table: Option<&str>, rights: &[&str]) -> Result<Vec<String>> {
+        let mut missing = Vec::new();
+        for right in rights {
+            let statement = match table {
+                Some(table) => Statement::with("SELECT has_table_privilege($1, $2)", &[table, right]),
+                None => Statement::with("SELECT has_schema_privilege(current_schema(), $1)", &[right]),
+            };
+            if !self.query_truth(statement)? {
+                missing.push((*right).to_owned());
+            }
+        }
+        // The offset keeps the server from testing the right on what is no sequence.
+        let sequences = format!(
+            "SELECT DISTINCT 'USAGE of ' || sequence FROM ({} OFFSET 0) drawn
+            WHERE is_default AND NOT has_sequence_privilege(sequence, 'USAGE, UPDATE')",
+            sequences::drawn_on("$1::regclass")
+        );
+        if let Some(table) = table
+            && rights.contains(&"INSERT")
+        {
+            missing.extend(self.query_texts(Statement::with(sequences, &[table]))?);
+        }
+        Ok(missing)
+    }
+}
+
 fn list(names: Native) -> Vec<String> {
     serde_json::from_str(&names.into_text()).unwrap_or_default()
 }
 
-pub fn table_names(db: &mut Postgres) -> Result<Vec<String>> {
-    let rows =
-        db.query(format!("SELECT c.oid::regclass::text {TABLES} AND NOT c.relispartition ORDER BY 1"))?;
-    Ok(rows.into_iter().flatten().map(Native::into_text).collect())
-}
-
-pub fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
+fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
     // The exact spelling comes first, and then any case.
     let spellings = "ARRAY[c.oid::regclass::text, n.nspname || '.' || c.relname, CASE WHEN pg_table_is_visible(c.oid) THEN c.relname END]";
     let sql = format!(
@@ -46,11 +110,14 @@ pub fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
     let [name] = Native::columns(found).map(Native::into_text);
     let may_be_garbled = db.server.encoding == Encoding::Unknown || db.server.undefined.is_some();
     let mut query = |sql: &str| db.query(Statement::with(sql, &[&name]));
-    let columns =
+    let mut columns: Vec<Column> =
         query(&include_str!("columns.sql").replace("{sequences}", &sequences::drawn_on("$1::regclass")))?
             .into_iter()
-            .map(|row| column(row, may_be_garbled))
+            .map(column)
             .collect();
+    for column in &mut columns {
+        column.is_unencoded = may_be_garbled && column.class == Class::Text;
+    }
     let unique = query(&format!(
         "SELECT {}, indisprimary FROM pg_index WHERE indrelid = $1::regclass AND indisunique AND indisvalid AND indpred IS NULL
          ORDER BY indisprimary DESC",
@@ -80,7 +147,7 @@ pub fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
             .map(|(names, _)| names.clone())
             .unwrap_or_default(),
         unique: unique.into_iter().map(|(names, _)| names).collect(),
-        referrers: referrers(db, &name)?,
+        referrers: db.referrers(&name)?,
         aftermath: super::aftermath::aftermath(db, &name)?,
         watched_as: watched.into_iter().flatten().map(Native::into_text).collect(),
         blind: triggers::is_blind(db, &name)?,
@@ -91,17 +158,6 @@ pub fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
         columns,
         name,
     }))
-}
-
-pub fn referrers(db: &mut Postgres, table: &str) -> Result<Vec<Reference>> {
-    let sql = format!(
-        "SELECT conrelid::regclass::text, {}, {}, confdeltype::text,
-             has_table_privilege(conrelid, 'SELECT') AND has_schema_privilege(connamespace, 'USAGE') AND NOT row_security_active(conrelid)
-         FROM pg_constraint WHERE contype = 'f' AND confrelid = $1::regclass AND conparentid = 0 ORDER BY 1, conname",
-        names("conrelid", "conkey"),
-        names("confrelid", "confkey")
-    );
-    Ok(db.query(Statement::with(sql, &[table]))?.into_iter().filter_map(reference).collect())
 }
 
 /// A foreign key that only refuses needs no look at a table that may not be read.
@@ -120,7 +176,7 @@ fn reference(row: Row) -> Option<Reference> {
     (!(reference.hidden && refuses)).then_some(reference)
 }
 
-fn column(row: Row, may_be_garbled: bool) -> Column {
+fn column(row: Row) -> Column {
     let [
         name,
         ordinal,
@@ -158,18 +214,32 @@ fn column(row: Row, may_be_garbled: bool) -> Column {
     let size = modifier.integer().and_then(|modifier| usize::try_from(modifier - 4).ok());
     let range = |bits: u32| Some(-(1_i128 << (bits - 1))..=(1 << (bits - 1)) - 1);
     match (column.sql_type.as_str(), category.as_str()) {
-        ("smallint", _) => (column.class, column.range) = (Class::Number, range(16)),
-        ("integer", _) => (column.class, column.range) = (Class::Number, range(32)),
-        ("bigint", _) => (column.class, column.range) = (Class::Number, range(64)),
+        ("smallint", _) => {
+            column.class = Class::Number;
+            column.range = range(16);
+        }
+        ("integer", _) => {
+            column.class = Class::Number;
+            column.range = range(32);
+        }
+        ("bigint", _) => {
+            column.class = Class::Number;
+            column.range = range(64);
+        }
         ("bytea", _) => column.class = Class::Bytes,
         ("date" | "timestamp without time zone", _) => {
-            (column.class, column.spelling) = (Class::Time, Spelling::WITH_TIME)
+            column.class = Class::Time;
+            column.spelling = Spelling::WITH_TIME;
         }
         ("timestamp with time zone", _) => {
-            (column.class, column.spelling) = (Class::Instant, Spelling::IN_UTC)
+            column.class = Class::Instant;
+            column.spelling = Spelling::IN_UTC;
         }
         (_, "N") => column.class = Class::Number,
-        (_, "S") => (column.class, column.max_chars) = (Class::Text, size),
+        (_, "S") => {
+            column.class = Class::Text;
+            column.max_chars = size;
+        }
         _ => {}
     }
     // These two types cut what is too long, even in an assignment.
@@ -179,7 +249,6 @@ fn column(row: Row, may_be_garbled: bool) -> Column {
         _ => {}
     }
     column.is_unbounded = matches!(column.class, Class::Time | Class::Instant);
-    column.is_unencoded = may_be_garbled && column.class == Class::Text;
     column.style = style(&column.sql_type, &category, &item_category);
     column.item = item(&item_category, &item_type);
     column
@@ -213,29 +282,10 @@ fn default_value(sql: &str) -> DefaultValue {
         (Some((text, _)), _) if !text.replace("''", "").contains('\'') => {
             DefaultValue::Constant(Native::Text(text.replace("''", "'")))
         }
-        (_, "true" | "false") => DefaultValue::Constant(Native::Integer(i64::from(sql == "true"))),
+        (_, "true") => DefaultValue::Constant(Native::Integer(1)),
+        (_, "false") => DefaultValue::Constant(Native::Integer(0)),
         _ if sql.starts_with("NULL::") => DefaultValue::None,
         _ if sql.parse::<f64>().is_ok() => DefaultValue::Constant(Native::number(sql)),
         _ => DefaultValue::Computed,
     }
-}
-
-/// A foreign key shows as triggers on both its tables. Another owner needs rights, and a constraint that has gone may
-/// let in rows that were refused.
-pub fn schema_version(db: &mut Postgres, tables: &[Table]) -> Result<Digest> {
-    let sql = format!("SELECT t::int8, (SELECT concat_ws(' ', relfilenode, relowner, {NAMING}) FROM pg_class WHERE oid = t AND relname <> 'morhub_log'),
-            (SELECT string_agg(oid::text, ',' ORDER BY oid) FROM pg_constraint WHERE conrelid = t),
-            (SELECT string_agg(indexrelid::text, ',' ORDER BY indexrelid) FROM pg_index WHERE indrelid = t AND indisunique),
-            (SELECT string_agg(concat_ws(' ', attname, atttypid, atttypmod, attnotnull, atthasdef), ',' ORDER BY attnum)
-             FROM pg_attribute WHERE attrelid = t AND attnum > 0),
-            (SELECT string_agg(concat(oid, tgenabled), ',' ORDER BY oid) FROM pg_trigger WHERE tgrelid = t),
-            (WITH RECURSIVE heirs (oid) AS (SELECT t UNION SELECT inhrelid FROM pg_inherits JOIN heirs ON inhparent = heirs.oid)
-             SELECT string_agg(oid::text, ',' ORDER BY oid) FROM heirs JOIN pg_class USING (oid) WHERE NOT relispartition)
-        FROM unnest($1) name, CAST(to_regclass(name) AS oid) t ORDER BY name");
-    let names = tables.iter().map(|table| table.name.as_str()).chain(["morhub_log"]);
-    let names = Param::Many(names.map(|name| Native::Text(name.to_owned())).collect());
-    let mut facts = db.query(Statement { sql, params: vec![names] })?;
-    let tables = StateTable::ALL.map(|table| format!("to_regclass('{}')::int8", table.name()));
-    facts.extend(db.query(format!("SELECT {}", tables.join(", ")))?);
-    Ok(Digest::of(&(facts, triggers::log_edition(db)?)))
 }

@@ -3,15 +3,18 @@
 //! A trigger never changes: all that depends on the map is in its function. So it is made once,
 //! and dropping the function, which its owner may do, removes it from a table that is someone else's.
 
-use super::Postgres;
 use super::function::{Function, Shape, Site, function, was_moving, without_site};
-use super::rights::Home;
+use super::rights::{Home, Owner};
+use super::{Postgres, publications, rights, sequences};
 use crate::Result;
 use crate::connector::{Change, Together};
-use crate::connectors::sql::{Alteration, Dialect, Statement, TriggerPlan, key_in_json, literal};
-use crate::mapping::{Native, Table};
+use crate::connectors::sql::{
+    Alteration, Execute, Fault, Statement, Syntax, TriggerPlan, Triggers, key_in_json, literal,
+};
+use crate::mapping::{Native, Row, Table};
 use morhub_schemas::{Digest, Timestamp};
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 /// The table $1 and all that inherit from it, itself first.
 const FAMILY: &str = "WITH RECURSIVE family (oid) AS (
@@ -20,6 +23,62 @@ const FAMILY: &str = "WITH RECURSIVE family (oid) AS (
     SELECT oid::regclass::text, relkind::text, relispartition, pg_has_role(relowner, 'USAGE'),
         has_table_privilege(oid, 'TRIGGER') AND has_schema_privilege(relnamespace, 'USAGE')
     FROM family JOIN pg_class USING (oid) WHERE relpersistence <> 't' ORDER BY oid <> $1::regclass, oid";
+
+impl Triggers for Postgres {
+    fn plan_triggers(&mut self, tables: &[Table], spared: &[String]) -> Result<TriggerPlan> {
+        plan(self, tables, spared)
+    }
+
+    /// Transactions commit out of order, so exactly the entries that are read are removed.
+    fn take_changes(&mut self, limit: usize) -> Result<Vec<Change>> {
+        let columns = log_columns(self);
+        let oldest = format!("SELECT ctid FROM morhub_log ORDER BY id LIMIT {limit}");
+        let rows = self
+            .query(format!("DELETE FROM morhub_log WHERE ctid = ANY(ARRAY({oldest})) RETURNING {columns}"))?;
+        self.dead_entries.note(rows.len(), limit);
+        Ok(changes(rows))
+    }
+
+    fn peek_changes(&mut self, limit: usize) -> Result<Vec<Change>> {
+        let columns = log_columns(self);
+        Ok(changes(self.query(format!("SELECT {columns} FROM morhub_log ORDER BY id LIMIT {limit}"))?))
+    }
+
+    /// Changes when the log may have been emptied or out of the triggers' reach: by TRUNCATE, a change of rights, or a new name.
+    fn log_edition(&mut self) -> Result<Option<Digest>> {
+        let sql = "SELECT concat_ws(' ', relfilenode, c.xmin, n.xmin) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+        WHERE c.oid = to_regclass('morhub_log')";
+        Ok(self.query(sql)?.first().map(Digest::of))
+    }
+
+    fn alter(&mut self, sql: &str, patience: Duration) -> Result<(), Fault> {
+        self.script(&format!("SET LOCAL lock_timeout = {}; {sql}", patience.as_millis()))
+    }
+
+    fn drop_statements(&mut self, tables: &[&str]) -> Result<Vec<String>> {
+        rights::removal(self, tables)
+    }
+
+    fn restrict_rights(&mut self, tables: &[Table]) -> Result<()> {
+        rights::restrict(self, tables)
+    }
+
+    fn objection(&mut self) -> Result<Option<String>> {
+        publications::objection(self)
+    }
+
+    fn cautions(&mut self, tables: &[Table]) -> Result<Vec<String>> {
+        let mut cautions = rights::cautions(self, tables)?;
+        for table in tables {
+            cautions.extend(sequences::cautions(self, table)?);
+        }
+        Ok(cautions)
+    }
+
+    fn advice_after_install(&mut self, tables: &[Table]) -> Result<Vec<String>> {
+        advice(self, tables)
+    }
+}
 
 /// A table whose rows a query of the mapped one gives.
 struct Member {
@@ -46,6 +105,10 @@ fn family(db: &mut Postgres, table: &str) -> Result<Vec<Member>> {
     Ok(db.query(Statement::with(FAMILY, &[table]))?.into_iter().map(member).collect())
 }
 
+fn is_partitioned(family: &[Member]) -> bool {
+    family.first().is_some_and(|mapped| mapped.is_partitioned)
+}
+
 /// Whether a table's rows can change unseen. A partition or heir can be truncated, attached or detached without any
 /// trigger. And a session that acts as a replica fires only the triggers that the table's owner has enabled always.
 pub fn is_blind(db: &mut Postgres, table: &str) -> Result<bool> {
@@ -59,10 +122,10 @@ pub fn is_blind(db: &mut Postgres, table: &str) -> Result<bool> {
 fn fires_always(db: &mut Postgres, table: &str) -> Result<bool> {
     let sql = "SELECT bool_and(tgenabled = 'A') FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
         WHERE tgrelid = $1::regclass AND starts_with(p.proname, 'morhub_')";
-    Ok(db.query(Statement::with(sql, &[table]))?.iter().flatten().any(Native::is_true))
+    db.query_truth(Statement::with(sql, &[table]))
 }
 
-pub fn advice(db: &mut Postgres, tables: &[Table]) -> Result<Vec<String>> {
+fn advice(db: &mut Postgres, tables: &[Table]) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for table in tables.iter().filter(|table| table.is_triggered()) {
         let has_unwatched_heir =
@@ -81,7 +144,7 @@ pub fn advice(db: &mut Postgres, tables: &[Table]) -> Result<Vec<String>> {
     )])
 }
 
-fn shape(db: &mut Postgres, table: &Table, is_partitioned: bool) -> Result<Shape> {
+fn shape(db: &mut Postgres, table: &Table, family: &[Member]) -> Result<Shape> {
     let sql = "SELECT attname::text FROM pg_attribute WHERE attrelid = $1::regclass AND attgenerated = 'v'";
     let names = Vec::from_iter(
         db.query(Statement::with(sql, &[&table.name]))?.into_iter().flatten().map(Native::into_text),
@@ -93,7 +156,7 @@ fn shape(db: &mut Postgres, table: &Table, is_partitioned: bool) -> Result<Shape
         schema: schema.into_text(),
         name: name.into_text(),
         id: id.integer().unwrap_or(0),
-        is_partitioned,
+        is_partitioned: is_partitioned(family),
         has_virtual_column: table.columns[..table.watched_len]
             .iter()
             .any(|column| names.contains(&column.name)),
@@ -107,8 +170,7 @@ type Place = (String, String);
 #[derive(Default)]
 struct Installed {
     body: String,
-    /// A dump that was loaded without its owners has made it someone else's.
-    is_foreign: bool,
+    owner: Owner,
     /// When each of its triggers fires: `O` ordinarily, `A` always, and otherwise not for the application. The copies
     /// that partitions have are left out.
     triggers: BTreeMap<Place, String>,
@@ -128,7 +190,7 @@ fn installed(db: &mut Postgres, home: &Home) -> Result<BTreeMap<String, Installe
         let [type_name, body, is_own, table, name, fires] = Native::columns(row).map(Native::into_text);
         let function = functions.entry(type_name).or_default();
         function.body = body;
-        function.is_foreign = is_own == "false";
+        function.owner = if is_own == "false" { Owner::Other } else { Owner::Morhub };
         if !name.is_empty() {
             function.triggers.insert((table, name), fires);
         }
@@ -138,7 +200,7 @@ fn installed(db: &mut Postgres, home: &Home) -> Result<BTreeMap<String, Installe
 
 impl Installed {
     fn removal(&self, home: &Home, type_name: &str) -> String {
-        home.drop("FUNCTION", &format!("morhub_{type_name}"), !self.is_foreign)
+        home.drop_function(&format!("morhub_{type_name}"), self.owner)
     }
 }
 
@@ -158,7 +220,7 @@ fn wanted(table: &Table, family: &[Member], function: &str) -> BTreeMap<Place, S
         add(on, table.trigger_name("row"), "AFTER INSERT OR UPDATE OR DELETE", "ROW", "");
         add(on, table.trigger_name("all"), "AFTER TRUNCATE", "STATEMENT", "");
     }
-    if family.first().is_some_and(|own| own.is_partitioned) {
+    if is_partitioned(family) {
         // It must see the row as the application's own triggers leave it.
         add(&table.name, format!("zz_{}", table.trigger_name("move")), "BEFORE UPDATE", "ROW", "");
         let each = format!("ROW WHEN ({})", was_moving(table));
@@ -167,18 +229,17 @@ fn wanted(table: &Table, family: &[Member], function: &str) -> BTreeMap<Place, S
     triggers
 }
 
-/// The statements that leave a table with its function and triggers, and whether changes may have been missed.
-fn mend(
-    db: &mut Postgres,
-    table: &Table,
-    home: &Home,
-    site: &Site,
-    mut found: Installed,
-) -> Result<(Vec<String>, bool)> {
+struct Repair {
+    statements: Vec<String>,
+    /// Changes may have been missed.
+    is_gap: bool,
+}
+
+/// What leaves a table with its function and triggers.
+fn mend(db: &mut Postgres, table: &Table, home: &Home, site: &Site, mut found: Installed) -> Result<Repair> {
     let name = format!("{}.{}", home.schema, Postgres::quote(&format!("morhub_{}", table.type_name)));
     let family = family(db, &table.name)?;
-    let is_partitioned = family.first().is_some_and(|own| own.is_partitioned);
-    let shape = shape(db, table, is_partitioned)?;
+    let shape = shape(db, table, &family)?;
     let Function { body, settings } = function(table, &shape, site);
     let wanted = wanted(table, &family, &name);
     let is_sound =
@@ -187,7 +248,7 @@ fn mend(
     let is_gap =
         !are_sound || found.triggers.len() < wanted.len() || without_site(&found.body) != without_site(&body);
     let mut statements = Vec::new();
-    if !are_sound || (found.is_foreign && (is_gap || found.body != body)) {
+    if !are_sound || (found.owner == Owner::Other && (is_gap || found.body != body)) {
         statements.push(found.removal(home, &table.type_name));
         found = Installed::default();
     }
@@ -211,10 +272,10 @@ fn mend(
             ));
         }
     }
-    Ok((statements, is_gap))
+    Ok(Repair { statements, is_gap })
 }
 
-pub fn plan(db: &mut Postgres, tables: &[Table], spared: &[String]) -> Result<TriggerPlan> {
+fn plan(db: &mut Postgres, tables: &[Table], spared: &[String]) -> Result<TriggerPlan> {
     let home = Home::find(db)?;
     let facts = "SELECT to_regclass('morhub_state')::int8, to_regclass('morhub_log') IS NULL";
     let [state, lost_log] = Native::columns(db.query(facts)?.pop().unwrap_or_default());
@@ -234,7 +295,7 @@ pub fn plan(db: &mut Postgres, tables: &[Table], spared: &[String]) -> Result<Tr
             continue;
         }
         let installed = found.remove(&table.type_name).unwrap_or_default();
-        let (statements, is_gap) = mend(db, table, &home, &site, installed)?;
+        let Repair { statements, is_gap } = mend(db, table, &home, &site, installed)?;
         plan.additions.push(Alteration::on(&table.name, statements));
         plan.gaps.push(is_gap || lost_log.is_true());
     }
@@ -245,28 +306,17 @@ pub fn plan(db: &mut Postgres, tables: &[Table], spared: &[String]) -> Result<Tr
     Ok(plan)
 }
 
-/// Changes when the log may have been emptied or out of the triggers' reach: by TRUNCATE, a change of rights, or a new name.
-pub fn log_edition(db: &mut Postgres) -> Result<Option<Digest>> {
-    let sql = "SELECT concat_ws(' ', relfilenode, c.xmin, n.xmin) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-        WHERE c.oid = to_regclass('morhub_log')";
-    Ok(db.query(sql)?.first().map(Digest::of))
-}
-
-/// Transactions commit out of order, so exactly the entries that are read are removed.
-pub fn changes(db: &mut Postgres, limit: usize, keep: bool) -> Result<Vec<Change>> {
+/// What to select from the change log for [`changes`].
+fn log_columns(db: &Postgres) -> String {
     let [old, new] =
         ["to_json(old_key)::text", "to_json(new_key)::text"].map(|key| match db.is_unsendable(key) {
             Some(is_unsendable) => format!("CASE WHEN {is_unsendable} THEN '[null]' ELSE {key} END"),
             None => key.to_owned(),
         });
-    let columns = format!("id, type, {old}, {new}, columns, time, unit, unit = txid_current_if_assigned()");
-    let oldest = format!("FROM morhub_log ORDER BY id LIMIT {limit}");
-    let mut rows = db.query(match keep {
-        true => format!("SELECT {columns} {oldest}"),
-        false => format!(
-            "DELETE FROM morhub_log WHERE ctid = ANY(ARRAY(SELECT ctid {oldest})) RETURNING {columns}"
-        ),
-    })?;
+    format!("id, type, {old}, {new}, columns, time, unit, unit = txid_current_if_assigned()")
+}
+
+fn changes(mut rows: Vec<Row>) -> Vec<Change> {
     rows.sort_by_key(|row| row[0].integer());
     let change = |row| {
         let [_, type_name, old, new, columns, time, unit, own] = Native::columns(row);
@@ -280,5 +330,5 @@ pub fn changes(db: &mut Postgres, limit: usize, keep: bool) -> Result<Vec<Change
             own: own.is_true(),
         }
     };
-    Ok(rows.into_iter().map(change).collect())
+    rows.into_iter().map(change).collect()
 }

@@ -1,7 +1,7 @@
 //! The table in which an application leaves its wishes, and finds their results.
 
 use super::encoding::escape_json;
-use super::{Dialect, Sql, Statement, joined};
+use super::{Dialect, Purpose, Sql, Statement, joined};
 use crate::Result;
 use crate::connector::{Answer, Staging, Wish};
 use crate::mapping::{Column, Native, Table};
@@ -27,7 +27,8 @@ pub fn missing_statements<D: Dialect>(db: &mut D) -> Result<Vec<String>> {
 
 impl<D: Dialect> Staging for Sql<D> {
     fn create_staging_table(&mut self) -> Result<()> {
-        missing_statements(&mut self.db)?.iter().try_for_each(|sql| self.db.install(sql))
+        let statements = missing_statements(&mut self.db)?;
+        self.db.install_all(&statements)
     }
 
     fn has_wishes(&mut self) -> Result<bool> {
@@ -71,7 +72,7 @@ impl<D: Dialect> Staging for Sql<D> {
             let id = Column { sql_type: "bigint".into(), ..Default::default() };
             statement.sql = format!(
                 "UPDATE {TABLE} SET status = {status}, result = {result}, native_id = coalesce(native_id, {native_id}) WHERE id = {}",
-                D::typed(&wish, &id, false)
+                D::typed(&wish, &id, Purpose::Compare)
             );
             self.db.query(statement)?;
         }
@@ -88,6 +89,7 @@ impl<D: Dialect> Staging for Sql<D> {
             D::mark(1),
             D::mark(2)
         );
-        self.db.query(Statement::with(sql, &[&table.type_name, &id.0])).map(drop)
+        self.db.query(Statement::with(sql, &[&table.type_name, &id.0]))?;
+        Ok(())
     }
 }

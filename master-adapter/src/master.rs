@@ -87,7 +87,7 @@ impl Master {
 
     fn probe(&mut self, world: &mut dyn World, rounds: u32) -> Result<()> {
         let rounds = self.round.as_ref().map_or(rounds, |round| round.last.max(rounds));
-        self.round = Some(Round::first(world.stamp(), self.store.head()?.number, rounds));
+        self.round = Some(Round::first(world.stamp(), self.store.log().head()?.number, rounds));
         Ok(())
     }
 
@@ -135,7 +135,7 @@ impl Master {
     /// Whether the next step has work even if nothing arrives.
     pub fn is_busy(&self, world: &mut dyn World) -> Result<bool> {
         Ok(!self.pacing.is_empty()
-            && self.pacing.has_room(self.store.head()?.number, self.batch, world.now()))
+            && self.pacing.has_room(self.store.log().head()?.number, self.batch, world.now()))
     }
 
     /// Applies the parcels that are due, in one transaction, and tells whether there were any.
@@ -159,7 +159,9 @@ impl Master {
 
     /// Holds the first loads that have ended, or lets them through.
     fn judge_loads(&mut self, world: &mut dyn World) -> Result<()> {
-        while let Some(load) = self.store.due_load(&self.config, &Vec::from_iter(self.roster.active()))? {
+        while let Some(load) =
+            load::due_load(&self.store, &self.config, &Vec::from_iter(self.roster.active()))?
+        {
             self.ingest(world, |intake| load::judge_load(intake, load))?;
             // A system that was done with this round has more to read now.
             if self.is_settling() {
@@ -176,8 +178,8 @@ impl Master {
                 && self.roster.halt(system, ask.contract).is_none()
                 && ask.wants_records
                 && ask.hub == Some(self.store.hub())
-                && self.store.knows(ask.since)?
-                && self.store.load_of(system)?.is_none()
+                && self.store.log().knows(ask.since)?
+                && self.store.loads().of(system)?.is_none()
             {
                 self.ingest(world, |intake| absence::judge_absences(intake, system))?;
                 self.roster.read_stages(&self.store)?;
@@ -200,7 +202,8 @@ impl Master {
                 self.batch,
             )?;
             if let Some((feed, (id, (_, inquiry)))) = feed.as_mut().zip(inquiry) {
-                feed.inquiry = Some((*id, self.store.inquiry(&self.config, system, inquiry.clone())?));
+                feed.inquiry =
+                    Some((*id, answer::fill_inquiry(&self.store, &self.config, system, inquiry.clone())?));
             }
             feeds.extend(feed.map(|feed| (system.clone(), feed)));
         }
@@ -236,7 +239,7 @@ impl Master {
         let now = world.now();
         self.pacing.hear(&ask, now);
         let is_ours = ask.hub == Some(self.store.hub());
-        let is_known = is_ours && self.store.knows(ask.since)?;
+        let is_known = is_ours && self.store.log().knows(ask.since)?;
         self.roster.hear(&ask, is_known, now);
         self.roster.locate(&self.store, &ask)?;
         if is_ours {
@@ -244,10 +247,10 @@ impl Master {
         }
         // The orders that another log's adapter has obeyed, and the scans that it has ended, are not this store's.
         if is_known {
-            self.store.forget_orders(&ask.system, ask.obeyed)?;
+            self.store.commands().forget_orders(&ask.system, ask.obeyed)?;
             // An adapter wants no records until the master has all that its first scans have found.
             if ask.wants_records {
-                self.store.end_scans(&ask.system, ask.since.number)?;
+                load::end_scans(&self.store, &ask.system, ask.since.number)?;
             }
         }
         if let Some(round) = &mut self.round {
@@ -269,7 +272,7 @@ impl Master {
 
     fn report(&mut self, system: &str, id: i64, report: &Report) -> Result<()> {
         if self.inquiries.get(&id).is_some_and(|(asked, _)| asked == system) {
-            self.store.write(|| self.store.finish_command(id, Some(&Ok(serde_json::json!(report)))))?;
+            self.store.write(|| self.store.commands().finish(id, Some(&Ok(serde_json::json!(report)))))?;
             self.inquiries.remove(&id);
         }
         Ok(())
@@ -282,7 +285,7 @@ impl Master {
             .types
             .values()
             .any(|declared| declared.properties.values().any(|property| property.sum));
-        let due = if has_sums { self.store.alarms(world.now())? } else { Vec::new() };
+        let due = if has_sums { self.store.alarms().due(world.now())? } else { Vec::new() };
         if due.is_empty() {
             return Ok(());
         }
@@ -295,7 +298,7 @@ impl Master {
     /// Runs the next few commands that wait in the store, in one transaction.
     pub fn run_commands(&mut self, world: &mut dyn World) -> Result<()> {
         self.heed_alarms(world)?;
-        let commands = self.store.commands(self.commanded.0)?;
+        let commands = self.store.commands().pending_after(self.commanded.0)?;
         let Some((newest, _)) = commands.last() else { return Ok(()) };
         let newest = *newest;
         let mut settles = Vec::new();
@@ -314,7 +317,7 @@ impl Master {
                 let mut has_unpurged = false;
                 for (id, command) in others {
                     let is_erase = matches!(command, Command::Erase(_));
-                    self.store.finish_command(id, run_command(&mut intake, command)?.as_ref())?;
+                    self.store.commands().finish(id, run_command(&mut intake, command)?.as_ref())?;
                     has_unpurged |= std::mem::take(&mut intake.has_erased) && !is_erase;
                 }
                 Ok(has_unpurged)
@@ -334,11 +337,12 @@ impl Master {
         if !now.is_due(self.tidied, TIDY_MILLIS) {
             return Ok(());
         }
-        self.store.forget_results(now)?;
+        self.store.results().forget_old(now)?;
         if let Some(retain) = self.config.hub.retain {
             let topic = self
                 .store
-                .cursor("")?
+                .cursors()
+                .get("")?
                 .map(|cursor| cursor.since)
                 .filter(|_| !self.config.hub.broker.is_empty());
             let limit = self.roster.slowest().into_iter().chain(topic).min().unwrap_or(Offset(i64::MAX));
@@ -355,17 +359,18 @@ impl Master {
             return Ok(());
         };
         // A command that came before the wait began may be yet to run.
-        if !self.store.commands(self.commanded.0)?.is_empty() {
+        if !self.store.commands().pending_after(self.commanded.0)?.is_empty() {
             return Ok(());
         }
-        if let Some(next) = round.next(world.stamp(), self.store.head()?.number) {
+        if let Some(next) = round.next(world.stamp(), self.store.log().head()?.number) {
             self.round = Some(next);
             return Ok(());
         }
         self.roster.save(&self.store, world.now(), true)?;
         if !self.settling_for.is_empty() {
-            self.store
-                .write(|| self.settling_for.iter().try_for_each(|id| self.store.finish_command(*id, None)))?;
+            self.store.write(|| {
+                self.settling_for.iter().try_for_each(|id| self.store.commands().finish(*id, None))
+            })?;
         }
         self.settling_for.clear();
         self.round = None;

@@ -6,7 +6,7 @@ use crate::project::storage::copies::{self, DRAFT, REPLACED, SCRATCH};
 use crate::project::storage::{Lock, Place, origin, private_file};
 use crate::project::{Project, RealWorld};
 use crate::service::problems;
-use morhub_master_adapter::{Error, ListedProblem, Sqlite, Store};
+use morhub_master_adapter::{Error, ListedProblem, Sqlite, Store, restore_keeping_decisions};
 use morhub_schemas::wire::Erasure;
 use morhub_schemas::{HubId, Offset, Timestamp};
 use rusqlite::Connection;
@@ -46,7 +46,7 @@ pub fn backup(project: &Project, file: &Path, json: bool) -> Result<()> {
         )));
     }
     let store = project.store()?;
-    let offset = store.read(|| write(project, &store, file).and_then(|()| Ok(store.head()?.number)))?;
+    let offset = store.read(|| write(project, &store, file).and_then(|()| Ok(store.log().head()?.number)))?;
     print(match json {
         true => json!({ "file": file, "offset": offset }).to_string(),
         false => format!("Saved the store up to offset {offset} in {}.", file.display()),
@@ -69,7 +69,7 @@ pub fn restore(project: &Project, file: &Path, json: bool) -> Result<()> {
     fs::remove_dir_all(scratch).ok();
     let Restored { offset, kept, dropped } = restored?;
     let store = project.store()?;
-    if !store.erasures()?.is_empty() {
+    if !store.erasures().all()?.is_empty() {
         copies::clean_up(project, &store);
     }
     let decisions = if kept.is_some() {
@@ -138,7 +138,7 @@ fn replace(project: &Project, lock: &Lock, backup: &Store, file: &Path) -> Resul
         Failure::Failed(format!("{}; to restore over it, move it away first", failure.message()))
     };
     let store = project.place()?.create_under(Some(lock)).map_err(damaged)?;
-    let is_used = store.head()?.number.0 > 0;
+    let is_used = store.log().head()?.number.0 > 0;
     if is_used && !store.is_same_hub(backup) {
         return Err(unfit(file, "it is from another hub than the store; restore it into an empty store"));
     }
@@ -146,8 +146,8 @@ fn replace(project: &Project, lock: &Lock, backup: &Store, file: &Path) -> Resul
         is_used.then(|| project.own_file(&format!("{REPLACED}{}.db", Timestamp::now().0))).transpose()?;
     kept.iter().try_for_each(|kept| write(project, &store, kept)).map_err(damaged)?;
     let erasures = erasures_in_systems(project, backup.hub());
-    let dropped = store.restore_keeping_decisions(backup, erasures, &project.config, &mut RealWorld)?;
-    Ok(Restored { offset: backup.head()?.number, kept, dropped })
+    let dropped = restore_keeping_decisions(&store, backup, erasures, &project.config, &mut RealWorld)?;
+    Ok(Restored { offset: backup.log().head()?.number, kept, dropped })
 }
 
 /// The erasures that the adapters have noted, so that no erased person is served until the next sync.

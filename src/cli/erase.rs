@@ -6,13 +6,14 @@ use crate::failure::{Failure, Result};
 use crate::project::Project;
 use crate::service::{erasing, records};
 use crate::wording::counted;
+use morhub_master_adapter::query::trees;
 
 pub fn run(project: &Project, args: &RecordArgs, yes: bool, json: bool) -> Result<Outcome> {
     let (store, udm) = records::find(project, &args.type_name, &args.reference)?;
     let udm = erasing::whole_of(&store, udm)?;
     if !yes {
         let rows = counted(udm.links.values().flatten().count() as i64, "row");
-        let owned = match store.with_descendants(udm.id)?.len() as i64 - 1 {
+        let owned = match trees::with_descendants(&store, udm.id)?.len() as i64 - 1 {
             0 => String::new(),
             count => format!(", with the {} under it,", counted(count, "record")),
         };

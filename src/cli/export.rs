@@ -30,7 +30,7 @@ fn write(
     let wanted = |udm: &Udm| since.map_or(!udm.deleted, |since| udm.offset.0 > since);
     if *format == Format::Jsonl {
         let mut out = BufWriter::new(out);
-        store.each_udm(type_name, |udm| {
+        store.records().each_udm(type_name, |udm| {
             if wanted(&udm) { writeln!(out, "{}", to_json(&udm)).map_err(Failure::from) } else { Ok(()) }
         })?;
         return Ok(out.flush()?);
@@ -45,7 +45,7 @@ fn write(
         })
     };
     write("id".into(), properties.keys().cloned().map(spreadsheet_text).collect(), "deleted".into())?;
-    store.each_udm(type_name, |udm| {
+    store.records().each_udm(type_name, |udm| {
         let cells = properties.iter().map(|(name, property)| {
             cell(if property.by.is_some() { &Kind::Json } else { &property.kind }, udm.properties.get(name))
         });

@@ -6,11 +6,12 @@ use crate::failure::Result;
 use crate::project::{Project, check_known};
 use crate::service::records;
 use crate::wording::{optional, shown};
+use morhub_master_adapter::query::versions;
 use morhub_schemas::{DELETED, Origin, slot};
 
 pub fn run(project: &Project, args: &RecordArgs, property: Option<&str>, json: bool) -> Result<()> {
     let (store, udm) = records::find(project, &args.type_name, &args.reference)?;
-    let mut lines = store.history(&project.config, udm.id)?;
+    let mut lines = versions::history(&store, &project.config, udm.id)?;
     if let Some(property) = property {
         lines.retain(|line| line.property == property || slot::property(&line.property) == property);
         if lines.is_empty() && property != DELETED {

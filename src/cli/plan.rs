@@ -198,14 +198,14 @@ fn summarise(
         });
     }
     for type_name in project.config.types.keys() {
-        store.each_udm(type_name, |udm| -> Result<()> {
-            let before = real.map(|real| real.udm(udm.id)).transpose()?.flatten();
+        store.records().each_udm(type_name, |udm| -> Result<()> {
+            let before = real.map(|real| real.records().udm(udm.id)).transpose()?.flatten();
             let tables = plan.tables.iter_mut().filter(|table| table.type_name == *type_name);
             tables.for_each(|table| tally(table, &udm, before.as_ref(), effects));
             Ok(())
         })?;
     }
-    store.each_problem(|problem| {
+    store.problems().each(|problem| {
         plan.problems += 1;
         plan.problem_samples.extend((plan.problems <= 3 * SAMPLES).then_some(problem));
         Ok(())

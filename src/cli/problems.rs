@@ -26,8 +26,8 @@ pub fn run(project: &Project, action: Option<ProblemAction>, json: bool) -> Resu
 fn list(project: &Project, json: bool) -> Result<Outcome> {
     let mut list = List::new(json, &["id", "kind", "system", "type", "native_id", "message"]);
     if let Some(store) = project.find_store()? {
-        store.each_problem(|problem| {
-            let problem = if json { store.with_body(problem)? } else { problem };
+        store.problems().each(|problem| {
+            let problem = if json { store.problems().with_body(problem)? } else { problem };
             list.add(&problem, |problem| {
                 let ListedProblem {
                     id, kind, system, type_name, native_id, record, property, message, ..

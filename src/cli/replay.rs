@@ -20,7 +20,8 @@ pub fn run(
     let store =
         if project.config.has_adapter(&name) { settle(project, Vec::new())? } else { publish(project)? };
     let cursor = store
-        .cursor(&name)?
+        .cursors()
+        .get(&name)?
         .filter(|_| project.config.subscribers.contains_key(&name))
         .unwrap_or_else(Default::default);
     if let Some(error) = cursor.error {

@@ -16,7 +16,7 @@ pub fn run(project: &Project, commands: Vec<Command>, json: bool) -> Result<Outc
     let store = settle(project, commands)?;
     let systems = status::systems(project, Some(&store), true)?;
     let rows: i64 = systems.iter().map(|system| system.rows).sum();
-    let problems: i64 = store.counts(Count::Problems)?.values().sum();
+    let problems: i64 = store.counts().all(Count::Problems)?.values().sum();
     let summary = format!(
         "{} in {}{}",
         counted(rows, "row"),
@@ -25,7 +25,7 @@ pub fn run(project: &Project, commands: Vec<Command>, json: bool) -> Result<Outc
     );
     print(match problems {
         _ if json => to_json(
-            &json!({ "rows": rows, "problems": problems, "offset": store.head()?.number, "systems": systems }),
+            &json!({ "rows": rows, "problems": problems, "offset": store.log().head()?.number, "systems": systems }),
         ),
         0 => format!("In step: {summary}."),
         _ => format!("In step but for {}: {summary}. See `morhub problems`.", counted(problems, "problem")),
@@ -51,7 +51,7 @@ pub fn carry_out(
 }
 
 pub fn conclude(store: &Store, text: String) -> Result<Outcome> {
-    let problems: i64 = store.counts(Count::Problems)?.values().sum();
+    let problems: i64 = store.counts().all(Count::Problems)?.values().sum();
     if problems > 0 {
         tracing::warn!("`morhub problems` lists {}", counted(problems, "problem"));
     }

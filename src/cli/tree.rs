@@ -7,6 +7,7 @@ use crate::project::Project;
 use crate::service::records;
 use crate::wording::{harmless, shown};
 use morhub_master_adapter::Store;
+use morhub_master_adapter::query::{trees, versions};
 use morhub_schemas::config::Config;
 use morhub_schemas::{RecordId, Timestamp, Udm, Value};
 use serde_json::json;
@@ -17,7 +18,7 @@ const MAX_INDENT: usize = 40;
 pub fn run(project: &Project, args: &RecordArgs, at: Option<Timestamp>, json: bool) -> Result<()> {
     let (store, root) = records::find(project, &args.type_name, &args.reference)?;
     let root = records::as_of(&store, root, at)?;
-    for (depth, udm) in store.tree(&project.config, root, at)? {
+    for (depth, udm) in trees::tree(&store, &project.config, root, at)? {
         if json {
             print(json!({ "depth": depth, "record": udm }).to_string())?;
             continue;
@@ -49,7 +50,7 @@ fn shared(
 ) -> Result<Option<String>> {
     let target = project.config.types[&udm.type_name].properties[name].kind.target();
     let Some(id) = target.and_then(|_| RecordId::in_value(udm.value(name)?)) else { return Ok(None) };
-    Ok(at.map_or_else(|| store.udm(id), |at| store.udm_at(id, at))?.map(|other| {
+    Ok(at.map_or_else(|| store.records().udm(id), |at| versions::udm_at(store, id, at))?.map(|other| {
         let values = values(&project.config, &other)
             .map(|(name, value)| format!("{} = {}", harmless(name), shown(value)));
         format!("{} ({})", other.type_name, Vec::from_iter(values).join(", "))

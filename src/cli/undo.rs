@@ -7,7 +7,7 @@ use crate::failure::Result;
 use crate::project::Project;
 use crate::service::undoing::{self, Edits, IfStopped};
 use crate::wording::{optional, shown};
-use morhub_master_adapter::Reversal;
+use morhub_master_adapter::{Reversal, each_reversal, shortfall};
 
 pub fn run(project: &Project, args: UndoArgs, json: bool) -> Result<Outcome> {
     let UndoArgs { system, since, until, type_name, property, yes, force } = args;
@@ -28,7 +28,7 @@ pub fn run(project: &Project, args: UndoArgs, json: bool) -> Result<Outcome> {
         return sync::carry_out(project, command, json, |reply| undoing::told(&window.system, reply));
     }
     let mut list = List::new(json, &["type", "id", "native_id", "property", "now", "would be"]);
-    store.each_reversal(&project.config, &window, |reversal| {
+    each_reversal(&store, &project.config, &window, |reversal| {
         list.add(&reversal, |Reversal { type_name, id, native_id, property, from, to }| {
             vec![
                 type_name.clone(),
@@ -41,7 +41,7 @@ pub fn run(project: &Project, args: UndoArgs, json: bool) -> Result<Outcome> {
         })
     })?;
     list.finish("The master has no such edit.")?;
-    let caveats = undoing::caveats(&window.system, &store.shortfall(&project.config, &window)?);
+    let caveats = undoing::caveats(&window.system, &shortfall(&store, &project.config, &window)?);
     eprintln!(
         "Nothing was changed; add --yes. That syncs first, and withdraws the edits that this finds too.{caveats}"
     );

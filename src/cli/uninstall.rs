@@ -47,7 +47,7 @@ pub fn install(project: &Project, system: &str, json: bool) -> Result<Outcome> {
         }
     }
     sync::carry_out(project, Command::Install(system.to_owned()), json, |_| {
-        let states = project.store().and_then(|store| Ok(store.system_states()?)).unwrap_or_default();
+        let states = project.store().and_then(|store| Ok(store.systems().states()?)).unwrap_or_default();
         match states.get(system).and_then(SystemState::dispute) {
             Some(halt) => format!("{system} is not installed yet: {}.", halt.reason()),
             None => format!(

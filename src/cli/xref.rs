@@ -13,7 +13,9 @@ pub fn run(project: &Project, type_name: &str, reference: Option<&str>, json: bo
         list.add(&link, |link| vec![link.id.to_string(), link.system.clone(), link.native_id.to_string()])
     };
     match reference {
-        None => project.store()?.each_udm(type_name, |udm| Link::all_of(udm).try_for_each(&mut add))?,
+        None => {
+            project.store()?.records().each_udm(type_name, |udm| Link::all_of(udm).try_for_each(&mut add))?
+        }
         Some(reference) => Link::all_of(records::find(project, type_name, reference)?.1).try_for_each(add)?,
     }
     list.finish("No links.").map(drop)

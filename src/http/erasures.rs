@@ -5,6 +5,7 @@ use crate::project::Project;
 use crate::project::search::Index;
 use crate::project::storage::Place;
 use morhub_master_adapter::Store;
+use morhub_master_adapter::query::browsing;
 use morhub_schemas::{Offset, Position};
 use std::time::Duration;
 
@@ -50,7 +51,7 @@ impl Watcher {
             Some(store) => store,
             None => self.project.store()?,
         };
-        let head = store.head()?;
+        let head = store.log().head()?;
         if self.may_hold_erased(&store, head)? {
             Index::purge(&self.project, &store)?;
         }
@@ -62,7 +63,7 @@ impl Watcher {
     fn may_hold_erased(&self, store: &Store, head: Position<Offset>) -> Result<bool> {
         let Some(mut since) = self.since else { return Ok(true) };
         while since != head {
-            let Some((records, reached)) = store.changed_since(since)? else { return Ok(true) };
+            let Some((records, reached)) = browsing::changed_since(store, since)? else { return Ok(true) };
             if records.iter().any(|(_, udm)| udm.erased) {
                 return Ok(true);
             }

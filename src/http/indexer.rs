@@ -41,9 +41,9 @@ impl App {
     fn catch_up(&self) -> Result<()> {
         let mut index = Index::open(&self.project)?;
         let store = self.project.store()?;
-        let mut mark = (store.head()?.number.0, Instant::now());
+        let mut mark = (store.log().head()?.number.0, Instant::now());
         loop {
-            let head = store.head()?.number.0;
+            let head = store.log().head()?.number.0;
             let is_busy = head - mark.0 >= BATCH as i64;
             if is_busy || mark.1.elapsed() > BUSY {
                 mark = (head, Instant::now());

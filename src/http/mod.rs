@@ -165,10 +165,12 @@ impl App {
     /// Leaves commands for the master, and waits a few seconds for all that follows. Tells whether that has settled.
     async fn settle(self: &Arc<Self>, mut commands: Vec<Command>) -> Result<bool> {
         commands.push(Command::Flush);
-        let last = self.with_store(move |_, store| Ok(store.submit(&commands, Timestamp::now())?)).await?;
+        let last = self
+            .with_store(move |_, store| Ok(store.commands().submit(&commands, Timestamp::now())?))
+            .await?;
         for _ in 0..60 {
             tokio::time::sleep(desk::POLL * 10).await;
-            if !self.with_store(move |_, store| Ok(store.is_pending(last)?)).await? {
+            if !self.with_store(move |_, store| Ok(store.commands().is_pending(last)?)).await? {
                 return Ok(true);
             }
         }

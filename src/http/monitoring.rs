@@ -108,7 +108,7 @@ fn measure(mut registry: Registry, project: &Project, store: &Store) -> Result<R
     };
     of_subscribers("subscriber_up", "Whether its queue can be filled", |one| one.up.into());
     of_subscribers("subscriber_backlog", "What it has yet to read", |one| one.backlog.cast_signed());
-    let records = store.counts(Count::Records)?;
+    let records = store.counts().all(Count::Records)?;
     let types = project.config.types.keys();
     let records = types.map(|name| ([("type", name.clone())], records.get(name).copied().unwrap_or(0)));
     registry.register("records", "Records that are not deleted", gauges(records));
@@ -116,7 +116,7 @@ fn measure(mut registry: Registry, project: &Project, store: &Store) -> Result<R
         ("claims", "Values that the system has sent", Count::Claims),
         ("conflicts", "Its edits that arrived already beaten", Count::Conflicts),
     ] {
-        let (counts, family) = (store.counts(count)?, Family::<Label, Counter>::default());
+        let (counts, family) = (store.counts().all(count)?, Family::<Label, Counter>::default());
         for system in project.config.systems.keys() {
             family
                 .get_or_create(&[("system", system.clone())])
@@ -127,7 +127,7 @@ fn measure(mut registry: Registry, project: &Project, store: &Store) -> Result<R
     registry.register(
         "changes",
         "Entries added to the log",
-        ConstCounter::new(store.head()?.number.0.unsigned_abs()),
+        ConstCounter::new(store.log().head()?.number.0.unsigned_abs()),
     );
     Ok(registry)
 }

@@ -46,8 +46,8 @@ async fn changed(
     }
     app.with_store(move |_, store| {
         // The first that waits may be on its way to the adapter already, and so miss this change.
-        if store.orders(&name, 0)?.iter().filter(|(_, order)| *order == Order::Look).count() < 2 {
-            store.submit(&[Command::Tell(name, Order::Look)], Timestamp::now())?;
+        if store.commands().orders(&name, 0)?.iter().filter(|(_, order)| *order == Order::Look).count() < 2 {
+            store.commands().submit(&[Command::Tell(name, Order::Look)], Timestamp::now())?;
         }
         Ok(StatusCode::ACCEPTED.into_response())
     })

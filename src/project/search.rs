@@ -4,7 +4,9 @@
 use crate::failure::{Failure, Result};
 use crate::project::Project;
 use crate::project::storage::private_file;
-use morhub_master_adapter::{Placed, Store};
+use morhub_master_adapter::Store;
+use morhub_master_adapter::query::browsing;
+use morhub_master_adapter::query::browsing::Placed;
 use morhub_schemas::{Kind, Offset, Position, RecordId, Udm, text_of, to_json};
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use serde::{Deserialize, Serialize};
@@ -72,7 +74,7 @@ impl Index {
     /// About how many records or changes it has yet to read.
     pub fn lag(&self, store: &Store) -> Result<i64> {
         let read = Self::progress(&self.0)?.map(|progress| progress.filled.unwrap_or(progress.since.number));
-        Ok((store.head()?.number.0 - read.unwrap_or_default().0).abs())
+        Ok((store.log().head()?.number.0 - read.unwrap_or_default().0).abs())
     }
 
     /// Reads a little more of the store, and tells whether there was any.
@@ -80,12 +82,12 @@ impl Index {
         let tx = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let next = match Self::progress(&tx)? {
             Some(Progress { since, filled: Some(place) }) => {
-                let mut records = store.udms_after(place)?;
+                let mut records = browsing::udms_after(store, place)?;
                 for _ in 0..4 {
                     records.extend(
                         records
                             .last()
-                            .map(|(place, _)| store.udms_after(*place))
+                            .map(|(place, _)| browsing::udms_after(store, *place))
                             .transpose()?
                             .into_iter()
                             .flatten(),
@@ -93,9 +95,8 @@ impl Index {
                 }
                 Some((Progress { since, filled: records.last().map(|(place, _)| *place) }, records))
             }
-            Some(Progress { since, .. }) if since == store.head()? => return Ok(false),
-            Some(Progress { since, .. }) => store
-                .changed_since(since)?
+            Some(Progress { since, .. }) if since == store.log().head()? => return Ok(false),
+            Some(Progress { since, .. }) => browsing::changed_since(store, since)?
                 .map(|(records, since)| (Progress { since, filled: None }, records)),
             None => None,
         };
@@ -104,7 +105,7 @@ impl Index {
             Some(next) => next,
             None => {
                 tx.execute("INSERT INTO words (words) VALUES ('delete-all')", [])?;
-                (Progress { since: store.head()?, filled: Some(Offset::default()) }, Vec::new())
+                (Progress { since: store.log().head()?, filled: Some(Offset::default()) }, Vec::new())
             }
         };
         let has_erased = records.iter().any(|(_, udm)| udm.erased) && progress.filled.is_none();
@@ -127,7 +128,7 @@ impl Index {
             return Ok(());
         }
         let mut index = Self::open(project)?;
-        let head = store.head()?.number;
+        let head = store.log().head()?.number;
         let is_behind = |progress: Progress| progress.filled.is_some() || progress.since.number < head;
         while index.advance(project, store)? && Self::progress(&index.0)?.is_none_or(is_behind) {}
         let purge = "INSERT INTO words (words) VALUES ('optimize'); VACUUM; PRAGMA wal_checkpoint(TRUNCATE)";
@@ -169,7 +170,7 @@ impl Index {
         );
         let mut found = Vec::new();
         for place in self.0.prepare_cached(&sql)?.query_map((query, before.0), |row| row.get::<_, i64>(0))? {
-            found.extend(store.newest_udms(None, Offset(place? + 1), 1)?);
+            found.extend(browsing::newest_udms(store, None, Offset(place? + 1), 1)?);
         }
         Ok(found)
     }
@@ -182,12 +183,14 @@ pub fn named(project: &Project, store: &Store, text: &str, only: Option<&str>) -
         for system in project.config.systems.keys() {
             let row =
                 text.strip_prefix(system.as_str()).and_then(|rest| rest.strip_prefix(':')).unwrap_or(text);
-            let id = store.last_linked(system, type_name, &morhub_schemas::NativeId(row.to_owned()))?;
+            let id = store.links().last(system, type_name, &morhub_schemas::NativeId(row.to_owned()))?;
             ids.extend(id.filter(|id| !ids.contains(id)));
         }
     }
-    let mut found =
-        ids.into_iter().filter_map(|id| store.udm(id).transpose()).collect::<Result<Vec<_>, _>>()?;
+    let mut found = ids
+        .into_iter()
+        .filter_map(|id| store.records().udm(id).transpose())
+        .collect::<Result<Vec<_>, _>>()?;
     found.retain(|udm| only.is_none_or(|only| only == udm.type_name));
     Ok(found)
 }

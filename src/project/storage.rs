@@ -165,7 +165,7 @@ impl Project {
         if let Place::File(path) = &place {
             store = home::seated(self, store, path)?;
         }
-        if store.is_sweep_owed()?
+        if store.erasures().is_sweep_owed()?
             && let Err(failure) = copies::sweep(self, &store)
         {
             tracing::warn!("{}", failure.message());

@@ -1,11 +1,9 @@
 //! Carries one adapter's messages to and from the broker.
 
-use super::Event;
 use super::announcer::Announcer;
-use super::removal;
+use super::{Event, removal};
 use crate::failure::{Failure, Result};
-use crate::project::Project;
-use crate::project::RealWorld;
+use crate::project::{Project, RealWorld};
 use morhub_broker::{Broker, Inbox, Message, Port, Route};
 use morhub_master_adapter::Stage;
 use morhub_schemas::config::Access;
@@ -154,7 +152,7 @@ impl Worker {
         if !self.is_beside_master {
             return None;
         }
-        self.project.find_store().ok()??.stage(&self.system).ok()
+        self.project.find_store().ok()??.systems().stage(&self.system).ok()
     }
 
     fn send(&mut self, messages: &[ToMaster]) -> Result<()> {

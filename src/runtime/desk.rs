@@ -3,6 +3,7 @@
 use crate::failure::{Failure, Result};
 use crate::project::storage::{Lock, copies};
 use crate::project::{BATCH, Project, RealWorld};
+use morhub_master_adapter::query::replies;
 use morhub_master_adapter::{Command, Master, Store};
 use morhub_schemas::{Timestamp, Value};
 use std::time::Duration;
@@ -42,16 +43,20 @@ pub struct Ticket {
 impl Ticket {
     pub fn new(store: &Store, command: Command) -> Result<Self> {
         let is_submit = matches!(command, Command::Submit(_));
-        Ok(Self { id: store.submit(&[command], Timestamp::now())?, is_submit, early: None })
+        Ok(Self { id: store.commands().submit(&[command], Timestamp::now())?, is_submit, early: None })
     }
 
     /// Its reply, once it has one.
     pub fn reply(&mut self, store: &Store) -> Result<Option<Value>> {
         if self.early.is_none() {
-            self.early = store.take_reply(self.id)?.transpose().map_err(Failure::Usage)?;
+            self.early = store.commands().take_reply(self.id)?.transpose().map_err(Failure::Usage)?;
         }
         let Some(reply) = &mut self.early else { return Ok(None) };
-        Ok(if !self.is_submit || store.complete(reply, Timestamp::now())? { self.early.take() } else { None })
+        Ok(if !self.is_submit || replies::complete(store, reply, Timestamp::now())? {
+            self.early.take()
+        } else {
+            None
+        })
     }
 }
 

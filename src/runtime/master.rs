@@ -6,6 +6,7 @@ use crate::failure::Result;
 use crate::project::storage::copies;
 use crate::project::{Project, RealWorld};
 use morhub_broker::{Delivery, Error, Message, Port, Route};
+use morhub_master_adapter::query::replies;
 use morhub_master_adapter::{Master, Posted, objection};
 use morhub_schemas::document::{Heading, unpack};
 use morhub_schemas::wire::{Health, ToMaster};
@@ -120,7 +121,7 @@ impl Worker {
         let mut replies = Vec::new();
         for (mut reply, (queue, id)) in due {
             // The documents are in the store by now, so a failure here must not have them delivered again.
-            if self.master.store().complete(&mut reply, Timestamp::now()).unwrap_or(false) {
+            if replies::complete(self.master.store(), &mut reply, Timestamp::now()).unwrap_or(false) {
                 replies.push(Message { id, ..Message::new(Route::Reply, queue, to_json(&reply)) });
             } else {
                 self.early.push((reply, (queue, id)));

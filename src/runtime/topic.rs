@@ -3,10 +3,11 @@
 
 use super::Event;
 use crate::failure::{Failure, Result};
-use crate::project::BATCH;
-use crate::project::Project;
+use crate::project::{BATCH, Project};
 use morhub_broker::{Fate, Message, Port, Route};
-use morhub_master_adapter::{Cursor, Publication, Store};
+use morhub_master_adapter::query::outlet;
+use morhub_master_adapter::query::outlet::Publication;
+use morhub_master_adapter::{Cursor, Store};
 use morhub_schemas::config::{Config, Subscriber};
 use morhub_schemas::{MASTER, Offset};
 use std::collections::HashMap;
@@ -39,11 +40,11 @@ pub fn room(cursor: &Cursor) -> usize {
 
 /// Whether the log up to `head` has been published, as far as it can be now.
 pub fn is_published(project: &Project, store: &Store, head: Offset) -> Result<bool> {
-    let mut published = store.cursor(LIVE)?.unwrap_or_default().behind(head) == 0;
+    let mut published = store.cursors().get(LIVE)?.unwrap_or_default().behind(head) == 0;
     for name in project.config.subscribers.keys() {
         let is_done =
             |cursor: Cursor| cursor.behind(head) == 0 || room(&cursor) == 0 || cursor.error.is_some();
-        published &= store.cursor(name)?.is_some_and(is_done) || store.is_paused(name)?;
+        published &= store.cursors().get(name)?.is_some_and(is_done) || store.systems().is_paused(name)?;
     }
     Ok(published || !project.has_broker())
 }
@@ -70,7 +71,7 @@ impl Worker {
     pub fn new(project: &Project, store: Store, port: Box<dyn Port>) -> Result<Self> {
         let config = project.config.clone();
         let now = Instant::now();
-        let head = store.head()?.number;
+        let head = store.log().head()?.number;
         let mut worker = Self {
             config,
             store,
@@ -111,33 +112,33 @@ impl Worker {
 
     /// This and the next two tell whether they got any further.
     fn serve_live(&mut self, head: Offset) -> Result<bool> {
-        let stored = self.store.cursor(LIVE)?;
+        let stored = self.store.cursors().get(LIVE)?;
         let mut cursor = stored.clone().unwrap_or_default();
         if cursor.behind(head) == 0 {
             return Ok(false);
         }
-        let mut publications = self.store.publications(&Subscriber::default(), &mut cursor, BATCH)?;
+        let mut publications = outlet::publications(&self.store, &Subscriber::default(), &mut cursor, BATCH)?;
         // Every other queue has a version that one has refused, so sending it again would only repeat it for them.
         for (fate, publication) in
             self.publish(&Route::Topic, &mut publications)?.into_iter().zip(&publications)
         {
             match fate {
                 Fate::Taken => {}
-                Fate::TooLarge => self.store.note_too_large(MASTER, publication)?,
+                Fate::TooLarge => outlet::note_too_large(&self.store, MASTER, publication)?,
                 Fate::Refused | Fate::Unrouted => self.refused += 1,
             }
         }
         self.log_refusals();
-        Ok(self.store.move_cursor(LIVE, stored.as_ref(), &cursor).map(|_| true)?)
+        Ok(self.store.cursors().replace(LIVE, stored.as_ref(), &cursor).map(|_| true)?)
     }
 
     fn serve_subscribers(&mut self, head: Offset) -> Result<bool> {
         let mut moved = false;
         for (name, subscriber) in &self.config.clone().subscribers {
-            let stored = self.store.cursor(name)?;
+            let stored = self.store.cursors().get(name)?;
             let is_ready =
                 |cursor: &Cursor| cursor.behind(head) > 0 && room(cursor) > 0 && cursor.error.is_none();
-            let is_ready = stored.as_ref().is_some_and(is_ready) && !self.store.is_paused(name)?;
+            let is_ready = stored.as_ref().is_some_and(is_ready) && !self.store.systems().is_paused(name)?;
             if !is_ready && self.due.get(name).is_some_and(|due| Instant::now() < *due) {
                 continue;
             }
@@ -151,7 +152,7 @@ impl Worker {
                     if cursor.error.replace(failure.message().to_owned()).is_none() {
                         tracing::warn!("subscriber {name}: {}; trying again", failure.message());
                     }
-                    self.store.move_cursor(name, stored.as_ref(), &cursor)?;
+                    self.store.cursors().replace(name, stored.as_ref(), &cursor)?;
                 }
             }
             self.due.insert(name.clone(), Instant::now() + pause);
@@ -173,13 +174,15 @@ impl Worker {
         if cursor.queued == 0 {
             cursor.heaviest = 0;
         }
-        let can_publish =
-            depth.is_some() && cursor.behind(head) > 0 && room(&cursor) > 0 && !self.store.is_paused(name)?;
+        let can_publish = depth.is_some()
+            && cursor.behind(head) > 0
+            && room(&cursor) > 0
+            && !self.store.systems().is_paused(name)?;
         if can_publish {
             cursor = self.fill_queue(name, subscriber, cursor)?;
         }
         // A lost queue is made again only once its refill is in the store.
-        if self.store.move_cursor(name, stored.as_ref(), &cursor)? && depth.is_none() {
+        if self.store.cursors().replace(name, stored.as_ref(), &cursor)? && depth.is_none() {
             self.port.make_queue(name)?;
         }
         Ok(can_publish)
@@ -190,7 +193,7 @@ impl Worker {
         let window = self.windows.get(name).copied().unwrap_or(BATCH);
         let mut past_all = cursor.clone();
         let mut publications =
-            self.store.publications(subscriber, &mut past_all, room(&cursor).min(window))?;
+            outlet::publications(&self.store, subscriber, &mut past_all, room(&cursor).min(window))?;
         let heaviest = publications.iter().map(|one| one.body.len()).fold(cursor.heaviest, usize::max);
         let fates = self.publish(&Route::Subscriber(name.to_owned()), &mut publications)?;
         if fates.contains(&Fate::Unrouted) {
@@ -201,7 +204,7 @@ impl Worker {
         let passed = fates.iter().take_while(|fate| **fate != Fate::Refused).count();
         for (fate, publication) in fates.iter().zip(&publications[..passed]) {
             if *fate == Fate::TooLarge {
-                self.store.note_too_large(name, publication)?;
+                outlet::note_too_large(&self.store, name, publication)?;
             }
         }
         if passed == publications.len() {
@@ -224,7 +227,7 @@ impl Worker {
 
 impl super::Worker for Worker {
     fn turn(&mut self, _: &Sender<Event>) -> Result<()> {
-        let head = self.store.head()?.number;
+        let head = self.store.log().head()?.number;
         if head.0 - self.burst.0.0 >= BATCH as i64 {
             self.burst = (head, Instant::now());
         }

@@ -5,7 +5,9 @@ use crate::failure::{Failure, Result};
 use crate::project::Project;
 use crate::project::storage::copies;
 use crate::runtime::desk::Desk;
-use morhub_master_adapter::{Command, OutOfReach, Store};
+use morhub_master_adapter::query::reach;
+use morhub_master_adapter::query::reach::OutOfReach;
+use morhub_master_adapter::{Command, Store};
 use morhub_schemas::{Udm, Value};
 use serde_json::json;
 
@@ -15,7 +17,7 @@ const NEVER_REACHED: &str = "Not reached: backups, subscribers' queues, a databa
 /// A merged record is erased with all that it is a part of.
 pub fn whole_of(store: &Store, mut udm: Udm) -> Result<Udm> {
     while let Some(id) = udm.merged_into
-        && let Some(whole) = store.udm(id)?
+        && let Some(whole) = store.records().udm(id)?
     {
         udm = whole;
     }
@@ -24,8 +26,8 @@ pub fn whole_of(store: &Store, mut udm: Udm) -> Result<Udm> {
 
 /// Returns what is left of the record, and a sentence about that.
 pub fn erase(project: &Project, store: &Store, udm: &Udm) -> Result<(Value, String)> {
-    let erased = store.erased_with(whole_of(store, udm.clone())?.id)?;
-    let mut out_of_reach = store.out_of_reach(&project.config, &erased)?;
+    let erased = reach::erased_with(store, whole_of(store, udm.clone())?.id)?;
+    let mut out_of_reach = reach::out_of_reach(store, &project.config, &erased)?;
     let mut reply = Desk::open(project)?.ask(Command::Erase(udm.id))?;
     let settled = sync::settle(project, Vec::new());
     let swept = copies::sweep(project, store);
@@ -37,10 +39,10 @@ pub fn erase(project: &Project, store: &Store, udm: &Udm) -> Result<(Value, Stri
             failure.message()
         ))
     })?;
-    let left = Vec::from_iter(store.udm(udm.id)?.into_iter().flat_map(|udm| udm.links.into_keys()));
+    let left = Vec::from_iter(store.records().udm(udm.id)?.into_iter().flat_map(|udm| udm.links.into_keys()));
     let rest =
         if left.is_empty() { String::new() } else { format!(", but for its rows in {}", left.join(", ")) };
-    out_of_reach.extend(project.store()?.left_behind(&erased)?);
+    out_of_reach.extend(reach::left_behind(&project.store()?, &erased)?);
     let mut exceptions = Vec::from_iter(out_of_reach.iter().map(describe));
     for path in copies::untraceable(project, store)? {
         exceptions.push(format!(

@@ -4,8 +4,7 @@ use crate::failure::{Failure, Result};
 use crate::project::Project;
 use crate::runtime::desk::{Desk, POLL};
 use morhub_master_adapter::{Command, Start};
-use morhub_schemas::Offset;
-use morhub_schemas::Value;
+use morhub_schemas::{Offset, Value};
 
 pub fn replay_command(
     project: &Project,
@@ -28,7 +27,7 @@ pub fn pause(project: &Project, name: &str) -> Result<Value> {
     let mut desk = Desk::open(project)?;
     let reply = desk.ask(Command::Pause(name.to_owned(), true))?;
     let is_working = || -> Result<bool> {
-        let state = desk.store.system_states()?.remove(name).unwrap_or_default();
+        let state = desk.store.systems().states()?.remove(name).unwrap_or_default();
         Ok(state.heard && state.health.error.is_none() && !state.halted && project.is_running()?)
     };
     while is_working()? {

@@ -2,7 +2,9 @@
 
 use crate::failure::{Failure, Result};
 use crate::project::Project;
-use morhub_master_adapter::{Cursor, Publication, Store};
+use morhub_master_adapter::query::outlet;
+use morhub_master_adapter::query::outlet::Publication;
+use morhub_master_adapter::{Cursor, Store};
 use morhub_schemas::Offset;
 use morhub_schemas::config::{Subscriber, check_topic};
 use std::time::Duration;
@@ -27,20 +29,20 @@ impl Follower {
             .iter()
             .try_for_each(|topic| check_topic(topic, &project.config.types))
             .map_err(Failure::Usage)?;
-        let head = store.head()?.number;
+        let head = store.log().head()?.number;
         let since = since.map_or(head, Offset);
         if !(0..=head.0).contains(&since.0) {
             return Err(Failure::Usage(format!("the log has no offset {since}: it ends at {head}")));
         }
-        Ok(Self { subscriber, cursor: Cursor::after(since), trimmed: since < store.horizon()? })
+        Ok(Self { subscriber, cursor: Cursor::after(since), trimmed: since < store.log().horizon()? })
     }
 
     /// The next versions; none only at the end of the log.
     pub fn next(&mut self, store: &Store, at_most: usize) -> Result<Vec<Publication>> {
-        let head = store.head()?.number;
+        let head = store.log().head()?.number;
         let mut publications = Vec::new();
         while publications.is_empty() && self.cursor.behind(head) > 0 {
-            publications = store.publications(&self.subscriber, &mut self.cursor, at_most)?;
+            publications = outlet::publications(store, &self.subscriber, &mut self.cursor, at_most)?;
         }
         Ok(publications)
     }

@@ -6,7 +6,7 @@ use crate::project::Project;
 use crate::runtime::desk::{Desk, POLL};
 use crate::runtime::removal;
 use morhub_broker::Inbox;
-use morhub_master_adapter::{Command, ListedProblem, Stage, Store, SystemState};
+use morhub_master_adapter::{Command, ListedProblem, Stage, Store, SystemState, is_taken};
 use morhub_schemas::wire::Halt;
 use morhub_schemas::{NativeId, ProblemKind};
 use std::collections::BTreeSet;
@@ -32,7 +32,9 @@ pub fn uninstall(project: &Project, system: &str, force: bool) -> Result<Uninsta
     }
     let mut dropped = Vec::new();
     if let Some(store) = &store {
-        if store.system_states()?.get(system).is_some_and(|state| state.is_taken) && project.is_running()? {
+        if store.systems().states()?.get(system).is_some_and(|state| state.is_taken)
+            && project.is_running()?
+        {
             return Err(taken(system));
         }
         dropped = open_problems(store, system)?;
@@ -51,7 +53,7 @@ pub fn uninstall(project: &Project, system: &str, force: bool) -> Result<Uninsta
         let store = project.store()?;
         let mut sound = Instant::now();
         let _master = crate::runtime::Hub::start(project, &crate::runtime::Parts::master())?;
-        while store.stage(system)? == Stage::Leaving && !crate::runtime::signals::stop_requested() {
+        while store.systems().stage(system)? == Stage::Leaving && !crate::runtime::signals::stop_requested() {
             sync::check_systems(project, &store, !running, &mut sound)?;
             std::thread::sleep(POLL * 10);
         }
@@ -74,7 +76,7 @@ pub fn uninstall(project: &Project, system: &str, force: bool) -> Result<Uninsta
 /// The problems that go with a system. Those of a held load are answered instead, by linking its rows.
 fn open_problems(store: &Store, system: &str) -> Result<Vec<ListedProblem>> {
     let mut open = Vec::new();
-    store.each_problem(|problem| -> Result<()> {
+    store.problems().each(|problem| -> Result<()> {
         open.extend((problem.system == system && problem.kind != ProblemKind::Doubles).then_some(problem));
         Ok(())
     })?;
@@ -85,13 +87,13 @@ fn open_problems(store: &Store, system: &str) -> Result<Vec<ListedProblem>> {
 fn deliver(project: &Project, store: Option<&Store>, system: &str) -> Result<()> {
     let store =
         store.ok_or_else(|| Failure::Usage("there is no master store to deliver to; add --force".into()))?;
-    if store.is_paused(system)? {
+    if store.systems().is_paused(system)? {
         return Err(Failure::Usage(format!(
             "{system} is paused, so nothing can be delivered; resume it, or add --force"
         )));
     }
     let store = sync::settle(project, Vec::new())?;
-    if let Some(halt) = store.system_states()?.get(system).and_then(SystemState::dispute) {
+    if let Some(halt) = store.systems().states()?.get(system).and_then(SystemState::dispute) {
         return Err(Failure::Usage(format!("{system}: {}, or add --force", halt.reason())));
     }
     let open = open_problems(&store, system)?;
@@ -115,7 +117,7 @@ fn taken(system: &str) -> Failure {
 fn check_not_taken(project: &Project, store: &Store, system: &str) -> Result<()> {
     // A state that cannot be read is one of the reasons to start over.
     match project.ask_system(system, |db| db.last_read()) {
-        Ok(Some((hub, since))) if hub == store.hub() && store.is_taken(system, since)? => Err(taken(system)),
+        Ok(Some((hub, since))) if hub == store.hub() && is_taken(store, system, since)? => Err(taken(system)),
         _ => Ok(()),
     }
 }

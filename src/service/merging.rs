@@ -21,7 +21,7 @@ pub fn named(project: &Project, store: &Store, type_name: &str, text: &str) -> R
     let mut row = None;
     if let Some((system, id)) = reference.split_once(':') {
         let mut id = NativeId(id.to_owned());
-        if store.last_linked(system, type_name, &id)? != Some(udm.id) {
+        if store.links().last(system, type_name, &id)? != Some(udm.id) {
             id = id.respelled().unwrap_or(id);
         }
         row = Some((system.to_owned(), id));

@@ -30,13 +30,14 @@ pub fn command(store: &Store, answer: Answer, selection: &Selection) -> Result<C
 fn select(store: &Store, selection: &Selection) -> Result<Vec<ListedProblem>> {
     let mut problems = Vec::new();
     match selection {
-        Selection::All => store.each_problem(|problem| -> Result<()> {
+        Selection::All => store.problems().each(|problem| -> Result<()> {
             problems.push(problem);
             Ok(())
         })?,
         Selection::Ids(ids) => {
             for id in ids {
-                problems.push(store.problem(*id)?.ok_or_else(|| Failure::Usage(no_such_problem(*id)))?);
+                problems
+                    .push(store.problems().find(*id)?.ok_or_else(|| Failure::Usage(no_such_problem(*id)))?);
             }
         }
     }

@@ -26,7 +26,7 @@ impl Progress {
         if !std::io::stderr().is_terminal() {
             return Ok(());
         }
-        let states = store.system_states()?;
+        let states = store.systems().states()?;
         let systems =
             || project.config.adapters().map(|system| states.get(system).cloned().unwrap_or_default());
         let reached = systems().map(|state| state.since.0).min().unwrap_or(0);
@@ -41,7 +41,7 @@ impl Progress {
                 ProgressBar::new(0).with_style(style().unwrap_or_else(|_| ProgressStyle::default_bar()))
             });
             bar.set_length(
-                store.head()?.number.0.abs_diff(from)
+                store.log().head()?.number.0.abs_diff(from)
                     + systems().map(|state| state.health.unsent).sum::<u64>(),
             );
             bar.set_position(reached.abs_diff(from));

@@ -3,6 +3,7 @@
 use crate::failure::{Failure, Result};
 use crate::project::Project;
 use morhub_master_adapter::Store;
+use morhub_master_adapter::query::versions;
 use morhub_schemas::{NativeId, RecordId, Timestamp, Udm};
 
 /// The record that a canonical ID or `SYSTEM:NATIVE_ID` names. The ID of a deleted row works until it is used again.
@@ -19,10 +20,11 @@ pub fn look_up(project: &Project, store: &Store, type_name: &str, reference: &st
     if let Some((system, row)) = reference.split_once(':') {
         let row = NativeId(row.to_owned());
         for row in [row.respelled(), Some(row)].iter().flatten() {
-            id = store.last_linked(system, type_name, row)?.or(id);
+            id = store.links().last(system, type_name, row)?.or(id);
         }
     }
-    match id.map(|id| store.udm(id)).transpose()?.flatten().filter(|udm| udm.type_name == type_name) {
+    match id.map(|id| store.records().udm(id)).transpose()?.flatten().filter(|udm| udm.type_name == type_name)
+    {
         Some(udm) => Ok(udm),
         None => Err(Failure::Missing(format!(
             "there is no {type_name} {reference}; `morhub xref {type_name}` lists them"
@@ -43,7 +45,7 @@ fn check_reference(project: &Project, type_name: &str, reference: &str) -> Resul
 /// The record as it was at a time, if one is given.
 pub fn as_of(store: &Store, udm: Udm, at: Option<Timestamp>) -> Result<Udm> {
     let Some(at) = at else { return Ok(udm) };
-    let or = if store.horizon()?.0 > 0 { ", or its version from then is no longer kept" } else { "" };
+    let or = if store.log().horizon()?.0 > 0 { ", or its version from then is no longer kept" } else { "" };
     let missing = || Failure::Missing(format!("{} {} did not exist yet at {at}{or}", udm.type_name, udm.id));
-    store.udm_at(udm.id, at)?.ok_or_else(missing)
+    versions::udm_at(store, udm.id, at)?.ok_or_else(missing)
 }

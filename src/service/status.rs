@@ -87,16 +87,16 @@ pub fn state(up: bool, paused: bool) -> String {
 pub fn systems(project: &Project, store: Option<&Store>, running: bool) -> Result<Vec<SystemStatus>> {
     let (head, mut states, rows, problems) = match store {
         Some(store) => (
-            store.head()?.number,
-            store.system_states()?,
-            store.counts(Count::Rows)?,
-            store.counts(Count::Problems)?,
+            store.log().head()?.number,
+            store.systems().states()?,
+            store.counts().all(Count::Rows)?,
+            store.counts().all(Count::Problems)?,
         ),
         None => Default::default(),
     };
     let status = |system: &String| {
         let state = states.remove(system).unwrap_or_default();
-        let stage = store.map(|store| store.stage(system)).transpose()?;
+        let stage = store.map(|store| store.systems().stage(system)).transpose()?;
         let has_adapter = project.config.has_adapter(system);
         let dispute = state.dispute();
         let error = match state.health.error {
@@ -133,9 +133,9 @@ pub fn systems(project: &Project, store: Option<&Store>, running: bool) -> Resul
 }
 
 pub fn subscribers(project: &Project, store: Option<&Store>, running: bool) -> Result<Vec<SubscriberStatus>> {
-    let head = store.map(Store::head).transpose()?.unwrap_or_default().number;
+    let head = store.map(|store| store.log().head()).transpose()?.unwrap_or_default().number;
     let status = |name: &String| {
-        let cursor = store.map(|store| store.cursor(name)).transpose()?.flatten().unwrap_or_default();
+        let cursor = store.map(|store| store.cursors().get(name)).transpose()?.flatten().unwrap_or_default();
         let error = match (project.has_broker(), running) {
             (false, _) => Some("it has no queue, since [hub] names no `broker`".to_owned()),
             (_, false) => Some(NOT_RUNNING.to_owned()),
@@ -144,7 +144,7 @@ pub fn subscribers(project: &Project, store: Option<&Store>, running: bool) -> R
         Ok(SubscriberStatus {
             subscriber: name.clone(),
             up: error.is_none(),
-            paused: store.map_or(Ok(false), |store| store.is_paused(name))?,
+            paused: store.map_or(Ok(false), |store| store.systems().is_paused(name))?,
             position: cursor.since,
             backlog: cursor.behind(head) + u64::from(cursor.queued),
             queued: cursor.queued,

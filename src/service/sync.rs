@@ -32,7 +32,7 @@ pub fn settle(project: &Project, mut commands: Vec<Command>) -> Result<Store> {
         let last = if commands.is_empty() {
             0
         } else {
-            store.submit(&std::mem::take(&mut commands), Timestamp::now())?
+            store.commands().submit(&std::mem::take(&mut commands), Timestamp::now())?
         };
         hub.iter().for_each(Hub::settle);
         let mut settled_at = None;
@@ -45,7 +45,7 @@ pub fn settle(project: &Project, mut commands: Vec<Command>) -> Result<Store> {
                 check_systems(project, &store, hub.is_some(), &mut sound)?;
             }
             if settled && settled_at.is_none() {
-                settled_at = Some(store.head()?.number);
+                settled_at = Some(store.log().head()?.number);
             }
             if let Some(head) = settled_at
                 && topic::is_published(project, &store, head)?
@@ -61,7 +61,7 @@ pub fn settle(project: &Project, mut commands: Vec<Command>) -> Result<Store> {
 pub fn publish(project: &Project) -> Result<Store> {
     let store = project.store()?;
     let mut hub = None;
-    let head = store.head()?.number;
+    let head = store.log().head()?.number;
     while !topic::is_published(project, &store, head)? {
         match &hub {
             Some(hub) => _ = has_settled(hub, &Parts::master(), &mut BTreeMap::new())?,
@@ -95,7 +95,7 @@ fn has_settled(hub: &Hub, parts: &Parts, down: &mut BTreeMap<String, Failure>) -
 fn has_other_settled(project: &Project, store: &Store, command: i64) -> Result<bool> {
     pause()?;
     project.check_running_hub()?;
-    Ok(!store.is_pending(command)?)
+    Ok(!store.commands().is_pending(command)?)
 }
 
 /// Fails once a system has been down for a while. `sound` is when none was. An adapter in this process is never

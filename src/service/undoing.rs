@@ -4,7 +4,7 @@ use super::sync;
 use crate::failure::{Failure, Result};
 use crate::project::{Project, check_known};
 use crate::wording::{counted, harmless};
-use morhub_master_adapter::{Command, Shortfall, Unmended};
+use morhub_master_adapter::{Command, Shortfall, Unmended, standstill};
 use morhub_schemas::wire::{MAX_AHEAD_MILLIS, Window};
 use morhub_schemas::{DELETED, MASTER, Timestamp, Value};
 
@@ -46,7 +46,7 @@ pub fn window(
     }
     // Where the log is thinned out, the values from before an edit are gone, and withdrawing it would leave blanks.
     let store = project.store()?;
-    if store.offset_before(since)? < store.horizon()? {
+    if store.log().offset_before(since)? < store.log().horizon()? {
         return Err(Failure::Usage(format!(
             "the history from {since} is past `retain` and no longer whole; give a later --since"
         )));
@@ -67,7 +67,7 @@ pub fn command(project: &Project, edits: Edits, if_stopped: IfStopped) -> Result
     let store = sync::settle(project, Vec::new())?;
     let system = &edits.system;
     if if_stopped == IfStopped::Refuse
-        && let Some(cause) = store.standstill(system)?
+        && let Some(cause) = standstill(&store, system)?
     {
         return Err(Failure::Usage(format!(
             "nothing was withdrawn: {system} {cause}, so the edits that wait in it would spread once it goes on. To \

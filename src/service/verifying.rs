@@ -4,7 +4,7 @@ use super::{status, sync};
 use crate::failure::{Failure, Result};
 use crate::project::{BATCH, Project};
 use crate::runtime::desk::Desk;
-use morhub_master_adapter::{Command, Stage, Store};
+use morhub_master_adapter::{Command, Stage, Store, fill_inquiry};
 use morhub_schemas::inquiry::{Difference, DifferenceKind, Inquiry, Report};
 use morhub_schemas::wire::{MESSAGE_BYTES, Order};
 use morhub_schemas::{Position, RecordId, size_of_value, to_json};
@@ -39,7 +39,7 @@ impl Comparison<'_> {
         let Self { project, store, system, .. } = *self;
         let report: Report = match &mut self.witness {
             Witness::Own(adapter) => adapter
-                .inquire(&store.inquiry(&project.config, system, inquiry)?)
+                .inquire(&fill_inquiry(store, &project.config, system, inquiry)?)
                 .map_err(|error| project.blame(system, error))?,
             Witness::Hub(desk) => {
                 let mut sound = Instant::now();
@@ -63,7 +63,7 @@ impl Comparison<'_> {
     fn compare(&mut self, type_name: &str, only: Option<&BTreeSet<Option<RecordId>>>) -> Result<()> {
         let mut batch = Vec::new();
         let mut bytes = 0;
-        self.store.each_udm(type_name, |udm| -> Result<()> {
+        self.store.records().each_udm(type_name, |udm| -> Result<()> {
             if only.is_none_or(|only| only.contains(&Some(udm.id))) {
                 bytes += udm.properties.values().map(size_of_value).sum::<usize>();
                 batch.push(udm.id);
@@ -92,9 +92,9 @@ fn look(project: &Project, running: bool, suspects: Option<&[Finding]>) -> Resul
                 all.iter().filter(|one| one.system == *system).map(|one| one.difference.record),
             )
         });
-        if store.stage(system)? == Stage::Left {
+        if store.systems().stage(system)? == Stage::Left {
             tracing::warn!("system {system} is uninstalled, and is left out");
-        } else if running && store.stage(system)? != Stage::Active {
+        } else if running && store.systems().stage(system)? != Stage::Active {
             tracing::warn!("system {system} is paused, and is left out");
         } else if only.as_ref().is_none_or(|only| !only.is_empty()) {
             let witness = if running {

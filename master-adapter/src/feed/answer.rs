@@ -28,7 +28,7 @@ pub fn answer_ask(
         ticket: ask.ticket,
         clock,
         halt: roster.halt(&ask.system, ask.contract),
-        ack: store.ack(&ask.system)?,
+        ack: store.systems().ack(&ask.system)?,
         reached: None,
         at_head: false,
         records: Vec::new(),
@@ -40,11 +40,11 @@ pub fn answer_ask(
     if feed.halt.is_some() {
         return Ok((!ask.halted || feed.halt == Some(Halt::Dismissed)).then_some(feed));
     }
-    if ask.hub.is_some_and(|hub| hub != store.hub()) || !store.knows(ask.since)? {
+    if ask.hub.is_some_and(|hub| hub != store.hub()) || !store.log().knows(ask.since)? {
         return Ok(Some(feed));
     }
     feed.reached = Some(ask.since);
-    feed.orders = store.orders(&ask.system, ask.obeyed)?;
+    feed.orders = store.commands().orders(&ask.system, ask.obeyed)?;
     if ask.wants_records && !feed.is_recall() {
         store.read(|| fill(store, config, ask, &roster.members[&ask.system].wants, limit, &mut feed))?;
     }
@@ -65,8 +65,8 @@ fn fill(
 ) -> Result<()> {
     let mut places = HashMap::new();
     let mut bytes = 0;
-    let loads = store.loads()?;
-    for notice in store.notices(ask.since.number, limit)? {
+    let loads = store.loads().all()?;
+    for notice in store.log().notices(ask.since.number, limit)? {
         feed.reached = Some(notice.position);
         let Some(properties) = wants.get(&notice.type_name) else { continue };
         if ask
@@ -83,8 +83,9 @@ fn fill(
         }
         let place = *places.entry(notice.record).or_insert(feed.records.len());
         if place == feed.records.len() {
-            let mut record =
-                store.with_record(notice.record, |record| view(config, record, &ask.system, properties))?;
+            let mut record = store
+                .records()
+                .with(notice.record, |record| view(config, record, &ask.system, properties))?;
             withhold(store, config, &loads, &ask.system, &mut record)?;
             bytes += record.properties.values().map(|winner| size_of_value(&winner.value)).sum::<usize>();
             feed.records.push(record);
@@ -96,32 +97,35 @@ fn fill(
             break;
         }
     }
-    feed.at_head = feed.reached == Some(store.head()?);
+    feed.at_head = feed.reached == Some(store.log().head()?);
     Ok(())
 }
 
-impl Store {
-    /// Fills in the records that an inquiry names, as a system's feed would have them.
-    pub fn inquiry(&self, config: &Config, system: &str, inquiry: Inquiry<RecordId>) -> Result<Inquiry> {
-        let wants =
-            BTreeMap::from_iter(config.systems[system].maps.iter().map(|(name, map)| (name, map.wants())));
-        let loads = self.loads()?;
-        let seen = |id| -> Result<Option<FeedRecord>> {
-            let mut seen = self.with_record(id, |record| {
-                wants.get(&record.type_name).map(|wants| view(config, record, system, wants))
-            })?;
-            if let Some(record) = &mut seen {
-                withhold(self, config, &loads, system, record)?;
-            }
-            Ok(seen)
-        };
-        Ok(match inquiry {
-            Inquiry::Records(ids) => Inquiry::Records(
-                self.read(|| ids.into_iter().filter_map(|id| seen(id).transpose()).collect())?,
-            ),
-            Inquiry::Rows(type_name, after) => Inquiry::Rows(type_name, after),
-        })
-    }
+/// Fills in the records that an inquiry names, as a system's feed would have them.
+pub fn fill_inquiry(
+    store: &Store,
+    config: &Config,
+    system: &str,
+    inquiry: Inquiry<RecordId>,
+) -> Result<Inquiry> {
+    let wants =
+        BTreeMap::from_iter(config.systems[system].maps.iter().map(|(name, map)| (name, map.wants())));
+    let loads = store.loads().all()?;
+    let seen = |id| -> Result<Option<FeedRecord>> {
+        let mut seen = store.records().with(id, |record| {
+            wants.get(&record.type_name).map(|wants| view(config, record, system, wants))
+        })?;
+        if let Some(record) = &mut seen {
+            withhold(store, config, &loads, system, record)?;
+        }
+        Ok(seen)
+    };
+    Ok(match inquiry {
+        Inquiry::Records(ids) => {
+            Inquiry::Records(store.read(|| ids.into_iter().filter_map(|id| seen(id).transpose()).collect())?)
+        }
+        Inquiry::Rows(type_name, after) => Inquiry::Rows(type_name, after),
+    })
 }
 
 /// Keeps a system from copying what a first load may double, and from looking for the rows of that.
@@ -136,7 +140,7 @@ fn withhold(
         return Ok(());
     }
     let is_withheld = |id| -> Result<bool> {
-        let found = store.find_record(id)?;
+        let found = store.records().find(id)?;
         Ok(found.is_some_and(|record| loads.iter().any(|load| load.withholds(&record, system))))
     };
     record.withheld |= is_withheld(record.id)?;

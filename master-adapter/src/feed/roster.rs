@@ -43,28 +43,28 @@ pub struct Roster {
     stored: (BTreeMap<String, SystemState>, Timestamp),
 }
 
-impl Store {
-    fn list_twin(&self, system: &str) -> Result<()> {
-        let problem =
-            Problem { kind: ProblemKind::Moved, native_id: None, property: None, message: TAKEN.into() };
-        self.set_problems(system, "", Subject::Twin, &[problem])
-    }
+fn list_twin(store: &Store, system: &str) -> Result<()> {
+    let problem =
+        Problem { kind: ProblemKind::Moved, native_id: None, property: None, message: TAKEN.into() };
+    store.problems().set(system, "", Subject::Twin, &[problem])
+}
 
-    /// Whether a system that has read the log up to `since` belongs to another copy of this store.
-    pub fn is_taken(&self, system: &str, since: Position<Offset>) -> Result<bool> {
-        Ok(self.is_from_elsewhere(since) && !self.knows(since)? && !self.has_flag(system, Flag::TakeOver)?)
-    }
+/// Whether a system that has read the log up to `since` belongs to another copy of this store.
+pub fn is_taken(store: &Store, system: &str, since: Position<Offset>) -> Result<bool> {
+    Ok(store.log().is_from_elsewhere(since)
+        && !store.log().knows(since)?
+        && !store.systems().has_flag(system, Flag::TakeOver)?)
+}
 
-    /// Lets a system rejoin this store, whichever copy has synced it last.
-    pub(crate) fn take_over(&self, system: &str) -> Result<()> {
-        self.set_problems(system, "", Subject::Twin, &[])?;
-        self.put_flag(system, Flag::TakeOver, true)
-    }
+/// Lets a system rejoin this store, whichever copy has synced it last.
+pub(crate) fn take_over(store: &Store, system: &str) -> Result<()> {
+    store.problems().set(system, "", Subject::Twin, &[])?;
+    store.systems().put_flag(system, Flag::TakeOver, true)
 }
 
 impl Roster {
     pub fn new(store: &Store, config: &Config) -> Result<Self> {
-        let stored = store.system_states()?;
+        let stored = store.systems().states()?;
         let mut roster =
             Self { members: BTreeMap::new(), states: BTreeMap::new(), stored: (stored, Timestamp::NEVER) };
         for system in config.adapters() {
@@ -97,15 +97,15 @@ impl Roster {
     /// Takes up what commands have decided about the systems.
     pub fn read_stages(&mut self, store: &Store) -> Result<()> {
         for (system, member) in &mut self.members {
-            member.stage = store.stage(system)?;
-            member.may_take_over = store.has_flag(system, Flag::TakeOver)?;
-            member.has_absences = store.has_flag(system, Flag::HasAbsences)?;
+            member.stage = store.systems().stage(system)?;
+            member.may_take_over = store.systems().has_flag(system, Flag::TakeOver)?;
+            member.has_absences = store.systems().has_flag(system, Flag::HasAbsences)?;
             if member.may_take_over {
                 member.is_taken = false;
                 self.states.entry(system.clone()).or_default().is_taken = false;
             } else if member.is_taken {
                 // It stays held, so discarding its problem must not hide that.
-                store.write(|| store.list_twin(system))?;
+                store.write(|| list_twin(store, system))?;
             }
         }
         let moved = self.members.iter().filter(|(_, member)| member.has_moved);
@@ -128,7 +128,7 @@ impl Roster {
         };
         if is_known {
             return Ok(());
-        } else if ask.hub.is_none() && store.ack(&ask.system)? == Default::default() {
+        } else if ask.hub.is_none() && store.systems().ack(&ask.system)? == Default::default() {
             // One that has never been synced may be anywhere. One that was uninstalled has rows that a copy would pass for.
             if !self.members[&ask.system].has_absences {
                 self.states.entry(ask.system.clone()).or_default().address = None;
@@ -148,7 +148,7 @@ impl Roster {
                 "it was synced at {last}, and its URL now points at {address}. That may be a copy, so nothing passes; \
                  put the URL right, or approve this problem if the system has moved"
             );
-            if !store.is_move_approved(system, &message)? {
+            if !store.systems().is_move_approved(system, &message)? {
                 problems.push(Problem { kind: ProblemKind::Moved, native_id: None, property: None, message });
             }
         }
@@ -160,9 +160,9 @@ impl Roster {
             state.moved_to = None;
         }
         store.write(|| {
-            store.set_problems(system, "", Subject::Table, &problems)?;
-            store.forget_move(system)?;
-            store.put_system_states(&[(system.to_owned(), state.clone())].into())
+            store.problems().set(system, "", Subject::Table, &problems)?;
+            store.systems().forget_move(system)?;
+            store.systems().put_states(&[(system.to_owned(), state.clone())].into())
         })?;
         self.states.insert(system.to_owned(), state);
         if let Some(member) = self.members.get_mut(system) {
@@ -177,10 +177,10 @@ impl Roster {
         let system = &ask.system;
         let Some(member) = self.members.get_mut(system) else { return Ok(()) };
         if is_known && member.may_take_over {
-            store.put_flag(system, Flag::TakeOver, false)?;
+            store.systems().put_flag(system, Flag::TakeOver, false)?;
             member.may_take_over = false;
         }
-        let is_taken = !is_known && store.is_taken(system, ask.since)?;
+        let is_taken = !is_known && is_taken(store, system, ask.since)?;
         let state = self.states.entry(system.clone()).or_default();
         if is_taken == member.is_taken && is_taken == state.is_taken {
             return Ok(());
@@ -188,11 +188,11 @@ impl Roster {
         let state = SystemState { is_taken, ..state.clone() };
         store.write(|| {
             if is_taken {
-                store.list_twin(system)?;
+                list_twin(store, system)?;
             } else {
-                store.set_problems(system, "", Subject::Twin, &[])?;
+                store.problems().set(system, "", Subject::Twin, &[])?;
             }
-            store.put_system_states(&[(system.clone(), state.clone())].into())
+            store.systems().put_states(&[(system.clone(), state.clone())].into())
         })?;
         member.is_taken = is_taken;
         self.states.insert(system.clone(), state);
@@ -246,7 +246,7 @@ impl Roster {
             && self.halt(&ask.system, ask.contract).is_none()
             // An ask that comes twice must not make it start over twice.
             && ask.ack != Default::default()
-            && ask.ack == store.ack(&ask.system)?)
+            && ask.ack == store.systems().ack(&ask.system)?)
     }
 
     /// Why an adapter with this contract must stand still.
@@ -296,7 +296,7 @@ impl Roster {
                 stored.is_none_or(|stored| (stored.heard, stored.at_odds) != (state.heard, state.at_odds));
         }
         if changed && (urgent || now.is_due(self.stored.1, STATUS_MILLIS)) {
-            store.write(|| store.put_system_states(&self.states))?;
+            store.write(|| store.systems().put_states(&self.states))?;
             self.stored = (self.states.clone(), now);
         }
         Ok(())

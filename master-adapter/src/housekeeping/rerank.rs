@@ -13,16 +13,16 @@ pub fn rerank(intake: &mut Intake) -> Result<()> {
     let config = intake.config;
     for type_name in config.types.keys() {
         let rules = Rules::of(config, type_name);
-        if !store.adopt_rules(type_name, rules.fingerprint())? {
+        if !store.fingerprints().adopt(type_name, rules.fingerprint())? {
             continue;
         }
-        store.clear_lookups(type_name)?;
-        store.clear_state_problems(type_name)?;
-        store.each_record(type_name, |record| {
+        store.lookups().clear(type_name)?;
+        store.problems().clear_of_states(type_name)?;
+        store.records().each(type_name, |record| {
             // Settling an earlier one may have changed it.
-            let record = store.record(record.id)?;
+            let record = store.records().get(record.id)?;
             let mut entry =
-                Entry { won: winners(rules, &standing(&store.entries(&record)?)), ..Entry::default() };
+                Entry { won: winners(rules, &standing(&store.log().entries(&record)?)), ..Entry::default() };
             following::follow_merges(intake, rules, &mut entry.won)?;
             let open = intake.reopened(record)?;
             intake

@@ -12,9 +12,9 @@ const BATCH: usize = 500;
 /// Moves the horizon over a batch of the entries that are older than `before` and not past `limit`.
 /// Tells whether there were any.
 pub fn trim(store: &Store, before: Timestamp, limit: Offset) -> Result<bool> {
-    let horizon = store.horizon()?;
+    let horizon = store.log().horizon()?;
     let due = |count| -> Result<Vec<_>> {
-        let notices = store.notices(horizon, count)?.into_iter();
+        let notices = store.log().notices(horizon, count)?.into_iter();
         Ok(notices.take_while(|notice| notice.time < before && notice.position.number <= limit).collect())
     };
     if due(1)?.is_empty() {
@@ -26,19 +26,19 @@ pub fn trim(store: &Store, before: Timestamp, limit: Offset) -> Result<bool> {
         let horizon = notices.last().map_or(horizon, |notice| notice.position.number);
         for notice in notices {
             let offset = notice.position.number;
-            if store.entry(offset)?.is_history() {
+            if store.log().entry(offset)?.is_history() {
                 newest.insert(notice.record, offset);
             } else if offset != horizon {
                 // The last stays, since it may be the end of the log.
-                store.rewrite(offset, None)?;
+                store.log().rewrite(offset, None)?;
             }
         }
         for last in newest.into_values() {
-            for (offset, entry) in thin(store.chain(last).collect::<Result<_>>()?) {
-                store.rewrite(offset, entry.as_ref())?;
+            for (offset, entry) in thin(store.log().chain(last).collect::<Result<_>>()?) {
+                store.log().rewrite(offset, entry.as_ref())?;
             }
         }
-        store.put_horizon(horizon).map(|()| true)
+        store.log().put_horizon(horizon).map(|()| true)
     })
 }
 

@@ -10,9 +10,9 @@ use morhub_schemas::{DELETED, Origin, RecordId, Value};
 /// Lists the rows that the first scans of a system that is installed again have not found. If they have found none
 /// of its former rows, it is a new database, and gets all of them.
 pub fn judge_absences(intake: &mut Intake, system: &str) -> Result<()> {
-    let mut has_former_rows = intake.store.has_flag(system, Flag::HasRowOutside)?;
+    let mut has_former_rows = intake.store.systems().has_flag(system, Flag::HasRowOutside)?;
     for type_name in intake.config.types.keys() {
-        intake.store.each_record(type_name, |record| -> Result<()> {
+        intake.store.records().each(type_name, |record| -> Result<()> {
             has_former_rows |= record.absences.contains_key(system) && record.absence_in(system).is_none();
             Ok(())
         })?;
@@ -20,7 +20,7 @@ pub fn judge_absences(intake: &mut Intake, system: &str) -> Result<()> {
     for type_name in intake.config.types.keys() {
         let map = intake.config.systems[system].maps.get(type_name);
         let may_delete = has_former_rows && map.is_some_and(|map| map.mode.publishes());
-        intake.store.each_record(type_name, |record| -> Result<()> {
+        intake.store.records().each(type_name, |record| -> Result<()> {
             let is_absent = record.absence_in(system).is_some();
             let is_left_out = !has_former_rows && record.left.iter().any(|left| left == system);
             let has_traces = record.absences.contains_key(system)
@@ -44,8 +44,8 @@ pub fn judge_absences(intake: &mut Intake, system: &str) -> Result<()> {
             }
         })?;
     }
-    intake.store.put_flag(system, Flag::HasRowOutside, false)?;
-    intake.store.put_flag(system, Flag::HasAbsences, false)
+    intake.store.systems().put_flag(system, Flag::HasRowOutside, false)?;
+    intake.store.systems().put_flag(system, Flag::HasAbsences, false)
 }
 
 /// Passes the row's delete on, or else lets the system have a row again.

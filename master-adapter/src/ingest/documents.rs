@@ -99,7 +99,7 @@ fn once(intake: &mut Intake, mut request: RequestUpdate, way: Way) -> Result<Res
     let id = request.id.clone();
     let now = intake.world.now();
     if let Some(id) = &id
-        && let Some(first) = intake.store.result(&system, id, now)?
+        && let Some(first) = intake.store.results().find(&system, id, now)?
     {
         return Ok(Ok(first));
     }
@@ -108,7 +108,7 @@ fn once(intake: &mut Intake, mut request: RequestUpdate, way: Way) -> Result<Res
     }
     let outcome = submission::submit(intake, request)?;
     if let (Some(id), Ok(result)) = (&id, &outcome) {
-        intake.store.put_result(&system, id, now, result)?;
+        intake.store.results().put(&system, id, now, result)?;
     }
     Ok(outcome)
 }
@@ -129,6 +129,6 @@ pub fn refuse(
     let Heading { id, system: said_system, type_name: said_type, native_id } = heading;
     let about = (said_system.as_deref().unwrap_or(system), said_type.as_deref().unwrap_or(type_name));
     let problem = Problem { kind, native_id, property: None, message: reason.clone() };
-    intake.store.keep_document(about, problem, body, arrived)?;
+    intake.store.problems().keep_document(about, problem, body, arrived)?;
     Ok(RequestResult::rejected(id, reason))
 }

@@ -4,6 +4,7 @@ mod leeway;
 mod varying;
 
 use crate::Result;
+use crate::query::versions;
 use crate::rules::claim::Rules;
 use crate::rules::load::Load;
 use crate::rules::record::Record;
@@ -125,7 +126,7 @@ impl Sides<'_> {
     /// Returns how many are on neither side, since they are linked already.
     fn each(&self, type_name: &str, mut visit: impl FnMut(&Record, bool)) -> Result<usize> {
         let mut shared = 0;
-        self.store.each_record(type_name, |record| -> Result<()> {
+        self.store.records().each(type_name, |record| -> Result<()> {
             if !record.is_alive()
                 || record.first > self.as_of
                 || self.load.twins_of_erased.contains(&record.id)
@@ -138,7 +139,7 @@ impl Sides<'_> {
             } else if record.offset <= self.as_of {
                 visit(&record, is_loaded);
             } else {
-                let then = self.store.last_version(&record, |offset, _, _| offset <= self.as_of)?;
+                let then = versions::last_version(self.store, &record, |offset, _, _| offset <= self.as_of)?;
                 visit(&then.unwrap_or(record), is_loaded);
             }
             Ok(())

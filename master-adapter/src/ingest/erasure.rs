@@ -7,6 +7,7 @@ use crate::ingest::found::row_hash;
 use crate::ingest::intake::{Intake, Open};
 use crate::ingest::mismatch::Mismatch;
 use crate::ingest::{load, merging, placement, reservation};
+use crate::query::trees;
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::record::Record;
 use crate::rules::withdrawal::{Stated, standing, stated};
@@ -19,9 +20,9 @@ use std::collections::BTreeSet;
 
 /// Erases a record, with all that it owns and all that was merged into it. Returns the ID of the whole.
 pub fn erase(intake: &mut Intake, id: RecordId) -> Result<RecordId> {
-    let whole = intake.store.survivor(id)?.map_or_else(|| intake.store.record(id), Ok)?;
+    let whole = intake.store.records().survivor(id)?.map_or_else(|| intake.store.records().get(id), Ok)?;
     load::note_twin(intake, &whole)?;
-    for id in intake.store.with_descendants(whole.id)?.into_iter().rev() {
+    for id in trees::with_descendants(intake.store, whole.id)?.into_iter().rev() {
         wipe_with_parts(intake, id, None)?;
     }
     Ok(whole.id)
@@ -31,9 +32,9 @@ pub fn erase(intake: &mut Intake, id: RecordId) -> Result<RecordId> {
 /// so whatever else it is merged with here has been split from it since, and stays.
 pub fn erase_again(intake: &mut Intake, erasure: &Erasure) -> Result<()> {
     let id = erasure.record;
-    let Some(record) = intake.store.find_record(id)? else {
+    let Some(record) = intake.store.records().find(id)? else {
         let open = intake.opened(Record::new(id, &erasure.type_name));
-        intake.store.owe_sweep()?;
+        intake.store.erasures().owe_sweep()?;
         return entomb(intake, open, erasure.keys.clone(), erasure.time);
     };
     if record.erased.is_some() {
@@ -41,7 +42,7 @@ pub fn erase_again(intake: &mut Intake, erasure: &Erasure) -> Result<()> {
     }
     placement::set_apart(intake, id)?;
     // Only a deleted record cannot be split, and goes as a whole.
-    let whole = intake.store.survivor(id)?.unwrap_or(record);
+    let whole = intake.store.records().survivor(id)?.unwrap_or(record);
     for part in &whole.parts {
         merging::unmerge(intake, whole.id, Split::Record(part.id))?.ok();
     }
@@ -50,27 +51,27 @@ pub fn erase_again(intake: &mut Intake, erasure: &Erasure) -> Result<()> {
 
 /// Puts the erasures from before adapters kept a note of them into the feeds once more.
 pub fn announce_erasures(intake: &mut Intake) -> Result<()> {
-    for erasure in intake.store.take_unannounced()? {
+    for erasure in intake.store.erasures().take_unannounced()? {
         intake.announce(erasure.record, erasure.type_name)?;
     }
     Ok(())
 }
 
 fn wipe_with_parts(intake: &mut Intake, id: RecordId, earlier: Option<&Erasure>) -> Result<()> {
-    let parts = intake.store.record(id)?.parts;
+    let parts = intake.store.records().get(id)?.parts;
     parts.iter().flat_map(|part| part.ids()).chain([id]).try_for_each(|id| wipe(intake, id, earlier))
 }
 
 /// `earlier` is the erasure that this repeats. Its time stays, so that whoever has signed up since is still new.
 fn wipe(intake: &mut Intake, id: RecordId, earlier: Option<&Erasure>) -> Result<()> {
     intake.has_erased = true;
-    intake.store.owe_sweep()?;
+    intake.store.erasures().owe_sweep()?;
     let mut open = intake.open(id)?;
     let rules = Rules::of(intake.config, &open.record.type_name);
     let (mut keys, telling) = traces(intake, rules, &open.record)?;
-    intake.store.each_problem(|problem| -> Result<()> {
+    intake.store.problems().each(|problem| -> Result<()> {
         let is_about_it = is_about(intake, &problem, &open.record, &telling)?;
-        if is_about_it { intake.store.discard_problem(problem.id) } else { Ok(()) }
+        if is_about_it { intake.store.problems().discard(problem.id) } else { Ok(()) }
     })?;
     open.record
         .holds
@@ -79,14 +80,14 @@ fn wipe(intake: &mut Intake, id: RecordId, earlier: Option<&Erasure>) -> Result<
     former_wholes(intake, &open.record)?
         .into_iter()
         .try_for_each(|whole| scrub(intake, whole, &open.record))?;
-    intake.store.blank_entries(id)?;
-    intake.store.forget_reasons(id)?;
+    intake.store.log().blank_entries(id)?;
+    intake.store.results().forget_reasons(id)?;
 
     // An adapter closes its own links, once it has deleted the rows.
     for (system, row) in
         open.record.links.all().into_iter().filter(|(system, _)| !intake.config.has_adapter(system))
     {
-        intake.store.unlink(&system, &row, &mut open.record)?;
+        intake.store.links().close(&system, &row, &mut open.record)?;
     }
     let mut time = intake.world.now().max(open.record.edited.plus(1));
     if let Some(earlier) = earlier {
@@ -142,7 +143,7 @@ fn former_wholes(intake: &Intake, part: &Record) -> Result<BTreeSet<RecordId>> {
     let mut next = part.split_from.clone();
     while let Some(id) = next.pop() {
         if id != part.id && wholes.insert(id) {
-            next.extend(intake.store.record(id)?.split_from);
+            next.extend(intake.store.records().get(id)?.split_from);
         }
     }
     Ok(wholes)
@@ -150,8 +151,8 @@ fn former_wholes(intake: &Intake, part: &Record) -> Result<BTreeSet<RecordId>> {
 
 /// Empties the claims that `part` has left in the history of a record that it was split out of.
 fn scrub(intake: &Intake, whole: RecordId, part: &Record) -> Result<()> {
-    let entries = intake.store.entries(&intake.store.record(whole)?)?;
-    let own = intake.store.entries(part)?;
+    let entries = intake.store.log().entries(&intake.store.records().get(whole)?)?;
+    let own = intake.store.log().entries(part)?;
     let kept = standing(&entries);
     let own = Vec::from_iter(stated(&own));
     let declared = Rules::of(intake.config, &part.type_name).declared;
@@ -180,7 +181,7 @@ fn scrub(intake: &Intake, whole: RecordId, part: &Record) -> Result<()> {
             is_its && !has(&kept, name, claim)
         });
         if left.map(|(_, claim)| claim.erase()).count() > 0 {
-            intake.store.rewrite(entry.offset, Some(&entry))?;
+            intake.store.log().rewrite(entry.offset, Some(&entry))?;
         }
     }
     Ok(())
@@ -198,7 +199,7 @@ fn traces(intake: &Intake, rules: Rules, record: &Record) -> Result<(BTreeSet<St
             .is_some_and(|property| matches!(property.kind, Kind::Email | Kind::Phone))
             || rules.declared.matches.iter().any(|key| key[..] == [name.clone()])
     };
-    for entry in intake.store.entries(record)? {
+    for entry in intake.store.log().entries(record)? {
         let claims = entry.won.iter().chain(&entry.lost).filter(|(name, _)| is_telling(name));
         telling.extend(
             claims
@@ -230,10 +231,10 @@ fn is_about(
     }
     let row = problem.native_id.as_ref().filter(|_| problem.type_name == record.type_name);
     let linked = row
-        .map(|row| intake.store.last_linked(&problem.system, &record.type_name, row))
+        .map(|row| intake.store.links().last(&problem.system, &record.type_name, row))
         .transpose()?
         .flatten();
-    let body = intake.store.document(problem.id)?.unwrap_or_default().0;
+    let body = intake.store.problems().document(problem.id)?.unwrap_or_default().0;
     let text = (String::from_utf8_lossy(&body) + problem.message.as_str()).to_lowercase();
     Ok(linked == Some(record.id) || (!body.is_empty() && telling.iter().any(|value| text.contains(value))))
 }
@@ -259,8 +260,9 @@ pub fn erased_twin(
     };
     let former = intake
         .store
-        .formerly_linked(system, &request.type_name, row)?
-        .map(|id| intake.store.record(id))
+        .links()
+        .former(system, &request.type_name, row)?
+        .map(|id| intake.store.records().get(id))
         .transpose()?;
     let declared = Rules::of(intake.config, &request.type_name).declared;
     let keys = match_keys(&request.type_name, declared, |name| claims.get(name).map(|claim| &claim.value));
@@ -273,57 +275,55 @@ pub fn erased_twin(
     Ok(former.filter(may_be_it))
 }
 
-impl Store {
-    /// Removes the records that `current` has erased from this older copy of it, or of the store before it.
-    pub fn erase_from_copy(
-        &self,
-        current: &Self,
-        erasures: &[Erasure],
-        config: &Config,
-        world: &mut dyn World,
-    ) -> Result<()> {
-        let has_erased = self.write(|| {
-            let mut intake = Intake::new(self, config, world)?;
-            for mismatch in Mismatch::since(self, current)? {
-                if erasures.iter().any(|erasure| erasure.record == mismatch.part) {
-                    mismatch.repeat(&mut intake)?;
-                }
+/// Removes the records that `current` has erased from this older copy of it, or of the store before it.
+pub fn erase_from_copy(
+    store: &Store,
+    current: &Store,
+    erasures: &[Erasure],
+    config: &Config,
+    world: &mut dyn World,
+) -> Result<()> {
+    let has_erased = store.write(|| {
+        let mut intake = Intake::new(store, config, world)?;
+        for mismatch in Mismatch::since(store, current)? {
+            if erasures.iter().any(|erasure| erasure.record == mismatch.part) {
+                mismatch.repeat(&mut intake)?;
             }
-            for erasure in erasures {
-                if self.find_record(erasure.record)?.is_some() {
-                    erase_again(&mut intake, erasure)?;
-                }
-                // From before starting over, the same person has another ID.
-                for key in &erasure.keys {
-                    for id in self.look_up(key, None)? {
-                        if current.find_record(id)?.is_none() && self.record(id)?.erased.is_none() {
-                            erase(&mut intake, id)?;
-                        }
-                    }
-                }
+        }
+        for erasure in erasures {
+            if store.records().find(erasure.record)?.is_some() {
+                erase_again(&mut intake, erasure)?;
             }
-            Ok(intake.has_erased)
-        })?;
-        if has_erased { self.purge() } else { Ok(()) }
-    }
-
-    /// Whether a row of any table has the e-mail address or phone number by which an erased record was matched.
-    pub fn is_of_erased(&self, config: &Config, row: &Value) -> Result<bool> {
-        let cells = row.as_object().into_iter().flat_map(|row| row.values()).filter(|cell| cell.is_string());
-        for cell in cells {
-            for (type_name, declared) in &config.types {
-                let as_contact = |name: &str| {
-                    matches!(declared.property(name)?.kind, Kind::Email | Kind::Phone).then_some(cell)
-                };
-                for key in match_keys(type_name, declared, as_contact) {
-                    for id in self.look_up(&key.0, None)? {
-                        if self.with_record(id, |record| record.erased.is_some())? {
-                            return Ok(true);
-                        }
+            // From before starting over, the same person has another ID.
+            for key in &erasure.keys {
+                for id in store.lookups().find(key, None)? {
+                    if current.records().find(id)?.is_none() && store.records().get(id)?.erased.is_none() {
+                        erase(&mut intake, id)?;
                     }
                 }
             }
         }
-        Ok(false)
+        Ok(intake.has_erased)
+    })?;
+    if has_erased { store.purge() } else { Ok(()) }
+}
+
+/// Whether a row of any table has the e-mail address or phone number by which an erased record was matched.
+pub fn is_of_erased(store: &Store, config: &Config, row: &Value) -> Result<bool> {
+    let cells = row.as_object().into_iter().flat_map(|row| row.values()).filter(|cell| cell.is_string());
+    for cell in cells {
+        for (type_name, declared) in &config.types {
+            let as_contact = |name: &str| {
+                matches!(declared.property(name)?.kind, Kind::Email | Kind::Phone).then_some(cell)
+            };
+            for key in match_keys(type_name, declared, as_contact) {
+                for id in store.lookups().find(&key.0, None)? {
+                    if store.records().with(id, |record| record.erased.is_some())? {
+                        return Ok(true);
+                    }
+                }
+            }
+        }
     }
+    Ok(false)
 }

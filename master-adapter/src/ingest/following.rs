@@ -27,7 +27,7 @@ pub fn follow_joins(intake: &mut Intake, mut joins: Vec<Joined>) -> Result<()> {
     while let Some(target) = joins.first().map(|joined| joined.type_name.clone()) {
         let mut moves = HashMap::new();
         for joined in joins.extract_if(.., |joined| joined.type_name == target) {
-            let whole = intake.store.survivor(joined.whole)?.map_or(joined.whole, |whole| whole.id);
+            let whole = intake.store.records().survivor(joined.whole)?.map_or(joined.whole, |whole| whole.id);
             moves.insert(joined.part, whole);
         }
         rekey(intake, &target, &moves)?;
@@ -51,8 +51,8 @@ fn join_equals(
     gainers: &BTreeMap<RecordId, MatchKey>,
 ) -> Result<Vec<Joined>> {
     let mut equals = Vec::new();
-    for id in intake.store.look_up(&key.0, None)? {
-        if intake.store.with_record(id, Record::is_alive)? {
+    for id in intake.store.lookups().find(&key.0, None)? {
+        if intake.store.records().with(id, Record::is_alive)? {
             equals.push(id);
         }
     }
@@ -74,7 +74,7 @@ fn join_equals(
 }
 
 fn doubt(intake: &Intake, id: RecordId, equals: &[RecordId]) -> Result<()> {
-    let record = intake.store.record(id)?;
+    let record = intake.store.records().get(id)?;
     let Some((system, row)) = record.links.all().into_iter().next() else { return Ok(()) };
     let others = Vec::from_iter(equals.iter().filter(|other| **other != id).take(5).map(RecordId::to_string));
     let message = format!(
@@ -82,7 +82,7 @@ fn doubt(intake: &Intake, id: RecordId, equals: &[RecordId]) -> Result<()> {
         others.join(" and ")
     );
     let problem = Problem { kind: ProblemKind::Duplicate, native_id: Some(row), property: None, message };
-    intake.store.set_problems(&system, &record.type_name, Subject::Matching(id), &[problem])
+    intake.store.problems().set(&system, &record.type_name, Subject::Matching(id), &[problem])
 }
 
 /// Moves those references to `whole` that were `meant` for the `part` which has been split out of it.
@@ -120,9 +120,9 @@ fn joined_by_reference(
         if !declared.matches.iter().flatten().any(|name| refers_to(declared, name, target)) {
             continue;
         }
-        intake.store.each_record(type_name, |record| -> Result<()> {
+        intake.store.records().each(type_name, |record| -> Result<()> {
             if record.is_alive() && record.parts.iter().any(|part| part.cause == Cause::MatchKey) {
-                let entries = intake.store.entries(&record)?;
+                let entries = intake.store.log().entries(&record)?;
                 if standing(&entries).iter().any(|(_, _, claim)| moves(claim)) {
                     found.push(record.id);
                 }
@@ -138,8 +138,8 @@ fn take_apart(intake: &mut Intake, id: RecordId) -> Result<Vec<RecordId>> {
     let mut family = vec![id];
     let mut done = 0;
     while let Some(&whole) = family.get(done) {
-        for part in intake.store.record(whole)?.parts {
-            let is_still_in = intake.store.record(part.id)?.merged_into == Some(whole);
+        for part in intake.store.records().get(whole)?.parts {
+            let is_still_in = intake.store.records().get(part.id)?.merged_into == Some(whole);
             if part.cause == Cause::MatchKey && is_still_in {
                 family.extend(merging::unmerge(intake, whole, Split::Record(part.id))?);
             }
@@ -153,7 +153,7 @@ fn join_still_equal(intake: &mut Intake, family: &[RecordId]) -> Result<Vec<Join
     let mut holders = BTreeMap::new();
     let mut joins = Vec::new();
     for &id in family {
-        let record = intake.store.record(id)?;
+        let record = intake.store.records().get(id)?;
         for key in record.match_keys(Rules::of(intake.config, &record.type_name)) {
             let first = *holders.entry(key).or_insert(id);
             if first != id {
@@ -173,7 +173,7 @@ fn repoint(intake: &mut Intake, target: &str, moved: impl Fn(&Claim) -> Option<C
             continue;
         }
         let rules = Rules::of(intake.config, type_name);
-        intake.store.each_record(type_name, |record| -> Result<()> {
+        intake.store.records().each(type_name, |record| -> Result<()> {
             let references = record.values().filter(|(name, _)| refers_to(declared, name, target));
             let claims =
                 Claims::from_iter(references.filter_map(|(name, claim)| Some((name.clone(), moved(claim)?))));
@@ -181,7 +181,7 @@ fn repoint(intake: &mut Intake, target: &str, moved: impl Fn(&Claim) -> Option<C
                 return Ok(());
             }
             merging::amend(intake, intake.open(record.id)?, claims)?;
-            let keys = intake.store.with_record(record.id, |now| now.match_keys(rules))?;
+            let keys = intake.store.records().with(record.id, |now| now.match_keys(rules))?;
             for (old, new) in record.match_keys(rules).into_iter().zip(keys) {
                 if old != new {
                     gains.entry(new).or_default().insert(record.id, old);
@@ -200,7 +200,7 @@ fn rekey(intake: &mut Intake, target: &str, moves: &HashMap<RecordId, RecordId>)
         if declared.properties.values().all(|property| property.by != by_target) {
             continue;
         }
-        intake.store.each_record(type_name, |record| -> Result<()> {
+        intake.store.records().each(type_name, |record| -> Result<()> {
             for (old, claim) in record.values().filter(|(_, claim)| !claim.value.is_null()) {
                 if let (name, Some(key)) = slot::split(old)
                     && declared.properties.get(name).is_some_and(|property| property.by == by_target)
@@ -228,7 +228,7 @@ pub fn follow_merges(intake: &Intake, rules: Rules, claims: &mut Claims) -> Resu
         let is_reference =
             rules.declared.property(name).is_some_and(|property| property.kind.target().is_some());
         if let Some(id) = RecordId::in_value(&claim.value).filter(|_| is_reference)
-            && let Some(whole) = intake.store.survivor(id)?.filter(|whole| whole.id != id)
+            && let Some(whole) = intake.store.records().survivor(id)?.filter(|whole| whole.id != id)
         {
             claim.value = whole.id.into();
             claim.meant = claim.meant.or(Some(id));

@@ -52,14 +52,15 @@ pub fn identify_found(
     claims: &mut Claims,
 ) -> Result<Open> {
     let last = match &request.native_id {
-        Some(row) => intake.store.formerly_linked(system, &request.type_name, row)?,
+        Some(row) => intake.store.links().former(system, &request.type_name, row)?,
         None => None,
     };
-    let former = last.map(|id| intake.store.survivor(id)).transpose()?.flatten();
+    let former = last.map(|id| intake.store.records().survivor(id)).transpose()?.flatten();
     let former_id = former.as_ref().map(|former| former.id);
     let had = match last {
         Some(id) => intake
             .store
+            .systems()
             .left_at(system)?
             .map(|left| unwatched::values_when_left(intake, (system, request), claims, id, left))
             .transpose()?,
@@ -68,7 +69,7 @@ pub fn identify_found(
     let open = choose_found(intake, system, request, former, had.as_ref(), claims)?;
     // A row that makes a new record, as most do in a first load, has nothing to be compared with.
     if open.record.is_alive()
-        && let Some(left) = intake.store.left_at(system)?
+        && let Some(left) = intake.store.systems().left_at(system)?
     {
         let had = match had {
             Some(had) if former_id == Some(open.record.id) => had,
@@ -88,7 +89,7 @@ pub fn was_kept(intake: &Intake, system: &str, row: &NativeId, record: &Record) 
     let map = intake.map_of(system, &record.type_name);
     Ok(map.is_some_and(|map| matches!(map.on_delete, OnDelete::Keep))
         && record.erased.is_none()
-        && intake.store.formerly_linked(system, &record.type_name, row)? == Some(record.id))
+        && intake.store.links().former(system, &record.type_name, row)? == Some(record.id))
 }
 
 /// `had` is what the row with this ID held when its system was uninstalled, if it has been.
@@ -175,7 +176,7 @@ fn resemblance(
     claims: &Claims,
 ) -> Result<Resemblance> {
     let rules = Rules::of(intake.config, &former.type_name);
-    let entries = intake.store.entries(former)?;
+    let entries = intake.store.log().entries(former)?;
     let mut past = standing(&entries);
     let filled =
         BTreeSet::from_iter(past.iter().filter(|(.., old)| !old.value.is_null()).map(|(_, name, _)| *name));
@@ -230,5 +231,5 @@ fn doubt_row(intake: &Intake, system: &str, row: &NativeId, former: &Record, own
     );
     let problem =
         Problem { kind: ProblemKind::Duplicate, native_id: Some(row.clone()), property: None, message };
-    intake.store.set_problems(system, &former.type_name, Subject::Matching(own), &[problem])
+    intake.store.problems().set(system, &former.type_name, Subject::Matching(own), &[problem])
 }

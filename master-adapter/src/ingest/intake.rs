@@ -58,7 +58,7 @@ impl<'a> Intake<'a> {
             store,
             config,
             world,
-            head: store.head()?.number,
+            head: store.log().head()?.number,
             untended: Vec::new(),
             has_trees,
             crossing: None,
@@ -67,7 +67,7 @@ impl<'a> Intake<'a> {
     }
 
     pub fn tell(&mut self, system: String, order: Order) -> Result<()> {
-        self.store.enqueue(&Command::Tell(system, order), self.world.now()).map(drop)
+        self.store.commands().enqueue(&Command::Tell(system, order), self.world.now()).map(drop)
     }
 
     pub fn map_of(&self, system: &str, type_name: &str) -> Option<&'a Map> {
@@ -79,13 +79,15 @@ impl<'a> Intake<'a> {
         let row = request.native_id.as_ref();
         let native_id = row.map(|row| row.0.as_str());
         let _span = tracing::debug_span!("master", system, r#type = type_name, row = native_id).entered();
-        let linked = row.map(|row| self.store.linked(system, type_name, row)).transpose()?.flatten();
+        let linked = row.map(|row| self.store.links().current(system, type_name, row)).transpose()?.flatten();
         match (&request.upkeep, row.zip(linked)) {
             (Some(Upkeep::Problems(problems)), _) => {
                 let subject = request.record.map(Subject::Writing).or(row.map(Subject::Reading));
-                self.store.set_problems(system, type_name, subject.unwrap_or(Subject::Table), problems)
+                self.store.problems().set(system, type_name, subject.unwrap_or(Subject::Table), problems)
             }
-            (Some(Upkeep::Notice(problem)), _) => self.store.list_event(system, type_name, problem),
+            (Some(Upkeep::Notice(problem)), _) => {
+                self.store.problems().list_event(system, type_name, problem)
+            }
             (Some(Upkeep::Erased(erasure)), _) => erasure::erase_again(self, erasure),
             (Some(Upkeep::Leave), None) => recall::note_recalled(self, system, &request),
             (Some(Upkeep::Rejoin), _) => rejoin::rejoin(self, system, type_name),
@@ -101,8 +103,8 @@ impl<'a> Intake<'a> {
                 let parts =
                     open.record.parts.iter_mut().filter(|part| part.rows.rows_in(system).contains(row));
                 parts.for_each(|part| part.rows.open(system, new));
-                self.store.unlink(system, row, &mut open.record)?;
-                self.store.link(system, new, &mut open.record)?;
+                self.store.links().close(system, row, &mut open.record)?;
+                self.store.links().open(system, new, &mut open.record)?;
                 self.revise(system, open, Claims::new())?;
                 references::unpark(self, system, type_name, new, id)
             }
@@ -167,7 +169,7 @@ impl<'a> Intake<'a> {
         if let Some(row) = new_row {
             let is_spared =
                 record.version.deleted && request.found && !found::was_kept(self, system, row, record)?;
-            self.store.link(system, row, record)?;
+            self.store.links().open(system, row, record)?;
             // The adapter made this row for a record that has been merged meanwhile.
             let parts = record.parts.iter_mut().filter(|part| part.includes(request.record));
             parts.for_each(|part| part.rows.open(system, row));
@@ -201,7 +203,7 @@ impl<'a> Intake<'a> {
             let native_id = request.native_id.clone();
             let property = Some(name.clone());
             let problem = Problem { kind: ProblemKind::Rule, native_id, property, message };
-            self.store.list_event(&claim.system, &record.type_name, &problem)?;
+            self.store.problems().list_event(&claim.system, &record.type_name, &problem)?;
         }
         Ok(())
     }
@@ -219,7 +221,12 @@ impl<'a> Intake<'a> {
             );
             let problem =
                 Problem { kind: ProblemKind::Loop, native_id: None, property: Some(name.clone()), message };
-            self.store.list_once(system, type_name, Digest::of(&(system, type_name, name)), problem)?;
+            self.store.problems().list_once(
+                system,
+                type_name,
+                Digest::of(&(system, type_name, name)),
+                problem,
+            )?;
         }
         Ok(())
     }
@@ -242,8 +249,8 @@ impl<'a> Intake<'a> {
     fn end(&mut self, system: &str, row: &NativeId, id: RecordId, request: &Request) -> Result<()> {
         let mut open = self.open(id)?;
         let record = &mut open.record;
-        self.store.unlink(system, row, record)?;
-        self.store.set_problems(system, &record.type_name, Subject::Matching(id), &[])?;
+        self.store.links().close(system, row, record)?;
+        self.store.problems().set(system, &record.type_name, Subject::Matching(id), &[])?;
         let mut claims = Claims::new();
         if record.links.rows_in(system).is_empty() {
             record.forget(system);
@@ -278,10 +285,12 @@ impl<'a> Intake<'a> {
         let type_name = request.type_name.as_str();
         let returning = request.native_id.as_ref().filter(|_| matches!(request.upkeep, Some(Upkeep::Return)));
         let former =
-            returning.map(|row| self.store.last_linked(system, type_name, row)).transpose()?.flatten();
+            returning.map(|row| self.store.links().last(system, type_name, row)).transpose()?.flatten();
         // An adapter names the record of a new row itself where that can match nothing.
         if let Some(id) = request.record.or(former) {
-            return Ok(self.opened(self.store.survivor(id)?.unwrap_or_else(|| Record::new(id, type_name))));
+            return Ok(
+                self.opened(self.store.records().survivor(id)?.unwrap_or_else(|| Record::new(id, type_name)))
+            );
         }
         self.find_match(system, request, claims)
     }
@@ -292,13 +301,13 @@ impl<'a> Intake<'a> {
         let declared = Rules::of(self.config, type_name).declared;
         let mut candidates = Vec::new();
         for key in match_keys(type_name, declared, |name| claims.get(name).map(|claim| &claim.value)) {
-            let found = self.store.look_up(&key.0, Some(MAX_CANDIDATES + 1))?;
+            let found = self.store.lookups().find(&key.0, Some(MAX_CANDIDATES + 1))?;
             if found.len() > MAX_CANDIDATES {
                 self.tell_of_crowd(system, type_name, &key)?;
                 continue;
             }
             for id in found {
-                candidates.extend(self.store.survivor(id)?);
+                candidates.extend(self.store.records().survivor(id)?);
             }
         }
         Ok(candidates)
@@ -312,7 +321,7 @@ impl<'a> Intake<'a> {
              their own, `merge` those that are the same, and discard this problem"
         );
         let problem = Problem { kind: ProblemKind::Duplicate, native_id: None, property: None, message };
-        self.store.list_once(system, type_name, Digest::of(key), problem)
+        self.store.problems().list_once(system, type_name, Digest::of(key), problem)
     }
 
     /// The record with a row's match key, or else a new one.
@@ -340,13 +349,13 @@ impl<'a> Intake<'a> {
                 property: None,
                 message,
             };
-            self.store.set_problems(system, type_name, Subject::Matching(id), &[problem])?;
+            self.store.problems().set(system, type_name, Subject::Matching(id), &[problem])?;
         }
         Ok(self.opened(Record::new(id, type_name)))
     }
 
     pub fn open(&self, id: RecordId) -> Result<Open> {
-        Ok(self.opened(self.store.record(id)?))
+        Ok(self.opened(self.store.records().get(id)?))
     }
 
     pub fn opened(&self, record: Record) -> Open {
@@ -395,7 +404,7 @@ impl<'a> Intake<'a> {
         let stirs =
             self.has_trees && (owner(record) != former || (record.is_alive() != was_alive && !was_new));
         let id = record.id;
-        self.store.count(
+        self.store.counts().add(
             Count::Records,
             &record.type_name,
             i64::from(record.is_alive()) - i64::from(was_alive),
@@ -404,8 +413,12 @@ impl<'a> Intake<'a> {
             let beaten = |(name, claim): &(&String, &Claim)| {
                 claim.origin == Origin::Edit && claim.value != *record.value(name)
             };
-            self.store.count(Count::Claims, sender, (entry.won.len() + entry.lost.len()) as i64);
-            self.store.count(Count::Conflicts, sender, entry.lost.iter().filter(beaten).count() as i64);
+            self.store.counts().add(Count::Claims, sender, (entry.won.len() + entry.lost.len()) as i64);
+            self.store.counts().add(
+                Count::Conflicts,
+                sender,
+                entry.lost.iter().filter(beaten).count() as i64,
+            );
         }
         let (direct, in_feed) = match answer {
             Some(Answer::Direct) => (Some(record.result(None, &entry, None)), None),
@@ -425,8 +438,8 @@ impl<'a> Intake<'a> {
         let changed = sender.is_some() || audience.is_some();
         if let Some(audience) = audience {
             let result = sender.map(str::to_owned).zip(in_feed);
-            let position = self.store.stamped(offset, self.world);
-            self.store.append(
+            let position = self.store.log().stamped(offset, self.world);
+            self.store.log().append(
                 &Notice {
                     position,
                     time,
@@ -451,7 +464,7 @@ impl<'a> Intake<'a> {
     /// Puts a record into every feed as it is.
     pub fn announce(&mut self, record: RecordId, type_name: String) -> Result<()> {
         self.head = Offset(self.head.0 + 1);
-        let position = self.store.stamped(self.head, self.world);
+        let position = self.store.log().stamped(self.head, self.world);
         let notice = Notice {
             position,
             time: self.world.now(),
@@ -460,7 +473,7 @@ impl<'a> Intake<'a> {
             audience: Audience::All,
             result: None,
         };
-        self.store.append(&notice, &Entry::default())
+        self.store.log().append(&notice, &Entry::default())
     }
 
     /// Opens a record whose rules have changed, so that nothing derived from it can be taken as stored.
@@ -475,17 +488,17 @@ impl<'a> Intake<'a> {
     /// Stores a record, with its lookup keys and the problems that follow from it.
     pub fn put(&self, Open { record, keys, problems, alarm, .. }: Open) -> Result<()> {
         let rules = Rules::of(self.config, &record.type_name);
-        self.store.reindex(&record, &keys, &record.lookup_keys(rules))?;
+        self.store.lookups().reindex(&record, &keys, &record.lookup_keys(rules))?;
         if record.alarm(rules) != alarm {
-            self.store.set_alarm(record.id, record.alarm(rules))?;
+            self.store.alarms().set(record.id, record.alarm(rules))?;
         }
         let now = record.problems(rules);
         for system in BTreeSet::from_iter(problems.keys().chain(now.keys())) {
             if problems.get(system) != now.get(system) {
                 let problems = now.get(system).map_or(&[][..], Vec::as_slice);
-                self.store.set_problems(system, &record.type_name, Subject::State(record.id), problems)?;
+                self.store.problems().set(system, &record.type_name, Subject::State(record.id), problems)?;
             }
         }
-        self.store.put_record(record)
+        self.store.records().put(record)
     }
 }

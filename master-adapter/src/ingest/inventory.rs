@@ -67,16 +67,18 @@ pub fn take_inventory(intake: &Intake, inventory: Inventory) -> Result<()> {
     }
     kept_shadows.into_iter().try_for_each(|kept_shadow| recall::keep_shadow(intake, &system, kept_shadow))?;
     for (row, shown) in rows {
-        let record = match intake.store.linked(&system, &type_name, &row)? {
-            Some(id) => Some(intake.store.record(id)?),
-            None => match intake.store.formerly_linked(&system, &type_name, &row)? {
-                Some(id) => intake.store.survivor(id)?.filter(|former| former.left.contains(&system)),
+        let record = match intake.store.links().current(&system, &type_name, &row)? {
+            Some(id) => Some(intake.store.records().get(id)?),
+            None => match intake.store.links().former(&system, &type_name, &row)? {
+                Some(id) => {
+                    intake.store.records().survivor(id)?.filter(|former| former.left.contains(&system))
+                }
                 None => None,
             },
         };
         if let Some(mut record) = record.filter(Record::is_alive) {
             record.inventories.insert(system.clone(), shown);
-            intake.store.put_record(record)?;
+            intake.store.records().put(record)?;
         }
     }
     Ok(())

@@ -32,37 +32,35 @@ fn with_dependants(config: &Config, type_name: &str) -> BTreeSet<String> {
     }
 }
 
-impl Store {
-    /// Notes that a system has sent all that its first scans have found.
-    pub(crate) fn end_scans(&self, system: &str, read: Offset) -> Result<()> {
-        let Some(load) = self.load_of(system)?.filter(|load| load.phase == Phase::Scanning) else {
-            return Ok(());
-        };
-        self.write(|| {
-            if load.withheld.is_empty() {
-                return self.remove_load(system);
-            }
-            self.put_load(&Load { phase: Phase::Scanned, read: load.read.min(read), ..load })
-        })
-    }
+/// Notes that a system has sent all that its first scans have found.
+pub(crate) fn end_scans(store: &Store, system: &str, read: Offset) -> Result<()> {
+    let Some(load) = store.loads().of(system)?.filter(|load| load.phase == Phase::Scanning) else {
+        return Ok(());
+    };
+    store.write(|| {
+        if load.withheld.is_empty() {
+            return store.loads().remove(system);
+        }
+        store.loads().put(&Load { phase: Phase::Scanned, read: load.read.min(read), ..load })
+    })
+}
 
-    /// A load that can be judged now. `active` are the systems that are at work.
-    pub(crate) fn due_load(&self, config: &Config, active: &[&String]) -> Result<Option<Load>> {
-        let loads = self.loads()?;
-        let is_due = |load: &&Load| {
-            let is_awaited = |other: &Load| {
-                other.phase == Phase::Scanning
-                    && active.contains(&&other.system)
-                    && !other.found.is_disjoint(&load.withheld)
-            };
-            match load.phase {
-                Phase::Scanning => !config.has_adapter(&load.system),
-                Phase::Scanned => !loads.iter().any(is_awaited),
-                Phase::Held(_) => false,
-            }
+/// A load that can be judged now. `active` are the systems that are at work.
+pub(crate) fn due_load(store: &Store, config: &Config, active: &[&String]) -> Result<Option<Load>> {
+    let loads = store.loads().all()?;
+    let is_due = |load: &&Load| {
+        let is_awaited = |other: &Load| {
+            other.phase == Phase::Scanning
+                && active.contains(&&other.system)
+                && !other.found.is_disjoint(&load.withheld)
         };
-        Ok(loads.iter().find(is_due).cloned())
-    }
+        match load.phase {
+            Phase::Scanning => !config.has_adapter(&load.system),
+            Phase::Scanned => !loads.iter().any(is_awaited),
+            Phase::Held(_) => false,
+        }
+    };
+    Ok(loads.iter().find(is_due).cloned())
 }
 
 /// Notes that a first scan has found a row without a match key, before that gets its record.
@@ -70,25 +68,25 @@ pub fn note_found(intake: &mut Intake, system: &str, type_name: &str) -> Result<
     let is_noted = |load: &Load| {
         load.system == system && load.phase == Phase::Scanning && load.found.contains(type_name)
     };
-    if intake.store.loads()?.iter().any(is_noted) {
+    if intake.store.loads().all()?.iter().any(is_noted) {
         return Ok(());
     }
-    let mut load = intake.store.load_of(system)?.unwrap_or_default();
+    let mut load = intake.store.loads().of(system)?.unwrap_or_default();
     ask_about(intake, &load, None)?;
     load.system = system.to_owned();
     load.phase = Phase::Scanning;
     load.found.insert(type_name.to_owned());
     // Of two systems that load at once, the second to begin is compared with the first.
-    let oldest = intake.store.records_after(Some(type_name), Offset::default())?;
+    let oldest = intake.store.records().after(Some(type_name), Offset::default())?;
     if oldest.iter().any(|record| !record.is_only_in(system)) {
         if load.withheld.is_empty() {
-            load.since = intake.store.head()?.number;
+            load.since = intake.store.log().head()?.number;
             load.read =
-                intake.store.system_states()?.get(system).map_or(Offset::default(), |state| state.since);
+                intake.store.systems().states()?.get(system).map_or(Offset::default(), |state| state.since);
         }
         load.withheld.extend(with_dependants(intake.config, type_name));
     }
-    intake.store.put_load(&load)
+    intake.store.loads().put(&load)
 }
 
 /// Holds a load that has ended, or lets it through.
@@ -99,14 +97,14 @@ pub fn judge_load(intake: &mut Intake, mut load: Load) -> Result<()> {
     }
     load.phase = Phase::Held(as_of);
     load.read = Offset::default();
-    intake.store.put_load(&load)?;
+    intake.store.loads().put(&load)?;
     ask_about(intake, &load, Some(doubles::describe(&load.system, &comparisons)))
 }
 
 fn compare_load(intake: &Intake, load: &Load) -> Result<(Offset, Vec<Comparison>)> {
     let as_of = match load.phase {
         Phase::Held(as_of) => as_of,
-        Phase::Scanning | Phase::Scanned => intake.store.head()?.number,
+        Phase::Scanning | Phase::Scanned => intake.store.log().head()?.number,
     };
     Ok((as_of, doubles::compare(intake.store, intake.config, load, as_of)?))
 }
@@ -120,12 +118,12 @@ fn ask_about(intake: &Intake, load: &Load, message: Option<String>) -> Result<()
         property: None,
         message,
     });
-    intake.store.set_problems(&load.system, type_name, Subject::Load, problem.as_slice())
+    intake.store.problems().set(&load.system, type_name, Subject::Load, problem.as_slice())
 }
 
 /// Notes what a held load has that is equal to a record, before an erasure leaves nothing to compare.
 pub fn note_twin(intake: &mut Intake, record: &Record) -> Result<()> {
-    for load in intake.store.loads()?.iter() {
+    for load in intake.store.loads().all()?.iter() {
         if !matches!(load.phase, Phase::Held(_)) || !load.withheld.contains(&record.type_name) {
             continue;
         }
@@ -138,13 +136,13 @@ pub fn note_twin(intake: &mut Intake, record: &Record) -> Result<()> {
                 load.twins_of_erased.insert(pair.original);
             }
         }
-        intake.store.put_load(&load)?;
+        intake.store.loads().put(&load)?;
     }
     Ok(())
 }
 
 pub fn copy_doubles(intake: &mut Intake, system: &str) -> Result<()> {
-    match intake.store.load_of(system)? {
+    match intake.store.loads().of(system)? {
         Some(load) => release_load(intake, &load),
         None => Ok(()),
     }
@@ -152,7 +150,7 @@ pub fn copy_doubles(intake: &mut Intake, system: &str) -> Result<()> {
 
 /// Makes one record of each pair of equal rows, if a system's load is mostly such, and lets the rest through.
 pub fn link_doubles(intake: &mut Intake, system: &str) -> Result<()> {
-    let Some(load) = intake.store.load_of(system)? else { return Ok(()) };
+    let Some(load) = intake.store.loads().of(system)? else { return Ok(()) };
     let (_, comparisons) = compare_load(intake, &load)?;
     let mut joins = Vec::new();
     if matches!(load.phase, Phase::Held(_)) || comparisons.iter().any(Comparison::is_suspect) {
@@ -166,7 +164,7 @@ pub fn link_doubles(intake: &mut Intake, system: &str) -> Result<()> {
         erasure::erase(intake, *twin)?;
     }
     // Another system's question may have been about the same pairs.
-    for other in intake.store.loads()?.iter().filter(|other| matches!(other.phase, Phase::Held(_))) {
+    for other in intake.store.loads().all()?.iter().filter(|other| matches!(other.phase, Phase::Held(_))) {
         judge_load(intake, other.clone())?;
     }
     Ok(())
@@ -175,13 +173,13 @@ pub fn link_doubles(intake: &mut Intake, system: &str) -> Result<()> {
 /// Ends a load. The systems read again the part of their feeds in which something was withheld.
 fn release_load(intake: &mut Intake, load: &Load) -> Result<()> {
     ask_about(intake, load, None)?;
-    intake.store.remove_load(&load.system)?;
+    intake.store.loads().remove(&load.system)?;
     let config = intake.config;
     for system in config.adapters() {
         let is_concerned = config.systems[system].maps.keys().any(|name| load.withheld.contains(name));
-        if is_concerned && intake.store.stage(system)? != Stage::Left {
+        if is_concerned && intake.store.systems().stage(system)? != Stage::Left {
             let since = if *system == load.system { load.read.min(load.since) } else { load.since };
-            intake.tell(system.clone(), Order::Replay(intake.store.position_at(since)?, None))?;
+            intake.tell(system.clone(), Order::Replay(intake.store.log().position_at(since)?, None))?;
         }
     }
     Ok(())

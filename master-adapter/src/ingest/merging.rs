@@ -66,7 +66,9 @@ pub fn join(
     part: RecordId,
     cause: Cause,
 ) -> Result<Result<Joined, String>> {
-    let (Some(whole), Some(part)) = (intake.store.survivor(whole)?, intake.store.survivor(part)?) else {
+    let (Some(whole), Some(part)) =
+        (intake.store.records().survivor(whole)?, intake.store.records().survivor(part)?)
+    else {
         return Ok(Err("there is no such record".into()));
     };
     if whole.id == part.id {
@@ -121,8 +123,8 @@ pub fn join(
 fn end_doubt(intake: &Intake, record: &Record) -> Result<bool> {
     let mut had_any = false;
     for system in record.links.by_system().keys() {
-        for (id, _) in intake.store.problems_of(system, &record.type_name, Subject::Matching(record.id))? {
-            intake.store.discard_problem(id)?;
+        for (id, _) in intake.store.problems().of(system, &record.type_name, Subject::Matching(record.id))? {
+            intake.store.problems().discard(id)?;
             had_any = true;
         }
     }
@@ -130,7 +132,7 @@ fn end_doubt(intake: &Intake, record: &Record) -> Result<bool> {
 }
 
 pub fn unmerge(intake: &mut Intake, whole: RecordId, split: Split) -> Outcome {
-    let Some(whole) = intake.store.survivor(whole)?.filter(Record::is_alive) else {
+    let Some(whole) = intake.store.records().survivor(whole)?.filter(Record::is_alive) else {
         return Ok(Err("the record is deleted".into()));
     };
     match choose_part(&whole, &split, RecordId::new(intake.world)) {
@@ -143,8 +145,8 @@ pub fn unmerge(intake: &mut Intake, whole: RecordId, split: Split) -> Outcome {
 pub fn split_off(intake: &mut Intake, whole: Record, leaving: Part) -> Result<RecordId> {
     let id = whole.id;
     let type_name = whole.type_name.clone();
-    let entries = intake.store.entries(&whole)?;
-    let former = intake.store.find_record(leaving.id)?;
+    let entries = intake.store.log().entries(&whole)?;
+    let former = intake.store.records().find(leaving.id)?;
     let matched_in = leaving.rows.all().pop().map(|(system, _)| system).filter(|_| former.is_none());
     let is_its = |claim: &Claim| {
         matched_in.as_ref().map_or(leaving.includes(claim.via), |system| claim.system == *system)
@@ -177,7 +179,7 @@ pub fn split_off(intake: &mut Intake, whole: Record, leaving: Part) -> Result<Re
     move_rows(intake, &leaving.rows, &mut whole, &mut part)?;
     for (system, row) in leaving.awaited.all() {
         if whole.record.pass_absence(&system, &row, &mut part.record) {
-            intake.store.put_closed_link(&system, &row, &part.record)?;
+            intake.store.links().put_closed(&system, &row, &part.record)?;
         }
     }
     whole.record.rivals.retain(|rival| !is_its(&rival.claim));
@@ -208,8 +210,8 @@ pub fn split_off(intake: &mut Intake, whole: Record, leaving: Part) -> Result<Re
 
 fn move_rows(intake: &Intake, rows: &Links, from: &mut Open, to: &mut Open) -> Result<()> {
     for (system, row) in rows.all() {
-        intake.store.unlink(&system, &row, &mut from.record)?;
-        intake.store.link(&system, &row, &mut to.record)?;
+        intake.store.links().close(&system, &row, &mut from.record)?;
+        intake.store.links().open(&system, &row, &mut to.record)?;
     }
     Ok(())
 }

@@ -19,18 +19,18 @@ impl Mismatch {
     /// Those that `store` has split, and its older `copy` has not.
     pub fn since(copy: &Store, store: &Store) -> Result<Vec<Self>> {
         let mut found = Vec::new();
-        for part in store.splits()? {
-            if copy.find_record(part.id)?.is_some() {
+        for part in store.records().splits()? {
+            if copy.records().find(part.id)?.is_some() {
                 continue;
             }
-            let Some(whole) = copy.survivor(part.split_from[0])? else { continue };
+            let Some(whole) = copy.records().survivor(part.split_from[0])? else { continue };
             for (system, row) in whole.links.all() {
                 let is_its = match &part.matched_in {
                     Some(matched_in) => {
                         *matched_in == system && part_of_row(&whole.parts, &system, &row).is_none()
                     }
                     // Format 1 did not note the system.
-                    None => store.last_linked(&system, &part.type_name, &row)? == Some(part.id),
+                    None => store.links().last(&system, &part.type_name, &row)? == Some(part.id),
                 };
                 if is_its {
                     found.push(Self { whole: part.split_from[0], part: part.id, system, row });
@@ -43,7 +43,7 @@ impl Mismatch {
 
     /// The record gets the same ID again, since the adapters and the erasures know it by that.
     pub fn repeat(&self, intake: &mut Intake) -> Result<()> {
-        if let Some(whole) = intake.store.survivor(self.whole)?
+        if let Some(whole) = intake.store.records().survivor(self.whole)?
             && whole.is_alive()
             && whole.links.rows_in(&self.system).contains(&self.row)
         {

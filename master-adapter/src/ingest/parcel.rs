@@ -18,7 +18,10 @@ struct Unreadable<'a> {
 pub fn take(intake: &mut Intake, parcel: &Parcel) -> Result<()> {
     let store = intake.store;
     let system = &parcel.system;
-    if parcel.hub != store.hub() || parcel.after != store.ack(system)? || !store.knows(parcel.since)? {
+    if parcel.hub != store.hub()
+        || parcel.after != store.systems().ack(system)?
+        || !store.log().knows(parcel.since)?
+    {
         return Ok(());
     }
     // A parcel from another version of morhub stays unacknowledged in its outbox, where nothing is lost.
@@ -45,7 +48,7 @@ pub fn take(intake: &mut Intake, parcel: &Parcel) -> Result<()> {
         }
     }
     vetting::uncross(intake)?;
-    store.put_ack(system, parcel.sequence)
+    store.systems().put_ack(system, parcel.sequence)
 }
 
 /// The elements of a parcel; `None` if another version of morhub has made it.
@@ -84,8 +87,8 @@ fn set_aside_if_its_record_is_damaged(
 ) -> Result<()> {
     let request: Request = serde_json::from_str(text)?;
     if let Some(row) = &request.native_id
-        && let Some(id) = intake.store.linked(system, &request.type_name, row)?
-        && let Err(Error::Damaged(cause)) = intake.store.record(id)
+        && let Some(id) = intake.store.links().current(system, &request.type_name, row)?
+        && let Err(Error::Damaged(cause)) = intake.store.records().get(id)
     {
         let reason = format!("its record {id} is damaged ({cause}); restore the master store from a backup");
         return set_aside(intake, system, text, &reason);

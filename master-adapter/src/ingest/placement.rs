@@ -32,7 +32,7 @@ pub fn place_again(intake: &mut Intake, mut placements: Vec<Placement>) -> Resul
     placements.sort_by_key(|placement| placement.time);
     let mut joins = Vec::new();
     for placement in placements {
-        let known = intake.store.find_record(placement.record)?;
+        let known = intake.store.records().find(placement.record)?;
         if known.is_some_and(|record| record.erased.is_some() || record.placed_at() >= placement.time) {
             continue;
         }
@@ -49,7 +49,7 @@ pub fn place_again(intake: &mut Intake, mut placements: Vec<Placement>) -> Resul
             // A system that has missed the unmerge still names the whole, and this tells where its row belongs.
             if let Place::Split { whole, .. } = placement.place
                 && !open.record.split_from.contains(&whole)
-                && intake.store.find_record(whole)?.is_some()
+                && intake.store.records().find(whole)?.is_some()
             {
                 open.record.split_from.push(whole);
             }
@@ -70,8 +70,8 @@ fn merge_again(
 ) -> Result<bool> {
     let part = placement.record;
     let type_name = &placement.type_name;
-    let of_part = intake.store.survivor(part)?;
-    let of_whole = intake.store.survivor(whole)?;
+    let of_part = intake.store.records().survivor(part)?;
+    let of_whole = intake.store.records().survivor(whole)?;
     let mut known = of_part.iter().chain(&of_whole);
     if (of_part.is_none() && of_whole.is_none()) || known.any(|record| !record.is_alive()) {
         return Ok(false);
@@ -105,11 +105,11 @@ fn split_again(
     matched_in: Option<&str>,
 ) -> Result<()> {
     let part = placement.record;
-    if intake.store.find_record(part)?.is_some() {
+    if intake.store.records().find(part)?.is_some() {
         return set_apart(intake, part);
     }
     if let Some(system) = matched_in
-        && let Some(record) = intake.store.survivor(whole)?
+        && let Some(record) = intake.store.records().survivor(whole)?
         && let Some(row) =
             record.links.rows_in(system).iter().find(|row| part_of_row(&record.parts, system, row).is_none())
     {
@@ -121,7 +121,7 @@ fn split_again(
 
 /// Splits a record out of all that it has been merged into, unless that is deleted.
 pub fn set_apart(intake: &mut Intake, id: RecordId) -> Result<()> {
-    while intake.store.record(id)?.merged_into.is_some() {
+    while intake.store.records().get(id)?.merged_into.is_some() {
         if merging::unmerge(intake, id, Split::Record(id))?.is_err() {
             break;
         }
@@ -131,7 +131,7 @@ pub fn set_apart(intake: &mut Intake, id: RecordId) -> Result<()> {
 
 /// A record that is newer than the backup gets its values from the rows that are about to be restated.
 fn make_if_missing(intake: &mut Intake, id: RecordId, type_name: &str) -> Result<()> {
-    if intake.store.find_record(id)?.is_some() {
+    if intake.store.records().find(id)?.is_some() {
         return Ok(());
     }
     merging::amend(intake, intake.opened(Record::new(id, type_name)), Claims::new())

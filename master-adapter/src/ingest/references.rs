@@ -58,13 +58,13 @@ pub fn claims(
 fn parent(intake: &Intake, system: &str, target: &str, row: &str) -> Result<Option<Parent>> {
     let canonical = RecordId::in_value(&row.into());
     let row = NativeId(row.to_owned());
-    match (intake.store.linked(system, target, &row)?, canonical) {
+    match (intake.store.links().current(system, target, &row)?, canonical) {
         (Some(id), _) => {
             let meant = |record: &Record| part_of_row(&record.parts, system, &row).map(|part| part.id);
-            Ok(Some((id, intake.store.with_record(id, meant)?)))
+            Ok(Some((id, intake.store.records().with(id, meant)?)))
         }
         (None, Some(id)) => {
-            let whole = intake.store.survivor(id)?.filter(|record| record.type_name == target);
+            let whole = intake.store.records().survivor(id)?.filter(|record| record.type_name == target);
             Ok(whole.map(|whole| (whole.id, (whole.id != id).then_some(id))))
         }
         (None, None) => Ok(None),
@@ -83,9 +83,9 @@ pub fn resolve_keys(intake: &Intake, update: &mut RequestUpdate) -> Result<Optio
                 continue;
             };
             let former =
-                intake.store.last_linked(system, target, &NativeId(key.to_owned()))?.map(|id| (id, None));
+                intake.store.links().last(system, target, &NativeId(key.to_owned()))?.map(|id| (id, None));
             match parent(intake, system, target, key)?.or(former) {
-                Some((id, _)) if value.is_null() || intake.store.with_record(id, Record::is_alive)? => {
+                Some((id, _)) if value.is_null() || intake.store.records().with(id, Record::is_alive)? => {
                     values.insert(slot::keyed(property, &id.to_string()), value)
                 }
                 _ => return Ok(Some(format!("`{property}`: there is no {target} {key}"))),
@@ -103,7 +103,7 @@ pub fn unpark(
     row: &NativeId,
     parent: RecordId,
 ) -> Result<()> {
-    for id in intake.store.look_up(&awaited_key(system, type_name, row), None)? {
+    for id in intake.store.lookups().find(&awaited_key(system, type_name, row), None)? {
         let mut open = intake.open(id)?;
         let waits = |parked: &mut Parked| {
             parked.claim.system == system && parked.target == type_name && parked.row() == *row

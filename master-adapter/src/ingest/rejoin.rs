@@ -29,14 +29,14 @@ fn is_news(rules: Rules, record: &Record, property: &str, claim: &Claim, is_rela
 
 /// Closes a system's links of one type, and drops the problems that its adapter has listed.
 pub fn rejoin(intake: &mut Intake, system: &str, type_name: &str) -> Result<()> {
-    intake.store.clear_adapter_problems(system, type_name)?;
-    intake.store.each_record(type_name, |mut record| {
+    intake.store.problems().clear_of_adapter(system, type_name)?;
+    intake.store.records().each(type_name, |mut record| {
         let rows = record.links.rows_in(system).to_vec();
         for part in &mut record.parts {
             part.await_rows(system);
         }
-        rows.iter().try_for_each(|row| intake.store.unlink(system, row, &mut record))?;
-        if rows.is_empty() { Ok(()) } else { intake.store.put_record(record) }
+        rows.iter().try_for_each(|row| intake.store.links().close(system, row, &mut record))?;
+        if rows.is_empty() { Ok(()) } else { intake.store.records().put(record) }
     })
 }
 
@@ -81,13 +81,13 @@ pub fn restate(intake: &mut Intake, system: &str, request: &Request, relayed: &[
 /// For a row from a backup that is older than its unmerge: the record that it names, and its own.
 fn split_since(intake: &Intake, system: &str, request: &Request) -> Result<Option<(Record, Record)>> {
     let (Some(named), Some(row)) = (request.record, &request.native_id) else { return Ok(None) };
-    match intake.store.last_linked(system, &request.type_name, row)? {
+    match intake.store.links().last(system, &request.type_name, row)? {
         Some(last) if last != named => {
-            let part = intake.store.record(last)?;
+            let part = intake.store.records().get(last)?;
             if !part.is_alive() || !part.split_from.contains(&named) {
                 return Ok(None);
             }
-            Ok(Some((intake.store.record(named)?, part)))
+            Ok(Some((intake.store.records().get(named)?, part)))
         }
         _ => Ok(None),
     }
@@ -95,7 +95,7 @@ fn split_since(intake: &Intake, system: &str, request: &Request) -> Result<Optio
 
 /// Leaves out the values that a row shows only because it was a row of `whole`.
 pub fn drop_claims_of(intake: &Intake, whole: &Record, claims: &mut Claims) -> Result<()> {
-    for entry in intake.store.entries(whole)? {
+    for entry in intake.store.log().entries(whole)? {
         for (property, past) in &entry.won {
             if claims.get(property).is_some_and(|claim| claim.value == past.value) {
                 claims.remove(property);
@@ -108,7 +108,7 @@ pub fn drop_claims_of(intake: &Intake, whole: &Record, claims: &mut Claims) -> R
 /// Leaves out the edits that an unmerge has taken from a record, and a row from before that still shows. They are
 /// known by their times, since an erasure may have emptied them.
 fn drop_withdrawn(intake: &Intake, record: &Record, claims: &mut Claims) -> Result<()> {
-    let entries = intake.store.entries(record)?;
+    let entries = intake.store.log().entries(record)?;
     for (offset, property) in entries.iter().flat_map(|entry| &entry.withdrawn) {
         let Some(entry) = entries.iter().find(|entry| entry.offset == *offset) else { continue };
         let Some(gone) = entry.won.get(property).or(entry.lost.get(property)) else { continue };
@@ -124,8 +124,8 @@ fn drop_withdrawn(intake: &Intake, record: &Record, claims: &mut Claims) -> Resu
 fn recognise(intake: &mut Intake, system: &str, request: &Request, claims: &Claims) -> Result<Open> {
     let mut named = match request.record {
         // The row may be from a backup that is older than a merge.
-        Some(id) if request.native_id.is_some() => intake.store.survivor(id)?,
-        Some(id) => intake.store.find_record(id)?,
+        Some(id) if request.native_id.is_some() => intake.store.records().survivor(id)?,
+        Some(id) => intake.store.records().find(id)?,
         None => None,
     };
     // A record known only from its restated delete has no key, so a row made again since may have got another.
@@ -133,11 +133,12 @@ fn recognise(intake: &mut Intake, system: &str, request: &Request, claims: &Clai
         return Ok(intake.opened(record));
     }
     let former =
-        request.native_id.as_ref().map(|row| intake.store.last_linked(system, &request.type_name, row));
-    if let Some(former) = former.transpose()?.flatten().map(|id| intake.store.record(id)).transpose()?
+        request.native_id.as_ref().map(|row| intake.store.links().last(system, &request.type_name, row));
+    if let Some(former) =
+        former.transpose()?.flatten().map(|id| intake.store.records().get(id)).transpose()?
         && former.links.rows_in(system).is_empty()
     {
-        let entries = intake.store.entries(&former)?;
+        let entries = intake.store.log().entries(&former)?;
         let mut past = entries.iter().flat_map(|entry| entry.won.iter().chain(&entry.lost));
         let is_restated = |(property, claim): (&String, &Claim)| {
             claims.get(property).is_some_and(|again| again.is_same_edit(claim) && again.value == claim.value)
@@ -150,7 +151,7 @@ fn recognise(intake: &mut Intake, system: &str, request: &Request, claims: &Clai
     // The lost master kept the two apart. The match may be by a key that has since been passed on, and its own
     // row be yet to come.
     match request.record {
-        Some(id) if id == open.record.id || intake.store.was_linked(system, &open.record)? => {
+        Some(id) if id == open.record.id || intake.store.links().was_linked(system, &open.record)? => {
             Ok(intake.opened(named.unwrap_or_else(|| Record::new(id, &request.type_name))))
         }
         _ => Ok(open),

@@ -53,7 +53,7 @@ pub fn release(intake: &mut Intake, update: &RequestUpdate, reservation: &str) -
     let unknown = format!(
         "{system} holds no reservation {reservation:?}: it was never made, or has been used or freed"
     );
-    let Some(record) = intake.store.look_up(&hold_key(system, reservation), Some(1))?.pop() else {
+    let Some(record) = intake.store.lookups().find(&hold_key(system, reservation), Some(1))?.pop() else {
         return Ok(RequestResult::rejected(Some(id), unknown));
     };
     let mut open = serve(intake, record)?;
@@ -110,7 +110,7 @@ pub fn serve(intake: &mut Intake, id: RecordId) -> Result<Open> {
             let system = hold.system.clone();
             let id = hold.id.clone();
             let result = show_holds(intake, &system, &id, open, Claims::new())?;
-            intake.store.put_result(&system, &id, now, &result)?;
+            intake.store.results().put(&system, &id, now, &result)?;
         } else {
             return Ok(open);
         }
@@ -121,7 +121,7 @@ pub fn serve(intake: &mut Intake, id: RecordId) -> Result<Open> {
 pub fn turn_away(intake: &mut Intake, record: &Record, hold: &Hold, reason: &str) -> Result<()> {
     let result = rejection(record, &hold.id, reason.to_owned());
     hold.waits_with
-        .map_or(Ok(()), |_| intake.store.put_result(&hold.system, &hold.id, intake.world.now(), &result))
+        .map_or(Ok(()), |_| intake.store.results().put(&hold.system, &hold.id, intake.world.now(), &result))
 }
 
 fn show_holds(

@@ -60,7 +60,7 @@ pub fn objection_to_split(intake: &Intake, whole: &Record, split: &Split) -> Res
                 .into(),
         ));
     }
-    if !whole.parts.is_empty() && merged_at(intake, leaving.id)? <= intake.store.horizon()? {
+    if !whole.parts.is_empty() && merged_at(intake, leaving.id)? <= intake.store.log().horizon()? {
         return Ok(Some(
             "nothing was split, because the merge is older than what `retain` keeps, and the values that it \
              replaced are gone; correct this record, and enter the other as a new row"
@@ -72,7 +72,7 @@ pub fn objection_to_split(intake: &Intake, whole: &Record, split: &Split) -> Res
 
 /// Only undos come after the merge in the history of a record that has been merged.
 fn merged_at(intake: &Intake, part: RecordId) -> Result<Offset> {
-    let entries = intake.store.entries(&intake.store.record(part)?)?;
+    let entries = intake.store.log().entries(&intake.store.records().get(part)?)?;
     Ok(entries.iter().rfind(|entry| entry.withdrawn.is_empty()).map(|entry| entry.offset).unwrap_or_default())
 }
 
@@ -84,7 +84,7 @@ fn objection_to_own_row(intake: &Intake, whole: &Record, system: &str) -> Result
              from before their merge; correct this record, and enter the other as a new row"
         )));
     }
-    let entries = intake.store.entries(whole)?;
+    let entries = intake.store.log().entries(whole)?;
     let rules = Rules::of(intake.config, &whole.type_name);
     let is_matched = was_matched(&whole.type_name, rules, system, standing(&entries));
     Ok(match whole.parts.first() {

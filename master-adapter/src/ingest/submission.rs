@@ -5,6 +5,7 @@ use crate::Result;
 use crate::command::ERASED;
 use crate::ingest::intake::{Answer, Intake, Open};
 use crate::ingest::{references, reservation, vetting};
+use crate::query::versions;
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::record::{Parked, Record};
 use crate::store::Subject;
@@ -128,7 +129,7 @@ fn change(
     if let Some(reason) = vetting::refusal(intake, &open.record, &request, (&claims, &parked), opened)? {
         let Record { id, type_name, version, .. } = &open.record;
         if version.number == 0 {
-            intake.store.set_problems(system, type_name, Subject::Matching(*id), &[])?;
+            intake.store.problems().set(system, type_name, Subject::Matching(*id), &[])?;
         }
         let (record, version) = Some((*id, version.number)).filter(|_| version.number > 0).unzip();
         return Ok(Ok(RequestResult { record, version, ..RequestResult::rejected(update.id, reason) }));
@@ -139,7 +140,7 @@ fn change(
         .as_ref()
         .filter(|row| update.deleted && other_rows && open.record.links.rows_in(system).contains(row))
     {
-        intake.store.unlink(system, row, &mut open.record)?;
+        intake.store.links().close(system, row, &mut open.record)?;
     } else if update.deleted {
         claims.insert(DELETED.to_owned(), intake.claim(system, &request, DELETED, Value::Bool(true)));
     }
@@ -156,11 +157,14 @@ fn change(
 /// The record that a request names, if any, and whether its row needs no new link.
 fn locate(intake: &mut Intake, update: &RequestUpdate) -> Outcome<(Option<Record>, bool)> {
     let RequestUpdate { system, type_name, native_id, .. } = update;
-    let linked =
-        native_id.as_ref().map(|row| intake.store.linked(system, type_name, row)).transpose()?.flatten();
+    let linked = native_id
+        .as_ref()
+        .map(|row| intake.store.links().current(system, type_name, row))
+        .transpose()?
+        .flatten();
     match (native_id, linked, update.record) {
         (Some(row), Some(linked), Some(named))
-            if intake.store.survivor(named)?.is_none_or(|named| named.id != linked) =>
+            if intake.store.records().survivor(named)?.is_none_or(|named| named.id != linked) =>
         {
             return Ok(Err(format!("`record`: {system} {row} is linked to {linked}, and not to {named}")));
         }
@@ -173,8 +177,8 @@ fn locate(intake: &mut Intake, update: &RequestUpdate) -> Outcome<(Option<Record
     }
     // A delete frees its ID. What was said before that is still about the old record.
     let former =
-        native_id.as_ref().map(|row| intake.store.formerly_linked(system, type_name, row)).transpose()?;
-    let former = former.flatten().map(|id| intake.store.survivor(id)).transpose()?.flatten();
+        native_id.as_ref().map(|row| intake.store.links().former(system, type_name, row)).transpose()?;
+    let former = former.flatten().map(|id| intake.store.records().survivor(id)).transpose()?.flatten();
     let newest = update.times.values().copied().chain(update.time).max().filter(|_| update.time.is_some());
     let is_about =
         |old: &Record| (update.deleted && linked.is_none()) || newest.is_some_and(|time| time <= old.gone());
@@ -192,7 +196,7 @@ fn locate(intake: &mut Intake, update: &RequestUpdate) -> Outcome<(Option<Record
             update.deleted || update.is_reservation() || !update.add.is_empty() || !update.close.is_empty();
         return Ok(if must_exist { Err(unknown) } else { Ok((None, false)) });
     };
-    let record = intake.store.survivor(id)?.filter(|record| record.type_name == *type_name);
+    let record = intake.store.records().survivor(id)?.filter(|record| record.type_name == *type_name);
     let found = record.map(|record| (Some(record), linked.is_some() || update.deleted));
     Ok(found.ok_or_else(|| format!("`record`: there is no {type_name} {id}")))
 }
@@ -200,8 +204,9 @@ fn locate(intake: &mut Intake, update: &RequestUpdate) -> Outcome<(Option<Record
 /// The record as it was in `base_version`.
 fn base(intake: &Intake, update: &RequestUpdate, record: Option<&Record>) -> Outcome<Option<Record>> {
     let Some(number) = update.base_version else { return Ok(Ok(None)) };
-    let find =
-        |record| intake.store.last_version(record, |_, _, published| published.version.number <= number);
+    let find = |record| {
+        versions::last_version(intake.store, record, |_, _, published| published.version.number <= number)
+    };
     let base = record.map(find).transpose()?.flatten().filter(|base| base.version.number == number);
     Ok(base
         .map(Some)
@@ -223,7 +228,7 @@ fn finish(
     if deletes && !intake.config.has_adapter(system) {
         record.said.remove(system);
         for row in record.links.rows_in(system).to_vec() {
-            intake.store.unlink(system, &row, record)?;
+            intake.store.links().close(system, &row, record)?;
         }
     }
     open.answer = Some(Answer::Direct);
@@ -245,7 +250,7 @@ fn qualify(
     };
     let is_named =
         |name| update.changes.iter().chain(&update.snapshot).any(|values| values.contains_key(name));
-    let record = intake.store.record(id)?;
+    let record = intake.store.records().get(id)?;
     let waiting = record
         .parked
         .iter()

@@ -3,72 +3,15 @@
 use crate::Result;
 use crate::ingest::intake::Intake;
 use crate::ingest::merging;
+use crate::query::trees;
 use crate::rules::claim::{Claim, Rules};
-use crate::rules::derived::owned_key;
 use crate::rules::record::Record;
-use crate::store::Store;
-use morhub_schemas::config::Config;
-use morhub_schemas::{DELETED, MASTER, Origin, RecordId, Timestamp, Udm, Value};
-use std::collections::{HashMap, HashSet};
+use morhub_schemas::{DELETED, MASTER, Origin, RecordId, Timestamp, Value};
+use std::collections::HashSet;
 
 impl Record {
     pub fn owner(&self, rules: Rules) -> Option<RecordId> {
         RecordId::in_value(self.value(rules.declared.owner()?)).filter(|_| self.merged_into.is_none())
-    }
-}
-
-/// Visits a tree from its root, each record before those that it owns.
-fn walk<E>(
-    root: RecordId,
-    mut owned: impl FnMut(RecordId, usize) -> Result<Vec<RecordId>, E>,
-) -> Result<(), E> {
-    // Records from before a reference became `owner` may form a cycle.
-    let mut next = vec![(root, 0)];
-    let mut seen = HashSet::new();
-    while let Some((id, depth)) = next.pop() {
-        if seen.insert(id) {
-            next.extend(owned(id, depth)?.into_iter().rev().map(|child| (child, depth + 1)));
-        }
-    }
-    Ok(())
-}
-
-impl Store {
-    fn owned_by(&self, owner: RecordId) -> Result<Vec<RecordId>> {
-        self.look_up(&owned_key(owner), None)
-    }
-
-    /// A record and all that are under it, deleted or not.
-    pub fn with_descendants(&self, root: RecordId) -> Result<Vec<RecordId>> {
-        let mut ids = Vec::new();
-        walk(root, |id, _| self.owned_by(id).inspect(|_| ids.push(id))).map(|()| ids)
-    }
-
-    /// A record's tree, now or as it was, with each node's depth.
-    pub fn tree(&self, config: &Config, root: Udm, at: Option<Timestamp>) -> Result<Vec<(usize, Udm)>> {
-        self.read(|| {
-            // Nothing leads from a record to those that it once owned.
-            let mut then = HashMap::<RecordId, Vec<RecordId>>::new();
-            for ((type_name, declared), at) in
-                config.types.iter().filter_map(|declared| Some((declared, at?)))
-            {
-                let Some(name) = declared.owner() else { continue };
-                self.each_record(type_name, |record| -> Result<()> {
-                    let owner =
-                        self.udm_at(record.id, at)?.and_then(|udm| RecordId::in_value(udm.value(name)?));
-                    owner.into_iter().for_each(|owner| then.entry(owner).or_default().push(record.id));
-                    Ok(())
-                })?;
-            }
-            let mut nodes = Vec::new();
-            walk(root.id, |id, depth| {
-                let udm = at.map_or_else(|| self.udm(id), |at| self.udm_at(id, at))?;
-                let Some(udm) = udm.filter(|udm| root.deleted || !udm.deleted) else { return Ok(Vec::new()) };
-                nodes.push((depth, udm));
-                if at.is_some() { Ok(then.remove(&id).unwrap_or_default()) } else { self.owned_by(id) }
-            })?;
-            Ok(nodes)
-        })
     }
 }
 
@@ -79,7 +22,8 @@ pub fn is_under(intake: &Intake, id: RecordId, ancestor: RecordId) -> Result<boo
     while let Some(id) = next.filter(|id| *id != ancestor && seen.insert(*id)) {
         next = intake
             .store
-            .with_record(id, |record| record.owner(Rules::of(intake.config, &record.type_name)))?;
+            .records()
+            .with(id, |record| record.owner(Rules::of(intake.config, &record.type_name)))?;
     }
     Ok(next == Some(ancestor))
 }
@@ -120,7 +64,7 @@ pub fn tend(intake: &mut Intake, id: RecordId, former: Option<Claim>) -> Result<
 }
 
 fn tend_upwards(intake: &mut Intake, id: RecordId, former: Option<Claim>) -> Result<()> {
-    let record = intake.store.record(id)?;
+    let record = intake.store.records().get(id)?;
     let rules = Rules::of(intake.config, &record.type_name);
     let Some((name, owner)) = rules.declared.owner().zip(record.owner(rules)) else { return Ok(()) };
     // An undo has put an older owner in front, which has moved since.
@@ -131,7 +75,7 @@ fn tend_upwards(intake: &mut Intake, id: RecordId, former: Option<Claim>) -> Res
         let back = Claim { target, ..Claim::new(MASTER, value, time, Origin::Edit) };
         return merging::amend(intake, intake.opened(record), [(name.clone(), back)].into());
     }
-    let owner = intake.store.record(owner)?;
+    let owner = intake.store.records().get(owner)?;
     match (record.is_alive() && owner.version.deleted && owner.merged_into.is_none(), owner.erased.is_none())
     {
         // A later edit brings back a deleted record, and a tree counts as one.
@@ -143,20 +87,20 @@ fn tend_upwards(intake: &mut Intake, id: RecordId, former: Option<Claim>) -> Res
 
 /// Brings back a record that went with an owner which, as it turns out, it had left.
 fn spare_moved(intake: &mut Intake, id: RecordId) -> Result<()> {
-    let record = intake.store.record(id)?;
+    let record = intake.store.records().get(id)?;
     let owner = record.owner(Rules::of(intake.config, &record.type_name));
     let went_with = record.winner(DELETED).and_then(|delete| delete.meant).filter(|_| record.version.deleted);
     let has_left = went_with.is_some() && went_with != owner && record.merged_into.is_none();
-    if has_left && owner.map_or(Ok(true), |owner| intake.store.with_record(owner, Record::is_alive))? {
+    if has_left && owner.map_or(Ok(true), |owner| intake.store.records().with(owner, Record::is_alive))? {
         set_deleted(intake, record, None)?;
     }
     Ok(())
 }
 
 fn tend_downwards(intake: &mut Intake, id: RecordId) -> Result<()> {
-    let owner = intake.store.record(id)?;
-    for child in intake.store.owned_by(id)?.into_iter().filter(|_| owner.merged_into.is_none()) {
-        let child = intake.store.record(child)?;
+    let owner = intake.store.records().get(id)?;
+    for child in trees::owned_by(intake.store, id)?.into_iter().filter(|_| owner.merged_into.is_none()) {
+        let child = intake.store.records().get(child)?;
         let went_with_it = child.winner(DELETED).is_some_and(|delete| delete.meant == Some(id));
         match (owner.is_alive(), child.is_alive()) {
             (false, true) => set_deleted(intake, child, Some(&owner))?,

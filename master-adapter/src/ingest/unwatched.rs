@@ -42,7 +42,7 @@ pub fn values_when_left(
     id: RecordId,
     left: Offset,
 ) -> Result<Claims> {
-    let record = intake.store.record(id)?;
+    let record = intake.store.records().get(id)?;
     // An erased record no longer tells whether it was still merged then.
     let whole = record.split_from.last().filter(|_| record.erased.is_some());
     let (mut had, inventory) = values_at(intake, system, *whole.unwrap_or(&id), left)?;
@@ -52,13 +52,13 @@ pub fn values_when_left(
 
 /// What a system had been given of a record by the offset `left`, and what its row showed instead.
 pub fn values_at(intake: &Intake, system: &str, id: RecordId, left: Offset) -> Result<(Claims, ShownRow)> {
-    let record = intake.store.record(id)?;
+    let record = intake.store.records().get(id)?;
     let map = intake.map_of(system, &record.type_name);
     if record.erased.is_some() {
         let erased = |name: &String| (name.clone(), Claim { is_erased: true, ..Claim::blank() });
         return Ok((map.into_iter().flat_map(read_fields).map(erased).collect(), ShownRow::new()));
     }
-    let mut entries = intake.store.entries(&record)?;
+    let mut entries = intake.store.log().entries(&record)?;
     entries.retain(|entry| entry.offset <= left);
     let version = entries.iter().rev().find_map(|entry| entry.published.as_ref());
     if let Some(whole) = version.and_then(|published| published.version.merged_into) {
@@ -107,7 +107,7 @@ pub fn question_changes(
 fn emptied(intake: &Intake, system: &str, request: &Request, had: &Claims, now: Timestamp) -> Result<Claims> {
     let mut claims = Claims::new();
     let Some(map) = intake.map_of(system, &request.type_name) else { return Ok(claims) };
-    if !intake.store.has_left_under(system, intake.config.edition(system))? {
+    if !intake.store.systems().has_left_under(system, intake.config.edition(system))? {
         return Ok(claims);
     }
     let declared = Rules::of(intake.config, &request.type_name).declared;

@@ -49,7 +49,7 @@ pub fn vet(intake: &mut Intake, record: &Record, claims: &mut Claims) -> Result<
                     claim.time
                 ),
             };
-            intake.store.list_event(&claim.system, &record.type_name, &problem)?;
+            intake.store.problems().list_event(&claim.system, &record.type_name, &problem)?;
         }
     }
     Ok(())
@@ -96,7 +96,7 @@ pub fn refusal(
             property.kind.target().is_some() && (property.ledger.is_some() || property.owner)
         });
         if let Some(id) = RecordId::in_value(&claim.value).filter(|_| must_exist)
-            && !intake.store.with_record(id, Record::is_alive)?
+            && !intake.store.records().with(id, Record::is_alive)?
         {
             return Ok(Some(format!("`{name}` refers to a deleted record")));
         }

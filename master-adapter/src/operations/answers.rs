@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::command::{Answer, Reply};
+use crate::feed::roster;
 use crate::ingest::documents::{self, Way};
 use crate::ingest::intake::Intake;
 use crate::ingest::{absence, following, load, merging, vetting};
@@ -35,7 +36,7 @@ pub fn answer_all(intake: &mut Intake, answer: Answer, ids: &[i64], named: bool)
     let mut pending = BTreeMap::new();
     let mut due = Vec::new();
     for &id in ids {
-        let Some(problem) = intake.store.problem(id)? else {
+        let Some(problem) = intake.store.problems().find(id)? else {
             if named {
                 return Ok(Err(no_such_problem(id)));
             }
@@ -47,7 +48,7 @@ pub fn answer_all(intake: &mut Intake, answer: Answer, ids: &[i64], named: bool)
         }
         // A hold stays listed until its adapter has carried the first answer out.
         if !pending.contains_key(&problem.system) {
-            pending.insert(problem.system.clone(), intake.store.orders(&problem.system, 0)?);
+            pending.insert(problem.system.clone(), intake.store.commands().orders(&problem.system, 0)?);
         }
         let is_pending = |approved| {
             let wanted = decision(&problem, approved);
@@ -73,7 +74,7 @@ pub fn answer_all(intake: &mut Intake, answer: Answer, ids: &[i64], named: bool)
 
 /// Answers a problem, if it is listed.
 pub fn answer_one(intake: &mut Intake, answer: Answer, id: i64) -> Result<()> {
-    let Some(problem) = intake.store.problem(id)? else { return Ok(()) };
+    let Some(problem) = intake.store.problems().find(id)? else { return Ok(()) };
     match answer {
         Answer::Retry => retry(intake, &problem),
         Answer::Approve => decide(intake, &problem, true),
@@ -88,9 +89,9 @@ fn retry(intake: &mut Intake, problem: &ListedProblem) -> Result<()> {
         return intake.tell(problem.system.clone(), decision(problem, true));
     }
     if problem.kind == ProblemKind::Document
-        && let Some((body, arrived)) = intake.store.document(problem.id)?
+        && let Some((body, arrived)) = intake.store.problems().document(problem.id)?
     {
-        intake.store.discard_problem(problem.id)?;
+        intake.store.problems().discard(problem.id)?;
         // What an adapter has sent is not kept, since it comes again by itself.
         if !body.is_empty() {
             documents::receive(intake, &body, Way::Again(arrived))?;
@@ -104,7 +105,7 @@ fn decide(intake: &mut Intake, problem: &ListedProblem, approved: bool) -> Resul
     let system = &problem.system;
     match (problem.kind, approved, problem.record) {
         (ProblemKind::Deleted, _, Some(record))
-            if intake.store.record(record)?.absence_in(system).is_some() =>
+            if intake.store.records().get(record)?.absence_in(system).is_some() =>
         {
             absence::decide_absence(intake, system, record, approved)
         }
@@ -113,11 +114,11 @@ fn decide(intake: &mut Intake, problem: &ListedProblem, approved: bool) -> Resul
         (ProblemKind::Doubles, true, _) => load::copy_doubles(intake, system),
         (ProblemKind::Doubles, false, _) => load::link_doubles(intake, system),
         (ProblemKind::Moved, true, _) => {
-            let about_twin = intake.store.problems_of(system, "", Subject::Twin)?;
+            let about_twin = intake.store.problems().of(system, "", Subject::Twin)?;
             if about_twin.iter().any(|(id, _)| *id == problem.id) {
-                intake.store.take_over(system)
+                roster::take_over(intake.store, system)
             } else {
-                intake.store.approve_move(system, &problem.message)
+                intake.store.systems().approve_move(system, &problem.message)
             }
         }
         (ProblemKind::Children | ProblemKind::Unconfirmed, true, _)
@@ -125,7 +126,7 @@ fn decide(intake: &mut Intake, problem: &ListedProblem, approved: bool) -> Resul
             intake.tell(system.clone(), decision(problem, approved))
         }
         (_, true, _) => Ok(()),
-        (_, false, _) => intake.store.discard_problem(problem.id),
+        (_, false, _) => intake.store.problems().discard(problem.id),
     }
 }
 

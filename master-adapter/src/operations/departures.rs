@@ -33,13 +33,13 @@ fn tallies_of(record: &Record, system: &str) -> Vec<(String, Tally)> {
 pub fn departures_since(intake: &Intake, backup: &Store) -> Result<Vec<Departure>> {
     let mut departures = Vec::new();
     for system in intake.config.adapters() {
-        if intake.store.last_left_at(system)? <= backup.last_left_at(system)? {
+        if intake.store.systems().last_left_at(system)? <= backup.systems().last_left_at(system)? {
             continue;
         }
-        let left = intake.store.left_at(system)?;
+        let left = intake.store.systems().left_at(system)?;
         for type_name in intake.config.types.keys() {
             let rules = Rules::of(intake.config, type_name);
-            intake.store.each_record(type_name, |record| -> Result<()> {
+            intake.store.records().each(type_name, |record| -> Result<()> {
                 let mut shown = ShownRow::new();
                 if let Some(left) = left.filter(|_| record.absence_in(system).is_some()) {
                     let (had, noted) = unwatched::values_at(intake, system, record.id, left)?;
@@ -76,7 +76,7 @@ pub fn departures_since(intake: &Intake, backup: &Store) -> Result<Vec<Departure
 pub fn count_departure(intake: &mut Intake, departure: &Departure) -> Result<()> {
     let Departure { system, type_name, record: id, .. } = departure;
     for (name, tally) in &departure.tallies {
-        let Some(record) = intake.store.survivor(*id)? else { break };
+        let Some(record) = intake.store.records().survivor(*id)? else { break };
         let is_counted = |(_, known): &(String, Tally)| known.id == tally.id && known.time >= tally.time;
         if record.is_alive() && !tallies_of(&record, system).iter().any(is_counted) {
             let request = Request { tallies: [(name.clone(), tally.clone())].into(), ..Request::default() };
@@ -91,13 +91,13 @@ pub fn count_departure(intake: &mut Intake, departure: &Departure) -> Result<()>
 
 /// After the uninstall has been repeated, which drops the system's problems.
 pub fn note_departure(intake: &Intake, departure: Departure) -> Result<()> {
-    let Some(mut record) = intake.store.find_record(departure.record)? else {
+    let Some(mut record) = intake.store.records().find(departure.record)? else {
         let mut tallies = departure.tallies.iter();
         return tallies.try_for_each(|(name, tally)| tell_of_lost_tally(intake, &departure, name, tally));
     };
     if record.absence_in(&departure.system).is_some() {
         record.inventories.insert(departure.system.clone(), departure.shown);
-        intake.store.put_record(record)?;
+        intake.store.records().put(record)?;
     }
     departure
         .kept_shadows
@@ -116,5 +116,5 @@ fn tell_of_lost_tally(intake: &Intake, departure: &Departure, name: &str, tally:
     );
     let problem =
         Problem { kind: ProblemKind::Rule, native_id: None, property: Some(name.to_owned()), message };
-    intake.store.list_event(&departure.system, &departure.type_name, &problem)
+    intake.store.problems().list_event(&departure.system, &departure.type_name, &problem)
 }

@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::command::Reply;
+use crate::feed::roster;
 use crate::ingest::intake::Intake;
 use crate::ingest::recall;
 use crate::rules::absence::Absence;
@@ -10,10 +11,10 @@ use morhub_schemas::Value;
 use serde_json::json;
 
 pub fn pause(intake: &mut Intake, name: &str, paused: bool) -> Result<Reply> {
-    if matches!(intake.store.stage(name)?, Stage::Leaving | Stage::Left) {
+    if matches!(intake.store.systems().stage(name)?, Stage::Leaving | Stage::Left) {
         return Ok(Err(format!("{name} is uninstalled; `morhub install {name}` brings it back")));
     }
-    intake.store.put_stage(name, if paused { Stage::Paused } else { Stage::Active })?;
+    intake.store.systems().put_stage(name, if paused { Stage::Paused } else { Stage::Active })?;
     Ok(Ok(json!({ "name": name, "paused": paused })))
 }
 
@@ -21,21 +22,21 @@ pub fn pause(intake: &mut Intake, name: &str, paused: bool) -> Result<Reply> {
 pub fn dismiss(intake: &mut Intake, system: &str, is_done: bool) -> Result<Reply> {
     if is_done {
         forget_system(intake, system)?;
-    } else if intake.store.stage(system)? != Stage::Left {
-        intake.store.put_stage(system, Stage::Leaving)?;
+    } else if intake.store.systems().stage(system)? != Stage::Left {
+        intake.store.systems().put_stage(system, Stage::Leaving)?;
     }
     Ok(Ok(Value::Null))
 }
 
 pub fn install(intake: &mut Intake, system: &str) -> Result<Reply> {
-    match intake.store.stage(system)? {
+    match intake.store.systems().stage(system)? {
         Stage::Leaving => {
             return Ok(Err(format!(
                 "{system} is being uninstalled; let `morhub uninstall {system}` end first"
             )));
         }
         Stage::Left => {
-            intake.store.put_stage(system, Stage::Active)?;
+            intake.store.systems().put_stage(system, Stage::Active)?;
             recall::recall_shadows(intake, system)?;
         }
         Stage::Active | Stage::Paused => {}
@@ -52,7 +53,7 @@ pub fn reinstall(intake: &mut Intake, system: &str) -> Result<()> {
 /// Forgets a system's links, problems and place. Its claims stay, and each record remembers that it had a row there.
 pub fn forget_system(intake: &mut Intake, system: &str) -> Result<()> {
     for type_name in intake.config.types.keys() {
-        intake.store.each_record(type_name, |record| {
+        intake.store.records().each(type_name, |record| {
             let rows = record.links.rows_in(system).to_vec();
             if rows.is_empty() && !record.absence_in(system).is_some_and(|absence| absence.is_missed) {
                 return Ok(());
@@ -62,7 +63,7 @@ pub fn forget_system(intake: &mut Intake, system: &str) -> Result<()> {
             for part in &mut record.parts {
                 part.await_rows(system);
             }
-            rows.iter().try_for_each(|row| intake.store.unlink(system, row, record))?;
+            rows.iter().try_for_each(|row| intake.store.links().close(system, row, record))?;
             let rows = if rows.is_empty() { record.absences[system].rows.clone() } else { rows };
             record.forget(system);
             record.rivals.retain(|rival| rival.claim.system != system);
@@ -72,17 +73,17 @@ pub fn forget_system(intake: &mut Intake, system: &str) -> Result<()> {
             intake.put(open)
         })?;
     }
-    intake.store.each_problem(|problem| {
-        if problem.system == system { intake.store.discard_problem(problem.id) } else { Ok(()) }
+    intake.store.problems().each(|problem| {
+        if problem.system == system { intake.store.problems().discard(problem.id) } else { Ok(()) }
     })?;
-    intake.store.take_over(system)?;
+    roster::take_over(intake.store, system)?;
     // Until its rows have been looked for, they are as it left them the first time.
-    if !intake.store.has_flag(system, Flag::HasAbsences)? {
+    if !intake.store.systems().has_flag(system, Flag::HasAbsences)? {
         let edition = intake.config.has_adapter(system).then(|| intake.config.edition(system));
-        intake.store.note_leaving(system, edition.unwrap_or_default())?;
+        intake.store.systems().note_leaving(system, edition.unwrap_or_default())?;
     }
-    intake.store.put_flag(system, Flag::HasAbsences, true)?;
-    intake.store.forget_orders(system, i64::MAX)?;
-    intake.store.put_ack(system, Default::default())?;
-    intake.store.put_stage(system, Stage::Left)
+    intake.store.systems().put_flag(system, Flag::HasAbsences, true)?;
+    intake.store.commands().forget_orders(system, i64::MAX)?;
+    intake.store.systems().put_ack(system, Default::default())?;
+    intake.store.systems().put_stage(system, Stage::Left)
 }

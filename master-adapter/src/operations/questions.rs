@@ -30,12 +30,12 @@ fn topic(problem: &ListedProblem) -> String {
 impl Questions {
     pub fn of(store: &Store) -> Result<Self> {
         let mut problems = Vec::new();
-        store.each_problem(|problem| -> Result<()> {
+        store.problems().each(|problem| -> Result<()> {
             problems.extend(is_asked_once(problem.kind).then_some(problem));
             Ok(())
         })?;
         let ids = HashSet::<_>::from_iter(problems.iter().filter_map(|problem| problem.record));
-        let records = ids.into_iter().filter_map(|id| store.find_record(id).transpose());
+        let records = ids.into_iter().filter_map(|id| store.records().find(id).transpose());
         Ok(Self { records: records.collect::<Result<_>>()?, problems })
     }
 
@@ -43,7 +43,9 @@ impl Questions {
     pub fn ask_again(self, intake: &mut Intake) -> Result<Vec<ListedProblem>> {
         let mut kept = HashSet::new();
         for asked in self.records {
-            let Some(record) = intake.store.find_record(asked.id)?.filter(Record::is_alive) else { continue };
+            let Some(record) = intake.store.records().find(asked.id)?.filter(Record::is_alive) else {
+                continue;
+            };
             let mut open = intake.opened(record);
             let record = &mut open.record;
             for rival in asked.rivals {
@@ -57,7 +59,7 @@ impl Questions {
             for (system, absence) in asked.absences {
                 if absence.is_missed && asked.links.rows_in(&system).is_empty() {
                     for row in record.links.rows_in(&system).to_vec() {
-                        intake.store.unlink(&system, &row, record)?;
+                        intake.store.links().close(&system, &row, record)?;
                     }
                     record.absences.insert(system, absence);
                 }
@@ -65,7 +67,7 @@ impl Questions {
             intake.put(open)?;
         }
         let mut listed = HashSet::new();
-        intake.store.each_problem(|problem| -> Result<()> {
+        intake.store.problems().each(|problem| -> Result<()> {
             listed.insert(topic(&problem));
             Ok(())
         })?;
@@ -74,7 +76,7 @@ impl Questions {
             let is_settled = match problem.record {
                 Some(id) => {
                     kept.contains(&(id, problem.system.clone(), problem.property.clone()))
-                        || intake.store.find_record(id)?.is_some_and(|record| record.erased.is_some())
+                        || intake.store.records().find(id)?.is_some_and(|record| record.erased.is_some())
                 }
                 None => false,
             };

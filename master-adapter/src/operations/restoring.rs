@@ -3,6 +3,7 @@
 
 use crate::Result;
 use crate::command::Split;
+use crate::feed::roster;
 use crate::ingest::intake::Intake;
 use crate::ingest::mismatch::Mismatch;
 use crate::ingest::{erasure, load, merging};
@@ -27,20 +28,21 @@ impl Regroupings {
     fn since(backup: &Store, store: &Store) -> Result<Self> {
         let mut found = Self::default();
         // The backup is the newer of the two.
-        if backup.knows(store.head()?)? {
+        if backup.log().knows(store.log().head()?)? {
             return Ok(found);
         }
-        for (part, whole) in backup.merges()? {
+        for (part, whole) in backup.records().merges()? {
             if store
-                .find_record(part)?
+                .records()
+                .find(part)?
                 .is_some_and(|now| now.erased.is_none() && now.merged_into != Some(whole))
             {
                 found.split.push(part);
             }
         }
         found.mismatches = Mismatch::since(backup, store)?;
-        for (part, whole) in store.merges()? {
-            if backup.find_record(part)?.is_none_or(|then| then.merged_into != Some(whole)) {
+        for (part, whole) in store.records().merges()? {
+            if backup.records().find(part)?.is_none_or(|then| then.merged_into != Some(whole)) {
                 found.merged.push((part, whole));
             }
         }
@@ -50,7 +52,7 @@ impl Regroupings {
     /// Those that the backup's records allow no longer, or not yet, are left out.
     fn repeat(self, intake: &mut Intake) -> Result<()> {
         for part in self.split {
-            if intake.store.record(part)?.merged_into.is_some() {
+            if intake.store.records().get(part)?.merged_into.is_some() {
                 merging::unmerge(intake, part, Split::Record(part))?.ok();
             }
         }
@@ -74,12 +76,12 @@ struct Standings {
 impl Standings {
     fn since(backup: &Store, store: &Store, config: &Config) -> Result<Self> {
         // A pause is safe even if the store knows no better than the backup.
-        let is_behind = store.is_behind(backup)?;
-        let mut states = store.system_states()?;
+        let is_behind = is_behind(store, backup)?;
+        let mut states = store.systems().states()?;
         let mut stages = BTreeMap::new();
         for name in config.systems.keys().chain(config.subscribers.keys()).chain(states.keys()) {
-            let stage = store.stage(name)?;
-            if !is_behind || (stage == Stage::Paused && backup.stage(name)? == Stage::Active) {
+            let stage = store.systems().stage(name)?;
+            if !is_behind || (stage == Stage::Paused && backup.systems().stage(name)? == Stage::Active) {
                 stages.insert(name.clone(), stage);
             }
         }
@@ -90,70 +92,64 @@ impl Standings {
     fn repeat(self, intake: &mut Intake) -> Result<()> {
         let store = intake.store;
         for (name, stage) in self.stages {
-            if stage == store.stage(&name)? {
+            if stage == store.systems().stage(&name)? {
                 continue;
             }
             if stage == Stage::Left {
                 load::link_doubles(intake, &name)?;
                 membership::forget_system(intake, &name)?;
             } else {
-                store.put_stage(&name, stage)?;
+                store.systems().put_stage(&name, stage)?;
             }
         }
-        let mut states = store.system_states()?;
+        let mut states = store.systems().states()?;
         for (system, now) in self.located {
             // A `moved` problem that still holds is raised again when its adapter next asks.
-            store.set_problems(&system, "", Subject::Table, &[])?;
-            store.forget_move(&system)?;
+            store.problems().set(&system, "", Subject::Table, &[])?;
+            store.systems().forget_move(&system)?;
             let state = states.entry(system).or_default();
             state.address = now.address;
             state.moved_to = now.moved_to;
         }
-        store.put_system_states(&states)
+        store.systems().put_states(&states)
     }
 }
 
-impl Store {
-    /// Whether it is empty, or older than `backup`.
-    fn is_behind(&self, backup: &Self) -> Result<bool> {
-        let head = self.head()?;
-        Ok(head.number.0 == 0 || (head != backup.head()? && backup.knows(head)?))
-    }
+/// Whether it is empty, or older than `backup`.
+fn is_behind(store: &Store, backup: &Store) -> Result<bool> {
+    let head = store.log().head()?;
+    Ok(head.number.0 == 0 || (head != backup.log().head()? && backup.log().knows(head)?))
+}
 
-    /// Replaces all that it holds with `backup`, in one transaction. `erasures` are those that the adapters know of.
-    /// Returns the problems that were open, and will not be listed again.
-    pub fn restore_keeping_decisions(
-        &self,
-        backup: &Self,
-        mut erasures: Vec<Erasure>,
-        config: &Config,
-        world: &mut dyn World,
-    ) -> Result<Vec<ListedProblem>> {
-        self.write(|| {
-            let own = self.erasures()?;
-            let erased_links = self.closed_links_of(&own.iter().map(|erasure| erasure.record).collect())?;
-            erasures.splice(..0, own);
-            let regroupings = Regroupings::since(backup, self)?;
-            let last_problem = self.last_problem()?;
-            let standings = Standings::since(backup, self, config)?;
-            let questions = if self.is_behind(backup)? { Questions::default() } else { Questions::of(self)? };
-            let departures = departures::departures_since(&Intake::new(self, config, world)?, backup)?;
+/// Replaces all that it holds with `backup`, in one transaction. `erasures` are those that the adapters know of.
+/// Returns the problems that were open, and will not be listed again.
+pub fn restore_keeping_decisions(
+    store: &Store,
+    backup: &Store,
+    mut erasures: Vec<Erasure>,
+    config: &Config,
+    world: &mut dyn World,
+) -> Result<Vec<ListedProblem>> {
+    store.write(|| {
+        let own = store.erasures().all()?;
+        let erased_links = store.links().closed_of(&own.iter().map(|erasure| erasure.record).collect())?;
+        erasures.splice(..0, own);
+        let regroupings = Regroupings::since(backup, store)?;
+        let last_problem = store.problems().last_id()?;
+        let standings = Standings::since(backup, store, config)?;
+        let questions = if is_behind(store, backup)? { Questions::default() } else { Questions::of(store)? };
+        let departures = departures::departures_since(&Intake::new(store, config, world)?, backup)?;
 
-            self.restore(backup)?;
-            self.skip_problem_ids(last_problem)?;
-            self.put_closed_links(&erased_links)?;
-            config.adapters().try_for_each(|system| self.take_over(system))?;
-            let mut intake = Intake::new(self, config, world)?;
-            regroupings.repeat(&mut intake)?;
-            departures
-                .iter()
-                .try_for_each(|departure| departures::count_departure(&mut intake, departure))?;
-            standings.repeat(&mut intake)?;
-            departures
-                .into_iter()
-                .try_for_each(|departure| departures::note_departure(&intake, departure))?;
-            erasures.iter().try_for_each(|erasure| erasure::erase_again(&mut intake, erasure))?;
-            questions.ask_again(&mut intake)
-        })
-    }
+        store.restore(backup)?;
+        store.problems().skip_ids(last_problem)?;
+        store.links().put_all_closed(&erased_links)?;
+        config.adapters().try_for_each(|system| roster::take_over(store, system))?;
+        let mut intake = Intake::new(store, config, world)?;
+        regroupings.repeat(&mut intake)?;
+        departures.iter().try_for_each(|departure| departures::count_departure(&mut intake, departure))?;
+        standings.repeat(&mut intake)?;
+        departures.into_iter().try_for_each(|departure| departures::note_departure(&intake, departure))?;
+        erasures.iter().try_for_each(|erasure| erasure::erase_again(&mut intake, erasure))?;
+        questions.ask_again(&mut intake)
+    })
 }

@@ -63,7 +63,7 @@ pub fn run_command(intake: &mut Intake, command: Command) -> Result<Option<Reply
 fn correct(intake: &mut Intake, record: RecordId, changes: Values, expect: Values) -> Result<Reply> {
     let update = RequestUpdate {
         system: MASTER.to_owned(),
-        type_name: intake.store.find_record(record)?.map(|record| record.type_name).unwrap_or_default(),
+        type_name: intake.store.records().find(record)?.map(|record| record.type_name).unwrap_or_default(),
         record: Some(record),
         changes: Some(changes),
         expect,
@@ -77,30 +77,30 @@ fn correct(intake: &mut Intake, record: RecordId, changes: Values, expect: Value
 
 fn show(intake: &Intake, outcome: Result<RecordId, String>) -> Result<Option<Reply>> {
     Ok(Some(match outcome {
-        Ok(id) => Ok(json!(intake.store.udm(id)?)),
+        Ok(id) => Ok(json!(intake.store.records().udm(id)?)),
         Err(reason) => Err(reason),
     }))
 }
 
 fn replay(intake: &mut Intake, name: String, from: Start, only: Option<String>) -> Result<Reply> {
-    let head = intake.store.head()?.number;
-    let horizon = intake.store.horizon()?;
+    let head = intake.store.log().head()?.number;
+    let horizon = intake.store.log().horizon()?;
     let since = match from {
         Start::Offset(first) if first.0 > head.0 + 1 => {
             return Ok(Err(format!("the log ends at offset {head}, so there is nothing from {first} on")));
         }
         Start::Offset(first) => Offset(first.0.max(1) - 1),
-        Start::Time(time) => intake.store.offset_before(time)?,
+        Start::Time(time) => intake.store.log().offset_before(time)?,
     };
     let trimmed = since < horizon;
     let since = if trimmed { Offset::default() } else { since };
     if let Some(subscriber) = intake.config.subscribers.get(&name) {
-        let mut cursor = Cursor::resume(intake.store.cursor(&name)?, subscriber, head, false);
+        let mut cursor = Cursor::resume(intake.store.cursors().get(&name)?, subscriber, head, false);
         cursor.rewind(since, only.clone());
-        intake.store.put_cursor(&name, &cursor)?;
+        intake.store.cursors().put(&name, &cursor)?;
     }
     if intake.config.has_adapter(&name) {
-        intake.tell(name, Order::Replay(intake.store.position_at(since)?, only))?;
+        intake.tell(name, Order::Replay(intake.store.log().position_at(since)?, only))?;
     }
     Ok(Ok(json!({ "since": since, "offset": head, "from_current_state": trimmed })))
 }

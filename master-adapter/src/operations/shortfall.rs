@@ -1,6 +1,7 @@
 //! What an undo cannot do, or does besides withdrawing claims. A person must hear of it before trusting the outcome.
 
 use crate::Result;
+use crate::operations::undo;
 use crate::rules::claim::Rules;
 use crate::rules::record::{Entry, Record};
 use crate::rules::withdrawal::{covers, standing};
@@ -15,7 +16,7 @@ const MAX_NAMED: usize = 1000;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Shortfall {
-    /// See [`Store::standstill`].
+    /// See [`standstill`].
     pub standstill: Option<String>,
     /// The first of the values that are not put right, and how many there are.
     pub unmended: Vec<Unmended>,
@@ -64,42 +65,37 @@ fn unmended(rules: Rules, undone: &Record, entries: &[Entry], window: &Window) -
     found
 }
 
-impl Store {
-    /// Why none of the edits that wait in a system can be read, as the rest of a sentence about it.
-    pub fn standstill(&self, system: &str) -> Result<Option<String>> {
-        let state = self.system_states()?.remove(system).unwrap_or_default();
-        let halt = state.dispute().or(state.at_odds.then_some(Halt::AtOdds));
-        Ok(match (self.stage(system)?, halt) {
-            (Stage::Paused, _) => Some("is paused".to_owned()),
-            (Stage::Active, Some(halt)) => Some(format!("stands still ({})", halt.reason())),
-            _ => None,
-        })
-    }
+/// Why none of the edits that wait in a system can be read, as the rest of a sentence about it.
+pub fn standstill(store: &Store, system: &str) -> Result<Option<String>> {
+    let state = store.systems().states()?.remove(system).unwrap_or_default();
+    let halt = state.dispute().or(state.at_odds.then_some(Halt::AtOdds));
+    Ok(match (store.systems().stage(system)?, halt) {
+        (Stage::Paused, _) => Some("is paused".to_owned()),
+        (Stage::Active, Some(halt)) => Some(format!("stands still ({})", halt.reason())),
+        _ => None,
+    })
+}
 
-    pub fn shortfall(&self, config: &Config, window: &Window) -> Result<Shortfall> {
-        let mut shortfall =
-            Shortfall { standstill: self.standstill(&window.system)?, ..Shortfall::default() };
-        self.each_undone(config, window, |_, undone, entries| -> Result<()> {
-            let found = unmended(Rules::of(config, &undone.type_name), undone, entries, window);
-            shortfall.unmended_count += found.len();
-            shortfall.unmended.extend(found);
-            shortfall.unmended.truncate(MAX_NAMED);
-            Ok(())
-        })?;
-        self.each_problem(|problem| -> Result<()> {
-            let is_concerned = problem.system == window.system
-                && window.type_name.as_ref().is_none_or(|only| *only == problem.type_name)
-                && problem.property.as_ref().is_none_or(|name| window.concerns(&problem.type_name, name));
-            match problem.kind {
-                _ if !is_concerned => {}
-                ProblemKind::Table | ProblemKind::Column | ProblemKind::File => {
-                    shortfall.unread.push(problem.id)
-                }
-                ProblemKind::Brake | ProblemKind::Rollback => shortfall.held.push(problem.id),
-                _ => {}
-            }
-            Ok(())
-        })?;
-        Ok(shortfall)
-    }
+pub fn shortfall(store: &Store, config: &Config, window: &Window) -> Result<Shortfall> {
+    let mut shortfall = Shortfall { standstill: standstill(store, &window.system)?, ..Shortfall::default() };
+    undo::each_undone(store, config, window, |_, undone, entries| -> Result<()> {
+        let found = unmended(Rules::of(config, &undone.type_name), undone, entries, window);
+        shortfall.unmended_count += found.len();
+        shortfall.unmended.extend(found);
+        shortfall.unmended.truncate(MAX_NAMED);
+        Ok(())
+    })?;
+    store.problems().each(|problem| -> Result<()> {
+        let is_concerned = problem.system == window.system
+            && window.type_name.as_ref().is_none_or(|only| *only == problem.type_name)
+            && problem.property.as_ref().is_none_or(|name| window.concerns(&problem.type_name, name));
+        match problem.kind {
+            _ if !is_concerned => {}
+            ProblemKind::Table | ProblemKind::Column | ProblemKind::File => shortfall.unread.push(problem.id),
+            ProblemKind::Brake | ProblemKind::Rollback => shortfall.held.push(problem.id),
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok(shortfall)
 }

@@ -61,11 +61,11 @@ impl Named {
 
 /// The record that a name stands for now.
 fn meant_by(intake: &Intake, named: &Named) -> Result<Result<Record, String>> {
-    let Some(whole) = intake.store.survivor(named.record)? else {
+    let Some(whole) = intake.store.records().survivor(named.record)? else {
         return Ok(Err("there is no such record".into()));
     };
     if let Some((system, row)) = &named.row
-        && intake.store.last_linked(system, &whole.type_name, row)? != Some(named.record)
+        && intake.store.links().last(system, &whole.type_name, row)? != Some(named.record)
     {
         return Ok(Err(format!("{} has just been merged or split; look at it again", named.text())));
     }
@@ -75,7 +75,7 @@ fn meant_by(intake: &Intake, named: &Named) -> Result<Result<Record, String>> {
 /// `problem` is the one that the merge answers.
 pub fn merge_as_seen(intake: &mut Intake, whole: &Named, part: &Named, problem: Option<i64>) -> Outcome {
     if let Some(id) = problem
-        && intake.store.problem(id)?.is_none()
+        && intake.store.problems().find(id)?.is_none()
     {
         return Ok(Err(no_such_problem(id)));
     }

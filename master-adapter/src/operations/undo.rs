@@ -3,6 +3,8 @@
 
 use crate::ingest::following;
 use crate::ingest::intake::Intake;
+use crate::operations::shortfall;
+use crate::query::trees;
 use crate::rules::claim::{Claim, Rules};
 use crate::rules::conflict::approved_edit;
 use crate::rules::record::{Entry, Record};
@@ -63,100 +65,96 @@ fn reverse(
     (!gone.is_empty()).then(|| withdraw(record, rules, (&gone, &kept), offset, now))
 }
 
-impl Store {
-    /// The records that may have a claim in the window, oldest first.
-    fn touched_in(&self, window: &Window) -> Result<BTreeSet<RecordId>> {
-        let mut records = BTreeSet::new();
-        let mut after = self.offset_before(window.since.plus(-MAX_AHEAD_MILLIS))?;
-        loop {
-            let notices = self.notices(after, 1000)?;
-            let Some(last) = notices.last() else { return Ok(records) };
-            after = last.position.number;
-            let wanted = notices
-                .iter()
-                .filter(|notice| window.type_name.as_ref().is_none_or(|only| *only == notice.type_name));
-            records.extend(wanted.map(|notice| notice.record));
+/// The records that may have a claim in the window, oldest first.
+fn touched_in(store: &Store, window: &Window) -> Result<BTreeSet<RecordId>> {
+    let mut records = BTreeSet::new();
+    let mut after = store.log().offset_before(window.since.plus(-MAX_AHEAD_MILLIS))?;
+    loop {
+        let notices = store.log().notices(after, 1000)?;
+        let Some(last) = notices.last() else { return Ok(records) };
+        after = last.position.number;
+        let wanted = notices
+            .iter()
+            .filter(|notice| window.type_name.as_ref().is_none_or(|only| *only == notice.type_name));
+        records.extend(wanted.map(|notice| notice.record));
+    }
+}
+
+/// Whether something stays under a record that was put there outside the window, and would be deleted with it.
+fn holds_others(store: &Store, config: &Config, id: RecordId, window: &Window) -> Result<bool> {
+    for id in trees::with_descendants(store, id)?.into_iter().skip(1) {
+        let record = store.records().get(id)?;
+        let name = Rules::of(config, &record.type_name).declared.owner();
+        let placing = name.and_then(|name| Some((record.first, name, record.winner(name)?)));
+        if record.is_alive() && placing.is_some_and(|placing| !covers(window, &record.type_name, &placing)) {
+            return Ok(true);
         }
     }
+    Ok(false)
+}
 
-    /// Whether something stays under a record that was put there outside the window, and would be deleted with it.
-    fn holds_others(&self, config: &Config, id: RecordId, window: &Window) -> Result<bool> {
-        for id in self.with_descendants(id)?.into_iter().skip(1) {
-            let record = self.record(id)?;
-            let name = Rules::of(config, &record.type_name).declared.owner();
-            let placing = name.and_then(|name| Some((record.first, name, record.winner(name)?)));
-            if record.is_alive()
-                && placing.is_some_and(|placing| !covers(window, &record.type_name, &placing))
-            {
-                return Ok(true);
+/// Visits each record in the window as it is and as an undo would leave it, with its history so far.
+pub(crate) fn each_undone<E: From<Error>>(
+    store: &Store,
+    config: &Config,
+    window: &Window,
+    mut visit: impl FnMut(&Record, &Record, &[Entry]) -> Result<(), E>,
+) -> Result<(), E> {
+    store.read(|| {
+        for id in touched_in(store, window)? {
+            let before = store.records().get(id)?;
+            if before.merged_into.is_some() {
+                continue;
             }
+            let mut after = before.clone();
+            let entries = store.log().entries(&before)?;
+            let rules = Rules::of(config, &before.type_name);
+            let holds_others = holds_others(store, config, id, window)?;
+            reverse(&mut after, rules, &entries, (window, holds_others), Offset(i64::MAX), window.until);
+            visit(&before, &after, &entries)?;
         }
-        Ok(false)
-    }
+        Ok(())
+    })
+}
 
-    /// Visits each record in the window as it is and as an undo would leave it, with its history so far.
-    pub(crate) fn each_undone<E: From<Error>>(
-        &self,
-        config: &Config,
-        window: &Window,
-        mut visit: impl FnMut(&Record, &Record, &[Entry]) -> Result<(), E>,
-    ) -> Result<(), E> {
-        self.read(|| {
-            for id in self.touched_in(window)? {
-                let before = self.record(id)?;
-                if before.merged_into.is_some() {
-                    continue;
-                }
-                let mut after = before.clone();
-                let entries = self.entries(&before)?;
-                let rules = Rules::of(config, &before.type_name);
-                let holds_others = self.holds_others(config, id, window)?;
-                reverse(&mut after, rules, &entries, (window, holds_others), Offset(i64::MAX), window.until);
-                visit(&before, &after, &entries)?;
-            }
-            Ok(())
-        })
-    }
-
-    /// What an undo would change.
-    pub fn each_reversal<E: From<Error>>(
-        &self,
-        config: &Config,
-        window: &Window,
-        mut visit: impl FnMut(Reversal) -> Result<(), E>,
-    ) -> Result<(), E> {
-        self.each_undone(config, window, |before, after, _| {
-            if after.version.number == before.version.number {
-                return Ok(());
-            }
-            let changed = after.version.changed.iter();
-            let values =
-                changed.map(|name| (before.value(name).clone(), after.value(name).clone(), name.clone()));
-            let [was, is] = [before, after].map(|record| Value::Bool(record.version.deleted));
-            for (from, to, property) in values.chain((was != is).then(|| (was, is, DELETED.to_owned()))) {
-                let native_id = before.links.rows_in(&window.system).first().cloned();
-                let type_name = before.type_name.clone();
-                visit(Reversal { type_name, id: before.id, native_id, property, from, to })?;
-            }
-            Ok(())
-        })
-    }
+/// What an undo would change.
+pub fn each_reversal<E: From<Error>>(
+    store: &Store,
+    config: &Config,
+    window: &Window,
+    mut visit: impl FnMut(Reversal) -> Result<(), E>,
+) -> Result<(), E> {
+    each_undone(store, config, window, |before, after, _| {
+        if after.version.number == before.version.number {
+            return Ok(());
+        }
+        let changed = after.version.changed.iter();
+        let values =
+            changed.map(|name| (before.value(name).clone(), after.value(name).clone(), name.clone()));
+        let [was, is] = [before, after].map(|record| Value::Bool(record.version.deleted));
+        for (from, to, property) in values.chain((was != is).then(|| (was, is, DELETED.to_owned()))) {
+            let native_id = before.links.rows_in(&window.system).first().cloned();
+            let type_name = before.type_name.clone();
+            visit(Reversal { type_name, id: before.id, native_id, property, from, to })?;
+        }
+        Ok(())
+    })
 }
 
 /// The reply counts the records that it has changed, and has its [`crate::operations::shortfall::Shortfall`].
 pub fn undo(intake: &mut Intake, window: &Window) -> Result<Value> {
-    let shortfall = intake.store.shortfall(intake.config, window)?;
+    let shortfall = shortfall::shortfall(intake.store, intake.config, window)?;
     let mut changed = 0;
-    for id in intake.store.touched_in(window)? {
+    for id in touched_in(intake.store, window)? {
         let open = intake.open(id)?;
-        let entries = intake.store.entries(&open.record)?;
+        let entries = intake.store.log().entries(&open.record)?;
         let version = open.record.version.number;
-        let window = (window, intake.store.holds_others(intake.config, id, window)?);
+        let window = (window, holds_others(intake.store, intake.config, id, window)?);
         intake.save(None, open, |record, rules, offset, now| {
             reverse(record, rules, &entries, window, offset, now).unwrap_or_default()
         })?;
         let has_changed = |record: &Record| record.version.number != version && record.merged_into.is_none();
-        changed += usize::from(intake.store.with_record(id, has_changed)?);
+        changed += usize::from(intake.store.records().with(id, has_changed)?);
         following::mend_references(intake, id)?;
     }
     if intake.config.has_adapter(&window.system) {

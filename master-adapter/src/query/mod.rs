@@ -3,4 +3,6 @@
 pub mod browsing;
 pub mod outlet;
 pub mod reach;
+pub mod replies;
+pub mod trees;
 pub mod versions;

@@ -1,6 +1,7 @@
 //! What to publish next to a reader of the UDM topic: a subscriber, the live topic, `tail` or the API.
 
 use crate::Result;
+use crate::query::versions;
 use crate::rules::cursor::{Cursor, Fill};
 use crate::store::{Audience, Notice, Store, Subject};
 use morhub_schemas::config::Subscriber;
@@ -65,88 +66,86 @@ impl Batch<'_> {
     }
 }
 
-impl Store {
-    /// The next publications for a reader, whose cursor moves past them. There may be none although it is behind.
-    pub fn publications(
-        &self,
-        subscriber: &Subscriber,
-        cursor: &mut Cursor,
-        at_most: usize,
-    ) -> Result<Vec<Publication>> {
-        let mut batch = Batch { subscriber, publications: Vec::new(), bytes: 0, at_most };
-        self.read(|| match cursor.fill.take() {
-            Some(fill) => self.fill(fill, &mut batch).map(|rest| cursor.fill = rest),
-            None => self.follow(cursor, &mut batch),
-        })?;
-        Ok(batch.publications)
-    }
+/// The next publications for a reader, whose cursor moves past them. There may be none although it is behind.
+pub fn publications(
+    store: &Store,
+    subscriber: &Subscriber,
+    cursor: &mut Cursor,
+    at_most: usize,
+) -> Result<Vec<Publication>> {
+    let mut batch = Batch { subscriber, publications: Vec::new(), bytes: 0, at_most };
+    store.read(|| match cursor.fill.take() {
+        Some(fill) => send_all(store, fill, &mut batch).map(|rest| cursor.fill = rest),
+        None => follow(store, cursor, &mut batch),
+    })?;
+    Ok(batch.publications)
+}
 
-    /// Lists as a problem that a reader goes without a version which the broker cannot carry.
-    pub fn note_too_large(&self, reader: &str, publication: &Publication) -> Result<()> {
-        let message = format!(
-            "the version {} is too large for the broker, and was not published; read it with `morhub get`, shorten \
-             its largest values, and discard this problem",
-            publication.id
-        );
-        let problem = Problem { kind: ProblemKind::Refused, native_id: None, property: None, message };
-        let type_name = publication.key.split('.').next().unwrap_or_default();
-        let subject = Subject::Event(Digest::of(&publication.id));
-        self.write(|| self.set_problems(reader, type_name, subject, &[problem]))
-    }
+/// Lists as a problem that a reader goes without a version which the broker cannot carry.
+pub fn note_too_large(store: &Store, reader: &str, publication: &Publication) -> Result<()> {
+    let message = format!(
+        "the version {} is too large for the broker, and was not published; read it with `morhub get`, shorten \
+         its largest values, and discard this problem",
+        publication.id
+    );
+    let problem = Problem { kind: ProblemKind::Refused, native_id: None, property: None, message };
+    let type_name = publication.key.split('.').next().unwrap_or_default();
+    let subject = Subject::Event(Digest::of(&publication.id));
+    store.write(|| store.problems().set(reader, type_name, subject, &[problem]))
+}
 
-    /// Returns what is left of the fill.
-    fn fill(&self, mut fill: Fill, batch: &mut Batch) -> Result<Option<Fill>> {
-        let mut records = self.records_after(None, fill.after)?;
-        records.retain(|record| record.first <= fill.as_of);
-        let ended = records.is_empty();
-        for record in records {
-            if batch.is_full() {
-                break;
-            }
-            fill.after = record.first;
-            let then = if record.offset <= fill.as_of {
-                Some(record)
-            } else {
-                self.last_version(&record, |offset, _, _| offset <= fill.as_of)?
-            };
-            if let Some(then) = then.filter(|then| fill.again || then.is_alive()) {
-                batch.add(None, then.udm(), fill.again, fill.after);
-            }
+/// Returns what is left of the fill.
+fn send_all(store: &Store, mut fill: Fill, batch: &mut Batch) -> Result<Option<Fill>> {
+    let mut records = store.records().after(None, fill.after)?;
+    records.retain(|record| record.first <= fill.as_of);
+    let ended = records.is_empty();
+    for record in records {
+        if batch.is_full() {
+            break;
         }
-        Ok(Some(fill).filter(|_| !ended))
-    }
-
-    fn follow(&self, cursor: &mut Cursor, batch: &mut Batch) -> Result<()> {
-        let horizon = self.horizon()?;
-        for notice in self.notices(cursor.since, BATCH)? {
-            if batch.is_full() {
-                break;
-            }
-            cursor.since = notice.position.number;
-            let (until, only) = &cursor.replay;
-            let replay = cursor.since <= *until;
-            let skipped = replay && only.as_ref().is_some_and(|only| *only != notice.type_name);
-            if !skipped
-                && !matches!(notice.audience, Audience::Only(_))
-                && batch.subscriber.wants_type(&notice.type_name)
-                && let Some((event, udm)) = self.version(&notice)?
-            {
-                batch.add((cursor.since > horizon).then_some(event), udm, replay, cursor.since);
-            }
+        fill.after = record.first;
+        let then = if record.offset <= fill.as_of {
+            Some(record)
+        } else {
+            versions::last_version(store, &record, |offset, _, _| offset <= fill.as_of)?
+        };
+        if let Some(then) = then.filter(|then| fill.again || then.is_alive()) {
+            batch.add(None, then.udm(), fill.again, fill.after);
         }
-        Ok(())
     }
+    Ok(Some(fill).filter(|_| !ended))
+}
 
-    /// The version that an entry made. A record's newest has its links and sources as they are now, like `export`.
-    fn version(&self, notice: &Notice) -> Result<Option<(Event, Udm)>> {
-        let offset = notice.position.number;
-        let entry = self.entry(offset)?;
-        let Some(published) = &entry.published else { return Ok(None) };
-        let event = published.event;
-        let record = self.record(notice.record)?;
-        if record.offset == offset {
-            return Ok(Some((event, record.udm())));
+fn follow(store: &Store, cursor: &mut Cursor, batch: &mut Batch) -> Result<()> {
+    let horizon = store.log().horizon()?;
+    for notice in store.log().notices(cursor.since, BATCH)? {
+        if batch.is_full() {
+            break;
         }
-        Ok(self.rebuild(&record, offset, entry)?.map(|then| (event, then.udm())))
+        cursor.since = notice.position.number;
+        let (until, only) = &cursor.replay;
+        let replay = cursor.since <= *until;
+        let skipped = replay && only.as_ref().is_some_and(|only| *only != notice.type_name);
+        if !skipped
+            && !matches!(notice.audience, Audience::Only(_))
+            && batch.subscriber.wants_type(&notice.type_name)
+            && let Some((event, udm)) = version(store, &notice)?
+        {
+            batch.add((cursor.since > horizon).then_some(event), udm, replay, cursor.since);
+        }
     }
+    Ok(())
+}
+
+/// The version that an entry made. A record's newest has its links and sources as they are now, like `export`.
+fn version(store: &Store, notice: &Notice) -> Result<Option<(Event, Udm)>> {
+    let offset = notice.position.number;
+    let entry = store.log().entry(offset)?;
+    let Some(published) = &entry.published else { return Ok(None) };
+    let event = published.event;
+    let record = store.records().get(notice.record)?;
+    if record.offset == offset {
+        return Ok(Some((event, record.udm())));
+    }
+    Ok(versions::rebuild(store, &record, offset, entry)?.map(|then| (event, then.udm())))
 }

@@ -1,6 +1,7 @@
 //! What an erasure leaves behind in the systems.
 
 use crate::Result;
+use crate::query::trees;
 use crate::store::{Stage, Store};
 use morhub_schemas::config::Config;
 use morhub_schemas::{ProblemKind, RecordId};
@@ -22,60 +23,57 @@ pub enum OutOfReach {
     Twin(String),
 }
 
-impl Store {
-    /// The records that are erased with one: itself, all that it owns, and their parts.
-    pub fn erased_with(&self, id: RecordId) -> Result<Vec<RecordId>> {
-        let mut all = Vec::new();
-        for id in self.with_descendants(id)? {
-            all.extend(self.record(id)?.parts.iter().flat_map(|part| part.ids()));
-            all.push(id);
-        }
-        Ok(all)
+/// The records that are erased with one: itself, all that it owns, and their parts.
+pub fn erased_with(store: &Store, id: RecordId) -> Result<Vec<RecordId>> {
+    let mut all = Vec::new();
+    for id in trees::with_descendants(store, id)? {
+        all.extend(store.records().get(id)?.parts.iter().flat_map(|part| part.ids()));
+        all.push(id);
     }
+    Ok(all)
+}
 
-    /// Where erasing these records is going to leave something. Afterwards they no longer tell.
-    pub fn out_of_reach(&self, config: &Config, ids: &[RecordId]) -> Result<BTreeSet<OutOfReach>> {
-        let states = self.system_states()?;
-        let mut found = BTreeSet::new();
-        for &id in ids {
-            let record = self.record(id)?;
-            let linked = record.links.by_system();
-            for system in BTreeSet::from_iter(config.systems.keys().chain(states.keys()).chain(linked.keys()))
+/// Where erasing these records is going to leave something. Afterwards they no longer tell.
+pub fn out_of_reach(store: &Store, config: &Config, ids: &[RecordId]) -> Result<BTreeSet<OutOfReach>> {
+    let states = store.systems().states()?;
+    let mut found = BTreeSet::new();
+    for &id in ids {
+        let record = store.records().get(id)?;
+        let linked = record.links.by_system();
+        for system in BTreeSet::from_iter(config.systems.keys().chain(states.keys()).chain(linked.keys())) {
+            let is_disputed = states.get(system).is_some_and(|state| state.dispute().is_some());
+            let place = match store.systems().stage(system)? {
+                Stage::Left => OutOfReach::Uninstalled(system.clone()),
+                _ if !config.has_adapter(system) => OutOfReach::NoAdapter(system.clone()),
+                Stage::Active if !is_disputed => continue,
+                _ => OutOfReach::Halted(system.clone()),
+            };
+            if !found.contains(&place)
+                && (linked.contains_key(system) || store.links().was_linked(system, &record)?)
             {
-                let is_disputed = states.get(system).is_some_and(|state| state.dispute().is_some());
-                let place = match self.stage(system)? {
-                    Stage::Left => OutOfReach::Uninstalled(system.clone()),
-                    _ if !config.has_adapter(system) => OutOfReach::NoAdapter(system.clone()),
-                    Stage::Active if !is_disputed => continue,
-                    _ => OutOfReach::Halted(system.clone()),
-                };
-                if !found.contains(&place)
-                    && (linked.contains_key(system) || self.was_linked(system, &record)?)
-                {
-                    found.insert(place);
-                }
+                found.insert(place);
             }
-            found.extend(record.left.into_iter().map(OutOfReach::Unsynced));
         }
-        Ok(found)
+        found.extend(record.left.into_iter().map(OutOfReach::Unsynced));
     }
+    Ok(found)
+}
 
-    /// What is still there once these records have been erased, and the systems synced.
-    pub fn left_behind(&self, ids: &[RecordId]) -> Result<BTreeSet<OutOfReach>> {
-        let mut found = BTreeSet::new();
-        for &id in ids {
-            found.extend(self.record(id)?.links.by_system().keys().cloned().map(OutOfReach::Undeleted));
-        }
-        // A row that an API has only archived has no link any more.
-        self.each_problem(|problem| -> Result<()> {
-            let is_left =
-                problem.kind == ProblemKind::Erase && problem.record.is_some_and(|id| ids.contains(&id));
-            found.extend(is_left.then_some(OutOfReach::Undeleted(problem.system)));
-            Ok(())
-        })?;
-        for load in self.loads()?.iter().filter(|load| !load.twins_of_erased.is_empty()) {
-            found.insert(OutOfReach::Twin(load.system.clone()));
-        }
-        Ok(found)
+/// What is still there once these records have been erased, and the systems synced.
+pub fn left_behind(store: &Store, ids: &[RecordId]) -> Result<BTreeSet<OutOfReach>> {
+    let mut found = BTreeSet::new();
+    for &id in ids {
+        found.extend(store.records().get(id)?.links.by_system().keys().cloned().map(OutOfReach::Undeleted));
     }
+    // A row that an API has only archived has no link any more.
+    store.problems().each(|problem| -> Result<()> {
+        let is_left =
+            problem.kind == ProblemKind::Erase && problem.record.is_some_and(|id| ids.contains(&id));
+        found.extend(is_left.then_some(OutOfReach::Undeleted(problem.system)));
+        Ok(())
+    })?;
+    for load in store.loads().all()?.iter().filter(|load| !load.twins_of_erased.is_empty()) {
+        found.insert(OutOfReach::Twin(load.system.clone()));
+    }
+    Ok(found)
 }

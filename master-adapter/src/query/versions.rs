@@ -9,82 +9,77 @@ use morhub_schemas::config::Config;
 use morhub_schemas::{Offset, RecordId, Timestamp, Udm};
 use std::collections::{BTreeMap, btree_map};
 
-impl Store {
-    pub fn history(&self, config: &Config, id: RecordId) -> Result<Vec<HistoryLine>> {
-        self.read(|| {
-            let record = self.record(id)?;
-            Ok(lines(Rules::of(config, &record.type_name), &record, self.entries(&record)?))
-        })
-    }
+pub fn history(store: &Store, config: &Config, id: RecordId) -> Result<Vec<HistoryLine>> {
+    store.read(|| {
+        let record = store.records().get(id)?;
+        Ok(lines(Rules::of(config, &record.type_name), &record, store.log().entries(&record)?))
+    })
+}
 
-    /// The claims in a record's last few log entries, with those that are its values. Tells whether that is all.
-    pub fn recent_history(
-        &self,
-        config: &Config,
-        id: RecordId,
-        entries: usize,
-    ) -> Result<(Vec<HistoryLine>, bool)> {
-        self.read(|| {
-            let record = self.record(id)?;
-            let mut found = self.chain(record.last).take(entries).collect::<Result<BTreeMap<_, _>>>()?;
-            let is_whole = found.values().next().is_none_or(|oldest| oldest.previous == Offset::default());
-            let mut older = BTreeMap::<Offset, Entry>::new();
-            for (name, (claim, at)) in record.winners.iter().filter(|(_, (_, at))| !found.contains_key(at)) {
-                let entry = Entry {
-                    won: BTreeMap::new(),
-                    lost: BTreeMap::new(),
-                    published: None,
-                    ..self.entry(*at)?
-                };
-                older.entry(*at).or_insert(entry).won.insert(name.clone(), claim.clone());
-            }
-            found.extend(older);
-            Ok((
-                lines(Rules::of(config, &record.type_name), &record, found.into_values().collect()),
-                is_whole,
-            ))
-        })
-    }
-
-    /// A record as it was at a time by the master's clock, if a version from then is kept.
-    pub fn udm_at(&self, id: RecordId, time: Timestamp) -> Result<Option<Udm>> {
-        self.read(|| {
-            let found = self.last_version(&self.record(id)?, |_, entry, _| entry.at <= time)?;
-            Ok(found.map(|record| record.udm()))
-        })
-    }
-
-    /// The record as it was in the newest version that passes `test`.
-    pub(crate) fn last_version(
-        &self,
-        record: &Record,
-        test: impl Fn(Offset, &Entry, &Published) -> bool,
-    ) -> Result<Option<Record>> {
-        for link in self.chain(record.offset) {
-            let (offset, entry) = link?;
-            if entry.published.as_ref().is_some_and(|published| test(offset, &entry, published)) {
-                return self.rebuild(record, offset, entry);
-            }
-        }
-        Ok(None)
-    }
-
-    /// The record as it was in the version that an entry made, if it made one.
-    pub(crate) fn rebuild(&self, now: &Record, offset: Offset, entry: Entry) -> Result<Option<Record>> {
-        let Entry { won, published: Some(published), .. } = entry else { return Ok(None) };
-        let mut record = Record::new(now.id, &now.type_name);
-        record.winners = won.into_iter().map(|(property, claim)| (property, (claim, offset))).collect();
-        let mut holders = BTreeMap::new();
-        for (property, at) in published.holders {
-            let holder = match holders.entry(at) {
-                btree_map::Entry::Occupied(known) => known.into_mut(),
-                btree_map::Entry::Vacant(unknown) => unknown.insert(self.entry(at)?),
+/// The claims in a record's last few log entries, with those that are its values. Tells whether that is all.
+pub fn recent_history(
+    store: &Store,
+    config: &Config,
+    id: RecordId,
+    entries: usize,
+) -> Result<(Vec<HistoryLine>, bool)> {
+    store.read(|| {
+        let record = store.records().get(id)?;
+        let mut found = store.log().chain(record.last).take(entries).collect::<Result<BTreeMap<_, _>>>()?;
+        let is_whole = found.values().next().is_none_or(|oldest| oldest.previous == Offset::default());
+        let mut older = BTreeMap::<Offset, Entry>::new();
+        for (name, (claim, at)) in record.winners.iter().filter(|(_, (_, at))| !found.contains_key(at)) {
+            let entry = Entry {
+                won: BTreeMap::new(),
+                lost: BTreeMap::new(),
+                published: None,
+                ..store.log().entry(*at)?
             };
-            record.winners.extend(holder.won.remove(&property).map(|claim| (property, (claim, at))));
+            older.entry(*at).or_insert(entry).won.insert(name.clone(), claim.clone());
         }
-        record.version = published.version;
-        record.links = published.links;
-        record.offset = offset;
-        Ok(Some(record))
+        found.extend(older);
+        Ok((lines(Rules::of(config, &record.type_name), &record, found.into_values().collect()), is_whole))
+    })
+}
+
+/// A record as it was at a time by the master's clock, if a version from then is kept.
+pub fn udm_at(store: &Store, id: RecordId, time: Timestamp) -> Result<Option<Udm>> {
+    store.read(|| {
+        let found = last_version(store, &store.records().get(id)?, |_, entry, _| entry.at <= time)?;
+        Ok(found.map(|record| record.udm()))
+    })
+}
+
+/// The record as it was in the newest version that passes `test`.
+pub(crate) fn last_version(
+    store: &Store,
+    record: &Record,
+    test: impl Fn(Offset, &Entry, &Published) -> bool,
+) -> Result<Option<Record>> {
+    for link in store.log().chain(record.offset) {
+        let (offset, entry) = link?;
+        if entry.published.as_ref().is_some_and(|published| test(offset, &entry, published)) {
+            return rebuild(store, record, offset, entry);
+        }
     }
+    Ok(None)
+}
+
+/// The record as it was in the version that an entry made, if it made one.
+pub(crate) fn rebuild(store: &Store, now: &Record, offset: Offset, entry: Entry) -> Result<Option<Record>> {
+    let Entry { won, published: Some(published), .. } = entry else { return Ok(None) };
+    let mut record = Record::new(now.id, &now.type_name);
+    record.winners = won.into_iter().map(|(property, claim)| (property, (claim, offset))).collect();
+    let mut holders = BTreeMap::new();
+    for (property, at) in published.holders {
+        let holder = match holders.entry(at) {
+            btree_map::Entry::Occupied(known) => known.into_mut(),
+            btree_map::Entry::Vacant(unknown) => unknown.insert(store.log().entry(at)?),
+        };
+        record.winners.extend(holder.won.remove(&property).map(|claim| (property, (claim, at))));
+    }
+    record.version = published.version;
+    record.links = published.links;
+    record.offset = offset;
+    Ok(Some(record))
 }

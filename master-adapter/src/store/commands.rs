@@ -14,66 +14,75 @@ const PER_MILLI: i64 = 1000;
 const MAX_ORDERS: usize = 1000;
 const ORDER_PAGE: usize = 10;
 
-impl Store {
+#[derive(Clone, Copy)]
+pub struct Commands<'a> {
+    pub(super) store: &'a Store,
+}
+
+impl Commands<'_> {
     /// Leaves commands for the master, in order, and returns the ID of the last.
-    pub fn submit(&self, commands: &[Command], now: Timestamp) -> Result<i64> {
-        self.check_upgraded()?;
-        self.write(|| commands.iter().try_fold(0, |_, command| self.enqueue(command, now)))
+    pub fn submit(self, commands: &[Command], now: Timestamp) -> Result<i64> {
+        self.store.check_upgraded()?;
+        self.store.write(|| commands.iter().try_fold(0, |_, command| self.enqueue(command, now)))
     }
 
-    pub(crate) fn enqueue(&self, command: &Command, now: Timestamp) -> Result<i64> {
+    pub(crate) fn enqueue(self, command: &Command, now: Timestamp) -> Result<i64> {
         let runner = if let Command::Tell(system, _) = command { system } else { MASTER };
-        let id = self.next_number("command", now.0 * PER_MILLI)?;
-        self.db.execute("INSERT INTO commands VALUES (?1, ?2, ?3)", cells![id, runner, &to_json(command)])?;
+        let id = self.store.numbers().next("command", now.0 * PER_MILLI)?;
+        self.store
+            .db
+            .execute("INSERT INTO commands VALUES (?1, ?2, ?3)", cells![id, runner, &to_json(command)])?;
         Ok(id)
     }
 
-    pub fn is_pending(&self, command: i64) -> Result<bool> {
+    pub fn is_pending(self, command: i64) -> Result<bool> {
         let sql = "SELECT id FROM commands WHERE id = ?1 AND runner <> ''";
-        Ok(self.one(sql, cells![command], |_| Ok(()))?.is_some())
+        Ok(self.store.one(sql, cells![command], |_| Ok(()))?.is_some())
     }
 
     /// The oldest commands that the master runs itself.
-    pub(crate) fn commands(&self, after: i64) -> Result<Vec<(i64, Command)>> {
+    pub(crate) fn pending_after(self, after: i64) -> Result<Vec<(i64, Command)>> {
         let sql = "SELECT id, command FROM commands WHERE runner = ?1 AND id > ?2 ORDER BY id LIMIT 32";
-        self.all(sql, cells![MASTER, after], |row| Ok((row.integer(0)?, row.json(1)?)))
+        self.store.all(sql, cells![MASTER, after], |row| Ok((row.integer(0)?, row.json(1)?)))
     }
 
-    pub(crate) fn finish_command(&self, id: i64, reply: Option<&Reply>) -> Result<()> {
+    pub(crate) fn finish(self, id: i64, reply: Option<&Reply>) -> Result<()> {
         match reply.map(to_json) {
             Some(reply) => self
+                .store
                 .db
                 .execute("UPDATE commands SET runner = '', command = ?2 WHERE id = ?1", cells![id, &reply]),
-            None => self.db.execute("DELETE FROM commands WHERE id = ?1", cells![id]),
+            None => self.store.db.execute("DELETE FROM commands WHERE id = ?1", cells![id]),
         }
     }
 
     /// A command's reply, once it has one. It can be taken only once.
-    pub fn take_reply(&self, command: i64) -> Result<Option<Reply>> {
+    pub fn take_reply(self, command: i64) -> Result<Option<Reply>> {
         let sql = "SELECT command FROM commands WHERE id = ?1 AND runner = ''";
         let reply: Option<Reply> =
-            self.one(sql, cells![command], |row| Ok(morhub_schemas::json::parse(row.text(0)?)?))?;
+            self.store.one(sql, cells![command], |row| Ok(morhub_schemas::json::parse(row.text(0)?)?))?;
         if reply.is_some() {
-            self.write(|| self.finish_command(command, None))?;
+            self.store.write(|| self.finish(command, None))?;
         }
         if reply.as_ref().is_some_and(|reply| to_json(reply).contains(ERASED)) {
-            self.db.empty_journal()?;
+            self.store.db.empty_journal()?;
         }
         Ok(reply)
     }
 
     /// Drops the replies that nobody came for.
-    pub(crate) fn forget_replies(&self, before: Timestamp) -> Result<()> {
+    pub(crate) fn forget_replies(self, before: Timestamp) -> Result<()> {
         self.forget_orders("", before.0 * PER_MILLI)
     }
 
-    pub fn orders(&self, system: &str, mut after: i64) -> Result<Vec<(i64, Order)>> {
+    pub fn orders(self, system: &str, mut after: i64) -> Result<Vec<(i64, Order)>> {
         let sql = format!(
             "SELECT id, command FROM commands WHERE runner = ?1 AND id > ?2 ORDER BY id LIMIT {ORDER_PAGE}"
         );
         let mut orders = Vec::new();
         loop {
-            let page = self.all(&sql, cells![system, after], |row| Ok((row.integer(0)?, row.json(1)?)))?;
+            let page =
+                self.store.all(&sql, cells![system, after], |row| Ok((row.integer(0)?, row.json(1)?)))?;
             let mut is_last = page.len() < ORDER_PAGE;
             for (id, command) in page {
                 after = id;
@@ -88,7 +97,7 @@ impl Store {
         }
     }
 
-    pub(crate) fn forget_orders(&self, system: &str, obeyed: i64) -> Result<()> {
-        self.delete_any("commands", "runner = ?1 AND id <= ?2", cells![system, obeyed])
+    pub(crate) fn forget_orders(self, system: &str, obeyed: i64) -> Result<()> {
+        self.store.delete_any("commands", "runner = ?1 AND id <= ?2", cells![system, obeyed])
     }
 }

@@ -1,10 +1,7 @@
 //! What restores need: above all, to copy a whole store into another, which may be in another kind of database.
 
-use super::database::cells;
 use super::{Store, numbers};
 use crate::Result;
-use crate::rules::cursor::Cursor;
-use crate::rules::record::Record;
 
 /// Each table, with the format that brought it. Commands are left out: by the time of a restore they have been run,
 /// or given up.
@@ -30,12 +27,6 @@ impl Store {
         self.hub == other.hub
     }
 
-    /// Whether a system once had a row of a record. No index serves this, since only a rejoin asks, and seldom.
-    pub(crate) fn was_linked(&self, system: &str, record: &Record) -> Result<bool> {
-        let sql = "SELECT 1 FROM closed_links WHERE type = ?1 AND system = ?2 AND record = ?3 LIMIT 1";
-        Ok(self.one(sql, cells![&record.type_name, system, &record.id], |_| Ok(()))?.is_some())
-    }
-
     /// Replaces all that this store holds with one snapshot of `source`, in one transaction.
     pub fn copy_from(&self, source: &Self) -> Result<()> {
         self.write(|| {
@@ -50,7 +41,7 @@ impl Store {
                 }
                 Ok(())
             })?;
-            self.put_number(numbers::TERM, self.term.unwrap_or_default())
+            self.numbers().put(numbers::TERM, self.term.unwrap_or_default())
         })
     }
 
@@ -69,19 +60,8 @@ impl Store {
     pub fn restore(&self, backup: &Self) -> Result<()> {
         self.write(|| {
             self.copy_from(backup)?;
-            self.distrust_cursors()
+            self.cursors().distrust_all()
         })
-    }
-
-    fn distrust_cursors(&self) -> Result<()> {
-        let sql = "SELECT name, state FROM cursors WHERE name <> ?1";
-        for (name, mut cursor) in
-            self.all(sql, cells![""], |row| Ok((row.text(0)?.to_owned(), row.json::<Cursor>(1)?)))?
-        {
-            cursor.distrust();
-            self.put_cursor(&name, &cursor)?;
-        }
-        Ok(())
     }
 }
 

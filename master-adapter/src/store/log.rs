@@ -32,46 +32,51 @@ fn position(row: Row) -> Result<Position<Offset>> {
     Ok(Position { number: Offset(row.integer(0)?), stamp: row.integer(1)?.cast_unsigned() })
 }
 
-impl Store {
+#[derive(Clone, Copy)]
+pub struct Log<'a> {
+    pub(super) store: &'a Store,
+}
+
+impl Log<'_> {
     /// The end of the log.
-    pub fn head(&self) -> Result<Position<Offset>> {
+    pub fn head(self) -> Result<Position<Offset>> {
         self.position_at(Offset(i64::MAX))
     }
 
     /// The last position that is not past `offset`.
-    pub(crate) fn position_at(&self, offset: Offset) -> Result<Position<Offset>> {
+    pub(crate) fn position_at(self, offset: Offset) -> Result<Position<Offset>> {
         let sql = "SELECT number, stamp FROM log WHERE number <= ?1 ORDER BY number DESC LIMIT 1";
-        Ok(self.one(sql, cells![offset], position)?.unwrap_or_default())
+        Ok(self.store.one(sql, cells![offset], position)?.unwrap_or_default())
     }
 
     /// Whether a position is in this log, and not in one that a restore has replaced.
-    pub(crate) fn knows(&self, since: Position<Offset>) -> Result<bool> {
+    pub(crate) fn knows(self, since: Position<Offset>) -> Result<bool> {
         let found = self.position_at(since.number)?;
         Ok(found == since || (found.number != since.number && since.number <= self.horizon()?))
     }
 
     /// The position of a new entry.
-    pub(crate) fn stamped(&self, number: Offset, world: &mut dyn World) -> Position<Offset> {
+    pub(crate) fn stamped(self, number: Offset, world: &mut dyn World) -> Position<Offset> {
         let random = world.stamp();
-        Position { number, stamp: self.seat.map_or(random, |seat| seat.mark(random)) }
+        Position { number, stamp: self.store.seat.map_or(random, |seat| seat.mark(random)) }
     }
 
     /// Whether an entry was made on another host or under another path, by this store or by a copy of it.
-    pub fn is_from_elsewhere(&self, position: Position<Offset>) -> bool {
-        self.seat.is_some_and(|seat| seat.is_foreign(position.stamp))
+    pub fn is_from_elsewhere(self, position: Position<Offset>) -> bool {
+        self.store.seat.is_some_and(|seat| seat.is_foreign(position.stamp))
     }
 
     /// Up to this offset, the log keeps only each record's last version.
-    pub fn horizon(&self) -> Result<Offset> {
-        self.number(numbers::HORIZON).map(Offset)
+    pub fn horizon(self) -> Result<Offset> {
+        self.store.numbers().get(numbers::HORIZON).map(Offset)
     }
 
-    pub(crate) fn put_horizon(&self, horizon: Offset) -> Result<()> {
-        self.put_number(numbers::HORIZON, horizon.0)
+    pub(crate) fn put_horizon(self, horizon: Offset) -> Result<()> {
+        self.store.numbers().put(numbers::HORIZON, horizon.0)
     }
 
     /// The offset after which the entries are from `time` or later.
-    pub fn offset_before(&self, time: Timestamp) -> Result<Offset> {
+    pub fn offset_before(self, time: Timestamp) -> Result<Offset> {
         let mut low = 0;
         let mut high = self.head()?.number.0;
         while low < high {
@@ -84,44 +89,44 @@ impl Store {
         Ok(Offset(low))
     }
 
-    pub(crate) fn append(&self, notice: &Notice, entry: &Entry) -> Result<()> {
+    pub(crate) fn append(self, notice: &Notice, entry: &Entry) -> Result<()> {
         let Notice { position: Position { number, stamp }, time, record, type_name, audience, result } =
             notice;
         let [audience, result, entry] = [to_json(audience), to_json(result), to_json(entry)];
-        self.db.execute(
+        self.store.db.execute(
             "INSERT INTO log VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
             cells![*number, stamp.cast_signed(), time.0, record, type_name, &audience, &result, &entry],
         )
     }
 
     /// Replaces an entry with one that stands for more, and so concerns every system; or removes it.
-    pub(crate) fn rewrite(&self, offset: Offset, entry: Option<&Entry>) -> Result<()> {
+    pub(crate) fn rewrite(self, offset: Offset, entry: Option<&Entry>) -> Result<()> {
         match entry.map(to_json) {
-            Some(entry) => self.db.execute(
+            Some(entry) => self.store.db.execute(
                 "UPDATE log SET audience = ?2, result = 'null', entry = ?3 WHERE number = ?1",
                 cells![offset, &to_json(&Audience::All), &entry],
             ),
-            None => self.db.execute("DELETE FROM log WHERE number = ?1", cells![offset]),
+            None => self.store.db.execute("DELETE FROM log WHERE number = ?1", cells![offset]),
         }
     }
 
     /// Empties all of a record's entries. They keep their places, at which a system may stand.
-    pub(crate) fn blank_entries(&self, record: RecordId) -> Result<()> {
+    pub(crate) fn blank_entries(self, record: RecordId) -> Result<()> {
         let nobody = to_json(&Audience::Only(String::new()));
         let empty = to_json(&Entry::default());
-        self.db.execute(
+        self.store.db.execute(
             "UPDATE log SET audience = ?2, result = 'null', entry = ?3 WHERE record = ?1",
             cells![&record, &nobody, &empty],
         )
     }
 
-    pub(crate) fn notices(&self, after: Offset, at_most: usize) -> Result<Vec<Notice>> {
+    pub(crate) fn notices(self, after: Offset, at_most: usize) -> Result<Vec<Notice>> {
         // A limit that is a parameter makes SQLite prepare the statement again.
         let sql = format!(
             "SELECT number, stamp, time, record, type, audience, result FROM log
             WHERE number > ?1 ORDER BY number LIMIT {at_most}"
         );
-        self.all(&sql, cells![after], |row| {
+        self.store.all(&sql, cells![after], |row| {
             Ok(Notice {
                 position: position(row)?,
                 time: Timestamp(row.integer(2)?),
@@ -134,21 +139,22 @@ impl Store {
     }
 
     /// The times of the entries at every `step`th offset.
-    pub(crate) fn times(&self, first: i64, step: i64, last: i64) -> Result<Vec<Timestamp>> {
+    pub(crate) fn times(self, first: i64, step: i64, last: i64) -> Result<Vec<Timestamp>> {
         let sql = "WITH RECURSIVE n (at) AS (SELECT CAST(?1 AS bigint) UNION ALL SELECT at + ?2 FROM n WHERE at + ?2 <= ?3)
             SELECT coalesce((SELECT time FROM log WHERE number = at), 0) FROM n";
-        self.all(sql, cells![first, step, last], |row| row.integer(0).map(Timestamp))
+        self.store.all(sql, cells![first, step, last], |row| row.integer(0).map(Timestamp))
     }
 
-    pub(crate) fn entry(&self, offset: Offset) -> Result<Entry> {
-        let entry = self.one("SELECT entry FROM log WHERE number = ?1", cells![offset], |row| row.json(0))?;
+    pub(crate) fn entry(self, offset: Offset) -> Result<Entry> {
+        let entry =
+            self.store.one("SELECT entry FROM log WHERE number = ?1", cells![offset], |row| row.json(0))?;
         entry
             .map(|entry| Entry { offset, ..entry })
             .ok_or_else(|| Error::Damaged(format!("log entry {offset} is missing")))
     }
 
     /// A record's entries from `last` back to its first.
-    pub(crate) fn chain(&self, last: Offset) -> impl Iterator<Item = Result<(Offset, Entry)>> {
+    pub(crate) fn chain(self, last: Offset) -> impl Iterator<Item = Result<(Offset, Entry)>> {
         let mut next = last;
         std::iter::from_fn(move || {
             let offset = Some(std::mem::take(&mut next)).filter(|offset| *offset != Offset::default())?;
@@ -157,7 +163,7 @@ impl Store {
     }
 
     /// A record's history, oldest first.
-    pub(crate) fn entries(&self, record: &Record) -> Result<Vec<Entry>> {
+    pub(crate) fn entries(self, record: &Record) -> Result<Vec<Entry>> {
         let newest_first = self.chain(record.last).collect::<Result<Vec<_>>>()?;
         Ok(newest_first.into_iter().rev().map(|(_, entry)| entry).collect())
     }

@@ -1,30 +1,38 @@
 //! The master store. It keeps what it is given and decides nothing.
+//!
+//! [`Store`] is a connection with its transactions. The SQL of each table is in a view that borrows it, such as
+//! `store.records()` or `store.log()`, with a file of its own.
 
+mod alarms;
 mod commands;
-mod control;
 mod copy;
+mod counts;
 mod cursors;
 mod database;
 mod erasures;
+mod fingerprints;
+mod links;
 mod loads;
 mod log;
+mod lookups;
 mod numbers;
 mod postgres;
 mod problems;
 mod records;
 mod results;
 mod sqlite;
+mod systems;
 
-pub(crate) use control::Flag;
-pub use control::{Stage, SystemState};
+pub use counts::Count;
 pub use database::Database;
+pub use links::Link;
 pub(crate) use log::{Audience, Notice};
-pub use numbers::Count;
 pub use postgres::Postgres;
 pub(crate) use problems::Subject;
 pub use problems::{ListedProblem, ProblemGroup};
-pub use records::Link;
 pub use sqlite::Sqlite;
+pub(crate) use systems::Flag;
+pub use systems::{Stage, SystemState};
 
 use crate::rules::load::Load;
 use crate::rules::seat::Seat;
@@ -68,7 +76,7 @@ impl Store {
         store.upgrade(FORMATS, world)?;
         let store = Self::open(store.db)?.ok_or(Error::Foreign)?;
         let term = world.stamp().cast_signed();
-        store.write(|| store.put_number(numbers::TERM, term))?;
+        store.write(|| store.numbers().put(numbers::TERM, term))?;
         Ok(Self { term: Some(term), is_master: true, ..store })
     }
 
@@ -88,7 +96,7 @@ impl Store {
             Some(format) if format > FORMATS.len() => Err(Error::Newer(format)),
             Some(format) => {
                 let store = Self::around(db);
-                let hub = HubId(store.number(numbers::HUB)?.cast_unsigned());
+                let hub = HubId(store.numbers().get(numbers::HUB)?.cast_unsigned());
                 Ok(Some(Self { hub, format, ..store }))
             }
         }
@@ -119,7 +127,7 @@ impl Store {
             let found = self.db.format()?;
             let mut missing = formats.iter().zip(1..).skip(found.unwrap_or(0));
             missing.try_for_each(|(script, format)| self.db.migrate(script, format))?;
-            found.map_or_else(|| self.put_number(numbers::HUB, world.stamp().cast_signed()), |_| Ok(()))
+            found.map_or_else(|| self.numbers().put(numbers::HUB, world.stamp().cast_signed()), |_| Ok(()))
         })
     }
 
@@ -144,14 +152,74 @@ impl Store {
         self.hub
     }
 
+    pub(crate) fn alarms(&self) -> alarms::Alarms<'_> {
+        alarms::Alarms { store: self }
+    }
+
+    pub fn commands(&self) -> commands::Commands<'_> {
+        commands::Commands { store: self }
+    }
+
+    pub fn counts(&self) -> counts::Counts<'_> {
+        counts::Counts { store: self }
+    }
+
+    pub fn cursors(&self) -> cursors::Cursors<'_> {
+        cursors::Cursors { store: self }
+    }
+
+    pub fn erasures(&self) -> erasures::Erasures<'_> {
+        erasures::Erasures { store: self }
+    }
+
+    pub(crate) fn fingerprints(&self) -> fingerprints::Fingerprints<'_> {
+        fingerprints::Fingerprints { store: self }
+    }
+
+    pub fn links(&self) -> links::Links<'_> {
+        links::Links { store: self }
+    }
+
+    pub(crate) fn loads(&self) -> loads::Loads<'_> {
+        loads::Loads { store: self }
+    }
+
+    pub fn log(&self) -> log::Log<'_> {
+        log::Log { store: self }
+    }
+
+    pub(crate) fn lookups(&self) -> lookups::Lookups<'_> {
+        lookups::Lookups { store: self }
+    }
+
+    fn numbers(&self) -> numbers::Numbers<'_> {
+        numbers::Numbers { store: self }
+    }
+
+    pub fn problems(&self) -> problems::Problems<'_> {
+        problems::Problems { store: self }
+    }
+
+    pub fn records(&self) -> records::Records<'_> {
+        records::Records { store: self }
+    }
+
+    pub(crate) fn results(&self) -> results::Results<'_> {
+        results::Results { store: self }
+    }
+
+    pub fn systems(&self) -> systems::Systems<'_> {
+        systems::Systems { store: self }
+    }
+
     /// Runs `work` in one transaction, which an error rolls back.
     pub(crate) fn write<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         if self.in_transaction.get() {
             return work();
         }
         let result = self.transact(true, || match self.term {
-            Some(term) if term != self.number(numbers::TERM)? => Err(Error::Deposed),
-            _ => work().and_then(|result| self.flush_counts().map(|()| result)),
+            Some(term) if term != self.numbers().get(numbers::TERM)? => Err(Error::Deposed),
+            _ => work().and_then(|result| self.counts().flush().map(|()| result)),
         });
         if result.is_err() {
             self.forget_memory();
@@ -259,7 +327,7 @@ mod tests {
         let copy = Store::create(in_memory(), &mut Still).unwrap();
         copy.copy_from(&old).unwrap();
         assert!(matches!(
-            old.submit(&[crate::command::Command::Settle], Timestamp::NEVER),
+            old.commands().submit(&[crate::command::Command::Settle], Timestamp::NEVER),
             Err(Error::Older(1))
         ));
         assert_eq!(old.db.format().unwrap(), Some(1));
@@ -267,7 +335,7 @@ mod tests {
         let hub = old.hub;
         let upgraded = Store::create(old.db, &mut Still).unwrap();
         assert_eq!((upgraded.hub, upgraded.db.format().unwrap()), (hub, Some(2)));
-        upgraded.submit(&[crate::command::Command::Settle], Timestamp::NEVER).unwrap();
+        upgraded.commands().submit(&[crate::command::Command::Settle], Timestamp::NEVER).unwrap();
     }
 
     #[test]

@@ -82,141 +82,137 @@ fn listed(row: Row) -> Result<ListedProblem> {
     })
 }
 
-impl Store {
+#[derive(Clone, Copy)]
+pub struct Problems<'a> {
+    pub(super) store: &'a Store,
+}
+
+impl Problems<'_> {
     /// A subject's problems, with their IDs.
-    pub(crate) fn problems_of(
-        &self,
-        system: &str,
-        type_name: &str,
-        subject: Subject,
-    ) -> Result<Vec<(i64, Problem)>> {
+    pub(crate) fn of(self, system: &str, type_name: &str, subject: Subject) -> Result<Vec<(i64, Problem)>> {
         let sql = "SELECT id, problem FROM problems WHERE system = ?1 AND type = ?2 AND subject = ?3";
-        self.all(sql, cells![system, type_name, &subject.columns().0], |row| {
+        self.store.all(sql, cells![system, type_name, &subject.columns().0], |row| {
             Ok((row.integer(0)?, row.json(1)?))
         })
     }
 
     /// A problem that is in both the old set and the new keeps its ID.
-    pub(crate) fn set_problems(
-        &self,
+    pub(crate) fn set(
+        self,
         system: &str,
         type_name: &str,
         subject: Subject,
         problems: &[Problem],
     ) -> Result<()> {
-        let old = self.problems_of(system, type_name, subject)?;
+        let old = self.of(system, type_name, subject)?;
         let (subject, record) = subject.columns();
         for (id, _) in old.iter().filter(|(_, problem)| !problems.contains(problem)) {
-            self.discard_problem(*id)?;
+            self.discard(*id)?;
         }
         for problem in problems.iter().filter(|problem| old.iter().all(|(_, other)| other != *problem)) {
-            let id = self.next_number("problem", 1)?;
+            let id = self.store.numbers().next("problem", 1)?;
             let kind = problem.kind.to_string();
-            self.db.execute(
+            self.store.db.execute(
                 "INSERT INTO problems VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, NULL, NULL)",
                 cells![id, system, type_name, &subject, record.as_ref(), &kind, &to_json(problem)],
             )?;
-            self.count(Count::Problems, system, 1);
+            self.store.counts().add(Count::Problems, system, 1);
         }
         Ok(())
     }
 
     /// Lists a problem unless one has been listed for this `cause` before, and perhaps been discarded.
     pub(crate) fn list_once(
-        &self,
+        self,
         system: &str,
         type_name: &str,
         cause: Digest,
         problem: Problem,
     ) -> Result<()> {
         let name = format!("listed {cause}");
-        if self.number(&name)? == 1 {
+        if self.store.numbers().get(&name)? == 1 {
             return Ok(());
         }
-        self.put_number(&name, 1)?;
+        self.store.numbers().put(&name, 1)?;
         self.list_event(system, type_name, &problem)
     }
 
     /// Lists something that has happened and is over. The same again makes no second problem.
-    pub(crate) fn list_event(&self, system: &str, type_name: &str, problem: &Problem) -> Result<()> {
-        self.set_problems(
-            system,
-            type_name,
-            Subject::Event(Digest::of(problem)),
-            std::slice::from_ref(problem),
-        )
+    pub(crate) fn list_event(self, system: &str, type_name: &str, problem: &Problem) -> Result<()> {
+        self.set(system, type_name, Subject::Event(Digest::of(problem)), std::slice::from_ref(problem))
     }
 
     /// Keeps a document as a problem. The same one again makes no second.
     pub(crate) fn keep_document(
-        &self,
+        self,
         (system, type_name): (&str, &str),
         problem: Problem,
         body: &[u8],
         arrived: Timestamp,
     ) -> Result<()> {
         let subject = Subject::Event(Digest::of(&(problem.kind, Digest::of_bytes(body))));
-        self.set_problems(system, type_name, subject, &[problem])?;
-        self.db.execute(
+        self.set(system, type_name, subject, &[problem])?;
+        self.store.db.execute(
             "UPDATE problems SET time = ?4, body = ?5 WHERE system = ?1 AND type = ?2 AND subject = ?3 AND time IS NULL",
             cells![system, type_name, &subject.columns().0, arrived.0, body],
         )
     }
 
     /// A problem's document, and when it arrived.
-    pub(crate) fn document(&self, problem: i64) -> Result<Option<(Vec<u8>, Timestamp)>> {
+    pub(crate) fn document(self, problem: i64) -> Result<Option<(Vec<u8>, Timestamp)>> {
         let sql = "SELECT body, time FROM problems WHERE id = ?1 AND time IS NOT NULL";
-        self.one(sql, cells![problem], |row| Ok((row.bytes(0)?.to_vec(), Timestamp(row.integer(1)?))))
+        self.store.one(sql, cells![problem], |row| Ok((row.bytes(0)?.to_vec(), Timestamp(row.integer(1)?))))
     }
 
     /// Drops the problems that a system's adapter keeps track of.
-    pub(crate) fn clear_adapter_problems(&self, system: &str, type_name: &str) -> Result<()> {
+    pub(crate) fn clear_of_adapter(self, system: &str, type_name: &str) -> Result<()> {
         let sql = "SELECT id FROM problems WHERE system = ?1 AND type = ?2
             AND (subject = 'table' OR subject LIKE 'reading %' OR subject LIKE 'writing %')";
-        let ids = self.all(sql, cells![system, type_name], |row| row.integer(0))?;
-        ids.into_iter().try_for_each(|id| self.discard_problem(id))
+        let ids = self.store.all(sql, cells![system, type_name], |row| row.integer(0))?;
+        ids.into_iter().try_for_each(|id| self.discard(id))
     }
 
     /// Drops the problems that follow from the states of a type's records.
-    pub(crate) fn clear_state_problems(&self, type_name: &str) -> Result<()> {
+    pub(crate) fn clear_of_states(self, type_name: &str) -> Result<()> {
         let sql = "SELECT id FROM problems WHERE type = ?1 AND subject LIKE 'state %'";
-        self.all(sql, cells![type_name], |row| row.integer(0))?
+        self.store
+            .all(sql, cells![type_name], |row| row.integer(0))?
             .into_iter()
-            .try_for_each(|id| self.discard_problem(id))
+            .try_for_each(|id| self.discard(id))
     }
 
-    pub(crate) fn discard_problem(&self, id: i64) -> Result<()> {
+    pub(crate) fn discard(self, id: i64) -> Result<()> {
         let sql = "DELETE FROM problems WHERE id = ?1 RETURNING system";
-        self.db.query(sql, cells![id], &mut |row| {
-            row.text(0).map(|system| self.count(Count::Problems, system, -1))
+        self.store.db.query(sql, cells![id], &mut |row| {
+            row.text(0).map(|system| self.store.counts().add(Count::Problems, system, -1))
         })
     }
 
-    pub fn problem(&self, id: i64) -> Result<Option<ListedProblem>> {
-        self.one(&format!("{SELECT} WHERE id = ?1"), cells![id], listed)
+    pub fn find(self, id: i64) -> Result<Option<ListedProblem>> {
+        self.store.one(&format!("{SELECT} WHERE id = ?1"), cells![id], listed)
     }
 
     /// Adds the document, if the problem has one.
-    pub fn with_body(&self, problem: ListedProblem) -> Result<ListedProblem> {
+    pub fn with_body(self, problem: ListedProblem) -> Result<ListedProblem> {
         let body = self.document(problem.id)?.map(|(body, _)| String::from_utf8_lossy(&body).into_owned());
         Ok(ListedProblem { body, ..problem })
     }
 
     /// The ID of the newest problem that there has been.
-    pub fn last_problem(&self) -> Result<i64> {
-        self.number("problem")
+    pub fn last_id(self) -> Result<i64> {
+        self.store.numbers().get("problem")
     }
 
     /// Makes sure that no ID up to `last` is given out again, where an answer to an earlier problem could meet it.
-    pub(crate) fn skip_problem_ids(&self, last: i64) -> Result<()> {
-        self.put_number("problem", last.max(self.last_problem()?))
+    pub(crate) fn skip_ids(self, last: i64) -> Result<()> {
+        self.store.numbers().put("problem", last.max(self.last_id()?))
     }
 
     /// The first hundred groups, with the size of each.
-    pub fn problem_groups(&self) -> Result<Vec<(ProblemGroup, i64)>> {
+    pub fn groups(self) -> Result<Vec<(ProblemGroup, i64)>> {
         let sql =
             "SELECT kind, system, type, count(*) FROM problems GROUP BY 1, 2, 3 ORDER BY 1, 2, 3 LIMIT 100";
-        self.all(sql, &[], |row| {
+        self.store.all(sql, &[], |row| {
             let kind = serde_json::from_value(row.text(0)?.into())?;
             Ok((
                 ProblemGroup { kind, system: row.text(1)?.to_owned(), type_name: row.text(2)?.to_owned() },
@@ -226,8 +222,8 @@ impl Store {
     }
 
     /// The next problems after an ID, of one group or of all.
-    pub fn problems_after(
-        &self,
+    pub fn after(
+        self,
         group: Option<&ProblemGroup>,
         after: i64,
         at_most: usize,
@@ -236,17 +232,19 @@ impl Store {
         match group {
             Some(ProblemGroup { kind, system, type_name }) => {
                 let sql = select("AND kind = ?2 AND system = ?3 AND type = ?4");
-                self.all(&sql, cells![after, &kind.to_string(), &*key(system), &*key(type_name)], listed)
+                self.store.all(
+                    &sql,
+                    cells![after, &kind.to_string(), &*key(system), &*key(type_name)],
+                    listed,
+                )
             }
-            None => self.all(&select(""), cells![after], listed),
+            None => self.store.all(&select(""), cells![after], listed),
         }
     }
 
-    pub fn each_problem<E: From<Error>>(
-        &self,
-        visit: impl FnMut(ListedProblem) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let page = |after| self.problems_after(None, after, PAGE as usize);
-        self.each(|after| Ok(page(after)?.into_iter().map(|problem| (problem.id, problem)).collect()), visit)
+    pub fn each<E: From<Error>>(self, visit: impl FnMut(ListedProblem) -> Result<(), E>) -> Result<(), E> {
+        let page = |after| self.after(None, after, PAGE as usize);
+        self.store
+            .each(|after| Ok(page(after)?.into_iter().map(|problem| (problem.id, problem)).collect()), visit)
     }
 }

@@ -10,6 +10,7 @@ use crate::service::records;
 use crate::service::sync::settle;
 use crate::wording::{harmless, shown};
 use apps::{Apps, Customer};
+use morhub_master_adapter::query::versions;
 use morhub_schemas::to_json;
 use serde_json::json;
 use std::path::{Path, PathBuf};
@@ -37,7 +38,7 @@ pub fn run(dir: Option<PathBuf>, once: bool, json: bool) -> Result<()> {
     settle(&project, Vec::new())?;
     let after = apps.customers()?;
     let (store, birch) = records::find(&project, "customer", "crm:1")?;
-    let mut phones = store.history(&project.config, birch.id)?;
+    let mut phones = versions::history(&store, &project.config, birch.id)?;
     phones.retain(|line| line.property == "phone");
     if json {
         let edits = EDITS.map(|(system, sql)| json!({ "system": system, "sql": sql }));

@@ -115,7 +115,7 @@ pub async fn problems(
     let command = app
         .with_store(move |_, store| {
             while let Some(group) = &group {
-                let page = store.problems_after(Some(group), ids.last().copied().unwrap_or(0), 1000)?;
+                let page = store.problems().after(Some(group), ids.last().copied().unwrap_or(0), 1000)?;
                 ids.extend(page.iter().map(|problem| problem.id));
                 if page.is_empty() {
                     break;

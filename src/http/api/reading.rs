@@ -6,7 +6,10 @@ use crate::http::App;
 use crate::project::search;
 use crate::service::status::{self, SubscriberStatus, SystemStatus};
 use crate::service::{records, times, undoing};
-use morhub_master_adapter::{Command, Count, HistoryLine, ListedProblem, ProblemGroup, Reversal};
+use morhub_master_adapter::query::{browsing, trees, versions};
+use morhub_master_adapter::{
+    Command, Count, HistoryLine, ListedProblem, ProblemGroup, Reversal, each_reversal,
+};
 use morhub_schemas::inquiry::{Difference, Inquiry, Report};
 use morhub_schemas::{Offset, ProblemKind, Timestamp, Udm};
 use schemars::JsonSchema;
@@ -55,9 +58,9 @@ pub async fn status(app: Arc<App>, _: Status) -> Result<Standing> {
         Ok(Standing {
             systems: status::systems(project, Some(store), running)?,
             subscribers: status::subscribers(project, Some(store), running)?,
-            records: store.counts(Count::Records)?,
-            problems: store.counts(Count::Problems)?.values().sum(),
-            offset: store.head()?.number,
+            records: store.counts().all(Count::Records)?,
+            problems: store.counts().all(Count::Problems)?.values().sum(),
+            offset: store.log().head()?.number,
         })
     })
     .await
@@ -91,7 +94,7 @@ pub async fn records(app: Arc<App>, Records { q, type_name, before }: Records) -
             let text = q.as_deref().unwrap_or_default().trim();
             let place = Offset(before.unwrap_or(i64::MAX));
             let (page, mut records, unindexed) = if text.is_empty() {
-                (store.newest_udms(only, place, PAGE)?, Vec::new(), 0)
+                (browsing::newest_udms(store, only, place, PAGE)?, Vec::new(), 0)
             } else {
                 let index = app.index(store)?;
                 let named =
@@ -148,7 +151,7 @@ pub struct Node {
 pub async fn tree(app: Arc<App>, Tree { type_name, reference, at }: Tree) -> Result<Vec<Node>> {
     let root = get(app.clone(), Get { type_name, reference, at }).await?;
     let nodes = app
-        .with_store(move |project, store| Ok(store.tree(&project.config, root, at.map(|at| at.0))?))
+        .with_store(move |project, store| Ok(trees::tree(store, &project.config, root, at.map(|at| at.0))?))
         .await?;
     Ok(nodes.into_iter().map(|(depth, record)| Node { depth, record }).collect())
 }
@@ -166,7 +169,7 @@ pub struct History {
 
 pub async fn history(app: Arc<App>, History { type_name, reference }: History) -> Result<Vec<HistoryLine>> {
     let udm = get(app.clone(), Get { type_name, reference, at: None }).await?;
-    app.with_store(move |project, store| Ok(store.history(&project.config, udm.id)?)).await
+    app.with_store(move |project, store| Ok(versions::history(store, &project.config, udm.id)?)).await
 }
 
 /// How a record's rows differ from it right now, by system. A system that does not answer is null.
@@ -245,8 +248,11 @@ pub async fn problems(
 ) -> Result<Vec<ListedProblem>> {
     let group = group(kind, system, type_name)?;
     app.with_store(move |_, store| {
-        let problems = store.problems_after(group.as_ref(), after.unwrap_or(0), PAGE)?;
-        Ok(problems.into_iter().map(|problem| store.with_body(problem)).collect::<Result<_, _>>()?)
+        let problems = store.problems().after(group.as_ref(), after.unwrap_or(0), PAGE)?;
+        Ok(problems
+            .into_iter()
+            .map(|problem| store.problems().with_body(problem))
+            .collect::<Result<_, _>>()?)
     })
     .await
 }
@@ -255,7 +261,7 @@ pub async fn undo(app: Arc<App>, undo: Undo) -> Result<Vec<Reversal>> {
     app.at_length(|project| {
         let window = undoing::window(project, undo.into())?;
         let mut reversals = Vec::new();
-        project.store()?.each_reversal(&project.config, &window, |reversal| {
+        each_reversal(&project.store()?, &project.config, &window, |reversal| {
             reversals.push(reversal);
             let many = || {
                 Failure::Usage(format!(

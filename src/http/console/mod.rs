@@ -59,7 +59,7 @@ impl FromRequestParts<Arc<App>> for Frame {
         let notice = cookie(&parts.headers, NOTICE)
             .and_then(|text| serde_json::from_slice(&hex::decode(text).ok()?).ok());
         let path = parts.uri.path().to_owned();
-        let problems = app.with_store(|_, store| Ok(store.counts(Count::Problems)?.values().sum()));
+        let problems = app.with_store(|_, store| Ok(store.counts().all(Count::Problems)?.values().sum()));
         Ok(Self {
             problems: if path == "/sign-in" { 0 } else { problems.await.unwrap_or(0) },
             path,

@@ -9,7 +9,9 @@ use crate::service::status::state;
 use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
-use morhub_master_adapter::{Change, Store};
+use morhub_master_adapter::Store;
+use morhub_master_adapter::query::browsing;
+use morhub_master_adapter::query::browsing::Change;
 use morhub_schemas::config::Config;
 use morhub_schemas::{Event, Timestamp};
 use std::sync::Arc;
@@ -128,9 +130,10 @@ async fn page(app: Arc<App>, frame: Frame) -> Result<Overview> {
         let now = Timestamp::now();
         let (members, height) = members(config, &standing);
         let start = Timestamp((now.0 / SPAN_MILLIS + 1 - SPANS as i64) * SPAN_MILLIS);
-        let counts = store.pace(start, SPAN_MILLIS, SPANS)?;
+        let counts = browsing::pace(store, start, SPAN_MILLIS, SPANS)?;
         let peak = counts.iter().copied().max().unwrap_or(0).max(1);
-        let changes = store.latest_changes(CHANGES)?.into_iter().map(|change| line(config, store, change));
+        let changes =
+            browsing::latest_changes(store, CHANGES)?.into_iter().map(|change| line(config, store, change));
         Ok(Overview {
             frame,
             members,

@@ -8,6 +8,7 @@ use crate::http::api::reading::{self, PAGE, Problems};
 use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
+use morhub_master_adapter::query::browsing;
 use morhub_master_adapter::{ListedProblem, ProblemGroup, Store};
 use morhub_schemas::config::Config;
 use morhub_schemas::{ProblemKind, RecordId};
@@ -58,7 +59,11 @@ struct Page {
 
 fn twins(config: &Config, store: &Store, id: RecordId) -> Result<Option<Twins>> {
     let udms = Vec::from_iter(
-        store.udm(id)?.into_iter().chain(store.twins(config, id)?.into_iter().take(MAX_TWINS)),
+        store
+            .records()
+            .udm(id)?
+            .into_iter()
+            .chain(browsing::twins(store, config, id)?.into_iter().take(MAX_TWINS)),
     );
     let Some(declared) = config.types.get(&udms[0].type_name).filter(|_| udms.len() > 1) else {
         return Ok(None);
@@ -84,8 +89,13 @@ fn twins(config: &Config, store: &Store, id: RecordId) -> Result<Option<Twins>> 
 
 fn item(config: &Config, store: &Store, problem: ListedProblem) -> Result<Item> {
     let linked =
-        problem.native_id.as_ref().map(|row| store.last_linked(&problem.system, &problem.type_name, row));
-    let udm = problem.record.or(linked.transpose()?.flatten()).map(|id| store.udm(id)).transpose()?.flatten();
+        problem.native_id.as_ref().map(|row| store.links().last(&problem.system, &problem.type_name, row));
+    let udm = problem
+        .record
+        .or(linked.transpose()?.flatten())
+        .map(|id| store.records().udm(id))
+        .transpose()?
+        .flatten();
     let doubted = udm.as_ref().filter(|_| problem.kind == ProblemKind::Duplicate);
     let twins = doubted.map(|udm| twins(config, store, udm.id)).transpose()?.flatten();
     Ok(Item { record: udm.map(|udm| Shown::link(config, &udm)), twins, problem })
@@ -100,11 +110,12 @@ async fn page(app: Arc<App>, frame: Frame, query: Asked<Problems>) -> Result<Pag
             let mut groups = Vec::new();
             let limit = if only.is_some() { PAGE } else { FEW };
             for (cause, count) in store
-                .problem_groups()?
+                .problems()
+                .groups()?
                 .into_iter()
                 .filter(|(cause, _)| only.as_ref().is_none_or(|only| only == cause))
             {
-                let mut problems = store.problems_after(Some(&cause), after.unwrap_or(0), limit + 1)?;
+                let mut problems = store.problems().after(Some(&cause), after.unwrap_or(0), limit + 1)?;
                 let more = (problems.len() > limit).then(|| problems[limit - 1].id);
                 problems.truncate(limit);
                 let items = problems
@@ -114,7 +125,7 @@ async fn page(app: Arc<App>, frame: Frame, query: Asked<Problems>) -> Result<Pag
                 groups.push(Group { who: view::who(config, &cause.system), cause, count, items, more });
             }
             groups.sort_by_key(|group| !group.cause.kind.needs_approval());
-            Ok(Page { frame, groups, last: store.last_problem()? })
+            Ok(Page { frame, groups, last: store.problems().last_id()? })
         })
     })
     .await

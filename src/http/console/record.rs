@@ -9,6 +9,7 @@ use askama::Template;
 use axum::extract::{Path, State};
 use axum::response::Response;
 use axum_extra::extract::Query;
+use morhub_master_adapter::query::{browsing, versions};
 use morhub_master_adapter::{HistoryLine, Store};
 use morhub_schemas::config::{Config, Ledger};
 use morhub_schemas::inquiry::DifferenceKind;
@@ -214,7 +215,7 @@ pub struct Wanted {
 
 async fn page(app: Arc<App>, frame: Frame, id: String, compare: bool) -> Result<Page> {
     let find = move |_: &_, store: &Store| {
-        let udm = id.parse().ok().map(|id| store.udm(id)).transpose()?.flatten();
+        let udm = id.parse().ok().map(|id| store.records().udm(id)).transpose()?.flatten();
         udm.ok_or_else(|| Failure::Missing("There is no such record.".into()))
     };
     let mut comparison = None;
@@ -227,7 +228,7 @@ async fn page(app: Arc<App>, frame: Frame, id: String, compare: bool) -> Result<
         store.read(|| {
             let config = &*project.config;
             let udm = find(project, store)?;
-            let (lines, is_whole) = store.recent_history(config, udm.id, ENTRIES)?;
+            let (lines, is_whole) = versions::recent_history(store, config, udm.id, ENTRIES)?;
             let systems = config.systems.iter().filter(|(name, system)| {
                 system.maps.contains_key(&udm.type_name) || udm.links.contains_key(*name)
             });
@@ -243,7 +244,8 @@ async fn page(app: Arc<App>, frame: Frame, id: String, compare: bool) -> Result<
                 .into_iter()
                 .map(|name| reading.slot(name, &systems))
                 .collect::<Result<_>>()?;
-            let owned = store.some_owned(udm.id)?.iter().map(|udm| Shown::link(config, udm)).collect();
+            let owned =
+                browsing::some_owned(store, udm.id)?.iter().map(|udm| Shown::link(config, udm)).collect();
             Ok(Page {
                 frame,
                 title: view::title(config, &udm),

@@ -44,7 +44,7 @@ impl Shown {
     ) -> Result<Self> {
         let property = config.types.get(type_name).and_then(|declared| declared.property(name));
         let id = property.and_then(|property| property.kind.target()).and_then(|_| RecordId::in_value(value));
-        let target = id.map(|id| store.udm(id)).transpose()?.flatten();
+        let target = id.map(|id| store.records().udm(id)).transpose()?.flatten();
         Ok(target.map_or_else(|| Self::plain(value), |udm| Self::link(config, &udm)))
     }
 }

@@ -4,7 +4,7 @@ use super::Place;
 use crate::failure::{Failure, Result};
 use crate::project::search::Index;
 use crate::project::{Project, RealWorld};
-use morhub_master_adapter::Store;
+use morhub_master_adapter::{Store, erase_from_copy, is_of_erased};
 use morhub_schemas::wire::Erasure;
 use morhub_schemas::{RecordId, Value};
 use morhub_system_adapters::replace_file;
@@ -22,9 +22,9 @@ pub const REPLACED: &str = "replaced-";
 
 /// Goes through every copy, even if one fails.
 pub fn sweep(project: &Project, store: &Store) -> Result<()> {
-    let erasures = store.erasures()?;
+    let erasures = store.erasures().all()?;
     if erasures.is_empty() {
-        return Ok(store.mark_swept()?);
+        return Ok(store.erasures().mark_swept()?);
     }
     let beside_store = project.own_folder()?;
     let of_systems = project.folder.join(".morhub");
@@ -53,7 +53,7 @@ pub fn sweep(project: &Project, store: &Store) -> Result<()> {
         note(&path, fs::remove_dir_all(&path).map_err(Failure::from));
     }
     Failure::of_all(failures)?;
-    Ok(store.mark_swept()?)
+    Ok(store.erasures().mark_swept()?)
 }
 
 /// Sweeps the copies and purges the store, where a failure of that must not stop what is being done.
@@ -78,7 +78,7 @@ pub fn untraceable(project: &Project, store: &Store) -> Result<Vec<PathBuf>> {
         for line in BufReader::new(File::open(&path)?).split(b'\n') {
             let saved: Value = serde_json::from_slice(&line?).unwrap_or_default();
             let is_known = match RecordId::in_value(&saved["record"]) {
-                Some(id) => store.udm(id)?.is_some(),
+                Some(id) => store.records().udm(id)?.is_some(),
                 None => false,
             };
             if !is_known {
@@ -111,7 +111,7 @@ fn sweep_store(project: &Project, store: &Store, path: &Path, erasures: &[Erasur
         return Ok(());
     }
     match Place::File(path.to_owned()).find()? {
-        Some(copy) => Ok(copy.erase_from_copy(store, erasures, &project.config, &mut RealWorld)?),
+        Some(copy) => Ok(erase_from_copy(&copy, store, erasures, &project.config, &mut RealWorld)?),
         None => Ok(()),
     }
 }
@@ -126,9 +126,9 @@ fn sweep_saved_rows(project: &Project, store: &Store, path: &Path, erasures: &[E
         let line = line?;
         let saved: Value = serde_json::from_slice(&line).unwrap_or_default();
         let is_erased = match RecordId::in_value(&saved["record"]) {
-            Some(id) if store.udm(id)?.is_some() => erased.contains(&id),
+            Some(id) if store.records().udm(id)?.is_some() => erased.contains(&id),
             // The row had no record, or one of the store from before starting over.
-            _ => store.is_of_erased(&project.config, &saved["row"])?,
+            _ => is_of_erased(store, &project.config, &saved["row"])?,
         };
         if is_erased {
             has_dropped = true;

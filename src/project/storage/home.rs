@@ -46,7 +46,7 @@ pub fn seated(project: &Project, store: Store, file: &Path) -> Result<Store> {
     let host = fs::read("/proc/sys/kernel/hostname").unwrap_or_default();
     let path = file.canonicalize()?;
     let store = store.seated(Seat::at(Digest::of(&(host, path.as_os_str().as_bytes()))));
-    if store.is_from_elsewhere(store.head()?)
+    if store.log().is_from_elsewhere(store.log().head()?)
         && let Some(shared) = outside(project)
     {
         tracing::warn!(

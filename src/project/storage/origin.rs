@@ -26,7 +26,7 @@ fn noted(backup: &Path) -> Option<PathBuf> {
 /// Whether the hub that made a backup runs, or has gone on since. One that was stopped for the backup is being moved.
 fn is_in_use(original: &Project, backup: &Store) -> bool {
     let Ok(Some(store)) = original.find_store() else { return false };
-    let has_gone_on = store.head().ok() != backup.head().ok();
+    let has_gone_on = store.log().head().ok() != backup.log().head().ok();
     store.is_same_hub(backup) && (has_gone_on || original.is_running().unwrap_or(false))
 }
 

@@ -80,53 +80,59 @@ pub enum Stage {
     Left = 3,
 }
 
-impl Store {
+#[derive(Clone, Copy)]
+pub struct Systems<'a> {
+    pub(super) store: &'a Store,
+}
+
+impl Systems<'_> {
     /// The last parcel applied.
-    pub(crate) fn ack(&self, system: &str) -> Result<Position<Sequence>> {
-        let ack = self.one("SELECT sequence, stamp FROM acks WHERE system = ?1", cells![system], |row| {
-            Ok(Position { number: Sequence(row.integer(0)?), stamp: row.integer(1)?.cast_unsigned() })
-        })?;
+    pub(crate) fn ack(self, system: &str) -> Result<Position<Sequence>> {
+        let ack =
+            self.store.one("SELECT sequence, stamp FROM acks WHERE system = ?1", cells![system], |row| {
+                Ok(Position { number: Sequence(row.integer(0)?), stamp: row.integer(1)?.cast_unsigned() })
+            })?;
         Ok(ack.unwrap_or_default())
     }
 
-    pub(crate) fn put_ack(&self, system: &str, ack: Position<Sequence>) -> Result<()> {
+    pub(crate) fn put_ack(self, system: &str, ack: Position<Sequence>) -> Result<()> {
         let sql = "INSERT INTO acks VALUES (?1, ?2, ?3)
             ON CONFLICT (system) DO UPDATE SET sequence = excluded.sequence, stamp = excluded.stamp";
-        self.db.execute(sql, cells![system, ack.number.0, ack.stamp.cast_signed()])
+        self.store.db.execute(sql, cells![system, ack.number.0, ack.stamp.cast_signed()])
     }
 
-    pub fn is_paused(&self, name: &str) -> Result<bool> {
+    pub fn is_paused(self, name: &str) -> Result<bool> {
         Ok(self.stage(name)? == Stage::Paused)
     }
 
-    pub fn stage(&self, name: &str) -> Result<Stage> {
-        let number = self.number(&format!("stage {name}"))?;
+    pub fn stage(self, name: &str) -> Result<Stage> {
+        let number = self.store.numbers().get(&format!("stage {name}"))?;
         Ok([Stage::Paused, Stage::Leaving, Stage::Left]
             .into_iter()
             .find(|stage| *stage as i64 == number)
             .unwrap_or(Stage::Active))
     }
 
-    pub(crate) fn put_stage(&self, name: &str, stage: Stage) -> Result<()> {
-        self.put_number(&format!("stage {name}"), stage as i64)
+    pub(crate) fn put_stage(self, name: &str, stage: Stage) -> Result<()> {
+        self.store.numbers().put(&format!("stage {name}"), stage as i64)
     }
 
-    pub(crate) fn has_flag(&self, system: &str, flag: Flag) -> Result<bool> {
-        Ok(self.number(&flag.name(system))? == 1)
+    pub(crate) fn has_flag(self, system: &str, flag: Flag) -> Result<bool> {
+        Ok(self.store.numbers().get(&flag.name(system))? == 1)
     }
 
-    pub(crate) fn put_flag(&self, system: &str, flag: Flag, is_set: bool) -> Result<()> {
-        self.write(|| self.put_number(&flag.name(system), i64::from(is_set)))
+    pub(crate) fn put_flag(self, system: &str, flag: Flag, is_set: bool) -> Result<()> {
+        self.store.write(|| self.store.numbers().put(&flag.name(system), i64::from(is_set)))
     }
 
     /// Notes where the log ends, and what a system maps, as it is uninstalled.
-    pub(crate) fn note_leaving(&self, system: &str, edition: Digest) -> Result<()> {
-        self.put_number(&format!("left at {system}"), self.head()?.number.0)?;
-        self.put_number(&format!("left under {system}"), edition.number())
+    pub(crate) fn note_leaving(self, system: &str, edition: Digest) -> Result<()> {
+        self.store.numbers().put(&format!("left at {system}"), self.store.log().head()?.number.0)?;
+        self.store.numbers().put(&format!("left under {system}"), edition.number())
     }
 
     /// Where the log ended when a system was uninstalled, until its rows have been looked for again.
-    pub(crate) fn left_at(&self, system: &str) -> Result<Option<Offset>> {
+    pub(crate) fn left_at(self, system: &str) -> Result<Option<Offset>> {
         if !self.has_flag(system, Flag::HasAbsences)? {
             return Ok(None);
         }
@@ -134,36 +140,37 @@ impl Store {
     }
 
     /// The same, however long ago. It is 0 for a system that has never been uninstalled.
-    pub(crate) fn last_left_at(&self, system: &str) -> Result<Offset> {
-        Ok(Offset(self.number(&format!("left at {system}"))?))
+    pub(crate) fn last_left_at(self, system: &str) -> Result<Offset> {
+        Ok(Offset(self.store.numbers().get(&format!("left at {system}"))?))
     }
 
-    pub(crate) fn has_left_under(&self, system: &str, edition: Digest) -> Result<bool> {
-        Ok(self.number(&format!("left under {system}"))? == edition.number())
+    pub(crate) fn has_left_under(self, system: &str, edition: Digest) -> Result<bool> {
+        Ok(self.store.numbers().get(&format!("left under {system}"))? == edition.number())
     }
 
     /// Notes the approval of the `moved` problem that has this message, and of no other.
-    pub(crate) fn approve_move(&self, system: &str, message: &str) -> Result<()> {
-        self.put_number(&format!("move {system}"), Digest::of(&message).number())
+    pub(crate) fn approve_move(self, system: &str, message: &str) -> Result<()> {
+        self.store.numbers().put(&format!("move {system}"), Digest::of(&message).number())
     }
 
-    pub(crate) fn is_move_approved(&self, system: &str, message: &str) -> Result<bool> {
-        Ok(self.number(&format!("move {system}"))? == Digest::of(&message).number())
+    pub(crate) fn is_move_approved(self, system: &str, message: &str) -> Result<bool> {
+        Ok(self.store.numbers().get(&format!("move {system}"))? == Digest::of(&message).number())
     }
 
-    pub(crate) fn forget_move(&self, system: &str) -> Result<()> {
-        self.put_number(&format!("move {system}"), 0)
+    pub(crate) fn forget_move(self, system: &str) -> Result<()> {
+        self.store.numbers().put(&format!("move {system}"), 0)
     }
 
-    pub fn system_states(&self) -> Result<BTreeMap<String, SystemState>> {
+    pub fn states(self) -> Result<BTreeMap<String, SystemState>> {
         let states = self
+            .store
             .all("SELECT name, state FROM systems", &[], |row| Ok((row.text(0)?.to_owned(), row.json(1)?)))?;
         Ok(states.into_iter().collect())
     }
 
-    pub(crate) fn put_system_states(&self, states: &BTreeMap<String, SystemState>) -> Result<()> {
+    pub(crate) fn put_states(self, states: &BTreeMap<String, SystemState>) -> Result<()> {
         let sql = "INSERT INTO systems VALUES (?1, ?2)
             ON CONFLICT (name) DO UPDATE SET state = excluded.state WHERE systems.state <> excluded.state";
-        states.iter().try_for_each(|(name, state)| self.db.execute(sql, cells![name, &to_json(state)]))
+        states.iter().try_for_each(|(name, state)| self.store.db.execute(sql, cells![name, &to_json(state)]))
     }
 }

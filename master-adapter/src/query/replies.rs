@@ -1,0 +1,22 @@
+//! Completes a reply in which a request still waited for its reservation.
+
+use crate::Result;
+use crate::store::Store;
+use morhub_schemas::{RequestResult, Timestamp, Value};
+
+/// Puts the Results that have come since into a reply. Tells whether none of its requests waits any longer.
+pub fn complete(store: &Store, reply: &mut Value, now: Timestamp) -> Result<bool> {
+    let results = match reply {
+        Value::Array(results) => results.as_mut_slice(),
+        result => std::slice::from_mut(result),
+    };
+    for result in results {
+        let Some((system, id)) = result["waiting"].as_str().zip(result["id"].as_str()) else { continue };
+        let lost = || RequestResult::rejected(Some(id.to_owned()), "the request is no longer known".into());
+        match store.results().find(system, id, now)?.unwrap_or_else(lost) {
+            RequestResult { waiting: Some(_), .. } => return Ok(false),
+            last => *result = serde_json::json!(last),
+        }
+    }
+    Ok(true)
+}

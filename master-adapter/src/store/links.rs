@@ -1,0 +1,130 @@
+//! The cross-reference table: the record that each row is linked to, or last was.
+
+use super::database::cells;
+use super::{Store, key};
+use crate::Result;
+use crate::rules::record::Record;
+use crate::store::Count;
+use morhub_schemas::{Digest, NativeId, RecordId, Udm};
+use serde::Serialize;
+use std::collections::HashSet;
+
+/// One line of the cross-reference table.
+#[derive(Debug, Serialize)]
+pub struct Link {
+    pub id: RecordId,
+    pub system: String,
+    pub native_id: NativeId,
+}
+
+impl Link {
+    pub fn all_of(udm: Udm) -> impl Iterator<Item = Self> {
+        let rows = udm
+            .links
+            .into_iter()
+            .flat_map(|(system, rows)| rows.into_iter().map(move |row| (system.clone(), row)));
+        rows.map(move |(system, native_id)| Self { id: udm.id, system, native_id })
+    }
+}
+
+/// An ID may itself be personal, like an e-mail address, and a closed link outlasts an erasure.
+fn veiled(row: &NativeId) -> NativeId {
+    NativeId(Digest::wide(row))
+}
+
+/// A row of `closed_links`.
+pub(crate) struct ClosedLink {
+    type_name: String,
+    system: String,
+    veiled: String,
+    record: RecordId,
+}
+
+#[derive(Clone, Copy)]
+pub struct Links<'a> {
+    pub(super) store: &'a Store,
+}
+
+impl Links<'_> {
+    fn link_in(self, table: &str, system: &str, type_name: &str, row: &NativeId) -> Result<Option<RecordId>> {
+        let sql = format!("SELECT record FROM {table} WHERE type = ?1 AND system = ?2 AND native_id = ?3");
+        self.store.one(&sql, cells![type_name, system, &*key(&row.0)], |row| row.record(0))
+    }
+
+    pub fn current(self, system: &str, type_name: &str, row: &NativeId) -> Result<Option<RecordId>> {
+        self.link_in("links", system, type_name, row)
+    }
+
+    /// The record that a row was last linked to, whether or not it still is.
+    pub fn last(self, system: &str, type_name: &str, row: &NativeId) -> Result<Option<RecordId>> {
+        match self.current(system, type_name, row)? {
+            None => self.former(system, type_name, row),
+            open => Ok(open),
+        }
+    }
+
+    /// The record of a row's last link to have closed.
+    pub(crate) fn former(self, system: &str, type_name: &str, row: &NativeId) -> Result<Option<RecordId>> {
+        self.link_in("closed_links", system, type_name, &veiled(row))
+    }
+
+    /// Whether a system once had a row of a record. No index serves this, since only a rejoin asks, and seldom.
+    pub(crate) fn was_linked(self, system: &str, record: &Record) -> Result<bool> {
+        let sql = "SELECT 1 FROM closed_links WHERE type = ?1 AND system = ?2 AND record = ?3 LIMIT 1";
+        Ok(self.store.one(sql, cells![&record.type_name, system, &record.id], |_| Ok(()))?.is_some())
+    }
+
+    fn put_link(self, table: &str, system: &str, row: &NativeId, record: &Record) -> Result<()> {
+        let sql = format!(
+            "INSERT INTO {table} VALUES (?1, ?2, ?3, ?4)
+            ON CONFLICT (type, system, native_id) DO UPDATE SET record = excluded.record"
+        );
+        self.store.db.execute(&sql, cells![&record.type_name, system, &*key(&row.0), &record.id])
+    }
+
+    /// Links a row that has no link, in the record and in the index.
+    pub(crate) fn open(self, system: &str, row: &NativeId, record: &mut Record) -> Result<()> {
+        record.links.open(system, row);
+        self.store.counts().add(Count::Rows, system, 1);
+        self.put_link("links", system, row, record)
+    }
+
+    pub(crate) fn close(self, system: &str, row: &NativeId, record: &mut Record) -> Result<()> {
+        record.links.close(system, row);
+        self.store.counts().add(Count::Rows, system, -1);
+        record.parts.iter_mut().for_each(|part| part.rows.close(system, row));
+        self.put_closed(system, row, record)?;
+        let sql = "DELETE FROM links WHERE type = ?1 AND system = ?2 AND native_id = ?3";
+        self.store.db.execute(sql, cells![&record.type_name, system, &*key(&row.0)])
+    }
+
+    pub(crate) fn put_closed(self, system: &str, row: &NativeId, record: &Record) -> Result<()> {
+        self.put_link("closed_links", system, &veiled(row), record)
+    }
+
+    pub(crate) fn closed_of(self, records: &HashSet<RecordId>) -> Result<Vec<ClosedLink>> {
+        let mut links = Vec::new();
+        self.store.db.query("SELECT type, system, native_id, record FROM closed_links", &[], &mut |row| {
+            let record = row.record(3)?;
+            if records.contains(&record) {
+                links.push(ClosedLink {
+                    type_name: row.text(0)?.to_owned(),
+                    system: row.text(1)?.to_owned(),
+                    veiled: row.text(2)?.to_owned(),
+                    record,
+                });
+            }
+            Ok(())
+        })?;
+        Ok(links)
+    }
+
+    pub(crate) fn put_all_closed(self, links: &[ClosedLink]) -> Result<()> {
+        let sql = "INSERT INTO closed_links VALUES (?1, ?2, ?3, ?4)
+            ON CONFLICT (type, system, native_id) DO UPDATE SET record = excluded.record";
+        for link in links {
+            self.store.db.execute(sql, cells![&link.type_name, &link.system, &link.veiled, &link.record])?;
+        }
+        Ok(())
+    }
+}

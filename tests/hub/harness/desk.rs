@@ -55,12 +55,12 @@ impl Desk {
     }
 
     pub fn run(&mut self, command: Command) -> Result<Value, String> {
-        let id = self.master.store().submit(&[command], self.clock.now()).unwrap();
+        let id = self.master.store().commands().submit(&[command], self.clock.now()).unwrap();
         self.master.run_commands(&mut self.clock).unwrap();
-        self.master.store().take_reply(id).unwrap().unwrap()
+        self.master.store().commands().take_reply(id).unwrap().unwrap()
     }
 
     pub fn udm(&self, id: &Value) -> Value {
-        json!(self.master.store().udm(id.as_str().unwrap().parse().unwrap()).unwrap())
+        json!(self.master.store().records().udm(id.as_str().unwrap().parse().unwrap()).unwrap())
     }
 }

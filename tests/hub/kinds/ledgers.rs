@@ -42,7 +42,7 @@ fn random_steps_keep_to_the_rules_of_each_kind() {
             }
         }
         let (store, id) = (desk.master.store(), record.as_str().unwrap().parse().unwrap());
-        let mut lines = store.history(&desk.config, id).unwrap();
+        let mut lines = morhub_master_adapter::query::versions::history(store, &desk.config, id).unwrap();
         lines.retain(|line| line.property == "at");
         assert_eq!(Vec::from_iter(lines.iter().map(|line| line.value.clone())), taken, "seed {seed}");
         for (line, next) in lines.iter().zip(lines.iter().skip(1).map(|next| next.from).chain([None])) {
@@ -51,7 +51,10 @@ fn random_steps_keep_to_the_rules_of_each_kind() {
                 (Some(line.time), next.map(|from| from.plus(-1)), next.is_none()),
                 "seed {seed}"
             );
-            let then = store.udm_at(id, line.to.unwrap_or(line.time)).unwrap().unwrap();
+            let then =
+                morhub_master_adapter::query::versions::udm_at(store, id, line.to.unwrap_or(line.time))
+                    .unwrap()
+                    .unwrap();
             assert_eq!(then.value("at").unwrap_or_default(), &line.value, "seed {seed}");
         }
     }

@@ -103,7 +103,12 @@ fn those_who_wait_are_served_in_order() {
     let last = |desk: &mut Desk, reply: &Value| {
         desk.master.run_commands(&mut desk.clock).unwrap();
         let mut reply = reply.clone();
-        let is_over = desk.master.store().complete(&mut reply, Timestamp(desk.clock.now)).unwrap();
+        let is_over = morhub_master_adapter::query::replies::complete(
+            desk.master.store(),
+            &mut reply,
+            Timestamp(desk.clock.now),
+        )
+        .unwrap();
         if is_over { reply["status"].as_str().unwrap().to_owned() } else { "waiting".into() }
     };
     let replies = [("a", "2", 0), ("b", "2", 500), ("c", "0.5", 500), ("d", "9", 10), ("e", "0.1", 0)]

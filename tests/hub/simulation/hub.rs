@@ -341,8 +341,8 @@ impl Hub {
             }
             Ok::<_, Error>(())
         };
-        self.store.each_problem(answer).unwrap();
-        self.store.submit(&commands, Timestamp(self.now())).unwrap();
+        self.store.problems().each(answer).unwrap();
+        self.store.commands().submit(&commands, Timestamp(self.now())).unwrap();
         !commands.is_empty()
     }
 }

@@ -34,13 +34,13 @@ impl Outcome {
                 udms.push(udm);
                 Ok::<_, Error>(())
             };
-            store.each_udm(type_name, keep).unwrap();
+            store.records().each_udm(type_name, keep).unwrap();
         }
         let keep = |problem: morhub_master_adapter::ListedProblem| {
             problems.push((problem.system, problem.record, problem.kind, problem.property));
             Ok::<_, Error>(())
         };
-        store.each_problem(keep).unwrap();
+        store.problems().each(keep).unwrap();
         // A restored master may hear of a record only that it was deleted.
         udms.retain(|udm| !udm.deleted || !udm.properties.is_empty());
         let names = BTreeMap::from_iter(udms.iter().map(|udm| (udm.id, udm.properties["name"].clone())));
@@ -48,7 +48,7 @@ impl Outcome {
         let mut records = BTreeMap::<String, Record>::new();
         udms.sort_by_key(|udm| !udm.deleted);
         for udm in udms {
-            let history = store.history(config, udm.id).unwrap();
+            let history = morhub_master_adapter::query::versions::history(store, config, udm.id).unwrap();
             check_periods(&udm, &history);
             let mut claims = Vec::from_iter(history.iter().map(|line| claim(line, named(&line.value))));
             claims.sort_by_key(|claim| claim.rank);

@@ -5,6 +5,7 @@ use crate::feed::roster::Roster;
 use crate::feed::settling::Round;
 use crate::rules::claim::Rules;
 use crate::rules::load::Load;
+use crate::rules::quantity;
 use crate::rules::record::Record;
 use crate::store::{Audience, Store};
 use morhub_schemas::config::Config;
@@ -168,7 +169,7 @@ fn view(config: &Config, record: &Record, system: &str, wanted: &[String]) -> Fe
         } else {
             Value::Null
         };
-        let counted = record.counted(name, system).map(Box::new);
+        let counted = quantity::counted(record, name, system).map(Box::new);
         Some((name.clone(), Winner { time: claim.edited(), hops: claim.hops, value, counted }))
     };
     let parked = record.parked.iter().filter(|parked| parked.claim.system == system && !parked.beaten);

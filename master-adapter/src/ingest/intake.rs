@@ -6,6 +6,7 @@ use crate::ingest::{erasure, found, recall, references, rejoin, tree, vetting};
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::conflict::go_together;
 use crate::rules::record::{Entry, Parked, Record};
+use crate::rules::{conflict, derived, ledger, quantity};
 use crate::store::{Audience, Count, Notice, Store, Subject};
 use morhub_schemas::config::{Config, Map};
 use morhub_schemas::wire::Order;
@@ -151,7 +152,7 @@ impl<'a> Intake<'a> {
         if new_row.is_some() && self.config.has_adapter(system) && request.upkeep.is_none() {
             self.tell_of_uncounted(record, request, &claims)?;
         }
-        record.count(rules, system, request, new_row.is_some(), &mut claims);
+        quantity::count_tallies(record, rules, system, request, new_row.is_some(), &mut claims);
         if request.hops > 0 {
             self.tell_of_double_counts(record, &claims)?;
         }
@@ -183,15 +184,15 @@ impl<'a> Intake<'a> {
             if matches!(request.upkeep, Some(Upkeep::Restate(_))) {
                 return record.revise(rules, claims, offset, now);
             }
-            record.date_entries(rules, &mut claims, now);
-            record.take_edits(rules, claims, offset, now)
+            ledger::date_entries(record, rules, &mut claims, now);
+            conflict::take_edits(record, rules, claims, offset, now)
         })?;
         new_row.map_or(Ok(()), |row| references::unpark(self, system, &request.type_name, row, id))?;
         Ok(result)
     }
 
     fn tell_of_uncounted(&self, record: &Record, request: &Request, claims: &Claims) -> Result<()> {
-        for (name, claim) in record.uncounted(Rules::of(self.config, &record.type_name), claims) {
+        for (name, claim) in quantity::uncounted(record, Rules::of(self.config, &record.type_name), claims) {
             let message = format!(
                 "the new row came with `{name}` = {} at {}, but its record had {} already, and a first value is not \
                  added to that. So whatever was booked in the row before its first sync does not count: correct the \
@@ -210,7 +211,9 @@ impl<'a> Intake<'a> {
 
     /// It may be meant, so this is said once for each system and quantity.
     fn tell_of_double_counts(&self, record: &Record, claims: &Claims) -> Result<()> {
-        for (name, claim) in claims.iter().filter(|(name, claim)| record.may_count_twice(name, claim)) {
+        for (name, claim) in
+            claims.iter().filter(|(name, claim)| quantity::may_count_twice(record, name, claim))
+        {
             let system = &claim.system;
             let type_name = &record.type_name;
             let message = format!(
@@ -360,15 +363,15 @@ impl<'a> Intake<'a> {
 
     pub fn opened(&self, record: Record) -> Open {
         let rules = Rules::of(self.config, &record.type_name);
-        let keys = record.lookup_keys(rules);
-        let problems = record.problems(rules);
-        let alarm = record.alarm(rules);
+        let keys = derived::lookup_keys(&record, rules);
+        let problems = derived::problems(&record, rules);
+        let alarm = quantity::alarm(&record, rules);
         Open { keys, problems, alarm, record, answer: None, content: false }
     }
 
     pub fn revise(&mut self, sender: &str, open: Open, claims: Claims) -> Result<()> {
         self.save(Some(sender), open, |record, rules, offset, now| {
-            record.take_edits(rules, claims, offset, now)
+            conflict::take_edits(record, rules, claims, offset, now)
         })
         .map(drop)
     }
@@ -488,11 +491,11 @@ impl<'a> Intake<'a> {
     /// Stores a record, with its lookup keys and the problems that follow from it.
     pub fn put(&self, Open { record, keys, problems, alarm, .. }: Open) -> Result<()> {
         let rules = Rules::of(self.config, &record.type_name);
-        self.store.lookups().reindex(&record, &keys, &record.lookup_keys(rules))?;
-        if record.alarm(rules) != alarm {
-            self.store.alarms().set(record.id, record.alarm(rules))?;
+        self.store.lookups().reindex(&record, &keys, &derived::lookup_keys(&record, rules))?;
+        if quantity::alarm(&record, rules) != alarm {
+            self.store.alarms().set(record.id, quantity::alarm(&record, rules))?;
         }
-        let now = record.problems(rules);
+        let now = derived::problems(&record, rules);
         for system in BTreeSet::from_iter(problems.keys().chain(now.keys())) {
             if problems.get(system) != now.get(system) {
                 let problems = now.get(system).map_or(&[][..], Vec::as_slice);

@@ -8,6 +8,7 @@ use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::record::Record;
 use crate::rules::regrouping::How;
 use crate::rules::withdrawal::{Stated, standing, winners, withdraw};
+use crate::rules::{absence, ledger, quantity};
 use crate::store::Subject;
 use morhub_schemas::wire::Place;
 use morhub_schemas::{DELETED, MASTER, RecordId, slot};
@@ -86,7 +87,7 @@ pub fn join(
     let type_name = whole.record.type_name.clone();
     let mut joining =
         Part { cause, ..Part::new(part.record.id, &part.record.parts, part.record.links.clone()) };
-    whole.record.adopt_absences(&part.record, &mut joining);
+    absence::adopt_absences(&mut whole.record, &part.record, &mut joining);
     let own_parts = part.record.parts.clone();
     let was_doubted = end_doubt(intake, &whole.record)?;
     end_doubt(intake, &part.record)?;
@@ -103,10 +104,10 @@ pub fn join(
     let counts = |(name, claim): &(&String, &Claim)| {
         **claim != Claim::blank()
             && !slot::is_reserved(name)
-            && whole.record.objection_to_entry(rules, name, claim, None).is_none()
+            && ledger::objection_to_entry(&whole.record, rules, name, claim, None).is_none()
     };
     let claims = part.record.values().filter(counts).map(brought).collect();
-    whole.record.inherit(&part.record.tallies);
+    quantity::inherit_tallies(&mut whole.record, &part.record.tallies);
     whole.record.parts.push(joining.clone());
     whole.record.parked.append(&mut part.record.parked);
     // Its rows have changed, which subscribers must hear of even if its values have not.
@@ -165,7 +166,7 @@ pub fn split_off(intake: &mut Intake, whole: Record, leaving: Part) -> Result<Re
         totals.map(|(name, claim)| (name.clone(), Claim { system: MASTER.to_owned(), ..claim.clone() })),
     );
     claims.values_mut().for_each(|claim| (claim.via, claim.add) = (None, None));
-    part.record.inherit(&whole.tallies);
+    quantity::inherit_tallies(&mut part.record, &whole.tallies);
     claims.retain(|name, claim| {
         name != DELETED && part.record.winner(name).is_none_or(|own| own.time != claim.time)
     });
@@ -178,7 +179,7 @@ pub fn split_off(intake: &mut Intake, whole: Record, leaving: Part) -> Result<Re
     let mut whole = intake.opened(whole);
     move_rows(intake, &leaving.rows, &mut whole, &mut part)?;
     for (system, row) in leaving.awaited.all() {
-        if whole.record.pass_absence(&system, &row, &mut part.record) {
+        if absence::pass_absence(&mut whole.record, &system, &row, &mut part.record) {
             intake.store.links().put_closed(&system, &row, &part.record)?;
         }
     }

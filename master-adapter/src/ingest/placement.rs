@@ -8,25 +8,9 @@ use crate::ingest::merging::{self, Joined};
 use crate::ingest::mismatch::Mismatch;
 use crate::rules::claim::Claims;
 use crate::rules::record::Record;
+use morhub_schemas::RecordId;
 use morhub_schemas::wire::{Cause, Place, Placement};
-use morhub_schemas::{RecordId, Timestamp};
 use morhub_xref::part_of_row;
-
-impl Record {
-    pub fn place(&mut self, place: Place, now: Timestamp) {
-        let next = self.placed_at().plus(1);
-        // A merge that only follows from another happens again when that one is repeated, and must not then
-        // outdate a person's later unmerge.
-        let follows = matches!(place, Place::Merged { cause: Cause::MatchKey, .. });
-        let time = if follows { next } else { now.max(next) };
-        let placement = Placement { type_name: self.type_name.clone(), record: self.id, time, place };
-        self.placement = Some(Box::new(placement));
-    }
-
-    fn placed_at(&self) -> Timestamp {
-        self.placement.as_ref().map_or(Timestamp::NEVER, |placement| placement.time)
-    }
-}
 
 pub fn place_again(intake: &mut Intake, mut placements: Vec<Placement>) -> Result<()> {
     placements.sort_by_key(|placement| placement.time);

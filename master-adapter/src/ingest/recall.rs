@@ -3,24 +3,13 @@
 
 use crate::Result;
 use crate::ingest::intake::Intake;
-use crate::rules::record::Record;
 use crate::store::Flag;
 use morhub_schemas::Request;
-use morhub_schemas::inventory::{Kept, KeptShadow};
+use morhub_schemas::inventory::KeptShadow;
 use morhub_schemas::wire::Order;
 
 /// The rows in one order.
 const PAGE: usize = 100;
-
-impl Record {
-    /// A value can be guessed from its hash, so an erased record keeps no more of a shadow than it has anyway.
-    pub fn strip_kept_shadows(&mut self) {
-        let Some(keys) = &self.erased else { return };
-        for shadow in self.kept_shadows.values_mut().flatten() {
-            shadow.kept = Kept::Keys(keys.iter().cloned().collect());
-        }
-    }
-}
 
 /// Its record keeps it even if that is deleted or erased, which the row must not bring back.
 pub fn keep_shadow(intake: &Intake, system: &str, kept_shadow: KeptShadow) -> Result<()> {

@@ -4,6 +4,7 @@ use crate::Result;
 use crate::ingest::intake::{Answer, Intake, Open};
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::derived::hold_key;
+use crate::rules::quantity;
 use crate::rules::quantity::Hold;
 use crate::rules::record::Record;
 use morhub_schemas::{Amount, MASTER, Origin, RecordId, RequestResult, RequestUpdate, Value};
@@ -28,7 +29,7 @@ pub fn reserve(intake: &mut Intake, update: &RequestUpdate, record: RecordId) ->
         update.reserve.iter().map(|(name, amount)| (name.clone(), Amount::or_zero(amount))).collect();
     let system = update.system.clone();
     let ttl = update.ttl.unwrap_or(TTL_MILLIS);
-    let (until, waiting) = match (record.obstacle(rules, &amounts, usize::MAX), update.wait) {
+    let (until, waiting) = match (quantity::obstacle(record, rules, &amounts, usize::MAX), update.wait) {
         _ if !record.is_alive() => return Ok(rejection(record, &id, "the record is deleted".into())),
         _ if record.holds.len() >= MAX_HOLDS => {
             let reason = format!("a record has at most {MAX_HOLDS} reservations and waiting requests");
@@ -104,7 +105,7 @@ pub fn serve(intake: &mut Intake, id: RecordId) -> Result<Open> {
             };
             over.iter().try_for_each(|hold| turn_away(intake, record, hold, reason))?;
             show_holds(intake, MASTER, "", open, Claims::new())?;
-        } else if let Some(at) = record.next_served(rules) {
+        } else if let Some(at) = quantity::next_served(record, rules) {
             let hold = &mut record.holds[at];
             hold.until = now.plus(hold.waits_with.take().unwrap_or_default());
             let system = hold.system.clone();
@@ -133,7 +134,7 @@ fn show_holds(
 ) -> Result<RequestResult> {
     open.answer = Some(Answer::Direct);
     let result = intake.save(Some(system), open, |record, rules, offset, now| {
-        claims.extend(record.reserved_claims(rules, system, now));
+        claims.extend(quantity::reserved_claims(record, rules, system, now));
         record.revise(rules, claims, offset, now)
     })?;
     Ok(RequestResult { id: Some(id.to_owned()), ..result.expect("an answer was asked for") })

@@ -7,6 +7,7 @@ use crate::ingest::intake::{Answer, Intake, Open};
 use crate::ingest::{references, reservation, vetting};
 use crate::query::versions;
 use crate::rules::claim::{Claim, Claims, Rules};
+use crate::rules::quantity;
 use crate::rules::record::{Parked, Record};
 use crate::store::Subject;
 use morhub_schemas::config::Type;
@@ -124,7 +125,14 @@ fn change(
         claims.insert(name.clone(), Claim { add: Amount::of(amount), ..claim });
     }
     // A row that joins a record brings a first value, and neither a snapshot nor a steward can ask to open a ledger.
-    open.record.count(Rules::of(intake.config, &update.type_name), system, &request, is_new_row, &mut claims);
+    quantity::count_tallies(
+        &mut open.record,
+        Rules::of(intake.config, &update.type_name),
+        system,
+        &request,
+        is_new_row,
+        &mut claims,
+    );
     let opened = (update.snapshot.is_none() && system != morhub_schemas::MASTER).then_some(&update.open);
     if let Some(reason) = vetting::refusal(intake, &open.record, &request, (&claims, &parked), opened)? {
         let Record { id, type_name, version, .. } = &open.record;

@@ -9,12 +9,6 @@ use crate::rules::record::Record;
 use morhub_schemas::{DELETED, MASTER, Origin, RecordId, Timestamp, Value};
 use std::collections::HashSet;
 
-impl Record {
-    pub fn owner(&self, rules: Rules) -> Option<RecordId> {
-        RecordId::in_value(self.value(rules.declared.owner()?)).filter(|_| self.merged_into.is_none())
-    }
-}
-
 /// Whether `id` is `ancestor`, or somewhere under it.
 pub fn is_under(intake: &Intake, id: RecordId, ancestor: RecordId) -> Result<bool> {
     let mut next = Some(id);

@@ -5,8 +5,8 @@ use crate::Result;
 use crate::ingest::doubles::may_be_stored_as;
 use crate::ingest::found::read_fields;
 use crate::ingest::intake::Intake;
-use crate::ingest::inventory::correct;
 use crate::rules::claim::{Claim, Claims, Rules};
+use crate::rules::inventory::{self, correct};
 use crate::rules::record::Record;
 use crate::rules::withdrawal::{stated, winners};
 use morhub_schemas::inventory::ShownRow;
@@ -74,7 +74,7 @@ pub fn values_at(intake: &Intake, system: &str, id: RecordId, left: Offset) -> R
     // A column that morhub does not write has only ever had its own system's values, withdrawn or not.
     let own = stated(&entries).filter(|(_, name, claim)| claim.system == system && !is_written(name));
     values.extend(winners(Rules::of(intake.config, &record.type_name), &Vec::from_iter(own)));
-    Ok((values, record.inventory_of(system)))
+    Ok((values, inventory::of(&record, system)))
 }
 
 /// Leaves out the claims that are no news, and makes questions of those that would replace something.

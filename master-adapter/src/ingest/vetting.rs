@@ -6,6 +6,7 @@ use crate::ingest::intake::Intake;
 use crate::ingest::tree;
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::record::{Parked, Record};
+use crate::rules::{ledger, quantity};
 use morhub_schemas::document::Values;
 use morhub_schemas::{MASTER, Origin, Problem, ProblemKind, RecordId, Request};
 use std::collections::VecDeque;
@@ -21,7 +22,8 @@ fn objection_to(
     let is_emptied =
         claim.value.is_null() && rules.declared.property(name).is_some_and(|property| property.required);
     Ok((is_emptied.then(|| format!("`{name}` is required, and cannot be emptied")))
-        .or(record.objection_to_entry(rules, name, claim, opens).filter(|_| claim.origin == Origin::Edit))
+        .or(ledger::objection_to_entry(record, rules, name, claim, opens)
+            .filter(|_| claim.origin == Origin::Edit))
         .or(tree::objection_to_move(intake, record, name, claim)?))
 }
 
@@ -89,7 +91,7 @@ pub fn refusal(
         let opens = opened.map(|opened| opened.contains_key(name));
         let is_sure = request.expect.contains_key(name) || claim.origin != Origin::Edit;
         let cause = objection_to(intake, record, name, claim, opens)?;
-        if let Some(cause) = cause.or(record.objection_to_change(rules, name, claim, is_sure)) {
+        if let Some(cause) = cause.or(quantity::objection_to_change(record, rules, name, claim, is_sure)) {
             return Ok(Some(cause));
         }
         let must_exist = rules.declared.property(name).is_some_and(|property| {

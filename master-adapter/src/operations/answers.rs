@@ -7,6 +7,7 @@ use crate::ingest::documents::{self, Way};
 use crate::ingest::intake::Intake;
 use crate::ingest::{absence, following, load, merging, vetting};
 use crate::rules::claim::Rules;
+use crate::rules::{conflict, ledger};
 use crate::store::{ListedProblem, Subject};
 use morhub_schemas::wire::{Decision, Order};
 use morhub_schemas::{Problem, ProblemKind, RecordId};
@@ -134,15 +135,15 @@ fn decide_conflict(intake: &mut Intake, id: RecordId, problem: &ListedProblem, s
     let mut open = intake.open(id)?;
     let rules = Rules::of(intake.config, &open.record.type_name);
     let property = problem.property.as_deref().unwrap_or_default();
-    let mut claims = open.record.switching_claims(rules, &problem.system, property);
-    open.record.close_conflict(rules, &problem.system, property);
+    let mut claims = conflict::switching_claims(&open.record, rules, &problem.system, property);
+    conflict::close_conflict(&mut open.record, rules, &problem.system, property);
     if !switches {
         return intake.put(open);
     }
     following::follow_merges(intake, rules, &mut claims)?;
     if claims.values().any(|claim| claim.system == problem.system) {
         vetting::vet(intake, &open.record, &mut claims)?;
-        open.record.date_entries(rules, &mut claims, intake.world.now());
+        ledger::date_entries(&open.record, rules, &mut claims, intake.world.now());
     }
     merging::amend(intake, open, claims)
 }

@@ -3,9 +3,10 @@
 
 use crate::Result;
 use crate::ingest::intake::Intake;
-use crate::ingest::{inventory, merging, recall, unwatched};
+use crate::ingest::{merging, recall, unwatched};
 use crate::rules::claim::{Claims, Rules};
 use crate::rules::record::Record;
+use crate::rules::{inventory, quantity};
 use crate::store::Store;
 use morhub_schemas::inventory::{KeptShadow, ShownRow};
 use morhub_schemas::{Amount, Problem, ProblemKind, RecordId, Request, Tally};
@@ -82,7 +83,14 @@ pub fn count_departure(intake: &mut Intake, departure: &Departure) -> Result<()>
             let request = Request { tallies: [(name.clone(), tally.clone())].into(), ..Request::default() };
             let mut open = intake.opened(record);
             let mut claims = Claims::new();
-            open.record.count(Rules::of(intake.config, type_name), system, &request, false, &mut claims);
+            quantity::count_tallies(
+                &mut open.record,
+                Rules::of(intake.config, type_name),
+                system,
+                &request,
+                false,
+                &mut claims,
+            );
             merging::amend(intake, open, claims)?;
         }
     }

@@ -12,35 +12,29 @@ pub struct Absence {
     pub is_missed: bool,
 }
 
-impl Record {
-    pub fn absence_in(&self, system: &str) -> Option<&Absence> {
-        self.absences.get(system).filter(|_| self.links.rows_in(system).is_empty())
-    }
-
-    /// Takes over the absent rows of a record that is merged into it as `part`.
-    pub fn adopt_absences(&mut self, merged: &Self, part: &mut Part) {
-        for (system, absence) in &merged.absences {
-            if !absence.is_missed {
-                absence.rows.iter().for_each(|row| part.awaited.open(system, row));
-            } else if merged.absence_in(system).is_none() || !self.links.rows_in(system).is_empty() {
-                continue;
-            }
-            let own = self.absences.entry(system.clone()).or_default();
-            own.rows.extend(absence.rows.iter().cloned());
-            own.is_missed |= absence.is_missed;
+/// Takes over the absent rows of a record that is merged into it as `part`.
+pub fn adopt_absences(record: &mut Record, merged: &Record, part: &mut Part) {
+    for (system, absence) in &merged.absences {
+        if !absence.is_missed {
+            absence.rows.iter().for_each(|row| part.awaited.open(system, row));
+        } else if merged.absence_in(system).is_none() || !record.links.rows_in(system).is_empty() {
+            continue;
         }
+        let own = record.absences.entry(system.clone()).or_default();
+        own.rows.extend(absence.rows.iter().cloned());
+        own.is_missed |= absence.is_missed;
     }
+}
 
-    /// Hands an absent row over to a record that is split out of it. Tells whether it had that row.
-    pub fn pass_absence(&mut self, system: &str, row: &NativeId, part: &mut Self) -> bool {
-        let Some(own) = self.absences.get_mut(system).filter(|own| own.rows.contains(row)) else {
-            return false;
-        };
-        own.rows.retain(|other| other != row);
-        let passed = part.absences.entry(system.to_owned()).or_default();
-        passed.rows.push(row.clone());
-        passed.is_missed = own.is_missed;
-        self.absences.retain(|_, absence| !absence.rows.is_empty());
-        true
-    }
+/// Hands an absent row over to a record that is split out of it. Tells whether it had that row.
+pub fn pass_absence(record: &mut Record, system: &str, row: &NativeId, part: &mut Record) -> bool {
+    let Some(own) = record.absences.get_mut(system).filter(|own| own.rows.contains(row)) else {
+        return false;
+    };
+    own.rows.retain(|other| other != row);
+    let passed = part.absences.entry(system.to_owned()).or_default();
+    passed.rows.push(row.clone());
+    passed.is_missed = own.is_missed;
+    record.absences.retain(|_, absence| !absence.rows.is_empty());
+    true
 }

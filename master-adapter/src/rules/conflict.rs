@@ -94,7 +94,7 @@ fn rivals_of<'a>(winner: &Claim, losers: &'a [Claim]) -> Vec<&'a Claim> {
     rivals
 }
 
-/// The application's edit that a claim repeats, if it is one of [`Record::switching_claims`]. Those are the master's,
+/// The application's edit that a claim repeats, if it is one of [`switching_claims`]. Those are the master's,
 /// and are dated just after another edit. `history` is the record's claims, oldest first.
 pub fn approved_edit<'a>(history: &[Stated<'a>], (offset, name, claim): &Stated) -> Option<Stated<'a>> {
     if claim.system != MASTER || claim.origin != Origin::Edit {
@@ -109,192 +109,194 @@ pub fn approved_edit<'a>(history: &[Stated<'a>], (offset, name, claim): &Stated)
     earlier.rev().find(is_repeated).copied()
 }
 
-impl Record {
-    /// Like [`Self::revise`], for claims that have just been made: it also notes those that are in conflict.
-    pub fn take_edits(&mut self, rules: Rules, claims: Claims, offset: Offset, now: Timestamp) -> Entry {
-        let mut contests = BTreeMap::new();
-        for (name, claim) in &claims {
-            if let Some(contenders) = self.contenders(rules, name, claim) {
-                contests.insert(name.clone(), contenders);
-            }
-            // A system's own next edit is surely the later, unless both add to a quantity.
-            self.rivals.retain(|rival| {
-                let is_own = rival.property == *name && rival.claim.system == claim.system;
-                !(rival.is_lasting
-                    && is_own
-                    && rival.claim.add.is_none()
-                    && claim.edited() > rival.claim.time)
-            });
-            if claim.is_unwatched && !claim.void {
-                self.rivals.push(Rival { property: name.clone(), claim: claim.clone(), is_lasting: true });
-            }
+/// Like [`Record::revise`], for claims that have just been made: it also notes those that are in conflict.
+pub fn take_edits(
+    record: &mut Record,
+    rules: Rules,
+    claims: Claims,
+    offset: Offset,
+    now: Timestamp,
+) -> Entry {
+    let mut contests = BTreeMap::new();
+    for (name, claim) in &claims {
+        if let Some(contenders) = contenders(record, rules, name, claim) {
+            contests.insert(name.clone(), contenders);
         }
-        let was_deleted = self.version.deleted;
-        let entry = self.revise(rules, claims, offset, now);
-        for (name, contenders) in contests {
-            self.keep_rivals(&name, contenders);
-        }
-        if entry.won.contains_key(DELETED) && was_deleted == self.version.deleted {
-            self.doubts_delete = false;
-        }
-        if let Some((name, _)) = self.edit_against_delete(rules) {
-            let is_new_delete = entry.won.contains_key(DELETED) && !was_deleted;
-            self.doubts_delete |= is_new_delete || entry.won.contains_key(name);
-        }
-        entry
-    }
-
-    /// The claims on a property among which a new one may cause a conflict, or end one.
-    fn contenders(&self, rules: Rules, name: &str, claim: &Claim) -> Option<Vec<Claim>> {
-        let holder = self.winner(name)?;
-        if claim.unseen_since.is_none() && holder.unseen_since.is_none() && self.rivals.is_empty() {
-            return None;
-        }
-        if claim.origin != Origin::Edit || !goes_by_order(rules, name) {
-            return None;
-        }
-        let mut contenders = vec![holder.clone(), rules.settle(name, claim, None)?];
-        let rivals = self.rivals.iter().filter(|rival| rival.property == name && !rival.is_lasting);
-        contenders.extend(rivals.map(|rival| rival.claim.clone()));
-        Some(contenders)
-    }
-
-    fn keep_rivals(&mut self, name: &str, mut contenders: Vec<Claim>) {
-        self.rivals.retain(|rival| rival.property != name || rival.is_lasting);
-        let Some(winner) = self.winner(name).cloned() else { return };
-        contenders.retain(|claim| *claim != winner);
-        for claim in rivals_of(&winner, &contenders) {
-            self.rivals.push(Rival { property: name.to_owned(), claim: claim.clone(), is_lasting: false });
-        }
-    }
-
-    /// An edit on whose order with the newest delete it depends whether the record is deleted.
-    pub fn edit_against_delete(&self, rules: Rules) -> Option<(&String, &Claim)> {
-        let delete = self.winner(DELETED)?;
-        if self.merged_into.is_some() || self.restored >= delete.time {
-            return None;
-        }
-        let mut found = None;
-        for (name, edit) in self.values() {
-            if has_source_time(rules, name) && edit.is_unordered_with(delete) {
-                found = found.or(Some((name, edit)));
-            } else if edit.edited() >= delete.time {
-                return None;
-            }
-        }
-        found
-    }
-
-    /// The rivals that there is still something to ask about, each with the winner.
-    fn open_rivals(&self, rules: Rules) -> Vec<(&Rival, &Claim)> {
-        let mut open = Vec::new();
-        for rival in &self.rivals {
-            if let Some(winner) = self.winner(&rival.property)
-                && self.is_alive()
-                && (rival.is_lasting || goes_by_order(rules, &rival.property))
-                && (winner.value != rival.claim.value || rival.claim.add.is_some())
-            {
-                open.push((rival, winner));
-            }
-        }
-        open
-    }
-
-    pub fn conflicts(&self, rules: Rules) -> Vec<Conflict> {
-        let mut conflicts = Vec::from_iter(self.delete_conflict(rules));
-        let mut open = self.open_rivals(rules);
-        while let Some(&(first, winner)) = open.first() {
-            let mut standing = Vec::new();
-            let mut beaten = Vec::new();
-            for (rival, winner) in open.extract_if(.., |(rival, _)| {
-                rival.claim.system == first.claim.system
-                    && go_together(rules, &rival.property, &first.property)
-            }) {
-                standing.push(format!("`{}` = {}", rival.property, excerpt(&winner.value)));
-                beaten.push(format!("`{}` = {}", rival.property, excerpt(&rival.claim.value)));
-            }
-            let standing = standing.join(", ");
-            let beaten = beaten.join(", ");
-            let message = match &first.claim.add {
-                // The total is not shown, or the problem would get a new ID with every sale.
-                Some(change) => format!(
-                    "the row changed by {change} to {beaten} while the system was uninstalled, which has not been \
-                     counted; approve this problem to add that change to the total, or discard it"
-                ),
-                None if first.claim.is_unwatched => format!(
-                    "the row changed to {beaten} while the system was uninstalled, and the record has {standing}; \
-                     approve this problem to take what the row had, or discard it to keep what the record has"
-                ),
-                None => format!(
-                    "{standing} was set {}, and {beaten} {}, so either may be the later; discard this problem to keep \
-                     the first, or approve it to take the second",
-                    winner.circumstances(),
-                    first.claim.circumstances(),
-                ),
-            };
-            let system = first.claim.system.clone();
-            conflicts.push(Conflict { system, property: first.property.clone(), message });
-        }
-        conflicts
-    }
-
-    fn delete_conflict(&self, rules: Rules) -> Option<Conflict> {
-        if !self.doubts_delete {
-            return None;
-        }
-        let (name, edit) = self.edit_against_delete(rules)?;
-        let delete = self.winner(DELETED)?;
-        let (loser, answers) = if self.version.deleted {
-            (edit, "discard this problem to leave the record deleted, or approve it to bring the record back")
-        } else {
-            (delete, "discard this problem to keep the record, or approve it to delete the record")
-        };
-        let message = format!(
-            "the record was deleted {}, and `{name}` = {} was set {}, so either may be the later; {answers}",
-            delete.circumstances(),
-            excerpt(&edit.value),
-            edit.circumstances(),
-        );
-        Some(Conflict { system: loser.system.clone(), property: DELETED.to_owned(), message })
-    }
-
-    /// The claims that put the loser of a conflict in front. They are dated just after the winner, and not now, so
-    /// that an edit which has been made since and has yet to arrive still beats them.
-    pub fn switching_claims(&self, rules: Rules, system: &str, property: &str) -> Claims {
-        if property == DELETED {
-            let time = self.edited.max(self.gone()).plus(1);
-            let claim = Claim::new(MASTER, Value::Bool(!self.version.deleted), time, Origin::Edit);
-            return Claims::from([(DELETED.to_owned(), claim)]);
-        }
-        let members = Vec::from_iter(self.values().filter(|(name, _)| go_together(rules, name, property)));
-        let time = members.iter().map(|(_, winner)| winner.edited()).max().unwrap_or_default().plus(1);
-        // What was changed unwatched has never counted, and now becomes its system's edit, which an undo can withdraw.
-        let unwatched = self.rivals.iter().find(|rival| {
-            rival.claim.is_unwatched && rival.claim.system == system && rival.property == property
+        // A system's own next edit is surely the later, unless both add to a quantity.
+        record.rivals.retain(|rival| {
+            let is_own = rival.property == *name && rival.claim.system == claim.system;
+            !(rival.is_lasting && is_own && rival.claim.add.is_none() && claim.edited() > rival.claim.time)
         });
-        let (author, time, via) = unwatched
-            .map_or((MASTER, time, None), |rival| (system, time.max(rival.claim.time), rival.claim.via));
-        let mut claims = Claims::new();
-        for (name, winner) in members {
-            let rival =
-                self.rivals.iter().find(|rival| rival.property == *name && rival.claim.system == system);
-            let Claim { value, meant, target, .. } = rival.map_or(winner, |rival| &rival.claim).clone();
-            let add = rival.and_then(|rival| rival.claim.add.clone());
-            claims.insert(
-                name.clone(),
-                Claim { meant, target, add, via, ..Claim::new(author, value, time, Origin::Edit) },
-            );
+        if claim.is_unwatched && !claim.void {
+            record.rivals.push(Rival { property: name.clone(), claim: claim.clone(), is_lasting: true });
         }
-        claims
     }
+    let was_deleted = record.version.deleted;
+    let entry = record.revise(rules, claims, offset, now);
+    for (name, contenders) in contests {
+        keep_rivals(record, &name, contenders);
+    }
+    if entry.won.contains_key(DELETED) && was_deleted == record.version.deleted {
+        record.doubts_delete = false;
+    }
+    if let Some((name, _)) = edit_against_delete(record, rules) {
+        let is_new_delete = entry.won.contains_key(DELETED) && !was_deleted;
+        record.doubts_delete |= is_new_delete || entry.won.contains_key(name);
+    }
+    entry
+}
 
-    pub fn close_conflict(&mut self, rules: Rules, system: &str, property: &str) {
-        if property == DELETED {
-            self.doubts_delete = false;
-        }
-        self.rivals
-            .retain(|rival| rival.claim.system != system || !go_together(rules, &rival.property, property));
+/// The claims on a property among which a new one may cause a conflict, or end one.
+fn contenders(record: &Record, rules: Rules, name: &str, claim: &Claim) -> Option<Vec<Claim>> {
+    let holder = record.winner(name)?;
+    if claim.unseen_since.is_none() && holder.unseen_since.is_none() && record.rivals.is_empty() {
+        return None;
     }
+    if claim.origin != Origin::Edit || !goes_by_order(rules, name) {
+        return None;
+    }
+    let mut contenders = vec![holder.clone(), rules.settle(name, claim, None)?];
+    let rivals = record.rivals.iter().filter(|rival| rival.property == name && !rival.is_lasting);
+    contenders.extend(rivals.map(|rival| rival.claim.clone()));
+    Some(contenders)
+}
+
+fn keep_rivals(record: &mut Record, name: &str, mut contenders: Vec<Claim>) {
+    record.rivals.retain(|rival| rival.property != name || rival.is_lasting);
+    let Some(winner) = record.winner(name).cloned() else { return };
+    contenders.retain(|claim| *claim != winner);
+    for claim in rivals_of(&winner, &contenders) {
+        record.rivals.push(Rival { property: name.to_owned(), claim: claim.clone(), is_lasting: false });
+    }
+}
+
+/// An edit on whose order with the newest delete it depends whether the record is deleted.
+pub fn edit_against_delete<'r>(record: &'r Record, rules: Rules) -> Option<(&'r String, &'r Claim)> {
+    let delete = record.winner(DELETED)?;
+    if record.merged_into.is_some() || record.restored >= delete.time {
+        return None;
+    }
+    let mut found = None;
+    for (name, edit) in record.values() {
+        if has_source_time(rules, name) && edit.is_unordered_with(delete) {
+            found = found.or(Some((name, edit)));
+        } else if edit.edited() >= delete.time {
+            return None;
+        }
+    }
+    found
+}
+
+/// The rivals that there is still something to ask about, each with the winner.
+fn open_rivals<'r>(record: &'r Record, rules: Rules) -> Vec<(&'r Rival, &'r Claim)> {
+    let mut open = Vec::new();
+    for rival in &record.rivals {
+        if let Some(winner) = record.winner(&rival.property)
+            && record.is_alive()
+            && (rival.is_lasting || goes_by_order(rules, &rival.property))
+            && (winner.value != rival.claim.value || rival.claim.add.is_some())
+        {
+            open.push((rival, winner));
+        }
+    }
+    open
+}
+
+pub fn conflicts(record: &Record, rules: Rules) -> Vec<Conflict> {
+    let mut conflicts = Vec::from_iter(delete_conflict(record, rules));
+    let mut open = open_rivals(record, rules);
+    while let Some(&(first, winner)) = open.first() {
+        let mut standing = Vec::new();
+        let mut beaten = Vec::new();
+        for (rival, winner) in open.extract_if(.., |(rival, _)| {
+            rival.claim.system == first.claim.system && go_together(rules, &rival.property, &first.property)
+        }) {
+            standing.push(format!("`{}` = {}", rival.property, excerpt(&winner.value)));
+            beaten.push(format!("`{}` = {}", rival.property, excerpt(&rival.claim.value)));
+        }
+        let standing = standing.join(", ");
+        let beaten = beaten.join(", ");
+        let message = match &first.claim.add {
+            // The total is not shown, or the problem would get a new ID with every sale.
+            Some(change) => format!(
+                "the row changed by {change} to {beaten} while the system was uninstalled, which has not been \
+                 counted; approve this problem to add that change to the total, or discard it"
+            ),
+            None if first.claim.is_unwatched => format!(
+                "the row changed to {beaten} while the system was uninstalled, and the record has {standing}; \
+                 approve this problem to take what the row had, or discard it to keep what the record has"
+            ),
+            None => format!(
+                "{standing} was set {}, and {beaten} {}, so either may be the later; discard this problem to keep \
+                 the first, or approve it to take the second",
+                winner.circumstances(),
+                first.claim.circumstances(),
+            ),
+        };
+        let system = first.claim.system.clone();
+        conflicts.push(Conflict { system, property: first.property.clone(), message });
+    }
+    conflicts
+}
+
+fn delete_conflict(record: &Record, rules: Rules) -> Option<Conflict> {
+    if !record.doubts_delete {
+        return None;
+    }
+    let (name, edit) = edit_against_delete(record, rules)?;
+    let delete = record.winner(DELETED)?;
+    let (loser, answers) = if record.version.deleted {
+        (edit, "discard this problem to leave the record deleted, or approve it to bring the record back")
+    } else {
+        (delete, "discard this problem to keep the record, or approve it to delete the record")
+    };
+    let message = format!(
+        "the record was deleted {}, and `{name}` = {} was set {}, so either may be the later; {answers}",
+        delete.circumstances(),
+        excerpt(&edit.value),
+        edit.circumstances(),
+    );
+    Some(Conflict { system: loser.system.clone(), property: DELETED.to_owned(), message })
+}
+
+/// The claims that put the loser of a conflict in front. They are dated just after the winner, and not now, so
+/// that an edit which has been made since and has yet to arrive still beats them.
+pub fn switching_claims(record: &Record, rules: Rules, system: &str, property: &str) -> Claims {
+    if property == DELETED {
+        let time = record.edited.max(record.gone()).plus(1);
+        let claim = Claim::new(MASTER, Value::Bool(!record.version.deleted), time, Origin::Edit);
+        return Claims::from([(DELETED.to_owned(), claim)]);
+    }
+    let members = Vec::from_iter(record.values().filter(|(name, _)| go_together(rules, name, property)));
+    let time = members.iter().map(|(_, winner)| winner.edited()).max().unwrap_or_default().plus(1);
+    // What was changed unwatched has never counted, and now becomes its system's edit, which an undo can withdraw.
+    let unwatched = record
+        .rivals
+        .iter()
+        .find(|rival| rival.claim.is_unwatched && rival.claim.system == system && rival.property == property);
+    let (author, time, via) =
+        unwatched.map_or((MASTER, time, None), |rival| (system, time.max(rival.claim.time), rival.claim.via));
+    let mut claims = Claims::new();
+    for (name, winner) in members {
+        let rival =
+            record.rivals.iter().find(|rival| rival.property == *name && rival.claim.system == system);
+        let Claim { value, meant, target, .. } = rival.map_or(winner, |rival| &rival.claim).clone();
+        let add = rival.and_then(|rival| rival.claim.add.clone());
+        claims.insert(
+            name.clone(),
+            Claim { meant, target, add, via, ..Claim::new(author, value, time, Origin::Edit) },
+        );
+    }
+    claims
+}
+
+pub fn close_conflict(record: &mut Record, rules: Rules, system: &str, property: &str) {
+    if property == DELETED {
+        record.doubts_delete = false;
+    }
+    record
+        .rivals
+        .retain(|rival| rival.claim.system != system || !go_together(rules, &rival.property, property));
 }
 
 #[cfg(test)]
@@ -306,16 +308,22 @@ mod tests {
     type Edit = (&'static str, &'static str, i64, Option<i64>, i64);
 
     /// The conflicts that are left, each as its loser and property.
-    fn conflicts(edits: &[Edit]) -> Vec<String> {
+    fn conflicts_after(edits: &[Edit]) -> Vec<String> {
         let config = config();
         let rules = Rules::of(&config, "customer");
         let (mut record, _) = crate::rules::record::tests::play(&[("phone", 1, "first")]);
         for (&(system, property, value, look, time), offset) in edits.iter().zip(2..) {
             let edit =
                 Claim { unseen_since: look.map(Timestamp), ..claim(system, Origin::Edit, time, value) };
-            record.take_edits(rules, [(property.to_owned(), edit)].into(), Offset(offset), Timestamp(1000));
+            take_edits(
+                &mut record,
+                rules,
+                [(property.to_owned(), edit)].into(),
+                Offset(offset),
+                Timestamp(1000),
+            );
         }
-        record.conflicts(rules).iter().map(|one| format!("{} {}", one.system, one.property)).collect()
+        conflicts(&record, rules).iter().map(|one| format!("{} {}", one.system, one.property)).collect()
     }
 
     #[test]
@@ -338,8 +346,8 @@ mod tests {
             (polled("city"), ("billing", DELETED, 1, None, 25), &[]),
         ];
         for &(one, other, expected) in cases {
-            assert_eq!(conflicts(&[one, other]), expected, "{one:?} {other:?}");
-            assert_eq!(conflicts(&[other, one]), expected, "{other:?} {one:?}");
+            assert_eq!(conflicts_after(&[one, other]), expected, "{one:?} {other:?}");
+            assert_eq!(conflicts_after(&[other, one]), expected, "{other:?} {one:?}");
         }
     }
 
@@ -352,9 +360,9 @@ mod tests {
             ("billing", "city", 3, None, 30),
             ("billing", "city", 1, None, 16),
         ] {
-            assert_eq!(conflicts(&[polled, logged, later]), [""; 0], "{later:?}");
+            assert_eq!(conflicts_after(&[polled, logged, later]), [""; 0], "{later:?}");
         }
         let delete = ("billing", DELETED, 1, None, 15);
-        assert_eq!(conflicts(&[polled, delete, ("billing", "phone", 3, None, 30)]), [""; 0]);
+        assert_eq!(conflicts_after(&[polled, delete, ("billing", "phone", 3, None, 30)]), [""; 0]);
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::rules::claim::Rules;
 use crate::rules::record::{Parked, Record};
+use crate::rules::{conflict, quantity};
 use morhub_schemas::{NativeId, Problem, ProblemKind, RecordId};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,83 +21,80 @@ pub fn owned_key(owner: RecordId) -> String {
     format!(" owned {owner}")
 }
 
-impl Record {
-    /// The keys under which the store must find it.
-    pub fn lookup_keys(&self, rules: Rules) -> BTreeSet<String> {
-        let matches = self.match_keys(rules);
-        let awaited =
-            self.parked.iter().map(|parked| awaited_key(&parked.claim.system, &parked.target, &parked.row()));
-        let holds = self.holds.iter().map(|hold| hold_key(&hold.system, &hold.id));
-        let others = awaited.chain(holds).chain(self.owner(rules).map(owned_key));
-        matches
-            .into_iter()
-            .map(|key| key.0)
-            .chain(others)
-            .chain(self.erased.iter().flatten().cloned())
-            .collect()
-    }
+/// The keys under which the store must find it.
+pub fn lookup_keys(record: &Record, rules: Rules) -> BTreeSet<String> {
+    let matches = record.match_keys(rules);
+    let awaited =
+        record.parked.iter().map(|parked| awaited_key(&parked.claim.system, &parked.target, &parked.row()));
+    let holds = record.holds.iter().map(|hold| hold_key(&hold.system, &hold.id));
+    let others = awaited.chain(holds).chain(record.owner(rules).map(owned_key));
+    matches
+        .into_iter()
+        .map(|key| key.0)
+        .chain(others)
+        .chain(record.erased.iter().flatten().cloned())
+        .collect()
+}
 
-    /// The problems that follow from its state, by system.
-    pub fn problems(&self, rules: Rules) -> BTreeMap<String, Vec<Problem>> {
-        let mut problems = BTreeMap::<String, Vec<Problem>>::new();
-        let mut raise = |system: &String, kind, property, message| {
-            let native_id = self.links.rows_in(system).first().cloned();
-            problems.entry(system.clone()).or_default().push(Problem { kind, native_id, property, message });
-        };
-        for parked @ Parked { property, target, claim, .. } in
-            self.parked.iter().filter(|parked| !parked.beaten)
+/// The problems that follow from its state, by system.
+pub fn problems(record: &Record, rules: Rules) -> BTreeMap<String, Vec<Problem>> {
+    let mut problems = BTreeMap::<String, Vec<Problem>>::new();
+    let mut raise = |system: &String, kind, property, message| {
+        let native_id = record.links.rows_in(system).first().cloned();
+        problems.entry(system.clone()).or_default().push(Problem { kind, native_id, property, message });
+    };
+    for parked @ Parked { property, target, claim, .. } in
+        record.parked.iter().filter(|parked| !parked.beaten)
+    {
+        let message = format!(
+            "`{property}` refers to {target} {}, and {} has no such row, or has it outside `where`; add that row or change the reference",
+            parked.row(),
+            claim.system
+        );
+        raise(&claim.system, ProblemKind::Parent, Some(property.clone()), message);
+    }
+    for conflict in conflict::conflicts(record, rules) {
+        raise(&conflict.system, ProblemKind::Conflict, Some(conflict.property), conflict.message);
+    }
+    for system in &record.spared {
+        let message = "the row matches a deleted record; edit the row to bring the record back, or approve this \
+                       problem to delete the row";
+        raise(system, ProblemKind::Deleted, None, message.to_owned());
+    }
+    for (name, property) in rules.declared.properties.iter().filter(|_| record.is_alive()) {
+        if let Some((claim, floor)) = record.winner(name).zip(quantity::shortage(record, name, property)) {
+            let message = format!(
+                "`{name}` is below {floor}; the change has been counted, so add to it or count it again"
+            );
+            raise(&claim.system, ProblemKind::Minimum, Some(name.clone()), message);
+        } else if let Some(claim) = record.winner(name)
+            && quantity::is_oversold(record, rules, name)
         {
             let message = format!(
-                "`{property}` refers to {target} {}, and {} has no such row, or has it outside `where`; add that row or change the reference",
-                parked.row(),
-                claim.system
+                "`{name}` no longer covers its reservations; the change has been counted, so add to it or cancel one"
             );
-            raise(&claim.system, ProblemKind::Parent, Some(property.clone()), message);
+            raise(&claim.system, ProblemKind::Minimum, Some(name.clone()), message);
         }
-        for conflict in self.conflicts(rules) {
-            raise(&conflict.system, ProblemKind::Conflict, Some(conflict.property), conflict.message);
+        if property.required
+            && record.value(name).is_null()
+            && record.parked.iter().all(|parked| parked.property != *name)
+            && let Some((system, _)) = record.links.all().first()
+        {
+            let message = format!("`{name}` is required, and no system has set it; set it in one of them");
+            raise(system, ProblemKind::Required, Some(name.clone()), message);
         }
-        for system in &self.spared {
-            let message = "the row matches a deleted record; edit the row to bring the record back, or approve this \
-                           problem to delete the row";
-            raise(system, ProblemKind::Deleted, None, message.to_owned());
-        }
-        for (name, property) in rules.declared.properties.iter().filter(|_| self.is_alive()) {
-            if let Some((claim, floor)) = self.winner(name).zip(self.shortage(name, property)) {
-                let message = format!(
-                    "`{name}` is below {floor}; the change has been counted, so add to it or count it again"
-                );
-                raise(&claim.system, ProblemKind::Minimum, Some(name.clone()), message);
-            } else if let Some(claim) = self.winner(name)
-                && self.is_oversold(rules, name)
-            {
-                let message = format!(
-                    "`{name}` no longer covers its reservations; the change has been counted, so add to it or cancel one"
-                );
-                raise(&claim.system, ProblemKind::Minimum, Some(name.clone()), message);
-            }
-            if property.required
-                && self.value(name).is_null()
-                && self.parked.iter().all(|parked| parked.property != *name)
-                && let Some((system, _)) = self.links.all().first()
-            {
-                let message =
-                    format!("`{name}` is required, and no system has set it; set it in one of them");
-                raise(system, ProblemKind::Required, Some(name.clone()), message);
-            }
-        }
-        for system in self.absences.keys() {
-            let Some(absence) = self.absence_in(system).filter(|absence| absence.is_missed) else { continue };
-            // With the version in it, an answer to it covers no later edit.
-            let message = format!(
-                "its row has gone while the system was uninstalled; approve this problem to delete the record, which \
-                 is at version {}, everywhere, or discard it to put a row back",
-                self.version.number
-            );
-            let native_id = absence.rows.first().cloned();
-            let problem = Problem { kind: ProblemKind::Deleted, native_id, property: None, message };
-            problems.entry(system.clone()).or_default().push(problem);
-        }
-        problems
     }
+    for system in record.absences.keys() {
+        let Some(absence) = record.absence_in(system).filter(|absence| absence.is_missed) else { continue };
+        // With the version in it, an answer to it covers no later edit.
+        let message = format!(
+            "its row has gone while the system was uninstalled; approve this problem to delete the record, which \
+             is at version {}, everywhere, or discard it to put a row back",
+            record.version.number
+        );
+        let native_id = absence.rows.first().cloned();
+        let problem = Problem { kind: ProblemKind::Deleted, native_id, property: None, message };
+        problems.entry(system.clone()).or_default().push(problem);
+    }
+    problems
 }

@@ -20,41 +20,39 @@ fn is_open(ledger: Ledger, last: Option<&Claim>) -> bool {
     }
 }
 
-impl Record {
-    /// Why a claim on a ledger is refused. An application cannot ask to open one, so with `opens` unknown, a value in
-    /// a closed ledger does.
-    pub fn objection_to_entry(
-        &self,
-        rules: Rules,
-        name: &str,
-        claim: &Claim,
-        opens: Option<bool>,
-    ) -> Option<String> {
-        let ledger = rules.declared.property(name)?.ledger?;
-        let is_open = is_open(ledger, self.winner(name));
-        let step = match opens.unwrap_or(!is_open) {
-            _ if claim.value.is_null() => Step::Close,
-            true => Step::Open,
-            false => Step::Add,
-        };
-        let cause = match (step, is_open) {
-            (Step::Close, true) if ledger == Ledger::Forever => "never closes",
-            (Step::Close, false) if opens.is_some() => "is not open",
-            (Step::Open, true) => "is open already",
-            (Step::Open | Step::Add, false) if ledger == Ledger::Transitory => "has closed for good",
-            (Step::Add, false) => "is not open; give the entry under `open`",
-            _ => return None,
-        };
-        Some(format!("the ledger `{name}` {cause}"))
-    }
+/// Why a claim on a ledger is refused. An application cannot ask to open one, so with `opens` unknown, a value in
+/// a closed ledger does.
+pub fn objection_to_entry(
+    record: &Record,
+    rules: Rules,
+    name: &str,
+    claim: &Claim,
+    opens: Option<bool>,
+) -> Option<String> {
+    let ledger = rules.declared.property(name)?.ledger?;
+    let is_open = is_open(ledger, record.winner(name));
+    let step = match opens.unwrap_or(!is_open) {
+        _ if claim.value.is_null() => Step::Close,
+        true => Step::Open,
+        false => Step::Add,
+    };
+    let cause = match (step, is_open) {
+        (Step::Close, true) if ledger == Ledger::Forever => "never closes",
+        (Step::Close, false) if opens.is_some() => "is not open",
+        (Step::Open, true) => "is open already",
+        (Step::Open | Step::Add, false) if ledger == Ledger::Transitory => "has closed for good",
+        (Step::Add, false) => "is not open; give the entry under `open`",
+        _ => return None,
+    };
+    Some(format!("the ledger `{name}` {cause}"))
+}
 
-    /// Gives the entries among `claims` the time of the log entry that is about to be made.
-    pub fn date_entries(&self, rules: Rules, claims: &mut Claims, now: Timestamp) {
-        for (name, claim) in claims.iter_mut().filter(|(_, claim)| claim.origin == Origin::Edit) {
-            if rules.declared.property(name).is_some_and(|property| property.ledger.is_some()) {
-                claim.time = now
-                    .max(self.last_at.max(self.winner(name).map_or(Timestamp::NEVER, Claim::edited)).plus(1));
-            }
+/// Gives the entries among `claims` the time of the log entry that is about to be made.
+pub fn date_entries(record: &Record, rules: Rules, claims: &mut Claims, now: Timestamp) {
+    for (name, claim) in claims.iter_mut().filter(|(_, claim)| claim.origin == Origin::Edit) {
+        if rules.declared.property(name).is_some_and(|property| property.ledger.is_some()) {
+            claim.time = now
+                .max(record.last_at.max(record.winner(name).map_or(Timestamp::NEVER, Claim::edited)).plus(1));
         }
     }
 }

@@ -33,12 +33,6 @@ pub enum Phase {
     Held(Offset),
 }
 
-impl Record {
-    pub fn is_only_in(&self, system: &str) -> bool {
-        self.links.by_system().len() == 1 && !self.links.rows_in(system).is_empty()
-    }
-}
-
 impl Load {
     /// Whether a record has come with it, and is nowhere else.
     pub fn has_brought(&self, record: &Record) -> bool {

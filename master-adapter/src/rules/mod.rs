@@ -6,6 +6,7 @@ pub mod conflict;
 pub mod cursor;
 pub mod derived;
 pub mod history;
+pub mod inventory;
 pub mod ledger;
 pub mod load;
 pub mod quantity;

@@ -2,16 +2,17 @@
 
 use crate::rules::absence::Absence;
 use crate::rules::claim::{Claim, Rules};
+use crate::rules::conflict;
 use crate::rules::conflict::Rival;
 use crate::rules::quantity::{Hold, Tallies};
-use crate::rules::regrouping::Regrouping;
-use morhub_schemas::inventory::{KeptShadow, ShownRow};
-use morhub_schemas::wire::Placement;
+use crate::rules::regrouping::{How, Regrouping};
+use morhub_schemas::inventory::{Kept, KeptShadow, ShownRow};
+use morhub_schemas::wire::{Place, Placement};
 use morhub_schemas::{
     DELETED, Digest, Event, NativeId, Offset, RecordId, RequestResult, Source, Status, Timestamp, Udm, Value,
     is_default, millis, slot, text_of,
 };
-use morhub_xref::{Links, MatchKey, Part, match_keys};
+use morhub_xref::{Cause, Links, MatchKey, Part, match_keys};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -233,6 +234,49 @@ impl Record {
         self.winners.iter().filter(|(name, _)| *name != DELETED).map(|(name, (claim, _))| (name, claim))
     }
 
+    pub fn owner(&self, rules: Rules) -> Option<RecordId> {
+        RecordId::in_value(self.value(rules.declared.owner()?)).filter(|_| self.merged_into.is_none())
+    }
+
+    pub fn absence_in(&self, system: &str) -> Option<&Absence> {
+        self.absences.get(system).filter(|_| self.links.rows_in(system).is_empty())
+    }
+
+    pub fn is_only_in(&self, system: &str) -> bool {
+        self.links.by_system().len() == 1 && !self.links.rows_in(system).is_empty()
+    }
+
+    /// Notes that its next version is the outcome of a merge or an unmerge.
+    pub fn regroup(&mut self, how: How) {
+        self.regrouped = Some(Regrouping { version: self.version.number + 1, how });
+    }
+
+    pub fn was_last(&self, how: How) -> bool {
+        self.regrouped.is_some_and(|last| last.how == how)
+    }
+
+    pub fn place(&mut self, place: Place, now: Timestamp) {
+        let next = self.placed_at().plus(1);
+        // A merge that only follows from another happens again when that one is repeated, and must not then
+        // outdate a person's later unmerge.
+        let follows = matches!(place, Place::Merged { cause: Cause::MatchKey, .. });
+        let time = if follows { next } else { now.max(next) };
+        let placement = Placement { type_name: self.type_name.clone(), record: self.id, time, place };
+        self.placement = Some(Box::new(placement));
+    }
+
+    pub fn placed_at(&self) -> Timestamp {
+        self.placement.as_ref().map_or(Timestamp::NEVER, |placement| placement.time)
+    }
+
+    /// A value can be guessed from its hash, so an erased record keeps no more of a shadow than it has anyway.
+    pub fn strip_kept_shadows(&mut self) {
+        let Some(keys) = &self.erased else { return };
+        for shadow in self.kept_shadows.values_mut().flatten() {
+            shadow.kept = Kept::Keys(keys.iter().cloned().collect());
+        }
+    }
+
     /// Takes new claims, as the log entry at `offset`.
     pub fn revise(
         &mut self,
@@ -291,7 +335,7 @@ impl Record {
         } else {
             self.spared.clear();
         }
-        if self.doubts_delete && self.edit_against_delete(rules).is_none() {
+        if self.doubts_delete && conflict::edit_against_delete(self, rules).is_none() {
             self.doubts_delete = false;
         }
         let winner = |property: &str| self.winners.get(property).map(|(claim, _)| claim);

@@ -1,4 +1,4 @@
-//! The master adapter: it alone decides. It turns Request Updates into claims, settles each property,
+//! The master adapter: it alone decides. It turns Request Updates into claims, resolves each property,
 //! keeps the history and serves every system's feed.
 
 mod command;
@@ -15,7 +15,7 @@ mod store;
 pub use command::{Answer, Command, Named, Reply, Split, Start};
 pub use error::{Error, Result};
 pub use feed::answer::fill_inquiry;
-pub use feed::roster::is_taken;
+pub use feed::membership::is_taken;
 pub use ingest::documents::Posted;
 pub use ingest::erasure::{erase_from_copy, is_of_erased};
 pub use master::Master;
@@ -25,8 +25,8 @@ pub use operations::shortfall::{Shortfall, Unmended, shortfall, standstill};
 pub use operations::undo::{Reversal, each_reversal};
 pub use rules::cursor::Cursor;
 pub use rules::history::HistoryLine;
-pub use rules::seat::Seat;
-pub use rules::senders::objection;
+pub use rules::location::StoreLocation;
+pub use rules::senders::sender_violation;
 pub use store::{
     Count, Database, Link, ListedProblem, Postgres, ProblemGroup, Sqlite, Stage, Store, SystemState,
 };

@@ -3,14 +3,14 @@
 use crate::Result;
 use crate::command::Command;
 use crate::feed::answer;
+use crate::feed::membership::Membership;
 use crate::feed::pacing::Pacing;
-use crate::feed::roster::Roster;
 use crate::feed::settling::{FLUSH_ROUNDS, MAX_ROUNDS, Round};
-use crate::housekeeping::{renaming, rerank, retention};
+use crate::housekeeping::{reevaluation, renaming, retention};
 use crate::ingest::documents::{self, Posted, Way};
 use crate::ingest::intake::Intake;
 use crate::ingest::{absence, erasure, inventory, load, parcel, reservation};
-use crate::operations::membership;
+use crate::operations::installing;
 use crate::operations::run::run_command;
 use crate::store::{Stage, Store};
 use morhub_schemas::config::Config;
@@ -29,7 +29,7 @@ pub struct Master {
     batch: usize,
     asks: BTreeMap<String, Ask>,
     pacing: Pacing,
-    roster: Roster,
+    membership: Membership,
     round: Option<Round>,
     /// The `Settle` commands that the current rounds will answer.
     settling_for: Vec<i64>,
@@ -48,11 +48,11 @@ impl Master {
         renaming::refuse_renames(&store, &config)?;
         store.write(|| {
             let mut intake = Intake::new(&store, &config, world)?;
-            rerank::rerank(&mut intake)?;
+            reevaluation::reevaluate(&mut intake)?;
             erasure::announce_erasures(&mut intake)
         })?;
-        let mut roster = Roster::new(&store, &config)?;
-        roster.save(&store, world.now(), true)?;
+        let mut membership = Membership::new(&store, &config)?;
+        membership.save(&store, world.now(), true)?;
         let asks = BTreeMap::new();
         Ok(Self {
             store,
@@ -60,7 +60,7 @@ impl Master {
             batch,
             asks,
             pacing: Pacing::default(),
-            roster,
+            membership,
             round: None,
             settling_for: Vec::new(),
             inquiries: BTreeMap::new(),
@@ -93,7 +93,7 @@ impl Master {
 
     /// From now on, settling does not wait for this system.
     pub fn leave_out(&mut self, system: String) {
-        self.roster.leave_out(&system);
+        self.membership.leave_out(&system);
     }
 
     pub fn is_settling(&self) -> bool {
@@ -105,13 +105,17 @@ impl Master {
         for message in inbox {
             match message {
                 _ if !self.config.has_adapter(message.system()) => {}
-                ToMaster::Parcel(parcel) if self.roster.halt(&parcel.system, parcel.contract).is_some() => {}
+                ToMaster::Parcel(parcel)
+                    if self.membership.halt(&parcel.system, parcel.contract).is_some() => {}
                 ToMaster::Parcel(parcel) => self.pacing.add(parcel),
                 ToMaster::Ask(ask) => self.hear(world, ask)?,
                 ToMaster::Health(health) => self.note(world, health)?,
-                ToMaster::Waiting(system, waiting) => self.roster.note_waiting(&system, waiting, world.now()),
+                ToMaster::Waiting(system, waiting) => {
+                    self.membership.note_waiting(&system, waiting, world.now())
+                }
                 ToMaster::Report(system, id, report) => self.report(&system, id, &report)?,
-                ToMaster::Inventory(page) if self.roster.members[&page.system].stage != Stage::Leaving => {}
+                ToMaster::Inventory(page)
+                    if self.membership.members[&page.system].stage != Stage::Leaving => {}
                 ToMaster::Inventory(page) => {
                     self.ingest(world, |intake| inventory::take_inventory(intake, page))?
                 }
@@ -123,7 +127,7 @@ impl Master {
         self.judge_absences(world)?;
         self.advance_round(world)?;
         self.tidy(world.now())?;
-        self.roster.save(&self.store, world.now(), false)?;
+        self.membership.save(&self.store, world.now(), false)?;
         let feeds = self.answer(world)?;
         // Bulk is taken while the systems are at work on their feeds, and never ahead of one.
         if feeds.is_empty() && self.take_parcels(world, true)? {
@@ -160,7 +164,7 @@ impl Master {
     /// Holds the first loads that have ended, or lets them through.
     fn judge_loads(&mut self, world: &mut dyn World) -> Result<()> {
         while let Some(load) =
-            load::due_load(&self.store, &self.config, &Vec::from_iter(self.roster.active()))?
+            load::due_load(&self.store, &self.config, &Vec::from_iter(self.membership.active()))?
         {
             self.ingest(world, |intake| load::judge_load(intake, load))?;
             // A system that was done with this round has more to read now.
@@ -174,15 +178,15 @@ impl Master {
     /// Looks for the former rows of each system that is installed again, once all that it has found has a record.
     fn judge_absences(&mut self, world: &mut dyn World) -> Result<()> {
         for (system, ask) in &self.asks {
-            if self.roster.members[system].has_absences
-                && self.roster.halt(system, ask.contract).is_none()
+            if self.membership.members[system].has_absences
+                && self.membership.halt(system, ask.contract).is_none()
                 && ask.wants_records
                 && ask.hub == Some(self.store.hub())
                 && self.store.log().knows(ask.since)?
                 && self.store.loads().of(system)?.is_none()
             {
                 self.ingest(world, |intake| absence::judge_absences(intake, system))?;
-                self.roster.read_stages(&self.store)?;
+                self.membership.read_stages(&self.store)?;
             }
         }
         Ok(())
@@ -196,7 +200,7 @@ impl Master {
             let mut feed = answer::answer_ask(
                 (&self.store, &self.config),
                 ask,
-                &self.roster,
+                &self.membership,
                 self.round.as_ref(),
                 world.now(),
                 self.batch,
@@ -232,18 +236,18 @@ impl Master {
     }
 
     fn hear(&mut self, world: &mut dyn World, ask: Ask) -> Result<()> {
-        if self.roster.has_lost_its_tables(&self.store, &ask)? {
-            self.ingest(world, |intake| membership::reinstall(intake, &ask.system))?;
-            self.roster.read_stages(&self.store)?;
+        if self.membership.has_lost_its_tables(&self.store, &ask)? {
+            self.ingest(world, |intake| installing::reinstall(intake, &ask.system))?;
+            self.membership.read_stages(&self.store)?;
         }
         let now = world.now();
         self.pacing.hear(&ask, now);
         let is_ours = ask.hub == Some(self.store.hub());
         let is_known = is_ours && self.store.log().knows(ask.since)?;
-        self.roster.hear(&ask, is_known, now);
-        self.roster.locate(&self.store, &ask)?;
+        self.membership.hear(&ask, is_known, now);
+        self.membership.locate(&self.store, &ask)?;
         if is_ours {
-            self.roster.look_for_twin(&self.store, &ask, is_known)?;
+            self.membership.look_for_other_copy(&self.store, &ask, is_known)?;
         }
         // The orders that another log's adapter has obeyed, and the scans that it has ended, are not this store's.
         if is_known {
@@ -261,12 +265,12 @@ impl Master {
     }
 
     fn note(&mut self, world: &mut dyn World, health: Health) -> Result<()> {
-        if health.uninstalled && self.roster.members[&health.system].stage == Stage::Leaving {
-            self.ingest(world, |intake| membership::forget_system(intake, &health.system))?;
-            self.roster.read_stages(&self.store)?;
+        if health.uninstalled && self.membership.members[&health.system].stage == Stage::Leaving {
+            self.ingest(world, |intake| installing::forget_system(intake, &health.system))?;
+            self.membership.read_stages(&self.store)?;
             self.asks.remove(&health.system);
         }
-        self.roster.note(health, world.now());
+        self.membership.note(health, world.now());
         Ok(())
     }
 
@@ -322,7 +326,7 @@ impl Master {
                 }
                 Ok(has_unpurged)
             })?;
-            self.roster.read_stages(&self.store)?;
+            self.membership.read_stages(&self.store)?;
         }
         for (id, rounds) in settles {
             self.probe(world, rounds)?;
@@ -345,7 +349,7 @@ impl Master {
                 .get("")?
                 .map(|cursor| cursor.since)
                 .filter(|_| !self.config.hub.broker.is_empty());
-            let limit = self.roster.slowest().into_iter().chain(topic).min().unwrap_or(Offset(i64::MAX));
+            let limit = self.membership.slowest().into_iter().chain(topic).min().unwrap_or(Offset(i64::MAX));
             if retention::trim(&self.store, now.plus(-retain), limit)? {
                 return Ok(());
             }
@@ -355,7 +359,7 @@ impl Master {
     }
 
     fn advance_round(&mut self, world: &mut dyn World) -> Result<()> {
-        let Some(round) = self.round.as_ref().filter(|round| round.is_over(self.roster.active())) else {
+        let Some(round) = self.round.as_ref().filter(|round| round.is_over(self.membership.active())) else {
             return Ok(());
         };
         // A command that came before the wait began may be yet to run.
@@ -366,7 +370,7 @@ impl Master {
             self.round = Some(next);
             return Ok(());
         }
-        self.roster.save(&self.store, world.now(), true)?;
+        self.membership.save(&self.store, world.now(), true)?;
         if !self.settling_for.is_empty() {
             self.store.write(|| {
                 self.settling_for.iter().try_for_each(|id| self.store.commands().finish(*id, None))

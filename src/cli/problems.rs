@@ -5,7 +5,7 @@ use super::output::List;
 use super::{Outcome, sync};
 use crate::failure::{Failure, Result};
 use crate::project::Project;
-use crate::runtime::desk::Desk;
+use crate::runtime::command_client::CommandClient;
 use crate::service::problems::{self, Selection};
 use crate::wording::optional;
 use morhub_master_adapter::{Answer, ListedProblem};
@@ -19,7 +19,7 @@ pub fn run(project: &Project, action: Option<ProblemAction>, json: bool) -> Resu
     };
     let selection = if selection.all { Selection::All } else { Selection::Ids(selection.ids) };
     let command = problems::command(&project.store()?, answer, &selection)?;
-    Desk::open(project)?.ask(command)?;
+    CommandClient::open(project)?.ask(command)?;
     sync::run(project, Vec::new(), json)
 }
 

@@ -3,7 +3,7 @@
 use super::output::print;
 use crate::failure::{Failure, Result};
 use crate::project::Project;
-use crate::runtime::desk::Desk;
+use crate::runtime::command_client::CommandClient;
 use crate::service::flow;
 use crate::service::sync::{publish, settle};
 use morhub_master_adapter::Start;
@@ -16,7 +16,7 @@ pub fn run(
     json: bool,
 ) -> Result<()> {
     let command = flow::replay_command(project, name.clone(), from, only)?;
-    let reply = Desk::open(project)?.ask(command)?;
+    let reply = CommandClient::open(project)?.ask(command)?;
     let store =
         if project.config.has_adapter(&name) { settle(project, Vec::new())? } else { publish(project)? };
     let cursor = store

@@ -4,7 +4,7 @@ use super::Outcome;
 use crate::cli::output::print;
 use crate::failure::{Failure, Result};
 use crate::project::{BATCH, Project};
-use crate::runtime::desk::Desk;
+use crate::runtime::command_client::CommandClient;
 use morhub_master_adapter::Command;
 use morhub_schemas::wire::MESSAGE_BYTES;
 use morhub_schemas::{RequestResult, Status, json, to_json};
@@ -18,7 +18,7 @@ pub fn run(project: &Project, file: &Path) -> Result<Outcome> {
         let remedy = if error.kind() == io::ErrorKind::InvalidData { "; save it as UTF-8" } else { "" };
         Failure::Usage(format!("{}: {error}{remedy}", file.display()))
     })?;
-    let mut desk = Desk::open(project)?;
+    let mut client = CommandClient::open(project)?;
     let mut rejected = false;
     let mut pieces = pieces(text.trim_start_matches('\u{feff}').trim()).into_iter().peekable();
     while let Some(first) = pieces.next() {
@@ -34,7 +34,7 @@ pub fn run(project: &Project, file: &Path) -> Result<Outcome> {
             }
             Ok(alone) | Err(alone) => alone.to_owned(),
         };
-        let reply = desk.ask(Command::Submit(message))?;
+        let reply = client.ask(Command::Submit(message))?;
         for result in reply.as_array().map_or(std::slice::from_ref(&reply), Vec::as_slice) {
             let result: RequestResult = serde_json::from_value(result.clone()).map_err(io::Error::from)?;
             rejected |= result.status == Status::Rejected;

@@ -4,7 +4,7 @@ use super::Outcome;
 use super::output::print;
 use crate::failure::{Failure, Result};
 use crate::project::Project;
-use crate::runtime::desk::Desk;
+use crate::runtime::command_client::CommandClient;
 use crate::service::status;
 use crate::service::sync::settle;
 use crate::wording::counted;
@@ -40,7 +40,7 @@ pub fn carry_out(
     json: bool,
     told: impl FnOnce(&Value) -> String,
 ) -> Result<Outcome> {
-    let reply = Desk::open(project)?.ask(command)?;
+    let reply = CommandClient::open(project)?.ask(command)?;
     let store = settle(project, Vec::new()).map_err(|failure| {
         Failure::Failed(format!(
             "it is done in the master, and reaches the rest at the next sync: {}",

@@ -4,8 +4,8 @@ use super::output::print;
 use super::{Outcome, sync};
 use crate::failure::{Failure, Result};
 use crate::project::Project;
-use crate::service::membership::{self, Uninstalled};
 use crate::service::problems;
+use crate::service::uninstalling::{self, Uninstalled};
 use crate::wording::harmless;
 use morhub_master_adapter::{Command, SystemState};
 use morhub_schemas::NativeId;
@@ -21,7 +21,7 @@ fn undelivered(system: &str, rows: &BTreeSet<(String, NativeId)>) -> String {
 }
 
 pub fn run(project: &Project, system: &str, force: bool, json: bool) -> Result<()> {
-    let Uninstalled { saved, dropped, unsent } = membership::uninstall(project, system, force)?;
+    let Uninstalled { saved, dropped, unsent } = uninstalling::uninstall(project, system, force)?;
     let kept = saved
         .as_ref()
         .map(|file| format!(" The rows that it had saved are in {}.", file.display()))

@@ -118,7 +118,7 @@ impl Guard {
     }
 
     /// The refusal of a request that another web site has made.
-    fn objection(&self, request: &Request) -> Option<Response> {
+    fn sender_violation(&self, request: &Request) -> Option<Response> {
         let text =
             |name| request.headers().get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
         let host = text(header::HOST).unwrap_or_default();
@@ -159,8 +159,8 @@ impl Guard {
     }
 
     async fn answer(&self, mut request: Request, next: Next) -> Response {
-        if let Some(objection) = self.objection(&request) {
-            return objection;
+        if let Some(sender_violation) = self.sender_violation(&request) {
+            return sender_violation;
         }
         let session = self.session(request.headers());
         request.extensions_mut().insert(Reader(session.as_ref().map(|session| session.csrf.clone())));

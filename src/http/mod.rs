@@ -12,7 +12,7 @@ mod webhook;
 
 use crate::failure::{Failure, Result};
 use crate::project::Project;
-use crate::runtime::desk;
+use crate::runtime::command_client;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router, middleware};
@@ -169,7 +169,7 @@ impl App {
             .with_store(move |_, store| Ok(store.commands().submit(&commands, Timestamp::now())?))
             .await?;
         for _ in 0..60 {
-            tokio::time::sleep(desk::POLL * 10).await;
+            tokio::time::sleep(command_client::POLL * 10).await;
             if !self.with_store(move |_, store| Ok(store.commands().is_pending(last)?)).await? {
                 return Ok(true);
             }
@@ -179,8 +179,8 @@ impl App {
 
     /// Has the master run a command, and waits for its reply.
     async fn ask(self: &Arc<Self>, command: Command) -> Result<Value> {
-        let mut ticket = self.with_store(|_, store| desk::Ticket::new(store, command)).await?;
-        let mut pause = desk::POLL;
+        let mut ticket = self.with_store(|_, store| command_client::Ticket::new(store, command)).await?;
+        let mut pause = command_client::POLL;
         loop {
             tokio::time::sleep(pause).await;
             let reply;
@@ -188,7 +188,7 @@ impl App {
             if let Some(reply) = reply {
                 return Ok(reply);
             }
-            pause = desk::longer(pause);
+            pause = command_client::longer(pause);
         }
     }
 }

@@ -163,7 +163,7 @@ impl Project {
         let place = self.place()?;
         let mut store = place.create_under(Some(held))?;
         if let Place::File(path) = &place {
-            store = home::seated(self, store, path)?;
+            store = home::located(self, store, path)?;
         }
         if store.erasures().is_sweep_owed()?
             && let Err(failure) = copies::sweep(self, &store)
@@ -184,7 +184,7 @@ impl Project {
         match self.place()? {
             Place::File(path) => {
                 let lock = lock_file(&path.with_added_extension("lock"), &self.edition)?;
-                lock.map(|lock| home::settle(self, &path).map(|()| lock)).transpose()
+                lock.map(|lock| home::note(self, &path).map(|()| lock)).transpose()
             }
             Place::Server(url, folder) => take_lease(postgres(&url, &folder), &self.edition),
         }

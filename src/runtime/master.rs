@@ -7,7 +7,7 @@ use crate::project::storage::copies;
 use crate::project::{Project, RealWorld};
 use morhub_broker::{Delivery, Error, Message, Port, Route};
 use morhub_master_adapter::query::replies;
-use morhub_master_adapter::{Master, Posted, objection};
+use morhub_master_adapter::{Master, Posted, sender_violation};
 use morhub_schemas::document::{Heading, unpack};
 use morhub_schemas::wire::{Health, ToMaster};
 use morhub_schemas::{Timestamp, Value, to_json};
@@ -67,7 +67,7 @@ impl Worker {
     fn receive(&mut self) -> Result<Vec<Delivery>> {
         let wait = match self.master.is_busy(&mut RealWorld)? {
             true => Duration::ZERO,
-            false if self.master.is_commanded(&mut RealWorld) => crate::runtime::desk::POLL,
+            false if self.master.is_commanded(&mut RealWorld) => crate::runtime::command_client::POLL,
             false => POLL,
         };
         let received = self.port.receive(wait);
@@ -94,7 +94,8 @@ impl Worker {
         for Delivery { key, body, user, reply_to, redelivered } in deliveries {
             let is_entitled = |message: &ToMaster| {
                 !self.project.has_broker()
-                    || objection(&self.project.config, message.system(), &key, user.as_deref()).is_none()
+                    || sender_violation(&self.project.config, message.system(), &key, user.as_deref())
+                        .is_none()
             };
             match ToMaster::is_key(&key).then(|| serde_json::from_slice(&body)) {
                 Some(Ok(message)) if is_entitled(&message) => inbox.push(message),

@@ -2,7 +2,7 @@
 
 mod adapter;
 mod announcer;
-pub mod desk;
+pub mod command_client;
 mod master;
 pub mod removal;
 pub mod signals;

@@ -5,8 +5,8 @@ use super::Event;
 use crate::failure::{Failure, Result};
 use crate::project::{BATCH, Project};
 use morhub_broker::{Fate, Message, Port, Route};
-use morhub_master_adapter::query::outlet;
-use morhub_master_adapter::query::outlet::Publication;
+use morhub_master_adapter::query::publishing;
+use morhub_master_adapter::query::publishing::Publication;
 use morhub_master_adapter::{Cursor, Store};
 use morhub_schemas::config::{Config, Subscriber};
 use morhub_schemas::{MASTER, Offset};
@@ -117,14 +117,15 @@ impl Worker {
         if cursor.behind(head) == 0 {
             return Ok(false);
         }
-        let mut publications = outlet::publications(&self.store, &Subscriber::default(), &mut cursor, BATCH)?;
+        let mut publications =
+            publishing::publications(&self.store, &Subscriber::default(), &mut cursor, BATCH)?;
         // Every other queue has a version that one has refused, so sending it again would only repeat it for them.
         for (fate, publication) in
             self.publish(&Route::Topic, &mut publications)?.into_iter().zip(&publications)
         {
             match fate {
                 Fate::Taken => {}
-                Fate::TooLarge => outlet::note_too_large(&self.store, MASTER, publication)?,
+                Fate::TooLarge => publishing::note_too_large(&self.store, MASTER, publication)?,
                 Fate::Refused | Fate::Unrouted => self.refused += 1,
             }
         }
@@ -193,7 +194,7 @@ impl Worker {
         let window = self.windows.get(name).copied().unwrap_or(BATCH);
         let mut past_all = cursor.clone();
         let mut publications =
-            outlet::publications(&self.store, subscriber, &mut past_all, room(&cursor).min(window))?;
+            publishing::publications(&self.store, subscriber, &mut past_all, room(&cursor).min(window))?;
         let heaviest = publications.iter().map(|one| one.body.len()).fold(cursor.heaviest, usize::max);
         let fates = self.publish(&Route::Subscriber(name.to_owned()), &mut publications)?;
         if fates.contains(&Fate::Unrouted) {
@@ -204,7 +205,7 @@ impl Worker {
         let passed = fates.iter().take_while(|fate| **fate != Fate::Refused).count();
         for (fate, publication) in fates.iter().zip(&publications[..passed]) {
             if *fate == Fate::TooLarge {
-                outlet::note_too_large(&self.store, name, publication)?;
+                publishing::note_too_large(&self.store, name, publication)?;
             }
         }
         if passed == publications.len() {

@@ -4,7 +4,7 @@ use super::sync;
 use crate::failure::{Failure, Result};
 use crate::project::Project;
 use crate::project::storage::copies;
-use crate::runtime::desk::Desk;
+use crate::runtime::command_client::CommandClient;
 use morhub_master_adapter::query::reach;
 use morhub_master_adapter::query::reach::OutOfReach;
 use morhub_master_adapter::{Command, Store};
@@ -28,7 +28,7 @@ pub fn whole_of(store: &Store, mut udm: Udm) -> Result<Udm> {
 pub fn erase(project: &Project, store: &Store, udm: &Udm) -> Result<(Value, String)> {
     let erased = reach::erased_with(store, whole_of(store, udm.clone())?.id)?;
     let mut out_of_reach = reach::out_of_reach(store, &project.config, &erased)?;
-    let mut reply = Desk::open(project)?.ask(Command::Erase(udm.id))?;
+    let mut reply = CommandClient::open(project)?.ask(Command::Erase(udm.id))?;
     let settled = sync::settle(project, Vec::new());
     let swept = copies::sweep(project, store);
     store.purge()?;

@@ -2,7 +2,7 @@
 
 use crate::failure::{Failure, Result};
 use crate::project::Project;
-use crate::runtime::desk::{Desk, POLL};
+use crate::runtime::command_client::{CommandClient, POLL};
 use morhub_master_adapter::{Command, Start};
 use morhub_schemas::{Offset, Value};
 
@@ -24,10 +24,10 @@ pub fn replay_command(
 /// Returns once the system's adapter, if it is at work, has ended its transaction.
 pub fn pause(project: &Project, name: &str) -> Result<Value> {
     project.check_reader(name)?;
-    let mut desk = Desk::open(project)?;
-    let reply = desk.ask(Command::Pause(name.to_owned(), true))?;
+    let mut client = CommandClient::open(project)?;
+    let reply = client.ask(Command::Pause(name.to_owned(), true))?;
     let is_working = || -> Result<bool> {
-        let state = desk.store.systems().states()?.remove(name).unwrap_or_default();
+        let state = client.store.systems().states()?.remove(name).unwrap_or_default();
         Ok(state.heard && state.health.error.is_none() && !state.halted && project.is_running()?)
     };
     while is_working()? {
@@ -38,5 +38,5 @@ pub fn pause(project: &Project, name: &str) -> Result<Value> {
 
 pub fn resume(project: &Project, name: &str) -> Result<Value> {
     project.check_reader(name)?;
-    Desk::open(project)?.ask(Command::Pause(name.to_owned(), false))
+    CommandClient::open(project)?.ask(Command::Pause(name.to_owned(), false))
 }

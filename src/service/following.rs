@@ -2,8 +2,8 @@
 
 use crate::failure::{Failure, Result};
 use crate::project::Project;
-use morhub_master_adapter::query::outlet;
-use morhub_master_adapter::query::outlet::Publication;
+use morhub_master_adapter::query::publishing;
+use morhub_master_adapter::query::publishing::Publication;
 use morhub_master_adapter::{Cursor, Store};
 use morhub_schemas::Offset;
 use morhub_schemas::config::{Subscriber, check_topic};
@@ -42,7 +42,7 @@ impl Follower {
         let head = store.log().head()?.number;
         let mut publications = Vec::new();
         while publications.is_empty() && self.cursor.behind(head) > 0 {
-            publications = outlet::publications(store, &self.subscriber, &mut self.cursor, at_most)?;
+            publications = publishing::publications(store, &self.subscriber, &mut self.cursor, at_most)?;
         }
         Ok(publications)
     }

@@ -3,7 +3,6 @@
 pub mod erasing;
 pub mod flow;
 pub mod following;
-pub mod membership;
 pub mod merging;
 pub mod problems;
 mod progress;
@@ -12,4 +11,5 @@ pub mod status;
 pub mod sync;
 pub mod times;
 pub mod undoing;
+pub mod uninstalling;
 pub mod verifying;

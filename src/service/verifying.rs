@@ -3,7 +3,7 @@
 use super::{status, sync};
 use crate::failure::{Failure, Result};
 use crate::project::{BATCH, Project};
-use crate::runtime::desk::Desk;
+use crate::runtime::command_client::CommandClient;
 use morhub_master_adapter::{Command, Stage, Store, fill_inquiry};
 use morhub_schemas::inquiry::{Difference, DifferenceKind, Inquiry, Report};
 use morhub_schemas::wire::{MESSAGE_BYTES, Order};
@@ -22,7 +22,7 @@ pub struct Finding {
 
 /// The way to one system's rows: through the running hub, or else straight to its database.
 enum Witness<'a> {
-    Hub(Box<Desk<'a>>),
+    Hub(Box<CommandClient<'a>>),
     Own(Box<Adapter>),
 }
 
@@ -41,10 +41,10 @@ impl Comparison<'_> {
             Witness::Own(adapter) => adapter
                 .inquire(&fill_inquiry(store, &project.config, system, inquiry)?)
                 .map_err(|error| project.blame(system, error))?,
-            Witness::Hub(desk) => {
+            Witness::Hub(client) => {
                 let mut sound = Instant::now();
                 let check = |store: &Store| sync::check_systems(project, store, false, &mut sound);
-                let reply = desk.ask_while(Command::Inquire(system.to_owned(), inquiry), check)?;
+                let reply = client.ask_while(Command::Inquire(system.to_owned(), inquiry), check)?;
                 serde_json::from_str(&reply.to_string())
                     .map_err(|error| Failure::Failed(error.to_string()))?
             }
@@ -98,7 +98,7 @@ fn look(project: &Project, running: bool, suspects: Option<&[Finding]>) -> Resul
             tracing::warn!("system {system} is paused, and is left out");
         } else if only.as_ref().is_none_or(|only| !only.is_empty()) {
             let witness = if running {
-                Witness::Hub(Desk::open(project)?.into())
+                Witness::Hub(CommandClient::open(project)?.into())
             } else {
                 let mut adapter = project.adapter(system)?;
                 let troubles = adapter.look().map_err(|error| project.blame(system, error))?;

@@ -1,7 +1,7 @@
 //! Answers a system's ask from the log.
 
 use crate::Result;
-use crate::feed::roster::Roster;
+use crate::feed::membership::Membership;
 use crate::feed::settling::Round;
 use crate::rules::claim::Rules;
 use crate::rules::load::Load;
@@ -18,7 +18,7 @@ use std::collections::{BTreeMap, HashMap};
 pub fn answer_ask(
     (store, config): (&Store, &Config),
     ask: &Ask,
-    roster: &Roster,
+    membership: &Membership,
     round: Option<&Round>,
     clock: Timestamp,
     limit: usize,
@@ -28,7 +28,7 @@ pub fn answer_ask(
         hub: store.hub(),
         ticket: ask.ticket,
         clock,
-        halt: roster.halt(&ask.system, ask.contract),
+        halt: membership.halt(&ask.system, ask.contract),
         ack: store.systems().ack(&ask.system)?,
         reached: None,
         at_head: false,
@@ -47,7 +47,7 @@ pub fn answer_ask(
     feed.reached = Some(ask.since);
     feed.orders = store.commands().orders(&ask.system, ask.obeyed)?;
     if ask.wants_records && !feed.is_recall() {
-        store.read(|| fill(store, config, ask, &roster.members[&ask.system].wants, limit, &mut feed))?;
+        store.read(|| fill(store, config, ask, &membership.members[&ask.system].wants, limit, &mut feed))?;
     }
     let news = feed.reached != Some(ask.since)
         || feed.ack != ask.ack

@@ -1,6 +1,6 @@
 //! What the master sends to each adapter, and what it knows of each.
 
 pub mod answer;
+pub mod membership;
 pub mod pacing;
-pub mod roster;
 pub mod settling;

@@ -1,5 +1,5 @@
 //! What the master does unasked, when it starts and as time passes.
 
+pub mod reevaluation;
 pub mod renaming;
-pub mod rerank;
 pub mod retention;

@@ -46,7 +46,7 @@ pub fn trim(store: &Store, before: Timestamp, limit: Offset) -> Result<bool> {
 /// or a later one is made of.
 fn thin(mut chain: Vec<(Offset, Entry)>) -> Vec<(Offset, Option<Entry>)> {
     let mut needed = BTreeSet::new();
-    let mut settled = BTreeSet::new();
+    let mut newest_seen = BTreeSet::new();
     let mut withdrawn = BTreeSet::new();
     let version = chain.iter().position(|(_, entry)| entry.published.is_some());
     for (at, (offset, entry)) in chain.iter_mut().enumerate() {
@@ -56,7 +56,7 @@ fn thin(mut chain: Vec<(Offset, Entry)>) -> Vec<(Offset, Option<Entry>)> {
         withdrawn.extend(std::mem::take(&mut entry.withdrawn));
         entry.won.retain(|name, _| name != DELETED || !withdrawn.contains(&(*offset, name.clone())));
         entry.won.retain(|name, _| {
-            settled.insert(name.clone()) || is_version || needed.contains(&(name.clone(), *offset))
+            newest_seen.insert(name.clone()) || is_version || needed.contains(&(name.clone(), *offset))
         });
         // The changes before it are gone, so it stands for the total that it made.
         entry.won.values_mut().for_each(|claim| claim.add = None);

@@ -29,18 +29,18 @@ pub fn judge_absences(intake: &mut Intake, system: &str) -> Result<()> {
             if !has_traces && !is_left_out {
                 return Ok(());
             }
-            let mut open = intake.opened(record);
-            open.record.inventories.remove(system);
-            open.record.kept_shadows.remove(system);
+            let mut draft = intake.draft_of(record);
+            draft.record.inventories.remove(system);
+            draft.record.kept_shadows.remove(system);
             if is_absent && may_delete {
-                open.record.absences.entry(system.to_owned()).or_default().is_missed = true;
-                intake.put(open)
+                draft.record.absences.entry(system.to_owned()).or_default().is_missed = true;
+                intake.put(draft)
             } else if is_absent || is_left_out {
-                open.record.forget(system);
-                intake.revise(system, open, Claims::new())
+                draft.record.forget(system);
+                intake.revise(system, draft, Claims::new())
             } else {
-                open.record.absences.remove(system);
-                intake.put(open)
+                draft.record.absences.remove(system);
+                intake.put(draft)
             }
         })?;
     }
@@ -50,15 +50,15 @@ pub fn judge_absences(intake: &mut Intake, system: &str) -> Result<()> {
 
 /// Passes the row's delete on, or else lets the system have a row again.
 pub fn decide_absence(intake: &mut Intake, system: &str, id: RecordId, is_deleted: bool) -> Result<()> {
-    let mut open = intake.open(id)?;
-    open.record.absences.remove(system);
+    let mut draft = intake.draft(id)?;
+    draft.record.absences.remove(system);
     let mut claims = Claims::new();
     if is_deleted {
-        let time = intake.world.now().max(open.record.edited.plus(1));
+        let time = intake.world.now().max(draft.record.edited.plus(1));
         // The answer does not cover an edit that is still on its way, which this makes a conflict.
-        let unseen_since = Some(open.record.edited);
+        let unseen_since = Some(draft.record.edited);
         let delete = Claim { unseen_since, ..Claim::new(system, Value::Bool(true), time, Origin::Edit) };
         claims.insert(DELETED.to_owned(), delete);
     }
-    intake.revise(system, open, claims)
+    intake.revise(system, draft, claims)
 }

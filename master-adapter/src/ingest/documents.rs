@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::ingest::intake::Intake;
 use crate::ingest::submission;
-use crate::rules::senders::objection;
+use crate::rules::senders::sender_violation;
 use morhub_schemas::document::{Heading, unpack};
 use morhub_schemas::wire::ToMaster;
 use morhub_schemas::{Problem, ProblemKind, RequestResult, RequestUpdate, Status, Timestamp, Value};
@@ -56,7 +56,7 @@ pub fn receive(intake: &mut Intake, message: &[u8], way: Way) -> Result<Value> {
 
 fn receive_one(intake: &mut Intake, document: &str, way: Way) -> Result<RequestResult> {
     let stranger = |system: &str| match way {
-        Way::Broker(posted) => objection_to_sender(intake, system, posted),
+        Way::Broker(posted) => wrong_sender(intake, system, posted),
         _ => None,
     };
     // The sender comes first: a problem of any other kind can be tried again, and then has none to check.
@@ -79,14 +79,14 @@ fn receive_one(intake: &mut Intake, document: &str, way: Way) -> Result<RequestR
     refuse(intake, document.as_bytes(), heading, refusal, way)
 }
 
-fn objection_to_sender(intake: &Intake, system: &str, posted: &Posted) -> Option<String> {
-    objection(intake.config, system, &posted.routing_key, posted.login.as_deref())
+fn wrong_sender(intake: &Intake, system: &str, posted: &Posted) -> Option<String> {
+    sender_violation(intake.config, system, &posted.routing_key, posted.login.as_deref())
 }
 
 /// An adapter keeps what it has sent, and sends it again and again, so one problem stands for all of it.
 fn refuse_adapter(intake: &mut Intake, posted: &Posted) -> Result<RequestResult> {
     let said = serde_json::from_slice::<ToMaster>(&posted.body).ok();
-    let refusal = match said.and_then(|message| objection_to_sender(intake, message.system(), posted)) {
+    let refusal = match said.and_then(|message| wrong_sender(intake, message.system(), posted)) {
         Some(reason) => (ProblemKind::Sender, reason),
         None => (ProblemKind::Document, UNREADABLE.to_owned()),
     };

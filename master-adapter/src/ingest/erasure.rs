@@ -4,7 +4,7 @@
 use crate::Result;
 use crate::command::{ERASED, Split};
 use crate::ingest::found::row_hash;
-use crate::ingest::intake::{Intake, Open};
+use crate::ingest::intake::{Draft, Intake};
 use crate::ingest::mismatch::Mismatch;
 use crate::ingest::{load, merging, placement, reservation};
 use crate::query::trees;
@@ -33,9 +33,9 @@ pub fn erase(intake: &mut Intake, id: RecordId) -> Result<RecordId> {
 pub fn erase_again(intake: &mut Intake, erasure: &Erasure) -> Result<()> {
     let id = erasure.record;
     let Some(record) = intake.store.records().find(id)? else {
-        let open = intake.opened(Record::new(id, &erasure.type_name));
+        let draft = intake.draft_of(Record::new(id, &erasure.type_name));
         intake.store.erasures().owe_sweep()?;
-        return entomb(intake, open, erasure.keys.clone(), erasure.time);
+        return entomb(intake, draft, erasure.keys.clone(), erasure.time);
     };
     if record.erased.is_some() {
         return Ok(());
@@ -66,39 +66,40 @@ fn wipe_with_parts(intake: &mut Intake, id: RecordId, earlier: Option<&Erasure>)
 fn wipe(intake: &mut Intake, id: RecordId, earlier: Option<&Erasure>) -> Result<()> {
     intake.has_erased = true;
     intake.store.erasures().owe_sweep()?;
-    let mut open = intake.open(id)?;
-    let rules = Rules::of(intake.config, &open.record.type_name);
-    let (mut keys, telling) = traces(intake, rules, &open.record)?;
+    let mut draft = intake.draft(id)?;
+    let rules = Rules::of(intake.config, &draft.record.type_name);
+    let (mut keys, telling) = traces(intake, rules, &draft.record)?;
     intake.store.problems().each(|problem| -> Result<()> {
-        let is_about_it = is_about(intake, &problem, &open.record, &telling)?;
+        let is_about_it = is_about(intake, &problem, &draft.record, &telling)?;
         if is_about_it { intake.store.problems().discard(problem.id) } else { Ok(()) }
     })?;
-    open.record
-        .holds
+    draft
+        .record
+        .reservations
         .iter()
-        .try_for_each(|hold| reservation::turn_away(intake, &open.record, hold, ERASED))?;
-    former_wholes(intake, &open.record)?
+        .try_for_each(|held| reservation::turn_away(intake, &draft.record, held, ERASED))?;
+    former_wholes(intake, &draft.record)?
         .into_iter()
-        .try_for_each(|whole| scrub(intake, whole, &open.record))?;
+        .try_for_each(|whole| scrub(intake, whole, &draft.record))?;
     intake.store.log().blank_entries(id)?;
     intake.store.results().forget_reasons(id)?;
 
     // An adapter closes its own links, once it has deleted the rows.
     for (system, row) in
-        open.record.links.all().into_iter().filter(|(system, _)| !intake.config.has_adapter(system))
+        draft.record.links.all().into_iter().filter(|(system, _)| !intake.config.has_adapter(system))
     {
-        intake.store.links().close(&system, &row, &mut open.record)?;
+        intake.store.links().close(&system, &row, &mut draft.record)?;
     }
-    let mut time = intake.world.now().max(open.record.edited.plus(1));
+    let mut time = intake.world.now().max(draft.record.edited.plus(1));
     if let Some(earlier) = earlier {
         time = earlier.time;
         keys.extend(earlier.keys.iter().cloned());
     }
-    entomb(intake, open, Vec::from_iter(keys), time)
+    entomb(intake, draft, Vec::from_iter(keys), time)
 }
 
 /// Replaces a record with the little that stays of an erased one.
-fn entomb(intake: &mut Intake, mut open: Open, keys: Vec<String>, time: Timestamp) -> Result<()> {
+fn entomb(intake: &mut Intake, mut draft: Draft, keys: Vec<String>, time: Timestamp) -> Result<()> {
     let Record {
         id,
         type_name,
@@ -112,10 +113,10 @@ fn entomb(intake: &mut Intake, mut open: Open, keys: Vec<String>, time: Timestam
         placement,
         kept_shadows,
         ..
-    } = open.record.clone();
+    } = draft.record.clone();
     version.hash.clear();
     // A restore needs to know of a split, or it would leave the person in the other record.
-    open.record = Record {
+    draft.record = Record {
         links,
         first,
         last_at,
@@ -127,7 +128,7 @@ fn entomb(intake: &mut Intake, mut open: Open, keys: Vec<String>, time: Timestam
         ..Record::new(id, &type_name)
     };
     intake
-        .save(None, open, |record, rules, offset, now| {
+        .save(None, draft, |record, rules, offset, now| {
             let delete = Claim::new(MASTER, Value::Bool(true), time, Origin::Edit);
             let entry = record.revise(rules, [(DELETED.to_owned(), delete)].into(), offset, now);
             record.erased = Some(erased.into_iter().flatten().chain(keys).collect());

@@ -180,7 +180,7 @@ fn repoint(intake: &mut Intake, target: &str, moved: impl Fn(&Claim) -> Option<C
             if claims.is_empty() {
                 return Ok(());
             }
-            merging::amend(intake, intake.open(record.id)?, claims)?;
+            merging::amend(intake, intake.draft(record.id)?, claims)?;
             let keys = intake.store.records().with(record.id, |now| now.match_keys(rules))?;
             for (old, new) in record.match_keys(rules).into_iter().zip(keys) {
                 if old != new {
@@ -210,7 +210,7 @@ fn rekey(intake: &mut Intake, target: &str, moves: &HashMap<RecordId, RecordId>)
                     let new = slot::keyed(name, &whole.to_string());
                     merging::amend(
                         intake,
-                        intake.open(record.id)?,
+                        intake.draft(record.id)?,
                         [(old.clone(), ended), (new, claim.clone())].into(),
                     )?;
                 }
@@ -239,12 +239,12 @@ pub fn follow_merges(intake: &Intake, rules: Rules, claims: &mut Claims) -> Resu
 }
 
 pub fn mend_references(intake: &mut Intake, id: RecordId) -> Result<()> {
-    let open = intake.open(id)?;
+    let draft = intake.draft(id)?;
     let mut claims =
-        Claims::from_iter(open.record.values().map(|(name, claim)| (name.clone(), claim.clone())));
-    if follow_merges(intake, Rules::of(intake.config, &open.record.type_name), &mut claims)? {
-        claims.retain(|name, claim| open.record.winner(name) != Some(claim));
-        merging::amend(intake, open, claims)?;
+        Claims::from_iter(draft.record.values().map(|(name, claim)| (name.clone(), claim.clone())));
+    if follow_merges(intake, Rules::of(intake.config, &draft.record.type_name), &mut claims)? {
+        claims.retain(|name, claim| draft.record.winner(name) != Some(claim));
+        merging::amend(intake, draft, claims)?;
     }
     Ok(())
 }

@@ -3,8 +3,8 @@
 
 use crate::Result;
 use crate::ingest::doubles::may_be_stored_as;
-use crate::ingest::intake::{Intake, Open};
-use crate::ingest::sides::keys_made_by;
+use crate::ingest::intake::{Draft, Intake};
+use crate::ingest::splittable::keys_made_by;
 use crate::ingest::{load, rejoin, unwatched};
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::record::Record;
@@ -50,7 +50,7 @@ pub fn identify_found(
     system: &str,
     request: &Request,
     claims: &mut Claims,
-) -> Result<Open> {
+) -> Result<Draft> {
     let last = match &request.native_id {
         Some(row) => intake.store.links().former(system, &request.type_name, row)?,
         None => None,
@@ -66,22 +66,22 @@ pub fn identify_found(
             .transpose()?,
         None => None,
     };
-    let open = choose_found(intake, system, request, former, had.as_ref(), claims)?;
+    let draft = choose_found(intake, system, request, former, had.as_ref(), claims)?;
     // A row that makes a new record, as most do in a first load, has nothing to be compared with.
-    if open.record.is_alive()
+    if draft.record.is_alive()
         && let Some(left) = intake.store.systems().left_at(system)?
     {
         let had = match had {
-            Some(had) if former_id == Some(open.record.id) => had,
-            _ if open.record.first <= left => {
-                unwatched::values_when_left(intake, (system, request), claims, open.record.id, left)?
+            Some(had) if former_id == Some(draft.record.id) => had,
+            _ if draft.record.first <= left => {
+                unwatched::values_when_left(intake, (system, request), claims, draft.record.id, left)?
             }
             // The record is newer than the uninstall, so the row joins it as at any first scan.
-            _ => return Ok(open),
+            _ => return Ok(draft),
         };
-        unwatched::question_changes(intake, (system, request), &open.record, &had, claims)?;
+        unwatched::question_changes(intake, (system, request), &draft.record, &had, claims)?;
     }
-    Ok(open)
+    Ok(draft)
 }
 
 /// Whether a row of a deleted record is still there because its map says so.
@@ -100,7 +100,7 @@ fn choose_found(
     former: Option<Record>,
     had: Option<&Claims>,
     claims: &mut Claims,
-) -> Result<Open> {
+) -> Result<Draft> {
     let Some((former, row)) = former.zip(request.native_id.as_ref()) else {
         return identify_afresh(intake, system, request, claims);
     };
@@ -137,16 +137,16 @@ fn choose_found(
         }
         return Ok(relink(intake, former, system, row, claims));
     }
-    let open = identify_afresh(intake, system, request, claims)?;
+    let draft = identify_afresh(intake, system, request, claims)?;
     // Equal rows without a match key get one question for their whole load.
     let is_left_to_load = is_keyless && resemblance.different == 0;
     if verdict == Verdict::Perhaps && !is_outmatched && !is_left_to_load {
-        doubt_row(intake, system, row, &former, open.record.id)?;
+        doubt_row(intake, system, row, &former, draft.record.id)?;
     }
-    Ok(open)
+    Ok(draft)
 }
 
-fn identify_afresh(intake: &mut Intake, system: &str, request: &Request, claims: &Claims) -> Result<Open> {
+fn identify_afresh(intake: &mut Intake, system: &str, request: &Request, claims: &Claims) -> Result<Draft> {
     if request.record.is_some() {
         load::note_found(intake, system, &request.type_name)?;
     }
@@ -206,7 +206,7 @@ fn resemblance(
     Ok(resemblance)
 }
 
-fn relink(intake: &Intake, mut former: Record, system: &str, row: &NativeId, claims: &mut Claims) -> Open {
+fn relink(intake: &Intake, mut former: Record, system: &str, row: &NativeId, claims: &mut Claims) -> Draft {
     for part in &mut former.parts {
         part.regain(system, row);
     }
@@ -215,7 +215,7 @@ fn relink(intake: &Intake, mut former: Record, system: &str, row: &NativeId, cla
             claim.origin = claim.origin.min(Origin::Baseline);
         }
     }
-    intake.opened(former)
+    intake.draft_of(former)
 }
 
 fn doubt_row(intake: &Intake, system: &str, row: &NativeId, former: &Record, own: RecordId) -> Result<()> {

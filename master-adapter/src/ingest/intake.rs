@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::command::Command;
-use crate::ingest::{erasure, found, recall, references, rejoin, tree, vetting};
+use crate::ingest::{erasure, found, recall, references, rejoin, tree, validation};
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::conflict::go_together;
 use crate::rules::record::{Entry, Parked, Record};
@@ -35,7 +35,7 @@ pub struct Intake<'a> {
 }
 
 /// A record being changed, with what the store's indexes say of it so far.
-pub struct Open {
+pub struct Draft {
     pub record: Record,
     keys: BTreeSet<String>,
     problems: BTreeMap<String, Vec<Problem>>,
@@ -100,13 +100,13 @@ impl<'a> Intake<'a> {
                 self.end(system, row, id, &request)
             }
             (Some(Upkeep::Rekey(new)), Some((row, id))) => {
-                let mut open = self.open(id)?;
+                let mut draft = self.draft(id)?;
                 let parts =
-                    open.record.parts.iter_mut().filter(|part| part.rows.rows_in(system).contains(row));
+                    draft.record.parts.iter_mut().filter(|part| part.rows.rows_in(system).contains(row));
                 parts.for_each(|part| part.rows.open(system, new));
-                self.store.links().close(system, row, &mut open.record)?;
-                self.store.links().open(system, new, &mut open.record)?;
-                self.revise(system, open, Claims::new())?;
+                self.store.links().close(system, row, &mut draft.record)?;
+                self.store.links().open(system, new, &mut draft.record)?;
+                self.revise(system, draft, Claims::new())?;
                 references::unpark(self, system, type_name, new, id)
             }
             _ => Ok(()),
@@ -115,24 +115,24 @@ impl<'a> Intake<'a> {
 
     fn edit(&mut self, system: &str, linked: Option<RecordId>, request: &Request) -> Result<()> {
         let (mut claims, parked) = references::claims(self, system, request, &request.changes)?;
-        let mut open = match linked {
-            Some(id) => self.open(id)?,
+        let mut draft = match linked {
+            Some(id) => self.draft(id)?,
             None if request.found => found::identify_found(self, system, request, &mut claims)?,
             None => self.identify(system, request, &claims)?,
         };
-        let mut rejection = self.unmet(system, request, &open.record)?;
-        if request.id.is_some() && rejection.is_none() && open.record.version.number > 0 {
-            rejection = vetting::refusal(self, &open.record, request, (&claims, &parked), None)?;
+        let mut rejection = self.unmet(system, request, &draft.record)?;
+        if request.id.is_some() && rejection.is_none() && draft.record.version.number > 0 {
+            rejection = validation::refusal(self, &draft.record, request, (&claims, &parked), None)?;
         }
-        open.answer = request.id.clone().map(|id| Answer::Feed(id, rejection.clone()));
+        draft.answer = request.id.clone().map(|id| Answer::Feed(id, rejection.clone()));
         if rejection.is_some() {
-            return self.revise(system, open, Claims::new());
+            return self.revise(system, draft, Claims::new());
         }
-        open.content = request.upkeep.is_none()
+        draft.content = request.upkeep.is_none()
             && request.id.is_none()
             && request.tallies.is_empty()
-            && (linked.is_some() || request.record == Some(open.record.id));
-        self.enter(system, request, linked.is_some(), open, claims, parked).map(drop)
+            && (linked.is_some() || request.record == Some(draft.record.id));
+        self.enter(system, request, linked.is_some(), draft, claims, parked).map(drop)
     }
 
     /// Gives a record a request's claims, and its row unless that `is_linked`.
@@ -141,12 +141,12 @@ impl<'a> Intake<'a> {
         system: &str,
         request: &Request,
         is_linked: bool,
-        mut open: Open,
+        mut draft: Draft,
         mut claims: Claims,
         parked: Vec<Parked>,
     ) -> Result<Option<RequestResult>> {
-        let id = open.record.id;
-        let record = &mut open.record;
+        let id = draft.record.id;
+        let record = &mut draft.record;
         let new_row = request.native_id.as_ref().filter(|_| !is_linked);
         let rules = Rules::of(self.config, &request.type_name);
         if new_row.is_some() && self.config.has_adapter(system) && request.upkeep.is_none() {
@@ -179,8 +179,8 @@ impl<'a> Intake<'a> {
                 record.spared.push(system.to_owned());
             }
         }
-        vetting::vet(self, record, &mut claims)?;
-        let result = self.save(Some(system), open, |record, rules, offset, now| {
+        validation::void_violations(self, record, &mut claims)?;
+        let result = self.save(Some(system), draft, |record, rules, offset, now| {
             if matches!(request.upkeep, Some(Upkeep::Restate(_))) {
                 return record.revise(rules, claims, offset, now);
             }
@@ -250,8 +250,8 @@ impl<'a> Intake<'a> {
 
     /// A delete, or the adapter's word that it has carried one out.
     fn end(&mut self, system: &str, row: &NativeId, id: RecordId, request: &Request) -> Result<()> {
-        let mut open = self.open(id)?;
-        let record = &mut open.record;
+        let mut draft = self.draft(id)?;
+        let record = &mut draft.record;
         self.store.links().close(system, row, record)?;
         self.store.problems().set(system, &record.type_name, Subject::Matching(id), &[])?;
         let mut claims = Claims::new();
@@ -263,14 +263,14 @@ impl<'a> Intake<'a> {
                 claims.insert(DELETED.to_owned(), self.claim(system, request, DELETED, Value::Bool(true)));
             }
         }
-        self.revise(system, open, claims)
+        self.revise(system, draft, claims)
     }
 
     /// Lets a delete reach a system that was spared it.
     pub fn approve_delete(&mut self, system: &str, id: RecordId) -> Result<()> {
-        let mut open = self.open(id)?;
-        open.record.spared.retain(|other| other != system);
-        self.revise(system, open, Claims::new())
+        let mut draft = self.draft(id)?;
+        draft.record.spared.retain(|other| other != system);
+        self.revise(system, draft, Claims::new())
     }
 
     pub fn claim(&mut self, system: &str, request: &Request, property: &str, value: Value) -> Claim {
@@ -284,16 +284,15 @@ impl<'a> Intake<'a> {
     }
 
     /// Finds or makes the record for a row that has no link.
-    pub fn identify(&mut self, system: &str, request: &Request, claims: &Claims) -> Result<Open> {
+    pub fn identify(&mut self, system: &str, request: &Request, claims: &Claims) -> Result<Draft> {
         let type_name = request.type_name.as_str();
         let returning = request.native_id.as_ref().filter(|_| matches!(request.upkeep, Some(Upkeep::Return)));
         let former =
             returning.map(|row| self.store.links().last(system, type_name, row)).transpose()?.flatten();
         // An adapter names the record of a new row itself where that can match nothing.
         if let Some(id) = request.record.or(former) {
-            return Ok(
-                self.opened(self.store.records().survivor(id)?.unwrap_or_else(|| Record::new(id, type_name)))
-            );
+            return Ok(self
+                .draft_of(self.store.records().survivor(id)?.unwrap_or_else(|| Record::new(id, type_name))));
         }
         self.find_match(system, request, claims)
     }
@@ -328,16 +327,16 @@ impl<'a> Intake<'a> {
     }
 
     /// The record with a row's match key, or else a new one.
-    pub fn find_match(&mut self, system: &str, request: &Request, claims: &Claims) -> Result<Open> {
+    pub fn find_match(&mut self, system: &str, request: &Request, claims: &Claims) -> Result<Draft> {
         let type_name = request.type_name.as_str();
         let mut candidates = self.candidates(system, request, claims)?;
         if let Some(erased) = erasure::erased_twin(self, system, request, claims, &candidates)? {
-            return Ok(self.opened(erased));
+            return Ok(self.draft_of(erased));
         }
         candidates.retain(|record| record.erased.is_none());
         let choice = choose(system, candidates.iter().map(|record| (record.id, &record.links)));
         if let Choice::Same(id) = choice {
-            return self.open(id);
+            return self.draft(id);
         }
         let id = request.record.unwrap_or_else(|| RecordId::new(self.world));
         if let Choice::Ambiguous(others) = choice {
@@ -354,23 +353,23 @@ impl<'a> Intake<'a> {
             };
             self.store.problems().set(system, type_name, Subject::Matching(id), &[problem])?;
         }
-        Ok(self.opened(Record::new(id, type_name)))
+        Ok(self.draft_of(Record::new(id, type_name)))
     }
 
-    pub fn open(&self, id: RecordId) -> Result<Open> {
-        Ok(self.opened(self.store.records().get(id)?))
+    pub fn draft(&self, id: RecordId) -> Result<Draft> {
+        Ok(self.draft_of(self.store.records().get(id)?))
     }
 
-    pub fn opened(&self, record: Record) -> Open {
+    pub fn draft_of(&self, record: Record) -> Draft {
         let rules = Rules::of(self.config, &record.type_name);
         let keys = derived::lookup_keys(&record, rules);
         let problems = derived::problems(&record, rules);
         let alarm = quantity::alarm(&record, rules);
-        Open { keys, problems, alarm, record, answer: None, content: false }
+        Draft { keys, problems, alarm, record, answer: None, content: false }
     }
 
-    pub fn revise(&mut self, sender: &str, open: Open, claims: Claims) -> Result<()> {
-        self.save(Some(sender), open, |record, rules, offset, now| {
+    pub fn revise(&mut self, sender: &str, draft: Draft, claims: Claims) -> Result<()> {
+        self.save(Some(sender), draft, |record, rules, offset, now| {
             conflict::take_edits(record, rules, claims, offset, now)
         })
         .map(drop)
@@ -381,12 +380,12 @@ impl<'a> Intake<'a> {
     pub fn save(
         &mut self,
         sender: Option<&str>,
-        mut open: Open,
+        mut draft: Draft,
         change: impl FnOnce(&mut Record, Rules, Offset, Timestamp) -> Entry,
     ) -> Result<Option<RequestResult>> {
-        let record = &mut open.record;
-        let answer = open.answer.take();
-        let content = open.content;
+        let record = &mut draft.record;
+        let answer = draft.answer.take();
+        let content = draft.content;
         let rules = Rules::of(self.config, &record.type_name);
         let offset = Offset(self.head.0 + 1);
         let time = self.world.now();
@@ -456,7 +455,7 @@ impl<'a> Intake<'a> {
             self.head = offset;
         }
         if changed {
-            self.put(open)?;
+            self.put(draft)?;
         }
         if stirs {
             tree::tend(self, id, former)?;
@@ -480,16 +479,16 @@ impl<'a> Intake<'a> {
     }
 
     /// Opens a record whose rules have changed, so that nothing derived from it can be taken as stored.
-    pub fn reopened(&self, record: Record) -> Result<Open> {
-        let open =
-            Open { keys: BTreeSet::new(), problems: BTreeMap::new(), alarm: None, ..self.opened(record) };
-        let id = open.record.id;
-        self.put(open)?;
-        self.open(id)
+    pub fn redraft(&self, record: Record) -> Result<Draft> {
+        let draft =
+            Draft { keys: BTreeSet::new(), problems: BTreeMap::new(), alarm: None, ..self.draft_of(record) };
+        let id = draft.record.id;
+        self.put(draft)?;
+        self.draft(id)
     }
 
     /// Stores a record, with its lookup keys and the problems that follow from it.
-    pub fn put(&self, Open { record, keys, problems, alarm, .. }: Open) -> Result<()> {
+    pub fn put(&self, Draft { record, keys, problems, alarm, .. }: Draft) -> Result<()> {
         let rules = Rules::of(self.config, &record.type_name);
         self.store.lookups().reindex(&record, &keys, &derived::lookup_keys(&record, rules))?;
         if quantity::alarm(&record, rules) != alarm {

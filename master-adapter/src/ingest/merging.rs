@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::command::Split;
-use crate::ingest::intake::{Intake, Open};
+use crate::ingest::intake::{Draft, Intake};
 use crate::ingest::{following, tree};
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::record::Record;
@@ -76,13 +76,13 @@ pub fn join(
         return Ok(Err("both are the same record already".into()));
     } else if !whole.is_alive() || !part.is_alive() || whole.type_name != part.type_name {
         return Ok(Err("only records of one type that are not deleted can be merged".into()));
-    } else if !whole.holds.is_empty() || !part.holds.is_empty() {
+    } else if !whole.reservations.is_empty() || !part.reservations.is_empty() {
         return Ok(Err("one of them has reservations; merge once they are used or freed".into()));
     } else if tree::is_under(intake, whole.id, part.id)? || tree::is_under(intake, part.id, whole.id)? {
         return Ok(Err("one of them is under the other in a tree; move it out first".into()));
     }
-    let mut whole = intake.opened(whole);
-    let mut part = intake.opened(part);
+    let mut whole = intake.draft_of(whole);
+    let mut part = intake.draft_of(part);
     let id = whole.record.id;
     let type_name = whole.record.type_name.clone();
     let mut joining =
@@ -104,7 +104,7 @@ pub fn join(
     let counts = |(name, claim): &(&String, &Claim)| {
         **claim != Claim::blank()
             && !slot::is_reserved(name)
-            && ledger::objection_to_entry(&whole.record, rules, name, claim, None).is_none()
+            && ledger::violation(&whole.record, rules, name, claim, None).is_none()
     };
     let claims = part.record.values().filter(counts).map(brought).collect();
     quantity::inherit_tallies(&mut whole.record, &part.record.tallies);
@@ -159,7 +159,7 @@ pub fn split_off(intake: &mut Intake, whole: Record, leaving: Part) -> Result<Re
         .into_iter()
         .partition(|(_, name, claim)| is_its(claim) && !slot::is_reserved(name) && !is_shared(name));
 
-    let mut part = intake.opened(former.unwrap_or_else(|| Record::new(leaving.id, &type_name)));
+    let mut part = intake.draft_of(former.unwrap_or_else(|| Record::new(leaving.id, &type_name)));
     let mut claims = winners(Rules::of(intake.config, &type_name), &gone);
     let totals = whole.values().filter(|(name, _)| is_shared(name));
     claims.extend(
@@ -176,7 +176,7 @@ pub fn split_off(intake: &mut Intake, whole: Record, leaving: Part) -> Result<Re
     {
         claims.entry(name.clone()).or_insert_with(Claim::blank);
     }
-    let mut whole = intake.opened(whole);
+    let mut whole = intake.draft_of(whole);
     move_rows(intake, &leaving.rows, &mut whole, &mut part)?;
     for (system, row) in leaving.awaited.all() {
         if absence::pass_absence(&mut whole.record, &system, &row, &mut part.record) {
@@ -209,7 +209,7 @@ pub fn split_off(intake: &mut Intake, whole: Record, leaving: Part) -> Result<Re
     Ok(leaving.id)
 }
 
-fn move_rows(intake: &Intake, rows: &Links, from: &mut Open, to: &mut Open) -> Result<()> {
+fn move_rows(intake: &Intake, rows: &Links, from: &mut Draft, to: &mut Draft) -> Result<()> {
     for (system, row) in rows.all() {
         intake.store.links().close(&system, &row, &mut from.record)?;
         intake.store.links().open(&system, &row, &mut to.record)?;
@@ -218,6 +218,6 @@ fn move_rows(intake: &Intake, rows: &Links, from: &mut Open, to: &mut Open) -> R
 }
 
 /// Takes claims that the hub itself has made or moved.
-pub fn amend(intake: &mut Intake, open: Open, claims: Claims) -> Result<()> {
-    intake.save(None, open, |record, rules, offset, now| record.revise(rules, claims, offset, now)).map(drop)
+pub fn amend(intake: &mut Intake, draft: Draft, claims: Claims) -> Result<()> {
+    intake.save(None, draft, |record, rules, offset, now| record.revise(rules, claims, offset, now)).map(drop)
 }

@@ -3,7 +3,7 @@
 
 use crate::ingest::documents::{self, UNREADABLE, Way};
 use crate::ingest::intake::Intake;
-use crate::ingest::vetting;
+use crate::ingest::validation;
 use crate::{Error, Result};
 use morhub_schemas::document::Heading;
 use morhub_schemas::wire::Parcel;
@@ -47,7 +47,7 @@ pub fn take(intake: &mut Intake, parcel: &Parcel) -> Result<()> {
             }
         }
     }
-    vetting::uncross(intake)?;
+    validation::uncross(intake)?;
     store.systems().put_ack(system, parcel.sequence)
 }
 

@@ -29,16 +29,16 @@ pub fn place_again(intake: &mut Intake, mut placements: Vec<Placement>) -> Resul
             }
         };
         if is_done {
-            let mut open = intake.open(placement.record)?;
+            let mut draft = intake.draft(placement.record)?;
             // A system that has missed the unmerge still names the whole, and this tells where its row belongs.
             if let Place::Split { whole, .. } = placement.place
-                && !open.record.split_from.contains(&whole)
+                && !draft.record.split_from.contains(&whole)
                 && intake.store.records().find(whole)?.is_some()
             {
-                open.record.split_from.push(whole);
+                draft.record.split_from.push(whole);
             }
-            open.record.placement = Some(Box::new(placement));
-            intake.put(open)?;
+            draft.record.placement = Some(Box::new(placement));
+            intake.put(draft)?;
         }
     }
     following::follow_joins(intake, joins)
@@ -73,11 +73,11 @@ fn merge_again(
     make_if_missing(intake, part, type_name)?;
     make_if_missing(intake, whole, type_name)?;
     let Ok(joined) = merging::join(intake, whole, part, cause)? else { return Ok(false) };
-    let mut open = intake.open(joined.whole)?;
-    if let Some(newest) = open.record.parts.last_mut() {
+    let mut draft = intake.draft(joined.whole)?;
+    if let Some(newest) = draft.record.parts.last_mut() {
         newest.is_blurred = is_blurred;
     }
-    intake.put(open)?;
+    intake.put(draft)?;
     joins.push(joined);
     Ok(true)
 }
@@ -118,5 +118,5 @@ fn make_if_missing(intake: &mut Intake, id: RecordId, type_name: &str) -> Result
     if intake.store.records().find(id)?.is_some() {
         return Ok(());
     }
-    merging::amend(intake, intake.opened(Record::new(id, type_name)), Claims::new())
+    merging::amend(intake, intake.draft_of(Record::new(id, type_name)), Claims::new())
 }

@@ -48,12 +48,12 @@ pub fn note_recalled(intake: &mut Intake, system: &str, request: &Request) -> Re
     // An unmerge may have given the row to another record meanwhile.
     let id = intake.store.links().former(system, &request.type_name, row)?.unwrap_or(id);
     let Some(record) = intake.store.records().survivor(id)? else { return Ok(()) };
-    let mut open = intake.opened(record);
-    let Some(absence) = open.record.absences.get_mut(system) else { return Ok(()) };
+    let mut draft = intake.draft_of(record);
+    let Some(absence) = draft.record.absences.get_mut(system) else { return Ok(()) };
     absence.rows.retain(|other| other != row);
     if absence.rows.is_empty() {
-        open.record.absences.remove(system);
-        open.record.left.push(system.to_owned());
+        draft.record.absences.remove(system);
+        draft.record.left.push(system.to_owned());
     }
-    intake.put(open)
+    intake.put(draft)
 }

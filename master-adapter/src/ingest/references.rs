@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::ingest::intake::Intake;
-use crate::ingest::vetting;
+use crate::ingest::validation;
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::derived::awaited_key;
 use crate::rules::record::{Parked, Record};
@@ -104,16 +104,16 @@ pub fn unpark(
     parent: RecordId,
 ) -> Result<()> {
     for id in intake.store.lookups().find(&awaited_key(system, type_name, row), None)? {
-        let mut open = intake.open(id)?;
+        let mut draft = intake.draft(id)?;
         let waits = |parked: &mut Parked| {
             parked.claim.system == system && parked.target == type_name && parked.row() == *row
         };
-        let mut ready = Vec::from_iter(open.record.parked.extract_if(.., waits));
+        let mut ready = Vec::from_iter(draft.record.parked.extract_if(.., waits));
         ready.sort_by_key(|parked| parked.claim.time);
         let claim = |parked: Parked| (parked.property, Claim { value: parent.into(), ..parked.claim });
         let mut claims = ready.into_iter().map(claim).collect();
-        vetting::vet(intake, &open.record, &mut claims)?;
-        intake.revise(system, open, claims)?;
+        validation::void_violations(intake, &draft.record, &mut claims)?;
+        intake.revise(system, draft, claims)?;
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Takes what an adapter says again after a restore. The master may know all of it already, or none.
 
 use crate::Result;
-use crate::ingest::intake::{Intake, Open};
+use crate::ingest::intake::{Draft, Intake};
 use crate::ingest::{placement, references};
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::record::Record;
@@ -48,34 +48,34 @@ pub fn restate(intake: &mut Intake, system: &str, request: &Request, relayed: &[
     if request.deleted {
         claims.insert(DELETED.to_owned(), intake.claim(system, request, DELETED, Value::Bool(true)));
     }
-    let mut open = match split_since(intake, system, request)? {
+    let mut draft = match split_since(intake, system, request)? {
         Some((whole, part)) => {
             drop_claims_of(intake, &whole, &mut claims)?;
-            intake.opened(part)
+            intake.draft_of(part)
         }
         None => recognise(intake, system, request, &claims)?,
     };
-    if open.record.regrouped.is_some() {
-        drop_withdrawn(intake, &open.record, &mut claims)?;
+    if draft.record.regrouped.is_some() {
+        drop_withdrawn(intake, &draft.record, &mut claims)?;
     }
     if let Some(row) = &request.native_id {
-        for part in &mut open.record.parts {
+        for part in &mut draft.record.parts {
             part.regain(system, row);
         }
     }
     // The system has a row of the record, so what it deleted was a merged copy, or the delete has been undone.
     let has_row =
-        !open.record.links.rows_in(system).is_empty() || open.record.left.iter().any(|left| left == system);
+        !draft.record.links.rows_in(system).is_empty() || draft.record.left.iter().any(|left| left == system);
     if request.native_id.is_none() && has_row {
         return Ok(());
     }
     let rules = Rules::of(intake.config, &request.type_name);
     claims
-        .retain(|property, claim| is_news(rules, &open.record, property, claim, relayed.contains(property)));
+        .retain(|property, claim| is_news(rules, &draft.record, property, claim, relayed.contains(property)));
     if request.native_id.is_none() && claims.is_empty() {
         return Ok(());
     }
-    intake.enter(system, request, false, open, claims, parked).map(drop)
+    intake.enter(system, request, false, draft, claims, parked).map(drop)
 }
 
 /// For a row from a backup that is older than its unmerge: the record that it names, and its own.
@@ -121,7 +121,7 @@ fn drop_withdrawn(intake: &Intake, record: &Record, claims: &mut Claims) -> Resu
 
 /// The record of a restated row: the one that it names, the one that already has its very edits, one that
 /// matches it, or else a new one.
-fn recognise(intake: &mut Intake, system: &str, request: &Request, claims: &Claims) -> Result<Open> {
+fn recognise(intake: &mut Intake, system: &str, request: &Request, claims: &Claims) -> Result<Draft> {
     let mut named = match request.record {
         // The row may be from a backup that is older than a merge.
         Some(id) if request.native_id.is_some() => intake.store.records().survivor(id)?,
@@ -130,7 +130,7 @@ fn recognise(intake: &mut Intake, system: &str, request: &Request, claims: &Clai
     };
     // A record known only from its restated delete has no key, so a row made again since may have got another.
     if let Some(record) = named.take_if(|record| record.is_alive() || record.values().next().is_some()) {
-        return Ok(intake.opened(record));
+        return Ok(intake.draft_of(record));
     }
     let former =
         request.native_id.as_ref().map(|row| intake.store.links().last(system, &request.type_name, row));
@@ -144,16 +144,16 @@ fn recognise(intake: &mut Intake, system: &str, request: &Request, claims: &Clai
             claims.get(property).is_some_and(|again| again.is_same_edit(claim) && again.value == claim.value)
         };
         if past.any(|past| past.1.origin == Origin::Edit && is_restated(past)) {
-            return Ok(intake.opened(former));
+            return Ok(intake.draft_of(former));
         }
     }
-    let open = intake.find_match(system, request, claims)?;
+    let draft = intake.find_match(system, request, claims)?;
     // The lost master kept the two apart. The match may be by a key that has since been passed on, and its own
     // row be yet to come.
     match request.record {
-        Some(id) if id == open.record.id || intake.store.links().was_linked(system, &open.record)? => {
-            Ok(intake.opened(named.unwrap_or_else(|| Record::new(id, &request.type_name))))
+        Some(id) if id == draft.record.id || intake.store.links().was_linked(system, &draft.record)? => {
+            Ok(intake.draft_of(named.unwrap_or_else(|| Record::new(id, &request.type_name))))
         }
-        _ => Ok(open),
+        _ => Ok(draft),
     }
 }

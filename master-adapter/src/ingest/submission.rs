@@ -3,8 +3,8 @@
 
 use crate::Result;
 use crate::command::ERASED;
-use crate::ingest::intake::{Answer, Intake, Open};
-use crate::ingest::{references, reservation, vetting};
+use crate::ingest::intake::{Answer, Draft, Intake};
+use crate::ingest::{references, reservation, validation};
 use crate::query::versions;
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::quantity;
@@ -37,7 +37,7 @@ pub fn submit(intake: &mut Intake, mut update: RequestUpdate) -> Outcome<Request
     match found {
         Some(record) if update.is_reservation() => reservation::reserve(intake, &update, record.id).map(Ok),
         // An expired reservation holds nothing back.
-        Some(record) if !record.holds.is_empty() => {
+        Some(record) if !record.reservations.is_empty() => {
             let record = reservation::serve(intake, record.id)?.record;
             change(intake, update, Some(record), is_linked)
         }
@@ -82,8 +82,8 @@ fn change(
     }
 
     let is_new_row = found.is_none();
-    let mut open = match found {
-        Some(record) => intake.opened(record),
+    let mut draft = match found {
+        Some(record) => intake.draft_of(record),
         None => {
             // An erased record is known by a message that is older than its erasure.
             for (name, claim) in &mut claims {
@@ -92,12 +92,12 @@ fn change(
             intake.identify(system, &request, &claims)?
         }
     };
-    if open.record.erased.is_some() {
+    if draft.record.erased.is_some() {
         return Ok(Ok(RequestResult::rejected(update.id, ERASED.into())));
     }
     let now = intake.world.now();
     let mut outdated = Vec::new();
-    let said = open.record.said.entry(system.to_owned()).or_default();
+    let said = draft.record.said.entry(system.to_owned()).or_default();
     request.changes.retain(|name, value| {
         let word = Digest::of(value);
         let before = said.get(name).copied();
@@ -116,17 +116,17 @@ fn change(
             (None, ..) => !(is_new_row && value.is_null()),
         }
     });
-    open.record.said.retain(|_, said| !said.is_empty());
+    draft.record.said.retain(|_, said| !said.is_empty());
     claims.retain(|name, _| request.changes.contains_key(name));
     parked.retain(|parked| request.changes.contains_key(&parked.property));
-    claims.retain(|name, claim| !declared.is_sum(name) || claim.value != *open.record.value(name));
+    claims.retain(|name, claim| !declared.is_sum(name) || claim.value != *draft.record.value(name));
     for (name, amount) in &update.add {
         let claim = intake.claim(system, &request, name, Value::Null);
         claims.insert(name.clone(), Claim { add: Amount::of(amount), ..claim });
     }
     // A row that joins a record brings a first value, and neither a snapshot nor a steward can ask to open a ledger.
     quantity::count_tallies(
-        &mut open.record,
+        &mut draft.record,
         Rules::of(intake.config, &update.type_name),
         system,
         &request,
@@ -134,31 +134,31 @@ fn change(
         &mut claims,
     );
     let opened = (update.snapshot.is_none() && system != morhub_schemas::MASTER).then_some(&update.open);
-    if let Some(reason) = vetting::refusal(intake, &open.record, &request, (&claims, &parked), opened)? {
-        let Record { id, type_name, version, .. } = &open.record;
+    if let Some(reason) = validation::refusal(intake, &draft.record, &request, (&claims, &parked), opened)? {
+        let Record { id, type_name, version, .. } = &draft.record;
         if version.number == 0 {
             intake.store.problems().set(system, type_name, Subject::Matching(*id), &[])?;
         }
         let (record, version) = Some((*id, version.number)).filter(|_| version.number > 0).unzip();
         return Ok(Ok(RequestResult { record, version, ..RequestResult::rejected(update.id, reason) }));
     }
-    let other_rows = open.record.links.rows_in(system).len() > 1 && !intake.config.has_adapter(system);
+    let other_rows = draft.record.links.rows_in(system).len() > 1 && !intake.config.has_adapter(system);
     if let Some(row) = update
         .native_id
         .as_ref()
-        .filter(|row| update.deleted && other_rows && open.record.links.rows_in(system).contains(row))
+        .filter(|row| update.deleted && other_rows && draft.record.links.rows_in(system).contains(row))
     {
-        intake.store.links().close(system, row, &mut open.record)?;
+        intake.store.links().close(system, row, &mut draft.record)?;
     } else if update.deleted {
         claims.insert(DELETED.to_owned(), intake.claim(system, &request, DELETED, Value::Bool(true)));
     }
     let waiting = parked.iter_mut().map(|parked| (&parked.property, &mut parked.claim));
     for (name, claim) in claims.iter_mut().chain(waiting) {
-        claim.time = date(&update, name, &open.record, base.as_ref(), now);
+        claim.time = date(&update, name, &draft.record, base.as_ref(), now);
     }
-    complete_groups(declared, &mut claims, &open.record, &update.snapshot.clone().unwrap_or_default());
+    complete_groups(declared, &mut claims, &draft.record, &update.snapshot.clone().unwrap_or_default());
     let says_nothing = claims.is_empty() && parked.is_empty();
-    let result = finish(intake, &update, request, open, (claims, parked), is_linked)?;
+    let result = finish(intake, &update, request, draft, (claims, parked), is_linked)?;
     qualify(intake, &update, result, &outdated, says_nothing).map(Ok)
 }
 
@@ -225,12 +225,12 @@ fn finish(
     intake: &mut Intake,
     update: &RequestUpdate,
     request: Request,
-    mut open: Open,
+    mut draft: Draft,
     (claims, parked): (Claims, Vec<Parked>),
     is_linked: bool,
 ) -> Result<RequestResult> {
     let system = &update.system;
-    let record = &mut open.record;
+    let record = &mut draft.record;
     let deletes = claims.get(DELETED).is_some_and(|claim| claim.time > record.edited);
     // An adapter closes its own links, once it has deleted the rows.
     if deletes && !intake.config.has_adapter(system) {
@@ -239,9 +239,9 @@ fn finish(
             intake.store.links().close(system, &row, record)?;
         }
     }
-    open.answer = Some(Answer::Direct);
+    draft.answer = Some(Answer::Direct);
     let result =
-        intake.enter(system, &request, is_linked, open, claims, parked)?.expect("an answer was asked for");
+        intake.enter(system, &request, is_linked, draft, claims, parked)?.expect("an answer was asked for");
     Ok(RequestResult { id: update.id.clone(), ..result })
 }
 

@@ -23,7 +23,7 @@ pub fn is_under(intake: &Intake, id: RecordId, ancestor: RecordId) -> Result<boo
 }
 
 /// Why a claim on a record's `owner` is refused.
-pub fn objection_to_move(
+pub fn cycle_violation(
     intake: &Intake,
     record: &Record,
     name: &str,
@@ -67,7 +67,7 @@ fn tend_upwards(intake: &mut Intake, id: RecordId, former: Option<Claim>) -> Res
         let former = former.filter(|former| RecordId::in_value(&former.value) != Some(owner));
         let (value, target) = former.map(|former| (former.value, former.target)).unwrap_or_default();
         let back = Claim { target, ..Claim::new(MASTER, value, time, Origin::Edit) };
-        return merging::amend(intake, intake.opened(record), [(name.clone(), back)].into());
+        return merging::amend(intake, intake.draft_of(record), [(name.clone(), back)].into());
     }
     let owner = intake.store.records().get(owner)?;
     match (record.is_alive() && owner.version.deleted && owner.merged_into.is_none(), owner.erased.is_none())
@@ -112,5 +112,5 @@ fn set_deleted(intake: &mut Intake, record: Record, with: Option<&Record>) -> Re
         meant: with.map(|owner| owner.id),
         ..Claim::new(MASTER, Value::Bool(with.is_some()), time, Origin::Edit)
     };
-    merging::amend(intake, intake.opened(record), [(DELETED.to_owned(), claim)].into())
+    merging::amend(intake, intake.draft_of(record), [(DELETED.to_owned(), claim)].into())
 }

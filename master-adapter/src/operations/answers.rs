@@ -2,10 +2,10 @@
 
 use crate::Result;
 use crate::command::{Answer, Reply};
-use crate::feed::roster;
+use crate::feed::membership;
 use crate::ingest::documents::{self, Way};
 use crate::ingest::intake::Intake;
-use crate::ingest::{absence, following, load, merging, vetting};
+use crate::ingest::{absence, following, load, merging, validation};
 use crate::rules::claim::Rules;
 use crate::rules::{conflict, ledger};
 use crate::store::{ListedProblem, Subject};
@@ -115,9 +115,9 @@ fn decide(intake: &mut Intake, problem: &ListedProblem, approved: bool) -> Resul
         (ProblemKind::Doubles, true, _) => load::copy_doubles(intake, system),
         (ProblemKind::Doubles, false, _) => load::link_doubles(intake, system),
         (ProblemKind::Moved, true, _) => {
-            let about_twin = intake.store.problems().of(system, "", Subject::Twin)?;
-            if about_twin.iter().any(|(id, _)| *id == problem.id) {
-                roster::take_over(intake.store, system)
+            let about_other_copy = intake.store.problems().of(system, "", Subject::OtherCopy)?;
+            if about_other_copy.iter().any(|(id, _)| *id == problem.id) {
+                membership::take_over(intake.store, system)
             } else {
                 intake.store.systems().approve_move(system, &problem.message)
             }
@@ -132,18 +132,18 @@ fn decide(intake: &mut Intake, problem: &ListedProblem, approved: bool) -> Resul
 }
 
 fn decide_conflict(intake: &mut Intake, id: RecordId, problem: &ListedProblem, switches: bool) -> Result<()> {
-    let mut open = intake.open(id)?;
-    let rules = Rules::of(intake.config, &open.record.type_name);
+    let mut draft = intake.draft(id)?;
+    let rules = Rules::of(intake.config, &draft.record.type_name);
     let property = problem.property.as_deref().unwrap_or_default();
-    let mut claims = conflict::switching_claims(&open.record, rules, &problem.system, property);
-    conflict::close_conflict(&mut open.record, rules, &problem.system, property);
+    let mut claims = conflict::switching_claims(&draft.record, rules, &problem.system, property);
+    conflict::close_conflict(&mut draft.record, rules, &problem.system, property);
     if !switches {
-        return intake.put(open);
+        return intake.put(draft);
     }
     following::follow_merges(intake, rules, &mut claims)?;
     if claims.values().any(|claim| claim.system == problem.system) {
-        vetting::vet(intake, &open.record, &mut claims)?;
-        ledger::date_entries(&open.record, rules, &mut claims, intake.world.now());
+        validation::void_violations(intake, &draft.record, &mut claims)?;
+        ledger::date_entries(&draft.record, rules, &mut claims, intake.world.now());
     }
-    merging::amend(intake, open, claims)
+    merging::amend(intake, draft, claims)
 }

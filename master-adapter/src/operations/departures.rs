@@ -81,17 +81,17 @@ pub fn count_departure(intake: &mut Intake, departure: &Departure) -> Result<()>
         let is_counted = |(_, known): &(String, Tally)| known.id == tally.id && known.time >= tally.time;
         if record.is_alive() && !tallies_of(&record, system).iter().any(is_counted) {
             let request = Request { tallies: [(name.clone(), tally.clone())].into(), ..Request::default() };
-            let mut open = intake.opened(record);
+            let mut draft = intake.draft_of(record);
             let mut claims = Claims::new();
             quantity::count_tallies(
-                &mut open.record,
+                &mut draft.record,
                 Rules::of(intake.config, type_name),
                 system,
                 &request,
                 false,
                 &mut claims,
             );
-            merging::amend(intake, open, claims)?;
+            merging::amend(intake, draft, claims)?;
         }
     }
     Ok(())

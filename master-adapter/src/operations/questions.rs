@@ -46,8 +46,8 @@ impl Questions {
             let Some(record) = intake.store.records().find(asked.id)?.filter(Record::is_alive) else {
                 continue;
             };
-            let mut open = intake.opened(record);
-            let record = &mut open.record;
+            let mut draft = intake.draft_of(record);
+            let record = &mut draft.record;
             for rival in asked.rivals {
                 // It must outlast the winner, which the systems are about to bring back.
                 kept.insert((record.id, rival.claim.system.clone(), Some(rival.property.clone())));
@@ -64,7 +64,7 @@ impl Questions {
                     record.absences.insert(system, absence);
                 }
             }
-            intake.put(open)?;
+            intake.put(draft)?;
         }
         let mut listed = HashSet::new();
         intake.store.problems().each(|problem| -> Result<()> {
@@ -73,14 +73,14 @@ impl Questions {
         })?;
         let mut dropped = Vec::new();
         for problem in self.problems {
-            let is_settled = match problem.record {
+            let is_taken_care_of = match problem.record {
                 Some(id) => {
                     kept.contains(&(id, problem.system.clone(), problem.property.clone()))
                         || intake.store.records().find(id)?.is_some_and(|record| record.erased.is_some())
                 }
                 None => false,
             };
-            if !is_settled && !listed.contains(&topic(&problem)) {
+            if !is_taken_care_of && !listed.contains(&topic(&problem)) {
                 dropped.push(problem);
             }
         }

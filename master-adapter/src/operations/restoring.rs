@@ -3,12 +3,12 @@
 
 use crate::Result;
 use crate::command::Split;
-use crate::feed::roster;
+use crate::feed::membership;
 use crate::ingest::intake::Intake;
 use crate::ingest::mismatch::Mismatch;
 use crate::ingest::{erasure, load, merging};
 use crate::operations::questions::Questions;
-use crate::operations::{departures, membership};
+use crate::operations::{departures, installing};
 use crate::store::{ListedProblem, Stage, Store, Subject, SystemState};
 use morhub_schemas::config::Config;
 use morhub_schemas::wire::Erasure;
@@ -97,7 +97,7 @@ impl Standings {
             }
             if stage == Stage::Left {
                 load::link_doubles(intake, &name)?;
-                membership::forget_system(intake, &name)?;
+                installing::forget_system(intake, &name)?;
             } else {
                 store.systems().put_stage(&name, stage)?;
             }
@@ -143,7 +143,7 @@ pub fn restore_keeping_decisions(
         store.restore(backup)?;
         store.problems().skip_ids(last_problem)?;
         store.links().put_all_closed(&erased_links)?;
-        config.adapters().try_for_each(|system| roster::take_over(store, system))?;
+        config.adapters().try_for_each(|system| membership::take_over(store, system))?;
         let mut intake = Intake::new(store, config, world)?;
         regroupings.repeat(&mut intake)?;
         departures.iter().try_for_each(|departure| departures::count_departure(&mut intake, departure))?;

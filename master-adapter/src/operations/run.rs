@@ -5,7 +5,7 @@ use crate::command::{Answer, Command, Reply, Start};
 use crate::ingest::documents::{self, Way};
 use crate::ingest::intake::Intake;
 use crate::ingest::{erasure, inventory, load, merging, submission};
-use crate::operations::{answers, membership, sight, undo};
+use crate::operations::{answers, as_seen, installing, undo};
 use crate::rules::cursor::Cursor;
 use morhub_schemas::document::Values;
 use morhub_schemas::wire::Order;
@@ -24,11 +24,11 @@ pub fn run_command(intake: &mut Intake, command: Command) -> Result<Option<Reply
             return merging::unmerge(intake, whole, split).and_then(|part| show(intake, part));
         }
         Command::MergeAsSeen { whole, part, problem } => {
-            return sight::merge_as_seen(intake, &whole, &part, problem)
+            return as_seen::merge_as_seen(intake, &whole, &part, problem)
                 .and_then(|merged| show(intake, merged));
         }
         Command::UnmergeAsSeen(named) => {
-            return sight::unmerge_as_seen(intake, &named).and_then(|part| show(intake, part));
+            return as_seen::unmerge_as_seen(intake, &named).and_then(|part| show(intake, part));
         }
         Command::Erase(record) => {
             return erasure::erase(intake, record).and_then(|erased| show(intake, Ok(erased)));
@@ -36,12 +36,12 @@ pub fn run_command(intake: &mut Intake, command: Command) -> Result<Option<Reply
         Command::Dismiss { system, is_done } => {
             // Without their links, the rows of a held load could no longer be told from new ones.
             load::link_doubles(intake, &system)?;
-            return membership::dismiss(intake, &system, is_done).map(Some);
+            return installing::dismiss(intake, &system, is_done).map(Some);
         }
         Command::Inventory(inventory) => {
             return inventory::take_inventory(intake, inventory).map(|()| Some(Ok(Value::Null)));
         }
-        Command::Install(system) => return membership::install(intake, &system).map(Some),
+        Command::Install(system) => return installing::install(intake, &system).map(Some),
         Command::Answer { answer, problems, named } => {
             return answers::answer_all(intake, answer, &problems, named).map(Some);
         }
@@ -54,7 +54,7 @@ pub fn run_command(intake: &mut Intake, command: Command) -> Result<Option<Reply
         Command::Correct { record, changes, expect } => {
             return correct(intake, record, changes, expect).map(Some);
         }
-        Command::Pause(name, paused) => return membership::pause(intake, &name, paused).map(Some),
+        Command::Pause(name, paused) => return installing::pause(intake, &name, paused).map(Some),
         Command::Replay { name, from, only } => return replay(intake, name, from, only).map(Some),
     }
     Ok(None)

@@ -146,11 +146,11 @@ pub fn undo(intake: &mut Intake, window: &Window) -> Result<Value> {
     let shortfall = shortfall::shortfall(intake.store, intake.config, window)?;
     let mut changed = 0;
     for id in touched_in(intake.store, window)? {
-        let open = intake.open(id)?;
-        let entries = intake.store.log().entries(&open.record)?;
-        let version = open.record.version.number;
+        let draft = intake.draft(id)?;
+        let entries = intake.store.log().entries(&draft.record)?;
+        let version = draft.record.version.number;
         let window = (window, holds_others(intake.store, intake.config, id, window)?);
-        intake.save(None, open, |record, rules, offset, now| {
+        intake.save(None, draft, |record, rules, offset, now| {
             reverse(record, rules, &entries, window, offset, now).unwrap_or_default()
         })?;
         let has_changed = |record: &Record| record.version.number != version && record.merged_into.is_none();

@@ -1,7 +1,7 @@
 //! Reading the store, for people and for subscribers.
 
 pub mod browsing;
-pub mod outlet;
+pub mod publishing;
 pub mod reach;
 pub mod replies;
 pub mod trees;

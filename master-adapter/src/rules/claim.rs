@@ -101,7 +101,7 @@ impl Claim {
     }
 }
 
-/// All that the configuration says about settling the records of one type.
+/// All that the configuration says about resolving the claims on records of one type.
 #[derive(Clone, Copy)]
 pub struct Rules<'a> {
     pub declared: &'a Type,
@@ -129,7 +129,7 @@ impl<'a> Rules<'a> {
 
     /// What a slot holds once `claim` has arrived after `holder`, if that changes it. A claim counts only if its
     /// value is one that the property can have as now declared.
-    pub fn settle(self, name: &str, claim: &Claim, holder: Option<&Claim>) -> Option<Claim> {
+    pub fn resolve(self, name: &str, claim: &Claim, holder: Option<&Claim>) -> Option<Claim> {
         let mut claim = claim.clone();
         if name == DELETED {
             return (!claim.restores(name) && self.beats(name, &claim, holder)).then_some(claim);
@@ -179,7 +179,7 @@ impl<'a> Rules<'a> {
         match (winner.origin, origin) {
             _ if loser.void => format!("the edit by {system} broke a rule of this property"),
             _ if loser.is_unwatched => format!("{system} got its value while it was uninstalled"),
-            _ if self.settle(name, loser, None).is_none() => {
+            _ if self.resolve(name, loser, None).is_none() => {
                 format!("the value from {system} is not one that it can have")
             }
             _ if winner.add.is_some() => {

@@ -155,7 +155,7 @@ fn contenders(record: &Record, rules: Rules, name: &str, claim: &Claim) -> Optio
     if claim.origin != Origin::Edit || !goes_by_order(rules, name) {
         return None;
     }
-    let mut contenders = vec![holder.clone(), rules.settle(name, claim, None)?];
+    let mut contenders = vec![holder.clone(), rules.resolve(name, claim, None)?];
     let rivals = record.rivals.iter().filter(|rival| rival.property == name && !rival.is_lasting);
     contenders.extend(rivals.map(|rival| rival.claim.clone()));
     Some(contenders)

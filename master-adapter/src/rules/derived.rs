@@ -12,7 +12,7 @@ pub fn awaited_key(system: &str, type_name: &str, row: &NativeId) -> String {
 }
 
 /// That of the record with a reservation.
-pub fn hold_key(system: &str, id: &str) -> String {
+pub fn reservation_key(system: &str, id: &str) -> String {
     format!(" hold {system} {id}")
 }
 
@@ -26,8 +26,8 @@ pub fn lookup_keys(record: &Record, rules: Rules) -> BTreeSet<String> {
     let matches = record.match_keys(rules);
     let awaited =
         record.parked.iter().map(|parked| awaited_key(&parked.claim.system, &parked.target, &parked.row()));
-    let holds = record.holds.iter().map(|hold| hold_key(&hold.system, &hold.id));
-    let others = awaited.chain(holds).chain(record.owner(rules).map(owned_key));
+    let reservations = record.reservations.iter().map(|held| reservation_key(&held.system, &held.id));
+    let others = awaited.chain(reservations).chain(record.owner(rules).map(owned_key));
     matches
         .into_iter()
         .map(|key| key.0)

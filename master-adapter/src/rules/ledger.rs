@@ -22,7 +22,7 @@ fn is_open(ledger: Ledger, last: Option<&Claim>) -> bool {
 
 /// Why a claim on a ledger is refused. An application cannot ask to open one, so with `opens` unknown, a value in
 /// a closed ledger does.
-pub fn objection_to_entry(
+pub fn violation(
     record: &Record,
     rules: Rules,
     name: &str,

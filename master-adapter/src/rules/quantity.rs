@@ -13,7 +13,7 @@ pub type Amounts = BTreeMap<String, Amount>;
 
 /// A reservation, or a request that waits for one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Hold {
+pub struct Reservation {
     pub system: String,
     pub id: String,
     pub amounts: Amounts,
@@ -130,8 +130,8 @@ pub fn may_count_twice(record: &Record, name: &str, claim: &Claim) -> bool {
 }
 
 pub fn reserved(record: &Record, name: &str) -> Amount {
-    let held = record.holds.iter().filter(|hold| hold.waits_with.is_none());
-    held.filter_map(|hold| hold.amounts.get(name)).fold(Amount::default(), |sum, amount| sum + amount)
+    let granted = record.reservations.iter().filter(|held| held.waits_with.is_none());
+    granted.filter_map(|held| held.amounts.get(name)).fold(Amount::default(), |sum, amount| sum + amount)
 }
 
 /// Why `amount` cannot be taken from a quantity: it would go below `min`, or into what is reserved.
@@ -143,7 +143,7 @@ pub fn lack(record: &Record, rules: Rules, name: &str, amount: &Amount) -> Optio
 }
 
 /// Why a program's change to a quantity is rejected. Setting one would wipe out the changes that it has not seen.
-pub fn objection_to_change(
+pub fn violation(
     record: &Record,
     rules: Rules,
     name: &str,
@@ -166,11 +166,11 @@ pub fn objection_to_change(
     (change.is_negative() && is_bounded).then(|| lack(record, rules, name, &(Amount::default() - &change)))?
 }
 
-/// Why amounts cannot be reserved now. Nobody overtakes one of the first `ahead` holds that waits for the same.
+/// Why amounts cannot be reserved now. Nobody overtakes one of the first `ahead` reservations that waits for the same.
 pub fn obstacle(record: &Record, rules: Rules, amounts: &Amounts, ahead: usize) -> Option<String> {
     amounts.iter().find_map(|(name, amount)| {
-        let mut earlier = record.holds.iter().take(ahead);
-        let is_queued = earlier.any(|hold| hold.waits_with.is_some() && hold.amounts.contains_key(name));
+        let mut earlier = record.reservations.iter().take(ahead);
+        let is_queued = earlier.any(|held| held.waits_with.is_some() && held.amounts.contains_key(name));
         lack(record, rules, name, amount)
             .or(is_queued.then(|| format!("`{name}`: earlier requests wait for it")))
     })
@@ -179,20 +179,20 @@ pub fn obstacle(record: &Record, rules: Rules, amounts: &Amounts, ahead: usize) 
 /// The place of the first waiting request that can be served.
 pub fn next_served(record: &Record, rules: Rules) -> Option<usize> {
     let mut seen = std::collections::BTreeSet::new();
-    record.holds.iter().position(|hold| {
-        let is_first = hold.waits_with.is_some() && hold.amounts.keys().all(|name| !seen.contains(name));
-        seen.extend(hold.amounts.keys().filter(|_| hold.waits_with.is_some()));
-        is_first && record.is_alive() && obstacle(record, rules, &hold.amounts, 0).is_none()
+    record.reservations.iter().position(|held| {
+        let is_first = held.waits_with.is_some() && held.amounts.keys().all(|name| !seen.contains(name));
+        seen.extend(held.amounts.keys().filter(|_| held.waits_with.is_some()));
+        is_first && record.is_alive() && obstacle(record, rules, &held.amounts, 0).is_none()
     })
 }
 
-/// When its holds next need looking at.
+/// When its reservations next need looking at.
 pub fn alarm(record: &Record, rules: Rules) -> Option<Timestamp> {
-    let soonest = record.holds.iter().map(|hold| hold.until).min()?;
+    let soonest = record.reservations.iter().map(|held| held.until).min()?;
     Some(if record.is_alive() && next_served(record, rules).is_none() { soonest } else { Timestamp::NEVER })
 }
 
-/// The claims that bring what it shows as reserved in line with its holds.
+/// The claims that bring what it shows as reserved in line with its reservations.
 pub fn reserved_claims(record: &Record, rules: Rules, system: &str, now: Timestamp) -> Claims {
     let claim = |(name, property): (&String, &Property)| {
         let amount = reserved(record, name);

@@ -4,7 +4,7 @@ use crate::rules::absence::Absence;
 use crate::rules::claim::{Claim, Rules};
 use crate::rules::conflict;
 use crate::rules::conflict::Rival;
-use crate::rules::quantity::{Hold, Tallies};
+use crate::rules::quantity::{Reservation, Tallies};
 use crate::rules::regrouping::{How, Regrouping};
 use morhub_schemas::inventory::{Kept, KeptShadow, ShownRow};
 use morhub_schemas::wire::{Place, Placement};
@@ -55,8 +55,8 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tallies: Tallies,
     /// Its reservations, and the requests that wait for one, oldest first.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub holds: Vec<Hold>,
+    #[serde(rename = "holds", default, skip_serializing_if = "Vec::is_empty")]
+    pub reservations: Vec<Reservation>,
     /// The records that have been merged into it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<Part>,
@@ -181,7 +181,7 @@ impl Record {
             restored: Timestamp::NEVER,
             said: BTreeMap::new(),
             tallies: Tallies::new(),
-            holds: Vec::new(),
+            reservations: Vec::new(),
             parts: Vec::new(),
             merged_into: None,
             split_from: Vec::new(),
@@ -297,7 +297,7 @@ impl Record {
             if claim.void && self.winner(&property).is_none() {
                 entry.won.insert(property.clone(), Claim::blank());
             }
-            match rules.settle(&property, &claim, self.winner(&property)) {
+            match rules.resolve(&property, &claim, self.winner(&property)) {
                 Some(claim) => entry.won.insert(property, claim),
                 None => entry.lost.insert(property, claim),
             };

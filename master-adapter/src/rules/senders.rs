@@ -3,7 +3,12 @@
 use morhub_schemas::config::Config;
 
 /// Why a message that says it is from `system` is not taken. `login` is its `user-id`, which the broker has checked.
-pub fn objection(config: &Config, system: &str, routing_key: &str, login: Option<&str>) -> Option<String> {
+pub fn sender_violation(
+    config: &Config,
+    system: &str,
+    routing_key: &str,
+    login: Option<&str>,
+) -> Option<String> {
     let own = config.systems.get(system)?.user.as_deref();
     // The broker's topic permissions go by the routing key, so it must not name another system.
     if routing_key.split('.').next() != Some(system) {

@@ -2,9 +2,8 @@
 
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::record::{Entry, Record};
-use morhub_schemas::Origin;
 use morhub_schemas::wire::Window;
-use morhub_schemas::{DELETED, Offset, Timestamp};
+use morhub_schemas::{DELETED, Offset, Origin, Timestamp};
 use std::collections::BTreeSet;
 
 /// A claim, with its entry and its property.
@@ -28,7 +27,7 @@ pub fn standing(entries: &[Entry]) -> Vec<Stated<'_>> {
 pub fn winners(rules: Rules, claims: &[Stated]) -> Claims {
     let mut winners = Claims::new();
     for (_, property, claim) in claims {
-        if let Some(claim) = rules.settle(property, claim, winners.get(*property)) {
+        if let Some(claim) = rules.resolve(property, claim, winners.get(*property)) {
             winners.insert((*property).clone(), claim);
         }
     }

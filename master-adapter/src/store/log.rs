@@ -58,12 +58,12 @@ impl Log<'_> {
     /// The position of a new entry.
     pub(crate) fn stamped(self, number: Offset, world: &mut dyn World) -> Position<Offset> {
         let random = world.stamp();
-        Position { number, stamp: self.store.seat.map_or(random, |seat| seat.mark(random)) }
+        Position { number, stamp: self.store.location.map_or(random, |location| location.mark(random)) }
     }
 
     /// Whether an entry was made on another host or under another path, by this store or by a copy of it.
     pub fn is_from_elsewhere(self, position: Position<Offset>) -> bool {
-        self.store.seat.is_some_and(|seat| seat.is_foreign(position.stamp))
+        self.store.location.is_some_and(|location| location.is_foreign(position.stamp))
     }
 
     /// Up to this offset, the log keeps only each record's last version.

@@ -35,7 +35,7 @@ pub(crate) use systems::Flag;
 pub use systems::{Stage, SystemState};
 
 use crate::rules::load::Load;
-use crate::rules::seat::Seat;
+use crate::rules::location::StoreLocation;
 use crate::{Error, Result};
 use database::{Cell, Row};
 use morhub_schemas::{Digest, HubId, World};
@@ -59,7 +59,7 @@ pub struct Store {
     /// It is the master's own connection, and no other changes what it keeps in memory.
     is_master: bool,
     /// Where it is, if it is a file that a master has opened.
-    seat: Option<Seat>,
+    location: Option<StoreLocation>,
     loads: RefCell<Option<Arc<[Load]>>>,
     in_transaction: std::cell::Cell<bool>,
     recent: RefCell<records::Recent>,
@@ -80,8 +80,8 @@ impl Store {
         Ok(Self { term: Some(term), is_master: true, ..store })
     }
 
-    pub fn seated(self, seat: Seat) -> Self {
-        Self { seat: Some(seat), ..self }
+    pub fn located(self, location: StoreLocation) -> Self {
+        Self { location: Some(location), ..self }
     }
 
     /// Makes this connection one more of the master that `other` belongs to.
@@ -109,7 +109,7 @@ impl Store {
             format: FORMATS.len(),
             term: None,
             is_master: false,
-            seat: None,
+            location: None,
             loads: RefCell::default(),
             in_transaction: false.into(),
             recent: RefCell::default(),

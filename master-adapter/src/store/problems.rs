@@ -20,7 +20,7 @@ pub(crate) enum Subject<'a> {
     /// A system's first load.
     Load,
     /// Another copy of the store, which has synced the system since.
-    Twin,
+    OtherCopy,
     /// Something that happened once.
     Event(Digest),
 }
@@ -29,7 +29,7 @@ impl Subject<'_> {
     fn columns(self) -> (String, Option<RecordId>) {
         match self {
             Self::Table => ("table".to_owned(), None),
-            Self::Twin => ("twin".to_owned(), None),
+            Self::OtherCopy => ("twin".to_owned(), None),
             Self::Load => ("load".to_owned(), None),
             Self::Reading(row) => (format!("reading {}", key(&row.0)), None),
             Self::Writing(id) => (format!("writing {id}"), Some(id)),

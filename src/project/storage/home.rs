@@ -3,7 +3,7 @@
 use super::private_file;
 use crate::failure::{Failure, Result};
 use crate::project::Project;
-use morhub_master_adapter::{Seat, Store};
+use morhub_master_adapter::{Store, StoreLocation};
 use morhub_schemas::Digest;
 use std::ffi::OsString;
 use std::fs;
@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 /// Notes where the store file is, and refuses a copy of a store that is still in its place. The copy's hub would take
 /// the original's systems for its own, and write to them whatever is tried out in the copy.
-pub fn settle(project: &Project, store: &Path) -> Result<()> {
+pub fn note(project: &Project, store: &Path) -> Result<()> {
     let note = store.with_added_extension("home");
     let store = std::path::absolute(store)?;
     let home = match fs::read(&note) {
@@ -42,10 +42,10 @@ pub fn settle(project: &Project, store: &Path) -> Result<()> {
 
 /// Tells a store where its file is. Where the original is out of sight, a copy looks just like a store that was moved,
 /// until one of the two finds that the other has synced a system.
-pub fn seated(project: &Project, store: Store, file: &Path) -> Result<Store> {
+pub fn located(project: &Project, store: Store, file: &Path) -> Result<Store> {
     let host = fs::read("/proc/sys/kernel/hostname").unwrap_or_default();
     let path = file.canonicalize()?;
-    let store = store.seated(Seat::at(Digest::of(&(host, path.as_os_str().as_bytes()))));
+    let store = store.located(StoreLocation::at(Digest::of(&(host, path.as_os_str().as_bytes()))));
     if store.log().is_from_elsewhere(store.log().head()?)
         && let Some(shared) = outside(project)
     {

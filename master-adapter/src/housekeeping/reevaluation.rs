@@ -7,8 +7,8 @@ use crate::rules::claim::Rules;
 use crate::rules::record::Entry;
 use crate::rules::withdrawal::{standing, winners};
 
-/// Settles again every record of each type whose rules are not those last used.
-pub fn rerank(intake: &mut Intake) -> Result<()> {
+/// Re-evaluates every record of each type whose rules are not those last used.
+pub fn reevaluate(intake: &mut Intake) -> Result<()> {
     let store = intake.store;
     let config = intake.config;
     for type_name in config.types.keys() {
@@ -19,14 +19,14 @@ pub fn rerank(intake: &mut Intake) -> Result<()> {
         store.lookups().clear(type_name)?;
         store.problems().clear_of_states(type_name)?;
         store.records().each(type_name, |record| {
-            // Settling an earlier one may have changed it.
+            // Re-evaluating an earlier one may have changed it.
             let record = store.records().get(record.id)?;
             let mut entry =
                 Entry { won: winners(rules, &standing(&store.log().entries(&record)?)), ..Entry::default() };
             following::follow_merges(intake, rules, &mut entry.won)?;
-            let open = intake.reopened(record)?;
+            let draft = intake.redraft(record)?;
             intake
-                .save(None, open, |record, rules, offset, now| record.restate(rules, entry, offset, now))
+                .save(None, draft, |record, rules, offset, now| record.restate(rules, entry, offset, now))
                 .map(drop)
         })?;
     }

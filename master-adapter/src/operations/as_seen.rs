@@ -4,7 +4,7 @@ use crate::Result;
 use crate::command::{Named, Split};
 use crate::ingest::intake::Intake;
 use crate::ingest::merging::{self, Outcome};
-use crate::ingest::sides;
+use crate::ingest::splittable;
 use crate::operations::answers::no_such_problem;
 use crate::rules::record::Record;
 use crate::rules::regrouping::How;
@@ -115,7 +115,7 @@ pub fn unmerge_as_seen(intake: &mut Intake, named: &Named) -> Outcome {
         Some((system, row)) => Split::Row(system, row),
         None => Split::Record(named.record),
     };
-    if let Some(reason) = sides::objection_to_split(intake, &whole, &split)? {
+    if let Some(reason) = splittable::why_not_split(intake, &whole, &split)? {
         return Ok(Err(reason));
     }
     merging::unmerge(intake, whole.id, split)

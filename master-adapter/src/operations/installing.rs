@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::command::Reply;
-use crate::feed::roster;
+use crate::feed::membership;
 use crate::ingest::intake::Intake;
 use crate::ingest::recall;
 use crate::rules::absence::Absence;
@@ -58,8 +58,8 @@ pub fn forget_system(intake: &mut Intake, system: &str) -> Result<()> {
             if rows.is_empty() && !record.absence_in(system).is_some_and(|absence| absence.is_missed) {
                 return Ok(());
             }
-            let mut open = intake.opened(record);
-            let record = &mut open.record;
+            let mut draft = intake.draft_of(record);
+            let record = &mut draft.record;
             for part in &mut record.parts {
                 part.await_rows(system);
             }
@@ -70,13 +70,13 @@ pub fn forget_system(intake: &mut Intake, system: &str) -> Result<()> {
             if record.is_alive() {
                 record.absences.insert(system.to_owned(), Absence { rows, is_missed: false });
             }
-            intake.put(open)
+            intake.put(draft)
         })?;
     }
     intake.store.problems().each(|problem| {
         if problem.system == system { intake.store.problems().discard(problem.id) } else { Ok(()) }
     })?;
-    roster::take_over(intake.store, system)?;
+    membership::take_over(intake.store, system)?;
     // Until its rows have been looked for, they are as it left them the first time.
     if !intake.store.systems().has_flag(system, Flag::HasAbsences)? {
         let edition = intake.config.has_adapter(system).then(|| intake.config.edition(system));

@@ -15,7 +15,7 @@ pub fn longer(pause: Duration) -> Duration {
     (pause + POLL).min(POLL * 20)
 }
 
-pub struct Desk<'a> {
+pub struct CommandClient<'a> {
     project: &'a Project,
     pub store: Store,
     own: Option<(Master, Lock)>,
@@ -60,7 +60,7 @@ impl Ticket {
     }
 }
 
-impl<'a> Desk<'a> {
+impl<'a> CommandClient<'a> {
     pub fn open(project: &'a Project) -> Result<Self> {
         loop {
             let own = take_over(project)?;

@@ -1,5 +1,6 @@
-//! Telling a store that has been restored from one that has a twin. Either way an adapter has read log entries that
-//! the store lacks. But each entry's stamp says where the store was that wrote it, and only a twin was elsewhere. Pure.
+//! Tells a store that has been restored from one of which a second copy is in use. Either way an adapter has read log
+//! entries that the store lacks. But each entry's stamp says where the store was that wrote it, and only a copy was
+//! elsewhere. Pure.
 
 use morhub_schemas::Digest;
 
@@ -10,9 +11,9 @@ const MARKED: u64 = 1 << 63;
 
 /// Where a store is, as the high bits of its stamps.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Seat(u64);
+pub struct StoreLocation(u64);
 
-impl Seat {
+impl StoreLocation {
     /// `place` is anything that differs between a store and its copy.
     pub fn at(place: Digest) -> Self {
         Self::in_stamp(place.number().cast_unsigned() | MARKED)
@@ -37,8 +38,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_stamp_with_another_seat_is_foreign() {
-        let [here, there] = ["here", "there"].map(|place| Seat::at(Digest::of(&place)));
+    fn only_a_stamp_from_another_location_is_foreign() {
+        let [here, there] = ["here", "there"].map(|place| StoreLocation::at(Digest::of(&place)));
         let random = (1 << 53) - 1;
         assert!(here.is_foreign(there.mark(random)));
         assert!(!here.is_foreign(here.mark(random)));

@@ -11,7 +11,7 @@ use morhub_schemas::document::Values;
 use morhub_schemas::{MASTER, Origin, Problem, ProblemKind, RecordId, Request};
 use std::collections::VecDeque;
 
-fn objection_to(
+fn violation_by(
     intake: &Intake,
     record: &Record,
     name: &str,
@@ -22,17 +22,16 @@ fn objection_to(
     let is_emptied =
         claim.value.is_null() && rules.declared.property(name).is_some_and(|property| property.required);
     Ok((is_emptied.then(|| format!("`{name}` is required, and cannot be emptied")))
-        .or(ledger::objection_to_entry(record, rules, name, claim, opens)
-            .filter(|_| claim.origin == Origin::Edit))
-        .or(tree::objection_to_move(intake, record, name, claim)?))
+        .or(ledger::violation(record, rules, name, claim, opens).filter(|_| claim.origin == Origin::Edit))
+        .or(tree::cycle_violation(intake, record, name, claim)?))
 }
 
 /// Makes void those of an application's claims that break a rule.
-pub fn vet(intake: &mut Intake, record: &Record, claims: &mut Claims) -> Result<()> {
+pub fn void_violations(intake: &mut Intake, record: &Record, claims: &mut Claims) -> Result<()> {
     if let Some(name) =
         Rules::of(intake.config, &record.type_name).declared.owner().filter(|_| intake.crossing.is_some())
         && let Some(claim) = claims.get(name)
-        && tree::objection_to_move(intake, record, name, claim)?.is_some()
+        && tree::cycle_violation(intake, record, name, claim)?.is_some()
     {
         intake
             .crossing
@@ -40,7 +39,7 @@ pub fn vet(intake: &mut Intake, record: &Record, claims: &mut Claims) -> Result<
             .extend(claims.remove(name).map(|claim| (record.id, name.clone(), claim)));
     }
     for (name, claim) in claims {
-        if let Some(cause) = objection_to(intake, record, name, claim, None)? {
+        if let Some(cause) = violation_by(intake, record, name, claim, None)? {
             claim.void = true;
             let problem = Problem {
                 kind: ProblemKind::Rule,
@@ -62,8 +61,8 @@ pub fn uncross(intake: &mut Intake) -> Result<()> {
     let mut waiting = VecDeque::from(intake.crossing.take().unwrap_or_default());
     let mut passed_over = 0;
     while let Some((id, name, claim)) = waiting.pop_back() {
-        let open = intake.open(id)?;
-        let is_crossing = tree::objection_to_move(intake, &open.record, &name, &claim)?.is_some();
+        let draft = intake.draft(id)?;
+        let is_crossing = tree::cycle_violation(intake, &draft.record, &name, &claim)?.is_some();
         if is_crossing && passed_over < waiting.len() {
             waiting.push_front((id, name, claim));
             passed_over += 1;
@@ -72,8 +71,8 @@ pub fn uncross(intake: &mut Intake) -> Result<()> {
         passed_over *= usize::from(is_crossing);
         let system = claim.system.clone();
         let mut claims = Claims::from([(name, claim)]);
-        vet(intake, &open.record, &mut claims)?;
-        intake.revise(&system, open, claims)?;
+        void_violations(intake, &draft.record, &mut claims)?;
+        intake.revise(&system, draft, claims)?;
     }
     Ok(())
 }
@@ -90,8 +89,8 @@ pub fn refusal(
     for (name, claim) in claims {
         let opens = opened.map(|opened| opened.contains_key(name));
         let is_sure = request.expect.contains_key(name) || claim.origin != Origin::Edit;
-        let cause = objection_to(intake, record, name, claim, opens)?;
-        if let Some(cause) = cause.or(quantity::objection_to_change(record, rules, name, claim, is_sure)) {
+        let cause = violation_by(intake, record, name, claim, opens)?;
+        if let Some(cause) = cause.or(quantity::violation(record, rules, name, claim, is_sure)) {
             return Ok(Some(cause));
         }
         let must_exist = rules.declared.property(name).is_some_and(|property| {

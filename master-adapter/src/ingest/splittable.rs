@@ -41,7 +41,7 @@ fn is_own_row(whole: &Record, system: &str, row: &NativeId) -> bool {
     whole.links.rows_in(system).contains(row) && part_of_row(&whole.parts, system, row).is_none()
 }
 
-pub fn objection_to_split(intake: &Intake, whole: &Record, split: &Split) -> Result<Option<String>> {
+pub fn why_not_split(intake: &Intake, whole: &Record, split: &Split) -> Result<Option<String>> {
     // `unmerge` has its own reasons to refuse these.
     let Ok(leaving) = choose_part(whole, split, whole.id) else { return Ok(None) };
     if !whole.is_alive() {
@@ -49,7 +49,7 @@ pub fn objection_to_split(intake: &Intake, whole: &Record, split: &Split) -> Res
     }
     if let Split::Row(system, row) = split
         && is_own_row(whole, system, row)
-        && let Some(reason) = objection_to_own_row(intake, whole, system)?
+        && let Some(reason) = why_not_own_row(intake, whole, system)?
     {
         return Ok(Some(format!("nothing was split, because {system}:{row} {reason}")));
     }
@@ -76,7 +76,7 @@ fn merged_at(intake: &Intake, part: RecordId) -> Result<Offset> {
     Ok(entries.iter().rfind(|entry| entry.withdrawn.is_empty()).map(|entry| entry.offset).unwrap_or_default())
 }
 
-fn objection_to_own_row(intake: &Intake, whole: &Record, system: &str) -> Result<Option<String>> {
+fn why_not_own_row(intake: &Intake, whole: &Record, system: &str) -> Result<Option<String>> {
     let own_rows = whole.links.rows_in(system).iter().filter(|row| is_own_row(whole, system, row));
     if own_rows.count() > 1 {
         return Ok(Some(format!(

@@ -37,16 +37,16 @@ pub struct Member {
     is_left_out: bool,
 }
 
-pub struct Roster {
+pub struct Membership {
     pub members: BTreeMap<String, Member>,
     states: BTreeMap<String, SystemState>,
     stored: (BTreeMap<String, SystemState>, Timestamp),
 }
 
-fn list_twin(store: &Store, system: &str) -> Result<()> {
+fn list_other_copy(store: &Store, system: &str) -> Result<()> {
     let problem =
         Problem { kind: ProblemKind::Moved, native_id: None, property: None, message: TAKEN.into() };
-    store.problems().set(system, "", Subject::Twin, &[problem])
+    store.problems().set(system, "", Subject::OtherCopy, &[problem])
 }
 
 /// Whether a system that has read the log up to `since` belongs to another copy of this store.
@@ -58,14 +58,14 @@ pub fn is_taken(store: &Store, system: &str, since: Position<Offset>) -> Result<
 
 /// Lets a system rejoin this store, whichever copy has synced it last.
 pub(crate) fn take_over(store: &Store, system: &str) -> Result<()> {
-    store.problems().set(system, "", Subject::Twin, &[])?;
+    store.problems().set(system, "", Subject::OtherCopy, &[])?;
     store.systems().put_flag(system, Flag::TakeOver, true)
 }
 
-impl Roster {
+impl Membership {
     pub fn new(store: &Store, config: &Config) -> Result<Self> {
         let stored = store.systems().states()?;
-        let mut roster =
+        let mut membership =
             Self { members: BTreeMap::new(), states: BTreeMap::new(), stored: (stored, Timestamp::NEVER) };
         for system in config.adapters() {
             let wants =
@@ -82,16 +82,16 @@ impl Roster {
                 has_absences: false,
                 is_left_out: false,
             };
-            roster.members.insert(system.clone(), member);
+            membership.members.insert(system.clone(), member);
             // The rest is the last run's. An adapter says again what still holds.
-            let last = roster.stored.0.get(system).cloned().unwrap_or_default();
+            let last = membership.stored.0.get(system).cloned().unwrap_or_default();
             let health = Health { error: None, ..last.health.clone() };
-            roster.states.insert(
+            membership.states.insert(
                 system.clone(),
                 SystemState { health, heard: false, at_odds: false, halted: false, ..last },
             );
         }
-        roster.read_stages(store).map(|()| roster)
+        membership.read_stages(store).map(|()| membership)
     }
 
     /// Takes up what commands have decided about the systems.
@@ -105,7 +105,7 @@ impl Roster {
                 self.states.entry(system.clone()).or_default().is_taken = false;
             } else if member.is_taken {
                 // It stays held, so discarding its problem must not hide that.
-                store.write(|| list_twin(store, system))?;
+                store.write(|| list_other_copy(store, system))?;
             }
         }
         let moved = self.members.iter().filter(|(_, member)| member.has_moved);
@@ -173,7 +173,7 @@ impl Roster {
 
     /// Holds a system whose adapter has read what a copy of the store has written. Were it to rejoin as after a
     /// restore, the two stores would take it from each other for ever. `is_known` says that this log has its place.
-    pub fn look_for_twin(&mut self, store: &Store, ask: &Ask, is_known: bool) -> Result<()> {
+    pub fn look_for_other_copy(&mut self, store: &Store, ask: &Ask, is_known: bool) -> Result<()> {
         let system = &ask.system;
         let Some(member) = self.members.get_mut(system) else { return Ok(()) };
         if is_known && member.may_take_over {
@@ -188,9 +188,9 @@ impl Roster {
         let state = SystemState { is_taken, ..state.clone() };
         store.write(|| {
             if is_taken {
-                list_twin(store, system)?;
+                list_other_copy(store, system)?;
             } else {
-                store.problems().set(system, "", Subject::Twin, &[])?;
+                store.problems().set(system, "", Subject::OtherCopy, &[])?;
             }
             store.systems().put_states(&[(system.clone(), state.clone())].into())
         })?;

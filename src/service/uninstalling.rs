@@ -3,7 +3,7 @@
 use super::{problems, sync};
 use crate::failure::{Failure, Result};
 use crate::project::Project;
-use crate::runtime::desk::{Desk, POLL};
+use crate::runtime::command_client::{CommandClient, POLL};
 use crate::runtime::removal;
 use morhub_broker::Inbox;
 use morhub_master_adapter::{Command, ListedProblem, Stage, Store, SystemState, is_taken};
@@ -49,7 +49,7 @@ pub fn uninstall(project: &Project, system: &str, force: bool) -> Result<Uninsta
             Err(morhub_broker::Error::InUse { .. })
         );
     if running || is_elsewhere {
-        Desk::open(project)?.ask(dismiss(false))?;
+        CommandClient::open(project)?.ask(dismiss(false))?;
         let store = project.store()?;
         let mut sound = Instant::now();
         let _master = crate::runtime::Hub::start(project, &crate::runtime::Parts::master())?;
@@ -59,15 +59,16 @@ pub fn uninstall(project: &Project, system: &str, force: bool) -> Result<Uninsta
         }
     } else {
         // A copy of the hub must be refused before it has removed anything.
-        let mut desk = store.map(|_| Desk::open(project)).transpose()?;
-        desk.iter()
-            .filter_map(Desk::own_store)
+        let mut client = store.map(|_| CommandClient::open(project)).transpose()?;
+        client
+            .iter()
+            .filter_map(CommandClient::own_store)
             .try_for_each(|store| check_not_taken(project, store, system))?;
-        if let Some(desk) = &mut desk {
-            removal::send_inventory(project, system, |page| desk.ask(Command::Inventory(page)).map(drop));
+        if let Some(client) = &mut client {
+            removal::send_inventory(project, system, |page| client.ask(Command::Inventory(page)).map(drop));
         }
         saved = removal::remove(project, system)?;
-        desk.map(|mut desk| desk.ask(dismiss(true))).transpose()?;
+        client.map(|mut client| client.ask(dismiss(true))).transpose()?;
     }
     project.broker()?.port(Inbox::None).remove(&Inbox::System(system.to_owned()))?;
     Ok(Uninstalled { saved, dropped, unsent })

@@ -150,7 +150,7 @@ impl Master {
             self.has_unpurged |= self.store.write(|| {
                 let mut intake = Intake::new(&self.store, &self.config, world)?;
                 parcels.iter().try_for_each(|parcel| parcel::take(&mut intake, parcel))?;
-                Ok(intake.has_erased)
+                Ok(intake.erasures() > 0)
             })?;
         }
         Ok(!parcels.is_empty())
@@ -321,8 +321,11 @@ impl Master {
                 let mut has_unpurged = false;
                 for (id, command) in others {
                     let is_erase = matches!(command, Command::Erase(_));
+                    let erased_before = intake.erasures();
                     self.store.commands().finish(id, run_command(&mut intake, command)?.as_ref())?;
-                    has_unpurged |= std::mem::take(&mut intake.has_erased) && !is_erase;
+                    if intake.erasures() > erased_before && !is_erase {
+                        has_unpurged = true;
+                    }
                 }
                 Ok(has_unpurged)
             })?;

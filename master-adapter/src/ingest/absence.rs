@@ -4,6 +4,7 @@
 use crate::Result;
 use crate::ingest::intake::Intake;
 use crate::rules::claim::{Claim, Claims};
+use crate::rules::deletion;
 use crate::store::Flag;
 use morhub_schemas::{DELETED, Origin, RecordId, Value};
 
@@ -54,7 +55,7 @@ pub fn decide_absence(intake: &mut Intake, system: &str, id: RecordId, is_delete
     draft.record.absences.remove(system);
     let mut claims = Claims::new();
     if is_deleted {
-        let time = intake.world.now().max(draft.record.edited.plus(1));
+        let time = deletion::after_edits(&draft.record, intake.world.now());
         // The answer does not cover an edit that is still on its way, which this makes a conflict.
         let unseen_since = Some(draft.record.edited);
         let delete = Claim { unseen_since, ..Claim::new(system, Value::Bool(true), time, Origin::Edit) };

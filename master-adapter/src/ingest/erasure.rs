@@ -9,12 +9,13 @@ use crate::ingest::mismatch::Mismatch;
 use crate::ingest::{load, merging, placement, reservation};
 use crate::query::trees;
 use crate::rules::claim::{Claim, Claims, Rules};
+use crate::rules::deletion;
 use crate::rules::record::Record;
 use crate::rules::withdrawal::{Stated, standing, stated};
 use crate::store::{ListedProblem, Store};
 use morhub_schemas::config::{Config, Mode};
 use morhub_schemas::wire::Erasure;
-use morhub_schemas::{DELETED, Kind, MASTER, Origin, RecordId, Request, Timestamp, Value, World, text_of};
+use morhub_schemas::{Kind, MASTER, RecordId, Request, Timestamp, Value, World, text_of};
 use morhub_xref::match_keys;
 use std::collections::BTreeSet;
 
@@ -64,10 +65,9 @@ fn wipe_with_parts(intake: &mut Intake, id: RecordId, earlier: Option<&Erasure>)
 
 /// `earlier` is the erasure that this repeats. Its time stays, so that whoever has signed up since is still new.
 fn wipe(intake: &mut Intake, id: RecordId, earlier: Option<&Erasure>) -> Result<()> {
-    intake.has_erased = true;
-    intake.store.erasures().owe_sweep()?;
+    intake.note_erasure()?;
     let mut draft = intake.draft(id)?;
-    let rules = Rules::of(intake.config, &draft.record.type_name);
+    let rules = intake.rules(&draft.record.type_name);
     let (mut keys, telling) = traces(intake, rules, &draft.record)?;
     intake.store.problems().each(|problem| -> Result<()> {
         let is_about_it = is_about(intake, &problem, &draft.record, &telling)?;
@@ -90,7 +90,7 @@ fn wipe(intake: &mut Intake, id: RecordId, earlier: Option<&Erasure>) -> Result<
     {
         intake.store.links().close(&system, &row, &mut draft.record)?;
     }
-    let mut time = intake.world.now().max(draft.record.edited.plus(1));
+    let mut time = deletion::after_edits(&draft.record, intake.world.now());
     if let Some(earlier) = earlier {
         time = earlier.time;
         keys.extend(earlier.keys.iter().cloned());
@@ -129,8 +129,7 @@ fn entomb(intake: &mut Intake, mut draft: Draft, keys: Vec<String>, time: Timest
     };
     intake
         .save(None, draft, |record, rules, offset, now| {
-            let delete = Claim::new(MASTER, Value::Bool(true), time, Origin::Edit);
-            let entry = record.revise(rules, [(DELETED.to_owned(), delete)].into(), offset, now);
+            let entry = record.revise(rules, deletion::delete(time), offset, now);
             record.erased = Some(erased.into_iter().flatten().chain(keys).collect());
             record.strip_kept_shadows();
             entry
@@ -156,7 +155,7 @@ fn scrub(intake: &Intake, whole: RecordId, part: &Record) -> Result<()> {
     let own = intake.store.log().entries(part)?;
     let kept = standing(&entries);
     let own = Vec::from_iter(stated(&own));
-    let declared = Rules::of(intake.config, &part.type_name).declared;
+    let declared = intake.rules(&part.type_name).declared;
     // One scan or statement gives many rows the same time. Only a total is another value each time it is restated.
     let has = |claims: &[Stated], name: &String, claim: &Claim| {
         claims.iter().any(|(_, other, like)| {
@@ -265,7 +264,7 @@ pub fn erased_twin(
         .former(system, &request.type_name, row)?
         .map(|id| intake.store.records().get(id))
         .transpose()?;
-    let declared = Rules::of(intake.config, &request.type_name).declared;
+    let declared = intake.rules(&request.type_name).declared;
     let keys = match_keys(&request.type_name, declared, |name| claims.get(name).map(|claim| &claim.value));
     let may_be_it = |former: &Record| {
         former
@@ -304,7 +303,7 @@ pub fn erase_from_copy(
                 }
             }
         }
-        Ok(intake.has_erased)
+        Ok(intake.erasures() > 0)
     })?;
     if has_erased { store.purge() } else { Ok(()) }
 }

@@ -154,7 +154,7 @@ fn join_still_equal(intake: &mut Intake, family: &[RecordId]) -> Result<Vec<Join
     let mut joins = Vec::new();
     for &id in family {
         let record = intake.store.records().get(id)?;
-        for key in record.match_keys(Rules::of(intake.config, &record.type_name)) {
+        for key in record.match_keys(intake.rules(&record.type_name)) {
             let first = *holders.entry(key).or_insert(id);
             if first != id {
                 joins.extend(merging::join(intake, first, id, Cause::MatchKey)?);
@@ -172,7 +172,7 @@ fn repoint(intake: &mut Intake, target: &str, moved: impl Fn(&Claim) -> Option<C
         if !declared.properties.keys().any(|name| refers_to(declared, name, target)) {
             continue;
         }
-        let rules = Rules::of(intake.config, type_name);
+        let rules = intake.rules(type_name);
         intake.store.records().each(type_name, |record| -> Result<()> {
             let references = record.values().filter(|(name, _)| refers_to(declared, name, target));
             let claims =
@@ -180,7 +180,7 @@ fn repoint(intake: &mut Intake, target: &str, moved: impl Fn(&Claim) -> Option<C
             if claims.is_empty() {
                 return Ok(());
             }
-            merging::amend(intake, intake.draft(record.id)?, claims)?;
+            intake.amend(intake.draft(record.id)?, claims)?;
             let keys = intake.store.records().with(record.id, |now| now.match_keys(rules))?;
             for (old, new) in record.match_keys(rules).into_iter().zip(keys) {
                 if old != new {
@@ -208,8 +208,7 @@ fn rekey(intake: &mut Intake, target: &str, moves: &HashMap<RecordId, RecordId>)
                 {
                     let ended = Claim { value: Value::Null, origin: Origin::Edit, ..claim.clone() };
                     let new = slot::keyed(name, &whole.to_string());
-                    merging::amend(
-                        intake,
+                    intake.amend(
                         intake.draft(record.id)?,
                         [(old.clone(), ended), (new, claim.clone())].into(),
                     )?;
@@ -242,9 +241,9 @@ pub fn mend_references(intake: &mut Intake, id: RecordId) -> Result<()> {
     let draft = intake.draft(id)?;
     let mut claims =
         Claims::from_iter(draft.record.values().map(|(name, claim)| (name.clone(), claim.clone())));
-    if follow_merges(intake, Rules::of(intake.config, &draft.record.type_name), &mut claims)? {
+    if follow_merges(intake, intake.rules(&draft.record.type_name), &mut claims)? {
         claims.retain(|name, claim| draft.record.winner(name) != Some(claim));
-        merging::amend(intake, draft, claims)?;
+        intake.amend(draft, claims)?;
     }
     Ok(())
 }

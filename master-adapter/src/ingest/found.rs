@@ -5,7 +5,7 @@ use crate::Result;
 use crate::ingest::doubles::may_be_stored_as;
 use crate::ingest::intake::{Draft, Intake};
 use crate::ingest::splittable::keys_made_by;
-use crate::ingest::{load, rejoin, unwatched};
+use crate::ingest::{identity, load, rejoin, unwatched};
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::record::Record;
 use crate::rules::withdrawal::{Stated, standing};
@@ -109,7 +109,7 @@ fn choose_found(
     if former.is_alive() && had.is_some_and(|had| had.values().any(|claim| claim.is_erased)) {
         let was_joined =
             |other: &Record| other.split_from.contains(&former.id) || former.split_from.contains(&other.id);
-        let candidates = intake.candidates(system, request, claims)?;
+        let candidates = identity::candidates(intake, system, request, claims)?;
         resemblance.shares_key |= candidates.iter().any(|other| other.erased.is_some() && was_joined(other));
     }
     // An adapter names the record of a new row itself where that has no match key.
@@ -129,7 +129,8 @@ fn choose_found(
         resemblance.verdict()
     };
     // The table may have been filled again in another order, so another record's key counts for more than values.
-    let is_outmatched = !resemblance.shares_key && !intake.candidates(system, request, claims)?.is_empty();
+    let is_outmatched =
+        !resemblance.shares_key && !identity::candidates(intake, system, request, claims)?.is_empty();
     if verdict == Verdict::Same && !is_outmatched {
         // A merged row shows the other side's values too, which must not become its own.
         if !former.parts.is_empty() && had.is_none() {
@@ -150,7 +151,7 @@ fn identify_afresh(intake: &mut Intake, system: &str, request: &Request, claims:
     if request.record.is_some() {
         load::note_found(intake, system, &request.type_name)?;
     }
-    intake.identify(system, request, claims)
+    identity::identify(intake, system, request, claims)
 }
 
 /// Whether a row is just what was deleted or erased under its ID.
@@ -175,7 +176,7 @@ fn resemblance(
     request: &Request,
     claims: &Claims,
 ) -> Result<Resemblance> {
-    let rules = Rules::of(intake.config, &former.type_name);
+    let rules = intake.rules(&former.type_name);
     let entries = intake.store.log().entries(former)?;
     let mut past = standing(&entries);
     let filled =

@@ -4,7 +4,8 @@ use crate::Result;
 use crate::command::Split;
 use crate::ingest::intake::{Draft, Intake};
 use crate::ingest::{following, tree};
-use crate::rules::claim::{Claim, Claims, Rules};
+use crate::rules::claim::{Claim, Claims};
+use crate::rules::ledger::Opening;
 use crate::rules::record::Record;
 use crate::rules::regrouping::How;
 use crate::rules::withdrawal::{Stated, standing, winners, withdraw};
@@ -95,7 +96,7 @@ pub fn join(
         whole.record.regroup(if was_doubted { How::Answer } else { How::Merge });
     }
     move_rows(intake, &joining.rows, &mut part, &mut whole)?;
-    let rules = Rules::of(intake.config, &type_name);
+    let rules = intake.rules(&type_name);
     let brought = |(name, claim): (&String, &Claim)| {
         // A total is no one system's edit, and must not go with an undo of that.
         let system = if rules.declared.is_sum(name) { MASTER } else { &claim.system }.to_owned();
@@ -104,7 +105,7 @@ pub fn join(
     let counts = |(name, claim): &(&String, &Claim)| {
         **claim != Claim::blank()
             && !slot::is_reserved(name)
-            && ledger::violation(&whole.record, rules, name, claim, None).is_none()
+            && ledger::violation(&whole.record, rules, name, claim, Opening::Implied).is_none()
     };
     let claims = part.record.values().filter(counts).map(brought).collect();
     quantity::inherit_tallies(&mut whole.record, &part.record.tallies);
@@ -115,8 +116,8 @@ pub fn join(
     part.record.merged_into = Some(id);
     part.record.parts = own_parts;
     part.record.place(Place::Merged { whole: id, cause }, intake.world.now());
-    amend(intake, whole, claims)?;
-    amend(intake, part, Claims::new())?;
+    intake.amend(whole, claims)?;
+    intake.amend(part, Claims::new())?;
     Ok(Ok(Joined { type_name, whole: id, part: joining.id }))
 }
 
@@ -153,14 +154,13 @@ pub fn split_off(intake: &mut Intake, whole: Record, leaving: Part) -> Result<Re
         matched_in.as_ref().map_or(leaving.includes(claim.via), |system| claim.system == *system)
     };
     // A row that was only matched has no total of its own to go back to.
-    let is_shared =
-        |name: &str| matched_in.is_some() && Rules::of(intake.config, &type_name).declared.is_sum(name);
+    let is_shared = |name: &str| matched_in.is_some() && intake.rules(&type_name).declared.is_sum(name);
     let (gone, kept): (Vec<Stated>, Vec<Stated>) = standing(&entries)
         .into_iter()
         .partition(|(_, name, claim)| is_its(claim) && !slot::is_reserved(name) && !is_shared(name));
 
     let mut part = intake.draft_of(former.unwrap_or_else(|| Record::new(leaving.id, &type_name)));
-    let mut claims = winners(Rules::of(intake.config, &type_name), &gone);
+    let mut claims = winners(intake.rules(&type_name), &gone);
     let totals = whole.values().filter(|(name, _)| is_shared(name));
     claims.extend(
         totals.map(|(name, claim)| (name.clone(), Claim { system: MASTER.to_owned(), ..claim.clone() })),
@@ -195,7 +195,7 @@ pub fn split_off(intake: &mut Intake, whole: Record, leaving: Part) -> Result<Re
     part.record.regroup(How::Split);
     whole.record.regroup(How::Split);
     // The part goes first, so that no adapter takes its rows for the whole's any longer.
-    amend(intake, part, claims)?;
+    intake.amend(part, claims)?;
     intake.save(None, whole, |record, rules, offset, now| {
         withdraw(record, rules, (&gone, &kept), offset, now)
     })?;
@@ -215,9 +215,4 @@ fn move_rows(intake: &Intake, rows: &Links, from: &mut Draft, to: &mut Draft) ->
         intake.store.links().open(&system, &row, &mut to.record)?;
     }
     Ok(())
-}
-
-/// Takes claims that the hub itself has made or moved.
-pub fn amend(intake: &mut Intake, draft: Draft, claims: Claims) -> Result<()> {
-    intake.save(None, draft, |record, rules, offset, now| record.revise(rules, claims, offset, now)).map(drop)
 }

@@ -3,16 +3,13 @@
 
 use crate::ingest::documents::{self, UNREADABLE, Way};
 use crate::ingest::intake::Intake;
-use crate::ingest::validation;
+use crate::ingest::validation::OnCycle;
+use crate::ingest::{request, validation};
+use crate::rules::parcel::{Unreadable, read};
 use crate::{Error, Result};
 use morhub_schemas::document::Heading;
 use morhub_schemas::wire::Parcel;
 use morhub_schemas::{ProblemKind, Request, json};
-
-struct Unreadable<'a> {
-    text: &'a str,
-    cause: String,
-}
 
 /// Applies a parcel if it is the next one of a system that reads this very log. Any other is sent again.
 pub fn take(intake: &mut Intake, parcel: &Parcel) -> Result<()> {
@@ -30,10 +27,10 @@ pub fn take(intake: &mut Intake, parcel: &Parcel) -> Result<()> {
         documents::refuse(intake, &[], heading, (ProblemKind::Document, UNREADABLE.to_owned()), Way::Direct)?;
         return Ok(());
     };
-    intake.crossing = Some(Vec::new());
+    let mut on_cycle = OnCycle::Defer(Vec::new());
     for (place, item) in items.into_iter().enumerate() {
         match item {
-            Ok(request) => match intake.apply(system, request) {
+            Ok(request) => match request::apply(intake, system, &request, &mut on_cycle) {
                 Err(error @ Error::Damaged(_)) => {
                     let text = json::parts(parcel.requests.get())?[place];
                     set_aside_if_its_record_is_damaged(intake, system, text, error)?;
@@ -47,34 +44,8 @@ pub fn take(intake: &mut Intake, parcel: &Parcel) -> Result<()> {
             }
         }
     }
-    validation::uncross(intake)?;
+    validation::make_deferred_moves(intake, on_cycle)?;
     store.systems().put_ack(system, parcel.sequence)
-}
-
-/// The elements of a parcel; `None` if another version of morhub has made it.
-fn read(requests: &str) -> Option<Vec<Result<Request, Unreadable<'_>>>> {
-    if let Ok(all) = serde_json::from_str::<Vec<Request>>(requests) {
-        return Some(all.into_iter().map(Ok).collect());
-    }
-    if !requests.starts_with('[') {
-        return None;
-    }
-    let mut items = Vec::new();
-    for text in json::parts(requests).ok()? {
-        match serde_json::from_str(text) {
-            Ok(request) => items.push(Ok(request)),
-            Err(error) if has_another_shape(&error) => return None,
-            Err(error) => items.push(Err(Unreadable { text, cause: error.to_string() })),
-        }
-    }
-    Some(items)
-}
-
-/// Whether the keys and types are not those of this version, which no row's values can bring about.
-fn has_another_shape(error: &serde_json::Error) -> bool {
-    let message = error.to_string();
-    let starts = ["unknown field", "unknown variant", "missing field", "invalid type", "invalid length"];
-    starts.iter().any(|start| message.starts_with(start))
 }
 
 /// A request opens its row's record before it writes anything, so one that fails on that has left no trace. Any other

@@ -118,5 +118,5 @@ fn make_if_missing(intake: &mut Intake, id: RecordId, type_name: &str) -> Result
     if intake.store.records().find(id)?.is_some() {
         return Ok(());
     }
-    merging::amend(intake, intake.draft_of(Record::new(id, type_name)), Claims::new())
+    intake.amend(intake.draft_of(Record::new(id, type_name)), Claims::new())
 }

@@ -3,7 +3,8 @@
 use crate::Result;
 use crate::ingest::intake::Intake;
 use crate::ingest::validation;
-use crate::rules::claim::{Claim, Claims, Rules};
+use crate::ingest::validation::OnCycle;
+use crate::rules::claim::{Claim, Claims};
 use crate::rules::derived::awaited_key;
 use crate::rules::record::{Parked, Record};
 use morhub_schemas::config::By;
@@ -21,7 +22,7 @@ pub fn claims(
     request: &Request,
     values: &Values,
 ) -> Result<(Claims, Vec<Parked>)> {
-    let declared = Rules::of(intake.config, &request.type_name).declared;
+    let declared = intake.rules(&request.type_name).declared;
     let mut claims = Claims::new();
     let mut parked = Vec::new();
     for (name, value) in values {
@@ -73,7 +74,7 @@ fn parent(intake: &Intake, system: &str, target: &str, row: &str) -> Result<Opti
 
 /// Makes the keys that are records canonical, or says which is none. A deleted record's ledger can still close.
 pub fn resolve_keys(intake: &Intake, update: &mut RequestUpdate) -> Result<Option<String>> {
-    let declared = Rules::of(intake.config, &update.type_name).declared;
+    let declared = intake.rules(&update.type_name).declared;
     let RequestUpdate { system, changes, snapshot, expect, open, .. } = update;
     for values in changes.iter_mut().chain(snapshot).chain([expect, open]) {
         for (name, value) in std::mem::take(values) {
@@ -83,8 +84,8 @@ pub fn resolve_keys(intake: &Intake, update: &mut RequestUpdate) -> Result<Optio
                 continue;
             };
             let former =
-                intake.store.links().last(system, target, &NativeId(key.to_owned()))?.map(|id| (id, None));
-            match parent(intake, system, target, key)?.or(former) {
+                intake.store.links().last(system, &target, &NativeId(key.to_owned()))?.map(|id| (id, None));
+            match parent(intake, system, &target, key)?.or(former) {
                 Some((id, _)) if value.is_null() || intake.store.records().with(id, Record::is_alive)? => {
                     values.insert(slot::keyed(property, &id.to_string()), value)
                 }
@@ -102,6 +103,7 @@ pub fn unpark(
     type_name: &str,
     row: &NativeId,
     parent: RecordId,
+    on_cycle: &mut OnCycle,
 ) -> Result<()> {
     for id in intake.store.lookups().find(&awaited_key(system, type_name, row), None)? {
         let mut draft = intake.draft(id)?;
@@ -112,7 +114,7 @@ pub fn unpark(
         ready.sort_by_key(|parked| parked.claim.time);
         let claim = |parked: Parked| (parked.property, Claim { value: parent.into(), ..parked.claim });
         let mut claims = ready.into_iter().map(claim).collect();
-        validation::void_violations(intake, &draft.record, &mut claims)?;
+        validation::void_violations(intake, &draft.record, &mut claims, on_cycle)?;
         intake.revise(system, draft, claims)?;
     }
     Ok(())

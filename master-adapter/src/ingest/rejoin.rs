@@ -2,9 +2,12 @@
 
 use crate::Result;
 use crate::ingest::intake::{Draft, Intake};
-use crate::ingest::{placement, references};
+use crate::ingest::request::Edit;
+use crate::ingest::validation::OnCycle;
+use crate::ingest::{identity, placement, references, request};
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::record::Record;
+use crate::rules::revision::Sender;
 use morhub_schemas::wire::Placement;
 use morhub_schemas::{DELETED, Origin, Request, Value};
 
@@ -40,7 +43,13 @@ pub fn rejoin(intake: &mut Intake, system: &str, type_name: &str) -> Result<()> 
     })
 }
 
-pub fn restate(intake: &mut Intake, system: &str, request: &Request, relayed: &[String]) -> Result<()> {
+pub fn restate(
+    intake: &mut Intake,
+    system: &str,
+    request: &Request,
+    relayed: &[String],
+    on_cycle: &mut OnCycle,
+) -> Result<()> {
     if let Some(placements) = Placement::restated_in(request)? {
         return placement::place_again(intake, placements);
     }
@@ -69,13 +78,16 @@ pub fn restate(intake: &mut Intake, system: &str, request: &Request, relayed: &[
     if request.native_id.is_none() && has_row {
         return Ok(());
     }
-    let rules = Rules::of(intake.config, &request.type_name);
+    let rules = intake.rules(&request.type_name);
     claims
         .retain(|property, claim| is_news(rules, &draft.record, property, claim, relayed.contains(property)));
     if request.native_id.is_none() && claims.is_empty() {
         return Ok(());
     }
-    intake.enter(system, request, false, draft, claims, parked).map(drop)
+    let sender = Sender::awaiting_record(system);
+    let edit = Edit { sender, request, new_row: request.native_id.as_ref(), claims, parked };
+    request::enter(intake, edit, draft, on_cycle)?;
+    Ok(())
 }
 
 /// For a row from a backup that is older than its unmerge: the record that it names, and its own.
@@ -147,7 +159,7 @@ fn recognise(intake: &mut Intake, system: &str, request: &Request, claims: &Clai
             return Ok(intake.draft_of(former));
         }
     }
-    let draft = intake.find_match(system, request, claims)?;
+    let draft = identity::find_match(intake, system, request, claims)?;
     // The lost master kept the two apart. The match may be by a key that has since been passed on, and its own
     // row be yet to come.
     match request.record {

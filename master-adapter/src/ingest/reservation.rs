@@ -1,12 +1,13 @@
 //! Reserving amounts of a record's quantities, one request at a time.
 
 use crate::Result;
-use crate::ingest::intake::{Answer, Draft, Intake};
-use crate::rules::claim::{Claim, Claims, Rules};
+use crate::ingest::intake::{Draft, Intake};
+use crate::rules::claim::{Claim, Claims};
 use crate::rules::derived::reservation_key;
 use crate::rules::quantity;
 use crate::rules::quantity::Reservation;
 use crate::rules::record::Record;
+use crate::rules::revision::Sender;
 use morhub_schemas::{Amount, MASTER, Origin, RecordId, RequestResult, RequestUpdate, Value};
 
 const TTL_MILLIS: i64 = 900_000;
@@ -22,7 +23,7 @@ fn rejection(record: &Record, id: &str, reason: String) -> RequestResult {
 pub fn reserve(intake: &mut Intake, update: &RequestUpdate, record: RecordId) -> Result<RequestResult> {
     let mut draft = serve(intake, record)?;
     let id = update.id.clone().unwrap_or_default();
-    let rules = Rules::of(intake.config, &update.type_name);
+    let rules = intake.rules(&update.type_name);
     let now = intake.world.now();
     let record = &mut draft.record;
     let amounts =
@@ -75,7 +76,7 @@ pub fn release(intake: &mut Intake, update: &RequestUpdate, reservation: &str) -
     if update.confirm.is_some() && record.reservations[at].waits_with.is_some() {
         return Ok(rejection(record, &id, format!("the reservation {reservation:?} is still waiting")));
     }
-    let declared = Rules::of(intake.config, &record.type_name).declared;
+    let declared = intake.rules(&record.type_name).declared;
     if let Some(name) =
         record.reservations[at].amounts.keys().find(|name| update.confirm.is_some() && !declared.is_sum(name))
     {
@@ -101,7 +102,7 @@ pub fn serve(intake: &mut Intake, id: RecordId) -> Result<Draft> {
     loop {
         let mut draft = intake.draft(id)?;
         let now = intake.world.now();
-        let rules = Rules::of(intake.config, &draft.record.type_name);
+        let rules = intake.rules(&draft.record.type_name);
         let is_alive = draft.record.is_alive();
         let record = &mut draft.record;
         let over = Vec::from_iter(record.reservations.extract_if(.., |held| held.until <= now || !is_alive));
@@ -137,13 +138,13 @@ fn save_reservations(
     intake: &mut Intake,
     system: &str,
     id: &str,
-    mut draft: Draft,
+    draft: Draft,
     mut claims: Claims,
 ) -> Result<RequestResult> {
-    draft.answer = Some(Answer::Direct);
-    let result = intake.save(Some(system), draft, |record, rules, offset, now| {
-        claims.extend(quantity::reserved_claims(record, rules, system, now));
-        record.revise(rules, claims, offset, now)
-    })?;
+    let result =
+        intake.save(Some(Sender::awaiting_result(system)), draft, |record, rules, offset, now| {
+            claims.extend(quantity::reserved_claims(record, rules, system, now));
+            record.revise(rules, claims, offset, now)
+        })?;
     Ok(RequestResult { id: Some(id.to_owned()), ..result.expect("an answer was asked for") })
 }

@@ -85,7 +85,7 @@ fn why_not_own_row(intake: &Intake, whole: &Record, system: &str) -> Result<Opti
         )));
     }
     let entries = intake.store.log().entries(whole)?;
-    let rules = Rules::of(intake.config, &whole.type_name);
+    let rules = intake.rules(&whole.type_name);
     let is_matched = was_matched(&whole.type_name, rules, system, standing(&entries));
     Ok(match whole.parts.first() {
         Some(part) if is_matched => Some(format!(

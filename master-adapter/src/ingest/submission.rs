@@ -1,25 +1,21 @@
-//! Turns another program's Request Update into claims. Such a program keeps no shadow, so the master does for it
-//! what an adapter does for itself: it finds what changed, and dates each edit after what it was made over.
+//! Carries out another program's Request Update: it finds the record, and has [`programs`] turn the request into claims.
 
 use crate::Result;
 use crate::command::ERASED;
-use crate::ingest::intake::{Answer, Draft, Intake};
-use crate::ingest::{references, reservation, validation};
+use crate::ingest::intake::Intake;
+use crate::ingest::request::Edit;
+use crate::ingest::validation::OnCycle;
+use crate::ingest::{identity, references, request, reservation, validation};
 use crate::query::versions;
-use crate::rules::claim::{Claim, Claims, Rules};
+use crate::rules::claim::{Claim, Claims};
+use crate::rules::programs::{self, News, Row};
 use crate::rules::quantity;
-use crate::rules::record::{Parked, Record};
+use crate::rules::record::Record;
+use crate::rules::revision::Sender;
 use crate::store::Subject;
-use morhub_schemas::config::Type;
-use morhub_schemas::document::Values;
-use morhub_schemas::wire::MAX_AHEAD_MILLIS;
 use morhub_schemas::{
-    Amount, DELETED, Digest, Origin, Request, RequestResult, RequestUpdate, Status, Timestamp, Value,
-    size_of_value,
+    Amount, DELETED, MASTER, NativeId, RecordId, Request, RequestResult, RequestUpdate, Status, Value,
 };
-
-/// A record must fit into a message.
-const MAX_RECORD_BYTES: usize = 8 << 20;
 
 /// A request that is wrong, unlike one that is rejected on its merits, gives the reason.
 type Outcome<T> = Result<Result<T, String>>;
@@ -30,7 +26,7 @@ pub fn submit(intake: &mut Intake, mut update: RequestUpdate) -> Outcome<Request
     } else if let Some(reason) = references::resolve_keys(intake, &mut update)? {
         return Ok(Ok(RequestResult::rejected(update.id, reason)));
     }
-    let (found, is_linked) = match locate(intake, &update)? {
+    let (found, row) = match locate(intake, &update)? {
         Ok(located) => located,
         Err(reason) => return Ok(Err(reason)),
     };
@@ -39,9 +35,9 @@ pub fn submit(intake: &mut Intake, mut update: RequestUpdate) -> Outcome<Request
         // An expired reservation holds nothing back.
         Some(record) if !record.reservations.is_empty() => {
             let record = reservation::serve(intake, record.id)?.record;
-            change(intake, update, Some(record), is_linked)
+            change(intake, update, Some(record), row)
         }
-        found => change(intake, update, found, is_linked),
+        found => change(intake, update, found, row),
     }
 }
 
@@ -49,15 +45,14 @@ fn change(
     intake: &mut Intake,
     update: RequestUpdate,
     found: Option<Record>,
-    is_linked: bool,
+    row: Row,
 ) -> Outcome<RequestResult> {
     let system = update.system.as_str();
-    let declared = &intake.config.types[&update.type_name];
-    let values = update.changes.as_ref().or(update.snapshot.as_ref()).cloned().unwrap_or_default();
+    let rules = intake.rules(&update.type_name);
     let mut request = Request {
         type_name: update.type_name.clone(),
         native_id: update.native_id.clone(),
-        changes: values,
+        changes: update.changes.as_ref().or(update.snapshot.as_ref()).cloned().unwrap_or_default(),
         expect: update.expect.clone(),
         ..Request::default()
     };
@@ -66,22 +61,15 @@ fn change(
         Ok(base) => base,
         Err(reason) => return Ok(Err(reason)),
     };
-    let nothing = Record::new(morhub_schemas::RecordId::from_bytes([0; 16]), &update.type_name);
+    let nothing = Record::new(RecordId::from_bytes([0; 16]), &update.type_name);
     let record = found.as_ref().unwrap_or(&nothing);
-    if let Some(reason) = intake.unmet(system, &request, record)? {
-        let (record, version) = found.map(|record| (record.id, record.version.number)).unzip();
-        return Ok(Ok(RequestResult { record, version, ..RequestResult::rejected(update.id, reason) }));
+    if let Some(reason) = request::unmet(intake, system, &request, record)? {
+        return Ok(Ok(rejected(update.id, found.as_ref(), reason)));
     }
-    let kept = record.values().filter(|(name, _)| !claims.contains_key(*name)).map(|(_, claim)| claim);
-    if kept.chain(claims.values()).map(|claim| size_of_value(&claim.value)).sum::<usize>() > MAX_RECORD_BYTES
-    {
-        return Ok(Err(format!(
-            "the record would be too large: the limit is {} MiB",
-            MAX_RECORD_BYTES >> 20
-        )));
+    if let Some(reason) = programs::too_large(record, &claims) {
+        return Ok(Err(reason));
     }
 
-    let is_new_row = found.is_none();
     let mut draft = match found {
         Some(record) => intake.draft_of(record),
         None => {
@@ -89,81 +77,99 @@ fn change(
             for (name, claim) in &mut claims {
                 claim.time = update.time_of(name).unwrap_or(claim.time).min(claim.time);
             }
-            intake.identify(system, &request, &claims)?
+            identity::identify(intake, system, &request, &claims)?
         }
     };
-    if draft.record.erased.is_some() {
+    let record = &mut draft.record;
+    if record.erased.is_some() {
         return Ok(Ok(RequestResult::rejected(update.id, ERASED.into())));
     }
+
     let now = intake.world.now();
-    let mut outdated = Vec::new();
-    let said = draft.record.said.entry(system.to_owned()).or_default();
-    request.changes.retain(|name, value| {
-        let word = Digest::of(value);
-        let before = said.get(name).copied();
-        let given = update.time_of(name).map(|time| time.min(now));
-        let is_late = base.is_none() && given.zip(before).is_some_and(|(time, (_, last))| time < last);
-        if !is_late {
-            said.insert(name.clone(), (word, given.unwrap_or(now)));
-        }
-        match (&update.snapshot, &base, before) {
-            (Some(_), Some(base), _) => claims.get(name).is_none_or(|claim| claim.value != *base.value(name)),
-            (Some(_), None, Some((before, _))) => {
-                outdated.extend((is_late && before != word).then(|| name.clone()));
-                !is_late && before != word
-            }
-            (Some(_), None, None) => !value.is_null(),
-            (None, ..) => !(is_new_row && value.is_null()),
-        }
-    });
-    draft.record.said.retain(|_, said| !said.is_empty());
+    let News { changes, outdated } = programs::news(record, &update, row, base.as_ref(), &claims, now);
+    request.changes = changes;
     claims.retain(|name, _| request.changes.contains_key(name));
     parked.retain(|parked| request.changes.contains_key(&parked.property));
-    claims.retain(|name, claim| !declared.is_sum(name) || claim.value != *draft.record.value(name));
+    claims.retain(|name, claim| !rules.declared.is_sum(name) || claim.value != *record.value(name));
     for (name, amount) in &update.add {
         let claim = intake.claim(system, &request, name, Value::Null);
         claims.insert(name.clone(), Claim { add: Amount::of(amount), ..claim });
     }
-    // A row that joins a record brings a first value, and neither a snapshot nor a steward can ask to open a ledger.
-    quantity::count_tallies(
-        &mut draft.record,
-        Rules::of(intake.config, &update.type_name),
-        system,
-        &request,
-        is_new_row,
-        &mut claims,
-    );
-    let opened = (update.snapshot.is_none() && system != morhub_schemas::MASTER).then_some(&update.open);
-    if let Some(reason) = validation::refusal(intake, &draft.record, &request, (&claims, &parked), opened)? {
-        let Record { id, type_name, version, .. } = &draft.record;
-        if version.number == 0 {
-            intake.store.problems().set(system, type_name, Subject::Matching(*id), &[])?;
-        }
-        let (record, version) = Some((*id, version.number)).filter(|_| version.number > 0).unzip();
-        return Ok(Ok(RequestResult { record, version, ..RequestResult::rejected(update.id, reason) }));
+    if row == Row::New {
+        quantity::demote_first_values(record, rules, &mut claims);
     }
-    let other_rows = draft.record.links.rows_in(system).len() > 1 && !intake.config.has_adapter(system);
-    if let Some(row) = update
-        .native_id
-        .as_ref()
-        .filter(|row| update.deleted && other_rows && draft.record.links.rows_in(system).contains(row))
-    {
-        intake.store.links().close(system, row, &mut draft.record)?;
-    } else if update.deleted {
-        claims.insert(DELETED.to_owned(), intake.claim(system, &request, DELETED, Value::Bool(true)));
+
+    // Neither a snapshot nor a steward can ask to open a ledger.
+    let opened = (update.snapshot.is_none() && system != MASTER).then_some(&update.open);
+    if let Some(reason) = validation::rejection(intake, record, &request, &claims, &parked, opened)? {
+        if record.version.number > 0 {
+            return Ok(Ok(rejected(update.id, Some(record), reason)));
+        }
+        // The record is not made after all, so it is no duplicate either.
+        intake.store.problems().set(system, &record.type_name, Subject::Matching(record.id), &[])?;
+        return Ok(Ok(rejected(update.id, None, reason)));
+    }
+
+    if update.deleted {
+        match one_of_several_rows(intake, &update, record) {
+            Some(row) => intake.store.links().close(system, row, record)?,
+            None => {
+                claims.insert(DELETED.to_owned(), intake.claim(system, &request, DELETED, Value::Bool(true)));
+            }
+        }
     }
     let waiting = parked.iter_mut().map(|parked| (&parked.property, &mut parked.claim));
     for (name, claim) in claims.iter_mut().chain(waiting) {
-        claim.time = date(&update, name, &draft.record, base.as_ref(), now);
+        claim.time = programs::date(&update, name, record, base.as_ref(), now);
     }
-    complete_groups(declared, &mut claims, &draft.record, &update.snapshot.clone().unwrap_or_default());
-    let says_nothing = claims.is_empty() && parked.is_empty();
-    let result = finish(intake, &update, request, draft, (claims, parked), is_linked)?;
-    qualify(intake, &update, result, &outdated, says_nothing).map(Ok)
+    programs::complete_groups(
+        rules.declared,
+        &mut claims,
+        record,
+        &update.snapshot.clone().unwrap_or_default(),
+    );
+    close_links_if_deleted(intake, system, record, &claims)?;
+
+    let if_outdated =
+        if claims.is_empty() && parked.is_empty() { Status::Superseded } else { Status::Partial };
+    let new_row = if row == Row::Known { None } else { request.native_id.as_ref() };
+    let edit = Edit { sender: Sender::awaiting_result(system), request: &request, new_row, claims, parked };
+    let mut result =
+        request::enter(intake, edit, draft, &mut OnCycle::Void)?.expect("a Result was asked for");
+    result.id.clone_from(&update.id);
+    if result.status == Status::Applied
+        && !update.deleted
+        && let Some(id) = result.record
+        && let Some((status, reason)) =
+            programs::caveat(&intake.store.records().get(id)?, &update, &outdated, if_outdated)
+    {
+        result.status = status;
+        result.reason = Some(reason);
+    }
+    Ok(Ok(result))
 }
 
-/// The record that a request names, if any, and whether its row needs no new link.
-fn locate(intake: &mut Intake, update: &RequestUpdate) -> Outcome<(Option<Record>, bool)> {
+fn rejected(id: Option<String>, record: Option<&Record>, reason: String) -> RequestResult {
+    RequestResult {
+        record: record.map(|record| record.id),
+        version: record.map(|record| record.version.number),
+        ..RequestResult::rejected(id, reason)
+    }
+}
+
+/// The request's row, if its program has others of the record, which then outlives a delete of this one.
+fn one_of_several_rows<'u>(
+    intake: &Intake,
+    update: &'u RequestUpdate,
+    record: &Record,
+) -> Option<&'u NativeId> {
+    let row = update.native_id.as_ref()?;
+    let rows = record.links.rows_in(&update.system);
+    (rows.len() > 1 && rows.contains(row) && !intake.config.has_adapter(&update.system)).then_some(row)
+}
+
+/// The record that a request names, if any, and how its row stands to that.
+fn locate(intake: &mut Intake, update: &RequestUpdate) -> Outcome<(Option<Record>, Row)> {
     let RequestUpdate { system, type_name, native_id, .. } = update;
     let linked = native_id
         .as_ref()
@@ -187,25 +193,28 @@ fn locate(intake: &mut Intake, update: &RequestUpdate) -> Outcome<(Option<Record
     let former =
         native_id.as_ref().map(|row| intake.store.links().former(system, type_name, row)).transpose()?;
     let former = former.flatten().map(|id| intake.store.records().survivor(id)).transpose()?.flatten();
-    let newest = update.times.values().copied().chain(update.time).max().filter(|_| update.time.is_some());
-    let is_about =
-        |old: &Record| (update.deleted && linked.is_none()) || newest.is_some_and(|time| time <= old.gone());
+    let newest = update.times.values().copied().chain(update.time).max();
+    let is_about = |old: &Record| {
+        (update.deleted && linked.is_none())
+            || (update.time.is_some() && newest.is_some_and(|time| time <= old.gone()))
+    };
     if let Some(old) = former.filter(|old| update.record.is_none() && is_about(old)) {
         let is_repeat = update.deleted && old.is_alive();
         return Ok(if is_repeat {
             Err(format!("`native_id`: {system} has already deleted it"))
         } else {
-            Ok((Some(old), true))
+            Ok((Some(old), Row::Known))
         });
     }
     let Some(id) = linked.or(update.record) else {
         let unknown = format!("`native_id`: {system} has never told of this {type_name}");
         let must_exist =
             update.deleted || update.is_reservation() || !update.add.is_empty() || !update.close.is_empty();
-        return Ok(if must_exist { Err(unknown) } else { Ok((None, false)) });
+        return Ok(if must_exist { Err(unknown) } else { Ok((None, Row::New)) });
     };
     let record = intake.store.records().survivor(id)?.filter(|record| record.type_name == *type_name);
-    let found = record.map(|record| (Some(record), linked.is_some() || update.deleted));
+    let row = if linked.is_some() || update.deleted { Row::Known } else { Row::Joining };
+    let found = record.map(|record| (Some(record), row));
     Ok(found.ok_or_else(|| format!("`record`: there is no {type_name} {id}")))
 }
 
@@ -221,95 +230,14 @@ fn base(intake: &Intake, update: &RequestUpdate, record: Option<&Record>) -> Out
         .ok_or_else(|| format!("`base_version`: the record has no version {number} that is kept")))
 }
 
-fn finish(
-    intake: &mut Intake,
-    update: &RequestUpdate,
-    request: Request,
-    mut draft: Draft,
-    (claims, parked): (Claims, Vec<Parked>),
-    is_linked: bool,
-) -> Result<RequestResult> {
-    let system = &update.system;
-    let record = &mut draft.record;
+/// Closes a program's links where its delete is about to win. An adapter closes its own, once it has deleted the rows.
+fn close_links_if_deleted(intake: &Intake, system: &str, record: &mut Record, claims: &Claims) -> Result<()> {
     let deletes = claims.get(DELETED).is_some_and(|claim| claim.time > record.edited);
-    // An adapter closes its own links, once it has deleted the rows.
     if deletes && !intake.config.has_adapter(system) {
         record.said.remove(system);
         for row in record.links.rows_in(system).to_vec() {
             intake.store.links().close(system, &row, record)?;
         }
     }
-    draft.answer = Some(Answer::Direct);
-    let result =
-        intake.enter(system, &request, is_linked, draft, claims, parked)?.expect("an answer was asked for");
-    Ok(RequestResult { id: update.id.clone(), ..result })
-}
-
-/// Tells of the values that made no claim, and yet do not stand.
-fn qualify(
-    intake: &Intake,
-    update: &RequestUpdate,
-    result: RequestResult,
-    outdated: &[String],
-    says_nothing: bool,
-) -> Result<RequestResult> {
-    let Some(id) = result.record.filter(|_| result.status == Status::Applied && !update.deleted) else {
-        return Ok(result);
-    };
-    let is_named =
-        |name| update.changes.iter().chain(&update.snapshot).any(|values| values.contains_key(name));
-    let record = intake.store.records().get(id)?;
-    let waiting = record
-        .parked
-        .iter()
-        .find(|parked| parked.claim.system == update.system && is_named(&parked.property));
-    let (status, reason) = match waiting {
-        _ if !record.is_alive() => (Status::Superseded, "the record is deleted".to_owned()),
-        Some(parked @ Parked { property, target, .. }) => (
-            Status::Partial,
-            format!("`{property}` waits until {} tells of {target} {}", update.system, parked.row()),
-        ),
-        None if outdated.is_empty() => return Ok(result),
-        None => {
-            let reason = format!("a later word of {} stands against {}", update.system, outdated.join(", "));
-            (if says_nothing { Status::Superseded } else { Status::Partial }, reason)
-        }
-    };
-    Ok(RequestResult { status, reason: Some(reason), ..result })
-}
-
-/// When an edit counts as made: at the time that it gives if that can be believed, but after all that its sender
-/// is known to have seen. Without a time it comes after everything that has arrived.
-fn date(
-    update: &RequestUpdate,
-    property: &str,
-    record: &Record,
-    base: Option<&Record>,
-    now: Timestamp,
-) -> Timestamp {
-    let newest = |record: &Record| match property {
-        DELETED => record.values().map(|(_, claim)| claim.edited()).fold(record.edited, Timestamp::max),
-        _ => record.winner(property).map_or(Timestamp::NEVER, Claim::edited).max(record.gone()),
-    };
-    let given = update.time_of(property);
-    let seen = if given.is_none() || update.expect.contains_key(property) { Some(record) } else { base };
-    let believed = given.filter(|time| time.since(now) <= MAX_AHEAD_MILLIS).unwrap_or(now);
-    believed.max(seen.map_or(Timestamp::NEVER, newest).plus(1))
-}
-
-/// A claim on one property of a group is a claim on all, with one time. The others have the values of the
-/// `snapshot`, or else keep their own.
-fn complete_groups(declared: &Type, claims: &mut Claims, record: &Record, snapshot: &Values) {
-    for (name, property) in declared.properties.iter().filter(|(_, property)| property.group.is_some()) {
-        let mates = claims.iter().filter(|(other, _)| {
-            declared.properties.get(*other).is_some_and(|other| other.group == property.group)
-        });
-        let Some(newest) = mates.map(|(_, claim)| claim).max_by_key(|claim| claim.time).cloned() else {
-            continue;
-        };
-        let shown = snapshot.get(name).filter(|_| property.kind.target().is_none());
-        let value =
-            claims.get(name).map(|claim| &claim.value).or(shown).unwrap_or(record.value(name)).clone();
-        claims.insert(name.clone(), Claim { value, origin: Origin::Edit, ..newest });
-    }
+    Ok(())
 }

@@ -73,7 +73,7 @@ pub fn values_at(intake: &Intake, system: &str, id: RecordId, left: Offset) -> R
     values.retain(|name, _| is_written(name));
     // A column that morhub does not write has only ever had its own system's values, withdrawn or not.
     let own = stated(&entries).filter(|(_, name, claim)| claim.system == system && !is_written(name));
-    values.extend(winners(Rules::of(intake.config, &record.type_name), &Vec::from_iter(own)));
+    values.extend(winners(intake.rules(&record.type_name), &Vec::from_iter(own)));
     Ok((values, inventory::of(&record, system)))
 }
 
@@ -85,7 +85,7 @@ pub fn question_changes(
     had: &Claims,
     claims: &mut Claims,
 ) -> Result<()> {
-    let rules = Rules::of(intake.config, &record.type_name);
+    let rules = intake.rules(&record.type_name);
     let now = intake.world.now();
     claims.extend(emptied(intake, system, request, had, now)?);
     for (name, claim) in std::mem::take(claims) {
@@ -110,7 +110,7 @@ fn emptied(intake: &Intake, system: &str, request: &Request, had: &Claims, now: 
     if !intake.store.systems().has_left_under(system, intake.config.edition(system))? {
         return Ok(claims);
     }
-    let declared = Rules::of(intake.config, &request.type_name).declared;
+    let declared = intake.rules(&request.type_name).declared;
     for name in read_fields(map) {
         // A column that points at one type shows nothing of a reference to another.
         let was_shown = had.get(name).is_some_and(|had| !had.value.is_null() && had.target.is_none());

@@ -1,45 +1,64 @@
-//! Holds new claims to the rules of their properties' kinds. A program is told; an application's edit has already
-//! happened, so it is kept in the history, put back, and listed.
+//! Checks new claims against [`violations`] and against the other records. A program's request is rejected. An
+//! application's edit has already happened, so it is kept in the history, put back, and listed as a problem.
 
 use crate::Result;
 use crate::ingest::intake::Intake;
 use crate::ingest::tree;
-use crate::rules::claim::{Claim, Claims, Rules};
+use crate::rules::claim::{Claim, Claims};
+use crate::rules::ledger::Opening;
 use crate::rules::record::{Parked, Record};
-use crate::rules::{ledger, quantity};
+use crate::rules::{quantity, violations};
 use morhub_schemas::document::Values;
-use morhub_schemas::{MASTER, Origin, Problem, ProblemKind, RecordId, Request};
+use morhub_schemas::{Problem, ProblemKind, RecordId, Request};
 use std::collections::VecDeque;
 
-fn violation_by(
+/// What becomes of a claim that would put a record under itself.
+pub enum OnCycle {
+    Void,
+    /// A parcel's rows come in no order of editing, so a later one may break the cycle. The claim waits in this list
+    /// for [`make_deferred_moves`].
+    Defer(Vec<Move>),
+}
+
+/// A claim on a record's `owner`.
+pub struct Move {
+    record: RecordId,
+    property: String,
+    claim: Claim,
+}
+
+fn violation(
     intake: &Intake,
     record: &Record,
     name: &str,
     claim: &Claim,
-    opens: Option<bool>,
+    opening: Opening,
 ) -> Result<Option<String>> {
-    let rules = Rules::of(intake.config, &record.type_name);
-    let is_emptied =
-        claim.value.is_null() && rules.declared.property(name).is_some_and(|property| property.required);
-    Ok((is_emptied.then(|| format!("`{name}` is required, and cannot be emptied")))
-        .or(ledger::violation(record, rules, name, claim, opens).filter(|_| claim.origin == Origin::Edit))
-        .or(tree::cycle_violation(intake, record, name, claim)?))
+    let makes_cycle = tree::makes_cycle(intake, record, name, claim)?;
+    let violation = violations::of_claim(record, intake.rules(&record.type_name), name, claim, opening);
+    if violation.is_none() && makes_cycle {
+        return Ok(Some(format!("`{name}` would put the record under itself")));
+    }
+    Ok(violation)
 }
 
 /// Makes void those of an application's claims that break a rule.
-pub fn void_violations(intake: &mut Intake, record: &Record, claims: &mut Claims) -> Result<()> {
-    if let Some(name) =
-        Rules::of(intake.config, &record.type_name).declared.owner().filter(|_| intake.crossing.is_some())
+pub fn void_violations(
+    intake: &Intake,
+    record: &Record,
+    claims: &mut Claims,
+    on_cycle: &mut OnCycle,
+) -> Result<()> {
+    if let OnCycle::Defer(deferred) = on_cycle
+        && let Some(name) = intake.rules(&record.type_name).declared.owner()
         && let Some(claim) = claims.get(name)
-        && tree::cycle_violation(intake, record, name, claim)?.is_some()
+        && tree::makes_cycle(intake, record, name, claim)?
     {
-        intake
-            .crossing
-            .get_or_insert_default()
-            .extend(claims.remove(name).map(|claim| (record.id, name.clone(), claim)));
+        deferred.push(Move { record: record.id, property: name.clone(), claim: claim.clone() });
+        claims.remove(name);
     }
     for (name, claim) in claims {
-        if let Some(cause) = violation_by(intake, record, name, claim, None)? {
+        if let Some(cause) = violation(intake, record, name, claim, Opening::Implied)? {
             claim.void = true;
             let problem = Problem {
                 kind: ProblemKind::Rule,
@@ -56,68 +75,58 @@ pub fn void_violations(intake: &mut Intake, record: &Record, claims: &mut Claims
     Ok(())
 }
 
-/// Makes a parcel's moves that had to wait, each as soon as it can be. Rows come in no order of editing.
-pub fn uncross(intake: &mut Intake) -> Result<()> {
-    let mut waiting = VecDeque::from(intake.crossing.take().unwrap_or_default());
-    let mut passed_over = 0;
-    while let Some((id, name, claim)) = waiting.pop_back() {
-        let draft = intake.draft(id)?;
-        let is_crossing = tree::cycle_violation(intake, &draft.record, &name, &claim)?.is_some();
-        if is_crossing && passed_over < waiting.len() {
-            waiting.push_front((id, name, claim));
-            passed_over += 1;
+/// Makes each move as soon as it makes no cycle. Once all that are left have been tried in vain, one is made void.
+pub fn make_deferred_moves(intake: &mut Intake, on_cycle: OnCycle) -> Result<()> {
+    let OnCycle::Defer(deferred) = on_cycle else { return Ok(()) };
+    let mut waiting = VecDeque::from(deferred);
+    let mut tried_in_vain = 0;
+    while let Some(next) = waiting.pop_back() {
+        let draft = intake.draft(next.record)?;
+        if !tree::makes_cycle(intake, &draft.record, &next.property, &next.claim)? {
+            tried_in_vain = 0;
+        } else if tried_in_vain < waiting.len() {
+            waiting.push_front(next);
+            tried_in_vain += 1;
             continue;
         }
-        passed_over *= usize::from(is_crossing);
-        let system = claim.system.clone();
-        let mut claims = Claims::from([(name, claim)]);
-        void_violations(intake, &draft.record, &mut claims)?;
+        let system = next.claim.system.clone();
+        let mut claims = Claims::from([(next.property, next.claim)]);
+        void_violations(intake, &draft.record, &mut claims, &mut OnCycle::Void)?;
         intake.revise(&system, draft, claims)?;
     }
     Ok(())
 }
 
-/// Why a request that gets a Result is rejected. `opened` has the ledgers that it asks to open, if it can.
-pub fn refusal(
+/// Why a request that gets a Result is rejected. `opened` has the ledgers that it asks to open, if it can ask.
+pub fn rejection(
     intake: &Intake,
     record: &Record,
     request: &Request,
-    (claims, parked): (&Claims, &[Parked]),
+    claims: &Claims,
+    parked: &[Parked],
     opened: Option<&Values>,
 ) -> Result<Option<String>> {
-    let rules = Rules::of(intake.config, &record.type_name);
+    let rules = intake.rules(&record.type_name);
     for (name, claim) in claims {
-        let opens = opened.map(|opened| opened.contains_key(name));
-        let is_sure = request.expect.contains_key(name) || claim.origin != Origin::Edit;
-        let cause = violation_by(intake, record, name, claim, opens)?;
-        if let Some(cause) = cause.or(quantity::violation(record, rules, name, claim, is_sure)) {
-            return Ok(Some(cause));
+        let opening = match opened {
+            Some(opened) if opened.contains_key(name) => Opening::Asked,
+            Some(_) => Opening::NotAsked,
+            None => Opening::Implied,
+        };
+        let cause = violation(intake, record, name, claim, opening)?
+            .or_else(|| quantity::violation(record, rules, name, claim, &request.expect));
+        if cause.is_some() {
+            return Ok(cause);
         }
-        let must_exist = rules.declared.property(name).is_some_and(|property| {
-            property.kind.target().is_some() && (property.ledger.is_some() || property.owner)
-        });
-        if let Some(id) = RecordId::in_value(&claim.value).filter(|_| must_exist)
+        if let Some(id) = violations::must_be_alive(rules, name, claim)
             && !intake.store.records().with(id, Record::is_alive)?
         {
             return Ok(Some(format!("`{name}` refers to a deleted record")));
         }
     }
-    for parked in parked {
-        let property = rules.declared.property(&parked.property);
-        let cause = match property.map(|property| (property.kind.targets(), property.ledger)) {
-            Some((targets @ [_, _, ..], _)) => {
-                format!("is not exactly one {}; give it like \"{}:ID\"", targets.join(" or "), targets[0])
-            }
-            Some((_, ledger)) if ledger.is_some() || parked.claim.system == MASTER => {
-                format!("is no {}", parked.target)
-            }
-            _ => continue,
-        };
-        return Ok(Some(format!("`{}`: {} {cause}", parked.property, parked.row())));
+    let cause = parked.iter().find_map(|parked| violations::of_parked(rules, parked));
+    if cause.is_none() && record.version.number == 0 {
+        return Ok(violations::of_new_record(rules, claims, parked));
     }
-    let is_given =
-        |name: &String| claims.contains_key(name) || parked.iter().any(|parked| parked.property == *name);
-    let mut required = rules.declared.properties.iter().filter(|(_, property)| property.required);
-    let missing = required.find(|(name, _)| record.version.number == 0 && !is_given(name));
-    Ok(missing.map(|(name, _)| format!("`{name}` is required in a new record")))
+    Ok(cause)
 }

@@ -5,8 +5,9 @@ use crate::command::{Answer, Reply};
 use crate::feed::membership;
 use crate::ingest::documents::{self, Way};
 use crate::ingest::intake::Intake;
-use crate::ingest::{absence, following, load, merging, validation};
-use crate::rules::claim::Rules;
+use crate::ingest::validation::OnCycle;
+use crate::ingest::{absence, following, load, validation};
+use crate::rules::claim::Claims;
 use crate::rules::{conflict, ledger};
 use crate::store::{ListedProblem, Subject};
 use morhub_schemas::wire::{Decision, Order};
@@ -110,7 +111,7 @@ fn decide(intake: &mut Intake, problem: &ListedProblem, approved: bool) -> Resul
         {
             absence::decide_absence(intake, system, record, approved)
         }
-        (ProblemKind::Deleted, true, Some(record)) => intake.approve_delete(system, record),
+        (ProblemKind::Deleted, true, Some(record)) => approve_delete(intake, system, record),
         (ProblemKind::Conflict, _, Some(record)) => decide_conflict(intake, record, problem, approved),
         (ProblemKind::Doubles, true, _) => load::copy_doubles(intake, system),
         (ProblemKind::Doubles, false, _) => load::link_doubles(intake, system),
@@ -133,7 +134,7 @@ fn decide(intake: &mut Intake, problem: &ListedProblem, approved: bool) -> Resul
 
 fn decide_conflict(intake: &mut Intake, id: RecordId, problem: &ListedProblem, switches: bool) -> Result<()> {
     let mut draft = intake.draft(id)?;
-    let rules = Rules::of(intake.config, &draft.record.type_name);
+    let rules = intake.rules(&draft.record.type_name);
     let property = problem.property.as_deref().unwrap_or_default();
     let mut claims = conflict::switching_claims(&draft.record, rules, &problem.system, property);
     conflict::close_conflict(&mut draft.record, rules, &problem.system, property);
@@ -142,8 +143,15 @@ fn decide_conflict(intake: &mut Intake, id: RecordId, problem: &ListedProblem, s
     }
     following::follow_merges(intake, rules, &mut claims)?;
     if claims.values().any(|claim| claim.system == problem.system) {
-        validation::void_violations(intake, &draft.record, &mut claims)?;
+        validation::void_violations(intake, &draft.record, &mut claims, &mut OnCycle::Void)?;
         ledger::date_entries(&draft.record, rules, &mut claims, intake.world.now());
     }
-    merging::amend(intake, draft, claims)
+    intake.amend(draft, claims)
+}
+
+/// Lets a delete reach a system that was spared it.
+fn approve_delete(intake: &mut Intake, system: &str, id: RecordId) -> Result<()> {
+    let mut draft = intake.draft(id)?;
+    draft.record.spared.retain(|other| other != system);
+    intake.revise(system, draft, Claims::new())
 }

@@ -3,8 +3,8 @@
 
 use crate::Result;
 use crate::ingest::intake::Intake;
-use crate::ingest::{merging, recall, unwatched};
-use crate::rules::claim::{Claims, Rules};
+use crate::ingest::{recall, unwatched};
+use crate::rules::claim::Claims;
 use crate::rules::record::Record;
 use crate::rules::{inventory, quantity};
 use crate::store::Store;
@@ -39,7 +39,7 @@ pub fn departures_since(intake: &Intake, backup: &Store) -> Result<Vec<Departure
         }
         let left = intake.store.systems().left_at(system)?;
         for type_name in intake.config.types.keys() {
-            let rules = Rules::of(intake.config, type_name);
+            let rules = intake.rules(type_name);
             intake.store.records().each(type_name, |record| -> Result<()> {
                 let mut shown = ShownRow::new();
                 if let Some(left) = left.filter(|_| record.absence_in(system).is_some()) {
@@ -75,7 +75,7 @@ pub fn departures_since(intake: &Intake, backup: &Store) -> Result<Vec<Departure
 
 /// The changes count before the uninstall is repeated, as they did the first time.
 pub fn count_departure(intake: &mut Intake, departure: &Departure) -> Result<()> {
-    let Departure { system, type_name, record: id, .. } = departure;
+    let Departure { system, record: id, .. } = departure;
     for (name, tally) in &departure.tallies {
         let Some(record) = intake.store.records().survivor(*id)? else { break };
         let is_counted = |(_, known): &(String, Tally)| known.id == tally.id && known.time >= tally.time;
@@ -83,15 +83,8 @@ pub fn count_departure(intake: &mut Intake, departure: &Departure) -> Result<()>
             let request = Request { tallies: [(name.clone(), tally.clone())].into(), ..Request::default() };
             let mut draft = intake.draft_of(record);
             let mut claims = Claims::new();
-            quantity::count_tallies(
-                &mut draft.record,
-                Rules::of(intake.config, type_name),
-                system,
-                &request,
-                false,
-                &mut claims,
-            );
-            merging::amend(intake, draft, claims)?;
+            quantity::count_tallies(&mut draft.record, system, &request, &mut claims);
+            intake.amend(draft, claims)?;
         }
     }
     Ok(())

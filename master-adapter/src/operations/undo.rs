@@ -5,8 +5,9 @@ use crate::ingest::following;
 use crate::ingest::intake::Intake;
 use crate::operations::shortfall;
 use crate::query::trees;
-use crate::rules::claim::{Claim, Rules};
+use crate::rules::claim::Rules;
 use crate::rules::conflict::approved_edit;
+use crate::rules::deletion;
 use crate::rules::record::{Entry, Record};
 use crate::rules::withdrawal::{Stated, covers, standing, withdraw};
 use crate::store::Store;
@@ -54,10 +55,8 @@ fn reverse(
     let is_others =
         |(_, _, claim): &Stated| claim.origin != Origin::MadeUp && claim.hops == 0 && claim.system != MASTER;
     if is_new && window.property.is_none() && !holds_others && !kept.iter().any(is_others) {
-        let delete = Claim::new(MASTER, Value::Bool(true), now.max(record.edited.plus(1)), Origin::Edit);
-        return record
-            .is_alive()
-            .then(|| record.revise(rules, [(DELETED.to_owned(), delete)].into(), offset, now));
+        let time = deletion::after_edits(record, now);
+        return record.is_alive().then(|| record.revise(rules, deletion::delete(time), offset, now));
     }
     kept.extend(gone.extract_if(.., |(at, ..)| *at == record.first));
     kept.sort_by_key(|(at, ..)| *at);

@@ -3,7 +3,8 @@
 use crate::Result;
 use crate::query::versions;
 use crate::rules::cursor::{Cursor, Fill};
-use crate::store::{Audience, Notice, Store, Subject};
+use crate::rules::revision::Audience;
+use crate::store::{Notice, Store, Subject};
 use morhub_schemas::config::Subscriber;
 use morhub_schemas::wire::MESSAGE_BYTES;
 use morhub_schemas::{Digest, Event, Offset, Problem, ProblemKind, Udm, to_json};

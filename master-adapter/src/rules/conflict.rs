@@ -3,9 +3,10 @@
 //! Pure.
 
 use crate::rules::claim::{Claim, Claims, Rules};
+use crate::rules::deletion;
 use crate::rules::record::{Entry, Record};
 use crate::rules::withdrawal::Stated;
-use morhub_schemas::{DELETED, MASTER, Offset, Origin, Timestamp, Value, excerpt, is_default};
+use morhub_schemas::{DELETED, MASTER, Offset, Origin, Timestamp, excerpt, is_default};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -263,9 +264,11 @@ fn delete_conflict(record: &Record, rules: Rules) -> Option<Conflict> {
 /// that an edit which has been made since and has yet to arrive still beats them.
 pub fn switching_claims(record: &Record, rules: Rules, system: &str, property: &str) -> Claims {
     if property == DELETED {
-        let time = record.edited.max(record.gone()).plus(1);
-        let claim = Claim::new(MASTER, Value::Bool(!record.version.deleted), time, Origin::Edit);
-        return Claims::from([(DELETED.to_owned(), claim)]);
+        return if record.version.deleted {
+            deletion::bring_back(record)
+        } else {
+            deletion::delete(deletion::just_after(record))
+        };
     }
     let members = Vec::from_iter(record.values().filter(|(name, _)| go_together(rules, name, property)));
     let time = members.iter().map(|(_, winner)| winner.edited()).max().unwrap_or_default().plus(1);

@@ -3,7 +3,7 @@
 use crate::rules::claim::Rules;
 use crate::rules::record::{Parked, Record};
 use crate::rules::{conflict, quantity};
-use morhub_schemas::{NativeId, Problem, ProblemKind, RecordId};
+use morhub_schemas::{NativeId, Problem, ProblemKind, RecordId, Timestamp};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The lookup key of the records that wait for a row. No name holds a space, and no match key does.
@@ -11,18 +11,36 @@ pub fn awaited_key(system: &str, type_name: &str, row: &NativeId) -> String {
     format!("{system} {type_name} {row}")
 }
 
-/// That of the record with a reservation.
+/// The lookup key of the record that has this reservation of this system.
 pub fn reservation_key(system: &str, id: &str) -> String {
     format!(" hold {system} {id}")
 }
 
-/// That of the records which a record owns.
+/// The lookup key of the records whose `owner` is this record.
 pub fn owned_key(owner: RecordId) -> String {
     format!(" owned {owner}")
 }
 
+#[derive(Default)]
+pub struct Derived {
+    pub lookup_keys: BTreeSet<String>,
+    /// By system.
+    pub problems: BTreeMap<String, Vec<Problem>>,
+    pub alarm: Option<Timestamp>,
+}
+
+impl Derived {
+    pub fn of(record: &Record, rules: Rules) -> Self {
+        Self {
+            lookup_keys: lookup_keys(record, rules),
+            problems: problems(record, rules),
+            alarm: quantity::alarm(record, rules),
+        }
+    }
+}
+
 /// The keys under which the store must find it.
-pub fn lookup_keys(record: &Record, rules: Rules) -> BTreeSet<String> {
+fn lookup_keys(record: &Record, rules: Rules) -> BTreeSet<String> {
     let matches = record.match_keys(rules);
     let awaited =
         record.parked.iter().map(|parked| awaited_key(&parked.claim.system, &parked.target, &parked.row()));
@@ -37,7 +55,7 @@ pub fn lookup_keys(record: &Record, rules: Rules) -> BTreeSet<String> {
 }
 
 /// The problems that follow from its state, by system.
-pub fn problems(record: &Record, rules: Rules) -> BTreeMap<String, Vec<Problem>> {
+fn problems(record: &Record, rules: Rules) -> BTreeMap<String, Vec<Problem>> {
     let mut problems = BTreeMap::<String, Vec<Problem>>::new();
     let mut raise = |system: &String, kind, property, message| {
         let native_id = record.links.rows_in(system).first().cloned();

@@ -20,25 +20,34 @@ fn is_open(ledger: Ledger, last: Option<&Claim>) -> bool {
     }
 }
 
-/// Why a claim on a ledger is refused. An application cannot ask to open one, so with `opens` unknown, a value in
-/// a closed ledger does.
+/// Whether a claim is meant to open its ledger.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Opening {
+    Asked,
+    NotAsked,
+    /// Its sender cannot ask, so a value in a closed ledger opens it.
+    Implied,
+}
+
+/// Why a claim on a ledger is refused.
 pub fn violation(
     record: &Record,
     rules: Rules,
     name: &str,
     claim: &Claim,
-    opens: Option<bool>,
+    opening: Opening,
 ) -> Option<String> {
     let ledger = rules.declared.property(name)?.ledger?;
     let is_open = is_open(ledger, record.winner(name));
-    let step = match opens.unwrap_or(!is_open) {
+    let step = match opening {
         _ if claim.value.is_null() => Step::Close,
-        true => Step::Open,
-        false => Step::Add,
+        Opening::Asked => Step::Open,
+        Opening::Implied if !is_open => Step::Open,
+        Opening::Implied | Opening::NotAsked => Step::Add,
     };
     let cause = match (step, is_open) {
         (Step::Close, true) if ledger == Ledger::Forever => "never closes",
-        (Step::Close, false) if opens.is_some() => "is not open",
+        (Step::Close, false) if opening != Opening::Implied => "is not open",
         (Step::Open, true) => "is open already",
         (Step::Open | Step::Add, false) if ledger == Ledger::Transitory => "has closed for good",
         (Step::Add, false) => "is not open; give the entry under `open`",

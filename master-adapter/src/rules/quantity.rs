@@ -3,6 +3,7 @@
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::record::Record;
 use morhub_schemas::config::Property;
+use morhub_schemas::document::Values;
 use morhub_schemas::{Amount, Counted, Origin, Request, Tally, Timestamp, Value, millis, slot};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -34,21 +35,25 @@ fn growth(tally: &Tally, counted: &Tally) -> Amount {
     }
 }
 
-/// Turns a request's tallies into claims. The value of a row that joins is a first value, and no recount.
-pub fn count_tallies(
-    record: &mut Record,
-    rules: Rules,
-    system: &str,
-    request: &Request,
-    is_new_row: bool,
-    claims: &mut Claims,
-) {
-    for (name, claim) in claims.iter_mut().filter(|(name, _)| is_new_row && rules.declared.is_sum(name)) {
-        if record.is_alive() && !record.value(name).is_null() && claim.add.is_none() {
+/// The amount in a row that joins a record is a first value, and must not replace the total as a recount would.
+pub fn demote_first_values(record: &Record, rules: Rules, claims: &mut Claims) {
+    for (name, claim) in claims {
+        if rules.declared.is_sum(name)
+            && record.is_alive()
+            && !record.value(name).is_null()
+            && claim.add.is_none()
+        {
             claim.origin = claim.origin.min(Origin::Baseline);
         }
     }
-    for (name, tally) in request.tallies.iter().filter(|_| record.erased.is_none()) {
+}
+
+/// Turns a request's tallies into claims.
+pub fn count_tallies(record: &mut Record, system: &str, request: &Request, claims: &mut Claims) {
+    if record.erased.is_some() {
+        return;
+    }
+    for (name, tally) in &request.tallies {
         let known = record.tallies.entry(name.clone()).or_default().entry(system.to_owned()).or_default();
         let counted = known.extract_if(.., |other| other.id == tally.id).next();
         // A restored application gives a new ID to a tally whose first change was unread in its backup.
@@ -148,13 +153,14 @@ pub fn violation(
     rules: Rules,
     name: &str,
     claim: &Claim,
-    is_expected: bool,
+    expected: &Values,
 ) -> Option<String> {
     let property = rules.declared.properties.get(name).filter(|property| property.sum)?;
     if claim.add.is_none() && claim.value.is_null() {
         return Some(format!("`{name}` is a quantity, and cannot be emptied; set it to 0"));
     } else if claim.add.is_none()
-        && !is_expected
+        && claim.origin == Origin::Edit
+        && !expected.contains_key(name)
         && ![&Value::Null, &claim.value].contains(&record.value(name))
     {
         return Some(format!(

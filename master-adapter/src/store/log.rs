@@ -3,9 +3,9 @@
 use super::database::{Row, cells};
 use super::{Store, numbers};
 use crate::rules::record::{Entry, Record};
+use crate::rules::revision::Audience;
 use crate::{Error, Result};
 use morhub_schemas::{Offset, Position, RecordId, RequestResult, Timestamp, World, to_json};
-use serde::{Deserialize, Serialize};
 
 /// A log entry without its body: word that a record is worth another look.
 pub(crate) struct Notice {
@@ -17,15 +17,6 @@ pub(crate) struct Notice {
     pub audience: Audience,
     /// What came of the request, and for which system.
     pub result: Option<(String, RequestResult)>,
-}
-
-/// The systems that need to hear of an entry.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Audience {
-    All,
-    AllBut(String),
-    Only(String),
 }
 
 fn position(row: Row) -> Result<Position<Offset>> {

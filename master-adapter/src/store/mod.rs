@@ -26,7 +26,7 @@ mod systems;
 pub use counts::Count;
 pub use database::Database;
 pub use links::Link;
-pub(crate) use log::{Audience, Notice};
+pub(crate) use log::Notice;
 pub use postgres::Postgres;
 pub(crate) use problems::Subject;
 pub use problems::{ListedProblem, ProblemGroup};

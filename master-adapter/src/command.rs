@@ -5,6 +5,7 @@ use morhub_schemas::inquiry::Inquiry;
 use morhub_schemas::inventory::Inventory;
 use morhub_schemas::wire::{Order, Window};
 use morhub_schemas::{NativeId, Offset, RecordId, Timestamp, Value};
+use morhub_xref::Split;
 use serde::{Deserialize, Serialize};
 
 /// Why a request about such a record is rejected.
@@ -102,13 +103,4 @@ pub struct Named {
     pub row: Option<(String, NativeId)>,
     /// The version that the person has seen.
     pub version: Option<u64>,
-}
-
-/// What to split out of a record.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Split {
-    /// The record itself, or one that was merged into it.
-    Record(RecordId),
-    Row(String, NativeId),
 }

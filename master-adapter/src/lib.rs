@@ -12,13 +12,14 @@ pub mod query;
 mod rules;
 mod store;
 
-pub use command::{Answer, Command, Named, Reply, Split, Start};
+pub use command::{Answer, Command, Named, Reply, Start};
 pub use error::{Error, Result};
 pub use feed::answer::fill_inquiry;
 pub use feed::membership::is_taken;
 pub use ingest::documents::Posted;
 pub use ingest::erasure::{erase_from_copy, is_of_erased};
 pub use master::Master;
+pub use morhub_xref::Split;
 pub use operations::answers::no_such_problem;
 pub use operations::restoring::restore_keeping_decisions;
 pub use operations::shortfall::{Shortfall, Unmended, shortfall, standstill};

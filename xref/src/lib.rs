@@ -4,11 +4,13 @@ mod links;
 mod matching;
 mod merging;
 mod pairing;
+mod plans;
 mod resemblance;
 
 pub use links::Links;
-pub use matching::{Choice, MatchKey, choose, match_keys};
+pub use matching::{Candidate, Choice, MatchKey, NewRow, choose, match_keys};
 pub use merging::{Part, part_of_row};
 pub use morhub_schemas::wire::Cause;
 pub use pairing::{Likeness, Pair, pair_up};
-pub use resemblance::{Resemblance, Verdict};
+pub use plans::{Identity, Joins, Leaving, Split, plan_joins, plan_merge, plan_unmerge};
+pub use resemblance::{Former, Found, FoundRow, Resemblance};

@@ -2,8 +2,9 @@
 
 use crate::Links;
 use morhub_schemas::config::Type;
-use morhub_schemas::{Digest, Kind, RecordId, Value};
+use morhub_schemas::{Digest, Kind, RecordId, Timestamp, Value};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 /// The hash of a type's name and the normalised values of one of its `match` lists.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -41,12 +42,46 @@ pub enum Choice {
     Ambiguous(Vec<RecordId>),
 }
 
-/// Chooses among the records that share a key with a new row of `system`.
-pub fn choose<'a>(system: &str, candidates: impl IntoIterator<Item = (RecordId, &'a Links)>) -> Choice {
-    let free = candidates.into_iter().filter(|(_, links)| links.rows_in(system).is_empty());
-    let mut free: Vec<RecordId> = free.map(|(id, _)| id).collect();
-    free.sort();
-    free.dedup();
+/// A row that has no link.
+pub struct NewRow<'a> {
+    pub system: &'a str,
+    pub keys: &'a [MatchKey],
+    /// The time of its newest edit; `None` if it has no values at all.
+    pub edited: Option<Timestamp>,
+    /// The erased record that had its ID before, with the keys that this has had. It is given where the row's system
+    /// does not hear of erasures, and so may give what is old a new date.
+    pub erased_under_its_id: Option<(RecordId, &'a BTreeSet<String>)>,
+}
+
+/// A record that shares a match key with the row.
+pub struct Candidate<'a> {
+    pub id: RecordId,
+    pub links: &'a Links,
+    pub erased_at: Option<Timestamp>,
+}
+
+/// Chooses the record for a row. An old copy of an erased record goes to that, where it says nothing. Someone who
+/// comes back after an erasure is a new record.
+pub fn choose(row: &NewRow, candidates: &[Candidate]) -> Choice {
+    for candidate in candidates {
+        if let Some(erased_at) = candidate.erased_at
+            && row.edited.is_none_or(|edited| edited < erased_at)
+        {
+            return Choice::Same(candidate.id);
+        }
+    }
+    if let Some((id, had)) = row.erased_under_its_id
+        && (row.keys.is_empty() || row.keys.iter().any(|key| had.contains(&key.0)))
+    {
+        return Choice::Same(id);
+    }
+    let mut free = BTreeSet::new();
+    for candidate in candidates {
+        if candidate.erased_at.is_none() && candidate.links.rows_in(row.system).is_empty() {
+            free.insert(candidate.id);
+        }
+    }
+    let free = Vec::from_iter(free);
     match free[..] {
         [] => Choice::New,
         [only] => Choice::Same(only),
@@ -81,14 +116,43 @@ mod tests {
         assert_eq!(keys(Some(" "), "Ann", "n/a"), []);
     }
 
+    fn id(number: u8) -> RecordId {
+        RecordId::from_bytes([number; 16])
+    }
+
     #[test]
     fn only_a_sole_record_without_a_row_in_the_system_is_chosen() {
-        let id = |n: u8| format!("00000000-0000-7000-8000-00000000000{n}").parse::<RecordId>().unwrap();
         let free = Links::default();
         let mut taken = Links::default();
         taken.open("a", &NativeId("1".into()));
-        assert_eq!(choose("a", [(id(1), &taken)]), Choice::New);
-        assert_eq!(choose("a", [(id(1), &taken), (id(2), &free), (id(2), &free)]), Choice::Same(id(2)));
-        assert_eq!(choose("b", [(id(1), &taken), (id(2), &free)]), Choice::Ambiguous(vec![id(1), id(2)]));
+        for (system, candidates, expected) in [
+            ("a", vec![(1, &taken)], Choice::New),
+            ("a", vec![(1, &taken), (2, &free), (2, &free)], Choice::Same(id(2))),
+            ("b", vec![(1, &taken), (2, &free)], Choice::Ambiguous(vec![id(1), id(2)])),
+        ] {
+            let row = NewRow { system, keys: &[], edited: None, erased_under_its_id: None };
+            let candidate = |(number, links)| Candidate { id: id(number), links, erased_at: None };
+            assert_eq!(choose(&row, &Vec::from_iter(candidates.into_iter().map(candidate))), expected);
+        }
+    }
+
+    #[test]
+    fn only_an_old_copy_goes_to_an_erased_record() {
+        let links = Links::default();
+        let had = BTreeSet::from(["ann".to_owned()]);
+        let erased = [Candidate { id: id(1), links: &links, erased_at: Some(Timestamp(10)) }];
+        for (key, edited, former, expected) in [
+            (Some("ann"), 9, None, Choice::Same(id(1))),
+            (Some("ann"), 10, None, Choice::New),
+            (Some("ann"), 20, Some(2), Choice::Same(id(2))),
+            (None, 20, Some(2), Choice::Same(id(2))),
+            (Some("bo"), 20, Some(2), Choice::New),
+        ] {
+            let keys = Vec::from_iter(key.map(|key| MatchKey(key.to_owned())));
+            let erased_under_its_id = former.map(|number| (id(number), &had));
+            let row =
+                NewRow { system: "a", keys: &keys, edited: Some(Timestamp(edited)), erased_under_its_id };
+            assert_eq!(choose(&row, &erased), expected, "{key:?} {edited} {former:?}");
+        }
     }
 }

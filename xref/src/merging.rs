@@ -28,6 +28,13 @@ impl Part {
         Self { id, inner, rows, awaited: Links::default(), cause: Cause::Person, is_blurred: false }
     }
 
+    /// The part that has just this row.
+    pub fn of_row(id: RecordId, system: &str, row: &NativeId) -> Self {
+        let mut rows = Links::default();
+        rows.open(system, row);
+        Self::new(id, &[], rows)
+    }
+
     /// Remembers its rows in a system whose links are about to be closed.
     pub fn await_rows(&mut self, system: &str) {
         for row in self.rows.rows_in(system) {

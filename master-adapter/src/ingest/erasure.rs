@@ -2,7 +2,7 @@
 //! which old data about it is known when that comes again.
 
 use crate::Result;
-use crate::command::{ERASED, Split};
+use crate::command::ERASED;
 use crate::ingest::found::row_hash;
 use crate::ingest::intake::{Draft, Intake};
 use crate::ingest::mismatch::Mismatch;
@@ -13,10 +13,10 @@ use crate::rules::deletion;
 use crate::rules::record::Record;
 use crate::rules::withdrawal::{Stated, standing, stated};
 use crate::store::{ListedProblem, Store};
-use morhub_schemas::config::{Config, Mode};
+use morhub_schemas::config::Config;
 use morhub_schemas::wire::Erasure;
-use morhub_schemas::{Kind, MASTER, RecordId, Request, Timestamp, Value, World, text_of};
-use morhub_xref::match_keys;
+use morhub_schemas::{Kind, MASTER, RecordId, Timestamp, Value, World, text_of};
+use morhub_xref::{Split, match_keys};
 use std::collections::BTreeSet;
 
 /// Erases a record, with all that it owns and all that was merged into it. Returns the ID of the whole.
@@ -207,8 +207,7 @@ fn traces(intake: &Intake, rules: Rules, record: &Record) -> Result<(BTreeSet<St
                 .filter(|text| text.len() > 5),
         );
         values.extend(entry.won);
-        let now =
-            match_keys(&record.type_name, rules.declared, |name| values.get(name).map(|claim| &claim.value));
+        let now = rules.match_keys(&record.type_name, &values);
         keys.extend(now.into_iter().map(|key| key.0));
     }
     // Without a match key, a row that comes back is known only by its ID and all of its values.
@@ -237,42 +236,6 @@ fn is_about(
     let body = intake.store.problems().document(problem.id)?.unwrap_or_default().0;
     let text = (String::from_utf8_lossy(&body) + problem.message.as_str()).to_lowercase();
     Ok(linked == Some(record.id) || (!body.is_empty() && telling.iter().any(|value| text.contains(value))))
-}
-
-/// The erased record that a row without a link is a copy of. `candidates` share a match key with it. Someone
-/// who comes back after an erasure is a new record.
-pub fn erased_twin(
-    intake: &Intake,
-    system: &str,
-    request: &Request,
-    claims: &Claims,
-    candidates: &[Record],
-) -> Result<Option<Record>> {
-    let is_older = |record: &Record| claims.values().all(|claim| claim.edited() < record.gone());
-    if let Some(twin) = candidates.iter().find(|record| record.erased.is_some() && is_older(record)) {
-        return Ok(Some(twin.clone()));
-    }
-    // A file or a program does not know of the erasure, and may give what is old a new date.
-    let map = intake.map_of(system, &request.type_name);
-    let Some(row) = request.native_id.as_ref().filter(|_| map.is_none_or(|map| map.mode == Mode::Publish))
-    else {
-        return Ok(None);
-    };
-    let former = intake
-        .store
-        .links()
-        .former(system, &request.type_name, row)?
-        .map(|id| intake.store.records().get(id))
-        .transpose()?;
-    let declared = intake.rules(&request.type_name).declared;
-    let keys = match_keys(&request.type_name, declared, |name| claims.get(name).map(|claim| &claim.value));
-    let may_be_it = |former: &Record| {
-        former
-            .erased
-            .as_ref()
-            .is_some_and(|had| keys.is_empty() || keys.iter().any(|key| had.contains(&key.0)))
-    };
-    Ok(former.filter(may_be_it))
 }
 
 /// Removes the records that `current` has erased from this older copy of it, or of the store before it.

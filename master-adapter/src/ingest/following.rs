@@ -2,7 +2,6 @@
 //! become equal on a match key by that are one, for as long as they stay equal.
 
 use crate::Result;
-use crate::command::Split;
 use crate::ingest::intake::Intake;
 use crate::ingest::merging::{self, Joined};
 use crate::rules::claim::{Claim, Claims, Rules};
@@ -11,8 +10,8 @@ use crate::rules::withdrawal::standing;
 use crate::store::Subject;
 use morhub_schemas::config::{By, Type};
 use morhub_schemas::{Origin, Problem, ProblemKind, RecordId, Value, slot};
-use morhub_xref::{Cause, MatchKey};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use morhub_xref::{Cause, Leaving, MatchKey, Split, plan_joins};
+use std::collections::{BTreeMap, HashMap};
 
 /// For each match key that records have gained: those records, each with the key that it had instead.
 type Gains = BTreeMap<MatchKey, BTreeMap<RecordId, MatchKey>>;
@@ -43,8 +42,7 @@ pub fn follow_joins(intake: &mut Intake, mut joins: Vec<Joined>) -> Result<()> {
     Ok(())
 }
 
-/// Joins the records with a key that `gainers` have just got. Where some of them were equal before and yet apart,
-/// nothing tells which belong together.
+/// Joins the records with a key that `gainers` have just got, or else asks a person.
 fn join_equals(
     intake: &mut Intake,
     key: &MatchKey,
@@ -56,18 +54,15 @@ fn join_equals(
             equals.push(id);
         }
     }
-    equals.sort_by_key(|id| gainers.contains_key(id));
-    let former_keys = BTreeSet::from_iter(equals.iter().map(|id| gainers.get(id).unwrap_or(key)));
     let mut joins = Vec::new();
-    if former_keys.len() < 2 {
-        return Ok(joins);
-    }
-    let is_clear = former_keys.len() == equals.len();
-    for &id in equals[1..].iter().filter(|id| gainers.contains_key(id)) {
-        if is_clear && let Ok(joined) = merging::join(intake, equals[0], id, Cause::MatchKey)? {
+    let Some(plan) = plan_joins(key, equals, gainers) else { return Ok(joins) };
+    for id in plan.parts {
+        if !plan.is_ambiguous
+            && let Ok(joined) = merging::join(intake, plan.equals[0], id, Cause::MatchKey)?
+        {
             joins.push(joined);
         } else {
-            doubt(intake, id, &equals)?;
+            doubt(intake, id, &plan.equals)?;
         }
     }
     Ok(joins)
@@ -85,15 +80,12 @@ fn doubt(intake: &Intake, id: RecordId, equals: &[RecordId]) -> Result<()> {
     intake.store.problems().set(&system, &record.type_name, Subject::Matching(id), &[problem])
 }
 
-/// Moves those references to `whole` that were `meant` for the `part` which has been split out of it.
-pub fn follow_split(
-    intake: &mut Intake,
-    target: &str,
-    whole: RecordId,
-    part: RecordId,
-    meant: &dyn Fn(&Claim) -> bool,
-) -> Result<()> {
-    let moves = |claim: &Claim| RecordId::in_value(&claim.value) == Some(whole) && meant(claim);
+/// Moves those references to `whole` that were meant for the part which has been split out of it.
+pub fn follow_split(intake: &mut Intake, target: &str, whole: RecordId, leaving: &Leaving) -> Result<()> {
+    let part = leaving.part.id;
+    let moves = |claim: &Claim| {
+        RecordId::in_value(&claim.value) == Some(whole) && leaving.takes(&claim.system, claim.meant)
+    };
     let mut families = Vec::new();
     for id in joined_by_reference(intake, target, &moves)? {
         families.push(take_apart(intake, id)?);

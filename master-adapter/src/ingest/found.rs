@@ -12,7 +12,7 @@ use crate::rules::withdrawal::{Stated, standing};
 use crate::store::Subject;
 use morhub_schemas::config::{Field, Map, OnDelete, Source};
 use morhub_schemas::{Digest, NativeId, Origin, Problem, ProblemKind, RecordId, Request, Value};
-use morhub_xref::{Resemblance, Verdict, match_keys};
+use morhub_xref::{Former, Found, FoundRow, Resemblance};
 use std::collections::BTreeSet;
 
 /// The properties that a map reads from a row.
@@ -104,47 +104,58 @@ fn choose_found(
     let Some((former, row)) = former.zip(request.native_id.as_ref()) else {
         return identify_afresh(intake, system, request, claims);
     };
-    let mut resemblance = resemblance(intake, &former, had.unwrap_or(&Claims::new()), request, claims)?;
+    match describe(intake, system, request, &former, had, claims)?.decide() {
+        Found::Relink => {
+            // A merged row shows the other side's values too, which must not become its own.
+            if !former.parts.is_empty() && had.is_none() {
+                rejoin::drop_claims_of(intake, &former, claims)?;
+            }
+            Ok(relink(intake, former, system, row, claims))
+        }
+        Found::Afresh => identify_afresh(intake, system, request, claims),
+        Found::AfreshInDoubt => {
+            let draft = identify_afresh(intake, system, request, claims)?;
+            doubt_row(intake, system, row, &former, draft.record.id)?;
+            Ok(draft)
+        }
+    }
+}
+
+/// Gathers what is known of a row and of the record that last had its ID.
+fn describe(
+    intake: &Intake,
+    system: &str,
+    request: &Request,
+    former: &Record,
+    had: Option<&Claims>,
+    claims: &Claims,
+) -> Result<FoundRow> {
+    let type_name = &request.type_name;
+    let keys = intake.rules(type_name).match_keys(type_name, claims);
+    let mut resemblance = resemblance(intake, former, had.unwrap_or(&Claims::new()), request, claims)?;
     // It may show the key of a record that it was merged with, which has been split off and erased since.
     if former.is_alive() && had.is_some_and(|had| had.values().any(|claim| claim.is_erased)) {
         let was_joined =
             |other: &Record| other.split_from.contains(&former.id) || former.split_from.contains(&other.id);
-        let candidates = identity::candidates(intake, system, request, claims)?;
+        let candidates = identity::candidates(intake, system, type_name, &keys)?;
         resemblance.shares_key |= candidates.iter().any(|other| other.erased.is_some() && was_joined(other));
     }
     // An adapter names the record of a new row itself where that has no match key.
     let is_keyless = request.record.is_some();
-    let verdict = if is_keyless && is_deleted_twin(intake, system, &former, claims) {
-        Verdict::Same
+    let standing = if is_keyless && was_deleted_with(intake, system, former, claims) {
+        Former::DeletedWithTheseValues
     } else if former.erased.is_some() {
-        // Only the key of a record that it was merged with can be known here.
-        if resemblance.shares_key { Verdict::Same } else { Verdict::Stranger }
+        Former::Erased
     } else if !former.links.rows_in(system).is_empty() {
-        // Only rows that were merged share a record, and those show the same values.
-        let was_merged = !former.parts.is_empty();
-        if was_merged && resemblance.verdict() == Verdict::Same { Verdict::Same } else { Verdict::Stranger }
+        Former::Taken { was_merged: !former.parts.is_empty() }
     } else if had.is_some_and(|had| is_unchanged(had, claims)) {
-        Verdict::Same
+        Former::LeftWithTheseValues
     } else {
-        resemblance.verdict()
+        Former::Free
     };
-    // The table may have been filled again in another order, so another record's key counts for more than values.
     let is_outmatched =
-        !resemblance.shares_key && !identity::candidates(intake, system, request, claims)?.is_empty();
-    if verdict == Verdict::Same && !is_outmatched {
-        // A merged row shows the other side's values too, which must not become its own.
-        if !former.parts.is_empty() && had.is_none() {
-            rejoin::drop_claims_of(intake, &former, claims)?;
-        }
-        return Ok(relink(intake, former, system, row, claims));
-    }
-    let draft = identify_afresh(intake, system, request, claims)?;
-    // Equal rows without a match key get one question for their whole load.
-    let is_left_to_load = is_keyless && resemblance.different == 0;
-    if verdict == Verdict::Perhaps && !is_outmatched && !is_left_to_load {
-        doubt_row(intake, system, row, &former, draft.record.id)?;
-    }
-    Ok(draft)
+        !resemblance.shares_key && !identity::candidates(intake, system, type_name, &keys)?.is_empty();
+    Ok(FoundRow { former: standing, resemblance, is_keyless, is_outmatched })
 }
 
 fn identify_afresh(intake: &mut Intake, system: &str, request: &Request, claims: &Claims) -> Result<Draft> {
@@ -155,7 +166,7 @@ fn identify_afresh(intake: &mut Intake, system: &str, request: &Request, claims:
 }
 
 /// Whether a row is just what was deleted or erased under its ID.
-fn is_deleted_twin(intake: &Intake, system: &str, former: &Record, claims: &Claims) -> bool {
+fn was_deleted_with(intake: &Intake, system: &str, former: &Record, claims: &Claims) -> bool {
     let Some(map) = intake.map_of(system, &former.type_name) else { return false };
     if former.is_alive() || !former.links.rows_in(system).is_empty() {
         return false;
@@ -184,8 +195,7 @@ fn resemblance(
     past.extend(shown.iter().map(|(name, claim)| (former.last, name, claim)));
     let mut had = keys_made_by(&former.type_name, rules, &past);
     had.extend(former.match_keys(rules));
-    let keys =
-        match_keys(&former.type_name, rules.declared, |name| claims.get(name).map(|claim| &claim.value));
+    let keys = rules.match_keys(&former.type_name, claims);
     let mut resemblance =
         Resemblance { shares_key: keys.iter().any(|key| had.contains(key)), ..Resemblance::default() };
     for (name, claim) in claims {

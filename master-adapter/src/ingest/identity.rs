@@ -1,13 +1,13 @@
-//! Finds or makes the record for a row that has no link.
+//! Loads what [`morhub_xref::choose`] needs to find the record for a row that has no link, and carries its choice out.
 
 use crate::Result;
-use crate::ingest::erasure;
 use crate::ingest::intake::{Draft, Intake};
-use crate::rules::claim::Claims;
+use crate::rules::claim::{Claim, Claims};
 use crate::rules::record::Record;
 use crate::store::Subject;
+use morhub_schemas::config::Mode;
 use morhub_schemas::{Digest, Problem, ProblemKind, RecordId, Request, Upkeep};
-use morhub_xref::{Choice, MatchKey, choose, match_keys};
+use morhub_xref::{Choice, MatchKey, NewRow, choose};
 
 /// A match key that more records than this share says nothing about which of them a row is.
 const MAX_CANDIDATES: usize = 20;
@@ -15,26 +15,36 @@ const MAX_CANDIDATES: usize = 20;
 /// Finds or makes the record for a row that has no link.
 pub fn identify(intake: &mut Intake, system: &str, request: &Request, claims: &Claims) -> Result<Draft> {
     let type_name = request.type_name.as_str();
-    let returning = request.native_id.as_ref().filter(|_| matches!(request.upkeep, Some(Upkeep::Return)));
-    let former =
-        returning.map(|row| intake.store.links().last(system, type_name, row)).transpose()?.flatten();
+    let former = match (&request.upkeep, &request.native_id) {
+        (Some(Upkeep::Return), Some(row)) => intake.store.links().last(system, type_name, row)?,
+        _ => None,
+    };
     // An adapter names the record of a new row itself where that can match nothing.
-    if let Some(id) = request.record.or(former) {
-        return Ok(intake
-            .draft_of(intake.store.records().survivor(id)?.unwrap_or_else(|| Record::new(id, type_name))));
+    let Some(id) = request.record.or(former) else { return find_match(intake, system, request, claims) };
+    let record = intake.store.records().survivor(id)?.unwrap_or_else(|| Record::new(id, type_name));
+    Ok(intake.draft_of(record))
+}
+
+/// The record that a row's ID was last linked to, if its system is a file or a program, which hears of no erasure.
+fn former_of_publisher(intake: &Intake, system: &str, request: &Request) -> Result<Option<Record>> {
+    let only_publishes =
+        intake.map_of(system, &request.type_name).is_none_or(|map| map.mode == Mode::Publish);
+    if only_publishes
+        && let Some(row) = &request.native_id
+        && let Some(id) = intake.store.links().former(system, &request.type_name, row)?
+    {
+        return intake.store.records().get(id).map(Some);
     }
-    find_match(intake, system, request, claims)
+    Ok(None)
 }
 
 /// The records that share a match key with a row.
-pub fn candidates(intake: &Intake, system: &str, request: &Request, claims: &Claims) -> Result<Vec<Record>> {
-    let type_name = request.type_name.as_str();
-    let declared = intake.rules(type_name).declared;
+pub fn candidates(intake: &Intake, system: &str, type_name: &str, keys: &[MatchKey]) -> Result<Vec<Record>> {
     let mut candidates = Vec::new();
-    for key in match_keys(type_name, declared, |name| claims.get(name).map(|claim| &claim.value)) {
+    for key in keys {
         let found = intake.store.lookups().find(&key.0, Some(MAX_CANDIDATES + 1))?;
         if found.len() > MAX_CANDIDATES {
-            tell_of_crowd(intake, system, type_name, &key)?;
+            tell_of_crowd(intake, system, type_name, key)?;
             continue;
         }
         for id in found {
@@ -58,12 +68,16 @@ fn tell_of_crowd(intake: &Intake, system: &str, type_name: &str, key: &MatchKey)
 /// The record with a row's match key, or else a new one.
 pub fn find_match(intake: &mut Intake, system: &str, request: &Request, claims: &Claims) -> Result<Draft> {
     let type_name = request.type_name.as_str();
-    let mut candidates = candidates(intake, system, request, claims)?;
-    if let Some(erased) = erasure::erased_twin(intake, system, request, claims, &candidates)? {
-        return Ok(intake.draft_of(erased));
-    }
-    candidates.retain(|record| record.erased.is_none());
-    let choice = choose(system, candidates.iter().map(|record| (record.id, &record.links)));
+    let keys = intake.rules(type_name).match_keys(type_name, claims);
+    let records = candidates(intake, system, type_name, &keys)?;
+    let former = former_of_publisher(intake, system, request)?;
+    let row = NewRow {
+        system,
+        keys: &keys,
+        edited: claims.values().map(Claim::edited).max(),
+        erased_under_its_id: former.as_ref().and_then(|former| Some((former.id, former.erased.as_ref()?))),
+    };
+    let choice = choose(&row, &Vec::from_iter(records.iter().map(Record::as_candidate)));
     if let Choice::Same(id) = choice {
         return intake.draft(id);
     }

@@ -5,7 +5,7 @@ use crate::ingest::intake::Intake;
 use crate::ingest::merging;
 use crate::store::Store;
 use morhub_schemas::{NativeId, RecordId};
-use morhub_xref::{Links, Part, part_of_row};
+use morhub_xref::{Part, part_of_row};
 
 /// A wrongly matched row that has been split out of `whole`, and has become the record `part`.
 pub struct Mismatch {
@@ -47,9 +47,7 @@ impl Mismatch {
             && whole.is_alive()
             && whole.links.rows_in(&self.system).contains(&self.row)
         {
-            let mut rows = Links::default();
-            rows.open(&self.system, &self.row);
-            merging::split_off(intake, whole, Part::new(self.part, &[], rows))?;
+            merging::split_off(intake, whole, Part::of_row(self.part, &self.system, &self.row))?;
         }
         Ok(())
     }

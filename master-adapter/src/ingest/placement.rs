@@ -1,7 +1,6 @@
 //! Repeats the merges and unmerges that a restored store has lost, from what the adapters have noted of them.
 
 use crate::Result;
-use crate::command::Split;
 use crate::ingest::following;
 use crate::ingest::intake::Intake;
 use crate::ingest::merging::{self, Joined};
@@ -10,7 +9,7 @@ use crate::rules::claim::Claims;
 use crate::rules::record::Record;
 use morhub_schemas::RecordId;
 use morhub_schemas::wire::{Cause, Place, Placement};
-use morhub_xref::part_of_row;
+use morhub_xref::{Split, part_of_row};
 
 pub fn place_again(intake: &mut Intake, mut placements: Vec<Placement>) -> Result<()> {
     placements.sort_by_key(|placement| placement.time);

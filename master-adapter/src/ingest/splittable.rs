@@ -1,14 +1,14 @@
 //! Refuses an unmerge unless the history tells which values are each side's own. Otherwise it would empty real rows.
 
 use crate::Result;
-use crate::command::Split;
 use crate::ingest::intake::Intake;
-use crate::ingest::merging::choose_part;
+use morhub_xref::{Split, plan_unmerge};
+
 use crate::rules::claim::{Claims, Rules};
 use crate::rules::record::Record;
 use crate::rules::withdrawal::{Stated, standing};
 use morhub_schemas::{NativeId, Offset, Origin, RecordId};
-use morhub_xref::{MatchKey, match_keys, part_of_row};
+use morhub_xref::{MatchKey, part_of_row};
 use std::collections::BTreeSet;
 
 /// Every match key that these claims have made, one after the other.
@@ -17,7 +17,7 @@ pub fn keys_made_by(type_name: &str, rules: Rules, claims: &[Stated]) -> BTreeSe
     let mut values = Claims::new();
     for (_, name, claim) in claims {
         values.insert((*name).clone(), (*claim).clone());
-        keys.extend(match_keys(type_name, rules.declared, |name| values.get(name).map(|claim| &claim.value)));
+        keys.extend(rules.match_keys(type_name, &values));
     }
     keys
 }
@@ -43,7 +43,7 @@ fn is_own_row(whole: &Record, system: &str, row: &NativeId) -> bool {
 
 pub fn why_not_split(intake: &Intake, whole: &Record, split: &Split) -> Result<Option<String>> {
     // `unmerge` has its own reasons to refuse these.
-    let Ok(leaving) = choose_part(whole, split, whole.id) else { return Ok(None) };
+    let Ok(leaving) = plan_unmerge(whole.identity(), split, whole.id) else { return Ok(None) };
     if !whole.is_alive() {
         return Ok(None);
     }

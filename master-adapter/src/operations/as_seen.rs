@@ -1,7 +1,7 @@
 //! Refuses a merge or an unmerge that was decided on a view of the records which no longer holds.
 
 use crate::Result;
-use crate::command::{Named, Split};
+use crate::command::Named;
 use crate::ingest::intake::Intake;
 use crate::ingest::merging::{self, Outcome};
 use crate::ingest::splittable;
@@ -9,7 +9,7 @@ use crate::operations::answers::no_such_problem;
 use crate::rules::record::Record;
 use crate::rules::regrouping::How;
 use morhub_schemas::NativeId;
-use morhub_xref::{Cause, part_of_row};
+use morhub_xref::{Cause, Split, part_of_row};
 
 impl Named {
     fn text(&self) -> String {

@@ -2,7 +2,6 @@
 //! erased person, nor regroup records, nor start what was paused or uninstalled, nor forget where a system is.
 
 use crate::Result;
-use crate::command::Split;
 use crate::feed::membership;
 use crate::ingest::intake::Intake;
 use crate::ingest::mismatch::Mismatch;
@@ -13,6 +12,7 @@ use crate::store::{ListedProblem, Stage, Store, Subject, SystemState};
 use morhub_schemas::config::Config;
 use morhub_schemas::wire::Erasure;
 use morhub_schemas::{RecordId, World};
+use morhub_xref::Split;
 use std::collections::BTreeMap;
 
 /// The merges and unmerges that a store has and its backup has not.

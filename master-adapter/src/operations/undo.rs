@@ -61,7 +61,7 @@ fn reverse(
     kept.extend(gone.extract_if(.., |(at, ..)| *at == record.first));
     kept.sort_by_key(|(at, ..)| *at);
     // A record that has been merged loses them too, or an unmerge would bring them back.
-    (!gone.is_empty()).then(|| withdraw(record, rules, (&gone, &kept), offset, now))
+    (!gone.is_empty()).then(|| withdraw(record, rules, &gone, &kept, offset, now))
 }
 
 /// The records that may have a claim in the window, oldest first.

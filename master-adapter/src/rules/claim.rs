@@ -4,6 +4,7 @@ use morhub_schemas::config::{Config, Type};
 use morhub_schemas::{
     Amount, DELETED, Digest, MASTER, Origin, RecordId, Timestamp, Value, is_default, millis, slot,
 };
+use morhub_xref::{MatchKey, match_keys};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -125,6 +126,11 @@ impl<'a> Rules<'a> {
         let rename = |system: &String| if system == name { other.to_owned() } else { system.clone() };
         let systems = Vec::from_iter(self.config.systems.keys().map(rename));
         Digest::of(&(self.declared, systems, Vec::from_iter(self.config.hub.order.iter().map(rename))))
+    }
+
+    /// The match keys of a row with these claims.
+    pub fn match_keys(self, type_name: &str, claims: &Claims) -> Vec<MatchKey> {
+        match_keys(type_name, self.declared, |name| claims.get(name).map(|claim| &claim.value))
     }
 
     /// What a slot holds once `claim` has arrived after `holder`, if that changes it. A claim counts only if its

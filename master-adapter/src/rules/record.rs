@@ -12,7 +12,7 @@ use morhub_schemas::{
     DELETED, Digest, Event, NativeId, Offset, RecordId, RequestResult, Source, Status, Timestamp, Udm, Value,
     is_default, millis, slot, text_of,
 };
-use morhub_xref::{Cause, Links, MatchKey, Part, match_keys};
+use morhub_xref::{Candidate, Cause, Identity, Links, MatchKey, Part, match_keys};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -223,6 +223,20 @@ impl Record {
 
     pub fn match_keys(&self, rules: Rules) -> Vec<MatchKey> {
         match_keys(&self.type_name, rules.declared, |name| self.winner(name).map(|claim| &claim.value))
+    }
+
+    pub fn as_candidate(&self) -> Candidate<'_> {
+        Candidate { id: self.id, links: &self.links, erased_at: self.erased.is_some().then(|| self.gone()) }
+    }
+
+    pub fn identity(&self) -> Identity<'_> {
+        Identity {
+            id: self.id,
+            type_name: &self.type_name,
+            is_alive: self.is_alive(),
+            links: &self.links,
+            parts: &self.parts,
+        }
     }
 
     /// The time of its newest delete.

@@ -38,7 +38,8 @@ pub fn winners(rules: Rules, claims: &[Stated]) -> Claims {
 pub fn withdraw(
     record: &mut Record,
     rules: Rules,
-    (gone, kept): (&[Stated], &[Stated]),
+    gone: &[Stated],
+    kept: &[Stated],
     offset: Offset,
     now: Timestamp,
 ) -> Entry {

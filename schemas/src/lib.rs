@@ -9,8 +9,8 @@ mod protocol;
 pub use documents::{RequestUpdate, document, json_schema};
 pub use model::{
     Amount, Charset, Counted, Digest, Event, Expression, HubId, Kind, NativeId, Offset, Operand, Position,
-    RecordId, Sequence, Source, Tally, Timestamp, Udm, Value, World, decode_bytes, encode_bytes, excerpt,
-    json, millis, parse_span, size_of_value, slot, spreadsheet_text, text_of, unreadable,
+    RecordId, Sequence, Source, Tally, Timestamp, Udm, Value, World, claim_time, decode_bytes, encode_bytes,
+    excerpt, json, millis, parse_span, size_of_value, slot, spreadsheet_text, text_of, unreadable,
 };
 pub use protocol::{
     Dating, Origin, Problem, ProblemKind, Request, RequestResult, Status, Upkeep, inquiry, inventory, wire,

@@ -4,6 +4,7 @@ use crate::failure::{Failure, Result};
 use crate::project::Project;
 use morhub_master_adapter::Store;
 use morhub_master_adapter::query::versions;
+use morhub_schemas::document::Values;
 use morhub_schemas::{NativeId, RecordId, Timestamp, Udm};
 
 /// The record that a canonical ID or `SYSTEM:NATIVE_ID` names. The ID of a deleted row works until it is used again.
@@ -48,4 +49,28 @@ pub fn as_of(store: &Store, udm: Udm, at: Option<Timestamp>) -> Result<Udm> {
     let or = if store.log().horizon()?.0 > 0 { ", or its version from then is no longer kept" } else { "" };
     let missing = || Failure::Missing(format!("{} {} did not exist yet at {at}{or}", udm.type_name, udm.id));
     versions::udm_at(store, udm.id, at)?.ok_or_else(missing)
+}
+
+/// Replaces each reference that names exactly one record with its canonical ID. Any other is left for the master to
+/// refuse.
+pub fn with_canonical_references(
+    project: &Project,
+    store: &Store,
+    type_name: &str,
+    mut values: Values,
+) -> Values {
+    for (name, value) in &mut values {
+        let Some(property) = project.config.types[type_name].properties.get(name) else { continue };
+        let Some(reference) = value.as_str().map(str::trim) else { continue };
+        let mut found = Vec::new();
+        for target in property.kind.targets() {
+            if let Ok(udm) = look_up(project, store, target, reference) {
+                found.push(udm.id);
+            }
+        }
+        if let [id] = found[..] {
+            *value = id.into();
+        }
+    }
+    values
 }

@@ -200,8 +200,8 @@ fn resemblance(
         Resemblance { shares_key: keys.iter().any(|key| had.contains(key)), ..Resemblance::default() };
     for (name, claim) in claims {
         let is_in_key = !keys.is_empty() && rules.declared.matches.iter().flatten().any(|part| part == name);
-        let is_blank = claim.value.as_str().map_or(claim.value.is_null(), |text| text.trim().is_empty());
-        if is_in_key || is_blank || rules.declared.is_sum(name) {
+
+        if is_in_key || claim.is_empty() || rules.declared.is_sum(name) {
             continue;
         }
         // Any row may have a default, so it tells only where the record has had a value of its own.

@@ -5,30 +5,12 @@ use crate::ingest::intake::{Draft, Intake};
 use crate::ingest::request::Edit;
 use crate::ingest::validation::OnCycle;
 use crate::ingest::{identity, placement, references, request};
-use crate::rules::claim::{Claim, Claims, Rules};
+use crate::rules::claim::{Claim, Claims};
 use crate::rules::record::Record;
+use crate::rules::restating::is_news;
 use crate::rules::revision::Sender;
 use morhub_schemas::wire::Placement;
 use morhub_schemas::{DELETED, Origin, Request, Value};
-
-/// Whether a restated claim tells a record anything. One that its sender only got from another system must not
-/// gain that sender's priority, or take the place of the claim that it came from.
-fn is_news(rules: Rules, record: &Record, property: &str, claim: &Claim, is_relayed: bool) -> bool {
-    if property == DELETED {
-        return claim.time > if claim.restores(property) { record.restored } else { record.gone() };
-    }
-    let Some(winner) = record.winner(property) else { return true };
-    if rules.declared.is_sum(property) {
-        return false;
-    }
-    let by_recency = rules.declared.property(property).is_none_or(|declared| declared.priority.is_empty());
-    let is_later = claim.edited() > winner.edited()
-        || (winner.origin == Origin::MadeUp && claim.origin != Origin::MadeUp);
-    // A ledger's entry has the master's time, which its sender may never have heard.
-    let is_relayed =
-        is_relayed || rules.declared.property(property).is_some_and(|declared| declared.ledger.is_some());
-    if is_relayed { by_recency && is_later } else { is_later || claim.value != winner.value }
-}
 
 /// Closes a system's links of one type, and drops the problems that its adapter has listed.
 pub fn rejoin(intake: &mut Intake, system: &str, type_name: &str) -> Result<()> {
@@ -79,8 +61,7 @@ pub fn restate(
         return Ok(());
     }
     let rules = intake.rules(&request.type_name);
-    claims
-        .retain(|property, claim| is_news(rules, &draft.record, property, claim, relayed.contains(property)));
+    claims.retain(|property, claim| is_news(rules, &draft.record, property, claim, relayed));
     if request.native_id.is_none() && claims.is_empty() {
         return Ok(());
     }

@@ -81,6 +81,11 @@ impl Claim {
         Self::new(MASTER, Value::Null, Timestamp::NEVER, Origin::MadeUp)
     }
 
+    /// Whether its value is null, or text that is only white space.
+    pub fn is_empty(&self) -> bool {
+        self.value.as_str().map_or(self.value.is_null(), |text| text.trim().is_empty())
+    }
+
     pub fn erase(&mut self) {
         self.value = Value::Null;
         self.is_erased = true;
@@ -100,6 +105,37 @@ impl Claim {
     pub fn edited(&self) -> Timestamp {
         if self.origin == Origin::Edit { self.time } else { Timestamp::NEVER }
     }
+}
+
+/// How strong a claim is. The fields count in this order, and the greater wins. Only one system's claims can tie, and
+/// of those the one sent later wins.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank<'c> {
+    /// No database has made it up.
+    is_real: bool,
+    /// It is not a first scan's null, outside a group.
+    has_value: bool,
+    priority: Reverse<usize>,
+    is_edit: bool,
+    as_baseline: Option<BaselineRank>,
+    time: Timestamp,
+    system: &'c str,
+}
+
+/// What decides among claims that are no edits.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct BaselineRank {
+    /// Many applications keep empty text where they know nothing.
+    says_something: bool,
+    /// By `order` in `[hub]`.
+    in_order: Reverse<usize>,
+    own_time: Option<Timestamp>,
+    in_configuration: Reverse<usize>,
+}
+
+/// The first of a list of systems is the strongest, and one that is not listed the weakest.
+fn place_in(systems: &[String], claim: &Claim) -> Reverse<usize> {
+    Reverse(systems.iter().position(|system| *system == claim.system).unwrap_or(usize::MAX))
 }
 
 /// All that the configuration says about resolving the claims on records of one type.
@@ -152,36 +188,33 @@ impl<'a> Rules<'a> {
         (slot::is_reserved(name) || self.beats(name, &claim, holder)).then_some(claim)
     }
 
-    /// The greatest wins. Only one system's claims can tie, and of those the one sent later wins.
-    pub fn rank<'c>(self, property: &str, claim: &'c Claim) -> impl Ord + use<'c> {
-        let place = |found: Option<usize>| Reverse(found.unwrap_or(usize::MAX));
+    pub fn rank<'c>(self, property: &str, claim: &'c Claim) -> Rank<'c> {
         let declared = self.declared.property(property);
         let priority = declared.map_or(&[][..], |property| &property.priority);
         let is_grouped = declared.is_some_and(|property| property.group.is_some());
-        let edit = claim.origin == Origin::Edit;
-        let ordered = self.config.hub.order.iter().position(|system| *system == claim.system);
-        // Many applications keep empty text where they know nothing.
-        let says_something = claim.value.as_str().is_none_or(|text| !text.trim().is_empty());
-        let own_time = (claim.origin == Origin::DatedBaseline).then_some(claim.time);
-        let among_baselines = (!edit).then(|| {
-            (says_something, place(ordered), own_time, place(self.config.systems.get_index_of(&claim.system)))
+        let is_edit = claim.origin == Origin::Edit;
+        let as_baseline = (!is_edit).then(|| BaselineRank {
+            says_something: claim.value.is_null() || !claim.is_empty(),
+            in_order: place_in(&self.config.hub.order, claim),
+            own_time: (claim.origin == Origin::DatedBaseline).then_some(claim.time),
+            in_configuration: Reverse(self.config.systems.get_index_of(&claim.system).unwrap_or(usize::MAX)),
         });
-        (
-            (claim.origin != Origin::MadeUp, edit || is_grouped || !claim.value.is_null()),
-            place(priority.iter().position(|system| *system == claim.system)),
-            edit,
-            among_baselines,
-            claim.time,
-            claim.system.as_str(),
-        )
+        Rank {
+            is_real: claim.origin != Origin::MadeUp,
+            has_value: is_edit || is_grouped || !claim.value.is_null(),
+            priority: place_in(priority, claim),
+            is_edit,
+            as_baseline,
+            time: claim.time,
+            system: &claim.system,
+        }
     }
 
-    /// Why `winner` stands against `loser`, in the order of [`Self::rank`].
+    /// Why `winner` stands against `loser`, in the order of [`Rank`].
     pub fn reason(self, name: &str, winner: &Claim, loser: &Claim) -> String {
-        let (property, Claim { system, origin, .. }) = (self.declared.property(name), loser);
-        let place = |list: &[String], claim: &Claim| list.iter().position(|system| *system == claim.system);
-        let is_listed_first = |list: &[String]| place(list, winner) != place(list, loser);
-        let is_empty = loser.value.as_str().map_or(loser.value.is_null(), |text| text.trim().is_empty());
+        let property = self.declared.property(name);
+        let Claim { system, origin, .. } = loser;
+        let is_listed_first = |list: &[String]| place_in(list, winner) != place_in(list, loser);
         match (winner.origin, origin) {
             _ if loser.void => format!("the edit by {system} broke a rule of this property"),
             _ if loser.is_unwatched => format!("{system} got its value while it was uninstalled"),
@@ -213,7 +246,7 @@ impl<'a> Rules<'a> {
             (Origin::Edit, _) => {
                 format!("it is as new as the edit by {system}, and a tie goes by the systems' names")
             }
-            _ if is_empty => format!("the first scan of {system} found no value"),
+            _ if loser.is_empty() => format!("the first scan of {system} found no value"),
             (Origin::DatedBaseline, _) if !is_listed_first(&self.config.hub.order) => {
                 format!("nobody has edited it, and its row is dated later than that of {system}")
             }

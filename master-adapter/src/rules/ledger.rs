@@ -15,7 +15,7 @@ enum Step {
 /// `last` is the ledger's newest claim.
 fn is_open(ledger: Ledger, last: Option<&Claim>) -> bool {
     match last.filter(|last| last.origin == Origin::Edit || !last.value.is_null()) {
-        Some(last) => !last.value.is_null() || ledger == Ledger::Forever,
+        Some(last) => !last.value.is_null() || !ledger.can_close(),
         None => ledger != Ledger::Transient,
     }
 }
@@ -46,10 +46,10 @@ pub fn violation(
         Opening::Implied | Opening::NotAsked => Step::Add,
     };
     let cause = match (step, is_open) {
-        (Step::Close, true) if ledger == Ledger::Forever => "never closes",
+        (Step::Close, true) if !ledger.can_close() => "never closes",
         (Step::Close, false) if opening != Opening::Implied => "is not open",
         (Step::Open, true) => "is open already",
-        (Step::Open | Step::Add, false) if ledger == Ledger::Transitory => "has closed for good",
+        (Step::Open | Step::Add, false) if !ledger.can_reopen() => "has closed for good",
         (Step::Add, false) => "is not open; give the entry under `open`",
         _ => return None,
     };

@@ -18,6 +18,7 @@ pub mod programs;
 pub mod quantity;
 pub mod record;
 pub mod regrouping;
+pub mod restating;
 pub mod revision;
 pub mod senders;
 pub mod tree;

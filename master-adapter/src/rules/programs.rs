@@ -5,8 +5,7 @@ use crate::rules::claim::{Claim, Claims};
 use crate::rules::record::{Parked, Record};
 use morhub_schemas::config::Type;
 use morhub_schemas::document::Values;
-use morhub_schemas::wire::MAX_AHEAD_MILLIS;
-use morhub_schemas::{DELETED, Digest, Origin, RequestUpdate, Status, Timestamp, size_of_value};
+use morhub_schemas::{DELETED, Digest, Origin, RequestUpdate, Status, Timestamp, claim_time, size_of_value};
 
 /// A record must fit into a message.
 const MAX_RECORD_BYTES: usize = 8 << 20;
@@ -89,8 +88,7 @@ pub fn date(
     };
     let given = update.time_of(property);
     let seen = if given.is_none() || update.expect.contains_key(property) { Some(record) } else { base };
-    let believed = given.filter(|time| time.since(now) <= MAX_AHEAD_MILLIS).unwrap_or(now);
-    believed.max(seen.map_or(Timestamp::NEVER, newest).plus(1))
+    claim_time(given, seen.map_or(Timestamp::NEVER, newest), now)
 }
 
 /// A claim on one property of a group is a claim on all, with one time. The others have the values of the

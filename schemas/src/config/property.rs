@@ -47,6 +47,16 @@ impl Ledger {
         ("movable", Self::Movable),
         ("transient", Self::Transient),
     ];
+
+    /// Whether a claim of null can close it.
+    pub fn can_close(self) -> bool {
+        self != Self::Forever
+    }
+
+    /// Whether it takes entries again once it has closed.
+    pub fn can_reopen(self) -> bool {
+        self != Self::Transitory
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -1,6 +1,7 @@
 //! Values, IDs, time and the UDM, and the rules about them that the master and the adapters share.
 
 mod charset;
+mod dating;
 mod digest;
 mod expression;
 mod ids;
@@ -14,6 +15,7 @@ pub mod unreadable;
 pub(crate) mod value;
 
 pub use charset::Charset;
+pub use dating::{MAX_AHEAD_MILLIS, claim_time};
 pub use digest::Digest;
 pub use expression::{Expression, Operand};
 pub use ids::{HubId, NativeId, Offset, Position, RecordId, Sequence, World};

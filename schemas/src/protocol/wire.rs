@@ -14,8 +14,7 @@ use std::collections::BTreeMap;
 /// A parcel or feed is closed once it holds this many bytes.
 pub const MESSAGE_BYTES: usize = 1 << 20;
 
-/// A source time further ahead of the master's clock than this is not believed.
-pub const MAX_AHEAD_MILLIS: i64 = 5000;
+pub use crate::model::MAX_AHEAD_MILLIS;
 
 pub const WAITING_MILLIS: i64 = 2000;
 

@@ -58,22 +58,14 @@ pub struct Correct {
 
 pub async fn correct(
     app: Arc<App>,
-    Correct { type_name, reference, mut changes, expect }: Correct,
+    Correct { type_name, reference, changes, expect }: Correct,
 ) -> Result<Done> {
     let record = find(&app, &type_name, &reference).await?.id;
-    for (name, value) in &mut changes {
-        let targets = app.project.config.types[&type_name]
-            .properties
-            .get(name)
-            .map_or(&[][..], |property| property.kind.targets());
-        let mut found = Vec::new();
-        for (target, row) in targets.iter().filter_map(|target| Some((target, value.as_str()?.trim()))) {
-            found.extend(find(&app, target, row).await.map(|udm| udm.id));
-        }
-        if let [id] = found[..] {
-            *value = id.into();
-        }
-    }
+    let changes = app
+        .with_store(move |project, store| {
+            Ok(records::with_canonical_references(project, store, &type_name, changes))
+        })
+        .await?;
     let result = app.ask(Command::Correct { record, changes, expect }).await?;
     match result["reason"].as_str() {
         Some(reason) => Ok(Done {

@@ -11,7 +11,7 @@ use axum::response::Response;
 use axum_extra::extract::Query;
 use morhub_master_adapter::query::{browsing, versions};
 use morhub_master_adapter::{HistoryLine, Store};
-use morhub_schemas::config::{Config, Ledger};
+use morhub_schemas::config::Config;
 use morhub_schemas::inquiry::DifferenceKind;
 use morhub_schemas::{DELETED, Kind, Origin, Timestamp, Udm, Value, slot, text_of, to_json};
 use serde::Deserialize;
@@ -177,8 +177,8 @@ impl Reading<'_> {
             is_reference: property.is_some_and(|property| property.kind.target().is_some()),
             clearing: property.and_then(|property| match property.ledger {
                 _ if property.sum || property.required => None,
-                Some(Ledger::Forever) => None,
-                Some(Ledger::Transitory) => Some("Close it for good"),
+                Some(ledger) if !ledger.can_close() => None,
+                Some(ledger) if !ledger.can_reopen() => Some("Close it for good"),
                 Some(_) => Some("Close the ledger"),
                 None => Some("Set to no value"),
             }),

@@ -1,4 +1,6 @@
-//! Why a command did not finish. Each kind has its exit status.
+//! Why a command or a part of the hub did not finish, and what follows from that.
+//!
+//! A bad row or request is never a failure: it becomes a problem, and the work goes on.
 
 use std::io;
 
@@ -21,7 +23,46 @@ pub enum Failure {
     ClosedPipe,
 }
 
+/// What a hub does about a failure of one of its parts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Policy {
+    /// It is an outage, and the part is tried again. But before a hub has ever worked, it is more likely a wrong URL.
+    Retry,
+    /// The part is tried again even then, since its database has answered.
+    Wait,
+    /// The part is tried again in case the process that runs it ends.
+    StandBy,
+    /// All parts stop, and may start again once this process has the master's lock.
+    Restart,
+    /// Only a person can mend it, so it ends a command or a start. A hub that is running keeps trying the part.
+    Stop,
+}
+
 impl Failure {
+    pub fn policy(&self) -> Policy {
+        match self {
+            Self::Failed(_) => Policy::Retry,
+            Self::Locked(_) => Policy::Wait,
+            Self::Taken(_) => Policy::StandBy,
+            Self::Deposed => Policy::Restart,
+            Self::Usage(_) | Self::Missing(_) | Self::ClosedPipe => Policy::Stop,
+        }
+    }
+
+    /// Whether it is expected to pass, so that the other systems may be synced meanwhile.
+    pub fn is_passing(&self) -> bool {
+        matches!(self.policy(), Policy::Retry | Policy::Wait)
+    }
+
+    /// The failure that an adapter has reported to the master. That comes as text, which may name its system already.
+    pub fn reported_by(system: &str, report: String) -> Self {
+        Self::Failed(if report.starts_with("system ") {
+            report
+        } else {
+            format!("system {system}: {report}")
+        })
+    }
+
     /// One failure that tells of all these.
     pub fn of_all(mut failures: Vec<Self>) -> Result<()> {
         failures.dedup();

@@ -8,7 +8,7 @@ use morhub_schemas::{NativeId, Offset, RecordId, Timestamp, Value};
 use morhub_xref::Split;
 use serde::{Deserialize, Serialize};
 
-/// Why a request about such a record is rejected.
+/// The `reason` in the Result of a request about an erased record. A Result has no other field to tell that by.
 pub const ERASED: &str = "the record has been erased";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,6 +86,15 @@ pub enum Start {
 
 /// What a command gives, or why it was refused.
 pub type Reply = Result<Value, String>;
+
+/// Whether a reply has the Result of a request about an erased record.
+pub fn is_about_erased(reply: &Reply) -> bool {
+    match reply {
+        Ok(Value::Array(results)) => results.iter().any(|result| result["reason"] == ERASED),
+        Ok(result) => result["reason"] == ERASED,
+        Err(_) => false,
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]

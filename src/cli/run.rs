@@ -1,12 +1,11 @@
 //! `run`: keeps the systems in step until stopped. While another process is the master, it stands by.
 
 use crate::cli::output::print;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Policy, Result};
 use crate::http::Server;
 use crate::project::{Project, check_known};
 use crate::runtime::{Event, Hub, Parts, signals};
-use morhub_schemas::MASTER;
-use morhub_schemas::to_json;
+use morhub_schemas::{MASTER, to_json};
 use serde_json::json;
 use std::collections::BTreeSet;
 use std::io::{IsTerminal, Write};
@@ -63,11 +62,13 @@ pub fn serve(
         {
             Ok(Some(())) => break,
             Ok(None) => ("standby", "another morhub is the master; standing by".to_owned()),
-            Err(Failure::Taken(cause)) => ("standby", format!("{cause}; standing by")),
-            Err(failure @ (Failure::Failed(_) | Failure::Deposed)) if runner.parts.patient => {
-                ("down", format!("{}; trying again", failure.message()))
-            }
-            Err(failure) => return Err(failure),
+            Err(failure) => match failure.policy() {
+                Policy::StandBy => ("standby", format!("{}; standing by", failure.message())),
+                Policy::Retry | Policy::Restart if runner.parts.patient => {
+                    ("down", format!("{}; trying again", failure.message()))
+                }
+                _ => return Err(failure),
+            },
         };
         runner.parts.patient = true;
         runner.server.hold(MASTER, Some(&cause));
@@ -128,15 +129,16 @@ impl<Tell: Fn(&str, &str) -> Result<()>, Tick: FnMut() -> Result<()>> Runner<'_,
                     starting.remove(&system);
                     self.server.hold(&system, None);
                 }
-                Some(Event::Down(part, Failure::Taken(cause))) => {
+                Some(Event::Down(part, failure)) if failure.policy() == Policy::StandBy => {
+                    let cause = failure.message();
                     // Beside a master, an adapter that runs elsewhere is no reason not to be ready.
                     if self.parts.master && part != MASTER {
                         starting.remove(&part);
                     } else {
-                        self.server.hold(&part, Some(&cause));
+                        self.server.hold(&part, Some(cause));
                     }
                     tracing::warn!("{cause}; standing by");
-                    (self.tell)("standby", &cause)?;
+                    (self.tell)("standby", cause)?;
                 }
                 Some(Event::Down(part, failure)) => {
                     let is_system = self.parts.systems.contains(&part);
@@ -145,12 +147,9 @@ impl<Tell: Fn(&str, &str) -> Result<()>, Tick: FnMut() -> Result<()>> Runner<'_,
                     }
                     let may_others_work =
                         self.parts.starts_with_some && failed.len() < self.parts.systems.len();
-                    if is_system
-                        && may_others_work
-                        && matches!(failure, Failure::Failed(_) | Failure::Locked(_))
-                    {
+                    if is_system && may_others_work && failure.is_passing() {
                         starting.remove(&part);
-                    } else if !self.parts.patient && !matches!(failure, Failure::Locked(_)) {
+                    } else if !self.parts.patient && failure.policy() != Policy::Wait {
                         return Err(failure);
                     }
                     self.server.hold(&part, Some(failure.message()));

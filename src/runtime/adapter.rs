@@ -2,7 +2,7 @@
 
 use super::announcer::Announcer;
 use super::{Event, removal};
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Policy, Result};
 use crate::project::{Project, RealWorld};
 use morhub_broker::{Broker, Inbox, Message, Port, Route};
 use morhub_master_adapter::Stage;
@@ -218,8 +218,10 @@ impl super::Worker for Worker {
         let poll = if self.last_feed.elapsed() < IDLE_AFTER { POLL } else { IDLE_POLL };
         let received =
             self.port.receive(if self.busy { Duration::ZERO } else { poll }).map_err(Failure::from);
-        let deliveries = received
-            .inspect_err(|failure| _ = self.adapter.take_if(|_| matches!(failure, Failure::Taken(_))))?;
+        if received.as_ref().is_err_and(|failure| failure.policy() == Policy::StandBy) {
+            self.adapter = None;
+        }
+        let deliveries = received?;
         if !deliveries.is_empty() {
             self.last_feed = Instant::now();
         }

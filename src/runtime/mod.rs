@@ -8,7 +8,7 @@ pub mod removal;
 pub mod signals;
 pub mod topic;
 
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Policy, Result};
 use crate::project::storage::Lock;
 use crate::project::{BATCH, Project, RealWorld};
 use morhub_broker::{Broker, Inbox};
@@ -90,14 +90,16 @@ fn open_adapters(
     let mut failures = Vec::new();
     for system in &parts.systems {
         let mut worker = adapter::Worker::new(project, system, broker, parts.master)?;
-        match worker.open() {
-            Ok(()) | Err(Failure::Taken(_)) => {}
-            Err(Failure::Failed(_)) if parts.patient => {}
-            Err(failure) => failures.push(failure),
+        if let Err(failure) = worker.open() {
+            match failure.policy() {
+                Policy::StandBy => {}
+                Policy::Retry if parts.patient => {}
+                _ => failures.push(failure),
+            }
         }
         workers.push((system.clone(), worker));
     }
-    let are_all_outages = failures.iter().all(|failure| matches!(failure, Failure::Failed(_)));
+    let are_all_outages = failures.iter().all(|failure| failure.policy() == Policy::Retry);
     if parts.starts_with_some && are_all_outages && failures.len() < workers.len() {
         return Ok(workers);
     }
@@ -111,7 +113,8 @@ impl Hub {
         if parts.master && project.is_running()? {
             return Ok(None);
         }
-        let (broker, (sender, events)) = (project.broker()?, mpsc::channel());
+        let broker = project.broker()?;
+        let (sender, events) = mpsc::channel();
         let mut hub =
             Self { stop: Arc::default(), settle: Arc::default(), threads: Vec::new(), events, lock: None };
         let adapters = open_adapters(project, parts, &broker)?;
@@ -168,7 +171,7 @@ impl Hub {
         }
         match self.events.recv_timeout(Duration::from_millis(50)).ok() {
             _ if self.lock.as_ref().is_some_and(|lock| !lock.is_held()) => Err(Failure::Deposed),
-            Some(Event::Down(_, Failure::Deposed)) => Err(Failure::Deposed),
+            Some(Event::Down(_, failure)) if failure.policy() == Policy::Restart => Err(failure),
             event => Ok(event),
         }
     }
@@ -184,29 +187,30 @@ impl Drop for Hub {
     }
 }
 
+/// A part's last failure.
+struct Trouble {
+    failure: Failure,
+    at: Instant,
+    pause: Duration,
+}
+
 /// Tells of each failure once, and tries again with growing pauses.
 fn keep_turning(name: &str, mut worker: impl Worker, stop: &AtomicBool, events: &Sender<Event>) {
-    let mut trouble: Option<(Failure, Instant, Duration)> = None;
+    let mut trouble: Option<Trouble> = None;
     while !stop.load(Ordering::Relaxed) {
-        match worker.turn(events) {
+        let Err(failure) = worker.turn(events) else {
             // Some faults show only when the master answers, so one good turn proves little.
-            Ok(())
-                if trouble
-                    .take_if(|(_, at, pause)| at.elapsed() > *pause + Duration::from_secs(1))
-                    .is_some() =>
-            {
+            if trouble.as_ref().is_some_and(|last| last.at.elapsed() > last.pause + Duration::from_secs(1)) {
+                trouble = None;
                 events.send(Event::Up(name.to_owned())).ok();
             }
-            Ok(()) => {}
-            Err(failure) => {
-                if trouble.as_ref().is_none_or(|(known, ..)| *known != failure) {
-                    events.send(Event::Down(name.to_owned(), failure.clone())).ok();
-                }
-                let pause =
-                    trouble.map_or(Duration::from_millis(250), |(.., pause)| MAX_PAUSE.min(pause * 2));
-                trouble = Some((failure, Instant::now(), pause));
-                std::thread::park_timeout(pause);
-            }
+            continue;
+        };
+        if trouble.as_ref().is_none_or(|last| last.failure != failure) {
+            events.send(Event::Down(name.to_owned(), failure.clone())).ok();
         }
+        let pause = trouble.map_or(Duration::from_millis(250), |last| MAX_PAUSE.min(last.pause * 2));
+        trouble = Some(Trouble { failure, at: Instant::now(), pause });
+        std::thread::park_timeout(pause);
     }
 }

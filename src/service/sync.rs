@@ -2,11 +2,11 @@
 
 use super::progress::Progress;
 use super::status;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Policy, Result};
 use crate::project::Project;
 use crate::runtime::{Event, Hub, Parts, signals, topic};
 use morhub_master_adapter::{Command, Store};
-use morhub_schemas::Timestamp;
+use morhub_schemas::{MASTER, Timestamp};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -27,14 +27,17 @@ pub fn settle(project: &Project, mut commands: Vec<Command>) -> Result<Store> {
             pause()?;
             continue;
         };
-        commands
-            .extend((hub.is_none() && commands.last() != Some(&Command::Flush)).then_some(Command::Settle));
+        if hub.is_none() && commands.last() != Some(&Command::Flush) {
+            commands.push(Command::Settle);
+        }
         let last = if commands.is_empty() {
             0
         } else {
             store.commands().submit(&std::mem::take(&mut commands), Timestamp::now())?
         };
-        hub.iter().for_each(Hub::settle);
+        if let Some(hub) = &hub {
+            hub.settle();
+        }
         let mut settled_at = None;
         while hub.is_some() || project.is_running()? {
             let settled = match &hub {
@@ -76,9 +79,11 @@ fn has_settled(hub: &Hub, parts: &Parts, down: &mut BTreeMap<String, Failure>) -
     check_signal()?;
     match hub.event()? {
         // That system's adapter runs elsewhere.
-        Some(Event::Down(part, Failure::Taken(_))) if part != "master" => Ok(false),
-        Some(Event::Down(part, failure @ (Failure::Failed(_) | Failure::Locked(_))))
-            if parts.starts_with_some && parts.systems.contains(&part) =>
+        Some(Event::Down(part, failure)) if failure.policy() == Policy::StandBy && part != MASTER => {
+            Ok(false)
+        }
+        Some(Event::Down(part, failure))
+            if failure.is_passing() && parts.starts_with_some && parts.systems.contains(&part) =>
         {
             hub.leave_out(&part);
             down.entry(part).or_insert(failure);
@@ -110,8 +115,7 @@ pub fn check_systems(project: &Project, store: &Store, is_own: bool, sound: &mut
     match trouble {
         None => *sound = Instant::now(),
         Some(_) if sound.elapsed() < RECOVERY => {}
-        Some((error, _)) if error.starts_with("system ") => return Err(Failure::Failed(error)),
-        Some((error, system)) => return Err(Failure::Failed(format!("system {system}: {error}"))),
+        Some((error, system)) => return Err(Failure::reported_by(&system, error)),
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use super::Store;
 use super::database::cells;
 use crate::Result;
-use crate::command::{Command, ERASED, Reply};
+use crate::command::{Command, Reply, is_about_erased};
 use morhub_schemas::wire::Order;
 use morhub_schemas::{MASTER, Timestamp, to_json};
 
@@ -64,7 +64,8 @@ impl Commands<'_> {
         if reply.is_some() {
             self.store.write(|| self.finish(command, None))?;
         }
-        if reply.as_ref().is_some_and(|reply| to_json(reply).contains(ERASED)) {
+        // The command had an erased person's values in it, and the journal would keep them.
+        if reply.as_ref().is_some_and(is_about_erased) {
             self.store.db.empty_journal()?;
         }
         Ok(reply)

@@ -1,10 +1,11 @@
 //! `run`: keeps the systems in step until stopped. While another process is the master, it stands by.
 
 use crate::cli::output::print;
-use crate::failure::{Failure, Policy, Result};
+use crate::failure::{Policy, Result};
 use crate::http::Server;
-use crate::project::{Project, check_known};
+use crate::project::Project;
 use crate::runtime::{Event, Hub, Parts, signals};
+use crate::service::running;
 use morhub_schemas::{MASTER, to_json};
 use serde_json::json;
 use std::collections::BTreeSet;
@@ -16,21 +17,7 @@ use std::time::Duration;
 const STANDBY_POLL: Duration = Duration::from_millis(250);
 
 pub fn run(mut project: Project, only: &[String], listen: Option<SocketAddr>, json: bool) -> Result<()> {
-    let mut parts = Parts::all(&project);
-    if !only.is_empty() {
-        let master = MASTER.to_owned();
-        for name in only.iter().filter(|name| **name != master) {
-            check_known("part", name, project.config.systems.keys().chain([&master]))?;
-            project.check_adapter(name)?;
-        }
-        let count = parts.systems.len();
-        parts.systems.retain(|system| only.contains(system));
-        parts.master = only.contains(&master);
-        parts.patient = true;
-        if !project.has_broker() && (!parts.master || parts.systems.len() < count) {
-            return Err(Failure::Usage("parts in separate processes need `broker` in [hub]".into()));
-        }
-    }
+    let parts = running::parts(&project, only)?;
     if parts.master && project.has_broker() {
         tracing::info!(
             "RabbitMQ shows its clients no policies: one that sets `message-ttl`, `max-length` or `delivery-limit` on \
@@ -39,7 +26,9 @@ pub fn run(mut project: Project, only: &[String], listen: Option<SocketAddr>, js
         );
     }
     let hub = &mut Arc::make_mut(&mut project.config).hub;
-    hub.listen = listen.or(hub.listen.filter(|_| parts.master));
+    if listen.is_some() || !parts.master {
+        hub.listen = listen;
+    }
     let tell = |event: &str, detail: &str| {
         if json { print(to_json(&json!({ "event": event, "detail": detail }))) } else { Ok(()) }
     };
@@ -97,7 +86,9 @@ impl<Tell: Fn(&str, &str) -> Result<()>, Tick: FnMut() -> Result<()>> Runner<'_,
         let Some(url) = self.server.start()? else { return Ok(()) };
         tracing::info!("listening on {url}");
         // A log is kept and passed on, so only a person at a terminal is given the key.
-        if let Some(link) = self.server.sign_in_link.as_ref().filter(|_| std::io::stderr().is_terminal()) {
+        if let Some(link) = &self.server.sign_in_link
+            && std::io::stderr().is_terminal()
+        {
             writeln!(std::io::stderr(), "\nThe console: {link}\n").ok();
         }
         (self.tell)("listening", &url)

@@ -1,10 +1,9 @@
-//! `init`: reads the databases and proposes a configuration.
+//! Reads databases, and proposes a configuration for them.
 
 mod names;
 mod proposal;
 mod text;
 
-use crate::cli::output::print;
 use crate::failure::{Failure, Result};
 use morhub_schemas::MASTER;
 use morhub_schemas::config::{DATABASE_SCHEMES, check_name, check_url, expand};
@@ -67,7 +66,18 @@ fn open(argument: &str, elsewhere: bool) -> Result<Given> {
     Ok(Given { name: name.to_owned(), url, secret, db })
 }
 
-pub fn run(file: &Path, arguments: &[String], json: bool) -> Result<()> {
+/// What a proposed configuration has.
+#[derive(Default)]
+pub struct Written {
+    pub types: Vec<String>,
+    /// The types that are commented out.
+    pub unsure: Vec<String>,
+    /// The environment variables that stand for passwords.
+    pub variables: Vec<String>,
+}
+
+/// Writes a configuration for the systems, each of which is given as `NAME=URL`.
+pub fn write(file: &Path, arguments: &[String]) -> Result<Written> {
     if file.exists() {
         return Err(Failure::Usage(format!(
             "{} is there already; move it away, or name another with --config",
@@ -102,25 +112,13 @@ pub fn run(file: &Path, arguments: &[String], json: bool) -> Result<()> {
         .and_then(|mut out| out.write_all(text::file(&named, &types).as_bytes()))
         .map_err(unwritable)?;
 
-    let names = |sure: bool| {
-        Vec::from_iter(types.iter().filter(|one| one.is_sure == sure).map(|one| one.name.as_str()))
-    };
-    let secrets = Vec::from_iter(systems.iter().filter_map(|one| one.secret.as_deref()));
-    if json {
-        return print(
-            serde_json::json!({ "file": file, "types": names(true), "unsure": names(false), "variables": secrets }),
-        );
+    let mut written = Written::default();
+    for proposed in &types {
+        let list = if proposed.is_sure { &mut written.types } else { &mut written.unsure };
+        list.push(proposed.name.clone());
     }
-    let line = |start: &str, list: Vec<&str>| {
-        if list.is_empty() { String::new() } else { format!("{start} {}.\n", list.join(", ")) }
-    };
-    print(format!(
-        "Wrote {}.\n{}{}{}Read it, then run `morhub check` and `morhub plan`.",
-        file.display(),
-        line("It syncs", names(true)),
-        line("Unsure, and so commented out:", names(false)),
-        line("Put each password, as it stands in the URL, into the environment:", secrets)
-    ))
+    written.variables = systems.iter().filter_map(|one| one.secret.clone()).collect();
+    Ok(written)
 }
 
 #[cfg(test)]

@@ -35,9 +35,10 @@ fn main() -> ExitCode {
     ];
     let filter = drivers.iter().flat_map(|driver| driver.parse()).fold(filter, EnvFilter::add_directive);
     // The demo's databases are its own, and have no administrator to caution.
-    let is_demo = matches!(cli.command, Command::Demo { .. });
-    let filter =
-        "cautions=off".parse().into_iter().filter(|_| is_demo).fold(filter, EnvFilter::add_directive);
+    let filter = match "cautions=off".parse() {
+        Ok(directive) if matches!(cli.command, Command::Demo { .. }) => filter.add_directive(directive),
+        _ => filter,
+    };
     let logs =
         tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
     // Otherwise a log that cannot be written, as on a full disk, is a panic.

@@ -3,9 +3,10 @@
 use crate::Result;
 use crate::command::Command;
 use crate::feed::answer;
-use crate::feed::membership::Membership;
+use crate::feed::membership::{LogPlace, Membership};
 use crate::feed::pacing::Pacing;
 use crate::feed::settling::{FLUSH_ROUNDS, MAX_ROUNDS, Round};
+use crate::housekeeping::retention::Trimmed;
 use crate::housekeeping::{reevaluation, renaming, retention};
 use crate::ingest::documents::{self, Posted, Way};
 use crate::ingest::intake::Intake;
@@ -15,7 +16,7 @@ use crate::operations::run::run_command;
 use crate::store::{Stage, Store};
 use morhub_schemas::config::Config;
 use morhub_schemas::inquiry::{Inquiry, Report};
-use morhub_schemas::wire::{Ask, Feed, Health, ToMaster};
+use morhub_schemas::wire::{Ask, Feed, Health, Parcel, ToMaster};
 use morhub_schemas::{Offset, RecordId, Timestamp, Value, World};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -35,8 +36,10 @@ pub struct Master {
     settling_for: Vec<i64>,
     /// The inquiries that adapters have yet to answer, by their commands' IDs.
     inquiries: BTreeMap<i64, (String, Inquiry<RecordId>)>,
-    /// The newest command that has been run or taken up, and when there last was one.
-    commanded: (i64, Timestamp),
+    /// The newest command that has been run or taken up.
+    last_command: i64,
+    /// When a command or a document last came.
+    commanded_at: Timestamp,
     tidied: Timestamp,
     /// See [`Self::take_unpurged`].
     has_unpurged: bool,
@@ -52,7 +55,7 @@ impl Master {
             erasure::announce_erasures(&mut intake)
         })?;
         let mut membership = Membership::new(&store, &config)?;
-        membership.save(&store, world.now(), true)?;
+        membership.save_now(&store, world.now())?;
         let asks = BTreeMap::new();
         Ok(Self {
             store,
@@ -64,7 +67,8 @@ impl Master {
             round: None,
             settling_for: Vec::new(),
             inquiries: BTreeMap::new(),
-            commanded: (0, Timestamp::NEVER),
+            last_command: 0,
+            commanded_at: Timestamp::NEVER,
             tidied: Timestamp::NEVER,
             has_unpurged: false,
         })
@@ -121,19 +125,25 @@ impl Master {
                 }
             }
         }
-        self.take_parcels(world, false)?;
+        let live = self.pacing.take_live();
+        self.take_parcels(world, &live)?;
         self.run_commands(world)?;
         self.judge_loads(world)?;
         self.judge_absences(world)?;
         self.advance_round(world)?;
         self.tidy(world.now())?;
-        self.membership.save(&self.store, world.now(), false)?;
+        self.membership.save(&self.store, world.now())?;
         let feeds = self.answer(world)?;
         // Bulk is taken while the systems are at work on their feeds, and never ahead of one.
-        if feeds.is_empty() && self.take_parcels(world, true)? {
-            return self.answer(world);
+        if !feeds.is_empty() {
+            return Ok(feeds);
         }
-        Ok(feeds)
+        let parcels = if self.is_busy(world)? { self.pacing.take_next() } else { self.pacing.take_live() };
+        if parcels.is_empty() {
+            return Ok(feeds);
+        }
+        self.take_parcels(world, &parcels)?;
+        self.answer(world)
     }
 
     /// Whether the next step has work even if nothing arrives.
@@ -142,18 +152,20 @@ impl Master {
             && self.pacing.has_room(self.store.log().head()?.number, self.batch, world.now()))
     }
 
-    /// Applies the parcels that are due, in one transaction, and tells whether there were any.
-    fn take_parcels(&mut self, world: &mut dyn World, bulk: bool) -> Result<bool> {
-        let bulk = bulk && self.is_busy(world)?;
-        let parcels = self.pacing.due(bulk);
-        if !parcels.is_empty() {
-            self.has_unpurged |= self.store.write(|| {
-                let mut intake = Intake::new(&self.store, &self.config, world)?;
-                parcels.iter().try_for_each(|parcel| parcel::take(&mut intake, parcel))?;
-                Ok(intake.erasures() > 0)
-            })?;
+    /// Applies parcels in one transaction.
+    fn take_parcels(&mut self, world: &mut dyn World, parcels: &[Parcel]) -> Result<()> {
+        if parcels.is_empty() {
+            return Ok(());
         }
-        Ok(!parcels.is_empty())
+        let erasures = self.store.write(|| {
+            let mut intake = Intake::new(&self.store, &self.config, world)?;
+            for parcel in parcels {
+                parcel::take(&mut intake, parcel)?;
+            }
+            Ok(intake.erasures())
+        })?;
+        self.has_unpurged |= erasures > 0;
+        Ok(())
     }
 
     /// Does `work` in a transaction of its own.
@@ -198,7 +210,8 @@ impl Master {
             let inquiry = self.inquiries.iter().find(|(_, (asked, _))| asked == system && !ask.halted);
             let ask = &Ask { at_once: ask.at_once || inquiry.is_some(), ..ask.clone() };
             let mut feed = answer::answer_ask(
-                (&self.store, &self.config),
+                &self.store,
+                &self.config,
                 ask,
                 &self.membership,
                 self.round.as_ref(),
@@ -220,7 +233,7 @@ impl Master {
         if messages.is_empty() {
             return Ok(Vec::new());
         }
-        self.commanded.1 = world.now();
+        self.commanded_at = world.now();
         self.store.write(|| {
             let mut intake = Intake::new(&self.store, &self.config, world)?;
             messages
@@ -232,7 +245,7 @@ impl Master {
 
     /// Whether commands or documents have come lately, so that the next step should be soon.
     pub fn is_commanded(&self, world: &mut dyn World) -> bool {
-        !world.now().is_due(self.commanded.1, TIDY_MILLIS)
+        !world.now().is_due(self.commanded_at, TIDY_MILLIS)
     }
 
     fn hear(&mut self, world: &mut dyn World, ask: Ask) -> Result<()> {
@@ -242,15 +255,18 @@ impl Master {
         }
         let now = world.now();
         self.pacing.hear(&ask, now);
-        let is_ours = ask.hub == Some(self.store.hub());
-        let is_known = is_ours && self.store.log().knows(ask.since)?;
-        self.membership.hear(&ask, is_known, now);
+        let place = if ask.hub != Some(self.store.hub()) {
+            LogPlace::OfAnotherHub
+        } else if self.store.log().knows(ask.since)? {
+            LogPlace::Known
+        } else {
+            LogPlace::Unknown
+        };
+        self.membership.hear(&ask, place, now);
         self.membership.locate(&self.store, &ask)?;
-        if is_ours {
-            self.membership.look_for_other_copy(&self.store, &ask, is_known)?;
-        }
+        self.membership.look_for_other_copy(&self.store, &ask, place)?;
         // The orders that another log's adapter has obeyed, and the scans that it has ended, are not this store's.
-        if is_known {
+        if place == LogPlace::Known {
             self.store.commands().forget_orders(&ask.system, ask.obeyed)?;
             // An adapter wants no records until the master has all that its first scans have found.
             if ask.wants_records {
@@ -302,7 +318,7 @@ impl Master {
     /// Runs the next few commands that wait in the store, in one transaction.
     pub fn run_commands(&mut self, world: &mut dyn World) -> Result<()> {
         self.heed_alarms(world)?;
-        let commands = self.store.commands().pending_after(self.commanded.0)?;
+        let commands = self.store.commands().pending_after(self.last_command)?;
         let Some((newest, _)) = commands.last() else { return Ok(()) };
         let newest = *newest;
         let mut settles = Vec::new();
@@ -311,7 +327,9 @@ impl Master {
             match command {
                 Command::Settle => settles.push((id, MAX_ROUNDS)),
                 Command::Flush => settles.push((id, FLUSH_ROUNDS)),
-                Command::Inquire(system, inquiry) => _ = self.inquiries.insert(id, (system, inquiry)),
+                Command::Inquire(system, inquiry) => {
+                    self.inquiries.insert(id, (system, inquiry));
+                }
                 _ => others.push((id, command)),
             }
         }
@@ -335,7 +353,8 @@ impl Master {
             self.probe(world, rounds)?;
             self.settling_for.push(id);
         }
-        self.commanded = (newest, world.now());
+        self.last_command = newest;
+        self.commanded_at = world.now();
         Ok(())
     }
 
@@ -346,14 +365,13 @@ impl Master {
         }
         self.store.results().forget_old(now)?;
         if let Some(retain) = self.config.hub.retain {
-            let topic = self
-                .store
-                .cursors()
-                .get("")?
-                .map(|cursor| cursor.since)
-                .filter(|_| !self.config.hub.broker.is_empty());
+            let mut topic = self.store.cursors().get("")?.map(|cursor| cursor.since);
+            if self.config.hub.broker.is_empty() {
+                topic = None;
+            }
             let limit = self.membership.slowest().into_iter().chain(topic).min().unwrap_or(Offset(i64::MAX));
-            if retention::trim(&self.store, now.plus(-retain), limit)? {
+            if retention::trim(&self.store, now.plus(-retain), limit)? == Trimmed::Some {
+                // There may be more, so the next step looks again.
                 return Ok(());
             }
         }
@@ -366,14 +384,14 @@ impl Master {
             return Ok(());
         };
         // A command that came before the wait began may be yet to run.
-        if !self.store.commands().pending_after(self.commanded.0)?.is_empty() {
+        if !self.store.commands().pending_after(self.last_command)?.is_empty() {
             return Ok(());
         }
         if let Some(next) = round.next(world.stamp(), self.store.log().head()?.number) {
             self.round = Some(next);
             return Ok(());
         }
-        self.membership.save(&self.store, world.now(), true)?;
+        self.membership.save_now(&self.store, world.now())?;
         if !self.settling_for.is_empty() {
             self.store.write(|| {
                 self.settling_for.iter().try_for_each(|id| self.store.commands().finish(*id, None))

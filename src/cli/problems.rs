@@ -32,7 +32,8 @@ fn list(project: &Project, json: bool) -> Result<Outcome> {
                 let ListedProblem {
                     id, kind, system, type_name, native_id, record, property, message, ..
                 } = problem;
-                let record = record.filter(|_| native_id.is_none()).map(|id| format!("record {id}: "));
+                let record =
+                    if native_id.is_none() { record.map(|id| format!("record {id}: ")) } else { None };
                 let property = property
                     .as_ref()
                     .filter(|name| !message.starts_with(&format!("`{name}`")))

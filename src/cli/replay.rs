@@ -19,11 +19,8 @@ pub fn run(
     let reply = CommandClient::open(project)?.ask(command)?;
     let store =
         if project.config.has_adapter(&name) { settle(project, Vec::new())? } else { publish(project)? };
-    let cursor = store
-        .cursors()
-        .get(&name)?
-        .filter(|_| project.config.subscribers.contains_key(&name))
-        .unwrap_or_else(Default::default);
+    let cursor = store.cursors().get(&name)?.unwrap_or_default();
+    let cursor = if project.config.subscribers.contains_key(&name) { cursor } else { Default::default() };
     if let Some(error) = cursor.error {
         return Err(Failure::Failed(format!(
             "subscriber {name}: {error}; the replay goes on once that is mended"

@@ -26,7 +26,7 @@ pub fn run(project: &Project, args: &RecordArgs, at: Option<Timestamp>, json: bo
         let indent = "  ".repeat(depth.min(MAX_INDENT));
         print(format!("{indent}{} {}{}", udm.type_name, udm.id, if udm.deleted { ", deleted" } else { "" }))?;
         for (name, value) in values(&project.config, &udm) {
-            let text = shared(project, &store, (&udm, name), at)?.unwrap_or_else(|| shown(value));
+            let text = shared(project, &store, &udm, name, at)?.unwrap_or_else(|| shown(value));
             print(format!("{indent}| {}: {text}", harmless(name)))?;
         }
     }
@@ -45,7 +45,8 @@ fn values<'a>(config: &'a Config, udm: &'a Udm) -> impl Iterator<Item = (&'a Str
 fn shared(
     project: &Project,
     store: &Store,
-    (udm, name): (&Udm, &str),
+    udm: &Udm,
+    name: &str,
     at: Option<Timestamp>,
 ) -> Result<Option<String>> {
     let target = project.config.types[&udm.type_name].properties[name].kind.target();

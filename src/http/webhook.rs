@@ -24,7 +24,10 @@ pub fn routes() -> Router<Arc<App>> {
 
 fn is_signed(secret: &str, headers: &HeaderMap, body: &[u8]) -> Option<()> {
     let signature = hex::decode(headers.get(SIGNATURE)?.to_str().ok()?.trim_start_matches("sha256=")).ok()?;
-    let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).ok().filter(|_| !secret.is_empty())?;
+    if secret.is_empty() {
+        return None;
+    }
+    let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).ok()?;
     mac.chain_update(body).verify_slice(&signature).ok()
 }
 

@@ -108,10 +108,10 @@ impl Project {
     /// once this is mended.
     pub fn check_apart(&self, systems: &[String]) -> Result<()> {
         let place = |system: &String| {
-            let url = self
-                .system_url(system)
-                .ok()
-                .filter(|_| matches!(self.config.systems[system].access, Access::Database))?;
+            if !matches!(self.config.systems[system].access, Access::Database) {
+                return None;
+            }
+            let url = self.system_url(system).ok()?;
             url.strip_prefix("sqlite://")
                 .map_or(Some(url.clone().into()), |path| self.folder.join(path).canonicalize().ok())
         };

@@ -26,7 +26,7 @@ fn request(message: &ToMaster) -> Message {
     Message::new(Route::Requests, message.routing_key(), to_json(message))
 }
 
-/// One that also lets `status` know.
+/// An announcer that also tells the master of each wait, so that `status` shows it.
 fn announcer(project: &Project, system: &str, broker: &Broker) -> Result<Announcer> {
     let peer = match project.config.systems[system].access {
         Access::Database => "its database",
@@ -197,7 +197,7 @@ impl Worker {
         self.report(failure)
     }
 
-    /// Lets `status` know.
+    /// Tells the master of a failure, so that `status` shows it, and returns that.
     fn report(&mut self, failure: Failure) -> Result<()> {
         let error = Some(failure.message().to_owned());
         self.send(&[ToMaster::Health(Health { system: self.system.clone(), error, ..Health::default() })])?;

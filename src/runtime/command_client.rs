@@ -23,7 +23,10 @@ pub struct CommandClient<'a> {
 
 /// A master without a broker or adapters, unless another process runs one.
 fn take_over(project: &Project) -> Result<Option<(Master, Lock)>> {
-    let Some(lock) = (!project.is_running()?).then(|| project.lock()).transpose()?.flatten() else {
+    if project.is_running()? {
+        return Ok(None);
+    }
+    let Some(lock) = project.lock()? else {
         return Ok(None);
     };
     Ok(Some((

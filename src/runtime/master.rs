@@ -65,13 +65,17 @@ impl Worker {
 
     /// Without the broker the adapters cannot say that they are down, so this says it for them.
     fn receive(&mut self) -> Result<Vec<Delivery>> {
-        let wait = match self.master.is_busy(&mut RealWorld)? {
-            true => Duration::ZERO,
-            false if self.master.is_commanded(&mut RealWorld) => crate::runtime::command_client::POLL,
-            false => POLL,
+        let wait = if self.master.is_busy(&mut RealWorld)? {
+            Duration::ZERO
+        } else if self.master.is_commanded(&mut RealWorld) {
+            crate::runtime::command_client::POLL
+        } else {
+            POLL
         };
         let received = self.port.receive(wait);
-        if std::mem::replace(&mut self.cut_off, received.is_err()) || self.cut_off {
+        let was_cut_off = self.cut_off;
+        self.cut_off = received.is_err();
+        if was_cut_off || self.cut_off {
             let error = received.as_ref().err().map(ToString::to_string);
             let health = |system: &String| Health {
                 system: system.clone(),

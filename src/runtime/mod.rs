@@ -42,7 +42,8 @@ pub struct Parts {
     pub systems: Vec<String>,
     /// A system that cannot be reached at the start is waited for.
     pub patient: bool,
-    /// So is one beside others that can, unless the hub has never run: then it is more likely a wrong URL.
+    /// The systems that can be reached start without the others. A hub that has never run does not, since there an
+    /// unreachable system is more likely a wrong URL.
     pub starts_with_some: bool,
 }
 

@@ -125,7 +125,7 @@ pub fn systems(project: &Project, store: Option<&Store>, running: bool) -> Resul
                 && !state.heard,
             has_moved: dispute.is_some(),
             is_uninstalled: stage == Some(Stage::Left),
-            waiting: state.waiting.filter(|_| error.is_none()),
+            waiting: if error.is_none() { state.waiting } else { None },
             error,
         })
     };

@@ -78,7 +78,9 @@ pub fn uninstall(project: &Project, system: &str, force: bool) -> Result<Uninsta
 fn open_problems(store: &Store, system: &str) -> Result<Vec<ListedProblem>> {
     let mut open = Vec::new();
     store.problems().each(|problem| -> Result<()> {
-        open.extend((problem.system == system && problem.kind != ProblemKind::Doubles).then_some(problem));
+        if problem.system == system && problem.kind != ProblemKind::Doubles {
+            open.push(problem);
+        }
         Ok(())
     })?;
     Ok(open)

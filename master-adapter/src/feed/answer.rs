@@ -17,7 +17,8 @@ use std::collections::{BTreeMap, HashMap};
 
 /// The feed for `ask`, unless there is no news for it yet. It covers at most `limit` log entries.
 pub fn answer_ask(
-    (store, config): (&Store, &Config),
+    store: &Store,
+    config: &Config,
     ask: &Ask,
     membership: &Membership,
     round: Option<&Round>,

@@ -17,6 +17,17 @@ const TAKEN: &str = "another copy of this hub's store, on another host or under 
     approve this problem: this store then takes the system's present rows, with whatever the copy wrote to them, \
     but not the copy's history and undos";
 
+/// Where the place is up to which an adapter says that it has read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LogPlace {
+    /// In this store's log.
+    Known,
+    /// In a log of this hub that a restore has replaced, or that a copy of the store has written.
+    Unknown,
+    /// Or of none yet.
+    OfAnotherHub,
+}
+
 pub struct Member {
     pub contract: Digest,
     /// The properties that its feed carries, by type.
@@ -40,7 +51,9 @@ pub struct Member {
 pub struct Membership {
     pub members: BTreeMap<String, Member>,
     states: BTreeMap<String, SystemState>,
-    stored: (BTreeMap<String, SystemState>, Timestamp),
+    /// The states as the store has them.
+    stored: BTreeMap<String, SystemState>,
+    stored_at: Timestamp,
 }
 
 fn list_other_copy(store: &Store, system: &str) -> Result<()> {
@@ -56,17 +69,11 @@ pub fn is_taken(store: &Store, system: &str, since: Position<Offset>) -> Result<
         && !store.systems().has_flag(system, Flag::TakeOver)?)
 }
 
-/// Lets a system rejoin this store, whichever copy has synced it last.
-pub(crate) fn take_over(store: &Store, system: &str) -> Result<()> {
-    store.problems().set(system, "", Subject::OtherCopy, &[])?;
-    store.systems().put_flag(system, Flag::TakeOver, true)
-}
-
 impl Membership {
     pub fn new(store: &Store, config: &Config) -> Result<Self> {
         let stored = store.systems().states()?;
         let mut membership =
-            Self { members: BTreeMap::new(), states: BTreeMap::new(), stored: (stored, Timestamp::NEVER) };
+            Self { members: BTreeMap::new(), states: BTreeMap::new(), stored, stored_at: Timestamp::NEVER };
         for system in config.adapters() {
             let wants =
                 config.systems[system].maps.iter().map(|(name, map)| (name.clone(), map.wants())).collect();
@@ -84,7 +91,7 @@ impl Membership {
             };
             membership.members.insert(system.clone(), member);
             // The rest is the last run's. An adapter says again what still holds.
-            let last = membership.stored.0.get(system).cloned().unwrap_or_default();
+            let last = membership.stored.get(system).cloned().unwrap_or_default();
             let health = Health { error: None, ..last.health.clone() };
             membership.states.insert(
                 system.clone(),
@@ -172,12 +179,16 @@ impl Membership {
     }
 
     /// Holds a system whose adapter has read what a copy of the store has written. Were it to rejoin as after a
-    /// restore, the two stores would take it from each other for ever. `is_known` says that this log has its place.
-    pub fn look_for_other_copy(&mut self, store: &Store, ask: &Ask, is_known: bool) -> Result<()> {
+    /// restore, the two stores would take it from each other for ever.
+    pub fn look_for_other_copy(&mut self, store: &Store, ask: &Ask, place: LogPlace) -> Result<()> {
+        if place == LogPlace::OfAnotherHub {
+            return Ok(());
+        }
+        let is_known = place == LogPlace::Known;
         let system = &ask.system;
         let Some(member) = self.members.get_mut(system) else { return Ok(()) };
         if is_known && member.may_take_over {
-            store.systems().put_flag(system, Flag::TakeOver, false)?;
+            store.systems().clear_flag(system, Flag::TakeOver)?;
             member.may_take_over = false;
         }
         let is_taken = !is_known && is_taken(store, system, ask.since)?;
@@ -200,16 +211,18 @@ impl Membership {
     }
 
     fn state(&mut self, system: &str, now: Timestamp) -> &mut SystemState {
-        self.members.get_mut(system).into_iter().for_each(|member| member.heard = now);
+        if let Some(member) = self.members.get_mut(system) {
+            member.heard = now;
+        }
         self.states.entry(system.to_owned()).or_default()
     }
 
-    pub fn hear(&mut self, ask: &Ask, is_ours: bool, now: Timestamp) {
+    pub fn hear(&mut self, ask: &Ask, place: LogPlace, now: Timestamp) {
         let at_odds = ask.contract != self.members[&ask.system].contract;
         let state = self.state(&ask.system, now);
         state.at_odds = at_odds;
         state.halted = ask.halted;
-        if is_ours {
+        if place == LogPlace::Known {
             // An adapter stores no progress through entries that were not for it, so it may start a little behind.
             state.since = if ask.replaying || ask.ack == Default::default() {
                 ask.since.number
@@ -282,23 +295,40 @@ impl Membership {
         installed.map(|(_, state)| state.since).min()
     }
 
-    /// Stores what has changed: at once if `urgent`, or if an adapter has come or gone.
-    pub fn save(&mut self, store: &Store, now: Timestamp, mut urgent: bool) -> Result<()> {
-        let mut changed = false;
-        for ((system, state), member) in self.states.iter_mut().zip(self.members.values()) {
+    /// Stores what has changed, if it is time for that, or an adapter has come or gone.
+    pub fn save(&mut self, store: &Store, now: Timestamp) -> Result<()> {
+        self.note_silence(now);
+        let has_come_or_gone = self.states.iter().any(|(system, state)| {
+            self.stored
+                .get(system)
+                .is_none_or(|stored| stored.heard != state.heard || stored.at_odds != state.at_odds)
+        });
+        if has_come_or_gone || now.is_due(self.stored_at, STATUS_MILLIS) {
+            self.save_now(store, now)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Stores what has changed.
+    pub fn save_now(&mut self, store: &Store, now: Timestamp) -> Result<()> {
+        self.note_silence(now);
+        if self.states.iter().any(|(system, state)| self.stored.get(system) != Some(state)) {
+            store.write(|| store.systems().put_states(&self.states))?;
+            self.stored = self.states.clone();
+            self.stored_at = now;
+        }
+        Ok(())
+    }
+
+    /// Stops believing what adapters have not said again for a while.
+    fn note_silence(&mut self, now: Timestamp) {
+        debug_assert!(self.states.keys().eq(self.members.keys()));
+        for (state, member) in self.states.values_mut().zip(self.members.values()) {
             state.heard = !now.is_due(member.heard, SILENCE_MILLIS);
             if now.is_due(member.waited, 3 * WAITING_MILLIS) {
                 state.waiting = None;
             }
-            let stored = self.stored.0.get(system);
-            changed |= stored != Some(state);
-            urgent |=
-                stored.is_none_or(|stored| (stored.heard, stored.at_odds) != (state.heard, state.at_odds));
         }
-        if changed && (urgent || now.is_due(self.stored.1, STATUS_MILLIS)) {
-            store.write(|| store.systems().put_states(&self.states))?;
-            self.stored = (self.states.clone(), now);
-        }
-        Ok(())
     }
 }

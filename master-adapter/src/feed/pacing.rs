@@ -45,17 +45,32 @@ impl Pacing {
         lags.filter(|lag| *lag <= FAR * batch as i64).all(|lag| lag <= LEAD * batch as i64)
     }
 
-    /// The parcels to take now, each system's in order: the live ones, and with `bulk` one other of each system.
-    pub fn due(&mut self, bulk: bool) -> Vec<Parcel> {
-        let mut due = Vec::new();
+    /// The parcels that no bulk is ahead of, each system's in order.
+    pub fn take_live(&mut self) -> Vec<Parcel> {
+        let mut taken = Vec::new();
         for waiting in self.parcels.values_mut() {
-            due.extend(waiting.pop_front_if(|_| bulk));
-            due.extend(std::iter::from_fn(|| waiting.pop_front_if(|parcel| !parcel.bulk)));
+            take_until_bulk(waiting, &mut taken);
         }
-        due
+        taken
+    }
+
+    /// Each system's next parcel, bulk or not, and the live ones behind that.
+    pub fn take_next(&mut self) -> Vec<Parcel> {
+        let mut taken = Vec::new();
+        for waiting in self.parcels.values_mut() {
+            taken.extend(waiting.pop_front());
+            take_until_bulk(waiting, &mut taken);
+        }
+        taken
     }
 
     pub fn is_empty(&self) -> bool {
         self.parcels.values().all(VecDeque::is_empty)
+    }
+}
+
+fn take_until_bulk(waiting: &mut VecDeque<Parcel>, taken: &mut Vec<Parcel>) {
+    while let Some(parcel) = waiting.pop_front_if(|parcel| !parcel.bulk) {
+        taken.push(parcel);
     }
 }

@@ -9,16 +9,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 const BATCH: usize = 500;
 
+#[derive(PartialEq)]
+pub enum Trimmed {
+    None,
+    Some,
+}
+
 /// Moves the horizon over a batch of the entries that are older than `before` and not past `limit`.
-/// Tells whether there were any.
-pub fn trim(store: &Store, before: Timestamp, limit: Offset) -> Result<bool> {
+pub fn trim(store: &Store, before: Timestamp, limit: Offset) -> Result<Trimmed> {
     let horizon = store.log().horizon()?;
     let due = |count| -> Result<Vec<_>> {
         let notices = store.log().notices(horizon, count)?.into_iter();
         Ok(notices.take_while(|notice| notice.time < before && notice.position.number <= limit).collect())
     };
     if due(1)?.is_empty() {
-        return Ok(false);
+        return Ok(Trimmed::None);
     }
     store.write(|| {
         let notices = due(BATCH)?;
@@ -38,7 +43,8 @@ pub fn trim(store: &Store, before: Timestamp, limit: Offset) -> Result<bool> {
                 store.log().rewrite(offset, entry.as_ref())?;
             }
         }
-        store.log().put_horizon(horizon).map(|()| true)
+        store.log().put_horizon(horizon)?;
+        Ok(Trimmed::Some)
     })
 }
 
@@ -51,7 +57,9 @@ fn thin(mut chain: Vec<(Offset, Entry)>) -> Vec<(Offset, Option<Entry>)> {
     let version = chain.iter().position(|(_, entry)| entry.published.is_some());
     for (at, (offset, entry)) in chain.iter_mut().enumerate() {
         let is_version = Some(at) == version;
-        entry.published = entry.published.take().filter(|_| is_version);
+        if !is_version {
+            entry.published = None;
+        }
         needed.extend(entry.published.iter().flat_map(|published| published.holders.clone()));
         withdrawn.extend(std::mem::take(&mut entry.withdrawn));
         entry.won.retain(|name, _| name != DELETED || !withdrawn.contains(&(*offset, name.clone())));

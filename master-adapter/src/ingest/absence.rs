@@ -45,21 +45,24 @@ pub fn judge_absences(intake: &mut Intake, system: &str) -> Result<()> {
             }
         })?;
     }
-    intake.store.systems().put_flag(system, Flag::HasRowOutside, false)?;
-    intake.store.systems().put_flag(system, Flag::HasAbsences, false)
+    intake.store.systems().clear_flag(system, Flag::HasRowOutside)?;
+    intake.store.systems().clear_flag(system, Flag::HasAbsences)
 }
 
-/// Passes the row's delete on, or else lets the system have a row again.
-pub fn decide_absence(intake: &mut Intake, system: &str, id: RecordId, is_deleted: bool) -> Result<()> {
+/// Deletes the record of a row that has gone.
+pub fn pass_delete_on(intake: &mut Intake, system: &str, id: RecordId) -> Result<()> {
     let mut draft = intake.draft(id)?;
     draft.record.absences.remove(system);
-    let mut claims = Claims::new();
-    if is_deleted {
-        let time = deletion::after_edits(&draft.record, intake.world.now());
-        // The answer does not cover an edit that is still on its way, which this makes a conflict.
-        let unseen_since = Some(draft.record.edited);
-        let delete = Claim { unseen_since, ..Claim::new(system, Value::Bool(true), time, Origin::Edit) };
-        claims.insert(DELETED.to_owned(), delete);
-    }
-    intake.revise(system, draft, claims)
+    let time = deletion::after_edits(&draft.record, intake.world.now());
+    // The answer does not cover an edit that is still on its way, which this makes a conflict.
+    let unseen_since = Some(draft.record.edited);
+    let delete = Claim { unseen_since, ..Claim::new(system, Value::Bool(true), time, Origin::Edit) };
+    intake.revise(system, draft, [(DELETED.to_owned(), delete)].into())
+}
+
+/// Lets the system have a row of the record again.
+pub fn put_row_back(intake: &mut Intake, system: &str, id: RecordId) -> Result<()> {
+    let mut draft = intake.draft(id)?;
+    draft.record.absences.remove(system);
+    intake.revise(system, draft, Claims::new())
 }

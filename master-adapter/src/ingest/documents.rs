@@ -44,7 +44,8 @@ pub fn receive(intake: &mut Intake, message: &[u8], way: Way) -> Result<Value> {
                 intake,
                 message,
                 Heading::default(),
-                (ProblemKind::Document, reason),
+                ProblemKind::Document,
+                reason,
                 way
             )?));
         }
@@ -61,7 +62,7 @@ fn receive_one(intake: &mut Intake, document: &str, way: Way) -> Result<RequestR
     };
     // The sender comes first: a problem of any other kind can be tried again, and then has none to check.
     let heading = Heading::of(document);
-    let refusal =
+    let (kind, reason) =
         match (heading.system.as_deref().and_then(stranger), RequestUpdate::read(document, intake.config)) {
             (Some(reason), _) => (ProblemKind::Sender, reason),
             (None, Err(reason)) => (ProblemKind::Document, reason),
@@ -76,7 +77,7 @@ fn receive_one(intake: &mut Intake, document: &str, way: Way) -> Result<RequestR
                 Err(reason) => (ProblemKind::Document, reason),
             },
         };
-    refuse(intake, document.as_bytes(), heading, refusal, way)
+    refuse(intake, document.as_bytes(), heading, kind, reason, way)
 }
 
 fn wrong_sender(intake: &Intake, system: &str, posted: &Posted) -> Option<String> {
@@ -86,11 +87,11 @@ fn wrong_sender(intake: &Intake, system: &str, posted: &Posted) -> Option<String
 /// An adapter keeps what it has sent, and sends it again and again, so one problem stands for all of it.
 fn refuse_adapter(intake: &mut Intake, posted: &Posted) -> Result<RequestResult> {
     let said = serde_json::from_slice::<ToMaster>(&posted.body).ok();
-    let refusal = match said.and_then(|message| wrong_sender(intake, message.system(), posted)) {
+    let (kind, reason) = match said.and_then(|message| wrong_sender(intake, message.system(), posted)) {
         Some(reason) => (ProblemKind::Sender, reason),
         None => (ProblemKind::Document, UNREADABLE.to_owned()),
     };
-    refuse(intake, &[], Heading::default(), refusal, Way::Broker(posted))
+    refuse(intake, &[], Heading::default(), kind, reason, Way::Broker(posted))
 }
 
 /// Applies a request, unless it is a repeat.
@@ -117,7 +118,8 @@ pub fn refuse(
     intake: &mut Intake,
     body: &[u8],
     heading: Heading,
-    (kind, reason): (ProblemKind, String),
+    kind: ProblemKind,
+    reason: String,
     way: Way,
 ) -> Result<RequestResult> {
     let (key, arrived) = match way {
@@ -127,8 +129,9 @@ pub fn refuse(
     };
     let (system, type_name) = key.split_once('.').unwrap_or((&key, ""));
     let Heading { id, system: said_system, type_name: said_type, native_id } = heading;
-    let about = (said_system.as_deref().unwrap_or(system), said_type.as_deref().unwrap_or(type_name));
+    let system = said_system.as_deref().unwrap_or(system);
+    let type_name = said_type.as_deref().unwrap_or(type_name);
     let problem = Problem { kind, native_id, property: None, message: reason.clone() };
-    intake.store.problems().keep_document(about, problem, body, arrived)?;
+    intake.store.problems().keep_document(system, type_name, problem, body, arrived)?;
     Ok(RequestResult::rejected(id, reason))
 }

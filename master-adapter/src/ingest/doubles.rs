@@ -35,7 +35,7 @@ pub struct Comparison {
     can_match: bool,
     /// The properties of which both sides have values.
     compared: Vec<String>,
-    /// For each of those that is no reference.
+    /// The leeway of each compared property that is no reference.
     leeways: Vec<Leeway>,
     /// Those in which records may differ altogether, and still be a pair if they have no better one.
     varying: BTreeSet<String>,
@@ -135,7 +135,9 @@ impl Sides<'_> {
             }
             let is_loaded = self.load.has_brought(&record);
             if !is_loaded && !record.links.rows_in(&self.load.system).is_empty() {
-                shared += usize::from(record.links.by_system().len() > 1);
+                if record.links.by_system().len() > 1 {
+                    shared += 1;
+                }
             } else if record.offset <= self.as_of {
                 visit(&record, is_loaded);
             } else {

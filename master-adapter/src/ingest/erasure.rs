@@ -180,7 +180,12 @@ fn scrub(intake: &Intake, whole: RecordId, part: &Record) -> Result<()> {
                 claim.via == Some(part.id) || matched_in.contains(&claim.system) || has(&own, name, claim);
             is_its && !has(&kept, name, claim)
         });
-        if left.map(|(_, claim)| claim.erase()).count() > 0 {
+        let mut has_changed = false;
+        for (_, claim) in left {
+            claim.erase();
+            has_changed = true;
+        }
+        if has_changed {
             intake.store.log().rewrite(entry.offset, Some(&entry))?;
         }
     }
@@ -228,17 +233,19 @@ fn is_about(
     if problem.record == Some(record.id) {
         return Ok(record.erased.is_none());
     }
-    let row = problem.native_id.as_ref().filter(|_| problem.type_name == record.type_name);
-    let linked = row
-        .map(|row| intake.store.links().last(&problem.system, &record.type_name, row))
-        .transpose()?
-        .flatten();
+    let linked = match &problem.native_id {
+        Some(row) if problem.type_name == record.type_name => {
+            intake.store.links().last(&problem.system, &record.type_name, row)?
+        }
+        _ => None,
+    };
     let body = intake.store.problems().document(problem.id)?.unwrap_or_default().0;
     let text = (String::from_utf8_lossy(&body) + problem.message.as_str()).to_lowercase();
     Ok(linked == Some(record.id) || (!body.is_empty() && telling.iter().any(|value| text.contains(value))))
 }
 
-/// Removes the records that `current` has erased from this older copy of it, or of the store before it.
+/// Removes the records that `current` has erased from `store`, which is an older copy of that, or of the store from
+/// before the hub started over.
 pub fn erase_from_copy(
     store: &Store,
     current: &Store,

@@ -212,30 +212,28 @@ fn rekey(intake: &mut Intake, target: &str, moves: &HashMap<RecordId, RecordId>)
     Ok(())
 }
 
-/// Makes older references, which have come to the front again, follow the merges since. Tells whether any did.
-pub fn follow_merges(intake: &Intake, rules: Rules, claims: &mut Claims) -> Result<bool> {
-    let mut followed = false;
+/// Makes older references, which have come to the front again, follow the merges since.
+pub fn follow_merges(intake: &Intake, rules: Rules, claims: &mut Claims) -> Result<()> {
     for (name, claim) in claims {
         let is_reference =
             rules.declared.property(name).is_some_and(|property| property.kind.target().is_some());
-        if let Some(id) = RecordId::in_value(&claim.value).filter(|_| is_reference)
+        if is_reference
+            && let Some(id) = RecordId::in_value(&claim.value)
             && let Some(whole) = intake.store.records().survivor(id)?.filter(|whole| whole.id != id)
         {
             claim.value = whole.id.into();
             claim.meant = claim.meant.or(Some(id));
-            followed = true;
         }
     }
-    Ok(followed)
+    Ok(())
 }
 
+/// Makes a record's own references follow the merges since they were claimed.
 pub fn mend_references(intake: &mut Intake, id: RecordId) -> Result<()> {
     let draft = intake.draft(id)?;
     let mut claims =
         Claims::from_iter(draft.record.values().map(|(name, claim)| (name.clone(), claim.clone())));
-    if follow_merges(intake, intake.rules(&draft.record.type_name), &mut claims)? {
-        claims.retain(|name, claim| draft.record.winner(name) != Some(claim));
-        intake.amend(draft, claims)?;
-    }
-    Ok(())
+    follow_merges(intake, intake.rules(&draft.record.type_name), &mut claims)?;
+    claims.retain(|name, claim| draft.record.winner(name) != Some(claim));
+    if claims.is_empty() { Ok(()) } else { intake.amend(draft, claims) }
 }

@@ -62,7 +62,7 @@ pub fn identify_found(
             .store
             .systems()
             .left_at(system)?
-            .map(|left| unwatched::values_when_left(intake, (system, request), claims, id, left))
+            .map(|left| unwatched::values_when_left(intake, system, request, claims, id, left))
             .transpose()?,
         None => None,
     };
@@ -74,12 +74,12 @@ pub fn identify_found(
         let had = match had {
             Some(had) if former_id == Some(draft.record.id) => had,
             _ if draft.record.first <= left => {
-                unwatched::values_when_left(intake, (system, request), claims, draft.record.id, left)?
+                unwatched::values_when_left(intake, system, request, claims, draft.record.id, left)?
             }
             // The record is newer than the uninstall, so the row joins it as at any first scan.
             _ => return Ok(draft),
         };
-        unwatched::question_changes(intake, (system, request), &draft.record, &had, claims)?;
+        unwatched::question_changes(intake, system, request, &draft.record, &had, claims)?;
     }
     Ok(draft)
 }

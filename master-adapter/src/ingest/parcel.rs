@@ -24,7 +24,7 @@ pub fn take(intake: &mut Intake, parcel: &Parcel) -> Result<()> {
     // A parcel from another version of morhub stays unacknowledged in its outbox, where nothing is lost.
     let Some(items) = read(parcel.requests.get()) else {
         let heading = Heading { system: Some(system.clone()), ..Heading::default() };
-        documents::refuse(intake, &[], heading, (ProblemKind::Document, UNREADABLE.to_owned()), Way::Direct)?;
+        documents::refuse(intake, &[], heading, ProblemKind::Document, UNREADABLE.to_owned(), Way::Direct)?;
         return Ok(());
     };
     let mut on_cycle = OnCycle::Defer(Vec::new());
@@ -70,6 +70,6 @@ fn set_aside_if_its_record_is_damaged(
 fn set_aside(intake: &mut Intake, system: &str, text: &str, reason: &str) -> Result<()> {
     let heading = Heading { system: Some(system.to_owned()), ..Heading::of(text) };
     let message = format!("a change was left out, since {reason}, and then discard this problem");
-    documents::refuse(intake, text.as_bytes(), heading, (ProblemKind::Unreadable, message), Way::Direct)?;
+    documents::refuse(intake, text.as_bytes(), heading, ProblemKind::Unreadable, message, Way::Direct)?;
     Ok(())
 }

@@ -11,7 +11,7 @@ use morhub_schemas::wire::Order;
 /// The rows in one order.
 const PAGE: usize = 100;
 
-/// Its record keeps it even if that is deleted or erased, which the row must not bring back.
+/// Stores a shadow in its record, even in a deleted or erased one, so that the row cannot bring that back.
 pub fn keep_shadow(intake: &Intake, system: &str, kept_shadow: KeptShadow) -> Result<()> {
     let Some(mut record) = intake.store.records().find(kept_shadow.record)? else { return Ok(()) };
     let kept = record.kept_shadows.entry(system.to_owned()).or_default();
@@ -41,10 +41,11 @@ pub fn recall_shadows(intake: &mut Intake, system: &str) -> Result<()> {
     Ok(())
 }
 
-/// An adapter has recognised such a row outside `where`. So it has not gone, and the database is no new one.
+/// An adapter has recognised a row outside `where` by a shadow that was handed back. So that row has not gone, and the
+/// database is no new one.
 pub fn note_recalled(intake: &mut Intake, system: &str, request: &Request) -> Result<()> {
     let Some((id, row)) = request.record.zip(request.native_id.as_ref()) else { return Ok(()) };
-    intake.store.systems().put_flag(system, Flag::HasRowOutside, true)?;
+    intake.store.systems().set_flag(system, Flag::HasRowOutside)?;
     // An unmerge may have given the row to another record meanwhile.
     let id = intake.store.links().former(system, &request.type_name, row)?.unwrap_or(id);
     let Some(record) = intake.store.records().survivor(id)? else { return Ok(()) };

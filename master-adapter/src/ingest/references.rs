@@ -34,7 +34,7 @@ pub fn claims(
                 intake.config.mapped_target(system, &request.type_name, name).map(|target| (target, &*text));
             let named =
                 all.iter().find_map(|target| Some((target, text.strip_prefix(target)?.strip_prefix(':')?)));
-            let only = mapped.or(named).filter(|_| all.len() > 1);
+            let only = if all.len() > 1 { mapped.or(named) } else { None };
             let (targets, row) =
                 only.map_or((all, &*text), |(target, row)| (std::slice::from_ref(target), row));
             let mut found = Vec::new();
@@ -84,8 +84,8 @@ pub fn resolve_keys(intake: &Intake, update: &mut RequestUpdate) -> Result<Optio
                 continue;
             };
             let former =
-                intake.store.links().last(system, &target, &NativeId(key.to_owned()))?.map(|id| (id, None));
-            match parent(intake, system, &target, key)?.or(former) {
+                intake.store.links().last(system, target, &NativeId(key.to_owned()))?.map(|id| (id, None));
+            match parent(intake, system, target, key)?.or(former) {
                 Some((id, _)) if value.is_null() || intake.store.records().with(id, Record::is_alive)? => {
                     values.insert(slot::keyed(property, &id.to_string()), value)
                 }

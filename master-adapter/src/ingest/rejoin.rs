@@ -141,8 +141,8 @@ fn recognise(intake: &mut Intake, system: &str, request: &Request, claims: &Clai
         }
     }
     let draft = identity::find_match(intake, system, request, claims)?;
-    // The lost master kept the two apart. The match may be by a key that has since been passed on, and its own
-    // row be yet to come.
+    // Before the restore, the named record and the matching one were two. The match may be by a key that has since
+    // passed from one row to another, and the matching record's own row may be yet to come.
     match request.record {
         Some(id) if id == draft.record.id || intake.store.links().was_linked(system, &draft.record)? => {
             Ok(intake.draft_of(named.unwrap_or_else(|| Record::new(id, &request.type_name))))

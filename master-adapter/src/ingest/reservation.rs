@@ -93,7 +93,8 @@ pub fn release(intake: &mut Intake, update: &RequestUpdate, reservation: &str) -
             },
         )
     };
-    let claims = held.amounts.into_iter().filter(|_| update.confirm.is_some()).map(used).collect();
+    let claims =
+        if update.confirm.is_some() { held.amounts.into_iter().map(used).collect() } else { Claims::new() };
     save_reservations(intake, system, &id, draft, claims)
 }
 
@@ -127,11 +128,13 @@ pub fn serve(intake: &mut Intake, id: RecordId) -> Result<Draft> {
     }
 }
 
-/// Gives a request that waits its Result.
+/// Rejects a request that waits for its reservation. One that was granted has had its Result.
 pub fn turn_away(intake: &mut Intake, record: &Record, held: &Reservation, reason: &str) -> Result<()> {
+    if held.waits_with.is_none() {
+        return Ok(());
+    }
     let result = rejection(record, &held.id, reason.to_owned());
-    held.waits_with
-        .map_or(Ok(()), |_| intake.store.results().put(&held.system, &held.id, intake.world.now(), &result))
+    intake.store.results().put(&held.system, &held.id, intake.world.now(), &result)
 }
 
 fn save_reservations(

@@ -70,7 +70,7 @@ pub fn why_not_split(intake: &Intake, whole: &Record, split: &Split) -> Result<O
     Ok(None)
 }
 
-/// Only undos come after the merge in the history of a record that has been merged.
+/// The offset of the entry by which `part` was merged: its last but for those of undos, which alone can follow.
 fn merged_at(intake: &Intake, part: RecordId) -> Result<Offset> {
     let entries = intake.store.log().entries(&intake.store.records().get(part)?)?;
     Ok(entries.iter().rfind(|entry| entry.withdrawn.is_empty()).map(|entry| entry.offset).unwrap_or_default())

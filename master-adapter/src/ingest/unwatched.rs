@@ -24,7 +24,7 @@ fn judged(rules: Rules, record: &Record, name: &str, claim: Claim, had: Option<&
     let is_known = |winner: &&Claim| !winner.value.is_null() || winner.origin == Origin::Edit;
     let Some(winner) = record.winner(name).filter(is_known) else { return Some(claim) };
     // Two systems that have sold the same amount have equal totals, and both sales count.
-    let before = had.and_then(|had| Amount::of(&had.value)).filter(|_| property.sum);
+    let before = if property.sum { had.and_then(|had| Amount::of(&had.value)) } else { None };
     let add = before.map(|before| Amount::or_zero(&claim.value) - &before);
     if add.as_ref().map_or_else(|| shows(winner), |add| *add == Amount::default()) {
         return None;
@@ -37,14 +37,15 @@ fn judged(rules: Rules, record: &Record, name: &str, claim: Claim, had: Option<&
 /// What a system's row of a record held when the system was uninstalled, at the offset `left`. It is `found` so now.
 pub fn values_when_left(
     intake: &Intake,
-    (system, request): (&str, &Request),
+    system: &str,
+    request: &Request,
     found: &Claims,
     id: RecordId,
     left: Offset,
 ) -> Result<Claims> {
     let record = intake.store.records().get(id)?;
     // An erased record no longer tells whether it was still merged then.
-    let whole = record.split_from.last().filter(|_| record.erased.is_some());
+    let whole = if record.erased.is_some() { record.split_from.last() } else { None };
     let (mut had, inventory) = values_at(intake, system, *whole.unwrap_or(&id), left)?;
     correct(&mut had, &inventory, found, &request.placeholders);
     Ok(had)
@@ -80,7 +81,8 @@ pub fn values_at(intake: &Intake, system: &str, id: RecordId, left: Offset) -> R
 /// Leaves out the claims that are no news, and makes questions of those that would replace something.
 pub fn question_changes(
     intake: &mut Intake,
-    (system, request): (&str, &Request),
+    system: &str,
+    request: &Request,
     record: &Record,
     had: &Claims,
     claims: &mut Claims,

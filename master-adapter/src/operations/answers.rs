@@ -2,7 +2,6 @@
 
 use crate::Result;
 use crate::command::{Answer, Reply};
-use crate::feed::membership;
 use crate::ingest::documents::{self, Way};
 use crate::ingest::intake::Intake;
 use crate::ingest::validation::OnCycle;
@@ -79,8 +78,8 @@ pub fn answer_one(intake: &mut Intake, answer: Answer, id: i64) -> Result<()> {
     let Some(problem) = intake.store.problems().find(id)? else { return Ok(()) };
     match answer {
         Answer::Retry => retry(intake, &problem),
-        Answer::Approve => decide(intake, &problem, true),
-        Answer::Discard => decide(intake, &problem, false),
+        Answer::Approve => approve(intake, &problem),
+        Answer::Discard => discard(intake, &problem),
     }
 }
 
@@ -103,44 +102,69 @@ fn retry(intake: &mut Intake, problem: &ListedProblem) -> Result<()> {
 }
 
 /// A hold that an adapter keeps is its to lift, and it clears the problem itself.
-fn decide(intake: &mut Intake, problem: &ListedProblem, approved: bool) -> Result<()> {
+fn approve(intake: &mut Intake, problem: &ListedProblem) -> Result<()> {
     let system = &problem.system;
-    match (problem.kind, approved, problem.record) {
-        (ProblemKind::Deleted, _, Some(record))
-            if intake.store.records().get(record)?.absence_in(system).is_some() =>
-        {
-            absence::decide_absence(intake, system, record, approved)
+    match (problem.kind, problem.record) {
+        (ProblemKind::Deleted, Some(id)) if is_absent(intake, id, system)? => {
+            absence::pass_delete_on(intake, system, id)
         }
-        (ProblemKind::Deleted, true, Some(record)) => approve_delete(intake, system, record),
-        (ProblemKind::Conflict, _, Some(record)) => decide_conflict(intake, record, problem, approved),
-        (ProblemKind::Doubles, true, _) => load::copy_doubles(intake, system),
-        (ProblemKind::Doubles, false, _) => load::link_doubles(intake, system),
-        (ProblemKind::Moved, true, _) => {
+        (ProblemKind::Deleted, Some(id)) => approve_delete(intake, system, id),
+        (ProblemKind::Conflict, Some(id)) => take_loser(intake, id, problem),
+        (ProblemKind::Doubles, _) => load::copy_doubles(intake, system),
+        (ProblemKind::Moved, _) => {
             let about_other_copy = intake.store.problems().of(system, "", Subject::OtherCopy)?;
             if about_other_copy.iter().any(|(id, _)| *id == problem.id) {
-                membership::take_over(intake.store, system)
+                intake.store.systems().take_over(system)
             } else {
                 intake.store.systems().approve_move(system, &problem.message)
             }
         }
-        (ProblemKind::Children | ProblemKind::Unconfirmed, true, _)
-        | (ProblemKind::Brake | ProblemKind::Rollback | ProblemKind::Replaced, ..) => {
-            intake.tell(system.clone(), decision(problem, approved))
-        }
-        (_, true, _) => Ok(()),
-        (_, false, _) => intake.store.problems().discard(problem.id),
+        (
+            ProblemKind::Children
+            | ProblemKind::Unconfirmed
+            | ProblemKind::Brake
+            | ProblemKind::Rollback
+            | ProblemKind::Replaced,
+            _,
+        ) => intake.tell(system.clone(), decision(problem, true)),
+        _ => Ok(()),
     }
 }
 
-fn decide_conflict(intake: &mut Intake, id: RecordId, problem: &ListedProblem, switches: bool) -> Result<()> {
+fn discard(intake: &mut Intake, problem: &ListedProblem) -> Result<()> {
+    let system = &problem.system;
+    match (problem.kind, problem.record) {
+        (ProblemKind::Deleted, Some(id)) if is_absent(intake, id, system)? => {
+            absence::put_row_back(intake, system, id)
+        }
+        (ProblemKind::Conflict, Some(id)) => keep_winner(intake, id, problem),
+        (ProblemKind::Doubles, _) => load::link_doubles(intake, system),
+        (ProblemKind::Brake | ProblemKind::Rollback | ProblemKind::Replaced, _) => {
+            intake.tell(system.clone(), decision(problem, false))
+        }
+        _ => intake.store.problems().discard(problem.id),
+    }
+}
+
+/// Whether a record's row has gone while its system was uninstalled.
+fn is_absent(intake: &Intake, id: RecordId, system: &str) -> Result<bool> {
+    intake.store.records().with(id, |record| record.absence_in(system).is_some())
+}
+
+fn keep_winner(intake: &Intake, id: RecordId, problem: &ListedProblem) -> Result<()> {
+    let mut draft = intake.draft(id)?;
+    let rules = intake.rules(&draft.record.type_name);
+    let property = problem.property.as_deref().unwrap_or_default();
+    conflict::close_conflict(&mut draft.record, rules, &problem.system, property);
+    intake.put(draft)
+}
+
+fn take_loser(intake: &mut Intake, id: RecordId, problem: &ListedProblem) -> Result<()> {
     let mut draft = intake.draft(id)?;
     let rules = intake.rules(&draft.record.type_name);
     let property = problem.property.as_deref().unwrap_or_default();
     let mut claims = conflict::switching_claims(&draft.record, rules, &problem.system, property);
     conflict::close_conflict(&mut draft.record, rules, &problem.system, property);
-    if !switches {
-        return intake.put(draft);
-    }
     following::follow_merges(intake, rules, &mut claims)?;
     if claims.values().any(|claim| claim.system == problem.system) {
         validation::void_violations(intake, &draft.record, &mut claims, &mut OnCycle::Void)?;

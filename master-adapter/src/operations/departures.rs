@@ -42,7 +42,9 @@ pub fn departures_since(intake: &Intake, backup: &Store) -> Result<Vec<Departure
             let rules = intake.rules(type_name);
             intake.store.records().each(type_name, |record| -> Result<()> {
                 let mut shown = ShownRow::new();
-                if let Some(left) = left.filter(|_| record.absence_in(system).is_some()) {
+                if let Some(left) = left
+                    && record.absence_in(system).is_some()
+                {
                     let (had, noted) = unwatched::values_at(intake, system, record.id, left)?;
                     shown
                         .extend(had.iter().map(|(name, claim)| {
@@ -73,7 +75,8 @@ pub fn departures_since(intake: &Intake, backup: &Store) -> Result<Vec<Departure
     Ok(departures)
 }
 
-/// The changes count before the uninstall is repeated, as they did the first time.
+/// Counts the system's changes to quantities in the restored record. That must come before the uninstall is repeated,
+/// as it did the first time.
 pub fn count_departure(intake: &mut Intake, departure: &Departure) -> Result<()> {
     let Departure { system, record: id, .. } = departure;
     for (name, tally) in &departure.tallies {
@@ -90,7 +93,7 @@ pub fn count_departure(intake: &mut Intake, departure: &Departure) -> Result<()>
     Ok(())
 }
 
-/// After the uninstall has been repeated, which drops the system's problems.
+/// Stores what the system's rows showed. That must come after the uninstall is repeated, which drops its problems.
 pub fn note_departure(intake: &Intake, departure: Departure) -> Result<()> {
     let Some(mut record) = intake.store.records().find(departure.record)? else {
         let mut tallies = departure.tallies.iter();

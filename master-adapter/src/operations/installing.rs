@@ -2,7 +2,6 @@
 
 use crate::Result;
 use crate::command::Reply;
-use crate::feed::membership;
 use crate::ingest::intake::Intake;
 use crate::ingest::recall;
 use crate::rules::absence::Absence;
@@ -76,13 +75,13 @@ pub fn forget_system(intake: &mut Intake, system: &str) -> Result<()> {
     intake.store.problems().each(|problem| {
         if problem.system == system { intake.store.problems().discard(problem.id) } else { Ok(()) }
     })?;
-    membership::take_over(intake.store, system)?;
+    intake.store.systems().take_over(system)?;
     // Until its rows have been looked for, they are as it left them the first time.
     if !intake.store.systems().has_flag(system, Flag::HasAbsences)? {
         let edition = intake.config.has_adapter(system).then(|| intake.config.edition(system));
         intake.store.systems().note_leaving(system, edition.unwrap_or_default())?;
     }
-    intake.store.systems().put_flag(system, Flag::HasAbsences, true)?;
+    intake.store.systems().set_flag(system, Flag::HasAbsences)?;
     intake.store.commands().forget_orders(system, i64::MAX)?;
     intake.store.systems().put_ack(system, Default::default())?;
     intake.store.systems().put_stage(system, Stage::Left)

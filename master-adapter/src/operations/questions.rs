@@ -31,7 +31,9 @@ impl Questions {
     pub fn of(store: &Store) -> Result<Self> {
         let mut problems = Vec::new();
         store.problems().each(|problem| -> Result<()> {
-            problems.extend(is_asked_once(problem.kind).then_some(problem));
+            if is_asked_once(problem.kind) {
+                problems.push(problem);
+            }
             Ok(())
         })?;
         let ids = HashSet::<_>::from_iter(problems.iter().filter_map(|problem| problem.record));

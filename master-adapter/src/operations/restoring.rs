@@ -2,7 +2,6 @@
 //! erased person, nor regroup records, nor start what was paused or uninstalled, nor forget where a system is.
 
 use crate::Result;
-use crate::feed::membership;
 use crate::ingest::intake::Intake;
 use crate::ingest::mismatch::Mismatch;
 use crate::ingest::{erasure, load, merging};
@@ -49,7 +48,7 @@ impl Regroupings {
         Ok(found)
     }
 
-    /// Those that the backup's records allow no longer, or not yet, are left out.
+    /// Makes the merges and unmerges again, but for those that the restored records do not allow.
     fn repeat(self, intake: &mut Intake) -> Result<()> {
         for part in self.split {
             if intake.store.records().get(part)?.merged_into.is_some() {
@@ -115,13 +114,13 @@ impl Standings {
     }
 }
 
-/// Whether it is empty, or older than `backup`.
+/// Whether `store` is empty, or older than `backup`.
 fn is_behind(store: &Store, backup: &Store) -> Result<bool> {
     let head = store.log().head()?;
     Ok(head.number.0 == 0 || (head != backup.log().head()? && backup.log().knows(head)?))
 }
 
-/// Replaces all that it holds with `backup`, in one transaction. `erasures` are those that the adapters know of.
+/// Replaces all that `store` holds with `backup`, in one transaction. `erasures` are those that the adapters know of.
 /// Returns the problems that were open, and will not be listed again.
 pub fn restore_keeping_decisions(
     store: &Store,
@@ -143,7 +142,7 @@ pub fn restore_keeping_decisions(
         store.restore(backup)?;
         store.problems().skip_ids(last_problem)?;
         store.links().put_all_closed(&erased_links)?;
-        config.adapters().try_for_each(|system| membership::take_over(store, system))?;
+        config.adapters().try_for_each(|system| store.systems().take_over(system))?;
         let mut intake = Intake::new(store, config, world)?;
         regroupings.repeat(&mut intake)?;
         departures.iter().try_for_each(|departure| departures::count_departure(&mut intake, departure))?;

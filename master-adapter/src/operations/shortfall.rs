@@ -43,7 +43,10 @@ pub struct Unmended {
 fn unmended(rules: Rules, undone: &Record, entries: &[Entry], window: &Window) -> Vec<Unmended> {
     let mut found = Vec::<Unmended>::new();
     for stated @ (at, name, claim) in standing(entries) {
-        let Some(winner) = undone.winner(name).filter(|_| name != DELETED && undone.is_alive()) else {
+        if name == DELETED || !undone.is_alive() {
+            continue;
+        }
+        let Some(winner) = undone.winner(name) else {
             continue;
         };
         let stays = at == undone.first && winner.is_same_edit(claim);

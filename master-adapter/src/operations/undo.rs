@@ -6,15 +6,14 @@ use crate::ingest::intake::Intake;
 use crate::operations::shortfall;
 use crate::query::trees;
 use crate::rules::claim::Rules;
-use crate::rules::conflict::approved_edit;
-use crate::rules::deletion;
 use crate::rules::record::{Entry, Record};
-use crate::rules::withdrawal::{Stated, covers, standing, withdraw};
+use crate::rules::undo::{Below, reverse};
+use crate::rules::withdrawal::covers;
 use crate::store::Store;
 use crate::{Error, Result};
 use morhub_schemas::config::Config;
 use morhub_schemas::wire::{MAX_AHEAD_MILLIS, Order, Window};
-use morhub_schemas::{DELETED, MASTER, NativeId, Offset, Origin, RecordId, Timestamp, Value};
+use morhub_schemas::{DELETED, NativeId, Offset, RecordId, Value};
 use serde::Serialize;
 use serde_json::json;
 use std::collections::BTreeSet;
@@ -32,38 +31,6 @@ pub struct Reversal {
     pub to: Value,
 }
 
-/// Takes the window's claims out of a record, if it has any. A record that was made in the window has no earlier
-/// state: it is deleted, unless someone else has had a hand in it, and then keeps what it was made with.
-fn reverse(
-    record: &mut Record,
-    rules: Rules,
-    entries: &[Entry],
-    (window, holds_others): (&Window, bool),
-    offset: Offset,
-    now: Timestamp,
-) -> Option<Entry> {
-    // An erasure is the master's own delete, and is for good.
-    if record.erased.is_some() {
-        return None;
-    }
-    let history = standing(entries);
-    // An edit that has won by a person's answer to a conflict is still that system's edit.
-    let (mut gone, mut kept): (Vec<Stated>, Vec<Stated>) = history.iter().partition(|claim| {
-        covers(window, &record.type_name, &approved_edit(&history, claim).unwrap_or(**claim))
-    });
-    let is_new = gone.iter().any(|(at, ..)| *at == record.first);
-    let is_others =
-        |(_, _, claim): &Stated| claim.origin != Origin::MadeUp && claim.hops == 0 && claim.system != MASTER;
-    if is_new && window.property.is_none() && !holds_others && !kept.iter().any(is_others) {
-        let time = deletion::after_edits(record, now);
-        return record.is_alive().then(|| record.revise(rules, deletion::delete(time), offset, now));
-    }
-    kept.extend(gone.extract_if(.., |(at, ..)| *at == record.first));
-    kept.sort_by_key(|(at, ..)| *at);
-    // A record that has been merged loses them too, or an unmerge would bring them back.
-    (!gone.is_empty()).then(|| withdraw(record, rules, &gone, &kept, offset, now))
-}
-
 /// The records that may have a claim in the window, oldest first.
 fn touched_in(store: &Store, window: &Window) -> Result<BTreeSet<RecordId>> {
     let mut records = BTreeSet::new();
@@ -79,17 +46,16 @@ fn touched_in(store: &Store, window: &Window) -> Result<BTreeSet<RecordId>> {
     }
 }
 
-/// Whether something stays under a record that was put there outside the window, and would be deleted with it.
-fn holds_others(store: &Store, config: &Config, id: RecordId, window: &Window) -> Result<bool> {
+fn below(store: &Store, config: &Config, id: RecordId, window: &Window) -> Result<Below> {
     for id in trees::with_descendants(store, id)?.into_iter().skip(1) {
         let record = store.records().get(id)?;
         let name = Rules::of(config, &record.type_name).declared.owner();
         let placing = name.and_then(|name| Some((record.first, name, record.winner(name)?)));
         if record.is_alive() && placing.is_some_and(|placing| !covers(window, &record.type_name, &placing)) {
-            return Ok(true);
+            return Ok(Below::SomethingThatStays);
         }
     }
-    Ok(false)
+    Ok(Below::NothingThatStays)
 }
 
 /// Visits each record in the window as it is and as an undo would leave it, with its history so far.
@@ -108,8 +74,8 @@ pub(crate) fn each_undone<E: From<Error>>(
             let mut after = before.clone();
             let entries = store.log().entries(&before)?;
             let rules = Rules::of(config, &before.type_name);
-            let holds_others = holds_others(store, config, id, window)?;
-            reverse(&mut after, rules, &entries, (window, holds_others), Offset(i64::MAX), window.until);
+            let below = below(store, config, id, window)?;
+            reverse(&mut after, rules, &entries, window, below, Offset(i64::MAX), window.until);
             visit(&before, &after, &entries)?;
         }
         Ok(())
@@ -148,12 +114,14 @@ pub fn undo(intake: &mut Intake, window: &Window) -> Result<Value> {
         let draft = intake.draft(id)?;
         let entries = intake.store.log().entries(&draft.record)?;
         let version = draft.record.version.number;
-        let window = (window, holds_others(intake.store, intake.config, id, window)?);
+        let below = below(intake.store, intake.config, id, window)?;
         intake.save(None, draft, |record, rules, offset, now| {
-            reverse(record, rules, &entries, window, offset, now).unwrap_or_default()
+            reverse(record, rules, &entries, window, below, offset, now).unwrap_or_default()
         })?;
         let has_changed = |record: &Record| record.version.number != version && record.merged_into.is_none();
-        changed += usize::from(intake.store.records().with(id, has_changed)?);
+        if intake.store.records().with(id, has_changed)? {
+            changed += 1;
+        }
         following::mend_references(intake, id)?;
     }
     if intake.config.has_adapter(&window.system) {

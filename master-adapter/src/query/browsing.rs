@@ -42,8 +42,11 @@ pub fn latest_changes(store: &Store, at_most: usize) -> Result<Vec<Change>> {
         {
             let entry = store.log().entry(notice.position.number)?;
             let Some(event) = entry.published.as_ref().map(|published| published.event) else { continue };
-            let system =
-                entry.won.values().next().filter(|_| !entry.restated).map(|claim| claim.system.clone());
+            let system = if entry.restated {
+                None
+            } else {
+                entry.won.values().next().map(|claim| claim.system.clone())
+            };
             let version = versions::rebuild(
                 store,
                 &store.records().get(notice.record)?,
@@ -69,10 +72,13 @@ pub fn pace(store: &Store, start: Timestamp, millis: i64, spans: usize) -> Resul
     store.read(|| {
         let first = store.log().offset_before(start)?.0 + 1;
         let last = store.log().head()?.number.0;
-        let (step, mut counts) = ((last - first) / (SAMPLE * 2) + 1, vec![0; spans]);
+        let step = (last - first) / (SAMPLE * 2) + 1;
+        let mut counts = vec![0; spans];
         for time in store.log().times(first, step, last)? {
             let span = usize::try_from(time.since(start) / millis).ok().and_then(|span| counts.get_mut(span));
-            span.into_iter().for_each(|count| *count += step);
+            if let Some(count) = span {
+                *count += step;
+            }
         }
         Ok(counts)
     })

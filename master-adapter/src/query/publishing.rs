@@ -114,7 +114,7 @@ fn send_all(store: &Store, mut fill: Fill, batch: &mut Batch) -> Result<Option<F
             batch.add(None, then.udm(), fill.again, fill.after);
         }
     }
-    Ok(Some(fill).filter(|_| !ended))
+    Ok(if ended { None } else { Some(fill) })
 }
 
 fn follow(store: &Store, cursor: &mut Cursor, batch: &mut Batch) -> Result<()> {

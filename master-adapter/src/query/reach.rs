@@ -69,7 +69,9 @@ pub fn left_behind(store: &Store, ids: &[RecordId]) -> Result<BTreeSet<OutOfReac
     store.problems().each(|problem| -> Result<()> {
         let is_left =
             problem.kind == ProblemKind::Erase && problem.record.is_some_and(|id| ids.contains(&id));
-        found.extend(is_left.then_some(OutOfReach::Undeleted(problem.system)));
+        if is_left {
+            found.insert(OutOfReach::Undeleted(problem.system));
+        }
         Ok(())
     })?;
     for load in store.loads().all()?.iter().filter(|load| !load.twins_of_erased.is_empty()) {

@@ -31,7 +31,11 @@ pub(crate) fn owned_by(store: &Store, owner: RecordId) -> Result<Vec<RecordId>> 
 /// A record and all that are under it, deleted or not.
 pub fn with_descendants(store: &Store, root: RecordId) -> Result<Vec<RecordId>> {
     let mut ids = Vec::new();
-    walk(root, |id, _| owned_by(store, id).inspect(|_| ids.push(id))).map(|()| ids)
+    walk(root, |id, _| {
+        ids.push(id);
+        owned_by(store, id)
+    })?;
+    Ok(ids)
 }
 
 /// A record's tree, now or as it was, with each node's depth.
@@ -44,7 +48,9 @@ pub fn tree(store: &Store, config: &Config, root: Udm, at: Option<Timestamp>) ->
             store.records().each(type_name, |record| -> Result<()> {
                 let owner = versions::udm_at(store, record.id, at)?
                     .and_then(|udm| RecordId::in_value(udm.value(name)?));
-                owner.into_iter().for_each(|owner| then.entry(owner).or_default().push(record.id));
+                if let Some(owner) = owner {
+                    then.entry(owner).or_default().push(record.id);
+                }
                 Ok(())
             })?;
         }

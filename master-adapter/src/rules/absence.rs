@@ -12,7 +12,7 @@ pub struct Absence {
     pub is_missed: bool,
 }
 
-/// Takes over the absent rows of a record that is merged into it as `part`.
+/// Gives `record` the absent rows of `merged`, which is merged into it as `part`.
 pub fn adopt_absences(record: &mut Record, merged: &Record, part: &mut Part) {
     for (system, absence) in &merged.absences {
         if !absence.is_missed {
@@ -26,7 +26,7 @@ pub fn adopt_absences(record: &mut Record, merged: &Record, part: &mut Part) {
     }
 }
 
-/// Hands an absent row over to a record that is split out of it. Tells whether it had that row.
+/// Hands an absent row from `record` to the `part` that is split out of it. Tells whether `record` had that row.
 pub fn pass_absence(record: &mut Record, system: &str, row: &NativeId, part: &mut Record) -> bool {
     let Some(own) = record.absences.get_mut(system).filter(|own| own.rows.contains(row)) else {
         return false;

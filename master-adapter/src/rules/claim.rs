@@ -176,9 +176,13 @@ impl<'a> Rules<'a> {
         if name == DELETED {
             return (!claim.restores(name) && self.beats(name, &claim, holder)).then_some(claim);
         }
-        let property = self.declared.property(name).filter(|_| !claim.void && !claim.is_unwatched)?;
-        let change = claim.add.as_ref().filter(|_| property.sum);
-        if let Some(change) = change {
+        if claim.void || claim.is_unwatched {
+            return None;
+        }
+        let property = self.declared.property(name)?;
+        if property.sum
+            && let Some(change) = &claim.add
+        {
             let total = holder.map(|holder| Amount::or_zero(&holder.value)).unwrap_or_default();
             claim.value = (total + change).into();
             claim.time = claim.time.max(holder.map_or(Timestamp::NEVER, Claim::edited).plus(1));

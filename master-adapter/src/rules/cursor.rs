@@ -11,7 +11,7 @@ pub struct Cursor {
     pub since: Offset,
     /// What it gets before it reads on.
     pub(crate) fill: Option<Fill>,
-    /// It has had the log up to here before; now it gets all types of that again, or just this one.
+    /// The offset up to which the log is being replayed to it, and the type if only one is.
     pub(crate) replay: (Offset, Option<String>),
     /// Stands for the subscriber's topics and properties.
     view: Digest,

@@ -39,7 +39,7 @@ impl Derived {
     }
 }
 
-/// The keys under which the store must find it.
+/// The keys under which the store must find a record.
 fn lookup_keys(record: &Record, rules: Rules) -> BTreeSet<String> {
     let matches = record.match_keys(rules);
     let awaited =
@@ -54,7 +54,7 @@ fn lookup_keys(record: &Record, rules: Rules) -> BTreeSet<String> {
         .collect()
 }
 
-/// The problems that follow from its state, by system.
+/// The problems that follow from a record's state, by system.
 fn problems(record: &Record, rules: Rules) -> BTreeMap<String, Vec<Problem>> {
     let mut problems = BTreeMap::<String, Vec<Problem>>::new();
     let mut raise = |system: &String, kind, property, message| {
@@ -79,7 +79,10 @@ fn problems(record: &Record, rules: Rules) -> BTreeMap<String, Vec<Problem>> {
                        problem to delete the row";
         raise(system, ProblemKind::Deleted, None, message.to_owned());
     }
-    for (name, property) in rules.declared.properties.iter().filter(|_| record.is_alive()) {
+    for (name, property) in &rules.declared.properties {
+        if !record.is_alive() {
+            break;
+        }
         if let Some((claim, floor)) = record.winner(name).zip(quantity::shortage(record, name, property)) {
             let message = format!(
                 "`{name}` is below {floor}; the change has been counted, so add to it or count it again"

@@ -60,7 +60,10 @@ pub fn lines(rules: Rules, record: &Record, entries: Vec<Entry>) -> Vec<HistoryL
             }
             claims.push((claim, (in_force.then_some(entry.at), None), gone));
         }
-        for (property, claim) in entry.lost.into_iter().filter(|_| !entry.restated) {
+        if entry.restated {
+            continue;
+        }
+        for (property, claim) in entry.lost {
             let gone = is_withdrawn(&property);
             properties.entry(property).or_default().push((claim, (None, None), gone));
         }
@@ -75,7 +78,7 @@ pub fn lines(rules: Rules, record: &Record, entries: Vec<Entry>) -> Vec<HistoryL
         }
         let next_times =
             Vec::from_iter(claims.iter().skip(1).map(|(claim, ..)| Some(claim.time)).chain([None]));
-        let winner = record.winner(&property).filter(|_| property != DELETED);
+        let winner = if property == DELETED { None } else { record.winner(&property) };
         let is_value = |(from, to): Period| from.is_some() && to.is_none();
         let rival =
             claims.iter().rfind(|(claim, period, gone)| !is_value(*period) && !gone && Some(claim) != winner);

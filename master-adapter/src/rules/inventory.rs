@@ -7,8 +7,10 @@ use morhub_schemas::inventory::{Shown, ShownRow};
 use morhub_schemas::{Amount, Digest, Tally, Value};
 
 pub fn shown(rules: Rules, name: &str, value: &Value) -> Shown {
-    let amount = Amount::of(value).filter(|_| rules.declared.is_sum(name));
-    amount.map_or_else(|| Shown::Hash(Digest::of(value)), |amount| Shown::Amount(amount, None))
+    match Amount::of(value) {
+        Some(amount) if rules.declared.is_sum(name) => Shown::Amount(amount, None),
+        _ => Shown::Hash(Digest::of(value)),
+    }
 }
 
 /// The part of a row's own changes that never reached the master, which has `counted` these tallies.
@@ -20,7 +22,7 @@ fn undelivered(tally: &Tally, counted: &[Tally]) -> Amount {
     }
 }
 
-/// What its row in a system showed, without the changes to quantities that have yet to be counted.
+/// What a record's row in a system showed, without the changes to quantities that have yet to be counted.
 pub fn of(record: &Record, system: &str) -> ShownRow {
     let mut row = record.inventories.get(system).cloned().unwrap_or_default();
     for (name, shown) in &mut row {

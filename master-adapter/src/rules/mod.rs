@@ -22,5 +22,6 @@ pub mod restating;
 pub mod revision;
 pub mod senders;
 pub mod tree;
+pub mod undo;
 pub mod violations;
 pub mod withdrawal;

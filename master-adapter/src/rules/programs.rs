@@ -101,7 +101,7 @@ pub fn complete_groups(declared: &Type, claims: &mut Claims, record: &Record, sn
         let Some(newest) = mates.map(|(_, claim)| claim).max_by_key(|claim| claim.time).cloned() else {
             continue;
         };
-        let shown = snapshot.get(name).filter(|_| property.kind.target().is_none());
+        let shown = if property.kind.target().is_none() { snapshot.get(name) } else { None };
         let value =
             claims.get(name).map(|claim| &claim.value).or(shown).unwrap_or(record.value(name)).clone();
         claims.insert(name.clone(), Claim { value, origin: Origin::Edit, ..newest });

@@ -92,7 +92,7 @@ pub fn uncounted<'c>(record: &Record, rules: Rules, claims: &'c Claims) -> Vec<(
     claims.iter().filter(is_uncounted).collect()
 }
 
-/// Takes over the tallies of a record whose rows it gets.
+/// Gives `record` the tallies of another record, whose rows it gets.
 pub fn inherit_tallies(record: &mut Record, tallies: &Tallies) {
     for (name, system, tally) in tallies.iter().flat_map(|(name, systems)| {
         systems
@@ -101,7 +101,9 @@ pub fn inherit_tallies(record: &mut Record, tallies: &Tallies) {
     }) {
         let known = record.tallies.entry(name.clone()).or_default().entry(system.clone()).or_default();
         known.retain(|other| other.id != tally.id || other.time > tally.time);
-        known.extend(known.iter().all(|other| other.id != tally.id).then(|| tally.clone()));
+        if known.iter().all(|other| other.id != tally.id) {
+            known.push(tally.clone());
+        }
     }
 }
 
@@ -169,7 +171,11 @@ pub fn violation(
     }
     let change = claim.add.clone().unwrap_or_else(|| Amount::or_zero(&claim.value) - &total(record, name));
     let is_bounded = property.min.is_some() || reserved(record, name) > Amount::default();
-    (change.is_negative() && is_bounded).then(|| lack(record, rules, name, &(Amount::default() - &change)))?
+    if change.is_negative() && is_bounded {
+        lack(record, rules, name, &(Amount::default() - &change))
+    } else {
+        None
+    }
 }
 
 /// Why amounts cannot be reserved now. Nobody overtakes one of the first `ahead` reservations that waits for the same.
@@ -186,19 +192,22 @@ pub fn obstacle(record: &Record, rules: Rules, amounts: &Amounts, ahead: usize) 
 pub fn next_served(record: &Record, rules: Rules) -> Option<usize> {
     let mut seen = std::collections::BTreeSet::new();
     record.reservations.iter().position(|held| {
-        let is_first = held.waits_with.is_some() && held.amounts.keys().all(|name| !seen.contains(name));
-        seen.extend(held.amounts.keys().filter(|_| held.waits_with.is_some()));
+        if held.waits_with.is_none() {
+            return false;
+        }
+        let is_first = held.amounts.keys().all(|name| !seen.contains(name));
+        seen.extend(held.amounts.keys());
         is_first && record.is_alive() && obstacle(record, rules, &held.amounts, 0).is_none()
     })
 }
 
-/// When its reservations next need looking at.
+/// When a record's reservations next need looking at.
 pub fn alarm(record: &Record, rules: Rules) -> Option<Timestamp> {
     let soonest = record.reservations.iter().map(|held| held.until).min()?;
     Some(if record.is_alive() && next_served(record, rules).is_none() { soonest } else { Timestamp::NEVER })
 }
 
-/// The claims that bring what it shows as reserved in line with its reservations.
+/// The claims that bring what a record shows as reserved in line with its reservations.
 pub fn reserved_claims(record: &Record, rules: Rules, system: &str, now: Timestamp) -> Claims {
     let claim = |(name, property): (&String, &Property)| {
         let amount = reserved(record, name);

@@ -39,7 +39,7 @@ pub struct Record {
     /// Systems that had a row of it when they were uninstalled. They get no other until a person has said so.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub absences: BTreeMap<String, Absence>,
-    /// By such a system: what its row showed then.
+    /// By uninstalled system: what its row showed when it was uninstalled.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub inventories: BTreeMap<String, ShownRow>,
     /// By uninstalled system: its rows, in case they are outside `where` when it is installed again.
@@ -66,7 +66,7 @@ pub struct Record {
     /// The records that it has been split out of, whose histories have its values too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub split_from: Vec<RecordId>,
-    /// If it began as a wrongly matched row of the first of those: that row's system.
+    /// If it began as a wrongly matched row of the first record in `split_from`: that row's system.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub matched_in: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -249,11 +249,14 @@ impl Record {
     }
 
     pub fn owner(&self, rules: Rules) -> Option<RecordId> {
-        RecordId::in_value(self.value(rules.declared.owner()?)).filter(|_| self.merged_into.is_none())
+        if self.merged_into.is_some() {
+            return None;
+        }
+        RecordId::in_value(self.value(rules.declared.owner()?))
     }
 
     pub fn absence_in(&self, system: &str) -> Option<&Absence> {
-        self.absences.get(system).filter(|_| self.links.rows_in(system).is_empty())
+        if self.links.rows_in(system).is_empty() { self.absences.get(system) } else { None }
     }
 
     pub fn is_only_in(&self, system: &str) -> bool {
@@ -300,7 +303,11 @@ impl Record {
         now: Timestamp,
     ) -> Entry {
         let mut entry = Entry::default();
-        for (property, claim) in claims.into_iter().filter(|_| self.erased.is_none()) {
+        if self.erased.is_some() {
+            // Nothing brings an erased record or its values back.
+            return self.enter(rules, entry, Vec::new(), offset, now);
+        }
+        for (property, claim) in claims {
             if property != DELETED {
                 self.edited = self.edited.max(if claim.void { Timestamp::NEVER } else { claim.edited() });
             } else if claim.restores(&property) {

@@ -67,7 +67,7 @@ mod tests {
         let text = r#"
             systems.crm = { url = "sqlite://crm", map = {} }
             [types.customer.properties]
-            name = { type = "string", required = true }
+            agent = { ref = "customer", required = true }
             forever = { type = "string", ledger = "forever" }
             transitory = { type = "string", ledger = "transitory" }
             movable = { type = "string", ledger = "movable" }"#;
@@ -80,8 +80,8 @@ mod tests {
         let config = config();
         let rules = Rules::of(&config, "customer");
         for (name, last, new, opening, expected) in [
-            ("name", Some("a"), Some("b"), Implied, None),
-            ("name", Some("a"), None, Implied, Some("is required, and cannot be emptied")),
+            ("agent", Some("a"), Some("b"), Implied, None),
+            ("agent", Some("a"), None, Implied, Some("is required, and cannot be emptied")),
             ("forever", Some("a"), None, Implied, Some("never closes")),
             ("transitory", Some("a"), None, Implied, None),
             ("transitory", None, Some("b"), Implied, Some("has closed for good")),
@@ -106,7 +106,7 @@ mod tests {
     #[test]
     fn a_new_record_needs_its_required_properties() {
         let config = config();
-        for (name, is_refused) in [("name", false), ("forever", true)] {
+        for (name, is_refused) in [("agent", false), ("forever", true)] {
             let claims = [(name.to_owned(), claim("crm", Origin::Edit, 1, "a"))].into();
             assert_eq!(of_new_record(Rules::of(&config, "customer"), &claims, &[]).is_some(), is_refused);
         }

@@ -12,7 +12,8 @@ pub type Stated<'a> = (Offset, &'a String, &'a Claim);
 /// Every claim that has been made, oldest first.
 pub fn stated(entries: &[Entry]) -> impl Iterator<Item = Stated<'_>> {
     entries.iter().flat_map(|entry| {
-        let won = entry.won.iter().filter(|_| !entry.restated);
+        // What a restating entry has as won is older claims, which have been stated already.
+        let won = if entry.restated { Default::default() } else { entry.won.iter() };
         won.chain(&entry.lost).map(|(name, claim)| (entry.offset, name, claim))
     })
 }

@@ -24,12 +24,20 @@ pub trait Database: Send {
     fn empty_journal(&self) -> Result<()> {
         Ok(())
     }
-    /// A transaction that writes keeps every other writer out. One that does not sees a single snapshot.
-    fn begin(&self, write: bool) -> Result<()>;
-    fn end(&self, commit: bool) -> Result<()>;
+    fn begin(&self, access: Access) -> Result<()>;
+    fn commit(&self) -> Result<()>;
+    fn roll_back(&self) -> Result<()>;
     /// In a transaction, an error may show only at a later call.
     fn execute(&self, sql: &str, cells: &[Cell]) -> Result<()>;
     fn query(&self, sql: &str, cells: &[Cell], visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()>;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    /// The transaction sees a single snapshot.
+    Read,
+    /// It keeps every other writer out.
+    Write,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,10 +1,9 @@
 //! The cross-reference table: the record that each row is linked to, or last was.
 
 use super::database::cells;
-use super::{Store, key};
+use super::{Count, Store, key};
 use crate::Result;
 use crate::rules::record::Record;
-use crate::store::Count;
 use morhub_schemas::{Digest, NativeId, RecordId, Udm};
 use serde::Serialize;
 use std::collections::HashSet;

@@ -83,7 +83,11 @@ impl Log<'_> {
     pub(crate) fn append(self, notice: &Notice, entry: &Entry) -> Result<()> {
         let Notice { position: Position { number, stamp }, time, record, type_name, audience, result } =
             notice;
-        let [audience, result, entry] = [to_json(audience), to_json(result), to_json(entry)];
+        debug_assert!(self.store.in_transaction.get(), "an entry commits together with its record");
+        debug_assert!(entry.previous < *number, "a chain leads back in the log");
+        let audience = to_json(audience);
+        let result = to_json(result);
+        let entry = to_json(entry);
         self.store.db.execute(
             "INSERT INTO log VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
             cells![*number, stamp.cast_signed(), time.0, record, type_name, &audience, &result, &entry],
@@ -148,8 +152,15 @@ impl Log<'_> {
     pub(crate) fn chain(self, last: Offset) -> impl Iterator<Item = Result<(Offset, Entry)>> {
         let mut next = last;
         std::iter::from_fn(move || {
-            let offset = Some(std::mem::take(&mut next)).filter(|offset| *offset != Offset::default())?;
-            Some(self.entry(offset).inspect(|entry| next = entry.previous).map(|entry| (offset, entry)))
+            let offset = std::mem::take(&mut next);
+            if offset == Offset::default() {
+                return None;
+            }
+            let entry = self.entry(offset);
+            if let Ok(entry) = &entry {
+                next = entry.previous;
+            }
+            Some(entry.map(|entry| (offset, entry)))
         })
     }
 

@@ -37,7 +37,7 @@ pub use systems::{Stage, SystemState};
 use crate::rules::load::Load;
 use crate::rules::location::StoreLocation;
 use crate::{Error, Result};
-use database::{Cell, Row};
+use database::{Access, Cell, Row};
 use morhub_schemas::{Digest, HubId, World};
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -56,7 +56,7 @@ pub struct Store {
     format: usize,
     /// The term of the master that writes through this. Its writes fail once another has begun.
     term: Option<i64>,
-    /// It is the master's own connection, and no other changes what it keeps in memory.
+    /// It is the master's own connection. No other changes the loads, so this one may cache them.
     is_master: bool,
     /// Where it is, if it is a file that a master has opened.
     location: Option<StoreLocation>,
@@ -125,9 +125,13 @@ impl Store {
         }
         self.write(|| {
             let found = self.db.format()?;
-            let mut missing = formats.iter().zip(1..).skip(found.unwrap_or(0));
-            missing.try_for_each(|(script, format)| self.db.migrate(script, format))?;
-            found.map_or_else(|| self.numbers().put(numbers::HUB, world.stamp().cast_signed()), |_| Ok(()))
+            for (script, format) in formats.iter().zip(1..).skip(found.unwrap_or(0)) {
+                self.db.migrate(script, format)?;
+            }
+            if found.is_none() {
+                self.numbers().put(numbers::HUB, world.stamp().cast_signed())?;
+            }
+            Ok(())
         })
     }
 
@@ -217,7 +221,7 @@ impl Store {
         if self.in_transaction.get() {
             return work();
         }
-        let result = self.transact(true, || match self.term {
+        let result = self.transact(Access::Write, || match self.term {
             Some(term) if term != self.numbers().get(numbers::TERM)? => Err(Error::Deposed),
             _ => work().and_then(|result| self.counts().flush().map(|()| result)),
         });
@@ -236,18 +240,28 @@ impl Store {
 
     /// Runs `work` on one snapshot, which is also much faster than taking one for each statement.
     pub fn read<T, E: From<Error>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-        self.transact(false, work)
+        self.transact(Access::Read, work)
     }
 
-    fn transact<T, E: From<Error>>(&self, write: bool, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    fn transact<T, E: From<Error>>(
+        &self,
+        access: Access,
+        work: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
         if self.in_transaction.replace(true) {
             return work();
         }
-        let result = self.db.begin(write).map_err(E::from).and_then(|()| work());
-        let result = result.and_then(|result| Ok(self.db.end(write).map(|()| result)?));
+        let result = self.db.begin(access).map_err(E::from).and_then(|()| work());
+        let result = result.and_then(|result| {
+            match access {
+                Access::Write => self.db.commit()?,
+                Access::Read => self.db.roll_back()?,
+            }
+            Ok(result)
+        });
         if result.is_err() {
             // The first error is the one worth telling.
-            self.db.end(false).ok();
+            self.db.roll_back().ok();
         }
         self.in_transaction.set(false);
         result

@@ -1,6 +1,6 @@
 //! The store in the schema `morhub_store` of a PostgreSQL database, and the lease of its one active master.
 
-use super::database::{Cell, Database, Row};
+use super::database::{Access, Cell, Database, Row};
 use crate::{Error, Result};
 use futures_util::future::{try_join, try_join_all};
 use futures_util::{StreamExt, TryStreamExt};
@@ -180,7 +180,9 @@ impl Postgres {
                 session.script(SETTINGS).map(|()| session)?
             }
         };
-        work(&mut session).inspect(|_| _ = self.session.replace(Some(session)))
+        let result = work(&mut session)?;
+        self.session.replace(Some(session));
+        Ok(result)
     }
 
     fn text(&self, sql: &str) -> Result<Option<String>> {
@@ -285,25 +287,29 @@ impl Database for Postgres {
         })
     }
 
-    fn begin(&self, write: bool) -> Result<()> {
+    fn begin(&self, access: Access) -> Result<()> {
         // A reader, such as an export into a slow pipe, holds up nobody and may take its time.
-        let sql = match write {
-            true => &format!(
+        let sql = match access {
+            Access::Write => &format!(
                 "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({LOCKS}, {WRITER})"
             ),
-            false => {
+            Access::Read => {
                 "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0"
             }
         };
         self.with(|session| session.script(sql)).map(|()| self.in_transaction.set(true))
     }
 
-    fn end(&self, commit: bool) -> Result<()> {
+    fn commit(&self) -> Result<()> {
+        let ended = self.with(|session| session.script("COMMIT"));
+        self.in_transaction.set(false);
+        ended
+    }
+
+    fn roll_back(&self) -> Result<()> {
+        // The server has rolled back the transaction of a session that was dropped.
         let is_open = self.session.borrow().is_some();
-        let ended = match commit || is_open {
-            true => self.with(|session| session.script(if commit { "COMMIT" } else { "ROLLBACK" })),
-            false => Ok(()),
-        };
+        let ended = if is_open { self.with(|session| session.script("ROLLBACK")) } else { Ok(()) };
         self.in_transaction.set(false);
         ended
     }

@@ -145,7 +145,8 @@ impl Problems<'_> {
     /// Keeps a document as a problem. The same one again makes no second.
     pub(crate) fn keep_document(
         self,
-        (system, type_name): (&str, &str),
+        system: &str,
+        type_name: &str,
         problem: Problem,
         body: &[u8],
         arrived: Timestamp,

@@ -20,7 +20,9 @@ impl Recent {
     }
 
     fn put(&mut self, record: Record, bytes: usize) {
-        self.0.iter_mut().for_each(|records| _ = records.remove(&record.id));
+        for records in &mut self.0 {
+            records.remove(&record.id);
+        }
         if self.0[0].len() >= Self::GENERATION {
             self.0.swap(0, 1);
             self.0[0].clear();
@@ -58,6 +60,10 @@ impl Records<'_> {
     }
 
     pub(crate) fn put(self, record: Record) -> Result<()> {
+        debug_assert!(
+            self.store.in_transaction.get(),
+            "a record commits together with its entry and its links"
+        );
         let state = to_json(&record);
         self.store.db.execute(
             "INSERT INTO records VALUES (?1, ?2, ?3, ?4) ON CONFLICT (place) DO UPDATE SET state = excluded.state",

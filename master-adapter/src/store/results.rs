@@ -24,7 +24,7 @@ impl Results<'_> {
         self.store.db.execute(sql, cells![system, &*key(id), now.0, &to_json(result)])
     }
 
-    /// A reason may quote a value.
+    /// Replaces the reasons in an erased record's Results, since a reason may quote a value.
     pub(crate) fn forget_reasons(self, record: RecordId) -> Result<()> {
         let sql = "SELECT system, id, result FROM results WHERE result LIKE ?1";
         let read =

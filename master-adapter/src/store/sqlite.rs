@@ -1,6 +1,6 @@
 //! The store in a SQLite file.
 
-use super::database::{Cell, Database, Row};
+use super::database::{Access, Cell, Database, Row};
 use crate::{Error, Result};
 use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, Connection};
@@ -83,17 +83,17 @@ impl Database for Sqlite {
         }
     }
 
-    fn begin(&self, write: bool) -> Result<()> {
-        self.execute(if write { "BEGIN IMMEDIATE" } else { "BEGIN" }, &[])
+    fn begin(&self, access: Access) -> Result<()> {
+        self.execute(if access == Access::Write { "BEGIN IMMEDIATE" } else { "BEGIN" }, &[])
     }
 
-    fn end(&self, commit: bool) -> Result<()> {
-        match commit {
-            true => self.execute("COMMIT", &[]),
-            // Some errors roll back by themselves.
-            false if self.0.is_autocommit() => Ok(()),
-            false => self.execute("ROLLBACK", &[]),
-        }
+    fn commit(&self) -> Result<()> {
+        self.execute("COMMIT", &[])
+    }
+
+    fn roll_back(&self) -> Result<()> {
+        // Some errors roll back by themselves.
+        if self.0.is_autocommit() { Ok(()) } else { self.execute("ROLLBACK", &[]) }
     }
 
     fn execute(&self, sql: &str, cells: &[Cell]) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Where each system stands.
 
-use super::Store;
 use super::database::cells;
+use super::{Store, Subject};
 use crate::Result;
 use morhub_schemas::wire::{Halt, Health};
 use morhub_schemas::{Digest, Offset, Position, Sequence, to_json};
@@ -96,6 +96,10 @@ impl Systems<'_> {
     }
 
     pub(crate) fn put_ack(self, system: &str, ack: Position<Sequence>) -> Result<()> {
+        debug_assert!(
+            self.store.in_transaction.get(),
+            "the ack commits together with the parcel that it covers"
+        );
         let sql = "INSERT INTO acks VALUES (?1, ?2, ?3)
             ON CONFLICT (system) DO UPDATE SET sequence = excluded.sequence, stamp = excluded.stamp";
         self.store.db.execute(sql, cells![system, ack.number.0, ack.stamp.cast_signed()])
@@ -121,8 +125,18 @@ impl Systems<'_> {
         Ok(self.store.numbers().get(&flag.name(system))? == 1)
     }
 
-    pub(crate) fn put_flag(self, system: &str, flag: Flag, is_set: bool) -> Result<()> {
-        self.store.write(|| self.store.numbers().put(&flag.name(system), i64::from(is_set)))
+    pub(crate) fn set_flag(self, system: &str, flag: Flag) -> Result<()> {
+        self.store.write(|| self.store.numbers().put(&flag.name(system), 1))
+    }
+
+    pub(crate) fn clear_flag(self, system: &str, flag: Flag) -> Result<()> {
+        self.store.write(|| self.store.numbers().put(&flag.name(system), 0))
+    }
+
+    /// Lets a system rejoin this store, whichever copy has synced it last.
+    pub(crate) fn take_over(self, system: &str) -> Result<()> {
+        self.store.problems().set(system, "", Subject::OtherCopy, &[])?;
+        self.set_flag(system, Flag::TakeOver)
     }
 
     /// Notes where the log ends, and what a system maps, as it is uninstalled.
@@ -139,7 +153,7 @@ impl Systems<'_> {
         self.last_left_at(system).map(Some)
     }
 
-    /// The same, however long ago. It is 0 for a system that has never been uninstalled.
+    /// Where the log ended when a system was last uninstalled, however long ago; 0 if it never was.
     pub(crate) fn last_left_at(self, system: &str) -> Result<Offset> {
         Ok(Offset(self.store.numbers().get(&format!("left at {system}"))?))
     }

@@ -70,7 +70,8 @@ pub struct Paging {
 impl Access {
     /// By its URL; or, if the environment has yet to supply that, by the `path` of a map.
     pub(super) fn read(table: &mut Table, url: &str, path: Option<&str>) -> Self {
-        let scheme = url.split_once("://").filter(|_| !url.starts_with("${")).map(|(scheme, _)| scheme);
+        let scheme =
+            if url.starts_with("${") { None } else { url.split_once("://").map(|(scheme, _)| scheme) };
         match (scheme, path.map(|path| path.starts_with('/'))) {
             (Some("http" | "https"), _) | (None, Some(true)) => Self::Rest(read_api(table)),
             (Some("csv"), _) | (None, Some(false)) => Self::Csv(read_files(table)),
@@ -130,7 +131,10 @@ fn read_files(table: &mut Table) -> Files {
 pub(super) fn read_endpoint(table: &mut Table) -> Endpoint {
     let page = table.get("page");
     let is_unpaged = page.as_ref().is_some_and(|node| node.is_false());
-    let page = page.filter(|_| !is_unpaged).and_then(|node| {
+    let page = page.and_then(|node| {
+        if is_unpaged {
+            return None;
+        }
         let mut table = node.table()?;
         let [param, next] = ["param", "next"].map(|key| table.get(key)?.string());
         let start = table

@@ -101,7 +101,7 @@ pub async fn records(app: Arc<App>, Records { q, type_name, before }: Records) -
                     if before.is_none() { search::named(project, store, text, only)? } else { Vec::new() };
                 (index.find(store, text, only, place, PAGE)?, named, index.lag(store)?)
             };
-            let next = page.last().map(|(place, _)| *place).filter(|_| page.len() == PAGE);
+            let next = if page.len() == PAGE { page.last().map(|(place, _)| *place) } else { None };
             let named = Vec::from_iter(records.iter().map(|udm| udm.id));
             records.extend(page.into_iter().map(|(_, udm)| udm).filter(|udm| !named.contains(&udm.id)));
             Ok(Found { records, next, unindexed })

@@ -115,7 +115,8 @@ fn members(config: &Config, Standing { systems, subscribers, .. }: &Standing) ->
 
 fn line(config: &Config, store: &Store, Change { time, event, system, udm }: Change) -> Result<Line> {
     let mut values = Vec::new();
-    for name in udm.changed.iter().filter(|_| event == Event::Updated).take(3) {
+    let changed = if event == Event::Updated { udm.changed.as_slice() } else { &[] };
+    for name in changed.iter().take(3) {
         let value = udm.properties.get(name).unwrap_or_default();
         values.push((name.clone(), Shown::of(config, store, (&udm.type_name, name), value)?));
     }

@@ -65,7 +65,10 @@ fn twins(config: &Config, store: &Store, id: RecordId) -> Result<Option<Twins>> 
             .into_iter()
             .chain(browsing::twins(store, config, id)?.into_iter().take(MAX_TWINS)),
     );
-    let Some(declared) = config.types.get(&udms[0].type_name).filter(|_| udms.len() > 1) else {
+    if udms.len() < 2 {
+        return Ok(None);
+    }
+    let Some(declared) = config.types.get(&udms[0].type_name) else {
         return Ok(None);
     };
     let mut rows = Vec::new();
@@ -96,7 +99,7 @@ fn item(config: &Config, store: &Store, problem: ListedProblem) -> Result<Item> 
         .map(|id| store.records().udm(id))
         .transpose()?
         .flatten();
-    let doubted = udm.as_ref().filter(|_| problem.kind == ProblemKind::Duplicate);
+    let doubted = if problem.kind == ProblemKind::Duplicate { udm.as_ref() } else { None };
     let twins = doubted.map(|udm| twins(config, store, udm.id)).transpose()?.flatten();
     Ok(Item { record: udm.map(|udm| Shown::link(config, &udm)), twins, problem })
 }

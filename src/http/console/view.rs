@@ -85,7 +85,7 @@ pub fn title(config: &Config, udm: &Udm) -> String {
                 .as_object()
                 .map_or(Some(value), |keyed| keyed.get("en").or(keyed.values().next()))?
                 .as_str()?;
-            Some((name.as_str(), text)).filter(|_| !text.trim().is_empty())
+            if text.trim().is_empty() { None } else { Some((name.as_str(), text)) }
         });
     let best = texts.min_by_key(|(name, _)| !["name", "title", "label"].contains(name));
     best.map_or_else(|| format!("{} …{}", udm.type_name, &udm.id.to_string()[30..]), |(_, text)| short(text))

@@ -45,7 +45,8 @@ pub fn check(project: &Project, backup: &Store, file: &Path) -> Result<()> {
         };
         whole_address(project).is_some_and(|address| Some(address) == whole_address(&original))
     };
-    match project.config.adapters().find(is_shared).filter(|_| is_elsewhere) {
+    let shared = if is_elsewhere { project.config.adapters().find(is_shared) } else { None };
+    match shared {
         Some(system) => Err(Failure::Usage(format!(
             "the hub that made this backup is still in use, at {0}, and would lose system {system} to this one. To try a \
              restore out, point the URLs here at copies. To replace that hub, stop it and move {0} away",

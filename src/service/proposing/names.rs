@@ -60,8 +60,8 @@ pub fn may_be_alike(a: &str, b: &str) -> bool {
 /// A column's name without that of its table, which is given as [`of_table`] makes it.
 pub fn of_column(column: &str, table: &str, is_reference: bool) -> String {
     let name = column.to_snake_case();
-    let name = name.strip_prefix(&format!("{table}_")).filter(|_| !is_reference).unwrap_or(&name);
-    let name = name.strip_suffix("_id").filter(|_| is_reference).unwrap_or(name);
+    let short = if is_reference { name.strip_suffix("_id") } else { name.strip_prefix(&format!("{table}_")) };
+    let name = short.unwrap_or(&name);
     let known = SAME_COLUMNS.iter().find(|names| names.iter().any(|other| is_same(other, name)));
     known.map_or(name, |names| names[0]).to_owned()
 }

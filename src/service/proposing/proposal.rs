@@ -99,7 +99,7 @@ fn properties<'a>(own: &Proposed<'a>, types: &[Proposed<'a>], enough: usize) -> 
             {
                 other.columns.insert(*system, column);
             } else if properties.iter().all(|other| other.name != name) {
-                let doubt = names::doubt(&name).filter(|_| target.is_none());
+                let doubt = if target.is_none() { names::doubt(&name) } else { None };
                 properties.push(Property {
                     name,
                     kind: target.unwrap_or(Kind::String),

@@ -1,4 +1,4 @@
-//! The master adapter: it alone decides. It turns Request Updates into claims, settles each property,
+//! The master adapter: it alone decides. It turns Request Updates into claims, resolves each property,
 //! keeps the history and serves every system's feed.
 
 mod command;
@@ -8,24 +8,26 @@ mod housekeeping;
 mod ingest;
 mod master;
 mod operations;
-mod query;
+pub mod query;
 mod rules;
 mod store;
 
-pub use command::{Answer, Command, Named, Reply, Split, Start};
+pub use command::{Answer, Command, Named, Reply, Start};
 pub use error::{Error, Result};
+pub use feed::answer::fill_inquiry;
+pub use feed::membership::is_taken;
 pub use ingest::documents::Posted;
+pub use ingest::erasure::{erase_from_copy, is_of_erased};
 pub use master::Master;
+pub use morhub_xref::Split;
 pub use operations::answers::no_such_problem;
-pub use operations::shortfall::{Shortfall, Unmended};
-pub use operations::undo::Reversal;
-pub use query::browsing::{Change, Placed};
-pub use query::outlet::Publication;
-pub use query::reach::OutOfReach;
+pub use operations::restoring::restore_keeping_decisions;
+pub use operations::shortfall::{Shortfall, Unmended, shortfall, standstill};
+pub use operations::undo::{Reversal, each_reversal};
 pub use rules::cursor::Cursor;
 pub use rules::history::HistoryLine;
-pub use rules::seat::Seat;
-pub use rules::senders::objection;
+pub use rules::location::StoreLocation;
+pub use rules::senders::sender_violation;
 pub use store::{
     Count, Database, Link, ListedProblem, Postgres, ProblemGroup, Sqlite, Stage, Store, SystemState,
 };

@@ -3,19 +3,20 @@
 use crate::Result;
 use crate::command::Command;
 use crate::feed::answer;
+use crate::feed::membership::{LogPlace, Membership};
 use crate::feed::pacing::Pacing;
-use crate::feed::roster::Roster;
 use crate::feed::settling::{FLUSH_ROUNDS, MAX_ROUNDS, Round};
-use crate::housekeeping::{renaming, rerank, retention};
+use crate::housekeeping::retention::Trimmed;
+use crate::housekeeping::{reevaluation, renaming, retention};
 use crate::ingest::documents::{self, Posted, Way};
 use crate::ingest::intake::Intake;
 use crate::ingest::{absence, erasure, inventory, load, parcel, reservation};
-use crate::operations::membership;
+use crate::operations::installing;
 use crate::operations::run::run_command;
 use crate::store::{Stage, Store};
 use morhub_schemas::config::Config;
 use morhub_schemas::inquiry::{Inquiry, Report};
-use morhub_schemas::wire::{Ask, Feed, Health, ToMaster};
+use morhub_schemas::wire::{Ask, Feed, Health, Parcel, ToMaster};
 use morhub_schemas::{Offset, RecordId, Timestamp, Value, World};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -29,14 +30,16 @@ pub struct Master {
     batch: usize,
     asks: BTreeMap<String, Ask>,
     pacing: Pacing,
-    roster: Roster,
+    membership: Membership,
     round: Option<Round>,
     /// The `Settle` commands that the current rounds will answer.
     settling_for: Vec<i64>,
     /// The inquiries that adapters have yet to answer, by their commands' IDs.
     inquiries: BTreeMap<i64, (String, Inquiry<RecordId>)>,
-    /// The newest command that has been run or taken up, and when there last was one.
-    commanded: (i64, Timestamp),
+    /// The newest command that has been run or taken up.
+    last_command: i64,
+    /// When a command or a document last came.
+    commanded_at: Timestamp,
     tidied: Timestamp,
     /// See [`Self::take_unpurged`].
     has_unpurged: bool,
@@ -48,11 +51,11 @@ impl Master {
         renaming::refuse_renames(&store, &config)?;
         store.write(|| {
             let mut intake = Intake::new(&store, &config, world)?;
-            rerank::rerank(&mut intake)?;
+            reevaluation::reevaluate(&mut intake)?;
             erasure::announce_erasures(&mut intake)
         })?;
-        let mut roster = Roster::new(&store, &config)?;
-        roster.save(&store, world.now(), true)?;
+        let mut membership = Membership::new(&store, &config)?;
+        membership.save_now(&store, world.now())?;
         let asks = BTreeMap::new();
         Ok(Self {
             store,
@@ -60,11 +63,12 @@ impl Master {
             batch,
             asks,
             pacing: Pacing::default(),
-            roster,
+            membership,
             round: None,
             settling_for: Vec::new(),
             inquiries: BTreeMap::new(),
-            commanded: (0, Timestamp::NEVER),
+            last_command: 0,
+            commanded_at: Timestamp::NEVER,
             tidied: Timestamp::NEVER,
             has_unpurged: false,
         })
@@ -87,13 +91,13 @@ impl Master {
 
     fn probe(&mut self, world: &mut dyn World, rounds: u32) -> Result<()> {
         let rounds = self.round.as_ref().map_or(rounds, |round| round.last.max(rounds));
-        self.round = Some(Round::first(world.stamp(), self.store.head()?.number, rounds));
+        self.round = Some(Round::first(world.stamp(), self.store.log().head()?.number, rounds));
         Ok(())
     }
 
     /// From now on, settling does not wait for this system.
     pub fn leave_out(&mut self, system: String) {
-        self.roster.leave_out(&system);
+        self.membership.leave_out(&system);
     }
 
     pub fn is_settling(&self) -> bool {
@@ -105,51 +109,63 @@ impl Master {
         for message in inbox {
             match message {
                 _ if !self.config.has_adapter(message.system()) => {}
-                ToMaster::Parcel(parcel) if self.roster.halt(&parcel.system, parcel.contract).is_some() => {}
+                ToMaster::Parcel(parcel)
+                    if self.membership.halt(&parcel.system, parcel.contract).is_some() => {}
                 ToMaster::Parcel(parcel) => self.pacing.add(parcel),
                 ToMaster::Ask(ask) => self.hear(world, ask)?,
                 ToMaster::Health(health) => self.note(world, health)?,
-                ToMaster::Waiting(system, waiting) => self.roster.note_waiting(&system, waiting, world.now()),
+                ToMaster::Waiting(system, waiting) => {
+                    self.membership.note_waiting(&system, waiting, world.now())
+                }
                 ToMaster::Report(system, id, report) => self.report(&system, id, &report)?,
-                ToMaster::Inventory(page) if self.roster.members[&page.system].stage != Stage::Leaving => {}
+                ToMaster::Inventory(page)
+                    if self.membership.members[&page.system].stage != Stage::Leaving => {}
                 ToMaster::Inventory(page) => {
                     self.ingest(world, |intake| inventory::take_inventory(intake, page))?
                 }
             }
         }
-        self.take_parcels(world, false)?;
+        let live = self.pacing.take_live();
+        self.take_parcels(world, &live)?;
         self.run_commands(world)?;
         self.judge_loads(world)?;
         self.judge_absences(world)?;
         self.advance_round(world)?;
         self.tidy(world.now())?;
-        self.roster.save(&self.store, world.now(), false)?;
+        self.membership.save(&self.store, world.now())?;
         let feeds = self.answer(world)?;
         // Bulk is taken while the systems are at work on their feeds, and never ahead of one.
-        if feeds.is_empty() && self.take_parcels(world, true)? {
-            return self.answer(world);
+        if !feeds.is_empty() {
+            return Ok(feeds);
         }
-        Ok(feeds)
+        let parcels = if self.is_busy(world)? { self.pacing.take_next() } else { self.pacing.take_live() };
+        if parcels.is_empty() {
+            return Ok(feeds);
+        }
+        self.take_parcels(world, &parcels)?;
+        self.answer(world)
     }
 
     /// Whether the next step has work even if nothing arrives.
     pub fn is_busy(&self, world: &mut dyn World) -> Result<bool> {
         Ok(!self.pacing.is_empty()
-            && self.pacing.has_room(self.store.head()?.number, self.batch, world.now()))
+            && self.pacing.has_room(self.store.log().head()?.number, self.batch, world.now()))
     }
 
-    /// Applies the parcels that are due, in one transaction, and tells whether there were any.
-    fn take_parcels(&mut self, world: &mut dyn World, bulk: bool) -> Result<bool> {
-        let bulk = bulk && self.is_busy(world)?;
-        let parcels = self.pacing.due(bulk);
-        if !parcels.is_empty() {
-            self.has_unpurged |= self.store.write(|| {
-                let mut intake = Intake::new(&self.store, &self.config, world)?;
-                parcels.iter().try_for_each(|parcel| parcel::take(&mut intake, parcel))?;
-                Ok(intake.has_erased)
-            })?;
+    /// Applies parcels in one transaction.
+    fn take_parcels(&mut self, world: &mut dyn World, parcels: &[Parcel]) -> Result<()> {
+        if parcels.is_empty() {
+            return Ok(());
         }
-        Ok(!parcels.is_empty())
+        let erasures = self.store.write(|| {
+            let mut intake = Intake::new(&self.store, &self.config, world)?;
+            for parcel in parcels {
+                parcel::take(&mut intake, parcel)?;
+            }
+            Ok(intake.erasures())
+        })?;
+        self.has_unpurged |= erasures > 0;
+        Ok(())
     }
 
     /// Does `work` in a transaction of its own.
@@ -159,7 +175,9 @@ impl Master {
 
     /// Holds the first loads that have ended, or lets them through.
     fn judge_loads(&mut self, world: &mut dyn World) -> Result<()> {
-        while let Some(load) = self.store.due_load(&self.config, &Vec::from_iter(self.roster.active()))? {
+        while let Some(load) =
+            load::due_load(&self.store, &self.config, &Vec::from_iter(self.membership.active()))?
+        {
             self.ingest(world, |intake| load::judge_load(intake, load))?;
             // A system that was done with this round has more to read now.
             if self.is_settling() {
@@ -172,15 +190,15 @@ impl Master {
     /// Looks for the former rows of each system that is installed again, once all that it has found has a record.
     fn judge_absences(&mut self, world: &mut dyn World) -> Result<()> {
         for (system, ask) in &self.asks {
-            if self.roster.members[system].has_absences
-                && self.roster.halt(system, ask.contract).is_none()
+            if self.membership.members[system].has_absences
+                && self.membership.halt(system, ask.contract).is_none()
                 && ask.wants_records
                 && ask.hub == Some(self.store.hub())
-                && self.store.knows(ask.since)?
-                && self.store.load_of(system)?.is_none()
+                && self.store.log().knows(ask.since)?
+                && self.store.loads().of(system)?.is_none()
             {
                 self.ingest(world, |intake| absence::judge_absences(intake, system))?;
-                self.roster.read_stages(&self.store)?;
+                self.membership.read_stages(&self.store)?;
             }
         }
         Ok(())
@@ -192,15 +210,17 @@ impl Master {
             let inquiry = self.inquiries.iter().find(|(_, (asked, _))| asked == system && !ask.halted);
             let ask = &Ask { at_once: ask.at_once || inquiry.is_some(), ..ask.clone() };
             let mut feed = answer::answer_ask(
-                (&self.store, &self.config),
+                &self.store,
+                &self.config,
                 ask,
-                &self.roster,
+                &self.membership,
                 self.round.as_ref(),
                 world.now(),
                 self.batch,
             )?;
             if let Some((feed, (id, (_, inquiry)))) = feed.as_mut().zip(inquiry) {
-                feed.inquiry = Some((*id, self.store.inquiry(&self.config, system, inquiry.clone())?));
+                feed.inquiry =
+                    Some((*id, answer::fill_inquiry(&self.store, &self.config, system, inquiry.clone())?));
             }
             feeds.extend(feed.map(|feed| (system.clone(), feed)));
         }
@@ -213,7 +233,7 @@ impl Master {
         if messages.is_empty() {
             return Ok(Vec::new());
         }
-        self.commanded.1 = world.now();
+        self.commanded_at = world.now();
         self.store.write(|| {
             let mut intake = Intake::new(&self.store, &self.config, world)?;
             messages
@@ -225,29 +245,32 @@ impl Master {
 
     /// Whether commands or documents have come lately, so that the next step should be soon.
     pub fn is_commanded(&self, world: &mut dyn World) -> bool {
-        !world.now().is_due(self.commanded.1, TIDY_MILLIS)
+        !world.now().is_due(self.commanded_at, TIDY_MILLIS)
     }
 
     fn hear(&mut self, world: &mut dyn World, ask: Ask) -> Result<()> {
-        if self.roster.has_lost_its_tables(&self.store, &ask)? {
-            self.ingest(world, |intake| membership::reinstall(intake, &ask.system))?;
-            self.roster.read_stages(&self.store)?;
+        if self.membership.has_lost_its_tables(&self.store, &ask)? {
+            self.ingest(world, |intake| installing::reinstall(intake, &ask.system))?;
+            self.membership.read_stages(&self.store)?;
         }
         let now = world.now();
         self.pacing.hear(&ask, now);
-        let is_ours = ask.hub == Some(self.store.hub());
-        let is_known = is_ours && self.store.knows(ask.since)?;
-        self.roster.hear(&ask, is_known, now);
-        self.roster.locate(&self.store, &ask)?;
-        if is_ours {
-            self.roster.look_for_twin(&self.store, &ask, is_known)?;
-        }
+        let place = if ask.hub != Some(self.store.hub()) {
+            LogPlace::OfAnotherHub
+        } else if self.store.log().knows(ask.since)? {
+            LogPlace::Known
+        } else {
+            LogPlace::Unknown
+        };
+        self.membership.hear(&ask, place, now);
+        self.membership.locate(&self.store, &ask)?;
+        self.membership.look_for_other_copy(&self.store, &ask, place)?;
         // The orders that another log's adapter has obeyed, and the scans that it has ended, are not this store's.
-        if is_known {
-            self.store.forget_orders(&ask.system, ask.obeyed)?;
+        if place == LogPlace::Known {
+            self.store.commands().forget_orders(&ask.system, ask.obeyed)?;
             // An adapter wants no records until the master has all that its first scans have found.
             if ask.wants_records {
-                self.store.end_scans(&ask.system, ask.since.number)?;
+                load::end_scans(&self.store, &ask.system, ask.since.number)?;
             }
         }
         if let Some(round) = &mut self.round {
@@ -258,18 +281,18 @@ impl Master {
     }
 
     fn note(&mut self, world: &mut dyn World, health: Health) -> Result<()> {
-        if health.uninstalled && self.roster.members[&health.system].stage == Stage::Leaving {
-            self.ingest(world, |intake| membership::forget_system(intake, &health.system))?;
-            self.roster.read_stages(&self.store)?;
+        if health.uninstalled && self.membership.members[&health.system].stage == Stage::Leaving {
+            self.ingest(world, |intake| installing::forget_system(intake, &health.system))?;
+            self.membership.read_stages(&self.store)?;
             self.asks.remove(&health.system);
         }
-        self.roster.note(health, world.now());
+        self.membership.note(health, world.now());
         Ok(())
     }
 
     fn report(&mut self, system: &str, id: i64, report: &Report) -> Result<()> {
         if self.inquiries.get(&id).is_some_and(|(asked, _)| asked == system) {
-            self.store.write(|| self.store.finish_command(id, Some(&Ok(serde_json::json!(report)))))?;
+            self.store.write(|| self.store.commands().finish(id, Some(&Ok(serde_json::json!(report)))))?;
             self.inquiries.remove(&id);
         }
         Ok(())
@@ -282,7 +305,7 @@ impl Master {
             .types
             .values()
             .any(|declared| declared.properties.values().any(|property| property.sum));
-        let due = if has_sums { self.store.alarms(world.now())? } else { Vec::new() };
+        let due = if has_sums { self.store.alarms().due(world.now())? } else { Vec::new() };
         if due.is_empty() {
             return Ok(());
         }
@@ -295,7 +318,7 @@ impl Master {
     /// Runs the next few commands that wait in the store, in one transaction.
     pub fn run_commands(&mut self, world: &mut dyn World) -> Result<()> {
         self.heed_alarms(world)?;
-        let commands = self.store.commands(self.commanded.0)?;
+        let commands = self.store.commands().pending_after(self.last_command)?;
         let Some((newest, _)) = commands.last() else { return Ok(()) };
         let newest = *newest;
         let mut settles = Vec::new();
@@ -304,7 +327,9 @@ impl Master {
             match command {
                 Command::Settle => settles.push((id, MAX_ROUNDS)),
                 Command::Flush => settles.push((id, FLUSH_ROUNDS)),
-                Command::Inquire(system, inquiry) => _ = self.inquiries.insert(id, (system, inquiry)),
+                Command::Inquire(system, inquiry) => {
+                    self.inquiries.insert(id, (system, inquiry));
+                }
                 _ => others.push((id, command)),
             }
         }
@@ -314,18 +339,22 @@ impl Master {
                 let mut has_unpurged = false;
                 for (id, command) in others {
                     let is_erase = matches!(command, Command::Erase(_));
-                    self.store.finish_command(id, run_command(&mut intake, command)?.as_ref())?;
-                    has_unpurged |= std::mem::take(&mut intake.has_erased) && !is_erase;
+                    let erased_before = intake.erasures();
+                    self.store.commands().finish(id, run_command(&mut intake, command)?.as_ref())?;
+                    if intake.erasures() > erased_before && !is_erase {
+                        has_unpurged = true;
+                    }
                 }
                 Ok(has_unpurged)
             })?;
-            self.roster.read_stages(&self.store)?;
+            self.membership.read_stages(&self.store)?;
         }
         for (id, rounds) in settles {
             self.probe(world, rounds)?;
             self.settling_for.push(id);
         }
-        self.commanded = (newest, world.now());
+        self.last_command = newest;
+        self.commanded_at = world.now();
         Ok(())
     }
 
@@ -334,15 +363,15 @@ impl Master {
         if !now.is_due(self.tidied, TIDY_MILLIS) {
             return Ok(());
         }
-        self.store.forget_results(now)?;
+        self.store.results().forget_old(now)?;
         if let Some(retain) = self.config.hub.retain {
-            let topic = self
-                .store
-                .cursor("")?
-                .map(|cursor| cursor.since)
-                .filter(|_| !self.config.hub.broker.is_empty());
-            let limit = self.roster.slowest().into_iter().chain(topic).min().unwrap_or(Offset(i64::MAX));
-            if retention::trim(&self.store, now.plus(-retain), limit)? {
+            let mut topic = self.store.cursors().get("")?.map(|cursor| cursor.since);
+            if self.config.hub.broker.is_empty() {
+                topic = None;
+            }
+            let limit = self.membership.slowest().into_iter().chain(topic).min().unwrap_or(Offset(i64::MAX));
+            if retention::trim(&self.store, now.plus(-retain), limit)? == Trimmed::Some {
+                // There may be more, so the next step looks again.
                 return Ok(());
             }
         }
@@ -351,21 +380,22 @@ impl Master {
     }
 
     fn advance_round(&mut self, world: &mut dyn World) -> Result<()> {
-        let Some(round) = self.round.as_ref().filter(|round| round.is_over(self.roster.active())) else {
+        let Some(round) = self.round.as_ref().filter(|round| round.is_over(self.membership.active())) else {
             return Ok(());
         };
         // A command that came before the wait began may be yet to run.
-        if !self.store.commands(self.commanded.0)?.is_empty() {
+        if !self.store.commands().pending_after(self.last_command)?.is_empty() {
             return Ok(());
         }
-        if let Some(next) = round.next(world.stamp(), self.store.head()?.number) {
+        if let Some(next) = round.next(world.stamp(), self.store.log().head()?.number) {
             self.round = Some(next);
             return Ok(());
         }
-        self.roster.save(&self.store, world.now(), true)?;
+        self.membership.save_now(&self.store, world.now())?;
         if !self.settling_for.is_empty() {
-            self.store
-                .write(|| self.settling_for.iter().try_for_each(|id| self.store.finish_command(*id, None)))?;
+            self.store.write(|| {
+                self.settling_for.iter().try_for_each(|id| self.store.commands().finish(*id, None))
+            })?;
         }
         self.settling_for.clear();
         self.round = None;

@@ -5,7 +5,7 @@ use super::output::List;
 use super::{Outcome, sync};
 use crate::failure::{Failure, Result};
 use crate::project::Project;
-use crate::runtime::desk::Desk;
+use crate::runtime::command_client::CommandClient;
 use crate::service::problems::{self, Selection};
 use crate::wording::optional;
 use morhub_master_adapter::{Answer, ListedProblem};
@@ -19,20 +19,21 @@ pub fn run(project: &Project, action: Option<ProblemAction>, json: bool) -> Resu
     };
     let selection = if selection.all { Selection::All } else { Selection::Ids(selection.ids) };
     let command = problems::command(&project.store()?, answer, &selection)?;
-    Desk::open(project)?.ask(command)?;
+    CommandClient::open(project)?.ask(command)?;
     sync::run(project, Vec::new(), json)
 }
 
 fn list(project: &Project, json: bool) -> Result<Outcome> {
     let mut list = List::new(json, &["id", "kind", "system", "type", "native_id", "message"]);
     if let Some(store) = project.find_store()? {
-        store.each_problem(|problem| {
-            let problem = if json { store.with_body(problem)? } else { problem };
+        store.problems().each(|problem| {
+            let problem = if json { store.problems().with_body(problem)? } else { problem };
             list.add(&problem, |problem| {
                 let ListedProblem {
                     id, kind, system, type_name, native_id, record, property, message, ..
                 } = problem;
-                let record = record.filter(|_| native_id.is_none()).map(|id| format!("record {id}: "));
+                let record =
+                    if native_id.is_none() { record.map(|id| format!("record {id}: ")) } else { None };
                 let property = property
                     .as_ref()
                     .filter(|name| !message.starts_with(&format!("`{name}`")))

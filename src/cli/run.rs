@@ -1,12 +1,12 @@
 //! `run`: keeps the systems in step until stopped. While another process is the master, it stands by.
 
 use crate::cli::output::print;
-use crate::failure::{Failure, Result};
+use crate::failure::{Policy, Result};
 use crate::http::Server;
-use crate::project::{Project, check_known};
+use crate::project::Project;
 use crate::runtime::{Event, Hub, Parts, signals};
-use morhub_schemas::MASTER;
-use morhub_schemas::to_json;
+use crate::service::running;
+use morhub_schemas::{MASTER, to_json};
 use serde_json::json;
 use std::collections::BTreeSet;
 use std::io::{IsTerminal, Write};
@@ -17,21 +17,7 @@ use std::time::Duration;
 const STANDBY_POLL: Duration = Duration::from_millis(250);
 
 pub fn run(mut project: Project, only: &[String], listen: Option<SocketAddr>, json: bool) -> Result<()> {
-    let mut parts = Parts::all(&project);
-    if !only.is_empty() {
-        let master = MASTER.to_owned();
-        for name in only.iter().filter(|name| **name != master) {
-            check_known("part", name, project.config.systems.keys().chain([&master]))?;
-            project.check_adapter(name)?;
-        }
-        let count = parts.systems.len();
-        parts.systems.retain(|system| only.contains(system));
-        parts.master = only.contains(&master);
-        parts.patient = true;
-        if !project.has_broker() && (!parts.master || parts.systems.len() < count) {
-            return Err(Failure::Usage("parts in separate processes need `broker` in [hub]".into()));
-        }
-    }
+    let parts = running::parts(&project, only)?;
     if parts.master && project.has_broker() {
         tracing::info!(
             "RabbitMQ shows its clients no policies: one that sets `message-ttl`, `max-length` or `delivery-limit` on \
@@ -40,7 +26,9 @@ pub fn run(mut project: Project, only: &[String], listen: Option<SocketAddr>, js
         );
     }
     let hub = &mut Arc::make_mut(&mut project.config).hub;
-    hub.listen = listen.or(hub.listen.filter(|_| parts.master));
+    if listen.is_some() || !parts.master {
+        hub.listen = listen;
+    }
     let tell = |event: &str, detail: &str| {
         if json { print(to_json(&json!({ "event": event, "detail": detail }))) } else { Ok(()) }
     };
@@ -63,11 +51,13 @@ pub fn serve(
         {
             Ok(Some(())) => break,
             Ok(None) => ("standby", "another morhub is the master; standing by".to_owned()),
-            Err(Failure::Taken(cause)) => ("standby", format!("{cause}; standing by")),
-            Err(failure @ (Failure::Failed(_) | Failure::Deposed)) if runner.parts.patient => {
-                ("down", format!("{}; trying again", failure.message()))
-            }
-            Err(failure) => return Err(failure),
+            Err(failure) => match failure.policy() {
+                Policy::StandBy => ("standby", format!("{}; standing by", failure.message())),
+                Policy::Retry | Policy::Restart if runner.parts.patient => {
+                    ("down", format!("{}; trying again", failure.message()))
+                }
+                _ => return Err(failure),
+            },
         };
         runner.parts.patient = true;
         runner.server.hold(MASTER, Some(&cause));
@@ -96,7 +86,9 @@ impl<Tell: Fn(&str, &str) -> Result<()>, Tick: FnMut() -> Result<()>> Runner<'_,
         let Some(url) = self.server.start()? else { return Ok(()) };
         tracing::info!("listening on {url}");
         // A log is kept and passed on, so only a person at a terminal is given the key.
-        if let Some(link) = self.server.sign_in_link.as_ref().filter(|_| std::io::stderr().is_terminal()) {
+        if let Some(link) = &self.server.sign_in_link
+            && std::io::stderr().is_terminal()
+        {
             writeln!(std::io::stderr(), "\nThe console: {link}\n").ok();
         }
         (self.tell)("listening", &url)
@@ -128,15 +120,16 @@ impl<Tell: Fn(&str, &str) -> Result<()>, Tick: FnMut() -> Result<()>> Runner<'_,
                     starting.remove(&system);
                     self.server.hold(&system, None);
                 }
-                Some(Event::Down(part, Failure::Taken(cause))) => {
+                Some(Event::Down(part, failure)) if failure.policy() == Policy::StandBy => {
+                    let cause = failure.message();
                     // Beside a master, an adapter that runs elsewhere is no reason not to be ready.
                     if self.parts.master && part != MASTER {
                         starting.remove(&part);
                     } else {
-                        self.server.hold(&part, Some(&cause));
+                        self.server.hold(&part, Some(cause));
                     }
                     tracing::warn!("{cause}; standing by");
-                    (self.tell)("standby", &cause)?;
+                    (self.tell)("standby", cause)?;
                 }
                 Some(Event::Down(part, failure)) => {
                     let is_system = self.parts.systems.contains(&part);
@@ -145,12 +138,9 @@ impl<Tell: Fn(&str, &str) -> Result<()>, Tick: FnMut() -> Result<()>> Runner<'_,
                     }
                     let may_others_work =
                         self.parts.starts_with_some && failed.len() < self.parts.systems.len();
-                    if is_system
-                        && may_others_work
-                        && matches!(failure, Failure::Failed(_) | Failure::Locked(_))
-                    {
+                    if is_system && may_others_work && failure.is_passing() {
                         starting.remove(&part);
-                    } else if !self.parts.patient && !matches!(failure, Failure::Locked(_)) {
+                    } else if !self.parts.patient && failure.policy() != Policy::Wait {
                         return Err(failure);
                     }
                     self.server.hold(&part, Some(failure.message()));

@@ -12,7 +12,7 @@ mod webhook;
 
 use crate::failure::{Failure, Result};
 use crate::project::Project;
-use crate::runtime::desk;
+use crate::runtime::command_client;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router, middleware};
@@ -165,10 +165,12 @@ impl App {
     /// Leaves commands for the master, and waits a few seconds for all that follows. Tells whether that has settled.
     async fn settle(self: &Arc<Self>, mut commands: Vec<Command>) -> Result<bool> {
         commands.push(Command::Flush);
-        let last = self.with_store(move |_, store| Ok(store.submit(&commands, Timestamp::now())?)).await?;
+        let last = self
+            .with_store(move |_, store| Ok(store.commands().submit(&commands, Timestamp::now())?))
+            .await?;
         for _ in 0..60 {
-            tokio::time::sleep(desk::POLL * 10).await;
-            if !self.with_store(move |_, store| Ok(store.is_pending(last)?)).await? {
+            tokio::time::sleep(command_client::POLL * 10).await;
+            if !self.with_store(move |_, store| Ok(store.commands().is_pending(last)?)).await? {
                 return Ok(true);
             }
         }
@@ -177,8 +179,8 @@ impl App {
 
     /// Has the master run a command, and waits for its reply.
     async fn ask(self: &Arc<Self>, command: Command) -> Result<Value> {
-        let mut ticket = self.with_store(|_, store| desk::Ticket::new(store, command)).await?;
-        let mut pause = desk::POLL;
+        let mut ticket = self.with_store(|_, store| command_client::Ticket::new(store, command)).await?;
+        let mut pause = command_client::POLL;
         loop {
             tokio::time::sleep(pause).await;
             let reply;
@@ -186,7 +188,7 @@ impl App {
             if let Some(reply) = reply {
                 return Ok(reply);
             }
-            pause = desk::longer(pause);
+            pause = command_client::longer(pause);
         }
     }
 }

@@ -24,7 +24,10 @@ pub fn routes() -> Router<Arc<App>> {
 
 fn is_signed(secret: &str, headers: &HeaderMap, body: &[u8]) -> Option<()> {
     let signature = hex::decode(headers.get(SIGNATURE)?.to_str().ok()?.trim_start_matches("sha256=")).ok()?;
-    let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).ok().filter(|_| !secret.is_empty())?;
+    if secret.is_empty() {
+        return None;
+    }
+    let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).ok()?;
     mac.chain_update(body).verify_slice(&signature).ok()
 }
 
@@ -46,8 +49,8 @@ async fn changed(
     }
     app.with_store(move |_, store| {
         // The first that waits may be on its way to the adapter already, and so miss this change.
-        if store.orders(&name, 0)?.iter().filter(|(_, order)| *order == Order::Look).count() < 2 {
-            store.submit(&[Command::Tell(name, Order::Look)], Timestamp::now())?;
+        if store.commands().orders(&name, 0)?.iter().filter(|(_, order)| *order == Order::Look).count() < 2 {
+            store.commands().submit(&[Command::Tell(name, Order::Look)], Timestamp::now())?;
         }
         Ok(StatusCode::ACCEPTED.into_response())
     })

@@ -1,11 +1,9 @@
 //! Carries one adapter's messages to and from the broker.
 
-use super::Event;
 use super::announcer::Announcer;
-use super::removal;
-use crate::failure::{Failure, Result};
-use crate::project::Project;
-use crate::project::RealWorld;
+use super::{Event, removal};
+use crate::failure::{Failure, Policy, Result};
+use crate::project::{Project, RealWorld};
 use morhub_broker::{Broker, Inbox, Message, Port, Route};
 use morhub_master_adapter::Stage;
 use morhub_schemas::config::Access;
@@ -28,7 +26,7 @@ fn request(message: &ToMaster) -> Message {
     Message::new(Route::Requests, message.routing_key(), to_json(message))
 }
 
-/// One that also lets `status` know.
+/// An announcer that also tells the master of each wait, so that `status` shows it.
 fn announcer(project: &Project, system: &str, broker: &Broker) -> Result<Announcer> {
     let peer = match project.config.systems[system].access {
         Access::Database => "its database",
@@ -154,7 +152,7 @@ impl Worker {
         if !self.is_beside_master {
             return None;
         }
-        self.project.find_store().ok()??.stage(&self.system).ok()
+        self.project.find_store().ok()??.systems().stage(&self.system).ok()
     }
 
     fn send(&mut self, messages: &[ToMaster]) -> Result<()> {
@@ -199,7 +197,7 @@ impl Worker {
         self.report(failure)
     }
 
-    /// Lets `status` know.
+    /// Tells the master of a failure, so that `status` shows it, and returns that.
     fn report(&mut self, failure: Failure) -> Result<()> {
         let error = Some(failure.message().to_owned());
         self.send(&[ToMaster::Health(Health { system: self.system.clone(), error, ..Health::default() })])?;
@@ -220,8 +218,10 @@ impl super::Worker for Worker {
         let poll = if self.last_feed.elapsed() < IDLE_AFTER { POLL } else { IDLE_POLL };
         let received =
             self.port.receive(if self.busy { Duration::ZERO } else { poll }).map_err(Failure::from);
-        let deliveries = received
-            .inspect_err(|failure| _ = self.adapter.take_if(|_| matches!(failure, Failure::Taken(_))))?;
+        if received.as_ref().is_err_and(|failure| failure.policy() == Policy::StandBy) {
+            self.adapter = None;
+        }
+        let deliveries = received?;
         if !deliveries.is_empty() {
             self.last_feed = Instant::now();
         }

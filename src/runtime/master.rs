@@ -6,7 +6,8 @@ use crate::failure::Result;
 use crate::project::storage::copies;
 use crate::project::{Project, RealWorld};
 use morhub_broker::{Delivery, Error, Message, Port, Route};
-use morhub_master_adapter::{Master, Posted, objection};
+use morhub_master_adapter::query::replies;
+use morhub_master_adapter::{Master, Posted, sender_violation};
 use morhub_schemas::document::{Heading, unpack};
 use morhub_schemas::wire::{Health, ToMaster};
 use morhub_schemas::{Timestamp, Value, to_json};
@@ -64,13 +65,17 @@ impl Worker {
 
     /// Without the broker the adapters cannot say that they are down, so this says it for them.
     fn receive(&mut self) -> Result<Vec<Delivery>> {
-        let wait = match self.master.is_busy(&mut RealWorld)? {
-            true => Duration::ZERO,
-            false if self.master.is_commanded(&mut RealWorld) => crate::runtime::desk::POLL,
-            false => POLL,
+        let wait = if self.master.is_busy(&mut RealWorld)? {
+            Duration::ZERO
+        } else if self.master.is_commanded(&mut RealWorld) {
+            crate::runtime::command_client::POLL
+        } else {
+            POLL
         };
         let received = self.port.receive(wait);
-        if std::mem::replace(&mut self.cut_off, received.is_err()) || self.cut_off {
+        let was_cut_off = self.cut_off;
+        self.cut_off = received.is_err();
+        if was_cut_off || self.cut_off {
             let error = received.as_ref().err().map(ToString::to_string);
             let health = |system: &String| Health {
                 system: system.clone(),
@@ -93,7 +98,8 @@ impl Worker {
         for Delivery { key, body, user, reply_to, redelivered } in deliveries {
             let is_entitled = |message: &ToMaster| {
                 !self.project.has_broker()
-                    || objection(&self.project.config, message.system(), &key, user.as_deref()).is_none()
+                    || sender_violation(&self.project.config, message.system(), &key, user.as_deref())
+                        .is_none()
             };
             match ToMaster::is_key(&key).then(|| serde_json::from_slice(&body)) {
                 Some(Ok(message)) if is_entitled(&message) => inbox.push(message),
@@ -120,7 +126,7 @@ impl Worker {
         let mut replies = Vec::new();
         for (mut reply, (queue, id)) in due {
             // The documents are in the store by now, so a failure here must not have them delivered again.
-            if self.master.store().complete(&mut reply, Timestamp::now()).unwrap_or(false) {
+            if replies::complete(self.master.store(), &mut reply, Timestamp::now()).unwrap_or(false) {
                 replies.push(Message { id, ..Message::new(Route::Reply, queue, to_json(&reply)) });
             } else {
                 self.early.push((reply, (queue, id)));

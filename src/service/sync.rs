@@ -2,11 +2,11 @@
 
 use super::progress::Progress;
 use super::status;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Policy, Result};
 use crate::project::Project;
 use crate::runtime::{Event, Hub, Parts, signals, topic};
 use morhub_master_adapter::{Command, Store};
-use morhub_schemas::Timestamp;
+use morhub_schemas::{MASTER, Timestamp};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -27,14 +27,17 @@ pub fn settle(project: &Project, mut commands: Vec<Command>) -> Result<Store> {
             pause()?;
             continue;
         };
-        commands
-            .extend((hub.is_none() && commands.last() != Some(&Command::Flush)).then_some(Command::Settle));
+        if hub.is_none() && commands.last() != Some(&Command::Flush) {
+            commands.push(Command::Settle);
+        }
         let last = if commands.is_empty() {
             0
         } else {
-            store.submit(&std::mem::take(&mut commands), Timestamp::now())?
+            store.commands().submit(&std::mem::take(&mut commands), Timestamp::now())?
         };
-        hub.iter().for_each(Hub::settle);
+        if let Some(hub) = &hub {
+            hub.settle();
+        }
         let mut settled_at = None;
         while hub.is_some() || project.is_running()? {
             let settled = match &hub {
@@ -45,7 +48,7 @@ pub fn settle(project: &Project, mut commands: Vec<Command>) -> Result<Store> {
                 check_systems(project, &store, hub.is_some(), &mut sound)?;
             }
             if settled && settled_at.is_none() {
-                settled_at = Some(store.head()?.number);
+                settled_at = Some(store.log().head()?.number);
             }
             if let Some(head) = settled_at
                 && topic::is_published(project, &store, head)?
@@ -61,7 +64,7 @@ pub fn settle(project: &Project, mut commands: Vec<Command>) -> Result<Store> {
 pub fn publish(project: &Project) -> Result<Store> {
     let store = project.store()?;
     let mut hub = None;
-    let head = store.head()?.number;
+    let head = store.log().head()?.number;
     while !topic::is_published(project, &store, head)? {
         match &hub {
             Some(hub) => _ = has_settled(hub, &Parts::master(), &mut BTreeMap::new())?,
@@ -76,9 +79,11 @@ fn has_settled(hub: &Hub, parts: &Parts, down: &mut BTreeMap<String, Failure>) -
     check_signal()?;
     match hub.event()? {
         // That system's adapter runs elsewhere.
-        Some(Event::Down(part, Failure::Taken(_))) if part != "master" => Ok(false),
-        Some(Event::Down(part, failure @ (Failure::Failed(_) | Failure::Locked(_))))
-            if parts.starts_with_some && parts.systems.contains(&part) =>
+        Some(Event::Down(part, failure)) if failure.policy() == Policy::StandBy && part != MASTER => {
+            Ok(false)
+        }
+        Some(Event::Down(part, failure))
+            if failure.is_passing() && parts.starts_with_some && parts.systems.contains(&part) =>
         {
             hub.leave_out(&part);
             down.entry(part).or_insert(failure);
@@ -95,7 +100,7 @@ fn has_settled(hub: &Hub, parts: &Parts, down: &mut BTreeMap<String, Failure>) -
 fn has_other_settled(project: &Project, store: &Store, command: i64) -> Result<bool> {
     pause()?;
     project.check_running_hub()?;
-    Ok(!store.is_pending(command)?)
+    Ok(!store.commands().is_pending(command)?)
 }
 
 /// Fails once a system has been down for a while. `sound` is when none was. An adapter in this process is never
@@ -110,8 +115,7 @@ pub fn check_systems(project: &Project, store: &Store, is_own: bool, sound: &mut
     match trouble {
         None => *sound = Instant::now(),
         Some(_) if sound.elapsed() < RECOVERY => {}
-        Some((error, _)) if error.starts_with("system ") => return Err(Failure::Failed(error)),
-        Some((error, system)) => return Err(Failure::Failed(format!("system {system}: {error}"))),
+        Some((error, system)) => return Err(Failure::reported_by(&system, error)),
     }
     Ok(())
 }

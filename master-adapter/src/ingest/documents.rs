@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::ingest::intake::Intake;
 use crate::ingest::submission;
-use crate::rules::senders::objection;
+use crate::rules::senders::sender_violation;
 use morhub_schemas::document::{Heading, unpack};
 use morhub_schemas::wire::ToMaster;
 use morhub_schemas::{Problem, ProblemKind, RequestResult, RequestUpdate, Status, Timestamp, Value};
@@ -44,7 +44,8 @@ pub fn receive(intake: &mut Intake, message: &[u8], way: Way) -> Result<Value> {
                 intake,
                 message,
                 Heading::default(),
-                (ProblemKind::Document, reason),
+                ProblemKind::Document,
+                reason,
                 way
             )?));
         }
@@ -56,12 +57,12 @@ pub fn receive(intake: &mut Intake, message: &[u8], way: Way) -> Result<Value> {
 
 fn receive_one(intake: &mut Intake, document: &str, way: Way) -> Result<RequestResult> {
     let stranger = |system: &str| match way {
-        Way::Broker(posted) => objection_to_sender(intake, system, posted),
+        Way::Broker(posted) => wrong_sender(intake, system, posted),
         _ => None,
     };
     // The sender comes first: a problem of any other kind can be tried again, and then has none to check.
     let heading = Heading::of(document);
-    let refusal =
+    let (kind, reason) =
         match (heading.system.as_deref().and_then(stranger), RequestUpdate::read(document, intake.config)) {
             (Some(reason), _) => (ProblemKind::Sender, reason),
             (None, Err(reason)) => (ProblemKind::Document, reason),
@@ -76,21 +77,21 @@ fn receive_one(intake: &mut Intake, document: &str, way: Way) -> Result<RequestR
                 Err(reason) => (ProblemKind::Document, reason),
             },
         };
-    refuse(intake, document.as_bytes(), heading, refusal, way)
+    refuse(intake, document.as_bytes(), heading, kind, reason, way)
 }
 
-fn objection_to_sender(intake: &Intake, system: &str, posted: &Posted) -> Option<String> {
-    objection(intake.config, system, &posted.routing_key, posted.login.as_deref())
+fn wrong_sender(intake: &Intake, system: &str, posted: &Posted) -> Option<String> {
+    sender_violation(intake.config, system, &posted.routing_key, posted.login.as_deref())
 }
 
 /// An adapter keeps what it has sent, and sends it again and again, so one problem stands for all of it.
 fn refuse_adapter(intake: &mut Intake, posted: &Posted) -> Result<RequestResult> {
     let said = serde_json::from_slice::<ToMaster>(&posted.body).ok();
-    let refusal = match said.and_then(|message| objection_to_sender(intake, message.system(), posted)) {
+    let (kind, reason) = match said.and_then(|message| wrong_sender(intake, message.system(), posted)) {
         Some(reason) => (ProblemKind::Sender, reason),
         None => (ProblemKind::Document, UNREADABLE.to_owned()),
     };
-    refuse(intake, &[], Heading::default(), refusal, Way::Broker(posted))
+    refuse(intake, &[], Heading::default(), kind, reason, Way::Broker(posted))
 }
 
 /// Applies a request, unless it is a repeat.
@@ -99,7 +100,7 @@ fn once(intake: &mut Intake, mut request: RequestUpdate, way: Way) -> Result<Res
     let id = request.id.clone();
     let now = intake.world.now();
     if let Some(id) = &id
-        && let Some(first) = intake.store.result(&system, id, now)?
+        && let Some(first) = intake.store.results().find(&system, id, now)?
     {
         return Ok(Ok(first));
     }
@@ -108,7 +109,7 @@ fn once(intake: &mut Intake, mut request: RequestUpdate, way: Way) -> Result<Res
     }
     let outcome = submission::submit(intake, request)?;
     if let (Some(id), Ok(result)) = (&id, &outcome) {
-        intake.store.put_result(&system, id, now, result)?;
+        intake.store.results().put(&system, id, now, result)?;
     }
     Ok(outcome)
 }
@@ -117,7 +118,8 @@ pub fn refuse(
     intake: &mut Intake,
     body: &[u8],
     heading: Heading,
-    (kind, reason): (ProblemKind, String),
+    kind: ProblemKind,
+    reason: String,
     way: Way,
 ) -> Result<RequestResult> {
     let (key, arrived) = match way {
@@ -127,8 +129,9 @@ pub fn refuse(
     };
     let (system, type_name) = key.split_once('.').unwrap_or((&key, ""));
     let Heading { id, system: said_system, type_name: said_type, native_id } = heading;
-    let about = (said_system.as_deref().unwrap_or(system), said_type.as_deref().unwrap_or(type_name));
+    let system = said_system.as_deref().unwrap_or(system);
+    let type_name = said_type.as_deref().unwrap_or(type_name);
     let problem = Problem { kind, native_id, property: None, message: reason.clone() };
-    intake.store.keep_document(about, problem, body, arrived)?;
+    intake.store.problems().keep_document(system, type_name, problem, body, arrived)?;
     Ok(RequestResult::rejected(id, reason))
 }

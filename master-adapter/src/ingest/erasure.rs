@@ -2,26 +2,28 @@
 //! which old data about it is known when that comes again.
 
 use crate::Result;
-use crate::command::{ERASED, Split};
+use crate::command::ERASED;
 use crate::ingest::found::row_hash;
-use crate::ingest::intake::{Intake, Open};
+use crate::ingest::intake::{Draft, Intake};
 use crate::ingest::mismatch::Mismatch;
 use crate::ingest::{load, merging, placement, reservation};
+use crate::query::trees;
 use crate::rules::claim::{Claim, Claims, Rules};
+use crate::rules::deletion;
 use crate::rules::record::Record;
 use crate::rules::withdrawal::{Stated, standing, stated};
 use crate::store::{ListedProblem, Store};
-use morhub_schemas::config::{Config, Mode};
+use morhub_schemas::config::Config;
 use morhub_schemas::wire::Erasure;
-use morhub_schemas::{DELETED, Kind, MASTER, Origin, RecordId, Request, Timestamp, Value, World, text_of};
-use morhub_xref::match_keys;
+use morhub_schemas::{Kind, MASTER, RecordId, Timestamp, Value, World, text_of};
+use morhub_xref::{Split, match_keys};
 use std::collections::BTreeSet;
 
 /// Erases a record, with all that it owns and all that was merged into it. Returns the ID of the whole.
 pub fn erase(intake: &mut Intake, id: RecordId) -> Result<RecordId> {
-    let whole = intake.store.survivor(id)?.map_or_else(|| intake.store.record(id), Ok)?;
+    let whole = intake.store.records().survivor(id)?.map_or_else(|| intake.store.records().get(id), Ok)?;
     load::note_twin(intake, &whole)?;
-    for id in intake.store.with_descendants(whole.id)?.into_iter().rev() {
+    for id in trees::with_descendants(intake.store, whole.id)?.into_iter().rev() {
         wipe_with_parts(intake, id, None)?;
     }
     Ok(whole.id)
@@ -31,17 +33,17 @@ pub fn erase(intake: &mut Intake, id: RecordId) -> Result<RecordId> {
 /// so whatever else it is merged with here has been split from it since, and stays.
 pub fn erase_again(intake: &mut Intake, erasure: &Erasure) -> Result<()> {
     let id = erasure.record;
-    let Some(record) = intake.store.find_record(id)? else {
-        let open = intake.opened(Record::new(id, &erasure.type_name));
-        intake.store.owe_sweep()?;
-        return entomb(intake, open, erasure.keys.clone(), erasure.time);
+    let Some(record) = intake.store.records().find(id)? else {
+        let draft = intake.draft_of(Record::new(id, &erasure.type_name));
+        intake.store.erasures().owe_sweep()?;
+        return entomb(intake, draft, erasure.keys.clone(), erasure.time);
     };
     if record.erased.is_some() {
         return Ok(());
     }
     placement::set_apart(intake, id)?;
     // Only a deleted record cannot be split, and goes as a whole.
-    let whole = intake.store.survivor(id)?.unwrap_or(record);
+    let whole = intake.store.records().survivor(id)?.unwrap_or(record);
     for part in &whole.parts {
         merging::unmerge(intake, whole.id, Split::Record(part.id))?.ok();
     }
@@ -50,54 +52,54 @@ pub fn erase_again(intake: &mut Intake, erasure: &Erasure) -> Result<()> {
 
 /// Puts the erasures from before adapters kept a note of them into the feeds once more.
 pub fn announce_erasures(intake: &mut Intake) -> Result<()> {
-    for erasure in intake.store.take_unannounced()? {
+    for erasure in intake.store.erasures().take_unannounced()? {
         intake.announce(erasure.record, erasure.type_name)?;
     }
     Ok(())
 }
 
 fn wipe_with_parts(intake: &mut Intake, id: RecordId, earlier: Option<&Erasure>) -> Result<()> {
-    let parts = intake.store.record(id)?.parts;
+    let parts = intake.store.records().get(id)?.parts;
     parts.iter().flat_map(|part| part.ids()).chain([id]).try_for_each(|id| wipe(intake, id, earlier))
 }
 
 /// `earlier` is the erasure that this repeats. Its time stays, so that whoever has signed up since is still new.
 fn wipe(intake: &mut Intake, id: RecordId, earlier: Option<&Erasure>) -> Result<()> {
-    intake.has_erased = true;
-    intake.store.owe_sweep()?;
-    let mut open = intake.open(id)?;
-    let rules = Rules::of(intake.config, &open.record.type_name);
-    let (mut keys, telling) = traces(intake, rules, &open.record)?;
-    intake.store.each_problem(|problem| -> Result<()> {
-        let is_about_it = is_about(intake, &problem, &open.record, &telling)?;
-        if is_about_it { intake.store.discard_problem(problem.id) } else { Ok(()) }
+    intake.note_erasure()?;
+    let mut draft = intake.draft(id)?;
+    let rules = intake.rules(&draft.record.type_name);
+    let (mut keys, telling) = traces(intake, rules, &draft.record)?;
+    intake.store.problems().each(|problem| -> Result<()> {
+        let is_about_it = is_about(intake, &problem, &draft.record, &telling)?;
+        if is_about_it { intake.store.problems().discard(problem.id) } else { Ok(()) }
     })?;
-    open.record
-        .holds
+    draft
+        .record
+        .reservations
         .iter()
-        .try_for_each(|hold| reservation::turn_away(intake, &open.record, hold, ERASED))?;
-    former_wholes(intake, &open.record)?
+        .try_for_each(|held| reservation::turn_away(intake, &draft.record, held, ERASED))?;
+    former_wholes(intake, &draft.record)?
         .into_iter()
-        .try_for_each(|whole| scrub(intake, whole, &open.record))?;
-    intake.store.blank_entries(id)?;
-    intake.store.forget_reasons(id)?;
+        .try_for_each(|whole| scrub(intake, whole, &draft.record))?;
+    intake.store.log().blank_entries(id)?;
+    intake.store.results().forget_reasons(id)?;
 
     // An adapter closes its own links, once it has deleted the rows.
     for (system, row) in
-        open.record.links.all().into_iter().filter(|(system, _)| !intake.config.has_adapter(system))
+        draft.record.links.all().into_iter().filter(|(system, _)| !intake.config.has_adapter(system))
     {
-        intake.store.unlink(&system, &row, &mut open.record)?;
+        intake.store.links().close(&system, &row, &mut draft.record)?;
     }
-    let mut time = intake.world.now().max(open.record.edited.plus(1));
+    let mut time = deletion::after_edits(&draft.record, intake.world.now());
     if let Some(earlier) = earlier {
         time = earlier.time;
         keys.extend(earlier.keys.iter().cloned());
     }
-    entomb(intake, open, Vec::from_iter(keys), time)
+    entomb(intake, draft, Vec::from_iter(keys), time)
 }
 
 /// Replaces a record with the little that stays of an erased one.
-fn entomb(intake: &mut Intake, mut open: Open, keys: Vec<String>, time: Timestamp) -> Result<()> {
+fn entomb(intake: &mut Intake, mut draft: Draft, keys: Vec<String>, time: Timestamp) -> Result<()> {
     let Record {
         id,
         type_name,
@@ -111,10 +113,10 @@ fn entomb(intake: &mut Intake, mut open: Open, keys: Vec<String>, time: Timestam
         placement,
         kept_shadows,
         ..
-    } = open.record.clone();
+    } = draft.record.clone();
     version.hash.clear();
     // A restore needs to know of a split, or it would leave the person in the other record.
-    open.record = Record {
+    draft.record = Record {
         links,
         first,
         last_at,
@@ -126,9 +128,8 @@ fn entomb(intake: &mut Intake, mut open: Open, keys: Vec<String>, time: Timestam
         ..Record::new(id, &type_name)
     };
     intake
-        .save(None, open, |record, rules, offset, now| {
-            let delete = Claim::new(MASTER, Value::Bool(true), time, Origin::Edit);
-            let entry = record.revise(rules, [(DELETED.to_owned(), delete)].into(), offset, now);
+        .save(None, draft, |record, rules, offset, now| {
+            let entry = record.revise(rules, deletion::delete(time), offset, now);
             record.erased = Some(erased.into_iter().flatten().chain(keys).collect());
             record.strip_kept_shadows();
             entry
@@ -142,7 +143,7 @@ fn former_wholes(intake: &Intake, part: &Record) -> Result<BTreeSet<RecordId>> {
     let mut next = part.split_from.clone();
     while let Some(id) = next.pop() {
         if id != part.id && wholes.insert(id) {
-            next.extend(intake.store.record(id)?.split_from);
+            next.extend(intake.store.records().get(id)?.split_from);
         }
     }
     Ok(wholes)
@@ -150,11 +151,11 @@ fn former_wholes(intake: &Intake, part: &Record) -> Result<BTreeSet<RecordId>> {
 
 /// Empties the claims that `part` has left in the history of a record that it was split out of.
 fn scrub(intake: &Intake, whole: RecordId, part: &Record) -> Result<()> {
-    let entries = intake.store.entries(&intake.store.record(whole)?)?;
-    let own = intake.store.entries(part)?;
+    let entries = intake.store.log().entries(&intake.store.records().get(whole)?)?;
+    let own = intake.store.log().entries(part)?;
     let kept = standing(&entries);
     let own = Vec::from_iter(stated(&own));
-    let declared = Rules::of(intake.config, &part.type_name).declared;
+    let declared = intake.rules(&part.type_name).declared;
     // One scan or statement gives many rows the same time. Only a total is another value each time it is restated.
     let has = |claims: &[Stated], name: &String, claim: &Claim| {
         claims.iter().any(|(_, other, like)| {
@@ -179,8 +180,13 @@ fn scrub(intake: &Intake, whole: RecordId, part: &Record) -> Result<()> {
                 claim.via == Some(part.id) || matched_in.contains(&claim.system) || has(&own, name, claim);
             is_its && !has(&kept, name, claim)
         });
-        if left.map(|(_, claim)| claim.erase()).count() > 0 {
-            intake.store.rewrite(entry.offset, Some(&entry))?;
+        let mut has_changed = false;
+        for (_, claim) in left {
+            claim.erase();
+            has_changed = true;
+        }
+        if has_changed {
+            intake.store.log().rewrite(entry.offset, Some(&entry))?;
         }
     }
     Ok(())
@@ -198,7 +204,7 @@ fn traces(intake: &Intake, rules: Rules, record: &Record) -> Result<(BTreeSet<St
             .is_some_and(|property| matches!(property.kind, Kind::Email | Kind::Phone))
             || rules.declared.matches.iter().any(|key| key[..] == [name.clone()])
     };
-    for entry in intake.store.entries(record)? {
+    for entry in intake.store.log().entries(record)? {
         let claims = entry.won.iter().chain(&entry.lost).filter(|(name, _)| is_telling(name));
         telling.extend(
             claims
@@ -206,8 +212,7 @@ fn traces(intake: &Intake, rules: Rules, record: &Record) -> Result<(BTreeSet<St
                 .filter(|text| text.len() > 5),
         );
         values.extend(entry.won);
-        let now =
-            match_keys(&record.type_name, rules.declared, |name| values.get(name).map(|claim| &claim.value));
+        let now = rules.match_keys(&record.type_name, &values);
         keys.extend(now.into_iter().map(|key| key.0));
     }
     // Without a match key, a row that comes back is known only by its ID and all of its values.
@@ -228,102 +233,67 @@ fn is_about(
     if problem.record == Some(record.id) {
         return Ok(record.erased.is_none());
     }
-    let row = problem.native_id.as_ref().filter(|_| problem.type_name == record.type_name);
-    let linked = row
-        .map(|row| intake.store.last_linked(&problem.system, &record.type_name, row))
-        .transpose()?
-        .flatten();
-    let body = intake.store.document(problem.id)?.unwrap_or_default().0;
+    let linked = match &problem.native_id {
+        Some(row) if problem.type_name == record.type_name => {
+            intake.store.links().last(&problem.system, &record.type_name, row)?
+        }
+        _ => None,
+    };
+    let body = intake.store.problems().document(problem.id)?.unwrap_or_default().0;
     let text = (String::from_utf8_lossy(&body) + problem.message.as_str()).to_lowercase();
     Ok(linked == Some(record.id) || (!body.is_empty() && telling.iter().any(|value| text.contains(value))))
 }
 
-/// The erased record that a row without a link is a copy of. `candidates` share a match key with it. Someone
-/// who comes back after an erasure is a new record.
-pub fn erased_twin(
-    intake: &Intake,
-    system: &str,
-    request: &Request,
-    claims: &Claims,
-    candidates: &[Record],
-) -> Result<Option<Record>> {
-    let is_older = |record: &Record| claims.values().all(|claim| claim.edited() < record.gone());
-    if let Some(twin) = candidates.iter().find(|record| record.erased.is_some() && is_older(record)) {
-        return Ok(Some(twin.clone()));
-    }
-    // A file or a program does not know of the erasure, and may give what is old a new date.
-    let map = intake.map_of(system, &request.type_name);
-    let Some(row) = request.native_id.as_ref().filter(|_| map.is_none_or(|map| map.mode == Mode::Publish))
-    else {
-        return Ok(None);
-    };
-    let former = intake
-        .store
-        .formerly_linked(system, &request.type_name, row)?
-        .map(|id| intake.store.record(id))
-        .transpose()?;
-    let declared = Rules::of(intake.config, &request.type_name).declared;
-    let keys = match_keys(&request.type_name, declared, |name| claims.get(name).map(|claim| &claim.value));
-    let may_be_it = |former: &Record| {
-        former
-            .erased
-            .as_ref()
-            .is_some_and(|had| keys.is_empty() || keys.iter().any(|key| had.contains(&key.0)))
-    };
-    Ok(former.filter(may_be_it))
-}
-
-impl Store {
-    /// Removes the records that `current` has erased from this older copy of it, or of the store before it.
-    pub fn erase_from_copy(
-        &self,
-        current: &Self,
-        erasures: &[Erasure],
-        config: &Config,
-        world: &mut dyn World,
-    ) -> Result<()> {
-        let has_erased = self.write(|| {
-            let mut intake = Intake::new(self, config, world)?;
-            for mismatch in Mismatch::since(self, current)? {
-                if erasures.iter().any(|erasure| erasure.record == mismatch.part) {
-                    mismatch.repeat(&mut intake)?;
-                }
+/// Removes the records that `current` has erased from `store`, which is an older copy of that, or of the store from
+/// before the hub started over.
+pub fn erase_from_copy(
+    store: &Store,
+    current: &Store,
+    erasures: &[Erasure],
+    config: &Config,
+    world: &mut dyn World,
+) -> Result<()> {
+    let has_erased = store.write(|| {
+        let mut intake = Intake::new(store, config, world)?;
+        for mismatch in Mismatch::since(store, current)? {
+            if erasures.iter().any(|erasure| erasure.record == mismatch.part) {
+                mismatch.repeat(&mut intake)?;
             }
-            for erasure in erasures {
-                if self.find_record(erasure.record)?.is_some() {
-                    erase_again(&mut intake, erasure)?;
-                }
-                // From before starting over, the same person has another ID.
-                for key in &erasure.keys {
-                    for id in self.look_up(key, None)? {
-                        if current.find_record(id)?.is_none() && self.record(id)?.erased.is_none() {
-                            erase(&mut intake, id)?;
-                        }
-                    }
-                }
+        }
+        for erasure in erasures {
+            if store.records().find(erasure.record)?.is_some() {
+                erase_again(&mut intake, erasure)?;
             }
-            Ok(intake.has_erased)
-        })?;
-        if has_erased { self.purge() } else { Ok(()) }
-    }
-
-    /// Whether a row of any table has the e-mail address or phone number by which an erased record was matched.
-    pub fn is_of_erased(&self, config: &Config, row: &Value) -> Result<bool> {
-        let cells = row.as_object().into_iter().flat_map(|row| row.values()).filter(|cell| cell.is_string());
-        for cell in cells {
-            for (type_name, declared) in &config.types {
-                let as_contact = |name: &str| {
-                    matches!(declared.property(name)?.kind, Kind::Email | Kind::Phone).then_some(cell)
-                };
-                for key in match_keys(type_name, declared, as_contact) {
-                    for id in self.look_up(&key.0, None)? {
-                        if self.with_record(id, |record| record.erased.is_some())? {
-                            return Ok(true);
-                        }
+            // From before starting over, the same person has another ID.
+            for key in &erasure.keys {
+                for id in store.lookups().find(key, None)? {
+                    if current.records().find(id)?.is_none() && store.records().get(id)?.erased.is_none() {
+                        erase(&mut intake, id)?;
                     }
                 }
             }
         }
-        Ok(false)
+        Ok(intake.erasures() > 0)
+    })?;
+    if has_erased { store.purge() } else { Ok(()) }
+}
+
+/// Whether a row of any table has the e-mail address or phone number by which an erased record was matched.
+pub fn is_of_erased(store: &Store, config: &Config, row: &Value) -> Result<bool> {
+    let cells = row.as_object().into_iter().flat_map(|row| row.values()).filter(|cell| cell.is_string());
+    for cell in cells {
+        for (type_name, declared) in &config.types {
+            let as_contact = |name: &str| {
+                matches!(declared.property(name)?.kind, Kind::Email | Kind::Phone).then_some(cell)
+            };
+            for key in match_keys(type_name, declared, as_contact) {
+                for id in store.lookups().find(&key.0, None)? {
+                    if store.records().with(id, |record| record.erased.is_some())? {
+                        return Ok(true);
+                    }
+                }
+            }
+        }
     }
+    Ok(false)
 }

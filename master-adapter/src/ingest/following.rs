@@ -2,7 +2,6 @@
 //! become equal on a match key by that are one, for as long as they stay equal.
 
 use crate::Result;
-use crate::command::Split;
 use crate::ingest::intake::Intake;
 use crate::ingest::merging::{self, Joined};
 use crate::rules::claim::{Claim, Claims, Rules};
@@ -11,8 +10,8 @@ use crate::rules::withdrawal::standing;
 use crate::store::Subject;
 use morhub_schemas::config::{By, Type};
 use morhub_schemas::{Origin, Problem, ProblemKind, RecordId, Value, slot};
-use morhub_xref::{Cause, MatchKey};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use morhub_xref::{Cause, Leaving, MatchKey, Split, plan_joins};
+use std::collections::{BTreeMap, HashMap};
 
 /// For each match key that records have gained: those records, each with the key that it had instead.
 type Gains = BTreeMap<MatchKey, BTreeMap<RecordId, MatchKey>>;
@@ -27,7 +26,7 @@ pub fn follow_joins(intake: &mut Intake, mut joins: Vec<Joined>) -> Result<()> {
     while let Some(target) = joins.first().map(|joined| joined.type_name.clone()) {
         let mut moves = HashMap::new();
         for joined in joins.extract_if(.., |joined| joined.type_name == target) {
-            let whole = intake.store.survivor(joined.whole)?.map_or(joined.whole, |whole| whole.id);
+            let whole = intake.store.records().survivor(joined.whole)?.map_or(joined.whole, |whole| whole.id);
             moves.insert(joined.part, whole);
         }
         rekey(intake, &target, &moves)?;
@@ -43,38 +42,34 @@ pub fn follow_joins(intake: &mut Intake, mut joins: Vec<Joined>) -> Result<()> {
     Ok(())
 }
 
-/// Joins the records with a key that `gainers` have just got. Where some of them were equal before and yet apart,
-/// nothing tells which belong together.
+/// Joins the records with a key that `gainers` have just got, or else asks a person.
 fn join_equals(
     intake: &mut Intake,
     key: &MatchKey,
     gainers: &BTreeMap<RecordId, MatchKey>,
 ) -> Result<Vec<Joined>> {
     let mut equals = Vec::new();
-    for id in intake.store.look_up(&key.0, None)? {
-        if intake.store.with_record(id, Record::is_alive)? {
+    for id in intake.store.lookups().find(&key.0, None)? {
+        if intake.store.records().with(id, Record::is_alive)? {
             equals.push(id);
         }
     }
-    equals.sort_by_key(|id| gainers.contains_key(id));
-    let former_keys = BTreeSet::from_iter(equals.iter().map(|id| gainers.get(id).unwrap_or(key)));
     let mut joins = Vec::new();
-    if former_keys.len() < 2 {
-        return Ok(joins);
-    }
-    let is_clear = former_keys.len() == equals.len();
-    for &id in equals[1..].iter().filter(|id| gainers.contains_key(id)) {
-        if is_clear && let Ok(joined) = merging::join(intake, equals[0], id, Cause::MatchKey)? {
+    let Some(plan) = plan_joins(key, equals, gainers) else { return Ok(joins) };
+    for id in plan.parts {
+        if !plan.is_ambiguous
+            && let Ok(joined) = merging::join(intake, plan.equals[0], id, Cause::MatchKey)?
+        {
             joins.push(joined);
         } else {
-            doubt(intake, id, &equals)?;
+            doubt(intake, id, &plan.equals)?;
         }
     }
     Ok(joins)
 }
 
 fn doubt(intake: &Intake, id: RecordId, equals: &[RecordId]) -> Result<()> {
-    let record = intake.store.record(id)?;
+    let record = intake.store.records().get(id)?;
     let Some((system, row)) = record.links.all().into_iter().next() else { return Ok(()) };
     let others = Vec::from_iter(equals.iter().filter(|other| **other != id).take(5).map(RecordId::to_string));
     let message = format!(
@@ -82,18 +77,15 @@ fn doubt(intake: &Intake, id: RecordId, equals: &[RecordId]) -> Result<()> {
         others.join(" and ")
     );
     let problem = Problem { kind: ProblemKind::Duplicate, native_id: Some(row), property: None, message };
-    intake.store.set_problems(&system, &record.type_name, Subject::Matching(id), &[problem])
+    intake.store.problems().set(&system, &record.type_name, Subject::Matching(id), &[problem])
 }
 
-/// Moves those references to `whole` that were `meant` for the `part` which has been split out of it.
-pub fn follow_split(
-    intake: &mut Intake,
-    target: &str,
-    whole: RecordId,
-    part: RecordId,
-    meant: &dyn Fn(&Claim) -> bool,
-) -> Result<()> {
-    let moves = |claim: &Claim| RecordId::in_value(&claim.value) == Some(whole) && meant(claim);
+/// Moves those references to `whole` that were meant for the part which has been split out of it.
+pub fn follow_split(intake: &mut Intake, target: &str, whole: RecordId, leaving: &Leaving) -> Result<()> {
+    let part = leaving.part.id;
+    let moves = |claim: &Claim| {
+        RecordId::in_value(&claim.value) == Some(whole) && leaving.takes(&claim.system, claim.meant)
+    };
     let mut families = Vec::new();
     for id in joined_by_reference(intake, target, &moves)? {
         families.push(take_apart(intake, id)?);
@@ -120,9 +112,9 @@ fn joined_by_reference(
         if !declared.matches.iter().flatten().any(|name| refers_to(declared, name, target)) {
             continue;
         }
-        intake.store.each_record(type_name, |record| -> Result<()> {
+        intake.store.records().each(type_name, |record| -> Result<()> {
             if record.is_alive() && record.parts.iter().any(|part| part.cause == Cause::MatchKey) {
-                let entries = intake.store.entries(&record)?;
+                let entries = intake.store.log().entries(&record)?;
                 if standing(&entries).iter().any(|(_, _, claim)| moves(claim)) {
                     found.push(record.id);
                 }
@@ -138,8 +130,8 @@ fn take_apart(intake: &mut Intake, id: RecordId) -> Result<Vec<RecordId>> {
     let mut family = vec![id];
     let mut done = 0;
     while let Some(&whole) = family.get(done) {
-        for part in intake.store.record(whole)?.parts {
-            let is_still_in = intake.store.record(part.id)?.merged_into == Some(whole);
+        for part in intake.store.records().get(whole)?.parts {
+            let is_still_in = intake.store.records().get(part.id)?.merged_into == Some(whole);
             if part.cause == Cause::MatchKey && is_still_in {
                 family.extend(merging::unmerge(intake, whole, Split::Record(part.id))?);
             }
@@ -153,8 +145,8 @@ fn join_still_equal(intake: &mut Intake, family: &[RecordId]) -> Result<Vec<Join
     let mut holders = BTreeMap::new();
     let mut joins = Vec::new();
     for &id in family {
-        let record = intake.store.record(id)?;
-        for key in record.match_keys(Rules::of(intake.config, &record.type_name)) {
+        let record = intake.store.records().get(id)?;
+        for key in record.match_keys(intake.rules(&record.type_name)) {
             let first = *holders.entry(key).or_insert(id);
             if first != id {
                 joins.extend(merging::join(intake, first, id, Cause::MatchKey)?);
@@ -172,16 +164,16 @@ fn repoint(intake: &mut Intake, target: &str, moved: impl Fn(&Claim) -> Option<C
         if !declared.properties.keys().any(|name| refers_to(declared, name, target)) {
             continue;
         }
-        let rules = Rules::of(intake.config, type_name);
-        intake.store.each_record(type_name, |record| -> Result<()> {
+        let rules = intake.rules(type_name);
+        intake.store.records().each(type_name, |record| -> Result<()> {
             let references = record.values().filter(|(name, _)| refers_to(declared, name, target));
             let claims =
                 Claims::from_iter(references.filter_map(|(name, claim)| Some((name.clone(), moved(claim)?))));
             if claims.is_empty() {
                 return Ok(());
             }
-            merging::amend(intake, intake.open(record.id)?, claims)?;
-            let keys = intake.store.with_record(record.id, |now| now.match_keys(rules))?;
+            intake.amend(intake.draft(record.id)?, claims)?;
+            let keys = intake.store.records().with(record.id, |now| now.match_keys(rules))?;
             for (old, new) in record.match_keys(rules).into_iter().zip(keys) {
                 if old != new {
                     gains.entry(new).or_default().insert(record.id, old);
@@ -200,7 +192,7 @@ fn rekey(intake: &mut Intake, target: &str, moves: &HashMap<RecordId, RecordId>)
         if declared.properties.values().all(|property| property.by != by_target) {
             continue;
         }
-        intake.store.each_record(type_name, |record| -> Result<()> {
+        intake.store.records().each(type_name, |record| -> Result<()> {
             for (old, claim) in record.values().filter(|(_, claim)| !claim.value.is_null()) {
                 if let (name, Some(key)) = slot::split(old)
                     && declared.properties.get(name).is_some_and(|property| property.by == by_target)
@@ -208,9 +200,8 @@ fn rekey(intake: &mut Intake, target: &str, moves: &HashMap<RecordId, RecordId>)
                 {
                     let ended = Claim { value: Value::Null, origin: Origin::Edit, ..claim.clone() };
                     let new = slot::keyed(name, &whole.to_string());
-                    merging::amend(
-                        intake,
-                        intake.open(record.id)?,
+                    intake.amend(
+                        intake.draft(record.id)?,
                         [(old.clone(), ended), (new, claim.clone())].into(),
                     )?;
                 }
@@ -221,30 +212,28 @@ fn rekey(intake: &mut Intake, target: &str, moves: &HashMap<RecordId, RecordId>)
     Ok(())
 }
 
-/// Makes older references, which have come to the front again, follow the merges since. Tells whether any did.
-pub fn follow_merges(intake: &Intake, rules: Rules, claims: &mut Claims) -> Result<bool> {
-    let mut followed = false;
+/// Makes older references, which have come to the front again, follow the merges since.
+pub fn follow_merges(intake: &Intake, rules: Rules, claims: &mut Claims) -> Result<()> {
     for (name, claim) in claims {
         let is_reference =
             rules.declared.property(name).is_some_and(|property| property.kind.target().is_some());
-        if let Some(id) = RecordId::in_value(&claim.value).filter(|_| is_reference)
-            && let Some(whole) = intake.store.survivor(id)?.filter(|whole| whole.id != id)
+        if is_reference
+            && let Some(id) = RecordId::in_value(&claim.value)
+            && let Some(whole) = intake.store.records().survivor(id)?.filter(|whole| whole.id != id)
         {
             claim.value = whole.id.into();
             claim.meant = claim.meant.or(Some(id));
-            followed = true;
         }
     }
-    Ok(followed)
+    Ok(())
 }
 
+/// Makes a record's own references follow the merges since they were claimed.
 pub fn mend_references(intake: &mut Intake, id: RecordId) -> Result<()> {
-    let open = intake.open(id)?;
+    let draft = intake.draft(id)?;
     let mut claims =
-        Claims::from_iter(open.record.values().map(|(name, claim)| (name.clone(), claim.clone())));
-    if follow_merges(intake, Rules::of(intake.config, &open.record.type_name), &mut claims)? {
-        claims.retain(|name, claim| open.record.winner(name) != Some(claim));
-        merging::amend(intake, open, claims)?;
-    }
-    Ok(())
+        Claims::from_iter(draft.record.values().map(|(name, claim)| (name.clone(), claim.clone())));
+    follow_merges(intake, intake.rules(&draft.record.type_name), &mut claims)?;
+    claims.retain(|name, claim| draft.record.winner(name) != Some(claim));
+    if claims.is_empty() { Ok(()) } else { intake.amend(draft, claims) }
 }

@@ -3,16 +3,16 @@
 
 use crate::Result;
 use crate::ingest::doubles::may_be_stored_as;
-use crate::ingest::intake::{Intake, Open};
-use crate::ingest::sides::keys_made_by;
-use crate::ingest::{load, rejoin, unwatched};
+use crate::ingest::intake::{Draft, Intake};
+use crate::ingest::splittable::keys_made_by;
+use crate::ingest::{identity, load, rejoin, unwatched};
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::record::Record;
 use crate::rules::withdrawal::{Stated, standing};
 use crate::store::Subject;
 use morhub_schemas::config::{Field, Map, OnDelete, Source};
 use morhub_schemas::{Digest, NativeId, Origin, Problem, ProblemKind, RecordId, Request, Value};
-use morhub_xref::{Resemblance, Verdict, match_keys};
+use morhub_xref::{Former, Found, FoundRow, Resemblance};
 use std::collections::BTreeSet;
 
 /// The properties that a map reads from a row.
@@ -50,37 +50,38 @@ pub fn identify_found(
     system: &str,
     request: &Request,
     claims: &mut Claims,
-) -> Result<Open> {
+) -> Result<Draft> {
     let last = match &request.native_id {
-        Some(row) => intake.store.formerly_linked(system, &request.type_name, row)?,
+        Some(row) => intake.store.links().former(system, &request.type_name, row)?,
         None => None,
     };
-    let former = last.map(|id| intake.store.survivor(id)).transpose()?.flatten();
+    let former = last.map(|id| intake.store.records().survivor(id)).transpose()?.flatten();
     let former_id = former.as_ref().map(|former| former.id);
     let had = match last {
         Some(id) => intake
             .store
+            .systems()
             .left_at(system)?
-            .map(|left| unwatched::values_when_left(intake, (system, request), claims, id, left))
+            .map(|left| unwatched::values_when_left(intake, system, request, claims, id, left))
             .transpose()?,
         None => None,
     };
-    let open = choose_found(intake, system, request, former, had.as_ref(), claims)?;
+    let draft = choose_found(intake, system, request, former, had.as_ref(), claims)?;
     // A row that makes a new record, as most do in a first load, has nothing to be compared with.
-    if open.record.is_alive()
-        && let Some(left) = intake.store.left_at(system)?
+    if draft.record.is_alive()
+        && let Some(left) = intake.store.systems().left_at(system)?
     {
         let had = match had {
-            Some(had) if former_id == Some(open.record.id) => had,
-            _ if open.record.first <= left => {
-                unwatched::values_when_left(intake, (system, request), claims, open.record.id, left)?
+            Some(had) if former_id == Some(draft.record.id) => had,
+            _ if draft.record.first <= left => {
+                unwatched::values_when_left(intake, system, request, claims, draft.record.id, left)?
             }
             // The record is newer than the uninstall, so the row joins it as at any first scan.
-            _ => return Ok(open),
+            _ => return Ok(draft),
         };
-        unwatched::question_changes(intake, (system, request), &open.record, &had, claims)?;
+        unwatched::question_changes(intake, system, request, &draft.record, &had, claims)?;
     }
-    Ok(open)
+    Ok(draft)
 }
 
 /// Whether a row of a deleted record is still there because its map says so.
@@ -88,7 +89,7 @@ pub fn was_kept(intake: &Intake, system: &str, row: &NativeId, record: &Record) 
     let map = intake.map_of(system, &record.type_name);
     Ok(map.is_some_and(|map| matches!(map.on_delete, OnDelete::Keep))
         && record.erased.is_none()
-        && intake.store.formerly_linked(system, &record.type_name, row)? == Some(record.id))
+        && intake.store.links().former(system, &record.type_name, row)? == Some(record.id))
 }
 
 /// `had` is what the row with this ID held when its system was uninstalled, if it has been.
@@ -99,61 +100,73 @@ fn choose_found(
     former: Option<Record>,
     had: Option<&Claims>,
     claims: &mut Claims,
-) -> Result<Open> {
+) -> Result<Draft> {
     let Some((former, row)) = former.zip(request.native_id.as_ref()) else {
         return identify_afresh(intake, system, request, claims);
     };
-    let mut resemblance = resemblance(intake, &former, had.unwrap_or(&Claims::new()), request, claims)?;
+    match describe(intake, system, request, &former, had, claims)?.decide() {
+        Found::Relink => {
+            // A merged row shows the other side's values too, which must not become its own.
+            if !former.parts.is_empty() && had.is_none() {
+                rejoin::drop_claims_of(intake, &former, claims)?;
+            }
+            Ok(relink(intake, former, system, row, claims))
+        }
+        Found::Afresh => identify_afresh(intake, system, request, claims),
+        Found::AfreshInDoubt => {
+            let draft = identify_afresh(intake, system, request, claims)?;
+            doubt_row(intake, system, row, &former, draft.record.id)?;
+            Ok(draft)
+        }
+    }
+}
+
+/// Gathers what is known of a row and of the record that last had its ID.
+fn describe(
+    intake: &Intake,
+    system: &str,
+    request: &Request,
+    former: &Record,
+    had: Option<&Claims>,
+    claims: &Claims,
+) -> Result<FoundRow> {
+    let type_name = &request.type_name;
+    let keys = intake.rules(type_name).match_keys(type_name, claims);
+    let mut resemblance = resemblance(intake, former, had.unwrap_or(&Claims::new()), request, claims)?;
     // It may show the key of a record that it was merged with, which has been split off and erased since.
     if former.is_alive() && had.is_some_and(|had| had.values().any(|claim| claim.is_erased)) {
         let was_joined =
             |other: &Record| other.split_from.contains(&former.id) || former.split_from.contains(&other.id);
-        let candidates = intake.candidates(system, request, claims)?;
+        let candidates = identity::candidates(intake, system, type_name, &keys)?;
         resemblance.shares_key |= candidates.iter().any(|other| other.erased.is_some() && was_joined(other));
     }
     // An adapter names the record of a new row itself where that has no match key.
     let is_keyless = request.record.is_some();
-    let verdict = if is_keyless && is_deleted_twin(intake, system, &former, claims) {
-        Verdict::Same
+    let standing = if is_keyless && was_deleted_with(intake, system, former, claims) {
+        Former::DeletedWithTheseValues
     } else if former.erased.is_some() {
-        // Only the key of a record that it was merged with can be known here.
-        if resemblance.shares_key { Verdict::Same } else { Verdict::Stranger }
+        Former::Erased
     } else if !former.links.rows_in(system).is_empty() {
-        // Only rows that were merged share a record, and those show the same values.
-        let was_merged = !former.parts.is_empty();
-        if was_merged && resemblance.verdict() == Verdict::Same { Verdict::Same } else { Verdict::Stranger }
+        Former::Taken { was_merged: !former.parts.is_empty() }
     } else if had.is_some_and(|had| is_unchanged(had, claims)) {
-        Verdict::Same
+        Former::LeftWithTheseValues
     } else {
-        resemblance.verdict()
+        Former::Free
     };
-    // The table may have been filled again in another order, so another record's key counts for more than values.
-    let is_outmatched = !resemblance.shares_key && !intake.candidates(system, request, claims)?.is_empty();
-    if verdict == Verdict::Same && !is_outmatched {
-        // A merged row shows the other side's values too, which must not become its own.
-        if !former.parts.is_empty() && had.is_none() {
-            rejoin::drop_claims_of(intake, &former, claims)?;
-        }
-        return Ok(relink(intake, former, system, row, claims));
-    }
-    let open = identify_afresh(intake, system, request, claims)?;
-    // Equal rows without a match key get one question for their whole load.
-    let is_left_to_load = is_keyless && resemblance.different == 0;
-    if verdict == Verdict::Perhaps && !is_outmatched && !is_left_to_load {
-        doubt_row(intake, system, row, &former, open.record.id)?;
-    }
-    Ok(open)
+    let is_outmatched =
+        !resemblance.shares_key && !identity::candidates(intake, system, type_name, &keys)?.is_empty();
+    Ok(FoundRow { former: standing, resemblance, is_keyless, is_outmatched })
 }
 
-fn identify_afresh(intake: &mut Intake, system: &str, request: &Request, claims: &Claims) -> Result<Open> {
+fn identify_afresh(intake: &mut Intake, system: &str, request: &Request, claims: &Claims) -> Result<Draft> {
     if request.record.is_some() {
         load::note_found(intake, system, &request.type_name)?;
     }
-    intake.identify(system, request, claims)
+    identity::identify(intake, system, request, claims)
 }
 
 /// Whether a row is just what was deleted or erased under its ID.
-fn is_deleted_twin(intake: &Intake, system: &str, former: &Record, claims: &Claims) -> bool {
+fn was_deleted_with(intake: &Intake, system: &str, former: &Record, claims: &Claims) -> bool {
     let Some(map) = intake.map_of(system, &former.type_name) else { return false };
     if former.is_alive() || !former.links.rows_in(system).is_empty() {
         return false;
@@ -174,22 +187,21 @@ fn resemblance(
     request: &Request,
     claims: &Claims,
 ) -> Result<Resemblance> {
-    let rules = Rules::of(intake.config, &former.type_name);
-    let entries = intake.store.entries(former)?;
+    let rules = intake.rules(&former.type_name);
+    let entries = intake.store.log().entries(former)?;
     let mut past = standing(&entries);
     let filled =
         BTreeSet::from_iter(past.iter().filter(|(.., old)| !old.value.is_null()).map(|(_, name, _)| *name));
     past.extend(shown.iter().map(|(name, claim)| (former.last, name, claim)));
     let mut had = keys_made_by(&former.type_name, rules, &past);
     had.extend(former.match_keys(rules));
-    let keys =
-        match_keys(&former.type_name, rules.declared, |name| claims.get(name).map(|claim| &claim.value));
+    let keys = rules.match_keys(&former.type_name, claims);
     let mut resemblance =
         Resemblance { shares_key: keys.iter().any(|key| had.contains(key)), ..Resemblance::default() };
     for (name, claim) in claims {
         let is_in_key = !keys.is_empty() && rules.declared.matches.iter().flatten().any(|part| part == name);
-        let is_blank = claim.value.as_str().map_or(claim.value.is_null(), |text| text.trim().is_empty());
-        if is_in_key || is_blank || rules.declared.is_sum(name) {
+
+        if is_in_key || claim.is_empty() || rules.declared.is_sum(name) {
             continue;
         }
         // Any row may have a default, so it tells only where the record has had a value of its own.
@@ -205,7 +217,7 @@ fn resemblance(
     Ok(resemblance)
 }
 
-fn relink(intake: &Intake, mut former: Record, system: &str, row: &NativeId, claims: &mut Claims) -> Open {
+fn relink(intake: &Intake, mut former: Record, system: &str, row: &NativeId, claims: &mut Claims) -> Draft {
     for part in &mut former.parts {
         part.regain(system, row);
     }
@@ -214,7 +226,7 @@ fn relink(intake: &Intake, mut former: Record, system: &str, row: &NativeId, cla
             claim.origin = claim.origin.min(Origin::Baseline);
         }
     }
-    intake.opened(former)
+    intake.draft_of(former)
 }
 
 fn doubt_row(intake: &Intake, system: &str, row: &NativeId, former: &Record, own: RecordId) -> Result<()> {
@@ -230,5 +242,5 @@ fn doubt_row(intake: &Intake, system: &str, row: &NativeId, former: &Record, own
     );
     let problem =
         Problem { kind: ProblemKind::Duplicate, native_id: Some(row.clone()), property: None, message };
-    intake.store.set_problems(system, &former.type_name, Subject::Matching(own), &[problem])
+    intake.store.problems().set(system, &former.type_name, Subject::Matching(own), &[problem])
 }

@@ -1,38 +1,21 @@
 //! Repeats the merges and unmerges that a restored store has lost, from what the adapters have noted of them.
 
 use crate::Result;
-use crate::command::Split;
 use crate::ingest::following;
 use crate::ingest::intake::Intake;
 use crate::ingest::merging::{self, Joined};
 use crate::ingest::mismatch::Mismatch;
 use crate::rules::claim::Claims;
 use crate::rules::record::Record;
+use morhub_schemas::RecordId;
 use morhub_schemas::wire::{Cause, Place, Placement};
-use morhub_schemas::{RecordId, Timestamp};
-use morhub_xref::part_of_row;
-
-impl Record {
-    pub fn place(&mut self, place: Place, now: Timestamp) {
-        let next = self.placed_at().plus(1);
-        // A merge that only follows from another happens again when that one is repeated, and must not then
-        // outdate a person's later unmerge.
-        let follows = matches!(place, Place::Merged { cause: Cause::MatchKey, .. });
-        let time = if follows { next } else { now.max(next) };
-        let placement = Placement { type_name: self.type_name.clone(), record: self.id, time, place };
-        self.placement = Some(Box::new(placement));
-    }
-
-    fn placed_at(&self) -> Timestamp {
-        self.placement.as_ref().map_or(Timestamp::NEVER, |placement| placement.time)
-    }
-}
+use morhub_xref::{Split, part_of_row};
 
 pub fn place_again(intake: &mut Intake, mut placements: Vec<Placement>) -> Result<()> {
     placements.sort_by_key(|placement| placement.time);
     let mut joins = Vec::new();
     for placement in placements {
-        let known = intake.store.find_record(placement.record)?;
+        let known = intake.store.records().find(placement.record)?;
         if known.is_some_and(|record| record.erased.is_some() || record.placed_at() >= placement.time) {
             continue;
         }
@@ -45,16 +28,16 @@ pub fn place_again(intake: &mut Intake, mut placements: Vec<Placement>) -> Resul
             }
         };
         if is_done {
-            let mut open = intake.open(placement.record)?;
+            let mut draft = intake.draft(placement.record)?;
             // A system that has missed the unmerge still names the whole, and this tells where its row belongs.
             if let Place::Split { whole, .. } = placement.place
-                && !open.record.split_from.contains(&whole)
-                && intake.store.find_record(whole)?.is_some()
+                && !draft.record.split_from.contains(&whole)
+                && intake.store.records().find(whole)?.is_some()
             {
-                open.record.split_from.push(whole);
+                draft.record.split_from.push(whole);
             }
-            open.record.placement = Some(Box::new(placement));
-            intake.put(open)?;
+            draft.record.placement = Some(Box::new(placement));
+            intake.put(draft)?;
         }
     }
     following::follow_joins(intake, joins)
@@ -70,8 +53,8 @@ fn merge_again(
 ) -> Result<bool> {
     let part = placement.record;
     let type_name = &placement.type_name;
-    let of_part = intake.store.survivor(part)?;
-    let of_whole = intake.store.survivor(whole)?;
+    let of_part = intake.store.records().survivor(part)?;
+    let of_whole = intake.store.records().survivor(whole)?;
     let mut known = of_part.iter().chain(&of_whole);
     if (of_part.is_none() && of_whole.is_none()) || known.any(|record| !record.is_alive()) {
         return Ok(false);
@@ -89,11 +72,11 @@ fn merge_again(
     make_if_missing(intake, part, type_name)?;
     make_if_missing(intake, whole, type_name)?;
     let Ok(joined) = merging::join(intake, whole, part, cause)? else { return Ok(false) };
-    let mut open = intake.open(joined.whole)?;
-    if let Some(newest) = open.record.parts.last_mut() {
+    let mut draft = intake.draft(joined.whole)?;
+    if let Some(newest) = draft.record.parts.last_mut() {
         newest.is_blurred = is_blurred;
     }
-    intake.put(open)?;
+    intake.put(draft)?;
     joins.push(joined);
     Ok(true)
 }
@@ -105,11 +88,11 @@ fn split_again(
     matched_in: Option<&str>,
 ) -> Result<()> {
     let part = placement.record;
-    if intake.store.find_record(part)?.is_some() {
+    if intake.store.records().find(part)?.is_some() {
         return set_apart(intake, part);
     }
     if let Some(system) = matched_in
-        && let Some(record) = intake.store.survivor(whole)?
+        && let Some(record) = intake.store.records().survivor(whole)?
         && let Some(row) =
             record.links.rows_in(system).iter().find(|row| part_of_row(&record.parts, system, row).is_none())
     {
@@ -121,7 +104,7 @@ fn split_again(
 
 /// Splits a record out of all that it has been merged into, unless that is deleted.
 pub fn set_apart(intake: &mut Intake, id: RecordId) -> Result<()> {
-    while intake.store.record(id)?.merged_into.is_some() {
+    while intake.store.records().get(id)?.merged_into.is_some() {
         if merging::unmerge(intake, id, Split::Record(id))?.is_err() {
             break;
         }
@@ -131,8 +114,8 @@ pub fn set_apart(intake: &mut Intake, id: RecordId) -> Result<()> {
 
 /// A record that is newer than the backup gets its values from the rows that are about to be restated.
 fn make_if_missing(intake: &mut Intake, id: RecordId, type_name: &str) -> Result<()> {
-    if intake.store.find_record(id)?.is_some() {
+    if intake.store.records().find(id)?.is_some() {
         return Ok(());
     }
-    merging::amend(intake, intake.opened(Record::new(id, type_name)), Claims::new())
+    intake.amend(intake.draft_of(Record::new(id, type_name)), Claims::new())
 }

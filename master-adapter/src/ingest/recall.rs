@@ -3,33 +3,22 @@
 
 use crate::Result;
 use crate::ingest::intake::Intake;
-use crate::rules::record::Record;
 use crate::store::Flag;
 use morhub_schemas::Request;
-use morhub_schemas::inventory::{Kept, KeptShadow};
+use morhub_schemas::inventory::KeptShadow;
 use morhub_schemas::wire::Order;
 
 /// The rows in one order.
 const PAGE: usize = 100;
 
-impl Record {
-    /// A value can be guessed from its hash, so an erased record keeps no more of a shadow than it has anyway.
-    pub fn strip_kept_shadows(&mut self) {
-        let Some(keys) = &self.erased else { return };
-        for shadow in self.kept_shadows.values_mut().flatten() {
-            shadow.kept = Kept::Keys(keys.iter().cloned().collect());
-        }
-    }
-}
-
-/// Its record keeps it even if that is deleted or erased, which the row must not bring back.
+/// Stores a shadow in its record, even in a deleted or erased one, so that the row cannot bring that back.
 pub fn keep_shadow(intake: &Intake, system: &str, kept_shadow: KeptShadow) -> Result<()> {
-    let Some(mut record) = intake.store.find_record(kept_shadow.record)? else { return Ok(()) };
+    let Some(mut record) = intake.store.records().find(kept_shadow.record)? else { return Ok(()) };
     let kept = record.kept_shadows.entry(system.to_owned()).or_default();
     kept.retain(|other| other.id != kept_shadow.id);
     kept.push(kept_shadow);
     record.strip_kept_shadows();
-    intake.store.put_record(record)
+    intake.store.records().put(record)
 }
 
 pub fn recall_shadows(intake: &mut Intake, system: &str) -> Result<()> {
@@ -38,7 +27,7 @@ pub fn recall_shadows(intake: &mut Intake, system: &str) -> Result<()> {
             continue;
         }
         let mut page = Vec::new();
-        intake.store.each_record(type_name, |mut record| -> Result<()> {
+        intake.store.records().each(type_name, |mut record| -> Result<()> {
             page.extend(record.kept_shadows.remove(system).unwrap_or_default());
             if page.len() < PAGE {
                 return Ok(());
@@ -52,19 +41,20 @@ pub fn recall_shadows(intake: &mut Intake, system: &str) -> Result<()> {
     Ok(())
 }
 
-/// An adapter has recognised such a row outside `where`. So it has not gone, and the database is no new one.
+/// An adapter has recognised a row outside `where` by a shadow that was handed back. So that row has not gone, and the
+/// database is no new one.
 pub fn note_recalled(intake: &mut Intake, system: &str, request: &Request) -> Result<()> {
     let Some((id, row)) = request.record.zip(request.native_id.as_ref()) else { return Ok(()) };
-    intake.store.put_flag(system, Flag::HasRowOutside, true)?;
+    intake.store.systems().set_flag(system, Flag::HasRowOutside)?;
     // An unmerge may have given the row to another record meanwhile.
-    let id = intake.store.formerly_linked(system, &request.type_name, row)?.unwrap_or(id);
-    let Some(record) = intake.store.survivor(id)? else { return Ok(()) };
-    let mut open = intake.opened(record);
-    let Some(absence) = open.record.absences.get_mut(system) else { return Ok(()) };
+    let id = intake.store.links().former(system, &request.type_name, row)?.unwrap_or(id);
+    let Some(record) = intake.store.records().survivor(id)? else { return Ok(()) };
+    let mut draft = intake.draft_of(record);
+    let Some(absence) = draft.record.absences.get_mut(system) else { return Ok(()) };
     absence.rows.retain(|other| other != row);
     if absence.rows.is_empty() {
-        open.record.absences.remove(system);
-        open.record.left.push(system.to_owned());
+        draft.record.absences.remove(system);
+        draft.record.left.push(system.to_owned());
     }
-    intake.put(open)
+    intake.put(draft)
 }

@@ -2,8 +2,9 @@
 
 use crate::Result;
 use crate::ingest::intake::Intake;
-use crate::ingest::vetting;
-use crate::rules::claim::{Claim, Claims, Rules};
+use crate::ingest::validation;
+use crate::ingest::validation::OnCycle;
+use crate::rules::claim::{Claim, Claims};
 use crate::rules::derived::awaited_key;
 use crate::rules::record::{Parked, Record};
 use morhub_schemas::config::By;
@@ -21,7 +22,7 @@ pub fn claims(
     request: &Request,
     values: &Values,
 ) -> Result<(Claims, Vec<Parked>)> {
-    let declared = Rules::of(intake.config, &request.type_name).declared;
+    let declared = intake.rules(&request.type_name).declared;
     let mut claims = Claims::new();
     let mut parked = Vec::new();
     for (name, value) in values {
@@ -33,7 +34,7 @@ pub fn claims(
                 intake.config.mapped_target(system, &request.type_name, name).map(|target| (target, &*text));
             let named =
                 all.iter().find_map(|target| Some((target, text.strip_prefix(target)?.strip_prefix(':')?)));
-            let only = mapped.or(named).filter(|_| all.len() > 1);
+            let only = if all.len() > 1 { mapped.or(named) } else { None };
             let (targets, row) =
                 only.map_or((all, &*text), |(target, row)| (std::slice::from_ref(target), row));
             let mut found = Vec::new();
@@ -58,13 +59,13 @@ pub fn claims(
 fn parent(intake: &Intake, system: &str, target: &str, row: &str) -> Result<Option<Parent>> {
     let canonical = RecordId::in_value(&row.into());
     let row = NativeId(row.to_owned());
-    match (intake.store.linked(system, target, &row)?, canonical) {
+    match (intake.store.links().current(system, target, &row)?, canonical) {
         (Some(id), _) => {
             let meant = |record: &Record| part_of_row(&record.parts, system, &row).map(|part| part.id);
-            Ok(Some((id, intake.store.with_record(id, meant)?)))
+            Ok(Some((id, intake.store.records().with(id, meant)?)))
         }
         (None, Some(id)) => {
-            let whole = intake.store.survivor(id)?.filter(|record| record.type_name == target);
+            let whole = intake.store.records().survivor(id)?.filter(|record| record.type_name == target);
             Ok(whole.map(|whole| (whole.id, (whole.id != id).then_some(id))))
         }
         (None, None) => Ok(None),
@@ -73,7 +74,7 @@ fn parent(intake: &Intake, system: &str, target: &str, row: &str) -> Result<Opti
 
 /// Makes the keys that are records canonical, or says which is none. A deleted record's ledger can still close.
 pub fn resolve_keys(intake: &Intake, update: &mut RequestUpdate) -> Result<Option<String>> {
-    let declared = Rules::of(intake.config, &update.type_name).declared;
+    let declared = intake.rules(&update.type_name).declared;
     let RequestUpdate { system, changes, snapshot, expect, open, .. } = update;
     for values in changes.iter_mut().chain(snapshot).chain([expect, open]) {
         for (name, value) in std::mem::take(values) {
@@ -83,9 +84,9 @@ pub fn resolve_keys(intake: &Intake, update: &mut RequestUpdate) -> Result<Optio
                 continue;
             };
             let former =
-                intake.store.last_linked(system, target, &NativeId(key.to_owned()))?.map(|id| (id, None));
+                intake.store.links().last(system, target, &NativeId(key.to_owned()))?.map(|id| (id, None));
             match parent(intake, system, target, key)?.or(former) {
-                Some((id, _)) if value.is_null() || intake.store.with_record(id, Record::is_alive)? => {
+                Some((id, _)) if value.is_null() || intake.store.records().with(id, Record::is_alive)? => {
                     values.insert(slot::keyed(property, &id.to_string()), value)
                 }
                 _ => return Ok(Some(format!("`{property}`: there is no {target} {key}"))),
@@ -102,18 +103,19 @@ pub fn unpark(
     type_name: &str,
     row: &NativeId,
     parent: RecordId,
+    on_cycle: &mut OnCycle,
 ) -> Result<()> {
-    for id in intake.store.look_up(&awaited_key(system, type_name, row), None)? {
-        let mut open = intake.open(id)?;
+    for id in intake.store.lookups().find(&awaited_key(system, type_name, row), None)? {
+        let mut draft = intake.draft(id)?;
         let waits = |parked: &mut Parked| {
             parked.claim.system == system && parked.target == type_name && parked.row() == *row
         };
-        let mut ready = Vec::from_iter(open.record.parked.extract_if(.., waits));
+        let mut ready = Vec::from_iter(draft.record.parked.extract_if(.., waits));
         ready.sort_by_key(|parked| parked.claim.time);
         let claim = |parked: Parked| (parked.property, Claim { value: parent.into(), ..parked.claim });
         let mut claims = ready.into_iter().map(claim).collect();
-        vetting::vet(intake, &open.record, &mut claims)?;
-        intake.revise(system, open, claims)?;
+        validation::void_violations(intake, &draft.record, &mut claims, on_cycle)?;
+        intake.revise(system, draft, claims)?;
     }
     Ok(())
 }

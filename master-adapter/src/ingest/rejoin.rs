@@ -1,46 +1,37 @@
 //! Takes what an adapter says again after a restore. The master may know all of it already, or none.
 
 use crate::Result;
-use crate::ingest::intake::{Intake, Open};
-use crate::ingest::{placement, references};
-use crate::rules::claim::{Claim, Claims, Rules};
+use crate::ingest::intake::{Draft, Intake};
+use crate::ingest::request::Edit;
+use crate::ingest::validation::OnCycle;
+use crate::ingest::{identity, placement, references, request};
+use crate::rules::claim::{Claim, Claims};
 use crate::rules::record::Record;
+use crate::rules::restating::is_news;
+use crate::rules::revision::Sender;
 use morhub_schemas::wire::Placement;
 use morhub_schemas::{DELETED, Origin, Request, Value};
 
-/// Whether a restated claim tells a record anything. One that its sender only got from another system must not
-/// gain that sender's priority, or take the place of the claim that it came from.
-fn is_news(rules: Rules, record: &Record, property: &str, claim: &Claim, is_relayed: bool) -> bool {
-    if property == DELETED {
-        return claim.time > if claim.restores(property) { record.restored } else { record.gone() };
-    }
-    let Some(winner) = record.winner(property) else { return true };
-    if rules.declared.is_sum(property) {
-        return false;
-    }
-    let by_recency = rules.declared.property(property).is_none_or(|declared| declared.priority.is_empty());
-    let is_later = claim.edited() > winner.edited()
-        || (winner.origin == Origin::MadeUp && claim.origin != Origin::MadeUp);
-    // A ledger's entry has the master's time, which its sender may never have heard.
-    let is_relayed =
-        is_relayed || rules.declared.property(property).is_some_and(|declared| declared.ledger.is_some());
-    if is_relayed { by_recency && is_later } else { is_later || claim.value != winner.value }
-}
-
 /// Closes a system's links of one type, and drops the problems that its adapter has listed.
 pub fn rejoin(intake: &mut Intake, system: &str, type_name: &str) -> Result<()> {
-    intake.store.clear_adapter_problems(system, type_name)?;
-    intake.store.each_record(type_name, |mut record| {
+    intake.store.problems().clear_of_adapter(system, type_name)?;
+    intake.store.records().each(type_name, |mut record| {
         let rows = record.links.rows_in(system).to_vec();
         for part in &mut record.parts {
             part.await_rows(system);
         }
-        rows.iter().try_for_each(|row| intake.store.unlink(system, row, &mut record))?;
-        if rows.is_empty() { Ok(()) } else { intake.store.put_record(record) }
+        rows.iter().try_for_each(|row| intake.store.links().close(system, row, &mut record))?;
+        if rows.is_empty() { Ok(()) } else { intake.store.records().put(record) }
     })
 }
 
-pub fn restate(intake: &mut Intake, system: &str, request: &Request, relayed: &[String]) -> Result<()> {
+pub fn restate(
+    intake: &mut Intake,
+    system: &str,
+    request: &Request,
+    relayed: &[String],
+    on_cycle: &mut OnCycle,
+) -> Result<()> {
     if let Some(placements) = Placement::restated_in(request)? {
         return placement::place_again(intake, placements);
     }
@@ -48,46 +39,48 @@ pub fn restate(intake: &mut Intake, system: &str, request: &Request, relayed: &[
     if request.deleted {
         claims.insert(DELETED.to_owned(), intake.claim(system, request, DELETED, Value::Bool(true)));
     }
-    let mut open = match split_since(intake, system, request)? {
+    let mut draft = match split_since(intake, system, request)? {
         Some((whole, part)) => {
             drop_claims_of(intake, &whole, &mut claims)?;
-            intake.opened(part)
+            intake.draft_of(part)
         }
         None => recognise(intake, system, request, &claims)?,
     };
-    if open.record.regrouped.is_some() {
-        drop_withdrawn(intake, &open.record, &mut claims)?;
+    if draft.record.regrouped.is_some() {
+        drop_withdrawn(intake, &draft.record, &mut claims)?;
     }
     if let Some(row) = &request.native_id {
-        for part in &mut open.record.parts {
+        for part in &mut draft.record.parts {
             part.regain(system, row);
         }
     }
     // The system has a row of the record, so what it deleted was a merged copy, or the delete has been undone.
     let has_row =
-        !open.record.links.rows_in(system).is_empty() || open.record.left.iter().any(|left| left == system);
+        !draft.record.links.rows_in(system).is_empty() || draft.record.left.iter().any(|left| left == system);
     if request.native_id.is_none() && has_row {
         return Ok(());
     }
-    let rules = Rules::of(intake.config, &request.type_name);
-    claims
-        .retain(|property, claim| is_news(rules, &open.record, property, claim, relayed.contains(property)));
+    let rules = intake.rules(&request.type_name);
+    claims.retain(|property, claim| is_news(rules, &draft.record, property, claim, relayed));
     if request.native_id.is_none() && claims.is_empty() {
         return Ok(());
     }
-    intake.enter(system, request, false, open, claims, parked).map(drop)
+    let sender = Sender::awaiting_record(system);
+    let edit = Edit { sender, request, new_row: request.native_id.as_ref(), claims, parked };
+    request::enter(intake, edit, draft, on_cycle)?;
+    Ok(())
 }
 
 /// For a row from a backup that is older than its unmerge: the record that it names, and its own.
 fn split_since(intake: &Intake, system: &str, request: &Request) -> Result<Option<(Record, Record)>> {
     let (Some(named), Some(row)) = (request.record, &request.native_id) else { return Ok(None) };
-    match intake.store.last_linked(system, &request.type_name, row)? {
+    match intake.store.links().last(system, &request.type_name, row)? {
         Some(last) if last != named => {
-            let part = intake.store.record(last)?;
+            let part = intake.store.records().get(last)?;
             if !part.is_alive() || !part.split_from.contains(&named) {
                 return Ok(None);
             }
-            Ok(Some((intake.store.record(named)?, part)))
+            Ok(Some((intake.store.records().get(named)?, part)))
         }
         _ => Ok(None),
     }
@@ -95,7 +88,7 @@ fn split_since(intake: &Intake, system: &str, request: &Request) -> Result<Optio
 
 /// Leaves out the values that a row shows only because it was a row of `whole`.
 pub fn drop_claims_of(intake: &Intake, whole: &Record, claims: &mut Claims) -> Result<()> {
-    for entry in intake.store.entries(whole)? {
+    for entry in intake.store.log().entries(whole)? {
         for (property, past) in &entry.won {
             if claims.get(property).is_some_and(|claim| claim.value == past.value) {
                 claims.remove(property);
@@ -108,7 +101,7 @@ pub fn drop_claims_of(intake: &Intake, whole: &Record, claims: &mut Claims) -> R
 /// Leaves out the edits that an unmerge has taken from a record, and a row from before that still shows. They are
 /// known by their times, since an erasure may have emptied them.
 fn drop_withdrawn(intake: &Intake, record: &Record, claims: &mut Claims) -> Result<()> {
-    let entries = intake.store.entries(record)?;
+    let entries = intake.store.log().entries(record)?;
     for (offset, property) in entries.iter().flat_map(|entry| &entry.withdrawn) {
         let Some(entry) = entries.iter().find(|entry| entry.offset == *offset) else { continue };
         let Some(gone) = entry.won.get(property).or(entry.lost.get(property)) else { continue };
@@ -121,38 +114,39 @@ fn drop_withdrawn(intake: &Intake, record: &Record, claims: &mut Claims) -> Resu
 
 /// The record of a restated row: the one that it names, the one that already has its very edits, one that
 /// matches it, or else a new one.
-fn recognise(intake: &mut Intake, system: &str, request: &Request, claims: &Claims) -> Result<Open> {
+fn recognise(intake: &mut Intake, system: &str, request: &Request, claims: &Claims) -> Result<Draft> {
     let mut named = match request.record {
         // The row may be from a backup that is older than a merge.
-        Some(id) if request.native_id.is_some() => intake.store.survivor(id)?,
-        Some(id) => intake.store.find_record(id)?,
+        Some(id) if request.native_id.is_some() => intake.store.records().survivor(id)?,
+        Some(id) => intake.store.records().find(id)?,
         None => None,
     };
     // A record known only from its restated delete has no key, so a row made again since may have got another.
     if let Some(record) = named.take_if(|record| record.is_alive() || record.values().next().is_some()) {
-        return Ok(intake.opened(record));
+        return Ok(intake.draft_of(record));
     }
     let former =
-        request.native_id.as_ref().map(|row| intake.store.last_linked(system, &request.type_name, row));
-    if let Some(former) = former.transpose()?.flatten().map(|id| intake.store.record(id)).transpose()?
+        request.native_id.as_ref().map(|row| intake.store.links().last(system, &request.type_name, row));
+    if let Some(former) =
+        former.transpose()?.flatten().map(|id| intake.store.records().get(id)).transpose()?
         && former.links.rows_in(system).is_empty()
     {
-        let entries = intake.store.entries(&former)?;
+        let entries = intake.store.log().entries(&former)?;
         let mut past = entries.iter().flat_map(|entry| entry.won.iter().chain(&entry.lost));
         let is_restated = |(property, claim): (&String, &Claim)| {
             claims.get(property).is_some_and(|again| again.is_same_edit(claim) && again.value == claim.value)
         };
         if past.any(|past| past.1.origin == Origin::Edit && is_restated(past)) {
-            return Ok(intake.opened(former));
+            return Ok(intake.draft_of(former));
         }
     }
-    let open = intake.find_match(system, request, claims)?;
-    // The lost master kept the two apart. The match may be by a key that has since been passed on, and its own
-    // row be yet to come.
+    let draft = identity::find_match(intake, system, request, claims)?;
+    // Before the restore, the named record and the matching one were two. The match may be by a key that has since
+    // passed from one row to another, and the matching record's own row may be yet to come.
     match request.record {
-        Some(id) if id == open.record.id || intake.store.was_linked(system, &open.record)? => {
-            Ok(intake.opened(named.unwrap_or_else(|| Record::new(id, &request.type_name))))
+        Some(id) if id == draft.record.id || intake.store.links().was_linked(system, &draft.record)? => {
+            Ok(intake.draft_of(named.unwrap_or_else(|| Record::new(id, &request.type_name))))
         }
-        _ => Ok(open),
+        _ => Ok(draft),
     }
 }

@@ -5,8 +5,8 @@ use crate::Result;
 use crate::ingest::doubles::may_be_stored_as;
 use crate::ingest::found::read_fields;
 use crate::ingest::intake::Intake;
-use crate::ingest::inventory::correct;
 use crate::rules::claim::{Claim, Claims, Rules};
+use crate::rules::inventory::{self, correct};
 use crate::rules::record::Record;
 use crate::rules::withdrawal::{stated, winners};
 use morhub_schemas::inventory::ShownRow;
@@ -24,7 +24,7 @@ fn judged(rules: Rules, record: &Record, name: &str, claim: Claim, had: Option<&
     let is_known = |winner: &&Claim| !winner.value.is_null() || winner.origin == Origin::Edit;
     let Some(winner) = record.winner(name).filter(is_known) else { return Some(claim) };
     // Two systems that have sold the same amount have equal totals, and both sales count.
-    let before = had.and_then(|had| Amount::of(&had.value)).filter(|_| property.sum);
+    let before = if property.sum { had.and_then(|had| Amount::of(&had.value)) } else { None };
     let add = before.map(|before| Amount::or_zero(&claim.value) - &before);
     if add.as_ref().map_or_else(|| shows(winner), |add| *add == Amount::default()) {
         return None;
@@ -37,14 +37,15 @@ fn judged(rules: Rules, record: &Record, name: &str, claim: Claim, had: Option<&
 /// What a system's row of a record held when the system was uninstalled, at the offset `left`. It is `found` so now.
 pub fn values_when_left(
     intake: &Intake,
-    (system, request): (&str, &Request),
+    system: &str,
+    request: &Request,
     found: &Claims,
     id: RecordId,
     left: Offset,
 ) -> Result<Claims> {
-    let record = intake.store.record(id)?;
+    let record = intake.store.records().get(id)?;
     // An erased record no longer tells whether it was still merged then.
-    let whole = record.split_from.last().filter(|_| record.erased.is_some());
+    let whole = if record.erased.is_some() { record.split_from.last() } else { None };
     let (mut had, inventory) = values_at(intake, system, *whole.unwrap_or(&id), left)?;
     correct(&mut had, &inventory, found, &request.placeholders);
     Ok(had)
@@ -52,13 +53,13 @@ pub fn values_when_left(
 
 /// What a system had been given of a record by the offset `left`, and what its row showed instead.
 pub fn values_at(intake: &Intake, system: &str, id: RecordId, left: Offset) -> Result<(Claims, ShownRow)> {
-    let record = intake.store.record(id)?;
+    let record = intake.store.records().get(id)?;
     let map = intake.map_of(system, &record.type_name);
     if record.erased.is_some() {
         let erased = |name: &String| (name.clone(), Claim { is_erased: true, ..Claim::blank() });
         return Ok((map.into_iter().flat_map(read_fields).map(erased).collect(), ShownRow::new()));
     }
-    let mut entries = intake.store.entries(&record)?;
+    let mut entries = intake.store.log().entries(&record)?;
     entries.retain(|entry| entry.offset <= left);
     let version = entries.iter().rev().find_map(|entry| entry.published.as_ref());
     if let Some(whole) = version.and_then(|published| published.version.merged_into) {
@@ -73,19 +74,20 @@ pub fn values_at(intake: &Intake, system: &str, id: RecordId, left: Offset) -> R
     values.retain(|name, _| is_written(name));
     // A column that morhub does not write has only ever had its own system's values, withdrawn or not.
     let own = stated(&entries).filter(|(_, name, claim)| claim.system == system && !is_written(name));
-    values.extend(winners(Rules::of(intake.config, &record.type_name), &Vec::from_iter(own)));
-    Ok((values, record.inventory_of(system)))
+    values.extend(winners(intake.rules(&record.type_name), &Vec::from_iter(own)));
+    Ok((values, inventory::of(&record, system)))
 }
 
 /// Leaves out the claims that are no news, and makes questions of those that would replace something.
 pub fn question_changes(
     intake: &mut Intake,
-    (system, request): (&str, &Request),
+    system: &str,
+    request: &Request,
     record: &Record,
     had: &Claims,
     claims: &mut Claims,
 ) -> Result<()> {
-    let rules = Rules::of(intake.config, &record.type_name);
+    let rules = intake.rules(&record.type_name);
     let now = intake.world.now();
     claims.extend(emptied(intake, system, request, had, now)?);
     for (name, claim) in std::mem::take(claims) {
@@ -107,10 +109,10 @@ pub fn question_changes(
 fn emptied(intake: &Intake, system: &str, request: &Request, had: &Claims, now: Timestamp) -> Result<Claims> {
     let mut claims = Claims::new();
     let Some(map) = intake.map_of(system, &request.type_name) else { return Ok(claims) };
-    if !intake.store.has_left_under(system, intake.config.edition(system))? {
+    if !intake.store.systems().has_left_under(system, intake.config.edition(system))? {
         return Ok(claims);
     }
-    let declared = Rules::of(intake.config, &request.type_name).declared;
+    let declared = intake.rules(&request.type_name).declared;
     for name in read_fields(map) {
         // A column that points at one type shows nothing of a reference to another.
         let was_shown = had.get(name).is_some_and(|had| !had.value.is_null() && had.target.is_none());

@@ -4,8 +4,10 @@ use crate::Result;
 use crate::command::{Answer, Reply};
 use crate::ingest::documents::{self, Way};
 use crate::ingest::intake::Intake;
-use crate::ingest::{absence, following, load, merging, vetting};
-use crate::rules::claim::Rules;
+use crate::ingest::validation::OnCycle;
+use crate::ingest::{absence, following, load, validation};
+use crate::rules::claim::Claims;
+use crate::rules::{conflict, ledger};
 use crate::store::{ListedProblem, Subject};
 use morhub_schemas::wire::{Decision, Order};
 use morhub_schemas::{Problem, ProblemKind, RecordId};
@@ -35,7 +37,7 @@ pub fn answer_all(intake: &mut Intake, answer: Answer, ids: &[i64], named: bool)
     let mut pending = BTreeMap::new();
     let mut due = Vec::new();
     for &id in ids {
-        let Some(problem) = intake.store.problem(id)? else {
+        let Some(problem) = intake.store.problems().find(id)? else {
             if named {
                 return Ok(Err(no_such_problem(id)));
             }
@@ -47,7 +49,7 @@ pub fn answer_all(intake: &mut Intake, answer: Answer, ids: &[i64], named: bool)
         }
         // A hold stays listed until its adapter has carried the first answer out.
         if !pending.contains_key(&problem.system) {
-            pending.insert(problem.system.clone(), intake.store.orders(&problem.system, 0)?);
+            pending.insert(problem.system.clone(), intake.store.commands().orders(&problem.system, 0)?);
         }
         let is_pending = |approved| {
             let wanted = decision(&problem, approved);
@@ -73,11 +75,11 @@ pub fn answer_all(intake: &mut Intake, answer: Answer, ids: &[i64], named: bool)
 
 /// Answers a problem, if it is listed.
 pub fn answer_one(intake: &mut Intake, answer: Answer, id: i64) -> Result<()> {
-    let Some(problem) = intake.store.problem(id)? else { return Ok(()) };
+    let Some(problem) = intake.store.problems().find(id)? else { return Ok(()) };
     match answer {
         Answer::Retry => retry(intake, &problem),
-        Answer::Approve => decide(intake, &problem, true),
-        Answer::Discard => decide(intake, &problem, false),
+        Answer::Approve => approve(intake, &problem),
+        Answer::Discard => discard(intake, &problem),
     }
 }
 
@@ -88,9 +90,9 @@ fn retry(intake: &mut Intake, problem: &ListedProblem) -> Result<()> {
         return intake.tell(problem.system.clone(), decision(problem, true));
     }
     if problem.kind == ProblemKind::Document
-        && let Some((body, arrived)) = intake.store.document(problem.id)?
+        && let Some((body, arrived)) = intake.store.problems().document(problem.id)?
     {
-        intake.store.discard_problem(problem.id)?;
+        intake.store.problems().discard(problem.id)?;
         // What an adapter has sent is not kept, since it comes again by itself.
         if !body.is_empty() {
             documents::receive(intake, &body, Way::Again(arrived))?;
@@ -100,48 +102,80 @@ fn retry(intake: &mut Intake, problem: &ListedProblem) -> Result<()> {
 }
 
 /// A hold that an adapter keeps is its to lift, and it clears the problem itself.
-fn decide(intake: &mut Intake, problem: &ListedProblem, approved: bool) -> Result<()> {
+fn approve(intake: &mut Intake, problem: &ListedProblem) -> Result<()> {
     let system = &problem.system;
-    match (problem.kind, approved, problem.record) {
-        (ProblemKind::Deleted, _, Some(record))
-            if intake.store.record(record)?.absence_in(system).is_some() =>
-        {
-            absence::decide_absence(intake, system, record, approved)
+    match (problem.kind, problem.record) {
+        (ProblemKind::Deleted, Some(id)) if is_absent(intake, id, system)? => {
+            absence::pass_delete_on(intake, system, id)
         }
-        (ProblemKind::Deleted, true, Some(record)) => intake.approve_delete(system, record),
-        (ProblemKind::Conflict, _, Some(record)) => decide_conflict(intake, record, problem, approved),
-        (ProblemKind::Doubles, true, _) => load::copy_doubles(intake, system),
-        (ProblemKind::Doubles, false, _) => load::link_doubles(intake, system),
-        (ProblemKind::Moved, true, _) => {
-            let about_twin = intake.store.problems_of(system, "", Subject::Twin)?;
-            if about_twin.iter().any(|(id, _)| *id == problem.id) {
-                intake.store.take_over(system)
+        (ProblemKind::Deleted, Some(id)) => approve_delete(intake, system, id),
+        (ProblemKind::Conflict, Some(id)) => take_loser(intake, id, problem),
+        (ProblemKind::Doubles, _) => load::copy_doubles(intake, system),
+        (ProblemKind::Moved, _) => {
+            let about_other_copy = intake.store.problems().of(system, "", Subject::OtherCopy)?;
+            if about_other_copy.iter().any(|(id, _)| *id == problem.id) {
+                intake.store.systems().take_over(system)
             } else {
-                intake.store.approve_move(system, &problem.message)
+                intake.store.systems().approve_move(system, &problem.message)
             }
         }
-        (ProblemKind::Children | ProblemKind::Unconfirmed, true, _)
-        | (ProblemKind::Brake | ProblemKind::Rollback | ProblemKind::Replaced, ..) => {
-            intake.tell(system.clone(), decision(problem, approved))
-        }
-        (_, true, _) => Ok(()),
-        (_, false, _) => intake.store.discard_problem(problem.id),
+        (
+            ProblemKind::Children
+            | ProblemKind::Unconfirmed
+            | ProblemKind::Brake
+            | ProblemKind::Rollback
+            | ProblemKind::Replaced,
+            _,
+        ) => intake.tell(system.clone(), decision(problem, true)),
+        _ => Ok(()),
     }
 }
 
-fn decide_conflict(intake: &mut Intake, id: RecordId, problem: &ListedProblem, switches: bool) -> Result<()> {
-    let mut open = intake.open(id)?;
-    let rules = Rules::of(intake.config, &open.record.type_name);
-    let property = problem.property.as_deref().unwrap_or_default();
-    let mut claims = open.record.switching_claims(rules, &problem.system, property);
-    open.record.close_conflict(rules, &problem.system, property);
-    if !switches {
-        return intake.put(open);
+fn discard(intake: &mut Intake, problem: &ListedProblem) -> Result<()> {
+    let system = &problem.system;
+    match (problem.kind, problem.record) {
+        (ProblemKind::Deleted, Some(id)) if is_absent(intake, id, system)? => {
+            absence::put_row_back(intake, system, id)
+        }
+        (ProblemKind::Conflict, Some(id)) => keep_winner(intake, id, problem),
+        (ProblemKind::Doubles, _) => load::link_doubles(intake, system),
+        (ProblemKind::Brake | ProblemKind::Rollback | ProblemKind::Replaced, _) => {
+            intake.tell(system.clone(), decision(problem, false))
+        }
+        _ => intake.store.problems().discard(problem.id),
     }
+}
+
+/// Whether a record's row has gone while its system was uninstalled.
+fn is_absent(intake: &Intake, id: RecordId, system: &str) -> Result<bool> {
+    intake.store.records().with(id, |record| record.absence_in(system).is_some())
+}
+
+fn keep_winner(intake: &Intake, id: RecordId, problem: &ListedProblem) -> Result<()> {
+    let mut draft = intake.draft(id)?;
+    let rules = intake.rules(&draft.record.type_name);
+    let property = problem.property.as_deref().unwrap_or_default();
+    conflict::close_conflict(&mut draft.record, rules, &problem.system, property);
+    intake.put(draft)
+}
+
+fn take_loser(intake: &mut Intake, id: RecordId, problem: &ListedProblem) -> Result<()> {
+    let mut draft = intake.draft(id)?;
+    let rules = intake.rules(&draft.record.type_name);
+    let property = problem.property.as_deref().unwrap_or_default();
+    let mut claims = conflict::switching_claims(&draft.record, rules, &problem.system, property);
+    conflict::close_conflict(&mut draft.record, rules, &problem.system, property);
     following::follow_merges(intake, rules, &mut claims)?;
     if claims.values().any(|claim| claim.system == problem.system) {
-        vetting::vet(intake, &open.record, &mut claims)?;
-        open.record.date_entries(rules, &mut claims, intake.world.now());
+        validation::void_violations(intake, &draft.record, &mut claims, &mut OnCycle::Void)?;
+        ledger::date_entries(&draft.record, rules, &mut claims, intake.world.now());
     }
-    merging::amend(intake, open, claims)
+    intake.amend(draft, claims)
+}
+
+/// Lets a delete reach a system that was spared it.
+fn approve_delete(intake: &mut Intake, system: &str, id: RecordId) -> Result<()> {
+    let mut draft = intake.draft(id)?;
+    draft.record.spared.retain(|other| other != system);
+    intake.revise(system, draft, Claims::new())
 }

@@ -3,9 +3,10 @@
 
 use crate::Result;
 use crate::ingest::intake::Intake;
-use crate::ingest::{inventory, merging, recall, unwatched};
-use crate::rules::claim::{Claims, Rules};
+use crate::ingest::{recall, unwatched};
+use crate::rules::claim::Claims;
 use crate::rules::record::Record;
+use crate::rules::{inventory, quantity};
 use crate::store::Store;
 use morhub_schemas::inventory::{KeptShadow, ShownRow};
 use morhub_schemas::{Amount, Problem, ProblemKind, RecordId, Request, Tally};
@@ -33,15 +34,17 @@ fn tallies_of(record: &Record, system: &str) -> Vec<(String, Tally)> {
 pub fn departures_since(intake: &Intake, backup: &Store) -> Result<Vec<Departure>> {
     let mut departures = Vec::new();
     for system in intake.config.adapters() {
-        if intake.store.last_left_at(system)? <= backup.last_left_at(system)? {
+        if intake.store.systems().last_left_at(system)? <= backup.systems().last_left_at(system)? {
             continue;
         }
-        let left = intake.store.left_at(system)?;
+        let left = intake.store.systems().left_at(system)?;
         for type_name in intake.config.types.keys() {
-            let rules = Rules::of(intake.config, type_name);
-            intake.store.each_record(type_name, |record| -> Result<()> {
+            let rules = intake.rules(type_name);
+            intake.store.records().each(type_name, |record| -> Result<()> {
                 let mut shown = ShownRow::new();
-                if let Some(left) = left.filter(|_| record.absence_in(system).is_some()) {
+                if let Some(left) = left
+                    && record.absence_in(system).is_some()
+                {
                     let (had, noted) = unwatched::values_at(intake, system, record.id, left)?;
                     shown
                         .extend(had.iter().map(|(name, claim)| {
@@ -72,32 +75,33 @@ pub fn departures_since(intake: &Intake, backup: &Store) -> Result<Vec<Departure
     Ok(departures)
 }
 
-/// The changes count before the uninstall is repeated, as they did the first time.
+/// Counts the system's changes to quantities in the restored record. That must come before the uninstall is repeated,
+/// as it did the first time.
 pub fn count_departure(intake: &mut Intake, departure: &Departure) -> Result<()> {
-    let Departure { system, type_name, record: id, .. } = departure;
+    let Departure { system, record: id, .. } = departure;
     for (name, tally) in &departure.tallies {
-        let Some(record) = intake.store.survivor(*id)? else { break };
+        let Some(record) = intake.store.records().survivor(*id)? else { break };
         let is_counted = |(_, known): &(String, Tally)| known.id == tally.id && known.time >= tally.time;
         if record.is_alive() && !tallies_of(&record, system).iter().any(is_counted) {
             let request = Request { tallies: [(name.clone(), tally.clone())].into(), ..Request::default() };
-            let mut open = intake.opened(record);
+            let mut draft = intake.draft_of(record);
             let mut claims = Claims::new();
-            open.record.count(Rules::of(intake.config, type_name), system, &request, false, &mut claims);
-            merging::amend(intake, open, claims)?;
+            quantity::count_tallies(&mut draft.record, system, &request, &mut claims);
+            intake.amend(draft, claims)?;
         }
     }
     Ok(())
 }
 
-/// After the uninstall has been repeated, which drops the system's problems.
+/// Stores what the system's rows showed. That must come after the uninstall is repeated, which drops its problems.
 pub fn note_departure(intake: &Intake, departure: Departure) -> Result<()> {
-    let Some(mut record) = intake.store.find_record(departure.record)? else {
+    let Some(mut record) = intake.store.records().find(departure.record)? else {
         let mut tallies = departure.tallies.iter();
         return tallies.try_for_each(|(name, tally)| tell_of_lost_tally(intake, &departure, name, tally));
     };
     if record.absence_in(&departure.system).is_some() {
         record.inventories.insert(departure.system.clone(), departure.shown);
-        intake.store.put_record(record)?;
+        intake.store.records().put(record)?;
     }
     departure
         .kept_shadows
@@ -116,5 +120,5 @@ fn tell_of_lost_tally(intake: &Intake, departure: &Departure, name: &str, tally:
     );
     let problem =
         Problem { kind: ProblemKind::Rule, native_id: None, property: Some(name.to_owned()), message };
-    intake.store.list_event(&departure.system, &departure.type_name, &problem)
+    intake.store.problems().list_event(&departure.system, &departure.type_name, &problem)
 }

@@ -30,12 +30,14 @@ fn topic(problem: &ListedProblem) -> String {
 impl Questions {
     pub fn of(store: &Store) -> Result<Self> {
         let mut problems = Vec::new();
-        store.each_problem(|problem| -> Result<()> {
-            problems.extend(is_asked_once(problem.kind).then_some(problem));
+        store.problems().each(|problem| -> Result<()> {
+            if is_asked_once(problem.kind) {
+                problems.push(problem);
+            }
             Ok(())
         })?;
         let ids = HashSet::<_>::from_iter(problems.iter().filter_map(|problem| problem.record));
-        let records = ids.into_iter().filter_map(|id| store.find_record(id).transpose());
+        let records = ids.into_iter().filter_map(|id| store.records().find(id).transpose());
         Ok(Self { records: records.collect::<Result<_>>()?, problems })
     }
 
@@ -43,9 +45,11 @@ impl Questions {
     pub fn ask_again(self, intake: &mut Intake) -> Result<Vec<ListedProblem>> {
         let mut kept = HashSet::new();
         for asked in self.records {
-            let Some(record) = intake.store.find_record(asked.id)?.filter(Record::is_alive) else { continue };
-            let mut open = intake.opened(record);
-            let record = &mut open.record;
+            let Some(record) = intake.store.records().find(asked.id)?.filter(Record::is_alive) else {
+                continue;
+            };
+            let mut draft = intake.draft_of(record);
+            let record = &mut draft.record;
             for rival in asked.rivals {
                 // It must outlast the winner, which the systems are about to bring back.
                 kept.insert((record.id, rival.claim.system.clone(), Some(rival.property.clone())));
@@ -57,28 +61,28 @@ impl Questions {
             for (system, absence) in asked.absences {
                 if absence.is_missed && asked.links.rows_in(&system).is_empty() {
                     for row in record.links.rows_in(&system).to_vec() {
-                        intake.store.unlink(&system, &row, record)?;
+                        intake.store.links().close(&system, &row, record)?;
                     }
                     record.absences.insert(system, absence);
                 }
             }
-            intake.put(open)?;
+            intake.put(draft)?;
         }
         let mut listed = HashSet::new();
-        intake.store.each_problem(|problem| -> Result<()> {
+        intake.store.problems().each(|problem| -> Result<()> {
             listed.insert(topic(&problem));
             Ok(())
         })?;
         let mut dropped = Vec::new();
         for problem in self.problems {
-            let is_settled = match problem.record {
+            let is_taken_care_of = match problem.record {
                 Some(id) => {
                     kept.contains(&(id, problem.system.clone(), problem.property.clone()))
-                        || intake.store.find_record(id)?.is_some_and(|record| record.erased.is_some())
+                        || intake.store.records().find(id)?.is_some_and(|record| record.erased.is_some())
                 }
                 None => false,
             };
-            if !is_settled && !listed.contains(&topic(&problem)) {
+            if !is_taken_care_of && !listed.contains(&topic(&problem)) {
                 dropped.push(problem);
             }
         }

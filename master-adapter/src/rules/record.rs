@@ -2,16 +2,17 @@
 
 use crate::rules::absence::Absence;
 use crate::rules::claim::{Claim, Rules};
+use crate::rules::conflict;
 use crate::rules::conflict::Rival;
-use crate::rules::quantity::{Hold, Tallies};
-use crate::rules::regrouping::Regrouping;
-use morhub_schemas::inventory::{KeptShadow, ShownRow};
-use morhub_schemas::wire::Placement;
+use crate::rules::quantity::{Reservation, Tallies};
+use crate::rules::regrouping::{How, Regrouping};
+use morhub_schemas::inventory::{Kept, KeptShadow, ShownRow};
+use morhub_schemas::wire::{Place, Placement};
 use morhub_schemas::{
     DELETED, Digest, Event, NativeId, Offset, RecordId, RequestResult, Source, Status, Timestamp, Udm, Value,
     is_default, millis, slot, text_of,
 };
-use morhub_xref::{Links, MatchKey, Part, match_keys};
+use morhub_xref::{Candidate, Cause, Identity, Links, MatchKey, Part, match_keys};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -38,7 +39,7 @@ pub struct Record {
     /// Systems that had a row of it when they were uninstalled. They get no other until a person has said so.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub absences: BTreeMap<String, Absence>,
-    /// By such a system: what its row showed then.
+    /// By uninstalled system: what its row showed when it was uninstalled.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub inventories: BTreeMap<String, ShownRow>,
     /// By uninstalled system: its rows, in case they are outside `where` when it is installed again.
@@ -54,8 +55,8 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tallies: Tallies,
     /// Its reservations, and the requests that wait for one, oldest first.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub holds: Vec<Hold>,
+    #[serde(rename = "holds", default, skip_serializing_if = "Vec::is_empty")]
+    pub reservations: Vec<Reservation>,
     /// The records that have been merged into it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<Part>,
@@ -65,7 +66,7 @@ pub struct Record {
     /// The records that it has been split out of, whose histories have its values too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub split_from: Vec<RecordId>,
-    /// If it began as a wrongly matched row of the first of those: that row's system.
+    /// If it began as a wrongly matched row of the first record in `split_from`: that row's system.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub matched_in: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -180,7 +181,7 @@ impl Record {
             restored: Timestamp::NEVER,
             said: BTreeMap::new(),
             tallies: Tallies::new(),
-            holds: Vec::new(),
+            reservations: Vec::new(),
             parts: Vec::new(),
             merged_into: None,
             split_from: Vec::new(),
@@ -224,6 +225,20 @@ impl Record {
         match_keys(&self.type_name, rules.declared, |name| self.winner(name).map(|claim| &claim.value))
     }
 
+    pub fn as_candidate(&self) -> Candidate<'_> {
+        Candidate { id: self.id, links: &self.links, erased_at: self.erased.is_some().then(|| self.gone()) }
+    }
+
+    pub fn identity(&self) -> Identity<'_> {
+        Identity {
+            id: self.id,
+            type_name: &self.type_name,
+            is_alive: self.is_alive(),
+            links: &self.links,
+            parts: &self.parts,
+        }
+    }
+
     /// The time of its newest delete.
     pub fn gone(&self) -> Timestamp {
         self.winner(DELETED).map_or(Timestamp::NEVER, |claim| claim.time)
@@ -231,6 +246,52 @@ impl Record {
 
     pub fn values(&self) -> impl Iterator<Item = (&String, &Claim)> {
         self.winners.iter().filter(|(name, _)| *name != DELETED).map(|(name, (claim, _))| (name, claim))
+    }
+
+    pub fn owner(&self, rules: Rules) -> Option<RecordId> {
+        if self.merged_into.is_some() {
+            return None;
+        }
+        RecordId::in_value(self.value(rules.declared.owner()?))
+    }
+
+    pub fn absence_in(&self, system: &str) -> Option<&Absence> {
+        if self.links.rows_in(system).is_empty() { self.absences.get(system) } else { None }
+    }
+
+    pub fn is_only_in(&self, system: &str) -> bool {
+        self.links.by_system().len() == 1 && !self.links.rows_in(system).is_empty()
+    }
+
+    /// Notes that its next version is the outcome of a merge or an unmerge.
+    pub fn regroup(&mut self, how: How) {
+        self.regrouped = Some(Regrouping { version: self.version.number + 1, how });
+    }
+
+    pub fn was_last(&self, how: How) -> bool {
+        self.regrouped.is_some_and(|last| last.how == how)
+    }
+
+    pub fn place(&mut self, place: Place, now: Timestamp) {
+        let next = self.placed_at().plus(1);
+        // A merge that only follows from another happens again when that one is repeated, and must not then
+        // outdate a person's later unmerge.
+        let follows = matches!(place, Place::Merged { cause: Cause::MatchKey, .. });
+        let time = if follows { next } else { now.max(next) };
+        let placement = Placement { type_name: self.type_name.clone(), record: self.id, time, place };
+        self.placement = Some(Box::new(placement));
+    }
+
+    pub fn placed_at(&self) -> Timestamp {
+        self.placement.as_ref().map_or(Timestamp::NEVER, |placement| placement.time)
+    }
+
+    /// A value can be guessed from its hash, so an erased record keeps no more of a shadow than it has anyway.
+    pub fn strip_kept_shadows(&mut self) {
+        let Some(keys) = &self.erased else { return };
+        for shadow in self.kept_shadows.values_mut().flatten() {
+            shadow.kept = Kept::Keys(keys.iter().cloned().collect());
+        }
     }
 
     /// Takes new claims, as the log entry at `offset`.
@@ -242,7 +303,11 @@ impl Record {
         now: Timestamp,
     ) -> Entry {
         let mut entry = Entry::default();
-        for (property, claim) in claims.into_iter().filter(|_| self.erased.is_none()) {
+        if self.erased.is_some() {
+            // Nothing brings an erased record or its values back.
+            return self.enter(rules, entry, Vec::new(), offset, now);
+        }
+        for (property, claim) in claims {
             if property != DELETED {
                 self.edited = self.edited.max(if claim.void { Timestamp::NEVER } else { claim.edited() });
             } else if claim.restores(&property) {
@@ -253,7 +318,7 @@ impl Record {
             if claim.void && self.winner(&property).is_none() {
                 entry.won.insert(property.clone(), Claim::blank());
             }
-            match rules.settle(&property, &claim, self.winner(&property)) {
+            match rules.resolve(&property, &claim, self.winner(&property)) {
                 Some(claim) => entry.won.insert(property, claim),
                 None => entry.lost.insert(property, claim),
             };
@@ -291,7 +356,7 @@ impl Record {
         } else {
             self.spared.clear();
         }
-        if self.doubts_delete && self.edit_against_delete(rules).is_none() {
+        if self.doubts_delete && conflict::edit_against_delete(self, rules).is_none() {
             self.doubts_delete = false;
         }
         let winner = |property: &str| self.winners.get(property).map(|(claim, _)| claim);

@@ -2,9 +2,8 @@
 
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::record::{Entry, Record};
-use morhub_schemas::Origin;
 use morhub_schemas::wire::Window;
-use morhub_schemas::{DELETED, Offset, Timestamp};
+use morhub_schemas::{DELETED, Offset, Origin, Timestamp};
 use std::collections::BTreeSet;
 
 /// A claim, with its entry and its property.
@@ -13,7 +12,8 @@ pub type Stated<'a> = (Offset, &'a String, &'a Claim);
 /// Every claim that has been made, oldest first.
 pub fn stated(entries: &[Entry]) -> impl Iterator<Item = Stated<'_>> {
     entries.iter().flat_map(|entry| {
-        let won = entry.won.iter().filter(|_| !entry.restated);
+        // What a restating entry has as won is older claims, which have been stated already.
+        let won = if entry.restated { Default::default() } else { entry.won.iter() };
         won.chain(&entry.lost).map(|(name, claim)| (entry.offset, name, claim))
     })
 }
@@ -28,7 +28,7 @@ pub fn standing(entries: &[Entry]) -> Vec<Stated<'_>> {
 pub fn winners(rules: Rules, claims: &[Stated]) -> Claims {
     let mut winners = Claims::new();
     for (_, property, claim) in claims {
-        if let Some(claim) = rules.settle(property, claim, winners.get(*property)) {
+        if let Some(claim) = rules.resolve(property, claim, winners.get(*property)) {
             winners.insert((*property).clone(), claim);
         }
     }
@@ -39,7 +39,8 @@ pub fn winners(rules: Rules, claims: &[Stated]) -> Claims {
 pub fn withdraw(
     record: &mut Record,
     rules: Rules,
-    (gone, kept): (&[Stated], &[Stated]),
+    gone: &[Stated],
+    kept: &[Stated],
     offset: Offset,
     now: Timestamp,
 ) -> Entry {

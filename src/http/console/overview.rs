@@ -9,7 +9,9 @@ use crate::service::status::state;
 use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
-use morhub_master_adapter::{Change, Store};
+use morhub_master_adapter::Store;
+use morhub_master_adapter::query::browsing;
+use morhub_master_adapter::query::browsing::Change;
 use morhub_schemas::config::Config;
 use morhub_schemas::{Event, Timestamp};
 use std::sync::Arc;
@@ -113,7 +115,8 @@ fn members(config: &Config, Standing { systems, subscribers, .. }: &Standing) ->
 
 fn line(config: &Config, store: &Store, Change { time, event, system, udm }: Change) -> Result<Line> {
     let mut values = Vec::new();
-    for name in udm.changed.iter().filter(|_| event == Event::Updated).take(3) {
+    let changed = if event == Event::Updated { udm.changed.as_slice() } else { &[] };
+    for name in changed.iter().take(3) {
         let value = udm.properties.get(name).unwrap_or_default();
         values.push((name.clone(), Shown::of(config, store, (&udm.type_name, name), value)?));
     }
@@ -128,9 +131,10 @@ async fn page(app: Arc<App>, frame: Frame) -> Result<Overview> {
         let now = Timestamp::now();
         let (members, height) = members(config, &standing);
         let start = Timestamp((now.0 / SPAN_MILLIS + 1 - SPANS as i64) * SPAN_MILLIS);
-        let counts = store.pace(start, SPAN_MILLIS, SPANS)?;
+        let counts = browsing::pace(store, start, SPAN_MILLIS, SPANS)?;
         let peak = counts.iter().copied().max().unwrap_or(0).max(1);
-        let changes = store.latest_changes(CHANGES)?.into_iter().map(|change| line(config, store, change));
+        let changes =
+            browsing::latest_changes(store, CHANGES)?.into_iter().map(|change| line(config, store, change));
         Ok(Overview {
             frame,
             members,

@@ -26,7 +26,7 @@ fn noted(backup: &Path) -> Option<PathBuf> {
 /// Whether the hub that made a backup runs, or has gone on since. One that was stopped for the backup is being moved.
 fn is_in_use(original: &Project, backup: &Store) -> bool {
     let Ok(Some(store)) = original.find_store() else { return false };
-    let has_gone_on = store.head().ok() != backup.head().ok();
+    let has_gone_on = store.log().head().ok() != backup.log().head().ok();
     store.is_same_hub(backup) && (has_gone_on || original.is_running().unwrap_or(false))
 }
 
@@ -45,7 +45,8 @@ pub fn check(project: &Project, backup: &Store, file: &Path) -> Result<()> {
         };
         whole_address(project).is_some_and(|address| Some(address) == whole_address(&original))
     };
-    match project.config.adapters().find(is_shared).filter(|_| is_elsewhere) {
+    let shared = if is_elsewhere { project.config.adapters().find(is_shared) } else { None };
+    match shared {
         Some(system) => Err(Failure::Usage(format!(
             "the hub that made this backup is still in use, at {0}, and would lose system {system} to this one. To try a \
              restore out, point the URLs here at copies. To replace that hub, stop it and move {0} away",

@@ -1,15 +1,15 @@
 //! Refuses a merge or an unmerge that was decided on a view of the records which no longer holds.
 
 use crate::Result;
-use crate::command::{Named, Split};
+use crate::command::Named;
 use crate::ingest::intake::Intake;
 use crate::ingest::merging::{self, Outcome};
-use crate::ingest::sides;
+use crate::ingest::splittable;
 use crate::operations::answers::no_such_problem;
 use crate::rules::record::Record;
 use crate::rules::regrouping::How;
 use morhub_schemas::NativeId;
-use morhub_xref::{Cause, part_of_row};
+use morhub_xref::{Cause, Split, part_of_row};
 
 impl Named {
     fn text(&self) -> String {
@@ -61,11 +61,11 @@ impl Named {
 
 /// The record that a name stands for now.
 fn meant_by(intake: &Intake, named: &Named) -> Result<Result<Record, String>> {
-    let Some(whole) = intake.store.survivor(named.record)? else {
+    let Some(whole) = intake.store.records().survivor(named.record)? else {
         return Ok(Err("there is no such record".into()));
     };
     if let Some((system, row)) = &named.row
-        && intake.store.last_linked(system, &whole.type_name, row)? != Some(named.record)
+        && intake.store.links().last(system, &whole.type_name, row)? != Some(named.record)
     {
         return Ok(Err(format!("{} has just been merged or split; look at it again", named.text())));
     }
@@ -75,7 +75,7 @@ fn meant_by(intake: &Intake, named: &Named) -> Result<Result<Record, String>> {
 /// `problem` is the one that the merge answers.
 pub fn merge_as_seen(intake: &mut Intake, whole: &Named, part: &Named, problem: Option<i64>) -> Outcome {
     if let Some(id) = problem
-        && intake.store.problem(id)?.is_none()
+        && intake.store.problems().find(id)?.is_none()
     {
         return Ok(Err(no_such_problem(id)));
     }
@@ -115,7 +115,7 @@ pub fn unmerge_as_seen(intake: &mut Intake, named: &Named) -> Outcome {
         Some((system, row)) => Split::Row(system, row),
         None => Split::Record(named.record),
     };
-    if let Some(reason) = sides::objection_to_split(intake, &whole, &split)? {
+    if let Some(reason) = splittable::why_not_split(intake, &whole, &split)? {
         return Ok(Err(reason));
     }
     merging::unmerge(intake, whole.id, split)

@@ -17,6 +17,17 @@ const TAKEN: &str = "another copy of this hub's store, on another host or under 
     approve this problem: this store then takes the system's present rows, with whatever the copy wrote to them, \
     but not the copy's history and undos";
 
+/// Where the place is up to which an adapter says that it has read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LogPlace {
+    /// In this store's log.
+    Known,
+    /// In a log of this hub that a restore has replaced, or that a copy of the store has written.
+    Unknown,
+    /// Or of none yet.
+    OfAnotherHub,
+}
+
 pub struct Member {
     pub contract: Digest,
     /// The properties that its feed carries, by type.
@@ -37,36 +48,32 @@ pub struct Member {
     is_left_out: bool,
 }
 
-pub struct Roster {
+pub struct Membership {
     pub members: BTreeMap<String, Member>,
     states: BTreeMap<String, SystemState>,
-    stored: (BTreeMap<String, SystemState>, Timestamp),
+    /// The states as the store has them.
+    stored: BTreeMap<String, SystemState>,
+    stored_at: Timestamp,
 }
 
-impl Store {
-    fn list_twin(&self, system: &str) -> Result<()> {
-        let problem =
-            Problem { kind: ProblemKind::Moved, native_id: None, property: None, message: TAKEN.into() };
-        self.set_problems(system, "", Subject::Twin, &[problem])
-    }
-
-    /// Whether a system that has read the log up to `since` belongs to another copy of this store.
-    pub fn is_taken(&self, system: &str, since: Position<Offset>) -> Result<bool> {
-        Ok(self.is_from_elsewhere(since) && !self.knows(since)? && !self.has_flag(system, Flag::TakeOver)?)
-    }
-
-    /// Lets a system rejoin this store, whichever copy has synced it last.
-    pub(crate) fn take_over(&self, system: &str) -> Result<()> {
-        self.set_problems(system, "", Subject::Twin, &[])?;
-        self.put_flag(system, Flag::TakeOver, true)
-    }
+fn list_other_copy(store: &Store, system: &str) -> Result<()> {
+    let problem =
+        Problem { kind: ProblemKind::Moved, native_id: None, property: None, message: TAKEN.into() };
+    store.problems().set(system, "", Subject::OtherCopy, &[problem])
 }
 
-impl Roster {
+/// Whether a system that has read the log up to `since` belongs to another copy of this store.
+pub fn is_taken(store: &Store, system: &str, since: Position<Offset>) -> Result<bool> {
+    Ok(store.log().is_from_elsewhere(since)
+        && !store.log().knows(since)?
+        && !store.systems().has_flag(system, Flag::TakeOver)?)
+}
+
+impl Membership {
     pub fn new(store: &Store, config: &Config) -> Result<Self> {
-        let stored = store.system_states()?;
-        let mut roster =
-            Self { members: BTreeMap::new(), states: BTreeMap::new(), stored: (stored, Timestamp::NEVER) };
+        let stored = store.systems().states()?;
+        let mut membership =
+            Self { members: BTreeMap::new(), states: BTreeMap::new(), stored, stored_at: Timestamp::NEVER };
         for system in config.adapters() {
             let wants =
                 config.systems[system].maps.iter().map(|(name, map)| (name.clone(), map.wants())).collect();
@@ -82,30 +89,30 @@ impl Roster {
                 has_absences: false,
                 is_left_out: false,
             };
-            roster.members.insert(system.clone(), member);
+            membership.members.insert(system.clone(), member);
             // The rest is the last run's. An adapter says again what still holds.
-            let last = roster.stored.0.get(system).cloned().unwrap_or_default();
+            let last = membership.stored.get(system).cloned().unwrap_or_default();
             let health = Health { error: None, ..last.health.clone() };
-            roster.states.insert(
+            membership.states.insert(
                 system.clone(),
                 SystemState { health, heard: false, at_odds: false, halted: false, ..last },
             );
         }
-        roster.read_stages(store).map(|()| roster)
+        membership.read_stages(store).map(|()| membership)
     }
 
     /// Takes up what commands have decided about the systems.
     pub fn read_stages(&mut self, store: &Store) -> Result<()> {
         for (system, member) in &mut self.members {
-            member.stage = store.stage(system)?;
-            member.may_take_over = store.has_flag(system, Flag::TakeOver)?;
-            member.has_absences = store.has_flag(system, Flag::HasAbsences)?;
+            member.stage = store.systems().stage(system)?;
+            member.may_take_over = store.systems().has_flag(system, Flag::TakeOver)?;
+            member.has_absences = store.systems().has_flag(system, Flag::HasAbsences)?;
             if member.may_take_over {
                 member.is_taken = false;
                 self.states.entry(system.clone()).or_default().is_taken = false;
             } else if member.is_taken {
                 // It stays held, so discarding its problem must not hide that.
-                store.write(|| store.list_twin(system))?;
+                store.write(|| list_other_copy(store, system))?;
             }
         }
         let moved = self.members.iter().filter(|(_, member)| member.has_moved);
@@ -128,7 +135,7 @@ impl Roster {
         };
         if is_known {
             return Ok(());
-        } else if ask.hub.is_none() && store.ack(&ask.system)? == Default::default() {
+        } else if ask.hub.is_none() && store.systems().ack(&ask.system)? == Default::default() {
             // One that has never been synced may be anywhere. One that was uninstalled has rows that a copy would pass for.
             if !self.members[&ask.system].has_absences {
                 self.states.entry(ask.system.clone()).or_default().address = None;
@@ -148,7 +155,7 @@ impl Roster {
                 "it was synced at {last}, and its URL now points at {address}. That may be a copy, so nothing passes; \
                  put the URL right, or approve this problem if the system has moved"
             );
-            if !store.is_move_approved(system, &message)? {
+            if !store.systems().is_move_approved(system, &message)? {
                 problems.push(Problem { kind: ProblemKind::Moved, native_id: None, property: None, message });
             }
         }
@@ -160,9 +167,9 @@ impl Roster {
             state.moved_to = None;
         }
         store.write(|| {
-            store.set_problems(system, "", Subject::Table, &problems)?;
-            store.forget_move(system)?;
-            store.put_system_states(&[(system.to_owned(), state.clone())].into())
+            store.problems().set(system, "", Subject::Table, &problems)?;
+            store.systems().forget_move(system)?;
+            store.systems().put_states(&[(system.to_owned(), state.clone())].into())
         })?;
         self.states.insert(system.to_owned(), state);
         if let Some(member) = self.members.get_mut(system) {
@@ -172,15 +179,19 @@ impl Roster {
     }
 
     /// Holds a system whose adapter has read what a copy of the store has written. Were it to rejoin as after a
-    /// restore, the two stores would take it from each other for ever. `is_known` says that this log has its place.
-    pub fn look_for_twin(&mut self, store: &Store, ask: &Ask, is_known: bool) -> Result<()> {
+    /// restore, the two stores would take it from each other for ever.
+    pub fn look_for_other_copy(&mut self, store: &Store, ask: &Ask, place: LogPlace) -> Result<()> {
+        if place == LogPlace::OfAnotherHub {
+            return Ok(());
+        }
+        let is_known = place == LogPlace::Known;
         let system = &ask.system;
         let Some(member) = self.members.get_mut(system) else { return Ok(()) };
         if is_known && member.may_take_over {
-            store.put_flag(system, Flag::TakeOver, false)?;
+            store.systems().clear_flag(system, Flag::TakeOver)?;
             member.may_take_over = false;
         }
-        let is_taken = !is_known && store.is_taken(system, ask.since)?;
+        let is_taken = !is_known && is_taken(store, system, ask.since)?;
         let state = self.states.entry(system.clone()).or_default();
         if is_taken == member.is_taken && is_taken == state.is_taken {
             return Ok(());
@@ -188,11 +199,11 @@ impl Roster {
         let state = SystemState { is_taken, ..state.clone() };
         store.write(|| {
             if is_taken {
-                store.list_twin(system)?;
+                list_other_copy(store, system)?;
             } else {
-                store.set_problems(system, "", Subject::Twin, &[])?;
+                store.problems().set(system, "", Subject::OtherCopy, &[])?;
             }
-            store.put_system_states(&[(system.clone(), state.clone())].into())
+            store.systems().put_states(&[(system.clone(), state.clone())].into())
         })?;
         member.is_taken = is_taken;
         self.states.insert(system.clone(), state);
@@ -200,16 +211,18 @@ impl Roster {
     }
 
     fn state(&mut self, system: &str, now: Timestamp) -> &mut SystemState {
-        self.members.get_mut(system).into_iter().for_each(|member| member.heard = now);
+        if let Some(member) = self.members.get_mut(system) {
+            member.heard = now;
+        }
         self.states.entry(system.to_owned()).or_default()
     }
 
-    pub fn hear(&mut self, ask: &Ask, is_ours: bool, now: Timestamp) {
+    pub fn hear(&mut self, ask: &Ask, place: LogPlace, now: Timestamp) {
         let at_odds = ask.contract != self.members[&ask.system].contract;
         let state = self.state(&ask.system, now);
         state.at_odds = at_odds;
         state.halted = ask.halted;
-        if is_ours {
+        if place == LogPlace::Known {
             // An adapter stores no progress through entries that were not for it, so it may start a little behind.
             state.since = if ask.replaying || ask.ack == Default::default() {
                 ask.since.number
@@ -246,7 +259,7 @@ impl Roster {
             && self.halt(&ask.system, ask.contract).is_none()
             // An ask that comes twice must not make it start over twice.
             && ask.ack != Default::default()
-            && ask.ack == store.ack(&ask.system)?)
+            && ask.ack == store.systems().ack(&ask.system)?)
     }
 
     /// Why an adapter with this contract must stand still.
@@ -282,23 +295,40 @@ impl Roster {
         installed.map(|(_, state)| state.since).min()
     }
 
-    /// Stores what has changed: at once if `urgent`, or if an adapter has come or gone.
-    pub fn save(&mut self, store: &Store, now: Timestamp, mut urgent: bool) -> Result<()> {
-        let mut changed = false;
-        for ((system, state), member) in self.states.iter_mut().zip(self.members.values()) {
+    /// Stores what has changed, if it is time for that, or an adapter has come or gone.
+    pub fn save(&mut self, store: &Store, now: Timestamp) -> Result<()> {
+        self.note_silence(now);
+        let has_come_or_gone = self.states.iter().any(|(system, state)| {
+            self.stored
+                .get(system)
+                .is_none_or(|stored| stored.heard != state.heard || stored.at_odds != state.at_odds)
+        });
+        if has_come_or_gone || now.is_due(self.stored_at, STATUS_MILLIS) {
+            self.save_now(store, now)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Stores what has changed.
+    pub fn save_now(&mut self, store: &Store, now: Timestamp) -> Result<()> {
+        self.note_silence(now);
+        if self.states.iter().any(|(system, state)| self.stored.get(system) != Some(state)) {
+            store.write(|| store.systems().put_states(&self.states))?;
+            self.stored = self.states.clone();
+            self.stored_at = now;
+        }
+        Ok(())
+    }
+
+    /// Stops believing what adapters have not said again for a while.
+    fn note_silence(&mut self, now: Timestamp) {
+        debug_assert!(self.states.keys().eq(self.members.keys()));
+        for (state, member) in self.states.values_mut().zip(self.members.values()) {
             state.heard = !now.is_due(member.heard, SILENCE_MILLIS);
             if now.is_due(member.waited, 3 * WAITING_MILLIS) {
                 state.waiting = None;
             }
-            let stored = self.stored.0.get(system);
-            changed |= stored != Some(state);
-            urgent |=
-                stored.is_none_or(|stored| (stored.heard, stored.at_odds) != (state.heard, state.at_odds));
         }
-        if changed && (urgent || now.is_due(self.stored.1, STATUS_MILLIS)) {
-            store.write(|| store.put_system_states(&self.states))?;
-            self.stored = (self.states.clone(), now);
-        }
-        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use crate::failure::{Failure, Result};
 use crate::project::storage::{Lock, copies};
 use crate::project::{BATCH, Project, RealWorld};
+use morhub_master_adapter::query::replies;
 use morhub_master_adapter::{Command, Master, Store};
 use morhub_schemas::{Timestamp, Value};
 use std::time::Duration;
@@ -14,7 +15,7 @@ pub fn longer(pause: Duration) -> Duration {
     (pause + POLL).min(POLL * 20)
 }
 
-pub struct Desk<'a> {
+pub struct CommandClient<'a> {
     project: &'a Project,
     pub store: Store,
     own: Option<(Master, Lock)>,
@@ -22,7 +23,10 @@ pub struct Desk<'a> {
 
 /// A master without a broker or adapters, unless another process runs one.
 fn take_over(project: &Project) -> Result<Option<(Master, Lock)>> {
-    let Some(lock) = (!project.is_running()?).then(|| project.lock()).transpose()?.flatten() else {
+    if project.is_running()? {
+        return Ok(None);
+    }
+    let Some(lock) = project.lock()? else {
         return Ok(None);
     };
     Ok(Some((
@@ -42,20 +46,24 @@ pub struct Ticket {
 impl Ticket {
     pub fn new(store: &Store, command: Command) -> Result<Self> {
         let is_submit = matches!(command, Command::Submit(_));
-        Ok(Self { id: store.submit(&[command], Timestamp::now())?, is_submit, early: None })
+        Ok(Self { id: store.commands().submit(&[command], Timestamp::now())?, is_submit, early: None })
     }
 
     /// Its reply, once it has one.
     pub fn reply(&mut self, store: &Store) -> Result<Option<Value>> {
         if self.early.is_none() {
-            self.early = store.take_reply(self.id)?.transpose().map_err(Failure::Usage)?;
+            self.early = store.commands().take_reply(self.id)?.transpose().map_err(Failure::Usage)?;
         }
         let Some(reply) = &mut self.early else { return Ok(None) };
-        Ok(if !self.is_submit || store.complete(reply, Timestamp::now())? { self.early.take() } else { None })
+        Ok(if !self.is_submit || replies::complete(store, reply, Timestamp::now())? {
+            self.early.take()
+        } else {
+            None
+        })
     }
 }
 
-impl<'a> Desk<'a> {
+impl<'a> CommandClient<'a> {
     pub fn open(project: &'a Project) -> Result<Self> {
         loop {
             let own = take_over(project)?;

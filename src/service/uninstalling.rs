@@ -3,10 +3,10 @@
 use super::{problems, sync};
 use crate::failure::{Failure, Result};
 use crate::project::Project;
-use crate::runtime::desk::{Desk, POLL};
+use crate::runtime::command_client::{CommandClient, POLL};
 use crate::runtime::removal;
 use morhub_broker::Inbox;
-use morhub_master_adapter::{Command, ListedProblem, Stage, Store, SystemState};
+use morhub_master_adapter::{Command, ListedProblem, Stage, Store, SystemState, is_taken};
 use morhub_schemas::wire::Halt;
 use morhub_schemas::{NativeId, ProblemKind};
 use std::collections::BTreeSet;
@@ -32,7 +32,9 @@ pub fn uninstall(project: &Project, system: &str, force: bool) -> Result<Uninsta
     }
     let mut dropped = Vec::new();
     if let Some(store) = &store {
-        if store.system_states()?.get(system).is_some_and(|state| state.is_taken) && project.is_running()? {
+        if store.systems().states()?.get(system).is_some_and(|state| state.is_taken)
+            && project.is_running()?
+        {
             return Err(taken(system));
         }
         dropped = open_problems(store, system)?;
@@ -47,25 +49,26 @@ pub fn uninstall(project: &Project, system: &str, force: bool) -> Result<Uninsta
             Err(morhub_broker::Error::InUse { .. })
         );
     if running || is_elsewhere {
-        Desk::open(project)?.ask(dismiss(false))?;
+        CommandClient::open(project)?.ask(dismiss(false))?;
         let store = project.store()?;
         let mut sound = Instant::now();
         let _master = crate::runtime::Hub::start(project, &crate::runtime::Parts::master())?;
-        while store.stage(system)? == Stage::Leaving && !crate::runtime::signals::stop_requested() {
+        while store.systems().stage(system)? == Stage::Leaving && !crate::runtime::signals::stop_requested() {
             sync::check_systems(project, &store, !running, &mut sound)?;
             std::thread::sleep(POLL * 10);
         }
     } else {
         // A copy of the hub must be refused before it has removed anything.
-        let mut desk = store.map(|_| Desk::open(project)).transpose()?;
-        desk.iter()
-            .filter_map(Desk::own_store)
+        let mut client = store.map(|_| CommandClient::open(project)).transpose()?;
+        client
+            .iter()
+            .filter_map(CommandClient::own_store)
             .try_for_each(|store| check_not_taken(project, store, system))?;
-        if let Some(desk) = &mut desk {
-            removal::send_inventory(project, system, |page| desk.ask(Command::Inventory(page)).map(drop));
+        if let Some(client) = &mut client {
+            removal::send_inventory(project, system, |page| client.ask(Command::Inventory(page)).map(drop));
         }
         saved = removal::remove(project, system)?;
-        desk.map(|mut desk| desk.ask(dismiss(true))).transpose()?;
+        client.map(|mut client| client.ask(dismiss(true))).transpose()?;
     }
     project.broker()?.port(Inbox::None).remove(&Inbox::System(system.to_owned()))?;
     Ok(Uninstalled { saved, dropped, unsent })
@@ -74,8 +77,10 @@ pub fn uninstall(project: &Project, system: &str, force: bool) -> Result<Uninsta
 /// The problems that go with a system. Those of a held load are answered instead, by linking its rows.
 fn open_problems(store: &Store, system: &str) -> Result<Vec<ListedProblem>> {
     let mut open = Vec::new();
-    store.each_problem(|problem| -> Result<()> {
-        open.extend((problem.system == system && problem.kind != ProblemKind::Doubles).then_some(problem));
+    store.problems().each(|problem| -> Result<()> {
+        if problem.system == system && problem.kind != ProblemKind::Doubles {
+            open.push(problem);
+        }
         Ok(())
     })?;
     Ok(open)
@@ -85,13 +90,13 @@ fn open_problems(store: &Store, system: &str) -> Result<Vec<ListedProblem>> {
 fn deliver(project: &Project, store: Option<&Store>, system: &str) -> Result<()> {
     let store =
         store.ok_or_else(|| Failure::Usage("there is no master store to deliver to; add --force".into()))?;
-    if store.is_paused(system)? {
+    if store.systems().is_paused(system)? {
         return Err(Failure::Usage(format!(
             "{system} is paused, so nothing can be delivered; resume it, or add --force"
         )));
     }
     let store = sync::settle(project, Vec::new())?;
-    if let Some(halt) = store.system_states()?.get(system).and_then(SystemState::dispute) {
+    if let Some(halt) = store.systems().states()?.get(system).and_then(SystemState::dispute) {
         return Err(Failure::Usage(format!("{system}: {}, or add --force", halt.reason())));
     }
     let open = open_problems(&store, system)?;
@@ -115,7 +120,7 @@ fn taken(system: &str) -> Failure {
 fn check_not_taken(project: &Project, store: &Store, system: &str) -> Result<()> {
     // A state that cannot be read is one of the reasons to start over.
     match project.ask_system(system, |db| db.last_read()) {
-        Ok(Some((hub, since))) if hub == store.hub() && store.is_taken(system, since)? => Err(taken(system)),
+        Ok(Some((hub, since))) if hub == store.hub() && is_taken(store, system, since)? => Err(taken(system)),
         _ => Ok(()),
     }
 }

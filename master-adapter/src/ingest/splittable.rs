@@ -1,14 +1,14 @@
 //! Refuses an unmerge unless the history tells which values are each side's own. Otherwise it would empty real rows.
 
 use crate::Result;
-use crate::command::Split;
 use crate::ingest::intake::Intake;
-use crate::ingest::merging::choose_part;
+use morhub_xref::{Split, plan_unmerge};
+
 use crate::rules::claim::{Claims, Rules};
 use crate::rules::record::Record;
 use crate::rules::withdrawal::{Stated, standing};
 use morhub_schemas::{NativeId, Offset, Origin, RecordId};
-use morhub_xref::{MatchKey, match_keys, part_of_row};
+use morhub_xref::{MatchKey, part_of_row};
 use std::collections::BTreeSet;
 
 /// Every match key that these claims have made, one after the other.
@@ -17,7 +17,7 @@ pub fn keys_made_by(type_name: &str, rules: Rules, claims: &[Stated]) -> BTreeSe
     let mut values = Claims::new();
     for (_, name, claim) in claims {
         values.insert((*name).clone(), (*claim).clone());
-        keys.extend(match_keys(type_name, rules.declared, |name| values.get(name).map(|claim| &claim.value)));
+        keys.extend(rules.match_keys(type_name, &values));
     }
     keys
 }
@@ -41,15 +41,15 @@ fn is_own_row(whole: &Record, system: &str, row: &NativeId) -> bool {
     whole.links.rows_in(system).contains(row) && part_of_row(&whole.parts, system, row).is_none()
 }
 
-pub fn objection_to_split(intake: &Intake, whole: &Record, split: &Split) -> Result<Option<String>> {
+pub fn why_not_split(intake: &Intake, whole: &Record, split: &Split) -> Result<Option<String>> {
     // `unmerge` has its own reasons to refuse these.
-    let Ok(leaving) = choose_part(whole, split, whole.id) else { return Ok(None) };
+    let Ok(leaving) = plan_unmerge(whole.identity(), split, whole.id) else { return Ok(None) };
     if !whole.is_alive() {
         return Ok(None);
     }
     if let Split::Row(system, row) = split
         && is_own_row(whole, system, row)
-        && let Some(reason) = objection_to_own_row(intake, whole, system)?
+        && let Some(reason) = why_not_own_row(intake, whole, system)?
     {
         return Ok(Some(format!("nothing was split, because {system}:{row} {reason}")));
     }
@@ -60,7 +60,7 @@ pub fn objection_to_split(intake: &Intake, whole: &Record, split: &Split) -> Res
                 .into(),
         ));
     }
-    if !whole.parts.is_empty() && merged_at(intake, leaving.id)? <= intake.store.horizon()? {
+    if !whole.parts.is_empty() && merged_at(intake, leaving.id)? <= intake.store.log().horizon()? {
         return Ok(Some(
             "nothing was split, because the merge is older than what `retain` keeps, and the values that it \
              replaced are gone; correct this record, and enter the other as a new row"
@@ -70,13 +70,13 @@ pub fn objection_to_split(intake: &Intake, whole: &Record, split: &Split) -> Res
     Ok(None)
 }
 
-/// Only undos come after the merge in the history of a record that has been merged.
+/// The offset of the entry by which `part` was merged: its last but for those of undos, which alone can follow.
 fn merged_at(intake: &Intake, part: RecordId) -> Result<Offset> {
-    let entries = intake.store.entries(&intake.store.record(part)?)?;
+    let entries = intake.store.log().entries(&intake.store.records().get(part)?)?;
     Ok(entries.iter().rfind(|entry| entry.withdrawn.is_empty()).map(|entry| entry.offset).unwrap_or_default())
 }
 
-fn objection_to_own_row(intake: &Intake, whole: &Record, system: &str) -> Result<Option<String>> {
+fn why_not_own_row(intake: &Intake, whole: &Record, system: &str) -> Result<Option<String>> {
     let own_rows = whole.links.rows_in(system).iter().filter(|row| is_own_row(whole, system, row));
     if own_rows.count() > 1 {
         return Ok(Some(format!(
@@ -84,8 +84,8 @@ fn objection_to_own_row(intake: &Intake, whole: &Record, system: &str) -> Result
              from before their merge; correct this record, and enter the other as a new row"
         )));
     }
-    let entries = intake.store.entries(whole)?;
-    let rules = Rules::of(intake.config, &whole.type_name);
+    let entries = intake.store.log().entries(whole)?;
+    let rules = intake.rules(&whole.type_name);
     let is_matched = was_matched(&whole.type_name, rules, system, standing(&entries));
     Ok(match whole.parts.first() {
         Some(part) if is_matched => Some(format!(

@@ -67,7 +67,8 @@ pub fn join(
         whole.record.regroup(if was_doubted { How::Answer } else { How::Merge });
     }
     move_rows(intake, &joining.rows, &mut part, &mut whole)?;
-    let claims = regrouping::brought(&whole.record, &part.record, intake.rules(&type_name));
+    let claims =
+        regrouping::brought(&whole.record, part.record.id, part.record.values(), intake.rules(&type_name));
     quantity::inherit_tallies(&mut whole.record, &part.record.tallies);
     whole.record.parts.push(joining.clone());
     whole.record.parked.append(&mut part.record.parked);

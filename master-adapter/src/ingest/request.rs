@@ -81,7 +81,7 @@ fn take_edit(
         })?;
         return Ok(());
     }
-    let sender = Sender { system, awaits: edit::awaits(request, linked, draft.record.id) };
+    let sender = Sender { system, awaits: edit::awaits(request, linked, &draft.record) };
     let new_row = if linked.is_some() { None } else { request.native_id.as_ref() };
     enter(intake, Edit { sender, request, new_row, claims, parked }, draft, on_cycle)?;
     Ok(())

@@ -7,7 +7,7 @@ use crate::operations::shortfall;
 use crate::query::trees;
 use crate::rules::claim::Rules;
 use crate::rules::record::{Entry, Record};
-use crate::rules::undo::{Below, reverse};
+use crate::rules::undo::{Below, PartHistory, Past, reverse};
 use crate::rules::withdrawal::covers;
 use crate::store::Store;
 use crate::{Error, Result};
@@ -58,6 +58,18 @@ fn below(store: &Store, config: &Config, id: RecordId, window: &Window) -> Resul
     Ok(Below::NothingThatStays)
 }
 
+fn past(store: &Store, config: &Config, record: &Record, window: &Window) -> Result<Past> {
+    let mut parts = Vec::new();
+    for part in &record.parts {
+        for id in part.ids() {
+            if let Some(merged) = store.records().find(id)? {
+                parts.push(PartHistory { part: part.id, entries: store.log().entries(&merged)? });
+            }
+        }
+    }
+    Ok(Past { entries: store.log().entries(record)?, parts, below: below(store, config, record.id, window)? })
+}
+
 /// Visits each record in the window as it is and as an undo would leave it, with its history so far.
 pub(crate) fn each_undone<E: From<Error>>(
     store: &Store,
@@ -72,11 +84,10 @@ pub(crate) fn each_undone<E: From<Error>>(
                 continue;
             }
             let mut after = before.clone();
-            let entries = store.log().entries(&before)?;
+            let past = past(store, config, &before, window)?;
             let rules = Rules::of(config, &before.type_name);
-            let below = below(store, config, id, window)?;
-            reverse(&mut after, rules, &entries, window, below, Offset(i64::MAX), window.until);
-            visit(&before, &after, &entries)?;
+            reverse(&mut after, rules, &past, window, Offset(i64::MAX), window.until);
+            visit(&before, &after, &past.entries)?;
         }
         Ok(())
     })
@@ -112,11 +123,10 @@ pub fn undo(intake: &mut Intake, window: &Window) -> Result<Value> {
     let mut changed = 0;
     for id in touched_in(intake.store, window)? {
         let draft = intake.draft(id)?;
-        let entries = intake.store.log().entries(&draft.record)?;
+        let past = past(intake.store, intake.config, &draft.record, window)?;
         let version = draft.record.version.number;
-        let below = below(intake.store, intake.config, id, window)?;
         intake.save(None, draft, |record, rules, offset, now| {
-            reverse(record, rules, &entries, window, below, offset, now).unwrap_or_default()
+            reverse(record, rules, &past, window, offset, now).unwrap_or_default()
         })?;
         let has_changed = |record: &Record| record.version.number != version && record.merged_into.is_none();
         if intake.store.records().with(id, has_changed)? {

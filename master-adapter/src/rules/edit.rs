@@ -32,8 +32,9 @@ pub fn unmet(record: &Record, expected: &Claims, unknown: &[Parked]) -> Option<S
 }
 
 /// What an adapter needs to hear of an edit that is taken into `record`. Its row was `linked` to that already, or not.
-pub fn awaits(request: &Request, linked: Option<RecordId>, record: RecordId) -> Awaits {
-    let knows_record = linked.is_some() || request.record == Some(record);
+pub fn awaits(request: &Request, linked: Option<RecordId>, record: &Record) -> Awaits {
+    // After a merge, the record may have been fed for another row while this one was on its way.
+    let knows_record = linked.is_some() || (request.record == Some(record.id) && record.parts.is_empty());
     match &request.id {
         Some(id) => Awaits::ResultInFeed { id: id.clone(), rejection: None },
         None if knows_record && request.upkeep.is_none() && request.tallies.is_empty() => Awaits::Corrections,
@@ -98,8 +99,11 @@ mod tests {
             ),
             (Request { id: Some("r".into()), ..plain() }, Some(id), with_result),
         ] {
-            assert_eq!(awaits(&request, linked, id), expected, "{request:?}");
+            assert_eq!(awaits(&request, linked, &Record::new(id, "customer")), expected, "{request:?}");
         }
+        let mut merged = Record::new(id, "customer");
+        merged.parts.push(morhub_xref::Part::new(RecordId::from_bytes([2; 16]), &[], Default::default()));
+        assert_eq!(awaits(&Request { record: Some(id), ..plain() }, None, &merged), Awaits::Record);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use crate::rules::record::{Entry, Record};
 use crate::rules::withdrawal::{Stated, standing, winners};
 use crate::rules::{ledger, quantity};
 use morhub_schemas::wire::Place;
-use morhub_schemas::{DELETED, MASTER, Timestamp, slot};
+use morhub_schemas::{DELETED, MASTER, RecordId, Timestamp, slot};
 use morhub_xref::Leaving;
 use serde::{Deserialize, Serialize};
 
@@ -26,11 +26,18 @@ pub enum How {
     Split,
 }
 
-/// The claims that `part` brings into `whole`, where they win or lose like any other.
-pub fn brought(whole: &Record, part: &Record, rules: Rules) -> Claims {
+/// The claims that a part with these `values` brings into `whole`, where they win or lose like any other.
+pub fn brought<'a>(
+    whole: &Record,
+    part: RecordId,
+    values: impl Iterator<Item = (&'a String, &'a Claim)>,
+    rules: Rules,
+) -> Claims {
     let mut claims = Claims::new();
-    for (name, claim) in part.values() {
-        if *claim == Claim::blank()
+    for (name, claim) in values {
+        // The part's rows may have yet to be emptied of a value that was withdrawn, so a blank counts if nothing else does.
+        let is_needless_blank = *claim == Claim::blank() && whole.winner(name).is_some();
+        if is_needless_blank
             || slot::is_reserved(name)
             || ledger::violation(whole, rules, name, claim, Opening::Implied).is_some()
         {
@@ -38,7 +45,7 @@ pub fn brought(whole: &Record, part: &Record, rules: Rules) -> Claims {
         }
         // A total is no one system's edit, and must not go with an undo of that.
         let system = if rules.declared.is_sum(name) { MASTER } else { &claim.system }.to_owned();
-        claims.insert(name.clone(), Claim { via: Some(part.id), add: None, system, ..claim.clone() });
+        claims.insert(name.clone(), Claim { via: Some(part), add: None, system, ..claim.clone() });
     }
     claims
 }

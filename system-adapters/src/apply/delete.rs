@@ -159,6 +159,10 @@ fn find_doomed<'a>(
         let mut wholes =
             tx.db.whole_rows(table, &Vec::from_iter(links.iter().map(|(_, id, _)| id.clone())))?;
         for (task, id, row) in links {
+            debug_assert!(
+                tx.marks.get(&table.entry_name(&id)).is_none(),
+                "capture first: {id} has an unread change"
+            );
             let whole = wholes.remove(&id).unwrap_or_default();
             let approved = waits::approved_message(tx, tasks[task], &id);
             doomed.push(Doomed { task, table, id, row, whole, approved });

@@ -186,7 +186,17 @@ impl<'w> Apply<'w> {
         for (at, id) in links.iter().filter(|(_, id)| tx.is_late(&table.entry_name(id))) {
             tasks[*at].locked(Some(id));
         }
-        Ok(links.into_iter().filter_map(|(at, id)| rows.remove(&id).map(|row| (at, id, row))).collect())
+        let mut locked = Vec::new();
+        for (at, id) in links {
+            // The application may have given the ID to another row since this transaction last looked.
+            let shadow = tx.shadows.get(&table.entry_name(&id));
+            if shadow.is_some_and(|shadow| shadow.record == Some(tasks[at].record.id))
+                && let Some(row) = rows.remove(&id)
+            {
+                locked.push((at, id, row));
+            }
+        }
+        Ok(locked)
     }
 
     fn parents<'r>(

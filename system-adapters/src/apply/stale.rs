@@ -26,7 +26,9 @@ pub fn stale_fields<'a>(
     if record.restored > Timestamp::NEVER {
         shadow.field(DELETED).time = shadow.field(DELETED).time.max(record.restored);
     }
+    let held_groups = held_groups(table, shadow);
     let mut stale = Vec::new();
+    let mut agreeing = Vec::new();
     let nothing = Winner::default();
     for field in table.fields.iter().filter(|field| !record.parked.contains(&field.property)) {
         let known = shadow.field(&field.property);
@@ -41,7 +43,7 @@ pub fn stale_fields<'a>(
             total = counter.total(field, winner);
         }
         let winner = total.as_ref().unwrap_or(winner);
-        if known.is_held(winner, record.as_of) {
+        if known.is_held(winner, record.as_of) || held_groups.contains(&&field.declared.group) {
             continue;
         }
         let meaning = Digest::of(&winner.value);
@@ -51,12 +53,30 @@ pub fn stale_fields<'a>(
         };
         if agrees {
             known.agreed = meaning;
-            known.confirm(field, winner);
+            agreeing.push((field, winner.clone()));
         } else if !field.writes.is_empty() {
             stale.push(Stale { field, total });
         }
     }
+    for (field, winner) in agreeing {
+        let known = shadow.field(&field.property);
+        let time = known.time;
+        known.confirm(field, &winner);
+        // The row has yet to show the group's claim, so an edit that is made meanwhile is not made over that.
+        let group = &field.declared.group;
+        if group.is_some() && stale.iter().any(|stale| stale.field.declared.group == *group) {
+            known.time = time;
+        }
+    }
     stale
+}
+
+/// The groups with a member whose change waits for the brake. That change is a claim on the whole group as the row has it.
+fn held_groups<'a>(table: &'a Table, shadow: &Shadow) -> Vec<&'a Option<String>> {
+    let is_held =
+        |field: &&Field| shadow.fields.get(&field.property).is_some_and(|known| known.held.is_some());
+    let members = table.fields.iter().filter(|field| field.declared.group.is_some());
+    members.filter(is_held).map(|field| &field.declared.group).collect()
 }
 
 #[cfg(test)]

@@ -140,6 +140,10 @@ pub(super) fn update(
                 task.refused(&refusal, Some(&id), Some(field));
             } else if let Some(shadow) = tx.shadows.get_mut(&table.entry_name(&id)) {
                 let known = shadow.field(&field.property);
+                debug_assert!(
+                    known.pending <= task.record.as_of || field.declared.sum,
+                    "own edit first: {id}"
+                );
                 known.take(
                     field,
                     total
@@ -175,7 +179,7 @@ fn note_ties(report: &mut Report, table: &Table, tasks: &mut [&mut Task], update
 /// In a polled table no trigger tells of the keys that these writes changed. They may have been swapped.
 fn follow_keys(tx: &mut Transaction, table: &Table, moves: &[(NativeId, NativeId)]) -> Result<()> {
     tx.shadows.load(tx.db, moves.iter().map(|(_, new)| table.entry_name(new)))?;
-    let aside = Vec::from_iter(moves.iter().map(|(old, _)| capture::displace(tx, table, old)));
+    let aside = moves.iter().map(|(old, _)| capture::displace(tx, table, old)).collect::<Result<Vec<_>>>()?;
     capture::retire(
         tx,
         &Occasion::Edit,
@@ -183,7 +187,7 @@ fn follow_keys(tx: &mut Transaction, table: &Table, moves: &[(NativeId, NativeId
         &Vec::from_iter(moves.iter().map(|(_, new)| (new.clone(), tx.now))),
     )?;
     for ((_, new), stand_in) in moves.iter().zip(&aside) {
-        tx.rekey(table, stand_in, new);
+        tx.rekey(table, stand_in, new)?;
     }
     capture::resend_orphans(tx, table, &Vec::from_iter(moves.iter().map(|(old, _)| old.clone())))
 }
@@ -211,6 +215,10 @@ fn plan_updates<'a>(
     let parents = apply.parents(tx, &rows, wanted)?;
     let mut updates = Vec::new();
     for (at, fields, id, row) in stale {
+        debug_assert!(
+            tx.marks.get(&table.entry_name(&id)).is_none(),
+            "capture first: {id} has an unread change"
+        );
         let task = &mut *tasks[at];
         let mut parts = Vec::new();
         for Stale { field, total } in fields {

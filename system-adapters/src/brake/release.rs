@@ -123,6 +123,7 @@ fn release(
     let shadows = covered.iter().filter_map(|(_, held)| tx.shadows.get(&table.entry_name(&held.row)));
     let made = shadows.filter_map(|shadow| shadow.time_of(loss)).min().unwrap_or(tx.now);
 
+    debug_assert!(!tx.late.has_uncounted_losses(), "whole loss: part of a commit has not been counted");
     carry_out(tx, Release { table, loss, verdict, held: &covered })?;
 
     let now = tx.now;
@@ -140,6 +141,9 @@ fn release(
         return Ok(Walk::Unfinished);
     } else if !is_last_page {
         hold.cursor = last;
+        return Ok(Walk::Unfinished);
+    } else if std::mem::take(&mut hold.is_reordered) {
+        hold.cursor = None;
         return Ok(Walk::Unfinished);
     }
     end_walk(tx, table, loss);

@@ -4,9 +4,9 @@ use super::{Occasion, children, returns, row};
 use crate::Result;
 use crate::brake::{self, Sign, Verdict};
 use crate::mapping::Table;
-use crate::state::{Death, Former, Grave, Loss, Shadow, Standing, claim_time};
+use crate::state::{Death, Former, Grave, Loss, Shadow, Standing};
 use crate::transaction::{Derived, Transaction, departed};
-use morhub_schemas::{DELETED, NativeId, Request, Timestamp, Upkeep, config};
+use morhub_schemas::{DELETED, NativeId, Request, Timestamp, Upkeep, claim_time, config};
 
 /// Whether a row that is gone may be the one that a person is being asked about.
 fn is_claimed(tx: &mut Transaction, table: &Table, id: &NativeId) -> Result<bool> {

@@ -53,6 +53,10 @@ impl Capture {
         let early = parents::early_references(tx, table, &present);
         let graves = returns::look_for_returns(tx, &self.occasion, table, &present)?;
         for (id, row, values) in present {
+            debug_assert!(
+                !tx.is_late(&table.entry_name(id)),
+                "steady read: {id} has changed since it was read"
+            );
             let mark = tx.marks.take(&table.entry_name(id)).unwrap_or_default();
             match graves.get(id) {
                 Some(grave) => returns::keep_waiting(tx, table, id, *grave),

@@ -1,13 +1,14 @@
 //! Finds the claims in one row, by comparing each field with its shadow. Pure.
 
 use super::children::left_behind;
+use super::groups;
 use super::losses::{FieldChange, blanking, must_wait};
 use super::parents::Referent;
 use crate::brake::{Sign, Verdict};
 use crate::mapping::{Field, Row, Table};
-use crate::state::{FieldShadow, Loss, Mark, Shadow, Undone, claim_time};
+use crate::state::{FieldShadow, Loss, Mark, Shadow, Undone};
 use morhub_schemas::{
-    Amount, DELETED, Dating, Digest, NativeId, Origin, ProblemKind, Timestamp, Value, text_of,
+    Amount, DELETED, Dating, Digest, NativeId, Origin, ProblemKind, Timestamp, Value, claim_time, text_of,
 };
 
 pub const LOOP: &str = "the applications' triggers keep answering each other in a loop, so this change was not passed on; \
@@ -69,6 +70,8 @@ pub struct Findings<'t> {
     pub undated: Vec<(&'t str, Timestamp)>,
     /// What the changes that are seen for the first time tell the brake.
     pub evidence: Vec<(Loss, Sign)>,
+    /// The losses that were waiting, and whose fields have been edited again.
+    pub renewed: Vec<Loss>,
     /// The edits that those changes take back.
     pub undone: Option<Undone>,
     /// The blank fields that have been given a value.
@@ -91,31 +94,59 @@ impl<'s> Sighting<'s> {
     /// Brings a row's shadow up to date, and returns what has to be said of it.
     pub fn compare(&self, shadow: &mut Shadow, readings: Vec<Reading>) -> Findings<'s> {
         let mut findings = Findings::default();
-        let buried = self.table.is_buried(self.row);
-        self.compare_burial(shadow, buried, &mut findings);
-        let grouped = self
-            .table
-            .fields
-            .iter()
-            .zip(&readings)
-            .filter(|(field, _)| field.claims && field.declared.group.is_some());
-        let grouped = Vec::from_iter(
-            grouped.filter_map(|(field, reading)| Some((field, reading.value.as_ref().ok()?.clone()))),
-        );
+        let deleted_at = self.soft_delete_time(shadow);
+        let mut members = Vec::new();
         for (field, reading) in self.table.fields.iter().zip(readings) {
+            if let Ok(value) = &reading.value
+                && field.claims
+                && field.declared.group.is_some()
+            {
+                members.push((field, value.clone()));
+            }
             let known = shadow.field(&field.property);
-            // Edits to a deleted row would bring its record back. They are found if the row itself comes back.
-            match (!buried || known.written, field.declared.sum) {
-                (true, true) => self.compare_quantity(field, known, reading, &mut findings),
-                (true, false) => {
-                    known.counter = None;
-                    self.compare_field(field, known, reading, &mut findings)
-                }
-                (false, _) => {}
+            if deleted_at.is_some_and(|deleted_at| !self.precedes_soft_delete(field, known, deleted_at)) {
+                self.put_off_until_revival(field, known);
+            } else if field.declared.sum {
+                self.compare_quantity(field, known, reading, &mut findings);
+            } else {
+                known.counter = None;
+                self.compare_field(field, known, reading, &mut findings);
             }
         }
-        self.complete_groups(shadow, &grouped, &mut findings);
+        groups::complete(shadow, &members, &mut findings.claims);
+        // A delete is dated after all its row's fields, so it comes last.
+        self.compare_burial(shadow, deleted_at.is_some(), &mut findings);
         findings
+    }
+
+    /// When the row was soft-deleted, if it is.
+    fn soft_delete_time(&self, shadow: &Shadow) -> Option<Timestamp> {
+        if !self.table.is_buried(self.row) {
+            return None;
+        }
+        let known = shadow.fields.get(DELETED);
+        let held = known.and_then(|known| known.held.as_ref()).map(|(_, time)| *time);
+        let logged = self.logged(self.table.tombstone.iter().map(|(at, _)| *at));
+        Some(logged.or(held).or(known.map(|known| known.time)).unwrap_or_default())
+    }
+
+    /// Whether a field of a soft-deleted row is to be compared: morhub has just written it, or it was edited while the
+    /// row was alive. A later edit would bring the record back, and one made with the delete may be only part of that.
+    fn precedes_soft_delete(&self, field: &Field, known: &FieldShadow, deleted_at: Timestamp) -> bool {
+        let held = known.held.as_ref().map(|(_, time)| *time);
+        let edited = self.logged(field.reads.iter().copied()).or(held);
+        known.written || edited.is_some_and(|edited| edited < deleted_at)
+    }
+
+    /// Notes when a field of a soft-deleted row has changed. That edit is sent if the row comes back.
+    fn put_off_until_revival(&self, field: &Field, known: &mut FieldShadow) {
+        let seen = field.seen(self.row);
+        let held = known.held.take().map(|(_, time)| time);
+        let noted = known.put_off.take().filter(|(noted, _)| *noted == seen).map(|(_, time)| time);
+        if known.seen != seen && known.mapping == field.fingerprint {
+            let logged = self.logged(field.reads.iter().copied());
+            known.put_off = Some((seen, logged.or(noted).or(held).or(self.row_time()).unwrap_or(self.now)));
+        }
     }
 
     fn logged(&self, columns: impl Iterator<Item = usize>) -> Option<Timestamp> {
@@ -145,8 +176,14 @@ impl<'s> Sighting<'s> {
         }
         let logged = self.logged(self.table.tombstone.iter().map(|(at, _)| *at));
         let held_as = held.as_ref().map(|(loss, _)| loss.clone());
-        let source = held.map(|(_, time)| time).or(logged).or(self.row_time());
-        let time = claim_time(source, shadow.newest_time(), self.now);
+        let time = match held {
+            // Newer edits may have reached the row while this waited, and it was not made over those.
+            Some((_, time)) if logged.is_none() => time,
+            _ => claim_time(logged.or(self.row_time()), shadow.newest_time(), self.now),
+        };
+        if logged.is_some() && held_as == Some(Loss::Row) {
+            findings.renewed.push(Loss::Row);
+        }
         let loss = if buried {
             Some(Loss::Row)
         } else {
@@ -154,7 +191,7 @@ impl<'s> Sighting<'s> {
         };
         let verdict = match &loss {
             _ if !self.may_claim => Verdict::PutBack,
-            Some(loss) => (self.verdict)(loss),
+            Some(loss) => self.verdict_on(loss, findings),
             None => Verdict::Pass,
         };
         match verdict {
@@ -237,7 +274,8 @@ impl<'s> Sighting<'s> {
         };
         let is_approved =
             self.mark.approved.get(&field.property).is_some_and(|asked| *asked == left_behind(referent));
-        let logged = self.logged(field.reads.iter().copied()).or(is_approved.then_some(self.now));
+        let put_off = known.put_off.take().filter(|(noted, _)| *noted == seen).map(|(_, time)| time);
+        let logged = self.logged(field.reads.iter().copied()).or(put_off).or(is_approved.then_some(self.now));
         // In a rewritten row, the same native ID may now mean another record.
         let repointed = (self.mark.inserted.is_some() || is_approved)
             && known.points_at.is_some()
@@ -297,8 +335,11 @@ impl<'s> Sighting<'s> {
                 findings.refilled.push(&field.property);
             }
         }
-        // A change that has waited keeps the time at which it was first seen.
-        let held = held.filter(|(held, _)| losses.iter().any(|(loss, _)| loss == held));
+        // A change that has waited keeps the time at which it was first seen, unless the field has been edited again.
+        let mut held = held.filter(|(held, _)| losses.iter().any(|(loss, _)| loss == held));
+        if let Some((loss, _)) = held.take_if(|(loss, _)| logged.is_some() && !loss.may_be_rollback()) {
+            findings.renewed.push(loss);
+        }
         let dating = self.dating(known, fresh, held.as_ref().map(|(_, time)| *time).or(own_time), logged);
         let unseen_since = if held.is_some() {
             held_unseen_since
@@ -355,6 +396,7 @@ impl<'s> Sighting<'s> {
             }
         }
         if dating.origin == Origin::Edit {
+            debug_assert!(self.birth.is_some() || dating.time > known.time, "seen, then changed");
             known.time = dating.time;
         }
     }
@@ -371,6 +413,14 @@ impl<'s> Sighting<'s> {
         }
     }
 
+    /// A verdict is about what was waiting, and not about an edit that has taken its place since.
+    fn verdict_on(&self, loss: &Loss, findings: &Findings) -> Verdict {
+        match (self.verdict)(loss) {
+            Verdict::Approved | Verdict::PutBack if findings.renewed.contains(loss) => Verdict::Wait,
+            verdict => verdict,
+        }
+    }
+
     /// Whether a change passes or is put back, or else the kind of loss that it must wait as. `held` is the kind that
     /// it has waited as so far.
     fn ask_brake(
@@ -384,7 +434,7 @@ impl<'s> Sighting<'s> {
                 findings.evidence.push((loss, sign));
                 continue;
             }
-            match (self.verdict)(&loss) {
+            match self.verdict_on(&loss, findings) {
                 Verdict::Pass => {}
                 Verdict::Approved => return Ok(true),
                 Verdict::PutBack => return Ok(false),
@@ -425,53 +475,6 @@ impl<'s> Sighting<'s> {
             },
             Some(_) => edit(self.floor),
             None => edit(known.time),
-        }
-    }
-
-    /// A claim on one property of a group is a claim on all, with one time, so that they win or lose together.
-    /// `members` has the value that each field of a group shows.
-    fn complete_groups(
-        &self,
-        shadow: &mut Shadow,
-        members: &[(&'s Field, Value)],
-        findings: &mut Findings<'s>,
-    ) {
-        for (first, _) in members {
-            let group = Vec::from_iter(
-                members.iter().filter(|(field, _)| field.declared.group == first.declared.group),
-            );
-            let claimed = findings
-                .claims
-                .iter()
-                .filter(|(property, ..)| group.iter().any(|(field, _)| field.property == *property));
-            let strongest =
-                claimed.map(|(.., dating)| *dating).max_by_key(|dating| (dating.origin, dating.time));
-            let Some(mut dating) = strongest
-                .filter(|dating| dating.origin != Origin::MadeUp && std::ptr::eq(*first, group[0].0))
-            else {
-                continue;
-            };
-            let is_claimed =
-                |field: &Field| findings.claims.iter().any(|(property, ..)| field.property == *property);
-            let others = group
-                .iter()
-                .filter(|(field, _)| !is_claimed(field))
-                .map(|(field, _)| shadow.field(&field.property).time);
-            if dating.origin == Origin::Edit {
-                dating.time = dating.time.max(others.max().unwrap_or_default().plus(1));
-            }
-            for (field, shown) in group {
-                let known = shadow.field(&field.property);
-                if known.held.is_none() && known.trouble.is_none() {
-                    findings.claims.retain(|(property, ..)| field.property != *property);
-                    findings.claims.push((
-                        &field.property,
-                        known.exact.as_ref().map_or(shown, |(exact,)| exact).clone(),
-                        dating,
-                    ));
-                    known.time = if dating.origin == Origin::Edit { dating.time } else { known.time };
-                }
-            }
         }
     }
 }

@@ -115,7 +115,7 @@ pub(super) fn fold(
                     *changed = time.max(*changed);
                 }
             }),
-            (Some(old), None) if new_key.is_some() => lose_key(tx, table, &old),
+            (Some(old), None) if new_key.is_some() => lose_key(tx, table, &old)?,
             (Some(old), None) => {
                 let old = first_to_leave(tx, table, old, together)?;
                 let shadowed = tx.shadows.get(&table.entry_name(&old)).is_some();
@@ -146,14 +146,15 @@ pub(super) fn fold(
 }
 
 /// A row whose key becomes NULL is not deleted, but can no longer be synced. Its match key may bring it back.
-fn lose_key(tx: &mut Transaction, table: &Table, id: &NativeId) {
+fn lose_key(tx: &mut Transaction, table: &Table, id: &NativeId) -> Result<()> {
     if !tx.has_ended(&table.entry_name(id)) {
         tx.marks.take(&table.entry_name(id));
-        let stand_in = identity::displace(tx, table, id);
+        let stand_in = identity::displace(tx, table, id)?;
         let (shadow, derived) = tx.take_shadow(table, &stand_in);
         let shadow = shadow.map(|shadow| row::leave(tx, table, &stand_in, shadow));
         tx.store_shadow(table, &stand_in, derived, shadow);
     }
+    Ok(())
 }
 
 /// Under a deferred key a row can move onto an ID whose row has yet to move on, as when two swap. That one steps
@@ -176,7 +177,7 @@ fn make_room(
         return Ok(());
     }
     let occupant = tx.marks.take(&name).unwrap_or_default();
-    let stand_in = identity::displace(tx, table, id);
+    let stand_in = identity::displace(tx, table, id)?;
     tx.change_mark(table, &stand_in, |mark| *mark = Mark { ended: Some(time), rewritten: false, ..occupant });
     tx.change_mark(table, id, |mark| mark.crowded = Some((transaction, stand_in)));
     children::resend_orphans(tx, table, std::slice::from_ref(id))
@@ -216,7 +217,7 @@ fn fold_rekey(
     match deleted.or(missing) {
         // The shadow belongs to an earlier row with the old ID, and stays.
         Some(ended) => tx.change_mark(table, old, |mark| mark.ended = Some(ended)),
-        None => tx.rekey(table, old, new),
+        None => tx.rekey(table, old, new)?,
     }
     tx.change_mark(table, new, |mark| {
         mark.ended = None;

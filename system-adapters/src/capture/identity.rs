@@ -105,7 +105,7 @@ fn retire_as(
             deleted.push((id.clone(), Some(*ended)));
             continue;
         }
-        let stand_in = displace(tx, table, id);
+        let stand_in = displace(tx, table, id)?;
         tx.change_mark(table, &stand_in, |mark| {
             mark.ended = Some(*ended);
             mark.ended_unlogged = ending == Ending::Unlogged;
@@ -117,11 +117,11 @@ fn retire_as(
 }
 
 /// Moves a shadow to an ID that names no row.
-pub fn displace(tx: &mut Transaction, table: &Table, id: &NativeId) -> NativeId {
+pub fn displace(tx: &mut Transaction, table: &Table, id: &NativeId) -> Result<NativeId> {
     let stand_in = NativeId(format!("{id} (replaced {})", tx.newest_request()));
-    tx.rekey(table, id, &stand_in);
+    tx.rekey(table, id, &stand_in)?;
     if let Some(shadow) = tx.shadows.get_mut(&table.entry_name(&stand_in)) {
         shadow.displaced = true;
     }
-    stand_in
+    Ok(stand_in)
 }

@@ -13,6 +13,7 @@ mod fields;
 mod fold;
 mod foreign_log;
 mod forgotten;
+mod groups;
 mod identity;
 mod likeness;
 mod losses;

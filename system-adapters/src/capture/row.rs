@@ -7,12 +7,12 @@ use super::parents::{self, Referent};
 use super::{Occasion, forgotten, returns};
 use crate::brake::{self, Sign};
 use crate::mapping::{Row, Table};
-use crate::state::Mark;
-use crate::state::{Loss, Shadow, Standing, claim_time};
+use crate::state::{Loss, Mark, Shadow, Standing};
 use crate::transaction::{Transaction, saved};
 use crate::{Result, guarded_delete};
 use morhub_schemas::{
-    Amount, Digest, NativeId, Problem, ProblemKind, RecordId, Request, Upkeep, Value, config, excerpt,
+    Amount, Digest, NativeId, Problem, ProblemKind, RecordId, Request, Upkeep, Value, claim_time, config,
+    excerpt,
 };
 
 /// A row that has been read back, with the properties that do not show exactly what was written.
@@ -208,6 +208,9 @@ fn compare_row(
     }
     if is_rekeyed && shadow.has_losses() {
         shadow.former_keys = former_keys;
+    }
+    for loss in findings.renewed.iter().filter(|loss| shadow.time_of(loss).is_some()) {
+        tx.renumber_loss(table, id, loss);
     }
     let evidence = findings.evidence;
     let undone = findings.undone;

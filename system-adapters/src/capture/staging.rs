@@ -5,11 +5,12 @@ use crate::Result;
 use crate::brake::{self, Verdict};
 use crate::connector::{Answer, Wish};
 use crate::mapping::{Field, Native, Table};
-use crate::state::{HeldWish, Loss, Standing, claim_time};
+use crate::state::{HeldWish, Loss, Standing};
 use crate::transaction::Transaction;
 use morhub_schemas::config::{self, suggest};
 use morhub_schemas::{
-    DELETED, Dating, NativeId, Origin, Problem, Request, RequestResult, Status, Value, text_of, to_json,
+    DELETED, Dating, NativeId, Origin, Problem, Request, RequestResult, Status, Value, claim_time, text_of,
+    to_json,
 };
 use std::collections::BTreeMap;
 

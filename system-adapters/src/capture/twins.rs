@@ -196,7 +196,7 @@ fn move_twins(
     let mut rewritten = Vec::new();
     for (_, id) in twins {
         if tx.shadows.get(&table.entry_name(id)).is_some() {
-            let stand_in = identity::displace(tx, table, id);
+            let stand_in = identity::displace(tx, table, id)?;
             moves.extend(children::last_move(tx, table, &stand_in));
             aside.insert(*id, stand_in);
         }
@@ -207,7 +207,7 @@ fn move_twins(
         if !alive.contains_key(twin) {
             tx.marks.take(&table.entry_name(twin));
         }
-        tx.rekey(table, from, id);
+        tx.rekey(table, from, id)?;
         // The edits of its record that came while a person was asked have found no row.
         if tx.shadows.get_mut(&table.entry_name(id)).and_then(|shadow| shadow.claimant.take()).is_some() {
             tx.send(&Request::about(&table.type_name, id).with(Upkeep::Resend));

@@ -74,6 +74,8 @@ pub struct Hold {
     pub scope: Scope,
     /// The last entry that has been dealt with, while they are released over several transactions.
     pub cursor: Option<String>,
+    /// An entry has been given another name, which may sort before the cursor.
+    pub is_reordered: bool,
     /// They joined a hold after it was shown, and so were not covered by its answer.
     pub is_leftover: bool,
     pub evidence: Evidence,

@@ -21,7 +21,7 @@ pub use holds::{Evidence, Held, HeldWish, Hold, HoldQuestion, Lapse, Loss, Passe
 pub use mark::Mark;
 pub use outbox::Outbox;
 pub use scans::{Cursor, Scans};
-pub use shadow::{FieldShadow, Match, Question, Shadow, Standing, claim_time};
+pub use shadow::{FieldShadow, Match, Question, Shadow, Standing};
 pub use suspension::{Suspension, Until};
 pub use suspicion::{Signs, Suspicion, Undone};
 pub use wait::Wait;

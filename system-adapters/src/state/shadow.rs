@@ -5,7 +5,7 @@ use super::{Counter, EntryBody, Loss, Unaccounted};
 use crate::connector::StateTable;
 use crate::mapping::{Field, Row, Table};
 use indexmap::IndexMap;
-use morhub_schemas::wire::{MAX_AHEAD_MILLIS, Winner};
+use morhub_schemas::wire::Winner;
 use morhub_schemas::{
     DELETED, Digest, NativeId, Problem, ProblemKind, RecordId, Sequence, Timestamp, Value, is_default, millis,
 };
@@ -144,6 +144,9 @@ pub struct FieldShadow {
     /// While a person is asked about its row: what its columns have come to hold, and when. An answer does not date that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub questioned: Option<(Digest, Timestamp)>,
+    /// While its row is soft-deleted: what its columns have come to hold, and when. That is sent if the row comes back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub put_off: Option<(Digest, Timestamp)>,
     /// What its columns held before, oldest first, by which a table that went back in time is known.
     #[serde(rename = "b", default, skip_serializing_if = "Vec::is_empty")]
     pub past: Vec<Digest>,
@@ -449,13 +452,6 @@ impl FieldShadow {
     }
 }
 
-/// When an edit counts as made: at its source's time if that can be believed, but always after what it
-/// was made over. `now` is by the master's clock.
-pub fn claim_time(source: Option<Timestamp>, over: Timestamp, now: Timestamp) -> Timestamp {
-    let believed = source.filter(|time| time.since(now) <= MAX_AHEAD_MILLIS);
-    believed.unwrap_or(now).max(over.plus(1))
-}
-
 #[cfg(test)]
 impl Shadow {
     /// That of a linked row which is in step with its record, and whose fields were all last edited at `time`.
@@ -470,27 +466,5 @@ impl Shadow {
             known.time = time;
         }
         shadow
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_future_time_is_cut_before_it_is_lifted() {
-        for (source, over, expected) in [
-            (Some(90), 0, 90),
-            (None, 0, 100),
-            (Some(5100), 0, 5100),
-            (Some(5101), 0, 100),
-            (Some(9999), 4000, 4001),
-            (Some(7), 50, 51),
-        ] {
-            assert_eq!(
-                claim_time(source.map(Timestamp), Timestamp(over), Timestamp(100)),
-                Timestamp(expected)
-            );
-        }
     }
 }

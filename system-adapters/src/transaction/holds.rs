@@ -1,6 +1,7 @@
 //! Keeps the list of the losses that wait for the brake, and the count in each hold, in step with the shadows.
 
 use super::Transaction;
+use crate::Result;
 use crate::mapping::Table;
 use crate::state::{Held, Loss, State, held_name};
 use morhub_schemas::NativeId;
@@ -16,12 +17,22 @@ impl<'a> Transaction<'a> {
     }
 
     pub fn enlist(&mut self, table: &Table, loss: &Loss, name: &str, held: Held) {
+        self.list_as_newest(table, loss, name, held);
+        self.state.hold(table, loss).add(1, self.now);
+    }
+
+    fn list_as_newest(&mut self, table: &Table, loss: &Loss, name: &str, held: Held) {
         self.state.losses += 1;
-        self.held.put(name, Held { number: self.state.losses, ..held });
-        let newest = self.state.losses;
-        let hold = self.state.hold(table, loss);
-        hold.add(1, self.now);
-        hold.newest = newest;
+        let number = self.state.losses;
+        self.held.put(name, Held { number, ..held });
+        self.state.hold(table, loss).newest = number;
+    }
+
+    /// A waiting change has been replaced by another of its kind, which no question has counted.
+    pub fn renumber_loss(&mut self, table: &Table, id: &NativeId, loss: &Loss) {
+        let held = Held { row: id.clone(), number: 0, is_unlogged: false, wish: None };
+        self.list_as_newest(table, loss, &held_name(table, loss, &id.0), held);
+        self.state.hold(table, loss).changed = self.now;
     }
 
     pub fn delist(&mut self, table: &Table, loss: &Loss, name: &str) {
@@ -47,6 +58,17 @@ impl<'a> Transaction<'a> {
 
     pub fn end_loss(&mut self, table: &Table, id: &NativeId, loss: &Loss) {
         self.delist(table, loss, &held_name(table, loss, &id.0));
+    }
+
+    /// A loss keeps its number when its row gets another ID, so that an answer which has counted it still covers it.
+    pub fn move_loss(&mut self, table: &Table, loss: &Loss, old: &NativeId, new: &NativeId) -> Result<()> {
+        let name = held_name(table, loss, &old.0);
+        self.held.load(self.db, [name.clone()])?;
+        if let Some(held) = self.held.take(&name) {
+            self.held.put(&held_name(table, loss, &new.0), Held { row: new.clone(), ..held });
+            self.state.hold(table, loss).is_reordered = true;
+        }
+        Ok(())
     }
 
     /// Makes a table's waiting losses, or one kind of them, wait for a whole scan. Each hold does so once, or a steady

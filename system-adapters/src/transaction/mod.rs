@@ -121,6 +121,10 @@ impl<'a> Transaction<'a> {
                 shadow.committed = committed;
             }
         }
+        debug_assert!(
+            self.shadows.loaded().all(|(name, shadow)| !shadow.is_unread() || self.marks.get(name).is_some()),
+            "no echo: a row that has been written is read back"
+        );
         let mut has_written = self.has_written;
         has_written |= self.shadows.finish(self.db)?;
         has_written |= self.matches.finish(self.db)?;

@@ -91,13 +91,24 @@ impl<'a> Transaction<'a> {
         shadow
     }
 
-    /// Moves a row's shadow, and its link, to an ID that has none.
-    pub fn rekey(&mut self, table: &Table, old: &NativeId, new: &NativeId) {
-        let Some(mut shadow) = self.remove_shadow(table, old) else { return };
+    /// Moves a row's shadow, its link and its waiting losses to an ID that has none.
+    pub fn rekey(&mut self, table: &Table, old: &NativeId, new: &NativeId) -> Result<()> {
+        let (Some(mut shadow), mut derived) = self.take_shadow(table, old) else { return Ok(()) };
+        let losses = std::mem::take(&mut derived.losses);
+        for loss in &losses {
+            self.move_loss(table, loss, old, new)?;
+        }
+        self.store_shadow(table, old, derived, None);
         shadow.leave_id(old);
         let born = self.send(&Request::about(&table.type_name, old).with(Upkeep::Rekey(new.clone())));
-        self.store_shadow(table, new, Derived::default(), Some(Shadow { born, ..shadow }));
+        self.store_shadow(
+            table,
+            new,
+            Derived { losses, ..Derived::default() },
+            Some(Shadow { born, ..shadow }),
+        );
         self.expect_cascades(table);
+        Ok(())
     }
 
     /// The rows that have each of these match keys. Their shadows are loaded.

@@ -1,18 +1,16 @@
-//! A seeded simulation of the real master and adapters, on one thread, under edits, crashes and a bad broker.
+//! Seeded simulations of the real master and adapters, on one thread, under edits, crashes and a bad broker.
+//!
+//! [`sqlite`] has real SQLite applications, skewed clocks, polls and restores. [`concurrent`] has applications that
+//! write in the middle of morhub's transactions, as on a server, and a schema that each seed varies.
 //!
 //! `MORHUB_SEED=N` replays one seed and `MORHUB_SEEDS=A..B` runs a range. A failure is cut down to the few
 //! steps that cause it, and printed.
 
-mod app;
-mod hub;
-mod outcome;
-mod random;
-mod survival;
-mod timeline;
-mod traces;
-
-use hub::{Hub, Setup};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+mod cluster;
+mod concurrent;
+mod script;
+mod sqlite;
+mod trace;
 
 /// Ends the run if a promise is broken. It skips the panic hook, so that shrinking a failure is silent.
 macro_rules! require {
@@ -23,19 +21,3 @@ macro_rules! require {
     };
 }
 use require;
-
-/// Plays a story, lets the hub go quiet and judges it. The error is the trace and the broken promise.
-fn play(setup: &Setup, story: impl FnOnce(&mut Hub)) -> Result<Vec<String>, String> {
-    let mut hub = Hub::new(setup);
-    let played = catch_unwind(AssertUnwindSafe(|| {
-        story(&mut hub);
-        hub.settle();
-    }));
-    let Err(cause) = played else { return Ok(hub.trace) };
-    let cause = cause.downcast_ref::<String>().map_or("a panic", String::as_str);
-    let Setup { batch, app_skews, host_skews, brake, polled, .. } = setup;
-    let trace = hub.trace.join("\n");
-    Err(format!(
-        "batches of {batch}, clocks ahead by {app_skews:?} and {host_skews:?}, brake {brake}, polled {polled:?}\n{trace}\n{cause}"
-    ))
-}

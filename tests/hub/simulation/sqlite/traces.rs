@@ -1,8 +1,9 @@
 //! The shortest stories that break a promise when one rule is taken out.
 
 use super::app::{PICKY, ROUNDING, UNIQUE, table_of};
-use super::hub::{Hub, MASTER, Message, Setup};
+use super::hub::{Hub, Setup};
 use super::play;
+use crate::simulation::cluster::{MASTER, Message};
 
 /// The two systems of most stories.
 const HERE: usize = ROUNDING;

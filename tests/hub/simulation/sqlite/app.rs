@@ -1,10 +1,10 @@
 //! Three unlike applications, and the audit triggers through which the oracle sees every write to them.
 
+use crate::simulation::cluster::new_database;
+use crate::simulation::trace::Clock;
 use rusqlite::functions::FunctionFlags;
 use rusqlite::{Connection, OptionalExtension};
 use serde_json::Value;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
 pub const SYSTEMS: [&str; 3] = ["picky", "rounding", "unique"];
 /// Refuses some values of `a`, and has a default for `b`.
@@ -83,15 +83,9 @@ pub enum Write {
     Delete,
 }
 
-/// The address of a new in-memory database, which lives as long as any connection to it.
-pub fn new_database() -> String {
-    static COUNT: AtomicU64 = AtomicU64::new(0);
-    format!("file:/simulation{}?vfs=memdb", COUNT.fetch_add(1, Relaxed))
-}
-
 pub struct App {
     address: String,
-    clock: Arc<AtomicI64>,
+    clock: Clock,
     skew: i64,
     db: Connection,
 }
@@ -158,10 +152,10 @@ fn schema(system: usize) -> String {
     sql
 }
 
-fn connect(address: &str, clock: Arc<AtomicI64>, skew: i64) -> Connection {
+fn connect(address: &str, clock: Clock, skew: i64) -> Connection {
     let db = Connection::open(address).unwrap();
     db.create_scalar_function("julianday", 1, FunctionFlags::SQLITE_INNOCUOUS, move |_| {
-        Ok((clock.load(Relaxed) + skew) as f64 / 86_400_000.0 + 2_440_587.5)
+        Ok((clock.now() + skew) as f64 / 86_400_000.0 + 2_440_587.5)
     })
     .unwrap();
     db.pragma_update(None, "foreign_keys", true).unwrap();
@@ -169,7 +163,7 @@ fn connect(address: &str, clock: Arc<AtomicI64>, skew: i64) -> Connection {
 }
 
 impl App {
-    pub fn new(system: usize, clock: Arc<AtomicI64>, skew: i64) -> Self {
+    pub fn new(system: usize, clock: Clock, skew: i64) -> Self {
         let address = new_database();
         let db = connect(&address, clock.clone(), skew);
         db.execute_batch(&schema(system)).unwrap();

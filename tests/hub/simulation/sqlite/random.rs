@@ -1,8 +1,11 @@
 //! Stories made from a seed.
 
 use super::app::{A, B, FIELDS, ORG, PICKY, Row, TYPES, UNIQUE};
-use super::hub::{Hub, MASTER, Setup};
+use super::hub::{Hub, Setup};
 use super::{play, require};
+use crate::simulation::cluster::{MASTER, Turn};
+use crate::simulation::script::{self, pick, seeds};
+use crate::simulation::trace::Played;
 use fastrand::Rng;
 use std::ops::Range;
 
@@ -15,13 +18,7 @@ enum Action {
     Rekey,
     Rewrite,
     Reuse,
-    Step,
-    Exchange,
-    Deliver,
-    Repeat,
-    Lose,
-    Crash,
-    Tear,
+    Run(Turn),
     Settle,
     BackUp(usize),
     Restore(usize),
@@ -36,22 +33,17 @@ const WEIGHTS: [(Action, usize); 15] = [
     (Rekey, 2),
     (Rewrite, 3),
     (Reuse, 3),
-    (Step, 12),
-    (Exchange, 14),
-    (Deliver, 22),
-    (Repeat, 4),
-    (Lose, 3),
-    (Crash, 1),
-    (Tear, 2),
+    (Run(Turn::Step), 12),
+    (Run(Turn::Exchange), 14),
+    (Run(Turn::Deliver), 22),
+    (Run(Turn::Repeat), 4),
+    (Run(Turn::Lose), 3),
+    (Run(Turn::Crash), 1),
+    (Run(Turn::Tear), 2),
     (Settle, 1),
 ];
 
-/// Each step has a seed of its own, so that it does much the same when others are left out.
-type Script = Vec<(Action, u64)>;
-
-fn pick<T: Clone>(random: &mut Rng, items: &[T]) -> T {
-    items[random.usize(..items.len())].clone()
-}
+type Script = script::Script<Action>;
 
 fn invent(seed: u64) -> (Setup, Script) {
     let random = &mut Rng::with_seed(seed);
@@ -75,9 +67,7 @@ fn invent(seed: u64) -> (Setup, Script) {
         before,
         ..Setup::default()
     };
-    let bag = WEIGHTS.map(|(action, weight)| vec![action; weight * pick(random, &[1, 3, 3, 9])]).concat();
-    let script = (0..pick(random, &[40, 120, 250])).map(|_| (pick(random, &bag), random.u64(..))).collect();
-    (setup, script)
+    (setup, script::invent(random, &WEIGHTS))
 }
 
 struct Story<'a> {
@@ -91,32 +81,14 @@ struct Story<'a> {
 impl Story<'_> {
     fn act(&mut self, action: Action, random: &mut Rng) {
         self.hub.wait(pick(random, &[0, 1, 20, 400, 2500]));
-        let (system, process) = (random.usize(..MASTER), random.usize(..=MASTER));
         match action {
             Insert | Update | ThereAndBack | Delete | Rekey | Rewrite | Reuse => {
-                self.edit(action, system, random)
+                self.edit(action, random.usize(..MASTER), random)
             }
-            Step => drop(self.hub.step(process, &[])),
-            Exchange => drop(self.hub.exchange(&[system, MASTER], random.usize(1..5))),
-            Crash => self.hub.crash(process),
-            Tear => {
-                let inbox = self.hub.take(process);
-                self.hub.step_and_tear(process, &inbox);
-            }
+            Run(turn) => self.hub.act(turn, random),
             Settle => self.hub.settle(),
             BackUp(process) => self.hub.back_up(process),
             Restore(process) => self.hub.restore(process),
-            Deliver | Repeat | Lose if self.hub.net.is_empty() => {}
-            Deliver | Repeat | Lose => {
-                let (any, last) = (random.usize(..self.hub.net.len()), self.hub.net.len() - 1);
-                let message = self.hub.net.remove(pick(random, &[0, any, last]));
-                if matches!(action, Repeat) {
-                    self.hub.net.push(message.clone());
-                }
-                if !matches!(action, Lose) {
-                    self.hub.step(message.to, &[message]);
-                }
-            }
         }
     }
 
@@ -125,7 +97,7 @@ impl Story<'_> {
         self.values += 10;
         let value = match field {
             _ if random.u8(..5) == 0 => None,
-            ORG.. => random.choice(self.hub.apps[system].rows(TYPES[field - ORG])).map(|(id, _)| id),
+            ORG.. => random.choice(self.hub.app(system).rows(TYPES[field - ORG])).map(|(id, _)| id),
             _ => Some(self.values + 3),
         };
         value.map_or("NULL".to_owned(), |value| value.to_string())
@@ -134,7 +106,7 @@ impl Story<'_> {
     fn edit(&mut self, action: Action, system: usize, random: &mut Rng) {
         let table = pick(random, &TYPES);
         let fields = if table == "org" { A..B } else { A..FIELDS.len() };
-        let rows = self.hub.apps[system].rows(table);
+        let rows = self.hub.app(system).rows(table);
         let next_id = rows.last().map_or(1, |(id, _)| id + 1);
         let free = (1..next_id + 3).filter(|id| rows.iter().all(|row| row.0 != *id));
         let Some(free_id) = random.choice(Vec::from_iter(free)) else { return };
@@ -203,12 +175,12 @@ fn storm(hub: &mut Hub, hot: usize) {
             hub.turn(process);
         }
     }
-    let rows = hub.apps[hot].rows("person");
+    let rows = hub.app(hot).rows("person");
     let has_edit = rows.iter().any(|(_, row)| row.name() == "hot" && row.values[B] == 20);
-    require!(has_edit && hub.apps[hot].id_of("news").is_some(), "the busy system starves");
+    require!(has_edit && hub.app(hot).id_of("news").is_some(), "the busy system starves");
 }
 
-fn tell(setup: &Setup, script: &Script) -> Result<Vec<String>, String> {
+fn tell(setup: &Setup, script: &Script) -> Played {
     play(setup, |hub| {
         if setup.settled {
             hub.settle();
@@ -222,29 +194,6 @@ fn tell(setup: &Setup, script: &Script) -> Result<Vec<String>, String> {
     })
 }
 
-/// Leaves out every step that the failure does not need.
-fn shrink(setup: &Setup, mut script: Script) -> Script {
-    for size in [64, 16, 4, 1, 1] {
-        for start in (0..script.len()).step_by(size).rev() {
-            let shorter = [&script[..start], &script[script.len().min(start + size)..]].concat();
-            if tell(setup, &shorter).is_err() {
-                script = shorter;
-            }
-        }
-    }
-    script
-}
-
-fn seeds(default: u64) -> Range<u64> {
-    let number = |text: &str| text.parse::<u64>().expect("a seed is a number");
-    if let Ok(seed) = std::env::var("MORHUB_SEED") {
-        return number(&seed)..number(&seed) + 1;
-    }
-    let Ok(range) = std::env::var("MORHUB_SEEDS") else { return 0..default };
-    let (from, to) = range.split_once("..").expect("MORHUB_SEEDS is a range like 0..1000");
-    number(from)..number(to)
-}
-
 fn check_seeds(count: u64, vary: impl Fn(Setup) -> Setup) {
     for seed in seeds(count) {
         let (setup, script) = invent(seed);
@@ -253,10 +202,7 @@ fn check_seeds(count: u64, vary: impl Fn(Setup) -> Setup) {
 }
 
 fn check(setup: &Setup, script: Script) {
-    if tell(setup, &script).is_err() {
-        let failure = tell(setup, &shrink(setup, script)).unwrap_err();
-        panic!("{failure}\nReplay it with MORHUB_SEED={}", setup.seed);
-    }
+    script::check(setup.seed, script, |script| tell(setup, script));
 }
 
 /// Backs up and restores these processes at random. Two seeds in three have true clocks, by which the

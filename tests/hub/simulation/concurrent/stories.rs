@@ -1,0 +1,225 @@
+//! The shortest stories that break a promise when one rule is taken out.
+
+use super::application::Statement::{self, Blank, Delete, Update};
+use super::operator::{self, RowName};
+use super::row::Place;
+use super::schema::Column::{self, City, Email, Note, Stock, Street};
+use super::schema::{Schema, Table};
+use super::site::{Interruptions, Site};
+use super::{Hub, start};
+use crate::simulation::cluster::MASTER;
+use crate::simulation::trace::Trace;
+use fastrand::Rng;
+use std::ops::RangeInclusive;
+
+/// It deletes softly.
+const CRM: usize = 0;
+const SHOP: usize = 1;
+const BOOKS: usize = 2;
+
+/// Enough to pass the brake's limits. Each has the same key in every system.
+const CUSTOMERS: RangeInclusive<i64> = 1..=12;
+
+struct Story {
+    hub: Hub,
+    random: Rng,
+}
+
+/// Plays a story on a hub at rest, whose customers have all their values, and judges it. The seed decides the answers.
+fn play(seed: u64, tell: impl FnOnce(&mut Story)) {
+    let trace = Trace::default();
+    let played = trace.play(|| {
+        let schema = Schema::for_stories();
+        let mut site = Site::new(schema, &trace);
+        for key in CUSTOMERS {
+            site.transact(BOOKS, Table::Customer, |application| {
+                application.insert_new(1).unwrap();
+                for column in [Note, Street, City] {
+                    application.change_at(key, Update, column).unwrap();
+                }
+            });
+        }
+        let mut story = Story { hub: start(site, &schema, seed, 50, &trace), random: Rng::with_seed(seed) };
+        story.settle();
+        tell(&mut story);
+        story.settle();
+    });
+    played.unwrap_or_else(|failure| panic!("{failure}"));
+}
+
+/// With enough seeds that a question gets both answers.
+fn check(tell: impl Fn(&mut Story)) {
+    for seed in 0..4 {
+        play(seed, &tell);
+    }
+}
+
+/// Plays a story once for each call of the shop's adapter before which its application could interrupt.
+fn check_interrupted(tell: impl Fn(&mut Story), interrupt: fn(&mut Site)) {
+    let mut has_more_calls = true;
+    let mut calls = 0;
+    while has_more_calls {
+        play(0, |story| {
+            tell(story);
+            story.hub.systems.lock().interruptions = Interruptions::Planned { calls, interrupt };
+            story.sync(SHOP);
+            has_more_calls = matches!(story.hub.systems.lock().interruptions, Interruptions::None);
+        });
+        calls += 1;
+    }
+    assert!(calls > 10, "the adapter had nothing to do");
+}
+
+impl Story {
+    /// One transaction on these customers.
+    fn change(&mut self, system: usize, keys: RangeInclusive<i64>, statement: Statement, column: Column) {
+        self.hub.systems.lock().transact(system, Table::Customer, |application| {
+            for key in keys {
+                application.change_at(key, statement, column).unwrap();
+            }
+        });
+    }
+
+    fn set(&mut self, system: usize, key: i64, column: Column) {
+        self.change(system, key..=key, Update, column);
+    }
+
+    fn delete(&mut self, system: usize, keys: RangeInclusive<i64>) {
+        self.change(system, keys, Delete, Note);
+    }
+
+    fn sync(&mut self, system: usize) {
+        self.hub.exchange(&[system, MASTER], 20);
+    }
+
+    fn answer(&mut self) {
+        assert!(operator::answer(&mut self.hub, &mut self.random), "nothing is asked");
+    }
+
+    fn merge(&mut self, whole: i64, part: i64) {
+        let row = |key| RowName { system: BOOKS, place: Place { table: Table::Customer, key } };
+        operator::merge(&mut self.hub, row(whole), row(part));
+    }
+
+    fn undo(&mut self, system: usize) {
+        operator::undo(&mut self.hub, system, &mut self.random);
+    }
+
+    fn settle(&mut self) {
+        operator::settle(&mut self.hub, &mut self.random);
+    }
+}
+
+#[test]
+fn a_stranger_who_takes_a_key_at_any_moment_gets_none_of_the_old_rows_values() {
+    let replace = |site: &mut Site| {
+        if site.transact(SHOP, Table::Customer, |shop| shop.change_at(1, Delete, Note)).is_ok() {
+            site.transact(SHOP, Table::Customer, |shop| shop.insert_at(1)).unwrap();
+        }
+    };
+    let edit = |story: &mut Story| {
+        story.set(BOOKS, 1, Note);
+        story.sync(BOOKS);
+    };
+    check_interrupted(edit, replace);
+}
+
+#[test]
+fn an_order_that_is_placed_at_any_moment_does_not_go_with_its_customer() {
+    let order = |site: &mut Site| {
+        let _refused = site.transact(SHOP, Table::Order, |shop| {
+            shop.insert_at(1)?;
+            shop.change_at(1, Update, Column::Customer)
+        });
+    };
+    let delete = |story: &mut Story| {
+        story.delete(BOOKS, 1..=3);
+        story.sync(BOOKS);
+    };
+    check_interrupted(delete, order);
+}
+
+#[test]
+fn an_edit_from_before_a_soft_delete_keeps_its_time_when_the_row_comes_back() {
+    check(|story| {
+        story.set(CRM, 1, Note);
+        story.set(CRM, 1, Stock);
+        story.delete(CRM, 1..=1);
+        story.sync(CRM);
+        story.set(SHOP, 1, Note);
+    });
+}
+
+#[test]
+fn a_held_soft_delete_does_not_beat_a_later_edit() {
+    check(|story| {
+        story.delete(CRM, CUSTOMERS);
+        story.set(SHOP, 1, Note);
+    });
+}
+
+#[test]
+fn a_held_blanking_ends_although_its_row_is_soft_deleted() {
+    check(|story| {
+        story.change(CRM, CUSTOMERS, Blank, Note);
+        story.sync(CRM);
+        story.delete(CRM, 1..=1);
+    });
+}
+
+#[test]
+fn a_group_stays_whole_while_the_brake_holds_part_of_it() {
+    check(|story| {
+        story.change(SHOP, CUSTOMERS, Blank, City);
+        story.set(BOOKS, 1, Street);
+        story.set(BOOKS, 2, City);
+        story.sync(BOOKS);
+        story.set(SHOP, 2, Street);
+    });
+}
+
+#[test]
+fn a_discard_covers_a_deleted_row_whose_key_has_been_used_again() {
+    check(|story| {
+        story.delete(SHOP, CUSTOMERS);
+        story.sync(SHOP);
+        story.answer();
+        story.hub.systems.lock().transact(SHOP, Table::Customer, |shop| shop.insert_at(1)).unwrap();
+    });
+}
+
+#[test]
+fn an_edit_of_a_held_field_is_a_new_edit() {
+    check(|story| {
+        story.change(SHOP, CUSTOMERS, Update, Email);
+        story.sync(SHOP);
+        story.answer();
+        story.set(BOOKS, 1, Email);
+        story.set(SHOP, 1, Email);
+    });
+}
+
+#[test]
+fn an_undo_after_a_merge_brings_back_the_parts_earlier_value() {
+    check(|story| {
+        story.set(BOOKS, 2, Note);
+        story.set(SHOP, 2, Note);
+        story.sync(BOOKS);
+        story.sync(SHOP);
+        story.merge(1, 2);
+        story.undo(SHOP);
+    });
+}
+
+#[test]
+fn a_withdrawn_value_leaves_its_row_although_the_record_is_merged_first() {
+    check(|story| {
+        for key in [13, 14] {
+            story.hub.systems.lock().transact(BOOKS, Table::Customer, |books| books.insert_at(key)).unwrap();
+        }
+        story.settle();
+        story.set(BOOKS, 14, Note);
+        story.undo(BOOKS);
+        story.merge(13, 14);
+    });
+}

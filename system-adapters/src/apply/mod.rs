@@ -263,7 +263,7 @@ fn learn_links(tx: &mut Transaction, tasks: &[Task]) -> Result<()> {
         };
         if shadow.record != Some(record.id) {
             if let Some(shadow) = tx.shadows.get_mut(&name) {
-                shadow.record = Some(record.id);
+                shadow.former_record = shadow.record.replace(record.id);
             }
             tx.signal_retry();
         }

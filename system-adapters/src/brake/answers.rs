@@ -124,7 +124,7 @@ fn questions(tx: &Transaction, table: &Table) -> Vec<HoldQuestion> {
 pub fn show_holds(tx: &mut Transaction, table: &Table, urgency: Urgency) -> Vec<Problem> {
     let questions = questions(tx, table);
     let newest = tx.state.losses;
-    let now = tx.now;
+    let now = tx.now.plus(tx.elapsed_millis());
     let few = table.map.brake.map_or(0, |brake| brake.rows);
     let known = tx.state.of(table);
     if known.waiting_losses() == 0 {
@@ -174,9 +174,18 @@ pub fn decide_losses(tx: &mut Transaction, table: &Table, problem: &Problem, app
     if let Some(shown) = known.shown.iter().rfind(|shown| shown.question.problem == *problem) {
         let loss = shown.question.loss.clone();
         let newest = shown.newest;
+        let counted = shown.at.plus(tx.state.soft.skew.max(0));
         match loss {
             Some(loss) => answer(tx, table, &loss, approved, Scope::UpTo(newest)),
             None => answer_rollback(tx, table, approved, newest),
+        }
+        for hold in tx.state.tables.values_mut().flat_map(|known| known.holds.values_mut()) {
+            if hold.verdict == Some(false)
+                && hold.scope == Scope::UpTo(newest)
+                && !hold.loss.may_be_rollback()
+            {
+                hold.discarded_until = counted;
+            }
         }
     } else if known.reported.contains(problem) {
         // Format 1 listed it, and gave its losses no numbers.

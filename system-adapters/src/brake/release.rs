@@ -7,8 +7,8 @@ use crate::connector::{StateTable, Which, has_wishes};
 use crate::mapping::Table;
 use crate::state::{Evidence, Held, Loss, Scope, Shadow, Suspicion, held_name};
 use crate::transaction::Transaction;
-use morhub_schemas::NativeId;
 use morhub_schemas::config::Brake;
+use morhub_schemas::{NativeId, Timestamp};
 
 /// How many shadows or entries are read at a time to measure a hold.
 const PAGE: usize = 1000;
@@ -116,7 +116,10 @@ fn release(
     tx.shadows.load(tx.db, entries.iter().map(|(_, held)| table.entry_name(&held.row)))?;
     let mut covered = Vec::new();
     for (name, held) in entries {
-        if is_covered(tx, table, &held, scope, tx.tables.len())? {
+        let made = tx.shadows.get(&table.entry_name(&held.row)).and_then(|shadow| shadow.time_of(loss));
+        let is_discarded =
+            verdict == Verdict::PutBack && made.is_some_and(|made| made <= hold.discarded_until);
+        if is_discarded || is_covered(tx, table, &held, scope, tx.tables.len())? {
             covered.push((name, held));
         }
     }
@@ -162,6 +165,7 @@ fn end_walk(tx: &mut Transaction, table: &Table, loss: &Loss) {
             hold.evidence = Evidence::default();
         }
         hold.scope = Scope::All;
+        hold.discarded_until = Timestamp::NEVER;
     } else if hold.ripe.take().is_some() {
         hold.awaits.clear();
         tx.await_scan(table, table, Some(loss));

@@ -151,6 +151,30 @@ pub(super) fn name_parents(tx: &mut Transaction, table: &Table, early: Vec<Early
     }
 }
 
+/// A reference that has followed its row to another key has not been edited, although a merge has given that row another record.
+pub(super) fn follow_merges(
+    tx: &mut Transaction,
+    table: &Table,
+    id: &NativeId,
+    values: &[Result<Value, String>],
+) {
+    for (field, parent_name) in table.fields.iter().zip(parent_names(tx.tables, table, values)) {
+        let Some(parent) = parent_name.and_then(|name| tx.shadows.get(&name)) else { continue };
+        let Some(former_record) = parent.former_record else { continue };
+        let name = table.entry_name(id);
+        let Some(known) = tx.shadows.get(&name).and_then(|child| child.fields.get(&field.property)) else {
+            continue;
+        };
+        let has_followed_key = known.points_at.as_ref().is_some_and(|old| parent.former_ids.contains(old));
+        if has_followed_key && known.agreed == Digest::of(&former_record) {
+            let (meaning, _) = parent.meaning();
+            if let Some(child) = tx.shadows.get_mut(&name) {
+                child.field(&field.property).agreed = meaning;
+            }
+        }
+    }
+}
+
 /// The digest of each field's canonical value, and the stand-in of a parent.
 pub(super) fn meanings(
     tx: &Transaction,

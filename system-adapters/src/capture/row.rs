@@ -39,6 +39,7 @@ pub(super) fn capture_row(
     mark: &Mark,
 ) -> Result<Option<Inexact>> {
     // A row may be its own parent, so this comes before its shadow is taken.
+    parents::follow_merges(tx, table, id, &values);
     let meanings = parents::meanings(tx, table, &values);
     let referents = parents::referents(tx, table, &values);
     let sight = Sight { meanings, referents, row, values, mark };

@@ -72,6 +72,9 @@ pub struct Hold {
     /// A person's word: let them through, or put them back. `scope` says which of them.
     pub verdict: Option<bool>,
     pub scope: Scope,
+    /// A discard also covers the losses that were made by this time. A row that was late when the others were counted
+    /// is counted after them, although it was lost together with them.
+    pub discarded_until: Timestamp,
     /// The last entry that has been dealt with, while they are released over several transactions.
     pub cursor: Option<String>,
     /// An entry has been given another name, which may sort before the cursor.

@@ -22,6 +22,9 @@ const PAST_IDS: usize = 3;
 pub struct Shadow {
     /// Unknown until the feed has named the row.
     pub record: Option<RecordId>,
+    /// Its record before the last merge or unmerge, which the shadows of rows that refer to it may still stand for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub former_record: Option<RecordId>,
     /// The request that told the master of the row under this ID. An earlier link means another row.
     pub born: Sequence,
     /// The request that told the master of the row under any ID.

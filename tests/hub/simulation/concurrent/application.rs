@@ -187,6 +187,14 @@ impl Application<'_> {
         self.change(statement, row.clone(), column)
     }
 
+    /// Points the row with one key at the customer with another.
+    pub fn refer(&mut self, key: i64, customer: i64) -> Result<(), Cause> {
+        let place = Place { table: self.table, key };
+        let mut cells = self.db.row(self.session, place).ok_or(Cause::Other)?.cells.clone();
+        cells[Column::Customer] = self.db.layout.key(Table::Customer).spell(customer).remove(0);
+        self.db.update(self.session, place, cells)
+    }
+
     fn undelete(&mut self) -> Result<(), Cause> {
         let mut rows = self.db.rows(self.session, self.table);
         rows.retain(|row| row.is_soft_deleted());

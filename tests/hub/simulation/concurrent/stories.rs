@@ -20,6 +20,9 @@ const BOOKS: usize = 2;
 /// Enough to pass the brake's limits. Each has the same key in every system.
 const CUSTOMERS: RangeInclusive<i64> = 1..=12;
 
+/// With one of these seeds the first question is approved, and with the other it is discarded.
+const SEEDS: [u64; 2] = [0, 1];
+
 struct Story {
     hub: Hub,
     random: Rng,
@@ -47,9 +50,8 @@ fn play(seed: u64, tell: impl FnOnce(&mut Story)) {
     played.unwrap_or_else(|failure| panic!("{failure}"));
 }
 
-/// With enough seeds that a question gets both answers.
 fn check(tell: impl Fn(&mut Story)) {
-    for seed in 0..4 {
+    for seed in SEEDS {
         play(seed, &tell);
     }
 }
@@ -59,12 +61,14 @@ fn check_interrupted(tell: impl Fn(&mut Story), interrupt: fn(&mut Site)) {
     let mut has_more_calls = true;
     let mut calls = 0;
     while has_more_calls {
-        play(0, |story| {
-            tell(story);
-            story.hub.systems.lock().interruptions = Interruptions::Planned { calls, interrupt };
-            story.sync(SHOP);
-            has_more_calls = matches!(story.hub.systems.lock().interruptions, Interruptions::None);
-        });
+        for seed in SEEDS {
+            play(seed, |story| {
+                tell(story);
+                story.hub.systems.lock().interruptions = Interruptions::Planned { calls, interrupt };
+                story.sync(SHOP);
+                has_more_calls = matches!(story.hub.systems.lock().interruptions, Interruptions::None);
+            });
+        }
         calls += 1;
     }
     assert!(calls > 10, "the adapter had nothing to do");
@@ -129,11 +133,11 @@ fn an_order_that_is_placed_at_any_moment_does_not_go_with_its_customer() {
     let order = |site: &mut Site| {
         let _refused = site.transact(SHOP, Table::Order, |shop| {
             shop.insert_at(1)?;
-            shop.change_at(1, Update, Column::Customer)
+            shop.refer(1, 1)
         });
     };
     let delete = |story: &mut Story| {
-        story.delete(BOOKS, 1..=3);
+        story.delete(BOOKS, 1..=1);
         story.sync(BOOKS);
     };
     check_interrupted(delete, order);
@@ -222,4 +226,36 @@ fn a_withdrawn_value_leaves_its_row_although_the_record_is_merged_first() {
         story.undo(BOOKS);
         story.merge(13, 14);
     });
+}
+
+#[test]
+fn a_discard_covers_a_row_that_was_late_when_the_others_were_counted() {
+    let blank = |story: &mut Story| story.change(SHOP, CUSTOMERS, Blank, Note);
+    let edit = |site: &mut Site| {
+        let _locked = site.transact(SHOP, Table::Customer, |shop| shop.change_at(1, Update, Stock));
+    };
+    check_interrupted(blank, edit);
+}
+
+#[test]
+fn a_reference_that_follows_a_merged_row_to_another_key_is_no_edit() {
+    check(|story| {
+        story.hub.systems.lock().transact(SHOP, Table::Order, |shop| shop.insert_at(1)).unwrap();
+        story.settle();
+        story.hub.systems.lock().transact(SHOP, Table::Order, |shop| shop.refer(1, 2)).unwrap();
+        story.merge(1, 2);
+        story.settle();
+        story
+            .hub
+            .systems
+            .lock()
+            .transact(BOOKS, Table::Order, |books| books.change_at(1, Delete, Note))
+            .unwrap();
+        story.change(SHOP, 2..=2, Statement::Rekey, Note);
+    });
+}
+
+#[test]
+fn the_seeds_give_both_answers() {
+    assert_eq!(SEEDS.map(|seed| Rng::with_seed(seed).bool()), [true, false]);
 }

@@ -24,7 +24,10 @@ use std::collections::{BTreeMap, BTreeSet};
 #[derive(Clone, Copy, Debug)]
 pub enum Deed {
     ApproveLosses(usize),
-    DiscardLosses(usize),
+    DiscardLosses {
+        system: usize,
+        time: i64,
+    },
     /// Lets the delete of the customer with this key take its orders along.
     ApproveCascade {
         system: usize,
@@ -53,6 +56,8 @@ pub struct Oracle {
     deltas: Vec<Delta>,
     slips: Vec<Slip>,
     approved_cascades: BTreeSet<(usize, Place)>,
+    /// By system: when a person has last discarded losses there.
+    discards: BTreeMap<usize, i64>,
     last_rest: Option<i64>,
     /// The system, serial and place of each live row at that time.
     in_step: BTreeSet<(usize, usize, Place)>,
@@ -67,6 +72,7 @@ impl Oracle {
             deltas: Vec::new(),
             slips: Vec::new(),
             approved_cascades: BTreeSet::new(),
+            discards: BTreeMap::new(),
             last_rest: None,
             in_step: BTreeSet::new(),
         }
@@ -110,6 +116,10 @@ impl Oracle {
             }
         }
         self.note_slips(system, writes);
+        // A transaction that was open during a discard has made its losses before that.
+        if writes.iter().any(|write| Some(&write.time) <= self.discards.get(&system)) {
+            self.note_discard(system);
+        }
     }
 
     fn note_insert(&mut self, system: usize, write: &Write, morhub: Morhub) {
@@ -233,7 +243,10 @@ impl Oracle {
     pub fn note_deed(&mut self, deed: Deed) {
         match deed {
             Deed::ApproveLosses(system) => self.slips.retain(|slip| slip.system != system),
-            Deed::DiscardLosses(system) => self.note_discard(system),
+            Deed::DiscardLosses { system, time } => {
+                self.discards.insert(system, time);
+                self.note_discard(system);
+            }
             Deed::ApproveCascade { system, key } => {
                 self.approved_cascades.insert((system, Place { table: Table::Customer, key }));
             }

@@ -169,7 +169,7 @@ impl Record<'_> {
     fn judge_total(&self, total: Option<i64>) -> Verdict {
         let [origin] = self.origins else { return Ok(()) };
         let possible = possible_totals(self.oracle.deltas.iter().filter(|delta| delta.origin == *origin));
-        if total.is_some_and(|total| possible.contains(&total)) {
+        if possible.contains(&total.unwrap_or(0)) {
             return Ok(());
         }
         Err(format!("has a total of {total:?}, and not {possible:?}"))

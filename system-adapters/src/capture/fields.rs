@@ -90,6 +90,11 @@ pub fn moved(table: &Table, column: Option<usize>, row: &Row, seen: &mut Digest)
     (std::mem::replace(seen, now) != now).then(|| table.time_in(at, row)).flatten()
 }
 
+fn claim_existence(shadow: &mut Shadow, is_deleted: bool, time: Timestamp, findings: &mut Findings) {
+    shadow.field(DELETED).time = time;
+    findings.claims.push((DELETED, Value::Bool(is_deleted), Dating { origin: Origin::Edit, time }));
+}
+
 impl<'s> Sighting<'s> {
     /// Brings a row's shadow up to date, and returns what has to be said of it.
     pub fn compare(&self, shadow: &mut Shadow, readings: Vec<Reading>) -> Findings<'s> {
@@ -171,10 +176,17 @@ impl<'s> Sighting<'s> {
 
     fn compare_burial(&self, shadow: &mut Shadow, buried: bool, findings: &mut Findings<'s>) {
         let held = shadow.fields.get_mut(DELETED).and_then(|known| known.held.take());
+        let logged = self.logged(self.table.tombstone.iter().map(|(at, _)| *at));
         if buried == shadow.buried {
+            // A row that came back, was edited and went again must not leave those edits as the last word.
+            let was_edited =
+                !findings.claims.is_empty() || !findings.counted.is_empty() || shadow.has_losses();
+            if buried && logged.is_some() && was_edited {
+                let time = claim_time(logged, shadow.newest_time(), self.now);
+                claim_existence(shadow, buried, time, findings);
+            }
             return;
         }
-        let logged = self.logged(self.table.tombstone.iter().map(|(at, _)| *at));
         let held_as = held.as_ref().map(|(loss, _)| loss.clone());
         let time = match held {
             // Newer edits may have reached the row while this waited, and it was not made over those.
@@ -203,10 +215,7 @@ impl<'s> Sighting<'s> {
                 return;
             }
             Verdict::PutBack => findings.overruled.push(DELETED),
-            Verdict::Pass | Verdict::Approved => {
-                shadow.field(DELETED).time = time;
-                findings.claims.push((DELETED, Value::Bool(buried), Dating { origin: Origin::Edit, time }));
-            }
+            Verdict::Pass | Verdict::Approved => claim_existence(shadow, buried, time, findings),
         }
         shadow.buried = buried;
     }

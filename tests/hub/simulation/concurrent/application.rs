@@ -8,7 +8,7 @@ use fastrand::Rng;
 use morhub_system_adapters::connector::Cause;
 use morhub_system_adapters::mapping::Native;
 
-/// Half of all statements go to this many of the oldest rows, so that they meet each other and morhub's.
+/// Many statements go to this many of the oldest rows, so that they meet those of other applications.
 const HOT_ROWS: usize = 3;
 /// No application inserts into a table of this many rows.
 const MAX_ROWS: usize = 45;
@@ -20,6 +20,8 @@ pub enum Statement {
     InsertKnown,
     /// Inserts a stranger under a key that a deleted row had.
     ReuseKey,
+    /// Moves an order to another customer.
+    Refer,
     Update,
     Blank,
     Delete,
@@ -74,6 +76,11 @@ impl Application<'_> {
             Statement::InsertKnown => self.insert_known(known),
             Statement::ReuseKey => self.reuse_key(),
             Statement::Undelete => self.undelete(),
+            Statement::Refer => {
+                self.table = Table::Order;
+                let Some(order) = self.pick_row(Table::Order) else { return };
+                self.change(Statement::Update, order, Column::Customer)
+            }
             Statement::Update | Statement::Blank | Statement::Delete | Statement::Rekey => {
                 let Some(row) = self.pick_row(self.table) else { return };
                 let column = self.pick_column();
@@ -100,7 +107,10 @@ impl Application<'_> {
 
     fn pick_row(&mut self, table: Table) -> Option<Row> {
         let mut rows = self.live_rows(table);
-        if self.random.bool() {
+        let is_in_focus = |row: &Row| self.db.in_focus.contains(&row.place);
+        if self.random.bool() && rows.iter().any(is_in_focus) {
+            rows.retain(is_in_focus);
+        } else if self.random.bool() {
             rows.truncate(HOT_ROWS);
         }
         self.random.choice(rows)

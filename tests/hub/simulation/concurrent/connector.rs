@@ -93,10 +93,14 @@ fn place_of(db: &Database, table: &Table, key: &[Native]) -> Option<Place> {
 }
 
 /// The rows that morhub sees under these IDs.
-fn rows_with_ids(db: &Database, table: &Table, ids: &[NativeId]) -> Vec<Row> {
+fn rows_with_ids(db: &mut Database, table: &Table, ids: &[NativeId]) -> Vec<Row> {
     let key = |id: &NativeId| Some(Vec::from_iter(id.parts(table.key_len)?.into_iter().map(Native::Text)));
-    let places = ids.iter().filter_map(|id| place_of(db, table, &key(id)?));
-    places.filter_map(|place| db.row(MORHUB, place).cloned()).collect()
+    let places = Vec::from_iter(ids.iter().filter_map(|id| place_of(db, table, &key(id)?)));
+    let rows = places.iter().filter_map(|place| db.row(MORHUB, *place).cloned()).collect();
+    if !places.is_empty() {
+        db.in_focus = places;
+    }
+    rows
 }
 
 /// The first columns of a row, in the order that the adapter has given them.
@@ -294,10 +298,11 @@ impl Entries for Connection {
 impl Rows for Connection {
     fn rows(&mut self, table: &Table, by: &[usize], ids: &[NativeId]) -> Result<Vec<mapping::Row>> {
         self.statement(|db| {
-            let read = |row: &Row| columns_of(db, table, row, table.watched_len);
             if by == table.key_places() {
-                return rows_with_ids(db, table, ids).iter().map(read).collect();
+                let rows = rows_with_ids(db, table, ids);
+                return rows.iter().map(|row| columns_of(db, table, row, table.watched_len)).collect();
             }
+            let read = |row: &Row| columns_of(db, table, row, table.watched_len);
             let is_wanted = |row: &mapping::Row| {
                 let parts = Vec::from_iter(by.iter().map(|at| row[*at].clone()));
                 native_id(&parts).is_some_and(|id| ids.contains(&id))
@@ -320,8 +325,9 @@ impl Rows for Connection {
 
     fn whole_rows(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashMap<NativeId, Value>> {
         self.statement(|db| {
+            let rows = rows_with_ids(db, table, ids);
             let whole = |row: &Row| table.whole(&columns_of(db, table, row, table.columns.len()));
-            rows_with_ids(db, table, ids).iter().map(|row| (id_of(db, row.place), whole(row))).collect()
+            rows.iter().map(|row| (id_of(db, row.place), whole(row))).collect()
         })
     }
 
@@ -365,9 +371,10 @@ fn toll_of_orders(count: usize) -> Toll {
 impl Cascades for Connection {
     fn foresee(&mut self, table: &Table, ids: &[NativeId], _: Depth) -> Result<HashMap<NativeId, Toll>> {
         self.statement(|db| {
+            let rows = rows_with_ids(db, table, ids);
             let toll =
                 |row: &Row| (id_of(db, row.place), toll_of_orders(db.children(MORHUB, row.place).len()));
-            rows_with_ids(db, table, ids).iter().map(toll).filter(|(_, toll)| !toll.is_empty()).collect()
+            rows.iter().map(toll).filter(|(_, toll)| !toll.is_empty()).collect()
         })
     }
 

@@ -64,6 +64,8 @@ impl Transaction {
 pub struct Database {
     pub layout: Layout,
     pub has_triggers: bool,
+    /// The rows that morhub has last asked for by their IDs. The application aims at those, to provoke races.
+    pub in_focus: Vec<Place>,
     clock: Clock,
     rows: BTreeMap<Place, Row>,
     /// An entry gets its number when it is made, so entries commit out of order.
@@ -80,6 +82,7 @@ impl Database {
         Self {
             layout,
             has_triggers: false,
+            in_focus: Vec::new(),
             clock,
             rows: BTreeMap::new(),
             log: BTreeMap::new(),

@@ -49,11 +49,12 @@ const ACTIONS: [(Action, usize); 24] = [
 ];
 
 /// What applications run between two of morhub's calls.
-const INTERRUPTIONS: [(Statement, usize); 10] = [
+const INTERRUPTIONS: [(Statement, usize); 11] = [
     (Statement::Insert, 16),
     (Statement::InsertKnown, 4),
     (Statement::ReuseKey, 4),
-    (Statement::Update, 80),
+    (Statement::Refer, 24),
+    (Statement::Update, 72),
     (Statement::Blank, 8),
     (Statement::Delete, 12),
     (Statement::Undelete, 4),

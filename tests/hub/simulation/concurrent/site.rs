@@ -108,6 +108,11 @@ impl Site {
         outcome
     }
 
+    /// A transaction that stays open, with its locks, until the applications pause.
+    pub fn begin<T>(&mut self, system: usize, table: Table, run: impl FnOnce(&mut Application) -> T) -> T {
+        self.execute(system, SESSIONS[1], table, run)
+    }
+
     /// Runs a statement in one of an application's sessions, which then may commit, roll back or stay open.
     pub fn run(&mut self, system: usize, statement: Statement) {
         let session = pick(&mut self.random, &SESSIONS);

@@ -233,6 +233,7 @@ fn a_discard_covers_a_row_that_was_late_when_the_others_were_counted() {
     let blank = |story: &mut Story| story.change(SHOP, CUSTOMERS, Blank, Note);
     let edit = |site: &mut Site| {
         let _locked = site.transact(SHOP, Table::Customer, |shop| shop.change_at(1, Update, Stock));
+        let _locked = site.begin(SHOP, Table::Customer, |shop| shop.change_at(1, Update, Stock));
     };
     check_interrupted(blank, edit);
 }
@@ -258,4 +259,18 @@ fn a_reference_that_follows_a_merged_row_to_another_key_is_no_edit() {
 #[test]
 fn the_seeds_give_both_answers() {
     assert_eq!(SEEDS.map(|seed| Rng::with_seed(seed).bool()), [true, false]);
+}
+
+#[test]
+fn a_row_that_comes_back_is_edited_and_goes_again_between_two_looks_stays_deleted() {
+    check(|story| {
+        story.delete(CRM, 1..=1);
+        story.settle();
+        story.hub.systems.lock().transact(CRM, Table::Customer, |crm| crm.run(Statement::Undelete, None));
+        story.set(CRM, 1, Note);
+        story.delete(CRM, 1..=1);
+        story.settle();
+        let site = story.hub.systems.lock();
+        assert!(site.databases[SHOP].committed_rows().all(|row| row.place.key != 1));
+    });
 }

@@ -1,9 +1,9 @@
 //! The commands that change the store. They wait there for whoever runs the master.
 
 use morhub_schemas::document::Values;
-use morhub_schemas::inquiry::Inquiry;
 use morhub_schemas::inventory::Inventory;
-use morhub_schemas::wire::{Order, Window};
+use morhub_schemas::verify::VerifyRequest;
+use morhub_schemas::wire::{AdapterCommand, Window};
 use morhub_schemas::{NativeId, Offset, RecordId, Timestamp, Value};
 use morhub_xref::Split;
 use serde::{Deserialize, Serialize};
@@ -48,7 +48,8 @@ pub enum Command {
     /// Stops or restarts the flow of the system and the subscriber of this name.
     Pause(String, bool),
     /// The reply is the adapter's report.
-    Inquire(String, Inquiry<RecordId>),
+    #[serde(rename = "inquire")]
+    Verify(String, VerifyRequest<RecordId>),
     /// The reply counts the records changed.
     Undo(Window),
     /// Makes the second record part of the first. This and the next four reply with a UDM. This and `Unmerge` are
@@ -73,7 +74,7 @@ pub enum Command {
     /// Lets an uninstalled system in again.
     Install(String),
     /// Rides in the system's feed until its adapter has carried it out.
-    Tell(String, Order),
+    Tell(String, AdapterCommand),
 }
 
 /// The first thing to be replayed.

@@ -10,13 +10,13 @@ use crate::housekeeping::retention::Trimmed;
 use crate::housekeeping::{reevaluation, renaming, retention};
 use crate::ingest::documents::{self, Posted, Way};
 use crate::ingest::intake::Intake;
-use crate::ingest::{absence, erasure, inventory, load, parcel, reservation};
+use crate::ingest::{absence, change_batch, erasure, inventory, load, reservation};
 use crate::operations::installing;
 use crate::operations::run::run_command;
 use crate::store::{Stage, Store};
 use morhub_schemas::config::Config;
-use morhub_schemas::inquiry::{Inquiry, Report};
-use morhub_schemas::wire::{Ask, Feed, Health, Parcel, ToMaster};
+use morhub_schemas::verify::{Report, VerifyRequest};
+use morhub_schemas::wire::{ChangeBatch, Feed, Health, Pull, ToMaster};
 use morhub_schemas::{Offset, RecordId, Timestamp, Value, World};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -28,14 +28,14 @@ pub struct Master {
     store: Store,
     config: Arc<Config>,
     batch: usize,
-    asks: BTreeMap<String, Ask>,
+    pulls: BTreeMap<String, Pull>,
     pacing: Pacing,
     membership: Membership,
     round: Option<Round>,
     /// The `Settle` commands that the current rounds will answer.
     settling_for: Vec<i64>,
-    /// The inquiries that adapters have yet to answer, by their commands' IDs.
-    inquiries: BTreeMap<i64, (String, Inquiry<RecordId>)>,
+    /// The verify requests that adapters have yet to answer, by their commands' IDs.
+    verify_requests: BTreeMap<i64, (String, VerifyRequest<RecordId>)>,
     /// The newest command that has been run or taken up.
     last_command: i64,
     /// When a command or a document last came.
@@ -56,17 +56,17 @@ impl Master {
         })?;
         let mut membership = Membership::new(&store, &config)?;
         membership.save_now(&store, world.now())?;
-        let asks = BTreeMap::new();
+        let pulls = BTreeMap::new();
         Ok(Self {
             store,
             config,
             batch,
-            asks,
+            pulls,
             pacing: Pacing::default(),
             membership,
             round: None,
             settling_for: Vec::new(),
-            inquiries: BTreeMap::new(),
+            verify_requests: BTreeMap::new(),
             last_command: 0,
             commanded_at: Timestamp::NEVER,
             tidied: Timestamp::NEVER,
@@ -91,7 +91,7 @@ impl Master {
 
     fn probe(&mut self, world: &mut dyn World, rounds: u32) -> Result<()> {
         let rounds = self.round.as_ref().map_or(rounds, |round| round.last.max(rounds));
-        self.round = Some(Round::first(world.stamp(), self.store.log().head()?.number, rounds));
+        self.round = Some(Round::first(world.nonce(), self.store.log().head()?.number, rounds));
         Ok(())
     }
 
@@ -109,10 +109,10 @@ impl Master {
         for message in inbox {
             match message {
                 _ if !self.config.has_adapter(message.system()) => {}
-                ToMaster::Parcel(parcel)
-                    if self.membership.halt(&parcel.system, parcel.contract).is_some() => {}
-                ToMaster::Parcel(parcel) => self.pacing.add(parcel),
-                ToMaster::Ask(ask) => self.hear(world, ask)?,
+                ToMaster::ChangeBatch(change_batch)
+                    if self.membership.halt(&change_batch.system, change_batch.contract).is_some() => {}
+                ToMaster::ChangeBatch(change_batch) => self.pacing.add(change_batch),
+                ToMaster::Pull(pull) => self.hear(world, pull)?,
                 ToMaster::Health(health) => self.note(world, health)?,
                 ToMaster::Waiting(system, waiting) => {
                     self.membership.note_waiting(&system, waiting, world.now())
@@ -126,7 +126,7 @@ impl Master {
             }
         }
         let live = self.pacing.take_live();
-        self.take_parcels(world, &live)?;
+        self.take_change_batches(world, &live)?;
         self.run_commands(world)?;
         self.judge_loads(world)?;
         self.judge_absences(world)?;
@@ -138,11 +138,12 @@ impl Master {
         if !feeds.is_empty() {
             return Ok(feeds);
         }
-        let parcels = if self.is_busy(world)? { self.pacing.take_next() } else { self.pacing.take_live() };
-        if parcels.is_empty() {
+        let change_batches =
+            if self.is_busy(world)? { self.pacing.take_next() } else { self.pacing.take_live() };
+        if change_batches.is_empty() {
             return Ok(feeds);
         }
-        self.take_parcels(world, &parcels)?;
+        self.take_change_batches(world, &change_batches)?;
         self.answer(world)
     }
 
@@ -152,15 +153,15 @@ impl Master {
             && self.pacing.has_room(self.store.log().head()?.number, self.batch, world.now()))
     }
 
-    /// Applies parcels in one transaction.
-    fn take_parcels(&mut self, world: &mut dyn World, parcels: &[Parcel]) -> Result<()> {
-        if parcels.is_empty() {
+    /// Applies change batches in one transaction.
+    fn take_change_batches(&mut self, world: &mut dyn World, change_batches: &[ChangeBatch]) -> Result<()> {
+        if change_batches.is_empty() {
             return Ok(());
         }
         let erasures = self.store.write(|| {
             let mut intake = Intake::new(&self.store, &self.config, world)?;
-            for parcel in parcels {
-                parcel::take(&mut intake, parcel)?;
+            for change_batch in change_batches {
+                change_batch::take(&mut intake, change_batch)?;
             }
             Ok(intake.erasures())
         })?;
@@ -189,12 +190,12 @@ impl Master {
 
     /// Looks for the former rows of each system that is installed again, once all that it has found has a record.
     fn judge_absences(&mut self, world: &mut dyn World) -> Result<()> {
-        for (system, ask) in &self.asks {
+        for (system, pull) in &self.pulls {
             if self.membership.members[system].has_absences
-                && self.membership.halt(system, ask.contract).is_none()
-                && ask.wants_records
-                && ask.hub == Some(self.store.hub())
-                && self.store.log().knows(ask.since)?
+                && self.membership.halt(system, pull.contract).is_none()
+                && pull.wants_records
+                && pull.hub == Some(self.store.hub())
+                && self.store.log().knows(pull.since)?
                 && self.store.loads().of(system)?.is_none()
             {
                 self.ingest(world, |intake| absence::judge_absences(intake, system))?;
@@ -206,25 +207,28 @@ impl Master {
 
     fn answer(&mut self, world: &mut dyn World) -> Result<Vec<(String, Feed)>> {
         let mut feeds = Vec::new();
-        for (system, ask) in &self.asks {
-            let inquiry = self.inquiries.iter().find(|(_, (asked, _))| asked == system && !ask.halted);
-            let ask = &Ask { at_once: ask.at_once || inquiry.is_some(), ..ask.clone() };
-            let mut feed = answer::answer_ask(
+        for (system, pull) in &self.pulls {
+            let verify_request =
+                self.verify_requests.iter().find(|(_, (asked, _))| asked == system && !pull.halted);
+            let pull = &Pull { at_once: pull.at_once || verify_request.is_some(), ..pull.clone() };
+            let mut feed = answer::answer_pull(
                 &self.store,
                 &self.config,
-                ask,
+                pull,
                 &self.membership,
                 self.round.as_ref(),
                 world.now(),
                 self.batch,
             )?;
-            if let Some((feed, (id, (_, inquiry)))) = feed.as_mut().zip(inquiry) {
-                feed.inquiry =
-                    Some((*id, answer::fill_inquiry(&self.store, &self.config, system, inquiry.clone())?));
+            if let Some((feed, (id, (_, verify_request)))) = feed.as_mut().zip(verify_request) {
+                feed.verify_request = Some((
+                    *id,
+                    answer::fill_verify_request(&self.store, &self.config, system, verify_request.clone())?,
+                ));
             }
             feeds.extend(feed.map(|feed| (system.clone(), feed)));
         }
-        self.asks.retain(|system, _| feeds.iter().all(|(answered, _)| answered != system));
+        self.pulls.retain(|system, _| feeds.iter().all(|(answered, _)| answered != system));
         Ok(feeds)
     }
 
@@ -248,35 +252,35 @@ impl Master {
         !world.now().is_due(self.commanded_at, TIDY_MILLIS)
     }
 
-    fn hear(&mut self, world: &mut dyn World, ask: Ask) -> Result<()> {
-        if self.membership.has_lost_its_tables(&self.store, &ask)? {
-            self.ingest(world, |intake| installing::reinstall(intake, &ask.system))?;
+    fn hear(&mut self, world: &mut dyn World, pull: Pull) -> Result<()> {
+        if self.membership.has_lost_its_tables(&self.store, &pull)? {
+            self.ingest(world, |intake| installing::reinstall(intake, &pull.system))?;
             self.membership.read_stages(&self.store)?;
         }
         let now = world.now();
-        self.pacing.hear(&ask, now);
-        let place = if ask.hub != Some(self.store.hub()) {
+        self.pacing.hear(&pull, now);
+        let place = if pull.hub != Some(self.store.hub()) {
             LogPlace::OfAnotherHub
-        } else if self.store.log().knows(ask.since)? {
+        } else if self.store.log().knows(pull.since)? {
             LogPlace::Known
         } else {
             LogPlace::Unknown
         };
-        self.membership.hear(&ask, place, now);
-        self.membership.locate(&self.store, &ask)?;
-        self.membership.look_for_other_copy(&self.store, &ask, place)?;
-        // The orders that another log's adapter has obeyed, and the scans that it has ended, are not this store's.
+        self.membership.hear(&pull, place, now);
+        self.membership.locate(&self.store, &pull)?;
+        self.membership.look_for_other_copy(&self.store, &pull, place)?;
+        // The commands that another log's adapter has obeyed, and the scans that it has ended, are not this store's.
         if place == LogPlace::Known {
-            self.store.commands().forget_orders(&ask.system, ask.obeyed)?;
+            self.store.commands().forget_adapter_commands(&pull.system, pull.obeyed)?;
             // An adapter wants no records until the master has all that its first scans have found.
-            if ask.wants_records {
-                load::end_scans(&self.store, &ask.system, ask.since.number)?;
+            if pull.wants_records {
+                load::end_scans(&self.store, &pull.system, pull.since.number)?;
             }
         }
         if let Some(round) = &mut self.round {
-            round.hear(&ask);
+            round.hear(&pull);
         }
-        self.asks.insert(ask.system.clone(), ask);
+        self.pulls.insert(pull.system.clone(), pull);
         Ok(())
     }
 
@@ -284,16 +288,16 @@ impl Master {
         if health.uninstalled && self.membership.members[&health.system].stage == Stage::Leaving {
             self.ingest(world, |intake| installing::forget_system(intake, &health.system))?;
             self.membership.read_stages(&self.store)?;
-            self.asks.remove(&health.system);
+            self.pulls.remove(&health.system);
         }
         self.membership.note(health, world.now());
         Ok(())
     }
 
     fn report(&mut self, system: &str, id: i64, report: &Report) -> Result<()> {
-        if self.inquiries.get(&id).is_some_and(|(asked, _)| asked == system) {
+        if self.verify_requests.get(&id).is_some_and(|(asked, _)| asked == system) {
             self.store.write(|| self.store.commands().finish(id, Some(&Ok(serde_json::json!(report)))))?;
-            self.inquiries.remove(&id);
+            self.verify_requests.remove(&id);
         }
         Ok(())
     }
@@ -327,8 +331,8 @@ impl Master {
             match command {
                 Command::Settle => settles.push((id, MAX_ROUNDS)),
                 Command::Flush => settles.push((id, FLUSH_ROUNDS)),
-                Command::Inquire(system, inquiry) => {
-                    self.inquiries.insert(id, (system, inquiry));
+                Command::Verify(system, verify_request) => {
+                    self.verify_requests.insert(id, (system, verify_request));
                 }
                 _ => others.push((id, command)),
             }
@@ -387,7 +391,7 @@ impl Master {
         if !self.store.commands().pending_after(self.last_command)?.is_empty() {
             return Ok(());
         }
-        if let Some(next) = round.next(world.stamp(), self.store.log().head()?.number) {
+        if let Some(next) = round.next(world.nonce(), self.store.log().head()?.number) {
             self.round = Some(next);
             return Ok(());
         }

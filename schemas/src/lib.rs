@@ -13,7 +13,7 @@ pub use model::{
     excerpt, json, millis, parse_span, size_of_value, slot, spreadsheet_text, text_of, unreadable,
 };
 pub use protocol::{
-    Dating, Origin, Problem, ProblemKind, Request, RequestResult, Status, Upkeep, inquiry, inventory, wire,
+    Control, Dating, Origin, Problem, ProblemKind, Request, RequestResult, Status, inventory, verify, wire,
 };
 
 /// The property under which a delete is claimed. No type may declare it.

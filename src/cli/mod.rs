@@ -31,7 +31,7 @@ use crate::failure::Result;
 use crate::project::Project;
 use args::{Cli, Command};
 use morhub_master_adapter::Command::Tell;
-use morhub_schemas::wire::Order;
+use morhub_schemas::wire::AdapterCommand;
 
 pub enum Outcome {
     Done,
@@ -82,7 +82,7 @@ pub fn run(Cli { config, json, command, .. }: Cli) -> Result<Outcome> {
         Command::Rescan { system } => {
             let project = project()?;
             project.check_adapter(&system)?;
-            return sync::run(&project, vec![Tell(system, Order::Rescan)], json);
+            return sync::run(&project, vec![Tell(system, AdapterCommand::Rescan)], json);
         }
         Command::Problems { action } => return problems::run(&project()?, action, json),
     }

@@ -6,7 +6,7 @@ use crate::failure::Result;
 use crate::project::Project;
 use crate::service::verifying::{Finding, differences, left_out, mend};
 use crate::wording::{optional, shown};
-use morhub_schemas::inquiry::{Difference, DifferenceKind};
+use morhub_schemas::verify::{Difference, DifferenceKind};
 
 pub fn run(project: &Project, repair: bool, json: bool) -> Result<Outcome> {
     let found = differences(project)?;

@@ -11,7 +11,7 @@ use axum::routing::post;
 use hmac::{Hmac, KeyInit, Mac};
 use morhub_master_adapter::Command;
 use morhub_schemas::Timestamp;
-use morhub_schemas::wire::Order;
+use morhub_schemas::wire::AdapterCommand;
 use sha2::Sha256;
 use std::sync::Arc;
 
@@ -49,8 +49,15 @@ async fn changed(
     }
     app.with_store(move |_, store| {
         // The first that waits may be on its way to the adapter already, and so miss this change.
-        if store.commands().orders(&name, 0)?.iter().filter(|(_, order)| *order == Order::Look).count() < 2 {
-            store.commands().submit(&[Command::Tell(name, Order::Look)], Timestamp::now())?;
+        if store
+            .commands()
+            .for_adapter(&name, 0)?
+            .iter()
+            .filter(|(_, command)| *command == AdapterCommand::Look)
+            .count()
+            < 2
+        {
+            store.commands().submit(&[Command::Tell(name, AdapterCommand::Look)], Timestamp::now())?;
         }
         Ok(StatusCode::ACCEPTED.into_response())
     })

@@ -19,7 +19,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-/// The most rows in a transaction, requests in a parcel and log entries in a feed.
+/// The most rows in a transaction, requests in a change batch and log entries in a feed.
 pub const BATCH: usize = 1000;
 
 #[derive(Clone)]

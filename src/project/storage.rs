@@ -165,8 +165,8 @@ impl Project {
         if let Place::File(path) = &place {
             store = home::located(self, store, path)?;
         }
-        if store.erasures().is_sweep_owed()?
-            && let Err(failure) = copies::sweep(self, &store)
+        if store.erasures().is_scrub_owed()?
+            && let Err(failure) = copies::scrub(self, &store)
         {
             tracing::warn!("{}", failure.message());
         }

@@ -42,10 +42,10 @@ fn announcer(project: &Project, system: &str, broker: &Broker) -> Result<Announc
     Ok(Announcer::start(format!("system {system}"), peer, tell)?)
 }
 
-/// Says what a rejoin cannot put right.
-fn warn_of_rejoin(project: &Project, system: &str) {
+/// Says what a resync cannot put right.
+fn warn_of_resync(project: &Project, system: &str) {
     tracing::warn!(
-        "system {system}: its database or the master store has been restored; rejoining. If it was the store, repeat \
+        "system {system}: its database or the master store has been restored; resyncing. If it was the store, repeat \
          the undos and programs' requests since its backup. A new row that this system had sent and not yet heard back \
          about is matched again, and comes back or is doubled if another system has since deleted it or changed its key"
     );
@@ -267,8 +267,8 @@ impl super::Worker for Worker {
             (true, None) => tracing::info!("system {} goes on", self.system),
             _ => {}
         }
-        if step.as_ref().is_ok_and(|step| step.rejoined) {
-            warn_of_rejoin(&self.project, &self.system);
+        if step.as_ref().is_ok_and(|step| step.resynced) {
+            warn_of_resync(&self.project, &self.system);
         }
         if let Ok(step) = &step
             && !std::mem::replace(&mut self.awaits_load, step.awaits_load)

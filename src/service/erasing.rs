@@ -30,9 +30,9 @@ pub fn erase(project: &Project, store: &Store, udm: &Udm) -> Result<(Value, Stri
     let mut out_of_reach = reach::out_of_reach(store, &project.config, &erased)?;
     let mut reply = CommandClient::open(project)?.ask(Command::Erase(udm.id))?;
     let settled = sync::settle(project, Vec::new());
-    let swept = copies::sweep(project, store);
+    let scrubbed = copies::scrub(project, store);
     store.purge()?;
-    swept?;
+    scrubbed?;
     settled.map_err(|failure| {
         Failure::Failed(format!(
             "it is erased in the master, and its rows go at the next sync: {}",
@@ -76,7 +76,7 @@ fn describe(place: &OutOfReach) -> String {
                 "A row of it, or of what it owns, is still in {system}: see `morhub problems` and `morhub status`."
             )
         }
-        OutOfReach::Twin(system) => format!(
+        OutOfReach::EqualRow(system) => format!(
             "The `doubles` problem of {system} holds a record that equals an erased one: discard it to erase that too."
         ),
     }

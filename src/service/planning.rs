@@ -184,7 +184,7 @@ pub fn plan(project: &Project) -> Result<Plan> {
         let copied = project.adapter(system).and_then(|mut adapter| {
             let both = adapter
                 .installation()
-                .and_then(|sql| Ok((sql, adapter.rehearse(&folder.path().join(format!("{system}.db")))?)));
+                .and_then(|sql| Ok((sql, adapter.dry_run(&folder.path().join(format!("{system}.db")))?)));
             both.map_err(|error| project.blame(system, error))
         });
         match copied {

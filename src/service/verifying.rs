@@ -4,9 +4,9 @@ use super::{status, sync};
 use crate::failure::{Failure, Result};
 use crate::project::{BATCH, Project};
 use crate::runtime::command_client::CommandClient;
-use morhub_master_adapter::{Command, Stage, Store, fill_inquiry};
-use morhub_schemas::inquiry::{Difference, DifferenceKind, Inquiry, Report};
-use morhub_schemas::wire::{MESSAGE_BYTES, Order};
+use morhub_master_adapter::{Command, Stage, Store, fill_verify_request};
+use morhub_schemas::verify::{Difference, DifferenceKind, Report, VerifyRequest};
+use morhub_schemas::wire::{AdapterCommand, MESSAGE_BYTES};
 use morhub_schemas::{Position, RecordId, size_of_value, to_json};
 use morhub_system_adapters::Adapter;
 use serde::Serialize;
@@ -35,16 +35,16 @@ struct Comparison<'a> {
 }
 
 impl Comparison<'_> {
-    fn ask(&mut self, inquiry: Inquiry<RecordId>) -> Result<Option<String>> {
+    fn ask(&mut self, verify_request: VerifyRequest<RecordId>) -> Result<Option<String>> {
         let Self { project, store, system, .. } = *self;
         let report: Report = match &mut self.witness {
             Witness::Own(adapter) => adapter
-                .inquire(&fill_inquiry(store, &project.config, system, inquiry)?)
+                .verify(&fill_verify_request(store, &project.config, system, verify_request)?)
                 .map_err(|error| project.blame(system, error))?,
             Witness::Hub(client) => {
                 let mut sound = Instant::now();
                 let check = |store: &Store| sync::check_systems(project, store, false, &mut sound);
-                let reply = client.ask_while(Command::Inquire(system.to_owned(), inquiry), check)?;
+                let reply = client.ask_while(Command::Verify(system.to_owned(), verify_request), check)?;
                 serde_json::from_str(&reply.to_string())
                     .map_err(|error| Failure::Failed(error.to_string()))?
             }
@@ -70,14 +70,14 @@ impl Comparison<'_> {
             }
             if batch.len() == BATCH || bytes >= MESSAGE_BYTES {
                 bytes = 0;
-                self.ask(Inquiry::Records(std::mem::take(&mut batch)))?;
+                self.ask(VerifyRequest::Records(std::mem::take(&mut batch)))?;
             }
             Ok(())
         })?;
-        self.ask(Inquiry::Records(batch))?;
+        self.ask(VerifyRequest::Records(batch))?;
         let mut next = only.is_none_or(|only| only.contains(&None)).then_some(None);
         while let Some(after) = next {
-            next = self.ask(Inquiry::Rows(type_name.to_owned(), after))?.map(Some);
+            next = self.ask(VerifyRequest::Rows(type_name.to_owned(), after))?.map(Some);
         }
         Ok(())
     }
@@ -141,10 +141,10 @@ pub fn left_out(project: &Project) -> Result<String> {
 /// Has the systems that differ read and written again. Returns the differences that are left.
 pub fn mend(project: &Project, found: &[Finding]) -> Result<Vec<Finding>> {
     let systems = BTreeSet::from_iter(found.iter().map(|finding| &finding.system));
-    let orders = |system: &String| {
-        [Order::Rescan, Order::Replay(Position::default(), None)]
+    let commands = |system: &String| {
+        [AdapterCommand::Rescan, AdapterCommand::Replay(Position::default(), None)]
             .map(|order| Command::Tell(system.clone(), order))
     };
-    sync::settle(project, systems.into_iter().flat_map(orders).collect())?;
+    sync::settle(project, systems.into_iter().flat_map(commands).collect())?;
     differences(project)
 }

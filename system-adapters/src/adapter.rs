@@ -7,7 +7,7 @@ use crate::session::{Arrival, Explainer, Outcome, Session, Step, Waiting};
 use crate::state::State;
 use crate::{Error, Result};
 use morhub_schemas::config::Config;
-use morhub_schemas::inquiry::{Inquiry, Report};
+use morhub_schemas::verify::{Report, VerifyRequest};
 use morhub_schemas::wire::{Feed, Halt, ToMaster};
 use morhub_schemas::{Timestamp, World};
 use std::path::Path;
@@ -23,12 +23,12 @@ pub struct Adapter {
     batch: usize,
     /// As they were when it was made.
     resolved: Resolved,
-    /// See [`morhub_schemas::wire::Ask::address`].
+    /// See [`morhub_schemas::wire::Pull::address`].
     address: Option<String>,
     /// While it has no session, and waits to open one.
     arrival: Option<Arrival>,
     session: Option<Session>,
-    is_rehearsal: bool,
+    is_dry_run: bool,
     /// Its server has gone silent, so every further use of the connection would wait as long again.
     is_cut_off: bool,
     explainer: Explainer,
@@ -51,7 +51,7 @@ impl Adapter {
             address: None,
             arrival: None,
             session: None,
-            is_rehearsal: false,
+            is_dry_run: false,
             is_cut_off: false,
             explainer: Explainer::default(),
             awaited: Timestamp::NEVER,
@@ -82,19 +82,19 @@ impl Adapter {
     }
 
     /// The same adapter on a private copy of its database, which is made in `file`.
-    pub fn rehearse(&mut self, file: &Path) -> Result<Self> {
+    pub fn dry_run(&mut self, file: &Path) -> Result<Self> {
         let copy = self.db.copy_for_dry_run(&self.resolved.tables, file)?;
-        Ok(Self { is_rehearsal: true, ..Self::new(&self.system, self.config.clone(), copy, self.batch)? })
+        Ok(Self { is_dry_run: true, ..Self::new(&self.system, self.config.clone(), copy, self.batch)? })
     }
 
-    /// Readies it for [`Self::inquire`], after which it must not be stepped. Returns what could not be read.
+    /// Readies it for [`Self::verify`], after which it must not be stepped. Returns what could not be read.
     pub fn look(&mut self) -> Result<Vec<String>> {
         Ok(crate::connector::look(&mut *self.db, &self.resolved.tables)?.into_iter().flatten().collect())
     }
 
-    /// Answers an inquiry without a master, and without installing anything.
-    pub fn inquire(&mut self, inquiry: &Inquiry) -> Result<Report> {
-        verify::answer(&mut *self.db, &self.resolved.tables, inquiry)
+    /// Answers a verify request without a master, and without installing anything.
+    pub fn verify(&mut self, verify_request: &VerifyRequest) -> Result<Report> {
+        verify::answer(&mut *self.db, &self.resolved.tables, verify_request)
     }
 
     /// What it has been waiting for in its last step, in words that follow "waiting for".
@@ -105,7 +105,10 @@ impl Adapter {
     /// Whether the step for these feeds should be put off, for the sake of an application that is busy.
     pub fn must_give_way(&mut self, inbox: &[Feed], now: Timestamp) -> bool {
         let is_awaited = |feed: &Feed| {
-            feed.probe != 0 || feed.inquiry.is_some() || feed.halt.is_some() || !feed.orders.is_empty()
+            feed.probe != 0
+                || feed.verify_request.is_some()
+                || feed.halt.is_some()
+                || !feed.commands.is_empty()
         };
         if inbox.iter().any(is_awaited) {
             self.awaited = now;
@@ -135,8 +138,8 @@ impl Adapter {
         let error = match stepped {
             Ok(mut step) => {
                 for message in &mut step.messages {
-                    if let ToMaster::Ask(ask) = message {
-                        ask.address.clone_from(&self.address);
+                    if let ToMaster::Pull(pull) = message {
+                        pull.address.clone_from(&self.address);
                     }
                 }
                 return Ok(step);
@@ -166,7 +169,7 @@ impl Adapter {
             arrival.disturb();
         }
         match (&error, &mut self.session) {
-            (Error::Again | Error::Busy, Some(session)) => session.ask_again(),
+            (Error::Again | Error::Busy, Some(session)) => session.pull_again(),
             _ => self.session = None,
         }
         if matches!(error, Error::Again) { Ok(Step { busy: true, ..Step::default() }) } else { Err(error) }
@@ -194,7 +197,7 @@ impl Adapter {
                     arrival.back_off(world.now());
                 }
                 let mut session = opened?;
-                if self.is_rehearsal {
+                if self.is_dry_run {
                     session.keep_effects();
                 }
                 self.arrival = None;

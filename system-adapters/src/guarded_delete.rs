@@ -4,7 +4,7 @@
 //! is left to cascade by itself, whether through a foreign key or through the application's triggers.
 
 use crate::Result;
-use crate::connector::{Cause, Count, Depth, Refusal, Savepoint, Toll, Write, names_table};
+use crate::connector::{Cause, Count, Dependents, Depth, Refusal, Savepoint, Write, names_table};
 use crate::mapping::{Row, Table, native_id};
 use crate::transaction::Transaction;
 use morhub_schemas::NativeId;
@@ -20,13 +20,13 @@ pub struct Target<'t> {
 }
 
 pub enum Obstacle {
-    Children(Toll),
+    Children(Dependents),
     Refused(Refusal),
 }
 
 impl Target<'_> {
-    fn allows(&self, toll: &Toll) -> bool {
-        toll.is_shown_in(self.approved.unwrap_or_default())
+    fn allows(&self, dependents: &Dependents) -> bool {
+        dependents.is_shown_in(self.approved.unwrap_or_default())
     }
 }
 
@@ -35,8 +35,8 @@ fn is_approved_for_good(table: &Table, other: &str) -> bool {
 }
 
 /// Leaves out what may go with one row of a table without a question.
-fn excuse(toll: &mut Toll, table: &Table) {
-    toll.excuse(|other, count| {
+fn excuse(dependents: &mut Dependents, table: &Table) {
+    dependents.excuse(|other, count| {
         let is_index = table.aftermath.search_indexes.iter().any(|index| index == other);
         is_approved_for_good(table, other) || (is_index && count <= Count::Rows(1))
     });
@@ -70,13 +70,13 @@ pub fn soft_delete_guarded(
     excuse(&mut foreseen, table);
     for (target, obstacle) in targets.iter().zip(&mut obstacles) {
         if !target.allows(&foreseen) {
-            *obstacle = Some(Obstacle::Children(Toll::default()));
+            *obstacle = Some(Obstacle::Children(Dependents::default()));
         }
     }
     try_deletes(tx, table, targets, &mut obstacles)?;
     for obstacle in &mut obstacles {
-        if let Some(Obstacle::Children(toll)) = obstacle {
-            toll.merge(foreseen.clone());
+        if let Some(Obstacle::Children(dependents)) = obstacle {
+            dependents.merge(foreseen.clone());
         }
     }
     Ok(obstacles)
@@ -128,15 +128,15 @@ pub fn foresee(
     table: &Table,
     ids: &[NativeId],
     depth: Depth,
-) -> Result<HashMap<NativeId, Toll>> {
-    let mut tolls = match tx.db.cascades() {
+) -> Result<HashMap<NativeId, Dependents>> {
+    let mut dependents_by_row = match tx.db.cascades() {
         Some(db) => db.foresee(table, ids, depth)?,
         None => count_mapped_children(tx, table, ids)?,
     };
-    for toll in tolls.values_mut() {
-        excuse(toll, table);
+    for dependents in dependents_by_row.values_mut() {
+        excuse(dependents, table);
     }
-    Ok(tolls)
+    Ok(dependents_by_row)
 }
 
 /// In a system that is not a database, only the map tells what refers to what.
@@ -144,8 +144,8 @@ fn count_mapped_children(
     tx: &mut Transaction,
     table: &Table,
     ids: &[NativeId],
-) -> Result<HashMap<NativeId, Toll>> {
-    let mut tolls = HashMap::<NativeId, Toll>::new();
+) -> Result<HashMap<NativeId, Dependents>> {
+    let mut dependents_by_row = HashMap::<NativeId, Dependents>::new();
     for reference in &table.referrers {
         let parents = Vec::from_iter(tx.db.referred_to(table, reference, ids)?);
         if parents.is_empty() {
@@ -158,12 +158,12 @@ fn count_mapped_children(
                     continue;
                 };
                 if child.rank != table.rank || child.id_of(&row).as_ref() != Some(&parent) {
-                    tolls.entry(parent).or_default().add(&child.name, Count::Rows(1));
+                    dependents_by_row.entry(parent).or_default().add(&child.name, Count::Rows(1));
                 }
             }
         }
     }
-    Ok(tolls)
+    Ok(dependents_by_row)
 }
 
 fn hold_parents(
@@ -174,13 +174,13 @@ fn hold_parents(
     depth: Depth,
 ) -> Result<()> {
     let free = unhindered(obstacles);
-    let mut tolls =
+    let mut dependents_by_row =
         foresee(tx, table, &Vec::from_iter(free.iter().map(|at| targets[*at].id.clone())), depth)?;
     for at in free {
-        if let Some(toll) = tolls.remove(targets[at].id)
-            && !targets[at].allows(&toll)
+        if let Some(dependents) = dependents_by_row.remove(targets[at].id)
+            && !targets[at].allows(&dependents)
         {
-            obstacles[at] = Some(Obstacle::Children(toll));
+            obstacles[at] = Some(Obstacle::Children(dependents));
         }
     }
     Ok(())
@@ -203,9 +203,9 @@ fn try_deletes(
         let savepoint = Savepoint::open(tx.db)?.expect("a connector that has cascades has savepoints");
         let deletes = Vec::from_iter(group.iter().map(|at| targets[*at].write.clone()));
         let db = tx.db.cascades().expect("only a database's deletes are tried");
-        let (written, mut toll) = db.delete(table, &deletes)?;
-        excuse(&mut toll, table);
-        if toll.is_empty() || matches!(group, [only] if targets[*only].allows(&toll)) {
+        let (written, mut dependents) = db.delete(table, &deletes)?;
+        excuse(&mut dependents, table);
+        if dependents.is_empty() || matches!(group, [only] if targets[*only].allows(&dependents)) {
             savepoint.release(tx.db)?;
             for (at, written) in group.iter().zip(written) {
                 obstacles[*at] = written.err().map(Obstacle::Refused);
@@ -214,7 +214,7 @@ fn try_deletes(
         }
         savepoint.undo(tx.db)?;
         if let [only] = group {
-            obstacles[*only] = Some(Obstacle::Children(toll));
+            obstacles[*only] = Some(Obstacle::Children(dependents));
         } else {
             let (first, second) = group.split_at(group.len() / 2);
             groups.extend([second, first]);

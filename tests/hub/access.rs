@@ -91,7 +91,7 @@ fn each_kind_of_map_works_with_its_grants(engine: Engine) {
         a.execute("update people set city = 'Bergen'; delete from people where name = 'Bo'");
         site.sync();
         assert_eq!(b.rows(PEOPLE), ["Ann|Bergen"], "{keys:?}");
-        // Neither a rejoin nor a change of the map needs more.
+        // Neither a resync nor a change of the map needs more.
         site.morhub("restore backup.db").exits(0);
         site.reconfigure("person.fields.phone = 'phone'", "person.fields.phone = 'kind'");
         a.execute("update people set city = 'Bodø'");

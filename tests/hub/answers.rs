@@ -86,7 +86,7 @@ fn a_merge_asks_where_several_records_become_equal() {
 }
 
 #[test]
-fn a_rejoin_does_not_take_a_deleted_copy_for_a_deleted_record() {
+fn a_resync_does_not_take_a_deleted_copy_for_a_deleted_record() {
     let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", ""]);
     site.morhub("backup backup.db").exits(0);
     site.morhub("merge person a:1 a:2").exits(0);

@@ -9,7 +9,7 @@ on_every_engine!(
     spaces_sparse_columns_and_match_keys_are_held,
     daily_use_is_no_loss,
     a_new_row_does_not_hide_the_delete_of_all_others,
-    wishes_are_held_like_edits,
+    staged_requests_are_held_like_edits,
     an_answer_covers_only_what_was_shown;
     on_servers: a_mass_delete_beside_a_writer_is_held_whole,
 );
@@ -91,9 +91,9 @@ fn daily_use_is_no_loss(engine: Engine) {
     assert_eq!(a.rows(everything), b.rows(everything));
 }
 
-fn wishes_are_held_like_edits(engine: Engine) {
+fn staged_requests_are_held_like_edits(engine: Engine) {
     let (site, [a, b]) = crowded(engine, "capture = 'staging'", 30);
-    let wish = |column: &str, value: &str, last: usize| {
+    let staged_request = |column: &str, value: &str, last: usize| {
         a.execute(&format!(
             "delete from morhub_staging; insert into morhub_staging (type, native_id, {column})
              select 'person', concat(id, ''), {value} from people where id <= {last}"
@@ -101,13 +101,13 @@ fn wishes_are_held_like_edits(engine: Engine) {
     };
     let statuses = "select status, count(*) from morhub_staging group by status";
     for (column, value) in [("changes", r#"'{"city": ""}'"#), ("deleted", "true")] {
-        wish(column, value, 30);
+        staged_request(column, value, 30);
         site.sync_with_problems(&[HELD]);
         site.morhub("problems discard --all").exits(0);
         assert_eq!(a.rows(statuses), ["rejected|30"]);
         assert_both([&a, &b], "select count(*) from people where city = 'Oslo'", &["30"]);
     }
-    wish("deleted", "true", 20);
+    staged_request("deleted", "true", 20);
     site.sync_with_problems(&[HELD]);
     site.morhub("problems approve --all").exits(0);
     assert_eq!(

@@ -111,8 +111,8 @@ fn json_that_no_value_can_hold_is_one_fields_problem() {
     site.assert_quiet(&[&a, &b]);
 }
 
-/// Has every parcel that is put into the application's outbox changed.
-fn spoil_parcels(app: &App, old: &str, new: &str) {
+/// Has every change batch that is put into the application's outbox changed.
+fn spoil_change_batches(app: &App, old: &str, new: &str) {
     app.execute(&format!(
         "create trigger spoil after insert on morhub_outbox begin
             update morhub_outbox set body = replace(body, '{old}', '{new}') where name = new.name;
@@ -125,7 +125,7 @@ fn a_request_that_the_master_cannot_read_is_kept_and_the_rest_go_on() {
     let deep = format!("{}{}", "[".repeat(200), "]".repeat(200));
     for unreadable in [r#""\ud800""#, &deep] {
         let (site, [a, b]) = shop::with_birch(Engine::Sqlite);
-        spoil_parcels(&a, r#""222""#, unreadable);
+        spoil_change_batches(&a, r#""222""#, unreadable);
         a.execute("update customers set phone = '222'; insert into customers (name) values ('Elm')");
         site.sync_with_problems(&["unreadable|a|1"]);
         assert_eq!(b.rows(CUSTOMERS), ["Birch|111|Oslo", "Elm|null|null"]);
@@ -135,9 +135,9 @@ fn a_request_that_the_master_cannot_read_is_kept_and_the_rest_go_on() {
 }
 
 #[test]
-fn a_parcel_from_another_version_stays_in_its_outbox() {
+fn a_change_batch_from_another_version_stays_in_its_outbox() {
     let (site, [a, b]) = shop::with_birch(Engine::Sqlite);
-    spoil_parcels(&a, r#""changes""#, r#""novelty": 1, "changes""#);
+    spoil_change_batches(&a, r#""changes""#, r#""novelty": 1, "changes""#);
     a.execute("update customers set phone = '222'");
     let _hub = site.run();
     wait_until("it is a problem", || columns(&site.problems(), &["kind"]) == ["document"]);

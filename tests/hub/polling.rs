@@ -6,14 +6,14 @@ use crate::harness::{Engine, columns, on_every_engine, on_rest, wait_until};
 
 on_every_engine!(
     a_poll_finds_every_kind_of_change,
-    a_twin_gets_no_second_row,
+    a_duplicate_gets_no_second_row,
     a_reused_id_waits_for_a_word,
     an_edit_is_dated_by_the_best_source,
     data_older_than_the_history_is_a_lost_claim,
     a_scheduled_rescan_finds_what_nothing_else_does,
 );
 
-on_rest!(a_poll_finds_every_kind_of_change, a_twin_gets_no_second_row, a_reused_id_waits_for_a_word);
+on_rest!(a_poll_finds_every_kind_of_change, a_duplicate_gets_no_second_row, a_reused_id_waits_for_a_word);
 
 const DATED: &str = "capture = 'poll'\nevery = '50ms'\nmodified = 'changed'";
 
@@ -50,7 +50,7 @@ fn a_poll_finds_every_kind_of_change(engine: Engine) {
     }
 }
 
-fn a_twin_gets_no_second_row(engine: Engine) {
+fn a_duplicate_gets_no_second_row(engine: Engine) {
     let (site, [a, b]) = people::empty(engine, ["capture = 'poll'\nevery = '1h'", ""]);
     let _hub = site.run();
     site.sync();

@@ -233,7 +233,7 @@ fn a_value_that_morhub_wrote_since_the_backup_does_not_gain_the_apis_priority() 
 }
 
 #[test]
-fn a_rejoin_warns_that_the_file_may_have_gone_back_unseen() {
+fn a_resync_warns_that_the_file_may_have_gone_back_unseen() {
     let (site, [a, _], _api) = pair(1, "");
     site.sync();
     back_up(&site);

@@ -9,7 +9,7 @@ on_every_engine!(
     a_restored_application_regains_ten_edits_and_keeps_a_new_one,
     an_application_is_restored_under_a_running_hub,
     a_restored_application_regains_rows_and_deletes,
-    a_backup_with_unread_rows_makes_no_twins,
+    a_backup_with_unread_rows_makes_no_duplicates,
     a_restored_application_wins_nothing_by_priority_or_rounding,
     a_restored_master_regains_edits_rows_and_deletes,
     a_restored_master_regains_priorities_and_exact_values,
@@ -134,7 +134,7 @@ fn a_restored_application_regains_rows_and_deletes(engine: Engine) {
     assert_traded(&site, [&a, &b]);
 }
 
-fn a_backup_with_unread_rows_makes_no_twins(engine: Engine) {
+fn a_backup_with_unread_rows_makes_no_duplicates(engine: Engine) {
     let (site, [a, b]) = shop::with_birch(engine);
     a.execute(&format!("{}; {}", customer("Cedar"), order("C1", "Cedar")));
     let restore = back_up(engine, &a);
@@ -216,7 +216,7 @@ fn a_restored_master_regains_priorities_and_exact_values(engine: Engine) {
 }
 
 /// The new row is restated before the old one, since "10" sorts before "9".
-const TWIN: &str = "insert into people (id, email, name, city) values (10, '9@x.no', 'Twin', 'Rome')";
+const DUPLICATE: &str = "insert into people (id, email, name, city) values (10, '9@x.no', 'Twin', 'Rome')";
 
 fn a_restored_master_merges_no_rows_by_a_key_that_was_passed_on(engine: Engine) {
     let (site, [a, b]) = people::empty(engine, ["", ""]);
@@ -226,8 +226,8 @@ fn a_restored_master_merges_no_rows_by_a_key_that_was_passed_on(engine: Engine) 
     site.morhub("backup backup.db").exits(0);
     a.execute("update people set email = 'new@x.no'");
     site.sync();
-    a.execute(TWIN);
-    b.execute(TWIN);
+    a.execute(DUPLICATE);
+    b.execute(DUPLICATE);
     site.sync();
     site.morhub("restore backup.db").exits(0);
     site.sync();
@@ -242,7 +242,7 @@ fn a_restored_application_merges_no_rows_that_share_a_key(engine: Engine) {
     a.execute("update people set city = 'Bergen'");
     site.sync();
     restore();
-    a.execute(TWIN);
+    a.execute(DUPLICATE);
     site.sync();
     assert_both([&a, &b], people::PEOPLE, &["P9|Bergen", "Twin|Rome"]);
 }
@@ -315,7 +315,7 @@ fn a_store_moves_to_postgres_and_back_with_its_history() {
         assert_eq!(everything(pair[1]), everything(pair[0]));
         a.execute(&format!("update customers set city = '{city}'"));
         let log = site.morhub_with(&to, "sync").exits(3).stderr;
-        assert!(!log.contains("rejoining"), "{log}");
+        assert!(!log.contains("resyncing"), "{log}");
         assert_eq!(b.rows("select distinct city from customers"), [city]);
     }
 }
@@ -408,7 +408,7 @@ fn a_restore_is_refused_while_the_master_runs(engine: Engine) {
 }
 
 #[test]
-fn merged_rows_keep_their_sides_through_a_rejoin() {
+fn merged_rows_keep_their_sides_through_a_resync() {
     for restored in ["store", "application", "application from before the merge"] {
         let (site, [a, b]) = people::with_two(Engine::Sqlite, ["", ""]);
         let is_early = restored.ends_with("merge");

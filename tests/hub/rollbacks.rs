@@ -16,7 +16,7 @@ on_every_engine!(
     a_small_restore_by_data_alone_is_held,
     unlogged_changes_flow_unless_they_are_old;
     on_servers: a_whole_dump_is_loaded_under_a_running_hub,
-    a_table_that_is_away_during_a_rejoin_regains_its_rows,
+    a_table_that_is_away_during_a_resync_regains_its_rows,
     so_does_one_that_the_dump_had_not_mapped_yet,
 );
 
@@ -270,7 +270,7 @@ fn a_whole_dump_is_loaded_under_a_running_hub(engine: Engine) {
         old.split_at(old.find(engine.pick("", "CREATE TRIGGER", "DROP TABLE IF EXISTS `people`")).unwrap());
     let mut loading = Loading::begin(engine, &a);
     loading.feed(head);
-    hub.wait_for_log(engine.pick("", "while a dump is loaded", "rejoining"));
+    hub.wait_for_log(engine.pick("", "while a dump is loaded", "resyncing"));
     if engine == Engine::MySql {
         assert_mentions(&site.sync_with_problems(&[SUSPENDED]), &["let the load finish"]);
         assert_eq!(b.dump(), kept);
@@ -285,7 +285,7 @@ fn a_whole_dump_is_loaded_under_a_running_hub(engine: Engine) {
 }
 
 /// Otherwise the master would keep the link of a row that the restore has lost, and a new row would get its ID.
-fn a_table_that_is_away_during_a_rejoin_regains_its_rows(engine: Engine) {
+fn a_table_that_is_away_during_a_resync_regains_its_rows(engine: Engine) {
     let (site, [a, b]) = people::with_two(engine, ["", ""]);
     let old = dump(engine, &a, None);
     b.execute(LATE);

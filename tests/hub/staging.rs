@@ -1,22 +1,22 @@
-//! An application that writes wishes, and leaves its real table to the master.
+//! An application that writes staged requests, and leaves its real table to the master.
 
 use crate::harness::people::{self, PEOPLE};
 use crate::harness::shop::{self, assert_both};
 use crate::harness::{App, Engine, assert_mentions, on_every_engine};
 
 on_every_engine!(
-    wishes_reach_both_tables,
-    a_wish_loses_to_a_later_edit,
-    a_bad_wish_is_rejected_with_its_reason,
+    staged_requests_reach_both_tables,
+    a_staged_request_loses_to_a_later_edit,
+    a_bad_staged_request_is_rejected_with_its_reason,
     a_refused_write_is_told,
-    a_wish_names_parents_by_their_own_ids,
+    a_staged_request_names_parents_by_their_own_ids,
     a_direct_write_is_put_back,
 );
 
 const STAGING: &str = "capture = 'staging'";
 
-/// `values` are the wish's `native_id`, `changes`, `deleted` and `expect`.
-fn wish(app: &App, type_name: &str, values: &str) {
+/// `values` are the staged request's `native_id`, `changes`, `deleted` and `expect`.
+fn staged_request(app: &App, type_name: &str, values: &str) {
     app.execute(&format!(
         "insert into morhub_staging (type, native_id, changes, deleted, expect) values ('{type_name}', {values})"
     ));
@@ -29,7 +29,7 @@ fn answers(app: &App, columns: &str) -> Vec<String> {
     answers
 }
 
-fn wishes_reach_both_tables(engine: Engine) {
+fn staged_requests_reach_both_tables(engine: Engine) {
     for running in [false, true] {
         let (site, [a, b]) = people::with_two(engine, [&format!("{STAGING}\ncreate = {running}"), ""]);
         let _hub = running.then(|| site.run());
@@ -51,7 +51,7 @@ fn wishes_reach_both_tables(engine: Engine) {
                 "Ann|null Bo|Graz Cy|Bern",
             ),
         ] {
-            wish(&a, "person", values);
+            staged_request(&a, "person", values);
             if !running {
                 site.sync();
             }
@@ -65,12 +65,12 @@ fn wishes_reach_both_tables(engine: Engine) {
     }
 }
 
-fn a_wish_loses_to_a_later_edit(engine: Engine) {
+fn a_staged_request_loses_to_a_later_edit(engine: Engine) {
     let (site, [a, b]) = people::with_two(engine, [STAGING, ""]);
     // A whole batch of others comes first.
-    wish(&a, "person", &[r#"'2', '{"phone": "7"}', null, null"#; 1000].join("), ('person', "));
-    wish(&a, "person", r#"'1', '{"city": "Pisa"}', null, null"#);
-    wish(&a, "person", r#"'2', '{"city": "Pisa", "name": "Bob"}', null, null"#);
+    staged_request(&a, "person", &[r#"'2', '{"phone": "7"}', null, null"#; 1000].join("), ('person', "));
+    staged_request(&a, "person", r#"'1', '{"city": "Pisa"}', null, null"#);
+    staged_request(&a, "person", r#"'2', '{"city": "Pisa", "name": "Bob"}', null, null"#);
     b.execute("update people set city = 'Bern'");
     let config = site.config();
     site.configure(&format!(
@@ -85,7 +85,7 @@ fn a_wish_loses_to_a_later_edit(engine: Engine) {
     assert_both([&a, &b], PEOPLE, &["Ann|Bern", "Bob|Bern"]);
 }
 
-fn a_bad_wish_is_rejected_with_its_reason(engine: Engine) {
+fn a_bad_staged_request_is_rejected_with_its_reason(engine: Engine) {
     let (site, [a, b]) = people::with_two(engine, [STAGING, ""]);
     let bad = [
         ("persn", r#"'1', '{"city": "X"}', null, null"#, "`person`"),
@@ -98,8 +98,8 @@ fn a_bad_wish_is_rejected_with_its_reason(engine: Engine) {
         ("person", "'1', null, null, null", "either"),
         ("person", "null, null, true, null", "need a `native_id`"),
     ];
-    bad.iter().for_each(|(type_name, values, _)| wish(&a, type_name, values));
-    wish(&a, "person", r#"'2', '{"city": "Bern"}', null, null"#);
+    bad.iter().for_each(|(type_name, values, _)| staged_request(&a, type_name, values));
+    staged_request(&a, "person", r#"'2', '{"city": "Bern"}', null, null"#);
     site.sync();
     for ((.., reason), answer) in bad.iter().zip(answers(&a, "status, result")) {
         assert_mentions(&answer, &["rejected|", reason]);
@@ -110,8 +110,8 @@ fn a_bad_wish_is_rejected_with_its_reason(engine: Engine) {
 fn a_refused_write_is_told(engine: Engine) {
     let (site, [a, b]) = people::with_two(engine, [STAGING, ""]);
     a.execute("create unique index one_phone on people (phone)");
-    wish(&a, "person", r#"'1', '{"phone": "2", "city": "Bern"}', null, null"#);
-    wish(&a, "person", r#"null, '{"phone": "2", "name": "Cy"}', null, null"#);
+    staged_request(&a, "person", r#"'1', '{"phone": "2", "city": "Bern"}', null, null"#);
+    staged_request(&a, "person", r#"null, '{"phone": "2", "name": "Cy"}', null, null"#);
     site.sync_with_problems(&["unique|a|1", "unique|a|null"]);
     for answer in answers(&a, "status, result") {
         assert_mentions(&answer, &["partial|", "refused it"]);
@@ -122,7 +122,7 @@ fn a_refused_write_is_told(engine: Engine) {
     assert_both([&a, &b], "select phone from people order by name", &["Ann", "Bo", "Cy"]);
 }
 
-fn a_wish_names_parents_by_their_own_ids(engine: Engine) {
+fn a_staged_request_names_parents_by_their_own_ids(engine: Engine) {
     let (site, [a, b]) = shop::with_birch(engine);
     let (before, after) =
         site.config().split_once("[systems.b]").map(|(x, y)| (x.to_owned(), y.to_owned())).unwrap();
@@ -134,7 +134,7 @@ fn a_wish_names_parents_by_their_own_ids(engine: Engine) {
         (r#"'1', '{"order_no": "C"}', null, '{"customer_id": 1}'"#, "rejected"),
         (r#"'1', '{"customer_id": 1}', null, null"#, "rejected"),
     ] {
-        wish(&b, "order", values);
+        staged_request(&b, "order", values);
         site.sync();
         assert_eq!(answers(&b, "status"), [status], "{values}");
     }

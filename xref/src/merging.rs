@@ -12,7 +12,7 @@ pub struct Part {
     pub inner: Vec<RecordId>,
     /// Those of the whole's rows that were its own.
     pub rows: Links,
-    /// Those of its rows whose system has begun to rejoin or been uninstalled, and has not told of them again.
+    /// Those of its rows whose system has begun to resync or been uninstalled, and has not told of them again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub awaited: Links,
     #[serde(default, skip_serializing_if = "is_default")]

@@ -1,4 +1,4 @@
-//! Answers a system's ask from the log.
+//! Answers a system's pull from the log.
 
 use crate::Result;
 use crate::feed::membership::Membership;
@@ -10,16 +10,16 @@ use crate::rules::record::Record;
 use crate::rules::revision::Audience;
 use crate::store::Store;
 use morhub_schemas::config::Config;
-use morhub_schemas::inquiry::Inquiry;
-use morhub_schemas::wire::{Ask, Feed, FeedRecord, Halt, MESSAGE_BYTES, Winner};
+use morhub_schemas::verify::VerifyRequest;
+use morhub_schemas::wire::{Feed, FeedRecord, Halt, MESSAGE_BYTES, Pull, Winner};
 use morhub_schemas::{RecordId, Sequence, Timestamp, Value, size_of_value};
 use std::collections::{BTreeMap, HashMap};
 
-/// The feed for `ask`, unless there is no news for it yet. It covers at most `limit` log entries.
-pub fn answer_ask(
+/// The feed for `pull`, unless there is no news for it yet. It covers at most `limit` log entries.
+pub fn answer_pull(
     store: &Store,
     config: &Config,
-    ask: &Ask,
+    pull: &Pull,
     membership: &Membership,
     round: Option<&Round>,
     clock: Timestamp,
@@ -28,40 +28,41 @@ pub fn answer_ask(
     let probe = round.map_or(0, |round| round.probe);
     let mut feed = Feed {
         hub: store.hub(),
-        ticket: ask.ticket,
+        correlation_id: pull.correlation_id,
         clock,
-        halt: membership.halt(&ask.system, ask.contract),
-        ack: store.systems().ack(&ask.system)?,
+        halt: membership.halt(&pull.system, pull.contract),
+        ack: store.systems().ack(&pull.system)?,
         reached: None,
         at_head: false,
         records: Vec::new(),
         probe,
         thorough: round.is_some_and(Round::is_thorough),
-        orders: Vec::new(),
-        inquiry: None,
+        commands: Vec::new(),
+        verify_request: None,
     };
     if feed.halt.is_some() {
-        return Ok((!ask.halted || feed.halt == Some(Halt::Dismissed)).then_some(feed));
+        return Ok((!pull.halted || feed.halt == Some(Halt::Dismissed)).then_some(feed));
     }
-    if ask.hub.is_some_and(|hub| hub != store.hub()) || !store.log().knows(ask.since)? {
+    if pull.hub.is_some_and(|hub| hub != store.hub()) || !store.log().knows(pull.since)? {
         return Ok(Some(feed));
     }
-    feed.reached = Some(ask.since);
-    feed.orders = store.commands().orders(&ask.system, ask.obeyed)?;
-    if ask.wants_records && !feed.is_recall() {
-        store.read(|| fill(store, config, ask, &membership.members[&ask.system].wants, limit, &mut feed))?;
+    feed.reached = Some(pull.since);
+    feed.commands = store.commands().for_adapter(&pull.system, pull.obeyed)?;
+    if pull.wants_records && !feed.is_recall() {
+        store
+            .read(|| fill(store, config, pull, &membership.members[&pull.system].wants, limit, &mut feed))?;
     }
-    let news = feed.reached != Some(ask.since)
-        || feed.ack != ask.ack
-        || !feed.orders.is_empty()
-        || (probe != 0 && probe != ask.probe_heard);
-    Ok((news || ask.at_once || ask.halted).then_some(feed))
+    let news = feed.reached != Some(pull.since)
+        || feed.ack != pull.ack
+        || !feed.commands.is_empty()
+        || (probe != 0 && probe != pull.probe_heard);
+    Ok((news || pull.at_once || pull.halted).then_some(feed))
 }
 
 fn fill(
     store: &Store,
     config: &Config,
-    ask: &Ask,
+    pull: &Pull,
     wants: &BTreeMap<String, Vec<String>>,
     limit: usize,
     feed: &mut Feed,
@@ -69,10 +70,10 @@ fn fill(
     let mut places = HashMap::new();
     let mut bytes = 0;
     let loads = store.loads().all()?;
-    for notice in store.log().notices(ask.since.number, limit)? {
+    for notice in store.log().notices(pull.since.number, limit)? {
         feed.reached = Some(notice.position);
         let Some(properties) = wants.get(&notice.type_name) else { continue };
-        if ask
+        if pull
             .only
             .as_ref()
             .is_some_and(|(only, until)| *only != notice.type_name && notice.position.number <= *until)
@@ -80,23 +81,23 @@ fn fill(
             continue;
         }
         match &notice.audience {
-            Audience::Only(system) if *system != ask.system => continue,
-            Audience::AllBut(system) if *system == ask.system && !ask.replaying => continue,
+            Audience::Only(system) if *system != pull.system => continue,
+            Audience::AllBut(system) if *system == pull.system && !pull.replaying => continue,
             _ => {}
         }
         let place = *places.entry(notice.record).or_insert(feed.records.len());
         if place == feed.records.len() {
             let mut record = store
                 .records()
-                .with(notice.record, |record| view(config, record, &ask.system, properties))?;
-            withhold(store, config, &loads, &ask.system, &mut record)?;
+                .with(notice.record, |record| view(config, record, &pull.system, properties))?;
+            withhold(store, config, &loads, &pull.system, &mut record)?;
             bytes += record.properties.values().map(|winner| size_of_value(&winner.value)).sum::<usize>();
             feed.records.push(record);
         }
         feed.records[place]
             .results
-            .extend(notice.result.filter(|(system, _)| *system == ask.system).map(|(_, result)| result));
-        if bytes >= MESSAGE_BYTES || feed.records.len() >= ask.max_records {
+            .extend(notice.result.filter(|(system, _)| *system == pull.system).map(|(_, result)| result));
+        if bytes >= MESSAGE_BYTES || feed.records.len() >= pull.max_records {
             break;
         }
     }
@@ -104,13 +105,13 @@ fn fill(
     Ok(())
 }
 
-/// Fills in the records that an inquiry names, as a system's feed would have them.
-pub fn fill_inquiry(
+/// Fills in the records that a verify request names, as a system's feed would have them.
+pub fn fill_verify_request(
     store: &Store,
     config: &Config,
     system: &str,
-    inquiry: Inquiry<RecordId>,
-) -> Result<Inquiry> {
+    verify_request: VerifyRequest<RecordId>,
+) -> Result<VerifyRequest> {
     let wants =
         BTreeMap::from_iter(config.systems[system].maps.iter().map(|(name, map)| (name, map.wants())));
     let loads = store.loads().all()?;
@@ -123,11 +124,11 @@ pub fn fill_inquiry(
         }
         Ok(seen)
     };
-    Ok(match inquiry {
-        Inquiry::Records(ids) => {
-            Inquiry::Records(store.read(|| ids.into_iter().filter_map(|id| seen(id).transpose()).collect())?)
-        }
-        Inquiry::Rows(type_name, after) => Inquiry::Rows(type_name, after),
+    Ok(match verify_request {
+        VerifyRequest::Records(ids) => VerifyRequest::Records(
+            store.read(|| ids.into_iter().filter_map(|id| seen(id).transpose()).collect())?,
+        ),
+        VerifyRequest::Rows(type_name, after) => VerifyRequest::Rows(type_name, after),
     })
 }
 

@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::store::{Flag, Stage, Store, Subject, SystemState};
 use morhub_schemas::config::Config;
-use morhub_schemas::wire::{Ask, Halt, Health, WAITING_MILLIS};
+use morhub_schemas::wire::{Halt, Health, Pull, WAITING_MILLIS};
 use morhub_schemas::{Digest, Offset, Position, Problem, ProblemKind, Timestamp};
 use std::collections::BTreeMap;
 
@@ -124,27 +124,27 @@ impl Membership {
         Ok(())
     }
 
-    /// Compares the address in an ask with the system's last. A copy of a database has all that the original has,
+    /// Compares the address in a pull with the system's last. A copy of a database has all that the original has,
     /// so nothing else tells the two apart.
-    pub fn locate(&mut self, store: &Store, ask: &Ask) -> Result<()> {
-        let Some(address) = &ask.address else { return Ok(()) };
-        let state = &self.states[&ask.system];
+    pub fn locate(&mut self, store: &Store, pull: &Pull) -> Result<()> {
+        let Some(address) = &pull.address else { return Ok(()) };
+        let state = &self.states[&pull.system];
         let is_known = match &state.moved_to {
-            Some(moved_to) => moved_to == address && self.members[&ask.system].has_moved,
+            Some(moved_to) => moved_to == address && self.members[&pull.system].has_moved,
             None => state.address.as_ref() == Some(address),
         };
         if is_known {
             return Ok(());
-        } else if ask.hub.is_none() && store.systems().ack(&ask.system)? == Default::default() {
+        } else if pull.hub.is_none() && store.systems().ack(&pull.system)? == Default::default() {
             // One that has never been synced may be anywhere. One that was uninstalled has rows that a copy would pass for.
-            if !self.members[&ask.system].has_absences {
-                self.states.entry(ask.system.clone()).or_default().address = None;
+            if !self.members[&pull.system].has_absences {
+                self.states.entry(pull.system.clone()).or_default().address = None;
             }
-        } else if ask.hub != Some(store.hub()) {
+        } else if pull.hub != Some(store.hub()) {
             // A database that this hub has never synced stops its own adapter, with a better remedy.
             return Ok(());
         }
-        self.judge_address(store, &ask.system, address.clone())
+        self.judge_address(store, &pull.system, address.clone())
     }
 
     fn judge_address(&mut self, store: &Store, system: &str, address: String) -> Result<()> {
@@ -178,20 +178,20 @@ impl Membership {
         Ok(())
     }
 
-    /// Holds a system whose adapter has read what a copy of the store has written. Were it to rejoin as after a
+    /// Holds a system whose adapter has read what a copy of the store has written. Were it to resync as after a
     /// restore, the two stores would take it from each other for ever.
-    pub fn look_for_other_copy(&mut self, store: &Store, ask: &Ask, place: LogPlace) -> Result<()> {
+    pub fn look_for_other_copy(&mut self, store: &Store, pull: &Pull, place: LogPlace) -> Result<()> {
         if place == LogPlace::OfAnotherHub {
             return Ok(());
         }
         let is_known = place == LogPlace::Known;
-        let system = &ask.system;
+        let system = &pull.system;
         let Some(member) = self.members.get_mut(system) else { return Ok(()) };
         if is_known && member.may_take_over {
             store.systems().clear_flag(system, Flag::TakeOver)?;
             member.may_take_over = false;
         }
-        let is_taken = !is_known && is_taken(store, system, ask.since)?;
+        let is_taken = !is_known && is_taken(store, system, pull.since)?;
         let state = self.states.entry(system.clone()).or_default();
         if is_taken == member.is_taken && is_taken == state.is_taken {
             return Ok(());
@@ -217,17 +217,17 @@ impl Membership {
         self.states.entry(system.to_owned()).or_default()
     }
 
-    pub fn hear(&mut self, ask: &Ask, place: LogPlace, now: Timestamp) {
-        let at_odds = ask.contract != self.members[&ask.system].contract;
-        let state = self.state(&ask.system, now);
+    pub fn hear(&mut self, pull: &Pull, place: LogPlace, now: Timestamp) {
+        let at_odds = pull.contract != self.members[&pull.system].contract;
+        let state = self.state(&pull.system, now);
         state.at_odds = at_odds;
-        state.halted = ask.halted;
+        state.halted = pull.halted;
         if place == LogPlace::Known {
             // An adapter stores no progress through entries that were not for it, so it may start a little behind.
-            state.since = if ask.replaying || ask.ack == Default::default() {
-                ask.since.number
+            state.since = if pull.replaying || pull.ack == Default::default() {
+                pull.since.number
             } else {
-                state.since.max(ask.since.number)
+                state.since.max(pull.since.number)
             };
         }
     }
@@ -248,18 +248,18 @@ impl Membership {
         }
     }
 
-    /// Whether an ask is to start over, from the very database that the system was synced in. A copy or an old dump
+    /// Whether a pull is to start over, from the very database that the system was synced in. A copy or an old dump
     /// that lacks morhub's tables is for a person to judge.
-    pub fn has_lost_its_tables(&self, store: &Store, ask: &Ask) -> Result<bool> {
-        let Some(remnant) = &ask.remnant else { return Ok(false) };
-        let state = &self.states[&ask.system];
+    pub fn has_lost_its_tables(&self, store: &Store, pull: &Pull) -> Result<bool> {
+        let Some(remnant) = &pull.remnant else { return Ok(false) };
+        let state = &self.states[&pull.system];
         let has_same_triggers = remnant.iter().any(|made| state.health.triggers.contains(made));
-        Ok((has_same_triggers || ask.hub == Some(store.hub()))
-            && state.address == ask.address
-            && self.halt(&ask.system, ask.contract).is_none()
-            // An ask that comes twice must not make it start over twice.
-            && ask.ack != Default::default()
-            && ask.ack == store.systems().ack(&ask.system)?)
+        Ok((has_same_triggers || pull.hub == Some(store.hub()))
+            && state.address == pull.address
+            && self.halt(&pull.system, pull.contract).is_none()
+            // A pull that comes twice must not make it start over twice.
+            && pull.ack != Default::default()
+            && pull.ack == store.systems().ack(&pull.system)?)
     }
 
     /// Why an adapter with this contract must stand still.

@@ -1,7 +1,7 @@
 //! Keeps a load or a backlog from filling the log faster than the systems read it, so that a live edit never
 //! finds much of it in its way.
 
-use morhub_schemas::wire::{Ask, Parcel};
+use morhub_schemas::wire::{ChangeBatch, Pull};
 use morhub_schemas::{Offset, Timestamp};
 use std::collections::{BTreeMap, VecDeque};
 
@@ -11,30 +11,30 @@ const LEAD: i64 = 1;
 const FAR: i64 = 8;
 /// Nor is one that has not moved for this long.
 const SILENCE_MILLIS: i64 = 1000;
-/// A system's parcels beyond this many are repeats.
+/// A system's change batches beyond this many are repeats.
 const MAX_WAITING: usize = 16;
 
 #[derive(Default)]
 pub struct Pacing {
     /// How far each system has read, and since when.
     readers: BTreeMap<String, (Offset, Timestamp)>,
-    parcels: BTreeMap<String, VecDeque<Parcel>>,
+    change_batches: BTreeMap<String, VecDeque<ChangeBatch>>,
 }
 
 impl Pacing {
-    pub fn hear(&mut self, ask: &Ask, now: Timestamp) {
-        let reader = self.readers.entry(ask.system.clone()).or_insert((ask.since.number, now));
-        if !ask.wants_records || ask.halted {
-            self.readers.remove(&ask.system);
-        } else if reader.0 != ask.since.number {
-            *reader = (ask.since.number, now);
+    pub fn hear(&mut self, pull: &Pull, now: Timestamp) {
+        let reader = self.readers.entry(pull.system.clone()).or_insert((pull.since.number, now));
+        if !pull.wants_records || pull.halted {
+            self.readers.remove(&pull.system);
+        } else if reader.0 != pull.since.number {
+            *reader = (pull.since.number, now);
         }
     }
 
-    pub fn add(&mut self, parcel: Parcel) {
-        let waiting = self.parcels.entry(parcel.system.clone()).or_default();
+    pub fn add(&mut self, change_batch: ChangeBatch) {
+        let waiting = self.change_batches.entry(change_batch.system.clone()).or_default();
         if waiting.len() < MAX_WAITING {
-            waiting.push_back(parcel);
+            waiting.push_back(change_batch);
         }
     }
 
@@ -45,19 +45,19 @@ impl Pacing {
         lags.filter(|lag| *lag <= FAR * batch as i64).all(|lag| lag <= LEAD * batch as i64)
     }
 
-    /// The parcels that no bulk is ahead of, each system's in order.
-    pub fn take_live(&mut self) -> Vec<Parcel> {
+    /// The change batches that no bulk is ahead of, each system's in order.
+    pub fn take_live(&mut self) -> Vec<ChangeBatch> {
         let mut taken = Vec::new();
-        for waiting in self.parcels.values_mut() {
+        for waiting in self.change_batches.values_mut() {
             take_until_bulk(waiting, &mut taken);
         }
         taken
     }
 
-    /// Each system's next parcel, bulk or not, and the live ones behind that.
-    pub fn take_next(&mut self) -> Vec<Parcel> {
+    /// Each system's next change batch, bulk or not, and the live ones behind that.
+    pub fn take_next(&mut self) -> Vec<ChangeBatch> {
         let mut taken = Vec::new();
-        for waiting in self.parcels.values_mut() {
+        for waiting in self.change_batches.values_mut() {
             taken.extend(waiting.pop_front());
             take_until_bulk(waiting, &mut taken);
         }
@@ -65,12 +65,12 @@ impl Pacing {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.parcels.values().all(VecDeque::is_empty)
+        self.change_batches.values().all(VecDeque::is_empty)
     }
 }
 
-fn take_until_bulk(waiting: &mut VecDeque<Parcel>, taken: &mut Vec<Parcel>) {
-    while let Some(parcel) = waiting.pop_front_if(|parcel| !parcel.bulk) {
-        taken.push(parcel);
+fn take_until_bulk(waiting: &mut VecDeque<ChangeBatch>, taken: &mut Vec<ChangeBatch>) {
+    while let Some(change_batch) = waiting.pop_front_if(|change_batch| !change_batch.bulk) {
+        taken.push(change_batch);
     }
 }

@@ -1,7 +1,7 @@
 //! Finds the end of a `sync`: a round in which every adapter looks at everything and the log does not grow.
 
 use morhub_schemas::Offset;
-use morhub_schemas::wire::Ask;
+use morhub_schemas::wire::Pull;
 use std::collections::BTreeSet;
 
 /// Applications that are never quiet would keep it going for ever. By this many rounds, all that was
@@ -29,9 +29,9 @@ impl Round {
         self.number == 1 && self.last > FLUSH_ROUNDS
     }
 
-    pub fn hear(&mut self, ask: &Ask) {
-        if ask.probe_done == self.probe && ask.since.number >= self.head {
-            self.done.insert(ask.system.clone());
+    pub fn hear(&mut self, pull: &Pull) {
+        if pull.probe_done == self.probe && pull.since.number >= self.head {
+            self.done.insert(pull.system.clone());
         }
     }
 

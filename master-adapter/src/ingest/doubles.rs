@@ -129,7 +129,7 @@ impl Sides<'_> {
         self.store.records().each(type_name, |record| -> Result<()> {
             if !record.is_alive()
                 || record.first > self.as_of
-                || self.load.twins_of_erased.contains(&record.id)
+                || self.load.equals_of_erased.contains(&record.id)
             {
                 return Ok(());
             }

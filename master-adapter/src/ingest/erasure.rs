@@ -22,7 +22,7 @@ use std::collections::BTreeSet;
 /// Erases a record, with all that it owns and all that was merged into it. Returns the ID of the whole.
 pub fn erase(intake: &mut Intake, id: RecordId) -> Result<RecordId> {
     let whole = intake.store.records().survivor(id)?.map_or_else(|| intake.store.records().get(id), Ok)?;
-    load::note_twin(intake, &whole)?;
+    load::note_equal_records(intake, &whole)?;
     for id in trees::with_descendants(intake.store, whole.id)?.into_iter().rev() {
         wipe_with_parts(intake, id, None)?;
     }
@@ -35,7 +35,7 @@ pub fn erase_again(intake: &mut Intake, erasure: &Erasure) -> Result<()> {
     let id = erasure.record;
     let Some(record) = intake.store.records().find(id)? else {
         let draft = intake.draft_of(Record::new(id, &erasure.type_name));
-        intake.store.erasures().owe_sweep()?;
+        intake.store.erasures().owe_scrub()?;
         return entomb(intake, draft, erasure.keys.clone(), erasure.time);
     };
     if record.erased.is_some() {

@@ -5,7 +5,7 @@ use crate::Result;
 use crate::ingest::doubles::may_be_stored_as;
 use crate::ingest::intake::{Draft, Intake};
 use crate::ingest::splittable::keys_made_by;
-use crate::ingest::{identity, load, rejoin, unwatched};
+use crate::ingest::{identity, load, resync, unwatched};
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::record::Record;
 use crate::rules::withdrawal::{Stated, standing};
@@ -108,7 +108,7 @@ fn choose_found(
         Found::Relink => {
             // A merged row shows the other side's values too, which must not become its own.
             if !former.parts.is_empty() && had.is_none() {
-                rejoin::drop_claims_of(intake, &former, claims)?;
+                resync::drop_claims_of(intake, &former, claims)?;
             }
             Ok(relink(intake, former, system, row, claims))
         }

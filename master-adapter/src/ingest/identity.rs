@@ -6,7 +6,7 @@ use crate::rules::claim::{Claim, Claims};
 use crate::rules::record::Record;
 use crate::store::Subject;
 use morhub_schemas::config::Mode;
-use morhub_schemas::{Digest, Problem, ProblemKind, RecordId, Request, Upkeep};
+use morhub_schemas::{Control, Digest, Problem, ProblemKind, RecordId, Request};
 use morhub_xref::{Choice, MatchKey, NewRow, choose};
 
 /// A match key that more records than this share says nothing about which of them a row is.
@@ -15,8 +15,8 @@ const MAX_CANDIDATES: usize = 20;
 /// Finds or makes the record for a row that has no link.
 pub fn identify(intake: &mut Intake, system: &str, request: &Request, claims: &Claims) -> Result<Draft> {
     let type_name = request.type_name.as_str();
-    let former = match (&request.upkeep, &request.native_id) {
-        (Some(Upkeep::Return), Some(row)) => intake.store.links().last(system, type_name, row)?,
+    let former = match (&request.control, &request.native_id) {
+        (Some(Control::Return), Some(row)) => intake.store.links().last(system, type_name, row)?,
         _ => None,
     };
     // An adapter names the record of a new row itself where that can match nothing.

@@ -12,7 +12,7 @@ use crate::rules::tree::TreeChange;
 use crate::rules::{conflict, edit};
 use crate::store::{Count, Notice, Store, Subject};
 use morhub_schemas::config::{Config, Map};
-use morhub_schemas::wire::Order;
+use morhub_schemas::wire::AdapterCommand;
 use morhub_schemas::{Offset, RecordId, Request, RequestResult, Timestamp, Value, World};
 use std::collections::BTreeSet;
 
@@ -54,9 +54,9 @@ impl<'a> Intake<'a> {
         self.config.systems.get(system)?.maps.get(type_name)
     }
 
-    /// Leaves an order for a system's adapter, which gets it with its next feed.
-    pub fn tell(&mut self, system: String, order: Order) -> Result<()> {
-        self.store.commands().enqueue(&Command::Tell(system, order), self.world.now())?;
+    /// Leaves a command for a system's adapter, which gets it with its next feed.
+    pub fn tell(&mut self, system: String, adapter_command: AdapterCommand) -> Result<()> {
+        self.store.commands().enqueue(&Command::Tell(system, adapter_command), self.world.now())?;
         Ok(())
     }
 
@@ -68,7 +68,7 @@ impl<'a> Intake<'a> {
     /// Notes that a record's values are being removed. The store's files and morhub's own copies still have them.
     pub fn note_erasure(&mut self) -> Result<()> {
         self.erasures += 1;
-        self.store.erasures().owe_sweep()
+        self.store.erasures().owe_scrub()
     }
 
     /// How many records this transaction has erased so far.

@@ -10,7 +10,7 @@ use crate::rules::load::{Load, Phase};
 use crate::rules::record::Record;
 use crate::store::{Stage, Store, Subject};
 use morhub_schemas::config::Config;
-use morhub_schemas::wire::Order;
+use morhub_schemas::wire::AdapterCommand;
 use morhub_schemas::{Offset, Problem, ProblemKind};
 use morhub_xref::Cause;
 use std::collections::BTreeSet;
@@ -122,7 +122,7 @@ fn ask_about(intake: &Intake, load: &Load, message: Option<String>) -> Result<()
 }
 
 /// Notes what a held load has that is equal to a record, before an erasure leaves nothing to compare.
-pub fn note_twin(intake: &mut Intake, record: &Record) -> Result<()> {
+pub fn note_equal_records(intake: &mut Intake, record: &Record) -> Result<()> {
     for load in intake.store.loads().all()?.iter() {
         if !matches!(load.phase, Phase::Held(_)) || !load.withheld.contains(&record.type_name) {
             continue;
@@ -131,9 +131,9 @@ pub fn note_twin(intake: &mut Intake, record: &Record) -> Result<()> {
         let mut load = load.clone();
         for pair in comparisons.iter().flat_map(|comparison| &comparison.pairs) {
             if pair.original == record.id {
-                load.twins_of_erased.insert(pair.double);
+                load.equals_of_erased.insert(pair.double);
             } else if pair.double == record.id {
-                load.twins_of_erased.insert(pair.original);
+                load.equals_of_erased.insert(pair.original);
             }
         }
         intake.store.loads().put(&load)?;
@@ -160,8 +160,8 @@ pub fn link_doubles(intake: &mut Intake, system: &str) -> Result<()> {
     }
     following::follow_joins(intake, joins)?;
     release_load(intake, &load)?;
-    for twin in &load.twins_of_erased {
-        erasure::erase(intake, *twin)?;
+    for equal in &load.equals_of_erased {
+        erasure::erase(intake, *equal)?;
     }
     // Another system's question may have been about the same pairs.
     for other in intake.store.loads().all()?.iter().filter(|other| matches!(other.phase, Phase::Held(_))) {
@@ -179,7 +179,8 @@ fn release_load(intake: &mut Intake, load: &Load) -> Result<()> {
         let is_concerned = config.systems[system].maps.keys().any(|name| load.withheld.contains(name));
         if is_concerned && intake.store.systems().stage(system)? != Stage::Left {
             let since = if *system == load.system { load.read.min(load.since) } else { load.since };
-            intake.tell(system.clone(), Order::Replay(intake.store.log().position_at(since)?, None))?;
+            intake
+                .tell(system.clone(), AdapterCommand::Replay(intake.store.log().position_at(since)?, None))?;
         }
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! Turns requests into changes of records, inside the master's transaction.
 
 pub mod absence;
+pub mod change_batch;
 pub mod documents;
 pub mod doubles;
 pub mod erasure;
@@ -12,13 +13,12 @@ pub mod inventory;
 pub mod load;
 pub mod merging;
 pub mod mismatch;
-pub mod parcel;
 pub mod placement;
 pub mod recall;
 pub mod references;
-pub mod rejoin;
 pub mod request;
 pub mod reservation;
+pub mod resync;
 pub mod splittable;
 pub mod submission;
 pub mod tree;

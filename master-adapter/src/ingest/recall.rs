@@ -6,7 +6,7 @@ use crate::ingest::intake::Intake;
 use crate::store::Flag;
 use morhub_schemas::Request;
 use morhub_schemas::inventory::KeptShadow;
-use morhub_schemas::wire::Order;
+use morhub_schemas::wire::AdapterCommand;
 
 /// The rows in one order.
 const PAGE: usize = 100;
@@ -32,10 +32,11 @@ pub fn recall_shadows(intake: &mut Intake, system: &str) -> Result<()> {
             if page.len() < PAGE {
                 return Ok(());
             }
-            intake.tell(system.to_owned(), Order::Recall(type_name.clone(), std::mem::take(&mut page)))
+            intake
+                .tell(system.to_owned(), AdapterCommand::Recall(type_name.clone(), std::mem::take(&mut page)))
         })?;
         if !page.is_empty() {
-            intake.tell(system.to_owned(), Order::Recall(type_name.clone(), page))?;
+            intake.tell(system.to_owned(), AdapterCommand::Recall(type_name.clone(), page))?;
         }
     }
     Ok(())

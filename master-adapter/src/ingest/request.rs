@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::ingest::intake::{Draft, Intake};
 use crate::ingest::validation::OnCycle;
-use crate::ingest::{erasure, found, identity, recall, references, rejoin, validation};
+use crate::ingest::{erasure, found, identity, recall, references, resync, validation};
 use crate::rules::action::{Action, Ending, action};
 use crate::rules::claim::Claims;
 use crate::rules::record::{Parked, Record};
@@ -11,7 +11,7 @@ use crate::rules::revision::{Awaits, Sender};
 use crate::rules::{conflict, edit, ledger, quantity};
 use crate::store::Subject;
 use morhub_schemas::{
-    DELETED, Digest, NativeId, Problem, ProblemKind, RecordId, Request, RequestResult, Upkeep, Value,
+    Control, DELETED, Digest, NativeId, Problem, ProblemKind, RecordId, Request, RequestResult, Value,
 };
 
 /// A request whose references have been made canonical.
@@ -48,8 +48,8 @@ pub fn apply(intake: &mut Intake, system: &str, request: &Request, on_cycle: &mu
         Action::ListEvent(problem) => intake.store.problems().list_event(system, type_name, problem),
         Action::EraseAgain(erasure) => erasure::erase_again(intake, erasure),
         Action::NoteRecalled => recall::note_recalled(intake, system, request),
-        Action::Rejoin => rejoin::rejoin(intake, system, type_name),
-        Action::Restate(relayed) => rejoin::restate(intake, system, request, relayed, on_cycle),
+        Action::Resync => resync::resync(intake, system, type_name),
+        Action::Restate(relayed) => resync::restate(intake, system, request, relayed, on_cycle),
         Action::Nothing => Ok(()),
     }
 }
@@ -99,7 +99,7 @@ pub fn enter(
     let id = draft.record.id;
     let record = &mut draft.record;
     if new_row.is_some() {
-        if intake.config.has_adapter(system) && request.upkeep.is_none() {
+        if intake.config.has_adapter(system) && request.control.is_none() {
             tell_of_uncounted(intake, record, request, &claims)?;
         }
         quantity::demote_first_values(record, intake.rules(&request.type_name), &mut claims);
@@ -123,7 +123,7 @@ pub fn enter(
     }
     validation::void_violations(intake, record, &mut claims, on_cycle)?;
     let result = intake.save(Some(sender), draft, |record, rules, offset, now| {
-        if matches!(request.upkeep, Some(Upkeep::Restate(_))) {
+        if matches!(request.control, Some(Control::Restate(_))) {
             return record.revise(rules, claims, offset, now);
         }
         ledger::date_entries(record, rules, &mut claims, now);

@@ -15,8 +15,8 @@ use std::collections::VecDeque;
 /// What becomes of a claim that would put a record under itself.
 pub enum OnCycle {
     Void,
-    /// A parcel's rows come in no order of editing, so a later one may break the cycle. The claim waits in this list
-    /// for [`make_deferred_moves`].
+    /// A change batch's rows come in no order of editing, so a later one may break the cycle. The claim waits in this
+    /// list for [`make_deferred_moves`].
     Defer(Vec<Move>),
 }
 

@@ -9,7 +9,7 @@ use crate::ingest::{absence, following, load, validation};
 use crate::rules::claim::Claims;
 use crate::rules::{conflict, ledger};
 use crate::store::{ListedProblem, Subject};
-use morhub_schemas::wire::{Decision, Order};
+use morhub_schemas::wire::{AdapterCommand, Decision};
 use morhub_schemas::{Problem, ProblemKind, RecordId};
 use serde_json::json;
 use std::collections::BTreeMap;
@@ -22,14 +22,19 @@ pub fn no_such_problem(id: i64) -> String {
     )
 }
 
-fn decision(listed: &ListedProblem, approved: bool) -> Order {
+fn decision(listed: &ListedProblem, approved: bool) -> AdapterCommand {
     let problem = Problem {
         kind: listed.kind,
         native_id: listed.native_id.clone(),
         property: listed.property.clone(),
         message: listed.message.clone(),
     };
-    Order::Decide(Decision { approved, type_name: listed.type_name.clone(), record: listed.record, problem })
+    AdapterCommand::Decide(Decision {
+        approved,
+        type_name: listed.type_name.clone(),
+        record: listed.record,
+        problem,
+    })
 }
 
 /// Answers all of the problems or none. Where they were not `named` one by one, those that are gone are passed over.
@@ -49,11 +54,11 @@ pub fn answer_all(intake: &mut Intake, answer: Answer, ids: &[i64], named: bool)
         }
         // A hold stays listed until its adapter has carried the first answer out.
         if !pending.contains_key(&problem.system) {
-            pending.insert(problem.system.clone(), intake.store.commands().orders(&problem.system, 0)?);
+            pending.insert(problem.system.clone(), intake.store.commands().for_adapter(&problem.system, 0)?);
         }
         let is_pending = |approved| {
             let wanted = decision(&problem, approved);
-            pending[&problem.system].iter().any(|(_, order)| *order == wanted)
+            pending[&problem.system].iter().any(|(_, command)| *command == wanted)
         };
         let approved = answer == Answer::Approve;
         if is_pending(!approved) {

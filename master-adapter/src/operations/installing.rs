@@ -82,7 +82,7 @@ pub fn forget_system(intake: &mut Intake, system: &str) -> Result<()> {
         intake.store.systems().note_leaving(system, edition.unwrap_or_default())?;
     }
     intake.store.systems().set_flag(system, Flag::HasAbsences)?;
-    intake.store.commands().forget_orders(system, i64::MAX)?;
+    intake.store.commands().forget_adapter_commands(system, i64::MAX)?;
     intake.store.systems().put_ack(system, Default::default())?;
     intake.store.systems().put_stage(system, Stage::Left)
 }

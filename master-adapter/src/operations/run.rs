@@ -8,14 +8,14 @@ use crate::ingest::{erasure, inventory, load, merging, submission};
 use crate::operations::{answers, as_seen, installing, undo};
 use crate::rules::cursor::Cursor;
 use morhub_schemas::document::Values;
-use morhub_schemas::wire::Order;
+use morhub_schemas::wire::AdapterCommand;
 use morhub_schemas::{MASTER, Offset, RecordId, RequestUpdate, Value};
 use serde_json::json;
 
 /// Runs a command, and returns its reply if it is one that has any.
 pub fn run_command(intake: &mut Intake, command: Command) -> Result<Option<Reply>> {
     match command {
-        Command::Settle | Command::Flush | Command::Inquire(..) | Command::Tell(..) => {}
+        Command::Settle | Command::Flush | Command::Verify(..) | Command::Tell(..) => {}
         Command::Undo(window) => return undo::undo(intake, &window).map(|reply| Some(Ok(reply))),
         Command::Merge(whole, part) => {
             return merging::merge(intake, whole, part).and_then(|merged| show(intake, merged));
@@ -100,7 +100,7 @@ fn replay(intake: &mut Intake, name: String, from: Start, only: Option<String>) 
         intake.store.cursors().put(&name, &cursor)?;
     }
     if intake.config.has_adapter(&name) {
-        intake.tell(name, Order::Replay(intake.store.log().position_at(since)?, only))?;
+        intake.tell(name, AdapterCommand::Replay(intake.store.log().position_at(since)?, only))?;
     }
     Ok(Ok(json!({ "since": since, "offset": head, "from_current_state": trimmed })))
 }

@@ -12,7 +12,7 @@ use crate::rules::withdrawal::covers;
 use crate::store::Store;
 use crate::{Error, Result};
 use morhub_schemas::config::Config;
-use morhub_schemas::wire::{MAX_AHEAD_MILLIS, Order, Window};
+use morhub_schemas::wire::{AdapterCommand, MAX_AHEAD_MILLIS, Window};
 use morhub_schemas::{DELETED, NativeId, Offset, RecordId, Value};
 use serde::Serialize;
 use serde_json::json;
@@ -135,7 +135,7 @@ pub fn undo(intake: &mut Intake, window: &Window) -> Result<Value> {
         following::mend_references(intake, id)?;
     }
     if intake.config.has_adapter(&window.system) {
-        intake.tell(window.system.clone(), Order::PutBack(window.clone()))?;
+        intake.tell(window.system.clone(), AdapterCommand::PutBack(window.clone()))?;
     }
     Ok(json!({ "records": changed, "shortfall": shortfall }))
 }

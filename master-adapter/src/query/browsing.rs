@@ -116,7 +116,7 @@ pub fn changed_since(
 }
 
 /// A few of the other records that share a match key with this one.
-pub fn twins(store: &Store, config: &Config, id: RecordId) -> Result<Vec<Udm>> {
+pub fn match_candidates(store: &Store, config: &Config, id: RecordId) -> Result<Vec<Udm>> {
     let record = store.records().get(id)?;
     let mut ids = BTreeSet::new();
     for key in record.match_keys(Rules::of(config, &record.type_name)) {

@@ -20,7 +20,7 @@ pub enum OutOfReach {
     /// Its adapter has not deleted the row.
     Undeleted(String),
     /// Its first load is held, with a row on one side that equals the record.
-    Twin(String),
+    EqualRow(String),
 }
 
 /// The records that are erased with one: itself, all that it owns, and their parts.
@@ -74,8 +74,8 @@ pub fn left_behind(store: &Store, ids: &[RecordId]) -> Result<BTreeSet<OutOfReac
         }
         Ok(())
     })?;
-    for load in store.loads().all()?.iter().filter(|load| !load.twins_of_erased.is_empty()) {
-        found.insert(OutOfReach::Twin(load.system.clone()));
+    for load in store.loads().all()?.iter().filter(|load| !load.equals_of_erased.is_empty()) {
+        found.insert(OutOfReach::EqualRow(load.system.clone()));
     }
     Ok(found)
 }

@@ -1,7 +1,7 @@
 //! What an adapter's request has the master do. Pure.
 
 use morhub_schemas::wire::Erasure;
-use morhub_schemas::{NativeId, Problem, RecordId, Request, Upkeep};
+use morhub_schemas::{Control, NativeId, Problem, RecordId, Request};
 
 #[derive(Debug)]
 pub enum Action<'a> {
@@ -20,7 +20,7 @@ pub enum Action<'a> {
     EraseAgain(&'a Erasure),
     /// A system that is installed again has found a former row outside `where`.
     NoteRecalled,
-    Rejoin,
+    Resync,
     /// With the properties whose values the sender only got from other systems.
     Restate(&'a [String]),
     /// It is about a link that is closed already.
@@ -40,21 +40,21 @@ pub enum Ending {
 
 /// `linked` is the record that the request's row is linked to.
 pub fn action(request: &Request, linked: Option<RecordId>) -> Action<'_> {
-    match (&request.upkeep, request.native_id.as_ref().zip(linked)) {
-        (Some(Upkeep::Problems(problems)), _) => Action::SetProblems(problems),
-        (Some(Upkeep::Notice(problem)), _) => Action::ListEvent(problem),
-        (Some(Upkeep::Erased(erasure)), _) => Action::EraseAgain(erasure),
-        (Some(Upkeep::Rejoin), _) => Action::Rejoin,
-        (Some(Upkeep::Restate(relayed)), _) => Action::Restate(relayed),
-        (Some(Upkeep::Leave), None) => Action::NoteRecalled,
-        (Some(Upkeep::Leave), Some((row, id))) => Action::End(row, id, Ending::Left),
-        (None | Some(Upkeep::Return), _) | (Some(Upkeep::Resend), Some(_)) if !request.deleted => {
+    match (&request.control, request.native_id.as_ref().zip(linked)) {
+        (Some(Control::Problems(problems)), _) => Action::SetProblems(problems),
+        (Some(Control::Notice(problem)), _) => Action::ListEvent(problem),
+        (Some(Control::Erased(erasure)), _) => Action::EraseAgain(erasure),
+        (Some(Control::Resync), _) => Action::Resync,
+        (Some(Control::Restate(relayed)), _) => Action::Restate(relayed),
+        (Some(Control::Leave), None) => Action::NoteRecalled,
+        (Some(Control::Leave), Some((row, id))) => Action::End(row, id, Ending::Left),
+        (None | Some(Control::Return), _) | (Some(Control::Resend), Some(_)) if !request.deleted => {
             Action::Edit
         }
-        (None | Some(Upkeep::Unlink), Some((row, id))) => {
+        (None | Some(Control::Unlink), Some((row, id))) => {
             Action::End(row, id, if request.deleted { Ending::Deleted } else { Ending::Unlinked })
         }
-        (Some(Upkeep::Rekey(to)), Some((from, record))) => Action::Rekey { record, from, to },
+        (Some(Control::Rekey(to)), Some((from, record))) => Action::Rekey { record, from, to },
         _ => Action::Nothing,
     }
 }
@@ -66,19 +66,19 @@ mod tests {
     #[test]
     fn a_request_counts_by_its_kind_and_by_whether_its_row_is_linked() {
         let row = NativeId("7".into());
-        for (upkeep, deleted, if_linked, if_not) in [
+        for (control, deleted, if_linked, if_not) in [
             (None, false, "Edit", "Edit"),
             (None, true, "Deleted", "Nothing"),
-            (Some(Upkeep::Return), false, "Edit", "Edit"),
-            (Some(Upkeep::Return), true, "Nothing", "Nothing"),
-            (Some(Upkeep::Resend), false, "Edit", "Nothing"),
-            (Some(Upkeep::Unlink), false, "Unlinked", "Nothing"),
-            (Some(Upkeep::Unlink), true, "Deleted", "Nothing"),
-            (Some(Upkeep::Leave), true, "Left", "NoteRecalled"),
-            (Some(Upkeep::Rekey(row.clone())), false, "Rekey", "Nothing"),
-            (Some(Upkeep::Rejoin), false, "Rejoin", "Rejoin"),
+            (Some(Control::Return), false, "Edit", "Edit"),
+            (Some(Control::Return), true, "Nothing", "Nothing"),
+            (Some(Control::Resend), false, "Edit", "Nothing"),
+            (Some(Control::Unlink), false, "Unlinked", "Nothing"),
+            (Some(Control::Unlink), true, "Deleted", "Nothing"),
+            (Some(Control::Leave), true, "Left", "NoteRecalled"),
+            (Some(Control::Rekey(row.clone())), false, "Rekey", "Nothing"),
+            (Some(Control::Resync), false, "Resync", "Resync"),
         ] {
-            let request = Request { native_id: Some(row.clone()), upkeep, deleted, ..Request::default() };
+            let request = Request { native_id: Some(row.clone()), control, deleted, ..Request::default() };
             let name = |linked| match action(&request, linked) {
                 Action::End(.., ending) => format!("{ending:?}"),
                 Action::Rekey { .. } => "Rekey".to_owned(),

@@ -37,7 +37,9 @@ pub fn awaits(request: &Request, linked: Option<RecordId>, record: &Record) -> A
     let knows_record = linked.is_some() || (request.record == Some(record.id) && record.parts.is_empty());
     match &request.id {
         Some(id) => Awaits::ResultInFeed { id: id.clone(), rejection: None },
-        None if knows_record && request.upkeep.is_none() && request.tallies.is_empty() => Awaits::Corrections,
+        None if knows_record && request.control.is_none() && request.tallies.is_empty() => {
+            Awaits::Corrections
+        }
         None => Awaits::Record,
     }
 }
@@ -79,7 +81,7 @@ mod tests {
     use super::*;
     use crate::rules::claim::tests::claim;
     use crate::rules::record::tests::play;
-    use morhub_schemas::{Origin, Upkeep};
+    use morhub_schemas::{Control, Origin};
 
     #[test]
     fn only_a_plain_edit_of_a_known_record_needs_no_answer() {
@@ -91,7 +93,7 @@ mod tests {
             (plain(), None, Awaits::Record),
             (Request { record: Some(id), ..plain() }, None, Awaits::Corrections),
             (Request { record: Some(RecordId::from_bytes([2; 16])), ..plain() }, None, Awaits::Record),
-            (Request { upkeep: Some(Upkeep::Resend), ..plain() }, Some(id), Awaits::Record),
+            (Request { control: Some(Control::Resend), ..plain() }, Some(id), Awaits::Record),
             (
                 Request { tallies: [("stock".into(), Default::default())].into(), ..plain() },
                 Some(id),

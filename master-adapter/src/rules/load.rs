@@ -18,8 +18,8 @@ pub struct Load {
     pub read: Offset,
     pub phase: Phase,
     /// The records whose equal has been erased while it was held. Linking erases them too.
-    #[serde(default)]
-    pub twins_of_erased: BTreeSet<RecordId>,
+    #[serde(rename = "twins_of_erased", default)]
+    pub equals_of_erased: BTreeSet<RecordId>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,8 +47,8 @@ impl Load {
         if system != self.system {
             return self.has_brought(record);
         }
-        // A wish in its own staging table makes a record that has no row anywhere.
-        let is_wished = record.first > self.since && record.links.by_system().is_empty();
-        record.links.rows_in(system).is_empty() && !is_wished
+        // One of its own staged requests makes a record that has no row anywhere.
+        let is_staged = record.first > self.since && record.links.by_system().is_empty();
+        record.links.rows_in(system).is_empty() && !is_staged
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod absence;
 pub mod action;
+pub mod change_batch;
 pub mod claim;
 pub mod conflict;
 pub mod cursor;
@@ -13,7 +14,6 @@ pub mod inventory;
 pub mod ledger;
 pub mod load;
 pub mod location;
-pub mod parcel;
 pub mod programs;
 pub mod quantity;
 pub mod record;

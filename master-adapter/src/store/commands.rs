@@ -4,15 +4,16 @@ use super::Store;
 use super::database::cells;
 use crate::Result;
 use crate::command::{Command, Reply, is_about_erased};
-use morhub_schemas::wire::Order;
+use morhub_schemas::wire::AdapterCommand;
 use morhub_schemas::{MASTER, Timestamp, to_json};
 
 /// A command's ID is at least its time in microseconds, so that a restored store gives out none a second time.
 const PER_MILLI: i64 = 1000;
 
-/// The most orders that one feed has, and how many are read at a time. That many to recall rows fill a message.
-const MAX_ORDERS: usize = 1000;
-const ORDER_PAGE: usize = 10;
+/// The most adapter commands that one feed has, and how many are read at a time. That many to recall rows fill a
+/// message.
+const MAX_ADAPTER_COMMANDS: usize = 1000;
+const PAGE: usize = 10;
 
 #[derive(Clone, Copy)]
 pub struct Commands<'a> {
@@ -73,32 +74,32 @@ impl Commands<'_> {
 
     /// Drops the replies that nobody came for.
     pub(crate) fn forget_replies(self, before: Timestamp) -> Result<()> {
-        self.forget_orders("", before.0 * PER_MILLI)
+        self.forget_adapter_commands("", before.0 * PER_MILLI)
     }
 
-    pub fn orders(self, system: &str, mut after: i64) -> Result<Vec<(i64, Order)>> {
+    pub fn for_adapter(self, system: &str, mut after: i64) -> Result<Vec<(i64, AdapterCommand)>> {
         let sql = format!(
-            "SELECT id, command FROM commands WHERE runner = ?1 AND id > ?2 ORDER BY id LIMIT {ORDER_PAGE}"
+            "SELECT id, command FROM commands WHERE runner = ?1 AND id > ?2 ORDER BY id LIMIT {PAGE}"
         );
-        let mut orders = Vec::new();
+        let mut adapter_commands = Vec::new();
         loop {
             let page =
                 self.store.all(&sql, cells![system, after], |row| Ok((row.integer(0)?, row.json(1)?)))?;
-            let mut is_last = page.len() < ORDER_PAGE;
+            let mut is_last = page.len() < PAGE;
             for (id, command) in page {
                 after = id;
-                if let Command::Tell(_, order) = command {
-                    is_last |= matches!(order, Order::Recall(..));
-                    orders.push((id, order));
+                if let Command::Tell(_, adapter_command) = command {
+                    is_last |= matches!(adapter_command, AdapterCommand::Recall(..));
+                    adapter_commands.push((id, adapter_command));
                 }
             }
-            if is_last || orders.len() >= MAX_ORDERS {
-                return Ok(orders);
+            if is_last || adapter_commands.len() >= MAX_ADAPTER_COMMANDS {
+                return Ok(adapter_commands);
             }
         }
     }
 
-    pub(crate) fn forget_orders(self, system: &str, obeyed: i64) -> Result<()> {
+    pub(crate) fn forget_adapter_commands(self, system: &str, obeyed: i64) -> Result<()> {
         self.store.delete_any("commands", "runner = ?1 AND id <= ?2", cells![system, obeyed])
     }
 }

@@ -6,7 +6,7 @@ use crate::rules::record::Record;
 use morhub_schemas::wire::Erasure;
 
 /// 1 while morhub's own copies are known to lack every erased record.
-const SWEPT: &str = "erasures swept";
+const SCRUBBED: &str = "erasures swept";
 /// 1 once the erasures from format 1, of which adapters kept no note, have been put into their feeds again.
 const ANNOUNCED: &str = "erasures announced";
 
@@ -24,17 +24,17 @@ impl Erasures<'_> {
         self.store.records().with_key("erased", erasure)
     }
 
-    /// Whether a record has been erased since [`Self::mark_swept`].
-    pub fn is_sweep_owed(self) -> Result<bool> {
-        Ok(self.store.numbers().get(SWEPT)? == 0)
+    /// Whether a record has been erased since [`Self::mark_scrubbed`].
+    pub fn is_scrub_owed(self) -> Result<bool> {
+        Ok(self.store.numbers().get(SCRUBBED)? == 0)
     }
 
-    pub fn mark_swept(self) -> Result<()> {
-        self.store.write(|| self.store.numbers().put(SWEPT, 1))
+    pub fn mark_scrubbed(self) -> Result<()> {
+        self.store.write(|| self.store.numbers().put(SCRUBBED, 1))
     }
 
-    pub(crate) fn owe_sweep(self) -> Result<()> {
-        self.store.numbers().put(SWEPT, 0)
+    pub(crate) fn owe_scrub(self) -> Result<()> {
+        self.store.numbers().put(SCRUBBED, 0)
     }
 
     /// The erasures that the adapters may have no note of. They count as told from now on.

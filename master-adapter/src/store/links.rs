@@ -67,7 +67,7 @@ impl Links<'_> {
         self.link_in("closed_links", system, type_name, &veiled(row))
     }
 
-    /// Whether a system once had a row of a record. No index serves this, since only a rejoin asks, and seldom.
+    /// Whether a system once had a row of a record. No index serves this, since only a resync asks, and seldom.
     pub(crate) fn was_linked(self, system: &str, record: &Record) -> Result<bool> {
         let sql = "SELECT 1 FROM closed_links WHERE type = ?1 AND system = ?2 AND record = ?3 LIMIT 1";
         Ok(self.store.one(sql, cells![&record.type_name, system, &record.id], |_| Ok(()))?.is_some())

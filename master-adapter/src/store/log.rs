@@ -48,7 +48,7 @@ impl Log<'_> {
 
     /// The position of a new entry.
     pub(crate) fn stamped(self, number: Offset, world: &mut dyn World) -> Position<Offset> {
-        let random = world.stamp();
+        let random = world.nonce();
         Position { number, stamp: self.store.location.map_or(random, |location| location.mark(random)) }
     }
 

@@ -75,7 +75,7 @@ impl Store {
         let store = Self::around(db);
         store.upgrade(FORMATS, world)?;
         let store = Self::open(store.db)?.ok_or(Error::Foreign)?;
-        let term = world.stamp().cast_signed();
+        let term = world.nonce().cast_signed();
         store.write(|| store.numbers().put(numbers::TERM, term))?;
         Ok(Self { term: Some(term), is_master: true, ..store })
     }
@@ -129,7 +129,7 @@ impl Store {
                 self.db.migrate(script, format)?;
             }
             if found.is_none() {
-                self.numbers().put(numbers::HUB, world.stamp().cast_signed())?;
+                self.numbers().put(numbers::HUB, world.nonce().cast_signed())?;
             }
             Ok(())
         })

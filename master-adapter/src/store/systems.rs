@@ -86,7 +86,7 @@ pub struct Systems<'a> {
 }
 
 impl Systems<'_> {
-    /// The last parcel applied.
+    /// The last change batch applied.
     pub(crate) fn ack(self, system: &str) -> Result<Position<Sequence>> {
         let ack =
             self.store.one("SELECT sequence, stamp FROM acks WHERE system = ?1", cells![system], |row| {
@@ -98,7 +98,7 @@ impl Systems<'_> {
     pub(crate) fn put_ack(self, system: &str, ack: Position<Sequence>) -> Result<()> {
         debug_assert!(
             self.store.in_transaction.get(),
-            "the ack commits together with the parcel that it covers"
+            "the ack commits together with the change batch that it covers"
         );
         let sql = "INSERT INTO acks VALUES (?1, ?2, ?3)
             ON CONFLICT (system) DO UPDATE SET sequence = excluded.sequence, stamp = excluded.stamp";
@@ -133,7 +133,7 @@ impl Systems<'_> {
         self.store.write(|| self.store.numbers().put(&flag.name(system), 0))
     }
 
-    /// Lets a system rejoin this store, whichever copy has synced it last.
+    /// Lets a system resync with this store, whichever copy has synced it last.
     pub(crate) fn take_over(self, system: &str) -> Result<()> {
         self.store.problems().set(system, "", Subject::OtherCopy, &[])?;
         self.set_flag(system, Flag::TakeOver)

@@ -12,7 +12,7 @@ pub trait World {
     fn random(&mut self) -> u64;
 
     /// A random number that is never 0 and fits every JSON reader.
-    fn stamp(&mut self) -> u64 {
+    fn nonce(&mut self) -> u64 {
         (self.random() >> 11) | 1
     }
 

@@ -78,14 +78,14 @@ pub struct Request {
     /// How many times an application's trigger has answered a write of morhub's to get here.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hops: u8,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub upkeep: Option<Upkeep>,
+    #[serde(rename = "upkeep", default, skip_serializing_if = "Option::is_none")]
+    pub control: Option<Control>,
 }
 
-/// What an adapter asks for besides edits and deletes. None of these is a claim.
+/// A control message: what an adapter asks for besides edits and deletes. None of these is a claim.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Upkeep {
+pub enum Control {
     /// The adapter deleted the row.
     Unlink,
     /// The row is no longer among those that are synced, and its record must not get another.
@@ -101,7 +101,8 @@ pub enum Upkeep {
     /// A problem that has happened and is over. It stays until it is discarded.
     Notice(Problem),
     /// One side was restored from a backup. Close all my links of this type: each row is about to be restated.
-    Rejoin,
+    #[serde(rename = "rejoin")]
+    Resync,
     /// This was said before, and the master may know it. The listed properties came from other systems.
     Restate(Vec<String>),
     /// The master told of this erasure, and may have lost it in a restore.
@@ -162,8 +163,8 @@ impl Request {
         Self { type_name: type_name.to_owned(), native_id: Some(native_id.clone()), ..Self::default() }
     }
 
-    pub fn with(self, upkeep: Upkeep) -> Self {
-        Self { upkeep: Some(upkeep), ..self }
+    pub fn with(self, control: Control) -> Self {
+        Self { control: Some(control), ..self }
     }
 
     pub fn claim(&mut self, property: &str, value: Value, dating: Dating) {

@@ -5,13 +5,13 @@ use crate::model::json::Embedded;
 use crate::model::{
     Counted, Digest, HubId, NativeId, Offset, Position, RecordId, Sequence, Timestamp, Value, millis,
 };
-use crate::protocol::inquiry::{Inquiry, Report};
 use crate::protocol::inventory::{Inventory, KeptShadow};
-use crate::protocol::{Problem, Request, RequestResult, Upkeep};
+use crate::protocol::verify::{Report, VerifyRequest};
+use crate::protocol::{Control, Problem, Request, RequestResult};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// A parcel or feed is closed once it holds this many bytes.
+/// A change batch or feed is closed once it holds this many bytes.
 pub const MESSAGE_BYTES: usize = 1 << 20;
 
 pub use crate::model::MAX_AHEAD_MILLIS;
@@ -21,12 +21,14 @@ pub const WAITING_MILLIS: i64 = 2000;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ToMaster {
-    Parcel(Parcel),
-    Ask(Ask),
+    #[serde(rename = "parcel")]
+    ChangeBatch(ChangeBatch),
+    #[serde(rename = "ask")]
+    Pull(Pull),
     Health(Health),
     /// What a system's adapter waits for, if anything. It is said again every [`WAITING_MILLIS`] while that lasts.
     Waiting(String, Option<String>),
-    /// A system's answer to the inquiry with this number.
+    /// A system's answer to the verify request with this number.
     Report(String, i64, Report),
     Inventory(Inventory),
 }
@@ -34,8 +36,8 @@ pub enum ToMaster {
 impl ToMaster {
     pub fn system(&self) -> &str {
         match self {
-            Self::Parcel(Parcel { system, .. })
-            | Self::Ask(Ask { system, .. })
+            Self::ChangeBatch(ChangeBatch { system, .. })
+            | Self::Pull(Pull { system, .. })
             | Self::Health(Health { system, .. })
             | Self::Inventory(Inventory { system, .. })
             | Self::Waiting(system, _)
@@ -50,11 +52,12 @@ impl ToMaster {
             .is_some_and(|(_, what)| ["_parcel", "_ask", "_health", "_report", "_inventory"].contains(&what))
     }
 
-    /// `SYSTEM._parcel` and so on. No type's name starts with an underscore.
+    /// `SYSTEM._parcel` for a change batch, `SYSTEM._ask` for a pull, and so on. No type's name starts with an
+    /// underscore.
     pub fn routing_key(&self) -> String {
         let what = match self {
-            Self::Parcel(_) => "parcel",
-            Self::Ask(_) => "ask",
+            Self::ChangeBatch(_) => "parcel",
+            Self::Pull(_) => "ask",
             Self::Health(_) | Self::Waiting(..) => "health",
             Self::Report(..) => "report",
             Self::Inventory(_) => "inventory",
@@ -65,14 +68,14 @@ impl ToMaster {
 
 /// Request Updates that the master applies together, exactly once.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Parcel {
+pub struct ChangeBatch {
     pub system: String,
     pub hub: HubId,
     /// See [`crate::config::Config::contract`].
     pub contract: Digest,
     /// How far the sender has read its feed.
     pub since: Position<Offset>,
-    /// The parcel before this one. The master takes this one only if that is the system's ack.
+    /// The change batch before this one. The master takes this one only if that is the system's ack.
     pub after: Position<Sequence>,
     /// The number of its last request.
     pub sequence: Position<Sequence>,
@@ -84,12 +87,13 @@ pub struct Parcel {
 
 /// Asks for the next feed. The master holds it until there is news.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ask {
+pub struct Pull {
     pub system: String,
     pub hub: Option<HubId>,
     /// The server and database, file or API that the adapter is connected to. A copy made for `plan` has none.
     pub address: Option<String>,
-    pub ticket: u64,
+    #[serde(rename = "ticket")]
+    pub correlation_id: u64,
     pub since: Position<Offset>,
     pub ack: Position<Sequence>,
     pub contract: Digest,
@@ -108,7 +112,7 @@ pub struct Ask {
     /// The last probe heard of, and the last one whose work is all done.
     pub probe_heard: u64,
     pub probe_done: u64,
-    /// The last order carried out.
+    /// The last command carried out.
     pub obeyed: i64,
     /// Set when some of the adapter's own tables have been dropped, so that it must start over: what is left of its
     /// [`Health::triggers`].
@@ -134,11 +138,12 @@ pub struct Health {
     pub triggers: Vec<Digest>,
 }
 
-/// The master's answer to an [`Ask`], all from one snapshot.
+/// The master's answer to a [`Pull`], all from one snapshot.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Feed {
     pub hub: HubId,
-    pub ticket: u64,
+    #[serde(rename = "ticket")]
+    pub correlation_id: u64,
     pub clock: Timestamp,
     /// Why the adapter must stand still. The rest of the feed then says nothing.
     pub halt: Option<Halt>,
@@ -152,14 +157,16 @@ pub struct Feed {
     pub probe: u64,
     /// It is the first probe of that wait: look also for what triggers cannot see.
     pub thorough: bool,
-    pub orders: Vec<(i64, Order)>,
+    #[serde(rename = "orders")]
+    pub commands: Vec<(i64, AdapterCommand)>,
     /// It comes again until it has been answered.
-    pub inquiry: Option<(i64, Inquiry)>,
+    #[serde(rename = "inquiry")]
+    pub verify_request: Option<(i64, VerifyRequest)>,
 }
 
 impl Feed {
     pub fn is_recall(&self) -> bool {
-        self.orders.iter().any(|(_, order)| matches!(order, Order::Recall(..)))
+        self.commands.iter().any(|(_, command)| matches!(command, AdapterCommand::Recall(..)))
     }
 }
 
@@ -198,7 +205,7 @@ impl Halt {
 /// A command that an adapter carries out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Order {
+pub enum AdapterCommand {
     Rescan,
     /// Poll now.
     Look,
@@ -207,7 +214,7 @@ pub enum Order {
     Decide(Decision),
     /// Put back what the brake has come to hold in this window.
     PutBack(Window),
-    /// Know these rows of this type again, after an install. A feed with this order has no records.
+    /// Know these rows of this type again, after an install. A feed with this command has no records.
     Recall(String, Vec<KeptShadow>),
 }
 
@@ -292,7 +299,7 @@ impl Placement {
     /// The request that says these again.
     pub fn restatement(placements: &[Self]) -> Request {
         let changes = [(Self::KEY.to_owned(), serde_json::json!(placements))].into();
-        Request { changes, ..Request::default() }.with(Upkeep::Restate(Vec::new()))
+        Request { changes, ..Request::default() }.with(Control::Restate(Vec::new()))
     }
 
     /// The placements in a request, if it is such a restatement.

@@ -9,7 +9,7 @@ use crate::service::{erasing, flow, merging, records, status, sync, times, verif
 use crate::wording::counted;
 use morhub_master_adapter::{Answer, Command, Named};
 use morhub_schemas::document::Values;
-use morhub_schemas::wire::Order;
+use morhub_schemas::wire::AdapterCommand;
 use morhub_schemas::{ProblemKind, Udm, Value, text_of};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -261,8 +261,13 @@ pub struct Rescan {
 
 pub async fn rescan(app: Arc<App>, Rescan { name }: Rescan) -> Result<Done> {
     app.project.check_adapter(&name)?;
-    done(&app, vec![Command::Tell(name.clone(), Order::Rescan)], format!("Rescanning {name}."), Value::Null)
-        .await
+    done(
+        &app,
+        vec![Command::Tell(name.clone(), AdapterCommand::Rescan)],
+        format!("Rescanning {name}."),
+        Value::Null,
+    )
+    .await
 }
 
 /// Wait until everything agrees or is a problem. The result is the status.

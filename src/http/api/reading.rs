@@ -10,7 +10,7 @@ use morhub_master_adapter::query::{browsing, trees, versions};
 use morhub_master_adapter::{
     Command, Count, HistoryLine, ListedProblem, ProblemGroup, Reversal, each_reversal,
 };
-use morhub_schemas::inquiry::{Difference, Inquiry, Report};
+use morhub_schemas::verify::{Difference, Report, VerifyRequest};
 use morhub_schemas::{Offset, ProblemKind, Timestamp, Udm};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -191,7 +191,7 @@ pub async fn compare(app: Arc<App>, Compare { type_name, reference }: Compare) -
     for SystemStatus { system, up, paused, .. } in status(app.clone(), Status {}).await?.systems {
         if app.project.config.systems[&system].maps.contains_key(&udm.type_name) {
             let app = app.clone();
-            let command = Command::Inquire(system.clone(), Inquiry::Records(vec![udm.id]));
+            let command = Command::Verify(system.clone(), VerifyRequest::Records(vec![udm.id]));
             let ask = async move {
                 let reply = tokio::time::timeout(PATIENCE, app.ask(command)).await.ok()?.ok()?;
                 serde_json::from_str::<Report>(&reply.to_string()).ok().map(|report| report.differences)

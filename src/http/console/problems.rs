@@ -16,9 +16,9 @@ use std::sync::Arc;
 
 /// So many of each group are shown beside the other groups.
 const FEW: usize = 5;
-const MAX_TWINS: usize = 3;
+const MAX_CANDIDATES: usize = 3;
 
-struct Twin {
+struct MatchCandidate {
     id: RecordId,
     /// A merge is refused if the record has been merged or split since.
     version: u64,
@@ -27,8 +27,8 @@ struct Twin {
 }
 
 /// Records that may be the same. The first is the one in doubt.
-struct Twins {
-    records: Vec<Twin>,
+struct MatchCandidates {
+    records: Vec<MatchCandidate>,
     /// Each property with its value in each record, and whether those differ.
     rows: Vec<(String, Vec<Shown>, bool)>,
 }
@@ -36,7 +36,7 @@ struct Twins {
 struct Item {
     problem: ListedProblem,
     record: Option<Shown>,
-    twins: Option<Twins>,
+    candidates: Option<MatchCandidates>,
 }
 
 struct Group {
@@ -57,13 +57,13 @@ struct Page {
     last: i64,
 }
 
-fn twins(config: &Config, store: &Store, id: RecordId) -> Result<Option<Twins>> {
+fn candidates(config: &Config, store: &Store, id: RecordId) -> Result<Option<MatchCandidates>> {
     let udms = Vec::from_iter(
         store
             .records()
             .udm(id)?
             .into_iter()
-            .chain(browsing::twins(store, config, id)?.into_iter().take(MAX_TWINS)),
+            .chain(browsing::match_candidates(store, config, id)?.into_iter().take(MAX_CANDIDATES)),
     );
     if udms.len() < 2 {
         return Ok(None);
@@ -85,9 +85,9 @@ fn twins(config: &Config, store: &Store, id: RecordId) -> Result<Option<Twins>> 
         let links =
             udm.links.iter().flat_map(|(system, rows)| rows.iter().map(move |row| format!("{system}:{row}")));
         let rows = view::short(&Vec::from_iter(links).join(" "));
-        Twin { id: udm.id, version: udm.version, title: view::title(config, udm), rows }
+        MatchCandidate { id: udm.id, version: udm.version, title: view::title(config, udm), rows }
     });
-    Ok(Some(Twins { records: records.collect(), rows }))
+    Ok(Some(MatchCandidates { records: records.collect(), rows }))
 }
 
 fn item(config: &Config, store: &Store, problem: ListedProblem) -> Result<Item> {
@@ -100,8 +100,8 @@ fn item(config: &Config, store: &Store, problem: ListedProblem) -> Result<Item> 
         .transpose()?
         .flatten();
     let doubted = if problem.kind == ProblemKind::Duplicate { udm.as_ref() } else { None };
-    let twins = doubted.map(|udm| twins(config, store, udm.id)).transpose()?.flatten();
-    Ok(Item { record: udm.map(|udm| Shown::link(config, &udm)), twins, problem })
+    let candidates = doubted.map(|udm| candidates(config, store, udm.id)).transpose()?.flatten();
+    Ok(Item { record: udm.map(|udm| Shown::link(config, &udm)), candidates, problem })
 }
 
 async fn page(app: Arc<App>, frame: Frame, query: Asked<Problems>) -> Result<Page> {

@@ -12,7 +12,7 @@ use axum_extra::extract::Query;
 use morhub_master_adapter::query::{browsing, versions};
 use morhub_master_adapter::{HistoryLine, Store};
 use morhub_schemas::config::Config;
-use morhub_schemas::inquiry::DifferenceKind;
+use morhub_schemas::verify::DifferenceKind;
 use morhub_schemas::{DELETED, Kind, Origin, Timestamp, Udm, Value, slot, text_of, to_json};
 use serde::Deserialize;
 use std::collections::BTreeSet;

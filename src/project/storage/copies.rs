@@ -21,10 +21,10 @@ pub const SCRATCH: &str = "restoring";
 pub const REPLACED: &str = "replaced-";
 
 /// Goes through every copy, even if one fails.
-pub fn sweep(project: &Project, store: &Store) -> Result<()> {
+pub fn scrub(project: &Project, store: &Store) -> Result<()> {
     let erasures = store.erasures().all()?;
     if erasures.is_empty() {
-        return Ok(store.erasures().mark_swept()?);
+        return Ok(store.erasures().mark_scrubbed()?);
     }
     let beside_store = project.own_folder()?;
     let of_systems = project.folder.join(".morhub");
@@ -39,10 +39,10 @@ pub fn sweep(project: &Project, store: &Store) -> Result<()> {
         }
     };
     for path in files(&beside_store, REPLACED, ".db")? {
-        note(&path, sweep_store(project, store, &path, &erasures));
+        note(&path, scrub_store(project, store, &path, &erasures));
     }
     for path in files(&of_systems, "saved-", ".jsonl")? {
-        note(&path, sweep_saved_rows(project, store, &path, &erasures));
+        note(&path, scrub_saved_rows(project, store, &path, &erasures));
     }
     for path in files(&of_systems, "system-", ".db")? {
         empty_journal(&path);
@@ -53,19 +53,19 @@ pub fn sweep(project: &Project, store: &Store) -> Result<()> {
         note(&path, fs::remove_dir_all(&path).map_err(Failure::from));
     }
     Failure::of_all(failures)?;
-    Ok(store.erasures().mark_swept()?)
+    Ok(store.erasures().mark_scrubbed()?)
 }
 
-/// Sweeps the copies and purges the store, where a failure of that must not stop what is being done.
+/// Scrubs the copies and purges the store, where a failure of that must not stop what is being done.
 pub fn clean_up(project: &Project, store: &Store) {
-    for outcome in [sweep(project, store), store.purge().map_err(Failure::from)] {
+    for outcome in [scrub(project, store), store.purge().map_err(Failure::from)] {
         if let Err(failure) = outcome {
             tracing::warn!("an erased record may still be readable in a file: {}", failure.message());
         }
     }
 }
 
-/// The copies with rows or records that this store has no ID for, as after starting over. A sweep knows an erased
+/// The copies with rows or records that this store has no ID for, as after starting over. A scrub knows an erased
 /// person in them only by a match key.
 pub fn untraceable(project: &Project, store: &Store) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
@@ -105,7 +105,7 @@ fn files(folder: &Path, start: &str, end: &str) -> io::Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-fn sweep_store(project: &Project, store: &Store, path: &Path, erasures: &[Erasure]) -> Result<()> {
+fn scrub_store(project: &Project, store: &Store, path: &Path, erasures: &[Erasure]) -> Result<()> {
     // The store may itself have such a name.
     if project.is_the_store(path)? {
         return Ok(());
@@ -117,7 +117,7 @@ fn sweep_store(project: &Project, store: &Store, path: &Path, erasures: &[Erasur
 }
 
 /// Rewrites a file of the rows that `uninstall` has kept.
-fn sweep_saved_rows(project: &Project, store: &Store, path: &Path, erasures: &[Erasure]) -> Result<()> {
+fn scrub_saved_rows(project: &Project, store: &Store, path: &Path, erasures: &[Erasure]) -> Result<()> {
     let erased = HashSet::<RecordId>::from_iter(erasures.iter().map(|erasure| erasure.record));
     let mut draft = tempfile::tempfile_in(path.with_file_name(""))?;
     let mut kept = BufWriter::new(&draft);

@@ -154,11 +154,11 @@ fn map(proposed: &Proposed, system: usize, system_name: &str, table: &Survey) ->
         Some(reason) => lines.push(format!("create = false    {reason}")),
         None => lines.extend(serials.into_iter().flat_map(offer_next)),
     }
-    let stamp = table
+    let modified = table
         .columns
         .iter()
         .find(|column| names::CHANGED.contains(&names::of_column(&column.name, "", false).as_str()));
-    lines.extend(stamp.map(|column| format!("# modified = {}", to_json(&column.name))));
+    lines.extend(modified.map(|column| format!("# modified = {}", to_json(&column.name))));
     lines.extend([String::new(), format!("[{path}.fields]")]);
     lines.extend(
         proposed

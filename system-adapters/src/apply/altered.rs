@@ -9,7 +9,7 @@ use crate::mapping::{Field, Row, Table};
 use crate::state::FieldShadow;
 use crate::transaction::Transaction;
 use morhub_schemas::wire::FeedRecord;
-use morhub_schemas::{Digest, NativeId, ProblemKind, Request, Upkeep, excerpt};
+use morhub_schemas::{Control, Digest, NativeId, ProblemKind, Request, excerpt};
 use std::collections::HashMap;
 
 /// What is wrong with a field that has been written from a record, if anything.
@@ -85,6 +85,6 @@ pub fn retry_write(tx: &mut Transaction, table: &Table, id: &NativeId, property:
             known.points_at = None;
         }
     });
-    tx.send(&Request::about(&table.type_name, id).with(Upkeep::Resend));
+    tx.send(&Request::about(&table.type_name, id).with(Control::Resend));
     Ok(())
 }

@@ -1,14 +1,14 @@
 //! Deletes the rows of deleted records, keeping a copy of each.
 
-use super::{Action, Apply, Report, Task, all_or_none, rows_of, ties, waits};
+use super::{Action, Apply, Report, Task, all_or_none, retry_entries, rows_of, ties};
 use crate::Result;
 use crate::capture::{self, Occasion};
-use crate::connector::{Depth, Toll, Write};
+use crate::connector::{Dependents, Depth, Write};
 use crate::guarded_delete::{self, Obstacle, Target};
 use crate::mapping::{Cell, Native, Row, Table};
 use crate::state::{Death, Former, Grave};
 use crate::transaction::{Transaction, departed, saved};
-use morhub_schemas::{NativeId, ProblemKind, Request, Upkeep, Value};
+use morhub_schemas::{Control, NativeId, ProblemKind, Request, Value};
 use std::collections::BTreeMap;
 
 struct Doomed<'a> {
@@ -21,15 +21,15 @@ struct Doomed<'a> {
     approved: Option<String>,
 }
 
-/// An approval covers what this shows of the toll, and no more.
-fn held_message(toll: &Toll) -> String {
-    let uncounted = if toll.has_unknown() {
+/// An approval covers what this shows of the dependents, and no more.
+fn held_message(dependents: &Dependents) -> String {
+    let uncounted = if dependents.has_unknown() {
         " (morhub cannot count them all, as where it may not read a table)"
     } else {
         ""
     };
     format!(
-        "the record is deleted, but other rows refer to this row or would go with it: {toll}{uncounted}; remove them, \
+        "the record is deleted, but other rows refer to this row or would go with it: {dependents}{uncounted}; remove them, \
          approve this problem to delete it anyway, or approve a table for good with `cascade` in the map; the other \
          rows are not saved, so `undo` will not bring them back"
     )
@@ -39,7 +39,9 @@ impl Task<'_> {
     pub(super) fn hindered(&mut self, row: &NativeId, obstacle: &Obstacle) {
         match obstacle {
             Obstacle::Refused(refusal) => self.refused(refusal, Some(row), None),
-            Obstacle::Children(toll) => self.fail(ProblemKind::Children, Some(row), None, held_message(toll)),
+            Obstacle::Children(dependents) => {
+                self.fail(ProblemKind::Children, Some(row), None, held_message(dependents))
+            }
         }
     }
 }
@@ -82,7 +84,7 @@ pub(super) fn delete<'a>(
     }
     // After any delete, the rows that are left are tried again before their problems are told.
     if gone.is_empty() {
-        complete_tolls(tx, &mut left)?;
+        complete_dependents(tx, &mut left)?;
     }
     for (row, obstacle) in left {
         tasks[row.task].hindered(&row.id, &obstacle);
@@ -119,7 +121,7 @@ pub(super) fn delete<'a>(
                     Grave { deleted: record.gone, cause },
                 );
             }
-            tx.send(&Request::about(&table.type_name, &row.id).with(Upkeep::Unlink));
+            tx.send(&Request::about(&table.type_name, &row.id).with(Control::Unlink));
             departed::note_deletion(tx, table, tasks[row.task].record.id, tasks[row.task].record.gone);
             tasks[row.task].problems.clear();
             tasks[row.task].is_refused = false;
@@ -164,7 +166,7 @@ fn find_doomed<'a>(
                 "capture first: {id} has an unread change"
             );
             let whole = wholes.remove(&id).unwrap_or_default();
-            let approved = waits::approved_message(tx, tasks[task], &id);
+            let approved = retry_entries::approved_message(tx, tasks[task], &id);
             doomed.push(Doomed { task, table, id, row, whole, approved });
         }
     }
@@ -185,14 +187,14 @@ fn delete_rows(tx: &mut Transaction, doomed: &[&Doomed]) -> Result<Vec<Option<Ob
 }
 
 /// The first children that are found hold a delete, but its problem should show all that it would take along.
-fn complete_tolls(tx: &mut Transaction, left: &mut [(&Doomed, Obstacle)]) -> Result<()> {
+fn complete_dependents(tx: &mut Transaction, left: &mut [(&Doomed, Obstacle)]) -> Result<()> {
     for rows in left.chunk_by_mut(|(a, _), (b, _)| a.table.rank == b.table.rank) {
         let held = rows.iter().filter(|(_, obstacle)| matches!(obstacle, Obstacle::Children(_)));
         let ids = Vec::from_iter(held.map(|(row, _)| row.id.clone()));
         let mut whole = guarded_delete::foresee(tx, rows[0].0.table, &ids, Depth::Descendants)?;
         for (row, obstacle) in rows {
-            if let Obstacle::Children(toll) = obstacle {
-                toll.merge(whole.remove(&row.id).unwrap_or_default());
+            if let Obstacle::Children(dependents) = obstacle {
+                dependents.merge(whole.remove(&row.id).unwrap_or_default());
             }
         }
     }

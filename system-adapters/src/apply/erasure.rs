@@ -34,7 +34,7 @@ pub(super) fn forget_erased(tx: &mut Transaction, tasks: &[Task]) -> Result<()> 
             && let Some(staging) = tx.db.staging()
         {
             for id in &rows {
-                staging.forget_wishes(task.table, id)?;
+                staging.forget_staged_requests(task.table, id)?;
             }
             if !rows.is_empty() {
                 tx.note_write();

@@ -2,7 +2,7 @@
 
 use super::order::Ties;
 use super::ties::{self, Values};
-use super::{Action, Apply, Parents, Task, parent_of, rows_of, twins};
+use super::{Action, Apply, Parents, Task, match_candidates, parent_of, rows_of};
 use crate::Result;
 use crate::capture::{self, Occasion};
 use crate::connector::{Cause, Write, Written};
@@ -134,7 +134,7 @@ fn plan<'a>(table: &'a Table, task: &mut Task, parents: &Parents) -> Option<Inse
         let found = parent.and_then(|parent| parents.get(&parent));
         if let (Some(parent), None) = (parent, found) {
             task.orphaned(None, field, parent);
-            // A row without part of its match key could be the twin of one that is here.
+            // A row without part of its match key could be a duplicate of one that is here.
             if !insert.can_spare(table, field) || table.is_in_match_key(field) {
                 possible = false;
                 task.needs = Some(parent);
@@ -212,7 +212,7 @@ pub(super) fn insert(
     let mut tasks = Vec::from_iter(tasks.iter_mut().filter(missing));
     tx.formers.load(tx.db, tasks.iter().map(|task| task.record.id.to_string()))?;
     tasks.retain_mut(|task| {
-        // `create` is about other systems' records, not a row that was here or was wished for.
+        // `create` is about other systems' records, not a row that was here or that a staged request has asked for.
         let own = tx.formers.get(&task.record.id.to_string()).is_some() || !task.record.results.is_empty();
         (own && table.map.mode.subscribes())
             || table
@@ -226,7 +226,7 @@ pub(super) fn insert(
         &rows,
         tasks.iter().flat_map(|task| table.fields.iter().map(|field| (&task.record, field))),
     )?;
-    let linked = twins::hold_for_twins(tx, apply, table, &mut tasks, &parents)?;
+    let linked = match_candidates::hold_for_match_candidates(tx, apply, table, &mut tasks, &parents)?;
     let mut planned = Vec::new();
     let names = tasks.iter().filter_map(|task| tx.formers.get(&task.record.id.to_string())?.1.clone());
     let copies = saved::load(tx, &Vec::from_iter(names))?;

@@ -4,30 +4,30 @@
 //! here is in the shadows and the outbox before anything is written over it.
 
 mod altered;
-mod burial;
 mod delete;
 mod effect;
 mod erasure;
 mod forgotten;
 mod insert;
+mod match_candidates;
 mod order;
 mod report;
 mod retries;
+mod retry_entries;
+mod retry_pass;
 mod schedule;
+mod soft_delete;
 mod stale;
-mod sweep;
 mod task;
 mod ties;
-mod twins;
 mod update;
-mod waits;
 
 pub use altered::retry_write;
 pub use effect::{Action, Effect};
 pub use report::Report;
 pub use retries::Retries;
-pub use schedule::{Schedule, Swept};
-pub use waits::approve_delete;
+pub use retry_entries::approve_delete;
+pub use schedule::{PassOutcome, Schedule};
 
 use crate::Result;
 use crate::capture::{self, Capture, CaughtUp};
@@ -66,7 +66,7 @@ fn parent_of(record: &FeedRecord, field: &Field) -> Option<RecordId> {
     field.target().and_then(|_| RecordId::in_value(record.value(&field.property)))
 }
 
-/// Applies as many of a feed's records as there is time for. The others become waits.
+/// Applies as many of a feed's records as there is time for. The others become retry entries.
 pub fn apply_feed(
     tx: &mut Transaction,
     caught_up: &mut CaughtUp,
@@ -109,12 +109,12 @@ impl<'w> Apply<'w> {
         if records.is_empty() {
             return Ok(());
         }
-        tx.waits.load(tx.db, records.iter().map(|record| record.id.to_string()))?;
+        tx.retry_entries.load(tx.db, records.iter().map(|record| record.id.to_string()))?;
         let mut tasks = Vec::new();
         for record in records {
             let Some(table) = tx.table(&record.type_name) else { continue };
             tx.state.floor = tx.state.floor.max(record.gone);
-            tasks.push(waits::task(tx, table, record));
+            tasks.push(retry_entries::task(tx, table, record));
         }
         learn_links(tx, &tasks)?;
         erasure::forget_erased(tx, &tasks)?;
@@ -128,7 +128,7 @@ impl<'w> Apply<'w> {
         let at_head = at_head && !is_cut_short;
         for task in tasks {
             let row = rows.of(task.record.id).next();
-            waits::file(tx, self, task, row, at_head);
+            retry_entries::file(tx, self, task, row, at_head);
         }
         Ok(())
     }
@@ -152,7 +152,7 @@ impl<'w> Apply<'w> {
         let mut wrote = false;
         for group in live.chunk_by_mut(|a, b| (a.table.rank, a.hops()) == (b.table.rank, b.hops())) {
             let table = group[0].table;
-            wrote |= burial::bury(tx, self, table, group)?;
+            wrote |= soft_delete::write_soft_deletes(tx, self, table, group)?;
             self.capture.take_inexact();
             wrote |= update::update(tx, self, table, group)?;
             wrote |= insert::insert(tx, self, table, group)?;
@@ -162,7 +162,7 @@ impl<'w> Apply<'w> {
         doomed.retain(|task| task.table.map.mode.subscribes());
         doomed.sort_by_key(|task| task.table.rank);
         for group in doomed.chunk_by_mut(|a, b| a.table.rank == b.table.rank) {
-            wrote |= burial::bury(tx, self, group[0].table, group)?;
+            wrote |= soft_delete::write_soft_deletes(tx, self, group[0].table, group)?;
         }
         doomed.retain(|task| task.record.erased || matches!(task.table.map.on_delete, OnDelete::Delete));
         wrote |= delete::delete(tx, self, &mut doomed)?;

@@ -1,7 +1,7 @@
-//! When to sweep over the waits again. Sweeps must never crowd out edits, so the more waits there are, the longer the
-//! pause between two.
+//! When to begin the next retry pass. Passes must never crowd out edits, so the more retry entries there are, the
+//! longer the pause between two.
 
-use super::sweep::{self, Sweep};
+use super::retry_pass::{self, RetryPass};
 use super::{Apply, Report, Retries};
 use crate::Result;
 use crate::brake::Urgency;
@@ -9,7 +9,7 @@ use crate::capture::CaughtUp;
 use crate::transaction::Transaction;
 use morhub_schemas::Timestamp;
 
-/// How often waits are tried for causes that the adapter cannot see, such as a dropped constraint.
+/// How often retry entries are tried for causes that the adapter cannot see, such as a dropped constraint.
 const RETRY_MILLIS: i64 = 10_000;
 /// The pause after meeting a lock, or another delay that will pass.
 const DELAY_MILLIS: i64 = 20;
@@ -17,11 +17,11 @@ const DELAY_MILLIS: i64 = 20;
 #[derive(Clone)]
 pub struct Schedule {
     running: Option<Running>,
-    /// The last sweep found none, and none has been made since.
-    has_no_waits: bool,
-    /// A wait's cause may have cleared since the last sweep began.
+    /// The last retry pass found none, and none has been made since.
+    has_no_retry_entries: bool,
+    /// A retry entry's cause may have cleared since the last retry pass began.
     is_woken: bool,
-    /// When the last sweep ended, and how many waits it tried.
+    /// When the last retry pass ended, and how many entries it tried.
     ended: Timestamp,
     tried: i64,
     /// See [`super::retries::Plan::next`].
@@ -34,15 +34,15 @@ pub struct Schedule {
 
 #[derive(Clone, Default)]
 struct Running {
-    sweep: Sweep,
-    /// It has cleared something or met a passing delay, so another sweep may clear more.
+    retry_pass: RetryPass,
+    /// It has cleared something or met a passing delay, so another retry pass may clear more.
     has_helped: bool,
     has_met_lock: bool,
 }
 
-/// How far one transaction has taken a sweep.
+/// How far one transaction has taken a retry pass.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Swept {
+pub enum PassOutcome {
     Partly,
     /// Another may clear more.
     Helpfully,
@@ -50,11 +50,11 @@ pub enum Swept {
 }
 
 impl Default for Schedule {
-    /// Nothing is known of the waits at first, so a sweep is due.
+    /// Nothing is known of the retry entries at first, so a retry pass is due.
     fn default() -> Self {
         Self {
             running: None,
-            has_no_waits: false,
+            has_no_retry_entries: false,
             is_woken: true,
             ended: Timestamp::NEVER,
             tried: 0,
@@ -66,8 +66,8 @@ impl Default for Schedule {
 }
 
 impl Schedule {
-    pub fn has_no_waits(&self) -> bool {
-        self.has_no_waits
+    pub fn has_no_retry_entries(&self) -> bool {
+        self.has_no_retry_entries
     }
 
     pub fn is_running(&self) -> bool {
@@ -78,12 +78,12 @@ impl Schedule {
         self.locked_table.as_ref()
     }
 
-    /// Something has happened that may have cleared a wait.
+    /// Something has happened that may have cleared a retry entry.
     pub fn wake(&mut self) {
         self.is_woken = true;
     }
 
-    /// Has the next sweep begin with the first wait.
+    /// Has the next retry pass begin with the first entry.
     pub fn restart(&mut self) {
         self.running = None;
     }
@@ -94,15 +94,15 @@ impl Schedule {
         self.is_possible(now) && (self.is_running() || is_rest_over || now.is_due(self.ended, pause))
     }
 
-    /// Whether a sweep could achieve anything now, due or not.
+    /// Whether a retry pass could achieve anything now, due or not.
     pub fn is_possible(&self, now: Timestamp) -> bool {
-        !self.has_no_waits && now.is_due(self.delayed, DELAY_MILLIS)
+        !self.has_no_retry_entries && now.is_due(self.delayed, DELAY_MILLIS)
     }
 
-    /// Takes in what a transaction has captured and applied before it comes to sweep.
+    /// Takes in what a transaction has captured and applied before it comes to the retry pass.
     pub fn note_work(&mut self, tx: &mut Transaction, report: &mut Report) {
-        if tx.waits.loaded().next().is_some() {
-            self.has_no_waits = false;
+        if tx.retry_entries.loaded().next().is_some() {
+            self.has_no_retry_entries = false;
         }
         self.take_retry_signal(tx, report);
     }
@@ -118,37 +118,43 @@ impl Schedule {
         }
     }
 
-    /// Tries the next waits again.
-    pub fn sweep(
+    /// Tries the next retry entries again.
+    pub fn advance(
         &mut self,
         tx: &mut Transaction,
         caught_up: &mut CaughtUp,
         report: &mut Report,
         retries: &Retries,
         urgency: Urgency,
-    ) -> Result<Swept> {
+    ) -> Result<PassOutcome> {
         let is_first_step = self.running.is_none();
         if is_first_step {
             self.is_woken = false;
         }
         let mut running = self.running.take().unwrap_or_default();
-        sweep::sweep(tx, &mut Apply::new(caught_up, report), &mut running.sweep, retries, urgency)?;
+        retry_pass::advance(
+            tx,
+            &mut Apply::new(caught_up, report),
+            &mut running.retry_pass,
+            retries,
+            urgency,
+        )?;
         let has_changed_rows = self.take_retry_signal(tx, report);
         running.has_helped |= has_changed_rows || report.delayed;
         running.has_met_lock |= report.locked_table.is_some();
-        if !running.sweep.has_ended() {
+        if !running.retry_pass.has_ended() {
             self.running = Some(running);
-            return Ok(Swept::Partly);
+            return Ok(PassOutcome::Partly);
         }
         self.ended = tx.now;
-        self.tried = running.sweep.count as i64;
-        // Between two steps, a feed may have left waits that the sweep has not counted.
-        self.has_no_waits = self.tried == 0 && is_first_step;
-        self.next = running.sweep.next;
+        self.tried = running.retry_pass.count as i64;
+        // Between two steps, a feed may have left retry entries that the retry pass has not counted.
+        self.has_no_retry_entries = self.tried == 0 && is_first_step;
+        self.next = running.retry_pass.next;
         if !running.has_met_lock {
             self.locked_table = None;
         }
-        Ok(if running.has_helped { Swept::Helpfully } else { Swept::InVain })
+        Ok(if running.has_helped { PassOutcome::Helpfully } else { PassOutcome::InVain })
     }
 
     fn take_retry_signal(&mut self, tx: &mut Transaction, report: &mut Report) -> bool {

@@ -20,7 +20,7 @@ pub fn stale_fields<'a>(
     record: &FeedRecord,
     rows: &Rows,
 ) -> Vec<Stale<'a>> {
-    if !shadow.is_open() || shadow.buried {
+    if !shadow.is_open() || shadow.soft_deleted {
         return Vec::new();
     }
     if record.restored > Timestamp::NEVER {

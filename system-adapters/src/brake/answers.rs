@@ -41,9 +41,9 @@ fn brake_message(system: &str, table: &Table, rows: i64, hold: &Hold, now: Times
             (format!("{count} have had `{property}` blanked"), "put the values back")
         }
         Loss::MatchKey => (format!("{count} have been given another match key"), "put the values back"),
-        Loss::Wished(None) => (format!("wishes would delete {count}"), "reject them"),
-        Loss::Wished(Some(property)) => {
-            (format!("wishes would blank `{property}` in {count}"), "reject them")
+        Loss::Staged(None) => (format!("staged requests would delete {count}"), "reject them"),
+        Loss::Staged(Some(property)) => {
+            (format!("staged requests would blank `{property}` in {count}"), "reject them")
         }
         Loss::Row | Loss::Unlogged | Loss::Reverted | Loss::Returned => {
             (format!("{count} have been deleted"), "put the rows back")
@@ -255,8 +255,8 @@ pub fn put_back_losses(tx: &mut Transaction, window: &Window) {
     for table in tx.tables {
         for hold in tx.state.of(table).holds.values_mut() {
             let is_meant = match &hold.loss {
-                Loss::Row | Loss::Wished(None) => window.concerns(&table.type_name, DELETED),
-                Loss::Null(property) | Loss::Empty(property) | Loss::Wished(Some(property)) => {
+                Loss::Row | Loss::Staged(None) => window.concerns(&table.type_name, DELETED),
+                Loss::Null(property) | Loss::Empty(property) | Loss::Staged(Some(property)) => {
                     window.concerns(&table.type_name, property)
                 }
                 Loss::MatchKey => table

@@ -113,8 +113,8 @@ impl Hold {
         let lost = self.count + passed;
         let is_everything = self.count >= rows && rows >= 2;
         let is_mass = match self.loss {
-            Loss::Row | Loss::Wished(None) => is_everything || brake.is_exceeded(lost, rows + passed),
-            Loss::Null(_) | Loss::Empty(_) | Loss::Wished(Some(_)) => {
+            Loss::Row | Loss::Staged(None) => is_everything || brake.is_exceeded(lost, rows + passed),
+            Loss::Null(_) | Loss::Empty(_) | Loss::Staged(Some(_)) => {
                 // One scan may also find many separate edits, so it must find nearly all of the column emptied.
                 let is_by_scan = self.evidence.commits.keys().eq([&0]);
                 let share = if is_by_scan { brake.share.max(NEARLY_ALL) } else { brake.share };

@@ -4,7 +4,7 @@ use super::hold::Sign;
 use crate::Result;
 use crate::connector::Which;
 use crate::mapping::Table;
-use crate::state::{Held, HeldWish, Loss, held_name};
+use crate::state::{Held, HeldRequest, Loss, held_name};
 use crate::transaction::Transaction;
 use morhub_schemas::NativeId;
 
@@ -47,8 +47,8 @@ pub fn note_rest(tx: &mut Transaction) {
     }
 }
 
-/// Whether so many wishes of one kind can be sent at once, without waiting to be judged with others.
-pub fn admit_wishes(tx: &mut Transaction, table: &Table, loss: &Loss, count: i64) -> bool {
+/// Whether so many staged requests of one kind can be sent at once, without waiting to be judged with others.
+pub fn admit_staged_requests(tx: &mut Transaction, table: &Table, loss: &Loss, count: i64) -> bool {
     let Some(brake) = table.map.brake else { return true };
     let now = tx.now;
     let rows = tx.state.of(table).rows;
@@ -64,19 +64,24 @@ pub fn admit_wishes(tx: &mut Transaction, table: &Table, loss: &Loss, count: i64
     true
 }
 
-/// Keeps a wish back. After a restore it may be read a second time.
-pub fn hold_wish(
+/// Keeps a staged request back. After a restore it may be read a second time.
+pub fn hold_staged_request(
     tx: &mut Transaction,
     table: &Table,
     loss: &Loss,
     row: NativeId,
-    wish: HeldWish,
+    staged_request: HeldRequest,
     commit: i64,
 ) -> Result<()> {
-    let name = held_name(table, loss, &format!("{:020}", wish.id));
+    let name = held_name(table, loss, &format!("{:020}", staged_request.id));
     tx.held.load(tx.db, [name.clone()])?;
     if tx.held.get(&name).is_none() {
-        tx.enlist(table, loss, &name, Held { row, number: 0, is_unlogged: false, wish: Some(wish) });
+        tx.enlist(
+            table,
+            loss,
+            &name,
+            Held { row, number: 0, is_unlogged: false, staged_request: Some(staged_request) },
+        );
         note_evidence(tx, table, loss, Some(commit), Sign::Nothing);
     }
     Ok(())

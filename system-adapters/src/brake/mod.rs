@@ -13,7 +13,8 @@ pub use answers::{decide_losses, put_back_losses, show_holds};
 pub use hold::Sign;
 pub use judgement::due;
 pub use ledger::{
-    admit_wishes, hold_wish, note_evidence, note_newcomer, note_refill, note_rest, ripen_losses,
+    admit_staged_requests, hold_staged_request, note_evidence, note_newcomer, note_refill, note_rest,
+    ripen_losses,
 };
 pub use release::{Release, release_losses};
 pub use rollbacks::{note_backdated, note_kept, note_reverts, note_rewritten, note_undone};

@@ -3,7 +3,7 @@
 use super::judgement::{due, is_held};
 use super::{Urgency, Verdict, answers, ledger, rollbacks};
 use crate::Result;
-use crate::connector::{StateTable, Which, has_wishes};
+use crate::connector::{StateTable, Which, has_staged_requests};
 use crate::mapping::Table;
 use crate::state::{Evidence, Held, Loss, Scope, Shadow, Suspicion, held_name};
 use crate::transaction::Transaction;
@@ -46,9 +46,9 @@ pub fn release_losses(tx: &mut Transaction, urgency: Urgency, carry_out: CarryOu
             break;
         };
         walked.push((table.rank, loss.clone()));
-        let is_unanswered_wish =
-            matches!(loss, Loss::Wished(_)) && tx.state.hold(table, &loss).verdict.is_none();
-        if is_unanswered_wish && has_wishes(tx.db)? {
+        let is_unanswered_staged_request =
+            matches!(loss, Loss::Staged(_)) && tx.state.hold(table, &loss).verdict.is_none();
+        if is_unanswered_staged_request && has_staged_requests(tx.db)? {
             continue;
         }
         if let Walk::Unfinished = release(tx, table, &loss, &mut room, carry_out)? {

@@ -7,7 +7,7 @@ use crate::Result;
 use crate::mapping::{Field, Table};
 use crate::state::Shadow;
 use crate::transaction::Transaction;
-use morhub_schemas::{Digest, NativeId, Problem, Request, Upkeep, Value};
+use morhub_schemas::{Control, Digest, NativeId, Problem, Request, Value};
 use std::collections::{BTreeSet, HashMap};
 
 /// The question about a reference whose row has moved. It names what an approval would make it mean.
@@ -65,7 +65,7 @@ fn children_of<'a>(
 /// records again makes them follow it, or wait for it as problems.
 pub fn resend_orphans(tx: &mut Transaction, parent: &Table, ids: &[NativeId]) -> Result<()> {
     for (table, id, _) in children_of(tx, parent, ids)? {
-        tx.send(&Request::about(&table.type_name, &id).with(Upkeep::Resend));
+        tx.send(&Request::about(&table.type_name, &id).with(Control::Resend));
     }
     Ok(())
 }
@@ -90,7 +90,7 @@ pub(super) fn question_children(
             let meanings = left.get(&refers_to).into_iter().flatten();
             tx.change_mark(table, &id, |mark| mark.moved_parents.extend(meanings));
         } else {
-            tx.send(&Request::about(&table.type_name, &id).with(Upkeep::Resend));
+            tx.send(&Request::about(&table.type_name, &id).with(Control::Resend));
         }
     }
     Ok(())
@@ -165,7 +165,7 @@ pub(super) fn decide_reference(
         });
     } else {
         tx.change_shadow(table, id, |shadow| shadow.field(&property).trouble = None);
-        tx.send(&Request::about(&table.type_name, id).with(Upkeep::Resend));
+        tx.send(&Request::about(&table.type_name, id).with(Control::Resend));
     }
 }
 

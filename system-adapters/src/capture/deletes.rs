@@ -6,7 +6,7 @@ use crate::brake::{self, Sign, Verdict};
 use crate::mapping::Table;
 use crate::state::{Death, Former, Grave, Loss, Shadow, Standing};
 use crate::transaction::{Derived, Transaction, departed};
-use morhub_schemas::{DELETED, NativeId, Request, Timestamp, Upkeep, claim_time, config};
+use morhub_schemas::{Control, DELETED, NativeId, Request, Timestamp, claim_time, config};
 
 /// Whether a row that is gone may be the one that a person is being asked about.
 fn is_claimed(tx: &mut Transaction, table: &Table, id: &NativeId) -> Result<bool> {
@@ -66,10 +66,10 @@ fn capture_delete(
         }
         Fate::Forget => {}
         Fate::Unlink => {
-            tx.send(&about.with(Upkeep::Unlink));
+            tx.send(&about.with(Control::Unlink));
         }
         Fate::PutBack => {
-            tx.send(&about.with(Upkeep::Unlink));
+            tx.send(&about.with(Control::Unlink));
             if table.map.capture == config::Capture::Staging {
                 row::notice_direct(tx, table, id, "deleted");
             }
@@ -83,7 +83,7 @@ fn capture_delete(
             tx.state.floor = tx.state.floor.max(time);
             if let Some(record) = shadow.record {
                 departed::note_deletion(tx, table, record, time);
-                tx.outbox.guards.push(record.to_string());
+                tx.outbox.insert_fences.push(record.to_string());
             }
         }
     }
@@ -144,7 +144,7 @@ fn fate(shadow: &Shadow, verdict: Verdict) -> Fate {
     match verdict {
         _ if shadow.standing == Standing::Left && shadow.displaced => Fate::Keep,
         _ if !shadow.standing.has_link() => Fate::Forget,
-        _ if shadow.buried => Fate::Unlink,
+        _ if shadow.soft_deleted => Fate::Unlink,
         Verdict::Wait => Fate::Wait,
         Verdict::Pass | Verdict::Approved => Fate::Delete,
         Verdict::PutBack => Fate::PutBack,
@@ -160,7 +160,7 @@ mod tests {
         let linked = Shadow::default();
         let outside = Shadow { standing: Standing::Left, ..Shadow::default() };
         let keyless = Shadow { displaced: true, ..outside.clone() };
-        let soft_deleted = Shadow { buried: true, ..Shadow::default() };
+        let soft_deleted = Shadow { soft_deleted: true, ..Shadow::default() };
         for (case, shadow, verdict, expected) in [
             ("not yet judged", &linked, Verdict::Wait, Fate::Wait),
             ("one of a few", &linked, Verdict::Pass, Fate::Delete),

@@ -1,6 +1,6 @@
 //! Compares a batch of rows of one table with their shadows, and sends what differs.
 
-use super::{Access, Capture, deletes, identity, parents, returns, row, strangers, twins};
+use super::{Access, Capture, deletes, identity, moved_rows, parents, returns, row, strangers};
 use crate::Result;
 use crate::mapping::{Row, Table};
 use crate::state::Mark;
@@ -46,7 +46,7 @@ impl Capture {
         present.retain(|(id, ..)| !tx.is_late(&table.entry_name(id)));
         parents::examine_parents(tx, self, table, &present)?;
         present.retain(|(id, ..)| !tx.is_late(&table.entry_name(id)));
-        let unclear = twins::adopt_twins(tx, &self.occasion, table, &present)?;
+        let unclear = moved_rows::follow_moved_rows(tx, &self.occasion, table, &present)?;
         if self.occasion.may_claim(table) {
             strangers::question_strangers(tx, &mut self.emptied, table, &mut present, &unclear)?;
         }

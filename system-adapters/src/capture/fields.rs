@@ -115,13 +115,13 @@ impl<'s> Sighting<'s> {
         }
         groups::complete(shadow, &members, &mut findings.claims);
         // A delete is dated after all its row's fields, so it comes last.
-        self.compare_burial(shadow, deleted_at.is_some(), &mut findings);
+        self.compare_soft_delete(shadow, deleted_at.is_some(), &mut findings);
         findings
     }
 
     /// When the row was soft-deleted, if it is.
     fn soft_delete_time(&self, shadow: &Shadow) -> Option<Timestamp> {
-        if !self.table.is_buried(self.row) {
+        if !self.table.is_soft_deleted(self.row) {
             return None;
         }
         let known = shadow.fields.get(DELETED);
@@ -169,9 +169,9 @@ impl<'s> Sighting<'s> {
         }
     }
 
-    fn compare_burial(&self, shadow: &mut Shadow, buried: bool, findings: &mut Findings<'s>) {
+    fn compare_soft_delete(&self, shadow: &mut Shadow, soft_deleted: bool, findings: &mut Findings<'s>) {
         let held = shadow.fields.get_mut(DELETED).and_then(|known| known.held.take());
-        if buried == shadow.buried {
+        if soft_deleted == shadow.soft_deleted {
             return;
         }
         let logged = self.logged(self.table.tombstone.iter().map(|(at, _)| *at));
@@ -184,7 +184,7 @@ impl<'s> Sighting<'s> {
         if logged.is_some() && held_as == Some(Loss::Row) {
             findings.renewed.push(Loss::Row);
         }
-        let loss = if buried {
+        let loss = if soft_deleted {
             Some(Loss::Row)
         } else {
             held_as.clone().or(self.doubt_of_revival(logged.is_some()))
@@ -205,10 +205,14 @@ impl<'s> Sighting<'s> {
             Verdict::PutBack => findings.overruled.push(DELETED),
             Verdict::Pass | Verdict::Approved => {
                 shadow.field(DELETED).time = time;
-                findings.claims.push((DELETED, Value::Bool(buried), Dating { origin: Origin::Edit, time }));
+                findings.claims.push((
+                    DELETED,
+                    Value::Bool(soft_deleted),
+                    Dating { origin: Origin::Edit, time },
+                ));
             }
         }
-        shadow.buried = buried;
+        shadow.soft_deleted = soft_deleted;
     }
 
     /// An edit of a quantity adds to the row's tally. Only a first value is claimed as it is.
@@ -266,7 +270,7 @@ impl<'s> Sighting<'s> {
         let renamed = field.former == Some(known.mapping) && !matches!(value, Ok(Value::Null));
         let fresh = std::mem::replace(&mut known.mapping, field.fingerprint) != field.fingerprint && !renamed;
         let differs = known.seen != seen;
-        let own_time = moved(self.table, field.modified, self.row, &mut known.stamp);
+        let own_time = moved(self.table, field.modified, self.row, &mut known.modified_digest);
         let questioned = known.questioned.take().filter(|(held, _)| *held == seen);
         let own_time = match (own_time, self.modified) {
             (None, None) => questioned.map(|(_, time)| time),

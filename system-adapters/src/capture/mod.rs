@@ -18,6 +18,7 @@ mod identity;
 mod likeness;
 mod losses;
 mod marks;
+mod moved_rows;
 mod occasion;
 mod parents;
 mod parked;
@@ -29,7 +30,6 @@ mod scan;
 mod staging;
 mod steady;
 mod strangers;
-mod twins;
 
 pub use children::resend_orphans;
 pub use forgotten::decide_unaccounted;
@@ -41,7 +41,7 @@ pub use returns::note_grave;
 pub use review::review;
 pub use row::Inexact;
 pub use scan::is_scan_due;
-pub use staging::answers_to_wishes;
+pub use staging::answers_to_staged_requests;
 pub use strangers::decide_identity;
 
 use crate::brake::{self, Urgency};
@@ -187,9 +187,9 @@ impl CaughtUp<'_> {
         brake::release_losses(tx, urgency, &mut |tx, release| release::carry_out(tx, self.0, release))
     }
 
-    /// Turns a batch of wishes into requests, and tells whether more may be there.
-    pub fn take_wishes(&mut self, tx: &mut Transaction) -> Result<bool> {
-        staging::take_wishes(tx)
+    /// Turns a batch of staged requests into Request Updates, and tells whether more may be there.
+    pub fn take_staged_requests(&mut self, tx: &mut Transaction) -> Result<bool> {
+        staging::take_staged_requests(tx)
     }
 
     /// Takes the next step of each scan and poll that is due.

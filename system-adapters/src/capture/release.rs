@@ -10,8 +10,8 @@ pub(super) fn carry_out(tx: &mut Transaction, capture: &mut Capture, release: Re
     let mut rows = Vec::new();
     for (name, held) in held {
         let shadow = tx.shadows.get(&table.entry_name(&held.row));
-        if let Some(wish) = &held.wish {
-            staging::release_wish(tx, table, &held.row, wish, verdict)?;
+        if let Some(staged_request) = &held.staged_request {
+            staging::release_staged_request(tx, table, &held.row, staged_request, verdict)?;
             tx.delist(table, loss, name);
         } else if shadow.is_some_and(|shadow| shadow.time_of(loss).is_some()) {
             rows.push(held.row.clone());

@@ -8,7 +8,7 @@ use crate::mapping::{Field, Native, Table};
 use crate::state::{COUNT_AGAIN, Former, Owed, Shadow, Standing};
 use crate::transaction::{Transaction, saved};
 use morhub_schemas::{
-    Amount, Digest, NativeId, Problem, ProblemKind, Request, Upkeep, Value, excerpt, text_of,
+    Amount, Control, Digest, NativeId, Problem, ProblemKind, Request, Value, excerpt, text_of,
 };
 
 fn reads_any(table: &Table, field: &Field, columns: &[String]) -> bool {
@@ -95,7 +95,7 @@ fn take_up(tx: &mut Transaction, table: &Table, id: &NativeId, deed: Deed, colum
                 let former = Former(id.clone(), Some(saved::name(table, id, &whole)));
                 tx.formers.put(&record.to_string(), former);
             }
-            tx.send(&about.with(Upkeep::Unlink));
+            tx.send(&about.with(Control::Unlink));
             return Ok(());
         }
         Deed::Insert(record) => {
@@ -105,13 +105,13 @@ fn take_up(tx: &mut Transaction, table: &Table, id: &NativeId, deed: Deed, colum
         }
         // The record may have gone back to what the row had, so that nothing else would bring it again.
         Deed::Update => {
-            tx.send(&about.with(Upkeep::Resend));
+            tx.send(&about.with(Control::Resend));
         }
     }
     let Some(row) = tx.read_rows(table, std::slice::from_ref(id))?.remove(id) else { return Ok(()) };
     // Each field stands for what it shows. Where that is not the master's value, the feed has it written again.
     tx.change_shadow(table, id, |shadow| {
-        shadow.buried = table.is_buried(&row);
+        shadow.soft_deleted = table.is_soft_deleted(&row);
         for (field, value) in table.fields.iter().zip(table.read(&row)) {
             if reads_any(table, field, columns) {
                 let value = value.unwrap_or_default();
@@ -183,7 +183,7 @@ fn take_for_own(tx: &mut Transaction, table: &Table, id: &NativeId, columns: &[S
             shadow.field(&field.property).written = true;
         }
         if is_tombstone && let Some(row) = &row {
-            shadow.buried = table.is_buried(row);
+            shadow.soft_deleted = table.is_soft_deleted(row);
         }
     });
     Ok(is_tombstone)
@@ -192,7 +192,7 @@ fn take_for_own(tx: &mut Transaction, table: &Table, id: &NativeId, columns: &[S
 /// The columns lack what was last written to them. A soft delete among them must be applied again.
 fn heed_lost_write(tx: &mut Transaction, table: &Table, id: &NativeId, columns: &[String]) -> Result<()> {
     if take_for_own(tx, table, id, columns)? {
-        tx.send(&Request::about(&table.type_name, id).with(Upkeep::Resend));
+        tx.send(&Request::about(&table.type_name, id).with(Control::Resend));
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use crate::state::{Loss, Mark, Shadow, Standing};
 use crate::transaction::{Transaction, saved};
 use crate::{Result, guarded_delete};
 use morhub_schemas::{
-    Amount, Digest, NativeId, Problem, ProblemKind, RecordId, Request, Upkeep, Value, claim_time, config,
+    Amount, Control, Digest, NativeId, Problem, ProblemKind, RecordId, Request, Value, claim_time, config,
     excerpt,
 };
 
@@ -56,7 +56,7 @@ pub(super) fn capture_row(
         birth,
         has_shadow: found.is_some(),
         meets_where: table.includes(row),
-        is_soft_deleted: table.is_buried(row),
+        is_soft_deleted: table.is_soft_deleted(row),
         has_parent_in_question: sight.referents.contains(&Referent::InQuestion),
         is_looping: occasion.is_looping(),
         must_be_staged: table.map.mode.publishes() && !occasion.may_claim(table),
@@ -122,8 +122,8 @@ fn count_last_changes(
 
 pub(super) fn leave(tx: &mut Transaction, table: &Table, id: &NativeId, mut shadow: Shadow) -> Shadow {
     if shadow.standing != Standing::Left {
-        tx.send(&Request::about(&table.type_name, id).with(Upkeep::Leave));
-        tx.outbox.guards.extend(shadow.record.map(|record| record.to_string()));
+        tx.send(&Request::about(&table.type_name, id).with(Control::Leave));
+        tx.outbox.insert_fences.extend(shadow.record.map(|record| record.to_string()));
     }
     shadow.standing = Standing::Left;
     shadow.drop_held_fields();
@@ -144,7 +144,7 @@ fn compare_row(
     let is_local = !table.map.mode.publishes() && matches!(birth, Some(Birth::Found | Birth::Created));
     let keys = if is_local { table.local_keys(&values) } else { table.match_keys(&values) };
     if birth == Some(Birth::Created) && !is_local {
-        tx.outbox.guards.extend(keys.iter().map(|key| key.0.clone()));
+        tx.outbox.insert_fences.extend(keys.iter().map(|key| key.0.clone()));
     }
     if matches!(birth, Some(Birth::Created | Birth::Inserted)) && !is_local {
         brake::note_newcomer(tx, table);
@@ -172,8 +172,8 @@ fn compare_row(
         shadow.record = Some(RecordId::new(tx.world));
     }
     let has_unaccounted = forgotten::mark_unaccounted(tx, table, (id, row, &values), shadow, birth, mark);
-    let modified = moved(table, table.modified, row, &mut shadow.stamp);
-    let is_backdated = modified.is_some_and(|time| time < std::mem::replace(&mut shadow.stamp_time, time));
+    let modified = moved(table, table.modified, row, &mut shadow.modified_digest);
+    let is_backdated = modified.is_some_and(|time| time < std::mem::replace(&mut shadow.modified_time, time));
     let sighting = Sighting {
         table,
         row,
@@ -244,10 +244,10 @@ fn compare_row(
     // What the feed brought while the row was held back has not been applied.
     let needs_feed =
         !is_local && (has_unaccounted || !overruled.is_empty() || (held_back && !shadow.has_losses()));
-    request.upkeep = if before == Standing::Left {
-        Some(Upkeep::Return)
+    request.control = if before == Standing::Left {
+        Some(Control::Return)
     } else {
-        (needs_feed && !joins).then_some(Upkeep::Resend)
+        (needs_feed && !joins).then_some(Control::Resend)
     };
     if joins || needs_feed || !request.changes.is_empty() || !request.tallies.is_empty() {
         let sequence = tx.send(&request);

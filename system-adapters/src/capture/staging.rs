@@ -1,11 +1,12 @@
-//! Staging: the application writes its wishes to a table of their own, and only the master's answer reaches the real one.
+//! Staging: the application writes its requests to a table of their own, and only the master's answer reaches the real
+//! one.
 
 use super::losses::blanking;
 use crate::Result;
 use crate::brake::{self, Verdict};
-use crate::connector::{Answer, Wish};
+use crate::connector::{Answer, StagedRequest};
 use crate::mapping::{Field, Native, Table};
-use crate::state::{HeldWish, Loss, Standing};
+use crate::state::{HeldRequest, Loss, Standing};
 use crate::transaction::Transaction;
 use morhub_schemas::config::{self, suggest};
 use morhub_schemas::{
@@ -14,11 +15,11 @@ use morhub_schemas::{
 };
 use std::collections::BTreeMap;
 
-/// Wishes whose times are this close count as made together.
+/// Staged requests whose times are this close count as made together.
 const TOGETHER_MILLIS: i64 = 20;
 
 /// The values of the fields whose columns a JSON object names. Those that go together must all be there, or a
-/// wish could undo part of another that is still on its way.
+/// staged request could undo part of another that is still on its way.
 fn fields_in<'t>(table: &'t Table, json: &str) -> Result<Vec<(&'t Field, Value)>, String> {
     let object: BTreeMap<String, Value> = if json.trim().is_empty() {
         BTreeMap::new()
@@ -64,7 +65,7 @@ fn fields_in<'t>(table: &'t Table, json: &str) -> Result<Vec<(&'t Field, Value)>
 
 fn answer(result: &RequestResult, native_id: Option<NativeId>) -> Answer {
     Answer {
-        wish: result.id.as_ref().and_then(|id| id.parse().ok()).unwrap_or_default(),
+        staged_request: result.id.as_ref().and_then(|id| id.parse().ok()).unwrap_or_default(),
         status: result.status.to_string(),
         result: to_json(result),
         native_id,
@@ -72,7 +73,7 @@ fn answer(result: &RequestResult, native_id: Option<NativeId>) -> Answer {
 }
 
 /// The master's results, as far as the row could be written.
-pub fn answers_to_wishes(
+pub fn answers_to_staged_requests(
     results: &[RequestResult],
     row: Option<NativeId>,
     problems: &[Problem],
@@ -86,39 +87,41 @@ pub fn answers_to_wishes(
     results.iter().map(|result| answer(&amended(result), row.clone())).collect()
 }
 
-/// Turns a batch of wishes into requests, and rejects those that cannot be one. Tells whether more may be there.
-pub fn take_wishes(tx: &mut Transaction) -> Result<bool> {
+/// Turns a batch of staged requests into Request Updates, and rejects those that cannot be one. Tells whether more may
+/// be there.
+pub fn take_staged_requests(tx: &mut Transaction) -> Result<bool> {
     let limit = tx.row_limit();
     let Some(staging) = tx.db.staging() else { return Ok(false) };
-    let wishes = staging.take_wishes(limit)?;
-    let may_have_more = wishes.len() == limit;
+    let staged_requests = staging.take_staged_requests(limit)?;
+    let may_have_more = staged_requests.len() == limit;
     let mut requests = Vec::new();
-    for wish in &wishes {
+    for staged_request in &staged_requests {
         tx.note_write();
-        match request_for(tx, wish)? {
-            Ok(request) => requests.push((wish, loss_in(tx, &request), request)),
-            Err(reason) => reject_wish(tx, wish.id, reason),
+        match request_for(tx, staged_request)? {
+            Ok(request) => requests.push((staged_request, loss_in(tx, &request), request)),
+            Err(reason) => reject_staged_request(tx, staged_request.id, reason),
         }
     }
-    // Few losses are sent in their places among the other wishes. Many, or those of a full batch, wait for the rest.
+    // Few losses are sent in their places among the other staged requests. Many, or those of a full batch, wait for the
+    // rest.
     let mut counts = BTreeMap::<(usize, String), i64>::new();
     for (table, loss) in requests.iter().filter_map(|(_, loss, _)| loss.as_ref()) {
         *counts.entry((table.rank, loss.name())).or_default() += 1;
     }
     let mut admitted = BTreeMap::new();
-    for (wish, loss, request) in requests {
+    for (staged_request, loss, request) in requests {
         if let Some(((table, loss), row)) = loss.zip(request.native_id.clone()) {
             let kind = (table.rank, loss.name());
             let count = counts[&kind];
             if !*admitted
                 .entry(kind)
-                .or_insert_with(|| !may_have_more && brake::admit_wishes(tx, table, &loss, count))
+                .or_insert_with(|| !may_have_more && brake::admit_staged_requests(tx, table, &loss, count))
             {
                 let record = tx.shadows.get(&table.entry_name(&row)).and_then(|shadow| shadow.record);
-                let held = HeldWish { id: wish.id, record, request: to_json(&request) };
-                // Wishes that one statement made differ in their times by little, if at all.
-                let commit = wish.time.unwrap_or_default().0 / TOGETHER_MILLIS;
-                brake::hold_wish(tx, table, &loss, row, held, commit)?;
+                let held = HeldRequest { id: staged_request.id, record, request: to_json(&request) };
+                // Staged requests that one statement made differ in their times by little, if at all.
+                let commit = staged_request.time.unwrap_or_default().0 / TOGETHER_MILLIS;
+                brake::hold_staged_request(tx, table, &loss, row, held, commit)?;
                 continue;
             }
         }
@@ -127,59 +130,61 @@ pub fn take_wishes(tx: &mut Transaction) -> Result<bool> {
     Ok(may_have_more)
 }
 
-fn reject_wish(tx: &mut Transaction, id: i64, reason: String) {
-    tx.answer_wishes([answer(&RequestResult::rejected(Some(id.to_string()), reason), None)]);
+fn reject_staged_request(tx: &mut Transaction, id: i64, reason: String) {
+    tx.answer_staged_requests([answer(&RequestResult::rejected(Some(id.to_string()), reason), None)]);
 }
 
-/// What a wish would destroy, if the brake is to know of that. Its row's shadow is loaded.
+/// What a staged request would destroy, if the brake is to know of that. Its row's shadow is loaded.
 fn loss_in<'a>(tx: &Transaction<'a>, request: &Request) -> Option<(&'a Table, Loss)> {
     let table = tx.table(&request.type_name).filter(|table| table.map.brake.is_some())?;
     let shadow = tx.shadows.get(&table.entry_name(request.native_id.as_ref()?))?;
     if request.changes.contains_key(DELETED) {
-        return Some((table, Loss::Wished(None)));
+        return Some((table, Loss::Staged(None)));
     }
     let (property, _) = request.changes.iter().find(|(property, value)| {
         blanking(property, value).is_some()
             && shadow.fields.get(*property).is_some_and(|known| !known.is_blank())
     })?;
-    Some((table, Loss::Wished(Some(property.clone()))))
+    Some((table, Loss::Staged(Some(property.clone()))))
 }
 
-/// Sends or rejects a wish that has waited for the brake. Its row's shadow is loaded.
-pub(super) fn release_wish(
+/// Sends or rejects a staged request that has waited for the brake. Its row's shadow is loaded.
+pub(super) fn release_staged_request(
     tx: &mut Transaction,
     table: &Table,
     row: &NativeId,
-    wish: &HeldWish,
+    staged_request: &HeldRequest,
     verdict: Verdict,
 ) -> Result<()> {
     let shadow = tx.shadows.get(&table.entry_name(row));
-    let is_same_row = shadow.is_some_and(|shadow| wish.record.is_none() || shadow.record == wish.record);
+    let is_same_row = shadow
+        .is_some_and(|shadow| staged_request.record.is_none() || shadow.record == staged_request.record);
     if verdict == Verdict::PutBack {
-        reject_wish(tx, wish.id, "the brake held it, and it was discarded".to_owned());
+        reject_staged_request(tx, staged_request.id, "the brake held it, and it was discarded".to_owned());
     } else if is_same_row {
-        tx.send(&serde_json::from_str(&wish.request)?);
+        tx.send(&serde_json::from_str(&staged_request.request)?);
     } else {
-        reject_wish(tx, wish.id, format!("{} has no synced row {row}", table.name));
+        reject_staged_request(tx, staged_request.id, format!("{} has no synced row {row}", table.name));
     }
     Ok(())
 }
 
-fn request_for(tx: &mut Transaction, wish: &Wish) -> Result<Result<Request, String>> {
+fn request_for(tx: &mut Transaction, staged_request: &StagedRequest) -> Result<Result<Request, String>> {
     let staged = || tx.tables.iter().filter(|table| table.map.capture == config::Capture::Staging);
-    let Some(table) = staged().find(|table| table.type_name == wish.type_name) else {
+    let Some(table) = staged().find(|table| table.type_name == staged_request.type_name) else {
         return Ok(Err(format!(
             "unknown type {:?}; {}",
-            wish.type_name,
-            suggest(&wish.type_name, staged().map(|table| &table.type_name))
+            staged_request.type_name,
+            suggest(&staged_request.type_name, staged().map(|table| &table.type_name))
         )));
     };
     let read = |key: &str, json| fields_in(table, json).map_err(|cause| format!("`{key}`: {cause}"));
-    let (mut changes, expect) = match (read("changes", &wish.changes), read("expect", &wish.expect)) {
-        (Ok(changes), Ok(expect)) => (changes, expect),
-        (Err(reason), _) | (_, Err(reason)) => return Ok(Err(reason)),
-    };
-    let row = match &wish.native_id {
+    let (mut changes, expect) =
+        match (read("changes", &staged_request.changes), read("expect", &staged_request.expect)) {
+            (Ok(changes), Ok(expect)) => (changes, expect),
+            (Err(reason), _) | (_, Err(reason)) => return Ok(Err(reason)),
+        };
+    let row = match &staged_request.native_id {
         Some(id) if table.key_len > 1 => Some(id.respelled().unwrap_or(id.clone())),
         id => id.clone(),
     };
@@ -195,29 +200,31 @@ fn request_for(tx: &mut Transaction, wish: &Wish) -> Result<Result<Request, Stri
     if row.is_none() {
         changes.retain(|(_, value)| !value.is_null());
     }
-    if wish.deleted != changes.is_empty() || (row.is_none() && (wish.deleted || !expect.is_empty())) {
+    if staged_request.deleted != changes.is_empty()
+        || (row.is_none() && (staged_request.deleted || !expect.is_empty()))
+    {
         return Ok(Err(
             "give either `changes` or `deleted`; `deleted` and `expect` need a `native_id`".to_owned()
         ));
     }
     let mut request = Request {
-        id: Some(wish.id.to_string()),
+        id: Some(staged_request.id.to_string()),
         type_name: table.type_name.clone(),
         native_id: row.clone(),
         ..Request::default()
     };
     request.expect = expect.into_iter().map(|(field, value)| (field.property.clone(), value)).collect();
     let claims = changes.into_iter().map(|(field, value)| (field.property.as_str(), value));
-    let claims = Vec::from_iter(claims.chain(wish.deleted.then_some((DELETED, Value::Bool(true)))));
+    let claims = Vec::from_iter(claims.chain(staged_request.deleted.then_some((DELETED, Value::Bool(true)))));
     let mut shadow = row.and_then(|id| tx.shadows.get_mut(&table.entry_name(&id)));
     let over = match &mut shadow {
         None => tx.state.floor,
-        Some(shadow) if wish.deleted => shadow.newest_time(),
+        Some(shadow) if staged_request.deleted => shadow.newest_time(),
         Some(shadow) => {
             claims.iter().map(|(property, _)| shadow.field(property).time).max().unwrap_or_default()
         }
     };
-    let time = claim_time(wish.time, over, tx.now);
+    let time = claim_time(staged_request.time, over, tx.now);
     for (property, value) in claims {
         if let Some(shadow) = &mut shadow {
             shadow.field(property).time = time;

@@ -3,7 +3,7 @@
 use super::children;
 use super::identity::Present;
 use super::likeness::Likeness;
-use super::twins::Unclear;
+use super::moved_rows::Unclear;
 use crate::Result;
 use crate::connector::Which;
 use crate::mapping::{Row, Table};
@@ -185,7 +185,12 @@ fn may_be_stranger(
     })
 }
 
-fn ask_about(tx: &mut Transaction, table: &Table, sight @ (id, row, _): &Present, twin: Option<&NativeId>) {
+fn ask_about(
+    tx: &mut Transaction,
+    table: &Table,
+    sight @ (id, row, _): &Present,
+    former_id: Option<&NativeId>,
+) {
     let subject = subject(table, sight);
     let now = tx.now;
     let mark = tx.marks.take(&table.entry_name(id)).unwrap_or_default();
@@ -194,7 +199,7 @@ fn ask_about(tx: &mut Transaction, table: &Table, sight @ (id, row, _): &Present
         // The shadow's own row may turn up under another ID, which would answer the question.
         tx.state.scans_of(table).want();
     }
-    if let Some(shadow) = twin.and_then(|twin| tx.shadows.get_mut(&table.entry_name(twin))) {
+    if let Some(shadow) = former_id.and_then(|former_id| tx.shadows.get_mut(&table.entry_name(former_id))) {
         shadow.claimant = Some((*id).clone());
     }
     tx.change_shadow(table, id, |shadow| {
@@ -203,7 +208,7 @@ fn ask_about(tx: &mut Transaction, table: &Table, sight @ (id, row, _): &Present
         });
         let changed = changed.map(|field| field.property.clone()).collect();
         if shadow.question.as_ref().is_none_or(|asked| asked.subject != subject) {
-            shadow.question = Some(Question { subject, changed, twin: twin.cloned(), since: now });
+            shadow.question = Some(Question { subject, changed, former_id: former_id.cloned(), since: now });
         }
         shadow.standing = Standing::Suspect;
         shadow.drop_held_fields();

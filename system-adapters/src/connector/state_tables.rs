@@ -39,8 +39,8 @@ pub enum StateTable {
     Matches,
     Marks,
     Outbox,
-    Guards,
-    Waits,
+    InsertFences,
+    RetryEntries,
     Held,
     Formers,
     Deletes,
@@ -57,8 +57,8 @@ impl StateTable {
         Self::Matches,
         Self::Marks,
         Self::Outbox,
-        Self::Guards,
-        Self::Waits,
+        Self::InsertFences,
+        Self::RetryEntries,
         Self::Held,
         Self::Formers,
         Self::Deletes,
@@ -72,8 +72,8 @@ impl StateTable {
             Self::Matches => "morhub_matches",
             Self::Marks => "morhub_marks",
             Self::Outbox => "morhub_outbox",
-            Self::Guards => "morhub_guards",
-            Self::Waits => "morhub_waits",
+            Self::InsertFences => "morhub_guards",
+            Self::RetryEntries => "morhub_waits",
             Self::Held => "morhub_held",
             Self::Formers => "morhub_formers",
             Self::Deletes => "morhub_deletes",
@@ -85,7 +85,7 @@ impl StateTable {
 
     /// Whether it is searched by tag.
     pub fn is_indexed(self) -> bool {
-        matches!(self, Self::Shadows | Self::Matches | Self::Marks | Self::Waits)
+        matches!(self, Self::Shadows | Self::Matches | Self::Marks | Self::RetryEntries)
     }
 }
 

@@ -8,7 +8,7 @@ use morhub_schemas::wire::Erasure;
 use morhub_schemas::{HubId, NativeId, Offset, Position, Request};
 use std::collections::BTreeSet;
 
-/// How many entries of the change log, marks and parcels are looked at.
+/// How many entries of the change log, marks and change batches are looked at.
 const LIMIT: usize = 1000;
 
 impl dyn Connector {
@@ -50,8 +50,8 @@ impl dyn Connector {
             let row = mark.name.split_once('/');
             rows.extend(row.map(|(type_name, id)| (type_name.to_owned(), NativeId(id.to_owned()))));
         }
-        for parcel in outbox::parcels(self, state.acked.number, LIMIT)? {
-            for request in serde_json::from_str::<Vec<Request>>(parcel.requests.get())? {
+        for change_batch in outbox::change_batches(self, state.acked.number, LIMIT)? {
+            for request in serde_json::from_str::<Vec<Request>>(change_batch.requests.get())? {
                 if request.deleted || !request.changes.is_empty() || !request.tallies.is_empty() {
                     rows.extend(request.native_id.map(|id| (request.type_name, id)));
                 }

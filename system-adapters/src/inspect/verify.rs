@@ -6,24 +6,24 @@ use crate::mapping::fidelity::{Outcome, shows_record};
 use crate::mapping::{Field, Row, Table};
 use crate::state::{Cache, Shadow, Standing};
 use morhub_schemas::config::OnDelete;
-use morhub_schemas::inquiry::{Difference, DifferenceKind, Inquiry, Report};
+use morhub_schemas::verify::{Difference, DifferenceKind, Report, VerifyRequest};
 use morhub_schemas::wire::FeedRecord;
 use morhub_schemas::{Digest, NativeId, Timestamp, Value, excerpt, size_of_value, text_of, to_json};
 use std::collections::HashMap;
 
 const PAGE: usize = 1000;
 
-pub fn answer(db: &mut dyn Connector, tables: &[Table], inquiry: &Inquiry) -> Result<Report> {
+pub fn answer(db: &mut dyn Connector, tables: &[Table], verify_request: &VerifyRequest) -> Result<Report> {
     let is_installed = db.has_state_table(StateTable::State)?;
     let mut shadows = if is_installed { Cache::unread() } else { Cache::of_empty_table() };
     let mut report = Report::default();
     for table in tables {
-        match inquiry {
-            Inquiry::Rows(type_name, after) if *type_name == table.type_name => {
+        match verify_request {
+            VerifyRequest::Rows(type_name, after) if *type_name == table.type_name => {
                 report = unlinked(db, table, after.as_deref(), &mut shadows)?
             }
-            Inquiry::Rows(..) => {}
-            Inquiry::Records(records) => {
+            VerifyRequest::Rows(..) => {}
+            VerifyRequest::Records(records) => {
                 let records = Vec::from_iter(
                     records.iter().filter(|record| record.type_name == table.type_name && !record.withheld),
                 );
@@ -32,7 +32,7 @@ pub fn answer(db: &mut dyn Connector, tables: &[Table], inquiry: &Inquiry) -> Re
         }
     }
     // A suspended table shows none of its records.
-    if let Inquiry::Records(records) = inquiry {
+    if let VerifyRequest::Records(records) = verify_request {
         for record in records.iter().filter(|record| !record.deleted && !record.withheld) {
             if tables.iter().all(|table| table.type_name != record.type_name) {
                 let missing =
@@ -88,7 +88,7 @@ fn unlinked(
     let ids = Vec::from_iter(keys.iter().filter_map(|key| table.id_of(key)));
     let rows = read(db, table, &ids, shadows)?;
     let is_stray = |id: &&NativeId| {
-        rows.get(*id).is_some_and(|row| table.includes(row) && !table.is_buried(row))
+        rows.get(*id).is_some_and(|row| table.includes(row) && !table.is_soft_deleted(row))
             && shadows.get(&table.entry_name(id)).is_none_or(|shadow| shadow.standing == Standing::Left)
     };
     let differences = ids
@@ -120,8 +120,9 @@ fn compare(
             differences.push(whole(DifferenceKind::Missing, None));
         }
         for id in &record.links {
-            let row =
-                rows.get(id).filter(|row| table.includes(row) && (record.erased || !table.is_buried(row)));
+            let row = rows
+                .get(id)
+                .filter(|row| table.includes(row) && (record.erased || !table.is_soft_deleted(row)));
             let may_stay = !record.erased
                 && (matches!(table.map.on_delete, OnDelete::Keep) || !table.map.mode.subscribes());
             match (row, record.deleted) {

@@ -146,7 +146,7 @@ impl Table {
     }
 
     /// Whether a row holds the values of a soft delete.
-    pub fn is_buried(&self, row: &[Native]) -> bool {
+    pub fn is_soft_deleted(&self, row: &[Native]) -> bool {
         !self.tombstone.is_empty() && self.tombstone.iter().all(|(at, value)| row[*at].is(value))
     }
 
@@ -166,11 +166,14 @@ impl Table {
     }
 
     /// The cells that make a row count as deleted, or no longer so.
-    pub fn tombstone_cells(&self, buried: bool, record: &FeedRecord) -> Cells {
+    pub fn tombstone_cells(&self, soft_deleted: bool, record: &FeedRecord) -> Cells {
         let mut cells = Cells::new();
         for (at, deleted) in &self.tombstone {
-            let value =
-                if buried { Native::from_value(deleted) } else { self.undeleted_value(*at, deleted, record) };
+            let value = if soft_deleted {
+                Native::from_value(deleted)
+            } else {
+                self.undeleted_value(*at, deleted, record)
+            };
             cells.push((*at, Cell::Value(value)));
         }
         cells

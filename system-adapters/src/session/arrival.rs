@@ -9,7 +9,7 @@ use crate::resolve::{Resolved, resolve};
 use crate::state::{STARTING_OVER, State, Until, outbox};
 use crate::{Error, Result};
 use morhub_schemas::config::Config;
-use morhub_schemas::wire::{Ask, Feed, Halt, Health};
+use morhub_schemas::wire::{Feed, Halt, Health, Pull};
 use morhub_schemas::{Digest, Position, Sequence, Timestamp, World};
 
 /// What a server has lost of morhub's is put back once its schema has stood still for this long.
@@ -49,7 +49,7 @@ pub enum Outcome {
 struct Restart {
     /// The master's ack at the time. It is gone once the master has agreed.
     ack: Position<Sequence>,
-    /// See [`Ask::remnant`].
+    /// See [`Pull::remnant`].
     remnant: Vec<Digest>,
     is_answered: bool,
 }
@@ -114,7 +114,7 @@ impl Arrival {
         let is_answered = feed.is_some();
         if is_answered {
             self.answer = feed;
-            self.line.renew_ticket(world);
+            self.line.renew_correlation_id(world);
             if let Some(restart) = &mut self.restart {
                 restart.is_answered = true;
             }
@@ -130,22 +130,22 @@ impl Arrival {
         let needs_answer = self.answer.is_none() || restart.is_some();
         let health =
             Health { system: system.to_owned(), edition: Some(config.edition(system)), ..Health::default() };
-        let ask = Ask {
+        let pull = Pull {
             halted: self.halt().is_some(),
             at_once: needs_answer,
             remnant: restart.map(|restart| restart.remnant.clone()),
             probe_heard: self.answer.as_ref().map_or(0, |feed| feed.probe),
             ack: self.answer.as_ref().map_or(self.state.acked, |feed| feed.ack),
-            ..self.line.idle_ask(system, &self.state)
+            ..self.line.idle_pull(system, &self.state)
         };
-        // The master would answer at once, again and again, if it had orders or did not know the state.
-        let ask = if needs_answer || ask.halted || self.line.is_ask_due(now) {
-            self.line.ask(ask, now)
+        // The master would answer at once, again and again, if it had commands or did not know the state.
+        let pull = if needs_answer || pull.halted || self.line.is_pull_due(now) {
+            self.line.pull(pull, now)
         } else {
             None
         };
         Ok(Outcome::Wait(Step {
-            messages: self.line.tell(health, now).into_iter().chain(ask).collect(),
+            messages: self.line.tell(health, now).into_iter().chain(pull).collect(),
             awaits_load: self.schema.is_some() && self.pause.is_none(),
             is_locked_out: self.pause.is_some() && self.halt().is_none(),
             ..Step::default()
@@ -279,7 +279,7 @@ impl Arrival {
                 let watched = tables.iter().filter(|table| table.was_watched);
                 let remnant = watched.map(|table| table.triggers_made).collect();
                 self.restart = Some(Restart { ack: answer.ack, remnant, is_answered: false });
-                self.line.renew_ticket(world);
+                self.line.renew_correlation_id(world);
             }
         }
         Ok(())

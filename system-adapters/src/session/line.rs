@@ -1,32 +1,32 @@
-//! The adapter's end of its line to the master: tickets, timers and the master's clock. The broker may lose
+//! The adapter's end of its line to the master: correlation IDs, timers and the master's clock. The broker may lose
 //! anything, so all of it is sent until it is answered.
 
 use crate::Result;
 use crate::connector::Connector;
 use crate::state::{State, outbox};
-use morhub_schemas::wire::{Ask, Feed, Health, Parcel, ToMaster};
+use morhub_schemas::wire::{ChangeBatch, Feed, Health, Pull, ToMaster};
 use morhub_schemas::{Digest, Position, Sequence, Timestamp, World};
 use std::collections::VecDeque;
 
 const REPEAT_MILLIS: i64 = 2000;
 const MAX_PATIENCE_MILLIS: i64 = 16_000;
 const HEALTH_MILLIS: i64 = 10_000;
-/// The most parcels on their way at a time.
+/// The most change batches on their way at a time.
 const WINDOW: usize = 4;
 
 pub struct Line {
-    pub ticket: u64,
+    pub correlation_id: u64,
     pub contract: Digest,
-    ticket_made: Timestamp,
+    correlation_id_made: Timestamp,
     /// The master's clock minus this host's.
     offset: i64,
-    asked: Option<(Ask, Timestamp)>,
+    pulled: Option<(Pull, Timestamp)>,
     told: Option<(Health, Timestamp)>,
     in_flight: VecDeque<Position<Sequence>>,
-    /// When the ack last moved, or the parcels in flight were sent.
+    /// When the ack last moved, or the change batches in flight were sent.
     moved: Timestamp,
     patience: i64,
-    /// The last parcel sent may wait for other systems.
+    /// The last change batch sent may wait for other systems.
     is_bulk: bool,
 }
 
@@ -34,11 +34,11 @@ impl Line {
     pub fn new(world: &mut dyn World, contract: Digest) -> Self {
         let now = world.now();
         Self {
-            ticket: world.stamp(),
+            correlation_id: world.nonce(),
             contract,
-            ticket_made: now,
+            correlation_id_made: now,
             offset: 0,
-            asked: None,
+            pulled: None,
             told: None,
             in_flight: VecDeque::new(),
             moved: now,
@@ -51,31 +51,32 @@ impl Line {
         world.now().plus(self.offset)
     }
 
-    /// Picks the answer to the open ask. Any other feed may be older than what has been applied.
+    /// Picks the answer to the open pull. Any other feed may be older than what has been applied.
     pub fn receive(&mut self, world: &mut dyn World, inbox: Vec<Feed>) -> Option<Feed> {
-        let feed = inbox.into_iter().rfind(|feed| feed.ticket == self.ticket)?;
-        // The master read its clock between the ticket's making and now, so a slow feed misleads no one.
-        self.offset = self.offset.min(feed.clock.since(self.ticket_made)).max(feed.clock.since(world.now()));
+        let feed = inbox.into_iter().rfind(|feed| feed.correlation_id == self.correlation_id)?;
+        // The master read its clock between the correlation ID's making and now, so a slow feed misleads no one.
+        self.offset =
+            self.offset.min(feed.clock.since(self.correlation_id_made)).max(feed.clock.since(world.now()));
         Some(feed)
     }
 
-    pub fn renew_ticket(&mut self, world: &mut dyn World) {
-        self.ticket = world.stamp();
-        self.ticket_made = world.now();
+    pub fn renew_correlation_id(&mut self, world: &mut dyn World) {
+        self.correlation_id = world.nonce();
+        self.correlation_id_made = world.now();
     }
 
-    pub fn ask_again(&mut self) {
-        self.asked = None;
+    pub fn pull_again(&mut self) {
+        self.pulled = None;
         self.told = None;
     }
 
-    /// An ask for nothing but the master's state.
-    pub fn idle_ask(&self, system: &str, state: &State) -> Ask {
-        Ask {
+    /// A pull for nothing but the master's state.
+    pub fn idle_pull(&self, system: &str, state: &State) -> Pull {
+        Pull {
             system: system.to_owned(),
             hub: state.hub,
             address: None,
-            ticket: self.ticket,
+            correlation_id: self.correlation_id,
             since: state.soft.since,
             ack: state.acked,
             contract: self.contract,
@@ -92,32 +93,32 @@ impl Line {
         }
     }
 
-    pub fn is_ask_due(&self, now: Timestamp) -> bool {
-        self.asked.as_ref().is_none_or(|(_, at)| now.is_due(*at, REPEAT_MILLIS))
+    pub fn is_pull_due(&self, now: Timestamp) -> bool {
+        self.pulled.as_ref().is_none_or(|(_, at)| now.is_due(*at, REPEAT_MILLIS))
     }
 
-    /// Whether parcels have had to be sent again, and are still not acknowledged.
+    /// Whether change batches have had to be sent again, and are still not acknowledged.
     pub fn is_unanswered(&self) -> bool {
         self.patience > REPEAT_MILLIS && !self.is_bulk
     }
 
-    pub fn ask(&mut self, ask: Ask, now: Timestamp) -> Option<ToMaster> {
-        repeat(&mut self.asked, ask, now, REPEAT_MILLIS).map(ToMaster::Ask)
+    pub fn pull(&mut self, pull: Pull, now: Timestamp) -> Option<ToMaster> {
+        repeat(&mut self.pulled, pull, now, REPEAT_MILLIS).map(ToMaster::Pull)
     }
 
     pub fn tell(&mut self, health: Health, now: Timestamp) -> Option<ToMaster> {
         repeat(&mut self.told, health, now, HEALTH_MILLIS).map(ToMaster::Health)
     }
 
-    /// The parcels to send now. If the ack stands still, it starts again from there.
-    pub fn parcels(
+    /// The change batches to send now. If the ack stands still, it starts again from there.
+    pub fn change_batches(
         &mut self,
         db: &mut dyn Connector,
         state: &State,
         now: Timestamp,
     ) -> Result<Vec<ToMaster>> {
         let flying = self.in_flight.len();
-        self.in_flight.retain(|parcel| parcel.number > state.acked.number);
+        self.in_flight.retain(|change_batch| change_batch.number > state.acked.number);
         if self.in_flight.len() < flying || flying == 0 {
             self.moved = now;
             self.patience = REPEAT_MILLIS;
@@ -131,12 +132,12 @@ impl Line {
         if after == state.last || self.in_flight.len() >= WINDOW {
             return Ok(Vec::new());
         }
-        let parcels = outbox::parcels(db, after.number, WINDOW - self.in_flight.len())?;
-        let parcel = |outbox::Stored { sequence, bulk, requests }| {
+        let change_batches = outbox::change_batches(db, after.number, WINDOW - self.in_flight.len())?;
+        let change_batch = |outbox::Stored { sequence, bulk, requests }| {
             self.in_flight.push_back(sequence);
             self.is_bulk = bulk;
             let after = std::mem::replace(&mut after, sequence);
-            ToMaster::Parcel(Parcel {
+            ToMaster::ChangeBatch(ChangeBatch {
                 system: state.system.clone(),
                 hub,
                 contract: self.contract,
@@ -147,7 +148,7 @@ impl Line {
                 requests,
             })
         };
-        Ok(parcels.into_iter().map(parcel).collect())
+        Ok(change_batches.into_iter().map(change_batch).collect())
     }
 }
 

@@ -2,13 +2,13 @@
 //! All that it holds in memory may be lost at any time.
 
 mod arrival;
+mod commands;
 mod line;
 mod opening;
-mod orders;
 mod probe;
 mod progress;
 mod recall;
-mod rejoin;
+mod resync;
 mod round;
 mod step;
 mod stored;
@@ -21,7 +21,7 @@ pub use waiting::{Explainer, Waiting};
 
 use crate::apply::{Effect, Report, Retries};
 use crate::capture::{Capture, is_scan_due};
-use crate::connector::{ChangeLog, Connector, Freshness, Permit, has_wishes, usage};
+use crate::connector::{ChangeLog, Connector, Freshness, Permit, has_staged_requests, usage};
 use crate::inspect::verify;
 use crate::mapping::has_staging;
 use crate::resolve::{resolve, try_reading};
@@ -30,10 +30,10 @@ use crate::transaction::{Cost, Paces};
 use crate::{Error, Result, brake};
 use line::Line;
 use morhub_schemas::config::Config;
-use morhub_schemas::wire::{Ask, Feed, Halt, Health, MAX_AHEAD_MILLIS, ToMaster};
+use morhub_schemas::wire::{Feed, Halt, Health, MAX_AHEAD_MILLIS, Pull, ToMaster};
 use morhub_schemas::{Digest, Timestamp, World};
 use progress::{Progress, can_apply};
-use rejoin::Rejoin;
+use resync::Resync;
 use stored::Stored;
 
 /// How often to look whether a suspended table is back.
@@ -51,9 +51,9 @@ pub struct Session {
     halt: Option<Halt>,
     /// The last feed could not be applied for a lock on a whole table, and will come again.
     is_locked_out: bool,
-    /// A feed to apply in the next step, and the ticket with which the one after it has been asked for.
+    /// A feed to apply in the next step, and the correlation ID with which the one after it has been asked for.
     in_hand: Option<Feed>,
-    ticket_ahead: u64,
+    correlation_id_ahead: u64,
     suspensions_checked: Timestamp,
     /// In a dry run: what it has done to rows since that was last asked for.
     effects: Option<Vec<Effect>>,
@@ -63,7 +63,7 @@ enum Phase {
     /// Nothing is captured before the master has answered, since the master's clock dates the claims.
     Greeting,
     Running,
-    Rejoining(Rejoin),
+    Resyncing(Resync),
 }
 
 impl Session {
@@ -87,7 +87,7 @@ impl Session {
             halt: None,
             is_locked_out: false,
             in_hand: None,
-            ticket_ahead: 0,
+            correlation_id_ahead: 0,
             suspensions_checked: world.now(),
             effects: None,
         })
@@ -144,8 +144,8 @@ impl Session {
         let mut suspended = tables.filter_map(|known| Some((known, known.suspended.as_ref()?)));
         if self.halt.is_some() {
             None
-        } else if matches!(self.phase, Phase::Rejoining(_)) {
-            Some(Waiting::For("the end of its rejoin, in which it says again all that it knows".into()))
+        } else if matches!(self.phase, Phase::Resyncing(_)) {
+            Some(Waiting::For("the end of its resync, in which it says again all that it knows".into()))
         } else if self.is_locked_out {
             Some(Waiting::lock_on_any(self.stored.tables()))
         } else if self.line.is_unanswered() {
@@ -156,7 +156,7 @@ impl Session {
             Some(Waiting::Lock(vec![known.table.clone()]))
         } else if !self.is_running() {
             Some(Waiting::master())
-        } else if let Some(table) = self.progress.sweeps.locked_table() {
+        } else if let Some(table) = self.progress.retry_passes.locked_table() {
             Some(Waiting::Lock(vec![table.clone()]))
         } else {
             let (known, _) = suspended.next()?;
@@ -169,54 +169,54 @@ impl Session {
         !self.is_running()
             || self.progress.has_uncaptured
             || !self.progress.at_head
-            || self.progress.sweeps.is_running()
+            || self.progress.retry_passes.is_running()
             || self.progress.probe.is_open()
             || self.in_hand.is_some()
             || self.stored.state().is_scanning()
     }
 
-    pub fn ask_again(&mut self) {
-        self.line.ask_again();
+    pub fn pull_again(&mut self) {
+        self.line.pull_again();
     }
 
     pub fn step(&mut self, db: &mut dyn Connector, world: &mut dyn World, inbox: Vec<Feed>) -> Result<Step> {
-        if matches!(self.phase, Phase::Rejoining(_)) {
-            return self.go_on_rejoining(db, world);
+        if matches!(self.phase, Phase::Resyncing(_)) {
+            return self.go_on_resyncing(db, world);
         }
         let asked_ahead = self.in_hand.is_some();
         if asked_ahead && !inbox.is_empty() {
-            self.line.ask_again();
+            self.line.pull_again();
         }
         let feed = self.in_hand.take().or_else(|| self.line.receive(world, inbox));
         let now = self.line.master_clock(world);
         let Some(feed) = feed else { return self.step_without_feed(db, world, now) };
         self.halt = feed.halt;
         if self.halt.is_some() {
-            self.line.renew_ticket(world);
+            self.line.renew_correlation_id(world);
             return Ok(self.stand_still(world));
         }
         if self.is_restored(db, &feed)? {
-            return self.begin_rejoin(db, world, &feed, now);
+            return self.begin_resync(db, world, &feed, now);
         }
         if feed.is_recall() {
             return self.recall(db, world, &feed, now);
         }
         let is_part_of_backlog = !feed.at_head && feed.records.len() > self.paces.batch / 2;
         if self.is_running() && !asked_ahead && is_part_of_backlog {
-            return Ok(self.ask_ahead(world, feed));
+            return Ok(self.pull_ahead(world, feed));
         }
         let mut messages = Vec::new();
-        if let Some((id, inquiry)) = &feed.inquiry {
-            let report = verify::answer(db, self.stored.tables(), inquiry)?;
+        if let Some((id, verify_request)) = &feed.verify_request {
+            let report = verify::answer(db, self.stored.tables(), verify_request)?;
             messages.push(ToMaster::Report(self.stored.state().system.clone(), *id, report));
         }
         let reached = feed.reached;
         let outcome = self.run_round(db, world, Some(feed), now);
         self.is_locked_out = matches!(outcome, Err(Error::Busy));
-        // An ask made ahead stands only if the feed before it has been taken.
+        // A pull made ahead stands only if the feed before it has been taken.
         let is_taken = outcome.is_ok() && reached == Some(self.stored.state().soft.since);
         if !(asked_ahead && is_taken) {
-            self.line.renew_ticket(world);
+            self.line.renew_correlation_id(world);
         }
         outcome?;
         self.phase = Phase::Running;
@@ -238,7 +238,7 @@ impl Session {
             } else {
                 self.stored.note_drained(now);
                 // A restore of rows alone shows in nothing else.
-                if self.line.is_ask_due(world.now()) {
+                if self.line.is_pull_due(world.now()) {
                     self.stored.check_state(db)?;
                 }
             }
@@ -257,11 +257,11 @@ impl Session {
         self.progress.follow_probe(self.stored.state(), self.stored.tables(), now);
         let local = world.now();
         if self.is_running() {
-            messages.extend(self.line.parcels(db, self.stored.state(), local)?);
+            messages.extend(self.line.change_batches(db, self.stored.state(), local)?);
         }
         messages.extend(self.line.tell(self.health(), local));
-        if self.line.ticket != self.ticket_ahead || self.line.is_ask_due(local) {
-            messages.extend(self.line.ask(self.ask(), local));
+        if self.line.correlation_id != self.correlation_id_ahead || self.line.is_pull_due(local) {
+            messages.extend(self.line.pull(self.pull(), local));
         }
         let busy = self.is_running() && self.has_work(now);
         Ok(Step { messages, busy, is_locked_out: self.is_locked_out, ..Step::default() })
@@ -269,7 +269,7 @@ impl Session {
 
     fn stand_still(&mut self, world: &mut dyn World) -> Step {
         let mut messages = Vec::from_iter(self.line.tell(self.health(), world.now()));
-        messages.extend(self.line.ask(self.ask(), world.now()));
+        messages.extend(self.line.pull(self.pull(), world.now()));
         Step { messages, ..Step::default() }
     }
 
@@ -281,25 +281,25 @@ impl Session {
         feed: &Feed,
         now: Timestamp,
     ) -> Result<Step> {
-        self.line.renew_ticket(world);
+        self.line.renew_correlation_id(world);
         self.stored.begin(db, Freshness::Recent)?;
         let mut progress = self.progress.clone();
-        self.stored.commit(db, world, now, self.paces, |tx| orders::hear(tx, &mut progress, feed))?;
+        self.stored.commit(db, world, now, self.paces, |tx| commands::hear(tx, &mut progress, feed))?;
         self.progress = progress;
-        let messages = Vec::from_iter(self.line.ask(self.ask(), world.now()));
+        let messages = Vec::from_iter(self.line.pull(self.pull(), world.now()));
         Ok(Step { messages, ..Step::default() })
     }
 
     /// Asks for the next feed before applying this one, so that the master makes it meanwhile.
-    fn ask_ahead(&mut self, world: &mut dyn World, feed: Feed) -> Step {
-        self.line.renew_ticket(world);
+    fn pull_ahead(&mut self, world: &mut dyn World, feed: Feed) -> Step {
+        self.line.renew_correlation_id(world);
         let mut messages = Vec::new();
         if let Some(since) = feed.reached {
-            let ask = Ask { since, ack: feed.ack, at_once: true, ..self.ask() };
-            messages.extend(self.line.ask(ask, world.now()));
+            let pull = Pull { since, ack: feed.ack, at_once: true, ..self.pull() };
+            messages.extend(self.line.pull(pull, world.now()));
         }
         self.in_hand = Some(feed);
-        self.ticket_ahead = self.line.ticket;
+        self.correlation_id_ahead = self.line.correlation_id;
         Step { messages, busy: true, ..Step::default() }
     }
 
@@ -308,25 +308,25 @@ impl Session {
         let state = self.stored.state();
         let knows_ack = feed.ack == state.acked || outbox::holds(db, feed.ack)?;
         state.check_master(db, feed, knows_ack)?;
-        let owes_rejoin = state.rejoining.is_some() || state.missed_rejoin(self.stored.tables()).is_some();
-        Ok(!knows_ack || feed.reached.is_none() || owes_rejoin)
+        let owes_resync = state.resyncing.is_some() || state.missed_resync(self.stored.tables()).is_some();
+        Ok(!knows_ack || feed.reached.is_none() || owes_resync)
     }
 
-    /// A rejoin begins only once nothing is left to capture, which may take many feeds.
-    fn begin_rejoin(
+    /// A resync begins only once nothing is left to capture, which may take many feeds.
+    fn begin_resync(
         &mut self,
         db: &mut dyn Connector,
         world: &mut dyn World,
         feed: &Feed,
         now: Timestamp,
     ) -> Result<Step> {
-        self.line.renew_ticket(world);
+        self.line.renew_correlation_id(world);
         self.phase = Phase::Greeting;
         self.stored.begin(db, Freshness::Current)?;
         let restored = restored_side(db, self.stored.state(), feed)?;
         let started = world.now();
         let is_captured = self.stored.commit(db, world, now, self.paces, |tx| {
-            if Some(restored).max(tx.state.missed_rejoin(tx.tables)) == Some(Restored::Application) {
+            if Some(restored).max(tx.state.missed_resync(tx.tables)) == Some(Restored::Application) {
                 tx.state.restored = now;
             }
             if restored == Restored::Application && tx.state.await_loads(tx.tables) {
@@ -336,25 +336,25 @@ impl Session {
             Ok(Capture::default().catch_up(tx)?.is_some())
         })?;
         if is_captured {
-            self.phase = Phase::Rejoining(Rejoin::new(feed.ack, restored));
+            self.phase = Phase::Resyncing(Resync::new(feed.ack, restored));
         } else {
             self.learn_reading(db, world.now().since(started));
         }
-        Ok(Step { busy: true, rejoined: is_captured, ..Step::default() })
+        Ok(Step { busy: true, resynced: is_captured, ..Step::default() })
     }
 
-    /// If a batch fails, the rejoin begins again with the next feed.
-    fn go_on_rejoining(&mut self, db: &mut dyn Connector, world: &mut dyn World) -> Result<Step> {
+    /// If a batch fails, the resync begins again with the next feed.
+    fn go_on_resyncing(&mut self, db: &mut dyn Connector, world: &mut dyn World) -> Result<Step> {
         self.stored.begin(db, Freshness::Recent)?;
         let started = world.now();
         let now = self.line.master_clock(world);
-        if let Phase::Rejoining(rejoin) = std::mem::replace(&mut self.phase, Phase::Greeting) {
-            match self.stored.commit(db, world, now, self.paces, |tx| rejoin::go_on(tx, rejoin))? {
-                Some(rejoin) => {
-                    if rejoin.is_within_stage() {
+        if let Phase::Resyncing(resync) = std::mem::replace(&mut self.phase, Phase::Greeting) {
+            match self.stored.commit(db, world, now, self.paces, |tx| resync::go_on(tx, resync))? {
+                Some(resync) => {
+                    if resync.is_within_stage() {
                         self.learn_reading(db, world.now().since(started));
                     }
-                    self.phase = Phase::Rejoining(rejoin);
+                    self.phase = Phase::Resyncing(resync);
                 }
                 // Nothing in memory holds any longer.
                 None => self.stored.outdate(),
@@ -372,7 +372,7 @@ impl Session {
     ) -> Result<()> {
         let begins_sync = feed.as_ref().is_some_and(|feed| self.progress.probe.begins_sync(feed));
         let obeyed = self.stored.state().obeyed;
-        if begins_sync || feed.iter().flat_map(|feed| &feed.orders).any(|(id, _)| *id > obeyed) {
+        if begins_sync || feed.iter().flat_map(|feed| &feed.commands).any(|(id, _)| *id > obeyed) {
             self.retries.wake_all();
         }
         self.stored.begin(db, if begins_sync { Freshness::Current } else { Freshness::Recent })?;
@@ -383,8 +383,8 @@ impl Session {
             report.effects = Some(Vec::new());
         }
         self.stored.commit_if_changed(db, world, now, self.paces, |tx| {
-            if progress.sweeps.has_no_waits() {
-                tx.waits.assume_complete();
+            if progress.retry_passes.has_no_retry_entries() {
+                tx.retry_entries.assume_complete();
             }
             round::run(tx, &mut progress, &mut report, &self.retries, feed)
         })?;
@@ -392,8 +392,8 @@ impl Session {
             effects.extend(report.effects.into_iter().flatten());
         }
         if self.retries.learn(report.lessons, now) {
-            progress.sweeps.wake();
-            progress.probe.require_sweep();
+            progress.retry_passes.wake();
+            progress.probe.require_retry_pass();
         }
         self.progress = progress;
         self.paces.writing = report.pace;
@@ -420,26 +420,26 @@ impl Session {
             || state.marked
             || is_scan_due(state, tables, now)
             || !brake::due(state, tables, now, self.progress.probe.urgency()).is_empty()
-            || (self.progress.is_sweep_due(now) && self.can_apply())
+            || (self.progress.is_retry_pass_due(now) && self.can_apply())
     }
 
     fn has_news(&self, db: &mut dyn Connector) -> Result<bool> {
         Ok(db.change_log().map_or(Ok(false), ChangeLog::has_changes)?
             || db.remote().is_some_and(|remote| remote.is_review_due())
-            || (has_staging(self.stored.tables()) && self.can_apply() && has_wishes(db)?))
+            || (has_staging(self.stored.tables()) && self.can_apply() && has_staged_requests(db)?))
     }
 
-    fn ask(&self) -> Ask {
+    fn pull(&self) -> Pull {
         let state = self.stored.state();
         let wants_records = !self.progress.has_uncaptured && self.can_apply();
-        Ask {
+        Pull {
             wants_records,
             max_records: self.paces.writing.rows(),
             halted: self.halt.is_some(),
             at_once: self.halt.is_none() && (!self.is_running() || (wants_records && !self.progress.at_head)),
             probe_heard: self.progress.probe.heard(),
             probe_done: self.progress.probe.done(),
-            ..self.line.idle_ask(&state.system, state)
+            ..self.line.idle_pull(&state.system, state)
         }
     }
 
@@ -463,7 +463,7 @@ impl Session {
 
 /// The application has been restored if the master has requests from it that it does not know of.
 fn restored_side(db: &mut dyn Connector, state: &State, feed: &Feed) -> Result<Restored> {
-    let is_behind = state.rejoining == Some(Restored::Application)
+    let is_behind = state.resyncing == Some(Restored::Application)
         || (feed.ack.number > state.acked.number && !outbox::holds(db, feed.ack)?);
     Ok(if is_behind { Restored::Application } else { Restored::Master })
 }

@@ -15,8 +15,8 @@ pub struct Probe {
     /// The numbers of the last probe that was heard, and of the last that is answered.
     heard: u64,
     done: u64,
-    /// The waits have yet to be tried until that achieves nothing more.
-    needs_sweep: bool,
+    /// The retry entries have yet to be tried until that achieves nothing more.
+    needs_retry_pass: bool,
     /// The last request that looking at everything gave rise to.
     covers: Option<Sequence>,
     /// By type, how many scans had begun when it was heard, or when writes were last unconfirmed.
@@ -50,20 +50,20 @@ impl Probe {
     }
 
     pub fn hear(&mut self, number: u64, state: &State) {
-        *self = Self { heard: number, done: self.done, needs_sweep: true, ..Self::default() };
+        *self = Self { heard: number, done: self.done, needs_retry_pass: true, ..Self::default() };
         self.count_scans_from_now(state);
     }
 
-    pub fn needs_sweep(&self) -> bool {
-        self.needs_sweep
+    pub fn needs_retry_pass(&self) -> bool {
+        self.needs_retry_pass
     }
 
-    pub fn require_sweep(&mut self) {
-        self.needs_sweep |= self.is_open();
+    pub fn require_retry_pass(&mut self) {
+        self.needs_retry_pass |= self.is_open();
     }
 
-    pub fn waive_sweep(&mut self) {
-        self.needs_sweep = false;
+    pub fn waive_retry_pass(&mut self) {
+        self.needs_retry_pass = false;
     }
 
     pub fn count_scans_from_now(&mut self, state: &State) {
@@ -80,7 +80,7 @@ impl Probe {
 
     /// Everything has been captured, and the feed has been read to its head.
     pub fn note_rest(&mut self, state: &State) {
-        if !self.needs_sweep {
+        if !self.needs_retry_pass {
             self.covers.get_or_insert(state.last.number);
         }
     }

@@ -7,19 +7,19 @@ use crate::mapping::Table;
 use crate::state::State;
 use morhub_schemas::Timestamp;
 
-/// Nothing is applied while more batches than this await the ack, which bounds the guards held in memory.
+/// Nothing is applied while more batches than this await the ack, which bounds the insert fences held in memory.
 const MAX_UNSENT_BATCHES: i64 = 64;
 
 /// A transaction works on a copy, which takes effect only if it commits.
 #[derive(Clone, Default)]
 pub struct Progress {
-    /// The last transaction left changes or wishes for the next.
+    /// The last transaction left changes or staged requests for the next.
     pub has_uncaptured: bool,
     /// The last feed reached the end of the master's log, and was applied.
     pub at_head: bool,
     /// A remote system has yet to show what came of some writes.
     pub has_unconfirmed_writes: bool,
-    pub sweeps: Schedule,
+    pub retry_passes: Schedule,
     pub probe: Probe,
 }
 
@@ -29,16 +29,16 @@ pub fn can_apply(state: &State, batch: usize) -> bool {
 }
 
 impl Progress {
-    /// A wait's copy of its record is current only at the head of the feed, so only there is it tried again.
-    pub fn is_sweep_due(&self, now: Timestamp) -> bool {
-        let is_required = self.probe.needs_sweep() && self.sweeps.is_possible(now);
-        self.at_head && (is_required || self.sweeps.is_due(now))
+    /// A retry entry's copy of its record is current only at the head of the feed, so only there is it tried again.
+    pub fn is_retry_pass_due(&self, now: Timestamp) -> bool {
+        let is_required = self.probe.needs_retry_pass() && self.retry_passes.is_possible(now);
+        self.at_head && (is_required || self.retry_passes.is_due(now))
     }
 
     /// Answers the probe if everything has been looked at, and the master has what came of it.
     pub fn follow_probe(&mut self, state: &State, tables: &[Table], now: Timestamp) {
-        if self.at_head && self.sweeps.has_no_waits() {
-            self.probe.waive_sweep();
+        if self.at_head && self.retry_passes.has_no_retry_entries() {
+            self.probe.waive_retry_pass();
         }
         // What a remote system shows in the end may be a mass loss, which the brake needs more scans to judge.
         if self.has_unconfirmed_writes {

@@ -6,7 +6,7 @@ use crate::mapping::{Field, Row, Table};
 use crate::state::{Shadow, Standing};
 use crate::transaction::Transaction;
 use morhub_schemas::inventory::{Kept, KeptShadow};
-use morhub_schemas::{Request, Upkeep};
+use morhub_schemas::{Control, Request};
 use morhub_xref::MatchKey;
 
 /// Whether `where` names one of a field's columns, so that the field changes as its row leaves.
@@ -50,7 +50,7 @@ pub fn recall(tx: &mut Transaction, table: &Table, kept_shadows: &[KeptShadow]) 
         };
         if is_recognised(table, &shadow, row) {
             let request = Request { record: shadow.record, ..Request::about(&table.type_name, id) };
-            tx.send(&request.with(Upkeep::Leave));
+            tx.send(&request.with(Control::Leave));
         } else if shadow.standing != Standing::Left {
             continue;
         }

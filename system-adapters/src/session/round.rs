@@ -1,9 +1,9 @@
 //! The order of work in an ordinary transaction: hear the master, capture, release losses, apply the feed, scan, and
-//! try the waits again.
+//! try the retry entries again.
 
 use super::progress::{Progress, can_apply};
-use super::{orders, rejoin, table_problems};
-use crate::apply::{self, Report, Retries, Swept};
+use super::{commands, resync, table_problems};
+use crate::apply::{self, PassOutcome, Report, Retries};
 use crate::capture::{self, Capture, CaughtUp};
 use crate::mapping::has_staging;
 use crate::transaction::Transaction;
@@ -24,7 +24,7 @@ pub fn run(
     };
     for table in tx.tables {
         if tx.state.of(table).may_have_stale_links {
-            rejoin::close_links(tx, table);
+            resync::close_links(tx, table);
         }
     }
     let urgency = progress.probe.urgency();
@@ -35,12 +35,14 @@ pub fn run(
     progress.has_uncaptured = match &mut caught_up {
         Some(caught_up) => {
             caught_up.release_losses(tx, urgency)?;
-            has_staging(tx.tables) && can_apply(&tx.state, tx.batch()) && caught_up.take_wishes(tx)?
+            has_staging(tx.tables)
+                && can_apply(&tx.state, tx.batch())
+                && caught_up.take_staged_requests(tx)?
         }
         None => true,
     };
 
-    // Wishes that are still unread count too: they were made over the values that applying would replace.
+    // Staged requests that are still unread count too: they were made over the values that applying would replace.
     let may_apply = !progress.has_uncaptured && can_apply(&tx.state, tx.batch());
     if let Some(feed) = feed {
         let writer = if may_apply { caught_up.as_mut() } else { None };
@@ -54,28 +56,28 @@ pub fn run(
         table_problems::report(tx, urgency);
     }
 
-    progress.sweeps.note_work(tx, report);
+    progress.retry_passes.note_work(tx, report);
     if let Some(caught_up) = &mut caught_up
         && could_apply
         && may_apply
-        && progress.is_sweep_due(tx.now)
-        && progress.sweeps.sweep(tx, caught_up, report, retries, urgency)? == Swept::InVain
+        && progress.is_retry_pass_due(tx.now)
+        && progress.retry_passes.advance(tx, caught_up, report, retries, urgency)? == PassOutcome::InVain
     {
-        progress.probe.waive_sweep();
+        progress.probe.waive_retry_pass();
     }
-    progress.sweeps.note_obstacles(report, tx.now);
+    progress.retry_passes.note_obstacles(report, tx.now);
     progress.has_unconfirmed_writes = capture.has_unconfirmed_writes();
     Ok(())
 }
 
-/// Returns the feed, unless one of its orders has set the adapter's place in the master's log back. Its records then
-/// answer another ask than is now due.
+/// Returns the feed, unless one of its commands has set the adapter's place in the master's log back. Its records then
+/// answer another pull than is now due.
 fn hear(tx: &mut Transaction, progress: &mut Progress, feed: Feed) -> Result<Option<Feed>> {
     let place = |tx: &Transaction| (tx.state.soft.since, tx.state.soft.only.clone());
     let asked = place(tx);
-    orders::hear(tx, progress, &feed)?;
+    commands::hear(tx, progress, &feed)?;
     if tx.take_retry_signal() {
-        progress.sweeps.wake();
+        progress.retry_passes.wake();
     }
     if place(tx) != asked {
         progress.at_head = false;

@@ -9,11 +9,11 @@ pub struct Step {
     /// There is more to do at once, whether or not a feed arrives.
     pub busy: bool,
     /// The database or the master store had been restored, and the adapter has begun to mend that.
-    pub rejoined: bool,
+    pub resynced: bool,
     /// It installs nothing for now, since someone may be loading a dump.
     pub awaits_load: bool,
     /// The application's locks keep it from making its triggers, or from applying its feed. It will try again.
     pub is_locked_out: bool,
-    /// In a rehearsal: what it has done to rows.
+    /// In a dry run: what it has done to rows.
     pub effects: Vec<Effect>,
 }

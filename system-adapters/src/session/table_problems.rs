@@ -2,7 +2,7 @@
 
 use crate::brake::{self, Urgency};
 use crate::transaction::Transaction;
-use morhub_schemas::{Problem, ProblemKind, Request, Upkeep};
+use morhub_schemas::{Control, Problem, ProblemKind, Request};
 
 /// Tells the master of any change in the problems of whole tables.
 pub fn report(tx: &mut Transaction, urgency: Urgency) {
@@ -59,6 +59,6 @@ fn report_table(tx: &mut Transaction, type_name: &str, problems: Vec<Problem>) {
     if known.reported != problems {
         known.reported.clone_from(&problems);
         let request = Request { type_name: type_name.to_owned(), ..Request::default() };
-        tx.send(&request.with(Upkeep::Problems(problems)));
+        tx.send(&request.with(Control::Problems(problems)));
     }
 }

@@ -5,7 +5,7 @@ use crate::mapping::Table;
 use morhub_schemas::Timestamp;
 
 /// How often the database is asked who has a lock.
-const INQUIRY_MILLIS: i64 = 500;
+const LOOKUP_MILLIS: i64 = 500;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Waiting {
@@ -37,10 +37,7 @@ impl Explainer {
             self.last = None;
             return;
         };
-        if self
-            .last
-            .as_ref()
-            .is_some_and(|(last, _, at)| *last == waiting && !now.is_due(*at, INQUIRY_MILLIS))
+        if self.last.as_ref().is_some_and(|(last, _, at)| *last == waiting && !now.is_due(*at, LOOKUP_MILLIS))
         {
             return;
         }

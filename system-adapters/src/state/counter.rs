@@ -38,7 +38,7 @@ impl Counter {
     /// The tally as it is sent.
     pub fn told(&mut self, world: &mut dyn World) -> Tally {
         if self.tally.id == 0 {
-            self.tally.id = world.stamp();
+            self.tally.id = world.nonce();
         }
         self.tally.clone()
     }

@@ -23,8 +23,9 @@ pub enum Loss {
     Unlogged,
     /// A field that was polled, or written anew with its whole row, has gone back to a value that it had before.
     Reverted,
-    /// A wish in the staging table would delete a row, or else blank this property.
-    Wished(Option<String>),
+    /// A staged request would delete a row, or else blank this property.
+    #[serde(rename = "Wished")]
+    Staged(Option<String>),
     /// A deleted row is back. It is never held, and only waits to see whether its table has gone back in time.
     Returned,
 }
@@ -36,13 +37,13 @@ impl Loss {
 
     pub fn property(&self) -> Option<&String> {
         match self {
-            Self::Null(property) | Self::Empty(property) | Self::Wished(Some(property)) => Some(property),
+            Self::Null(property) | Self::Empty(property) | Self::Staged(Some(property)) => Some(property),
             Self::Row
             | Self::MatchKey
             | Self::Unlogged
             | Self::Reverted
             | Self::Returned
-            | Self::Wished(None) => None,
+            | Self::Staged(None) => None,
         }
     }
 
@@ -162,15 +163,15 @@ pub struct Held {
     pub number: i64,
     /// It is a delete that no trigger logged.
     pub is_unlogged: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub wish: Option<HeldWish>,
+    #[serde(rename = "wish", skip_serializing_if = "Option::is_none")]
+    pub staged_request: Option<HeldRequest>,
 }
 
-/// A wish from the staging table that has not been sent.
+/// A staged request that has not been sent.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct HeldWish {
+pub struct HeldRequest {
     pub id: i64,
-    /// The record that its row had when the wish was read.
+    /// The record that its row had when the staged request was read.
     pub record: Option<RecordId>,
     /// As JSON.
     pub request: String,
@@ -180,14 +181,22 @@ pub struct HeldWish {
 #[serde(untagged)]
 enum Stored {
     FormatOne(NativeId),
-    Numbered { row: NativeId, number: i64, is_unlogged: bool, wish: Option<HeldWish> },
+    Numbered {
+        row: NativeId,
+        number: i64,
+        is_unlogged: bool,
+        #[serde(rename = "wish")]
+        staged_request: Option<HeldRequest>,
+    },
 }
 
 impl From<Stored> for Held {
     fn from(stored: Stored) -> Self {
         match stored {
-            Stored::FormatOne(row) => Self { row, number: 0, is_unlogged: false, wish: None },
-            Stored::Numbered { row, number, is_unlogged, wish } => Self { row, number, is_unlogged, wish },
+            Stored::FormatOne(row) => Self { row, number: 0, is_unlogged: false, staged_request: None },
+            Stored::Numbered { row, number, is_unlogged, staged_request } => {
+                Self { row, number, is_unlogged, staged_request }
+            }
         }
     }
 }
@@ -196,7 +205,7 @@ impl EntryBody for Held {
     const TABLE: StateTable = StateTable::Held;
 }
 
-/// The name of an entry. `item` is the row's ID, or the number of a wish.
+/// The name of an entry. `item` is the row's ID, or the number of a staged request.
 pub fn held_name(table: &Table, loss: &Loss, item: &str) -> String {
     format!("{}/{}/{item}", table.type_name, loss.name())
 }

@@ -7,24 +7,26 @@ mod forgotten;
 mod holds;
 mod mark;
 pub mod outbox;
+mod retry_entry;
 mod scans;
 mod shadow;
 mod suspension;
 mod suspicion;
-mod wait;
 
 pub use cache::{Cache, EntryBody};
 pub use counter::{COUNT_AGAIN, Counter};
 pub use departed::{Death, Deletion, ERASED, Former, Grave, PLACED, next_erasures};
 pub use forgotten::{Forgotten, Unaccounted};
-pub use holds::{Evidence, Held, HeldWish, Hold, HoldQuestion, Lapse, Loss, Passed, Scope, Shown, held_name};
+pub use holds::{
+    Evidence, Held, HeldRequest, Hold, HoldQuestion, Lapse, Loss, Passed, Scope, Shown, held_name,
+};
 pub use mark::Mark;
 pub use outbox::Outbox;
+pub use retry_entry::RetryEntry;
 pub use scans::{Cursor, Scans};
 pub use shadow::{FieldShadow, Match, Question, Shadow, Standing};
 pub use suspension::{Suspension, Until};
 pub use suspicion::{Signs, Suspicion, Undone};
-pub use wait::Wait;
 
 use crate::connector::{Connector, Entry, Put, StateTable, Which};
 use crate::mapping::{Field, Table};
@@ -45,14 +47,14 @@ const NAME: &str = "state";
 pub struct State {
     pub system: String,
     pub hub: Option<HubId>,
-    /// The last parcel made, and the last that the master has applied.
+    /// The last change batch made, and the last that the master has applied.
     pub last: Position<Sequence>,
     pub acked: Position<Sequence>,
     /// Nothing is applied until the ack covers this: the end of the last scan that had to come first.
     pub scanned: Sequence,
     /// The newest delete seen. A new row is dated after it.
     pub floor: Timestamp,
-    /// The last of the master's orders that was carried out.
+    /// The last of the master's commands that was carried out.
     pub obeyed: i64,
     /// Whether any marks are stored.
     pub marked: bool,
@@ -65,9 +67,9 @@ pub struct State {
     /// See [`crate::connector::ChangeLog::edition`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_edition: Option<Digest>,
-    /// Set while the outbox holds only part of a rejoin.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub rejoining: Option<Restored>,
+    /// Set while the outbox holds only part of a resync.
+    #[serde(rename = "rejoining", default, skip_serializing_if = "Option::is_none")]
+    pub resyncing: Option<Restored>,
     pub tables: BTreeMap<String, TableState>,
     pub soft: Soft,
 }
@@ -140,10 +142,10 @@ pub struct TableState {
     pub suspicion: Suspicion,
     #[serde(default)]
     pub suspended: Option<Suspension>,
-    /// A rejoin has left it out, as it was suspended or not mapped. So the master's links are still from before that
-    /// restore, and another rejoin must come before the table is used.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub missed_rejoin: Option<Restored>,
+    /// A resync has left it out, as it was suspended or not mapped. So the master's links are still from before that
+    /// restore, and another resync must come before the table is used.
+    #[serde(rename = "missed_rejoin", default, skip_serializing_if = "Option::is_none")]
+    pub missed_resync: Option<Restored>,
     /// See [`crate::mapping::Creation::own_tables`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub own_tables: Option<Digest>,
@@ -294,9 +296,9 @@ impl State {
         has_any
     }
 
-    /// The restore that these tables have yet to rejoin after, if any.
-    pub fn missed_rejoin(&self, tables: &[Table]) -> Option<Restored> {
-        tables.iter().filter_map(|table| self.tables.get(&table.type_name)?.missed_rejoin).max()
+    /// The restore that these tables have yet to resync after, if any.
+    pub fn missed_resync(&self, tables: &[Table]) -> Option<Restored> {
+        tables.iter().filter_map(|table| self.tables.get(&table.type_name)?.missed_resync).max()
     }
 
     pub fn is_scanning(&self) -> bool {

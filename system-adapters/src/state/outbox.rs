@@ -1,4 +1,4 @@
-//! The outbox: requests stay here, in parcels, until the master's ack covers them.
+//! The outbox: requests stay here, in change batches, until the master's ack covers them.
 
 use crate::Result;
 use crate::connector::{Connector, Entry, Put, StateTable, Which};
@@ -15,7 +15,7 @@ pub struct Outbox {
     claiming: usize,
     /// Record IDs and match keys of which the master is about to learn something that bears on an insert:
     /// that the record was deleted here, or that a row with the key is here already.
-    pub guards: Vec<String>,
+    pub insert_fences: Vec<String>,
 }
 
 fn name(sequence: Sequence) -> String {
@@ -23,7 +23,7 @@ fn name(sequence: Sequence) -> String {
 }
 
 impl Outbox {
-    /// Adds a request, and returns its number. `last` ends the parcels made before this transaction.
+    /// Adds a request, and returns its number. `last` ends the change batches made before this transaction.
     pub fn push(&mut self, request: &Request, last: Position<Sequence>) -> Sequence {
         self.requests.push(to_json(request));
         self.claiming += usize::from(request.deleted || !request.changes.is_empty());
@@ -34,7 +34,7 @@ impl Outbox {
         Sequence(last.number.0 + self.requests.len() as i64)
     }
 
-    /// Stores the requests as parcels of at most `batch`, and moves `last` on.
+    /// Stores the requests as change batches of at most `batch`, and moves `last` on.
     pub fn flush(
         self,
         db: &mut dyn Connector,
@@ -42,7 +42,7 @@ impl Outbox {
         batch: usize,
         last: &mut Position<Sequence>,
     ) -> Result<()> {
-        let mut parcels = Vec::new();
+        let mut change_batches = Vec::new();
         let mut rest = &self.requests[..];
         while !rest.is_empty() {
             let mut bytes = 0;
@@ -50,59 +50,66 @@ impl Outbox {
                 bytes += request.len();
                 bytes == request.len() || bytes <= MESSAGE_BYTES
             };
-            let (parcel, later) = rest.split_at(rest.iter().take(batch).take_while(fits).count());
-            *last = Position { number: Sequence(last.number.0 + parcel.len() as i64), stamp: world.stamp() };
-            parcels.push(Entry {
+            let (change_batch, later) = rest.split_at(rest.iter().take(batch).take_while(fits).count());
+            *last = Position {
+                number: Sequence(last.number.0 + change_batch.len() as i64),
+                stamp: world.nonce(),
+            };
+            change_batches.push(Entry {
                 name: name(last.number),
                 tag: to_json(&(last.stamp, self.claiming > batch / 2)),
-                body: format!("[{}]", parcel.join(",")),
+                body: format!("[{}]", change_batch.join(",")),
             });
             rest = later;
         }
-        if !parcels.is_empty() {
-            db.write_entries(StateTable::Outbox, Put::Either, parcels)?;
+        if !change_batches.is_empty() {
+            db.write_entries(StateTable::Outbox, Put::Either, change_batches)?;
         }
-        if !self.guards.is_empty() {
+        if !self.insert_fences.is_empty() {
             db.write_entries(
-                StateTable::Guards,
+                StateTable::InsertFences,
                 Put::Either,
-                vec![Entry { name: name(last.number), body: to_json(&self.guards), ..Entry::default() }],
+                vec![Entry {
+                    name: name(last.number),
+                    body: to_json(&self.insert_fences),
+                    ..Entry::default()
+                }],
             )?;
         }
         Ok(())
     }
 
-    /// The guards of all requests past `ack`.
-    pub fn guards_past(&self, db: &mut dyn Connector, ack: Sequence) -> Result<HashSet<String>> {
-        let mut guards = HashSet::from_iter(self.guards.iter().cloned());
-        for entry in db.read_entries(StateTable::Guards, Which::AfterName(&name(ack), usize::MAX))? {
-            guards.extend(serde_json::from_str::<Vec<String>>(&entry.body)?);
+    /// The insert fences of all requests past `ack`.
+    pub fn insert_fences_past(&self, db: &mut dyn Connector, ack: Sequence) -> Result<HashSet<String>> {
+        let mut insert_fences = HashSet::from_iter(self.insert_fences.iter().cloned());
+        for entry in db.read_entries(StateTable::InsertFences, Which::AfterName(&name(ack), usize::MAX))? {
+            insert_fences.extend(serde_json::from_str::<Vec<String>>(&entry.body)?);
         }
-        Ok(guards)
+        Ok(insert_fences)
     }
 }
 
-/// A parcel as the outbox keeps it.
+/// A change batch as the outbox keeps it.
 pub struct Stored {
     pub sequence: Position<Sequence>,
     pub bulk: bool,
     pub requests: Embedded,
 }
 
-/// The next parcels after `sent`.
-pub fn parcels(db: &mut dyn Connector, sent: Sequence, limit: usize) -> Result<Vec<Stored>> {
-    let parcel = |entry: Entry| {
+/// The next change batches after `sent`.
+pub fn change_batches(db: &mut dyn Connector, sent: Sequence, limit: usize) -> Result<Vec<Stored>> {
+    let change_batch = |entry: Entry| {
         let (number, (stamp, bulk)) =
             (Sequence(entry.name.parse().unwrap_or_default()), serde_json::from_str(&entry.tag)?);
         Ok(Stored { sequence: Position { number, stamp }, bulk, requests: Embedded(entry.body) })
     };
     db.read_entries(StateTable::Outbox, Which::AfterName(&name(sent), limit))?
         .into_iter()
-        .map(parcel)
+        .map(change_batch)
         .collect()
 }
 
-/// Whether a position is the end of a parcel that is here.
+/// Whether a position is the end of a change batch that is here.
 pub fn holds(db: &mut dyn Connector, position: Position<Sequence>) -> Result<bool> {
     let has_stamp = |entry: &Entry| {
         serde_json::from_str(&entry.tag).is_ok_and(|(stamp, _): (u64, bool)| stamp == position.stamp)
@@ -110,8 +117,8 @@ pub fn holds(db: &mut dyn Connector, position: Position<Sequence>) -> Result<boo
     Ok(db.read_entries(StateTable::Outbox, Which::Named(&[name(position.number)]))?.iter().any(has_stamp))
 }
 
-/// Drops the parcels up to a number.
+/// Drops the change batches up to a number.
 pub fn acknowledge(db: &mut dyn Connector, ack: Sequence) -> Result<()> {
     db.trim_entries(StateTable::Outbox, &name(ack))?;
-    db.trim_entries(StateTable::Guards, &name(ack))
+    db.trim_entries(StateTable::InsertFences, &name(ack))
 }

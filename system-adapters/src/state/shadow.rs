@@ -29,8 +29,8 @@ pub struct Shadow {
     #[serde(default, skip_serializing_if = "is_default")]
     pub standing: Standing,
     /// The row holds the values of a soft delete.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub buried: bool,
+    #[serde(rename = "buried", default, skip_serializing_if = "is_default")]
+    pub soft_deleted: bool,
     /// Another row has taken its ID, and this one is a stand-in that names no row.
     #[serde(default, skip_serializing_if = "is_default")]
     pub displaced: bool,
@@ -40,13 +40,14 @@ pub struct Shadow {
     /// For a missing row whose delete nothing dated: when it was last known to be there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unseen_since: Option<Timestamp>,
-    /// What the row's own timestamp held.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub stamp: Digest,
-    /// The time in it, by which a row that has gone back is known.
-    #[serde(default, with = "millis", skip_serializing_if = "is_default")]
-    pub stamp_time: Timestamp,
-    /// When the transaction ended in which the adapter inserted the row, if the application could make its twin unseen.
+    /// The digest of what the row's `modified` column held.
+    #[serde(rename = "stamp", default, skip_serializing_if = "is_default")]
+    pub modified_digest: Digest,
+    /// The time in that column, by which a row that has gone back is known.
+    #[serde(rename = "stamp_time", default, with = "millis", skip_serializing_if = "is_default")]
+    pub modified_time: Timestamp,
+    /// When the transaction ended in which the adapter inserted the row, if the application could make a duplicate of
+    /// it unseen.
     #[serde(default, with = "millis", skip_serializing_if = "is_default")]
     pub committed: Timestamp,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -76,14 +77,23 @@ pub struct Question {
     pub subject: Digest,
     pub changed: Vec<String>,
     /// The row whose match key it has taken.
-    pub twin: Option<NativeId>,
+    #[serde(rename = "twin")]
+    pub former_id: Option<NativeId>,
     pub since: Timestamp,
 }
 
 impl Question {
     fn shown(&self) -> String {
-        let twin = self.twin.as_ref().map(|twin| format!(", and it has the match key that row {twin} had"));
-        format!(": at {} it differed in {}{}", self.since, self.changed.join(", "), twin.unwrap_or_default())
+        let former_id = self
+            .former_id
+            .as_ref()
+            .map(|former_id| format!(", and it has the match key that row {former_id} had"));
+        format!(
+            ": at {} it differed in {}{}",
+            self.since,
+            self.changed.join(", "),
+            former_id.unwrap_or_default()
+        )
     }
 }
 
@@ -162,9 +172,9 @@ pub struct FieldShadow {
     /// For a quantity.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub counter: Option<Box<Counter>>,
-    /// What the field's own timestamp held.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub stamp: Digest,
+    /// The digest of what the field's own `modified` column held.
+    #[serde(rename = "stamp", default, skip_serializing_if = "is_default")]
+    pub modified_digest: Digest,
     /// The adapter has just written it, and not yet read it back.
     #[serde(skip)]
     pub written: bool,
@@ -266,7 +276,8 @@ impl Shadow {
 
     /// Whether comparing the row with it would find nothing, and change nothing in it.
     pub fn mirrors(&self, table: &Table, row: &Row) -> bool {
-        let stamp = |column: Option<usize>| column.map(|at| Digest::of(&row[at])).unwrap_or_default();
+        let modified_digest =
+            |column: Option<usize>| column.map(|at| Digest::of(&row[at])).unwrap_or_default();
         let mirrored = |field: &Field| {
             let known = self.fields.get(&field.property);
             known.is_some_and(|known| {
@@ -274,15 +285,15 @@ impl Shadow {
                     && known.counter.is_some() == field.declared.sum
                     && known.seen == field.seen(row)
                     && !known.awaits_parent()
-                    && known.stamp == stamp(field.modified)
+                    && known.modified_digest == modified_digest(field.modified)
             })
         };
         self.is_open()
             && !self.is_unread()
             && !self.has_losses()
             && table.includes(row)
-            && table.is_buried(row) == self.buried
-            && self.stamp == stamp(table.modified)
+            && table.is_soft_deleted(row) == self.soft_deleted
+            && self.modified_digest == modified_digest(table.modified)
             && table.fields.iter().all(mirrored)
     }
 
@@ -360,14 +371,14 @@ impl Shadow {
         match self.standing {
             Standing::Linked | Standing::Trusted => self.fields.iter().filter_map(problem).collect(),
             Standing::Suspect => {
-                let twin = self.question.as_ref().and_then(|question| question.twin.as_ref());
+                let former_id = self.question.as_ref().and_then(|question| question.former_id.as_ref());
                 let message = format!(
                     "the row has changed, with no update logged, as if its ID had been used again{}. It is not synced, \
                      nor is any new row that refers to it; approve this problem if the row that had this ID was edited, \
                      or discard it if this is {}",
                     self.question.as_ref().map(Question::shown).unwrap_or_default(),
-                    twin.map_or("another row".to_owned(), |twin| format!(
-                        "row {twin} under a new ID, or another row"
+                    former_id.map_or("another row".to_owned(), |former_id| format!(
+                        "row {former_id} under a new ID, or another row"
                     ))
                 );
                 vec![Problem {

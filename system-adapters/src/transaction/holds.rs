@@ -30,7 +30,7 @@ impl<'a> Transaction<'a> {
 
     /// A waiting change has been replaced by another of its kind, which no question has counted.
     pub fn renumber_loss(&mut self, table: &Table, id: &NativeId, loss: &Loss) {
-        let held = Held { row: id.clone(), number: 0, is_unlogged: false, wish: None };
+        let held = Held { row: id.clone(), number: 0, is_unlogged: false, staged_request: None };
         self.list_as_newest(table, loss, &held_name(table, loss, &id.0), held);
         self.state.hold(table, loss).changed = self.now;
     }
@@ -43,7 +43,7 @@ impl<'a> Transaction<'a> {
     /// Notes that a row has begun to wait with a loss.
     pub fn begin_loss(&mut self, table: &Table, id: &NativeId, loss: &Loss, is_unlogged: bool) {
         tracing::debug!(r#type = table.type_name, row = id.0, ?loss, "waits for the brake");
-        let held = Held { row: id.clone(), number: 0, is_unlogged, wish: None };
+        let held = Held { row: id.clone(), number: 0, is_unlogged, staged_request: None };
         self.enlist(table, loss, &held_name(table, loss, &id.0), held);
         self.late.note_loss(&table.entry_name(id));
         // A poll, or a write that meets the row, finds one loss without the others. A cascade may span tables.

@@ -21,8 +21,8 @@ pub use unrestated::Unrestated;
 use crate::Result;
 use crate::connector::{Answer, Connector, Freshness};
 use crate::mapping::Table;
-use crate::state::{Cache, Deletion, Former, Grave, Held, Mark, Match, Outbox, Shadow, State, Wait};
-use morhub_schemas::{NativeId, Problem, ProblemKind, Request, Sequence, Timestamp, Upkeep, World};
+use crate::state::{Cache, Deletion, Former, Grave, Held, Mark, Match, Outbox, RetryEntry, Shadow, State};
+use morhub_schemas::{Control, NativeId, Problem, ProblemKind, Request, Sequence, Timestamp, World};
 
 pub struct Transaction<'a> {
     pub db: &'a mut dyn Connector,
@@ -35,7 +35,7 @@ pub struct Transaction<'a> {
     pub state: State,
     pub shadows: Cache<Shadow>,
     pub marks: Cache<Mark>,
-    pub waits: Cache<Wait>,
+    pub retry_entries: Cache<RetryEntry>,
     pub held: Cache<Held>,
     pub formers: Cache<Former>,
     pub graves: Cache<Grave>,
@@ -46,7 +46,7 @@ pub struct Transaction<'a> {
     answers: Vec<Answer>,
 
     pub late: LateRows,
-    /// Empty except in a rejoin.
+    /// Empty except in a resync.
     pub unrestated: Unrestated,
     /// When it began, by this host's clock.
     started: Timestamp,
@@ -93,7 +93,7 @@ impl<'a> Transaction<'a> {
             now,
             shadows: Cache::unread(),
             marks: if state.marked { Cache::unread() } else { Cache::of_empty_table() },
-            waits: Cache::unread(),
+            retry_entries: Cache::unread(),
             held: if has_losses { Cache::unread() } else { Cache::of_empty_table() },
             formers: Cache::unread(),
             graves: Cache::unread(),
@@ -129,7 +129,7 @@ impl<'a> Transaction<'a> {
         has_written |= self.shadows.finish(self.db)?;
         has_written |= self.matches.finish(self.db)?;
         has_written |= self.marks.finish(self.db)?;
-        has_written |= self.waits.finish(self.db)?;
+        has_written |= self.retry_entries.finish(self.db)?;
         has_written |= self.held.finish(self.db)?;
         has_written |= self.formers.finish(self.db)?;
         has_written |= self.graves.finish(self.db)?;
@@ -137,11 +137,11 @@ impl<'a> Transaction<'a> {
         has_written |= self.db.remote().is_some_and(|remote| remote.is_dirty());
         has_written |= !self.answers.is_empty();
         if let Some(staging) = self.db.staging() {
-            staging.answer_wishes(&self.answers)?;
+            staging.answer_staged_requests(&self.answers)?;
         }
         self.state.marked = !self.marks.is_complete() || self.marks.loaded().next().is_some();
-        let requests_per_parcel = self.small_item_limit();
-        self.outbox.flush(self.db, self.world, requests_per_parcel, &mut self.state.last)?;
+        let requests_per_change_batch = self.small_item_limit();
+        self.outbox.flush(self.db, self.world, requests_per_change_batch, &mut self.state.last)?;
         Ok(Flushed {
             state: self.state,
             has_written,
@@ -208,7 +208,7 @@ impl<'a> Transaction<'a> {
         self.contested.push(table.entry_name(id));
     }
 
-    pub fn answer_wishes(&mut self, answers: impl IntoIterator<Item = Answer>) {
+    pub fn answer_staged_requests(&mut self, answers: impl IntoIterator<Item = Answer>) {
         self.answers.extend(answers);
     }
 
@@ -240,14 +240,14 @@ impl<'a> Transaction<'a> {
 
     /// Replaces the problems of a row.
     pub fn report(&mut self, table: &Table, id: &NativeId, problems: Vec<Problem>) {
-        self.send(&Request::about(&table.type_name, id).with(Upkeep::Problems(problems)));
+        self.send(&Request::about(&table.type_name, id).with(Control::Problems(problems)));
     }
 
     /// Lists a problem that stays until it is discarded.
     pub fn notice(&mut self, table: &Table, problem: Problem) {
         self.send(
             &Request { type_name: table.type_name.clone(), ..Request::default() }
-                .with(Upkeep::Notice(problem)),
+                .with(Control::Notice(problem)),
         );
     }
 

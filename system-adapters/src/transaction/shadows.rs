@@ -4,7 +4,7 @@ use crate::Result;
 use crate::mapping::Table;
 use crate::state::{Loss, Match, Shadow};
 use crate::transaction::Transaction;
-use morhub_schemas::{NativeId, Problem, Request, Upkeep};
+use morhub_schemas::{Control, NativeId, Problem, Request};
 use morhub_xref::MatchKey;
 use std::collections::HashMap;
 
@@ -24,7 +24,7 @@ impl Derived {
             keys: shadow.keys.clone(),
             problems: shadow.problems(id),
             losses: shadow.losses(),
-            counted: shadow.standing.has_link() && !shadow.buried,
+            counted: shadow.standing.has_link() && !shadow.soft_deleted,
             is_in_question: shadow.is_in_question(),
         })
     }
@@ -100,7 +100,7 @@ impl<'a> Transaction<'a> {
         }
         self.store_shadow(table, old, derived, None);
         shadow.leave_id(old);
-        let born = self.send(&Request::about(&table.type_name, old).with(Upkeep::Rekey(new.clone())));
+        let born = self.send(&Request::about(&table.type_name, old).with(Control::Rekey(new.clone())));
         self.store_shadow(
             table,
             new,

@@ -1,8 +1,8 @@
-//! The rows that a rejoin has passed over, because the application had changed them when their turn came. They are
+//! The rows that a resync has passed over, because the application had changed them when their turn came. They are
 //! restated once that has been captured. Until then the master has no link for them, so it is told nothing about them.
 
 use crate::mapping::Table;
-use morhub_schemas::{NativeId, Request, Upkeep};
+use morhub_schemas::{Control, NativeId, Request};
 use std::collections::BTreeSet;
 
 /// By type and ID.
@@ -34,7 +34,7 @@ impl Unrestated {
         if !self.0.contains(&row) {
             return false;
         }
-        if let Some(Upkeep::Rekey(new)) = &request.upkeep {
+        if let Some(Control::Rekey(new)) = &request.control {
             self.0.remove(&row);
             self.0.insert((row.0, new.clone()));
         }

@@ -116,9 +116,9 @@ fn refused_rows_rest_until_their_cause_may_have_changed() {
     b.wait_for("select count(*) from people", &["1000"]);
 }
 
-/// Between two of the rejoin's transactions, the application changes rows whose turn is yet to come.
+/// Between two of the resync's transactions, the application changes rows whose turn is yet to come.
 #[test]
-fn rows_that_change_during_a_rejoin_arrive_whole() {
+fn rows_that_change_during_a_resync_arrive_whole() {
     let (site, [a, b]) = people::empty(Sqlite, ["", ""]);
     site.sync();
     site.morhub("backup empty.db").exits(0);
@@ -140,14 +140,14 @@ fn rows_that_change_during_a_rejoin_arrive_whole() {
 }
 
 #[test]
-fn a_rejoin_takes_many_transactions_and_begins_again_after_a_crash() {
+fn a_resync_takes_many_transactions_and_begins_again_after_a_crash() {
     let (site, [a, b]) = people::empty(Sqlite, ["", ""]);
     site.sync();
     site.morhub("backup empty.db").exits(0);
     a.execute(&crowd(1..=1500));
     site.sync();
     site.morhub("restore empty.db").exits(0);
-    // It lets the rejoin get into the rows, and then fails each of its transactions.
+    // It lets the resync get into the rows, and then fails each of its transactions.
     a.execute(
         "create trigger stop before insert on morhub_outbox when (select count(*) from morhub_outbox) > 1 begin
             select raise(abort, 'stopped halfway'); end",

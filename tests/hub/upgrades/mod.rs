@@ -151,7 +151,7 @@ fn any_command_that_only_reads_can_come_first(engine: Engine) {
         }
         assert_eq!(hub.take_writes(), NOTHING, "{command}");
         if command == "plan" {
-            // A rehearsal uses up none of what waits.
+            // A dry run uses up none of what waits.
             sync_with_old_problems(&hub);
             assert_delivered(&hub);
         }

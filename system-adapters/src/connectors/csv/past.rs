@@ -55,7 +55,7 @@ fn effect(table: &Table, sheet: &Sheet, local: &mut Local) -> Result<Effect> {
 }
 
 /// Whether a file changes more rows than the brake lets through unasked.
-fn is_sweeping(table: &Table, effect: &Effect) -> bool {
+fn is_far_reaching(table: &Table, effect: &Effect) -> bool {
     table.map.brake.is_some_and(|brake| brake.is_exceeded(effect.rows as i64, effect.rows_in_copy as i64))
 }
 
@@ -81,7 +81,7 @@ pub fn admit(
                 exports.iter().any(|earlier| earlier.content == export.content && earlier.name == name);
             let has_old_name = had_name && last.is_some_and(|last| last.name != name);
             let has_new_name = exports.iter().all(|earlier| earlier.name != name);
-            if (has_old_name && effect.rows > 0) || (!has_new_name && is_sweeping(table, &effect)) {
+            if (has_old_name && effect.rows > 0) || (!has_new_name && is_far_reaching(table, &effect)) {
                 return Ok(Err(format!(
                     "it is the same as an earlier {}, and would take back what has changed since in {} of the rows; \
                      if that is meant, add an empty line at its end",

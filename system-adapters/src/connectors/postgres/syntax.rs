@@ -29,7 +29,7 @@ impl Syntax for Postgres {
         format!("${n}")
     }
 
-    /// A shadow is rewritten with every edit, which costs far less where there is room on its page. A parcel is
+    /// A shadow is rewritten with every edit, which costs far less where there is room on its page. A change batch is
     /// gone too soon to be worth compressing.
     fn tuning(table: StateTable) -> Option<&'static str> {
         match table {

@@ -8,9 +8,9 @@ use super::state_tables::StateTables;
 use crate::simulation::cluster::Disk;
 use morhub_schemas::{Digest, NativeId, Timestamp, Value};
 use morhub_system_adapters::connector::{
-    Blocker, Cascades, Cause, Change, ChangeLog, Changes, Connector, Count, Depth, Entries, Entry, Freshness,
-    Installed, Installer, Locks, OwnTables, Permit, Put, Refusal, Rows, Savepoints, Schema, StateTable, Toll,
-    Transactions, Which, Write, Written,
+    Blocker, Cascades, Cause, Change, ChangeLog, Changes, Connector, Count, Dependents, Depth, Entries,
+    Entry, Freshness, Installed, Installer, Locks, OwnTables, Permit, Put, Refusal, Rows, Savepoints, Schema,
+    StateTable, Transactions, Which, Write, Written,
 };
 use morhub_system_adapters::mapping::{self, Description, Native, Reference, Table, native_id};
 use morhub_system_adapters::{Error, Result};
@@ -356,18 +356,28 @@ impl Locks for Connection {
     }
 }
 
-fn toll_of_orders(count: usize) -> Toll {
-    let mut toll = Toll::default();
-    toll.add(schema::Table::Order.name(), Count::Rows(count as u64));
-    toll
+fn dependents_of_orders(count: usize) -> Dependents {
+    let mut dependents = Dependents::default();
+    dependents.add(schema::Table::Order.name(), Count::Rows(count as u64));
+    dependents
 }
 
 impl Cascades for Connection {
-    fn foresee(&mut self, table: &Table, ids: &[NativeId], _: Depth) -> Result<HashMap<NativeId, Toll>> {
+    fn foresee(
+        &mut self,
+        table: &Table,
+        ids: &[NativeId],
+        _: Depth,
+    ) -> Result<HashMap<NativeId, Dependents>> {
         self.statement(|db| {
-            let toll =
-                |row: &Row| (id_of(db, row.place), toll_of_orders(db.children(MORHUB, row.place).len()));
-            rows_with_ids(db, table, ids).iter().map(toll).filter(|(_, toll)| !toll.is_empty()).collect()
+            let dependents = |row: &Row| {
+                (id_of(db, row.place), dependents_of_orders(db.children(MORHUB, row.place).len()))
+            };
+            rows_with_ids(db, table, ids)
+                .iter()
+                .map(dependents)
+                .filter(|(_, dependents)| !dependents.is_empty())
+                .collect()
         })
     }
 
@@ -379,17 +389,17 @@ impl Cascades for Connection {
         })
     }
 
-    fn foresee_soft(&mut self, _: &Table) -> Result<Toll> {
-        Ok(Toll::default())
+    fn foresee_soft(&mut self, _: &Table) -> Result<Dependents> {
+        Ok(Dependents::default())
     }
 
-    fn delete(&mut self, table: &Table, deletes: &[Write]) -> Result<(Vec<Written>, Toll)> {
+    fn delete(&mut self, table: &Table, deletes: &[Write]) -> Result<(Vec<Written>, Dependents)> {
         let (written, cascaded) = self.write_each(table, deletes)?;
-        let toll = match self.statement(|db| db.layout.server)? {
-            Server::Postgres => toll_of_orders(cascaded),
-            Server::MySql => Toll::default(),
+        let dependents = match self.statement(|db| db.layout.server)? {
+            Server::Postgres => dependents_of_orders(cascaded),
+            Server::MySql => Dependents::default(),
         };
-        Ok((written, toll))
+        Ok((written, dependents))
     }
 }
 

@@ -187,6 +187,6 @@ impl Systems for SharedSite {
     }
 
     fn after_step(&mut self, _: usize, stepped: &Stepped) {
-        require!(!stepped.step.rejoined, "a rejoin, though nothing was restored");
+        require!(!stepped.step.resynced, "a resync, though nothing was restored");
     }
 }

@@ -73,8 +73,8 @@ impl Systems for Applications {
 
     fn after_step(&mut self, system: usize, stepped: &Stepped) {
         require!(
-            !stepped.step.rejoined || self.survival.is_restored,
-            "a rejoin, though nothing was restored"
+            !stepped.step.resynced || self.survival.is_restored,
+            "a resync, though nothing was restored"
         );
         let Some(error) = stepped.clock_error else { return };
         let name = SYSTEMS[system];

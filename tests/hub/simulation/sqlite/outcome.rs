@@ -9,7 +9,7 @@ use morhub_schemas::{Origin, ProblemKind, RecordId, Udm};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// The lowest rank, at which a rejoin says what a column has rounded.
+/// The lowest rank, at which a resync says what a column has rounded.
 const MADE_UP: Rank = (0, 0);
 
 /// A problem's system, record, kind and property.

@@ -99,7 +99,7 @@ fn a_repeated_feed_is_not_applied_again() {
 }
 
 #[test]
-fn parcels_are_taken_once_and_in_order() {
+fn change_batches_are_taken_once_and_in_order() {
     check(|hub| {
         hub.share(&["o"]);
         for change in ["a = 13", "a = 23"] {
@@ -230,7 +230,7 @@ fn a_row_does_not_come_back_while_its_delete_is_on_the_way() {
         hub.add(THERE, "o");
         let feed = hub.news();
         hub.give(&feed);
-        // The master hears the next ask but not of the new row, so its answer has no link.
+        // The master hears the next pull but not of the new row, so its answer has no link.
         hub.net.retain(|message| !message.body.starts_with(r#"{"parcel""#));
         hub.set(THERE, "o", "a = 13");
         let feed = hub.news();

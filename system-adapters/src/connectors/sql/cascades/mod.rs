@@ -7,7 +7,7 @@ pub use references::count_along;
 
 use super::{Dialect, Sql, read};
 use crate::Result;
-use crate::connector::{Cascades, Count, Depth, Toll, Write, Written};
+use crate::connector::{Cascades, Count, Dependents, Depth, Write, Written};
 use crate::mapping::{Losses, Reference, Table};
 use morhub_schemas::NativeId;
 use references::{Reached, add_cascades_from, follow_references};
@@ -15,24 +15,29 @@ use std::collections::{HashMap, HashSet};
 use trial::{delete_on_trial, is_soft};
 
 impl<D: Dialect> Cascades for Sql<D> {
-    fn foresee(&mut self, table: &Table, ids: &[NativeId], depth: Depth) -> Result<HashMap<NativeId, Toll>> {
-        let mut tolls = HashMap::<NativeId, Toll>::new();
+    fn foresee(
+        &mut self,
+        table: &Table,
+        ids: &[NativeId],
+        depth: Depth,
+    ) -> Result<HashMap<NativeId, Dependents>> {
+        let mut dependents_by_row = HashMap::<NativeId, Dependents>::new();
         for Reached { chain, counts } in follow_references(&mut self.db, table, ids, depth)? {
             for (id, count) in counts {
-                tolls.entry(id).or_default().add(&chain[chain.len() - 1].table, count);
+                dependents_by_row.entry(id).or_default().add(&chain[chain.len() - 1].table, count);
             }
         }
-        let unwatched = unwatched_toll(&mut self.db, table, &table.aftermath.of_delete)?;
+        let unwatched = unwatched_dependents(&mut self.db, table, &table.aftermath.of_delete)?;
         if !unwatched.is_empty() {
             for id in ids {
-                tolls.entry(id.clone()).or_default().merge(unwatched.clone());
+                dependents_by_row.entry(id.clone()).or_default().merge(unwatched.clone());
             }
         }
-        Ok(tolls)
+        Ok(dependents_by_row)
     }
 
-    fn foresee_soft(&mut self, table: &Table) -> Result<Toll> {
-        unwatched_toll(&mut self.db, table, &table.aftermath.of_update)
+    fn foresee_soft(&mut self, table: &Table) -> Result<Dependents> {
+        unwatched_dependents(&mut self.db, table, &table.aftermath.of_update)
     }
 
     fn lock_out_children(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashSet<NativeId>> {
@@ -76,35 +81,35 @@ impl<D: Dialect> Cascades for Sql<D> {
         Ok(contested)
     }
 
-    fn delete(&mut self, table: &Table, deletes: &[Write]) -> Result<(Vec<Written>, Toll)> {
+    fn delete(&mut self, table: &Table, deletes: &[Write]) -> Result<(Vec<Written>, Dependents)> {
         let losses = if is_soft(deletes) { &table.aftermath.of_update } else { &table.aftermath.of_delete };
         let files = self.db.table_files()?;
-        let (written, mut toll) = if losses.is_untriable {
-            (self.writer().write_all(table, deletes)?, Toll::default())
+        let (written, mut dependents) = if losses.is_untriable {
+            (self.writer().write_all(table, deletes)?, Dependents::default())
         } else {
             delete_on_trial(&mut self.writer(), table, losses, deletes)?
         };
         if !files.is_empty() {
             let kept = HashSet::<_>::from_iter(self.db.table_files()?.into_iter().map(|file| file.number));
             for file in files.iter().filter(|file| !kept.contains(&file.number)) {
-                toll.add(&file.table, Count::Unknown);
+                dependents.add(&file.table, Count::Unknown);
             }
         }
-        Ok((written, toll))
+        Ok((written, dependents))
     }
 }
 
 /// What triggers may remove that no trial can be relied on for.
-fn unwatched_toll<D: Dialect>(db: &mut D, table: &Table, losses: &Losses) -> Result<Toll> {
+fn unwatched_dependents<D: Dialect>(db: &mut D, table: &Table, losses: &Losses) -> Result<Dependents> {
     let mut targets = losses.unwatched.clone();
     if losses.is_untriable {
         targets.extend(losses.removes_from.iter().cloned());
     }
-    let mut toll = Toll::default();
+    let mut dependents = Dependents::default();
     for target in &targets {
         let is_index = table.aftermath.search_indexes.contains(target);
-        toll.add(target, if is_index { Count::Rows(1) } else { Count::Unknown });
+        dependents.add(target, if is_index { Count::Rows(1) } else { Count::Unknown });
     }
-    add_cascades_from(db, targets, &mut toll)?;
-    Ok(toll)
+    add_cascades_from(db, targets, &mut dependents)?;
+    Ok(dependents)
 }

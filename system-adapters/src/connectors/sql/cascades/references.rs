@@ -1,7 +1,7 @@
 //! Following foreign keys from the rows that are to be deleted.
 
 use crate::Result;
-use crate::connector::{Count, Depth, Toll};
+use crate::connector::{Count, Dependents, Depth};
 use crate::connectors::sql::{Dialect, joined, read, select};
 use crate::mapping::{Reference, Table, native_id};
 use morhub_schemas::NativeId;
@@ -98,12 +98,16 @@ pub fn count_along<D: Dialect>(
 
 /// Adds every table that foreign keys cascade into from `tables`. Which rows a trigger removes from those is not
 /// known, so their children cannot be counted.
-pub fn add_cascades_from<D: Dialect>(db: &mut D, mut tables: Vec<String>, toll: &mut Toll) -> Result<()> {
+pub fn add_cascades_from<D: Dialect>(
+    db: &mut D,
+    mut tables: Vec<String>,
+    dependents: &mut Dependents,
+) -> Result<()> {
     let mut reached = HashSet::new();
     while let Some(parent) = tables.pop() {
         for reference in db.referrers(&parent)? {
             if reference.removes && reached.insert(reference.table.clone()) {
-                toll.add(&reference.table, Count::Unknown);
+                dependents.add(&reference.table, Count::Unknown);
                 tables.push(reference.table);
             }
         }

@@ -2,7 +2,7 @@
 
 use super::references::{Reached, add_cascades_from, follow_references};
 use crate::Result;
-use crate::connector::{Count, Depth, Toll, Write, Written};
+use crate::connector::{Count, Dependents, Depth, Write, Written};
 use crate::connectors::sql::write::Writer;
 use crate::connectors::sql::{Dialect, Removals};
 use crate::mapping::{Losses, Native, Table, native_id};
@@ -23,24 +23,24 @@ pub fn delete_on_trial<D: Dialect>(
     table: &Table,
     losses: &Losses,
     deletes: &[Write],
-) -> Result<(Vec<Written>, Toll)> {
+) -> Result<(Vec<Written>, Dependents)> {
     writer.db.open_savepoint()?;
     let (written, others) = delete_watched(writer, table, deletes)?;
     let total = match others {
         Removals::Total(total @ 1..) => total,
         Removals::Total(_) => {
             writer.db.release_savepoint()?;
-            return Ok((written, Toll::default()));
+            return Ok((written, Dependents::default()));
         }
         Removals::ByTable(counts) => {
             writer.db.release_savepoint()?;
-            return Ok((written, toll_of(counts)));
+            return Ok((written, dependents_of(counts)));
         }
     };
-    let (written, mut toll) = match &losses.removes_from[..] {
+    let (written, mut dependents) = match &losses.removes_from[..] {
         [only] if !losses.is_opaque => {
             writer.db.release_savepoint()?;
-            (written, toll_of([(only.clone(), total)]))
+            (written, dependents_of([(only.clone(), total)]))
         }
         _ => {
             writer.db.undo_savepoint()?;
@@ -48,13 +48,13 @@ pub fn delete_on_trial<D: Dialect>(
         }
     };
     // A total does not tell what foreign keys removed in their turn.
-    let mut losers = Vec::from_iter(toll.tables().cloned());
+    let mut losers = Vec::from_iter(dependents.tables().cloned());
     if losers.iter().any(|name| name == UNNAMED) {
-        toll.add(UNNAMED, Count::Unknown);
+        dependents.add(UNNAMED, Count::Unknown);
         losers.extend(losses.removes_from.iter().cloned());
     }
-    add_cascades_from(writer.db, losers, &mut toll)?;
-    Ok((written, toll))
+    add_cascades_from(writer.db, losers, &mut dependents)?;
+    Ok((written, dependents))
 }
 
 /// Does the deletes, and tells what went besides their own rows.
@@ -89,7 +89,7 @@ fn delete_counted<D: Dialect>(
     table: &Table,
     losses: &Losses,
     deletes: &[Write],
-) -> Result<(Vec<Written>, Toll)> {
+) -> Result<(Vec<Written>, Dependents)> {
     let mut likely = losses.removes_from.clone();
     if losses.is_opaque || likely.is_empty() {
         let is_child = |name: &&String| table.referrers.iter().any(|reference| reference.table == **name);
@@ -97,7 +97,7 @@ fn delete_counted<D: Dialect>(
     }
     let before = sizes(writer.db, &likely);
     let (written, others) = delete_watched(writer, table, deletes)?;
-    let Removals::Total(others @ 1..) = others else { return Ok((written, Toll::default())) };
+    let Removals::Total(others @ 1..) = others else { return Ok((written, Dependents::default())) };
     let mut lost = grown(&sizes(writer.db, &likely), &before);
     if let Some(count) = lost.get_mut(&table.name)
         && !is_soft(deletes)
@@ -106,10 +106,10 @@ fn delete_counted<D: Dialect>(
     }
     let named: i64 = lost.values().sum();
     if named > others || lost.values().any(|count| *count < 0) {
-        return Ok((written, toll_of([(UNNAMED.to_owned(), others)])));
+        return Ok((written, dependents_of([(UNNAMED.to_owned(), others)])));
     }
     lost.insert(UNNAMED.to_owned(), others - named);
-    Ok((written, toll_of(lost)))
+    Ok((written, dependents_of(lost)))
 }
 
 /// For each row, how much its foreign keys will add to a total of removals. Those rows have been foreseen by table.
@@ -152,10 +152,10 @@ fn grown(before: &BTreeMap<String, i64>, after: &BTreeMap<String, i64>) -> BTree
     after.iter().map(growth).collect()
 }
 
-fn toll_of(counts: impl IntoIterator<Item = (String, i64)>) -> Toll {
-    let mut toll = Toll::default();
+fn dependents_of(counts: impl IntoIterator<Item = (String, i64)>) -> Dependents {
+    let mut dependents = Dependents::default();
     for (table, count) in counts {
-        toll.add(&table, Count::Rows(count.try_into().unwrap_or(0)));
+        dependents.add(&table, Count::Rows(count.try_into().unwrap_or(0)));
     }
-    toll
+    dependents
 }

@@ -174,7 +174,7 @@ impl<D: Dialect> Writer<'_, D> {
             refusal(Cause::Other, format!("a trigger removed the row or changed its key{untold}"))
         } else if first.verb == Verb::Insert && !rows.iter().all(|row| table.includes(row)) {
             refusal(Cause::Missing, "the new row would not meet the map's `where`")
-        } else if first.verb == Verb::Insert && rows.iter().any(|row| table.is_buried(row)) {
+        } else if first.verb == Verb::Insert && rows.iter().any(|row| table.is_soft_deleted(row)) {
             refusal(Cause::Missing, "the new row would hold the values of `on_delete`")
         } else {
             Ok(keys)

@@ -7,7 +7,7 @@ use morhub_schemas::{Problem, Timestamp};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
-pub struct Wait {
+pub struct RetryEntry {
     pub record: FeedRecord,
     /// The problems that the master lists for it.
     pub reported: Vec<Problem>,
@@ -21,8 +21,8 @@ pub struct Wait {
     pub locked_since: Option<Timestamp>,
 }
 
-impl EntryBody for Wait {
-    const TABLE: StateTable = StateTable::Waits;
+impl EntryBody for RetryEntry {
+    const TABLE: StateTable = StateTable::RetryEntries;
 
     fn tag(&self) -> String {
         if self.clashes { format!("clash {}", self.record.type_name) } else { "other".to_owned() }

@@ -1,6 +1,6 @@
 //! Soft deletes: writing the values with which a row counts as deleted, and taking them back.
 
-use super::{Action, Apply, Task, delete, rows_of, waits};
+use super::{Action, Apply, Task, delete, retry_entries, rows_of};
 use crate::Result;
 use crate::connector::Write;
 use crate::guarded_delete::{self, Obstacle, Target};
@@ -11,7 +11,7 @@ use morhub_schemas::{DELETED, Digest, NativeId};
 use std::collections::BTreeMap;
 
 /// Makes each task's row count as deleted, or not, as its record does. They keep their links.
-pub(super) fn bury(
+pub(super) fn write_soft_deletes(
     tx: &mut Transaction,
     apply: &mut Apply,
     table: &Table,
@@ -22,7 +22,9 @@ pub(super) fn bury(
     }
     let rows = rows_of(tx, tasks)?;
     let differs = |shadow: &Shadow, task: &Task| {
-        shadow.is_open() && shadow.buried != task.record.deleted && !shadow.is_pending(task.record.as_of)
+        shadow.is_open()
+            && shadow.soft_deleted != task.record.deleted
+            && !shadow.is_pending(task.record.as_of)
     };
     let mut links = Vec::from_iter(
         tasks.iter().enumerate().flat_map(|(at, task)| rows.of(task.record.id).map(move |id| (at, id))),
@@ -46,7 +48,7 @@ pub(super) fn bury(
             delete::note_freed(apply.report, table, &id, &row);
         }
         tx.change_shadow(table, &id, |shadow| {
-            shadow.buried = task.record.deleted;
+            shadow.soft_deleted = task.record.deleted;
             let known = shadow.field(DELETED);
             known.time = known.time.max(task.record.gone);
             // A field in one of these columns now stands for nothing, and is written again once the row is back.
@@ -89,8 +91,9 @@ fn write_tombstones(
             obstacles.extend(written.into_iter().map(|written| written.err().map(Obstacle::Refused)));
             continue;
         }
-        let approvals =
-            Vec::from_iter(links.iter().map(|(at, id, _)| waits::approved_message(tx, tasks[*at], id)));
+        let approvals = Vec::from_iter(
+            links.iter().map(|(at, id, _)| retry_entries::approved_message(tx, tasks[*at], id)),
+        );
         let mut targets = Vec::new();
         for (((_, id, _), write), approved) in links.iter().zip(writes).zip(&approvals) {
             targets.push(Target { id, write, approved: approved.as_deref() });

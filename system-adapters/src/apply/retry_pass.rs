@@ -1,8 +1,8 @@
-//! A pass over all waits, a transaction at a time. It tries those of which nothing is known in the order in which
-//! they are stored, and then those that [`Retries`] has a plan for.
+//! A pass over all retry entries, a transaction at a time. It tries those of which nothing is known in the order in
+//! which they are stored, and then those that [`Retries`] has a plan for.
 
 use super::retries::{Outcome, Retries};
-use super::{Apply, waits};
+use super::{Apply, retry_entries};
 use crate::Result;
 use crate::brake::Urgency;
 use crate::connector::Which;
@@ -12,9 +12,9 @@ use std::sync::Arc;
 
 /// How far it has come.
 #[derive(Clone, Default)]
-pub struct Sweep {
+pub struct RetryPass {
     stage: Stage,
-    /// How many waits there are.
+    /// How many retry entries there are.
     pub count: usize,
     /// See [`crate::apply::retries::Plan::next`].
     pub next: Option<Timestamp>,
@@ -36,36 +36,36 @@ impl Default for Stage {
     }
 }
 
-impl Sweep {
+impl RetryPass {
     pub fn has_ended(&self) -> bool {
         matches!(self.stage, Stage::Ended)
     }
 }
 
-/// Tries the next waits again.
-pub(super) fn sweep(
+/// Tries the next retry entries again.
+pub(super) fn advance(
     tx: &mut Transaction,
     apply: &mut Apply,
-    sweep: &mut Sweep,
+    retry_pass: &mut RetryPass,
     retries: &Retries,
     urgency: Urgency,
 ) -> Result<()> {
-    tx.waits.flush(tx.db)?;
-    // A sweep goes by the stored order, which the waits in memory are not in.
-    tx.waits.assume_incomplete();
-    if matches!(sweep.stage, Stage::Planning) {
+    tx.retry_entries.flush(tx.db)?;
+    // A retry pass goes by the stored order, which the entries in memory are not in.
+    tx.retry_entries.assume_incomplete();
+    if matches!(retry_pass.stage, Stage::Planning) {
         let plan = retries.plan(tx.now, urgency == Urgency::Awaited);
-        sweep.stage = Stage::Planned(plan.groups.into(), 0);
-        sweep.next = plan.next;
+        retry_pass.stage = Stage::Planned(plan.groups.into(), 0);
+        retry_pass.next = plan.next;
     }
-    sweep.stage = match &sweep.stage {
+    retry_pass.stage = match &retry_pass.stage {
         Stage::Listing(tag, name) => {
-            let (count, next) = sweep_listed(tx, apply, tag, name, retries)?;
-            sweep.count += count;
+            let (count, next) = retry_listed(tx, apply, tag, name, retries)?;
+            retry_pass.count += count;
             next
         }
         Stage::Planned(groups, tried) => {
-            let tried = tried + sweep_groups(tx, apply, &groups[*tried..])?;
+            let tried = tried + retry_groups(tx, apply, &groups[*tried..])?;
             if tried < groups.len() { Stage::Planned(groups.clone(), tried) } else { Stage::Ended }
         }
         Stage::Planning | Stage::Ended => Stage::Ended,
@@ -73,8 +73,8 @@ pub(super) fn sweep(
     Ok(())
 }
 
-/// Returns how many waits it has passed, and where to go on.
-fn sweep_listed(
+/// Returns how many retry entries it has passed, and where to go on.
+fn retry_listed(
     tx: &mut Transaction,
     apply: &mut Apply,
     tag: &str,
@@ -82,7 +82,7 @@ fn sweep_listed(
     retries: &Retries,
 ) -> Result<(usize, Stage)> {
     let limit = tx.row_limit();
-    let page = tx.waits.read(tx.db, Which::AfterTag(tag, name, limit))?;
+    let page = tx.retry_entries.read(tx.db, Which::AfterTag(tag, name, limit))?;
     let mut records = Vec::new();
     let mut passed = 0;
     for (_, name) in &page {
@@ -90,7 +90,7 @@ fn sweep_listed(
             break;
         }
         passed += 1;
-        records.extend(waits::waiting_record(tx, name).filter(|record| !retries.has(record.id)));
+        records.extend(retry_entries::waiting_record(tx, name).filter(|record| !retries.has(record.id)));
     }
     apply.apply_in_time(tx, records, true)?;
     let is_hindered = |(_, outcome): &(_, Outcome)| matches!(outcome, Outcome::Refused(_) | Outcome::Tied(_));
@@ -106,7 +106,7 @@ fn sweep_listed(
 }
 
 /// Tries as many groups as fit a transaction, and returns how many those were. A cycle cannot be cut short.
-fn sweep_groups(tx: &mut Transaction, apply: &mut Apply, groups: &[Vec<RecordId>]) -> Result<usize> {
+fn retry_groups(tx: &mut Transaction, apply: &mut Apply, groups: &[Vec<RecordId>]) -> Result<usize> {
     let mut ids = Vec::<RecordId>::new();
     let mut taken = 0;
     for group in groups {
@@ -116,10 +116,10 @@ fn sweep_groups(tx: &mut Transaction, apply: &mut Apply, groups: &[Vec<RecordId>
         ids.extend(group);
         taken += 1;
     }
-    tx.waits.load(tx.db, ids.iter().map(RecordId::to_string))?;
+    tx.retry_entries.load(tx.db, ids.iter().map(RecordId::to_string))?;
     let mut records = Vec::new();
     for id in &ids {
-        match waits::waiting_record(tx, &id.to_string()) {
+        match retry_entries::waiting_record(tx, &id.to_string()) {
             Some(record) => records.push(record),
             None => apply.report.lessons.outcomes.push((*id, Outcome::Unhindered)),
         }

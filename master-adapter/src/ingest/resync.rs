@@ -13,7 +13,7 @@ use morhub_schemas::wire::Placement;
 use morhub_schemas::{DELETED, Origin, Request, Value};
 
 /// Closes a system's links of one type, and drops the problems that its adapter has listed.
-pub fn rejoin(intake: &mut Intake, system: &str, type_name: &str) -> Result<()> {
+pub fn resync(intake: &mut Intake, system: &str, type_name: &str) -> Result<()> {
     intake.store.problems().clear_of_adapter(system, type_name)?;
     intake.store.records().each(type_name, |mut record| {
         let rows = record.links.rows_in(system).to_vec();

@@ -6,11 +6,11 @@ use super::retries::Outcome;
 use super::{Apply, Task};
 use crate::connector::Cause;
 use crate::mapping::Table;
-use crate::state::Wait;
+use crate::state::RetryEntry;
 use crate::transaction::Transaction;
 use crate::{Result, capture};
 use morhub_schemas::wire::FeedRecord;
-use morhub_schemas::{NativeId, Problem, ProblemKind, RecordId, Request, Upkeep};
+use morhub_schemas::{Control, NativeId, Problem, ProblemKind, RecordId, Request};
 
 /// A lock is a problem only once it has been in the way for this long.
 const LOCK_MILLIS: i64 = 10_000;
@@ -30,17 +30,17 @@ impl Task<'_> {
     }
 }
 
-/// The record of a wait that is loaded.
+/// The record of a retry entry that is loaded.
 pub(super) fn waiting_record(tx: &Transaction, name: &str) -> Option<FeedRecord> {
-    tx.waits.get(name).map(|wait| wait.record.clone())
+    tx.retry_entries.get(name).map(|retry_entry| retry_entry.record.clone())
 }
 
 pub fn approve_delete(tx: &mut Transaction, record: RecordId, shown: &Problem) -> Result<()> {
-    tx.waits.load(tx.db, [record.to_string()])?;
-    if let Some(wait) = tx.waits.get_mut(&record.to_string()) {
-        wait.approved = wait.record.deleted;
-        wait.approvals.retain(|older| older.native_id != shown.native_id);
-        wait.approvals.push(shown.clone());
+    tx.retry_entries.load(tx.db, [record.to_string()])?;
+    if let Some(retry_entry) = tx.retry_entries.get_mut(&record.to_string()) {
+        retry_entry.approved = retry_entry.record.deleted;
+        retry_entry.approvals.retain(|older| older.native_id != shown.native_id);
+        retry_entry.approvals.push(shown.clone());
         tx.signal_retry();
     }
     Ok(())
@@ -51,18 +51,21 @@ pub(super) fn approved_message(tx: &Transaction, task: &Task, row: &NativeId) ->
     if !task.approved {
         return None;
     }
-    let approvals = &tx.waits.get(&task.record.id.to_string())?.approvals;
+    let approvals = &tx.retry_entries.get(&task.record.id.to_string())?.approvals;
     let approval = approvals.iter().find(|problem| problem.native_id.as_ref() == Some(row))?;
     Some(approval.message.clone())
 }
 
-/// The task for a record, with what its loaded wait has to hand on.
+/// The task for a record, with what its loaded retry entry has to hand on.
 pub(super) fn task<'a>(tx: &Transaction<'a>, table: &'a Table, mut record: FeedRecord) -> Task<'a> {
-    let wait = tx.waits.get(&record.id.to_string());
-    let unanswered =
-        wait.iter().flat_map(|wait| &wait.record.results).filter(|result| !record.results.contains(result));
+    let retry_entry = tx.retry_entries.get(&record.id.to_string());
+    let unanswered = retry_entry
+        .iter()
+        .flat_map(|retry_entry| &retry_entry.record.results)
+        .filter(|result| !record.results.contains(result));
     record.results.splice(..0, Vec::from_iter(unanswered.cloned()));
-    let (approved, scan) = wait.map_or((false, None), |wait| (wait.approved && record.deleted, wait.scan));
+    let (approved, scan) = retry_entry
+        .map_or((false, None), |retry_entry| (retry_entry.approved && record.deleted, retry_entry.scan));
     Task {
         table,
         waiting: !record.withheld,
@@ -77,7 +80,7 @@ pub(super) fn task<'a>(tx: &Transaction<'a>, table: &'a Table, mut record: FeedR
     }
 }
 
-/// Keeps or drops a task's wait, tells the master if its problems have changed, and answers its wishes.
+/// Keeps or drops a task's retry entry, tells the master if its problems have changed, and answers its staged requests.
 pub(super) fn file(
     tx: &mut Transaction,
     apply: &mut Apply,
@@ -87,7 +90,7 @@ pub(super) fn file(
 ) {
     let name = task.record.id.to_string();
     let done = task.is_done();
-    let old = tx.waits.take(&name);
+    let old = tx.retry_entries.take(&name);
     if apply.report.has_retries || !done {
         apply.report.lessons.outcomes.push((task.record.id, task.outcome()));
     }
@@ -120,7 +123,7 @@ pub(super) fn file(
     let is_untried = task.delay == Some(Cause::Later) && problems.is_empty();
     let changed = (at_head || done) && !is_untried && reported != problems;
     if done || (at_head && !problems.is_empty() && (changed || is_news)) {
-        tx.answer_wishes(capture::answers_to_wishes(&task.record.results, row, &problems));
+        tx.answer_staged_requests(capture::answers_to_staged_requests(&task.record.results, row, &problems));
     }
     if !at_head && reported != problems {
         apply.report.lessons.unreported.push(task.record.id);
@@ -132,14 +135,14 @@ pub(super) fn file(
             record: Some(task.record.id),
             ..Request::default()
         };
-        tx.send(&request.with(Upkeep::Problems(reported.clone())));
+        tx.send(&request.with(Control::Problems(reported.clone())));
     }
     if !done {
         let problems = Vec::from_iter(reported.iter().map(|problem| problem.kind));
         tracing::debug!(record = %task.record.id, ?problems, delay = ?task.delay, "waits");
-        tx.waits.put(
+        tx.retry_entries.put(
             &name,
-            Wait {
+            RetryEntry {
                 record: task.record,
                 reported,
                 clashes,

@@ -14,12 +14,12 @@ use crate::state::{
 use crate::transaction::{Transaction, Unrestated};
 use morhub_schemas::wire::Placement;
 use morhub_schemas::{
-    DELETED, Dating, Digest, NativeId, Origin, Position, Request, Sequence, Timestamp, Upkeep, Value,
+    Control, DELETED, Dating, Digest, NativeId, Origin, Position, Request, Sequence, Timestamp, Value,
 };
 use std::collections::HashMap;
 
-/// How far a rejoin has come. It begins after a transaction that has left nothing to capture.
-pub struct Rejoin {
+/// How far a resync has come. It begins after a transaction that has left nothing to capture.
+pub struct Resync {
     /// The master's, from which it goes on.
     ack: Position<Sequence>,
     restored: Restored,
@@ -64,7 +64,7 @@ impl Stage<'_> {
     }
 }
 
-impl Rejoin {
+impl Resync {
     pub fn new(ack: Position<Sequence>, restored: Restored) -> Self {
         Self { ack, restored, stage: 0, after: None, overtaken: Unrestated::default() }
     }
@@ -115,9 +115,13 @@ fn restatement(table: &Table, id: &NativeId, shadow: &Shadow, row: Option<&Row>,
     if let Some(known) =
         shadow.fields.get(DELETED).filter(|known| known.time > Timestamp::NEVER && table.map.mode.publishes())
     {
-        request.claim(DELETED, Value::Bool(shadow.buried), Dating { origin: Origin::Edit, time: known.time });
+        request.claim(
+            DELETED,
+            Value::Bool(shadow.soft_deleted),
+            Dating { origin: Origin::Edit, time: known.time },
+        );
     }
-    request.with(Upkeep::Restate(relayed))
+    request.with(Control::Restate(relayed))
 }
 
 /// `is_behind` tells that the application was restored, and not the master.
@@ -132,15 +136,15 @@ fn restate_quantities(request: &mut Request, shadow: &Shadow, is_behind: bool, n
     }
 }
 
-/// Does the next batch of a rejoin, and gives it back unless that was the last.
-pub fn go_on(tx: &mut Transaction, mut rejoin: Rejoin) -> Result<Option<Rejoin>> {
+/// Does the next batch of a resync, and gives it back unless that was the last.
+pub fn go_on(tx: &mut Transaction, mut resync: Resync) -> Result<Option<Resync>> {
     let stages = stages(tx.tables);
-    let stage = stages[rejoin.stage];
-    let after = rejoin.after.get_or_insert_with(|| stage.start());
-    tx.state.rejoining = Some(rejoin.restored);
-    tx.unrestated = rejoin.overtaken;
+    let stage = stages[resync.stage];
+    let after = resync.after.get_or_insert_with(|| stage.start());
+    tx.state.resyncing = Some(resync.restored);
+    tx.unrestated = resync.overtaken;
     let has_ended = match stage {
-        Stage::StartOver => start_over(tx, rejoin.ack).map(|()| true)?,
+        Stage::StartOver => start_over(tx, resync.ack).map(|()| true)?,
         Stage::Placements => restate_placements(tx, after)?,
         Stage::CloseLinks => {
             for table in tx.tables {
@@ -149,30 +153,30 @@ pub fn go_on(tx: &mut Transaction, mut rejoin: Rejoin) -> Result<Option<Rejoin>>
             true
         }
         Stage::Erasures => restate_erasures(tx, after)?,
-        Stage::RowsWithRecords(table) => restate_page(tx, table, true, rejoin.restored, after)?,
-        Stage::OtherRows(table) => restate_page(tx, table, false, rejoin.restored, after)?,
-        Stage::OvertakenRows => restate_overtaken(tx, rejoin.restored)?,
+        Stage::RowsWithRecords(table) => restate_page(tx, table, true, resync.restored, after)?,
+        Stage::OtherRows(table) => restate_page(tx, table, false, resync.restored, after)?,
+        Stage::OvertakenRows => restate_overtaken(tx, resync.restored)?,
         Stage::Deletions => restate_deletions(tx, after)?,
     };
-    rejoin.overtaken = std::mem::take(&mut tx.unrestated);
+    resync.overtaken = std::mem::take(&mut tx.unrestated);
     if has_ended {
-        rejoin.stage += 1;
-        rejoin.after = None;
+        resync.stage += 1;
+        resync.after = None;
     }
-    if rejoin.stage < stages.len() {
-        return Ok(Some(rejoin));
+    if resync.stage < stages.len() {
+        return Ok(Some(resync));
     }
-    end_rejoin(tx, rejoin.restored);
+    end_resync(tx, resync.restored);
     Ok(None)
 }
 
-/// Whether a table has come back from a backup, now or while it was left out of an earlier rejoin.
+/// Whether a table has come back from a backup, now or while it was left out of an earlier resync.
 fn is_behind(known: &TableState, restored: Restored) -> bool {
-    restored == Restored::Application || known.missed_rejoin == Some(Restored::Application)
+    restored == Restored::Application || known.missed_resync == Some(Restored::Application)
 }
 
-fn end_rejoin(tx: &mut Transaction, restored: Restored) {
-    tx.state.rejoining = None;
+fn end_resync(tx: &mut Transaction, restored: Restored) {
+    tx.state.resyncing = None;
     tx.state.scanned = tx.newest_request();
     for table in tx.tables {
         // A dump brings morhub's tables back before or after the application's, so the two may not agree yet.
@@ -186,17 +190,17 @@ fn end_rejoin(tx: &mut Transaction, restored: Restored) {
     }
     for (type_name, known) in &mut tx.state.tables {
         let is_left_out = tx.tables.iter().all(|table| table.type_name != *type_name);
-        known.missed_rejoin = if is_left_out { known.missed_rejoin.max(Some(restored)) } else { None };
+        known.missed_resync = if is_left_out { known.missed_resync.max(Some(restored)) } else { None };
     }
 }
 
 fn start_over(tx: &mut Transaction, ack: Position<Sequence>) -> Result<()> {
     outbox::acknowledge(tx.db, Sequence(i64::MAX))?;
-    tx.db.trim_entries(StateTable::Waits, LAST_NAME)?;
+    tx.db.trim_entries(StateTable::RetryEntries, LAST_NAME)?;
     if has_staging(tx.tables)
         && let Some(staging) = tx.db.staging()
     {
-        staging.reopen_wishes()?;
+        staging.reopen_staged_requests()?;
     }
     tx.state.last = ack;
     tx.state.acked = ack;
@@ -209,7 +213,7 @@ pub fn close_links(tx: &mut Transaction, table: &Table) {
     let known = tx.state.of(table);
     known.reported.clear();
     known.may_have_stale_links = false;
-    tx.send(&Request { type_name: table.type_name.clone(), ..Request::default() }.with(Upkeep::Rejoin));
+    tx.send(&Request { type_name: table.type_name.clone(), ..Request::default() }.with(Control::Resync));
 }
 
 /// This and the others that take `after` go on from that name, and tell whether they have reached the end.
@@ -231,7 +235,7 @@ fn restate_erasures(tx: &mut Transaction, after: &mut String) -> Result<bool> {
     let is_last = erasures.is_empty();
     for erasure in erasures {
         let request = Request { type_name: erasure.type_name.clone(), ..Request::default() };
-        tx.send(&request.with(Upkeep::Erased(erasure)));
+        tx.send(&request.with(Control::Erased(erasure)));
     }
     Ok(is_last)
 }
@@ -303,7 +307,7 @@ fn restate_rows(
                 known.pending = shadow.born;
             }
             if shadow.standing == Standing::Left {
-                tx.send(&Request::about(&table.type_name, id).with(Upkeep::Leave));
+                tx.send(&Request::about(&table.type_name, id).with(Control::Leave));
             } else if !shadow.problems(id).is_empty() {
                 tx.report(table, id, shadow.problems(id));
             }
@@ -321,7 +325,7 @@ fn restate_deletions(tx: &mut Transaction, after: &mut String) -> Result<bool> {
             let record = Some(record);
             let time = Some(time);
             let request = Request { type_name, record, time, deleted: true, ..Request::default() };
-            tx.send(&request.with(Upkeep::Restate(vec![DELETED.to_owned()])));
+            tx.send(&request.with(Control::Restate(vec![DELETED.to_owned()])));
         }
         *after = entry.name;
     }

@@ -1,4 +1,4 @@
-//! Takes all of a feed but its records: the ack, the master's orders and its probe.
+//! Takes all of a feed but its records: the ack, the master's commands and its probe.
 
 use super::progress::Progress;
 use super::recall::recall;
@@ -6,7 +6,7 @@ use crate::state::{Owed, outbox};
 use crate::transaction::Transaction;
 use crate::{Result, apply, brake, capture};
 use morhub_schemas::ProblemKind;
-use morhub_schemas::wire::{Decision, Feed, Order};
+use morhub_schemas::wire::{AdapterCommand, Decision, Feed};
 
 pub fn hear(tx: &mut Transaction, progress: &mut Progress, feed: &Feed) -> Result<()> {
     tx.state.hub = Some(feed.hub);
@@ -16,13 +16,13 @@ pub fn hear(tx: &mut Transaction, progress: &mut Progress, feed: &Feed) -> Resul
         tx.signal_retry();
     }
     let obeyed = tx.state.obeyed;
-    for (id, order) in feed.orders.iter().filter(|(id, _)| *id > obeyed) {
-        obey(tx, order)?;
+    for (id, command) in feed.commands.iter().filter(|(id, _)| *id > obeyed) {
+        obey(tx, command)?;
         tx.state.obeyed = *id;
     }
     if progress.probe.is_new_in(feed) {
         progress.probe.hear(feed.probe, &tx.state);
-        progress.sweeps.restart();
+        progress.retry_passes.restart();
         for table in tx.tables {
             if !table.is_triggered() || (table.blind && feed.thorough) {
                 tx.state.scans_of(table).want();
@@ -32,9 +32,9 @@ pub fn hear(tx: &mut Transaction, progress: &mut Progress, feed: &Feed) -> Resul
     Ok(())
 }
 
-fn obey(tx: &mut Transaction, order: &Order) -> Result<()> {
-    match order {
-        Order::Rescan => {
+fn obey(tx: &mut Transaction, command: &AdapterCommand) -> Result<()> {
+    match command {
+        AdapterCommand::Rescan => {
             for table in tx.tables {
                 tx.state.owe(table, Owed::Ordered);
             }
@@ -42,19 +42,19 @@ fn obey(tx: &mut Transaction, order: &Order) -> Result<()> {
                 tx.reopen_session();
             }
         }
-        Order::Look => {
+        AdapterCommand::Look => {
             for table in tx.tables.iter().filter(|table| !table.is_triggered()) {
                 tx.state.scans_of(table).want();
             }
         }
-        Order::Replay(since, only) => tx.state.soft.rewind(*since, only.clone()),
-        Order::PutBack(window) => brake::put_back_losses(tx, window),
-        Order::Recall(type_name, kept_shadows) => {
+        AdapterCommand::Replay(since, only) => tx.state.soft.rewind(*since, only.clone()),
+        AdapterCommand::PutBack(window) => brake::put_back_losses(tx, window),
+        AdapterCommand::Recall(type_name, kept_shadows) => {
             if let Some(table) = tx.table(type_name) {
                 recall(tx, table, kept_shadows)?;
             }
         }
-        Order::Decide(decision) => take_answer(tx, decision)?,
+        AdapterCommand::Decide(decision) => take_answer(tx, decision)?,
     }
     Ok(())
 }

@@ -1,28 +1,28 @@
-//! Takes one parcel of an adapter's requests, exactly once. A request that can never be carried out becomes a
+//! Takes one change batch of an adapter's requests, exactly once. A request that can never be carried out becomes a
 //! problem, so that it holds up none behind it.
 
 use crate::ingest::documents::{self, UNREADABLE, Way};
 use crate::ingest::intake::Intake;
 use crate::ingest::validation::OnCycle;
 use crate::ingest::{request, validation};
-use crate::rules::parcel::{Unreadable, read};
+use crate::rules::change_batch::{Unreadable, read};
 use crate::{Error, Result};
 use morhub_schemas::document::Heading;
-use morhub_schemas::wire::Parcel;
+use morhub_schemas::wire::ChangeBatch;
 use morhub_schemas::{ProblemKind, Request, json};
 
-/// Applies a parcel if it is the next one of a system that reads this very log. Any other is sent again.
-pub fn take(intake: &mut Intake, parcel: &Parcel) -> Result<()> {
+/// Applies a change batch if it is the next one of a system that reads this very log. Any other is sent again.
+pub fn take(intake: &mut Intake, change_batch: &ChangeBatch) -> Result<()> {
     let store = intake.store;
-    let system = &parcel.system;
-    if parcel.hub != store.hub()
-        || parcel.after != store.systems().ack(system)?
-        || !store.log().knows(parcel.since)?
+    let system = &change_batch.system;
+    if change_batch.hub != store.hub()
+        || change_batch.after != store.systems().ack(system)?
+        || !store.log().knows(change_batch.since)?
     {
         return Ok(());
     }
-    // A parcel from another version of morhub stays unacknowledged in its outbox, where nothing is lost.
-    let Some(items) = read(parcel.requests.get()) else {
+    // A change batch from another version of morhub stays unacknowledged in its outbox, where nothing is lost.
+    let Some(items) = read(change_batch.requests.get()) else {
         let heading = Heading { system: Some(system.clone()), ..Heading::default() };
         documents::refuse(intake, &[], heading, ProblemKind::Document, UNREADABLE.to_owned(), Way::Direct)?;
         return Ok(());
@@ -32,7 +32,7 @@ pub fn take(intake: &mut Intake, parcel: &Parcel) -> Result<()> {
         match item {
             Ok(request) => match request::apply(intake, system, &request, &mut on_cycle) {
                 Err(error @ Error::Damaged(_)) => {
-                    let text = json::parts(parcel.requests.get())?[place];
+                    let text = json::parts(change_batch.requests.get())?[place];
                     set_aside_if_its_record_is_damaged(intake, system, text, error)?;
                 }
                 applied => applied?,
@@ -45,7 +45,7 @@ pub fn take(intake: &mut Intake, parcel: &Parcel) -> Result<()> {
         }
     }
     validation::make_deferred_moves(intake, on_cycle)?;
-    store.systems().put_ack(system, parcel.sequence)
+    store.systems().put_ack(system, change_batch.sequence)
 }
 
 /// A request opens its row's record before it writes anything, so one that fails on that has left no trace. Any other

@@ -21,7 +21,7 @@ fn keys_of(task: &Task, parents: &Parents) -> Vec<MatchKey> {
 }
 
 /// Makes each task wait whose row may be here already. Tells whether it has linked any to its row.
-pub(super) fn hold_for_twins(
+pub(super) fn hold_for_match_candidates(
     tx: &mut Transaction,
     apply: &mut Apply,
     table: &Table,
@@ -33,7 +33,7 @@ pub(super) fn hold_for_twins(
         apply.capture.examine(tx, table, &capture::late_rows(tx, table))?;
     }
     // The master has yet to hear that these records were deleted here, or of new rows with these keys.
-    let guards = tx.outbox.guards_past(tx.db, tx.state.acked.number)?;
+    let insert_fences = tx.outbox.insert_fences_past(tx.db, tx.state.acked.number)?;
     // A table that only subscribes tells the master of no row, so its rows are matched here.
     let local = if table.map.mode.publishes() {
         HashMap::new()
@@ -42,9 +42,9 @@ pub(super) fn hold_for_twins(
     };
     let mut linked = false;
     for (task, keys) in tasks.iter_mut().zip(&keys) {
-        task.waiting = !guards.is_empty()
-            && (guards.contains(&task.record.id.to_string())
-                || keys.iter().any(|key| guards.contains(&key.0)));
+        task.waiting = !insert_fences.is_empty()
+            && (insert_fences.contains(&task.record.id.to_string())
+                || keys.iter().any(|key| insert_fences.contains(&key.0)));
         // The record's old row may be among those that have come back.
         if tx.state.of(table).has_waiting_returns() && tx.formers.get(&task.record.id.to_string()).is_some() {
             task.waiting = true;
@@ -56,12 +56,12 @@ pub(super) fn hold_for_twins(
             task.waiting |= !scanned;
             apply.report.delayed |= !scanned;
         }
-        let mut twins = keys.iter().filter_map(|key| local.get(&key.0)).flatten();
+        let mut candidates = keys.iter().filter_map(|key| local.get(&key.0)).flatten();
         let is_free = |id: &&_| {
             tx.shadows.get(&table.entry_name(id)).is_some_and(|shadow| shadow.standing == Standing::Local)
         };
         if !task.waiting
-            && let Some(id) = twins.find(is_free)
+            && let Some(id) = candidates.find(is_free)
         {
             let record = Some(task.record.id);
             let born = tx.send(&Request { record, ..Request::about(&table.type_name, id) });

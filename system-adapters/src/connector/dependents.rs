@@ -12,9 +12,9 @@ pub enum Count {
 
 /// For each table, the rows that refer to a row or go with it.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Toll(BTreeMap<String, Count>);
+pub struct Dependents(BTreeMap<String, Count>);
 
-impl Toll {
+impl Dependents {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -51,13 +51,13 @@ impl Toll {
         self.0.retain(|table, count| !is_excused(table, *count));
     }
 
-    /// Whether a message that was made with the display of a toll showed all of this one.
+    /// Whether a message that was made with the display of some dependents showed all of these.
     pub fn is_shown_in(&self, message: &str) -> bool {
         self.0.iter().all(|(table, count)| shown_count(message, table).is_some_and(|shown| shown >= *count))
     }
 }
 
-/// Reads back what [`Toll`]'s display said of a table.
+/// Reads back what the display of [`Dependents`] said of a table.
 fn shown_count(message: &str, table: &str) -> Option<Count> {
     let (before, _) = message.split_once(&format!(" of `{table}`"))?;
     match before.rsplit(' ').nth(1)? {
@@ -66,7 +66,7 @@ fn shown_count(message: &str, table: &str) -> Option<Count> {
     }
 }
 
-impl fmt::Display for Toll {
+impl fmt::Display for Dependents {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let parts = self.0.iter().map(|(table, count)| match count {
             Count::Rows(1) => format!("1 row of `{table}`"),
@@ -90,22 +90,22 @@ mod tests {
     use super::Count::{Rows, Unknown};
     use super::*;
 
-    fn toll(counts: &[(&str, Count)]) -> Toll {
-        Toll(counts.iter().map(|(table, count)| (table.to_string(), *count)).collect())
+    fn dependents(counts: &[(&str, Count)]) -> Dependents {
+        Dependents(counts.iter().map(|(table, count)| (table.to_string(), *count)).collect())
     }
 
     #[test]
     fn an_approval_covers_no_more_than_was_shown() {
-        let shown = toll(&[("visits", Rows(12)), ("old visits", Rows(1)), ("hidden", Unknown)]);
+        let shown = dependents(&[("visits", Rows(12)), ("old visits", Rows(1)), ("hidden", Unknown)]);
         let message = format!("it would take along {shown}; approve it");
         for (now, covered) in [
             (shown.clone(), true),
-            (toll(&[]), true),
-            (toll(&[("visits", Rows(2)), ("hidden", Rows(900))]), true),
-            (toll(&[("visits", Rows(13))]), false),
-            (toll(&[("visits", Unknown)]), false),
-            (toll(&[("old visits", Rows(2))]), false),
-            (toll(&[("visit", Rows(1))]), false),
+            (dependents(&[]), true),
+            (dependents(&[("visits", Rows(2)), ("hidden", Rows(900))]), true),
+            (dependents(&[("visits", Rows(13))]), false),
+            (dependents(&[("visits", Unknown)]), false),
+            (dependents(&[("old visits", Rows(2))]), false),
+            (dependents(&[("visit", Rows(1))]), false),
         ] {
             assert_eq!(now.is_shown_in(&message), covered, "{now}");
         }

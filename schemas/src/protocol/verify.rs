@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// `R` is a record: first its ID, and then what the master has of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Inquiry<R = FeedRecord> {
+pub enum VerifyRequest<R = FeedRecord> {
     /// How do their rows differ from these records?
     Records(Vec<R>),
     /// Which of the next rows of this type have no record? The text is the last report's `next`.

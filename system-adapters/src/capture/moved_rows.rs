@@ -1,5 +1,5 @@
 //! Rows that have moved to another ID with no trigger saying so: a poll sees a changed key that way, and so does a scan
-//! of a rebuilt table. A row's twin is the shadow, under another ID, that it really belongs to.
+//! of a rebuilt table. A moved row belongs to its former shadow, which is still under its former ID.
 
 use super::identity::{self, Present};
 use super::likeness::{Likeness, distance};
@@ -8,7 +8,7 @@ use crate::Result;
 use crate::mapping::{Row, Table};
 use crate::state::{Mark, Shadow, Standing};
 use crate::transaction::Transaction;
-use morhub_schemas::{NativeId, Problem, ProblemKind, Request, Sequence, Timestamp, Upkeep, Value};
+use morhub_schemas::{Control, NativeId, Problem, ProblemKind, Request, Sequence, Timestamp, Value};
 use morhub_xref::MatchKey;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -31,13 +31,13 @@ struct Seeker<'r> {
 /// A shadow that a seeker has the match key or the parents of, and is at least as like as its own.
 struct Candidate<'c> {
     seeker: &'c Seeker<'c>,
-    twin: &'c NativeId,
-    /// The row that is under the twin's ID now.
+    former_id: &'c NativeId,
+    /// The row that is under the former ID now.
     occupant: Option<&'c Row>,
 }
 
 /// Moves shadows, with their links, to the rows that they belong to.
-pub(super) fn adopt_twins(
+pub(super) fn follow_moved_rows(
     tx: &mut Transaction,
     occasion: &Occasion,
     table: &Table,
@@ -59,17 +59,20 @@ pub(super) fn adopt_twins(
     for seeker in &seekers {
         let by_key = || seeker.keys.iter().filter_map(|key| matching.get(&key.0)).flatten();
         if tx.shadows.get(&table.entry_name(seeker.id)).is_none()
-            && let Some(twin) =
-                by_key().find(|twin| keeps_key(tx, twin) && has_raced(tx, table, seeker.id, twin))
+            && let Some(inserted_id) = by_key().find(|inserted_id| {
+                keeps_key(tx, inserted_id) && has_raced(tx, table, seeker.id, inserted_id)
+            })
         {
-            notice_twin(tx, table, seeker.id, twin);
+            notice_duplicate(tx, table, seeker.id, inserted_id);
         }
-        let others = by_key().chain(&seeker.former_ids).filter(|twin| *twin != seeker.id);
-        let mut others = others.map(|twin| Candidate { seeker, twin, occupant: alive.get(twin) });
-        candidates.extend(others.find(|other| is_plausible(tx, table, other) && taken.insert(other.twin)));
+        let others = by_key().chain(&seeker.former_ids).filter(|former_id| *former_id != seeker.id);
+        let mut others =
+            others.map(|former_id| Candidate { seeker, former_id, occupant: alive.get(former_id) });
+        candidates
+            .extend(others.find(|other| is_plausible(tx, table, other) && taken.insert(other.former_id)));
     }
-    let (twins, unclear) = judge_candidates(tx, table, &candidates)?;
-    move_twins(tx, occasion, table, &twins, &alive)?;
+    let (moved_rows, unclear) = judge_candidates(tx, table, &candidates)?;
+    move_shadows(tx, occasion, table, &moved_rows, &alive)?;
     Ok(unclear)
 }
 
@@ -96,22 +99,27 @@ fn seeker<'r>(tx: &Transaction, table: &Table, (id, row, values): &'r Present) -
     Some(Seeker { id, row, values, keys, former_ids })
 }
 
-/// Whether the twin has lost its row, and no other pairing of these rows and shadows fits better.
-fn is_plausible(tx: &Transaction, table: &Table, Candidate { seeker, twin, occupant }: &Candidate) -> bool {
-    let Some(shadow) = tx.shadows.get(&table.entry_name(twin)) else { return false };
-    if seeker.former_ids.contains(twin) && !children::has_same_parents(tx, table, shadow, seeker.values) {
+/// Whether the former shadow has lost its row, and no other pairing of these rows and shadows fits better.
+fn is_plausible(
+    tx: &Transaction,
+    table: &Table,
+    Candidate { seeker, former_id, occupant }: &Candidate,
+) -> bool {
+    let Some(shadow) = tx.shadows.get(&table.entry_name(former_id)) else { return false };
+    if seeker.former_ids.contains(former_id) && !children::has_same_parents(tx, table, shadow, seeker.values)
+    {
         return false;
     }
     let meanings = parents::meanings(tx, table, seeker.values);
-    let to_twin = distance(table, shadow, seeker.row, &meanings);
+    let to_former = distance(table, shadow, seeker.row, &meanings);
     let has_lost_row = occupant.is_none_or(|row| {
         let values = table.read(row);
         !shadow.shares_key(&table.match_keys(&values))
-            && may_have_left(tx, table, twin, seeker.id)
-            && to_twin <= distance(table, shadow, row, &parents::meanings(tx, table, &values))
+            && may_have_left(tx, table, former_id, seeker.id)
+            && to_former <= distance(table, shadow, row, &parents::meanings(tx, table, &values))
     });
     let own = tx.shadows.get(&table.entry_name(seeker.id));
-    has_lost_row && own.is_none_or(|own| to_twin <= distance(table, own, seeker.row, &meanings))
+    has_lost_row && own.is_none_or(|own| to_former <= distance(table, own, seeker.row, &meanings))
 }
 
 /// Returns the shadows to move, each with its row's ID. A few rows are moved only where nothing else explains them:
@@ -121,7 +129,7 @@ fn judge_candidates<'c>(
     table: &Table,
     candidates: &[Candidate<'c>],
 ) -> Result<(Vec<(NativeId, &'c NativeId)>, Unclear)> {
-    let sought = HashSet::<_>::from_iter(candidates.iter().map(|candidate| candidate.twin));
+    let sought = HashSet::<_>::from_iter(candidates.iter().map(|candidate| candidate.former_id));
     // A row that takes the key of a deleted one, and whose own shadow nobody wants, may be the survivor of a merge.
     let is_in_chain = |Candidate { seeker, occupant, .. }: &&Candidate| {
         tx.shadows.get(&table.entry_name(seeker.id)).is_some()
@@ -134,32 +142,38 @@ fn judge_candidates<'c>(
     let needs_sample = !is_renumbering && candidates.iter().any(|candidate| candidate.occupant.is_some());
     let sample = if needs_sample { strangers::sample(tx, table)? } else { Vec::new() };
     let seeking = HashSet::<_>::from_iter(candidates.iter().map(|candidate| candidate.seeker.id));
-    let mut twins = Vec::new();
+    let mut moved_rows = Vec::new();
     let mut unclear = Unclear::new();
-    for Candidate { seeker, twin, occupant } in candidates {
+    for Candidate { seeker, former_id, occupant } in candidates {
         let is_certain = match (tx.shadows.get(&table.entry_name(seeker.id)), occupant) {
             // Such a key holds the ID of a parent that may have moved too, and so proves nothing.
             (Some(_), _) if is_renumbering && is_matched_by_own_parent(table) => false,
-            _ if is_renumbering || seeker.former_ids.contains(twin) => true,
+            _ if is_renumbering || seeker.former_ids.contains(former_id) => true,
             // Its own shadow must get another row in turn, or the move would delete a record.
             (Some(own), _) => {
                 !own.standing.has_link()
                     || sought.contains(seeker.id)
                     || occupant.is_some_and(|row| own.shares_key(&table.match_keys(&table.read(row))))
             }
-            (None, Some(row)) => seeking.contains(twin) || is_stranger(tx, table, twin, row, &sample),
+            (None, Some(row)) => {
+                seeking.contains(former_id) || is_stranger(tx, table, former_id, row, &sample)
+            }
             (None, None) => true,
         };
         if is_certain {
-            twins.push(((*twin).clone(), seeker.id));
+            moved_rows.push(((*former_id).clone(), seeker.id));
         } else if tx.shadows.get(&table.entry_name(seeker.id)).is_some() {
-            unclear.insert(seeker.id.clone(), (*twin).clone());
+            unclear.insert(seeker.id.clone(), (*former_id).clone());
         }
     }
     // A row cannot give up its own shadow to one that may not take it.
     let kept = HashSet::<_>::from_iter(unclear.values().cloned());
-    unclear.extend(twins.extract_if(.., |(_, id)| kept.contains(*id)).map(|(twin, id)| (id.clone(), twin)));
-    Ok((twins, unclear))
+    unclear.extend(
+        moved_rows
+            .extract_if(.., |(_, id)| kept.contains(*id))
+            .map(|(former_id, id)| (id.clone(), former_id)),
+    );
+    Ok((moved_rows, unclear))
 }
 
 /// Whether a row that has lost its match key to another is also too unlike its shadow to have been edited.
@@ -183,39 +197,39 @@ fn may_have_left(tx: &Transaction, table: &Table, from: &NativeId, to: &NativeId
         && (is_logged_insert(tx, table, from) || !is_logged_insert(tx, table, to))
 }
 
-/// `twins` has each shadow's ID, and then its row's. Rows may have changed places.
-fn move_twins(
+/// `moved_rows` has each shadow's ID, and then its row's. Rows may have changed places.
+fn move_shadows(
     tx: &mut Transaction,
     occasion: &Occasion,
     table: &Table,
-    twins: &[(NativeId, &NativeId)],
+    moved_rows: &[(NativeId, &NativeId)],
     alive: &HashMap<NativeId, Row>,
 ) -> Result<()> {
     let mut aside = HashMap::new();
     let mut moves = Vec::new();
     let mut rewritten = Vec::new();
-    for (_, id) in twins {
+    for (_, id) in moved_rows {
         if tx.shadows.get(&table.entry_name(id)).is_some() {
             let stand_in = identity::displace(tx, table, id)?;
             moves.extend(children::last_move(tx, table, &stand_in));
             aside.insert(*id, stand_in);
         }
     }
-    for (twin, id) in twins {
-        let from = aside.get(twin).unwrap_or(twin);
+    for (former_id, id) in moved_rows {
+        let from = aside.get(former_id).unwrap_or(former_id);
         let was_displaced = tx.shadows.get(&table.entry_name(from)).is_some_and(|shadow| shadow.displaced);
-        if !alive.contains_key(twin) {
-            tx.marks.take(&table.entry_name(twin));
+        if !alive.contains_key(former_id) {
+            tx.marks.take(&table.entry_name(former_id));
         }
         tx.rekey(table, from, id)?;
         // The edits of its record that came while a person was asked have found no row.
         if tx.shadows.get_mut(&table.entry_name(id)).and_then(|shadow| shadow.claimant.take()).is_some() {
-            tx.send(&Request::about(&table.type_name, id).with(Upkeep::Resend));
+            tx.send(&Request::about(&table.type_name, id).with(Control::Resend));
         }
-        if !is_logged_insert(tx, table, id) || alive.contains_key(twin) {
+        if !is_logged_insert(tx, table, id) || alive.contains_key(former_id) {
             moves.extend(children::last_move(tx, table, id));
         } else if !was_displaced {
-            rewritten.push(twin.clone());
+            rewritten.push(former_id.clone());
         }
     }
     // The scan finds the rows that have lost their shadows, and the shadows that no row has come for.
@@ -227,10 +241,10 @@ fn move_twins(
     children::resend_orphans(tx, table, &rewritten)
 }
 
-/// Whether the adapter has made `twin` while the application's row `id` may have been there unseen: since the
+/// Whether the adapter has made `inserted_id` while the application's row `id` may have been there unseen: since the
 /// last poll, or while that row's transaction was open.
-fn has_raced(tx: &Transaction, table: &Table, id: &NativeId, twin: &NativeId) -> bool {
-    let Some(shadow) = tx.shadows.get(&table.entry_name(twin)) else { return false };
+fn has_raced(tx: &Transaction, table: &Table, id: &NativeId, inserted_id: &NativeId) -> bool {
+    let Some(shadow) = tx.shadows.get(&table.entry_name(inserted_id)) else { return false };
     let mut key_fields = table.declared.matches.iter().flatten().filter_map(|name| shadow.fields.get(name));
     let is_later = if table.is_triggered() {
         // The entries of a long transaction make the application's clock look slow, so only a fast one is allowed for.
@@ -244,9 +258,9 @@ fn has_raced(tx: &Transaction, table: &Table, id: &NativeId, twin: &NativeId) ->
 }
 
 /// Nothing can rule out that the application makes a row just before the adapter makes one with the same match key.
-fn notice_twin(tx: &mut Transaction, table: &Table, id: &NativeId, twin: &NativeId) {
+fn notice_duplicate(tx: &mut Transaction, table: &Table, id: &NativeId, inserted_id: &NativeId) {
     let message = format!(
-        "the row has the match key of row {twin}, which morhub inserted at about the same time, so it became a \
+        "the row has the match key of row {inserted_id}, which morhub inserted at about the same time, so it became a \
              record of its own; `merge` them if they are the same, and discard this problem"
     );
     let problem =

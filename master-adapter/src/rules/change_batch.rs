@@ -1,4 +1,4 @@
-//! Reads the requests in a parcel. Pure.
+//! Reads the requests in a change batch. Pure.
 
 use morhub_schemas::{Request, json};
 
@@ -8,7 +8,7 @@ pub struct Unreadable<'a> {
     pub cause: String,
 }
 
-/// The elements of a parcel; `None` if another version of morhub has made it.
+/// The elements of a change batch; `None` if another version of morhub has made it.
 pub fn read(requests: &str) -> Option<Vec<Result<Request, Unreadable<'_>>>> {
     if let Ok(all) = serde_json::from_str::<Vec<Request>>(requests) {
         return Some(all.into_iter().map(Ok).collect());
@@ -40,7 +40,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_bad_value_spoils_its_request_and_another_shape_the_whole_parcel() {
+    fn a_bad_value_spoils_its_request_and_another_shape_the_whole_change_batch() {
         for (requests, expected) in [
             (r#"[{"type":"a"},{"type":"b"}]"#, Some(vec![true, true])),
             (r#"[{"type":"a"},{"type":"b","record":"none"}]"#, Some(vec![true, false])),

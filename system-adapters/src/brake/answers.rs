@@ -3,7 +3,7 @@
 use super::judgement::{descendants, relatives};
 use super::{Urgency, is_restore_under_way};
 use crate::mapping::Table;
-use crate::state::{Hold, HoldQuestion, Loss, Scope, Shown, Suspicion, TableState};
+use crate::state::{Hold, HoldAnswer, HoldQuestion, Loss, Scope, Shown, Suspicion, TableState};
 use crate::transaction::Transaction;
 use morhub_schemas::wire::Window;
 use morhub_schemas::{DELETED, Problem, ProblemKind, Timestamp};
@@ -169,26 +169,26 @@ fn waiting_relatives(tx: &Transaction, table: &Table) -> Vec<usize> {
 }
 
 /// Takes a person's answer to a `brake` or `rollback` problem.
-pub fn decide_losses(tx: &mut Transaction, table: &Table, problem: &Problem, approved: bool) {
+pub fn decide_losses(tx: &mut Transaction, table: &Table, problem: &Problem, answer: HoldAnswer) {
     let known = &tx.state.tables[&table.type_name];
     if let Some(shown) = known.shown.iter().rfind(|shown| shown.question.problem == *problem) {
         let loss = shown.question.loss.clone();
         let newest = shown.newest;
         match loss {
-            Some(loss) => answer(tx, table, &loss, approved, Scope::UpTo(newest)),
-            None => answer_rollback(tx, table, approved, newest),
+            Some(loss) => answer_hold(tx, table, &loss, answer, Scope::UpTo(newest)),
+            None => answer_rollback(tx, table, answer, newest),
         }
     } else if known.reported.contains(problem) {
         // Format 1 listed it, and gave its losses no numbers.
         let tripped = known.holds.values().filter(|hold| hold.tripped);
         let losses = tripped.filter(|hold| hold.loss.property() == problem.property.as_ref());
         for loss in Vec::from_iter(losses.map(|hold| hold.loss.clone())) {
-            answer(tx, table, &loss, approved, Scope::UpTo(0));
+            answer_hold(tx, table, &loss, answer, Scope::UpTo(0));
         }
     }
 }
 
-fn answer_rollback(tx: &mut Transaction, table: &Table, approved: bool, newest: i64) {
+fn answer_rollback(tx: &mut Transaction, table: &Table, answer: HoldAnswer, newest: i64) {
     // A table that is emptied and filled again logs its deletes, though they are no more meant than the rest.
     let known = tx.state.of(table);
     let is_refilled = known.suspicion == Suspicion::Confirmed
@@ -203,34 +203,40 @@ fn answer_rollback(tx: &mut Transaction, table: &Table, approved: bool, newest: 
     };
     let deletes =
         if is_refilled || has_returned_rows { Scope::UpTo(newest) } else { Scope::UnloggedUpTo(newest) };
-    answer(tx, table, &Loss::Row, approved, deletes);
-    answer(tx, table, &Loss::Unlogged, approved, Scope::UpTo(newest));
-    answer(tx, table, &Loss::Reverted, approved, Scope::UpTo(newest));
+    answer_hold(tx, table, &Loss::Row, answer, deletes);
+    answer_hold(tx, table, &Loss::Unlogged, answer, Scope::UpTo(newest));
+    answer_hold(tx, table, &Loss::Reverted, answer, Scope::UpTo(newest));
 }
 
-fn answer(tx: &mut Transaction, table: &Table, loss: &Loss, approved: bool, scope: Scope) {
+fn answer_hold(tx: &mut Transaction, table: &Table, loss: &Loss, answer: HoldAnswer, scope: Scope) {
     if tx.state.of(table).waiting(loss).is_none() {
         return;
     }
     if *loss == Loss::Row {
         // A cascade may have begun in any related table. What is put back needs its parents, and they their children.
-        if let (false, Scope::UpTo(_)) = (approved, scope) {
+        if answer == HoldAnswer::PutBack && matches!(scope, Scope::UpTo(_)) {
             for rank in waiting_relatives(tx, table) {
-                set_verdict(tx, &tx.tables[rank], loss, approved, scope, false);
+                inherit_verdict(tx, &tx.tables[rank], loss, answer, scope);
             }
         }
         for child in descendants(tx.tables, &tx.tables[table.rank]) {
-            set_verdict(tx, child, loss, approved, Scope::Children, false);
+            inherit_verdict(tx, child, loss, answer, Scope::Children);
         }
     }
-    set_verdict(tx, table, loss, approved, scope, true);
+    set_verdict(tx, table, loss, answer, scope);
 }
 
-/// An answer to a hold's own problem goes before one that it takes over from another table.
-fn set_verdict(tx: &mut Transaction, table: &Table, loss: &Loss, approved: bool, scope: Scope, is_own: bool) {
+/// Passes on an answer from another table, unless the hold has one of its own.
+fn inherit_verdict(tx: &mut Transaction, table: &Table, loss: &Loss, answer: HoldAnswer, scope: Scope) {
+    if tx.state.hold(table, loss).verdict.is_none() {
+        set_verdict(tx, table, loss, answer, scope);
+    }
+}
+
+fn set_verdict(tx: &mut Transaction, table: &Table, loss: &Loss, answer: HoldAnswer, scope: Scope) {
     let hold = tx.state.hold(table, loss);
-    if hold.count > 0 && (is_own || hold.verdict.is_none()) {
-        hold.verdict = Some(approved);
+    if hold.count > 0 {
+        hold.verdict = Some(answer);
         hold.scope = scope;
         hold.cursor = None;
     }
@@ -245,7 +251,7 @@ pub(super) fn mend_restored_tables(tx: &mut Transaction) {
         let known = tx.state.of(table);
         let is_reloaded = known.lapse.as_ref().is_some_and(|lapse| lapse.is_reloaded);
         if is_reloaded && table.map.brake.is_some_and(|brake| known.has_gone_back(brake)) {
-            answer_rollback(tx, table, false, tx.state.losses);
+            answer_rollback(tx, table, HoldAnswer::PutBack, tx.state.losses);
         }
     }
 }
@@ -271,7 +277,7 @@ pub fn put_back_losses(tx: &mut Transaction, window: &Window) {
                 }
             };
             if is_meant && hold.count > 0 && (window.since..=window.until).contains(&hold.changed) {
-                hold.verdict = Some(false);
+                hold.verdict = Some(HoldAnswer::PutBack);
                 hold.scope = Scope::All;
                 hold.cursor = None;
             }

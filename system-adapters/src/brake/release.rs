@@ -5,7 +5,7 @@ use super::{Urgency, Verdict, answers, ledger, rollbacks};
 use crate::Result;
 use crate::connector::{StateTable, Which, has_staged_requests};
 use crate::mapping::Table;
-use crate::state::{Evidence, Held, Loss, Scope, Shadow, Suspicion, held_name};
+use crate::state::{Evidence, Held, HoldAnswer, Loss, Scope, Shadow, Suspicion, held_name};
 use crate::transaction::Transaction;
 use morhub_schemas::NativeId;
 use morhub_schemas::config::Brake;
@@ -100,8 +100,8 @@ fn release(
 ) -> Result<Walk> {
     let hold = tx.state.hold(table, loss).clone();
     let (verdict, scope) = match hold.verdict {
-        Some(true) => (Verdict::Approved, hold.scope),
-        Some(false) => (Verdict::PutBack, hold.scope),
+        Some(HoldAnswer::Approve) => (Verdict::Approved, hold.scope),
+        Some(HoldAnswer::PutBack) => (Verdict::PutBack, hold.scope),
         None => (Verdict::Pass, hold.ripe.map_or(Scope::All, Scope::UpTo)),
     };
     let entries = ledger::held_entries(tx, table, loss, hold.cursor.as_deref(), *room)?;

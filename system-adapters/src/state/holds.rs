@@ -70,8 +70,8 @@ pub struct Hold {
     /// The newest loss that was known when that scan of its own table began. A later one may be the first sign of
     /// another mass loss, of which the scan has seen only part.
     pub ripe: Option<i64>,
-    /// A person's word: let them through, or put them back. `scope` says which of them.
-    pub verdict: Option<bool>,
+    /// A person's answer. `scope` says which of the losses it is about.
+    pub verdict: Option<HoldAnswer>,
     pub scope: Scope,
     /// The last entry that has been dealt with, while they are released over several transactions.
     pub cursor: Option<String>,
@@ -80,6 +80,26 @@ pub struct Hold {
     /// They joined a hold after it was shown, and so were not covered by its answer.
     pub is_leftover: bool,
     pub evidence: Evidence,
+}
+
+/// What is to be done with the losses of a hold. It is stored as a boolean, in which true approves.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "bool", into = "bool")]
+pub enum HoldAnswer {
+    Approve,
+    PutBack,
+}
+
+impl From<bool> for HoldAnswer {
+    fn from(approved: bool) -> Self {
+        if approved { Self::Approve } else { Self::PutBack }
+    }
+}
+
+impl From<HoldAnswer> for bool {
+    fn from(answer: HoldAnswer) -> Self {
+        answer == HoldAnswer::Approve
+    }
 }
 
 /// Losses that were let through within a few seconds. Format 1 has the first two fields, as a list.

@@ -18,7 +18,7 @@ pub use counter::{COUNT_AGAIN, Counter};
 pub use departed::{Death, Deletion, ERASED, Former, Grave, PLACED, next_erasures};
 pub use forgotten::{Forgotten, Unaccounted};
 pub use holds::{
-    Evidence, Held, HeldRequest, Hold, HoldQuestion, Lapse, Loss, Passed, Scope, Shown, held_name,
+    Evidence, Held, HeldRequest, Hold, HoldAnswer, HoldQuestion, Lapse, Loss, Passed, Scope, Shown, held_name,
 };
 pub use mark::Mark;
 pub use outbox::Outbox;

@@ -45,7 +45,8 @@ pub fn settle(project: &Project, mut commands: Vec<Command>) -> Result<Store> {
                 None => has_other_settled(project, &store, last)?,
             };
             if settled_at.is_none() && down.is_empty() {
-                check_systems(project, &store, hub.is_some(), &mut sound)?;
+                let silence = if hub.is_some() { Silence::Excused } else { Silence::Down };
+                check_systems(project, &store, silence, &mut sound)?;
             }
             if settled && settled_at.is_none() {
                 settled_at = Some(store.log().head()?.number);
@@ -103,14 +104,22 @@ fn has_other_settled(project: &Project, store: &Store, command: i64) -> Result<b
     Ok(!store.commands().is_pending(command)?)
 }
 
-/// Fails once a system has been down for a while. `sound` is when none was. An adapter in this process is never
-/// absent, only busy.
-pub fn check_systems(project: &Project, store: &Store, is_own: bool, sound: &mut Instant) -> Result<()> {
+/// What it means that the master has not heard from an adapter.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Silence {
+    /// As for an adapter in this process, which is never absent, only busy.
+    Excused,
+    Down,
+}
+
+/// Fails once a system has been down for a while. `sound` is when none was.
+pub fn check_systems(project: &Project, store: &Store, silence: Silence, sound: &mut Instant) -> Result<()> {
     let mut systems = status::systems(project, Some(store), true)?
         .into_iter()
         .filter(|system| !system.paused && !system.has_moved);
     let trouble = systems.find_map(|system| {
-        if is_own && system.is_silent { None } else { Some((system.error?, system.system)) }
+        let is_excused = system.is_silent && silence == Silence::Excused;
+        if is_excused { None } else { Some((system.error?, system.system)) }
     });
     match trouble {
         None => *sound = Instant::now(),

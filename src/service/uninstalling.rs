@@ -54,7 +54,8 @@ pub fn uninstall(project: &Project, system: &str, force: bool) -> Result<Uninsta
         let mut sound = Instant::now();
         let _master = crate::runtime::Hub::start(project, &crate::runtime::Parts::master())?;
         while store.systems().stage(system)? == Stage::Leaving && !crate::runtime::signals::stop_requested() {
-            sync::check_systems(project, &store, !running, &mut sound)?;
+            let silence = if running { sync::Silence::Down } else { sync::Silence::Excused };
+            sync::check_systems(project, &store, silence, &mut sound)?;
             std::thread::sleep(POLL * 10);
         }
     } else {

@@ -43,7 +43,8 @@ impl Comparison<'_> {
                 .map_err(|error| project.blame(system, error))?,
             Witness::Hub(client) => {
                 let mut sound = Instant::now();
-                let check = |store: &Store| sync::check_systems(project, store, false, &mut sound);
+                let check =
+                    |store: &Store| sync::check_systems(project, store, sync::Silence::Down, &mut sound);
                 let reply = client.ask_while(Command::Verify(system.to_owned(), verify_request), check)?;
                 serde_json::from_str(&reply.to_string())
                     .map_err(|error| Failure::Failed(error.to_string()))?

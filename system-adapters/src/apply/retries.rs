@@ -5,6 +5,7 @@
 //! after a restart or a change of the schema, every record is tried at once.
 
 use super::order::{Ties, in_order, is_writable_cycle};
+use crate::brake::Urgency;
 use morhub_schemas::{Digest, RecordId, Timestamp};
 use std::collections::{BTreeMap, HashSet};
 
@@ -130,8 +131,8 @@ impl Retries {
         is_news
     }
 
-    /// While someone `is_waiting` for the hub to settle, no record rests if rows have changed since it was refused.
-    pub fn plan(&self, now: Timestamp, is_waiting: bool) -> Plan {
+    /// While someone waits for the hub to settle, no record rests if rows have changed since it was refused.
+    pub fn plan(&self, now: Timestamp, urgency: Urgency) -> Plan {
         let entries = Vec::from_iter(&self.entries);
         let resting = entries.iter().filter(|(_, entry)| entry.refusals > 0).count() as i64;
         let mut plan = Plan { groups: Vec::new(), next: None };
@@ -146,7 +147,7 @@ impl Retries {
             };
             let is_stale = |entry: &Retry| entry.changes != self.changes;
             let is_due = |entry: &Retry| {
-                (is_waiting && is_stale(entry))
+                (urgency == Urgency::Awaited && is_stale(entry))
                     || now.is_due(entry.refused, rest_millis(entry.refusals, resting))
             };
             if group.iter().any(|(_, entry)| has_hope(entry)) {
@@ -199,7 +200,7 @@ mod tests {
             let mut refusals = 0;
             for second in (0..86_400).step_by(if count == 1 { 1 } else { 120 }) {
                 let now = Timestamp(second * 1000);
-                if retries.is_empty() || !retries.plan(now, false).groups.is_empty() {
+                if retries.is_empty() || !retries.plan(now, Urgency::Routine).groups.is_empty() {
                     refusals += count;
                     retries.learn(
                         Lessons { has_changed_rows: true, ..refused(vec![Ties::default(); count]) },
@@ -216,9 +217,9 @@ mod tests {
         let mut retries = Retries::default();
         let now = Timestamp(0);
         retries.learn(refused([moving(1, 2), moving(2, 3), moving(7, 8)]), now);
-        assert_eq!(retries.plan(now, false).groups, groups(&[]));
+        assert_eq!(retries.plan(now, Urgency::Routine).groups, groups(&[]));
         retries.learn(Lessons { freed: moving(3, 4).holds, ..Lessons::default() }, now);
-        assert_eq!(retries.plan(now, false).groups, groups(&[&[1], &[0]]));
+        assert_eq!(retries.plan(now, Urgency::Routine).groups, groups(&[&[1], &[0]]));
     }
 
     #[test]
@@ -227,9 +228,9 @@ mod tests {
         let now = Timestamp(0);
         let cycle = || refused([moving(1, 2), moving(2, 1)]);
         assert!(retries.learn(cycle(), now));
-        assert_eq!(retries.plan(now, false).groups, groups(&[&[0, 1]]));
+        assert_eq!(retries.plan(now, Urgency::Routine).groups, groups(&[&[0, 1]]));
         assert!(!retries.learn(Lessons { tried_in_order: vec![record(0), record(1)], ..cycle() }, now));
-        assert_eq!(retries.plan(now, false).groups, groups(&[]));
+        assert_eq!(retries.plan(now, Urgency::Routine).groups, groups(&[]));
     }
 
     #[test]
@@ -238,7 +239,7 @@ mod tests {
         let now = Timestamp(0);
         retries.learn(refused([Ties::default()]), now);
         retries.learn(Lessons { outcomes: vec![(record(0), Outcome::Postponed)], ..Lessons::default() }, now);
-        assert_eq!(retries.plan(now, false).groups, groups(&[&[0]]));
+        assert_eq!(retries.plan(now, Urgency::Routine).groups, groups(&[&[0]]));
     }
 
     #[test]
@@ -246,10 +247,10 @@ mod tests {
         let mut retries = Retries::default();
         let now = Timestamp(0);
         retries.learn(refused([Ties::default()]), now);
-        let plan = retries.plan(now, true);
+        let plan = retries.plan(now, Urgency::Awaited);
         assert_eq!((plan.groups, plan.next), (groups(&[]), None));
         retries.learn(Lessons { has_changed_rows: true, ..Lessons::default() }, now);
-        assert_eq!(retries.plan(now, true).groups, groups(&[&[0]]));
-        assert_eq!(retries.plan(now, false).next, Some(Timestamp(FIRST_REST_MILLIS)));
+        assert_eq!(retries.plan(now, Urgency::Awaited).groups, groups(&[&[0]]));
+        assert_eq!(retries.plan(now, Urgency::Routine).next, Some(Timestamp(FIRST_REST_MILLIS)));
     }
 }

@@ -54,7 +54,7 @@ pub(super) fn advance(
     // A retry pass goes by the stored order, which the entries in memory are not in.
     tx.retry_entries.assume_incomplete();
     if matches!(retry_pass.stage, Stage::Planning) {
-        let plan = retries.plan(tx.now, urgency == Urgency::Awaited);
+        let plan = retries.plan(tx.now, urgency);
         retry_pass.stage = Stage::Planned(plan.groups.into(), 0);
         retry_pass.next = plan.next;
     }

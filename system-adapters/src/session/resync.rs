@@ -136,6 +136,19 @@ fn restate_quantities(request: &mut Request, shadow: &Shadow, is_behind: bool, n
     }
 }
 
+/// Whether a stage has more to do after a batch.
+#[derive(Clone, Copy, PartialEq)]
+enum StageProgress {
+    Ended,
+    Unfinished,
+}
+
+impl StageProgress {
+    fn ended_if(is_last_batch: bool) -> Self {
+        if is_last_batch { Self::Ended } else { Self::Unfinished }
+    }
+}
+
 /// Does the next batch of a resync, and gives it back unless that was the last.
 pub fn go_on(tx: &mut Transaction, mut resync: Resync) -> Result<Option<Resync>> {
     let stages = stages(tx.tables);
@@ -143,23 +156,30 @@ pub fn go_on(tx: &mut Transaction, mut resync: Resync) -> Result<Option<Resync>>
     let after = resync.after.get_or_insert_with(|| stage.start());
     tx.state.resyncing = Some(resync.restored);
     tx.unrestated = resync.overtaken;
-    let has_ended = match stage {
-        Stage::StartOver => start_over(tx, resync.ack).map(|()| true)?,
+    let progress = match stage {
+        Stage::StartOver => {
+            start_over(tx, resync.ack)?;
+            StageProgress::Ended
+        }
         Stage::Placements => restate_placements(tx, after)?,
         Stage::CloseLinks => {
             for table in tx.tables {
                 close_links(tx, table);
             }
-            true
+            StageProgress::Ended
         }
         Stage::Erasures => restate_erasures(tx, after)?,
-        Stage::RowsWithRecords(table) => restate_page(tx, table, true, resync.restored, after)?,
-        Stage::OtherRows(table) => restate_page(tx, table, false, resync.restored, after)?,
+        Stage::RowsWithRecords(table) => {
+            restate_page(tx, table, |shadow| shadow.record.is_some(), resync.restored, after)?
+        }
+        Stage::OtherRows(table) => {
+            restate_page(tx, table, |shadow| shadow.record.is_none(), resync.restored, after)?
+        }
         Stage::OvertakenRows => restate_overtaken(tx, resync.restored)?,
         Stage::Deletions => restate_deletions(tx, after)?,
     };
     resync.overtaken = std::mem::take(&mut tx.unrestated);
-    if has_ended {
+    if progress == StageProgress::Ended {
         resync.stage += 1;
         resync.after = None;
     }
@@ -216,8 +236,8 @@ pub fn close_links(tx: &mut Transaction, table: &Table) {
     tx.send(&Request { type_name: table.type_name.clone(), ..Request::default() }.with(Control::Resync));
 }
 
-/// This and the others that take `after` go on from that name, and tell whether they have reached the end.
-fn restate_placements(tx: &mut Transaction, after: &mut String) -> Result<bool> {
+/// This and the others that take `after` go on from that name.
+fn restate_placements(tx: &mut Transaction, after: &mut String) -> Result<StageProgress> {
     let mut placements = Vec::new();
     for entry in tx.db.read_entries(StateTable::Deletes, Which::AfterName(after, tx.row_limit()))? {
         placements.push(serde_json::from_str(&entry.body)?);
@@ -226,10 +246,10 @@ fn restate_placements(tx: &mut Transaction, after: &mut String) -> Result<bool> 
     if !placements.is_empty() {
         tx.send(&Placement::restatement(&placements));
     }
-    Ok(placements.len() < tx.row_limit())
+    Ok(StageProgress::ended_if(placements.len() < tx.row_limit()))
 }
 
-fn restate_erasures(tx: &mut Transaction, after: &mut String) -> Result<bool> {
+fn restate_erasures(tx: &mut Transaction, after: &mut String) -> Result<StageProgress> {
     let limit = tx.row_limit();
     let erasures = next_erasures(tx.db, after, limit)?;
     let is_last = erasures.is_empty();
@@ -237,16 +257,16 @@ fn restate_erasures(tx: &mut Transaction, after: &mut String) -> Result<bool> {
         let request = Request { type_name: erasure.type_name.clone(), ..Request::default() };
         tx.send(&request.with(Control::Erased(erasure)));
     }
-    Ok(is_last)
+    Ok(StageProgress::ended_if(is_last))
 }
 
 fn restate_page(
     tx: &mut Transaction,
     table: &Table,
-    with_record: bool,
+    is_in_stage: fn(&Shadow) -> bool,
     restored: Restored,
     after: &mut String,
-) -> Result<bool> {
+) -> Result<StageProgress> {
     let limit = tx.row_limit();
     let names = tx.shadows.read(tx.db, Which::AfterName(after, limit))?;
     let mut ids = Vec::from_iter(names.iter().map_while(|(_, name)| table.id_in(name)));
@@ -254,9 +274,7 @@ fn restate_page(
     if let Some(last) = ids.last() {
         *after = table.entry_name(last);
     }
-    ids.retain(|id| {
-        tx.shadows.get(&table.entry_name(id)).is_some_and(|shadow| shadow.record.is_some() == with_record)
-    });
+    ids.retain(|id| tx.shadows.get(&table.entry_name(id)).is_some_and(is_in_stage));
     let rows = tx.read_rows(table, &ids)?;
     let is_overtaken = |id: &mut NativeId| {
         let shadow = tx.shadows.get(&table.entry_name(id)).filter(|shadow| shadow.is_open());
@@ -265,15 +283,15 @@ fn restate_page(
     let overtaken = Vec::from_iter(ids.extract_if(.., is_overtaken));
     tx.unrestated.add(table, overtaken);
     restate_rows(tx, table, &ids, &rows, restored);
-    Ok(is_last)
+    Ok(StageProgress::ended_if(is_last))
 }
 
-/// Captures, and then restates a batch of the rows that were passed over. Tells whether none is left.
-fn restate_overtaken(tx: &mut Transaction, restored: Restored) -> Result<bool> {
+/// Captures, and then restates a batch of the rows that were passed over.
+fn restate_overtaken(tx: &mut Transaction, restored: Restored) -> Result<StageProgress> {
     if tx.unrestated.is_empty() {
-        return Ok(true);
+        return Ok(StageProgress::Ended);
     } else if Capture::default().catch_up(tx)?.is_none() {
-        return Ok(false);
+        return Ok(StageProgress::Unfinished);
     }
     let mut room = tx.row_limit();
     for table in tx.tables {
@@ -283,7 +301,7 @@ fn restate_overtaken(tx: &mut Transaction, restored: Restored) -> Result<bool> {
         let rows = tx.read_rows(table, &ids)?;
         restate_rows(tx, table, &ids, &rows, restored);
     }
-    Ok(room > 0)
+    Ok(StageProgress::ended_if(room > 0))
 }
 
 fn restate_rows(
@@ -316,7 +334,7 @@ fn restate_rows(
     }
 }
 
-fn restate_deletions(tx: &mut Transaction, after: &mut String) -> Result<bool> {
+fn restate_deletions(tx: &mut Transaction, after: &mut String) -> Result<StageProgress> {
     let entries = tx.db.read_entries(StateTable::Deletes, Which::AfterName(after, tx.row_limit()))?;
     let is_last = entries.len() < tx.row_limit();
     for entry in entries {
@@ -329,5 +347,5 @@ fn restate_deletions(tx: &mut Transaction, after: &mut String) -> Result<bool> {
         }
         *after = entry.name;
     }
-    Ok(is_last)
+    Ok(StageProgress::ended_if(is_last))
 }

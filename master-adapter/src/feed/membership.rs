@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 /// How often progress is stored for `status`, at most.
 const STATUS_MILLIS: i64 = 250;
-/// An adapter asks every 2 s.
+/// An adapter pulls every 2 s.
 const SILENCE_MILLIS: i64 = 15_000;
 
 const TAKEN: &str = "another copy of this hub's store, on another host or under another path, has synced it since this \

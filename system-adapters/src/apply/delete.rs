@@ -61,6 +61,7 @@ impl Doomed<'_> {
     }
 }
 
+/// Deletes the tasks' rows, and tells whether that wrote anything.
 pub(super) fn delete<'a>(
     tx: &mut Transaction<'a>,
     apply: &mut Apply,

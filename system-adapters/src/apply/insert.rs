@@ -199,6 +199,7 @@ pub(super) fn name_cycles(tasks: &mut [Task]) {
     }
 }
 
+/// Gives a row to each task's record that lacks one, and tells whether that wrote or linked anything.
 pub(super) fn insert(
     tx: &mut Transaction,
     apply: &mut Apply,

@@ -11,6 +11,7 @@ use morhub_schemas::{DELETED, Digest, NativeId};
 use std::collections::BTreeMap;
 
 /// Makes each task's row count as deleted, or not, as its record does. They keep their links.
+/// Tells whether that wrote anything.
 pub(super) fn write_soft_deletes(
     tx: &mut Transaction,
     apply: &mut Apply,

@@ -106,6 +106,7 @@ fn deadlocked<'u, 'a>(
     places.into_iter().filter_map(|at| clashing[at].take()).collect()
 }
 
+/// Brings the tasks' rows up to date, and tells whether that wrote anything.
 pub(super) fn update(
     tx: &mut Transaction,
     apply: &mut Apply,

@@ -120,13 +120,13 @@ impl<'s> Sighting<'s> {
         }
         groups::complete(shadow, &members, &mut findings.claims);
         // A delete is dated after all its row's fields, so it comes last.
-        self.compare_burial(shadow, deleted_at.is_some(), &mut findings);
+        self.compare_soft_delete(shadow, deleted_at.is_some(), &mut findings);
         findings
     }
 
     /// When the row was soft-deleted, if it is.
     fn soft_delete_time(&self, shadow: &Shadow) -> Option<Timestamp> {
-        if !self.table.is_buried(self.row) {
+        if !self.table.is_soft_deleted(self.row) {
             return None;
         }
         let known = shadow.fields.get(DELETED);
@@ -174,16 +174,16 @@ impl<'s> Sighting<'s> {
         }
     }
 
-    fn compare_burial(&self, shadow: &mut Shadow, buried: bool, findings: &mut Findings<'s>) {
+    fn compare_soft_delete(&self, shadow: &mut Shadow, soft_deleted: bool, findings: &mut Findings<'s>) {
         let held = shadow.fields.get_mut(DELETED).and_then(|known| known.held.take());
         let logged = self.logged(self.table.tombstone.iter().map(|(at, _)| *at));
-        if buried == shadow.buried {
+        if soft_deleted == shadow.soft_deleted {
             // A row that came back, was edited and went again must not leave those edits as the last word.
             let was_edited =
                 !findings.claims.is_empty() || !findings.counted.is_empty() || shadow.has_losses();
-            if buried && logged.is_some() && was_edited {
+            if soft_deleted && logged.is_some() && was_edited {
                 let time = claim_time(logged, shadow.newest_time(), self.now);
-                claim_existence(shadow, buried, time, findings);
+                claim_existence(shadow, soft_deleted, time, findings);
             }
             return;
         }
@@ -196,7 +196,7 @@ impl<'s> Sighting<'s> {
         if logged.is_some() && held_as == Some(Loss::Row) {
             findings.renewed.push(Loss::Row);
         }
-        let loss = if buried {
+        let loss = if soft_deleted {
             Some(Loss::Row)
         } else {
             held_as.clone().or(self.doubt_of_revival(logged.is_some()))
@@ -215,9 +215,9 @@ impl<'s> Sighting<'s> {
                 return;
             }
             Verdict::PutBack => findings.overruled.push(DELETED),
-            Verdict::Pass | Verdict::Approved => claim_existence(shadow, buried, time, findings),
+            Verdict::Pass | Verdict::Approved => claim_existence(shadow, soft_deleted, time, findings),
         }
-        shadow.buried = buried;
+        shadow.soft_deleted = soft_deleted;
     }
 
     /// An edit of a quantity adds to the row's tally. Only a first value is claimed as it is.
@@ -275,7 +275,7 @@ impl<'s> Sighting<'s> {
         let renamed = field.former == Some(known.mapping) && !matches!(value, Ok(Value::Null));
         let fresh = std::mem::replace(&mut known.mapping, field.fingerprint) != field.fingerprint && !renamed;
         let differs = known.seen != seen;
-        let own_time = moved(self.table, field.modified, self.row, &mut known.stamp);
+        let own_time = moved(self.table, field.modified, self.row, &mut known.modified_digest);
         let questioned = known.questioned.take().filter(|(held, _)| *held == seen);
         let own_time = match (own_time, self.modified) {
             (None, None) => questioned.map(|(_, time)| time),

@@ -14,12 +14,12 @@ use crate::state::{
 use crate::transaction::{Transaction, Unrestated};
 use morhub_schemas::wire::Placement;
 use morhub_schemas::{
-    DELETED, Dating, Digest, NativeId, Origin, Position, Request, Sequence, Timestamp, Upkeep, Value,
+    Control, DELETED, Dating, Digest, NativeId, Origin, Position, Request, Sequence, Timestamp, Value,
 };
 use std::collections::HashMap;
 
-/// How far a rejoin has come. It begins after a transaction that has left nothing to capture.
-pub struct Rejoin {
+/// How far a resync has come. It begins after a transaction that has left nothing to capture.
+pub struct Resync {
     /// The master's, from which it goes on.
     ack: Position<Sequence>,
     restored: Restored,
@@ -64,7 +64,7 @@ impl Stage<'_> {
     }
 }
 
-impl Rejoin {
+impl Resync {
     pub fn new(ack: Position<Sequence>, restored: Restored) -> Self {
         Self { ack, restored, stage: 0, after: None, overtaken: Unrestated::default() }
     }
@@ -115,9 +115,13 @@ fn restatement(table: &Table, id: &NativeId, shadow: &Shadow, row: Option<&Row>,
     if let Some(known) =
         shadow.fields.get(DELETED).filter(|known| known.time > Timestamp::NEVER && table.map.mode.publishes())
     {
-        request.claim(DELETED, Value::Bool(shadow.buried), Dating { origin: Origin::Edit, time: known.time });
+        request.claim(
+            DELETED,
+            Value::Bool(shadow.soft_deleted),
+            Dating { origin: Origin::Edit, time: known.time },
+        );
     }
-    request.with(Upkeep::Restate(relayed))
+    request.with(Control::Restate(relayed))
 }
 
 /// `is_behind` tells that the application was restored, and not the master.
@@ -132,47 +136,67 @@ fn restate_quantities(request: &mut Request, shadow: &Shadow, is_behind: bool, n
     }
 }
 
-/// Does the next batch of a rejoin, and gives it back unless that was the last.
-pub fn go_on(tx: &mut Transaction, mut rejoin: Rejoin) -> Result<Option<Rejoin>> {
+/// Whether a stage has more to do after a batch.
+#[derive(Clone, Copy, PartialEq)]
+enum StageProgress {
+    Ended,
+    Unfinished,
+}
+
+impl StageProgress {
+    fn ended_if(is_last_batch: bool) -> Self {
+        if is_last_batch { Self::Ended } else { Self::Unfinished }
+    }
+}
+
+/// Does the next batch of a resync, and gives it back unless that was the last.
+pub fn go_on(tx: &mut Transaction, mut resync: Resync) -> Result<Option<Resync>> {
     let stages = stages(tx.tables);
-    let stage = stages[rejoin.stage];
-    let after = rejoin.after.get_or_insert_with(|| stage.start());
-    tx.state.rejoining = Some(rejoin.restored);
-    tx.unrestated = rejoin.overtaken;
-    let has_ended = match stage {
-        Stage::StartOver => start_over(tx, rejoin.ack).map(|()| true)?,
+    let stage = stages[resync.stage];
+    let after = resync.after.get_or_insert_with(|| stage.start());
+    tx.state.resyncing = Some(resync.restored);
+    tx.unrestated = resync.overtaken;
+    let progress = match stage {
+        Stage::StartOver => {
+            start_over(tx, resync.ack)?;
+            StageProgress::Ended
+        }
         Stage::Placements => restate_placements(tx, after)?,
         Stage::CloseLinks => {
             for table in tx.tables {
                 close_links(tx, table);
             }
-            true
+            StageProgress::Ended
         }
         Stage::Erasures => restate_erasures(tx, after)?,
-        Stage::RowsWithRecords(table) => restate_page(tx, table, true, rejoin.restored, after)?,
-        Stage::OtherRows(table) => restate_page(tx, table, false, rejoin.restored, after)?,
-        Stage::OvertakenRows => restate_overtaken(tx, rejoin.restored)?,
+        Stage::RowsWithRecords(table) => {
+            restate_page(tx, table, |shadow| shadow.record.is_some(), resync.restored, after)?
+        }
+        Stage::OtherRows(table) => {
+            restate_page(tx, table, |shadow| shadow.record.is_none(), resync.restored, after)?
+        }
+        Stage::OvertakenRows => restate_overtaken(tx, resync.restored)?,
         Stage::Deletions => restate_deletions(tx, after)?,
     };
-    rejoin.overtaken = std::mem::take(&mut tx.unrestated);
-    if has_ended {
-        rejoin.stage += 1;
-        rejoin.after = None;
+    resync.overtaken = std::mem::take(&mut tx.unrestated);
+    if progress == StageProgress::Ended {
+        resync.stage += 1;
+        resync.after = None;
     }
-    if rejoin.stage < stages.len() {
-        return Ok(Some(rejoin));
+    if resync.stage < stages.len() {
+        return Ok(Some(resync));
     }
-    end_rejoin(tx, rejoin.restored);
+    end_resync(tx, resync.restored);
     Ok(None)
 }
 
-/// Whether a table has come back from a backup, now or while it was left out of an earlier rejoin.
+/// Whether a table has come back from a backup, now or while it was left out of an earlier resync.
 fn is_behind(known: &TableState, restored: Restored) -> bool {
-    restored == Restored::Application || known.missed_rejoin == Some(Restored::Application)
+    restored == Restored::Application || known.missed_resync == Some(Restored::Application)
 }
 
-fn end_rejoin(tx: &mut Transaction, restored: Restored) {
-    tx.state.rejoining = None;
+fn end_resync(tx: &mut Transaction, restored: Restored) {
+    tx.state.resyncing = None;
     tx.state.scanned = tx.newest_request();
     for table in tx.tables {
         // A dump brings morhub's tables back before or after the application's, so the two may not agree yet.
@@ -186,17 +210,17 @@ fn end_rejoin(tx: &mut Transaction, restored: Restored) {
     }
     for (type_name, known) in &mut tx.state.tables {
         let is_left_out = tx.tables.iter().all(|table| table.type_name != *type_name);
-        known.missed_rejoin = if is_left_out { known.missed_rejoin.max(Some(restored)) } else { None };
+        known.missed_resync = if is_left_out { known.missed_resync.max(Some(restored)) } else { None };
     }
 }
 
 fn start_over(tx: &mut Transaction, ack: Position<Sequence>) -> Result<()> {
     outbox::acknowledge(tx.db, Sequence(i64::MAX))?;
-    tx.db.trim_entries(StateTable::Waits, LAST_NAME)?;
+    tx.db.trim_entries(StateTable::RetryEntries, LAST_NAME)?;
     if has_staging(tx.tables)
         && let Some(staging) = tx.db.staging()
     {
-        staging.reopen_wishes()?;
+        staging.reopen_staged_requests()?;
     }
     tx.state.last = ack;
     tx.state.acked = ack;
@@ -209,11 +233,11 @@ pub fn close_links(tx: &mut Transaction, table: &Table) {
     let known = tx.state.of(table);
     known.reported.clear();
     known.may_have_stale_links = false;
-    tx.send(&Request { type_name: table.type_name.clone(), ..Request::default() }.with(Upkeep::Rejoin));
+    tx.send(&Request { type_name: table.type_name.clone(), ..Request::default() }.with(Control::Resync));
 }
 
-/// This and the others that take `after` go on from that name, and tell whether they have reached the end.
-fn restate_placements(tx: &mut Transaction, after: &mut String) -> Result<bool> {
+/// This and the others that take `after` go on from that name.
+fn restate_placements(tx: &mut Transaction, after: &mut String) -> Result<StageProgress> {
     let mut placements = Vec::new();
     for entry in tx.db.read_entries(StateTable::Deletes, Which::AfterName(after, tx.row_limit()))? {
         placements.push(serde_json::from_str(&entry.body)?);
@@ -222,27 +246,27 @@ fn restate_placements(tx: &mut Transaction, after: &mut String) -> Result<bool> 
     if !placements.is_empty() {
         tx.send(&Placement::restatement(&placements));
     }
-    Ok(placements.len() < tx.row_limit())
+    Ok(StageProgress::ended_if(placements.len() < tx.row_limit()))
 }
 
-fn restate_erasures(tx: &mut Transaction, after: &mut String) -> Result<bool> {
+fn restate_erasures(tx: &mut Transaction, after: &mut String) -> Result<StageProgress> {
     let limit = tx.row_limit();
     let erasures = next_erasures(tx.db, after, limit)?;
     let is_last = erasures.is_empty();
     for erasure in erasures {
         let request = Request { type_name: erasure.type_name.clone(), ..Request::default() };
-        tx.send(&request.with(Upkeep::Erased(erasure)));
+        tx.send(&request.with(Control::Erased(erasure)));
     }
-    Ok(is_last)
+    Ok(StageProgress::ended_if(is_last))
 }
 
 fn restate_page(
     tx: &mut Transaction,
     table: &Table,
-    with_record: bool,
+    is_in_stage: fn(&Shadow) -> bool,
     restored: Restored,
     after: &mut String,
-) -> Result<bool> {
+) -> Result<StageProgress> {
     let limit = tx.row_limit();
     let names = tx.shadows.read(tx.db, Which::AfterName(after, limit))?;
     let mut ids = Vec::from_iter(names.iter().map_while(|(_, name)| table.id_in(name)));
@@ -250,9 +274,7 @@ fn restate_page(
     if let Some(last) = ids.last() {
         *after = table.entry_name(last);
     }
-    ids.retain(|id| {
-        tx.shadows.get(&table.entry_name(id)).is_some_and(|shadow| shadow.record.is_some() == with_record)
-    });
+    ids.retain(|id| tx.shadows.get(&table.entry_name(id)).is_some_and(is_in_stage));
     let rows = tx.read_rows(table, &ids)?;
     let is_overtaken = |id: &mut NativeId| {
         let shadow = tx.shadows.get(&table.entry_name(id)).filter(|shadow| shadow.is_open());
@@ -261,15 +283,15 @@ fn restate_page(
     let overtaken = Vec::from_iter(ids.extract_if(.., is_overtaken));
     tx.unrestated.add(table, overtaken);
     restate_rows(tx, table, &ids, &rows, restored);
-    Ok(is_last)
+    Ok(StageProgress::ended_if(is_last))
 }
 
-/// Captures, and then restates a batch of the rows that were passed over. Tells whether none is left.
-fn restate_overtaken(tx: &mut Transaction, restored: Restored) -> Result<bool> {
+/// Captures, and then restates a batch of the rows that were passed over.
+fn restate_overtaken(tx: &mut Transaction, restored: Restored) -> Result<StageProgress> {
     if tx.unrestated.is_empty() {
-        return Ok(true);
+        return Ok(StageProgress::Ended);
     } else if Capture::default().catch_up(tx)?.is_none() {
-        return Ok(false);
+        return Ok(StageProgress::Unfinished);
     }
     let mut room = tx.row_limit();
     for table in tx.tables {
@@ -279,7 +301,7 @@ fn restate_overtaken(tx: &mut Transaction, restored: Restored) -> Result<bool> {
         let rows = tx.read_rows(table, &ids)?;
         restate_rows(tx, table, &ids, &rows, restored);
     }
-    Ok(room > 0)
+    Ok(StageProgress::ended_if(room > 0))
 }
 
 fn restate_rows(
@@ -303,7 +325,7 @@ fn restate_rows(
                 known.pending = shadow.born;
             }
             if shadow.standing == Standing::Left {
-                tx.send(&Request::about(&table.type_name, id).with(Upkeep::Leave));
+                tx.send(&Request::about(&table.type_name, id).with(Control::Leave));
             } else if !shadow.problems(id).is_empty() {
                 tx.report(table, id, shadow.problems(id));
             }
@@ -312,7 +334,7 @@ fn restate_rows(
     }
 }
 
-fn restate_deletions(tx: &mut Transaction, after: &mut String) -> Result<bool> {
+fn restate_deletions(tx: &mut Transaction, after: &mut String) -> Result<StageProgress> {
     let entries = tx.db.read_entries(StateTable::Deletes, Which::AfterName(after, tx.row_limit()))?;
     let is_last = entries.len() < tx.row_limit();
     for entry in entries {
@@ -321,9 +343,9 @@ fn restate_deletions(tx: &mut Transaction, after: &mut String) -> Result<bool> {
             let record = Some(record);
             let time = Some(time);
             let request = Request { type_name, record, time, deleted: true, ..Request::default() };
-            tx.send(&request.with(Upkeep::Restate(vec![DELETED.to_owned()])));
+            tx.send(&request.with(Control::Restate(vec![DELETED.to_owned()])));
         }
         *after = entry.name;
     }
-    Ok(is_last)
+    Ok(StageProgress::ended_if(is_last))
 }

@@ -2,7 +2,7 @@
 
 use super::order::Ties;
 use super::ties::{self, Values};
-use super::{Action, Apply, Parents, Task, match_candidates, parent_of, rows_of};
+use super::{Action, Apply, Parents, Task, match_candidates, parent_of, parents, rows_of};
 use crate::Result;
 use crate::capture::{self, Occasion};
 use crate::connector::{Cause, Write, Written};
@@ -222,8 +222,9 @@ pub(super) fn insert(
                 .unwrap_or(false)
     });
     let Some(hops) = tasks.first().map(|task| task.hops()) else { return Ok(false) };
-    let parents = apply.parents(
+    let parents = parents::find(
         tx,
+        apply,
         &rows,
         tasks.iter().flat_map(|task| table.fields.iter().map(|field| (&task.record, field))),
     )?;

@@ -11,6 +11,7 @@ mod forgotten;
 mod insert;
 mod match_candidates;
 mod order;
+mod parents;
 mod report;
 mod retries;
 mod retry_entries;
@@ -30,16 +31,16 @@ pub use retry_entries::approve_delete;
 pub use schedule::{PassOutcome, Schedule};
 
 use crate::Result;
-use crate::capture::{self, Capture, CaughtUp};
+use crate::capture::{Capture, CaughtUp};
 use crate::connector::{Cause, Savepoint, usage};
-use crate::mapping::{Field, Native, Row, Table};
-use crate::state::Shadow;
+use crate::mapping::{Field, Row, Table};
 use crate::transaction::{Cost, Transaction};
 use morhub_schemas::config::OnDelete;
 use morhub_schemas::wire::FeedRecord;
 use morhub_schemas::{NativeId, RecordId};
 use order::Ties;
-use std::collections::{BTreeSet, HashMap};
+use parents::{Parents, UsedParents};
+use std::collections::HashMap;
 use std::time::Duration;
 use task::Task;
 
@@ -58,9 +59,6 @@ impl Rows {
         names.filter_map(|name| Some(NativeId(name.split_once('/')?.1.to_owned())))
     }
 }
-
-/// The ID and key of each parent's row, read to be sure that it is still there.
-type Parents = HashMap<RecordId, (NativeId, Native)>;
 
 fn parent_of(record: &FeedRecord, field: &Field) -> Option<RecordId> {
     field.target().and_then(|_| RecordId::in_value(record.value(&field.property)))
@@ -81,11 +79,12 @@ struct Apply<'w> {
     /// Rows are examined once more before they are written, and read back afterwards.
     capture: &'w mut Capture,
     report: &'w mut Report,
+    used_parents: UsedParents,
 }
 
 impl<'w> Apply<'w> {
     fn new(caught_up: &'w mut CaughtUp, report: &'w mut Report) -> Self {
-        Self { capture: caught_up.capture(), report }
+        Self { capture: caught_up.capture(), report, used_parents: UsedParents::default() }
     }
 
     fn apply_in_time(&mut self, tx: &mut Transaction, records: Vec<FeedRecord>, at_head: bool) -> Result<()> {
@@ -157,6 +156,7 @@ impl<'w> Apply<'w> {
             wrote |= update::update(tx, self, table, group)?;
             wrote |= insert::insert(tx, self, table, group)?;
             altered::report_alterations(tx, self, table, group);
+            parents::check_used(tx, self)?;
         }
         erasure::report_unerased(tx, &mut doomed)?;
         doomed.retain(|task| task.table.map.mode.subscribes());
@@ -197,39 +197,6 @@ impl<'w> Apply<'w> {
             }
         }
         Ok(locked)
-    }
-
-    fn parents<'r>(
-        &mut self,
-        tx: &mut Transaction,
-        rows: &Rows,
-        wanted: impl Iterator<Item = (&'r FeedRecord, &'r Field)>,
-    ) -> Result<Parents> {
-        let wanted = wanted.filter_map(|(record, field)| Some((field.target()?, parent_of(record, field)?)));
-        let wanted = BTreeSet::from_iter(wanted);
-        let mut parents = Parents::new();
-        for table in tx.tables {
-            let records = wanted.iter().filter(|(target, _)| *target == table.type_name);
-            let links =
-                Vec::from_iter(records.flat_map(|(_, record)| rows.of(*record).map(|id| (*record, id))));
-            let ids = Vec::from_iter(links.iter().map(|(_, id)| id.clone()));
-            let found = if capture::may_have_changed_unseen(tx, table) && !ids.is_empty() {
-                self.capture.examine(tx, table, &ids)?
-            } else {
-                tx.read_rows(table, &ids)?
-            };
-            for (record, id) in links {
-                let name = table.entry_name(&id);
-                let is_sure = |shadow: &Shadow| shadow.record == Some(record) && !shadow.is_in_question();
-                if let Some(row) = found.get(&id)
-                    && !tx.has_ended(&name)
-                    && tx.shadows.get(&name).is_some_and(is_sure)
-                {
-                    parents.entry(record).or_insert((id, row[0].clone()));
-                }
-            }
-        }
-        Ok(parents)
     }
 
     /// Reads back rows just written, and tells whether there were any.

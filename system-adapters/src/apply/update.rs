@@ -3,7 +3,7 @@
 use super::order::{Ties, in_order, is_writable_cycle, untied};
 use super::stale::{self, Stale};
 use super::ties::{self, Values};
-use super::{Action, Apply, Report, Rows, Task, all_or_none, forgotten, parent_of, rows_of};
+use super::{Action, Apply, Report, Rows, Task, all_or_none, forgotten, parent_of, parents, rows_of};
 use crate::Result;
 use crate::capture::{self, Occasion};
 use crate::connector::{Cause, Refusal, Write, Written};
@@ -213,7 +213,7 @@ fn plan_updates<'a>(
     let wanted = stale
         .iter()
         .flat_map(|(at, fields, ..)| fields.iter().map(|stale| (&tasks[*at].record, stale.field)));
-    let parents = apply.parents(tx, &rows, wanted)?;
+    let parents = parents::find(tx, apply, &rows, wanted)?;
     let mut updates = Vec::new();
     for (at, fields, id, row) in stale {
         debug_assert!(

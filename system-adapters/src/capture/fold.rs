@@ -56,6 +56,11 @@ pub(super) fn fold(
             for id in [&old, &new].into_iter().flatten().flatten() {
                 tx.late.note_changed(table.entry_name(id));
             }
+            if old != new
+                && let Some(Some(left)) = &old
+            {
+                tx.late.note_vacated(table.entry_name(left));
+            }
         }
         if old != new
             && let Some(Some(left)) = &old

@@ -10,6 +10,8 @@ pub struct LateRows {
     current: HashSet<String>,
     /// All that the application has changed late, even if they have been locked and read since.
     changed: HashSet<String>,
+    /// The IDs whose rows it has deleted or moved away late.
+    vacated: HashSet<String>,
     has_uncounted_losses: bool,
 }
 
@@ -18,6 +20,18 @@ impl LateRows {
     pub fn note_changed(&mut self, name: String) {
         self.changed.insert(name.clone());
         self.current.insert(name);
+    }
+
+    pub fn note_vacated(&mut self, name: String) {
+        self.vacated.insert(name);
+    }
+
+    pub fn is_vacated(&self, name: &str) -> bool {
+        self.vacated.contains(name)
+    }
+
+    pub fn has_vacated(&self) -> bool {
+        !self.vacated.is_empty()
     }
 
     /// The row may be changing, and has not been locked.

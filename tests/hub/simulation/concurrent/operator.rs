@@ -47,9 +47,7 @@ pub fn answer(hub: &mut Hub, random: &mut Rng) -> bool {
             (ProblemKind::Brake, Some(system)) if random.bool() => {
                 (Answer::Approve, Some(Deed::ApproveLosses(system)))
             }
-            (ProblemKind::Brake, Some(system)) => {
-                (Answer::Discard, Some(Deed::DiscardLosses { system, time: hub.now() }))
-            }
+            (ProblemKind::Brake, Some(system)) => (Answer::Discard, Some(Deed::DiscardLosses(system))),
             (ProblemKind::Children, Some(system)) if random.u8(..8) == 0 => {
                 let Some(deed) = cascade_approval(hub, system, &problem) else { continue };
                 (Answer::Approve, Some(deed))

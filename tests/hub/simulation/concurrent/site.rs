@@ -48,7 +48,7 @@ impl Site {
         Self {
             databases: schema.layouts.map(|layout| Database::new(layout, trace.clock.clone())),
             state_tables: Default::default(),
-            oracle: Oracle::new(schema),
+            oracle: Oracle::new(schema, trace.clock.clone()),
             schema,
             values: Values::default(),
             random: Rng::with_seed(0),
@@ -165,7 +165,7 @@ impl Site {
 
     /// Checks all the promises of a hub that has come to rest.
     pub fn judge(&mut self) {
-        self.oracle.judge(&self.databases, &self.state_tables, self.trace.clock.now());
+        self.oracle.judge(&self.databases, &self.state_tables);
     }
 }
 

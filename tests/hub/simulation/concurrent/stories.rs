@@ -114,18 +114,19 @@ impl Story {
     }
 }
 
+fn replace_first_customer(site: &mut Site) {
+    if site.transact(SHOP, Table::Customer, |shop| shop.change_at(1, Delete, Note)).is_ok() {
+        site.transact(SHOP, Table::Customer, |shop| shop.insert_at(1)).unwrap();
+    }
+}
+
 #[test]
 fn a_stranger_who_takes_a_key_at_any_moment_gets_none_of_the_old_rows_values() {
-    let replace = |site: &mut Site| {
-        if site.transact(SHOP, Table::Customer, |shop| shop.change_at(1, Delete, Note)).is_ok() {
-            site.transact(SHOP, Table::Customer, |shop| shop.insert_at(1)).unwrap();
-        }
-    };
     let edit = |story: &mut Story| {
         story.set(BOOKS, 1, Note);
         story.sync(BOOKS);
     };
-    check_interrupted(edit, replace);
+    check_interrupted(edit, replace_first_customer);
 }
 
 #[test]
@@ -273,4 +274,16 @@ fn a_row_that_comes_back_is_edited_and_goes_again_between_two_looks_stays_delete
         let site = story.hub.systems.lock();
         assert!(site.databases[SHOP].committed_rows().all(|row| row.place.key != 1));
     });
+}
+
+#[test]
+fn a_stranger_who_takes_a_key_at_any_moment_gets_none_of_the_old_rows_orders() {
+    let order = |story: &mut Story| {
+        story.hub.systems.lock().transact(BOOKS, Table::Order, |books| {
+            books.insert_at(1).unwrap();
+            books.refer(1, 1).unwrap();
+        });
+        story.sync(BOOKS);
+    };
+    check_interrupted(order, replace_first_customer);
 }

@@ -13,6 +13,7 @@ use super::database::Database;
 use super::row::{Origin, Place, Row, Write};
 use super::schema::{Column, MatchKey, Schema, Table};
 use super::state_tables::StateTables;
+use crate::simulation::trace::Clock;
 use edits::{Edit, Edits, Fact, Slot, Standing};
 use identities::{Identities, Insert, Twins};
 use morhub_system_adapters::mapping::Native;
@@ -24,10 +25,7 @@ use std::collections::{BTreeMap, BTreeSet};
 #[derive(Clone, Copy, Debug)]
 pub enum Deed {
     ApproveLosses(usize),
-    DiscardLosses {
-        system: usize,
-        time: i64,
-    },
+    DiscardLosses(usize),
     /// Lets the delete of the customer with this key take its orders along.
     ApproveCascade {
         system: usize,
@@ -51,6 +49,7 @@ pub enum Morhub {
 
 pub struct Oracle {
     schema: Schema,
+    clock: Clock,
     identities: Identities,
     edits: Edits,
     deltas: Vec<Delta>,
@@ -64,9 +63,10 @@ pub struct Oracle {
 }
 
 impl Oracle {
-    pub fn new(schema: Schema) -> Self {
+    pub fn new(schema: Schema, clock: Clock) -> Self {
         Self {
             schema,
+            clock,
             identities: Identities::default(),
             edits: Edits::default(),
             deltas: Vec::new(),
@@ -104,6 +104,21 @@ impl Oracle {
         Some(insert.email.clone())
     }
 
+    /// Whether a system has had rows of both of two twins, and has deleted one. morhub may then take the other for the
+    /// same row, saved anew, and all that differs for edits. Only agreement among the systems is asked of such a record.
+    fn may_have_swapped_rows(&self, origins: &[Origin]) -> bool {
+        let inserts = &self.identities.inserts;
+        let mut twins = self.identities.twins.iter();
+        twins.any(|Twins { first, second, .. }| {
+            let both = [*first, *second];
+            let system = inserts[second].system;
+            let is_delete_there = |edit: &Edit| edit.system == system && edit.fact == Fact::Deleted;
+            both.iter().any(|origin| origins.contains(origin))
+                && inserts[first].held_by.contains(&system)
+                && self.edits.of(&both).any(is_delete_there)
+        })
+    }
+
     fn slots(&self, table: Table) -> Vec<Slot> {
         Slot::all(table, self.schema.type_of(table))
     }
@@ -116,8 +131,15 @@ impl Oracle {
             }
         }
         self.note_slips(system, writes);
-        // A transaction that was open during a discard has made its losses before that.
-        if writes.iter().any(|write| Some(&write.time) <= self.discards.get(&system)) {
+        // A discard takes a while. It covers what an open transaction had done before it, and the blank half of an
+        // address whose other half is edited meanwhile.
+        let discarded = self.discards.get(&system).copied().filter(|time| Some(*time) > self.last_rest);
+        let has_half_address = |write: &Write| {
+            self.changes(write).iter().any(|(slot, fact)| *slot == Slot::Address && fact.is_loss_in(*slot))
+        };
+        if discarded
+            .is_some_and(|time| writes.iter().any(|write| write.time <= time || has_half_address(write)))
+        {
             self.note_discard(system);
         }
     }
@@ -159,33 +181,67 @@ impl Oracle {
         if write.changed_columns().contains(&Column::Customer) {
             self.edits.note_logged(system, old, Slot::Column(Column::Customer), write.time);
         }
-        let is_merged = self.identities.kin_of(old.origin).len() > 1;
         for (slot, fact) in self.changes(write) {
             let mut edit = Edit::new(system, old, slot, fact, write.time);
-            if edit.fact == Fact::Deleted {
-                // Deleting one of a record's several rows in a system only unlinks it.
-                if is_merged {
-                    edit.make_optional();
-                }
-                let last_rest = self.last_rest;
-                let is_unseen = |delta: &&mut Delta| {
-                    (delta.system, delta.row) == (system, old.serial) && Some(delta.time) > last_rest
-                };
-                self.deltas
-                    .iter_mut()
-                    .filter(is_unseen)
-                    .for_each(|delta| delta.standing = Standing::Optional);
+            if self.may_not_count(&edit) {
+                edit.make_optional();
             }
-            // A move from one row of a record to another is no edit.
-            if matches!(edit.fact, Fact::Customer(parent) if self.identities.kin_of(parent).len() > 1) {
-                edit.standing = Standing::Optional;
-            }
-            if edit.fact == Fact::Alive {
-                self.note_revival(old.origin, write.time);
+            edit.latest = self.latest_time(&edit, old);
+            match edit.fact {
+                Fact::Deleted => self.note_delete(system, old),
+                Fact::Alive => self.note_revival(old.origin, write.time),
+                _ => {}
             }
             self.edits.add(edit, slot.in_row(old));
         }
         self.note_delta(system, write);
+    }
+
+    fn may_not_count(&self, edit: &Edit) -> bool {
+        let has_kin = |origin| self.identities.kin_of(origin).len() > 1;
+        match edit.fact {
+            // Deleting one of a record's several rows in a system only unlinks it.
+            Fact::Deleted => has_kin(edit.origin),
+            // It may be a move from one row of a record to another, or to a row that morhub has never seen.
+            Fact::Customer(parent) => {
+                has_kin(parent) || self.edits.of(&[parent]).any(|other| other.fact == Fact::Deleted)
+            }
+            // It may be part of a new row's first value, which is not added to its record's.
+            _ => edit.slot == Slot::Quantity && has_kin(edit.origin),
+        }
+    }
+
+    /// While its transaction was open, another system may have claimed what the row showed already. morhub writes nothing
+    /// for such a claim, so no lock keeps it out, and the edit counts as made over it.
+    fn latest_time(&self, edit: &Edit, old: &Row) -> i64 {
+        let kin = self.identities.kin_of(edit.origin);
+        let is_replaced = |other: &&Edit| other.slot == edit.slot || edit.slot == Slot::Existence;
+        let is_shown = |other: &&Edit| match (&other.fact, other.slot.in_row(old)) {
+            (Fact::Customer(one), Fact::Customer(shown)) => self.identities.kin_of(*one).contains(&shown),
+            (fact, shown) => *fact == shown,
+        };
+        let arrived = self
+            .edits
+            .of(&kin)
+            .filter(|other| other.system != edit.system)
+            .filter(is_replaced)
+            .filter(is_shown);
+        arrived.map(|other| other.latest.min(self.clock.now()) + 1).fold(edit.time, i64::max)
+    }
+
+    /// morhub may never see the row's last changes, nor the row itself, and a reference to that is no edit.
+    fn note_delete(&mut self, system: usize, row: &Row) {
+        for delta in &mut self.deltas {
+            if (delta.system, delta.row) == (system, row.serial) && Some(delta.time) > self.last_rest {
+                delta.standing = Standing::Optional;
+            }
+        }
+        if self.identities.inserts[&row.origin].held_by.len() == 1 {
+            self.edits
+                .all_mut()
+                .filter(|edit| edit.fact == Fact::Customer(row.origin))
+                .for_each(Edit::make_optional);
+        }
     }
 
     /// A row that was soft-deleted before morhub saw it is a new row when it comes back.
@@ -243,8 +299,8 @@ impl Oracle {
     pub fn note_deed(&mut self, deed: Deed) {
         match deed {
             Deed::ApproveLosses(system) => self.slips.retain(|slip| slip.system != system),
-            Deed::DiscardLosses { system, time } => {
-                self.discards.insert(system, time);
+            Deed::DiscardLosses(system) => {
+                self.discards.insert(system, self.clock.now());
                 self.note_discard(system);
             }
             Deed::ApproveCascade { system, key } => {
@@ -309,7 +365,8 @@ impl Oracle {
         }
     }
 
-    pub fn judge(&mut self, databases: &[Database], state_tables: &[StateTables], now: i64) {
+    pub fn judge(&mut self, databases: &[Database], state_tables: &[StateTables]) {
+        let now = self.clock.now();
         self.edits.note_rest(now);
         rest::check(self, databases, state_tables);
         self.slips.clear();

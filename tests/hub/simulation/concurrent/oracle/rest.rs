@@ -72,6 +72,8 @@ impl Record<'_> {
     fn judge(&self) -> Verdict {
         let verdict = if self.oracle.identities.is_erased(self.origins) {
             self.judge_erased()
+        } else if self.oracle.may_have_swapped_rows(self.origins) {
+            self.judge_deleted().or_else(|_| self.judge_alive())
         } else {
             match (may_be_alive(self.edits()), may_be_deleted(self.edits())) {
                 (true, true) => self.judge_deleted().or_else(|_| self.judge_alive()),
@@ -138,6 +140,9 @@ impl Record<'_> {
             if shown.iter().any(|fact| *fact != shown[0]) {
                 return Err(format!("shows {shown:?} as its {slot:?}"));
             }
+            if self.oracle.may_have_swapped_rows(self.origins) {
+                continue;
+            }
             if slot == Slot::Quantity {
                 self.judge_total(rows[0].cells[Column::Stock].integer())?;
             } else if !winners.iter().any(|winner| self.by_record(winner.clone()) == shown[0]) {
@@ -159,6 +164,9 @@ impl Record<'_> {
     fn may_lack_parent(&self, fact: &Fact) -> bool {
         let Fact::Customer(origin) = fact else { return false };
         let identities = &self.oracle.identities;
+        if self.oracle.may_have_swapped_rows(&identities.kin_of(*origin)) {
+            return true;
+        }
         let records = [identities.record_of(*origin), identities.kin_of(*origin)];
         records
             .iter()

@@ -19,7 +19,8 @@ pub fn check(oracle: &mut Oracle, system: usize, write: &Write) {
     require!(insert.is_some(), "morhub {write}, which no application has committed");
     insert.unwrap().held_by.insert(system);
     for (slot, fact) in oracle.changes(write) {
-        if !oracle.identities.is_erased(&oracle.identities.kin_of(row.origin)) {
+        let kin = oracle.identities.kin_of(row.origin);
+        if !oracle.identities.is_erased(&kin) && !oracle.may_have_swapped_rows(&kin) {
             check_cause(oracle, write, slot, &fact);
             check_brake(oracle, write, slot, &fact);
         }
@@ -29,12 +30,17 @@ pub fn check(oracle: &mut Oracle, system: usize, write: &Write) {
 
 /// Each value stems from an edit of the same record, and is no older than the one that it replaces.
 fn check_cause(oracle: &mut Oracle, write: &Write, slot: Slot, fact: &Fact) {
+    let row = write.row();
+    let kin = oracle.identities.kin_of(row.origin);
+    if let Fact::Customer(parent) = fact {
+        let parents = oracle.identities.kin_of(*parent);
+        let is_cause = |edit: &Edit| matches!(edit.fact, Fact::Customer(meant) if parents.contains(&meant));
+        require!(oracle.edits.of(&kin).any(is_cause), "morhub {write}, but no edit refers to #{parent}");
+    }
     // A total is no edit's value, and a reference is blank while its parent is missing.
     if matches!(slot, Slot::Quantity | Slot::Column(Column::Customer)) || *fact == Fact::Alive {
         return;
     }
-    let row = write.row();
-    let kin = oracle.identities.kin_of(row.origin);
     let edits = Vec::from_iter(oracle.edits.of(&kin).filter(|edit| edit.slot == slot));
     let causes = Vec::from_iter(edits.iter().filter(|edit| edit.fact == *fact));
     require!(

@@ -1,0 +1,76 @@
+//! Finds the rows that references are to point at, and makes sure afterwards that their IDs still meant those rows.
+
+use super::{Apply, Rows, parent_of};
+use crate::capture;
+use crate::mapping::{Field, Native, Table};
+use crate::state::Shadow;
+use crate::transaction::Transaction;
+use crate::{Error, Result};
+use morhub_schemas::wire::FeedRecord;
+use morhub_schemas::{NativeId, RecordId};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
+
+/// The ID and key of each parent's row, read to be sure that it is still there.
+pub(super) type Parents = HashMap<RecordId, (NativeId, Native)>;
+
+/// The table's rank, the ID and the record of each parent that has been found since the last check.
+#[derive(Default)]
+pub(super) struct UsedParents(Vec<(usize, NativeId, RecordId)>);
+
+pub(super) fn find<'r>(
+    tx: &mut Transaction,
+    apply: &mut Apply,
+    rows: &Rows,
+    wanted: impl Iterator<Item = (&'r FeedRecord, &'r Field)>,
+) -> Result<Parents> {
+    let wanted = wanted.filter_map(|(record, field)| Some((field.target()?, parent_of(record, field)?)));
+    let wanted = BTreeSet::from_iter(wanted);
+    let mut parents = Parents::new();
+    for table in tx.tables {
+        let records = wanted.iter().filter(|(target, _)| *target == table.type_name);
+        let links = Vec::from_iter(records.flat_map(|(_, record)| rows.of(*record).map(|id| (*record, id))));
+        let ids = Vec::from_iter(links.iter().map(|(_, id)| id.clone()));
+        let found = if capture::may_have_changed_unseen(tx, table) && !ids.is_empty() {
+            apply.capture.examine(tx, table, &ids)?
+        } else {
+            tx.read_rows(table, &ids)?
+        };
+        for (record, id) in links {
+            if let Some(row) = found.get(&id)
+                && is_row_of(tx, table, &id, record)
+                && let Entry::Vacant(vacant) = parents.entry(record)
+            {
+                apply.used_parents.0.push((table.rank, id.clone(), record));
+                vacant.insert((id, row[0].clone()));
+            }
+        }
+    }
+    Ok(parents)
+}
+
+fn is_row_of(tx: &Transaction, table: &Table, id: &NativeId, record: RecordId) -> bool {
+    let name = table.entry_name(id);
+    let is_sure = |shadow: &Shadow| shadow.record == Some(record) && !shadow.is_in_question();
+    !tx.has_ended(&name) && tx.shadows.get(&name).is_some_and(is_sure)
+}
+
+/// Parents are not locked, so the application may have given one's ID to another row before a reference to it was
+/// written. Reading those writes back has drained the log, which shows that. The transaction is then run again.
+pub(super) fn check_used(tx: &mut Transaction, apply: &mut Apply) -> Result<()> {
+    let used = std::mem::take(&mut apply.used_parents.0);
+    if !tx.late.has_vacated() {
+        return Ok(());
+    }
+    for (rank, id, record) in used {
+        let table = &tx.tables[rank];
+        if tx.late.is_vacated(&table.entry_name(&id)) {
+            // An application may also save a row by deleting it and inserting it again.
+            let rows = apply.capture.examine(tx, table, std::slice::from_ref(&id))?;
+            if !rows.contains_key(&id) || !is_row_of(tx, table, &id, record) {
+                return Err(Error::Again);
+            }
+        }
+    }
+    Ok(())
+}

@@ -21,6 +21,7 @@ mod examples;
 mod faithful_values;
 mod faults;
 mod first_loads;
+mod groups;
 mod guest;
 mod harness;
 mod hosts;

@@ -109,3 +109,13 @@ fn an_undo_leaves_what_the_brake_came_to_hold_after_its_window() {
     site.morhub(&format!("{undo} --yes")).exits(0).prints(&["brake"]);
     assert_eq!(a.count("people"), 30);
 }
+
+#[test]
+fn an_undo_takes_out_what_a_merged_record_was_made_with() {
+    let (site, [a, b], undo) = with_undo();
+    a.execute("insert into people (id, email, name, city) values (9, 'typo@x.no', 'Junk', 'Junk')");
+    site.sync();
+    site.morhub("merge person a:1 a:9").exits(0);
+    site.morhub(&format!("{undo} --yes")).exits(0);
+    assert_both([&a, &b], PEOPLE, &["Ann|Oslo", "Ann|Oslo", "Bo|Rome"]);
+}

@@ -44,9 +44,7 @@ fn split<'a>(type_name: &str, entries: &'a [Entry], window: &Window) -> (Vec<Sta
 fn runners_up(record: &Record, rules: Rules, past: &Past, window: &Window, gone: &[Stated]) -> Claims {
     let mut all = Vec::new();
     for PartHistory { part, entries } in &past.parts {
-        let (covered, mut kept) = split(&record.type_name, entries, window);
-        kept.extend(covered.into_iter().filter(|(at, ..)| *at == entries[0].offset));
-        kept.sort_by_key(|(at, ..)| *at);
+        let (_, mut kept) = split(&record.type_name, entries, window);
         kept.retain(|(_, name, _)| {
             let has_lost_winner =
                 gone.iter().any(|(_, other, claim)| other == name && claim.via == Some(*part));

@@ -51,7 +51,9 @@ pub(super) fn find<'r>(
 
 fn is_row_of(tx: &Transaction, table: &Table, id: &NativeId, record: RecordId) -> bool {
     let name = table.entry_name(id);
-    let is_sure = |shadow: &Shadow| shadow.record == Some(record) && !shadow.is_in_question();
+    let is_sure = |shadow: &Shadow| {
+        shadow.record == Some(record) && !shadow.is_in_question() && shadow.missing_since().is_none()
+    };
     !tx.has_ended(&name) && tx.shadows.get(&name).is_some_and(is_sure)
 }
 

@@ -5,7 +5,7 @@ use super::{Urgency, is_restore_under_way};
 use crate::mapping::Table;
 use crate::state::{Hold, HoldAnswer, HoldQuestion, Loss, Scope, Shown, Suspicion, TableState};
 use crate::transaction::Transaction;
-use morhub_schemas::wire::Window;
+use morhub_schemas::wire::{MAX_AHEAD_MILLIS, Window};
 use morhub_schemas::{DELETED, Problem, ProblemKind, Timestamp};
 
 /// How many wordings of a table's problems are remembered. An answer to an older one is dropped, and asked for again.
@@ -23,7 +23,7 @@ impl HoldQuestion {
         has_relatives: bool,
     ) -> Self {
         let last = holds.iter().map(|hold| hold.newest).max().unwrap_or_default();
-        // As many other rows must not make the same problem. Format 1 gave its losses no numbers.
+        // The time makes a later hold of the same size another problem. A hold from format 1 has no numbers, and keeps its text.
         if last > 0 {
             let changed = holds.iter().map(|hold| hold.changed).max().unwrap_or_default();
             message += &format!(". Counted at {changed}");
@@ -174,25 +174,37 @@ pub fn decide_losses(tx: &mut Transaction, table: &Table, problem: &Problem, ans
     if let Some(shown) = known.shown.iter().rfind(|shown| shown.question.problem == *problem) {
         let loss = shown.question.loss.clone();
         let newest = shown.newest;
-        let counted = shown.at.plus(tx.state.soft.skew.max(0));
+        let counted = shown.at;
         match loss {
             Some(loss) => answer_hold(tx, table, &loss, answer, Scope::UpTo(newest)),
             None => answer_rollback(tx, table, answer, newest),
         }
-        for hold in tx.state.tables.values_mut().flat_map(|known| known.holds.values_mut()) {
-            if hold.verdict == Some(HoldAnswer::PutBack)
-                && hold.scope == Scope::UpTo(newest)
-                && !hold.loss.may_be_rollback()
-            {
-                hold.discarded_until = counted;
-            }
-        }
+        extend_discard(tx, newest, counted);
     } else if known.reported.contains(problem) {
         // Format 1 listed it, and gave its losses no numbers.
         let tripped = known.holds.values().filter(|hold| hold.tripped);
         let losses = tripped.filter(|hold| hold.loss.property() == problem.property.as_ref());
         for loss in Vec::from_iter(losses.map(|hold| hold.loss.clone())) {
             answer_hold(tx, table, &loss, answer, Scope::UpTo(0));
+        }
+    }
+}
+
+/// See [`Hold::discarded_until`]. Only the log's times can be compared with the time of the count: an application's own
+/// timestamps may be hours off.
+fn extend_discard(tx: &mut Transaction, newest: i64, counted: Timestamp) {
+    // A small lag is as likely to stem from a long transaction as from the database's clock.
+    let skew = tx.state.soft.skew;
+    let until = counted.plus(if skew < -MAX_AHEAD_MILLIS { skew } else { skew.max(0) });
+    for table in tx.tables {
+        if !table.is_triggered() || table.fields.iter().any(|field| field.modified.is_some()) {
+            continue;
+        }
+        for hold in tx.state.of(table).holds.values_mut() {
+            let is_discarded = hold.verdict == Some(HoldAnswer::PutBack) && hold.scope == Scope::UpTo(newest);
+            if is_discarded && !hold.loss.may_be_rollback() {
+                hold.discarded_until = until;
+            }
         }
     }
 }

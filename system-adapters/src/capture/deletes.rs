@@ -116,6 +116,7 @@ fn hold(
     };
     shadow.standing = Standing::Missing(time);
     shadow.drop_held_fields();
+    shadow.drop_values();
     tx.store_shadow(table, id, derived, Some(shadow));
     if is_unlogged {
         tx.await_scan(table, table, Some(&Loss::Row));

@@ -72,7 +72,9 @@ pub struct Findings<'t> {
     pub evidence: Vec<(Loss, Sign)>,
     /// The losses that were waiting, and whose fields have been edited again.
     pub renewed: Vec<Loss>,
-    /// The edits that those changes take back.
+    /// Some changes are from while the row was soft-deleted, and so are no answer to the write that brought it back.
+    pub has_put_off_edits: bool,
+    /// The edits that the changes in `evidence` take back.
     pub undone: Option<Undone>,
     /// The blank fields that have been given a value.
     pub refilled: Vec<&'t str>,
@@ -90,11 +92,6 @@ pub fn moved(table: &Table, column: Option<usize>, row: &Row, seen: &mut Digest)
     (std::mem::replace(seen, now) != now).then(|| table.time_in(at, row)).flatten()
 }
 
-fn claim_existence(shadow: &mut Shadow, is_deleted: bool, time: Timestamp, findings: &mut Findings) {
-    shadow.field(DELETED).time = time;
-    findings.claims.push((DELETED, Value::Bool(is_deleted), Dating { origin: Origin::Edit, time }));
-}
-
 impl<'s> Sighting<'s> {
     /// Brings a row's shadow up to date, and returns what has to be said of it.
     pub fn compare(&self, shadow: &mut Shadow, readings: Vec<Reading>) -> Findings<'s> {
@@ -109,7 +106,9 @@ impl<'s> Sighting<'s> {
                 members.push((field, value.clone()));
             }
             let known = shadow.field(&field.property);
-            if deleted_at.is_some_and(|deleted_at| !self.precedes_soft_delete(field, known, deleted_at)) {
+            let is_put_off =
+                |deleted_at| !known.written && !self.was_blanked_before(field, known, &reading, deleted_at);
+            if deleted_at.is_some_and(is_put_off) {
                 self.put_off_until_revival(field, known);
             } else if field.declared.sum {
                 self.compare_quantity(field, known, reading, &mut findings);
@@ -119,7 +118,6 @@ impl<'s> Sighting<'s> {
             }
         }
         groups::complete(shadow, &members, &mut findings.claims);
-        // A delete is dated after all its row's fields, so it comes last.
         self.compare_soft_delete(shadow, deleted_at.is_some(), &mut findings);
         findings
     }
@@ -132,18 +130,26 @@ impl<'s> Sighting<'s> {
         let known = shadow.fields.get(DELETED);
         let held = known.and_then(|known| known.held.as_ref()).map(|(_, time)| *time);
         let logged = self.logged(self.table.tombstone.iter().map(|(at, _)| *at));
-        Some(logged.or(held).or(known.map(|known| known.time)).unwrap_or_default())
+        let sent = if shadow.soft_deleted { known.map(|known| known.time) } else { None };
+        Some(logged.or(held).or(sent).or(self.row_time()).unwrap_or(self.now))
     }
 
-    /// Whether a field of a soft-deleted row is to be compared: morhub has just written it, or it was edited while the
-    /// row was alive. A later edit would bring the record back, and one made with the delete may be only part of that.
-    fn precedes_soft_delete(&self, field: &Field, known: &FieldShadow, deleted_at: Timestamp) -> bool {
-        let held = known.held.as_ref().map(|(_, time)| *time);
-        let edited = self.logged(field.reads.iter().copied()).or(held);
-        known.written || edited.is_some_and(|edited| edited < deleted_at)
+    /// Whether a field's blanking was waiting for the brake before its row was soft-deleted. It still gets its answer.
+    fn was_blanked_before(
+        &self,
+        field: &Field,
+        known: &FieldShadow,
+        reading: &Reading,
+        deleted_at: Timestamp,
+    ) -> bool {
+        let (Some((loss, time)), Ok(value)) = (&known.held, &reading.value) else { return false };
+        *time < deleted_at
+            && self.logged(field.reads.iter().copied()).is_none()
+            && blanking(&field.property, value).as_ref() == Some(loss)
     }
 
-    /// Notes when a field of a soft-deleted row has changed. That edit is sent if the row comes back.
+    /// A change to a soft-deleted row may be only part of the delete, or would bring the record back. So it is sent only
+    /// if the row comes back, and this notes when it was made.
     fn put_off_until_revival(&self, field: &Field, known: &mut FieldShadow) {
         let seen = field.seen(self.row);
         let held = known.held.take().map(|(_, time)| time);
@@ -178,13 +184,6 @@ impl<'s> Sighting<'s> {
         let held = shadow.fields.get_mut(DELETED).and_then(|known| known.held.take());
         let logged = self.logged(self.table.tombstone.iter().map(|(at, _)| *at));
         if soft_deleted == shadow.soft_deleted {
-            // A row that came back, was edited and went again must not leave those edits as the last word.
-            let was_edited =
-                !findings.claims.is_empty() || !findings.counted.is_empty() || shadow.has_losses();
-            if soft_deleted && logged.is_some() && was_edited {
-                let time = claim_time(logged, shadow.newest_time(), self.now);
-                claim_existence(shadow, soft_deleted, time, findings);
-            }
             return;
         }
         let held_as = held.as_ref().map(|(loss, _)| loss.clone());
@@ -215,7 +214,14 @@ impl<'s> Sighting<'s> {
                 return;
             }
             Verdict::PutBack => findings.overruled.push(DELETED),
-            Verdict::Pass | Verdict::Approved => claim_existence(shadow, soft_deleted, time, findings),
+            Verdict::Pass | Verdict::Approved => {
+                shadow.field(DELETED).time = time;
+                findings.claims.push((
+                    DELETED,
+                    Value::Bool(soft_deleted),
+                    Dating { origin: Origin::Edit, time },
+                ));
+            }
         }
         shadow.soft_deleted = soft_deleted;
     }
@@ -284,7 +290,14 @@ impl<'s> Sighting<'s> {
         let is_approved =
             self.mark.approved.get(&field.property).is_some_and(|asked| *asked == left_behind(referent));
         let put_off = known.put_off.take().filter(|(noted, _)| *noted == seen).map(|(_, time)| time);
-        let logged = self.logged(field.reads.iter().copied()).or(put_off).or(is_approved.then_some(self.now));
+        findings.has_put_off_edits |= put_off.is_some();
+        let logged = self.logged(field.reads.iter().copied()).or(is_approved.then_some(self.now));
+        // An edit that was put off counts as logged only where a trigger can have logged it.
+        let (logged, own_time) = if self.table.is_triggered() {
+            (logged.or(put_off), own_time)
+        } else {
+            (logged, own_time.or(put_off))
+        };
         // In a rewritten row, the same native ID may now mean another record.
         let repointed = (self.mark.inserted.is_some() || is_approved)
             && known.points_at.is_some()
@@ -388,11 +401,14 @@ impl<'s> Sighting<'s> {
                     return;
                 }
                 known.agreed = meaning;
-                known.exact = None;
+                let exact = known.exact.take();
                 if value.is_null() && fresh && logged.is_none() {
                     return;
                 } else if !passes {
                     known.overruled = !field.writes.is_empty();
+                    if known.overruled {
+                        known.exact = exact;
+                    }
                     return findings
                         .overruled
                         .extend((known.overruled && !fresh).then_some(field.property.as_str()));

@@ -50,13 +50,14 @@ fn group_dating(shadow: &mut Shadow, group: &[&(&Field, Value)], claims: &Claims
     }
 }
 
-/// What a member stands for. While a change to it waits for the brake, that is still its former value.
+/// What a member stands for. While a change to it waits, or is to be put back, that is still its former value. `None`
+/// where that is not known, as for a reference.
 fn standing_value(known: &FieldShadow, shown: &Value) -> Option<Value> {
     let exact = known.exact.as_ref().map(|(exact,)| exact.clone());
     if known.trouble.is_some() {
         None
-    } else if known.held.is_some() {
-        exact.or(known.points_at.as_ref().map(|parent| parent.0.as_str().into()))
+    } else if known.held.is_some() || known.put_off.is_some() || known.overruled {
+        exact
     } else {
         exact.or(Some(shown.clone()))
     }

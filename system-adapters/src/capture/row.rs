@@ -128,6 +128,7 @@ pub(super) fn leave(tx: &mut Transaction, table: &Table, id: &NativeId, mut shad
     }
     shadow.standing = Standing::Left;
     shadow.drop_held_fields();
+    shadow.drop_values();
     shadow
 }
 
@@ -198,7 +199,7 @@ fn compare_row(
     let findings = sighting.compare(shadow, readings.collect());
     let joins = !is_local && (birth.is_some() || before == Standing::Left);
     let mut request = Request {
-        hops: occasion.hops(),
+        hops: if findings.has_put_off_edits { 0 } else { occasion.hops() },
         found: birth == Some(Birth::Found),
         overwritten: mark.overwritten,
         record: if joins { shadow.record } else { None },

@@ -166,7 +166,7 @@ pub struct FieldShadow {
     /// What it holds makes no claim, and gives way to the master's value.
     #[serde(default, skip_serializing_if = "is_default")]
     pub overruled: bool,
-    /// In a group: the value behind `agreed`. An edit of another member claims this, and not what the column made of it.
+    /// In a group: the value that it last claimed or was given. An edit of another member claims this, and not what the column made of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(deserialize_with = "morhub_schemas::json::exact")]
     pub exact: Option<(Value,)>,
@@ -314,6 +314,13 @@ impl Shadow {
         fields.map(|(loss, time)| (loss, *time)).chain(whole)
     }
 
+    /// Its row is gone or no longer synced, so no erasure would come back for the values that it keeps.
+    pub fn drop_values(&mut self) {
+        for known in self.fields.values_mut() {
+            known.exact = None;
+        }
+    }
+
     /// Its fields' changes no longer wait for the brake, since the row as a whole has gone or is in question.
     pub fn drop_held_fields(&mut self) {
         for known in self.fields.values_mut() {
@@ -402,6 +409,7 @@ impl FieldShadow {
     pub fn is_held(&self, winner: &Winner, ack: Sequence) -> bool {
         (self.pending > ack && self.counter.is_none())
             || self.held.is_some()
+            || self.put_off.is_some_and(|(_, time)| time > winner.time)
             || match self.trouble {
                 // Writing the same value again would only be altered again.
                 Some((ProblemKind::Altered, _)) => self.agreed == Digest::of(&winner.value),

@@ -92,6 +92,15 @@ impl Story {
         self.change(system, keys, Delete, Note);
     }
 
+    /// An order of the first customer, which the master hears of.
+    fn order_in_books(&mut self) {
+        self.hub.systems.lock().transact(BOOKS, Table::Order, |books| {
+            books.insert_at(1).unwrap();
+            books.refer(1, 1).unwrap();
+        });
+        self.sync(BOOKS);
+    }
+
     fn sync(&mut self, system: usize) {
         self.hub.exchange(&[system, MASTER], 20);
     }
@@ -278,12 +287,15 @@ fn a_row_that_comes_back_is_edited_and_goes_again_between_two_looks_stays_delete
 
 #[test]
 fn a_stranger_who_takes_a_key_at_any_moment_gets_none_of_the_old_rows_orders() {
+    check_interrupted(Story::order_in_books, replace_first_customer);
+}
+
+#[test]
+fn a_reference_is_not_pointed_at_a_stranger_under_the_key_of_a_held_delete() {
     let order = |story: &mut Story| {
-        story.hub.systems.lock().transact(BOOKS, Table::Order, |books| {
-            books.insert_at(1).unwrap();
-            books.refer(1, 1).unwrap();
-        });
-        story.sync(BOOKS);
+        story.delete(SHOP, CUSTOMERS);
+        story.sync(SHOP);
+        story.order_in_books();
     };
-    check_interrupted(order, replace_first_customer);
+    check_interrupted(order, |site| site.transact(SHOP, Table::Customer, |shop| shop.insert_at(1)).unwrap());
 }

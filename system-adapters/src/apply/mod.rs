@@ -152,6 +152,7 @@ impl<'w> Apply<'w> {
         for group in live.chunk_by_mut(|a, b| (a.table.rank, a.hops()) == (b.table.rank, b.hops())) {
             let table = group[0].table;
             wrote |= soft_delete::write_soft_deletes(tx, self, table, group)?;
+            // Only the updates and inserts below can be altered, so what earlier read-backs have found is dropped.
             self.capture.take_inexact();
             wrote |= update::update(tx, self, table, group)?;
             wrote |= insert::insert(tx, self, table, group)?;

@@ -1,4 +1,5 @@
-//! Decides which fields of a row must be written to bring it into line with its record. Pure.
+//! Decides which fields of a row must be written to bring it into line with its record, and notes in its shadow
+//! those that show the record already. It does no I/O.
 
 use super::{Rows, parent_of};
 use crate::mapping::{Field, Table};

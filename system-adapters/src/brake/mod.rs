@@ -2,20 +2,20 @@
 //! all there is, the waiting changes go on together, or are held together for a person to answer.
 
 mod answers;
+mod evidence;
 mod hold;
 mod judgement;
-mod ledger;
 mod release;
 mod rollbacks;
 mod suspicion;
 
 pub use answers::{decide_losses, put_back_losses, show_holds};
-pub use hold::Sign;
-pub use judgement::due;
-pub use ledger::{
+pub use evidence::{
     admit_staged_requests, hold_staged_request, note_evidence, note_newcomer, note_refill, note_rest,
     ripen_losses,
 };
+pub use hold::Sign;
+pub use judgement::due;
 pub use release::{Release, release_losses};
 pub use rollbacks::{note_backdated, note_kept, note_reverts, note_rewritten, note_undone};
 

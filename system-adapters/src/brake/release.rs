@@ -1,7 +1,7 @@
 //! Goes through the holds that are due, and hands their losses to capture with a verdict.
 
 use super::judgement::{due, is_held};
-use super::{Urgency, Verdict, answers, ledger, rollbacks};
+use super::{Urgency, Verdict, answers, evidence, rollbacks};
 use crate::Result;
 use crate::connector::{StateTable, Which, has_staged_requests};
 use crate::mapping::Table;
@@ -102,9 +102,9 @@ fn release(
     let (verdict, scope) = match hold.verdict {
         Some(HoldAnswer::Approve) => (Verdict::Approved, hold.scope),
         Some(HoldAnswer::PutBack) => (Verdict::PutBack, hold.scope),
-        None => (Verdict::Pass, hold.ripe.map_or(Scope::All, Scope::UpTo)),
+        None => (Verdict::Pass, hold.scanned_up_to.map_or(Scope::All, Scope::UpTo)),
     };
-    let entries = ledger::held_entries(tx, table, loss, hold.cursor.as_deref(), *room)?;
+    let entries = evidence::held_entries(tx, table, loss, hold.cursor.as_deref(), *room)?;
     if entries.is_empty() && hold.cursor.is_none() {
         // The list has come back from a backup that the count has not.
         tx.state.hold(table, loss).clear();
@@ -166,7 +166,7 @@ fn end_walk(tx: &mut Transaction, table: &Table, loss: &Loss) {
         }
         hold.scope = Scope::All;
         hold.discarded_until = Timestamp::NEVER;
-    } else if hold.ripe.take().is_some() {
+    } else if hold.scanned_up_to.take().is_some() {
         hold.awaits.clear();
         tx.await_scan(table, table, Some(loss));
     }
@@ -268,7 +268,7 @@ fn count_swapped(tx: &mut Transaction, table: &Table) -> Result<i64> {
     let mut swapped = 0;
     let mut after = None;
     loop {
-        let entries = ledger::held_entries(tx, table, &Loss::MatchKey, after.as_deref(), PAGE)?;
+        let entries = evidence::held_entries(tx, table, &Loss::MatchKey, after.as_deref(), PAGE)?;
         let Some((last, _)) = entries.last() else { return Ok(swapped) };
         after = Some(last.clone());
         let names = Vec::from_iter(entries.iter().map(|(_, held)| table.entry_name(&held.row)));

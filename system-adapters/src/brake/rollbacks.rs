@@ -1,7 +1,7 @@
 //! Gathers the signs that a table has gone back in time, and acts on what they come to.
 
 use super::suspicion::Finding;
-use super::{Urgency, ledger};
+use super::{Urgency, evidence};
 use crate::Result;
 use crate::mapping::Table;
 use crate::state::{Loss, Signs, Suspicion, Undone};
@@ -93,7 +93,7 @@ fn note_missing_rows(tx: &mut Transaction, table: &Table, signs: &mut Signs) -> 
     if tx.state.of(table).unanswered(&Loss::Row).is_none() {
         return Ok(());
     }
-    let entries = ledger::held_entries(tx, table, &Loss::Row, None, MAX_MISSING)?;
+    let entries = evidence::held_entries(tx, table, &Loss::Row, None, MAX_MISSING)?;
     let names = Vec::from_iter(entries.iter().map(|(_, held)| table.entry_name(&held.row)));
     tx.shadows.load(tx.db, names.iter().cloned())?;
     for shadow in names.iter().filter_map(|name| tx.shadows.get(name)) {

@@ -27,6 +27,13 @@ pub enum Birth {
     Inserted,
 }
 
+/// What becomes of one changed field, which may be several kinds of loss at once.
+enum Ruling {
+    Pass,
+    PutBack,
+    Wait(Loss),
+}
+
 /// What a field's columns hold.
 pub struct Reading {
     pub value: Result<Value, String>,
@@ -373,8 +380,9 @@ impl<'s> Sighting<'s> {
         let may_claim = field.claims && (self.may_claim || fresh);
         let passes = may_claim
             && match self.ask_brake(losses, held.map(|(loss, _)| loss), findings) {
-                Ok(passes) => passes,
-                Err(loss) => {
+                Ruling::Pass => true,
+                Ruling::PutBack => false,
+                Ruling::Wait(loss) => {
                     known.held = Some((loss, dating.time));
                     known.unseen_since = unseen_since;
                     return;
@@ -446,14 +454,13 @@ impl<'s> Sighting<'s> {
         }
     }
 
-    /// Whether a change passes or is put back, or else the kind of loss that it must wait as. `held` is the kind that
-    /// it has waited as so far.
+    /// `held` is the kind of loss that the change has waited as so far.
     fn ask_brake(
         &self,
         losses: Vec<(Loss, Sign)>,
         held: Option<Loss>,
         findings: &mut Findings<'s>,
-    ) -> Result<bool, Loss> {
+    ) -> Ruling {
         for (loss, sign) in losses {
             if !must_wait(&loss, sign) {
                 findings.evidence.push((loss, sign));
@@ -461,17 +468,17 @@ impl<'s> Sighting<'s> {
             }
             match self.verdict_on(&loss, findings) {
                 Verdict::Pass => {}
-                Verdict::Approved => return Ok(true),
-                Verdict::PutBack => return Ok(false),
+                Verdict::Approved => return Ruling::Pass,
+                Verdict::PutBack => return Ruling::PutBack,
                 Verdict::Wait => {
                     if held.as_ref() != Some(&loss) {
                         findings.evidence.push((loss.clone(), sign));
                     }
-                    return Err(loss);
+                    return Ruling::Wait(loss);
                 }
             }
         }
-        Ok(true)
+        Ruling::Pass
     }
 
     /// `own` is from the field's own timestamp, and `logged` from the trigger.

@@ -26,7 +26,7 @@ pub enum Loss {
     /// A staged request would delete a row, or else blank this property.
     #[serde(rename = "Wished")]
     Staged(Option<String>),
-    /// A deleted row is back. It is never held, and only waits to see whether its table has gone back in time.
+    /// A deleted row is back. It never becomes a problem by itself, and only waits to see whether its table has gone back in time.
     Returned,
 }
 
@@ -67,9 +67,9 @@ pub struct Hold {
     pub tripped: bool,
     /// By type, the scan that will have seen all that was committed together with the first of them.
     pub awaits: BTreeMap<String, Option<u64>>,
-    /// The newest loss that was known when that scan of its own table began. A later one may be the first sign of
+    /// The newest loss that was known when the awaited scan of its own table began. A later one may be the first sign of
     /// another mass loss, of which the scan has seen only part.
-    pub ripe: Option<i64>,
+    pub scanned_up_to: Option<i64>,
     /// A person's answer. `scope` says which of the losses it is about.
     pub verdict: Option<HoldAnswer>,
     pub scope: Scope,

@@ -94,8 +94,8 @@ pub fn ripen_losses(tx: &mut Transaction, table: &Table) {
         signs.forget_kept();
     }
     for hold in tx.state.of(table).holds.values_mut() {
-        if hold.awaits.contains_key(&table.type_name) && hold.ripe.is_none() {
-            hold.ripe = Some(newest);
+        if hold.awaits.contains_key(&table.type_name) && hold.scanned_up_to.is_none() {
+            hold.scanned_up_to = Some(newest);
         }
     }
 }

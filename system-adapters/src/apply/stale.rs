@@ -3,7 +3,7 @@
 
 use super::{Rows, parent_of};
 use crate::mapping::{Field, Table};
-use crate::state::Shadow;
+use crate::state::{Loss, Shadow};
 use morhub_schemas::wire::{FeedRecord, Winner};
 use morhub_schemas::{DELETED, Digest, Timestamp};
 
@@ -21,7 +21,8 @@ pub fn stale_fields<'a>(
     record: &FeedRecord,
     rows: &Rows,
 ) -> Vec<Stale<'a>> {
-    if !shadow.is_open() || shadow.soft_deleted {
+    // A row whose soft delete waits for the brake gets its record again once that has been decided.
+    if !shadow.is_open() || shadow.soft_deleted || shadow.time_of(&Loss::Row).is_some() {
         return Vec::new();
     }
     if record.restored > Timestamp::NEVER {
@@ -84,7 +85,7 @@ fn held_groups<'a>(table: &'a Table, shadow: &Shadow) -> Vec<&'a Option<String>>
 mod tests {
     use super::*;
     use crate::mapping::example::{people, person};
-    use crate::state::{FieldShadow, Loss};
+    use crate::state::FieldShadow;
     use morhub_schemas::{ProblemKind, Sequence};
     use serde_json::json;
 

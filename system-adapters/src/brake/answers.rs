@@ -11,6 +11,9 @@ use morhub_schemas::{DELETED, Problem, ProblemKind, Timestamp};
 /// How many wordings of a table's problems are remembered. An answer to an older one is dropped, and asked for again.
 const MAX_SHOWN: usize = 32;
 
+/// How many windows of `undo` are remembered. The rows that one brings back follow it at once.
+const MAX_UNDONE: usize = 16;
+
 /// A hold that grows by a few rows is listed anew only this often, so that it can be answered on a busy table.
 const RELIST_MILLIS: i64 = 60_000;
 
@@ -279,6 +282,8 @@ pub(super) fn mend_restored_tables(tx: &mut Transaction) {
 
 /// Puts back what has come to wait in the window.
 pub fn put_back_losses(tx: &mut Transaction, window: &Window) {
+    tx.state.undone.push(window.clone());
+    tx.state.undone.drain(..tx.state.undone.len().saturating_sub(MAX_UNDONE));
     for table in tx.tables {
         for hold in tx.state.of(table).holds.values_mut() {
             let is_meant = match &hold.loss {

@@ -7,6 +7,7 @@ use super::parents::Referent;
 use crate::brake::{Sign, Verdict};
 use crate::mapping::{Field, Row, Table};
 use crate::state::{FieldShadow, Loss, Mark, Shadow, Undone};
+use morhub_schemas::wire::Window;
 use morhub_schemas::{
     Amount, DELETED, Dating, Digest, NativeId, Origin, ProblemKind, Timestamp, Value, claim_time, text_of,
 };
@@ -67,6 +68,8 @@ pub struct Sighting<'s> {
     pub is_reloaded: bool,
     /// See [`FieldChange::is_suspected`].
     pub is_suspected: bool,
+    /// The windows in which a person has withdrawn this system's edits.
+    pub undone: &'s [Window],
     pub verdict: &'s dyn Fn(&Loss) -> Verdict,
 }
 
@@ -296,9 +299,12 @@ impl<'s> Sighting<'s> {
         };
         let is_approved =
             self.mark.approved.get(&field.property).is_some_and(|asked| *asked == left_behind(referent));
-        let put_off = known.put_off.take().filter(|(noted, _)| *noted == seen).map(|(_, time)| time);
-        findings.has_put_off_edits |= put_off.is_some();
         let logged = self.logged(field.reads.iter().copied()).or(is_approved.then_some(self.now));
+        let put_off = match known.put_off.take() {
+            Some((noted, time)) if noted == seen && logged.is_none() => Some(time),
+            _ => None,
+        };
+        findings.has_put_off_edits |= put_off.is_some();
         // An edit that was put off counts as logged only where a trigger can have logged it.
         let (logged, own_time) = if self.table.is_triggered() {
             (logged.or(put_off), own_time)
@@ -377,7 +383,8 @@ impl<'s> Sighting<'s> {
         } else {
             None
         };
-        let may_claim = field.claims && (self.may_claim || fresh);
+        let is_withdrawn = put_off.is_some_and(|time| self.is_undone(field, time));
+        let may_claim = field.claims && (self.may_claim || fresh) && !is_withdrawn;
         let passes = may_claim
             && match self.ask_brake(losses, held.map(|(loss, _)| loss), findings) {
                 Ruling::Pass => true,
@@ -444,6 +451,13 @@ impl<'s> Sighting<'s> {
         } else if was_left || self.mark.moved_parents.contains(&known.agreed) {
             known.trouble = Some((ProblemKind::Replaced, left_behind(referent)));
         }
+    }
+
+    fn is_undone(&self, field: &Field, time: Timestamp) -> bool {
+        self.undone.iter().any(|window| {
+            (window.since..=window.until).contains(&time)
+                && window.concerns(&self.table.type_name, &field.property)
+        })
     }
 
     /// A verdict is about what was waiting, and not about an edit that has taken its place since.

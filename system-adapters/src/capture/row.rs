@@ -176,6 +176,8 @@ fn compare_row(
     let has_unaccounted = forgotten::mark_unaccounted(tx, table, (id, row, &values), shadow, birth, mark);
     let modified = moved(table, table.modified, row, &mut shadow.modified_digest);
     let is_backdated = modified.is_some_and(|time| time < std::mem::replace(&mut shadow.modified_time, time));
+    let has_put_off_edits = shadow.fields.values().any(|known| known.put_off.is_some());
+    let withdrawn = if has_put_off_edits { tx.state.undone.clone() } else { Vec::new() };
     let sighting = Sighting {
         table,
         row,
@@ -192,6 +194,7 @@ fn compare_row(
         is_rekeyed: is_rekeyed && (occasion.hops() == 0 || held_back),
         is_reloaded: tx.state.tables[&table.type_name].is_reloaded(),
         is_suspected: is_backdated || tx.state.tables[&table.type_name].is_suspected(),
+        undone: &withdrawn,
         verdict: &|loss| occasion.verdict(table, loss),
     };
     let readings = values.into_iter().zip(meanings).zip(referents);

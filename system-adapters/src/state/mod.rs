@@ -32,6 +32,7 @@ use crate::connector::{Connector, Entry, Put, StateTable, Which};
 use crate::mapping::{Field, Table};
 use crate::{Error, Result};
 use morhub_schemas::wire::Feed;
+use morhub_schemas::wire::Window;
 use morhub_schemas::{
     Digest, HubId, NativeId, Offset, Position, Problem, Sequence, Timestamp, is_default, to_json,
 };
@@ -64,6 +65,9 @@ pub struct State {
     /// When the database was last found to have come back from a backup.
     #[serde(default)]
     pub restored: Timestamp,
+    /// The last few windows of `undo`. They also take back the changes that wait in soft-deleted rows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub undone: Vec<Window>,
     /// See [`crate::connector::ChangeLog::edition`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_edition: Option<Digest>,

@@ -409,7 +409,6 @@ impl FieldShadow {
     pub fn is_held(&self, winner: &Winner, ack: Sequence) -> bool {
         (self.pending > ack && self.counter.is_none())
             || self.held.is_some()
-            || self.put_off.is_some_and(|(_, time)| time > winner.time)
             || match self.trouble {
                 // Writing the same value again would only be altered again.
                 Some((ProblemKind::Altered, _)) => self.agreed == Digest::of(&winner.value),

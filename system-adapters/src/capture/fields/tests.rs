@@ -54,6 +54,7 @@ fn outcome(case: &Case) -> String {
         is_rekeyed: false,
         is_reloaded: false,
         is_suspected: false,
+        undone: &[],
         verdict: &|_| case.verdict,
     };
     let reading = |value: Result<Value, String>| Reading {

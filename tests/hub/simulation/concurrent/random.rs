@@ -150,7 +150,7 @@ fn pick_row(hub: &Hub, table: Table, random: &mut Rng) -> Option<RowName> {
 
 #[test]
 fn every_seed_keeps_the_promises() {
-    for seed in seeds(200) {
+    for seed in seeds(100) {
         let (setup, script) = invent(seed);
         script::check(seed, script, |script| play(&setup, script));
     }

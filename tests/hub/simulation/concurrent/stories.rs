@@ -299,3 +299,13 @@ fn a_reference_is_not_pointed_at_a_stranger_under_the_key_of_a_held_delete() {
     };
     check_interrupted(order, |site| site.transact(SHOP, Table::Customer, |shop| shop.insert_at(1)).unwrap());
 }
+
+#[test]
+fn an_undo_takes_back_the_edits_that_wait_in_a_soft_deleted_row() {
+    check(|story| {
+        story.set(CRM, 1, Note);
+        story.set(CRM, 1, Stock);
+        story.delete(CRM, 1..=1);
+        story.undo(CRM);
+    });
+}

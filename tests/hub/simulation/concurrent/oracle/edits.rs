@@ -179,6 +179,16 @@ impl Edits {
         }
     }
 
+    /// A change to a quantity that has waited in a soft-deleted row is counted, and so dated, when the row comes back.
+    pub fn note_revival(&mut self, system: usize, row: &Row) {
+        for edit in self.of_mut(row.origin) {
+            let is_in_row = edit.system == system && edit.row == row.serial;
+            if is_in_row && edit.slot == Slot::Quantity && edit.standing != Standing::Owed {
+                edit.latest = i64::MAX;
+            }
+        }
+    }
+
     /// morhub has written a slot, which it does only after capturing it.
     pub fn note_look(&mut self, system: usize, row: &Row, slot: Slot) {
         self.maybe_seen.remove(&(system, row.serial, slot));

@@ -189,7 +189,10 @@ impl Oracle {
             edit.latest = self.latest_time(&edit, old);
             match edit.fact {
                 Fact::Deleted => self.note_delete(system, old),
-                Fact::Alive => self.note_revival(old.origin, write.time),
+                Fact::Alive => {
+                    self.edits.note_revival(system, old);
+                    self.note_revival(old.origin, write.time);
+                }
                 _ => {}
             }
             self.edits.add(edit, slot.in_row(old));

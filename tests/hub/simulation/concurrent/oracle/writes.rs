@@ -24,6 +24,9 @@ pub fn check(oracle: &mut Oracle, system: usize, write: &Write) {
             check_cause(oracle, write, slot, &fact);
             check_brake(oracle, write, slot, &fact);
         }
+        if fact == Fact::Alive {
+            oracle.edits.note_revival(system, row);
+        }
         oracle.edits.note_look(system, row, slot);
     }
 }

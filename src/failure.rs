@@ -55,12 +55,9 @@ impl Failure {
     }
 
     /// The failure that an adapter has reported to the master. That comes as text, which may name its system already.
-    pub fn reported_by(system: &str, report: String) -> Self {
-        Self::Failed(if report.starts_with("system ") {
-            report
-        } else {
-            format!("system {system}: {report}")
-        })
+    pub fn reported_by(system: &str, report: &str) -> Self {
+        let prefix = format!("system {system}: ");
+        Self::Failed(format!("{prefix}{}", report.strip_prefix(&prefix).unwrap_or(report)))
     }
 
     /// One failure that tells of all these.

@@ -10,10 +10,11 @@ pub use documents::{RequestUpdate, document, json_schema};
 pub use model::{
     Amount, Charset, Counted, Digest, Event, Expression, HubId, Kind, NativeId, Offset, Operand, Position,
     RecordId, Sequence, Source, Tally, Timestamp, Udm, Value, World, claim_time, decode_bytes, encode_bytes,
-    excerpt, json, millis, parse_span, size_of_value, slot, spreadsheet_text, text_of, unreadable,
+    excerpt, is_blank, json, millis, parse_span, size_of_value, slot, spreadsheet_text, text_of, unreadable,
 };
 pub use protocol::{
-    Control, Dating, Origin, Problem, ProblemKind, Request, RequestResult, Status, inventory, verify, wire,
+    Control, Dating, Origin, Problem, ProblemKind, Request, RequestResult, Status, group_dating, inventory,
+    verify, wire,
 };
 
 /// The property under which a delete is claimed. No type may declare it.

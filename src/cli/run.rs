@@ -4,11 +4,10 @@ use crate::cli::output::print;
 use crate::failure::{Policy, Result};
 use crate::http::Server;
 use crate::project::Project;
-use crate::runtime::{Event, Hub, Parts, signals};
+use crate::runtime::{Event, Hub, Parts, Reaction, Startup, signals};
 use crate::service::running;
 use morhub_schemas::{MASTER, to_json};
 use serde_json::json;
-use std::collections::BTreeSet;
 use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -60,7 +59,7 @@ pub fn serve(
             },
         };
         runner.parts.patient = true;
-        runner.server.hold(MASTER, Some(&cause));
+        runner.server.note_obstacle(MASTER, Some(&cause));
         if obstacle.replace(cause.clone()).as_ref() != Some(&cause) {
             tracing::warn!("{cause}");
             (runner.tell)(event, &cause)?;
@@ -96,65 +95,63 @@ impl<Tell: Fn(&str, &str) -> Result<()>, Tick: FnMut() -> Result<()>> Runner<'_,
 
     /// Follows a hub until a signal stops it.
     fn watch(&mut self, hub: &Hub) -> Result<()> {
-        let mut starting = BTreeSet::from_iter(self.parts.systems.clone());
-        let mut ready = false;
-        let mut failed = BTreeSet::new();
+        let mut startup = Startup::new(&self.parts);
         self.server.restart();
         self.listen()?;
+        while !startup.is_over() {
+            if signals::stop_requested() {
+                return Ok(());
+            }
+            self.follow(hub, &mut startup)?;
+        }
+        self.announce_ready(&startup)?;
         while !signals::stop_requested() {
-            if starting.is_empty() && !std::mem::replace(&mut ready, true) {
-                let config = &self.project.config;
-                let mut systems = if self.parts.master {
-                    Vec::from_iter(config.systems.keys().cloned())
-                } else {
-                    self.parts.systems.clone()
-                };
-                systems.retain(|system| !failed.contains(system));
-                self.parts.patient = true;
-                self.server.hold(Server::STARTING, None);
-                tracing::info!("ready: keeping {} in step", systems.join(", "));
-                (self.tell)("ready", &systems.join(", "))?;
-            }
-            match hub.event()? {
-                Some(Event::Ready(system)) => {
-                    starting.remove(&system);
-                    self.server.hold(&system, None);
-                }
-                Some(Event::Down(part, failure)) if failure.policy() == Policy::StandBy => {
-                    let cause = failure.message();
-                    // Beside a master, an adapter that runs elsewhere is no reason not to be ready.
-                    if self.parts.master && part != MASTER {
-                        starting.remove(&part);
-                    } else {
-                        self.server.hold(&part, Some(cause));
-                    }
-                    tracing::warn!("{cause}; standing by");
-                    (self.tell)("standby", cause)?;
-                }
-                Some(Event::Down(part, failure)) => {
-                    let is_system = self.parts.systems.contains(&part);
-                    if is_system {
-                        failed.insert(part.clone());
-                    }
-                    let may_others_work =
-                        self.parts.starts_with_some && failed.len() < self.parts.systems.len();
-                    if is_system && may_others_work && failure.is_passing() {
-                        starting.remove(&part);
-                    } else if !self.parts.patient && failure.policy() != Policy::Wait {
-                        return Err(failure);
-                    }
-                    self.server.hold(&part, Some(failure.message()));
-                    tracing::warn!("{}; trying again", failure.message());
-                    (self.tell)("down", failure.message())?;
-                }
-                Some(Event::Up(part)) => {
-                    self.server.hold(&part, None);
-                    tracing::info!("{part} works again");
-                    (self.tell)("up", &part)?;
-                }
-                Some(Event::Settled) | None => (self.tick)()?,
-            }
+            self.follow(hub, &mut startup)?;
         }
         Ok(())
+    }
+
+    fn announce_ready(&mut self, startup: &Startup) -> Result<()> {
+        let mut systems = if self.parts.master {
+            Vec::from_iter(self.project.config.systems.keys().cloned())
+        } else {
+            self.parts.systems.clone()
+        };
+        systems.retain(|system| !startup.has_failed(system));
+        self.parts.patient = true;
+        self.server.note_obstacle(Server::STARTING, None);
+        tracing::info!("ready: keeping {} in step", systems.join(", "));
+        (self.tell)("ready", &systems.join(", "))
+    }
+
+    /// Waits a moment for the hub's next event, and tells of it.
+    fn follow(&mut self, hub: &Hub, startup: &mut Startup) -> Result<()> {
+        match hub.event()? {
+            Some(Event::Ready(system)) => {
+                startup.note_ready(&system);
+                self.server.note_obstacle(&system, None);
+                Ok(())
+            }
+            Some(Event::Down(part, failure)) => {
+                let cause = failure.message();
+                let reaction = startup.note_failure(&self.parts, &part, &failure);
+                let (event, next) = match reaction {
+                    Reaction::GiveUp => return Err(failure),
+                    Reaction::RunsElsewhere | Reaction::StandBy => ("standby", "standing by"),
+                    Reaction::TryAgain => ("down", "trying again"),
+                };
+                if reaction != Reaction::RunsElsewhere {
+                    self.server.note_obstacle(&part, Some(cause));
+                }
+                tracing::warn!("{cause}; {next}");
+                (self.tell)(event, cause)
+            }
+            Some(Event::Up(part)) => {
+                self.server.note_obstacle(&part, None);
+                tracing::info!("{part} works again");
+                (self.tell)("up", &part)
+            }
+            Some(Event::Settled) | None => (self.tick)(),
+        }
     }
 }

@@ -57,7 +57,7 @@ impl Server {
     }
 
     /// Says why a part keeps the process from being ready, or that it no longer does.
-    pub fn hold(&self, part: &str, reason: Option<&str>) {
+    pub fn note_obstacle(&self, part: &str, reason: Option<&str>) {
         self.obstacles.set(part, reason);
     }
 

@@ -1,5 +1,6 @@
 //! Where a system is, as far as that tells it from a copy of itself.
 
+use morhub_schemas::config::Scheme;
 use morhub_system_adapters::{is_among, project_of};
 use std::path::{Path, PathBuf};
 use url::Url;
@@ -7,25 +8,28 @@ use url::Url;
 /// A URL without its login and options, in one spelling. A relative path counts from `folder`. A file is named from the
 /// folder of the `store`, or else from `folder`, if it is inside that, so that such a folder can be moved whole.
 pub fn of(url: &str, folder: &Path, store: Option<&Path>) -> String {
-    match url.split_once("://") {
-        Some((scheme @ ("sqlite" | "csv"), path)) => format!("{scheme}://{}", file(path, folder, store)),
-        _ => Url::parse(url).map_or_else(|_| without_login(url), |url| server(&url)),
+    match split_local(url) {
+        Some((scheme, path)) => format!("{scheme}://{}", file(path, folder, store)),
+        None => Url::parse(url).map_or_else(|_| without_login(url), |url| server(&url)),
     }
 }
 
 /// An address that means the same in any hub's folder.
 pub fn absolute(url: &str, folder: &Path) -> String {
-    match url.split_once("://") {
-        Some((scheme @ ("sqlite" | "csv"), path)) => {
-            format!("{scheme}://{}", real(&folder.join(path)).display())
-        }
-        _ => of(url, folder, None),
+    match split_local(url) {
+        Some((scheme, path)) => format!("{scheme}://{}", real(&folder.join(path)).display()),
+        None => of(url, folder, None),
     }
 }
 
 /// Whether an address names a file that is moved or copied with the hub's folder.
 pub fn is_inside(address: &str) -> bool {
-    matches!(address.split_once("://"), Some(("sqlite" | "csv", path)) if Path::new(path).is_relative())
+    split_local(address).is_some_and(|(_, path)| Path::new(path).is_relative())
+}
+
+/// The scheme and the path of a URL that names a file or a folder.
+fn split_local(url: &str) -> Option<(&str, &str)> {
+    url.split_once("://").filter(|(scheme, _)| Scheme::named(scheme).is_some_and(Scheme::is_local))
 }
 
 /// A path without links, although its file may not be there.
@@ -48,16 +52,16 @@ fn file(path: &str, folder: &Path, store: Option<&Path>) -> String {
 }
 
 fn server(url: &Url) -> String {
-    let (scheme, usual_port) = match url.scheme() {
-        "postgres" | "postgresql" => ("postgres", Some(5432)),
-        "mysql" | "mariadb" => ("mysql", Some(3306)),
-        other => (other, url.port_or_known_default()),
+    let (scheme, usual_port) = match Scheme::named(url.scheme()) {
+        Some(known @ Scheme::Postgres) => (known.spellings()[0], Some(5432)),
+        Some(known @ Scheme::MySql) => (known.spellings()[0], Some(3306)),
+        _ => (url.scheme(), url.port_or_known_default()),
     };
     let host = url.host_str().unwrap_or_default().to_lowercase();
     let port = url.port().or(usual_port).map(|port| format!(":{port}")).unwrap_or_default();
     // Without a database's name, PostgreSQL takes the user's.
     let path = match url.path().trim_matches('/') {
-        "" if scheme == "postgres" => url.username(),
+        "" if is_postgres(scheme) => url.username(),
         path => path,
     };
     let project = project_of(url.as_str()).map(|project| format!("{project}@")).unwrap_or_default();
@@ -72,8 +76,13 @@ fn without_login(url: &str) -> String {
     let (base, query) = url.split_once('?').unwrap_or((url, ""));
     let (scheme, rest) = base.split_once("://").unwrap_or(("", base));
     let place = rest.rsplit('@').next().unwrap_or_default();
-    let scheme = if scheme == "mariadb" { "mysql" } else { scheme };
+    let scheme =
+        if Scheme::named(scheme) == Some(Scheme::MySql) { Scheme::MySql.spellings()[0] } else { scheme };
     format!("{scheme}://{place}{}", locating_options(scheme, query))
+}
+
+fn is_postgres(scheme: &str) -> bool {
+    Scheme::named(scheme) == Some(Scheme::Postgres)
 }
 
 /// The options that say where to connect.
@@ -81,7 +90,7 @@ fn locating_options(scheme: &str, query: &str) -> String {
     let is_locating = |pair: &&str| {
         let key = pair.split('=').next().unwrap_or_default();
         is_among(key, &["host", "hostaddr", "port", "dbname", "socket", "unix_socket", "socketPath"])
-            || (scheme.starts_with("postgres") && is_among(key, &["schema"]))
+            || (is_postgres(scheme) && is_among(key, &["schema"]))
             || (is_among(key, &["options"])
                 && ["search_path", "reference"].iter().any(|word| pair.contains(word)))
     };

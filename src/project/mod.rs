@@ -12,7 +12,7 @@ use crate::project::storage::Place;
 use morhub_broker::Broker;
 use morhub_master_adapter::Postgres;
 use morhub_schemas::Digest;
-use morhub_schemas::config::{Access, Config, Hub, Mistake, check_url, expand, suggest};
+use morhub_schemas::config::{Access, Config, Hub, Mistake, Scheme, check_url, expand, suggest};
 use morhub_system_adapters::{self as adapters, Adapter, Connector};
 use std::fs;
 use std::io::ErrorKind;
@@ -101,7 +101,7 @@ impl Project {
 
     pub fn system_url(&self, system: &str) -> Result<String> {
         let url = self.config.systems[system].url.as_deref().unwrap_or_default();
-        self.url(&format!("systems.{system}.url"), url, self.config.systems[system].access.schemes())
+        self.url(&format!("systems.{system}.url"), url, &self.config.systems[system].access.schemes())
     }
 
     /// Of two systems in one database, whichever came first would claim it, and the other could not have it even
@@ -112,7 +112,7 @@ impl Project {
                 return None;
             }
             let url = self.system_url(system).ok()?;
-            url.strip_prefix("sqlite://")
+            Scheme::sqlite_path(&url)
                 .map_or(Some(url.clone().into()), |path| self.folder.join(path).canonicalize().ok())
         };
         let places = Vec::from_iter(systems.iter().filter_map(|system| Some((system, place(system)?))));

@@ -8,7 +8,7 @@ mod outputs;
 use crate::failure::{Failure, Result};
 use crate::project::{Project, RealWorld};
 use morhub_master_adapter::{self as master, Database, Postgres, Sqlite, Store};
-use morhub_schemas::config::Hub;
+use morhub_schemas::config::Scheme;
 use rusqlite::{Connection, OpenFlags};
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
@@ -35,7 +35,7 @@ pub enum Lock {
 }
 
 impl Lock {
-    pub fn is_held(&self) -> bool {
+    pub fn is_valid(&self) -> bool {
         !matches!(self, Self::Lease { lapsed, .. } if lapsed.load(Ordering::Relaxed))
     }
 }
@@ -122,8 +122,8 @@ impl Place {
 
 impl Project {
     pub fn place(&self) -> Result<Place> {
-        let url = self.url("hub.store", &self.config.hub.store, &Hub::STORE_SCHEMES)?;
-        Ok(match url.strip_prefix("sqlite://") {
+        let url = self.url("hub.store", &self.config.hub.store, &Scheme::spellings_of(&Scheme::STORES))?;
+        Ok(match Scheme::sqlite_path(&url) {
             Some(path) => Place::File(self.folder.join(path)),
             None => Place::Server(url, self.folder.clone()),
         })
@@ -247,12 +247,12 @@ fn take_lease(db: Postgres, edition: &str) -> Result<Option<Lock>> {
     let lapsed = Arc::new(AtomicBool::new(false));
     let flag = lapsed.clone();
     let renewer = thread::Builder::new().name("lease".into()).spawn(move || {
-        let mut is_held = true;
-        while is_held && stopped.recv_timeout(RENEWAL) == Err(RecvTimeoutError::Timeout) {
-            is_held = db.renew_lease();
+        let mut is_valid = true;
+        while is_valid && stopped.recv_timeout(RENEWAL) == Err(RecvTimeoutError::Timeout) {
+            is_valid = db.renew_lease();
         }
         flag.store(true, Ordering::Relaxed);
-        if is_held {
+        if is_valid {
             db.end_lease();
         }
     })?;

@@ -6,7 +6,10 @@ pub mod command_client;
 mod master;
 pub mod removal;
 pub mod signals;
+mod startup;
 pub mod topic;
+
+pub use startup::{Reaction, Startup};
 
 use crate::failure::{Failure, Policy, Result};
 use crate::project::storage::Lock;
@@ -171,7 +174,7 @@ impl Hub {
             ));
         }
         match self.events.recv_timeout(Duration::from_millis(50)).ok() {
-            _ if self.lock.as_ref().is_some_and(|lock| !lock.is_held()) => Err(Failure::Deposed),
+            _ if self.lock.as_ref().is_some_and(|lock| !lock.is_valid()) => Err(Failure::Deposed),
             Some(Event::Down(_, failure)) if failure.policy() == Policy::Restart => Err(failure),
             event => Ok(event),
         }

@@ -124,7 +124,7 @@ pub fn check_systems(project: &Project, store: &Store, silence: Silence, sound: 
     match trouble {
         None => *sound = Instant::now(),
         Some(_) if sound.elapsed() < RECOVERY => {}
-        Some((error, system)) => return Err(Failure::reported_by(&system, error)),
+        Some((error, system)) => return Err(Failure::reported_by(&system, &error)),
     }
     Ok(())
 }

@@ -104,7 +104,7 @@ pub fn delete_guarded(
     targets: &[Target],
 ) -> Result<Vec<Option<Obstacle>>> {
     let mut obstacles = Vec::from_iter(targets.iter().map(|_| None));
-    hold_parents(tx, table, targets, &mut obstacles, Depth::Children)?;
+    stop_at_children(tx, table, targets, &mut obstacles, Depth::Children)?;
     let free = unhindered(&obstacles);
     let Some(db) = tx.db.cascades() else {
         write_unwatched(tx, table, targets, &mut obstacles)?;
@@ -117,7 +117,7 @@ pub fn delete_guarded(
         let refusal = Refusal { cause: Cause::Locked, message: "it is locked".to_owned() };
         obstacles[at] = Some(Obstacle::Refused(refusal));
     }
-    hold_parents(tx, table, targets, &mut obstacles, Depth::Descendants)?;
+    stop_at_children(tx, table, targets, &mut obstacles, Depth::Descendants)?;
     try_deletes(tx, table, targets, &mut obstacles)?;
     Ok(obstacles)
 }
@@ -166,7 +166,7 @@ fn count_mapped_children(
     Ok(dependents_by_row)
 }
 
-fn hold_parents(
+fn stop_at_children(
     tx: &mut Transaction,
     table: &Table,
     targets: &[Target],

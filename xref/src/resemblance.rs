@@ -12,7 +12,7 @@ pub struct Resemblance {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Verdict {
+enum Sameness {
     Same,
     /// A person must say.
     Perhaps,
@@ -23,13 +23,13 @@ enum Verdict {
 const TELLING: usize = 2;
 
 impl Resemblance {
-    fn verdict(self) -> Verdict {
+    fn sameness(self) -> Sameness {
         if self.shares_key || (self.different == 0 && self.equal >= TELLING) {
-            Verdict::Same
+            Sameness::Same
         } else if self.equal >= self.different {
-            Verdict::Perhaps
+            Sameness::Perhaps
         } else {
-            Verdict::Stranger
+            Sameness::Stranger
         }
     }
 }
@@ -75,26 +75,26 @@ impl FoundRow {
         if self.is_outmatched {
             return Found::Afresh;
         }
-        match self.verdict() {
-            Verdict::Same => Found::Relink,
+        match self.sameness() {
+            Sameness::Same => Found::Relink,
             // Equal rows without a match key get one question for their whole load.
-            Verdict::Perhaps if self.is_keyless && self.resemblance.different == 0 => Found::Afresh,
-            Verdict::Perhaps => Found::AfreshInDoubt,
-            Verdict::Stranger => Found::Afresh,
+            Sameness::Perhaps if self.is_keyless && self.resemblance.different == 0 => Found::Afresh,
+            Sameness::Perhaps => Found::AfreshInDoubt,
+            Sameness::Stranger => Found::Afresh,
         }
     }
 
-    fn verdict(&self) -> Verdict {
+    fn sameness(&self) -> Sameness {
         match self.former {
-            Former::DeletedWithTheseValues | Former::LeftWithTheseValues => Verdict::Same,
+            Former::DeletedWithTheseValues | Former::LeftWithTheseValues => Sameness::Same,
             // Only the key of a record that it was merged with can be known here.
-            Former::Erased if self.resemblance.shares_key => Verdict::Same,
+            Former::Erased if self.resemblance.shares_key => Sameness::Same,
             // Only rows that were merged share a record, and those show the same values.
-            Former::Taken { was_merged: true } if self.resemblance.verdict() == Verdict::Same => {
-                Verdict::Same
+            Former::Taken { was_merged: true } if self.resemblance.sameness() == Sameness::Same => {
+                Sameness::Same
             }
-            Former::Erased | Former::Taken { .. } => Verdict::Stranger,
-            Former::Free => self.resemblance.verdict(),
+            Former::Erased | Former::Taken { .. } => Sameness::Stranger,
+            Former::Free => self.resemblance.sameness(),
         }
     }
 }
@@ -105,17 +105,17 @@ mod tests {
 
     #[test]
     fn a_row_is_the_same_by_a_former_key_or_by_all_its_other_values() {
-        for (shares_key, equal, different, verdict) in [
-            (true, 0, 3, Verdict::Same),
-            (false, 2, 0, Verdict::Same),
-            (false, 1, 0, Verdict::Perhaps),
-            (false, 0, 0, Verdict::Perhaps),
-            (false, 9, 1, Verdict::Perhaps),
-            (false, 1, 2, Verdict::Stranger),
-            (false, 0, 1, Verdict::Stranger),
+        for (shares_key, equal, different, sameness) in [
+            (true, 0, 3, Sameness::Same),
+            (false, 2, 0, Sameness::Same),
+            (false, 1, 0, Sameness::Perhaps),
+            (false, 0, 0, Sameness::Perhaps),
+            (false, 9, 1, Sameness::Perhaps),
+            (false, 1, 2, Sameness::Stranger),
+            (false, 0, 1, Sameness::Stranger),
         ] {
             let resemblance = Resemblance { shares_key, equal, different };
-            assert_eq!(resemblance.verdict(), verdict, "{resemblance:?}");
+            assert_eq!(resemblance.sameness(), sameness, "{resemblance:?}");
         }
     }
 

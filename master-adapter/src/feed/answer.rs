@@ -81,6 +81,7 @@ fn fill(
             continue;
         }
         match &notice.audience {
+            Audience::Nobody => continue,
             Audience::Only(system) if *system != pull.system => continue,
             Audience::AllBut(system) if *system == pull.system && !pull.replaying => continue,
             _ => {}

@@ -1,5 +1,7 @@
 //! Takes one change batch of an adapter's requests, exactly once. A request that can never be carried out becomes a
 //! problem, so that it holds up none behind it.
+//!
+//! The rows' links and records are read together, each request is decided in turn, and each record is written once.
 
 use crate::ingest::documents::{self, UNREADABLE, Way};
 use crate::ingest::intake::Intake;
@@ -27,10 +29,22 @@ pub fn take(intake: &mut Intake, change_batch: &ChangeBatch) -> Result<()> {
         documents::refuse(intake, &[], heading, ProblemKind::Document, UNREADABLE.to_owned(), Way::Direct)?;
         return Ok(());
     };
+    let requests = items.iter().flatten();
+    let rows = requests.filter_map(|request| Some((request.type_name.as_str(), request.native_id.as_ref()?)));
+    store.in_batch(system, rows, || carry_out(intake, change_batch, &items))?;
+    store.systems().put_ack(system, change_batch.sequence)
+}
+
+fn carry_out(
+    intake: &mut Intake,
+    change_batch: &ChangeBatch,
+    items: &[Result<Request, Unreadable>],
+) -> Result<()> {
+    let system = &change_batch.system;
     let mut on_cycle = OnCycle::Defer(Vec::new());
-    for (place, item) in items.into_iter().enumerate() {
+    for (place, item) in items.iter().enumerate() {
         match item {
-            Ok(request) => match request::apply(intake, system, &request, &mut on_cycle) {
+            Ok(request) => match request::apply(intake, system, request, &mut on_cycle) {
                 Err(error @ Error::Damaged(_)) => {
                     let text = json::parts(change_batch.requests.get())?[place];
                     set_aside_if_its_record_is_damaged(intake, system, text, error)?;
@@ -44,8 +58,7 @@ pub fn take(intake: &mut Intake, change_batch: &ChangeBatch) -> Result<()> {
             }
         }
     }
-    validation::make_deferred_moves(intake, on_cycle)?;
-    store.systems().put_ack(system, change_batch.sequence)
+    validation::make_deferred_moves(intake, on_cycle)
 }
 
 /// A request opens its row's record before it writes anything, so one that fails on that has left no trace. Any other

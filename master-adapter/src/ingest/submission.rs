@@ -122,12 +122,7 @@ fn change(
     for (name, claim) in claims.iter_mut().chain(waiting) {
         claim.time = programs::date(&update, name, record, base.as_ref(), now);
     }
-    programs::complete_groups(
-        rules.declared,
-        &mut claims,
-        record,
-        &update.snapshot.clone().unwrap_or_default(),
-    );
+    programs::complete_groups(rules.declared, &mut claims, record, &update);
     close_links_if_deleted(intake, system, record, &claims)?;
 
     let if_outdated =

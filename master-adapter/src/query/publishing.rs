@@ -128,7 +128,7 @@ fn follow(store: &Store, cursor: &mut Cursor, batch: &mut Batch) -> Result<()> {
         let replay = cursor.since <= *until;
         let skipped = replay && only.as_ref().is_some_and(|only| *only != notice.type_name);
         if !skipped
-            && !matches!(notice.audience, Audience::Only(_))
+            && !matches!(notice.audience, Audience::Only(_) | Audience::Nobody)
             && batch.subscriber.wants_type(&notice.type_name)
             && let Some((event, udm)) = version(store, &notice)?
         {

@@ -2,7 +2,7 @@
 
 use morhub_schemas::config::{Config, Type};
 use morhub_schemas::{
-    Amount, DELETED, Digest, MASTER, Origin, RecordId, Timestamp, Value, is_default, millis, slot,
+    Amount, DELETED, Digest, MASTER, Origin, RecordId, Timestamp, Value, is_blank, is_default, millis, slot,
 };
 use morhub_xref::{MatchKey, match_keys};
 use serde::{Deserialize, Serialize};
@@ -81,9 +81,8 @@ impl Claim {
         Self::new(MASTER, Value::Null, Timestamp::NEVER, Origin::MadeUp)
     }
 
-    /// Whether its value is null, or text that is only white space.
     pub fn is_empty(&self) -> bool {
-        self.value.as_str().map_or(self.value.is_null(), |text| text.trim().is_empty())
+        is_blank(&self.value)
     }
 
     pub fn erase(&mut self) {

@@ -3,9 +3,12 @@
 
 use crate::rules::claim::{Claim, Claims};
 use crate::rules::record::{Parked, Record};
-use morhub_schemas::config::Type;
+use morhub_schemas::config::{Property, Type};
 use morhub_schemas::document::Values;
-use morhub_schemas::{DELETED, Digest, Origin, RequestUpdate, Status, Timestamp, claim_time, size_of_value};
+use morhub_schemas::{
+    DELETED, Dating, Digest, Origin, RequestUpdate, Status, Timestamp, Value, claim_time, group_dating,
+    size_of_value,
+};
 
 /// A record must fit into a message.
 const MAX_RECORD_BYTES: usize = 8 << 20;
@@ -91,21 +94,37 @@ pub fn date(
     claim_time(given, seen.map_or(Timestamp::NEVER, newest), now)
 }
 
-/// A claim on one property of a group is a claim on all, with one time. The others have the values of the
-/// `snapshot`, or else keep their own.
-pub fn complete_groups(declared: &Type, claims: &mut Claims, record: &Record, snapshot: &Values) {
+/// Makes a claim on one member of a group a claim on all. The others have the values of the request's snapshot, or else
+/// keep their own.
+pub fn complete_groups(declared: &Type, claims: &mut Claims, record: &Record, update: &RequestUpdate) {
     for (name, property) in declared.properties.iter().filter(|(_, property)| property.group.is_some()) {
-        let mates = claims.iter().filter(|(other, _)| {
-            declared.properties.get(*other).is_some_and(|other| other.group == property.group)
-        });
-        let Some(newest) = mates.map(|(_, claim)| claim).max_by_key(|claim| claim.time).cloned() else {
-            continue;
+        let is_in_group = |other: &String| {
+            declared.properties.get(other).is_some_and(|other| other.group == property.group)
         };
-        let shown = if property.kind.target().is_none() { snapshot.get(name) } else { None };
-        let value =
-            claims.get(name).map(|claim| &claim.value).or(shown).unwrap_or(record.value(name)).clone();
-        claims.insert(name.clone(), Claim { value, origin: Origin::Edit, ..newest });
+        let claimed = claims.iter().filter(|(other, _)| is_in_group(other));
+        let datings = claimed.map(|(_, claim)| Dating { origin: Origin::Edit, time: claim.time });
+        let Some(Dating { origin, time }) = group_dating(datings, Timestamp::NEVER) else { continue };
+        let claim =
+            claims.entry(name.clone()).or_insert_with(|| unchanged_member(record, update, name, property));
+        claim.origin = origin;
+        claim.time = time;
     }
+}
+
+/// The claim, as yet undated, on a member of a group that a request has not changed.
+fn unchanged_member(record: &Record, update: &RequestUpdate, name: &str, property: &Property) -> Claim {
+    let mut claim = Claim::new(&update.system, Value::Null, Timestamp::NEVER, Origin::Edit);
+    // A snapshot has a reference as the program's own ID, and not as a record.
+    if let Some(shown) = update.snapshot.as_ref().and_then(|snapshot| snapshot.get(name))
+        && property.kind.targets().is_empty()
+    {
+        claim.value = shown.clone();
+    } else if let Some(winner) = record.winner(name) {
+        claim.value = winner.value.clone();
+        claim.target.clone_from(&winner.target);
+        claim.meant = winner.meant;
+    }
+    claim
 }
 
 /// Why a request whose claims have all won is not applied after all, with its status. `if_outdated` is the status for
@@ -139,7 +158,6 @@ pub fn caveat(
 mod tests {
     use super::*;
     use crate::rules::record::tests::play;
-    use morhub_schemas::Value;
     use morhub_schemas::wire::MAX_AHEAD_MILLIS;
 
     fn snapshot(phone: Option<&str>, time: Option<i64>) -> RequestUpdate {

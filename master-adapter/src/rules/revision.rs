@@ -42,8 +42,9 @@ impl<'a> Sender<'a> {
 pub enum Audience {
     All,
     AllBut(String),
-    /// With an empty name: no system at all.
     Only(String),
+    /// It is only history. Format 1 has this as `Only` with an empty name.
+    Nobody,
 }
 
 /// How a request's Result reaches its sender.
@@ -130,7 +131,7 @@ fn audience_without_sender(entry: &Entry) -> Option<Audience> {
     if entry.concerns_everyone() {
         Some(Audience::All)
     } else if entry.is_history() {
-        Some(Audience::Only(String::new()))
+        Some(Audience::Nobody)
     } else {
         None
     }
@@ -171,7 +172,7 @@ mod tests {
 
     #[test]
     fn a_sender_is_spared_its_record_only_if_its_row_shows_that() {
-        use Audience::{All, AllBut, Only};
+        use Audience::{All, AllBut, Nobody, Only};
         let wins = Some(("phone", 20));
         let loses = Some(("phone", 5));
         for (awaits, rows, edit, expected) in [
@@ -183,7 +184,7 @@ mod tests {
             (Some(Awaits::Record), 1, wins, Some(All)),
             (Some(Awaits::Record), 1, None, Some(Only("crm".into()))),
             (None, 1, wins, Some(All)),
-            (None, 1, loses, Some(Only(String::new()))),
+            (None, 1, loses, Some(Nobody)),
             (None, 1, None, None),
         ] {
             assert_eq!(send(awaits.clone(), rows, edit).audience, expected, "{awaits:?} {rows} {edit:?}");

@@ -51,6 +51,9 @@ impl Links<'_> {
     }
 
     pub fn current(self, system: &str, type_name: &str, row: &NativeId) -> Result<Option<RecordId>> {
+        if let Some(link) = self.store.batch.borrow_mut().link(system, type_name, row) {
+            return Ok(*link);
+        }
         self.link_in("links", system, type_name, row)
     }
 
@@ -81,15 +84,23 @@ impl Links<'_> {
         self.store.db.execute(&sql, cells![&record.type_name, system, &*key(&row.0), &record.id])
     }
 
+    fn tell_batch(self, system: &str, type_name: &str, row: &NativeId, linked: Option<RecordId>) {
+        if let Some(link) = self.store.batch.borrow_mut().link(system, type_name, row) {
+            *link = linked;
+        }
+    }
+
     /// Links a row that has no link, in the record and in the index.
     pub(crate) fn open(self, system: &str, row: &NativeId, record: &mut Record) -> Result<()> {
         record.links.open(system, row);
+        self.tell_batch(system, &record.type_name, row, Some(record.id));
         self.store.counts().add(Count::Rows, system, 1);
         self.put_link("links", system, row, record)
     }
 
     pub(crate) fn close(self, system: &str, row: &NativeId, record: &mut Record) -> Result<()> {
         record.links.close(system, row);
+        self.tell_batch(system, &record.type_name, row, None);
         self.store.counts().add(Count::Rows, system, -1);
         record.parts.iter_mut().for_each(|part| part.rows.close(system, row));
         self.put_closed(system, row, record)?;

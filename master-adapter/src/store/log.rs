@@ -107,7 +107,7 @@ impl Log<'_> {
 
     /// Empties all of a record's entries. They keep their places, at which a system may stand.
     pub(crate) fn blank_entries(self, record: RecordId) -> Result<()> {
-        let nobody = to_json(&Audience::Only(String::new()));
+        let nobody = to_json(&Audience::Nobody);
         let empty = to_json(&Entry::default());
         self.store.db.execute(
             "UPDATE log SET audience = ?2, result = 'null', entry = ?3 WHERE record = ?1",

@@ -4,6 +4,7 @@
 //! `store.records()` or `store.log()`, with a file of its own.
 
 mod alarms;
+mod batch;
 mod commands;
 mod copy;
 mod counts;
@@ -62,6 +63,7 @@ pub struct Store {
     location: Option<StoreLocation>,
     loads: RefCell<Option<Arc<[Load]>>>,
     in_transaction: std::cell::Cell<bool>,
+    batch: RefCell<batch::Batch>,
     recent: RefCell<records::Recent>,
     /// What the open transaction adds to the counts.
     added: RefCell<BTreeMap<String, i64>>,
@@ -112,6 +114,7 @@ impl Store {
             location: None,
             loads: RefCell::default(),
             in_transaction: false.into(),
+            batch: RefCell::default(),
             recent: RefCell::default(),
             added: RefCell::default(),
         }
@@ -233,6 +236,7 @@ impl Store {
 
     /// Drops what it keeps in memory of the database.
     fn forget_memory(&self) {
+        self.batch.take();
         self.recent.take();
         self.added.take();
         self.loads.take();

@@ -1,11 +1,12 @@
 //! The current state of each record.
 
-use super::database::cells;
+use super::database::{Cell, cells};
 use super::{PAGE, Store};
 use crate::rules::record::Record;
 use crate::{Error, Result};
 use morhub_schemas::{Offset, RecordId, Udm, to_json};
 use std::collections::HashMap;
+use std::convert::identity;
 
 /// The records written last. The feeds are about to need them, and need not parse them again.
 #[derive(Default)]
@@ -41,10 +42,13 @@ pub struct Records<'a> {
 impl Records<'_> {
     /// Lets `look` see a record that the store itself refers to.
     pub(crate) fn with<T>(self, id: RecordId, look: impl FnOnce(&Record) -> T) -> Result<T> {
-        match self.store.recent.borrow().get(id) {
-            Some(record) => Ok(look(record)),
-            None => self.get(id).map(|record| look(&record)),
+        if let Some(record) = self.store.batch.borrow().record(id) {
+            return Ok(look(record));
         }
+        if let Some(record) = self.store.recent.borrow().get(id) {
+            return Ok(look(record));
+        }
+        self.get(id).map(|record| look(&record))
     }
 
     /// A record that the store itself refers to.
@@ -53,10 +57,24 @@ impl Records<'_> {
     }
 
     pub(crate) fn find(self, id: RecordId) -> Result<Option<Record>> {
-        if let Some(record) = self.store.recent.borrow().get(id) {
+        if let Some(record) = self.store.batch.borrow().record(id) {
             return Ok(Some(record.clone()));
         }
+        if let Some(record) = self.recent(id) {
+            return Ok(Some(record));
+        }
         self.store.one("SELECT state FROM records WHERE id = ?1", cells![&id], |row| row.json(0))
+    }
+
+    /// A record that has been written lately, if it is still in memory.
+    pub(super) fn recent(self, id: RecordId) -> Option<Record> {
+        self.store.recent.borrow().get(id).cloned()
+    }
+
+    /// Reads records by something else than their IDs, which only the database can do.
+    fn select<T>(self, sql: &str, cells: &[Cell], read: impl Fn(Record) -> T) -> Result<Vec<T>> {
+        self.store.end_batch()?;
+        self.store.all(sql, cells, |row| row.json(0).map(&read))
     }
 
     pub(crate) fn put(self, record: Record) -> Result<()> {
@@ -64,6 +82,7 @@ impl Records<'_> {
             self.store.in_transaction.get(),
             "a record commits together with its entry and its links"
         );
+        let Some(record) = self.store.batch.borrow_mut().keep(record) else { return Ok(()) };
         let state = to_json(&record);
         self.store.db.execute(
             "INSERT INTO records VALUES (?1, ?2, ?3, ?4) ON CONFLICT (place) DO UPDATE SET state = excluded.state",
@@ -78,10 +97,8 @@ impl Records<'_> {
         let select =
             |test| format!("SELECT state FROM records WHERE place > ?1 {test} ORDER BY place LIMIT {PAGE}");
         match type_name {
-            Some(type_name) => {
-                self.store.all(&select("AND type = ?2"), cells![after, type_name], |row| row.json(0))
-            }
-            None => self.store.all(&select(""), cells![after], |row| row.json(0)),
+            Some(type_name) => self.select(&select("AND type = ?2"), cells![after, type_name], identity),
+            None => self.select(&select(""), cells![after], identity),
         }
     }
 
@@ -95,10 +112,8 @@ impl Records<'_> {
             format!("SELECT state FROM records WHERE place < ?1 {test} ORDER BY place DESC LIMIT {at_most}")
         };
         match type_name {
-            Some(type_name) => {
-                self.store.all(&select("AND type = ?2"), cells![before, type_name], |row| row.json(0))
-            }
-            None => self.store.all(&select(""), cells![before], |row| row.json(0)),
+            Some(type_name) => self.select(&select("AND type = ?2"), cells![before, type_name], identity),
+            None => self.select(&select(""), cells![before], identity),
         }
     }
 
@@ -118,7 +133,7 @@ impl Records<'_> {
     /// What `pick` makes of the records that have a key which few have. No index serves this.
     pub(super) fn with_key<T>(self, key: &str, pick: impl Fn(Record) -> Option<T>) -> Result<Vec<T>> {
         let sql = "SELECT state FROM records WHERE state LIKE ?1 ORDER BY place";
-        let picked = self.store.all(sql, cells![&format!("%\"{key}\":%")], |row| row.json(0).map(&pick))?;
+        let picked = self.select(sql, cells![&format!("%\"{key}\":%")], pick)?;
         Ok(picked.into_iter().flatten().collect())
     }
 

@@ -1,5 +1,6 @@
 //! The keys that only a REST API or a folder of CSV files has.
 
+use super::Scheme;
 use super::reader::{Node, Table};
 use crate::model::Charset;
 use indexmap::IndexMap;
@@ -70,21 +71,23 @@ pub struct Paging {
 impl Access {
     /// By its URL; or, if the environment has yet to supply that, by the `path` of a map.
     pub(super) fn read(table: &mut Table, url: &str, path: Option<&str>) -> Self {
-        let scheme =
-            if url.starts_with("${") { None } else { url.split_once("://").map(|(scheme, _)| scheme) };
-        match (scheme, path.map(|path| path.starts_with('/'))) {
-            (Some("http" | "https"), _) | (None, Some(true)) => Self::Rest(read_api(table)),
-            (Some("csv"), _) | (None, Some(false)) => Self::Csv(read_files(table)),
+        let is_from_environment = url.starts_with("${") || !url.contains("://");
+        match (Scheme::split(url), path) {
+            (Some((Scheme::Http, _)), _) => Self::Rest(read_api(table)),
+            (Some((Scheme::Csv, _)), _) => Self::Csv(read_files(table)),
+            (None, Some(path)) if is_from_environment && path.starts_with('/') => Self::Rest(read_api(table)),
+            (None, Some(_)) if is_from_environment => Self::Csv(read_files(table)),
             _ => Self::Database,
         }
     }
 
-    pub fn schemes(&self) -> &'static [&'static str] {
-        match self {
-            Self::Database => &super::DATABASE_SCHEMES,
-            Self::Rest(_) => &["https", "http"],
-            Self::Csv(_) => &["csv"],
-        }
+    /// How its URL may begin.
+    pub fn schemes(&self) -> Vec<&'static str> {
+        Scheme::spellings_of(match self {
+            Self::Database => &Scheme::DATABASES,
+            Self::Rest(_) => &[Scheme::Http],
+            Self::Csv(_) => &[Scheme::Csv],
+        })
     }
 }
 

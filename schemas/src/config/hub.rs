@@ -1,7 +1,7 @@
 //! `[hub]`: the settings of the hub itself, from the file or the environment.
 
 use super::reader::Node;
-use super::{check_name, check_url};
+use super::{Scheme, check_name, check_url};
 use crate::model::parse_span;
 use crate::model::suggest;
 use std::net::SocketAddr;
@@ -35,7 +35,6 @@ impl Default for Hub {
 }
 
 impl Hub {
-    pub const STORE_SCHEMES: [&str; 3] = ["sqlite", "postgres", "postgresql"];
     pub const BROKER_SCHEMES: [&str; 2] = ["amqp", "amqps"];
     const KEYS: [&str; 7] = ["store", "broker", "namespace", "listen", "token", "retain", "order"];
 
@@ -55,7 +54,7 @@ impl Hub {
     fn set(&mut self, key: &str, text: &str, systems: &[&str]) -> Result<(), String> {
         let owned = |()| text.to_owned();
         match key {
-            "store" => self.store = check_url(text, &Self::STORE_SCHEMES).map(owned)?,
+            "store" => self.store = check_url(text, &Scheme::spellings_of(&Scheme::STORES)).map(owned)?,
             "broker" => self.broker.push(check_url(text, &Self::BROKER_SCHEMES).map(owned)?),
             "namespace" => self.namespace = check_name(text).map(owned)?,
             "listen" => {

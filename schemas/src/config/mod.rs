@@ -7,6 +7,7 @@ mod map;
 mod property;
 mod reader;
 pub(crate) mod schema;
+mod scheme;
 mod subscribers;
 mod systems;
 #[cfg(test)]
@@ -23,6 +24,7 @@ pub use map::{Brake, Capture, Create, Fill, Map, Mode, OnDelete};
 pub use property::{By, Ledger, Property, Type};
 pub use reader::Mistake;
 use reader::{Node, Reader};
+pub use scheme::Scheme;
 use std::collections::BTreeMap;
 pub use subscribers::{Subscriber, check_topic};
 
@@ -47,8 +49,6 @@ pub struct System {
     pub timezone: jiff::tz::TimeZone,
     pub maps: IndexMap<String, Map>,
 }
-
-pub const DATABASE_SCHEMES: [&str; 5] = ["sqlite", "postgres", "postgresql", "mysql", "mariadb"];
 
 /// The name under which `write` expressions see the record's canonical ID.
 pub const ID: &str = "id";

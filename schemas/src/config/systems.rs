@@ -1,7 +1,7 @@
 //! Reads `[systems]`.
 
 use super::reader::Node;
-use super::{Access, DATABASE_SCHEMES, Mode, System, Type, check_name, check_url, map};
+use super::{Access, Mode, Scheme, System, Type, check_name, check_url, map};
 use indexmap::IndexMap;
 use jiff::tz::TimeZone;
 
@@ -27,7 +27,7 @@ fn read_system(node: &Node, types: &IndexMap<String, Type>) -> Option<System> {
             maps: IndexMap::new(),
         });
     }
-    let schemes = [&DATABASE_SCHEMES[..], &["https", "http", "csv"]].concat();
+    let schemes = Scheme::spellings_of(&Scheme::ALL);
     let url = table.require("url").and_then(|node| node.checked(|url| check_url(url, &schemes)));
     let access =
         Access::read(&mut table, url.as_deref().unwrap_or_default(), node.peek(&["map", "*", "path"]));

@@ -23,4 +23,6 @@ pub use quantity::{Amount, Counted, Tally};
 pub use suggestion::suggest;
 pub use time::{Timestamp, millis, parse_span};
 pub use udm::{Event, Source, Udm};
-pub use value::{Kind, Value, decode_bytes, encode_bytes, excerpt, size_of_value, spreadsheet_text, text_of};
+pub use value::{
+    Kind, Value, decode_bytes, encode_bytes, excerpt, is_blank, size_of_value, spreadsheet_text, text_of,
+};

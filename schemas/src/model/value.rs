@@ -184,6 +184,14 @@ pub fn excerpt(value: &Value) -> String {
     }
 }
 
+/// Whether a value is null, or text that is only white space.
+pub fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::String(text) => text.trim().is_empty(),
+        other => other.is_null(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

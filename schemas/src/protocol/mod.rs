@@ -7,4 +7,4 @@ pub mod verify;
 pub mod wire;
 
 pub use problem::{Problem, ProblemKind};
-pub use request::{Control, Dating, Origin, Request, RequestResult, Status};
+pub use request::{Control, Dating, Origin, Request, RequestResult, Status, group_dating};

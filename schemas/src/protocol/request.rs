@@ -27,6 +27,18 @@ pub struct Dating {
     pub time: Timestamp,
 }
 
+/// A claim on one member of a group is a claim on all, and this is the dating that they share: that of the strongest of
+/// the `claimed` members, but after the newest edit that the other members have `shown`. `None` if nothing is claimed
+/// that should reach the others.
+pub fn group_dating(claimed: impl IntoIterator<Item = Dating>, shown: Timestamp) -> Option<Dating> {
+    let strongest = claimed.into_iter().max_by_key(|dating| (dating.origin, dating.time))?;
+    match strongest.origin {
+        Origin::MadeUp => None,
+        Origin::Edit => Some(Dating { time: strongest.time.max(shown.plus(1)), ..strongest }),
+        Origin::Baseline | Origin::DatedBaseline => Some(strongest),
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Request {

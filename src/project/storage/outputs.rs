@@ -5,6 +5,7 @@ use crate::failure::{Failure, Result};
 use crate::project::Project;
 use crate::project::address::real;
 use morhub_schemas::config::Access;
+use morhub_schemas::config::Scheme;
 use std::path::Path;
 
 /// What SQLite and morhub add to a database's name for the files beside it.
@@ -53,7 +54,7 @@ impl Project {
             let url = self.system_url(name).unwrap_or_default();
             let path = self.folder.join(url.split_once("://").map_or("", |(_, path)| path));
             let is_its = match system.access {
-                Access::Database => url.starts_with("sqlite://") && is_part_of(file, &path),
+                Access::Database => Scheme::sqlite_path(&url).is_some() && is_part_of(file, &path),
                 Access::Csv(_) => system.maps.values().any(|map| is_table(file, &path, &map.table)),
                 Access::Rest(_) => false,
             };

@@ -6,7 +6,7 @@ mod text;
 
 use crate::failure::{Failure, Result};
 use morhub_schemas::MASTER;
-use morhub_schemas::config::{DATABASE_SCHEMES, check_name, check_url, expand};
+use morhub_schemas::config::{Scheme, check_name, check_url, expand};
 use morhub_system_adapters::{self as adapters, Connector};
 use std::fs::File;
 use std::io::Write;
@@ -23,7 +23,8 @@ struct Given {
 
 /// The URL with `${variable}` in place of its password, if it has one.
 fn without_password(url: &str, variable: &str) -> Option<String> {
-    let (scheme, rest) = url.split_once("://").filter(|(scheme, _)| *scheme != "sqlite")?;
+    let (scheme, rest) =
+        url.split_once("://").filter(|(scheme, _)| Scheme::named(scheme) != Some(Scheme::Sqlite))?;
     let in_login = || {
         let (login, place) = rest.rsplit_once('@')?;
         let (user, password) = login.split_once(':')?;
@@ -52,12 +53,12 @@ fn open(argument: &str, elsewhere: bool) -> Result<Given> {
         return Err(wrong("that is the hub's own name; choose another".into()));
     }
     let whole = expand(url, |variable| std::env::var(variable).ok()).map_err(wrong)?;
-    check_url(&whole, &DATABASE_SCHEMES)
+    check_url(&whole, &Scheme::spellings_of(&Scheme::DATABASES))
         .map_err(|cause| wrong(cause + "; only a database has a schema to read"))?;
     let db = adapters::connect(&whole, Path::new("."))
         .map_err(|error| Failure::Failed(format!("{name}: {error}")))?;
     let variable = format!("{}_PASSWORD", name.to_uppercase().replace('-', "_"));
-    let (url, secret) = match (without_password(url, &variable), url.strip_prefix("sqlite://")) {
+    let (url, secret) = match (without_password(url, &variable), Scheme::sqlite_path(url)) {
         (Some(url), _) => (url, Some(variable)),
         // In the file, a path counts from the file's folder.
         (_, Some(path)) if elsewhere => (format!("sqlite://{}", std::path::absolute(path)?.display()), None),

@@ -19,13 +19,13 @@ fn alteration(
     known: &FieldShadow,
     record: &FeedRecord,
     row: &Row,
+    outcome: Outcome,
 ) -> Option<String> {
     let value = record.value(&field.property);
     // It was given something else than the record's value, such as that of a soft delete.
     if known.agreed != Digest::of(value) {
         return None;
     }
-    let outcome = if known.is_unmoved { Outcome::Unchanged } else { Outcome::Changed };
     let is_kept = match &known.points_at {
         Some(parent) => field.reads.iter().all(|at| row[*at].id_part().as_ref() == Some(&parent.0)),
         None => shows_record(table, field, record, row, outcome),
@@ -61,9 +61,14 @@ pub(super) fn report_alterations(
         let Some(shadow) = tx.shadows.get(&table.entry_name(&id)) else { continue };
         let Some(record) = shadow.record.and_then(|record| records.get(&record)) else { continue };
         let mut troubles = Vec::new();
-        for field in table.fields.iter().filter(|field| properties.contains(&field.property)) {
+        for field in &table.fields {
+            let Some((_, outcome)) = properties.iter().find(|(name, _)| *name == field.property) else {
+                continue;
+            };
             let known = &shadow.fields[&field.property];
-            troubles.extend(alteration(table, field, known, record, &row).map(|message| (field, message)));
+            if let Some(message) = alteration(table, field, known, record, &row, *outcome) {
+                troubles.push((field, message));
+            }
         }
         if !troubles.is_empty() {
             tx.change_shadow(table, &id, |shadow| {

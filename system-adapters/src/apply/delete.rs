@@ -1,14 +1,14 @@
 //! Deletes the rows of deleted records, keeping a copy of each.
 
-use super::{Action, Apply, Report, Task, all_or_none, retry_entries, rows_of, ties};
+use super::{Action, Apply, Report, Task, all_or_none, rows_of, ties};
 use crate::Result;
 use crate::capture::{self, Occasion};
-use crate::connector::{Dependents, Depth, Write};
+use crate::connector::{Depth, Write};
 use crate::guarded_delete::{self, Obstacle, Target};
 use crate::mapping::{Cell, Native, Row, Table};
 use crate::state::{Death, Former, Grave};
 use crate::transaction::{Transaction, departed, saved};
-use morhub_schemas::{Control, NativeId, ProblemKind, Request, Value};
+use morhub_schemas::{Control, NativeId, Request, Value};
 use std::collections::BTreeMap;
 
 struct Doomed<'a> {
@@ -19,31 +19,6 @@ struct Doomed<'a> {
     whole: Value,
     /// The message of the problem about it that a person has approved.
     approved: Option<String>,
-}
-
-/// An approval covers what this shows of the dependents, and no more.
-fn held_message(dependents: &Dependents) -> String {
-    let uncounted = if dependents.has_unknown() {
-        " (morhub cannot count them all, as where it may not read a table)"
-    } else {
-        ""
-    };
-    format!(
-        "the record is deleted, but other rows refer to this row or would go with it: {dependents}{uncounted}; remove them, \
-         approve this problem to delete it anyway, or approve a table for good with `cascade` in the map; the other \
-         rows are not saved, so `undo` will not bring them back"
-    )
-}
-
-impl Task<'_> {
-    pub(super) fn hindered(&mut self, row: &NativeId, obstacle: &Obstacle) {
-        match obstacle {
-            Obstacle::Refused(refusal) => self.refused(refusal, Some(row), None),
-            Obstacle::Children(dependents) => {
-                self.fail(ProblemKind::Children, Some(row), None, held_message(dependents))
-            }
-        }
-    }
 }
 
 impl Doomed<'_> {
@@ -61,12 +36,12 @@ impl Doomed<'_> {
     }
 }
 
-/// Deletes the tasks' rows, and tells whether that wrote anything.
+/// Deletes the tasks' rows, and returns how many have gone.
 pub(super) fn delete<'a>(
     tx: &mut Transaction<'a>,
     apply: &mut Apply,
     tasks: &mut [&mut Task<'a>],
-) -> Result<bool> {
+) -> Result<usize> {
     let doomed = find_doomed(tx, apply, tasks)?;
     let doomed = Vec::from_iter(&doomed);
     let obstacles = delete_rows(tx, &doomed)?;
@@ -89,49 +64,59 @@ pub(super) fn delete<'a>(
     }
     for (row, obstacle) in left {
         tasks[row.task].hindered(&row.id, &obstacle);
-        tasks[row.task].ties.add(ties::of_delete(row.table, &row.id, &row.row));
+        tasks[row.task].add_ties(ties::of_delete(row.table, &row.id, &row.row));
     }
-    for problem in tasks.iter_mut().filter(|task| task.record.erased).flat_map(|task| &mut task.problems) {
+    for problem in tasks.iter_mut().filter(|task| task.record.erased).flat_map(|task| task.problems_mut()) {
         problem.message.insert_str(0, "the row cannot be erased: ");
     }
     for rows in gone.chunk_by(|a, b| a.table.rank == b.table.rank) {
-        let table = rows[0].table;
-        let kept = rows.iter().filter(|row| !tasks[row.task].record.erased);
-        saved::save(tx, table, kept.map(|row| (&row.id, &row.whole)))?;
-        if !table.map.cascade.is_empty() || rows.iter().any(|row| row.approved.is_some()) {
-            tx.expect_cascades(table);
-        }
-        for row in rows {
-            let record = &tasks[row.task].record;
-            if !record.erased {
-                tx.formers.put(
-                    &record.id.to_string(),
-                    Former(row.id.clone(), Some(saved::name(table, &row.id, &row.whole))),
-                );
-            }
-            note_freed(apply.report, table, &row.id, &row.row);
-            apply.report.note_effect(Action::Delete, table, record.id, &row.id, BTreeMap::new);
-            if let Some(shadow) = tx.remove_shadow(table, &row.id) {
-                let cause = if record.erased { Death::Erased } else { Death::DeletedElsewhere };
-                capture::note_grave(
-                    tx,
-                    &Occasion::Edit,
-                    table,
-                    &row.id,
-                    &shadow,
-                    Grave { deleted: record.gone, cause },
-                );
-            }
-            tx.send(&Request::about(&table.type_name, &row.id).with(Control::Unlink));
-            departed::note_deletion(tx, table, tasks[row.task].record.id, tasks[row.task].record.gone);
-            tasks[row.task].problems.clear();
-            tasks[row.task].is_refused = false;
-        }
+        note_deleted(tx, apply.report, tasks, rows)?;
     }
     if !gone.is_empty() {
         apply.capture.capture_answers(tx, 0)?;
     }
-    Ok(!gone.is_empty())
+    Ok(gone.len())
+}
+
+/// Keeps copies of rows of one table that have been deleted, and closes their links.
+fn note_deleted(
+    tx: &mut Transaction,
+    report: &mut Report,
+    tasks: &mut [&mut Task],
+    rows: &[&Doomed],
+) -> Result<()> {
+    let table = rows[0].table;
+    let kept = rows.iter().filter(|row| !tasks[row.task].record.erased);
+    saved::save(tx, table, kept.map(|row| (&row.id, &row.whole)))?;
+    if !table.map.cascade.is_empty() || rows.iter().any(|row| row.approved.is_some()) {
+        tx.expect_cascades(table);
+    }
+    for row in rows {
+        let record = &tasks[row.task].record;
+        if !record.erased {
+            tx.formers.put(
+                &record.id.to_string(),
+                Former(row.id.clone(), Some(saved::name(table, &row.id, &row.whole))),
+            );
+        }
+        note_freed(report, table, &row.id, &row.row);
+        report.note_effect(Action::Delete, table, record.id, &row.id, BTreeMap::new);
+        if let Some(shadow) = tx.remove_shadow(table, &row.id) {
+            let cause = if record.erased { Death::Erased } else { Death::DeletedElsewhere };
+            capture::note_grave(
+                tx,
+                &Occasion::Edit,
+                table,
+                &row.id,
+                &shadow,
+                Grave { deleted: record.gone, cause },
+            );
+        }
+        tx.send(&Request::about(&table.type_name, &row.id).with(Control::Unlink));
+        departed::note_deletion(tx, table, record.id, record.gone);
+        tasks[row.task].forget_failures();
+    }
+    Ok(())
 }
 
 /// Notes what a row that is deleted, or counts as such, no longer keeps from other records.
@@ -167,7 +152,7 @@ fn find_doomed<'a>(
                 "capture first: {id} has an unread change"
             );
             let whole = wholes.remove(&id).unwrap_or_default();
-            let approved = retry_entries::approved_message(tx, tasks[task], &id);
+            let approved = tasks[task].approved_message(&id);
             doomed.push(Doomed { task, table, id, row, whole, approved });
         }
     }

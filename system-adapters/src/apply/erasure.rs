@@ -53,8 +53,7 @@ pub(super) fn report_remnants(tx: &mut Transaction, tasks: &mut [&mut Task]) -> 
     let Some(remote) = tx.db.remote() else { return Ok(()) };
     for task in tasks.iter_mut().filter(|task| task.record.erased && task.is_done()) {
         let Some(remnants) = remote.remnants(task.table, task.record.id)? else {
-            task.waiting = true;
-            task.delay = Some(Cause::Later);
+            task.put_off(Cause::Later);
             continue;
         };
         for Remnant { id, finding } in remnants {

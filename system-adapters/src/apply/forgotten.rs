@@ -1,12 +1,11 @@
 //! Asks a person before a value is overwritten that may be an edit or morhub's own write. See
-//! [`crate::state::Forgotten`].
+//! [`crate::state::Forgotten`]. Pure.
 
 use crate::mapping::fidelity::{Outcome, shows_record};
 use crate::mapping::{Field, Row, Table};
-use crate::state::Unaccounted;
-use crate::transaction::Transaction;
+use crate::state::{FieldShadow, Unaccounted};
 use morhub_schemas::wire::{FeedRecord, Winner};
-use morhub_schemas::{Amount, Digest, NativeId, Timestamp, Value, excerpt};
+use morhub_schemas::{Amount, Digest, Timestamp, Value, excerpt};
 
 fn question(field: &Field, shown: &Value, winner: &Winner) -> String {
     let approval = if field.declared.sum { "count the difference" } else { "pass the row's value on" };
@@ -27,15 +26,14 @@ impl Unaccounted {
     }
 }
 
-/// What a person must be asked before `winner` is written to a field, if anything.
+/// What a person must be asked before the record's value is written to a field, if anything.
 pub(super) fn question_before_write(
-    tx: &mut Transaction,
     table: &Table,
-    (id, row): (&NativeId, &Row),
+    row: &Row,
     field: &Field,
+    known: &mut FieldShadow,
     record: &FeedRecord,
 ) -> Option<String> {
-    let known = tx.shadows.get(&table.entry_name(id))?.fields.get(&field.property)?;
     let winner = record.properties.get(&field.property)?;
     if !known.unaccounted.as_ref()?.stands_against(field, known.time, winner) {
         return None;
@@ -47,7 +45,6 @@ pub(super) fn question_before_write(
     let shown = table.value_of(field, row);
     let message = question(field, &shown, winner);
     let excess = Amount::or_zero(&shown) - &Amount::or_zero(&winner.value);
-    let known = tx.shadows.get_mut(&table.entry_name(id))?.field(&field.property);
     known.unaccounted.as_mut()?.asked = Some((Digest::of(&message), excess));
     Some(message)
 }

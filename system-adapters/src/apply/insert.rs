@@ -137,7 +137,7 @@ fn plan<'a>(table: &'a Table, task: &mut Task, parents: &Parents) -> Option<Inse
             // A row without part of its match key could be a duplicate of one that is here.
             if !insert.can_spare(table, field) || table.is_in_match_key(field) {
                 possible = false;
-                task.needs = Some(parent);
+                task.need(parent);
             }
             continue;
         }
@@ -180,7 +180,7 @@ fn plan<'a>(table: &'a Table, task: &mut Task, parents: &Parents) -> Option<Inse
 /// Says so where rows wait for each other, since no order of inserts can help them.
 pub(super) fn name_cycles(tasks: &mut [Task]) {
     let mut needs: HashMap<RecordId, RecordId> =
-        tasks.iter().filter_map(|task| Some((task.record.id, task.needs?))).collect();
+        tasks.iter().filter_map(|task| Some((task.record.id, task.needs()?))).collect();
     let mut cyclic = HashSet::new();
     for task in tasks.iter() {
         let mut path = Vec::new();
@@ -191,7 +191,7 @@ pub(super) fn name_cycles(tasks: &mut [Task]) {
         cyclic.extend(path.into_iter().skip_while(|id| *id != at));
     }
     let problems =
-        tasks.iter_mut().filter(|task| cyclic.contains(&task.record.id)).flat_map(|task| &mut task.problems);
+        tasks.iter_mut().filter(|task| cyclic.contains(&task.record.id)).flat_map(Task::problems_mut);
     for problem in problems.filter(|problem| problem.kind == ProblemKind::Parent) {
         problem.message = "the record is in a cycle of references whose columns are all NOT NULL, so none of its rows can be \
                            inserted first; let one of the columns be NULL"
@@ -199,40 +199,32 @@ pub(super) fn name_cycles(tasks: &mut [Task]) {
     }
 }
 
-/// Gives a row to each task's record that lacks one, and tells whether that wrote or linked anything.
+/// Gives a row to each task's record that lacks one, and returns how many rows it has inserted or linked.
 pub(super) fn insert(
     tx: &mut Transaction,
     apply: &mut Apply,
     table: &Table,
     tasks: &mut [&mut Task],
-) -> Result<bool> {
+) -> Result<usize> {
     let rows = rows_of(tx, tasks)?;
     // A link without a shadow is of a row whose delete or new key is on its way to the master.
     let missing =
         |task: &&mut &mut Task| task.record.links.is_empty() && rows.of(task.record.id).next().is_none();
     let mut tasks = Vec::from_iter(tasks.iter_mut().filter(missing));
     tx.formers.load(tx.db, tasks.iter().map(|task| task.record.id.to_string()))?;
-    tasks.retain_mut(|task| {
-        // `create` is about other systems' records, not a row that was here or that a staged request has asked for.
-        let own = tx.formers.get(&task.record.id.to_string()).is_some() || !task.record.results.is_empty();
-        (own && table.map.mode.subscribes())
-            || table
-                .creates(&task.record)
-                .map_err(|cause| task.fail(ProblemKind::Refused, None, None, format!("`create`: {cause}")))
-                .unwrap_or(false)
-    });
-    let Some(hops) = tasks.first().map(|task| task.hops()) else { return Ok(false) };
+    tasks.retain_mut(|task| is_wanted(tx, task));
+    let Some(hops) = tasks.first().map(|task| task.hops()) else { return Ok(0) };
     let parents = parents::find(
         tx,
         apply,
         &rows,
         tasks.iter().flat_map(|task| table.fields.iter().map(|field| (&task.record, field))),
     )?;
-    let linked = match_candidates::hold_for_match_candidates(tx, apply, table, &mut tasks, &parents)?;
+    let linked = match_candidates::wait_for_match_candidates(tx, apply, table, &mut tasks, &parents)?;
     let mut planned = Vec::new();
     let names = tasks.iter().filter_map(|task| tx.formers.get(&task.record.id.to_string())?.1.clone());
     let copies = saved::load(tx, &Vec::from_iter(names))?;
-    for task in tasks.into_iter().filter(|task| !task.waiting) {
+    for task in tasks.into_iter().filter(|task| !task.is_waiting()) {
         let was = tx.formers.get(&task.record.id.to_string());
         let former = was.map(|former| former_key(former, table)).unwrap_or_default();
         let saved = was
@@ -250,13 +242,16 @@ pub(super) fn insert(
             (insert, Err(refusal)) => {
                 if refusal.cause == Cause::Unique {
                     apply.report.has_retries = true;
-                    task.ties.add(insert.ties(task));
+                    let ties = insert.ties(task);
+                    task.add_ties(ties);
                 }
                 task.refused(&refusal, None, None);
             }
             (insert, Ok(key)) => {
                 // The next pass writes what was left out, or names it in a problem.
-                task.waiting = insert.parts.len() < parts;
+                if insert.parts.len() < parts {
+                    task.wait();
+                }
                 tx.formers.take(&task.record.id.to_string());
                 if let Some(id) = native_id(&key) {
                     apply.report.note_effect(Action::Insert, table, task.record.id, &id, BTreeMap::new);
@@ -277,7 +272,24 @@ pub(super) fn insert(
     for (id, shadow) in ids.iter().zip(shadows) {
         tx.store_shadow(table, id, Derived::default(), Some(shadow));
     }
-    Ok(apply.read_back(tx, table, &ids, hops)? || linked)
+    apply.read_back(tx, table, &ids, hops)?;
+    Ok(ids.len() + linked)
+}
+
+/// Whether a record is to get a row. Its former row, if any, is loaded.
+fn is_wanted(tx: &Transaction, task: &mut Task) -> bool {
+    // `create` is about other systems' records, not a row that was here or that a staged request has asked for.
+    let is_own = tx.formers.get(&task.record.id.to_string()).is_some() || !task.record.results.is_empty();
+    if is_own && task.table.map.mode.subscribes() {
+        return true;
+    }
+    match task.table.creates(&task.record) {
+        Ok(creates) => creates,
+        Err(cause) => {
+            task.fail(ProblemKind::Refused, None, None, format!("`create`: {cause}"));
+            false
+        }
+    }
 }
 
 /// One refused value should not keep the whole row out. A clash may mean that the row is here already,

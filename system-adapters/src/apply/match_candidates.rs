@@ -20,14 +20,14 @@ fn keys_of(task: &Task, parents: &Parents) -> Vec<MatchKey> {
     task.table.local_keys(&Vec::from_iter(task.table.fields.iter().map(native)))
 }
 
-/// Makes each task wait whose row may be here already. Tells whether it has linked any to its row.
-pub(super) fn hold_for_match_candidates(
+/// Makes each task wait whose row may be here already. Returns how many it has linked to their rows.
+pub(super) fn wait_for_match_candidates(
     tx: &mut Transaction,
     apply: &mut Apply,
     table: &Table,
     tasks: &mut [&mut &mut Task],
     parents: &Parents,
-) -> Result<bool> {
+) -> Result<usize> {
     let keys = Vec::from_iter(tasks.iter().map(|task| keys_of(task, parents)));
     if keys.iter().any(|keys| !keys.is_empty()) {
         apply.capture.examine(tx, table, &capture::late_rows(tx, table))?;
@@ -40,37 +40,43 @@ pub(super) fn hold_for_match_candidates(
     } else {
         tx.rows_matching(table, keys.iter().flatten())?
     };
-    let mut linked = false;
+    let mut linked = 0;
     for (task, keys) in tasks.iter_mut().zip(&keys) {
-        task.waiting = !insert_fences.is_empty()
+        let is_fenced = !insert_fences.is_empty()
             && (insert_fences.contains(&task.record.id.to_string())
                 || keys.iter().any(|key| insert_fences.contains(&key.0)));
+        if is_fenced {
+            task.wait();
+        }
         // The record's old row may be among those that have come back.
         if tx.state.of(table).has_waiting_returns() && tx.formers.get(&task.record.id.to_string()).is_some() {
-            task.waiting = true;
+            task.wait();
             apply.report.delayed = true;
         }
         if !table.is_triggered() && !keys.is_empty() {
-            let scans = tx.state.scans_of(table);
-            let scanned = scans.await_scan(&mut task.scan);
-            task.waiting |= !scanned;
-            apply.report.delayed |= !scanned;
+            let is_scanned = tx.state.scans_of(table).await_scan(&mut task.scan);
+            if !is_scanned {
+                task.wait();
+                apply.report.delayed = true;
+            }
         }
         let mut candidates = keys.iter().filter_map(|key| local.get(&key.0)).flatten();
         let is_free = |id: &&_| {
             tx.shadows.get(&table.entry_name(id)).is_some_and(|shadow| shadow.standing == Standing::Local)
         };
-        if !task.waiting
+        if !task.is_waiting()
             && let Some(id) = candidates.find(is_free)
         {
             let record = Some(task.record.id);
             let born = tx.send(&Request { record, ..Request::about(&table.type_name, id) });
             tx.change_shadow(table, id, |shadow| {
-                (shadow.standing, shadow.record, shadow.born, shadow.first) =
-                    (Standing::Linked, record, born, born)
+                shadow.standing = Standing::Linked;
+                shadow.record = record;
+                shadow.born = born;
+                shadow.first = born;
             });
-            task.waiting = true;
-            linked = true;
+            task.wait();
+            linked += 1;
         }
     }
     Ok(linked)

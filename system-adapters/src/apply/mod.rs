@@ -38,7 +38,6 @@ use crate::transaction::{Cost, Transaction};
 use morhub_schemas::config::OnDelete;
 use morhub_schemas::wire::FeedRecord;
 use morhub_schemas::{NativeId, RecordId};
-use order::Ties;
 use parents::{Parents, UsedParents};
 use std::collections::HashMap;
 use std::time::Duration;
@@ -48,6 +47,13 @@ use task::Task;
 const MAX_TRIALS: usize = 8;
 /// Up to this many refused records are tried again in the same transaction, in case its other writes have helped.
 const FEW_REFUSED: usize = 16;
+
+/// Where in the feed some records are. One that must wait is a problem only at the head, where nothing more is on its way.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FeedPlace {
+    Head,
+    Behind,
+}
 
 /// The rows here of some records.
 #[derive(Default)]
@@ -70,9 +76,9 @@ pub fn apply_feed(
     caught_up: &mut CaughtUp,
     report: &mut Report,
     records: Vec<FeedRecord>,
-    at_head: bool,
+    place: FeedPlace,
 ) -> Result<()> {
-    Apply::new(caught_up, report).apply_in_time(tx, records, at_head)
+    Apply::new(caught_up, report).apply_in_time(tx, records, place)
 }
 
 struct Apply<'w> {
@@ -87,12 +93,17 @@ impl<'w> Apply<'w> {
         Self { capture: caught_up.capture(), report, used_parents: UsedParents::default() }
     }
 
-    fn apply_in_time(&mut self, tx: &mut Transaction, records: Vec<FeedRecord>, at_head: bool) -> Result<()> {
+    fn apply_in_time(
+        &mut self,
+        tx: &mut Transaction,
+        records: Vec<FeedRecord>,
+        place: FeedPlace,
+    ) -> Result<()> {
         let rows = records.len();
         let started = tx.world.now();
         set_deadline(tx, self.report.pace.deadline(rows));
         let before = usage(tx.db);
-        self.apply(tx, records, at_head)?;
+        self.apply(tx, records, place)?;
         set_deadline(tx, None);
         let millis = tx.world.now().since(started);
         self.report.millis += millis;
@@ -103,8 +114,7 @@ impl<'w> Apply<'w> {
         Ok(())
     }
 
-    /// What must wait is a problem only `at_head`, where nothing more is on its way.
-    fn apply(&mut self, tx: &mut Transaction, records: Vec<FeedRecord>, at_head: bool) -> Result<()> {
+    fn apply(&mut self, tx: &mut Transaction, records: Vec<FeedRecord>, place: FeedPlace) -> Result<()> {
         if records.is_empty() {
             return Ok(());
         }
@@ -117,45 +127,41 @@ impl<'w> Apply<'w> {
         }
         learn_links(tx, &tasks)?;
         erasure::forget_erased(tx, &tasks)?;
-        while self.pass(tx, &mut tasks)? {}
+        // One write may make room for another, as a parent does for its child.
+        while self.pass(tx, &mut tasks)? > 0 {}
         insert::name_cycles(&mut tasks);
         let rows =
             rows_of(tx, &Vec::from_iter(tasks.iter_mut().filter(|task| !task.record.results.is_empty())))?;
         // What there was no time for may be all that the others are waiting for.
         let is_cut_short =
-            tx.db.remote().is_none() && tasks.iter().any(|task| task.delay == Some(Cause::Later));
-        let at_head = at_head && !is_cut_short;
+            tx.db.remote().is_none() && tasks.iter().any(|task| task.delay() == Some(Cause::Later));
+        let place = if is_cut_short { FeedPlace::Behind } else { place };
         for task in tasks {
             let row = rows.of(task.record.id).next();
-            retry_entries::file(tx, self, task, row, at_head);
+            retry_entries::file(tx, self.report, task, row, place);
         }
         Ok(())
     }
 
-    /// Tries every task that is not done, and tells whether that wrote anything.
-    fn pass<'a>(&mut self, tx: &mut Transaction<'a>, tasks: &mut [Task<'a>]) -> Result<bool> {
-        let are_few_refused = tasks.iter().filter(|task| task.is_refused).count() <= FEW_REFUSED;
-        let is_open = |task: &&mut Task| !task.is_done() && (are_few_refused || !task.is_refused);
+    /// Tries every task that is not done, and returns how many rows that has written or linked.
+    fn pass<'a>(&mut self, tx: &mut Transaction<'a>, tasks: &mut [Task<'a>]) -> Result<usize> {
+        let are_few_refused = tasks.iter().filter(|task| task.is_refused()).count() <= FEW_REFUSED;
+        let is_open = |task: &&mut Task| !task.is_done() && (are_few_refused || !task.is_refused());
         let mut open = Vec::from_iter(tasks.iter_mut().filter(is_open));
         for task in &mut open {
-            task.is_refused = false;
-            task.ties = Ties::default();
-            task.problems = Vec::new();
-            task.waiting = false;
-            task.delay = None;
-            task.needs = None;
+            task.begin_attempt();
         }
         let (mut doomed, mut live): (Vec<_>, Vec<_>) = open.into_iter().partition(|task| task.record.deleted);
         // What an application's triggers do in answer counts one hop more than its cause, so causes are not mixed.
         live.sort_by_key(|task| (task.table.rank, task.hops()));
-        let mut wrote = false;
+        let mut written = 0;
         for group in live.chunk_by_mut(|a, b| (a.table.rank, a.hops()) == (b.table.rank, b.hops())) {
             let table = group[0].table;
-            wrote |= soft_delete::write_soft_deletes(tx, self, table, group)?;
+            written += soft_delete::write_soft_deletes(tx, self, table, group)?;
             // Only the updates and inserts below can be altered, so what earlier read-backs have found is dropped.
             self.capture.take_inexact();
-            wrote |= update::update(tx, self, table, group)?;
-            wrote |= insert::insert(tx, self, table, group)?;
+            written += update::update(tx, self, table, group)?;
+            written += insert::insert(tx, self, table, group)?;
             altered::report_alterations(tx, self, table, group);
             parents::check_used(tx, self)?;
         }
@@ -163,12 +169,12 @@ impl<'w> Apply<'w> {
         doomed.retain(|task| task.table.map.mode.subscribes());
         doomed.sort_by_key(|task| task.table.rank);
         for group in doomed.chunk_by_mut(|a, b| a.table.rank == b.table.rank) {
-            wrote |= soft_delete::write_soft_deletes(tx, self, group[0].table, group)?;
+            written += soft_delete::write_soft_deletes(tx, self, group[0].table, group)?;
         }
         doomed.retain(|task| task.record.erased || matches!(task.table.map.on_delete, OnDelete::Delete));
-        wrote |= delete::delete(tx, self, &mut doomed)?;
+        written += delete::delete(tx, self, &mut doomed)?;
         erasure::report_remnants(tx, &mut doomed)?;
-        Ok(wrote)
+        Ok(written)
     }
 
     /// Locks the tasks' rows, and captures what may have changed in them unseen. Returns those that can be written now.
@@ -190,8 +196,7 @@ impl<'w> Apply<'w> {
         let mut locked = Vec::new();
         for (at, id) in links {
             // The application may have given the ID to another row since this transaction last looked.
-            let shadow = tx.shadows.get(&table.entry_name(&id));
-            if shadow.is_some_and(|shadow| shadow.record == Some(tasks[at].record.id))
+            if tx.is_row_of(table, &id, tasks[at].record.id)
                 && let Some(row) = rows.remove(&id)
             {
                 locked.push((at, id, row));
@@ -200,15 +205,15 @@ impl<'w> Apply<'w> {
         Ok(locked)
     }
 
-    /// Reads back rows just written, and tells whether there were any.
-    fn read_back(&mut self, tx: &mut Transaction, table: &Table, ids: &[NativeId], hops: u8) -> Result<bool> {
+    /// Reads back rows just written.
+    fn read_back(&mut self, tx: &mut Transaction, table: &Table, ids: &[NativeId], hops: u8) -> Result<()> {
         for id in ids {
             tx.mark_for_reading(table, id);
         }
         if !ids.is_empty() {
             self.capture.capture_answers(tx, hops)?;
         }
-        Ok(!ids.is_empty())
+        Ok(())
     }
 }
 

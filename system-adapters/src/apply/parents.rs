@@ -2,8 +2,7 @@
 
 use super::{Apply, Rows, parent_of};
 use crate::capture;
-use crate::mapping::{Field, Native, Table};
-use crate::state::Shadow;
+use crate::mapping::{Field, Native};
 use crate::transaction::Transaction;
 use crate::{Error, Result};
 use morhub_schemas::wire::FeedRecord;
@@ -38,7 +37,7 @@ pub(super) fn find<'r>(
         };
         for (record, id) in links {
             if let Some(row) = found.get(&id)
-                && is_row_of(tx, table, &id, record)
+                && tx.is_row_of(table, &id, record)
                 && let Entry::Vacant(vacant) = parents.entry(record)
             {
                 apply.used_parents.0.push((table.rank, id.clone(), record));
@@ -49,14 +48,6 @@ pub(super) fn find<'r>(
     Ok(parents)
 }
 
-fn is_row_of(tx: &Transaction, table: &Table, id: &NativeId, record: RecordId) -> bool {
-    let name = table.entry_name(id);
-    let is_sure = |shadow: &Shadow| {
-        shadow.record == Some(record) && !shadow.is_in_question() && shadow.missing_since().is_none()
-    };
-    !tx.has_ended(&name) && tx.shadows.get(&name).is_some_and(is_sure)
-}
-
 /// Parents are not locked, so the application may have given one's ID to another row before a reference to it was
 /// written. Reading those writes back has drained the log, which shows that. The transaction is then run again.
 pub(super) fn check_used(tx: &mut Transaction, apply: &mut Apply) -> Result<()> {
@@ -64,14 +55,19 @@ pub(super) fn check_used(tx: &mut Transaction, apply: &mut Apply) -> Result<()> 
     if !tx.late.has_vacated() {
         return Ok(());
     }
-    for (rank, id, record) in used {
-        let table = &tx.tables[rank];
-        if tx.late.is_vacated(&table.entry_name(&id)) {
-            // An application may also save a row by deleting it and inserting it again.
-            let rows = apply.capture.examine(tx, table, std::slice::from_ref(&id))?;
-            if !rows.contains_key(&id) || !is_row_of(tx, table, &id, record) {
-                return Err(Error::Again);
-            }
+    for table in tx.tables {
+        let vacated = used
+            .iter()
+            .filter(|(rank, id, _)| *rank == table.rank && tx.late.is_vacated(&table.entry_name(id)));
+        let vacated = Vec::from_iter(vacated);
+        if vacated.is_empty() {
+            continue;
+        }
+        // An application may also save a row by deleting it and inserting it again.
+        let ids = Vec::from_iter(BTreeSet::from_iter(vacated.iter().map(|(_, id, _)| id.clone())));
+        let rows = apply.capture.examine(tx, table, &ids)?;
+        if !vacated.iter().all(|(_, id, record)| rows.contains_key(id) && tx.is_row_of(table, id, *record)) {
+            return Err(Error::Again);
         }
     }
     Ok(())

@@ -2,7 +2,7 @@
 //! which they are stored, and then those that [`Retries`] has a plan for.
 
 use super::retries::{Outcome, Retries};
-use super::{Apply, retry_entries};
+use super::{Apply, FeedPlace, retry_entries};
 use crate::Result;
 use crate::brake::Urgency;
 use crate::connector::Which;
@@ -92,7 +92,7 @@ fn retry_listed(
         passed += 1;
         records.extend(retry_entries::waiting_record(tx, name).filter(|record| !retries.has(record.id)));
     }
-    apply.apply_in_time(tx, records, true)?;
+    apply.apply_in_time(tx, records, FeedPlace::Head)?;
     let is_hindered = |(_, outcome): &(_, Outcome)| matches!(outcome, Outcome::Refused(_) | Outcome::Tied(_));
     let next = if passed < page.len() || page.len() == tx.row_limit() {
         let (tag, name) = page[passed - 1].clone();
@@ -126,9 +126,9 @@ fn retry_groups(tx: &mut Transaction, apply: &mut Apply, groups: &[Vec<RecordId>
     }
     apply.report.lessons.tried_in_order.extend(ids);
     if taken == 1 && records.len() > 1 {
-        apply.apply(tx, records, true)?;
+        apply.apply(tx, records, FeedPlace::Head)?;
     } else {
-        apply.apply_in_time(tx, records, true)?;
+        apply.apply_in_time(tx, records, FeedPlace::Head)?;
     }
     Ok(taken)
 }

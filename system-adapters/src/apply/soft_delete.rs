@@ -1,6 +1,6 @@
 //! Soft deletes: writing the values with which a row counts as deleted, and taking them back.
 
-use super::{Action, Apply, Task, delete, retry_entries, rows_of};
+use super::{Action, Apply, Task, delete, rows_of};
 use crate::Result;
 use crate::connector::Write;
 use crate::guarded_delete::{self, Obstacle, Target};
@@ -11,15 +11,15 @@ use morhub_schemas::{DELETED, Digest, NativeId};
 use std::collections::BTreeMap;
 
 /// Makes each task's row count as deleted, or not, as its record does. They keep their links.
-/// Tells whether that wrote anything.
+/// Returns how many rows it has written.
 pub(super) fn write_soft_deletes(
     tx: &mut Transaction,
     apply: &mut Apply,
     table: &Table,
     tasks: &mut [&mut Task],
-) -> Result<bool> {
+) -> Result<usize> {
     if table.tombstone.is_empty() {
-        return Ok(false);
+        return Ok(0);
     }
     let rows = rows_of(tx, tasks)?;
     let differs = |shadow: &Shadow, task: &Task| {
@@ -67,7 +67,8 @@ pub(super) fn write_soft_deletes(
         apply.report.note_effect(action, table, task.record.id, &id, BTreeMap::new);
         done.push(id);
     }
-    apply.read_back(tx, table, &done, 0)
+    apply.read_back(tx, table, &done, 0)?;
+    Ok(done.len())
 }
 
 /// Tells for each row what kept it from being written.
@@ -92,9 +93,7 @@ fn write_tombstones(
             obstacles.extend(written.into_iter().map(|written| written.err().map(Obstacle::Refused)));
             continue;
         }
-        let approvals = Vec::from_iter(
-            links.iter().map(|(at, id, _)| retry_entries::approved_message(tx, tasks[*at], id)),
-        );
+        let approvals = Vec::from_iter(links.iter().map(|(at, id, _)| tasks[*at].approved_message(id)));
         let mut targets = Vec::new();
         for (((_, id, _), write), approved) in links.iter().zip(writes).zip(&approvals) {
             targets.push(Target { id, write, approved: approved.as_deref() });

@@ -45,7 +45,7 @@ pub fn stale_fields<'a>(
             total = counter.total(field, winner);
         }
         let winner = total.as_ref().unwrap_or(winner);
-        if known.is_held(winner, record.as_of) || held_groups.contains(&&field.declared.group) {
+        if known.keeps_out(winner, record.as_of) || held_groups.contains(&&field.declared.group) {
             continue;
         }
         let meaning = Digest::of(&winner.value);

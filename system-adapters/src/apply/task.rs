@@ -1,34 +1,129 @@
 //! One record on its way into the application's rows.
 
 use super::order::Ties;
-use crate::connector::{Cause, Refusal};
+use super::retries::Outcome;
+use crate::connector::{Cause, Dependents, Refusal};
+use crate::guarded_delete::Obstacle;
 use crate::mapping::{Field, Table};
 use morhub_schemas::wire::FeedRecord;
 use morhub_schemas::{NativeId, Problem, ProblemKind, RecordId};
 
-/// One record to be applied, and what stood in its way the last time.
+/// One record to be applied.
 pub(super) struct Task<'a> {
     pub table: &'a Table,
     pub record: FeedRecord,
-    /// Its delete may go ahead although other rows refer to its row.
-    pub approved: bool,
+    /// The problems that a person has approved, if its delete may go ahead although other rows refer to its rows.
+    pub approvals: Option<Vec<Problem>>,
     /// The scan of a polled table that must end before it may get a row there.
     pub scan: Option<u64>,
-    pub problems: Vec<Problem>,
-    /// It must be looked at again, though nothing is wrong.
-    pub waiting: bool,
-    /// What keeps it waiting, if that will pass.
-    pub delay: Option<Cause>,
-    /// The record whose row must be there before its own can be inserted.
-    pub needs: Option<RecordId>,
-    /// The database has refused one of its writes.
-    pub is_refused: bool,
-    pub ties: Ties,
+    attempt: Attempt,
 }
 
-impl Task<'_> {
+/// What has stood in a task's way since it was last tried.
+#[derive(Default)]
+struct Attempt {
+    problems: Vec<Problem>,
+    wait: Option<Wait>,
+    /// The record whose row must be there before its own can be inserted.
+    needs: Option<RecordId>,
+    /// The database has refused one of its writes.
+    is_refused: bool,
+    ties: Ties,
+}
+
+/// Why a task must be looked at again, although nothing is wrong.
+#[derive(Clone, Copy)]
+enum Wait {
+    /// Other writes, or an answer from the master, may let it go on.
+    ForOthers,
+    /// The system has put a write off, for a cause that will pass.
+    Delayed(Cause),
+}
+
+impl<'a> Task<'a> {
+    pub fn new(table: &'a Table, record: FeedRecord) -> Self {
+        let wait = if record.withheld { None } else { Some(Wait::ForOthers) };
+        Self { table, record, approvals: None, scan: None, attempt: Attempt { wait, ..Attempt::default() } }
+    }
+
+    /// Forgets what has stood in its way, before it is tried again.
+    pub fn begin_attempt(&mut self) {
+        self.attempt = Attempt::default();
+    }
+
     pub fn is_done(&self) -> bool {
-        !self.waiting && self.problems.is_empty()
+        !self.is_waiting() && self.attempt.problems.is_empty()
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.attempt.wait.is_some()
+    }
+
+    pub fn is_refused(&self) -> bool {
+        self.attempt.is_refused
+    }
+
+    pub fn delay(&self) -> Option<Cause> {
+        match self.attempt.wait {
+            Some(Wait::Delayed(cause)) => Some(cause),
+            Some(Wait::ForOthers) | None => None,
+        }
+    }
+
+    pub fn needs(&self) -> Option<RecordId> {
+        self.attempt.needs
+    }
+
+    pub fn problems(&self) -> &[Problem] {
+        &self.attempt.problems
+    }
+
+    /// For rewording them.
+    pub fn problems_mut(&mut self) -> &mut [Problem] {
+        &mut self.attempt.problems
+    }
+
+    /// What the retries are to learn from it.
+    pub fn outcome(&self) -> Outcome {
+        let ties = self.attempt.ties.clone();
+        if self.delay().is_some() {
+            Outcome::Postponed
+        } else if self.is_refused() {
+            Outcome::Refused(ties)
+        } else if !self.is_done() && ties != Ties::default() {
+            Outcome::Tied(ties)
+        } else {
+            Outcome::Unhindered
+        }
+    }
+
+    /// What a person was shown who approved the delete of one of its rows.
+    pub fn approved_message(&self, row: &NativeId) -> Option<String> {
+        let approval =
+            self.approvals.iter().flatten().find(|problem| problem.native_id.as_ref() == Some(row))?;
+        Some(approval.message.clone())
+    }
+
+    pub fn wait(&mut self) {
+        self.attempt.wait.get_or_insert(Wait::ForOthers);
+    }
+
+    pub fn put_off(&mut self, cause: Cause) {
+        self.attempt.wait = Some(Wait::Delayed(cause));
+    }
+
+    pub fn need(&mut self, parent: RecordId) {
+        self.attempt.needs = Some(parent);
+    }
+
+    pub fn add_ties(&mut self, ties: Ties) {
+        self.attempt.ties.add(ties);
+    }
+
+    /// What had failed alone has succeeded together with other writes.
+    pub fn forget_failures(&mut self) {
+        self.attempt.problems.clear();
+        self.attempt.is_refused = false;
     }
 
     pub fn hops(&self) -> u8 {
@@ -43,7 +138,7 @@ impl Task<'_> {
         message: String,
     ) {
         let property = field.map(|field| field.property.clone());
-        self.problems.push(Problem { kind, native_id: row.cloned(), property, message });
+        self.attempt.problems.push(Problem { kind, native_id: row.cloned(), property, message });
     }
 
     pub fn refused(&mut self, refusal: &Refusal, row: Option<&NativeId>, field: Option<&Field>) {
@@ -54,21 +149,26 @@ impl Task<'_> {
             }
             Cause::Other => (ProblemKind::Refused, ""),
             Cause::Locked => return self.locked(row),
-            Cause::Later | Cause::Unseen => {
-                self.waiting = true;
-                self.delay = Some(refusal.cause);
-                return;
-            }
+            Cause::Later | Cause::Unseen => return self.put_off(refusal.cause),
             Cause::Unconfirmed => {
                 return self.fail(ProblemKind::Unconfirmed, row, field, refusal.message.clone());
             }
         };
-        self.is_refused = true;
+        self.attempt.is_refused = true;
         self.fail(kind, row, field, format!("{} refused it: {}{remedy}", self.table.name, refusal.message));
     }
 
+    pub fn hindered(&mut self, row: &NativeId, obstacle: &Obstacle) {
+        match obstacle {
+            Obstacle::Refused(refusal) => self.refused(refusal, Some(row), None),
+            Obstacle::Children(dependents) => {
+                self.fail(ProblemKind::Children, Some(row), None, children_message(dependents))
+            }
+        }
+    }
+
     pub fn locked(&mut self, row: Option<&NativeId>) {
-        if self.problems.iter().all(|problem| problem.kind != ProblemKind::Locked) {
+        if self.attempt.problems.iter().all(|problem| problem.kind != ProblemKind::Locked) {
             let message = format!(
                 "the application keeps a lock that a write to {} needs; end its long transaction",
                 self.table.name
@@ -85,4 +185,18 @@ impl Task<'_> {
         );
         self.fail(ProblemKind::Parent, row, Some(field), message);
     }
+}
+
+/// An approval covers what this shows of the dependents, and no more.
+fn children_message(dependents: &Dependents) -> String {
+    let uncounted = if dependents.has_unknown() {
+        " (morhub cannot count them all, as where it may not read a table)"
+    } else {
+        ""
+    };
+    format!(
+        "the record is deleted, but other rows refer to this row or would go with it: {dependents}{uncounted}; remove them, \
+         approve this problem to delete it anyway, or approve a table for good with `cascade` in the map; the other \
+         rows are not saved, so `undo` will not bring them back"
+    )
 }

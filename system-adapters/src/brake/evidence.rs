@@ -1,6 +1,6 @@
 //! Gathers the evidence by which each hold is judged, and reads its list of losses.
 
-use super::hold::Sign;
+use super::Sign;
 use crate::Result;
 use crate::connector::Which;
 use crate::mapping::Table;

@@ -15,7 +15,7 @@ impl TableState {
     }
 
     pub(super) fn unanswered(&self, loss: &Loss) -> Option<&Hold> {
-        self.waiting(loss).filter(|hold| hold.verdict.is_none())
+        self.waiting(loss).filter(|hold| hold.answer().is_none())
     }
 
     /// Whether the changes that no trigger logged mostly make the table as it once was.
@@ -30,8 +30,8 @@ impl TableState {
     /// others'. So it takes a large share of the table, or else that other systems' new rows are gone with their edits.
     pub(super) fn has_mass_revert(&self, brake: Brake) -> bool {
         let Some(reverts) = self.unanswered(&Loss::Reverted) else { return false };
-        let is_mostly_reverts =
-            reverts.tripped || reverts.evidence.old >= REVERTS_PER_OTHER_CHANGE as i64 * reverts.evidence.new;
+        let is_mostly_reverts = reverts.is_asking()
+            || reverts.evidence.old >= REVERTS_PER_OTHER_CHANGE as i64 * reverts.evidence.new;
         let foreign = |hold: &Hold| hold.evidence.foreign.min(hold.count);
         let lost_edits = foreign(reverts).min(reverts.made_together());
         let lost_rows = self.unanswered(&Loss::Row).map_or(0, foreign);
@@ -90,20 +90,38 @@ impl TableState {
 }
 
 /// Whether a hold is for a person to answer.
-pub(super) fn is_held(
-    table: &Table,
-    known: &TableState,
-    hold: &Hold,
-    now: Timestamp,
-    urgency: Urgency,
-) -> bool {
+fn needs_answer(table: &Table, known: &TableState, hold: &Hold, now: Timestamp, urgency: Urgency) -> bool {
     let Some(brake) = table.map.brake else { return false };
-    if hold.count == 0 || hold.verdict.is_some() {
+    if hold.count == 0 || hold.answer().is_some() {
         return false;
     }
     let is_part_of_rollback = hold.loss == Loss::Row || hold.loss.may_be_rollback();
     let rows = hold.rows_to_measure(known.rows, known.rows_at_rest);
     (is_part_of_rollback && known.has_gone_back(brake)) || hold.must_stay(brake, rows, now, urgency)
+}
+
+/// Decides which of a table's holds are listed as problems, and ends the doubts about it that no loss waits for any more.
+pub(super) fn judge_holds(state: &mut State, table: &Table, now: Timestamp, urgency: Urgency) {
+    let known = &state.tables[&table.type_name];
+    let mut judged = Vec::new();
+    for hold in known.holds.values().filter(|hold| !hold.is_incomplete(&state.soft.scans)) {
+        judged.push((hold.loss.clone(), needs_answer(table, known, hold, now, urgency)));
+    }
+    for (loss, needs_answer) in judged {
+        let hold = state.hold(table, &loss);
+        if needs_answer { hold.ask() } else { hold.stop_asking() }
+    }
+
+    let known = state.of(table);
+    let is_settled =
+        [Loss::Row, Loss::Reverted, Loss::Returned].iter().all(|loss| known.waiting(loss).is_none());
+    if is_settled && known.suspicion == Suspicion::Confirmed {
+        known.suspicion = Suspicion::None;
+    }
+    let needs_lapse = |hold: &Hold| hold.count > 0 && (!hold.is_asking() || known.has_returned_rows());
+    if known.owed.is_none() && !known.holds.values().any(needs_lapse) {
+        known.lapse = None;
+    }
 }
 
 fn is_child_of(child: &Table, parent: &Table) -> bool {
@@ -147,17 +165,17 @@ pub fn due<'t>(
     urgency: Urgency,
 ) -> Vec<(&'t Table, Loss)> {
     let stays = |table: &Table, hold: &Hold| {
-        let needs_all = hold.verdict.is_none() || hold.scope == Scope::All;
+        let needs_all = hold.answer().is_none_or(|answer| answer.scope == Scope::All);
         let known = &state.tables[&table.type_name];
         let is_suspect =
-            hold.verdict.is_none() && matches!(hold.loss, Loss::Row | Loss::Reverted | Loss::Returned);
+            hold.answer().is_none() && matches!(hold.loss, Loss::Row | Loss::Reverted | Loss::Returned);
         (needs_all && hold.is_incomplete(&state.soft.scans))
             || (is_suspect && known.awaits_signs(&state.soft.scans, now, urgency))
-            || is_held(table, known, hold, now, urgency)
+            || needs_answer(table, known, hold, now, urgency)
     };
     let blocks_relatives = |table: &Table| {
         let deletes = state.tables[&table.type_name].waiting(&Loss::Row);
-        deletes.is_some_and(|hold| hold.verdict.is_some() || stays(table, hold))
+        deletes.is_some_and(|hold| hold.answer().is_some() || stays(table, hold))
     };
     let mut due = Vec::new();
     for table in tables.iter().rev() {
@@ -165,14 +183,15 @@ pub fn due<'t>(
             if hold.count == 0 || stays(table, hold) {
                 continue;
             }
-            let may_be_cascade = hold.loss == Loss::Row && hold.verdict.is_none();
+            let may_be_cascade = hold.loss == Loss::Row && hold.answer().is_none();
             if !(may_be_cascade && relatives(tables, table).into_iter().any(blocks_relatives)) {
                 due.push((table, hold));
             }
         }
     }
-    // Children can tell whose verdict they share only while their parents still wait. A change that turns out to be
+    // Children can tell whose answer they share only while their parents still wait. A change that turns out to be
     // no rollback may yet be a blanking, and must be counted as one before blankings are judged.
-    due.sort_by_key(|(_, hold)| (hold.scope != Scope::Children, !hold.loss.may_be_rollback()));
+    let is_of_children = |hold: &Hold| hold.answer().is_some_and(|answer| answer.scope == Scope::Children);
+    due.sort_by_key(|(_, hold)| (!is_of_children(hold), !hold.loss.may_be_rollback()));
     due.into_iter().map(|(table, hold)| (table, hold.loss.clone())).collect()
 }

@@ -1,21 +1,29 @@
 //! The brake. Every change that could be part of a mass loss first waits in its row's shadow. Once capture has seen
 //! all there is, the waiting changes go on together, or are held together for a person to answer.
+//!
+//! [`evidence`], [`measure`] and [`rollbacks`] gather what is known of each hold. [`limits`], [`suspicion`] and
+//! [`judgement`] decide whether it may go on. [`questions`] and [`answers`] are the exchange with a person. [`release`]
+//! then reads its losses, has [`coverage`] decide on each, and hands them to capture.
 
 mod answers;
+mod coverage;
 mod evidence;
-mod hold;
 mod judgement;
+mod limits;
+mod measure;
+mod questions;
 mod release;
 mod rollbacks;
 mod suspicion;
 
-pub use answers::{decide_losses, put_back_losses, show_holds};
+pub use answers::{decide_losses, put_back_losses};
 pub use evidence::{
     admit_staged_requests, hold_staged_request, note_evidence, note_newcomer, note_refill, note_rest,
     ripen_losses,
 };
-pub use hold::Sign;
 pub use judgement::due;
+pub use limits::Sign;
+pub use questions::show_holds;
 pub use release::{Release, release_losses};
 pub use rollbacks::{note_backdated, note_kept, note_reverts, note_rewritten, note_undone};
 

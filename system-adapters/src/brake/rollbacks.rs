@@ -76,9 +76,9 @@ pub(super) fn judge_suspicions(tx: &mut Transaction, urgency: Urgency) -> Result
             note_missing_rows(tx, table, &mut signs)?;
         }
         let finding = if table.is_triggered() { signs.judge_triggered(rows) } else { signs.judge_polled() };
-        let is_held = table.map.brake.is_some_and(|brake| tx.state.of(table).has_gone_back(brake));
+        let has_gone_back = table.map.brake.is_some_and(|brake| tx.state.of(table).has_gone_back(brake));
         if let Finding::Unclear(count) = finding
-            && !is_held
+            && !has_gone_back
         {
             warn_of_reverts(tx, table, count, signs.since);
         }

@@ -2,7 +2,7 @@
 //! a number that means another row now, or none.
 
 use super::Occasion;
-use super::parents::Referent;
+use super::compare::Referent;
 use crate::Result;
 use crate::mapping::{Field, Table};
 use crate::state::Shadow;
@@ -34,9 +34,8 @@ pub(super) struct Move {
 /// How a loaded shadow came to the ID that it has.
 pub(super) fn last_move(tx: &Transaction, table: &Table, id: &NativeId) -> Option<Move> {
     let shadow = tx.shadows.get(&table.entry_name(id))?;
-    let (meaning, stand_in) = shadow.meaning();
     let to = (!shadow.displaced).then(|| id.clone());
-    Some(Move { from: shadow.former_ids.last()?.clone(), to, meanings: vec![meaning, stand_in] })
+    Some(Move { from: shadow.former_ids.last()?.clone(), to, meanings: shadow.meanings().digests().into() })
 }
 
 /// The rows that refer to any of these IDs, each with the ID that it refers to.
@@ -175,6 +174,5 @@ pub(super) fn parent_id(value: &Result<Value, String>) -> Option<NativeId> {
 }
 
 fn refers_to(child: &Shadow, field: &Field, parent: &Shadow) -> bool {
-    let (meaning, stand_in) = parent.meaning();
-    child.fields.get(&field.property).is_some_and(|known| [meaning, stand_in].contains(&known.agreed))
+    child.fields.get(&field.property).is_some_and(|known| parent.meanings().include(known))
 }

@@ -12,7 +12,7 @@ pub struct Circumstances {
     pub has_lapse: bool,
     /// It has been loaded from a dump.
     pub is_reloaded: bool,
-    /// SQLite's `REPLACE` logs no delete.
+    /// See [`crate::connector::IdHabits::logs_replace_as_insert`].
     pub logs_replace_as_insert: bool,
 }
 

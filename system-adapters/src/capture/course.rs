@@ -1,15 +1,48 @@
 //! Decides what to do with a row that exists, before any of its fields is compared. Pure.
 
-use super::fields::Birth;
+use crate::mapping::Table;
 use crate::state::{Mark, Shadow, Standing, TableState};
 
-/// How a row has come to be. `None` for one that the master knows already.
+/// How a row has come to be that the master has yet to hear of.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Birth {
+    /// A first scan found it.
+    Found,
+    /// The application inserted it.
+    Created,
+    /// The adapter inserted it.
+    Inserted,
+}
+
+/// `None` for a row that the master knows already.
 pub fn birth(shadow: Option<&Shadow>, mark: &Mark, known: &TableState) -> Option<Birth> {
     match shadow {
         Some(shadow) if shadow.inserted => Some(Birth::Inserted),
         Some(shadow) if shadow.standing != Standing::Local => None,
-        _ if known.first && mark.inserted.is_none() => Some(Birth::Found),
+        _ if known.is_first_scan && mark.inserted.is_none() => Some(Birth::Found),
         _ => Some(Birth::Created),
+    }
+}
+
+/// What a row's link is to be once the row has been compared.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Link {
+    /// Its table only subscribes, and no record has matched it.
+    None,
+    New,
+    /// It is back inside the map's `where`.
+    Reopened,
+    Kept,
+}
+
+impl Link {
+    pub fn of(table: &Table, birth: Option<Birth>, shadow: Option<&Shadow>) -> Self {
+        match birth {
+            _ if shadow.is_some_and(|shadow| shadow.standing == Standing::Left) => Self::Reopened,
+            Some(Birth::Found | Birth::Created) if !table.map.mode.publishes() => Self::None,
+            Some(_) => Self::New,
+            None => Self::Kept,
+        }
     }
 }
 
@@ -78,7 +111,7 @@ mod tests {
             ("a row that no record has matched", Some(&unmatched), &unlogged, false, Some(Birth::Created)),
             ("a linked row", Some(&linked), &logged, true, None),
         ] {
-            let known = TableState { first: is_first_scan, ..TableState::default() };
+            let known = TableState { is_first_scan, ..TableState::default() };
             assert_eq!(birth(shadow, mark, &known), expected, "{case}");
         }
     }

@@ -1,12 +1,12 @@
 //! Captures the rows that have a shadow and are gone.
 
-use super::{Occasion, children, returns, row};
+use super::{Occasion, children, direct, returns};
 use crate::Result;
 use crate::brake::{self, Sign, Verdict};
 use crate::mapping::Table;
 use crate::state::{Death, Former, Grave, Loss, Shadow, Standing};
 use crate::transaction::{Derived, Transaction, departed};
-use morhub_schemas::{Control, DELETED, NativeId, Request, Timestamp, claim_time, config};
+use morhub_schemas::{Control, DELETED, NativeId, Request, Timestamp, claim_time};
 
 /// Whether a row that is gone may be the one that a person is being asked about.
 fn is_claimed(tx: &mut Transaction, table: &Table, id: &NativeId) -> Result<bool> {
@@ -70,9 +70,7 @@ fn capture_delete(
         }
         Fate::PutBack => {
             tx.send(&about.with(Control::Unlink));
-            if table.map.capture == config::Capture::Staging {
-                row::notice_direct(tx, table, id, "deleted");
-            }
+            direct::notice_deleted(tx, table, id);
         }
         Fate::Delete => {
             let mut request = Request { deleted: true, time: Some(time), hops: occasion.hops(), ..about };

@@ -93,6 +93,6 @@ impl Capture {
 fn is_unchanged(tx: &Transaction, table: &Table, id: &NativeId, row: &Row) -> bool {
     let name = table.entry_name(id);
     tx.marks.get(&name).is_none()
-        && !tx.state.tables[&table.type_name].first
+        && !tx.state.tables[&table.type_name].is_first_scan
         && tx.shadows.get(&name).is_some_and(|shadow| shadow.mirrors(table, row))
 }

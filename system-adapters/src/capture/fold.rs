@@ -1,9 +1,10 @@
 //! Folds entries of the change log into marks.
 
-use super::{Occasion, children, identity, row};
+use super::children::{self, Move};
+use super::{Occasion, identity, row};
 use crate::Result;
 use crate::connector::{Change, Together};
-use crate::mapping::{Table, native_id};
+use crate::mapping::{Native, Table, native_id};
 use crate::state::{Mark, Owed};
 use crate::transaction::Transaction;
 use morhub_schemas::{NativeId, Timestamp};
@@ -18,6 +19,53 @@ pub(super) enum Portion {
     Last,
     /// They have come since then.
     Late,
+}
+
+/// A row's key before or after a change.
+#[derive(PartialEq)]
+enum Key {
+    /// There was no row before an insert, and is none after a delete.
+    NoRow,
+    /// Part of it is NULL, or it is too long for the state tables.
+    Unusable,
+    Id(NativeId),
+}
+
+impl Key {
+    fn id(&self) -> Option<&NativeId> {
+        match self {
+            Self::Id(id) => Some(id),
+            Self::NoRow | Self::Unusable => None,
+        }
+    }
+}
+
+/// An entry of the log about a table that is mapped.
+struct Entry<'a> {
+    table: &'a Table,
+    old: Key,
+    new: Key,
+    change: Change,
+}
+
+impl Entry<'_> {
+    /// The names of the IDs that it is about.
+    fn names(&self) -> impl Iterator<Item = String> {
+        self.old.id().into_iter().chain(self.new.id()).map(|id| self.table.entry_name(id))
+    }
+
+    /// The ID that has lost its row by it.
+    fn vacated(&self) -> Option<&NativeId> {
+        if self.old == self.new { None } else { self.old.id() }
+    }
+}
+
+/// The rows that have got other IDs, by their tables' ranks.
+#[derive(Default)]
+struct Moves {
+    by_application: BTreeMap<usize, Vec<Move>>,
+    /// The IDs that they have left.
+    by_morhub: BTreeMap<usize, Vec<NativeId>>,
 }
 
 pub(super) fn fold(
@@ -36,117 +84,143 @@ pub(super) fn fold(
         soft.skew = soft.skew.min(newest.since(soft.drained)).max(newest.since(tx.now));
     }
     let mut entries = Vec::new();
-    let mut keyless = BTreeSet::new();
     for change in changes {
         let Some(table) = tx.table(&change.type_name) else { continue };
-        let mut ids = [&change.old, &change.new].map(|key| key.as_deref().map(native_id));
-        for id in ids.iter_mut().flatten() {
-            if id.take_if(|id| !tx.fits_state_tables(table, id)).is_some() {
-                tx.state.scans_of(table).want();
-            }
-        }
-        let [old, new] = ids;
-        if old == Some(None) || new == Some(None) {
-            keyless.insert(table.rank);
-        }
-        if old.is_none() && new.is_none() {
-            tx.state.owe(table, Owed::Blocking);
-        }
-        if portion == Portion::Late && !change.own {
-            for id in [&old, &new].into_iter().flatten().flatten() {
-                tx.late.note_changed(table.entry_name(id));
-            }
-            if old != new
-                && let Some(Some(left)) = &old
-            {
-                tx.late.note_vacated(table.entry_name(left));
-            }
-        }
-        if old != new
-            && let Some(Some(left)) = &old
-        {
-            tx.state.of(table).unfiltered.remove(left);
-        }
-        entries.push((table, old.flatten(), new.flatten(), change));
+        let old = read_key(tx, table, change.old.as_deref());
+        let new = read_key(tx, table, change.new.as_deref());
+        entries.push(Entry { table, old, new, change });
     }
-    let names = |only_moves: bool| {
-        let entries =
-            entries.iter().filter(move |(_, old, new, _)| !only_moves || (old.is_some() && old != new));
-        entries.flat_map(|(table, old, new, _)| old.iter().chain(new).map(|id| table.entry_name(id)))
-    };
-    tx.marks.load(tx.db, names(false))?;
-    tx.shadows.load(tx.db, names(true))?;
-    let (mut moves, mut own_moves) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
-    for (table, old, new, Change { columns, time, together, new: new_key, own, .. }) in entries {
-        // SQLite's clock stands still for the length of a statement.
-        let commit = match together {
-            Some(Together::Statement(session, micros)) => micros ^ session,
-            Some(Together::Transaction(number)) => number,
-            None => time.0,
-        };
-        match (old, new) {
-            (Some(old), Some(new)) => {
-                if old != new {
-                    let leaving = first_to_leave(tx, table, old.clone(), together)?;
-                    make_room(tx, table, &new, time, together)?;
-                    fold_rekey(tx, occasion, table, &leaving, &new, time)?;
-                    if own && portion == Portion::Late {
-                        own_moves.entry(table.rank).or_default().push(old);
-                    } else {
-                        moves.entry(table.rank).or_default().extend(children::last_move(tx, table, &new));
-                    }
-                }
-                let is_vague = columns.trim_matches(Change::SEPARATOR).is_empty();
-                let columns =
-                    columns.split_terminator(Change::SEPARATOR).map(|column| (column.to_owned(), time));
-                tx.change_mark(table, &new, |mark| {
-                    mark.updated = Some(time);
-                    mark.commit = Some(commit);
-                    mark.is_vague |= is_vague;
-                    for (column, time) in columns {
-                        let earlier = mark.columns.insert(column, time);
-                        mark.overwritten = mark.overwritten.into_iter().chain(earlier).min();
-                    }
-                });
-            }
-            (None, Some(new)) => tx.change_mark(table, &new, |mark| {
-                // One transaction may well delete one customer and add another, which only a match key can tell.
-                let telling =
-                    matches!(together, Some(Together::Statement(..))) || table.declared.matches.is_empty();
-                mark.inserted = Some(time);
-                mark.rewritten = together.is_some() && mark.ended_in == together && telling;
-                mark.commit = Some(commit);
-                for changed in mark.columns.values_mut() {
-                    *changed = time.max(*changed);
-                }
-            }),
-            (Some(old), None) if new_key.is_some() => lose_key(tx, table, &old)?,
-            (Some(old), None) => {
-                let old = first_to_leave(tx, table, old, together)?;
-                let shadowed = tx.shadows.get(&table.entry_name(&old)).is_some();
-                let before = tx.marks.take(&table.entry_name(&old)).unwrap_or_default();
-                // If the row was only rewritten so far, it ends here.
-                let (ended, ended_in) = if before.ended.is_none() || before.rewritten {
-                    (time, together)
-                } else {
-                    (before.ended.unwrap_or(time), None)
-                };
-                if shadowed {
-                    tx.change_mark(table, &old, |mark| (mark.ended, mark.ended_in) = (Some(ended), ended_in));
-                }
-            }
-            (None, None) => {}
+    tx.marks.load(tx.db, entries.iter().flat_map(Entry::names))?;
+    tx.shadows
+        .load(tx.db, entries.iter().filter(|entry| entry.vacated().is_some()).flat_map(Entry::names))?;
+
+    let mut moves = Moves::default();
+    for entry in &entries {
+        if portion == Portion::Late && !entry.change.own {
+            note_late(tx, entry);
         }
+        fold_entry(tx, occasion, entry, portion, &mut moves)?;
     }
-    for (rank, moves) in moves {
+    for (rank, moves) in moves.by_application {
         children::question_children(tx, occasion, &tx.tables[rank], &moves)?;
     }
-    for (rank, left) in own_moves {
+    for (rank, left) in moves.by_morhub {
         children::resend_orphans(tx, &tx.tables[rank], &left)?;
     }
-    for table in keyless.into_iter().map(|rank| &tx.tables[rank]) {
+    let unusable = entries.iter().filter(|entry| entry.old == Key::Unusable || entry.new == Key::Unusable);
+    for rank in BTreeSet::from_iter(unusable.map(|entry| entry.table.rank)) {
+        let table = &tx.tables[rank];
         tx.state.of(table).keyless = tx.db.count_keyless(table)?;
     }
+    Ok(())
+}
+
+fn read_key(tx: &mut Transaction, table: &Table, key: Option<&[Native]>) -> Key {
+    let Some(key) = key else { return Key::NoRow };
+    let Some(id) = native_id(key) else { return Key::Unusable };
+    if tx.fits_state_tables(table, &id) {
+        return Key::Id(id);
+    }
+    // A scan counts such rows, for a problem.
+    tx.state.scans_of(table).want();
+    Key::Unusable
+}
+
+fn note_late(tx: &mut Transaction, entry: &Entry) {
+    for name in entry.names() {
+        tx.late.note_changed(name);
+    }
+    if let Some(id) = entry.vacated() {
+        tx.late.note_vacated(entry.table.entry_name(id));
+    }
+}
+
+fn fold_entry(
+    tx: &mut Transaction,
+    occasion: &Occasion,
+    entry: &Entry,
+    portion: Portion,
+    moves: &mut Moves,
+) -> Result<()> {
+    let Entry { table, change, .. } = entry;
+    if let Some(id) = entry.vacated() {
+        tx.state.of(table).unfiltered.remove(id);
+    }
+    match (&entry.old, &entry.new) {
+        (Key::Id(old), Key::Id(new)) => {
+            if old != new {
+                let leaving = first_to_leave(tx, table, old.clone(), change.together)?;
+                make_room(tx, table, new, change.time, change.together)?;
+                fold_rekey(tx, occasion, table, &leaving, new, change.time)?;
+                if change.own && portion == Portion::Late {
+                    moves.by_morhub.entry(table.rank).or_default().push(old.clone());
+                } else {
+                    let moved = children::last_move(tx, table, new);
+                    moves.by_application.entry(table.rank).or_default().extend(moved);
+                }
+            }
+            tx.change_mark(table, new, |mark| note_update(mark, change));
+        }
+        (Key::NoRow | Key::Unusable, Key::Id(new)) => {
+            tx.change_mark(table, new, |mark| note_insert(mark, table, change));
+        }
+        (Key::Id(old), Key::Unusable) => lose_key(tx, table, old)?,
+        (Key::Id(old), Key::NoRow) => fold_delete(tx, table, old, change)?,
+        // It says only that something has happened to the table, such as TRUNCATE.
+        (Key::NoRow, Key::NoRow) => tx.state.owe(table, Owed::Blocking),
+        (Key::NoRow | Key::Unusable, Key::NoRow | Key::Unusable) => {}
+    }
+    Ok(())
+}
+
+/// A number that tells the statement or transaction which made a change from others.
+fn commit_of(change: &Change) -> i64 {
+    match change.together {
+        Some(Together::Statement(session, micros)) => micros ^ session,
+        Some(Together::Transaction(number)) => number,
+        // SQLite's clock stands still for the length of a statement.
+        None => change.time.0,
+    }
+}
+
+fn note_update(mark: &mut Mark, change: &Change) {
+    mark.updated = Some(change.time);
+    mark.commit = Some(commit_of(change));
+    mark.is_vague |= change.columns.trim_matches(Change::SEPARATOR).is_empty();
+    for column in change.columns.split_terminator(Change::SEPARATOR) {
+        if let Some(earlier) = mark.columns.insert(column.to_owned(), change.time) {
+            mark.overwritten = Some(mark.overwritten.map_or(earlier, |first| first.min(earlier)));
+        }
+    }
+}
+
+fn note_insert(mark: &mut Mark, table: &Table, change: &Change) {
+    let is_with_delete = change.together.is_some() && mark.ended_in == change.together;
+    // One transaction may well delete one customer and add another, which only a match key can tell.
+    let is_one_statement = matches!(change.together, Some(Together::Statement(..)));
+    mark.rewritten = is_with_delete && (is_one_statement || table.declared.matches.is_empty());
+    mark.inserted = Some(change.time);
+    mark.commit = Some(commit_of(change));
+    for changed in mark.columns.values_mut() {
+        *changed = change.time.max(*changed);
+    }
+}
+
+fn fold_delete(tx: &mut Transaction, table: &Table, id: &NativeId, change: &Change) -> Result<()> {
+    let id = first_to_leave(tx, table, id.clone(), change.together)?;
+    let name = table.entry_name(&id);
+    let before = tx.marks.take(&name).unwrap_or_default();
+    if tx.shadows.get(&name).is_none() {
+        return Ok(());
+    }
+    tx.change_mark(table, &id, |mark| match before.ended {
+        // The shadow's row went earlier, and this is the delete of another that had taken its ID.
+        Some(ended) if !before.rewritten => mark.ended = Some(ended),
+        _ => {
+            mark.ended = Some(change.time);
+            mark.ended_in = change.together;
+        }
+    });
     Ok(())
 }
 

@@ -1,10 +1,12 @@
 //! Values that morhub may have written itself before its adapter's state was put back from a backup. See
 //! [`crate::state::Forgotten`].
 
-use super::fields::Birth;
+use super::compare::Reading;
+use super::course::Birth;
+use super::row::Subject;
 use crate::Result;
-use crate::mapping::{Field, Row, Table};
-use crate::state::{COUNT_AGAIN, FieldShadow, Mark, Shadow, Unaccounted};
+use crate::mapping::{Field, Table};
+use crate::state::{COUNT_AGAIN, FieldShadow, Shadow, Unaccounted};
 use crate::transaction::Transaction;
 use morhub_schemas::{Amount, Digest, NativeId, Problem, Value};
 
@@ -21,16 +23,14 @@ fn withhold(known: &mut FieldShadow, seen: Digest, value: &Value) {
 /// Tells whether there are any.
 pub(super) fn mark_unaccounted(
     tx: &mut Transaction,
-    table: &Table,
-    (id, row, values): (&NativeId, &Row, &[Result<Value, String>]),
+    Subject { table, id, row, mark, birth }: Subject,
+    readings: &[Reading],
     shadow: &mut Shadow,
-    birth: Option<Birth>,
-    mark: &Mark,
 ) -> bool {
     let Some(forgotten) = tx.state.of(table).forgotten else { return false };
     let mut has_any = false;
-    for (field, value) in table.fields.iter().zip(values).filter(|(field, _)| field.claims) {
-        let Ok(value) = value else { continue };
+    for (field, reading) in table.fields.iter().zip(readings).filter(|(field, _)| field.claims) {
+        let Ok(value) = &reading.value else { continue };
         let known = shadow.field(&field.property);
         let seen = field.seen(row);
         let is_new = match birth {

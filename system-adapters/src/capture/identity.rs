@@ -34,7 +34,7 @@ pub(super) fn identify(
         is_triggered: table.is_triggered(),
         has_lapse: known.lapse.is_some(),
         is_reloaded: known.is_reloaded(),
-        logs_replace_as_insert: tx.db.is_exclusive(),
+        logs_replace_as_insert: tx.db.id_habits().logs_replace_as_insert,
     };
     let mut replaced = Vec::new();
     let mut vanished = Vec::new();

@@ -1,5 +1,6 @@
 //! How like a shadow a row is, where no log entry says that they belong together. Pure.
 
+use super::compare::Reading;
 use crate::mapping::{Field, Native, Row, Table};
 use crate::state::{FieldShadow, Shadow};
 use morhub_schemas::{Digest, Kind, Value};
@@ -20,18 +21,18 @@ enum Keys {
 /// The fields are all but the first one in which match keys differ. One that is NULL in both tells nothing.
 pub struct Likeness<'t> {
     keys: Keys,
-    equal: Vec<Held<'t>>,
+    equal: Vec<Content<'t>>,
     different: usize,
     /// Those of the different ones that are flags or times, which change all day.
     volatile: usize,
     /// Those of the others that had a value.
-    replaced: Vec<Held<'t>>,
+    replaced: Vec<Content<'t>>,
 }
 
 /// A field, and what its columns held.
-struct Held<'t>(&'t Field, Digest);
+struct Content<'t>(&'t Field, Digest);
 
-impl Held<'_> {
+impl Content<'_> {
     fn is_in(&self, shadow: &Shadow) -> bool {
         shadow.fields.get(&self.0.property).is_some_and(|known| known.seen == self.1)
     }
@@ -48,18 +49,18 @@ fn comparable<'s>(table: &Table, field: &Field, shadow: &'s Shadow) -> Option<&'
 }
 
 /// Of two shadows, a row is more like the one from which this is smaller. Match keys count only by their references.
-/// `meanings` has what each field stands for, since a reference may have been renumbered together with its parent, or
+/// `readings` has what each field stands for, since a reference may have been renumbered together with its parent, or
 /// been left behind.
-pub fn distance(table: &Table, shadow: &Shadow, row: &Row, meanings: &[(Digest, Option<Digest>)]) -> usize {
+pub fn distance(table: &Table, shadow: &Shadow, row: &Row, readings: &[Reading]) -> usize {
     let mut distance = 0;
-    for (field, (meaning, stand_in)) in table.fields.iter().zip(meanings) {
+    for (field, reading) in table.fields.iter().zip(readings) {
         // The parents in a tree may be among the rows that are about to be moved.
         let counts = field.target().map_or(!table.is_in_match_key(field), |target| target != table.type_name);
         if !counts {
             continue;
         }
         let Some(known) = comparable(table, field, shadow) else { continue };
-        let means_same = known.agreed == *meaning || Some(known.agreed) == *stand_in;
+        let means_same = reading.is_as(known);
         distance += match (field.target().is_some(), means_same, known.seen == field.seen(row)) {
             (true, true, _) | (false, _, true) => 0,
             (true, false, true) => 1,
@@ -101,10 +102,10 @@ impl<'t> Likeness<'t> {
                 if matches!(field.declared.kind, Kind::Boolean | Kind::Date | Kind::Timestamp) {
                     volatile += 1;
                 } else if !known.is_blank() {
-                    replaced.push(Held(field, known.seen));
+                    replaced.push(Content(field, known.seen));
                 }
             } else if field.reads.iter().any(|at| row[*at] != Native::Null) {
-                equal.push(Held(field, known.seen));
+                equal.push(Content(field, known.seen));
             }
         }
         Self { keys, equal, different, volatile, replaced }
@@ -134,22 +135,24 @@ impl<'t> Likeness<'t> {
     /// Whether an edit of all its fields is unusual: there are many, and they are not only measurements.
     pub fn is_telling(&self) -> bool {
         let fields = self.equal.len() + self.different - self.volatile + usize::from(self.has_other_key());
-        let names_something = |held: &Held| held.is_text() || held.0.target().is_some();
+        let names_something = |content: &Content| content.is_text() || content.0.target().is_some();
         fields >= TELLING_FIELDS && (self.has_other_key() || self.replaced.iter().any(names_something))
     }
 
     /// Whether [`Self::lost_marks`] can be more than none.
     pub fn has_other_text(&self) -> bool {
-        self.replaced.iter().any(Held::is_text)
+        self.replaced.iter().any(Content::is_text)
     }
 
     /// How many of the values that set the row apart from `others` it has lost, if one of those is a text such as a name,
     /// and all that it has kept is common, such as a country or a status. A match key counts as one.
     pub fn lost_marks(&self, others: &[&Shadow]) -> usize {
-        let sharing =
-            |held: &[Held]| others.iter().filter(|other| held.iter().all(|one| one.is_in(other))).count();
-        let is_rare =
-            |held: &&Held| sharing(std::slice::from_ref(held)) as f64 <= COMMON * others.len() as f64;
+        let sharing = |content: &[Content]| {
+            others.iter().filter(|other| content.iter().all(|one| one.is_in(other))).count()
+        };
+        let is_rare = |content: &&Content| {
+            sharing(std::slice::from_ref(content)) as f64 <= COMMON * others.len() as f64
+        };
         let lost = Vec::from_iter(self.replaced.iter().filter(is_rare));
         let keeps_mark = coincidence(self.equal.len(), sharing(&self.equal), others.len()) < COMMON;
         if keeps_mark || !lost.iter().any(|held| held.is_text()) {

@@ -1,6 +1,6 @@
 //! The order in which marked rows are read.
 
-use super::parked;
+use super::set_aside;
 use crate::Result;
 use crate::connector::Which;
 use crate::mapping::Table;
@@ -36,7 +36,7 @@ pub(super) fn next_marks<'a>(
         marks.retain(|(_, name)| !tx.is_late(name));
         let Some((tag, name)) = marks.first().cloned() else { return Ok(None) };
         let Some(table) = tx.tables.iter().find(|table| table.id_in(&name).is_some()) else {
-            parked::park_marks(tx, marks.into_iter().map(|(_, name)| name))?;
+            set_aside::keep_marks(tx, marks.into_iter().map(|(_, name)| name))?;
             continue;
         };
         let alike = marks

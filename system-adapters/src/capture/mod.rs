@@ -5,28 +5,27 @@
 //! differs is an edit.
 
 mod children;
+mod compare;
 mod continuity;
 mod course;
 mod deletes;
+mod direct;
 mod examine;
-mod fields;
 mod fold;
 mod foreign_log;
 mod forgotten;
-mod groups;
 mod identity;
 mod likeness;
-mod losses;
 mod marks;
 mod moved_rows;
 mod occasion;
 mod parents;
-mod parked;
 mod release;
 mod returns;
 mod review;
 mod row;
 mod scan;
+mod set_aside;
 mod staging;
 mod steady;
 mod strangers;
@@ -46,6 +45,7 @@ pub use strangers::decide_identity;
 
 use crate::brake::{self, Urgency};
 use crate::connector::Changes;
+use crate::mapping::Medium;
 use crate::state::Mark;
 use crate::transaction::Transaction;
 use crate::{Error, Result};
@@ -100,7 +100,7 @@ impl Capture {
     /// in answer. `hops` is that of the values that were written.
     pub fn capture_answers(&mut self, tx: &mut Transaction, hops: u8) -> Result<()> {
         // A file is written anew as its next scan begins.
-        for table in tx.tables.iter().filter(|table| table.is_file) {
+        for table in tx.tables.iter().filter(|table| table.medium == Medium::Export) {
             tx.state.scans_of(table).want();
         }
         tx.note_write();
@@ -130,7 +130,7 @@ impl Capture {
 
     /// Folds the oldest entries of the log into marks, and tells whether those were all.
     fn fold_next(&mut self, tx: &mut Transaction) -> Result<bool> {
-        let Changes { mut list, is_drained } = match parked::take_parked(tx)? {
+        let Changes { mut list, is_drained } = match set_aside::take_back(tx)? {
             Some(list) => Changes { list, is_drained: false },
             None => take_changes(tx)?,
         };
@@ -173,7 +173,7 @@ fn take_changes(tx: &mut Transaction) -> Result<Changes> {
     let limit = tx.small_item_limit() * FOLD_FACTOR;
     let Some(log) = tx.db.change_log() else { return Ok(Changes { list: Vec::new(), is_drained: true }) };
     let changes = log.take_changes(limit)?;
-    Ok(Changes { list: parked::park_changes(tx, changes.list)?, ..changes })
+    Ok(Changes { list: set_aside::keep_changes(tx, changes.list)?, ..changes })
 }
 
 impl CaughtUp<'_> {

@@ -110,16 +110,16 @@ fn is_plausible(
     {
         return false;
     }
-    let meanings = parents::meanings(tx, table, seeker.values);
-    let to_former = distance(table, shadow, seeker.row, &meanings);
+    let readings = parents::readings(tx, table, seeker.values.to_vec());
+    let to_former = distance(table, shadow, seeker.row, &readings);
     let has_lost_row = occupant.is_none_or(|row| {
         let values = table.read(row);
         !shadow.shares_key(&table.match_keys(&values))
             && may_have_left(tx, table, former_id, seeker.id)
-            && to_former <= distance(table, shadow, row, &parents::meanings(tx, table, &values))
+            && to_former <= distance(table, shadow, row, &parents::readings(tx, table, values))
     });
     let own = tx.shadows.get(&table.entry_name(seeker.id));
-    has_lost_row && own.is_none_or(|own| to_former <= distance(table, own, seeker.row, &meanings))
+    has_lost_row && own.is_none_or(|own| to_former <= distance(table, own, seeker.row, &readings))
 }
 
 /// Returns the shadows to move, each with its row's ID. A few rows are moved only where nothing else explains them:

@@ -28,6 +28,10 @@ impl Occasion {
         }
     }
 
+    pub fn is_answer(&self) -> bool {
+        matches!(self, Self::Answer { .. })
+    }
+
     pub fn is_looping(&self) -> bool {
         self.hops() > MAX_HOPS
     }
@@ -35,8 +39,7 @@ impl Occasion {
     /// Whether the application's own writes to the table count. The answers of its triggers to morhub's writes do, even
     /// under staging.
     pub fn may_claim(&self, table: &Table) -> bool {
-        let is_answer = matches!(self, Self::Answer { .. });
-        table.map.mode.publishes() && (table.map.capture != config::Capture::Staging || is_answer)
+        table.map.mode.publishes() && (table.map.capture != config::Capture::Staging || self.is_answer())
     }
 
     /// What is to become of a loss that is found now.

@@ -2,12 +2,14 @@
 //! whichever row has that ID by the time the master hears of one.
 
 use super::children::parent_id;
+use super::compare::{Reading, Referent};
 use super::identity::{self, Present};
 use super::{Access, Capture};
 use crate::Result;
 use crate::mapping::{Row, Table};
+use crate::state::Shadow;
 use crate::transaction::Transaction;
-use morhub_schemas::{Digest, NativeId, RecordId, Value};
+use morhub_schemas::{Digest, NativeId, Value};
 use std::collections::{BTreeSet, HashMap};
 
 /// Keeps a long chain of new rows out of one transaction. A reference beyond it waits in the master.
@@ -15,16 +17,6 @@ const MAX_GENERATIONS: usize = 32;
 
 /// A row, one of its fields, and the name of a parent that had no shadow when the row was read.
 pub(super) type Early<'r> = (&'r NativeId, usize, String);
-
-/// What a field refers to.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Referent {
-    Nothing,
-    /// A row, with its record if that is known.
-    Row(Option<RecordId>),
-    /// A row that may be another than the master takes it for.
-    InQuestion,
-}
 
 /// For each field that is a reference to something, the name of that row's shadow.
 fn parent_names<'v>(
@@ -75,7 +67,7 @@ pub(super) fn examine_parents(
     let names = present.iter().flat_map(|(.., values)| parent_names(tables, table, values).flatten());
     tx.shadows.load(tx.db, BTreeSet::from_iter(names))?;
     for parent in tables[..table.rank].iter().filter(|parent| table.refers_to(parent)) {
-        if tx.state.tables[&parent.type_name].first || may_have_changed_unseen(tx, parent) {
+        if tx.state.tables[&parent.type_name].is_first_scan || may_have_changed_unseen(tx, parent) {
             let unsure = unsure_parents(tx, table, present, parent)?;
             if !unsure.is_empty() {
                 capture.examine(tx, parent, &unsure)?;
@@ -88,7 +80,7 @@ pub(super) fn examine_parents(
 /// Whether an ID in the table may mean another row than its shadow says, with nothing in the log.
 pub fn may_have_changed_unseen(tx: &Transaction, table: &Table) -> bool {
     let known = &tx.state.tables[&table.type_name];
-    !table.is_triggered() || (known.owed.is_some() && !known.first)
+    !table.is_triggered() || (known.owed.is_some() && !known.is_first_scan)
 }
 
 /// The rows of `parent` that these refer to, and that have no shadow or, where the child has changed, may no
@@ -128,20 +120,35 @@ pub(super) fn early_references<'r>(
     references
 }
 
-/// For each field, what is known of the row that it refers to.
-pub(super) fn referents(tx: &Transaction, table: &Table, values: &[Result<Value, String>]) -> Vec<Referent> {
-    let referent = |name: Option<String>| match name.and_then(|name| tx.shadows.get(&name)) {
-        Some(shadow) if shadow.is_in_question() => Referent::InQuestion,
-        Some(shadow) => Referent::Row(shadow.record),
-        None => Referent::Nothing,
-    };
-    parent_names(tx.tables, table, values).map(referent).collect()
+/// What each of a row's values stands for. The shadows of its parents are loaded.
+pub(super) fn readings(tx: &Transaction, table: &Table, values: Vec<Result<Value, String>>) -> Vec<Reading> {
+    let parent_names = Vec::from_iter(parent_names(tx.tables, table, &values));
+    let mut readings = Vec::with_capacity(values.len());
+    for (value, parent_name) in values.into_iter().zip(parent_names) {
+        let parent = parent_name.as_ref().and_then(|name| tx.shadows.get(name));
+        let meanings = parent.map(Shadow::meanings);
+        let meaning = match (&meanings, &parent_name, &value) {
+            (Some(meanings), ..) => meanings.current(),
+            // The name serves until `name_parents` knows better.
+            (None, Some(name), _) => Digest::of(name),
+            (None, None, Ok(value)) => Digest::of(value),
+            (None, None, Err(_)) => Digest::default(),
+        };
+        let referent = match parent {
+            Some(parent) if parent.is_in_question() => Referent::InQuestion,
+            Some(parent) => Referent::Row(parent.record),
+            None => Referent::Nothing,
+        };
+        readings.push(Reading { value, meaning, referent, parent: meanings });
+    }
+    readings
 }
 
 /// Notes what references stand for whose parents were captured together with them.
 pub(super) fn name_parents(tx: &mut Transaction, table: &Table, early: Vec<Early>) {
     for (id, field, name) in early {
-        let (meaning, _) = meaning_of_parent(tx, &name);
+        let Some(parent) = tx.shadows.get(&name) else { continue };
+        let meaning = parent.meanings().current();
         if let Some(shadow) = tx.shadows.get_mut(&table.entry_name(id)) {
             let known = shadow.field(&table.fields[field].property);
             if known.agreed == Digest::of(&name) {
@@ -149,47 +156,4 @@ pub(super) fn name_parents(tx: &mut Transaction, table: &Table, early: Vec<Early
             }
         }
     }
-}
-
-/// A reference that has followed its row to another key has not been edited, although a merge has given that row another record.
-pub(super) fn follow_merges(
-    tx: &mut Transaction,
-    table: &Table,
-    id: &NativeId,
-    values: &[Result<Value, String>],
-) {
-    for (field, parent_name) in table.fields.iter().zip(parent_names(tx.tables, table, values)) {
-        let Some(parent) = parent_name.and_then(|name| tx.shadows.get(&name)) else { continue };
-        let Some(former_record) = parent.former_record else { continue };
-        let name = table.entry_name(id);
-        let Some(known) = tx.shadows.get(&name).and_then(|child| child.fields.get(&field.property)) else {
-            continue;
-        };
-        let has_followed_key = known.points_at.as_ref().is_some_and(|old| parent.former_ids.contains(old));
-        if has_followed_key && known.agreed == Digest::of(&former_record) {
-            let (meaning, _) = parent.meaning();
-            if let Some(child) = tx.shadows.get_mut(&name) {
-                child.field(&field.property).agreed = meaning;
-            }
-        }
-    }
-}
-
-/// The digest of each field's canonical value, and the stand-in of a parent.
-pub(super) fn meanings(
-    tx: &Transaction,
-    table: &Table,
-    values: &[Result<Value, String>],
-) -> Vec<(Digest, Option<Digest>)> {
-    let meaning = |(parent, value): (Option<String>, &Result<Value, String>)| match parent {
-        Some(name) => meaning_of_parent(tx, &name),
-        None => (value.as_ref().map(Digest::of).unwrap_or_default(), None),
-    };
-    parent_names(tx.tables, table, values).zip(values).map(meaning).collect()
-}
-
-fn meaning_of_parent(tx: &Transaction, name: &str) -> (Digest, Option<Digest>) {
-    let Some(shadow) = tx.shadows.get(name) else { return (Digest::of(&name), None) };
-    let (meaning, stand_in) = shadow.meaning();
-    (meaning, Some(stand_in))
 }

@@ -2,12 +2,12 @@
 //! back. Each may be an edit, or part of a rollback.
 
 use super::Occasion;
-use super::fields::Birth;
+use super::course::Birth;
 use super::identity::Present;
 use crate::Result;
 use crate::brake::{self, Verdict};
 use crate::mapping::{Row, Table};
-use crate::state::{Death, Grave, Loss, Owed, Shadow, Standing, Undone};
+use crate::state::{Death, Grave, Loss, Owed, Shadow, Standing, TableState, Undone};
 use crate::transaction::{Derived, Transaction};
 use morhub_schemas::{Digest, NativeId, Value};
 use morhub_xref::MatchKey;
@@ -91,7 +91,7 @@ pub(super) fn look_for_returns(
     }
     // A row that the application inserts by itself is meant.
     let known = tx.state.of(table);
-    new.retain(|(_, is_logged)| if *is_logged { known.has_rewritten_rows() } else { !known.first });
+    new.retain(|(_, is_logged)| if *is_logged { known.has_rewritten_rows() } else { !known.is_first_scan });
     let names =
         Vec::from_iter(new.iter().map(|((id, row, values), _)| grave_name_of_row(table, id, row, values)));
     tx.graves.load(tx.db, names.iter().cloned())?;
@@ -114,14 +114,14 @@ pub(super) fn keep_waiting(tx: &mut Transaction, table: &Table, id: &NativeId, g
 /// How such a row counts; `None` while it must wait. What came with a dump is not new, and must not bring its record
 /// back. An erased person who is there again under the very same ID is asked about in any case.
 pub(super) fn rebirth(
-    tx: &mut Transaction,
     occasion: &Occasion,
     table: &Table,
+    known: &TableState,
     was_erased: bool,
 ) -> Option<Birth> {
     if occasion.verdict(table, &Loss::Returned) == Verdict::Wait {
         return None;
     }
-    let has_gone_back = table.map.brake.is_some_and(|brake| tx.state.of(table).has_gone_back(brake));
+    let has_gone_back = table.map.brake.is_some_and(|brake| known.has_gone_back(brake));
     Some(if has_gone_back || was_erased { Birth::Found } else { Birth::Created })
 }

@@ -1,34 +1,33 @@
 //! Captures one row that exists: where it stands with the hub, and then what its fields say.
 
-use super::course::{self, Course, Facts};
-use super::fields::{Birth, LOOP, Reading, Sighting, moved};
+use super::compare::{self, Findings, LOOP, MatchKeys, Reading, Referent, RowTimestamp, Sighting};
+use super::course::{self, Birth, Course, Facts, Link};
 use super::identity::Present;
-use super::parents::{self, Referent};
-use super::{Occasion, forgotten, returns};
+use super::{Occasion, direct, forgotten, parents, returns};
+use crate::Result;
 use crate::brake::{self, Sign};
+use crate::mapping::fidelity::Outcome;
 use crate::mapping::{Row, Table};
 use crate::state::{Loss, Mark, Shadow, Standing};
-use crate::transaction::{Transaction, saved};
-use crate::{Result, guarded_delete};
-use morhub_schemas::{
-    Amount, Control, Digest, NativeId, Problem, ProblemKind, RecordId, Request, Value, claim_time, config,
-    excerpt,
-};
+use crate::transaction::Transaction;
+use morhub_schemas::{Control, NativeId, Problem, ProblemKind, RecordId, Request, Value};
+use morhub_xref::MatchKey;
 
 /// A row that has been read back, with the properties that do not show exactly what was written.
 pub struct Inexact {
     pub id: NativeId,
     pub row: Row,
-    pub properties: Vec<String>,
+    pub properties: Vec<(String, Outcome)>,
 }
 
-/// A row as it was read.
-struct Sight<'s> {
-    row: &'s Row,
-    values: Vec<Result<Value, String>>,
-    meanings: Vec<(Digest, Option<Digest>)>,
-    referents: Vec<Referent>,
-    mark: &'s Mark,
+/// The row that is being captured.
+#[derive(Clone, Copy)]
+pub(super) struct Subject<'s> {
+    pub table: &'s Table,
+    pub id: &'s NativeId,
+    pub row: &'s Row,
+    pub mark: &'s Mark,
+    pub birth: Option<Birth>,
 }
 
 pub(super) fn capture_row(
@@ -38,31 +37,33 @@ pub(super) fn capture_row(
     (id, row, values): Present,
     mark: &Mark,
 ) -> Result<Option<Inexact>> {
-    // A row may be its own parent, so this comes before its shadow is taken.
-    parents::follow_merges(tx, table, id, &values);
-    let meanings = parents::meanings(tx, table, &values);
-    let referents = parents::referents(tx, table, &values);
-    let sight = Sight { meanings, referents, row, values, mark };
-    let (found, derived) = tx.take_shadow(table, id);
-    let birth = if let Some(Shadow { standing: Standing::Returned { was_erased, .. }, .. }) = &found {
-        let Some(birth) = returns::rebirth(tx, occasion, table, *was_erased) else {
-            tx.store_shadow(table, id, derived, found);
-            return Ok(None);
-        };
-        Some(birth)
-    } else {
-        course::birth(found.as_ref(), mark, tx.state.of(table))
+    let found = tx.shadows.get(&table.entry_name(id));
+    let has_shadow = found.is_some();
+    let known = &tx.state.tables[&table.type_name];
+    let birth = match found.map(|shadow| shadow.standing) {
+        Some(Standing::Returned { was_erased, .. }) => {
+            let Some(birth) = returns::rebirth(occasion, table, known, was_erased) else { return Ok(None) };
+            Some(birth)
+        }
+        _ => course::birth(found, mark, known),
     };
+    let subject = Subject { table, id, row, mark, birth };
+    let link = Link::of(table, birth, found);
+    let keys = match_keys(table, link, &values);
+    // A row may be its own parent, so this comes before its shadow is taken.
+    let readings = parents::readings(tx, table, values);
     let facts = Facts {
         birth,
-        has_shadow: found.is_some(),
+        has_shadow,
         meets_where: table.includes(row),
         is_soft_deleted: table.is_soft_deleted(row),
-        has_parent_in_question: sight.referents.contains(&Referent::InQuestion),
+        has_parent_in_question: readings.iter().any(|reading| reading.referent == Referent::InQuestion),
         is_looping: occasion.is_looping(),
         must_be_staged: table.map.mode.publishes() && !occasion.may_claim(table),
     };
-    let mut shadow = found.unwrap_or_default();
+
+    let (shadow, derived) = tx.take_shadow(table, id);
+    let mut shadow = shadow.unwrap_or_default();
     let mut inexact = None;
     let shadow = match facts.course() {
         Course::Ignore => None,
@@ -74,15 +75,17 @@ pub(super) fn capture_row(
             None
         }
         Course::UndoInsert => {
-            undo_insert(tx, table, id, row)?;
+            direct::undo_insert(tx, table, id, row)?;
             None
         }
         Course::Leave => {
-            count_last_changes(tx, occasion, table, id, &sight, &mut shadow);
+            if shadow.is_open() && occasion.may_claim(table) {
+                send_last_changes(tx, subject, &readings, &mut shadow);
+            }
             Some(leave(tx, table, id, shadow))
         }
         Course::Compare => {
-            inexact = compare_row(tx, occasion, table, id, sight, &mut shadow, birth);
+            inexact = compare_row(tx, occasion, subject, link, keys, readings, &mut shadow);
             Some(shadow)
         }
     };
@@ -90,37 +93,28 @@ pub(super) fn capture_row(
     Ok(inexact)
 }
 
-/// A sale counts even if the row leaves with it.
-fn count_last_changes(
-    tx: &mut Transaction,
-    occasion: &Occasion,
-    table: &Table,
-    id: &NativeId,
-    sight: &Sight,
-    shadow: &mut Shadow,
-) {
-    if !shadow.is_open() || !occasion.may_claim(table) {
-        return;
-    }
-    let mut request = Request::about(&table.type_name, id);
-    for (field, value) in table.fields.iter().zip(&sight.values) {
-        let Some(known) = shadow.fields.get_mut(&field.property) else { continue };
-        if !field.claims || !field.declared.sum || known.mapping != field.fingerprint || known.written {
-            continue;
-        }
-        let Some(after) = value.as_ref().ok().and_then(Amount::of) else { continue };
-        let Some(counter) = &mut known.counter else { continue };
-        if let Some(before) = counter.shown.replace(after.clone()).filter(|before| *before != after) {
-            known.time = claim_time(sight.mark.updated, known.time, tx.now);
-            counter.add(&(after - &before), known.time);
-            request.tallies.insert(field.property.clone(), counter.told(tx.world));
-        }
-    }
-    if !request.tallies.is_empty() {
+fn match_keys(table: &Table, link: Link, values: &[Result<Value, String>]) -> Vec<MatchKey> {
+    if link == Link::None { table.local_keys(values) } else { table.match_keys(values) }
+}
+
+fn send_last_changes(tx: &mut Transaction, subject: Subject, readings: &[Reading], shadow: &mut Shadow) {
+    let Subject { table, id, mark, .. } = subject;
+    let counted = compare::count_last_changes(table, readings, mark, shadow, tx.now);
+    if !counted.is_empty() {
+        let mut request = Request::about(&table.type_name, id);
+        add_tallies(tx, &mut request, shadow, &counted);
         tx.send(&request);
     }
 }
 
+fn add_tallies(tx: &mut Transaction, request: &mut Request, shadow: &mut Shadow, counted: &[&str]) {
+    for property in counted {
+        let tally = shadow.field(property).counter.get_or_insert_default().told(tx.world);
+        request.tallies.insert((*property).to_owned(), tally);
+    }
+}
+
+/// Closes the link of a row that no longer meets the map's `where`.
 pub(super) fn leave(tx: &mut Transaction, table: &Table, id: &NativeId, mut shadow: Shadow) -> Shadow {
     if shadow.standing != Standing::Left {
         tx.send(&Request::about(&table.type_name, id).with(Control::Leave));
@@ -132,99 +126,86 @@ pub(super) fn leave(tx: &mut Transaction, table: &Table, id: &NativeId, mut shad
     shadow
 }
 
+/// Brings the shadow up to date, and tells the brake and the master what has changed.
 fn compare_row(
     tx: &mut Transaction,
     occasion: &Occasion,
-    table: &Table,
-    id: &NativeId,
-    Sight { row, values, meanings, referents, mark }: Sight,
+    subject: Subject,
+    link: Link,
+    keys: Vec<MatchKey>,
+    readings: Vec<Reading>,
     shadow: &mut Shadow,
-    birth: Option<Birth>,
 ) -> Option<Inexact> {
-    let before = shadow.standing;
-    let held_back = !shadow.is_open() || shadow.has_losses();
-    let is_local = !table.map.mode.publishes() && matches!(birth, Some(Birth::Found | Birth::Created));
-    let keys = if is_local { table.local_keys(&values) } else { table.match_keys(&values) };
-    if birth == Some(Birth::Created) && !is_local {
-        tx.outbox.insert_fences.extend(keys.iter().map(|key| key.0.clone()));
-    }
-    if matches!(birth, Some(Birth::Created | Birth::Inserted)) && !is_local {
-        brake::note_newcomer(tx, table);
-    }
-    let mut former_keys = std::mem::replace(&mut shadow.keys, keys);
-    if !shadow.former_keys.is_empty() {
-        former_keys = std::mem::take(&mut shadow.former_keys);
-    }
-    let is_rekeyed = former_keys.iter().any(|key| !shadow.keys.contains(key));
-    shadow.inserted = false;
-    shadow.is_unwatched = false;
-    shadow.unseen_since = None;
-    shadow.question = None;
-    shadow.claimant = None;
-    shadow.standing = if is_local { Standing::Local } else { Standing::Linked };
+    let Subject { table, id, row, mark, birth } = subject;
+    let was_held_back = !shadow.is_open() || shadow.has_losses();
+    let lost_keys = shadow.replace_keys(keys);
+    shadow.note_found(if link == Link::None { Standing::Local } else { Standing::Linked });
     shadow.follow_renamed_properties(table, row);
-    for (field, (meaning, stand_in)) in table.fields.iter().zip(&meanings) {
-        let known = shadow.field(&field.property);
-        if *stand_in == Some(known.agreed) {
-            known.agreed = *meaning;
-        }
+    if link == Link::New {
+        note_new_row(tx, subject, shadow);
+    }
+    let has_unaccounted = forgotten::mark_unaccounted(tx, subject, &readings, shadow);
+
+    // A key that morhub has just written itself is no loss.
+    let is_own_write = occasion.is_answer() && !was_held_back;
+    let match_keys = if lost_keys.is_some() && !is_own_write { MatchKeys::Replaced } else { MatchKeys::Kept };
+    let timestamp = RowTimestamp::follow(table, row, shadow);
+    let sighting =
+        Sighting { table, row, mark, birth, timestamp, match_keys, occasion, state: &tx.state, now: tx.now };
+    let mut findings = sighting.compare(shadow, readings);
+
+    if shadow.has_losses() {
+        shadow.former_keys = lost_keys.unwrap_or_default();
+    }
+    tell_brake(tx, subject, shadow, timestamp, &findings);
+    // What the feed brought while the row was held back has not been applied.
+    let has_missed_feed = was_held_back && !shadow.has_losses();
+    let needs_record = has_missed_feed || has_unaccounted || !findings.overruled.is_empty();
+    let mut request = request_for(occasion, subject, &mut findings);
+    add_tallies(tx, &mut request, shadow, &findings.counted);
+    match link {
+        Link::Reopened => request.control = Some(Control::Return),
+        Link::Kept if needs_record => request.control = Some(Control::Resend),
+        Link::None | Link::New | Link::Kept => {}
+    }
+    send(tx, request, link, shadow);
+    direct::notice_overruled(tx, subject, &findings.overruled);
+
+    if findings.inexact.is_empty() {
+        return None;
+    }
+    let properties = findings.inexact.iter().map(|(property, outcome)| ((*property).to_owned(), *outcome));
+    Some(Inexact { id: id.clone(), row: row.clone(), properties: properties.collect() })
+}
+
+/// For a row that the master is about to hear of for the first time.
+fn note_new_row(tx: &mut Transaction, subject: Subject, shadow: &mut Shadow) {
+    if subject.birth == Some(Birth::Created) {
+        tx.outbox.insert_fences.extend(shadow.keys.iter().map(|key| key.0.clone()));
+    }
+    if subject.birth != Some(Birth::Found) {
+        brake::note_newcomer(tx, subject.table);
     }
     // The master need not answer with the record of a row that can match none.
-    if !is_local && shadow.record.is_none() && birth.is_some() && shadow.keys.is_empty() {
+    if shadow.record.is_none() && shadow.keys.is_empty() {
         shadow.record = Some(RecordId::new(tx.world));
     }
-    let has_unaccounted = forgotten::mark_unaccounted(tx, table, (id, row, &values), shadow, birth, mark);
-    let modified = moved(table, table.modified, row, &mut shadow.modified_digest);
-    let is_backdated = modified.is_some_and(|time| time < std::mem::replace(&mut shadow.modified_time, time));
-    let has_put_off_edits = shadow.fields.values().any(|known| known.put_off.is_some());
-    let withdrawn = if has_put_off_edits { tx.state.undone.clone() } else { Vec::new() };
-    let sighting = Sighting {
-        table,
-        row,
-        mark,
-        birth,
-        modified,
-        as_of: tx.state.tables[&table.type_name].as_of,
-        floor: tx.state.floor,
-        now: tx.now,
-        looping: occasion.is_looping() && birth.is_none(),
-        may_claim: occasion.may_claim(table),
-        is_answer: occasion.hops() > 0,
-        looked: tx.state.soft.scans[&table.type_name].looked,
-        is_rekeyed: is_rekeyed && (occasion.hops() == 0 || held_back),
-        is_reloaded: tx.state.tables[&table.type_name].is_reloaded(),
-        is_suspected: is_backdated || tx.state.tables[&table.type_name].is_suspected(),
-        undone: &withdrawn,
-        verdict: &|loss| occasion.verdict(table, loss),
-    };
-    let readings = values.into_iter().zip(meanings).zip(referents);
-    let readings = readings.map(|((value, (meaning, _)), referent)| Reading { value, meaning, referent });
-    let findings = sighting.compare(shadow, readings.collect());
-    let joins = !is_local && (birth.is_some() || before == Standing::Left);
+}
+
+/// Takes the claims out of the findings.
+fn request_for(occasion: &Occasion, subject: Subject, findings: &mut Findings) -> Request {
+    let Subject { table, id, mark, birth, .. } = subject;
     let mut request = Request {
-        hops: if findings.has_put_off_edits { 0 } else { occasion.hops() },
+        hops: if findings.put_off.is_empty() { occasion.hops() } else { 0 },
         found: birth == Some(Birth::Found),
         overwritten: mark.overwritten,
-        record: if joins { shadow.record } else { None },
         ..Request::about(&table.type_name, id)
     };
+    for (property, value, dating) in findings.claims.drain(..) {
+        request.claim(property, value, dating);
+    }
     for (property, since) in &findings.undated {
         request.unseen_since.insert((*property).to_owned(), *since);
-    }
-    if is_rekeyed && shadow.has_losses() {
-        shadow.former_keys = former_keys;
-    }
-    for loss in findings.renewed.iter().filter(|loss| shadow.time_of(loss).is_some()) {
-        tx.renumber_loss(table, id, loss);
-    }
-    let evidence = findings.evidence;
-    let undone = findings.undone;
-    let refilled = Vec::from_iter(findings.refilled.iter().map(|property| (*property).to_owned()));
-    let inexact = Vec::from_iter(findings.inexact.iter().map(|property| (*property).to_owned()));
-    let counted = Vec::from_iter(findings.counted.iter().map(|property| (*property).to_owned()));
-    let overruled = Vec::from_iter(findings.overruled.iter().map(|property| (*property).to_owned()));
-    for (property, value, dating) in findings.claims {
-        request.claim(property, value, dating);
     }
     if request.found {
         for field in &table.fields {
@@ -233,103 +214,63 @@ fn compare_row(
             }
         }
     }
-    tell_brake(tx, table, mark, evidence, &refilled);
+    request
+}
+
+/// Puts a request into the outbox unless it has nothing to say, and notes its number in the shadow.
+fn send(tx: &mut Transaction, mut request: Request, link: Link, shadow: &mut Shadow) {
+    let opens_link = matches!(link, Link::New | Link::Reopened);
+    if opens_link {
+        request.record = shadow.record;
+    } else if request.control.is_none() && request.changes.is_empty() && request.tallies.is_empty() {
+        return;
+    }
+    let sequence = tx.send(&request);
+    for property in request.changes.keys().chain(request.tallies.keys()) {
+        shadow.field(property).pending = sequence;
+    }
+    if opens_link {
+        shadow.born = sequence;
+        shadow.first = sequence;
+    }
+}
+
+fn tell_brake(
+    tx: &mut Transaction,
+    Subject { table, id, mark, .. }: Subject,
+    shadow: &Shadow,
+    timestamp: RowTimestamp,
+    findings: &Findings,
+) {
+    for loss in findings.renewed.iter().filter(|loss| shadow.time_of(loss).is_some()) {
+        tx.renumber_loss(table, id, loss);
+    }
+    for (loss, sign) in strongest_signs(&findings.evidence) {
+        // A table is filled again by many statements, but after one that emptied it.
+        let is_refill = *loss == Loss::Reverted && !mark.is_replace(tx.db.id_habits());
+        brake::note_evidence(tx, table, loss, if is_refill { None } else { mark.commit }, sign);
+    }
+    for property in &findings.refilled {
+        brake::note_refill(tx, table, property);
+    }
     if shadow.time_of(&Loss::Reverted).is_some() {
-        if let Some(undone) = undone {
+        if let Some(undone) = findings.undone {
             brake::note_undone(tx, table, undone);
         }
-        if is_backdated {
+        if matches!(timestamp, RowTimestamp::WentBack(_)) {
             brake::note_backdated(tx, table);
         }
-    }
-    for property in counted {
-        let tally = shadow.field(&property).counter.get_or_insert_default().told(tx.world);
-        request.tallies.insert(property, tally);
-    }
-    // What the feed brought while the row was held back has not been applied.
-    let needs_feed =
-        !is_local && (has_unaccounted || !overruled.is_empty() || (held_back && !shadow.has_losses()));
-    request.control = if before == Standing::Left {
-        Some(Control::Return)
-    } else {
-        (needs_feed && !joins).then_some(Control::Resend)
-    };
-    if joins || needs_feed || !request.changes.is_empty() || !request.tallies.is_empty() {
-        let sequence = tx.send(&request);
-        for property in request.changes.keys().chain(request.tallies.keys()) {
-            shadow.field(property).pending = sequence;
-        }
-        if joins {
-            shadow.born = sequence;
-            shadow.first = sequence;
-        }
-    }
-    if !overruled.is_empty() && table.map.capture == config::Capture::Staging {
-        let written = table
-            .fields
-            .iter()
-            .filter(|field| overruled.contains(&field.property))
-            .flat_map(|field| &field.reads);
-        let written =
-            written.map(|at| format!("{} = {}", table.columns[*at].name, excerpt(&row[*at].to_value())));
-        notice_direct(tx, table, id, &format!("changed ({})", Vec::from_iter(written).join(", ")));
-    }
-    if inexact.is_empty() {
-        None
-    } else {
-        Some(Inexact { id: id.clone(), row: row.clone(), properties: inexact })
     }
 }
 
 /// A row counts once for each kind of loss, with the strongest sign among its fields.
-fn tell_brake(
-    tx: &mut Transaction,
-    table: &Table,
-    mark: &Mark,
-    mut evidence: Vec<(Loss, Sign)>,
-    refilled: &[String],
-) {
-    evidence.sort_by_key(|(_, sign)| std::cmp::Reverse(*sign));
-    for (at, (loss, sign)) in evidence.iter().enumerate() {
-        if evidence[..at].iter().all(|(other, _)| other != loss) {
-            // A table is filled again by many statements, but after one that emptied it.
-            let commit = if *loss == Loss::Reverted && !mark.is_replace(tx.db.is_exclusive()) {
-                None
-            } else {
-                mark.commit
-            };
-            brake::note_evidence(tx, table, loss, commit, *sign);
+fn strongest_signs(evidence: &[(Loss, Sign)]) -> Vec<(&Loss, Sign)> {
+    let mut strongest = Vec::<(&Loss, Sign)>::new();
+    for (loss, sign) in evidence {
+        match strongest.iter_mut().find(|(other, _)| *other == loss) {
+            Some((_, other_sign)) => *other_sign = (*other_sign).max(*sign),
+            None => strongest.push((loss, *sign)),
         }
     }
-    for property in refilled {
-        brake::note_refill(tx, table, property);
-    }
-}
-
-/// Under staging, a row that the application inserts itself is saved and removed.
-fn undo_insert(tx: &mut Transaction, table: &Table, id: &NativeId, row: &Row) -> Result<()> {
-    let whole = tx.db.whole_rows(table, std::slice::from_ref(id))?;
-    if guarded_delete::delete_alone(tx, table, id, row)? {
-        saved::save(tx, table, whole.iter())?;
-        notice_direct(tx, table, id, "inserted (morhub_saved has a copy)");
-    } else {
-        let message =
-            "the row was inserted directly, and cannot be removed again; it is not synced".to_owned();
-        tx.notice(
-            table,
-            Problem { kind: ProblemKind::Direct, native_id: Some(id.clone()), property: None, message },
-        );
-    }
-    Ok(())
-}
-
-pub(super) fn notice_direct(tx: &mut Transaction, table: &Table, id: &NativeId, what: &str) {
-    let message = format!(
-        "at {} the row was {what} directly, and that is undone; write to morhub_staging instead",
-        tx.now
-    );
-    tx.notice(
-        table,
-        Problem { kind: ProblemKind::Direct, native_id: Some(id.clone()), property: None, message },
-    );
+    strongest
 }

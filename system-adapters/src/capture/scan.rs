@@ -115,8 +115,8 @@ fn scan_batch(tx: &mut Transaction, capture: &mut Capture, table: &Table) -> Res
         let keyless = tx.db.count_keyless(table)?;
         let known = tx.state.of(table);
         // What the first file to be read holds is a baseline, however late that comes.
-        known.first &= known.refused.is_some();
-        if !known.first && known.forgotten.take().is_some() {
+        known.is_first_scan &= known.refused.is_some();
+        if !known.is_first_scan && known.forgotten.take().is_some() {
             known.as_of = None;
         }
         known.owed = None;
@@ -131,8 +131,10 @@ fn begin_scan(tx: &mut Transaction, table: &Table) -> Result<Cursor> {
         Some(timestamps) if !table.is_triggered() => timestamps.last_modified(table)?,
         _ => None,
     };
-    let from_nothing =
-        table.is_triggered() && !table.blind && tx.state.of(table).first && tx.state.of(table).rows == 0;
+    let from_nothing = table.is_triggered()
+        && !table.blind
+        && tx.state.of(table).is_first_scan
+        && tx.state.of(table).rows == 0;
     brake::ripen_losses(tx, table);
     let newest_request = tx.newest_request();
     let scans = tx.state.scans_of(table);

@@ -1,7 +1,7 @@
 //! Staging: the application writes its requests to a table of their own, and only the master's answer reaches the real
 //! one.
 
-use super::losses::blanking;
+use super::compare::blanking;
 use crate::Result;
 use crate::brake::{self, Verdict};
 use crate::connector::{Answer, StagedRequest};

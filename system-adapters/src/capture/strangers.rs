@@ -7,7 +7,7 @@ use super::moved_rows::Unclear;
 use crate::Result;
 use crate::connector::Which;
 use crate::mapping::{Row, Table};
-use crate::state::{Mark, Question, Shadow, Standing};
+use crate::state::{Mark, NotedChange, Question, Shadow, Standing};
 use crate::transaction::Transaction;
 use morhub_schemas::{Digest, NativeId, Problem, ProblemKind};
 use std::collections::{HashMap, HashSet};
@@ -107,12 +107,12 @@ fn may_be_reused(tx: &mut Transaction, table: &Table, id: &NativeId) -> Result<b
     if table.is_triggered() || tx.state.of(table).may_have_gone_back() {
         return Ok(true);
     }
-    let numbers_rows = tx.db.is_exclusive() && tx.db.remote().is_none();
-    let next = id.0.parse::<i64>().ok().and_then(|number| number.checked_add(1));
-    if !numbers_rows {
+    if !tx.db.id_habits().reuses_highest {
         return Ok(false);
     }
-    let Some(next) = next else { return Ok(false) };
+    let Some(next) = id.0.parse::<i64>().ok().and_then(|number| number.checked_add(1)) else {
+        return Ok(false);
+    };
     let name = table.entry_name(&NativeId(next.to_string()));
     tx.shadows.load(tx.db, [name.clone()])?;
     Ok(tx.shadows.get(&name).is_none_or(Shadow::is_in_question))
@@ -164,8 +164,9 @@ fn may_be_stranger(
     let name = table.entry_name(id);
     let was_asked = tx.shadows.get(&name).is_some_and(Shadow::is_in_question);
     let mark = tx.marks.get(&name).cloned().unwrap_or_default();
-    // Only in SQLite does an insert onto an ID in use say that it replaces that row.
-    let is_replace = mark.is_rewritten_by_statement() || (mark.inserted.is_some() && tx.db.is_exclusive());
+    // Wider than `Mark::is_replace`: a row that was deleted and inserted again is given the same benefit of the doubt.
+    let is_replace = mark.is_rewritten_by_statement()
+        || (mark.inserted.is_some() && tx.db.id_habits().logs_replace_as_insert);
     Ok(if mark.is_in_doubt {
         true
     } else if is_replace && !was_asked {
@@ -213,12 +214,10 @@ fn ask_about(
         shadow.standing = Standing::Suspect;
         shadow.drop_held_fields();
         for field in &table.fields {
-            let known = shadow.fields.get_mut(&field.property);
+            let Some(known) = shadow.fields.get_mut(&field.property) else { continue };
             let seen = field.seen(row);
-            if let Some(known) = known.filter(|known| known.questioned.is_none_or(|(other, _)| other != seen))
-            {
-                known.questioned = (known.seen != seen).then_some((seen, made));
-            }
+            let time = known.questioned.and_then(|change| change.time_if_still(seen)).unwrap_or(made);
+            known.questioned = if known.seen == seen { None } else { Some(NotedChange { seen, time }) };
         }
     });
 }

@@ -25,20 +25,26 @@ pub use dependents::{Count, Dependents, names_table};
 pub use installer::{Installed, Installer, Permit};
 pub use locks::{Blocker, Locks, blocker};
 pub use remote::{Deed, Fetched, News, Notice, Remnant, Remote, Review, Unfinished, look};
-pub use rows::{Cause, Refusal, Rows, Timestamps, Write, Written, rows_by_id};
+pub use rows::{Cause, IdHabits, Refusal, Rows, Timestamps, Write, Written, rows_by_id};
 pub use schema::{Freshness, Schema};
 pub use staging::{Answer, StagedRequest, Staging, has_staged_requests};
 pub use state_tables::{Entries, Entry, LAST_NAME, OwnTables, Put, StateTable, Which};
 pub use transactions::{Meter, Savepoint, Savepoints, Transactions, Usage, usage};
 
-use crate::Result;
 use crate::mapping::Table;
+use crate::{Error, Result};
 use std::path::Path;
 
 pub trait Connector: Schema + Rows + Transactions + OwnTables + Entries + Send {
+    fn id_habits(&self) -> IdHabits {
+        IdHabits::SERVER
+    }
+
     /// A private copy of the tables and the state tables, which can be synced without anything being changed here. It
     /// may be kept in `file`.
-    fn copy_for_dry_run(&mut self, tables: &[Table], file: &Path) -> Result<Box<dyn Connector>>;
+    fn copy_for_dry_run(&mut self, _tables: &[Table], _file: &Path) -> Result<Box<dyn Connector>> {
+        Err(Error::Stop("its connector cannot make the copy that a dry run needs".into()))
+    }
 
     fn change_log(&mut self) -> Option<&mut dyn ChangeLog> {
         None

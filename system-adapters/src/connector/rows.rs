@@ -85,3 +85,17 @@ pub fn rows_by_id(db: &mut dyn Rows, table: &Table, ids: &[NativeId]) -> Result<
     let rows = db.rows(table, &table.key_places(), ids)?;
     Ok(rows.into_iter().filter_map(|row| Some((table.id_of(&row)?, row))).collect())
 }
+
+/// What a system does with IDs, as far as capture needs that to tell an edited row from a stranger.
+#[derive(Clone, Copy)]
+pub struct IdHabits {
+    /// A statement that replaces a row shows as an insert onto an ID in use, with no delete before it.
+    pub logs_replace_as_insert: bool,
+    /// Once the row with the highest number is deleted, the next new row gets that number.
+    pub reuses_highest: bool,
+}
+
+impl IdHabits {
+    pub const SERVER: Self = Self { logs_replace_as_insert: false, reuses_highest: false };
+    pub const SQLITE: Self = Self { logs_replace_as_insert: true, reuses_highest: true };
+}

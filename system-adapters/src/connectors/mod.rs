@@ -16,16 +16,16 @@ pub use sql::server::url::is_among;
 
 use crate::connector::Connector;
 use crate::{Error, Result};
-use morhub_schemas::config::{Access, Config};
+use morhub_schemas::config::{Access, Config, Scheme};
 use sql::Sql;
 use std::path::Path;
 
 /// Connects to a system's database. Relative paths in its URL count from `folder`.
 pub fn connect(url: &str, folder: &Path) -> Result<Box<dyn Connector>> {
-    match url.split_once("://") {
-        Some(("sqlite", path)) => sqlite::Sqlite::open(&folder.join(path)).map(Sql::boxed),
-        Some(("postgres" | "postgresql", _)) => postgres::Postgres::connect(url, folder).map(Sql::boxed),
-        Some(("mysql" | "mariadb", _)) => mysql::MySql::connect(url, folder).map(Sql::boxed),
+    match Scheme::split(url) {
+        Some((Scheme::Sqlite, path)) => sqlite::Sqlite::open(&folder.join(path)).map(Sql::boxed),
+        Some((Scheme::Postgres, _)) => postgres::Postgres::connect(url, folder).map(Sql::boxed),
+        Some((Scheme::MySql, _)) => mysql::MySql::connect(url, folder).map(Sql::boxed),
         _ => Err(Error::Url("no connector knows its scheme".into())),
     }
 }

@@ -1,7 +1,7 @@
 //! Binds one map to the columns of its table. Pure.
 
 use super::Description;
-use super::{Column, Field, Table, Zone, column};
+use super::{Column, Field, Medium, Table, Zone, column};
 use morhub_schemas::config::{self, Fill, Map, OnDelete, Source, System, Type, suggest};
 use morhub_schemas::{Digest, Expression, Problem, ProblemKind};
 use std::collections::BTreeMap;
@@ -158,7 +158,12 @@ pub fn bind(
             description.storage,
             Vec::from_iter(columns[..watched_len].iter().map(Column::form)),
         )),
-        is_api: matches!(system.access, config::Access::Rest(_)),
+        medium: match system.access {
+            config::Access::Database => Medium::Database,
+            config::Access::Rest(_) => Medium::Api,
+            config::Access::Csv(_) if map.mode.subscribes() => Medium::Export,
+            config::Access::Csv(_) => Medium::Import,
+        },
         declared: declared.clone(),
         map: map.clone(),
         unique: unique_fields(&description.unique, &columns, &fields),
@@ -166,7 +171,6 @@ pub fn bind(
         referrers: description.referrers,
         aftermath: description.aftermath,
         blind: description.blind,
-        is_file: matches!(system.access, config::Access::Csv(_)) && map.mode.subscribes(),
         rank: 0,
         columns,
         key_len,

@@ -265,7 +265,7 @@ impl Column {
 
     /// A value to step aside to while two rows swap theirs. `n` tells the rows apart. NULL will not do if
     /// the column is `referred` to: a cascade would pass it on, and nothing would bring those rows back.
-    pub fn stand_in(&self, cell: &Cell, n: usize, referred: bool) -> Cell {
+    pub fn temporary_value(&self, cell: &Cell, n: usize, referred: bool) -> Cell {
         let top = self.max_digits.map_or(i64::from(i32::MAX), |digits| 10_i64.pow(digits.min(18) as u32) - 1);
         let top = self.range.as_ref().map_or(top, |range| i64::try_from(*range.end()).unwrap_or(i64::MAX));
         match cell {

@@ -1,7 +1,7 @@
 //! Whether what a column holds can stand for what was written to it. Only rounding, trimming, padding and letter case
 //! may set the two apart. Pure.
 
-use super::{Cell, Class, Column, Field, Native, Precision, Row, Table, canonical};
+use super::{Cell, Class, Column, Field, Medium, Native, Precision, Row, Table, canonical};
 use bigdecimal::BigDecimal;
 use jiff::civil::DateTime;
 use morhub_schemas::wire::FeedRecord;
@@ -30,7 +30,7 @@ struct Stored<'s> {
     value: &'s Native,
     kind: &'s Kind,
     outcome: Outcome,
-    is_api: bool,
+    medium: Medium,
 }
 
 /// Whether a row holds what writing a field of the record would make of it. A declared cut or format is part of that.
@@ -45,7 +45,7 @@ pub fn shows_record(table: &Table, field: &Field, record: &FeedRecord, row: &Row
         // A row that was inserted without a value has its column's default, or what `insert` gave it.
         let has_fallback = column.not_null || table.fills.iter().any(|(filled, _)| filled == at);
         let stored =
-            Stored { column, value: &row[*at], kind: &field.declared.kind, outcome, is_api: table.is_api };
+            Stored { column, value: &row[*at], kind: &field.declared.kind, outcome, medium: table.medium };
         (is_null && has_fallback && outcome == Outcome::Changed) || stored.stands_for(cell)
     })
 }
@@ -64,7 +64,7 @@ pub fn shows_sent(table: &Table, name: &str, sent: &Value, found: &Value, outcom
     let writer = table.fields.iter().find(|field| field.writes_to(at));
     let kind = writer.map_or(&Kind::String, |field| &field.declared.kind);
     let value = &Native::from_value(found);
-    let stored = Stored { column: &table.columns[at], value, kind, outcome, is_api: true };
+    let stored = Stored { column: &table.columns[at], value, kind, outcome, medium: Medium::Api };
     stored.stands_for_value(&Native::from_value(sent))
 }
 
@@ -167,7 +167,7 @@ impl Stored<'_> {
         let coarsest = match self.outcome {
             Outcome::Changed if is_slight => i64::MIN,
             Outcome::Changed => -1,
-            Outcome::Unchanged if !self.is_api => -1,
+            Outcome::Unchanged if self.medium != Medium::Api => -1,
             Outcome::Unchanged | Outcome::Unknown => 0,
         };
         let places = stored.normalized().fractional_digit_count().max(coarsest);
@@ -291,8 +291,14 @@ mod tests {
             _ => Class::Other,
         };
         let column = Column { sql_type: sql_type.into(), class, ..Column::default() };
-        Stored { column: &column, value: stored, kind: &kind, outcome, is_api: sql_type.is_empty() }
-            .stands_for(&written)
+        Stored {
+            column: &column,
+            value: stored,
+            kind: &kind,
+            outcome,
+            medium: if sql_type.is_empty() { Medium::Api } else { Medium::Database },
+        }
+        .stands_for(&written)
     }
 
     #[test]

@@ -73,8 +73,6 @@ pub struct Table {
     pub aftermath: Aftermath,
     /// Its rows can change in ways that no trigger sees.
     pub blind: bool,
-    /// It is a file that morhub writes.
-    pub is_file: bool,
     /// Its place among the system's tables, parents first.
     pub rank: usize,
     /// Changes when the rows must be read, and the feed applied, again.
@@ -87,8 +85,18 @@ pub struct Table {
     pub storage: Digest,
     /// See [`Description::creation`].
     pub creation: Option<Creation>,
-    /// Its rows come from a REST API.
-    pub is_api: bool,
+    pub medium: Medium,
+}
+
+/// Where a table's rows are.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Medium {
+    Database,
+    Api,
+    /// A file that morhub reads.
+    Import,
+    /// A file that morhub writes.
+    Export,
 }
 
 impl Table {

@@ -2,7 +2,7 @@
 
 use super::progress::Progress;
 use super::recall::recall;
-use crate::state::{HoldAnswer, Owed, outbox};
+use crate::state::{Choice, Owed, outbox};
 use crate::transaction::Transaction;
 use crate::{Result, apply, brake, capture};
 use morhub_schemas::ProblemKind;
@@ -75,7 +75,8 @@ fn take_answer(tx: &mut Transaction, decision: &Decision) -> Result<()> {
             capture::decide_unaccounted(tx, table, id, problem, *approved)?;
         }
         (ProblemKind::Brake | ProblemKind::Rollback, _, Some(table), _) => {
-            brake::decide_losses(tx, table, problem, HoldAnswer::from(*approved));
+            let choice = if *approved { Choice::Approve } else { Choice::PutBack };
+            brake::decide_losses(tx, table, problem, choice);
         }
         (ProblemKind::Altered, _, Some(table), Some(id)) => {
             apply::retry_write(tx, table, id, problem.property.as_deref().unwrap_or_default())?;

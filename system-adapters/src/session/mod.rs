@@ -417,7 +417,7 @@ impl Session {
         let state = self.stored.state();
         let tables = self.stored.tables();
         self.progress.has_uncaptured
-            || state.marked
+            || state.has_marks
             || is_scan_due(state, tables, now)
             || !brake::due(state, tables, now, self.progress.probe.urgency()).is_empty()
             || (self.progress.is_retry_pass_due(now) && self.can_apply())

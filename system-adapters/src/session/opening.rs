@@ -1,7 +1,7 @@
 //! Puts the adapter's tables and triggers in place, and brings its state into line with the maps.
 
 use crate::connector::{ChangeLog, Connector, Freshness, Installed, LAST_NAME, Permit, StateTable};
-use crate::mapping::{Table, has_staging};
+use crate::mapping::{Medium, Table, has_staging};
 use crate::resolve::{Resolved, resolve};
 use crate::state::{Owed, STARTING_OVER, State};
 use crate::{Error, Result};
@@ -126,7 +126,7 @@ fn owe_scans_for_lost_changes(db: &mut dyn Connector, tables: &[Table], state: &
         && remote.may_be_backup(tables)?
         && state.hub.is_some()
     {
-        for table in tables.iter().filter(|table| table.is_api) {
+        for table in tables.iter().filter(|table| table.medium == Medium::Api) {
             state.suspect_forgotten_writes(table, false);
         }
     }

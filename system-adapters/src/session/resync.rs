@@ -7,7 +7,7 @@
 use crate::Result;
 use crate::capture::Capture;
 use crate::connector::{LAST_NAME, StateTable, Which};
-use crate::mapping::{Field, Row, Table, has_staging};
+use crate::mapping::{Field, Medium, Row, Table, has_staging};
 use crate::state::{
     Deletion, ERASED, Owed, PLACED, Restored, Shadow, Standing, TableState, next_erasures, outbox,
 };
@@ -201,9 +201,9 @@ fn end_resync(tx: &mut Transaction, restored: Restored) {
     for table in tx.tables {
         // A dump brings morhub's tables back before or after the application's, so the two may not agree yet.
         if is_behind(tx.state.of(table), restored) {
-            tx.state.of(table).first |= table.is_triggered();
+            tx.state.of(table).is_first_scan |= table.is_triggered();
             tx.state.owe(table, Owed::Blocking);
-            if table.is_api || tx.state.of(table).forgotten.is_some() {
+            if table.medium == Medium::Api || tx.state.of(table).forgotten.is_some() {
                 tx.state.suspect_forgotten_writes(table, true);
             }
         }

@@ -3,7 +3,7 @@
 
 use super::progress::{Progress, can_apply};
 use super::{commands, resync, table_problems};
-use crate::apply::{self, PassOutcome, Report, Retries};
+use crate::apply::{self, FeedPlace, PassOutcome, Report, Retries};
 use crate::capture::{self, Capture, CaughtUp};
 use crate::mapping::has_staging;
 use crate::transaction::Transaction;
@@ -104,7 +104,8 @@ fn take_records(
             record.as_of = tx.state.acked.number;
         }
         tx.state.soft.fed = tx.now;
-        apply::apply_feed(tx, caught_up, report, records, at_head)?;
+        let place = if at_head { FeedPlace::Head } else { FeedPlace::Behind };
+        apply::apply_feed(tx, caught_up, report, records, place)?;
     }
     progress.at_head = at_head;
     tx.state.soft.replaying &= !at_head;

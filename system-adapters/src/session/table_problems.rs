@@ -1,6 +1,7 @@
 //! The problems of whole tables, as opposed to those of single rows.
 
 use crate::brake::{self, Urgency};
+use crate::mapping::Medium;
 use crate::transaction::Transaction;
 use morhub_schemas::{Control, Problem, ProblemKind, Request};
 
@@ -33,7 +34,7 @@ pub fn report(tx: &mut Transaction, urgency: Urgency) {
         });
         let unread = Vec::from_iter(keyless.into_iter().chain(overlong).chain(unfiltered));
         let refused = known.refused.clone().map(|message| Problem {
-            kind: if table.is_api { ProblemKind::Table } else { ProblemKind::File },
+            kind: if table.medium == Medium::Api { ProblemKind::Table } else { ProblemKind::File },
             native_id: None,
             property: None,
             message,

@@ -22,8 +22,9 @@ pub struct Counter {
 }
 
 impl Counter {
-    pub fn add(&mut self, change: &Amount, time: Timestamp) {
-        self.tally.sum = self.tally.sum.clone() + change;
+    /// Adds a change that the application has made to the tally.
+    pub fn count(&mut self, before: &Amount, after: &Amount, time: Timestamp) {
+        self.tally.sum = self.tally.sum.clone() + after - before;
         self.tally.time = time;
     }
 

@@ -36,7 +36,7 @@ impl State {
             is_behind_master;
         known.as_of = Some(since);
         // A row without a shadow may be one that morhub has created.
-        known.first = true;
+        known.is_first_scan = true;
         self.owe(table, Owed::Blocking);
     }
 }

@@ -1,7 +1,7 @@
 //! What the change log has said of a row that has yet to be read.
 
 use super::EntryBody;
-use crate::connector::{StateTable, Together};
+use crate::connector::{IdHabits, StateTable, Together};
 use morhub_schemas::{Digest, NativeId, Timestamp, is_default, millis};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -65,9 +65,10 @@ impl Mark {
     /// Begins the tag of a mark whose ID may mean another row now.
     pub const REUSED: char = 'a';
 
-    /// Whether one statement replaced its row. Only in SQLite, which `is_exclusive`, is that logged as a bare insert.
-    pub fn is_replace(&self, is_exclusive: bool) -> bool {
-        self.is_rewritten_by_statement() || (is_exclusive && self.inserted.is_some() && !self.was_deleted)
+    /// Whether one statement replaced its row.
+    pub fn is_replace(&self, habits: IdHabits) -> bool {
+        let is_bare_insert = self.inserted.is_some() && !self.was_deleted;
+        self.is_rewritten_by_statement() || (is_bare_insert && habits.logs_replace_as_insert)
     }
 
     /// Whether a trigger has seen the row that has the shadow change in place.

@@ -1,10 +1,13 @@
 //! Where the adapter stands. It is kept in the application's database and commits with the rows.
 
+mod adoption;
 mod cache;
 mod counter;
 mod departed;
+mod field_shadow;
 mod forgotten;
-mod holds;
+mod hold;
+mod losses;
 mod mark;
 pub mod outbox;
 mod retry_entry;
@@ -12,30 +15,29 @@ mod scans;
 mod shadow;
 mod suspension;
 mod suspicion;
+mod table;
 
 pub use cache::{Cache, EntryBody};
 pub use counter::{COUNT_AGAIN, Counter};
 pub use departed::{Death, Deletion, ERASED, Former, Grave, PLACED, next_erasures};
+pub use field_shadow::{FieldShadow, NotedChange};
 pub use forgotten::{Forgotten, Unaccounted};
-pub use holds::{
-    Evidence, Held, HeldRequest, Hold, HoldAnswer, HoldQuestion, Lapse, Loss, Passed, Scope, Shown, held_name,
-};
+pub use hold::{Answer, Choice, Evidence, Hold, Next, Passed, Scope};
+pub use losses::{Held, HeldRequest, HoldQuestion, Loss, Shown, held_name};
 pub use mark::Mark;
 pub use outbox::Outbox;
 pub use retry_entry::RetryEntry;
 pub use scans::{Cursor, Scans};
-pub use shadow::{FieldShadow, Match, Question, Shadow, Standing};
+pub use shadow::{Match, Meanings, Question, Shadow, Standing};
 pub use suspension::{Suspension, Until};
 pub use suspicion::{Signs, Suspicion, Undone};
+pub use table::{FieldState, Lapse, Owed, Restored, TableState};
 
 use crate::connector::{Connector, Entry, Put, StateTable, Which};
-use crate::mapping::{Field, Table};
+use crate::mapping::Table;
 use crate::{Error, Result};
-use morhub_schemas::wire::Feed;
-use morhub_schemas::wire::Window;
-use morhub_schemas::{
-    Digest, HubId, NativeId, Offset, Position, Problem, Sequence, Timestamp, is_default, to_json,
-};
+use morhub_schemas::wire::{Feed, Window};
+use morhub_schemas::{Digest, HubId, Offset, Position, Sequence, Timestamp, to_json};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -58,7 +60,8 @@ pub struct State {
     /// The last of the master's commands that was carried out.
     pub obeyed: i64,
     /// Whether any marks are stored.
-    pub marked: bool,
+    #[serde(rename = "marked")]
+    pub has_marks: bool,
     /// How many losses have ever waited for the brake, by which they are numbered.
     #[serde(default)]
     pub losses: i64,
@@ -94,101 +97,6 @@ pub struct Soft {
     #[serde(default)]
     pub fed: Timestamp,
     pub scans: BTreeMap<String, Scans>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct TableState {
-    pub table: String,
-    pub key: Vec<String>,
-    pub mapping: Digest,
-    pub fields: BTreeMap<String, FieldState>,
-    /// The first scan under this mapping has not ended, so a row without a shadow may be old.
-    pub first: bool,
-    pub owed: Option<Owed>,
-    /// How many of its rows are linked and not deleted.
-    pub rows: i64,
-    /// How many it had when no scan was under way and no delete waited.
-    #[serde(default)]
-    pub rows_at_rest: i64,
-    /// Rows whose IDs are too long for the adapter's tables, as the last scan counted them.
-    #[serde(default)]
-    pub overlong: i64,
-    /// Some of the rows for which the map's `where` fails, each with the database's error.
-    #[serde(default)]
-    pub unfiltered: BTreeMap<NativeId, String>,
-    /// Rows without a key.
-    pub keyless: i64,
-    /// Why its newest file is not read.
-    pub refused: Option<String>,
-    /// When its rows were as they are read, if that is not now.
-    pub as_of: Option<Timestamp>,
-    #[serde(default)]
-    pub forgotten: Option<Forgotten>,
-    /// What the brake is looking at, by [`crate::state::Loss::name`].
-    pub holds: BTreeMap<String, Hold>,
-    /// The problems of the table as a whole that the master lists.
-    pub reported: Vec<Problem>,
-    /// What each of the brake's problems covered when it was listed.
-    #[serde(default)]
-    pub shown: Vec<Shown>,
-    /// The map as it was written when the table was last synced.
-    #[serde(default)]
-    pub map: Option<Digest>,
-    /// See [`crate::mapping::Description::triggers_made`].
-    #[serde(default)]
-    pub triggers_made: Option<Digest>,
-    /// See [`Table::storage`].
-    #[serde(default)]
-    pub storage: Option<Digest>,
-    #[serde(default)]
-    pub lapse: Option<Lapse>,
-    #[serde(default)]
-    pub suspicion: Suspicion,
-    #[serde(default)]
-    pub suspended: Option<Suspension>,
-    /// A resync has left it out, as it was suspended or not mapped. So the master's links are still from before that
-    /// restore, and another resync must come before the table is used.
-    #[serde(rename = "missed_rejoin", default, skip_serializing_if = "Option::is_none")]
-    pub missed_resync: Option<Restored>,
-    /// See [`crate::mapping::Creation::own_tables`].
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub own_tables: Option<Digest>,
-    /// See [`State::await_loads`].
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub awaits_load: bool,
-    /// It has been mapped after a restore. If it was also before, the master has links that this state knows nothing of.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub may_have_stale_links: bool,
-    /// How many entries with its changes have been set aside while it was suspended.
-    #[serde(default)]
-    pub parked: i64,
-}
-
-/// Which side has come back from a backup.
-/// Where both have, it counts as the application.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Restored {
-    Master,
-    Application,
-}
-
-/// A scan that must happen even if the adapter is restarted first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Owed {
-    Ordered,
-    /// The shadows are known to be behind, so nothing may be applied meanwhile.
-    Blocking,
-}
-
-/// How a field was last mapped, which tells a column that was lost or renamed from a change of the map.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FieldState {
-    pub source: Digest,
-    kind: Digest,
-    fingerprint: Digest,
-    former: Option<Digest>,
-    /// Its columns, by their place in the table.
-    columns: BTreeMap<i64, String>,
 }
 
 impl Soft {
@@ -305,6 +213,13 @@ impl State {
         tables.iter().filter_map(|table| self.tables.get(&table.type_name)?.missed_resync).max()
     }
 
+    /// Whether a person has withdrawn what this system did to a property at this time.
+    pub fn is_undone(&self, type_name: &str, property: &str, time: Timestamp) -> bool {
+        self.undone.iter().any(|window| {
+            (window.since..=window.until).contains(&time) && window.concerns(type_name, property)
+        })
+    }
+
     pub fn is_scanning(&self) -> bool {
         self.soft.scans.values().any(Scans::is_under_way)
     }
@@ -319,152 +234,5 @@ impl State {
     pub fn is_introduced(&self) -> bool {
         self.acked.number >= self.scanned
             && self.tables.values().all(|table| table.owed != Some(Owed::Blocking))
-    }
-
-    /// Takes on the current mapping. `suspended` has the cause for each type that is left out, and `gaps` tells
-    /// for each table whether changes may have been missed.
-    pub fn adopt(
-        &mut self,
-        tables: &mut [Table],
-        suspended: &BTreeMap<String, Suspension>,
-        gaps: &[bool],
-    ) -> Result<()> {
-        for (name, known) in &mut self.tables {
-            known.suspended = suspended.get(name).cloned();
-        }
-        // A type that is no longer mapped keeps its shadows, so that mapping it again makes no second rows.
-        let is_mapped = |name: &String| tables.iter().any(|table| table.type_name == *name);
-        self.soft.scans.retain(|name, _| is_mapped(name));
-        for (_, known) in self.tables.iter_mut().filter(|(name, _)| !is_mapped(name)) {
-            known.owed = None;
-            known.mapping = Digest::default();
-        }
-        for (table, gap) in tables.iter_mut().zip(gaps) {
-            let new = || TableState {
-                table: table.name.clone(),
-                key: table.key_names(),
-                may_have_stale_links: self.restored != Timestamp::NEVER,
-                ..TableState::default()
-            };
-            let known = self.tables.entry(table.type_name.clone()).or_insert_with(new);
-            known.follow_table(table)?;
-            known.map = Some(Digest::of(&table.map));
-            let may_be_newer_than_state = known.has_new_state_tables(table) && table.is_older_than_state();
-            known.own_tables = table.creation.map(|creation| creation.own_tables);
-            let is_remade = known.triggers_made.is_some_and(|made| made != table.triggers_made);
-            let is_reloaded = table.is_triggered() && is_remade && !gap;
-            // `ALTER TABLE` makes a table anew too. Only new triggers show that the load has replaced it, so that its
-            // rows and their shadows are of one time again.
-            if std::mem::take(&mut known.awaits_load) && is_reloaded {
-                known.forgotten = None;
-                known.as_of = None;
-            }
-            if known.rows > 0 && (is_reloaded || *gap) {
-                known.lapse = Some(Lapse {
-                    is_reloaded: is_reloaded || known.is_reloaded(),
-                    has_returned_rows: false,
-                    has_foreign_log: false,
-                    noticed: self.last.number,
-                    newest_survivor: Sequence::default(),
-                });
-            }
-            // Rows that came with a dump are not new, and must not bring deleted records back.
-            known.first |= is_reloaded;
-            known.triggers_made = (table.is_triggered() && !gap).then_some(table.triggers_made);
-            let formers = Vec::from_iter(table.fields.iter().map(|field| known.follow_field(table, field)));
-            for (field, former) in table.fields.iter_mut().zip(formers) {
-                field.former = former;
-            }
-            known.fields.retain(|property, _| table.map.fields.contains_key(property));
-            let remapped = std::mem::replace(&mut known.mapping, table.fingerprint) != table.fingerprint;
-            known.first |= remapped;
-            if remapped {
-                known.unfiltered.clear();
-                self.soft.rewind(Position::default(), None);
-                self.soft.replaying = self.last != Position::default();
-            }
-            let is_rewritten = known.storage.replace(table.storage).is_some_and(|was| was != table.storage);
-            if *gap || remapped || is_reloaded {
-                self.owe(table, Owed::Blocking);
-            } else if is_rewritten && table.is_triggered() {
-                self.owe(table, Owed::Ordered);
-            }
-            if may_be_newer_than_state {
-                self.suspect_forgotten_writes(table, false);
-            }
-            self.scans_of(table);
-        }
-        Ok(())
-    }
-}
-
-impl TableState {
-    /// Whether morhub's own tables have been made anew since the table was last synced, as by the load of a dump.
-    pub fn has_new_state_tables(&self, table: &Table) -> bool {
-        self.own_tables.zip(table.creation).is_some_and(|(was, creation)| was != creation.own_tables)
-    }
-
-    pub fn is_reloaded(&self) -> bool {
-        self.lapse.as_ref().is_some_and(|lapse| lapse.is_reloaded)
-    }
-
-    pub fn has_returned_rows(&self) -> bool {
-        self.lapse.as_ref().is_some_and(|lapse| lapse.has_returned_rows)
-    }
-
-    /// Whether a row that has gone without a log entry is one that an old dump would lack: it was made after the first
-    /// scan, and later than every row that is left.
-    pub fn may_have_lost(&self, shadow: &Shadow) -> bool {
-        self.lapse.as_ref().is_some_and(|lapse| {
-            let has_survivors = lapse.newest_survivor != Sequence::default();
-            let is_newest = has_survivors && shadow.first > lapse.newest_survivor;
-            lapse.is_reloaded || (is_newest && shadow.newest_time() > Timestamp::NEVER)
-        })
-    }
-
-    /// Follows a renamed table or key. With another table or key, every row would look deleted.
-    fn follow_table(&mut self, table: &Table) -> Result<()> {
-        let key = table.key_names();
-        let same_table = self.table.eq_ignore_ascii_case(&table.name) || table.was_watched;
-        let renamed =
-            |(old, new): (&String, &String)| old.eq_ignore_ascii_case(new) || table.place_of(old).is_none();
-        if !same_table || self.key.len() != key.len() || !self.key.iter().zip(&key).all(renamed) {
-            return Err(Error::Stop(format!(
-                "`{}` was synced from {} ({}) and is now mapped to {} ({}), where its rows have other IDs; map it as \
-                 before, or start over with `morhub uninstall`",
-                table.type_name,
-                self.table,
-                self.key.join(", "),
-                table.name,
-                key.join(", ")
-            )));
-        }
-        self.table = table.name.clone();
-        self.key = key;
-        Ok(())
-    }
-
-    /// Notes how a field is mapped, and returns its fingerprint from before its columns were renamed, if they were.
-    fn follow_field(&mut self, table: &Table, field: &Field) -> Option<Digest> {
-        let mapped = &table.map.fields[&field.property];
-        let columns = BTreeMap::from_iter(
-            field.reads.iter().map(|at| (table.columns[*at].ordinal, table.columns[*at].name.clone())),
-        );
-        let kind = Digest::of(&(&field.declared.kind, &mapped.form));
-        let former = self.fields.get(&field.property).and_then(|old| {
-            let renamed = old.kind == kind
-                && old.columns.keys().eq(columns.keys())
-                && old.columns.values().any(|name| table.place_of(name).is_none());
-            if old.fingerprint == field.fingerprint { old.former } else { renamed.then_some(old.fingerprint) }
-        });
-        let state = FieldState {
-            source: Digest::of(&mapped.source),
-            kind,
-            fingerprint: field.fingerprint,
-            former,
-            columns,
-        };
-        self.fields.insert(field.property.clone(), state);
-        former
     }
 }

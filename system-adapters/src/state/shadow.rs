@@ -1,21 +1,17 @@
 //! The shadow: what the adapter last saw of a row, and what that stood for. A field that differs from its
 //! shadow is an edit, which is how the adapter's own writes never come back. The rules here are pure.
 
-use super::{Counter, EntryBody, Loss, Unaccounted};
+use super::{EntryBody, FieldShadow, Loss};
 use crate::connector::StateTable;
 use crate::mapping::{Field, Row, Table};
 use indexmap::IndexMap;
-use morhub_schemas::wire::Winner;
 use morhub_schemas::{
-    DELETED, Digest, NativeId, Problem, ProblemKind, RecordId, Sequence, Timestamp, Value, is_default, millis,
+    DELETED, Digest, NativeId, Problem, ProblemKind, RecordId, Sequence, Timestamp, is_default, millis,
 };
 use morhub_xref::MatchKey;
 use serde::{Deserialize, Serialize};
-use std::sync::LazyLock;
 
-/// How many former values of a field are remembered.
-const PAST_VALUES: usize = 4;
-/// How many former IDs of a row are. A swap takes a row through two.
+/// How many former IDs of a row are remembered. A swap takes a row through two.
 const PAST_IDS: usize = 3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -73,6 +69,38 @@ pub struct Shadow {
     pub inserted: bool,
 }
 
+/// What a reference to a row may have as its `agreed`. None of these depends on the row's key, so a reference that
+/// follows a changed key is no edit.
+pub struct Meanings {
+    current: Digest,
+    /// Serves until the row's record is known.
+    provisional: Digest,
+    /// If the row has been given another record: the digest of its former one, and the row's former IDs.
+    before_merge: Option<(Digest, Vec<NativeId>)>,
+}
+
+impl Meanings {
+    pub fn current(&self) -> Digest {
+        self.current
+    }
+
+    pub fn digests(&self) -> [Digest; 2] {
+        [self.current, self.provisional]
+    }
+
+    /// Whether a reference stood for this row when it was last read.
+    pub fn include(&self, reference: &FieldShadow) -> bool {
+        if self.digests().contains(&reference.agreed) {
+            return true;
+        }
+        // After an unmerge, another row may have the former record. So the reference must have named this one.
+        let (Some((record, ids)), Some(id)) = (&self.before_merge, &reference.points_at) else {
+            return false;
+        };
+        *record == reference.agreed && ids.contains(id)
+    }
+}
+
 /// Whether the row under an ID is still the same one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Question {
@@ -123,67 +151,6 @@ impl Standing {
     pub fn has_link(self) -> bool {
         !matches!(self, Self::Left | Self::Local | Self::Returned { .. })
     }
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct FieldShadow {
-    /// How the field was mapped when last read.
-    #[serde(rename = "m")]
-    pub mapping: Digest,
-    /// What its columns held.
-    #[serde(rename = "s")]
-    pub seen: Digest,
-    /// The canonical value that this stands for, which a column that rounds does not show.
-    #[serde(rename = "a")]
-    pub agreed: Digest,
-    /// The time of the newest edit that has reached it.
-    #[serde(rename = "t", default, with = "millis", skip_serializing_if = "is_default")]
-    pub time: Timestamp,
-    /// The request with its newest claim, unless the master's value has been written over that.
-    #[serde(rename = "p", default, skip_serializing_if = "is_default")]
-    pub pending: Sequence,
-    /// For a reference: the row that it names.
-    #[serde(rename = "r", default, skip_serializing_if = "Option::is_none")]
-    pub points_at: Option<NativeId>,
-    /// Why what it holds was not sent.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub trouble: Option<(ProblemKind, String)>,
-    /// It was changed at this time, and that waits for the brake. `seen` is still from before.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub held: Option<(Loss, Timestamp)>,
-    /// If nothing dated the change that is `held`: when the field was last known not to have changed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub unseen_since: Option<Timestamp>,
-    /// While a person is asked about its row: what its columns have come to hold, and when. An answer does not date that.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub questioned: Option<(Digest, Timestamp)>,
-    /// While its row is soft-deleted: what its columns have come to hold, and when. That is sent if the row comes back.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub put_off: Option<(Digest, Timestamp)>,
-    /// What its columns held before, oldest first, by which a table that went back in time is known.
-    #[serde(rename = "b", default, skip_serializing_if = "Vec::is_empty")]
-    pub past: Vec<Digest>,
-    /// What it holds makes no claim, and gives way to the master's value.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub overruled: bool,
-    /// In a group: the value that it last claimed or was given. An edit of another member claims this, and not what the column made of it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[serde(deserialize_with = "morhub_schemas::json::exact")]
-    pub exact: Option<(Value,)>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub unaccounted: Option<Box<Unaccounted>>,
-    /// For a quantity.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub counter: Option<Box<Counter>>,
-    /// The digest of what the field's own `modified` column held.
-    #[serde(rename = "stamp", default, skip_serializing_if = "is_default")]
-    pub modified_digest: Digest,
-    /// The adapter has just written it, and not yet read it back.
-    #[serde(skip)]
-    pub written: bool,
-    /// The write that has just been read back left its columns as they were.
-    #[serde(skip)]
-    pub is_unmoved: bool,
 }
 
 impl EntryBody for Shadow {
@@ -257,11 +224,33 @@ impl Shadow {
         matches!(self.standing, Standing::Suspect | Standing::Trusted)
     }
 
-    /// What a reference to the row stands for, and the stand-in that serves for that until its record is known. Both
-    /// outlast a change of its key.
-    pub fn meaning(&self) -> (Digest, Digest) {
-        let stand_in = Digest::of(&self.first);
-        (self.record.as_ref().map_or(stand_in, Digest::of), stand_in)
+    pub fn meanings(&self) -> Meanings {
+        let provisional = Digest::of(&self.first);
+        Meanings {
+            current: self.record.as_ref().map_or(provisional, Digest::of),
+            provisional,
+            before_merge: self.former_record.map(|record| (Digest::of(&record), self.former_ids.clone())),
+        }
+    }
+
+    /// Gives it the match keys that its row has now. If the master knows it by one that it has lost, this returns
+    /// all that the master knows it by.
+    pub fn replace_keys(&mut self, keys: Vec<MatchKey>) -> Option<Vec<MatchKey>> {
+        let mut known_by = std::mem::replace(&mut self.keys, keys);
+        if !self.former_keys.is_empty() {
+            known_by = std::mem::take(&mut self.former_keys);
+        }
+        if known_by.iter().all(|key| self.keys.contains(key)) { None } else { Some(known_by) }
+    }
+
+    /// Its row has been read, and there is no doubt any more that it is this row.
+    pub fn note_found(&mut self, standing: Standing) {
+        self.standing = standing;
+        self.inserted = false;
+        self.is_unwatched = false;
+        self.unseen_since = None;
+        self.question = None;
+        self.claimant = None;
     }
 
     /// Notes that it is leaving an ID. A stand-in never named its row.
@@ -400,76 +389,6 @@ impl Shadow {
             }
             Standing::Missing(_) | Standing::Left | Standing::Local | Standing::Returned { .. } => Vec::new(),
         }
-    }
-}
-
-impl FieldShadow {
-    /// Whether the master's value must stay out of the field for now. Either it is older than the field's
-    /// own edit, which is on its way, or the field holds a newer one that could not be sent.
-    pub fn is_held(&self, winner: &Winner, ack: Sequence) -> bool {
-        (self.pending > ack && self.counter.is_none())
-            || self.held.is_some()
-            || match self.trouble {
-                // Writing the same value again would only be altered again.
-                Some((ProblemKind::Altered, _)) => self.agreed == Digest::of(&winner.value),
-                Some(_) => winner.time <= self.time,
-                None => false,
-            }
-    }
-
-    /// Whether it is a reference that waits for a word on the row that it names, or named.
-    pub fn awaits_parent(&self) -> bool {
-        matches!(self.trouble, Some((ProblemKind::Parent | ProblemKind::Replaced, _)))
-    }
-
-    /// Whether it stands for NULL, for empty text, or for nothing.
-    pub fn is_blank(&self) -> bool {
-        static BLANKS: LazyLock<[Digest; 3]> =
-            LazyLock::new(|| [Digest::of(&Value::Null), Digest::of(&""), Digest::default()]);
-        BLANKS.contains(&self.agreed)
-    }
-
-    /// Notes what its columns hold now, and remembers what they held.
-    pub fn advance(&mut self, seen: Digest) {
-        let before = std::mem::replace(&mut self.seen, seen);
-        if before != seen && before != Digest::default() {
-            if self.past.len() == PAST_VALUES {
-                // The first value stays, since a dump is often older than every edit.
-                self.past.remove(1);
-            }
-            self.past.push(before);
-        }
-    }
-
-    /// Whether what it holds is a value that it has come back to, as a flag does.
-    pub fn goes_back_and_forth(&self) -> bool {
-        self.past.contains(&self.seen)
-    }
-
-    /// Whether it has had more values than are remembered, or may have.
-    pub fn has_forgotten_past(&self) -> bool {
-        self.past.len() == PAST_VALUES
-    }
-
-    /// Notes that the field now stands for the master's value.
-    pub fn take(&mut self, field: &Field, winner: &Winner, points_at: Option<NativeId>) {
-        self.agreed = Digest::of(&winner.value);
-        self.points_at = points_at;
-        if field.declared.sum {
-            self.counter.get_or_insert_default().hear(winner);
-        } else {
-            self.pending = Sequence::default();
-        }
-        self.confirm(field, winner);
-    }
-
-    /// Notes that what it stands for already is the master's value.
-    pub fn confirm(&mut self, field: &Field, winner: &Winner) {
-        self.unaccounted.take_if(|_| field.declared.sum || winner.time > self.time);
-        self.overruled = false;
-        self.time = self.time.max(winner.time);
-        self.exact =
-            (field.declared.group.is_some() && field.target().is_none()).then(|| (winner.value.clone(),));
     }
 }
 

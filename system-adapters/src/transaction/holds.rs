@@ -66,7 +66,7 @@ impl<'a> Transaction<'a> {
         self.held.load(self.db, [name.clone()])?;
         if let Some(held) = self.held.take(&name) {
             self.held.put(&held_name(table, loss, &new.0), Held { row: new.clone(), ..held });
-            self.state.hold(table, loss).is_reordered = true;
+            self.state.hold(table, loss).note_renamed_entry();
         }
         Ok(())
     }

@@ -3,12 +3,28 @@
 use super::Transaction;
 use crate::mapping::Table;
 use crate::state::{Mark, Shadow};
-use morhub_schemas::{NativeId, Timestamp};
+use morhub_schemas::{NativeId, RecordId, Timestamp};
 
 impl<'a> Transaction<'a> {
     /// Whether the log says that a row's ID has lost the row that it had.
     pub fn has_ended(&self, name: &str) -> bool {
         self.marks.get(name).is_some_and(|mark| mark.ended.is_some())
+    }
+
+    /// Whether an ID may mean another row than its shadow is of, by what the log has said since that row was read.
+    pub fn may_have_changed_hands(&self, name: &str) -> bool {
+        self.marks.get(name).is_some_and(|mark| mark.ended.is_some() || mark.inserted.is_some())
+            && self.shadows.get(name).is_some_and(|shadow| !shadow.inserted)
+    }
+
+    /// Whether an ID is sure to mean a row of this record. Its shadow is loaded.
+    pub fn is_row_of(&self, table: &Table, id: &NativeId, record: RecordId) -> bool {
+        let name = table.entry_name(id);
+        let Some(shadow) = self.shadows.get(&name) else { return false };
+        shadow.record == Some(record)
+            && !shadow.is_in_question()
+            && shadow.missing_since().is_none()
+            && !self.may_have_changed_hands(&name)
     }
 
     /// A row that the adapter has written is locked, so nothing can have overtaken it.

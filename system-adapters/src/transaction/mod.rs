@@ -92,7 +92,7 @@ impl<'a> Transaction<'a> {
             tables,
             now,
             shadows: Cache::unread(),
-            marks: if state.marked { Cache::unread() } else { Cache::of_empty_table() },
+            marks: if state.has_marks { Cache::unread() } else { Cache::of_empty_table() },
             retry_entries: Cache::unread(),
             held: if has_losses { Cache::unread() } else { Cache::of_empty_table() },
             formers: Cache::unread(),
@@ -139,7 +139,7 @@ impl<'a> Transaction<'a> {
         if let Some(staging) = self.db.staging() {
             staging.answer_staged_requests(&self.answers)?;
         }
-        self.state.marked = !self.marks.is_complete() || self.marks.loaded().next().is_some();
+        self.state.has_marks = !self.marks.is_complete() || self.marks.loaded().next().is_some();
         let requests_per_change_batch = self.small_item_limit();
         self.outbox.flush(self.db, self.world, requests_per_change_batch, &mut self.state.last)?;
         Ok(Flushed {

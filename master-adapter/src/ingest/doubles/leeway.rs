@@ -2,7 +2,7 @@
 //! rounded what it was given, or has put a default where it was given nothing. Pure.
 
 use bigdecimal::{BigDecimal, RoundingMode, Zero};
-use morhub_schemas::{Digest, Kind, Value, text_of};
+use morhub_schemas::{Digest, Kind, Value, is_blank, text_of};
 use std::collections::HashMap;
 
 /// A default is frequent, so it is among the first values that are met.
@@ -38,8 +38,7 @@ pub const USUAL_ROUNDING: Rounding =
 /// A value as it is compared; `None` if it is blank. Applications trim and recase what they are given.
 pub fn plain(value: &Value) -> Option<Value> {
     match value {
-        Value::Null => None,
-        Value::String(text) if text.trim().is_empty() => None,
+        _ if is_blank(value) => None,
         Value::String(text) => Some(text.trim().to_lowercase().into()),
         other => Some(other.clone()),
     }

@@ -1,6 +1,6 @@
 //! Finding a table's file in the folder, and telling one version of a file from another.
 
-use crate::mapping::Table;
+use crate::mapping::{Medium, Table};
 use morhub_schemas::config::Files;
 use morhub_schemas::{Digest, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -34,7 +34,7 @@ impl Directory {
     pub fn version(&self, table: &Table, name: PathBuf, facts: &Metadata) -> Option<FileVersion> {
         let Files { encoding, decimal } = &self.files;
         // A file that was written without the BOM is written again.
-        let bom = if table.is_file && encoding.has_bom() { " with BOM" } else { "" };
+        let bom = if table.medium == Medium::Export && encoding.has_bom() { " with BOM" } else { "" };
         let reading =
             Digest::of(&(table.fingerprint, &table.map.modified, [encoding.name(), bom].concat(), decimal));
         Some(FileVersion { name, bytes: facts.len(), modified: facts.modified().ok()?, reading })

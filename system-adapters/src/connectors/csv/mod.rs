@@ -12,7 +12,7 @@ pub mod replace;
 
 use crate::connector::{self, Cause, Fetched, Refusal, Written};
 use crate::connectors::mirror::{Local, Source, document};
-use crate::mapping::Table;
+use crate::mapping::{Medium, Table};
 use crate::{Error, Result};
 use directory::Directory;
 use import::Importer;
@@ -41,7 +41,7 @@ impl Folder {
 
 impl Source for Folder {
     fn fetch(&mut self, table: &Table, local: &mut Local) -> Result<Option<Fetched>> {
-        if table.is_file {
+        if table.medium == Medium::Export {
             Ok(Some(Fetched {
                 trouble: export::write_file(&self.directory, table, local)?,
                 ..Fetched::default()

@@ -8,8 +8,8 @@ mod schema;
 pub use local::{Local, open_private};
 
 use crate::connector::{
-    Connector, Entries, Entry, Fetched, Freshness, OwnTables, Put, Remnant, Remote, Review, Rows, Schema,
-    StateTable, Transactions, Which, Write, Written,
+    Connector, Entries, Entry, Fetched, Freshness, IdHabits, OwnTables, Put, Remnant, Remote, Review, Rows,
+    Schema, StateTable, Transactions, Which, Write, Written,
 };
 use crate::mapping::{Description, Native, Reference, Row, Table, native_id};
 use crate::{Error, Result};
@@ -151,6 +151,11 @@ impl Remote for Mirror {
 }
 
 impl Connector for Mirror {
+    /// The copy is a SQLite file, but the remote system gives out the IDs.
+    fn id_habits(&self) -> IdHabits {
+        IdHabits { reuses_highest: false, ..IdHabits::SQLITE }
+    }
+
     fn copy_for_dry_run(&mut self, _: &[Table], _: &Path) -> Result<Box<dyn Connector>> {
         let source = self.source.for_dry_run()?;
         let descriptions = self.descriptions.clone();

@@ -3,6 +3,7 @@
 use super::server::no_user;
 use super::server::url::ServerUrl;
 use crate::{Error, Result};
+use morhub_schemas::config::Scheme;
 
 pub enum Login {
     Postgres { user: String, schema: Option<String> },
@@ -12,13 +13,13 @@ pub enum Login {
 impl Login {
     /// `None` for a system that has no users.
     pub fn of(url: &str) -> Result<Option<Self>> {
-        match url.split_once("://") {
-            Some(("postgres" | "postgresql", _)) => {
+        match Scheme::split(url) {
+            Some((Scheme::Postgres, _)) => {
                 let mut url = ServerUrl::parse(url)?;
                 let user = url.role_and_project().ok_or_else(no_user)?.0.to_owned();
                 Ok(Some(Self::Postgres { user, schema: url.take(&["schema"]) }))
             }
-            Some(("mysql" | "mariadb", _)) => {
+            Some((Scheme::MySql, _)) => {
                 let (user, database) = of_mysql(&ServerUrl::parse(url)?)?;
                 Ok(Some(Self::MySql { user, database }))
             }

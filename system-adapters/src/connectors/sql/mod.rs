@@ -28,8 +28,8 @@ pub use statement::{Done, Fault, Param, Statement};
 
 use crate::Result;
 use crate::connector::{
-    Blocker, Cascades, Catalogue, ChangeLog, Changes, Connector, Freshness, Installer, Locks, Meter,
-    Savepoints, Schema, Staging, Timestamps, Transactions, Usage,
+    Blocker, Cascades, Catalogue, ChangeLog, Changes, Connector, Freshness, IdHabits, Installer, Locks,
+    Meter, Savepoints, Schema, Staging, Timestamps, Transactions, Usage,
 };
 use crate::mapping::{Description, Row, Table};
 use meter::Gauge;
@@ -66,6 +66,10 @@ impl<D: Dialect> Sql<D> {
 }
 
 impl<D: Dialect> Connector for Sql<D> {
+    fn id_habits(&self) -> IdHabits {
+        D::ID_HABITS
+    }
+
     fn copy_for_dry_run(&mut self, tables: &[Table], file: &Path) -> Result<Box<dyn Connector>> {
         dry_run::copy(self, tables, file)
     }

@@ -2,6 +2,7 @@
 
 use super::Sqlite;
 use crate::Result;
+use crate::connector::IdHabits;
 use crate::connectors::sql::sources::Writes;
 use crate::connectors::sql::{Execute, Removals, Statement, Syntax, Writing};
 use crate::mapping::{Native, Table};
@@ -31,6 +32,8 @@ impl Counters {
 }
 
 impl Writing for Sqlite {
+    const ID_HABITS: IdHabits = IdHabits::SQLITE;
+
     /// A table's own ON CONFLICT REPLACE would silently delete another row. Overriding it also overrides the
     /// policies inside the application's triggers, so that is done only where needed.
     fn conflict_policy(&mut self, table: &Table) -> Result<&'static str> {

@@ -15,7 +15,6 @@ use morhub_system_adapters::connector::{
 use morhub_system_adapters::mapping::{self, Description, Native, Reference, Table, native_id};
 use morhub_system_adapters::{Error, Result};
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
 use std::sync::MutexGuard;
 use std::time::Duration;
 
@@ -153,10 +152,6 @@ fn assign(table: &Table, given: &mapping::Cells, cells: &mut Cells) -> Vec<Nativ
 }
 
 impl Connector for Connection {
-    fn copy_for_dry_run(&mut self, _: &[Table], _: &Path) -> Result<Box<dyn Connector>> {
-        unreachable!("no story makes a dry run")
-    }
-
     fn change_log(&mut self) -> Option<&mut dyn ChangeLog> {
         Some(self)
     }

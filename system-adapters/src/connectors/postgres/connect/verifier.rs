@@ -59,20 +59,20 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         use rustls::Error::InvalidCertificate;
-        let verdict = match self.strict.verify_server_cert(certificate, intermediates, name, ocsp, now) {
+        let checked = match self.strict.verify_server_cert(certificate, intermediates, name, ocsp, now) {
             // `openssl req -x509` marks a self-signed certificate as an authority. This very one is trusted.
             Err(InvalidCertificate(CertificateError::Other(cause)))
                 if cause.to_string() == "CaUsedAsEndEntity" && self.roots.contains(certificate) =>
             {
                 rustls::client::verify_server_name(&ParsedCertificate::try_from(certificate)?, name)
             }
-            verdict => verdict.map(|_| ()),
+            checked => checked.map(|_| ()),
         };
-        match verdict {
+        match checked {
             Err(InvalidCertificate(
                 CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
             )) if !self.checks_name => Ok(ServerCertVerified::assertion()),
-            verdict => verdict.map(|()| ServerCertVerified::assertion()),
+            checked => checked.map(|()| ServerCertVerified::assertion()),
         }
     }
 

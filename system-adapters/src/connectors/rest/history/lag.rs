@@ -99,7 +99,7 @@ pub enum Precondition {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Verdict {
+pub enum Belief {
     /// The read may be from before morhub's own write.
     Old,
     Believed(Account),
@@ -150,16 +150,16 @@ impl Recent {
         read: Option<&Columns>,
         moment: Moment,
         shows: Shows,
-    ) -> Verdict {
+    ) -> Belief {
         match (copy, read) {
             (Some(copy), Some(read)) => self.judge_columns(copy, read, moment, shows),
-            (Some(_), None) if self.deleting.is_none() && moment.may_miss(self.created) => Verdict::Old,
-            (None, Some(_)) if moment.may_miss(self.deleted) => Verdict::Old,
-            _ => Verdict::Believed(Account::default()),
+            (Some(_), None) if self.deleting.is_none() && moment.may_miss(self.created) => Belief::Old,
+            (None, Some(_)) if moment.may_miss(self.deleted) => Belief::Old,
+            _ => Belief::Believed(Account::default()),
         }
     }
 
-    fn judge_columns(&self, copy: &Columns, read: &Columns, moment: Moment, shows: Shows) -> Verdict {
+    fn judge_columns(&self, copy: &Columns, read: &Columns, moment: Moment, shows: Shows) -> Belief {
         let mut account = Account::default();
         for (column, found) in read {
             let known = copy.get(column).unwrap_or(&Value::Null);
@@ -172,7 +172,7 @@ impl Recent {
             if let Some(before) = self.unconfirmed.get(column) {
                 let is_as_before = before.value == Digest::of(found);
                 if is_as_before && moment.may_miss(self.written) {
-                    return Verdict::Old;
+                    return Belief::Old;
                 }
                 if shows(column, known, found) {
                     account.reworded.push(column.clone());
@@ -184,20 +184,20 @@ impl Recent {
                 }
                 // It may be an edit that was made before the write, and that lagged too.
                 if !self.was_guarded && moment.may_miss(self.written) {
-                    return Verdict::Old;
+                    return Belief::Old;
                 }
             }
             if self.unanswered.get(column).is_some_and(|sent| shows(column, sent, found)) {
                 account.landed.push(column.clone());
             } else if self.was_written_over(column, found, moment) {
-                return Verdict::Old;
+                return Belief::Old;
             } else if self.strays.iter().any(|stray| stray.is_of(column, found, moment)) {
                 account.late.insert(column.clone(), found.clone());
             } else if let Some(sent) = self.unanswered.get(column) {
                 account.overtaken.insert(column.clone(), sent.clone());
             }
         }
-        Verdict::Believed(account)
+        Belief::Believed(account)
     }
 
     fn was_written_over(&self, column: &str, value: &Value, moment: Moment) -> bool {
@@ -396,11 +396,11 @@ mod tests {
             sent.as_str().unwrap().eq_ignore_ascii_case(found.as_str().unwrap().trim())
         };
         match recent.judge(copy.map(city).as_ref(), found.map(city).as_ref(), moment, &shows) {
-            Verdict::Old => "old",
-            Verdict::Believed(account) if !account.reworded.is_empty() => "reworded",
-            Verdict::Believed(account) if !account.ignored.is_empty() => "ignored",
-            Verdict::Believed(account) if !account.landed.is_empty() => "landed",
-            Verdict::Believed(_) => "believed",
+            Belief::Old => "old",
+            Belief::Believed(account) if !account.reworded.is_empty() => "reworded",
+            Belief::Believed(account) if !account.ignored.is_empty() => "ignored",
+            Belief::Believed(account) if !account.landed.is_empty() => "landed",
+            Belief::Believed(_) => "believed",
         }
     }
 

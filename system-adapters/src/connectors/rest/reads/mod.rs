@@ -14,7 +14,7 @@ use crate::connector::{Deed, News};
 use crate::connectors::mirror::Local;
 use crate::connectors::rest::doubts::recognition::{Found, Recogniser, Recognition};
 use crate::connectors::rest::doubts::{erased, newcomers};
-use crate::connectors::rest::history::lag::{Account, Moment, Verdict};
+use crate::connectors::rest::history::lag::{Account, Belief, Moment};
 use crate::connectors::rest::history::undoing::warn_of_undoing;
 use crate::connectors::rest::history::{self, rereads};
 use crate::connectors::rest::report::Report;
@@ -62,7 +62,7 @@ impl Reads {
             && moment.may_miss(reread.since)
             && !moment.may_miss(sighting.recent.written)
         {
-            sighting.verdict = Verdict::Old;
+            sighting.belief = Belief::Old;
         }
         Ok(sighting)
     }
@@ -75,9 +75,9 @@ impl Reads {
         local: &mut Local,
         report: &mut Report,
     ) -> Result<()> {
-        let account = match &sighting.verdict {
-            Verdict::Old => return self.take_in_old(table, sighting, local, report),
-            Verdict::Believed(account) => account.clone(),
+        let account = match &sighting.belief {
+            Belief::Old => return self.take_in_old(table, sighting, local, report),
+            Belief::Believed(account) => account.clone(),
         };
         let id = &sighting.id;
         if sighting.recent.is_hidden() {

@@ -3,7 +3,7 @@
 use super::omissions::with_nulls;
 use crate::connectors::mirror::document;
 use crate::connectors::rest::history::columns;
-use crate::connectors::rest::history::lag::{Account, Columns, Moment, Recent, Verdict};
+use crate::connectors::rest::history::lag::{Account, Belief, Columns, Moment, Recent};
 use crate::mapping::Table;
 use crate::mapping::fidelity::may_show_sent;
 use morhub_schemas::{NativeId, Value};
@@ -17,7 +17,7 @@ pub struct Sighting {
     pub(super) read_columns: Option<Columns>,
     pub recent: Recent,
     pub(super) moment: Moment,
-    pub verdict: Verdict,
+    pub belief: Belief,
 }
 
 impl Sighting {
@@ -34,12 +34,12 @@ impl Sighting {
         let copy_columns = copy.as_ref().map(|row| columns(table, row));
         let read_columns = read.as_ref().map(|row| columns(table, row));
         let shows = |column: &str, sent: &Value, found: &Value| may_show_sent(table, column, sent, found);
-        let mut verdict = recent.judge(copy_columns.as_ref(), read_columns.as_ref(), moment, &shows);
+        let mut belief = recent.judge(copy_columns.as_ref(), read_columns.as_ref(), moment, &shows);
         // Only in a quantity does it matter what an edit was made over. In any other column the edit stands.
-        if let Verdict::Believed(account) = &mut verdict {
+        if let Belief::Believed(account) = &mut belief {
             account.overtaken.retain(|column, _| table.quantity_in(column).is_some());
         }
-        Self { id: id.clone(), copy, read, copy_columns, read_columns, recent, moment, verdict }
+        Self { id: id.clone(), copy, read, copy_columns, read_columns, recent, moment, belief }
     }
 
     pub fn differs(&self) -> bool {
@@ -53,12 +53,12 @@ impl Sighting {
 
     /// Whether the read may be from before morhub's own write.
     pub fn is_old(&self) -> bool {
-        self.verdict == Verdict::Old
+        self.belief == Belief::Old
     }
 
     /// Whether the read is believed, and has nothing to say of morhub's writes.
     pub fn is_plain(&self) -> bool {
-        self.verdict == Verdict::Believed(Account::default())
+        self.belief == Belief::Believed(Account::default())
     }
 
     /// Whether the read is believed, and differs from the copy only by what the application has done.

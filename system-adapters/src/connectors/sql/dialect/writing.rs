@@ -1,6 +1,7 @@
 //! What a write to an application's table needs besides its statement, and how to see what a delete has removed.
 
 use crate::Result;
+use crate::connector::IdHabits;
 use crate::mapping::{Column, Native, Table};
 use std::collections::BTreeMap;
 
@@ -25,6 +26,8 @@ pub struct TableFile {
 }
 
 pub trait Writing {
+    const ID_HABITS: IdHabits = IdHabits::SERVER;
+
     /// [`Self::removals`] also shows what foreign keys do to tables that morhub may not read.
     const WATCHES_HIDDEN: bool = false;
 

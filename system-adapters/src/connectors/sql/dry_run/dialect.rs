@@ -1,7 +1,8 @@
 //! The copy as a dialect: SQLite, which describes its tables as the server does.
 
-use super::verdicts;
+use super::filters;
 use crate::connector::Change;
+use crate::connector::IdHabits;
 use crate::connectors::sql::{
     Done, Execute, Fault, Introspect, Removals, Statement, Syntax, Transact, TriggerPlan, Triggers, Types,
     Writing,
@@ -50,7 +51,7 @@ impl Transact for DryRun {
 
     fn before_write(&mut self, table: Option<&Table>, _: Option<Duration>) -> Result<()> {
         self.open_savepoint()?;
-        table.map_or(Ok(()), |table| verdicts::note_writer(&mut self.db, table))
+        table.map_or(Ok(()), |table| filters::note_writer(&mut self.db, table))
     }
 }
 
@@ -60,7 +61,7 @@ impl Syntax for DryRun {
     const TYPES: Types = Sqlite::TYPES;
 
     fn filter(sql: &str) -> String {
-        verdicts::column(sql)
+        filters::column(sql)
     }
 
     fn candidates(column: &Column, part: String) -> Vec<Native> {
@@ -92,6 +93,8 @@ impl Introspect for DryRun {
 }
 
 impl Writing for DryRun {
+    const ID_HABITS: IdHabits = IdHabits::SQLITE;
+
     /// The copy has none of the application's triggers.
     fn removals(&mut self, _: &Table) -> Result<Removals> {
         Ok(Removals::Total(0))

@@ -2,8 +2,8 @@
 //! the server gives them, their keys, defaults and required columns, and describes itself as the server does.
 
 mod dialect;
+mod filters;
 mod tables;
-mod verdicts;
 
 use super::{
     Dialect, Execute, FileCopy, Param, Role, Sql, Statement, Syntax, Transact, joined, read, select, staging,
@@ -46,7 +46,7 @@ pub fn copy<D: Dialect>(original: &mut Sql<D>, tables: &[Table], file: &Path) ->
             descriptions.extend(maps.iter().map(|table| (table.map.table.clone(), description.clone())));
         }
     }
-    verdicts::keep_current(&mut copy.db, tables)?;
+    filters::keep_current(&mut copy.db, tables)?;
     copy_referrers(&mut original.db, tables, &mut copy.db)?;
     for table in StateTable::ALL {
         if has(table.name()) {
@@ -72,7 +72,7 @@ pub fn copy<D: Dialect>(original: &mut Sql<D>, tables: &[Table], file: &Path) ->
 /// Copies each row that has the key of one of a table's maps.
 fn copy_rows<D: Dialect>(db: &mut D, maps: &[&Table], copy: &mut Sqlite) -> Result<()> {
     let columns = shared_columns(maps).into_iter().map(|(table, at)| select::list(db, table, [at]));
-    let selected = joined(columns.chain(verdicts::filters(maps).into_iter().map(select::as_flag)), ", ");
+    let selected = joined(columns.chain(filters::distinct(maps).into_iter().map(select::as_flag)), ", ");
     let start = format!("SELECT {selected} FROM {} WHERE", db.table(&maps[0].name));
     let mut keys = BTreeSet::new();
     for table in maps {

@@ -1,6 +1,6 @@
 //! The definitions of the copy's tables. Pure.
 
-use super::verdicts;
+use super::filters;
 use crate::connectors::sql::{Syntax, joined, literal};
 use crate::connectors::sqlite::Sqlite;
 use crate::mapping::{Class, Column, DefaultValue, Description, Native, Table};
@@ -38,7 +38,7 @@ pub fn create(maps: &[&Table], description: &Description) -> String {
     let unique = description.unique.iter().filter(|names| names.iter().all(|name| !name.is_empty()));
     let unique = unique
         .map(|names| format!("UNIQUE ({})", joined(names.iter().map(|name| Sqlite::quote(name)), ", ")));
-    let parts = columns.chain(verdicts::filters(maps).into_iter().map(verdicts::column)).chain(unique);
+    let parts = columns.chain(filters::distinct(maps).into_iter().map(filters::column)).chain(unique);
     format!("CREATE TABLE {} ({})", Sqlite::quote(&maps[0].name), joined(parts, ", "))
 }
 

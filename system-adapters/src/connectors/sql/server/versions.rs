@@ -52,10 +52,10 @@ mod tests {
     use super::*;
 
     #[track_caller]
-    fn assert_verdict(verdict: Result<(), String>, needed: Option<&str>) {
+    fn assert_checked(checked: Result<(), String>, needed: Option<&str>) {
         match needed {
-            Some(needed) => assert!(verdict.as_ref().unwrap_err().contains(needed), "{verdict:?}"),
-            None => verdict.unwrap(),
+            Some(needed) => assert!(checked.as_ref().unwrap_err().contains(needed), "{checked:?}"),
+            None => checked.unwrap(),
         }
     }
 
@@ -75,7 +75,7 @@ mod tests {
             ("8.0.30-Vitess", Some("it is Vitess")),
             ("", None),
         ] {
-            assert_verdict(check_mysql(reported), needed);
+            assert_checked(check_mysql(reported), needed);
         }
         for (least, reported, needed) in [
             (POSTGRES, "13.0", None),
@@ -87,7 +87,7 @@ mod tests {
             (POSTGRES_STORE, "13.23", Some("PostgreSQL 14")),
             (POSTGRES_STORE, "14.1", None),
         ] {
-            assert_verdict(least.check(reported), needed);
+            assert_checked(least.check(reported), needed);
         }
     }
 }

@@ -1,5 +1,8 @@
 use super::*;
+use crate::brake::Verdict;
 use crate::mapping::example::{people, person};
+use crate::state::Loss;
+use morhub_schemas::{Dating, config};
 
 const ANN: &str = "ann@x.no Ann Oslo";
 /// When Ann's values were last edited, and when the newest delete was.
@@ -16,18 +19,28 @@ struct Case {
     /// morhub has just written this to `city`.
     written: Option<&'static str>,
     birth: Option<Birth>,
-    may_claim: bool,
-    verdict: Verdict,
+    timestamp: RowTimestamp,
+    capture: config::Capture,
+    /// The brake is releasing blankings of `city` under this verdict.
+    release: Option<Verdict>,
 }
 
-const UNCHANGED: Case =
-    Case { row: ANN, logged: None, written: None, birth: None, may_claim: true, verdict: Verdict::Wait };
+const UNCHANGED: Case = Case {
+    row: ANN,
+    logged: None,
+    written: None,
+    birth: None,
+    timestamp: RowTimestamp::Unmoved,
+    capture: config::Capture::Trigger,
+    release: None,
+};
 const MOVED: Case = Case { row: "ann@x.no Ann Rome", logged: Some(900), ..UNCHANGED };
 const BLANKED: Case = Case { row: "ann@x.no Ann -", ..MOVED };
 
 /// What is claimed, held and put back, in words.
 fn outcome(case: &Case) -> String {
-    let table = people();
+    let mut table = people();
+    table.map.capture = case.capture;
     let mut shadow = match case.birth {
         Some(_) => Shadow::default(),
         None => Shadow::in_step_with(&table, &person(&table, ANN), EDITED),
@@ -38,38 +51,40 @@ fn outcome(case: &Case) -> String {
     }
     let row = person(&table, case.row);
     let columns = case.logged.map(|time| ("city".to_owned(), Timestamp(time))).into_iter().collect();
+    let occasion = match case.release {
+        Some(verdict) => Occasion::Release { rank: table.rank, loss: Loss::Null("city".into()), verdict },
+        None if case.written.is_some() => Occasion::Answer { hops: 1 },
+        None => Occasion::Edit,
+    };
+    let mut state = State { floor: FLOOR, ..State::default() };
+    state.of(&table);
+    state.scans_of(&table).looked = Timestamp(600);
     let sighting = Sighting {
         table: &table,
         row: &row,
         mark: &Mark { columns, ..Mark::default() },
         birth: case.birth,
-        modified: None,
-        as_of: None,
-        floor: FLOOR,
+        timestamp: case.timestamp,
+        match_keys: MatchKeys::Kept,
+        occasion: &occasion,
+        state: &state,
         now: NOW,
-        looping: false,
-        may_claim: case.may_claim,
-        is_answer: case.written.is_some(),
-        looked: Timestamp(600),
-        is_rekeyed: false,
-        is_reloaded: false,
-        is_suspected: false,
-        undone: &[],
-        verdict: &|_| case.verdict,
     };
     let reading = |value: Result<Value, String>| Reading {
         meaning: Digest::of(value.as_ref().unwrap()),
         value,
         referent: Referent::Nothing,
+        parent: None,
     };
     let findings = sighting.compare(&mut shadow, table.read(&row).into_iter().map(reading).collect());
     let mut words = Vec::new();
     for (property, value, Dating { origin, time }) in &findings.claims {
         words.push(format!("{origin:?} {property} = {value} at {}", time.0));
     }
+    words.extend(findings.undated.iter().map(|(_, since)| format!("unseen since {}", since.0)));
     words.extend(shadow.losses().iter().map(|loss| format!("holds {loss:?}")));
     words.extend(findings.overruled.iter().map(|property| format!("puts back {property}")));
-    words.extend(findings.inexact.iter().map(|property| format!("checks {property}")));
+    words.extend(findings.inexact.iter().map(|(property, _)| format!("checks {property}")));
     words.join(", ")
 }
 
@@ -88,6 +103,17 @@ fn an_edit_is_dated_by_the_log_and_after_what_it_replaces() {
         ("by a slow clock", Case { logged: Some(100), ..MOVED }, r#"Edit city = "Rome" at 501"#),
         ("by a clock far ahead", Case { logged: Some(99_000), ..MOVED }, r#"Edit city = "Rome" at 1000"#),
         ("changed and changed back", Case { row: ANN, ..MOVED }, r#"Edit city = "Oslo" at 900"#),
+    ]);
+}
+
+#[test]
+fn without_triggers_an_edit_is_dated_by_its_row_or_else_when_it_is_found() {
+    let polled = Case { capture: config::Capture::Poll(1000), logged: None, ..MOVED };
+    let timestamp = RowTimestamp::Moved(Timestamp(800));
+    check(&[
+        ("with a timestamp", Case { timestamp, ..polled.clone() }, r#"Edit city = "Rome" at 800"#),
+        ("without one", polled, r#"Edit city = "Rome" at 1000, unseen since 600"#),
+        ("the log goes before the row", Case { timestamp, ..MOVED }, r#"Edit city = "Rome" at 900"#),
     ]);
 }
 
@@ -128,9 +154,13 @@ fn a_new_row_claims_all_but_its_nulls() {
 fn a_possible_loss_waits_for_the_brake() {
     check(&[
         ("a blanking", BLANKED, r#"holds Null("city")"#),
-        ("let through", Case { verdict: Verdict::Pass, ..BLANKED }, "Edit city = null at 900"),
-        ("discarded", Case { verdict: Verdict::PutBack, ..BLANKED }, "puts back city"),
+        ("let through", Case { release: Some(Verdict::Pass), ..BLANKED }, "Edit city = null at 900"),
+        ("discarded", Case { release: Some(Verdict::PutBack), ..BLANKED }, "puts back city"),
         ("a change that no trigger logged", Case { logged: None, ..MOVED }, "holds Unlogged"),
-        ("a direct edit under staging", Case { may_claim: false, ..MOVED }, "puts back city"),
+        (
+            "a direct edit under staging",
+            Case { capture: config::Capture::Staging, ..MOVED },
+            "puts back city",
+        ),
     ]);
 }

@@ -1,4 +1,4 @@
-//! Which rows of the copy meet each map's `where`. That is the server's SQL, so a column holds the server's verdict, and
+//! Which rows of the copy meet each map's `where`. That is the server's SQL, so a column holds the server's answer as a flag, and
 //! triggers renew it for the rows that the dry run writes.
 
 use crate::Result;
@@ -8,40 +8,40 @@ use crate::mapping::{Class, Column, DefaultValue, Table, mentions};
 use morhub_schemas::Digest;
 use std::collections::BTreeSet;
 
-/// Its one row names the verdict of the map that is writing.
+/// Its one row names the flag of the map that is writing.
 const WRITER: &str = "morhub_writer";
 
-/// The column with the verdicts of a `where`.
+/// The column with the flags of a `where`.
 pub fn column(filter: &str) -> String {
     format!("morhub_where_{}", Digest::of(&filter))
 }
 
-pub fn filters<'t>(maps: &[&'t Table]) -> BTreeSet<&'t str> {
+pub fn distinct<'t>(maps: &[&'t Table]) -> BTreeSet<&'t str> {
     maps.iter().filter_map(|table| table.map.filter.as_deref()).collect()
 }
 
 pub fn note_writer(copy: &mut Sqlite, table: &Table) -> Result<()> {
     let own = table.map.filter.as_deref().map(column).unwrap_or_default();
-    copy.query(format!("UPDATE {WRITER} SET verdict = {}", literal(&own)))?;
+    copy.query(format!("UPDATE {WRITER} SET flag = {}", literal(&own)))?;
     Ok(())
 }
 
 /// Is called once the mapped tables have their rows.
 pub fn keep_current(copy: &mut Sqlite, tables: &[Table]) -> Result<()> {
-    copy.script(&format!("CREATE TABLE {WRITER} AS SELECT '' AS verdict"))?;
+    copy.script(&format!("CREATE TABLE {WRITER} AS SELECT '' AS flag"))?;
     for table in tables {
         let Some(filter) = &table.map.filter else { continue };
         let name = Sqlite::quote(&table.name);
-        let verdict = column(filter);
+        let flag = column(filter);
         let used = Vec::from_iter(table.columns.iter().filter(|column| mentions(&table.map, &column.name)));
         let trigger = |label: &str, event: &str, value: &str| {
             format!(
-                "CREATE TRIGGER {} AFTER {event} ON {name} BEGIN UPDATE {name} SET {verdict} = ({value}) WHERE rowid = NEW.rowid; END",
+                "CREATE TRIGGER {} AFTER {event} ON {name} BEGIN UPDATE {name} SET {flag} = ({value}) WHERE rowid = NEW.rowid; END",
                 Sqlite::quote(&format!("morhub_{}_where_{label}", table.type_name))
             )
         };
         let differing = format!(
-            "SELECT 1 FROM {name} morhub_row WHERE {verdict} <> ({}) LIMIT 1",
+            "SELECT 1 FROM {name} morhub_row WHERE {flag} <> ({}) LIMIT 1",
             judgement(table, filter, &used, "morhub_row")
         );
         // SQLite is trusted with the test only if it can run it, and agrees with the server on every row.
@@ -55,7 +55,7 @@ pub fn keep_current(copy: &mut Sqlite, tables: &[Table]) -> Result<()> {
             copy.script(&trigger("changed", &format!("UPDATE OF {names}"), &judged))?;
         } else {
             // A new row is taken to meet only the `where` of the map that inserts it.
-            copy.script(&trigger("new", "INSERT", &format!("SELECT verdict = '{verdict}' FROM {WRITER}")))?;
+            copy.script(&trigger("new", "INSERT", &format!("SELECT flag = '{flag}' FROM {WRITER}")))?;
         }
     }
     Ok(())

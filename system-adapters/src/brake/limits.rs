@@ -61,9 +61,11 @@ impl Hold {
         })
     }
 
-    /// What is let through stops counting after a while, but not against a hold that it has helped to trip.
+    /// What is let through stops counting after a while, but not against a hold that it has helped to make a problem.
     fn recent(&self, now: Timestamp) -> impl Iterator<Item = &Passed> {
-        self.recent.iter().filter(move |Passed { at, .. }| self.tripped || !now.is_due(*at, WINDOW_MILLIS))
+        self.recent
+            .iter()
+            .filter(move |Passed { at, .. }| self.is_asking() || !now.is_due(*at, WINDOW_MILLIS))
     }
 
     /// How many were let through lately, and when the first of those was made.
@@ -131,12 +133,12 @@ impl Hold {
             // These are judged with the rest of their table.
             Loss::Unlogged | Loss::Reverted | Loss::Returned => false,
         };
-        is_mass || (self.is_leftover && self.count > brake.rows)
+        is_mass || (self.is_leftover() && self.count > brake.rows)
     }
 
     /// Whether more of its rows may be about to come back.
     pub(super) fn is_returning(&self, now: Timestamp, urgency: Urgency) -> bool {
-        self.tripped && urgency == Urgency::Routine && !now.is_due(self.changed, CALM_MILLIS)
+        self.is_asking() && urgency == Urgency::Routine && !now.is_due(self.changed, CALM_MILLIS)
     }
 
     pub(super) fn must_stay(&self, brake: Brake, rows: i64, now: Timestamp, urgency: Urgency) -> bool {
@@ -151,11 +153,10 @@ mod tests {
     const BRAKE: Brake = Brake { rows: 10, share: 0.2 };
 
     fn hold(loss: Loss, count: i64, passed: i64) -> Hold {
-        Hold {
-            count,
-            recent: vec![Passed { at: Timestamp(0), count: passed, ..Passed::default() }],
-            ..Hold::new(&loss)
-        }
+        let mut hold = Hold::new(&loss);
+        hold.count = count;
+        hold.recent = vec![Passed { at: Timestamp(0), count: passed, ..Passed::default() }];
+        hold
     }
 
     #[test]
@@ -208,9 +209,10 @@ mod tests {
 
     #[test]
     fn time_does_not_lift_a_hold() {
-        let quiet = hold(Loss::Row, 1, 10);
+        let mut hold = hold(Loss::Row, 1, 10);
         let stays = |hold: &Hold| hold.must_stay(BRAKE, 40, Timestamp(WINDOW_MILLIS), Urgency::Awaited);
-        assert!(!stays(&quiet));
-        assert!(stays(&Hold { tripped: true, ..quiet }));
+        assert!(!stays(&hold));
+        hold.ask();
+        assert!(stays(&hold));
     }
 }

@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 #[derive(Serialize, Deserialize)]
-enum Parked {
+enum SetAside {
     Marks(Vec<(String, Mark)>),
-    Changes(Vec<ParkedChange>),
+    Changes(Vec<StoredChange>),
 }
 
 #[derive(Serialize, Deserialize)]
-struct ParkedChange {
+struct StoredChange {
     old: Option<Vec<Native>>,
     new: Option<Vec<Native>>,
     columns: String,
@@ -26,20 +26,20 @@ struct ParkedChange {
 }
 
 fn prefix(type_name: &str) -> String {
-    format!("parked/{type_name}/")
+    format!("set aside/{type_name}/")
 }
 
 /// The entries lie beside the adapter's state. Marks are older than any log entry, and so sort first.
-fn park(tx: &mut Transaction, type_name: &str, parked: &Parked) -> Result<()> {
+fn keep(tx: &mut Transaction, type_name: &str, entry: &SetAside) -> Result<()> {
     let known = tx.state.tables.entry(type_name.to_owned()).or_default();
-    known.parked += 1;
-    let order = if matches!(parked, Parked::Marks(_)) { 0 } else { 1 };
-    let name = format!("{}{order}{:020}", prefix(type_name), known.parked);
+    known.set_aside += 1;
+    let order = if matches!(entry, SetAside::Marks(_)) { 0 } else { 1 };
+    let name = format!("{}{order}{:020}", prefix(type_name), known.set_aside);
     tx.note_write();
     tx.db.write_entries(
         StateTable::State,
         Put::Either,
-        vec![Entry { name, body: to_json(parked), ..Entry::default() }],
+        vec![Entry { name, body: to_json(entry), ..Entry::default() }],
     )
 }
 
@@ -48,21 +48,21 @@ fn is_suspended(tx: &Transaction, type_name: &str) -> bool {
 }
 
 /// Sets aside the entries of suspended tables, and returns the others.
-pub(super) fn park_changes(tx: &mut Transaction, mut changes: Vec<Change>) -> Result<Vec<Change>> {
-    let mut by_type = BTreeMap::<String, Vec<ParkedChange>>::new();
+pub(super) fn keep_changes(tx: &mut Transaction, mut changes: Vec<Change>) -> Result<Vec<Change>> {
+    let mut by_type = BTreeMap::<String, Vec<StoredChange>>::new();
     for change in changes.extract_if(.., |change| is_suspended(tx, &change.type_name)) {
         let Change { type_name, old, new, columns, time, together, .. } = change;
-        by_type.entry(type_name).or_default().push(ParkedChange { old, new, columns, time, together });
+        by_type.entry(type_name).or_default().push(StoredChange { old, new, columns, time, together });
     }
-    for (type_name, parked) in by_type {
-        park(tx, &type_name, &Parked::Changes(parked))?;
+    for (type_name, stored) in by_type {
+        keep(tx, &type_name, &SetAside::Changes(stored))?;
     }
     Ok(changes)
 }
 
 /// Sets aside those of these loaded marks that are of suspended tables. Those of a type that is no longer mapped
 /// are dropped, since mapping it again starts with a scan.
-pub(super) fn park_marks(tx: &mut Transaction, names: impl Iterator<Item = String>) -> Result<()> {
+pub(super) fn keep_marks(tx: &mut Transaction, names: impl Iterator<Item = String>) -> Result<()> {
     let mut by_type = BTreeMap::<String, Vec<(String, Mark)>>::new();
     for name in names {
         let type_name = name.split('/').next().unwrap_or_default().to_owned();
@@ -74,31 +74,31 @@ pub(super) fn park_marks(tx: &mut Transaction, names: impl Iterator<Item = Strin
         }
     }
     for (type_name, marks) in by_type {
-        park(tx, &type_name, &Parked::Marks(marks))?;
+        keep(tx, &type_name, &SetAside::Marks(marks))?;
     }
     Ok(())
 }
 
 /// Takes up the oldest entry of a table that is back, and returns the changes in it. `None` if no such table has any.
-pub(super) fn take_parked(tx: &mut Transaction) -> Result<Option<Vec<Change>>> {
-    let Some(table) = tx.tables.iter().find(|table| tx.state.tables[&table.type_name].parked > 0) else {
+pub(super) fn take_back(tx: &mut Transaction) -> Result<Option<Vec<Change>>> {
+    let Some(table) = tx.tables.iter().find(|table| tx.state.tables[&table.type_name].set_aside > 0) else {
         return Ok(None);
     };
     let prefix = prefix(&table.type_name);
     let entry = tx.db.read_entries(StateTable::State, Which::AfterName(&prefix, 1))?.pop();
     let Some(entry) = entry.filter(|entry| entry.name.starts_with(&prefix)) else {
-        tx.state.of(table).parked = 0;
+        tx.state.of(table).set_aside = 0;
         return Ok(Some(Vec::new()));
     };
     let mut changes = Vec::new();
     match serde_json::from_str(&entry.body)? {
-        Parked::Marks(marks) => {
+        SetAside::Marks(marks) => {
             for (name, mark) in marks {
                 tx.marks.put(&name, Mark { rank: table.rank, ..mark });
             }
         }
-        Parked::Changes(parked) => {
-            for ParkedChange { old, new, columns, time, together } in parked {
+        SetAside::Changes(stored) => {
+            for StoredChange { old, new, columns, time, together } in stored {
                 let type_name = table.type_name.clone();
                 changes.push(Change { type_name, old, new, columns, time, together, own: false });
             }

@@ -1,0 +1,127 @@
+//! Where an edit gets its time.
+
+use super::{Birth, Sighting};
+use crate::mapping::{Row, Table};
+use crate::state::Shadow;
+use morhub_schemas::{Dating, Digest, Origin, Timestamp, claim_time};
+
+/// What has become of the time in a row's own `modified` column since the row was last read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RowTimestamp {
+    /// Also where there is no such column, or it holds no time. It then dates no change.
+    Unmoved,
+    Moved(Timestamp),
+    WentBack(Timestamp),
+}
+
+impl RowTimestamp {
+    /// Compares the column with the shadow, and notes there what it holds now.
+    pub fn follow(table: &Table, row: &Row, shadow: &mut Shadow) -> Self {
+        let Some(time) = follow_column(table, table.modified, row, &mut shadow.modified_digest) else {
+            return Self::Unmoved;
+        };
+        let before = shadow.modified_time;
+        shadow.modified_time = time;
+        if time < before { Self::WentBack(time) } else { Self::Moved(time) }
+    }
+
+    pub(super) fn time(self) -> Option<Timestamp> {
+        match self {
+            Self::Unmoved => None,
+            Self::Moved(time) | Self::WentBack(time) => Some(time),
+        }
+    }
+}
+
+/// The time in a timestamp column, unless it holds what it did before. Notes in `seen` what it holds now.
+pub(super) fn follow_column(
+    table: &Table,
+    column: Option<usize>,
+    row: &Row,
+    seen: &mut Digest,
+) -> Option<Timestamp> {
+    let column = column?;
+    let digest = Digest::of(&row[column]);
+    if *seen == digest {
+        return None;
+    }
+    *seen = digest;
+    table.time_in(column, row)
+}
+
+/// What may tell when one field was changed.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Clues {
+    /// From the field's own timestamp column.
+    pub own: Option<Timestamp>,
+    /// From the change log's entry for the field's columns.
+    pub logged: Option<Timestamp>,
+    /// The time that the change got when it was first seen, if it has had to wait.
+    pub noted: Option<Timestamp>,
+}
+
+/// Whether a shadow has read a field before, under the map as it is now.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Acquaintance {
+    First,
+    Known,
+}
+
+impl Sighting<'_, '_> {
+    /// When a trigger last logged a change to any of these columns.
+    pub(super) fn logged(&self, columns: impl IntoIterator<Item = usize>) -> Option<Timestamp> {
+        let times = columns.into_iter().filter_map(|at| self.mark.columns.get(&self.table.columns[at].name));
+        times.max().copied()
+    }
+
+    /// When a change was made, by the best source that there is: the field's own, and then those of its row.
+    pub(super) fn source_time(&self, clues: Clues) -> Option<Timestamp> {
+        let sources = [
+            clues.own,
+            clues.logged,
+            clues.noted,
+            self.mark.inserted,
+            self.timestamp.time(),
+            self.mark.updated,
+            self.table_state().as_of,
+        ];
+        sources.into_iter().flatten().next()
+    }
+
+    /// The origin and time of a field's value. `over` is the time of the value that it has replaced.
+    pub(super) fn date(&self, clues: Clues, acquaintance: Acquaintance, over: Timestamp) -> Dating {
+        let edit_over =
+            |over| Dating { origin: Origin::Edit, time: claim_time(self.source_time(clues), over, self.now) };
+        let is_unlogged = clues.logged.is_none();
+        match self.birth {
+            Some(Birth::Inserted) => Dating { origin: Origin::MadeUp, time: self.now },
+            Some(Birth::Found) if is_unlogged && self.table.map.first_scan_edits => {
+                edit_over(Timestamp::NEVER)
+            }
+            Some(Birth::Found) | None if is_unlogged && acquaintance == Acquaintance::First => {
+                self.baseline(clues)
+            }
+            Some(Birth::Found | Birth::Created) => edit_over(self.state.floor),
+            None => edit_over(over),
+        }
+    }
+
+    /// For a value that was there before morhub first looked.
+    fn baseline(&self, clues: Clues) -> Dating {
+        match clues.own.or(self.timestamp.time()) {
+            Some(time) => Dating {
+                origin: Origin::DatedBaseline,
+                time: claim_time(Some(time), Timestamp::NEVER, self.now),
+            },
+            None => Dating { origin: Origin::Baseline, time: self.now },
+        }
+    }
+
+    /// For an edit that nothing dates: the last time at which it had not been made. `over` is as for [`Self::date`].
+    pub(super) fn unseen_since(&self, clues: Clues, over: Timestamp) -> Option<Timestamp> {
+        if self.source_time(clues).is_some() || self.occasion.is_answer() {
+            return None;
+        }
+        Some(self.state.soft.scans[&self.table.type_name].looked.max(over))
+    }
+}

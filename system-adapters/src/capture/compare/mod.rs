@@ -1,0 +1,118 @@
+//! Finds the claims in one row, by comparing each field with its shadow. Pure.
+//!
+//! [`field`] has the rule for an ordinary field, and [`dating`] gives each edit its time. [`quantity`], [`groups`] and
+//! [`soft_delete`] add what is particular to those. [`losses`] tells which changes must wait for the brake.
+
+mod dating;
+mod field;
+mod findings;
+mod groups;
+mod losses;
+mod quantity;
+mod soft_delete;
+#[cfg(test)]
+mod tests;
+
+pub use dating::RowTimestamp;
+pub use findings::Findings;
+pub use losses::blanking;
+pub use quantity::count_last_changes;
+
+use super::Occasion;
+use super::course::Birth;
+use crate::mapping::{Row, Table};
+use crate::state::{FieldShadow, Mark, Meanings, Shadow, State, TableState};
+use morhub_schemas::{Digest, RecordId, Timestamp, Value};
+
+pub const LOOP: &str = "the applications' triggers keep answering each other in a loop, so this change was not passed on; \
+                        mend a trigger, then edit the row";
+
+/// What a field's columns hold.
+pub struct Reading {
+    /// An error says why they cannot be read as the property's type.
+    pub value: Result<Value, String>,
+    /// The digest of what the value stands for. For a reference that is its parent's record, and not the parent's ID.
+    pub meaning: Digest,
+    pub referent: Referent,
+    /// For a reference to a row that has a shadow.
+    pub parent: Option<Meanings>,
+}
+
+impl Reading {
+    /// Whether it stands for the same as the field's shadow does. A parent that has got a record, or another one by a
+    /// merge, is still the same parent.
+    pub fn is_as(&self, known: &FieldShadow) -> bool {
+        known.agreed == self.meaning || self.parent.as_ref().is_some_and(|parent| parent.include(known))
+    }
+}
+
+/// What a field refers to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Referent {
+    Nothing,
+    /// A row, with its record if that is known.
+    Row(Option<RecordId>),
+    /// A row that may be another than the master takes it for.
+    InQuestion,
+}
+
+/// Whether a row still has the match keys by which the master knows it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum MatchKeys {
+    Kept,
+    Replaced,
+}
+
+/// A row as it has just been read, and all that bears on what its changes count as.
+pub struct Sighting<'t, 's> {
+    pub table: &'t Table,
+    pub row: &'s Row,
+    pub mark: &'s Mark,
+    /// `None` for a row that the master knows already.
+    pub birth: Option<Birth>,
+    pub timestamp: RowTimestamp,
+    pub match_keys: MatchKeys,
+    pub occasion: &'s Occasion,
+    pub state: &'s State,
+    pub now: Timestamp,
+}
+
+impl<'t> Sighting<'t, '_> {
+    /// Brings a row's shadow up to date, and returns what has to be said of it. There is one reading for each field.
+    pub fn compare(&self, shadow: &mut Shadow, readings: Vec<Reading>) -> Findings<'t> {
+        let mut findings = Findings::default();
+        let deleted_at = soft_delete::deleted_at(self, shadow);
+        let members = groups::members(self.table, &readings);
+        for (field, reading) in self.table.fields.iter().zip(readings) {
+            let known = shadow.field(&field.property);
+            if reading.is_as(known) {
+                known.agreed = reading.meaning;
+            }
+            if deleted_at.is_some_and(|time| soft_delete::must_put_off(self, field, known, &reading, time)) {
+                soft_delete::put_off(self, field, known);
+            } else if field.declared.sum {
+                quantity::compare(self, field, known, reading, &mut findings);
+            } else {
+                known.counter = None;
+                field::compare(self, field, known, reading, &mut findings);
+            }
+        }
+        groups::complete(shadow, &members, &mut findings.claims);
+        soft_delete::compare(self, shadow, &mut findings);
+        findings
+    }
+
+    fn table_state(&self) -> &TableState {
+        &self.state.tables[&self.table.type_name]
+    }
+
+    /// Whether the application may edit the row. If not, its edits are put back.
+    fn may_claim(&self) -> bool {
+        self.occasion.may_claim(self.table)
+    }
+
+    /// Whether the table may have gone back in time, by the signs in other rows or by this row's own timestamp.
+    fn is_suspected(&self) -> bool {
+        matches!(self.timestamp, RowTimestamp::WentBack(_)) || self.table_state().is_suspected()
+    }
+}

@@ -1,0 +1,114 @@
+//! A row that holds the values of a soft delete counts as deleted, and claims nothing else until it comes back.
+
+use super::dating::Clues;
+use super::losses::blanking;
+use super::{Findings, Reading, Sighting};
+use crate::brake::{Sign, Verdict};
+use crate::mapping::Field;
+use crate::state::{FieldShadow, Loss, NotedChange, Shadow};
+use morhub_schemas::{DELETED, Dating, Origin, Timestamp, Value, claim_time};
+
+/// What tells when the row was soft-deleted or brought back.
+fn clues(sighting: &Sighting, shadow: &Shadow) -> Clues {
+    let logged = sighting.logged(sighting.table.tombstone.iter().map(|(at, _)| *at));
+    let noted = shadow.fields.get(DELETED).and_then(FieldShadow::held_since);
+    Clues { own: None, logged, noted }
+}
+
+/// When the row was soft-deleted, if it is.
+pub(super) fn deleted_at(sighting: &Sighting, shadow: &Shadow) -> Option<Timestamp> {
+    if !sighting.table.is_soft_deleted(sighting.row) {
+        return None;
+    }
+    let mut clues = clues(sighting, shadow);
+    if shadow.soft_deleted && clues.noted.is_none() {
+        clues.noted = shadow.fields.get(DELETED).map(|known| known.time);
+    }
+    Some(sighting.source_time(clues).unwrap_or(sighting.now))
+}
+
+/// A change to a soft-deleted row may be only part of the delete, or would bring the record back. So it is sent only if
+/// the row comes back. But a blanking that was waiting for the brake before the delete still gets its answer.
+pub(super) fn must_put_off(
+    sighting: &Sighting,
+    field: &Field,
+    known: &FieldShadow,
+    reading: &Reading,
+    deleted_at: Timestamp,
+) -> bool {
+    if known.written {
+        return false;
+    }
+    let (Some((loss, time)), Ok(value)) = (&known.held, &reading.value) else { return true };
+    let is_same_blanking = sighting.logged(field.reads.iter().copied()).is_none()
+        && blanking(&field.property, value).as_ref() == Some(loss);
+    !(is_same_blanking && *time < deleted_at)
+}
+
+/// Notes when a field was changed, so that the change keeps that time if the row comes back.
+pub(super) fn put_off(sighting: &Sighting, field: &Field, known: &mut FieldShadow) {
+    let seen = field.seen(sighting.row);
+    let noted = known.put_off.and_then(|change| change.time_if_still(seen)).or(known.held_since());
+    known.held = None;
+    known.put_off = None;
+    if known.seen != seen && known.mapping == field.fingerprint {
+        let clues = Clues { own: None, logged: sighting.logged(field.reads.iter().copied()), noted };
+        let time = sighting.source_time(clues).unwrap_or(sighting.now);
+        known.put_off = Some(NotedChange { seen, time });
+    }
+}
+
+/// Claims that the row has been soft-deleted or has come back, unless that must wait or be put back.
+pub(super) fn compare(sighting: &Sighting, shadow: &mut Shadow, findings: &mut Findings) {
+    let is_deleted = sighting.table.is_soft_deleted(sighting.row);
+    let clues = clues(sighting, shadow);
+    let held = shadow.fields.get_mut(DELETED).and_then(|known| known.held.take()).map(|(loss, _)| loss);
+    if is_deleted == shadow.soft_deleted {
+        return;
+    }
+    let time = match clues.noted {
+        // Newer edits may have reached the row while this waited, and it was not made over those.
+        Some(time) if clues.logged.is_none() => time,
+        _ => claim_time(sighting.source_time(clues), shadow.newest_time(), sighting.now),
+    };
+    if clues.logged.is_some() && held == Some(Loss::Row) {
+        findings.renewed.push(Loss::Row);
+    }
+    let loss = if is_deleted { Some(Loss::Row) } else { held.clone().or(doubt_of_revival(sighting, clues)) };
+    let verdict = match &loss {
+        _ if !sighting.may_claim() => Verdict::PutBack,
+        Some(loss) => findings.unless_renewed(loss, sighting.occasion.verdict(sighting.table, loss)),
+        None => Verdict::Pass,
+    };
+    match verdict {
+        Verdict::Wait => {
+            if held.is_none() && loss == Some(Loss::Unlogged) {
+                findings.evidence.push((Loss::Unlogged, Sign::Old));
+            }
+            shadow.field(DELETED).held = loss.map(|loss| (loss, time));
+        }
+        Verdict::PutBack => {
+            shadow.soft_deleted = is_deleted;
+            findings.overruled.push(DELETED);
+        }
+        Verdict::Pass | Verdict::Approved => {
+            shadow.soft_deleted = is_deleted;
+            shadow.field(DELETED).time = time;
+            findings.claims.push((DELETED, Value::Bool(is_deleted), Dating { origin: Origin::Edit, time }));
+        }
+    }
+}
+
+/// The kind of loss as which a soft-deleted row that is alive again must wait, if a rollback may have done that.
+fn doubt_of_revival(sighting: &Sighting, clues: Clues) -> Option<Loss> {
+    let Sighting { table, mark, .. } = sighting;
+    if clues.logged.is_some() || mark.is_vague || sighting.occasion.is_answer() || sighting.birth.is_some() {
+        None
+    } else if table.is_triggered() && (mark.inserted.is_none() || sighting.table_state().is_reloaded()) {
+        Some(Loss::Unlogged)
+    } else if sighting.is_suspected() {
+        Some(Loss::Reverted)
+    } else {
+        None
+    }
+}

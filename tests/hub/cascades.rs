@@ -96,6 +96,9 @@ fn an_approval_covers_only_the_rows_that_it_showed(engine: Engine) {
         site.morhub("problems approve --all").exits(3);
     }
     assert_eq!((b.count("customers"), b.count("visits"), b.count("photos")), (1, 3, 2));
+    // An approval that has been outgrown does not come back into force, since other rows may have taken the places.
+    b.execute("delete from photos where visit = 1");
+    site.sync_with_problems(&["children|b|70"]);
     b.execute("delete from visits where id = 2");
     site.morhub("problems approve --all").exits(0);
     assert_eq!((b.count("customers"), b.count("visits"), b.count("photos")), (0, 0, 0));

@@ -99,7 +99,15 @@ pub(super) fn file(
     tracing::debug!(record = %task.record.id, ?problems, delay = ?task.delay(), "waits");
     let Task { record, approvals, scan, .. } = task;
     let approved = approvals.is_some();
-    let approvals = approvals.unwrap_or_default();
+    let mut approvals = approvals.unwrap_or_default();
+    // Once a person is asked about a row again, their earlier answer must not cover whatever refers to it some day.
+    if must_report {
+        approvals.retain(|approval| {
+            !reported.iter().any(|problem| {
+                problem.kind == ProblemKind::Children && problem.native_id == approval.native_id
+            })
+        });
+    }
     tx.retry_entries
         .put(&name, RetryEntry { record, reported, clashes, approved, approvals, scan, locked_since });
 }

@@ -1,7 +1,7 @@
 //! The waiting losses of one kind in one table, and whether they are too many. Pure.
 
 use super::Urgency;
-use crate::state::{Evidence, Hold, Loss, Passed, Scans};
+use crate::state::{Evidence, Hold, Leftover, Loss, Passed, Scans};
 use morhub_schemas::Timestamp;
 use morhub_schemas::config::Brake;
 use std::collections::BTreeMap;
@@ -133,7 +133,11 @@ impl Hold {
             // These are judged with the rest of their table.
             Loss::Unlogged | Loss::Reverted | Loss::Returned => false,
         };
-        is_mass || (self.is_leftover() && self.count > brake.rows)
+        match self.leftover() {
+            None => is_mass,
+            Some(Leftover::Uncounted) => is_mass || self.count > brake.rows,
+            Some(Leftover::Unanswered) => true,
+        }
     }
 
     /// Whether more of its rows may be about to come back.

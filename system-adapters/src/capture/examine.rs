@@ -1,5 +1,6 @@
 //! Compares a batch of rows of one table with their shadows, and sends what differs.
 
+use super::identity::Present;
 use super::{Access, Capture, deletes, identity, moved_rows, parents, returns, row, strangers};
 use crate::Result;
 use crate::mapping::{Row, Table};
@@ -36,16 +37,48 @@ impl Capture {
         ids: &[NativeId],
         access: Access,
     ) -> Result<HashMap<NativeId, Row>> {
-        let (mut ids, mut rows) = (ids.to_vec(), identity::identify(tx, self, table, ids, access)?);
+        let mut ids = ids.to_vec();
+        let mut rows = identity::identify(tx, self, table, &ids, access)?;
         parents::add_ancestors(tx, self, table, &mut ids, &mut rows)?;
-        let mut present = Vec::from_iter(ids.iter().filter_map(|id| rows.get(id).map(|row| (id, row))));
-        present.retain(|(id, row)| !is_unchanged(tx, table, id, row));
-        let mut present = Vec::from_iter(present.into_iter().map(|(id, row)| (id, row, table.read(row))));
+        let changed = self.changed_rows(tx, table, &ids, &rows)?;
+        self.capture_changed(tx, table, changed)?;
+        self.capture_gone(tx, table, ids.iter().filter(|id| !rows.contains_key(id)))?;
+        rows.retain(|id, _| !tx.is_late(&table.entry_name(id)));
+        Ok(rows)
+    }
+
+    /// The rows that may differ from their shadows and can be compared now. Their parents have been captured.
+    fn changed_rows<'r>(
+        &mut self,
+        tx: &mut Transaction,
+        table: &Table,
+        ids: &'r [NativeId],
+        rows: &'r HashMap<NativeId, Row>,
+    ) -> Result<Vec<Present<'r>>> {
+        let mut changed = Vec::new();
+        for id in ids {
+            if let Some(row) = rows.get(id)
+                && !is_unchanged(tx, table, id, row)
+                && !tx.is_late(&table.entry_name(id))
+            {
+                changed.push((id, row, table.read(row)));
+            }
+        }
         // Marks come in the order of their names, in which 10 is before 9.
-        present.sort_by_key(|(id, ..)| (id.0.len(), *id));
-        present.retain(|(id, ..)| !tx.is_late(&table.entry_name(id)));
-        parents::examine_parents(tx, self, table, &present)?;
-        present.retain(|(id, ..)| !tx.is_late(&table.entry_name(id)));
+        changed.sort_by_key(|(id, ..)| (id.0.len(), *id));
+        parents::examine_parents(tx, self, table, &changed)?;
+        parents::wait_for_late_parents(tx, table, &changed);
+        changed.retain(|(id, ..)| !tx.is_late(&table.entry_name(id)));
+        Ok(changed)
+    }
+
+    /// First settles which row is which, and then compares each with its shadow.
+    fn capture_changed(
+        &mut self,
+        tx: &mut Transaction,
+        table: &Table,
+        mut present: Vec<Present>,
+    ) -> Result<()> {
         let unclear = moved_rows::follow_moved_rows(tx, &self.occasion, table, &present)?;
         if self.occasion.may_claim(table) {
             strangers::question_strangers(tx, &mut self.emptied, table, &mut present, &unclear)?;
@@ -53,39 +86,43 @@ impl Capture {
         let early = parents::early_references(tx, table, &present);
         let graves = returns::look_for_returns(tx, &self.occasion, table, &present)?;
         for (id, row, values) in present {
-            debug_assert!(
-                !tx.is_late(&table.entry_name(id)),
-                "steady read: {id} has changed since it was read"
-            );
-            let mark = tx.marks.take(&table.entry_name(id)).unwrap_or_default();
-            match graves.get(id) {
-                Some(grave) => returns::keep_waiting(tx, table, id, *grave),
-                None => self.inexact.extend(row::capture_row(
-                    tx,
-                    &self.occasion,
-                    table,
-                    (id, row, values),
-                    &mark,
-                )?),
+            let name = table.entry_name(id);
+            debug_assert!(!tx.is_late(&name), "steady read: {id} has changed since it was read");
+            let mark = tx.marks.take(&name).unwrap_or_default();
+            if let Some(grave) = graves.get(id) {
+                returns::keep_waiting(tx, table, id, *grave);
+            } else if let Some(inexact) =
+                row::capture_row(tx, &self.occasion, table, (id, row, values), &mark)?
+            {
+                self.inexact.push(inexact);
             }
         }
         parents::name_parents(tx, table, early);
+        Ok(())
+    }
+
+    /// Captures the deletes of those of these missing rows that are not late.
+    fn capture_gone<'i>(
+        &self,
+        tx: &mut Transaction,
+        table: &Table,
+        ids: impl Iterator<Item = &'i NativeId>,
+    ) -> Result<()> {
         let mut gone = Vec::new();
         let now = tx.now;
-        for id in ids.iter().filter(|id| !rows.contains_key(id)) {
-            if tx.is_late(&table.entry_name(id)) {
+        for id in ids {
+            let name = table.entry_name(id);
+            if tx.is_late(&name) {
                 continue;
             }
-            match tx.marks.take(&table.entry_name(id)) {
+            match tx.marks.take(&name) {
                 // REPLACE removed it. It goes last, with the logged deletes, since its successor may be unread.
                 Some(Mark { ended: None, .. }) => tx.change_mark(table, id, |mark| mark.ended = Some(now)),
                 Some(Mark { ended, ended_unlogged: false, .. }) => gone.push((id.clone(), ended)),
                 _ => gone.push((id.clone(), None)),
             }
         }
-        deletes::capture_deletes(tx, &self.occasion, table, &gone)?;
-        rows.retain(|id, _| !tx.is_late(&table.entry_name(id)));
-        Ok(rows)
+        deletes::capture_deletes(tx, &self.occasion, table, &gone)
     }
 }
 

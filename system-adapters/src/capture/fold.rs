@@ -2,11 +2,11 @@
 
 use super::children::{self, Move};
 use super::{Occasion, identity, row};
-use crate::Result;
 use crate::connector::{Change, Together};
 use crate::mapping::{Native, Table, native_id};
 use crate::state::{Mark, Owed};
 use crate::transaction::Transaction;
+use crate::{Error, Result};
 use morhub_schemas::{NativeId, Timestamp};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -97,7 +97,7 @@ pub(super) fn fold(
     let mut moves = Moves::default();
     for entry in &entries {
         if portion == Portion::Late && !entry.change.own {
-            note_late(tx, entry);
+            note_late(tx, entry)?;
         }
         fold_entry(tx, occasion, entry, portion, &mut moves)?;
     }
@@ -126,13 +126,21 @@ fn read_key(tx: &mut Transaction, table: &Table, key: Option<&[Native]>) -> Key 
     Key::Unusable
 }
 
-fn note_late(tx: &mut Transaction, entry: &Entry) {
+/// For a change that the application has made while this transaction was open.
+fn note_late(tx: &mut Transaction, entry: &Entry) -> Result<()> {
+    // It moved a row from or to an ID under which morhub has since inserted one. Folding that now would move the new
+    // row's shadow, so the transaction is run again, and then folds it first.
+    let is_move = entry.vacated().is_some() && entry.new != Key::NoRow;
+    if is_move && entry.names().any(|name| tx.shadows.get(&name).is_some_and(|shadow| shadow.inserted)) {
+        return Err(Error::Again);
+    }
     for name in entry.names() {
         tx.late.note_changed(name);
     }
     if let Some(id) = entry.vacated() {
         tx.late.note_vacated(entry.table.entry_name(id));
     }
+    Ok(())
 }
 
 fn fold_entry(

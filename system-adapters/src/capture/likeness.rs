@@ -34,7 +34,7 @@ struct Content<'t>(&'t Field, Digest);
 
 impl Content<'_> {
     fn is_in(&self, shadow: &Shadow) -> bool {
-        shadow.fields.get(&self.0.property).is_some_and(|known| known.seen == self.1)
+        shadow.fields.get(&self.0.property).is_some_and(|known| known.last_seen() == self.1)
     }
 
     fn is_text(&self) -> bool {
@@ -61,7 +61,7 @@ pub fn distance(table: &Table, shadow: &Shadow, row: &Row, readings: &[Reading])
         }
         let Some(known) = comparable(table, field, shadow) else { continue };
         let means_same = reading.is_as(known);
-        distance += match (field.target().is_some(), means_same, known.seen == field.seen(row)) {
+        distance += match (field.target().is_some(), means_same, known.last_seen() == field.seen(row)) {
             (true, true, _) | (false, _, true) => 0,
             (true, false, true) => 1,
             _ => 2,
@@ -94,7 +94,7 @@ impl<'t> Likeness<'t> {
         let mut is_key_counted = keys != Keys::Different;
         for field in &table.fields {
             let Some(known) = comparable(table, field, shadow) else { continue };
-            let differs = known.seen != field.seen(row);
+            let differs = known.last_seen() != field.seen(row);
             if differs && !is_key_counted && table.is_in_match_key(field) {
                 is_key_counted = true;
             } else if differs {
@@ -102,10 +102,10 @@ impl<'t> Likeness<'t> {
                 if matches!(field.declared.kind, Kind::Boolean | Kind::Date | Kind::Timestamp) {
                     volatile += 1;
                 } else if !known.is_blank() {
-                    replaced.push(Content(field, known.seen));
+                    replaced.push(Content(field, known.last_seen()));
                 }
             } else if field.reads.iter().any(|at| row[*at] != Native::Null) {
-                equal.push(Content(field, known.seen));
+                equal.push(Content(field, known.last_seen()));
             }
         }
         Self { keys, equal, different, volatile, replaced }
@@ -165,6 +165,23 @@ impl<'t> Likeness<'t> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::mapping::example::{people, person};
+    use crate::state::NotedChange;
+    use morhub_schemas::Timestamp;
+
+    #[test]
+    fn a_soft_deleted_row_is_as_it_was_last_seen_although_its_edits_wait() {
+        let table = people();
+        let mut shadow = Shadow::in_step_with(&table, &person(&table, "- Ann Oslo"), Timestamp(1));
+        let row = person(&table, "- Anne Rome");
+        let is_same = |shadow: &Shadow| Likeness::of(&table, shadow, &row, &table.read(&row)).is_same();
+        assert!(!is_same(&shadow));
+        for field in &table.fields {
+            shadow.field(&field.property).put_off =
+                Some(NotedChange { seen: field.seen(&row), time: Timestamp(2) });
+        }
+        assert!(is_same(&shadow));
+    }
 
     #[test]
     fn what_a_row_has_kept_is_telling_only_if_few_others_have_it() {

@@ -7,7 +7,7 @@ use super::identity::Present;
 use crate::Result;
 use crate::brake::{self, Verdict};
 use crate::mapping::{Row, Table};
-use crate::state::{Death, Grave, Loss, Owed, Shadow, Standing, TableState, Undone};
+use crate::state::{Death, FieldShadow, Grave, Loss, Owed, Shadow, Standing, TableState, Undone};
 use crate::transaction::{Derived, Transaction};
 use morhub_schemas::{Digest, NativeId, Value};
 use morhub_xref::MatchKey;
@@ -45,7 +45,7 @@ pub fn note_grave(
     grave: Grave,
 ) {
     if looks_for_rollbacks(occasion, table) {
-        let seen = |property| shadow.fields.get(property).map(|known| known.seen).unwrap_or_default();
+        let seen = |property| shadow.fields.get(property).map(FieldShadow::last_seen).unwrap_or_default();
         let values = table.fields.iter().map(|field| seen(&field.property));
         tx.graves.put(&grave_name(table, id, &shadow.keys, values), grave);
     }

@@ -160,7 +160,11 @@ fn compare_row(
     tell_brake(tx, subject, shadow, timestamp, &findings);
     // What the feed brought while the row was held back has not been applied.
     let has_missed_feed = was_held_back && !shadow.has_losses();
-    let needs_record = has_missed_feed || has_unaccounted || !findings.overruled.is_empty();
+    // A group is claimed with the former value of a member that has yet to be put back. That claim keeps the feed
+    // which is on its way out of the member, and if the claim wins no other would come.
+    let claims_overruled = findings.claims.iter().any(|(property, ..)| shadow.fields[*property].overruled);
+    let needs_record =
+        has_missed_feed || has_unaccounted || claims_overruled || !findings.overruled.is_empty();
     let mut request = request_for(occasion, subject, &mut findings);
     add_tallies(tx, &mut request, shadow, &findings.counted);
     match link {

@@ -36,7 +36,7 @@ pub(super) fn read_rows(
     let unsteady = Vec::from_iter(unsteady);
     if !unsteady.is_empty() && table.map.mode.subscribes() {
         for id in &unsteady {
-            tx.late.note_unlocked(table.entry_name(id));
+            tx.late.note_unsteady(table.entry_name(id));
         }
         locked.extend(lock_rows(tx, table, &unsteady, LOCK_TRIES)?);
         capture.drain(tx)?;

@@ -31,7 +31,7 @@ fn content_of_row(table: &Table, row: &Row) -> Digest {
 /// The same, as a shadow remembers it.
 fn content_of_shadow(table: &Table, shadow: &Shadow) -> Digest {
     let fields = table.fields.iter().filter(|field| !table.is_id(field));
-    Digest::of(&Vec::from_iter(fields.map(|field| Some(shadow.fields.get(&field.property)?.seen))))
+    Digest::of(&Vec::from_iter(fields.map(|field| Some(shadow.fields.get(&field.property)?.last_seen()))))
 }
 
 /// What an answer about a row is bound to: its match keys, or else all that it holds.
@@ -205,7 +205,7 @@ fn ask_about(
     }
     tx.change_shadow(table, id, |shadow| {
         let changed = table.fields.iter().filter(|field| {
-            shadow.fields.get(&field.property).is_some_and(|known| known.seen != field.seen(row))
+            shadow.fields.get(&field.property).is_some_and(|known| known.last_seen() != field.seen(row))
         });
         let changed = changed.map(|field| field.property.clone()).collect();
         if shadow.question.as_ref().is_none_or(|asked| asked.subject != subject) {

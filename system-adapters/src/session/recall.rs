@@ -26,7 +26,7 @@ fn is_recognised(table: &Table, shadow: &Shadow, row: &Row) -> bool {
     let mut different = 0;
     for field in table.fields.iter().filter(|field| !is_in_filter(table, field) && !table.is_id(field)) {
         match shadow.fields.get(&field.property) {
-            Some(known) if known.seen != field.seen(row) => different += 1,
+            Some(known) if known.last_seen() != field.seen(row) => different += 1,
             Some(known) if !known.is_blank() => same += 1,
             _ => {}
         }

@@ -99,6 +99,11 @@ impl FieldShadow {
         }
     }
 
+    /// What its columns held when its row was last compared, although a change may not have been sent.
+    pub fn last_seen(&self) -> Digest {
+        self.put_off.map_or(self.seen, |change| change.seen)
+    }
+
     /// When the change was made that waits for the brake, if one does.
     pub fn held_since(&self) -> Option<Timestamp> {
         self.held.as_ref().map(|(_, time)| *time)

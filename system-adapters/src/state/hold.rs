@@ -32,8 +32,17 @@ pub struct Hold {
     #[serde(flatten)]
     stage: Stage,
     walk: Walk,
-    /// Its losses joined it after it was shown, and so were not covered by the answer.
-    is_leftover: bool,
+    leftover: Option<Leftover>,
+}
+
+/// Why losses are still waiting after an answer has been carried out.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Leftover {
+    /// They joined the hold after it was shown.
+    Uncounted,
+    /// They were shown in a problem of their own, and a discard in their parents' table has put back only the others.
+    /// They may belong to the same cascade, under parents that morhub had not seen them move to.
+    Unanswered,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -196,8 +205,8 @@ impl Hold {
         }
     }
 
-    pub fn is_leftover(&self) -> bool {
-        self.is_leftover
+    pub fn leftover(&self) -> Option<Leftover> {
+        self.leftover
     }
 
     pub fn ask(&mut self) {
@@ -213,10 +222,17 @@ impl Hold {
     }
 
     pub fn take_answer(&mut self, answer: Answer) {
-        if self.count > 0 {
-            self.stage = Stage::Answered(answer);
-            self.walk.cursor = None;
+        if self.count == 0 {
+            return;
         }
+        let is_inherited_discard = answer.scope == Scope::Children && answer.choice == Choice::PutBack;
+        self.leftover = match answer.scope {
+            _ if is_inherited_discard && self.is_asking() => Some(Leftover::Unanswered),
+            Scope::UpTo(_) if !self.loss.may_be_rollback() => Some(Leftover::Uncounted),
+            _ => None,
+        };
+        self.stage = Stage::Answered(answer);
+        self.walk.cursor = None;
     }
 
     /// The name of the last entry that its release has dealt with.
@@ -254,7 +270,6 @@ impl Hold {
     /// The losses that an answer has not covered are judged anew.
     fn end_answer(&mut self, answer: Answer) {
         self.stage = Stage::Counting;
-        self.is_leftover = matches!(answer.scope, Scope::UpTo(_)) && !self.loss.may_be_rollback();
         // A rollback's signs must not count against ordinary deletes that waited with it.
         if answer.scope != Scope::Children && !self.loss.may_be_rollback() {
             self.evidence = Evidence::default();
@@ -297,9 +312,10 @@ mod tests {
         assert_eq!((hold.answer(), hold.cursor()), (Some(answer), None));
         hold.add(-20, Timestamp(2));
         assert_eq!(hold.turn_page(None), Next::Nothing);
-        assert!(hold.is_counting() && hold.is_leftover());
+        assert!(hold.is_counting());
+        assert_eq!(hold.leftover(), Some(Leftover::Uncounted));
         hold.add(-5, Timestamp(3));
-        assert!(!hold.is_leftover());
+        assert_eq!(hold.leftover(), None);
     }
 
     #[test]

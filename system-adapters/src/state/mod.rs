@@ -22,7 +22,7 @@ pub use counter::{COUNT_AGAIN, Counter};
 pub use departed::{Death, Deletion, ERASED, Former, Grave, PLACED, next_erasures};
 pub use field_shadow::{FieldShadow, NotedChange};
 pub use forgotten::{Forgotten, Unaccounted};
-pub use hold::{Answer, Choice, Evidence, Hold, Next, Passed, Scope};
+pub use hold::{Answer, Choice, Evidence, Hold, Leftover, Next, Passed, Scope};
 pub use losses::{Held, HeldRequest, HoldQuestion, Loss, Shown, held_name};
 pub use mark::Mark;
 pub use outbox::Outbox;

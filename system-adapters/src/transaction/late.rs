@@ -34,8 +34,8 @@ impl LateRows {
         !self.vacated.is_empty()
     }
 
-    /// The row may be changing, and has not been locked.
-    pub fn note_unlocked(&mut self, name: String) {
+    /// The row may be changing and has not been locked, or what it refers to is.
+    pub fn note_unsteady(&mut self, name: String) {
         self.current.insert(name);
     }
 

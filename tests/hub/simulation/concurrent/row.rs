@@ -78,11 +78,15 @@ impl Write {
         self.new.as_ref().or(self.old.as_ref()).expect("a write has a row")
     }
 
-    /// One write for each row, since nobody else sees what lies between the writes of one transaction.
+    /// One write for each row, since nobody else sees what lies between the writes of one transaction. But a
+    /// cascade to a row that has just been soft-deleted is not what deletes it, and so stays a write of its own.
     pub fn net_effect(writes: &[Self]) -> Vec<Self> {
         let mut net = Vec::<Self>::new();
         for write in writes {
-            let earlier = net.iter().position(|earlier| earlier.row().serial == write.row().serial);
+            let mut earlier = net.iter().position(|earlier| earlier.row().serial == write.row().serial);
+            if write.cascade_from.is_some() && write.row().is_soft_deleted() {
+                earlier = None;
+            }
             let old = earlier.map_or(write.old.clone(), |at| net.remove(at).old);
             if old.is_some() || write.new.is_some() {
                 net.push(Self { old, ..write.clone() });

@@ -167,7 +167,9 @@ impl Layout {
                 Column::Customer => self.key(Table::Customer).class(),
                 _ => Class::Text,
             };
-            columns.push(column(mapped.name(), class));
+            // The oracle knows a row by its origin, so morhub must not insert one without that.
+            let not_null = *mapped == Column::Origin;
+            columns.push(mapping::Column { not_null, ..column(mapped.name(), class) });
         }
         let default = DefaultValue::Constant(Native::Integer(0));
         columns.push(mapping::Column { default, ..column(Column::Gone.name(), Class::Number) });

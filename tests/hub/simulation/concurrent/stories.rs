@@ -1,5 +1,6 @@
 //! The shortest stories that break a promise when one rule is taken out.
 
+use super::application::Application;
 use super::application::Statement::{self, Blank, Delete, Update};
 use super::operator::{self, RowName};
 use super::row::Place;
@@ -22,6 +23,9 @@ const CUSTOMERS: RangeInclusive<i64> = 1..=12;
 
 /// With one of these seeds the first question is approved, and with the other it is discarded.
 const SEEDS: [u64; 2] = [0, 1];
+
+/// With this one the first two are discarded.
+const DISCARDING_TWICE: u64 = 1;
 
 struct Story {
     hub: Hub,
@@ -269,6 +273,8 @@ fn a_reference_that_follows_a_merged_row_to_another_key_is_no_edit() {
 #[test]
 fn the_seeds_give_both_answers() {
     assert_eq!(SEEDS.map(|seed| Rng::with_seed(seed).bool()), [true, false]);
+    let mut random = Rng::with_seed(DISCARDING_TWICE);
+    assert_eq!([random.bool(), random.bool()], [false, false]);
 }
 
 #[test]
@@ -307,5 +313,69 @@ fn an_undo_takes_back_the_edits_that_wait_in_a_soft_deleted_row() {
         story.set(CRM, 1, Stock);
         story.delete(CRM, 1..=1);
         story.undo(CRM);
+    });
+}
+
+#[test]
+fn an_order_that_is_moved_to_a_stranger_at_any_moment_does_not_go_to_the_old_row() {
+    let edit = |story: &mut Story| {
+        story.hub.systems.lock().transact(SHOP, Table::Order, |shop| shop.insert_at(1)).unwrap();
+        story.settle();
+        story
+            .hub
+            .systems
+            .lock()
+            .transact(SHOP, Table::Order, |shop| shop.change_at(1, Update, Note))
+            .unwrap();
+    };
+    check_interrupted(edit, |site| {
+        replace_first_customer(site);
+        let _locked = site.transact(SHOP, Table::Order, |shop| shop.refer(1, 1));
+    });
+}
+
+#[test]
+fn discarding_a_cascade_lets_no_child_go_whose_last_move_was_not_seen() {
+    check(|story| {
+        story.hub.systems.lock().transact(SHOP, Table::Customer, |shop| shop.insert_at(13)).unwrap();
+        for key in CUSTOMERS {
+            let order = |shop: &mut Application| {
+                shop.insert_at(key).unwrap();
+                shop.refer(key, if key == 1 { 13 } else { key }).unwrap();
+            };
+            story.hub.systems.lock().transact(SHOP, Table::Order, order);
+        }
+        story.settle();
+        story.hub.systems.lock().transact(SHOP, Table::Order, |shop| shop.refer(1, 1)).unwrap();
+        story.delete(SHOP, CUSTOMERS);
+        // The adapter hears the answer about the customers before that about the orders.
+        story.random = Rng::with_seed(DISCARDING_TWICE);
+    });
+}
+
+#[test]
+fn a_row_that_passes_through_a_key_at_any_moment_is_not_taken_for_the_one_that_is_put_back_there() {
+    let discard = |story: &mut Story| {
+        story.delete(SHOP, CUSTOMERS);
+        story.sync(SHOP);
+        story.answer();
+    };
+    check_interrupted(discard, |site| {
+        let _taken = site.transact(SHOP, Table::Customer, |shop| {
+            shop.insert_at(1)?;
+            shop.change_at(1, Statement::Rekey, Note)
+        });
+    });
+}
+
+#[test]
+fn a_discarded_member_of_a_group_is_put_back_although_another_is_edited_at_any_moment() {
+    let discard = |story: &mut Story| {
+        story.change(SHOP, CUSTOMERS, Blank, City);
+        story.sync(SHOP);
+        story.answer();
+    };
+    check_interrupted(discard, |site| {
+        let _locked = site.transact(SHOP, Table::Customer, |shop| shop.change_at(1, Update, Street));
     });
 }

@@ -6,7 +6,7 @@
 use super::super::row::{Origin, Row};
 use super::super::schema::{Column, Table, Type};
 use morhub_system_adapters::mapping::Native;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// What wins or loses as one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -125,6 +125,9 @@ pub struct Edits {
     by_origin: BTreeMap<Origin, Vec<Edit>>,
     /// For a system, a row's serial and a slot: all that morhub may have seen there last.
     maybe_seen: BTreeMap<(usize, usize, Slot), Vec<Fact>>,
+    /// The systems and serials of the rows that show an address which a person has taken back. morhub writes nothing
+    /// to the rows of a deleted record, so that can last.
+    unrestored: BTreeSet<(usize, usize)>,
 }
 
 impl Edits {
@@ -142,6 +145,8 @@ impl Edits {
 
     /// `replaced` is what the slot held before.
     pub fn add(&mut self, mut edit: Edit, replaced: Fact) {
+        let restored =
+            if edit.slot == Slot::Address { self.restored_addresses(&edit, &replaced) } else { Vec::new() };
         let maybe_seen = self.maybe_seen.entry((edit.system, edit.row, edit.slot)).or_default();
         maybe_seen.push(replaced);
         if maybe_seen.contains(&edit.fact) {
@@ -154,12 +159,48 @@ impl Edits {
                 earlier.standing = Standing::Replaced;
             } else if edit.fact == Fact::Deleted {
                 earlier.make_optional();
+            } else if earlier.fact == Fact::Alive {
+                // A row's return is dated after all the edits that are captured with it.
+                earlier.latest = earlier.latest.max(edit.latest.saturating_add(1));
             }
         }
         for fact in unblanked {
             self.of_mut(edit.origin).push(Edit { fact, standing: Standing::Replaced, ..edit.clone() });
         }
+        for fact in restored {
+            self.of_mut(edit.origin).push(Edit { fact, standing: Standing::Optional, ..edit.clone() });
+        }
         self.of_mut(edit.origin).push(edit);
+    }
+
+    /// What an edit of a street or city claims if a person has taken back the other half, which the row still shows:
+    /// that half's former value.
+    fn restored_addresses(&mut self, edit: &Edit, replaced: &Fact) -> Vec<Fact> {
+        let origins = [edit.origin];
+        let addresses =
+            Vec::from_iter(self.of(&origins).filter(|other| other.slot == Slot::Address).cloned());
+        let is_taken_back = |other: &Edit| {
+            (other.system, other.row) == (edit.system, edit.row)
+                && other.fact == *replaced
+                && other.is_looked_at
+                && matches!(other.standing, Standing::Optional | Standing::Withdrawn)
+        };
+        if addresses.iter().any(is_taken_back) {
+            self.unrestored.insert((edit.system, edit.row));
+        }
+        if !self.unrestored.contains(&(edit.system, edit.row)) {
+            return Vec::new();
+        }
+        let mut facts = Vec::new();
+        for unedited in (0..2).filter(|at| half(&edit.fact, *at) == half(replaced, *at)) {
+            for former in &addresses {
+                let mut cells = vec![half(&edit.fact, 0), half(&edit.fact, 1)];
+                cells[unedited] = half(&former.fact, unedited);
+                facts.push(Fact::of_cells(cells));
+            }
+        }
+        facts.retain(|fact| *fact != edit.fact);
+        facts
     }
 
     fn unseen_in_row(
@@ -192,6 +233,9 @@ impl Edits {
     /// morhub has written a slot, which it does only after capturing it.
     pub fn note_look(&mut self, system: usize, row: &Row, slot: Slot) {
         self.maybe_seen.remove(&(system, row.serial, slot));
+        if slot == Slot::Address {
+            self.unrestored.remove(&(system, row.serial));
+        }
         for edit in self.unseen_in_row(system, row.origin, row.serial).filter(|edit| edit.slot == slot) {
             edit.is_looked_at = true;
         }
@@ -206,12 +250,15 @@ impl Edits {
     }
 }
 
+/// The street, at 0, or the city.
+fn half(address: &Fact, at: usize) -> Native {
+    if let Fact::Cells(cells) = address { cells[at].clone() } else { Native::Null }
+}
+
 /// What an edit of an address claims while the brake holds the blanking of its street or city: their former values.
 fn unblanked(address: &Fact, former: &[Fact]) -> Vec<Fact> {
-    let part =
-        |fact: &Fact, at: usize| if let Fact::Cells(cells) = fact { cells[at].clone() } else { Native::Null };
-    let choices = |at| match part(address, at) {
-        Native::Null => Vec::from_iter(former.iter().chain([address]).map(|fact| part(fact, at))),
+    let choices = |at| match half(address, at) {
+        Native::Null => Vec::from_iter(former.iter().chain([address]).map(|fact| half(fact, at))),
         value => vec![value],
     };
     let mut facts = Vec::new();

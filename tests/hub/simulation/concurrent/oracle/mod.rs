@@ -57,6 +57,8 @@ pub struct Oracle {
     approved_cascades: BTreeSet<(usize, Place)>,
     /// By system: when a person has last discarded losses there.
     discards: BTreeMap<usize, i64>,
+    /// The same for an undo.
+    undos: BTreeMap<usize, i64>,
     last_rest: Option<i64>,
     /// The system, serial and place of each live row at that time.
     in_step: BTreeSet<(usize, usize, Place)>,
@@ -73,6 +75,7 @@ impl Oracle {
             slips: Vec::new(),
             approved_cascades: BTreeSet::new(),
             discards: BTreeMap::new(),
+            undos: BTreeMap::new(),
             last_rest: None,
             in_step: BTreeSet::new(),
         }
@@ -111,11 +114,13 @@ impl Oracle {
         let mut twins = self.identities.twins.iter();
         twins.any(|Twins { first, second, .. }| {
             let both = [*first, *second];
-            let system = inserts[second].system;
-            let is_delete_there = |edit: &Edit| edit.system == system && edit.fact == Fact::Deleted;
+            let has_swapped = |system: usize| {
+                let is_delete_there = |edit: &Edit| edit.system == system && edit.fact == Fact::Deleted;
+                both.iter().all(|origin| inserts[origin].held_by.contains(&system))
+                    && self.edits.of(&both).any(is_delete_there)
+            };
             both.iter().any(|origin| origins.contains(origin))
-                && inserts[first].held_by.contains(&system)
-                && self.edits.of(&both).any(is_delete_there)
+                && both.iter().any(|origin| has_swapped(inserts[origin].system))
         })
     }
 
@@ -192,6 +197,7 @@ impl Oracle {
                 Fact::Alive => {
                     self.edits.note_revival(system, old);
                     self.note_revival(old.origin, write.time);
+                    self.note_revival_during_undo(system, old);
                 }
                 _ => {}
             }
@@ -253,6 +259,24 @@ impl Oracle {
         if insert.held_by.len() == 1 {
             insert.latest = time;
             self.edits.of_mut(origin).iter_mut().for_each(|edit| edit.latest = i64::MAX);
+        }
+    }
+
+    /// The edits that wait in a soft-deleted row are sent when it comes back. An undo that its adapter has yet to hear
+    /// of then comes too late for them.
+    fn note_revival_during_undo(&mut self, system: usize, row: &Row) {
+        if self.undos.get(&system).copied() <= self.last_rest {
+            return;
+        }
+        for edit in self.edits.of_mut(row.origin) {
+            if (edit.system, edit.row, edit.standing) == (system, row.serial, Standing::Withdrawn) {
+                edit.standing = Standing::Optional;
+            }
+        }
+        for delta in &mut self.deltas {
+            if (delta.system, delta.row, delta.standing) == (system, row.serial, Standing::Withdrawn) {
+                delta.standing = Standing::Optional;
+            }
         }
     }
 
@@ -341,6 +365,7 @@ impl Oracle {
 
     /// A record that was made in the window keeps what it was made with, or is deleted if nobody else has edited it.
     fn note_undo(&mut self, system: usize, since: i64, until: i64) {
+        self.undos.insert(system, self.clock.now());
         let inserts = self.identities.inserts.iter();
         let made = inserts.filter(|(_, insert)| insert.system == system && insert.latest > since);
         let made = BTreeSet::from_iter(made.map(|(origin, _)| *origin));

@@ -145,7 +145,7 @@ impl Record<'_> {
             }
             if slot == Slot::Quantity {
                 self.judge_total(rows[0].cells[Column::Stock].integer())?;
-            } else if !winners.iter().any(|winner| self.by_record(winner.clone()) == shown[0]) {
+            } else if !winners.iter().any(|winner| self.may_be_same(winner, &shown[0])) {
                 return Err(format!("has {:?} as its {slot:?}, and not one of {winners:?}", shown[0]));
             }
         }
@@ -157,6 +157,16 @@ impl Record<'_> {
         match fact {
             Fact::Customer(origin) => Fact::Customer(self.oracle.identities.record_of(origin)[0]),
             other => other,
+        }
+    }
+
+    /// Twins may have been matched without any row showing it, and references to them are then equal.
+    fn may_be_same(&self, one: &Fact, other: &Fact) -> bool {
+        match (one, other) {
+            (Fact::Customer(one), Fact::Customer(other)) => {
+                self.oracle.identities.kin_of(*one).contains(other)
+            }
+            _ => one == other,
         }
     }
 

@@ -23,7 +23,7 @@ pub use morhub_xref::Split;
 pub use operations::answers::no_such_problem;
 pub use operations::restoring::restore_keeping_decisions;
 pub use operations::shortfall::{Shortfall, Unmended, shortfall, standstill};
-pub use operations::undo::{Reversal, each_reversal};
+pub use operations::undo::{Reversal, each_reversal, undo_refusal};
 pub use rules::cursor::Cursor;
 pub use rules::history::HistoryLine;
 pub use rules::location::StoreLocation;

@@ -15,13 +15,8 @@ const NEVER_REACHED: &str = "Not reached: backups, subscribers' queues, a databa
                              another host, and other records that quote it.";
 
 /// A merged record is erased with all that it is a part of.
-pub fn whole_of(store: &Store, mut udm: Udm) -> Result<Udm> {
-    while let Some(id) = udm.merged_into
-        && let Some(whole) = store.records().udm(id)?
-    {
-        udm = whole;
-    }
-    Ok(udm)
+pub fn whole_of(store: &Store, udm: Udm) -> Result<Udm> {
+    Ok(store.records().survivors_udm(udm.id)?.unwrap_or(udm))
 }
 
 /// Returns what is left of the record, and a sentence about that.

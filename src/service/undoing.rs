@@ -4,7 +4,7 @@ use super::sync;
 use crate::failure::{Failure, Result};
 use crate::project::{Project, check_known};
 use crate::wording::{counted, harmless};
-use morhub_master_adapter::{Command, Shortfall, Unmended, standstill};
+use morhub_master_adapter::{Command, Shortfall, Unmended, standstill, undo_refusal};
 use morhub_schemas::wire::{MAX_AHEAD_MILLIS, Window};
 use morhub_schemas::{DELETED, MASTER, Timestamp, Value};
 
@@ -44,12 +44,8 @@ pub fn window(
     if until.unwrap_or_else(Timestamp::now) < since {
         return Err(Failure::Usage(format!("the window ends before it begins, at {since}")));
     }
-    // Where the log is thinned out, the values from before an edit are gone, and withdrawing it would leave blanks.
-    let store = project.store()?;
-    if store.log().offset_before(since)? < store.log().horizon()? {
-        return Err(Failure::Usage(format!(
-            "the history from {since} is past `retain` and no longer whole; give a later --since"
-        )));
+    if let Some(reason) = undo_refusal(&project.store()?, since)? {
+        return Err(Failure::Usage(reason));
     }
     Ok(Window {
         system,

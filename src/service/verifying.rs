@@ -76,11 +76,16 @@ impl Comparison<'_> {
             Ok(())
         })?;
         self.ask(VerifyRequest::Records(batch))?;
-        let mut next = only.is_none_or(|only| only.contains(&None)).then_some(None);
-        while let Some(after) = next {
-            next = self.ask(VerifyRequest::Rows(type_name.to_owned(), after))?.map(Some);
+        if only.is_some_and(|only| !only.contains(&None)) {
+            return Ok(());
         }
-        Ok(())
+        let mut after = None;
+        loop {
+            after = self.ask(VerifyRequest::Rows(type_name.to_owned(), after))?;
+            if after.is_none() {
+                return Ok(());
+            }
+        }
     }
 }
 

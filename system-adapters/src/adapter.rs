@@ -1,8 +1,8 @@
 //! A system's adapter, as its caller sees it: feeds in, messages for the master out.
 
+use crate::binding::{Bound, bind_maps};
 use crate::connector::{Connector, Freshness};
 use crate::inspect::verify;
-use crate::resolve::{Resolved, resolve};
 use crate::session::{Arrival, Explainer, Outcome, Session, Step, Waiting};
 use crate::state::State;
 use crate::{Error, Result};
@@ -22,7 +22,7 @@ pub struct Adapter {
     db: Box<dyn Connector>,
     batch: usize,
     /// As they were when it was made.
-    resolved: Resolved,
+    bound: Bound,
     /// See [`morhub_schemas::wire::Pull::address`].
     address: Option<String>,
     /// While it has no session, and waits to open one.
@@ -41,13 +41,13 @@ impl Adapter {
     /// `batch` rows.
     pub fn new(system: &str, config: Arc<Config>, mut db: Box<dyn Connector>, batch: usize) -> Result<Self> {
         let state = State::find(&mut *db)?;
-        let resolved = resolve(&mut *db, &config, system, state.as_ref())?;
+        let bound = bind_maps(&mut *db, &config, system, state.as_ref())?;
         Ok(Self {
             system: system.to_owned(),
             config,
             db,
             batch,
-            resolved,
+            bound,
             address: None,
             arrival: None,
             session: None,
@@ -78,23 +78,23 @@ impl Adapter {
 
     /// The statements that its first step would run.
     pub fn installation(&mut self) -> Result<Vec<String>> {
-        self.resolved.pending_statements(&mut *self.db)
+        self.bound.pending_statements(&mut *self.db)
     }
 
     /// The same adapter on a private copy of its database, which is made in `file`.
     pub fn dry_run(&mut self, file: &Path) -> Result<Self> {
-        let copy = self.db.copy_for_dry_run(&self.resolved.tables, file)?;
+        let copy = self.db.copy_for_dry_run(&self.bound.tables, file)?;
         Ok(Self { is_dry_run: true, ..Self::new(&self.system, self.config.clone(), copy, self.batch)? })
     }
 
     /// Readies it for [`Self::verify`], after which it must not be stepped. Returns what could not be read.
     pub fn look(&mut self) -> Result<Vec<String>> {
-        Ok(crate::connector::look(&mut *self.db, &self.resolved.tables)?.into_iter().flatten().collect())
+        Ok(crate::connector::look(&mut *self.db, &self.bound.tables)?.into_iter().flatten().collect())
     }
 
     /// Answers a verify request without a master, and without installing anything.
     pub fn verify(&mut self, verify_request: &VerifyRequest) -> Result<Report> {
-        verify::answer(&mut *self.db, &self.resolved.tables, verify_request)
+        verify::answer(&mut *self.db, &self.bound.tables, verify_request)
     }
 
     /// What it has been waiting for in its last step, in words that follow "waiting for".
@@ -124,7 +124,7 @@ impl Adapter {
         let _span = tracing::debug_span!("adapter", system = self.system).entered();
         let stepped = self.step_or_roll_back(world, inbox);
         let waiting = match (&stepped, &self.session, &self.arrival) {
-            (Err(Error::Busy), ..) => Some(Waiting::lock_on_any(&self.resolved.tables)),
+            (Err(Error::Busy), ..) => Some(Waiting::lock_on_any(&self.bound.tables)),
             (Err(_), ..) | (Ok(_), None, None) => None,
             (Ok(_), Some(session), _) => session.waiting(),
             (Ok(_), None, Some(arrival)) => arrival.waiting(),

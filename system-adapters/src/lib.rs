@@ -3,6 +3,7 @@
 
 mod adapter;
 mod apply;
+mod binding;
 mod brake;
 mod capture;
 pub mod connector;
@@ -11,7 +12,6 @@ mod error;
 mod guarded_delete;
 mod inspect;
 pub mod mapping;
-mod resolve;
 mod session;
 mod state;
 mod transaction;
@@ -19,6 +19,7 @@ mod uninstall;
 
 pub use adapter::Adapter;
 pub use apply::{Action, Effect};
+pub use binding::mapped_tables;
 pub use connector::{Blocker, Connector};
 pub use connectors::grants::grants;
 pub use connectors::{
@@ -26,6 +27,5 @@ pub use connectors::{
 };
 pub use error::{Error, Result};
 pub use inspect::{Findings, Survey, SurveyedColumn, check, is_unique, survey, take_inventory};
-pub use resolve::mapped_tables;
 pub use session::Step;
 pub use uninstall::uninstall;

@@ -9,7 +9,7 @@ const ADAPTER: &[&[&str]] = &[
     &["mapping"],
     &["connector"],
     &["state"],
-    &["resolve", "transaction", "connectors"],
+    &["binding", "transaction", "connectors"],
     &["brake", "guarded_delete", "inspect", "uninstall"],
     &["capture"],
     &["apply"],

@@ -180,7 +180,7 @@ fn view(config: &Config, record: &Record, system: &str, wanted: &[String]) -> Fe
     FeedRecord {
         type_name: record.type_name.clone(),
         id: record.id,
-        as_of: Sequence::default(),
+        ack: Sequence::default(),
         deleted: record.version.deleted && record.merged_into.is_none(),
         erased: record.erased.is_some(),
         erased_keys: record.erased.iter().flatten().cloned().collect(),

@@ -47,14 +47,14 @@ fn carry_out(
             Ok(request) => match request::apply(intake, system, request, &mut on_cycle) {
                 Err(error @ Error::Damaged(_)) => {
                     let text = json::parts(change_batch.requests.get())?[place];
-                    set_aside_if_its_record_is_damaged(intake, system, text, error)?;
+                    leave_out_if_its_record_is_damaged(intake, system, text, error)?;
                 }
                 applied => applied?,
             },
             Err(Unreadable { text, cause }) => {
                 let reason =
                     format!("the master cannot read it ({cause}); correct the row in its application");
-                set_aside(intake, system, text, &reason)?;
+                leave_out(intake, system, text, &reason)?;
             }
         }
     }
@@ -63,7 +63,7 @@ fn carry_out(
 
 /// A request opens its row's record before it writes anything, so one that fails on that has left no trace. Any other
 /// damage may have come in the middle of its work, and must undo the transaction.
-fn set_aside_if_its_record_is_damaged(
+fn leave_out_if_its_record_is_damaged(
     intake: &mut Intake,
     system: &str,
     text: &str,
@@ -75,12 +75,12 @@ fn set_aside_if_its_record_is_damaged(
         && let Err(Error::Damaged(cause)) = intake.store.records().get(id)
     {
         let reason = format!("its record {id} is damaged ({cause}); restore the master store from a backup");
-        return set_aside(intake, system, text, &reason);
+        return leave_out(intake, system, text, &reason);
     }
     Err(error)
 }
 
-fn set_aside(intake: &mut Intake, system: &str, text: &str, reason: &str) -> Result<()> {
+fn leave_out(intake: &mut Intake, system: &str, text: &str, reason: &str) -> Result<()> {
     let heading = Heading { system: Some(system.to_owned()), ..Heading::of(text) };
     let message = format!("a change was left out, since {reason}, and then discard this problem");
     documents::refuse(intake, text.as_bytes(), heading, ProblemKind::Unreadable, message, Way::Direct)?;

@@ -1,4 +1,15 @@
 //! Turns requests into changes of records, inside the master's transaction.
+//!
+//! | For | Read |
+//! |---|---|
+//! | every change of a record | [`intake`] |
+//! | an adapter's requests | [`change_batch`], then [`request`] |
+//! | other programs' documents | [`documents`], then [`submission`] and [`reservation`] |
+//! | what both of those need | [`references`], [`identity`], [`validation`], [`tree`] |
+//! | a first scan | [`found`], [`load`], [`doubles`] |
+//! | merges and erasures | [`merging`], [`splittable`], [`following`], [`erasure`] |
+//! | a system that is installed again | [`inventory`], [`recall`], [`unwatched`], [`absence`] |
+//! | a restore | [`resync`], [`placement`], [`mismatch`] |
 
 pub mod absence;
 pub mod change_batch;

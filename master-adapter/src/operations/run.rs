@@ -16,7 +16,12 @@ use serde_json::json;
 pub fn run_command(intake: &mut Intake, command: Command) -> Result<Option<Reply>> {
     match command {
         Command::Settle | Command::Flush | Command::Verify(..) | Command::Tell(..) => {}
-        Command::Undo(window) => return undo::undo(intake, &window).map(|reply| Some(Ok(reply))),
+        Command::Undo(window) => {
+            return Ok(Some(match undo::undo_refusal(intake.store, window.since)? {
+                Some(reason) => Err(reason),
+                None => Ok(undo::undo(intake, &window)?),
+            }));
+        }
         Command::Merge(whole, part) => {
             return merging::merge(intake, whole, part).and_then(|merged| show(intake, merged));
         }

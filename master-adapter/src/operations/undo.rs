@@ -13,7 +13,7 @@ use crate::store::Store;
 use crate::{Error, Result};
 use morhub_schemas::config::Config;
 use morhub_schemas::wire::{AdapterCommand, MAX_AHEAD_MILLIS, Window};
-use morhub_schemas::{DELETED, NativeId, Offset, RecordId, Value};
+use morhub_schemas::{DELETED, NativeId, Offset, RecordId, Timestamp, Value};
 use serde::Serialize;
 use serde_json::json;
 use std::collections::BTreeSet;
@@ -91,6 +91,15 @@ pub(crate) fn each_undone<E: From<Error>>(
         }
         Ok(())
     })
+}
+
+/// Why edits from this time on cannot be withdrawn. Where the log has been thinned out, the values from before an edit
+/// are gone, and withdrawing it would leave blanks.
+pub fn undo_refusal(store: &Store, since: Timestamp) -> Result<Option<String>> {
+    if store.log().offset_before(since)? >= store.log().horizon()? {
+        return Ok(None);
+    }
+    Ok(Some(format!("the history from {since} is past `retain` and no longer whole; give a later --since")))
 }
 
 /// What an undo would change.

@@ -151,6 +151,11 @@ impl Records<'_> {
         Ok(self.find(id)?.map(|record| record.udm()))
     }
 
+    /// That of the record which an ID stands for now. See [`Self::survivor`].
+    pub fn survivors_udm(self, id: RecordId) -> Result<Option<Udm>> {
+        Ok(self.survivor(id)?.map(|record| record.udm()))
+    }
+
     /// The current UDM of every record of a type, deleted or not, oldest first.
     pub fn each_udm<E: From<Error>>(
         self,

@@ -77,7 +77,7 @@ impl Access {
             (Some((Scheme::Csv, _)), _) => Self::Csv(read_files(table)),
             (None, Some(path)) if is_from_environment && path.starts_with('/') => Self::Rest(read_api(table)),
             (None, Some(_)) if is_from_environment => Self::Csv(read_files(table)),
-            _ => Self::Database,
+            (Some((Scheme::Sqlite | Scheme::Postgres | Scheme::MySql, _)) | None, _) => Self::Database,
         }
     }
 

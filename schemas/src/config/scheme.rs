@@ -41,7 +41,10 @@ impl Scheme {
 
     /// Whether what follows is a path on this host.
     pub fn is_local(self) -> bool {
-        matches!(self, Self::Sqlite | Self::Csv)
+        match self {
+            Self::Sqlite | Self::Csv => true,
+            Self::Postgres | Self::MySql | Self::Http => false,
+        }
     }
 
     /// The path in the URL of a SQLite file.

@@ -315,8 +315,8 @@ pub struct FeedRecord {
     pub type_name: String,
     pub id: RecordId,
     /// The ack of the feed that brought it, which the adapter fills in. It knows nothing of later requests.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub as_of: Sequence,
+    #[serde(rename = "as_of", default, skip_serializing_if = "is_default")]
+    pub ack: Sequence,
     #[serde(default, skip_serializing_if = "is_default")]
     pub deleted: bool,
     /// It is deleted, and no copy of its rows may stay.

@@ -73,7 +73,7 @@ pub(super) fn delete<'a>(
         note_deleted(tx, apply.report, tasks, rows)?;
     }
     if !gone.is_empty() {
-        apply.capture.capture_answers(tx, 0)?;
+        apply.capture.capture_reactions(tx, 0)?;
     }
     Ok(gone.len())
 }
@@ -142,7 +142,7 @@ fn find_doomed<'a>(
         links.retain(|(at, id, _)| {
             tx.shadows
                 .get(&table.entry_name(id))
-                .is_some_and(|shadow| shadow.is_open() && !shadow.is_pending(tasks[*at].record.as_of))
+                .is_some_and(|shadow| shadow.is_open() && !shadow.is_pending(tasks[*at].record.ack))
         });
         let mut wholes =
             tx.db.whole_rows(table, &Vec::from_iter(links.iter().map(|(_, id, _)| id.clone())))?;

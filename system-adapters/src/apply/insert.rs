@@ -94,11 +94,11 @@ impl Insert<'_> {
 
     /// The new row's shadow, before it is read back. What `insert` filled in stands for no value.
     fn shadow(self, task: &Task) -> Shadow {
-        let mut shadow = Shadow { record: Some(task.record.id), inserted: true, ..Shadow::default() };
+        let mut shadow = Shadow { record: Some(task.record.id), is_own_insert: true, ..Shadow::default() };
         let mut note = |field: &Field, winner: &Winner, points_at| {
             let known = shadow.field(&field.property);
             known.take(field, winner, points_at);
-            known.written = true;
+            known.note_written();
         };
         for field in
             task.table.fields.iter().filter(|field| field.reads.iter().any(|column| self.is_filled(*column)))

@@ -152,7 +152,7 @@ impl<'w> Apply<'w> {
             task.begin_attempt();
         }
         let (mut doomed, mut live): (Vec<_>, Vec<_>) = open.into_iter().partition(|task| task.record.deleted);
-        // What an application's triggers do in answer counts one hop more than its cause, so causes are not mixed.
+        // The reaction of an application's triggers counts one hop more than its cause, so causes are not mixed.
         live.sort_by_key(|task| (task.table.rank, task.hops()));
         let mut written = 0;
         for group in live.chunk_by_mut(|a, b| (a.table.rank, a.hops()) == (b.table.rank, b.hops())) {
@@ -211,7 +211,7 @@ impl<'w> Apply<'w> {
             tx.mark_for_reading(table, id);
         }
         if !ids.is_empty() {
-            self.capture.capture_answers(tx, hops)?;
+            self.capture.capture_reactions(tx, hops)?;
         }
         Ok(())
     }
@@ -231,7 +231,7 @@ fn learn_links(tx: &mut Transaction, tasks: &[Task]) -> Result<()> {
     };
     tx.shadows.load(tx.db, links().map(|(name, _)| name))?;
     for (name, record) in links() {
-        let Some(shadow) = tx.shadows.get(&name).filter(|shadow| shadow.born <= record.as_of) else {
+        let Some(shadow) = tx.shadows.get(&name).filter(|shadow| shadow.born <= record.ack) else {
             continue;
         };
         if shadow.record != Some(record.id) {

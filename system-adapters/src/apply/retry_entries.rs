@@ -77,7 +77,7 @@ pub(super) fn file(
     let is_untried = task.delay() == Some(Cause::Later) && problems.is_empty();
     let must_report = (is_at_head || is_done) && !is_untried && reported != problems;
     if is_done || (is_at_head && !problems.is_empty() && (must_report || is_news)) {
-        tx.answer_staged_requests(capture::answers_to_staged_requests(&task.record.results, row, &problems));
+        tx.finish_staged_requests(capture::staged_results(&task.record.results, row, &problems));
     }
     if !is_at_head && reported != problems {
         report.lessons.unreported.push(task.record.id);

@@ -23,9 +23,7 @@ pub(super) fn write_soft_deletes(
     }
     let rows = rows_of(tx, tasks)?;
     let differs = |shadow: &Shadow, task: &Task| {
-        shadow.is_open()
-            && shadow.soft_deleted != task.record.deleted
-            && !shadow.is_pending(task.record.as_of)
+        shadow.is_open() && shadow.soft_deleted != task.record.deleted && !shadow.is_pending(task.record.ack)
     };
     let mut links = Vec::from_iter(
         tasks.iter().enumerate().flat_map(|(at, task)| rows.of(task.record.id).map(move |id| (at, id))),
@@ -59,7 +57,7 @@ pub(super) fn write_soft_deletes(
                 .filter(|field| table.tombstone.iter().any(|(at, _)| field.reads.contains(at)))
             {
                 let known = shadow.field(&field.property);
-                known.written = true;
+                known.note_written();
                 known.agreed = Digest::default();
             }
         });

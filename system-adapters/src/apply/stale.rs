@@ -45,7 +45,7 @@ pub fn stale_fields<'a>(
             total = counter.total(field, winner);
         }
         let winner = total.as_ref().unwrap_or(winner);
-        if known.keeps_out(winner, record.as_of) || held_groups.contains(&&field.declared.group) {
+        if known.keeps_out(winner, record.ack) || held_groups.contains(&&field.declared.group) {
             continue;
         }
         let meaning = Digest::of(&winner.value);
@@ -110,8 +110,8 @@ mod tests {
     fn a_field_is_written_unless_it_agrees_or_has_a_newer_edit() {
         type Prepare = fn(&mut FieldShadow);
         let in_step: Prepare = |_| {};
-        let answered: Prepare = |known| known.pending = Sequence(5);
-        let on_its_way: Prepare = |known| known.pending = Sequence(6);
+        let answered: Prepare = |known| known.claimed_in = Sequence(5);
+        let on_its_way: Prepare = |known| known.claimed_in = Sequence(6);
         let held: Prepare = |known| known.held = Some((Loss::Unlogged, Timestamp(150)));
         let unreadable: Prepare = |known| known.trouble = Some((ProblemKind::Unreadable, String::new()));
         for (case, prepare, city, time, expected) in [

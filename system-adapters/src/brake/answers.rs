@@ -106,8 +106,7 @@ pub(super) fn mend_restored_tables(tx: &mut Transaction) {
     }
     for table in tx.tables {
         let known = tx.state.of(table);
-        let is_reloaded = known.lapse.as_ref().is_some_and(|lapse| lapse.is_reloaded);
-        if is_reloaded && table.map.brake.is_some_and(|brake| known.has_gone_back(brake)) {
+        if known.is_reloaded() && table.map.brake.is_some_and(|brake| known.has_gone_back(brake)) {
             answer_rollback(tx, table, Choice::PutBack, tx.state.losses);
         }
     }

@@ -16,7 +16,7 @@ pub fn note_evidence(tx: &mut Transaction, table: &Table, loss: &Loss, commit: O
         signs.renewed += 1;
     }
     if !is_counterweight || tx.state.of(table).waiting(loss).is_some() {
-        tx.state.hold(table, loss).evidence.add(commit.unwrap_or_default(), sign);
+        tx.state.hold(table, loss).evidence.add(commit, sign);
     }
 }
 

@@ -26,8 +26,9 @@ impl TableState {
         old > new || (self.has_returned_rows() && self.unanswered(&Loss::Row).is_some())
     }
 
-    /// Whether many rows have gone back to former values at once. An application does take edits back, its own and
-    /// others'. So it takes a large share of the table, or else that other systems' new rows are gone with their edits.
+    /// Whether many rows have gone back to former values at once. An application does take edits back, so reverts count
+    /// only if they far outnumber the other changes. Then either one commit's must pass both limits, or edits and rows
+    /// from other systems must both have been lost, together more than the limit in rows.
     pub(super) fn has_mass_revert(&self, brake: Brake) -> bool {
         let Some(reverts) = self.unanswered(&Loss::Reverted) else { return false };
         let is_mostly_reverts = reverts.is_asking()
@@ -95,12 +96,12 @@ fn needs_answer(table: &Table, known: &TableState, hold: &Hold, now: Timestamp, 
     if hold.count == 0 || hold.answer().is_some() {
         return false;
     }
-    let is_part_of_rollback = hold.loss == Loss::Row || hold.loss.may_be_rollback();
     let rows = hold.rows_to_measure(known.rows, known.rows_at_rest);
-    (is_part_of_rollback && known.has_gone_back(brake)) || hold.must_stay(brake, rows, now, urgency)
+    (hold.loss.is_part_of_rollback() && known.has_gone_back(brake))
+        || hold.must_stay(brake, rows, now, urgency)
 }
 
-/// Decides which of a table's holds are listed as problems, and ends the doubts about it that no loss waits for any more.
+/// Decides which of a table's holds are listed as problems, and ends a suspicion or a lapse for which no loss waits any more.
 pub(super) fn judge_holds(state: &mut State, table: &Table, now: Timestamp, urgency: Urgency) {
     let known = &state.tables[&table.type_name];
     let mut judged = Vec::new();
@@ -113,8 +114,7 @@ pub(super) fn judge_holds(state: &mut State, table: &Table, now: Timestamp, urge
     }
 
     let known = state.of(table);
-    let is_settled =
-        [Loss::Row, Loss::Reverted, Loss::Returned].iter().all(|loss| known.waiting(loss).is_none());
+    let is_settled = known.holds.values().all(|hold| hold.count == 0 || !hold.loss.awaits_suspicion());
     if is_settled && known.suspicion == Suspicion::Confirmed {
         known.suspicion = Suspicion::None;
     }
@@ -157,6 +157,55 @@ pub(super) fn relatives<'t>(tables: &'t [Table], table: &'t Table) -> Vec<&'t Ta
     reachable(tables, table, |from, to| is_child_of(to, from) || is_child_of(from, to))
 }
 
+/// Whether a hold must wait, whatever the holds of other tables do.
+fn must_wait(state: &State, table: &Table, hold: &Hold, now: Timestamp, urgency: Urgency) -> bool {
+    let known = &state.tables[&table.type_name];
+    let scans = &state.soft.scans;
+    match hold.answer() {
+        // An answer that names its losses need not wait for a scan to find more.
+        Some(answer) => answer.scope == Scope::All && hold.is_incomplete(scans),
+        None => {
+            hold.is_incomplete(scans)
+                || (hold.loss.awaits_suspicion() && known.awaits_signs(scans, now, urgency))
+                || needs_answer(table, known, hold, now, urgency)
+        }
+    }
+}
+
+/// Whether a table's deletes may be part of one cascade with deletes that wait, or whose answer is being carried out.
+fn waits_for_relatives(
+    state: &State,
+    tables: &[Table],
+    table: &Table,
+    now: Timestamp,
+    urgency: Urgency,
+) -> bool {
+    relatives(tables, table).into_iter().any(|relative| {
+        let deletes = state.tables[&relative.type_name].waiting(&Loss::Row);
+        deletes.is_some_and(|hold| hold.answer().is_some() || must_wait(state, relative, hold, now, urgency))
+    })
+}
+
+/// The order in which holds are released.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Turn {
+    /// They can tell whose answer they share only while their parents still wait.
+    Children,
+    /// A change that turns out to be no rollback may yet be a blanking, and must be counted before those are judged.
+    PossibleRollbacks,
+    Others,
+}
+
+fn turn_of(hold: &Hold) -> Turn {
+    if hold.answer().is_some_and(|answer| answer.scope == Scope::Children) {
+        Turn::Children
+    } else if hold.loss.may_be_rollback() {
+        Turn::PossibleRollbacks
+    } else {
+        Turn::Others
+    }
+}
+
 /// The holds to release now, in the order in which to do that.
 pub fn due<'t>(
     state: &State,
@@ -164,34 +213,94 @@ pub fn due<'t>(
     now: Timestamp,
     urgency: Urgency,
 ) -> Vec<(&'t Table, Loss)> {
-    let stays = |table: &Table, hold: &Hold| {
-        let needs_all = hold.answer().is_none_or(|answer| answer.scope == Scope::All);
-        let known = &state.tables[&table.type_name];
-        let is_suspect =
-            hold.answer().is_none() && matches!(hold.loss, Loss::Row | Loss::Reverted | Loss::Returned);
-        (needs_all && hold.is_incomplete(&state.soft.scans))
-            || (is_suspect && known.awaits_signs(&state.soft.scans, now, urgency))
-            || needs_answer(table, known, hold, now, urgency)
-    };
-    let blocks_relatives = |table: &Table| {
-        let deletes = state.tables[&table.type_name].waiting(&Loss::Row);
-        deletes.is_some_and(|hold| hold.answer().is_some() || stays(table, hold))
-    };
     let mut due = Vec::new();
     for table in tables.iter().rev() {
         for hold in state.tables[&table.type_name].holds.values() {
-            if hold.count == 0 || stays(table, hold) {
+            if hold.count == 0 || must_wait(state, table, hold, now, urgency) {
                 continue;
             }
             let may_be_cascade = hold.loss == Loss::Row && hold.answer().is_none();
-            if !(may_be_cascade && relatives(tables, table).into_iter().any(blocks_relatives)) {
+            if !(may_be_cascade && waits_for_relatives(state, tables, table, now, urgency)) {
                 due.push((table, hold));
             }
         }
     }
-    // Children can tell whose answer they share only while their parents still wait. A change that turns out to be
-    // no rollback may yet be a blanking, and must be counted as one before blankings are judged.
-    let is_of_children = |hold: &Hold| hold.answer().is_some_and(|answer| answer.scope == Scope::Children);
-    due.sort_by_key(|(_, hold)| (!is_of_children(hold), !hold.loss.may_be_rollback()));
+    due.sort_by_key(|(_, hold)| turn_of(hold));
     due.into_iter().map(|(table, hold)| (table, hold.loss.clone())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Sign;
+    use super::*;
+    use crate::mapping::Reference;
+    use crate::mapping::example::people;
+    use crate::state::{Answer, Choice};
+
+    const NOW: Timestamp = Timestamp(1);
+
+    /// People and their orders, with a hundred rows each.
+    fn shop() -> ([Table; 2], State) {
+        let orders = Table { type_name: "order".into(), name: "orders".into(), rank: 1, ..people() };
+        let referrers = vec![Reference { table: orders.name.clone(), ..Reference::default() }];
+        let tables = [Table { referrers, ..people() }, orders];
+        let mut state = State::default();
+        for table in &tables {
+            state.of(table).rows = 100;
+            state.of(table).rows_at_rest = 100;
+        }
+        (tables, state)
+    }
+
+    #[test]
+    fn deletes_wait_with_those_of_related_tables_and_children_go_first() {
+        let approval = Some(Answer::new(Choice::Approve, Scope::UpTo(99)));
+        let inherited = Some(Answer::new(Choice::Approve, Scope::Children));
+        for (case, holds, expected) in [
+            ("a few of each", [(3, None), (3, None)], "orders people"),
+            ("many people", [(50, None), (3, None)], ""),
+            ("many orders", [(3, None), (50, None)], ""),
+            ("the people are approved", [(50, approval), (3, None)], "people"),
+            ("their orders share that", [(50, approval), (50, inherited)], "orders people"),
+        ] {
+            let (tables, mut state) = shop();
+            for (table, (count, answer)) in tables.iter().zip(holds) {
+                let hold = state.hold(table, &Loss::Row);
+                hold.add(count, NOW);
+                if let Some(answer) = answer {
+                    hold.take_answer(answer);
+                }
+            }
+            let due = due(&state, &tables, NOW, Urgency::Awaited);
+            assert_eq!(
+                Vec::from_iter(due.iter().map(|(table, _)| table.name.as_str())).join(" "),
+                expected,
+                "{case}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_table_has_gone_back_if_old_values_prevail() {
+        use Sign::{Foreign, New, Old, OldOverForeign};
+        for (case, changes, expected) in [
+            ("one old value that no trigger logged", vec![(Loss::Unlogged, Old, 1)], true),
+            ("as many new ones", vec![(Loss::Unlogged, Old, 5), (Loss::Unlogged, New, 5)], false),
+            ("a few reverts", vec![(Loss::Reverted, Old, 15)], false),
+            ("many reverts", vec![(Loss::Reverted, Old, 30)], true),
+            ("among many edits", vec![(Loss::Reverted, Old, 30), (Loss::Reverted, New, 10)], false),
+            ("others' edits are lost", vec![(Loss::Reverted, OldOverForeign, 15)], false),
+            ("and their rows", vec![(Loss::Reverted, OldOverForeign, 6), (Loss::Row, Foreign, 6)], true),
+        ] {
+            let ([table, _], mut state) = shop();
+            for (loss, sign, count) in changes {
+                let hold = state.hold(&table, &loss);
+                for _ in 0..count {
+                    hold.add(1, NOW);
+                    hold.evidence.add(None, sign);
+                }
+            }
+            assert_eq!(state.of(&table).has_gone_back(table.map.brake.unwrap()), expected, "{case}");
+        }
+    }
 }

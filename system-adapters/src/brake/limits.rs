@@ -14,6 +14,8 @@ const CALM_MILLIS: i64 = 10_000;
 const NEARLY_ALL: f64 = 0.8;
 /// How many statements or transactions are told apart in one hold.
 const MAX_COMMITS: usize = 32;
+/// Stands for the commit of all that no trigger has logged.
+const NO_COMMIT: i64 = 0;
 
 /// What one change says about whether its table went back in time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,12 +29,14 @@ pub enum Sign {
     Foreign,
     /// It is as the table once was, or may be.
     Old,
-    /// So, and what it replaces had come from another system.
+    /// Like `Old`, and the value that it replaces had come from another system.
     OldOverForeign,
 }
 
 impl Evidence {
-    pub fn add(&mut self, commit: i64, sign: Sign) {
+    /// `commit` tells the statement or transaction that made a change, if a trigger has logged that.
+    pub fn add(&mut self, commit: Option<i64>, sign: Sign) {
+        let commit = commit.unwrap_or(NO_COMMIT);
         if sign == Sign::Habit {
             return;
         }
@@ -103,7 +107,8 @@ impl Hold {
         self.evidence.commits.values().copied().max().unwrap_or(0).min(self.count)
     }
 
-    /// A few rows that came with the delete of all the others do not make that any less than all.
+    /// How many rows its losses are a share of. If all that the table had at rest are deleted, it is just those, so that a
+    /// few new rows do not hide that the table was emptied.
     pub(super) fn rows_to_measure(&self, rows: i64, at_rest: i64) -> i64 {
         let is_emptied =
             self.loss == Loss::Row && self.count >= at_rest && self.count as f64 > NEARLY_ALL * rows as f64;
@@ -118,16 +123,16 @@ impl Hold {
             Loss::Row | Loss::Staged(None) => is_everything || brake.is_exceeded(lost, rows + passed),
             Loss::Null(_) | Loss::Empty(_) | Loss::Staged(Some(_)) => {
                 // One scan may also find many separate edits, so it must find nearly all of the column emptied.
-                let is_by_scan = self.evidence.commits.keys().eq([&0]);
+                let is_by_scan = self.evidence.commits.keys().eq([&NO_COMMIT]);
                 let share = if is_by_scan { brake.share.max(NEARLY_ALL) } else { brake.share };
                 let empties_column =
                     |filled| Brake { share, ..brake }.is_exceeded(self.made_together(), filled);
                 is_everything
                     || brake.is_exceeded(lost, rows)
-                    || self.evidence.measured.is_some_and(empties_column)
+                    || self.evidence.filled.is_some_and(empties_column)
             }
             Loss::MatchKey => {
-                let unswapped = self.count - self.evidence.measured.unwrap_or(0);
+                let unswapped = self.count - self.evidence.swapped.unwrap_or(0);
                 brake.is_exceeded(self.made_together().min(unswapped), rows)
             }
             // These are judged with the rest of their table.
@@ -193,9 +198,13 @@ mod tests {
         ] {
             let mut hold = hold(loss, count, 0);
             for number in 0..count {
-                hold.evidence.add(1 + number / per_commit, Sign::Nothing);
+                hold.evidence.add(Some(1 + number / per_commit), Sign::Nothing);
             }
-            hold.evidence.measured = Some(measured);
+            if hold.loss == Loss::MatchKey {
+                hold.evidence.swapped = Some(measured);
+            } else {
+                hold.evidence.filled = Some(measured);
+            }
             assert_eq!(hold.is_too_many(BRAKE, 1000, Timestamp(1)), expected, "{hold:?}");
         }
     }

@@ -17,18 +17,20 @@ pub(super) fn measure_holds(tx: &mut Transaction) -> Result<()> {
         let Some(brake) = table.map.brake else { continue };
         let mut unmeasured = Vec::new();
         for hold in tx.state.tables[&table.type_name].holds.values() {
-            let is_settled = !hold.is_counting() || hold.evidence.measured.is_some();
+            let is_settled =
+                !hold.is_counting() || hold.evidence.filled.is_some() || hold.evidence.swapped.is_some();
             if !is_settled && hold.made_together() > brake.rows && !hold.is_incomplete(&tx.state.soft.scans) {
                 unmeasured.push((hold.loss.clone(), hold.made_together()));
             }
         }
         for (loss, together) in unmeasured {
-            let measured = match loss.property() {
-                Some(property) => count_filled(tx, table, property, brake, together)?,
-                None if loss == Loss::MatchKey => count_swapped(tx, table)?,
-                None => continue,
-            };
-            tx.state.hold(table, &loss).evidence.measured = Some(measured);
+            if let Some(property) = loss.property() {
+                let filled = count_filled(tx, table, property, brake, together)?;
+                tx.state.hold(table, &loss).evidence.filled = Some(filled);
+            } else if loss == Loss::MatchKey {
+                let swapped = count_swapped(tx, table)?;
+                tx.state.hold(table, &loss).evidence.swapped = Some(swapped);
+            }
         }
     }
     Ok(())

@@ -49,7 +49,7 @@ impl Circumstances {
         row: Option<&Row>,
     ) -> Identity {
         let likeness = || {
-            let (shadow, row) = shadow.filter(|shadow| !shadow.inserted).zip(row)?;
+            let (shadow, row) = shadow.filter(|shadow| !shadow.is_own_insert).zip(row)?;
             Some(Likeness::of(table, shadow, row, &table.read(row)))
         };
         let held_delete = shadow.and_then(Shadow::missing_since);

@@ -8,19 +8,17 @@ use crate::state::{Mark, Shadow, Standing, TableState};
 pub enum Birth {
     /// A first scan found it.
     Found,
-    /// The application inserted it.
-    Created,
-    /// The adapter inserted it.
-    Inserted,
+    ByApplication,
+    ByMorhub,
 }
 
 /// `None` for a row that the master knows already.
 pub fn birth(shadow: Option<&Shadow>, mark: &Mark, known: &TableState) -> Option<Birth> {
     match shadow {
-        Some(shadow) if shadow.inserted => Some(Birth::Inserted),
+        Some(shadow) if shadow.is_own_insert => Some(Birth::ByMorhub),
         Some(shadow) if shadow.standing != Standing::Local => None,
         _ if known.is_first_scan && mark.inserted.is_none() => Some(Birth::Found),
-        _ => Some(Birth::Created),
+        _ => Some(Birth::ByApplication),
     }
 }
 
@@ -39,7 +37,7 @@ impl Link {
     pub fn of(table: &Table, birth: Option<Birth>, shadow: Option<&Shadow>) -> Self {
         match birth {
             _ if shadow.is_some_and(|shadow| shadow.standing == Standing::Left) => Self::Reopened,
-            Some(Birth::Found | Birth::Created) if !table.map.mode.publishes() => Self::None,
+            Some(Birth::Found | Birth::ByApplication) if !table.map.mode.publishes() => Self::None,
             Some(_) => Self::New,
             None => Self::Kept,
         }
@@ -73,7 +71,7 @@ pub enum Course {
 
 impl Facts {
     pub fn course(self) -> Course {
-        let is_new = matches!(self.birth, Some(Birth::Found | Birth::Created));
+        let is_new = matches!(self.birth, Some(Birth::Found | Birth::ByApplication));
         let is_outside = is_new && (!self.meets_where || self.is_soft_deleted);
         // The scan that follows the answer about the parent finds such a row.
         let awaits_parent = !self.has_shadow && self.has_parent_in_question;
@@ -81,7 +79,7 @@ impl Facts {
             Course::Ignore
         } else if is_new && self.is_looping {
             Course::ReportLoop
-        } else if self.birth == Some(Birth::Created) && self.must_be_staged {
+        } else if self.birth == Some(Birth::ByApplication) && self.must_be_staged {
             Course::UndoInsert
         } else if self.has_shadow && !self.meets_where {
             Course::Leave
@@ -101,14 +99,20 @@ mod tests {
         let logged = Mark { inserted: Some(Timestamp(5)), ..Mark::default() };
         let unlogged = Mark::default();
         let linked = Shadow::default();
-        let written = Shadow { inserted: true, ..Shadow::default() };
+        let written = Shadow { is_own_insert: true, ..Shadow::default() };
         let unmatched = Shadow { standing: Standing::Local, ..Shadow::default() };
         for (case, shadow, mark, is_first_scan, expected) in [
             ("an old row", None, &unlogged, true, Some(Birth::Found)),
-            ("a row inserted during the first scan", None, &logged, true, Some(Birth::Created)),
-            ("a row that a later scan finds", None, &unlogged, false, Some(Birth::Created)),
-            ("a row that morhub has inserted", Some(&written), &logged, false, Some(Birth::Inserted)),
-            ("a row that no record has matched", Some(&unmatched), &unlogged, false, Some(Birth::Created)),
+            ("a row inserted during the first scan", None, &logged, true, Some(Birth::ByApplication)),
+            ("a row that a later scan finds", None, &unlogged, false, Some(Birth::ByApplication)),
+            ("a row that morhub has inserted", Some(&written), &logged, false, Some(Birth::ByMorhub)),
+            (
+                "a row that no record has matched",
+                Some(&unmatched),
+                &unlogged,
+                false,
+                Some(Birth::ByApplication),
+            ),
             ("a linked row", Some(&linked), &logged, true, None),
         ] {
             let known = TableState { is_first_scan, ..TableState::default() };
@@ -127,7 +131,7 @@ mod tests {
             is_looping: false,
             must_be_staged: false,
         };
-        let new = Facts { birth: Some(Birth::Created), has_shadow: false, ..linked };
+        let new = Facts { birth: Some(Birth::ByApplication), has_shadow: false, ..linked };
         let found = Facts { birth: Some(Birth::Found), ..new };
         for (case, facts, expected) in [
             ("a linked row", linked, Course::Compare),

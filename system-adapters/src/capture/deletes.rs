@@ -9,10 +9,10 @@ use crate::transaction::{Derived, Transaction, departed};
 use morhub_schemas::{Control, DELETED, NativeId, Request, Timestamp, claim_time};
 
 /// Whether a row that is gone may be the one that a person is being asked about.
-fn is_claimed(tx: &mut Transaction, table: &Table, id: &NativeId) -> Result<bool> {
+fn may_have_moved(tx: &mut Transaction, table: &Table, id: &NativeId) -> Result<bool> {
     let shadow = tx.shadows.get(&table.entry_name(id)).filter(|shadow| shadow.missing_since().is_none());
-    let Some(claimant) = shadow.and_then(|shadow| shadow.claimant.as_ref()) else { return Ok(false) };
-    let name = table.entry_name(claimant);
+    let Some(possible_row) = shadow.and_then(|shadow| shadow.possible_row.as_ref()) else { return Ok(false) };
+    let name = table.entry_name(possible_row);
     tx.shadows.load(tx.db, [name.clone()])?;
     Ok(tx.shadows.get(&name).is_some_and(Shadow::is_in_question))
 }
@@ -26,7 +26,7 @@ pub(super) fn capture_deletes(
 ) -> Result<()> {
     let mut deleted = Vec::new();
     for (id, ended) in gone {
-        if is_claimed(tx, table, id)? {
+        if may_have_moved(tx, table, id)? {
             continue;
         }
         if capture_delete(tx, occasion, table, id, *ended) {

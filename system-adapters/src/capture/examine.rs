@@ -116,7 +116,8 @@ impl Capture {
                 continue;
             }
             match tx.marks.take(&name) {
-                // REPLACE removed it. It goes last, with the logged deletes, since its successor may be unread.
+                // It has a mark but no logged delete, so a REPLACE of another row has removed it. Marking it as ended has
+                // it taken last, after the row that replaced it.
                 Some(Mark { ended: None, .. }) => tx.change_mark(table, id, |mark| mark.ended = Some(now)),
                 Some(Mark { ended, ended_unlogged: false, .. }) => gone.push((id.clone(), ended)),
                 _ => gone.push((id.clone(), None)),

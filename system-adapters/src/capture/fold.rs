@@ -131,7 +131,7 @@ fn note_late(tx: &mut Transaction, entry: &Entry) -> Result<()> {
     // It moved a row from or to an ID under which morhub has since inserted one. Folding that now would move the new
     // row's shadow, so the transaction is run again, and then folds it first.
     let is_move = entry.vacated().is_some() && entry.new != Key::NoRow;
-    if is_move && entry.names().any(|name| tx.shadows.get(&name).is_some_and(|shadow| shadow.inserted)) {
+    if is_move && entry.names().any(|name| tx.shadows.get(&name).is_some_and(|shadow| shadow.is_own_insert)) {
         return Err(Error::Again);
     }
     for name in entry.names() {

@@ -35,7 +35,7 @@ pub(super) fn mark_unaccounted(
         let seen = field.seen(row);
         let is_new = match birth {
             Some(birth) => birth == Birth::Found && !value.is_null(),
-            None => known.mapping == field.fingerprint && known.seen != seen && !known.written,
+            None => known.mapping == field.fingerprint && known.seen != seen && !known.awaits_read_back(),
         };
         // Unless the state is known to be old, a change that a trigger has logged is an ordinary edit. Not so of a
         // quantity, whose difference from its shadow may also hold what morhub has written.

@@ -40,7 +40,7 @@ pub use returns::note_grave;
 pub use review::review;
 pub use row::Inexact;
 pub use scan::is_scan_due;
-pub use staging::answers_to_staged_requests;
+pub use staging::staged_results;
 pub use strangers::decide_identity;
 
 use crate::brake::{self, Urgency};
@@ -96,16 +96,16 @@ impl Capture {
         Ok(Some(CaughtUp(self)))
     }
 
-    /// Reads back the rows that morhub has just written and marked, and captures all that the application's triggers did
-    /// in answer. `hops` is that of the values that were written.
-    pub fn capture_answers(&mut self, tx: &mut Transaction, hops: u8) -> Result<()> {
+    /// Reads back the rows that morhub has just written and marked, and captures the reactions of the application's
+    /// triggers. `hops` is that of the values that were written.
+    pub fn capture_reactions(&mut self, tx: &mut Transaction, hops: u8) -> Result<()> {
         // A file is written anew as its next scan begins.
         for table in tx.tables.iter().filter(|table| table.medium == Medium::Export) {
             tx.state.scans_of(table).want();
         }
         tx.note_write();
         tx.signal_retry();
-        self.on_occasion(Occasion::Answer { hops: hops.saturating_add(1) }, |capture| {
+        self.on_occasion(Occasion::Reaction { hops: hops.saturating_add(1) }, |capture| {
             while capture.catch_up(tx)?.is_none() {}
             Ok(())
         })

@@ -223,7 +223,7 @@ fn move_shadows(
         }
         tx.rekey(table, from, id)?;
         // The edits of its record that came while a person was asked have found no row.
-        if tx.shadows.get_mut(&table.entry_name(id)).and_then(|shadow| shadow.claimant.take()).is_some() {
+        if tx.shadows.get_mut(&table.entry_name(id)).and_then(|shadow| shadow.possible_row.take()).is_some() {
             tx.send(&Request::about(&table.type_name, id).with(Control::Resend));
         }
         if !is_logged_insert(tx, table, id) || alive.contains_key(former_id) {
@@ -254,7 +254,7 @@ fn has_raced(tx: &Transaction, table: &Table, id: &NativeId, inserted_id: &Nativ
     } else {
         shadow.first > tx.state.soft.scans[&table.type_name].looked_after
     };
-    is_later && key_fields.all(|known| known.pending == Sequence::default())
+    is_later && key_fields.all(|known| known.claimed_in == Sequence::default())
 }
 
 /// Nothing can rule out that the application makes a row just before the adapter makes one with the same match key.

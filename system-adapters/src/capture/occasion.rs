@@ -5,7 +5,7 @@ use crate::mapping::Table;
 use crate::state::Loss;
 use morhub_schemas::config;
 
-/// More answers than this from applications' triggers to one edit are taken for a loop.
+/// More reactions than this from applications' triggers to one edit are taken for a loop.
 const MAX_HOPS: u8 = 10;
 
 #[derive(Clone, Debug, Default)]
@@ -13,9 +13,9 @@ pub enum Occasion {
     /// The application may have edited them.
     #[default]
     Edit,
-    /// morhub has just written, so a change is what the application's triggers did in answer. `hops` counts the
+    /// morhub has just written, so a change is the reaction of the application's triggers. `hops` counts the
     /// triggers, in all systems, that lie between it and a person's edit.
-    Answer { hops: u8 },
+    Reaction { hops: u8 },
     /// The brake has given its verdict on the losses of one kind in the table of this rank.
     Release { rank: usize, loss: Loss, verdict: Verdict },
 }
@@ -23,23 +23,23 @@ pub enum Occasion {
 impl Occasion {
     pub fn hops(&self) -> u8 {
         match self {
-            Self::Answer { hops } => *hops,
+            Self::Reaction { hops } => *hops,
             Self::Edit | Self::Release { .. } => 0,
         }
     }
 
-    pub fn is_answer(&self) -> bool {
-        matches!(self, Self::Answer { .. })
+    pub fn is_reaction(&self) -> bool {
+        matches!(self, Self::Reaction { .. })
     }
 
     pub fn is_looping(&self) -> bool {
         self.hops() > MAX_HOPS
     }
 
-    /// Whether the application's own writes to the table count. The answers of its triggers to morhub's writes do, even
+    /// Whether the application's own writes to the table count. The reactions of its triggers to morhub's writes do, even
     /// under staging.
     pub fn may_claim(&self, table: &Table) -> bool {
-        table.map.mode.publishes() && (table.map.capture != config::Capture::Staging || self.is_answer())
+        table.map.mode.publishes() && (table.map.capture != config::Capture::Staging || self.is_reaction())
     }
 
     /// What is to become of a loss that is found now.

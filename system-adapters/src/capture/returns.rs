@@ -26,7 +26,7 @@ fn grave_name_of_row(table: &Table, id: &NativeId, row: &Row, values: &[Result<V
 fn has_revert(table: &Table, shadow: &Shadow, row: &Row) -> bool {
     table.fields.iter().any(|field| {
         shadow.fields.get(&field.property).is_some_and(|known| {
-            let is_open = known.held.is_none() && !known.written;
+            let is_open = known.held.is_none() && !known.awaits_read_back();
             is_open && !known.goes_back_and_forth() && known.past.contains(&field.seen(row))
         })
     })
@@ -72,7 +72,7 @@ pub(super) fn look_for_returns(
             new.push((found, insert.is_some()));
             continue;
         };
-        if shadow.inserted || (insert.is_none() && table.is_triggered()) {
+        if shadow.is_own_insert || (insert.is_none() && table.is_triggered()) {
             continue;
         }
         has_reverts = has_reverts || has_revert(table, shadow, row);
@@ -80,7 +80,7 @@ pub(super) fn look_for_returns(
         rewritten += 1;
         // No trigger logged that the old row went, so others may have gone with it, as by TRUNCATE on MySQL.
         if !insert.was_deleted && table.blind && tx.state.of(table).owed.is_none() {
-            tx.state.owe(table, Owed::Ordered);
+            tx.state.owe(table, Owed::Background);
         }
     }
     if rewritten > 0 {
@@ -123,5 +123,5 @@ pub(super) fn rebirth(
         return None;
     }
     let has_gone_back = table.map.brake.is_some_and(|brake| known.has_gone_back(brake));
-    Some(if has_gone_back || was_erased { Birth::Found } else { Birth::Created })
+    Some(if has_gone_back || was_erased { Birth::Found } else { Birth::ByApplication })
 }

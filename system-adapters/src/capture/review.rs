@@ -54,7 +54,7 @@ pub fn review(tx: &mut Transaction, capture: &mut Capture) -> Result<()> {
         tx.mark_for_reading(table, id);
     }
     if !written.is_empty() {
-        capture.capture_answers(tx, 0)?;
+        capture.capture_reactions(tx, 0)?;
     }
     for Notice { type_name, id, news } in &review.notices {
         let Some(table) = tx.table(type_name) else { continue };
@@ -100,7 +100,7 @@ fn take_up(tx: &mut Transaction, table: &Table, id: &NativeId, deed: Deed, colum
         }
         Deed::Insert(record) => {
             identity::retire(tx, &Occasion::Edit, table, &[(id.clone(), tx.now)])?;
-            let shadow = Shadow { record: Some(record), inserted: true, ..Shadow::default() };
+            let shadow = Shadow { record: Some(record), is_own_insert: true, ..Shadow::default() };
             tx.store_shadow(table, id, Default::default(), Some(shadow));
         }
         // The record may have gone back to what the row had, so that nothing else would bring it again.
@@ -117,7 +117,7 @@ fn take_up(tx: &mut Transaction, table: &Table, id: &NativeId, deed: Deed, colum
                 let value = value.unwrap_or_default();
                 let is_reference = field.target().is_some() && !value.is_null();
                 let known = shadow.field(&field.property);
-                known.written = true;
+                known.note_written();
                 known.agreed = Digest::of(&value);
                 known.points_at = is_reference.then(|| NativeId(text_of(&value)));
             }
@@ -180,7 +180,7 @@ fn take_for_own(tx: &mut Transaction, table: &Table, id: &NativeId, columns: &[S
     let is_tombstone = table.tombstone.iter().any(|(at, _)| columns.contains(&table.columns[*at].name));
     tx.change_shadow(table, id, |shadow| {
         for field in table.fields.iter().filter(|field| reads_any(table, field, columns)) {
-            shadow.field(&field.property).written = true;
+            shadow.field(&field.property).note_written();
         }
         if is_tombstone && let Some(row) = &row {
             shadow.soft_deleted = table.is_soft_deleted(row);

@@ -147,7 +147,7 @@ fn compare_row(
     let has_unaccounted = forgotten::mark_unaccounted(tx, subject, &readings, shadow);
 
     // A key that morhub has just written itself is no loss.
-    let is_own_write = occasion.is_answer() && !was_held_back;
+    let is_own_write = occasion.is_reaction() && !was_held_back;
     let match_keys = if lost_keys.is_some() && !is_own_write { MatchKeys::Replaced } else { MatchKeys::Kept };
     let timestamp = RowTimestamp::follow(table, row, shadow);
     let sighting =
@@ -160,8 +160,8 @@ fn compare_row(
     tell_brake(tx, subject, shadow, timestamp, &findings);
     // What the feed brought while the row was held back has not been applied.
     let has_missed_feed = was_held_back && !shadow.has_losses();
-    // A group is claimed with the former value of a member that has yet to be put back. That claim keeps the feed
-    // which is on its way out of the member, and if the claim wins no other would come.
+    // A group's claim may include a member that has yet to be put back. The feed that is on its way then skips that
+    // member, as it has a newer claim. And if the claim wins, the master sends no other unless it is asked.
     let claims_overruled = findings.claims.iter().any(|(property, ..)| shadow.fields[*property].overruled);
     let needs_record =
         has_missed_feed || has_unaccounted || claims_overruled || !findings.overruled.is_empty();
@@ -184,7 +184,7 @@ fn compare_row(
 
 /// For a row that the master is about to hear of for the first time.
 fn note_new_row(tx: &mut Transaction, subject: Subject, shadow: &mut Shadow) {
-    if subject.birth == Some(Birth::Created) {
+    if subject.birth == Some(Birth::ByApplication) {
         tx.outbox.insert_fences.extend(shadow.keys.iter().map(|key| key.0.clone()));
     }
     if subject.birth != Some(Birth::Found) {
@@ -231,7 +231,7 @@ fn send(tx: &mut Transaction, mut request: Request, link: Link, shadow: &mut Sha
     }
     let sequence = tx.send(&request);
     for property in request.changes.keys().chain(request.tallies.keys()) {
-        shadow.field(property).pending = sequence;
+        shadow.field(property).claimed_in = sequence;
     }
     if opens_link {
         shadow.born = sequence;

@@ -4,7 +4,7 @@
 use super::compare::blanking;
 use crate::Result;
 use crate::brake::{self, Verdict};
-use crate::connector::{Answer, StagedRequest};
+use crate::connector::{StagedRequest, StagedResult};
 use crate::mapping::{Field, Native, Table};
 use crate::state::{HeldRequest, Loss, Standing};
 use crate::transaction::Transaction;
@@ -63,8 +63,8 @@ fn fields_in<'t>(table: &'t Table, json: &str) -> Result<Vec<(&'t Field, Value)>
     Ok(fields)
 }
 
-fn answer(result: &RequestResult, native_id: Option<NativeId>) -> Answer {
-    Answer {
+fn staged_result(result: &RequestResult, native_id: Option<NativeId>) -> StagedResult {
+    StagedResult {
         staged_request: result.id.as_ref().and_then(|id| id.parse().ok()).unwrap_or_default(),
         status: result.status.to_string(),
         result: to_json(result),
@@ -73,18 +73,18 @@ fn answer(result: &RequestResult, native_id: Option<NativeId>) -> Answer {
 }
 
 /// The master's results, as far as the row could be written.
-pub fn answers_to_staged_requests(
+pub fn staged_results(
     results: &[RequestResult],
     row: Option<NativeId>,
     problems: &[Problem],
-) -> Vec<Answer> {
+) -> Vec<StagedResult> {
     let amended = |result: &RequestResult| match problems.first() {
         Some(problem) if result.status == Status::Applied => {
             RequestResult { status: Status::Partial, reason: Some(problem.message.clone()), ..result.clone() }
         }
         _ => result.clone(),
     };
-    results.iter().map(|result| answer(&amended(result), row.clone())).collect()
+    results.iter().map(|result| staged_result(&amended(result), row.clone())).collect()
 }
 
 /// Turns a batch of staged requests into Request Updates, and rejects those that cannot be one. Tells whether more may
@@ -131,7 +131,7 @@ pub fn take_staged_requests(tx: &mut Transaction) -> Result<bool> {
 }
 
 fn reject_staged_request(tx: &mut Transaction, id: i64, reason: String) {
-    tx.answer_staged_requests([answer(&RequestResult::rejected(Some(id.to_string()), reason), None)]);
+    tx.finish_staged_requests([staged_result(&RequestResult::rejected(Some(id.to_string()), reason), None)]);
 }
 
 /// What a staged request would destroy, if the brake is to know of that. Its row's shadow is loaded.

@@ -201,7 +201,7 @@ fn ask_about(
         tx.state.scans_of(table).want();
     }
     if let Some(shadow) = former_id.and_then(|former_id| tx.shadows.get_mut(&table.entry_name(former_id))) {
-        shadow.claimant = Some((*id).clone());
+        shadow.possible_row = Some((*id).clone());
     }
     tx.change_shadow(table, id, |shadow| {
         let changed = table.fields.iter().filter(|field| {

@@ -37,8 +37,10 @@ pub struct Change {
     pub columns: String,
     /// By the application's clock.
     pub time: Timestamp,
+    /// Without it, changes of the same millisecond count as made together, and a delete and an insert never do.
     pub together: Option<Together>,
-    /// It may stem from the open transaction.
+    /// morhub's open transaction has made it. This is read only after the log has once been emptied, so a database that
+    /// keeps other writers out may always say so. Elsewhere a wrong `true` hides that a row is late.
     pub own: bool,
 }
 

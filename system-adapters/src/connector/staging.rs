@@ -15,7 +15,7 @@ pub trait Staging {
     /// The oldest staged requests that have not been taken before.
     fn take_staged_requests(&mut self, limit: usize) -> Result<Vec<StagedRequest>>;
 
-    fn answer_staged_requests(&mut self, answers: &[Answer]) -> Result<()>;
+    fn finish_staged_requests(&mut self, staged_results: &[StagedResult]) -> Result<()>;
 
     /// Lets the staged requests that have no answer be taken again.
     fn reopen_staged_requests(&mut self) -> Result<()>;
@@ -35,7 +35,7 @@ pub struct StagedRequest {
     pub time: Option<Timestamp>,
 }
 
-pub struct Answer {
+pub struct StagedResult {
     pub staged_request: i64,
     pub status: String,
     pub result: String,

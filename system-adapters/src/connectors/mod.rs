@@ -26,7 +26,9 @@ pub fn connect(url: &str, folder: &Path) -> Result<Box<dyn Connector>> {
         Some((Scheme::Sqlite, path)) => sqlite::Sqlite::open(&folder.join(path)).map(Sql::boxed),
         Some((Scheme::Postgres, _)) => postgres::Postgres::connect(url, folder).map(Sql::boxed),
         Some((Scheme::MySql, _)) => mysql::MySql::connect(url, folder).map(Sql::boxed),
-        _ => Err(Error::Url("no connector knows its scheme".into())),
+        Some((Scheme::Http | Scheme::Csv, _)) | None => {
+            Err(Error::Url("no connector knows its scheme".into()))
+        }
     }
 }
 

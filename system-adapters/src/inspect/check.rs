@@ -1,10 +1,10 @@
 //! Finds what would go wrong in a sync although the map fits its tables: columns that an insert could not fill,
 //! columns of the wrong type, and missing rights.
 
+use crate::binding::{bind_for_check, filter_fault};
 use crate::connector::Connector;
 use crate::connectors::grants::rights;
 use crate::mapping::{Column, Field, Row, Table, is_plain};
-use crate::resolve::{filter_fault, resolve_all};
 use crate::state::State;
 use crate::{Error, Result};
 use morhub_schemas::Value;
@@ -28,7 +28,7 @@ pub fn check(db: &mut dyn Connector, config: &Config, system: &str) -> Result<Fi
             "the database is already synced as system `{other}`; use that name"
         )));
     }
-    let (tables, mut mistakes) = resolve_all(db, config, system, state.as_ref())?;
+    let (tables, mut mistakes) = bind_for_check(db, config, system, state.as_ref())?;
     let troubles = crate::connector::look(db, &tables)?;
     for ((at, table), trouble) in tables.iter().enumerate().zip(troubles) {
         let mut messages =

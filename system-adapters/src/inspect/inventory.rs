@@ -1,9 +1,9 @@
 //! Takes a system's [`Inventory`] while its adapter stands still, before an uninstall drops the shadows. It only reads.
 
 use crate::Result;
+use crate::binding::bind_maps;
 use crate::connector::{Connector, StateTable, Which, rows_by_id};
 use crate::mapping::{Field, Row, Table};
-use crate::resolve::resolve;
 use crate::state::{FieldShadow, Shadow, Standing, State};
 use morhub_schemas::config::Config;
 use morhub_schemas::inventory::{Inventory, Kept, KeptShadow, Shown, ShownRow};
@@ -15,7 +15,7 @@ fn shown(field: &Field, known: &FieldShadow, row: &Row, value: &Value, acked: Se
     if let Some(counter) = &known.counter {
         return Some(Shown::Amount(counter.shown.clone()?, counter.restated(false)));
     }
-    let is_settled = known.seen == field.seen(row) && known.pending <= acked && known.trouble.is_none();
+    let is_settled = known.seen == field.seen(row) && known.claimed_in <= acked && known.trouble.is_none();
     // The master knows a reference by the record that it means.
     is_settled.then(|| Shown::Hash(if field.target().is_some() { known.agreed } else { Digest::of(value) }))
 }
@@ -70,7 +70,7 @@ pub fn take_inventory(
 ) -> Result<()> {
     let Some(state) = State::find(db)?.filter(|state| state.system == system) else { return Ok(()) };
     let Some(hub) = state.hub else { return Ok(()) };
-    for table in &resolve(db, config, system, Some(&state))?.tables {
+    for table in &bind_maps(db, config, system, Some(&state))?.tables {
         let mut after = NativeId::default();
         loop {
             let mut shadows = next_shadows(db, table, &after)?;
@@ -98,7 +98,7 @@ fn to_keep(id: &NativeId, mut shadow: Shadow) -> Option<KeptShadow> {
     shadow.born = Sequence::default();
     shadow.first = Sequence::default();
     for known in shadow.fields.values_mut() {
-        known.pending = Sequence::default();
+        known.claimed_in = Sequence::default();
         known.trouble = None;
         known.exact = None;
         known.held = None;

@@ -3,9 +3,9 @@
 
 use super::line::Line;
 use super::{Step, Waiting};
+use crate::binding::{Bound, bind_maps};
 use crate::connector::{Attempts, Connector, Freshness, Locks, Permit, StateTable};
 use crate::mapping::Table;
-use crate::resolve::{Resolved, resolve};
 use crate::state::{STARTING_OVER, State, Until, outbox};
 use crate::{Error, Result};
 use morhub_schemas::config::Config;
@@ -162,9 +162,9 @@ impl Arrival {
     ) -> Result<Option<Permit>> {
         let now = world.now();
         let state = State::find(db)?;
-        let resolved = resolve(db, config, system, state.as_ref())?;
-        let installation = resolved.pending_statements(db)?;
-        let Resolved { tables, suspended } = resolved;
+        let bound = bind_maps(db, config, system, state.as_ref())?;
+        let installation = bound.pending_statements(db)?;
+        let Bound { tables, suspended } = bound;
         let install = Permit::Install { patience: self.attempts.patience() };
         let is_synced = state.is_some();
         self.state = state.unwrap_or_default();

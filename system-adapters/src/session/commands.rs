@@ -36,7 +36,7 @@ fn obey(tx: &mut Transaction, command: &AdapterCommand) -> Result<()> {
     match command {
         AdapterCommand::Rescan => {
             for table in tx.tables {
-                tx.state.owe(table, Owed::Ordered);
+                tx.state.owe(table, Owed::Background);
             }
             if tx.state.stop_awaiting_loads() {
                 tx.reopen_session();

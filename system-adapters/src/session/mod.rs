@@ -20,11 +20,11 @@ pub use step::Step;
 pub use waiting::{Explainer, Waiting};
 
 use crate::apply::{Effect, Report, Retries};
+use crate::binding::{bind_maps, try_reading};
 use crate::capture::{Capture, is_scan_due};
 use crate::connector::{ChangeLog, Connector, Freshness, Permit, has_staged_requests, usage};
 use crate::inspect::verify;
 use crate::mapping::has_staging;
-use crate::resolve::{resolve, try_reading};
 use crate::state::{Restored, State, Until, outbox};
 use crate::transaction::{Cost, Paces};
 use crate::{Error, Result, brake};
@@ -130,7 +130,7 @@ impl Session {
             return Ok(false);
         }
         self.suspensions_checked = now;
-        Ok(resolve(db, config, &state.system, Some(state))?.suspended.len() < count)
+        Ok(bind_maps(db, config, &state.system, Some(state))?.suspended.len() < count)
     }
 
     /// Whether one of its tables cannot even be read for a lock, as during a migration.

@@ -1,8 +1,8 @@
 //! Puts the adapter's tables and triggers in place, and brings its state into line with the maps.
 
+use crate::binding::{Bound, bind_maps};
 use crate::connector::{ChangeLog, Connector, Freshness, Installed, LAST_NAME, Permit, StateTable};
 use crate::mapping::{Medium, Table, has_staging};
-use crate::resolve::{Resolved, resolve};
 use crate::state::{Owed, STARTING_OVER, State};
 use crate::{Error, Result};
 use morhub_schemas::Digest;
@@ -18,7 +18,7 @@ pub struct Opened {
 
 /// It changes morhub's tables and triggers only as far as `permit` allows.
 pub fn open(db: &mut dyn Connector, config: &Config, system: &str, permit: Permit) -> Result<Opened> {
-    let (mut resolved, stored) = begin(db, config, system)?;
+    let (mut bound, stored) = begin(db, config, system)?;
     let mut state = stored.clone().unwrap_or_else(|| State { system: system.to_owned(), ..State::default() });
     if state.system != system {
         let other = &state.system;
@@ -26,19 +26,19 @@ pub fn open(db: &mut dyn Connector, config: &Config, system: &str, permit: Permi
             "the database is already synced as system `{other}`; use that name, or {STARTING_OVER}"
         )));
     }
-    create_tables(db, &resolved.tables, permit)?;
+    create_tables(db, &bound.tables, permit)?;
     if stored.is_none() {
         clear_state_tables(db)?;
     }
     // The version is read before the triggers are, so that it shows any that are dropped after that look.
-    let mut schema = db.schema_version(&resolved.tables, Freshness::Current)?;
+    let mut schema = db.schema_version(&bound.tables, Freshness::Current)?;
     let gaps = match db.installer() {
-        Some(installer) => installer.gaps(&resolved.tables)?,
-        None => vec![false; resolved.tables.len()],
+        Some(installer) => installer.gaps(&bound.tables)?,
+        None => vec![false; bound.tables.len()],
     };
-    state.adopt(&mut resolved.tables, &resolved.suspended, &gaps)?;
-    let spared = resolved.suspended_types();
-    let tables = resolved.tables;
+    state.adopt(&mut bound.tables, &bound.suspended, &gaps)?;
+    let spared = bound.suspended_types();
+    let tables = bound.tables;
     owe_scans_for_lost_changes(db, &tables, &mut state)?;
     // The scans that gaps call for are stored first, since making a trigger may commit.
     if stored.as_ref() != Some(&state) {
@@ -65,14 +65,14 @@ pub fn open(db: &mut dyn Connector, config: &Config, system: &str, permit: Permi
 }
 
 /// Begins the transaction, binds the maps to the tables, and reads the state.
-fn begin(db: &mut dyn Connector, config: &Config, system: &str) -> Result<(Resolved, Option<State>)> {
+fn begin(db: &mut dyn Connector, config: &Config, system: &str) -> Result<(Bound, Option<State>)> {
     let is_exclusive = db.is_exclusive();
     // Only within such a transaction does the schema stay as it is. A server's would be failed by an unreadable table.
     if is_exclusive {
         db.begin()?;
     }
     let state = State::find(db)?;
-    let resolved = resolve(db, config, system, state.as_ref())?;
+    let bound = bind_maps(db, config, system, state.as_ref())?;
     if !is_exclusive {
         db.begin()?;
         if State::find(db)? != state {
@@ -80,7 +80,7 @@ fn begin(db: &mut dyn Connector, config: &Config, system: &str) -> Result<(Resol
             return Err(Error::Again);
         }
     }
-    Ok((resolved, state))
+    Ok((bound, state))
 }
 
 fn create_tables(db: &mut dyn Connector, tables: &[Table], permit: Permit) -> Result<()> {
@@ -132,7 +132,7 @@ fn owe_scans_for_lost_changes(db: &mut dyn Connector, tables: &[Table], state: &
     }
     if state.log_edition.is_some() && state.log_edition != log_edition(db)? {
         for table in tables.iter().filter(|table| table.is_triggered()) {
-            state.owe(table, Owed::Ordered);
+            state.owe(table, Owed::Background);
         }
     }
     Ok(())

@@ -95,7 +95,7 @@ fn restatement(table: &Table, id: &NativeId, shadow: &Shadow, row: Option<&Row>,
             continue;
         };
         let is_current = known.mapping == field.fingerprint && known.seen == field.seen(row);
-        let is_own = known.pending != Sequence::default();
+        let is_own = known.claimed_in != Sequence::default();
         let is_edit = known.time > Timestamp::NEVER;
         let is_exact = field.target().is_some() || known.agreed == Digest::of(&value);
         let is_filler = (!is_exact && known.agreed == Digest::of(&Value::Null))
@@ -320,9 +320,9 @@ fn restate_rows(
             let mut request = restatement(table, id, &shadow, row, tx.now);
             restate_quantities(&mut request, &shadow, is_behind, tx.now);
             shadow.born = tx.send(&request);
-            let own = shadow.fields.values_mut().filter(|known| known.pending != Sequence::default());
+            let own = shadow.fields.values_mut().filter(|known| known.claimed_in != Sequence::default());
             for known in own {
-                known.pending = shadow.born;
+                known.claimed_in = shadow.born;
             }
             if shadow.standing == Standing::Left {
                 tx.send(&Request::about(&table.type_name, id).with(Control::Leave));

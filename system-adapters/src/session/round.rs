@@ -101,7 +101,7 @@ fn take_records(
             return Ok(());
         };
         for record in &mut records {
-            record.as_of = tx.state.acked.number;
+            record.ack = tx.state.acked.number;
         }
         tx.state.soft.fed = tx.now;
         let place = if at_head { FeedPlace::Head } else { FeedPlace::Behind };

@@ -79,7 +79,7 @@ impl State {
         if is_remapped || triggers != Triggers::Unchanged {
             self.owe(table, Owed::Blocking);
         } else if is_altered && table.is_triggered() {
-            self.owe(table, Owed::Ordered);
+            self.owe(table, Owed::Background);
         }
         if may_be_newer_than_state {
             self.suspect_forgotten_writes(table, false);

@@ -24,9 +24,10 @@ pub struct FieldShadow {
     /// The time of the newest edit that has reached it.
     #[serde(rename = "t", default, with = "millis", skip_serializing_if = "is_default")]
     pub time: Timestamp,
-    /// The request with its newest claim, unless the master's value has been written over that.
+    /// The request with its newest claim. That stays after the ack. It is zero if the value is not this system's, but has
+    /// been written from the master's.
     #[serde(rename = "p", default, skip_serializing_if = "is_default")]
-    pub pending: Sequence,
+    pub claimed_in: Sequence,
     /// For a reference: the row that it names.
     #[serde(rename = "r", default, skip_serializing_if = "Option::is_none")]
     pub points_at: Option<NativeId>,
@@ -51,7 +52,8 @@ pub struct FieldShadow {
     /// What it holds makes no claim, and gives way to the master's value.
     #[serde(default, skip_serializing_if = "is_default")]
     pub overruled: bool,
-    /// In a group: the value that it last claimed or was given. An edit of another member claims this, and not what the column made of it.
+    /// In a group: the value that it last claimed or was given. An edit of another member claims this, and not what
+    /// the column made of it. The tuple keeps a null apart from `None` in JSON.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(deserialize_with = "morhub_schemas::json::exact")]
     pub exact: Option<(Value,)>,
@@ -65,7 +67,7 @@ pub struct FieldShadow {
     pub modified_digest: Digest,
     /// The adapter has just written it, and not yet read it back.
     #[serde(skip)]
-    pub written: bool,
+    is_written: bool,
 }
 
 /// A change that has been seen and cannot be sent yet. It keeps the time at which it was made.
@@ -86,7 +88,7 @@ impl NotedChange {
 impl FieldShadow {
     /// Whether the master's value must stay out of the field for now, since the field may have a newer one.
     pub fn keeps_out(&self, winner: &Winner, ack: Sequence) -> bool {
-        let has_edit_on_its_way = self.pending > ack && self.counter.is_none();
+        let has_edit_on_its_way = self.claimed_in > ack && self.counter.is_none();
         if has_edit_on_its_way || self.held.is_some() {
             return true;
         }
@@ -97,6 +99,23 @@ impl FieldShadow {
             Some(_) => winner.time <= self.time,
             None => false,
         }
+    }
+
+    /// morhub has written its columns. What they hold when they are next read is then no edit, so the write does not echo.
+    pub fn note_written(&mut self) {
+        self.is_written = true;
+    }
+
+    pub fn awaits_read_back(&self) -> bool {
+        self.is_written
+    }
+
+    /// `seen` is the digest of what the columns have made of morhub's write.
+    pub fn note_read_back(&mut self, seen: Digest) {
+        self.is_written = false;
+        self.advance(seen);
+        self.trouble = None;
+        self.overruled = false;
     }
 
     /// What its columns held when its row was last compared, although a change may not have been sent.
@@ -150,7 +169,7 @@ impl FieldShadow {
         if field.declared.sum {
             self.counter.get_or_insert_default().hear(winner);
         } else {
-            self.pending = Sequence::default();
+            self.claimed_in = Sequence::default();
         }
         self.confirm(field, winner);
     }

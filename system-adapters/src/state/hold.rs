@@ -162,9 +162,10 @@ pub struct Evidence {
     pub old: i64,
     pub foreign: i64,
     pub new: i64,
-    /// For blankings: how many rows had a value, counted only as far as it matters. For match keys: how many of the
-    /// old ones other rows have taken over. It is costly, and so is looked up only for many losses.
-    pub measured: Option<i64>,
+    /// For many blankings: how many rows had a value, counted only as far as it matters.
+    pub filled: Option<i64>,
+    /// For many new match keys: how many of the old ones other rows have taken over.
+    pub swapped: Option<i64>,
 }
 
 impl Hold {
@@ -179,7 +180,8 @@ impl Hold {
         if self.count <= 0 {
             self.clear();
         } else if amount > 0 && self.is_counting() {
-            self.evidence.measured = None;
+            self.evidence.filled = None;
+            self.evidence.swapped = None;
         }
     }
 

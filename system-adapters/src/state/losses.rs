@@ -49,6 +49,16 @@ impl Loss {
     pub fn may_be_rollback(&self) -> bool {
         matches!(self, Self::Unlogged | Self::Reverted)
     }
+
+    /// Whether it belongs to the `rollback` problem of a table that has gone back in time, which also lacks rows.
+    pub fn is_part_of_rollback(&self) -> bool {
+        self.may_be_rollback() || *self == Self::Row
+    }
+
+    /// Whether it waits for a [`super::Suspicion`] to be judged. An unlogged change is evidence enough by itself.
+    pub fn awaits_suspicion(&self) -> bool {
+        matches!(self, Self::Row | Self::Reverted | Self::Returned)
+    }
 }
 
 /// Lists a row that waits.

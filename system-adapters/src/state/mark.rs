@@ -7,6 +7,17 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// What the log has said of one ID since its row was last read. Times are by the application's clock.
+///
+/// | The ID's row was | `ended` | `inserted` | `rewritten` |
+/// |---|---|---|---|
+/// | updated | | | |
+/// | inserted, or replaced with no delete logged | | set | |
+/// | deleted | set | | |
+/// | deleted, and later another was inserted | set | set | |
+/// | deleted and inserted by one statement or transaction | set | set | true |
+///
+/// In the last two cases, capture decides whether it is still the same row. It then clears `ended`, and sets
+/// `was_deleted`, or `is_in_doubt` if it cannot tell.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Mark {
     /// The table's place among the system's, parents first.
@@ -17,9 +28,10 @@ pub struct Mark {
     /// When the row that has the shadow was deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ended: Option<Timestamp>,
-    /// The statement or transaction that deleted it, and whether that also put a row in its place.
+    /// The statement or transaction that deleted it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ended_in: Option<Together>,
+    /// That statement or transaction has also put a row in its place.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rewritten: bool,
     /// A delete was logged, whatever has become of the ID since.

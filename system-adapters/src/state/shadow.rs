@@ -62,11 +62,11 @@ pub struct Shadow {
     pub question: Option<Question>,
     /// A row under another ID that may be its own. While a person is asked about that, its row does not count as deleted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub claimant: Option<NativeId>,
+    pub possible_row: Option<NativeId>,
     pub fields: IndexMap<String, FieldShadow, foldhash::fast::RandomState>,
     /// The adapter has just inserted the row, and not yet read it back.
     #[serde(skip)]
-    pub inserted: bool,
+    pub is_own_insert: bool,
 }
 
 /// What a reference to a row may have as its `agreed`. None of these depends on the row's key, so a reference that
@@ -198,7 +198,8 @@ impl Shadow {
                 && !self.fields.contains_key(&field.property)
                 && known.seen != field.seen(row)
             {
-                let known = FieldShadow { held: None, ..known.clone() };
+                let mut known = known.clone();
+                known.held = None;
                 self.fields.insert(field.property.clone(), known);
             }
         }
@@ -207,7 +208,7 @@ impl Shadow {
 
     /// Whether the master has yet to hear of, or to answer, one of its edits.
     pub fn is_pending(&self, ack: Sequence) -> bool {
-        self.fields.values().any(|field| field.pending > ack || field.held.is_some())
+        self.fields.values().any(|field| field.claimed_in > ack || field.held.is_some())
     }
 
     /// Whether the adapter may write to the row.
@@ -246,11 +247,11 @@ impl Shadow {
     /// Its row has been read, and there is no doubt any more that it is this row.
     pub fn note_found(&mut self, standing: Standing) {
         self.standing = standing;
-        self.inserted = false;
+        self.is_own_insert = false;
         self.is_unwatched = false;
         self.unseen_since = None;
         self.question = None;
-        self.claimant = None;
+        self.possible_row = None;
     }
 
     /// Notes that it is leaving an ID. A stand-in never named its row.
@@ -263,7 +264,7 @@ impl Shadow {
 
     /// Whether the adapter has written to the row, and not yet read it back.
     pub fn is_unread(&self) -> bool {
-        self.inserted || self.fields.values().any(|field| field.written)
+        self.is_own_insert || self.fields.values().any(|field| field.awaits_read_back())
     }
 
     /// Whether comparing the row with it would find nothing, and change nothing in it.
@@ -342,7 +343,7 @@ impl Shadow {
     pub fn came_from_elsewhere(&self) -> bool {
         let mut filled = self.fields.values().filter(|field| !field.is_blank()).peekable();
         filled.peek().is_some()
-            && filled.all(|field| field.pending == Sequence::default() && field.time > Timestamp::NEVER)
+            && filled.all(|field| field.claimed_in == Sequence::default() && field.time > Timestamp::NEVER)
     }
 
     /// When its record was made, unless a first scan found that.

@@ -31,7 +31,8 @@ pub struct TableState {
     pub keyless: i64,
     /// Why its newest file is not read.
     pub refused: Option<String>,
-    /// When its rows were as they are read, if that is not now.
+    /// The time that its rows show, if that is not now: a file's time, or the last look before a restore. It dates the
+    /// changes that nothing else does.
     pub as_of: Option<Timestamp>,
     #[serde(default)]
     pub forgotten: Option<Forgotten>,
@@ -67,7 +68,7 @@ pub struct TableState {
     /// See [`State::await_loads`].
     #[serde(default, skip_serializing_if = "is_default")]
     pub awaits_load: bool,
-    /// It has been mapped after a restore. If it was also before, the master has links that this state knows nothing of.
+    /// It was added to the maps after a restore. If it was also mapped before that, the master still has its old links.
     #[serde(default, skip_serializing_if = "is_default")]
     pub may_have_stale_links: bool,
     /// How many entries with its changes have been set aside while it was suspended.
@@ -86,7 +87,9 @@ pub enum Restored {
 /// A scan that must happen even if the adapter is restarted first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Owed {
-    Ordered,
+    /// Records are applied meanwhile.
+    #[serde(rename = "Ordered")]
+    Background,
     /// The shadows are known to be behind, so nothing may be applied meanwhile.
     Blocking,
 }

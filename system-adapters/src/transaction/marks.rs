@@ -14,7 +14,7 @@ impl<'a> Transaction<'a> {
     /// Whether an ID may mean another row than its shadow is of, by what the log has said since that row was read.
     pub fn may_have_changed_hands(&self, name: &str) -> bool {
         self.marks.get(name).is_some_and(|mark| mark.ended.is_some() || mark.inserted.is_some())
-            && self.shadows.get(name).is_some_and(|shadow| !shadow.inserted)
+            && self.shadows.get(name).is_some_and(|shadow| !shadow.is_own_insert)
     }
 
     /// Whether an ID is sure to mean a row of this record. Its shadow is loaded.

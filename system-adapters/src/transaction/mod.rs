@@ -19,7 +19,7 @@ pub use shadows::Derived;
 pub use unrestated::Unrestated;
 
 use crate::Result;
-use crate::connector::{Answer, Connector, Freshness};
+use crate::connector::{Connector, Freshness, StagedResult};
 use crate::mapping::Table;
 use crate::state::{Cache, Deletion, Former, Grave, Held, Mark, Match, Outbox, RetryEntry, Shadow, State};
 use morhub_schemas::{Control, NativeId, Problem, ProblemKind, Request, Sequence, Timestamp, World};
@@ -43,7 +43,7 @@ pub struct Transaction<'a> {
     matches: Cache<Match>,
     deletions: Cache<Deletion>,
     /// For the staging table.
-    answers: Vec<Answer>,
+    staged_results: Vec<StagedResult>,
 
     pub late: LateRows,
     /// Empty except in a resync.
@@ -100,7 +100,7 @@ impl<'a> Transaction<'a> {
             outbox: Outbox::default(),
             matches: Cache::unread(),
             deletions: Cache::unread(),
-            answers: Vec::new(),
+            staged_results: Vec::new(),
             state,
             late: LateRows::default(),
             unrestated: Unrestated::default(),
@@ -135,9 +135,9 @@ impl<'a> Transaction<'a> {
         has_written |= self.graves.finish(self.db)?;
         has_written |= self.deletions.finish(self.db)?;
         has_written |= self.db.remote().is_some_and(|remote| remote.is_dirty());
-        has_written |= !self.answers.is_empty();
+        has_written |= !self.staged_results.is_empty();
         if let Some(staging) = self.db.staging() {
-            staging.answer_staged_requests(&self.answers)?;
+            staging.finish_staged_requests(&self.staged_results)?;
         }
         self.state.has_marks = !self.marks.is_complete() || self.marks.loaded().next().is_some();
         let requests_per_change_batch = self.small_item_limit();
@@ -208,8 +208,8 @@ impl<'a> Transaction<'a> {
         self.contested.push(table.entry_name(id));
     }
 
-    pub fn answer_staged_requests(&mut self, answers: impl IntoIterator<Item = Answer>) {
-        self.answers.extend(answers);
+    pub fn finish_staged_requests(&mut self, staged_results: impl IntoIterator<Item = StagedResult>) {
+        self.staged_results.extend(staged_results);
     }
 
     /// The number of the last request so far.

@@ -142,10 +142,10 @@ fn note_outcome(tx: &mut Transaction, task: &mut Task, Update { id, parts, .. }:
             task.refused(&refusal, Some(&id), Some(field));
         } else if let Some(shadow) = tx.shadows.get_mut(&name) {
             let known = shadow.field(&field.property);
-            debug_assert!(known.pending <= task.record.as_of || field.declared.sum, "own edit first: {id}");
+            debug_assert!(known.claimed_in <= task.record.ack || field.declared.sum, "own edit first: {id}");
             let winner = total.as_ref().or(task.record.properties.get(&field.property));
             known.take(field, winner.unwrap_or(&nothing), points_at);
-            known.written = true;
+            known.note_written();
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Where an edit gets its time.
 
 use super::{Birth, Sighting};
-use crate::mapping::{Row, Table};
-use crate::state::Shadow;
+use crate::mapping::{Field, Row, Table};
+use crate::state::{FieldShadow, Shadow};
 use morhub_schemas::{Dating, Digest, Origin, Timestamp, claim_time};
 
 /// What has become of the time in a row's own `modified` column since the row was last read.
@@ -34,12 +34,7 @@ impl RowTimestamp {
 }
 
 /// The time in a timestamp column, unless it holds what it did before. Notes in `seen` what it holds now.
-pub(super) fn follow_column(
-    table: &Table,
-    column: Option<usize>,
-    row: &Row,
-    seen: &mut Digest,
-) -> Option<Timestamp> {
+fn follow_column(table: &Table, column: Option<usize>, row: &Row, seen: &mut Digest) -> Option<Timestamp> {
     let column = column?;
     let digest = Digest::of(&row[column]);
     if *seen == digest {
@@ -52,11 +47,13 @@ pub(super) fn follow_column(
 /// What may tell when one field was changed.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Clues {
-    /// From the field's own timestamp column.
+    /// The time that the change got when the brake first held it. Its clues were used up then.
+    pub held: Option<Timestamp>,
+    /// From the field's own timestamp column, if that has changed.
     pub own: Option<Timestamp>,
     /// From the change log's entry for the field's columns.
     pub logged: Option<Timestamp>,
-    /// The time that the change got when it was first seen, if it has had to wait.
+    /// The time that was noted for a change which could not be sent when it was first seen.
     pub noted: Option<Timestamp>,
 }
 
@@ -74,9 +71,37 @@ impl Sighting<'_, '_> {
         times.max().copied()
     }
 
+    /// The clues to a field's change. `put_off` is its time if it was made while the row was soft-deleted. The shadow's
+    /// notes of the field's own timestamp and of a question about its row are used up.
+    pub(super) fn take_clues(
+        &self,
+        field: &Field,
+        known: &mut FieldShadow,
+        seen: Digest,
+        put_off: Option<Timestamp>,
+    ) -> Clues {
+        let mut clues = Clues {
+            own: follow_column(self.table, field.modified, self.row, &mut known.modified_digest),
+            logged: self.logged(field.reads.iter().copied()),
+            ..Clues::default()
+        };
+        let questioned = known.questioned.take().and_then(|change| change.time_if_still(seen));
+        if self.timestamp.time().is_none() {
+            clues.noted = questioned;
+        }
+        if self.table.is_triggered() {
+            // A trigger logged it when it was made, so the brake must not take it for an unlogged change.
+            clues.logged = clues.logged.or(put_off);
+        } else {
+            clues.noted = clues.noted.or(put_off);
+        }
+        clues
+    }
+
     /// When a change was made, by the best source that there is: the field's own, and then those of its row.
     pub(super) fn source_time(&self, clues: Clues) -> Option<Timestamp> {
         let sources = [
+            clues.held,
             clues.own,
             clues.logged,
             clues.noted,
@@ -94,14 +119,14 @@ impl Sighting<'_, '_> {
             |over| Dating { origin: Origin::Edit, time: claim_time(self.source_time(clues), over, self.now) };
         let is_unlogged = clues.logged.is_none();
         match self.birth {
-            Some(Birth::Inserted) => Dating { origin: Origin::MadeUp, time: self.now },
+            Some(Birth::ByMorhub) => Dating { origin: Origin::MadeUp, time: self.now },
             Some(Birth::Found) if is_unlogged && self.table.map.first_scan_edits => {
                 edit_over(Timestamp::NEVER)
             }
             Some(Birth::Found) | None if is_unlogged && acquaintance == Acquaintance::First => {
                 self.baseline(clues)
             }
-            Some(Birth::Found | Birth::Created) => edit_over(self.state.floor),
+            Some(Birth::Found | Birth::ByApplication) => edit_over(self.state.floor),
             None => edit_over(over),
         }
     }
@@ -119,7 +144,7 @@ impl Sighting<'_, '_> {
 
     /// For an edit that nothing dates: the last time at which it had not been made. `over` is as for [`Self::date`].
     pub(super) fn unseen_since(&self, clues: Clues, over: Timestamp) -> Option<Timestamp> {
-        if self.source_time(clues).is_some() || self.occasion.is_answer() {
+        if self.source_time(clues).is_some() || self.occasion.is_reaction() {
             return None;
         }
         Some(self.state.soft.scans[&self.table.type_name].looked.max(over))

@@ -1,6 +1,6 @@
 //! Compares one field with its shadow.
 
-use super::dating::{Acquaintance, Clues, follow_column};
+use super::dating::{Acquaintance, Clues};
 use super::losses::{FieldChange, blanking, must_wait};
 use super::{Birth, Findings, LOOP, Reading, Referent, Sighting};
 use crate::brake::{Sign, Verdict};
@@ -106,26 +106,17 @@ impl<'t, 's> Look<'t, 's> {
         let unseen_since = known.unseen_since.take();
         let waiting = known.held.take().map(|(loss, time)| Waiting { loss, time, unseen_since });
 
-        let mut own = follow_column(sighting.table, field.modified, sighting.row, &mut known.modified_digest);
-        let questioned = known.questioned.take().and_then(|change| change.time_if_still(seen));
-        if own.is_none() && sighting.timestamp.time().is_none() {
-            own = questioned;
+        let is_logged = sighting.logged(field.reads.iter().copied()).is_some();
+        let is_approved = is_approved(sighting, field, reading.referent);
+        let put_off = match known.put_off.take() {
+            Some(change) if !is_logged && !is_approved => change.time_if_still(seen),
+            _ => None,
+        };
+        let mut clues = sighting.take_clues(field, known, seen, put_off);
+        if is_approved && !is_logged {
+            // The approval is the edit, and stands in for its log entry.
+            clues.logged = Some(sighting.now);
         }
-        let mut logged = sighting.logged(field.reads.iter().copied());
-        if logged.is_none() && is_approved(sighting, field, reading.referent) {
-            logged = Some(sighting.now);
-        }
-        let mut put_off = known.put_off.take().and_then(|change| change.time_if_still(seen));
-        if logged.is_some() {
-            put_off = None;
-        } else if sighting.table.is_triggered() {
-            // A trigger logged it when it was made, so the brake must not take it for an unlogged change.
-            logged = put_off;
-        } else {
-            own = own.or(put_off);
-        }
-
-        let clues = Clues { own, logged, noted: None };
         Self {
             sighting,
             field,
@@ -144,13 +135,13 @@ impl<'t, 's> Look<'t, 's> {
     }
 
     fn case(&self, known: &FieldShadow) -> Case {
-        if known.written {
+        if known.awaits_read_back() {
             Case::Written
         } else if !self.may_have_changed(known) {
             Case::Unchanged
         } else if self.reading.referent == Referent::InQuestion {
             Case::ParentInQuestion
-        } else if self.sighting.birth == Some(Birth::Inserted) && self.is_default() {
+        } else if self.sighting.birth == Some(Birth::ByMorhub) && self.is_default() {
             Case::Default
         } else {
             Case::Changed
@@ -177,10 +168,7 @@ impl<'t, 's> Look<'t, 's> {
 
     /// What the columns have made of morhub's write goes into `seen`, and so the write does not echo.
     fn read_back(self, known: &mut FieldShadow, findings: &mut Findings<'t>) {
-        known.written = false;
-        known.advance(self.seen);
-        known.trouble = None;
-        known.overruled = false;
+        known.note_read_back(self.seen);
         if known.agreed != self.reading.meaning {
             let outcome = if self.seen == self.seen_before { Outcome::Unchanged } else { Outcome::Changed };
             findings.inexact.push((&self.field.property, outcome));
@@ -205,7 +193,7 @@ impl<'t, 's> Look<'t, 's> {
         let waiting = self.still_waiting(&losses, findings);
         // A change that has waited keeps the time at which it was first seen.
         let (clues, unseen_since) = match &waiting {
-            Some(waiting) => (Clues { own: Some(waiting.time), ..self.clues }, waiting.unseen_since),
+            Some(waiting) => (Clues { held: Some(waiting.time), ..self.clues }, waiting.unseen_since),
             None => (self.clues, self.sighting.unseen_since(self.clues, known.time)),
         };
         let dating = self.sighting.date(clues, self.acquaintance, known.time);
@@ -232,8 +220,8 @@ impl<'t, 's> Look<'t, 's> {
             return Vec::new();
         }
         let held = self.waiting.as_ref().map(|waiting| &waiting.loss);
-        let is_answer = sighting.occasion.is_answer() && held.is_none();
-        let is_logged = self.clues.logged.is_some() || sighting.mark.is_vague || is_answer;
+        let is_reaction = sighting.occasion.is_reaction() && held.is_none();
+        let is_logged = self.clues.logged.is_some() || sighting.mark.is_vague || is_reaction;
         let change = FieldChange { sighting, field, known, value, seen: self.seen, is_logged, held };
         let mut losses = Vec::from_iter(change.rollback());
         let is_revert = losses.iter().any(|(loss, _)| *loss == Loss::Reverted);

@@ -18,7 +18,7 @@ pub struct Findings<'t> {
     pub counted: Vec<&'t str>,
     /// The properties whose edits are to be put back.
     pub overruled: Vec<&'t str>,
-    /// The properties that were changed while the row was soft-deleted. Those changes are no answer to the write that
+    /// The properties that were changed while the row was soft-deleted. Those changes are no reaction to the write that
     /// has brought it back.
     pub put_off: Vec<&'t str>,
 

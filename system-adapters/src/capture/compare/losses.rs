@@ -120,7 +120,7 @@ impl FieldChange<'_> {
 
     /// Whether the value that it replaces had come from another system.
     fn replaces_foreign_value(&self) -> bool {
-        self.known.pending == Sequence::default() && !self.field.declared.sum
+        self.known.claimed_in == Sequence::default() && !self.field.declared.sum
     }
 }
 

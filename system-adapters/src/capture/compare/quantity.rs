@@ -20,7 +20,7 @@ pub(super) fn compare<'t>(
         _ => None,
     };
     known.counter.get_or_insert_default();
-    if matches!(reading.value, Ok(Value::Null)) && before.is_some() && !known.written {
+    if matches!(reading.value, Ok(Value::Null)) && before.is_some() && !known.awaits_read_back() {
         reading.value = Err("a quantity cannot be emptied; set it to 0".into());
     }
     let after = reading.value.as_ref().ok().and_then(Amount::of);
@@ -38,7 +38,7 @@ pub(super) fn compare<'t>(
                 findings.counted.push(property);
             }
         } else {
-            if !was_plain && sighting.birth != Some(Birth::Created) && dating.origin == Origin::Edit {
+            if !was_plain && sighting.birth != Some(Birth::ByApplication) && dating.origin == Origin::Edit {
                 dating.origin = Origin::Baseline;
             }
             if counter.rest.is_none() {
@@ -61,7 +61,11 @@ pub fn count_last_changes<'t>(
     let mut counted = Vec::new();
     for (field, reading) in table.fields.iter().zip(readings) {
         let Some(known) = shadow.fields.get_mut(&field.property) else { continue };
-        if !field.claims || !field.declared.sum || known.mapping != field.fingerprint || known.written {
+        if !field.claims
+            || !field.declared.sum
+            || known.mapping != field.fingerprint
+            || known.awaits_read_back()
+        {
             continue;
         }
         let Some(after) = reading.value.as_ref().ok().and_then(Amount::of) else { continue };

@@ -12,7 +12,7 @@ use morhub_schemas::{DELETED, Dating, Origin, Timestamp, Value, claim_time};
 fn clues(sighting: &Sighting, shadow: &Shadow) -> Clues {
     let logged = sighting.logged(sighting.table.tombstone.iter().map(|(at, _)| *at));
     let noted = shadow.fields.get(DELETED).and_then(FieldShadow::held_since);
-    Clues { own: None, logged, noted }
+    Clues { logged, noted, ..Clues::default() }
 }
 
 /// When the row was soft-deleted, if it is.
@@ -36,7 +36,7 @@ pub(super) fn must_put_off(
     reading: &Reading,
     deleted_at: Timestamp,
 ) -> bool {
-    if known.written {
+    if known.awaits_read_back() {
         return false;
     }
     let (Some((loss, time)), Ok(value)) = (&known.held, &reading.value) else { return true };
@@ -52,7 +52,7 @@ pub(super) fn put_off(sighting: &Sighting, field: &Field, known: &mut FieldShado
     known.held = None;
     known.put_off = None;
     if known.seen != seen && known.mapping == field.fingerprint {
-        let clues = Clues { own: None, logged: sighting.logged(field.reads.iter().copied()), noted };
+        let clues = Clues { logged: sighting.logged(field.reads.iter().copied()), noted, ..Clues::default() };
         let time = sighting.source_time(clues).unwrap_or(sighting.now);
         known.put_off = Some(NotedChange { seen, time });
     }
@@ -74,7 +74,7 @@ pub(super) fn compare(sighting: &Sighting, shadow: &mut Shadow, findings: &mut F
     if clues.logged.is_some() && held == Some(Loss::Row) {
         findings.renewed.push(Loss::Row);
     }
-    let loss = if is_deleted { Some(Loss::Row) } else { held.clone().or(doubt_of_revival(sighting, clues)) };
+    let loss = if is_deleted { Some(Loss::Row) } else { held.clone().or(loss_in_revival(sighting, clues)) };
     let verdict = match &loss {
         _ if !sighting.may_claim() => Verdict::PutBack,
         Some(loss) => findings.unless_renewed(loss, sighting.occasion.verdict(sighting.table, loss)),
@@ -100,9 +100,10 @@ pub(super) fn compare(sighting: &Sighting, shadow: &mut Shadow, findings: &mut F
 }
 
 /// The kind of loss as which a soft-deleted row that is alive again must wait, if a rollback may have done that.
-fn doubt_of_revival(sighting: &Sighting, clues: Clues) -> Option<Loss> {
+fn loss_in_revival(sighting: &Sighting, clues: Clues) -> Option<Loss> {
     let Sighting { table, mark, .. } = sighting;
-    if clues.logged.is_some() || mark.is_vague || sighting.occasion.is_answer() || sighting.birth.is_some() {
+    if clues.logged.is_some() || mark.is_vague || sighting.occasion.is_reaction() || sighting.birth.is_some()
+    {
         None
     } else if table.is_triggered() && (mark.inserted.is_none() || sighting.table_state().is_reloaded()) {
         Some(Loss::Unlogged)

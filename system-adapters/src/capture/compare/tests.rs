@@ -47,13 +47,13 @@ fn outcome(case: &Case) -> String {
     };
     if let Some(city) = case.written {
         shadow.field("city").agreed = Digest::of(&Value::from(city));
-        shadow.field("city").written = true;
+        shadow.field("city").note_written();
     }
     let row = person(&table, case.row);
     let columns = case.logged.map(|time| ("city".to_owned(), Timestamp(time))).into_iter().collect();
     let occasion = match case.release {
         Some(verdict) => Occasion::Release { rank: table.rank, loss: Loss::Null("city".into()), verdict },
-        None if case.written.is_some() => Occasion::Answer { hops: 1 },
+        None if case.written.is_some() => Occasion::Reaction { hops: 1 },
         None => Occasion::Edit,
     };
     let mut state = State { floor: FLOOR, ..State::default() };
@@ -134,7 +134,7 @@ fn morhubs_own_write_does_not_come_back() {
 
 #[test]
 fn a_new_row_claims_all_but_its_nulls() {
-    let new = Case { row: "- Ann -", birth: Some(Birth::Created), ..UNCHANGED };
+    let new = Case { row: "- Ann -", birth: Some(Birth::ByApplication), ..UNCHANGED };
     check(&[
         ("made by the application", new.clone(), r#"Edit name = "Ann" at 1000"#),
         (
@@ -144,7 +144,7 @@ fn a_new_row_claims_all_but_its_nulls() {
         ),
         (
             "filled in at morhub's insert",
-            Case { birth: Some(Birth::Inserted), ..new },
+            Case { birth: Some(Birth::ByMorhub), ..new },
             r#"MadeUp name = "Ann" at 1000"#,
         ),
     ]);

@@ -23,7 +23,7 @@ impl Login {
                 let (user, database) = of_mysql(&ServerUrl::parse(url)?)?;
                 Ok(Some(Self::MySql { user, database }))
             }
-            _ => Ok(None),
+            Some((Scheme::Sqlite | Scheme::Http | Scheme::Csv, _)) | None => Ok(None),
         }
     }
 }

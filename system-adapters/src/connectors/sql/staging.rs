@@ -3,7 +3,7 @@
 use super::encoding::escape_json;
 use super::{Dialect, Purpose, Sql, Statement, joined};
 use crate::Result;
-use crate::connector::{Answer, StagedRequest, Staging};
+use crate::connector::{StagedRequest, StagedResult, Staging};
 use crate::mapping::{Column, Native, Table};
 use morhub_schemas::{NativeId, Timestamp};
 
@@ -62,8 +62,8 @@ impl<D: Dialect> Staging for Sql<D> {
         Ok(staged_requests)
     }
 
-    fn answer_staged_requests(&mut self, answers: &[Answer]) -> Result<()> {
-        for Answer { staged_request, status, result, native_id } in answers {
+    fn finish_staged_requests(&mut self, staged_results: &[StagedResult]) -> Result<()> {
+        for StagedResult { staged_request, status, result, native_id } in staged_results {
             let mut statement = Statement::default();
             let result = escape_json(&mut self.db, result.clone())?;
             let native_id = native_id.clone().map_or(Native::Null, |id| Native::Text(id.0));

@@ -9,14 +9,14 @@ use morhub_schemas::config::Map;
 use std::collections::BTreeMap;
 
 /// A system's maps, bound to its database.
-pub struct Resolved {
+pub struct Bound {
     /// Parents come before their children.
     pub tables: Vec<Table>,
     /// The types that are left out.
     pub suspended: BTreeMap<String, Suspension>,
 }
 
-impl Resolved {
+impl Bound {
     pub fn suspended_types(&self) -> Vec<String> {
         self.suspended.keys().cloned().collect()
     }

@@ -2,7 +2,7 @@
 
 mod suspension;
 
-pub use suspension::{Resolved, try_reading};
+pub use suspension::{Bound, try_reading};
 
 use crate::connector::Connector;
 use crate::mapping::{Description, Field, Reference, SyncedSources, Table, bind};
@@ -13,12 +13,12 @@ use std::collections::BTreeMap;
 use suspension::{has_fitted, suspend};
 
 /// The system's tables, parents first, if every map fits. `state` is the adapter's, if it has run before.
-pub fn resolve(
+pub fn bind_maps(
     db: &mut dyn Connector,
     config: &Config,
     system: &str,
     state: Option<&State>,
-) -> Result<Resolved> {
+) -> Result<Bound> {
     let (mut tables, misfits) = bind_all(db, config, system, state)?;
     let mut suspended = BTreeMap::new();
     let mut mistakes = Vec::new();
@@ -33,12 +33,12 @@ pub fn resolve(
         return Err(Error::Mapping(mistakes));
     }
     suspend(db, state, &mut tables, &mut suspended)?;
-    Ok(Resolved { tables: parents_first(tables), suspended })
+    Ok(Bound { tables: parents_first(tables), suspended })
 }
 
 /// The tables of a system that has never been synced, parents first.
 pub fn mapped_tables(db: &mut dyn Connector, config: &Config, system: &str) -> Result<Vec<Table>> {
-    Ok(resolve(db, config, system, None)?.tables)
+    Ok(bind_maps(db, config, system, None)?.tables)
 }
 
 fn mistake(config: &Config, system: &str, type_name: &str, message: &str) -> Mistake {
@@ -65,7 +65,7 @@ fn former_type<'s>(
 }
 
 /// Every table that is there and has a key, as far as its map fits, and every way in which one does not.
-pub fn resolve_all(
+pub fn bind_for_check(
     db: &mut dyn Connector,
     config: &Config,
     system: &str,

@@ -57,6 +57,7 @@ mod rules;
 mod safety;
 mod sample_data;
 mod simulation;
+mod soft_deletes;
 mod sql_faults;
 mod sqlite;
 mod staging;

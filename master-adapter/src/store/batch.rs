@@ -4,7 +4,7 @@
 //! [`Links`](super::links::Links) and [`Records`](super::records::Records) look here first. What a request needs beyond
 //! its own row and record, such as a match, they still read and write as it comes.
 
-use super::database::Cell;
+use super::database::{Cell, Row};
 use super::{Store, key};
 use crate::Result;
 use crate::rules::record::Record;
@@ -92,15 +92,20 @@ fn read<'r>(
     let mut batch = Batch { system: system.to_owned(), ..Batch::default() };
     let mut linked = BTreeSet::new();
     for (type_name, rows) in by_type {
-        let mut links = HashMap::from_iter(rows.iter().map(|row| (row.to_string(), None)));
+        let mut links = HashMap::new();
         for rows in Vec::from_iter(rows.iter().map(|row| Cell::Text(row))).chunks(MAX_READ) {
-            let (list, cells) = list_after(&[type_name.into(), system.into()], rows);
+            let (parameters, cells) = list_after(&[type_name.into(), system.into()], rows);
+            let wanted =
+                Vec::from_iter(parameters.iter().map(|row| format!("(CAST({row} AS text))"))).join(", ");
+            // For a list after `IN`, PostgreSQL would read all of a system's links until it has analysed them.
             let sql = format!(
-                "SELECT native_id, record FROM links WHERE type = ?1 AND system = ?2 AND native_id IN ({list})"
+                "WITH wanted (id) AS (VALUES {wanted})
+                SELECT id, (SELECT record FROM links WHERE type = ?1 AND system = ?2 AND native_id = wanted.id)
+                FROM wanted WHERE id IS NOT NULL"
             );
-            for (row, id) in store.all(&sql, &cells, |row| Ok((row.text(0)?.to_owned(), row.record(1)?)))? {
-                links.insert(row, Some(id));
-                linked.insert(id);
+            for (row, id) in store.all(&sql, &cells, link)? {
+                links.insert(row, id);
+                linked.extend(id);
             }
         }
         batch.links.insert(type_name.to_owned(), links);
@@ -113,7 +118,8 @@ fn read<'r>(
         }
     }
     for ids in unread.chunks(MAX_READ) {
-        let (list, cells) = list_after(&[], ids);
+        let (parameters, cells) = list_after(&[], ids);
+        let list = parameters.join(", ");
         let sql = format!(
             "SELECT state FROM records WHERE id IN ({list}) AND length(state) <= {MAX_RECORD_LENGTH}"
         );
@@ -124,11 +130,16 @@ fn read<'r>(
     Ok(batch)
 }
 
+fn link(row: Row) -> Result<(String, Option<RecordId>)> {
+    let record = if row.is_null(1) { None } else { Some(row.record(1)?) };
+    Ok((row.text(0)?.to_owned(), record))
+}
+
 /// The parameters for a list of `items` that follow the `first` ones, and the cells of both. The list is filled up to a
 /// power of two with NULLs, so that few statements have to be prepared.
-fn list_after<'c>(first: &[Cell<'c>], items: &[Cell<'c>]) -> (String, Vec<Cell<'c>>) {
+fn list_after<'c>(first: &[Cell<'c>], items: &[Cell<'c>]) -> (Vec<String>, Vec<Cell<'c>>) {
     let mut cells = [first, items].concat();
     cells.resize(first.len() + items.len().next_power_of_two(), Cell::Null);
     let parameters = Vec::from_iter((first.len()..cells.len()).map(|at| format!("?{}", at + 1)));
-    (parameters.join(", "), cells)
+    (parameters, cells)
 }

@@ -50,6 +50,7 @@ pub(super) fn write_soft_deletes(
             shadow.soft_deleted = task.record.deleted;
             let known = shadow.field(DELETED);
             known.time = known.time.max(task.record.gone);
+            known.note_written();
             // A field in one of these columns now stands for nothing, and is written again once the row is back.
             for field in table
                 .fields

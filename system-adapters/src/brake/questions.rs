@@ -3,7 +3,7 @@
 use super::Urgency;
 use super::judgement::relatives;
 use crate::mapping::Table;
-use crate::state::{Hold, HoldQuestion, Loss, Shown, TableState};
+use crate::state::{Hold, HoldQuestion, Leftover, Loss, Shown, TableState};
 use crate::transaction::Transaction;
 use morhub_schemas::{DELETED, Problem, ProblemKind, Timestamp};
 
@@ -34,7 +34,11 @@ impl HoldQuestion {
 }
 
 fn brake_message(system: &str, table: &Table, rows: i64, hold: &Hold, now: Timestamp) -> String {
-    let count = format!("{} of the {rows} rows of {}", hold.count, table.name);
+    let count = match hold.leftover() {
+        // The rows that the discard puts back are not counted until they are there.
+        Some(Leftover::Unanswered) => format!("{} of the rows of {}", hold.count, table.name),
+        Some(Leftover::Uncounted) | None => format!("{} of the {rows} rows of {}", hold.count, table.name),
+    };
     let (what, discard) = match &hold.loss {
         Loss::Null(property) | Loss::Empty(property) => {
             (format!("{count} have had `{property}` blanked"), "put the values back")

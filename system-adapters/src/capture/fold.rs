@@ -193,7 +193,10 @@ fn commit_of(change: &Change) -> i64 {
 
 fn note_update(mark: &mut Mark, change: &Change) {
     mark.updated = Some(change.time);
-    mark.commit = Some(commit_of(change));
+    if mark.commit != Some(commit_of(change)) {
+        mark.commit = Some(commit_of(change));
+        mark.commit_began = Some(change.time);
+    }
     mark.is_vague |= change.columns.trim_matches(Change::SEPARATOR).is_empty();
     for column in change.columns.split_terminator(Change::SEPARATOR) {
         if let Some(earlier) = mark.columns.insert(column.to_owned(), change.time) {
@@ -208,6 +211,7 @@ fn note_insert(mark: &mut Mark, table: &Table, change: &Change) {
     let is_one_statement = matches!(change.together, Some(Together::Statement(..)));
     mark.rewritten = is_with_delete && (is_one_statement || table.declared.matches.is_empty());
     mark.inserted = Some(change.time);
+    mark.commit_began = Some(change.time);
     mark.commit = Some(commit_of(change));
     for changed in mark.columns.values_mut() {
         *changed = change.time.max(*changed);

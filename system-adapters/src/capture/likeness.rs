@@ -166,7 +166,7 @@ impl<'t> Likeness<'t> {
 mod tests {
     use super::*;
     use crate::mapping::example::{people, person};
-    use crate::state::NotedChange;
+    use crate::state::{Fate, NotedChange, PutOff};
     use morhub_schemas::Timestamp;
 
     #[test]
@@ -177,8 +177,8 @@ mod tests {
         let is_same = |shadow: &Shadow| Likeness::of(&table, shadow, &row, &table.read(&row)).is_same();
         assert!(!is_same(&shadow));
         for field in &table.fields {
-            shadow.field(&field.property).put_off =
-                Some(NotedChange { seen: field.seen(&row), time: Timestamp(2) });
+            let change = NotedChange { seen: field.seen(&row), time: Timestamp(2) };
+            shadow.field(&field.property).put_off = Some(PutOff { change, fate: Fate::Sent });
         }
         assert!(is_same(&shadow));
     }

@@ -10,7 +10,7 @@ use crate::mapping::fidelity::Outcome;
 use crate::mapping::{Row, Table};
 use crate::state::{Loss, Mark, Shadow, Standing};
 use crate::transaction::Transaction;
-use morhub_schemas::{Control, NativeId, Problem, ProblemKind, RecordId, Request, Value};
+use morhub_schemas::{Amount, Control, NativeId, Problem, ProblemKind, RecordId, Request, Value};
 use morhub_xref::MatchKey;
 
 /// A row that has been read back, with the properties that do not show exactly what was written.
@@ -82,6 +82,7 @@ pub(super) fn capture_row(
             if shadow.is_open() && occasion.may_claim(table) {
                 send_last_changes(tx, subject, &readings, &mut shadow);
             }
+            read_back_last_writes(subject, &readings, &mut shadow);
             Some(leave(tx, table, id, shadow))
         }
         Course::Compare => {
@@ -105,6 +106,20 @@ fn send_last_changes(tx: &mut Transaction, subject: Subject, readings: &[Reading
         add_tallies(tx, &mut request, shadow, &counted);
         tx.send(&request);
     }
+}
+
+/// morhub's own write may be what takes a row out of the map's `where`. It must not count as an edit if the row returns.
+fn read_back_last_writes(Subject { table, row, .. }: Subject, readings: &[Reading], shadow: &mut Shadow) {
+    for (field, reading) in table.fields.iter().zip(readings) {
+        let Some(known) = shadow.fields.get_mut(&field.property) else { continue };
+        if known.awaits_read_back() {
+            known.note_read_back(field.seen(row));
+            if let Some(counter) = &mut known.counter {
+                counter.shown = reading.value.as_ref().ok().and_then(Amount::of);
+            }
+        }
+    }
+    shadow.note_tombstone_read_back();
 }
 
 fn add_tallies(tx: &mut Transaction, request: &mut Request, shadow: &mut Shadow, counted: &[&str]) {

@@ -4,7 +4,7 @@
 use crate::binding::{bind_for_check, filter_fault};
 use crate::connector::Connector;
 use crate::connectors::grants::rights;
-use crate::mapping::{Column, Field, Row, Table, is_plain};
+use crate::mapping::{Column, Field, Row, Table, is_plain, mentions};
 use crate::state::State;
 use crate::{Error, Result};
 use morhub_schemas::Value;
@@ -76,9 +76,21 @@ pub fn check(db: &mut dyn Connector, config: &Config, system: &str) -> Result<Fi
         }
         if state.is_none() {
             cautions = installer.cautions(&tables)?;
+            cautions.extend(tables.iter().filter_map(filter_on_tombstone));
         }
     }
     Ok(Findings { mistakes, cautions })
+}
+
+/// A row that leaves the map's `where` is no longer synced, so its soft delete is neither sent nor taken back.
+fn filter_on_tombstone(table: &Table) -> Option<String> {
+    let mut names = table.tombstone.iter().map(|(at, _)| &table.columns[*at].name);
+    let column = names.find(|name| mentions(&table.map, name))?;
+    Some(format!(
+        "the `where` of {} tests {column}, which `on_delete` sets. If a soft delete takes a row out of `where`, it is not \
+         passed on, and `undo` cannot bring the row back; leave that test out, since such rows count as deleted anyway",
+        table.name
+    ))
 }
 
 fn sample(db: &mut dyn Connector, table: &Table) -> Result<Vec<Row>> {

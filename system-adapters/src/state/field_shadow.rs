@@ -43,9 +43,8 @@ pub struct FieldShadow {
     /// A change that waits while a person is asked whether its row is still the same.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub questioned: Option<NotedChange>,
-    /// A change in a soft-deleted row. It is sent if the row comes back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub put_off: Option<NotedChange>,
+    pub put_off: Option<PutOff>,
     /// What its columns held before, oldest first, by which a table that went back in time is known.
     #[serde(rename = "b", default, skip_serializing_if = "Vec::is_empty")]
     pub past: Vec<Digest>,
@@ -76,6 +75,23 @@ pub struct NotedChange {
     /// The digest of what the field's columns have come to hold.
     pub seen: Digest,
     pub time: Timestamp,
+}
+
+/// A change in a soft-deleted row, which waits for the row to come back.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct PutOff {
+    pub change: NotedChange,
+    pub fate: Fate,
+}
+
+/// What is to become of a change in a soft-deleted row when the row comes back.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Fate {
+    Sent,
+    /// It was made together with the delete, like a name that becomes "(deleted)". It is sent only if the application
+    /// itself brings the row back, and leaves it there.
+    AsTheDelete,
+    PutBack,
 }
 
 impl NotedChange {
@@ -120,7 +136,7 @@ impl FieldShadow {
 
     /// What its columns held when its row was last compared, although a change may not have been sent.
     pub fn last_seen(&self) -> Digest {
-        self.put_off.map_or(self.seen, |change| change.seen)
+        self.put_off.map_or(self.seen, |put_off| put_off.change.seen)
     }
 
     /// When the change was made that waits for the brake, if one does.

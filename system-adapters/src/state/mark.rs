@@ -53,6 +53,9 @@ pub struct Mark {
     /// Tells the statement or transaction that last changed it from others.
     #[serde(default, skip_serializing_if = "is_default")]
     pub commit: Option<i64>,
+    /// When that one first updated it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub commit_began: Option<Timestamp>,
     /// When a whole row was last put here.
     #[serde(default, skip_serializing_if = "is_default")]
     pub inserted: Option<Timestamp>,

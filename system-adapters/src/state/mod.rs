@@ -20,7 +20,7 @@ mod table;
 pub use cache::{Cache, EntryBody};
 pub use counter::{COUNT_AGAIN, Counter};
 pub use departed::{Death, Deletion, ERASED, Former, Grave, PLACED, next_erasures};
-pub use field_shadow::{FieldShadow, NotedChange};
+pub use field_shadow::{Fate, FieldShadow, NotedChange, PutOff};
 pub use forgotten::{Forgotten, Unaccounted};
 pub use hold::{Answer, Choice, Evidence, Hold, Leftover, Next, Passed, Scope};
 pub use losses::{Held, HeldRequest, HoldQuestion, Loss, Shown, held_name};

@@ -267,6 +267,17 @@ impl Shadow {
         self.is_own_insert || self.fields.values().any(|field| field.awaits_read_back())
     }
 
+    /// Whether the adapter has soft-deleted the row or brought it back, and not yet read it back.
+    pub fn is_tombstone_unread(&self) -> bool {
+        self.fields.get(DELETED).is_some_and(FieldShadow::awaits_read_back)
+    }
+
+    pub fn note_tombstone_read_back(&mut self) {
+        if self.is_tombstone_unread() {
+            self.field(DELETED).note_read_back(Digest::default());
+        }
+    }
+
     /// Whether comparing the row with it would find nothing, and change nothing in it.
     pub fn mirrors(&self, table: &Table, row: &Row) -> bool {
         let modified_digest =

@@ -7,7 +7,7 @@ use crate::brake::{Sign, Verdict};
 use crate::capture::children::left_behind;
 use crate::mapping::Field;
 use crate::mapping::fidelity::Outcome;
-use crate::state::{FieldShadow, Loss};
+use crate::state::{Fate, FieldShadow, Loss, PutOff};
 use morhub_schemas::{Dating, Digest, NativeId, Origin, ProblemKind, Timestamp, Value, text_of};
 
 const PARENT_IN_QUESTION: &str =
@@ -78,8 +78,8 @@ struct Look<'t, 's> {
     acquaintance: Acquaintance,
     clues: Clues,
     waiting: Option<Waiting>,
-    /// When it was changed, if that was while the row was soft-deleted.
-    put_off: Option<Timestamp>,
+    /// Its change, if that was made while the row was soft-deleted.
+    put_off: Option<PutOff>,
 }
 
 /// Whether a person has said that a reference which was left behind is right as it stands.
@@ -109,10 +109,10 @@ impl<'t, 's> Look<'t, 's> {
         let is_logged = sighting.logged(field.reads.iter().copied()).is_some();
         let is_approved = is_approved(sighting, field, reading.referent);
         let put_off = match known.put_off.take() {
-            Some(change) if !is_logged && !is_approved => change.time_if_still(seen),
+            Some(put_off) if put_off.change.seen == seen && !is_logged && !is_approved => Some(put_off),
             _ => None,
         };
-        let mut clues = sighting.take_clues(field, known, seen, put_off);
+        let mut clues = sighting.take_clues(field, known, seen, put_off.map(|put_off| put_off.change.time));
         if is_approved && !is_logged {
             // The approval is the edit, and stands in for its log entry.
             clues.logged = Some(sighting.now);
@@ -257,8 +257,9 @@ impl<'t, 's> Look<'t, 's> {
     fn may_be_claimed(&self) -> bool {
         let Self { sighting, field, .. } = self;
         let type_name = &sighting.table.type_name;
-        let is_withdrawn =
-            self.put_off.is_some_and(|time| sighting.state.is_undone(type_name, &field.property, time));
+        let is_withdrawn = self.put_off.is_some_and(|PutOff { change, fate }| {
+            fate == Fate::PutBack || sighting.state.is_undone(type_name, &field.property, change.time)
+        });
         field.claims && (sighting.may_claim() || self.is_first()) && !is_withdrawn
     }
 

@@ -81,15 +81,20 @@ impl<'t> Sighting<'t, '_> {
     /// Brings a row's shadow up to date, and returns what has to be said of it. There is one reading for each field.
     pub fn compare(&self, shadow: &mut Shadow, readings: Vec<Reading>) -> Findings<'t> {
         let mut findings = Findings::default();
-        let deleted_at = soft_delete::deleted_at(self, shadow);
+        let deletion = soft_delete::find(self, shadow);
+        if deletion.is_none() {
+            soft_delete::note_revival(shadow);
+        }
         let members = groups::members(self.table, &readings);
         for (field, reading) in self.table.fields.iter().zip(readings) {
             let known = shadow.field(&field.property);
             if reading.is_as(known) {
                 known.agreed = reading.meaning;
             }
-            if deleted_at.is_some_and(|time| soft_delete::must_put_off(self, field, known, &reading, time)) {
-                soft_delete::put_off(self, field, known);
+            if let Some(deletion) = deletion
+                && soft_delete::must_put_off(self, field, known, &reading, deletion)
+            {
+                soft_delete::put_off(self, field, known, deletion);
             } else if field.declared.sum {
                 quantity::compare(self, field, known, reading, &mut findings);
             } else {

@@ -5,7 +5,7 @@ use super::losses::blanking;
 use super::{Findings, Reading, Sighting};
 use crate::brake::{Sign, Verdict};
 use crate::mapping::Field;
-use crate::state::{FieldShadow, Loss, NotedChange, Shadow};
+use crate::state::{Fate, FieldShadow, Loss, NotedChange, PutOff, Shadow};
 use morhub_schemas::{DELETED, Dating, Origin, Timestamp, Value, claim_time};
 
 /// What tells when the row was soft-deleted or brought back.
@@ -15,16 +15,46 @@ fn clues(sighting: &Sighting, shadow: &Shadow) -> Clues {
     Clues { logged, noted, ..Clues::default() }
 }
 
-/// When the row was soft-deleted, if it is.
-pub(super) fn deleted_at(sighting: &Sighting, shadow: &Shadow) -> Option<Timestamp> {
+/// The soft delete of a row.
+#[derive(Clone, Copy)]
+pub(super) struct Deletion {
+    time: Timestamp,
+    /// If it has only now been found: the changes from this time on were made together with it.
+    began: Option<Timestamp>,
+}
+
+/// `None` if the row is alive.
+pub(super) fn find(sighting: &Sighting, shadow: &Shadow) -> Option<Deletion> {
     if !sighting.table.is_soft_deleted(sighting.row) {
         return None;
     }
     let mut clues = clues(sighting, shadow);
+    let is_known = shadow.soft_deleted || clues.noted.is_some();
     if shadow.soft_deleted && clues.noted.is_none() {
         clues.noted = shadow.fields.get(DELETED).map(|known| known.time);
     }
-    Some(sighting.source_time(clues).unwrap_or(sighting.now))
+    let time = sighting.source_time(clues).unwrap_or(sighting.now);
+    let began = if shadow.is_tombstone_unread() {
+        // The row was captured just before, so all that has changed is the reaction of its triggers.
+        Some(Timestamp::NEVER)
+    } else if is_known && clues.logged.is_none() {
+        None
+    } else {
+        Some(sighting.mark.commit_began.map_or(time, |began| began.min(time)))
+    };
+    Some(Deletion { time, began })
+}
+
+/// Where morhub has taken a row's delete back, that takes back the changes that were made together with it.
+pub(super) fn note_revival(shadow: &mut Shadow) {
+    if !shadow.is_tombstone_unread() {
+        return;
+    }
+    for put_off in shadow.fields.values_mut().filter_map(|known| known.put_off.as_mut()) {
+        if put_off.fate == Fate::AsTheDelete {
+            put_off.fate = Fate::PutBack;
+        }
+    }
 }
 
 /// A change to a soft-deleted row may be only part of the delete, or would bring the record back. So it is sent only if
@@ -34,7 +64,7 @@ pub(super) fn must_put_off(
     field: &Field,
     known: &FieldShadow,
     reading: &Reading,
-    deleted_at: Timestamp,
+    deletion: Deletion,
 ) -> bool {
     if known.awaits_read_back() {
         return false;
@@ -42,20 +72,26 @@ pub(super) fn must_put_off(
     let (Some((loss, time)), Ok(value)) = (&known.held, &reading.value) else { return true };
     let is_same_blanking = sighting.logged(field.reads.iter().copied()).is_none()
         && blanking(&field.property, value).as_ref() == Some(loss);
-    !(is_same_blanking && *time < deleted_at)
+    !(is_same_blanking && *time < deletion.time)
 }
 
 /// Notes when a field was changed, so that the change keeps that time if the row comes back.
-pub(super) fn put_off(sighting: &Sighting, field: &Field, known: &mut FieldShadow) {
+pub(super) fn put_off(sighting: &Sighting, field: &Field, known: &mut FieldShadow, deletion: Deletion) {
     let seen = field.seen(sighting.row);
-    let noted = known.put_off.and_then(|change| change.time_if_still(seen)).or(known.held_since());
+    let earlier = known.put_off.take().filter(|earlier| earlier.change.seen == seen);
+    let noted = earlier.map(|earlier| earlier.change.time).or(known.held_since());
     known.held = None;
-    known.put_off = None;
-    if known.seen != seen && known.mapping == field.fingerprint {
-        let clues = Clues { logged: sighting.logged(field.reads.iter().copied()), noted, ..Clues::default() };
-        let time = sighting.source_time(clues).unwrap_or(sighting.now);
-        known.put_off = Some(NotedChange { seen, time });
+    if known.seen == seen || known.mapping != field.fingerprint {
+        return;
     }
+    let logged = sighting.logged(field.reads.iter().copied());
+    let time = sighting.source_time(Clues { logged, noted, ..Clues::default() }).unwrap_or(sighting.now);
+    let fate = match earlier {
+        Some(earlier) if logged.is_none() => earlier.fate,
+        _ if deletion.began.is_some_and(|began| time >= began) => Fate::AsTheDelete,
+        _ => Fate::Sent,
+    };
+    known.put_off = Some(PutOff { change: NotedChange { seen, time }, fate });
 }
 
 /// Claims that the row has been soft-deleted or has come back, unless that must wait or be put back.
@@ -63,6 +99,7 @@ pub(super) fn compare(sighting: &Sighting, shadow: &mut Shadow, findings: &mut F
     let is_deleted = sighting.table.is_soft_deleted(sighting.row);
     let clues = clues(sighting, shadow);
     let held = shadow.fields.get_mut(DELETED).and_then(|known| known.held.take()).map(|(loss, _)| loss);
+    shadow.note_tombstone_read_back();
     if is_deleted == shadow.soft_deleted {
         return;
     }
@@ -90,6 +127,10 @@ pub(super) fn compare(sighting: &Sighting, shadow: &mut Shadow, findings: &mut F
         Verdict::PutBack => {
             shadow.soft_deleted = is_deleted;
             findings.overruled.push(DELETED);
+            // The row is to be as its record has it, just like one that was really deleted.
+            for put_off in shadow.fields.values_mut().filter_map(|known| known.put_off.as_mut()) {
+                put_off.fate = Fate::PutBack;
+            }
         }
         Verdict::Pass | Verdict::Approved => {
             shadow.soft_deleted = is_deleted;

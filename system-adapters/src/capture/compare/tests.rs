@@ -136,7 +136,7 @@ fn morhubs_own_write_does_not_come_back() {
 fn a_new_row_claims_all_but_its_nulls() {
     let new = Case { row: "- Ann -", birth: Some(Birth::ByApplication), ..UNCHANGED };
     check(&[
-        ("made by the application", new.clone(), r#"Edit name = "Ann" at 1000"#),
+        ("made by the application, unlogged", new.clone(), r#"Edit name = "Ann" at 1000, unseen since 600"#),
         (
             "found by the first scan",
             Case { birth: Some(Birth::Found), ..new.clone() },

@@ -128,6 +128,8 @@ pub struct Edits {
     /// The systems and serials of the rows that show an address which a person has taken back. morhub writes nothing
     /// to the rows of a deleted record, so that can last.
     unrestored: BTreeSet<(usize, usize)>,
+    /// For a system and a row's serial: the addresses that its application has replaced there.
+    former_addresses: BTreeMap<(usize, usize), Vec<Fact>>,
 }
 
 impl Edits {
@@ -176,16 +178,14 @@ impl Edits {
     /// What an edit of a street or city claims if a person has taken back the other half, which the row still shows:
     /// that half's former value.
     fn restored_addresses(&mut self, edit: &Edit, replaced: &Fact) -> Vec<Fact> {
-        let origins = [edit.origin];
-        let addresses =
-            Vec::from_iter(self.of(&origins).filter(|other| other.slot == Slot::Address).cloned());
+        self.former_addresses.entry((edit.system, edit.row)).or_default().push(replaced.clone());
         let is_taken_back = |other: &Edit| {
-            (other.system, other.row) == (edit.system, edit.row)
+            (other.system, other.row, other.slot) == (edit.system, edit.row, Slot::Address)
                 && other.fact == *replaced
                 && other.is_looked_at
                 && matches!(other.standing, Standing::Optional | Standing::Withdrawn)
         };
-        if addresses.iter().any(is_taken_back) {
+        if self.of(&[edit.origin]).any(is_taken_back) {
             self.unrestored.insert((edit.system, edit.row));
         }
         if !self.unrestored.contains(&(edit.system, edit.row)) {
@@ -193,9 +193,9 @@ impl Edits {
         }
         let mut facts = Vec::new();
         for unedited in (0..2).filter(|at| half(&edit.fact, *at) == half(replaced, *at)) {
-            for former in &addresses {
+            for former in &self.former_addresses[&(edit.system, edit.row)] {
                 let mut cells = vec![half(&edit.fact, 0), half(&edit.fact, 1)];
-                cells[unedited] = half(&former.fact, unedited);
+                cells[unedited] = half(former, unedited);
                 facts.push(Fact::of_cells(cells));
             }
         }

@@ -164,10 +164,23 @@ impl Record<'_> {
     fn may_be_same(&self, one: &Fact, other: &Fact) -> bool {
         match (one, other) {
             (Fact::Customer(one), Fact::Customer(other)) => {
-                self.oracle.identities.kin_of(*one).contains(other)
+                let identities = &self.oracle.identities;
+                identities.record_of(*one).contains(other)
+                    || (identities.kin_of(*one).contains(other) && !self.are_seen_apart(*one, *other))
             }
             _ => one == other,
         }
+    }
+
+    /// Whether a system has a row for each of two origins, with different notes. Rows of one record would agree.
+    fn are_seen_apart(&self, one: Origin, other: Origin) -> bool {
+        self.databases.iter().any(|db| {
+            let note_of = |origin| {
+                let row = db.committed_rows().find(|row| row.origin == origin && !row.is_soft_deleted())?;
+                Some(&row.cells[Column::Note])
+            };
+            note_of(one).zip(note_of(other)).is_some_and(|(one, other)| one != other)
+        })
     }
 
     /// A reference to a deleted record is not written.

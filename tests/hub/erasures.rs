@@ -55,6 +55,18 @@ fn a_restore_keeps_an_erasure(engine: Engine) {
 }
 
 #[test]
+fn an_erasure_leaves_no_native_id_in_the_store() {
+    let site = Site::empty();
+    site.configure(&format!("[hub]\n{}\n", people::TYPES));
+    let table = "create table people (email text primary key, name text, city text, phone text)";
+    let apps = ["a", "b"].map(|name| site.add(Engine::Sqlite, name, table, &people::map("")));
+    apps[0].execute("insert into people (email, name) values ('ann@x.no', 'Ann'), ('bo@x.no', 'Bo')");
+    site.sync();
+    site.morhub("erase person a:ann@x.no --yes").exits(0);
+    assert_ann_is_gone(&site);
+}
+
+#[test]
 fn the_adapters_know_the_erasures_of_a_lost_store() {
     let (site, [a, b]) = erased_from_file();
     fs::remove_dir_all(site.path(".morhub")).unwrap();

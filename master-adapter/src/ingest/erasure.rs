@@ -129,7 +129,11 @@ fn entomb(intake: &mut Intake, mut draft: Draft, keys: Vec<String>, time: Timest
     };
     intake
         .save(None, draft, |record, rules, offset, now| {
-            let entry = record.revise(rules, deletion::delete(time), offset, now);
+            let mut entry = record.revise(rules, deletion::delete(time), offset, now);
+            // A native ID may itself be personal. The record loses each as its row is deleted, but the log would not.
+            if let Some(published) = &mut entry.published {
+                published.links = Default::default();
+            }
             record.erased = Some(erased.into_iter().flatten().chain(keys).collect());
             record.strip_kept_shadows();
             entry

@@ -22,8 +22,11 @@ pub enum Route {
     Requests,
     /// To the system that the key names.
     Feed,
-    /// To whatever is bound to the live topic. In process, this and the next two lead nowhere.
+    /// To whatever is bound to the live topic. In process, this and the next three lead nowhere.
     Topic,
+    /// The same, but its fate is [`Fate::Unrouted`] if nothing is bound to its key. It must be offered alone, since the
+    /// broker does not say which of several it has returned.
+    MandatoryTopic,
     /// To this subscriber's queue.
     Subscriber(String),
     /// To the queue that the key names, if it is there and has room.
@@ -65,7 +68,7 @@ pub enum Fate {
     Taken,
     /// A queue that it was for refused it, as a full one with `reject-publish` does. All others have it.
     Refused,
-    /// The subscriber's queue is no longer the one that was bound.
+    /// No queue was bound to its key. For a subscriber, that means that its queue has been deleted or replaced.
     Unrouted,
     /// It is over the broker's limit, and was not sent.
     TooLarge,

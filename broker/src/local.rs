@@ -42,7 +42,7 @@ impl Port for LocalPort {
             let inbox = match route {
                 Route::Requests => Inbox::Master,
                 Route::Feed => Inbox::System(key.clone()),
-                Route::Topic | Route::Subscriber(_) | Route::Reply => continue,
+                Route::Topic | Route::MandatoryTopic | Route::Subscriber(_) | Route::Reply => continue,
             };
             waiting.entry(inbox).or_default().push_back(Delivery { key, body, ..Delivery::default() });
         }

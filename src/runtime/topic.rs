@@ -10,16 +10,14 @@ use morhub_master_adapter::query::publishing::Publication;
 use morhub_master_adapter::{Cursor, Store};
 use morhub_schemas::config::{Config, Subscriber};
 use morhub_schemas::{MASTER, Offset};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 const POLL: Duration = Duration::from_millis(50);
-/// While the log grows by a batch within this time, the adapters get the machine.
-const BUSY: Duration = Duration::from_millis(500);
-/// But subscribers wait no longer than this for it.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// The most log entries that are passed over in one turn because nobody listens.
+const MAX_PASSED: i64 = 10 * BATCH as i64;
 /// How often to look at a queue that gets nothing.
 const LOOK: Duration = Duration::from_secs(1);
 /// A subscriber whose turn has failed waits this many times as long as that took, so that the others get most of the time.
@@ -49,14 +47,17 @@ pub fn is_published(project: &Project, store: &Store, head: Offset) -> Result<bo
     Ok(published || !project.has_broker())
 }
 
+/// What is to become of the versions that follow those which were sent to see whether anyone listens.
+#[derive(PartialEq)]
+enum Rest {
+    PassedOver,
+    ToBeSent,
+}
+
 pub struct Worker {
     config: Arc<Config>,
     store: Store,
     port: Box<dyn Port>,
-    /// Where the log ended when it had last grown by a batch, and when that was.
-    burst: (Offset, Instant),
-    /// When there was last nothing to publish.
-    caught_up: Instant,
     /// When each subscriber's queue is next looked at, unless it has something to get before that.
     due: HashMap<String, Instant>,
     /// How many messages each subscriber is sent at once. It shrinks to what its queue has taken.
@@ -70,14 +71,11 @@ impl Worker {
     /// Makes the subscribers' queues.
     pub fn new(project: &Project, store: Store, port: Box<dyn Port>) -> Result<Self> {
         let config = project.config.clone();
-        let now = Instant::now();
         let head = store.log().head()?.number;
         let mut worker = Self {
             config,
             store,
             port,
-            burst: (head, now - BUSY),
-            caught_up: now,
             due: HashMap::new(),
             windows: HashMap::new(),
             refused: 0,
@@ -110,27 +108,58 @@ impl Worker {
         self.warned = Some(Instant::now());
     }
 
-    /// This and the next two tell whether they got any further.
+    /// This, [`Self::serve_subscribers`] and [`Self::serve`] tell whether they have more to do at once.
     fn serve_live(&mut self, head: Offset) -> Result<bool> {
         let stored = self.store.cursors().get(LIVE)?;
         let mut cursor = stored.clone().unwrap_or_default();
         if cursor.behind(head) == 0 {
             return Ok(false);
         }
-        let mut publications =
-            publishing::publications(&self.store, &Subscriber::default(), &mut cursor, BATCH)?;
-        // Every other queue has a version that one has refused, so sending it again would only repeat it for them.
-        for (fate, publication) in
-            self.publish(&Route::Topic, &mut publications)?.into_iter().zip(&publications)
-        {
-            match fate {
-                Fate::Taken => {}
-                Fate::TooLarge => publishing::note_too_large(&self.store, MASTER, publication)?,
-                Fate::Refused | Fate::Unrouted => self.refused += 1,
-            }
+        let rest = self.pass_unheard(&mut cursor, head)?;
+        if rest == Rest::ToBeSent {
+            let mut publications =
+                publishing::publications(&self.store, &Subscriber::default(), &mut cursor, BATCH)?;
+            let fates = self.publish(&Route::Topic, &mut publications)?;
+            self.note_fates(&fates, &publications)?;
         }
         self.log_refusals();
-        Ok(self.store.cursors().replace(LIVE, stored.as_ref(), &cursor).map(|_| true)?)
+        self.store.cursors().replace(LIVE, stored.as_ref(), &cursor)?;
+        Ok(rest == Rest::ToBeSent || cursor.behind(head) > 0)
+    }
+
+    /// Moves the cursor past the versions that no queue is bound to, and so spares making and sending them. The first
+    /// version with each routing key is sent to find that out. The others were in the log before it came back, so a queue
+    /// that is bound afterwards misses none that it is due.
+    fn pass_unheard(&mut self, cursor: &mut Cursor, head: Offset) -> Result<Rest> {
+        let last = cursor.end_of_run(head.min(Offset(cursor.since.0 + MAX_PASSED)));
+        let mut unheard = HashSet::new();
+        loop {
+            let mut first = publishing::publications(&self.store, &Subscriber::default(), cursor, 1)?;
+            let fates = self.publish(&Route::MandatoryTopic, &mut first)?;
+            self.note_fates(&fates, &first)?;
+            // A key comes up again where versions cannot be passed over. Those are sent quickest together.
+            if let Some(first) = first.pop()
+                && (fates != [Fate::Unrouted] || !unheard.insert(first.key))
+            {
+                return Ok(Rest::ToBeSent);
+            }
+            publishing::pass_over(&self.store, cursor, last, &unheard)?;
+            if cursor.behind(last) == 0 {
+                return Ok(Rest::PassedOver);
+            }
+        }
+    }
+
+    /// Every other queue has a version that one has refused, so sending it again would only repeat it for them.
+    fn note_fates(&mut self, fates: &[Fate], publications: &[Publication]) -> Result<()> {
+        for (fate, publication) in fates.iter().zip(publications) {
+            match fate {
+                Fate::Taken | Fate::Unrouted => {}
+                Fate::TooLarge => publishing::note_too_large(&self.store, MASTER, publication)?,
+                Fate::Refused => self.refused += 1,
+            }
+        }
+        Ok(())
     }
 
     fn serve_subscribers(&mut self, head: Offset) -> Result<bool> {
@@ -229,16 +258,9 @@ impl Worker {
 impl super::Worker for Worker {
     fn turn(&mut self, _: &Sender<Event>) -> Result<()> {
         let head = self.store.log().head()?.number;
-        if head.0 - self.burst.0.0 >= BATCH as i64 {
-            self.burst = (head, Instant::now());
-        }
-        if self.burst.1.elapsed() >= BUSY || self.caught_up.elapsed() >= PATIENCE {
-            let live = self.serve_live(head);
-            if self.serve_subscribers(head)? || live? {
-                return Ok(());
-            }
-            self.burst.0 = head;
-            self.caught_up = Instant::now();
+        let live = self.serve_live(head);
+        if self.serve_subscribers(head)? || live? {
+            return Ok(());
         }
         self.log_refusals();
         std::thread::park_timeout(POLL);

@@ -186,6 +186,30 @@ fn a_subscriber_that_never_reads_holds_up_nothing() {
 }
 
 #[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn a_queue_that_is_bound_to_one_key_gets_all_of_that_among_versions_that_nobody_hears() {
+    let (site, [a, _b]) = shop::with_programs();
+    let rabbit = Rabbit::join(&site);
+    rabbit.delete("reader");
+    a.execute(&customers(1200));
+    site.sync();
+    rabbit.declare("gone", json!({}));
+    rabbit.bind_to("gone", "udm", "customer.deleted");
+    let changes = ["C5", "C700", "C1100"].map(|name| {
+        format!(
+            "update customers set city = '{name}'; {}; delete from customers where name = '{name}'",
+            customers(2)
+        )
+    });
+    for change in changes {
+        a.execute(&change.replace("'C' ||", "'New' ||"));
+        site.sync();
+    }
+    let names = rabbit.take("gone").into_iter().map(|udm| udm["properties"]["name"].clone());
+    assert_eq!(Vec::from_iter(names), ["C5", "C700", "C1100"]);
+}
+
+#[test]
 fn a_system_can_be_replayed_too() {
     let (site, [a, b]) = shop::with_programs();
     for arguments in ["b", "a --type order", "b --from 2"] {

@@ -23,7 +23,7 @@ impl Publish {
         let (exchange, key) = match &message.route {
             Route::Requests => (node.name("requests")?, key),
             Route::Feed => ("".into(), node.name(&format!("feed.{key}"))?),
-            Route::Topic => (node.name("udm")?, key),
+            Route::Topic | Route::MandatoryTopic => (node.name("udm")?, key),
             Route::Subscriber(name) => (node.name(&format!("udm.{name}"))?, key),
             Route::Reply => ("".into(), key),
         };

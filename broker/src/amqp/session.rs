@@ -219,7 +219,7 @@ impl Session {
                 continue;
             }
             let options = BasicPublishOptions {
-                mandatory: matches!(message.route, Route::Subscriber(_)),
+                mandatory: matches!(message.route, Route::Subscriber(_) | Route::MandatoryTopic),
                 immediate: false,
             };
             let confirm = node
@@ -239,6 +239,7 @@ impl Session {
                     self.bound.remove(&subscriber);
                     Fate::Unrouted
                 }
+                (Confirmation::Ack(Some(_)), _) => Fate::Unrouted,
                 _ => Fate::Refused,
             });
         }

@@ -8,9 +8,12 @@ use crate::store::{Notice, Store, Subject};
 use morhub_schemas::config::Subscriber;
 use morhub_schemas::wire::MESSAGE_BYTES;
 use morhub_schemas::{Digest, Event, Offset, Problem, ProblemKind, Udm, to_json};
+use std::collections::HashSet;
 
 /// The most log entries looked at in one go.
 const BATCH: usize = 1000;
+/// The same for [`pass_over`], which may stop at the first.
+const PASSED_AT_ONCE: i64 = 250;
 
 pub struct Publication {
     /// `TYPE.EVENT`.
@@ -49,7 +52,7 @@ impl Batch<'_> {
         if let Some(event) = event.or_else(|| self.subscriber.event_for(&udm))
             && let Some(udm) = self.subscriber.view(event, udm, is_whole)
         {
-            let key = format!("{}.{event}", udm.type_name);
+            let key = routing_key(&udm.type_name, event);
             let body = to_json(&udm);
             self.bytes += body.len();
             self.publications.push(Publication {
@@ -80,6 +83,30 @@ pub fn publications(
         None => follow(store, cursor, &mut batch),
     })?;
     Ok(batch.publications)
+}
+
+/// Moves a cursor past the next entries up to `last`, as long as they make no version, or one whose routing key is among
+/// the `unheard`. That costs far less than making their documents.
+pub fn pass_over(store: &Store, cursor: &mut Cursor, last: Offset, unheard: &HashSet<String>) -> Result<()> {
+    // In these two cases a version's key is not that of its entry.
+    if cursor.fill.is_some() || cursor.since < store.log().horizon()? {
+        return Ok(());
+    }
+    while cursor.since < last {
+        let page_end = last.min(Offset(cursor.since.0 + PASSED_AT_ONCE));
+        for (offset, type_name, event) in store.log().events(cursor.since, page_end)? {
+            if event.is_some_and(|event| !unheard.contains(&routing_key(&type_name, event))) {
+                return Ok(());
+            }
+            cursor.since = offset;
+        }
+        cursor.since = page_end;
+    }
+    Ok(())
+}
+
+fn routing_key(type_name: &str, event: Event) -> String {
+    format!("{type_name}.{event}")
 }
 
 /// Lists as a problem that a reader goes without a version which the broker cannot carry.

@@ -75,6 +75,12 @@ impl Cursor {
         self.since = self.since.min(since);
     }
 
+    /// How far, up to `last`, the next versions are all replayed or all not.
+    pub fn end_of_run(&self, last: Offset) -> Offset {
+        let (replayed_until, _) = self.replay;
+        if self.since < replayed_until { last.min(replayed_until) } else { last }
+    }
+
     /// About how many changes have yet to be published to it.
     pub fn behind(&self, head: Offset) -> u64 {
         let filling = self.fill.as_ref().map_or(0, |fill| (fill.as_of.0 - fill.after.0).max(1));

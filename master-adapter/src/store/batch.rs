@@ -121,7 +121,7 @@ fn read<'r>(
         let (parameters, cells) = list_after(&[], ids);
         let list = parameters.join(", ");
         let sql = format!(
-            "SELECT state FROM records WHERE id IN ({list}) AND length(state) <= {MAX_RECORD_LENGTH}"
+            "SELECT state FROM records WHERE id IN ({list}) AND octet_length(state) <= {MAX_RECORD_LENGTH}"
         );
         // A damaged record is left out, so that it fails only the request that reads it.
         let records = store.all(&sql, &cells, |row| Ok(row.json::<Record>(0).ok()))?;

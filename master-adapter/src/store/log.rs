@@ -5,7 +5,8 @@ use super::{Store, numbers};
 use crate::rules::record::{Entry, Record};
 use crate::rules::revision::Audience;
 use crate::{Error, Result};
-use morhub_schemas::{Offset, Position, RecordId, RequestResult, Timestamp, World, to_json};
+use morhub_schemas::{Event, Offset, Position, RecordId, RequestResult, Timestamp, World, to_json};
+use serde::Deserialize;
 
 /// A log entry without its body: word that a record is worth another look.
 pub(crate) struct Notice {
@@ -17,6 +18,17 @@ pub(crate) struct Notice {
     pub audience: Audience,
     /// What came of the request, and for which system.
     pub result: Option<(String, RequestResult)>,
+}
+
+/// As much of an [`Entry`] as tells its event, which is far quicker to read.
+#[derive(Deserialize)]
+struct EntryOutline {
+    published: Option<PublishedOutline>,
+}
+
+#[derive(Deserialize)]
+struct PublishedOutline {
+    event: Event,
 }
 
 fn position(row: Row) -> Result<Position<Offset>> {
@@ -130,6 +142,15 @@ impl Log<'_> {
                 audience: row.json(5)?,
                 result: row.json(6)?,
             })
+        })
+    }
+
+    /// The offset and type of each entry up to `last`, and the event of the version that it has made, if any.
+    pub(crate) fn events(self, after: Offset, last: Offset) -> Result<Vec<(Offset, String, Option<Event>)>> {
+        let sql = "SELECT number, type, entry FROM log WHERE number > ?1 AND number <= ?2 ORDER BY number";
+        self.store.all(sql, cells![after, last], |row| {
+            let event = row.json::<EntryOutline>(2)?.published.map(|published| published.event);
+            Ok((Offset(row.integer(0)?), row.text(1)?.to_owned(), event))
         })
     }
 

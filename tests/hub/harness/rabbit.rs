@@ -96,9 +96,13 @@ impl Rabbit {
     }
 
     pub fn bind(&self, queue: &str, exchange: &str) {
+        self.bind_to(queue, exchange, "#");
+    }
+
+    pub fn bind_to(&self, queue: &str, exchange: &str, pattern: &str) {
         let (queue, exchange) = (self.queue(queue), self.queue(exchange));
         let bind =
-            self.channel.queue_bind(queue, exchange, "#".into(), Default::default(), Default::default());
+            self.channel.queue_bind(queue, exchange, pattern.into(), Default::default(), Default::default());
         self.runtime.block_on(bind).unwrap();
     }
 

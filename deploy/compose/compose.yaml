@@ -7,7 +7,8 @@ x-morhub: &morhub
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  volumes: ["./morhub.toml:/etc/morhub/morhub.toml:ro"]
+  # Without a writable /tmp, an adapter would keep its index in memory.
+  volumes: ["./morhub.toml:/etc/morhub/morhub.toml:ro", "/tmp"]
   depends_on:
     postgres: { condition: service_healthy }
     rabbitmq: { condition: service_healthy }

@@ -24,6 +24,9 @@ spec:
       volumes:
         - name: config
           configMap: { name: morhub }
+        # Without a writable /tmp, the adapter would keep its index in memory.
+        - name: tmp
+          emptyDir: {}
       containers:
         - name: morhub
           image: registry.example/morhub:0.2.0
@@ -38,6 +41,7 @@ spec:
             - { name: http, containerPort: 8750 }
           volumeMounts:
             - { name: config, mountPath: /etc/morhub, readOnly: true }
+            - { name: tmp, mountPath: /tmp }
           resources:
             requests: { cpu: 100m, memory: 128Mi }
             limits: { memory: 1Gi }

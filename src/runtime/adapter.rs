@@ -9,7 +9,7 @@ use morhub_master_adapter::Stage;
 use morhub_schemas::config::Access;
 use morhub_schemas::wire::{Feed, Halt, Health, ToMaster};
 use morhub_schemas::{Timestamp, to_json};
-use morhub_system_adapters::{Adapter, Blocker, Error};
+use morhub_system_adapters::{Adapter, Blocker, Error, remove_indexes};
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
@@ -77,6 +77,7 @@ pub struct Worker {
     last_feed: Instant,
     ready: bool,
     halted: bool,
+    is_standing_by: bool,
     awaits_load: bool,
     locked_since: Option<Instant>,
     presence: Presence,
@@ -105,6 +106,7 @@ impl Worker {
             last_feed: Instant::now(),
             ready: false,
             halted: false,
+            is_standing_by: false,
             awaits_load: false,
             locked_since: None,
             presence: Presence::Installed,
@@ -220,6 +222,12 @@ impl super::Worker for Worker {
             self.port.receive(if self.busy { Duration::ZERO } else { poll }).map_err(Failure::from);
         if received.as_ref().is_err_and(|failure| failure.policy() == Policy::StandBy) {
             self.adapter = None;
+            // They would be out of date at a takeover, and no erasure would reach them until then.
+            if !std::mem::replace(&mut self.is_standing_by, true) {
+                remove_indexes(&self.project.state_file(&self.system));
+            }
+        } else if received.is_ok() {
+            self.is_standing_by = false;
         }
         let deliveries = received?;
         if !deliveries.is_empty() {

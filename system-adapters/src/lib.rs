@@ -23,7 +23,8 @@ pub use binding::mapped_tables;
 pub use connector::{Blocker, Connector};
 pub use connectors::grants::grants;
 pub use connectors::{
-    connect, connect_postgres, connect_sqlite, connect_system, is_among, project_of, replace_file,
+    connect, connect_postgres, connect_sqlite, connect_system, is_among, project_of, remove_indexes,
+    replace_file,
 };
 pub use error::{Error, Result};
 pub use inspect::{Findings, Survey, SurveyedColumn, check, is_unique, survey, take_inventory};

@@ -27,6 +27,7 @@ mod harness;
 mod hosts;
 mod http;
 mod identity;
+mod journals;
 mod kinds;
 mod layers;
 mod lifecycle;

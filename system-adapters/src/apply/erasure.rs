@@ -42,6 +42,7 @@ pub(super) fn forget_erased(tx: &mut Transaction, tasks: &[Task]) -> Result<()> 
         }
     }
     if erased().next().is_some() {
+        tx.require_scrub();
         saved::forget(tx, &erased().map(|task| task.record.id).collect())
     } else {
         Ok(())

@@ -28,7 +28,7 @@ pub use remote::{Deed, Fetched, News, Notice, Remnant, Remote, Review, Unfinishe
 pub use rows::{Cause, IdHabits, Refusal, Rows, Timestamps, Write, Written, rows_by_id};
 pub use schema::{Freshness, Schema};
 pub use staging::{StagedRequest, StagedResult, Staging, has_staged_requests};
-pub use state_tables::{Entries, Entry, LAST_NAME, OwnTables, Put, StateTable, Which};
+pub use state_tables::{Entries, Entry, LAST_NAME, OwnTables, Put, Scrubbed, StateTable, Which};
 pub use transactions::{Meter, Savepoint, Savepoints, Transactions, Usage, usage};
 
 use crate::mapping::Table;

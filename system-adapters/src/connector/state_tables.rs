@@ -13,6 +13,12 @@ pub trait Entries {
     /// Removes the entries whose names sort no later than `last`.
     fn trim_entries(&mut self, table: StateTable, last: &str) -> Result<()>;
 
+    /// Leaves nothing of the entries that have been removed, nor of what any held under another tag. Only a connector
+    /// that keeps their past has anything to do.
+    fn scrub_entries(&mut self) -> Result<Scrubbed> {
+        Ok(Scrubbed::Nothing)
+    }
+
     /// The longest name that an entry can have, if there is a limit.
     fn max_name_bytes(&self) -> Option<usize>;
 }
@@ -24,12 +30,28 @@ pub trait OwnTables {
     /// Makes those that are missing.
     fn create_state_tables(&mut self) -> Result<()>;
 
+    /// Readies them for an adapter, which may take long. None of the application's rows is locked yet.
+    fn open_state_tables(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The same for tables of format 1, which it brings up to date. That commits with the transaction.
+    fn upgrade_state_tables(&mut self) -> Result<()> {
+        self.open_state_tables()
+    }
+
     /// Removes the state tables, and any other table of morhub's.
     fn drop_own_tables(&mut self) -> Result<()>;
 
     fn has_state_table(&mut self, table: StateTable) -> Result<bool> {
         Ok(!self.missing_state_tables()?.contains(&table))
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scrubbed {
+    Nothing,
+    Something,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

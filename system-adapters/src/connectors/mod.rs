@@ -12,6 +12,7 @@ mod sqlite;
 pub use csv::replace::replace_file;
 pub use postgres::store::connect as connect_postgres;
 pub use sql::login::project_of;
+pub use sql::remove_indexes;
 pub use sql::server::url::is_among;
 
 use crate::connector::Connector;
@@ -22,10 +23,18 @@ use std::path::Path;
 
 /// Connects to a system's database. Relative paths in its URL count from `folder`.
 pub fn connect(url: &str, folder: &Path) -> Result<Box<dyn Connector>> {
+    connect_database(url, folder, None)
+}
+
+fn connect_database(url: &str, folder: &Path, state: Option<&Path>) -> Result<Box<dyn Connector>> {
     match Scheme::split(url) {
         Some((Scheme::Sqlite, path)) => sqlite::Sqlite::open(&folder.join(path)).map(Sql::boxed),
-        Some((Scheme::Postgres, _)) => postgres::Postgres::connect(url, folder).map(Sql::boxed),
-        Some((Scheme::MySql, _)) => mysql::MySql::connect(url, folder).map(Sql::boxed),
+        Some((Scheme::Postgres, _)) => {
+            Ok(Box::new(Sql::with_indexes(postgres::Postgres::connect(url, folder)?, state)))
+        }
+        Some((Scheme::MySql, _)) => {
+            Ok(Box::new(Sql::with_indexes(mysql::MySql::connect(url, folder)?, state)))
+        }
         Some((Scheme::Http | Scheme::Csv, _)) | None => {
             Err(Error::Url("no connector knows its scheme".into()))
         }
@@ -33,7 +42,7 @@ pub fn connect(url: &str, folder: &Path) -> Result<Box<dyn Connector>> {
 }
 
 /// Connects to a system of any kind. `access` has its secrets filled in. One that is not a database has its
-/// adapter's state in the file `state`.
+/// adapter's state in the file `state`, and one on a server has the indexes of its journals beside that.
 pub fn connect_system(
     config: &Config,
     system: &str,
@@ -42,7 +51,7 @@ pub fn connect_system(
     state: &Path,
 ) -> Result<Box<dyn Connector>> {
     let source: Box<dyn mirror::Source> = match access {
-        Access::Database => return connect(url, folder),
+        Access::Database => return connect_database(url, folder, Some(state)),
         Access::Rest(api) => Box::new(rest::Rest::new(url, api, state)?),
         Access::Csv(files) => {
             Box::new(csv::Folder::new(folder.join(url.trim_start_matches("csv://")), files)?)

@@ -3,7 +3,7 @@
 use crate::binding::{Bound, bind_maps};
 use crate::connector::{ChangeLog, Connector, Freshness, Installed, LAST_NAME, Permit, StateTable};
 use crate::mapping::{Medium, Table, has_staging};
-use crate::state::{Owed, STARTING_OVER, State};
+use crate::state::{FORMAT, Owed, STARTING_OVER, State};
 use crate::{Error, Result};
 use morhub_schemas::Digest;
 use morhub_schemas::config::Config;
@@ -25,6 +25,10 @@ pub fn open(db: &mut dyn Connector, config: &Config, system: &str, permit: Permi
         return Err(Error::Stop(format!(
             "the database is already synced as system `{other}`; use that name, or {STARTING_OVER}"
         )));
+    }
+    // This comes first, since making a table ends MySQL's transaction.
+    if stored.is_some() {
+        open_state_tables(db, &state)?;
     }
     create_tables(db, &bound.tables, permit)?;
     if stored.is_none() {
@@ -83,6 +87,15 @@ fn begin(db: &mut dyn Connector, config: &Config, system: &str) -> Result<(Bound
     Ok((bound, state))
 }
 
+fn open_state_tables(db: &mut dyn Connector, state: &State) -> Result<()> {
+    if State::format(db)? == Some(FORMAT) {
+        return db.open_state_tables();
+    }
+    db.upgrade_state_tables()?;
+    // The new format's number commits with them, so that no older morhub misreads them.
+    state.save(db)
+}
+
 fn create_tables(db: &mut dyn Connector, tables: &[Table], permit: Permit) -> Result<()> {
     if let Some(installer) = db.installer()
         && let Some(objection) = installer.objection(tables)?
@@ -117,7 +130,7 @@ fn clear_state_tables(db: &mut dyn Connector) -> Result<()> {
     for table in StateTable::ALL.into_iter().filter(|table| *table != StateTable::Saved) {
         db.trim_entries(table, LAST_NAME)?;
     }
-    Ok(())
+    db.open_state_tables()
 }
 
 /// A remote system's file may have been put back from a backup, and a change log may have been emptied.

@@ -33,7 +33,7 @@ pub use suspension::{Suspension, Until};
 pub use suspicion::{Signs, Suspicion, Undone};
 pub use table::{FieldState, Lapse, Owed, Restored, TableState};
 
-use crate::connector::{Connector, Entry, Put, StateTable, Which};
+use crate::connector::{Connector, Entries, Entry, Put, StateTable, Which};
 use crate::mapping::Table;
 use crate::{Error, Result};
 use morhub_schemas::wire::{Feed, Window};
@@ -41,8 +41,8 @@ use morhub_schemas::{Digest, HubId, Offset, Position, Sequence, Timestamp, to_js
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// Format 2 only adds to format 1, so that is read as it is.
-const FORMAT: u32 = 2;
+/// Format 2 only adds to the entries of format 1, so those are read as they are. A connector may store them otherwise.
+pub const FORMAT: u32 = 2;
 pub const STARTING_OVER: &str = "start over with `morhub uninstall --force`";
 const NAME: &str = "state";
 
@@ -120,6 +120,12 @@ impl State {
             )));
         }
         Ok(Some(serde_json::from_str(&note.body)?))
+    }
+
+    /// The format in which it was last saved, if it has been.
+    pub fn format(db: &mut dyn Entries) -> Result<Option<u32>> {
+        let stored = db.read_entries(StateTable::State, Which::Named(&[NAME.to_owned()]))?.pop();
+        Ok(stored.and_then(|entry| entry.tag.parse().ok()))
     }
 
     /// Like [`Self::load`], for a database that may never have been synced.

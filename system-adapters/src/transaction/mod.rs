@@ -19,7 +19,7 @@ pub use shadows::Derived;
 pub use unrestated::Unrestated;
 
 use crate::Result;
-use crate::connector::{Connector, Freshness, StagedResult};
+use crate::connector::{Connector, Freshness, Scrubbed, StagedResult};
 use crate::mapping::Table;
 use crate::state::{Cache, Deletion, Former, Grave, Held, Mark, Match, Outbox, RetryEntry, Shadow, State};
 use morhub_schemas::{Control, NativeId, Problem, ProblemKind, Request, Sequence, Timestamp, World};
@@ -59,6 +59,8 @@ pub struct Transaction<'a> {
     has_written: bool,
     /// See [`Self::signal_retry`].
     has_retry_signal: bool,
+    /// See [`Self::require_scrub`].
+    must_scrub: bool,
     schema_freshness: Freshness,
     ends_session: bool,
 }
@@ -109,6 +111,7 @@ impl<'a> Transaction<'a> {
             contested: Vec::new(),
             has_written: false,
             has_retry_signal: false,
+            must_scrub: false,
             schema_freshness: Freshness::Recent,
             ends_session: false,
         }
@@ -134,6 +137,9 @@ impl<'a> Transaction<'a> {
         has_written |= self.formers.finish(self.db)?;
         has_written |= self.graves.finish(self.db)?;
         has_written |= self.deletions.finish(self.db)?;
+        if self.must_scrub {
+            has_written |= self.db.scrub_entries()? == Scrubbed::Something;
+        }
         has_written |= self.db.remote().is_some_and(|remote| remote.is_dirty());
         has_written |= !self.staged_results.is_empty();
         if let Some(staging) = self.db.staging() {
@@ -185,6 +191,11 @@ impl<'a> Transaction<'a> {
     /// Lets it commit only if the schema is still as the session knows it. Otherwise a change may go unseen for a second.
     pub fn require_current_schema(&mut self) {
         self.schema_freshness = Freshness::Current;
+    }
+
+    /// Has it leave nothing of the shadows and other entries that have been removed, by this transaction or an earlier one.
+    pub fn require_scrub(&mut self) {
+        self.must_scrub = true;
     }
 
     /// Has the session opened afresh once this has committed, since other tables are to be suspended.

@@ -2,7 +2,7 @@
 
 use super::{Postgres, undefined};
 use crate::connector::StateTable;
-use crate::connectors::sql::{Param, Purpose, Role, Statement, Syntax, Types, in_list};
+use crate::connectors::sql::{Param, Purpose, Role, Statement, Syntax, Types, entries, in_list};
 use crate::mapping::{Class, Column, Native, Style};
 use morhub_schemas::{Kind, RecordId};
 
@@ -29,14 +29,12 @@ impl Syntax for Postgres {
         format!("${n}")
     }
 
-    /// A shadow is rewritten with every edit, which costs far less where there is room on its page. A change batch is
-    /// gone too soon to be worth compressing.
-    fn tuning(table: StateTable) -> Option<&'static str> {
-        match table {
-            StateTable::Shadows => Some("ALTER TABLE morhub_shadows SET (fillfactor = 50)"),
-            StateTable::Outbox => Some("ALTER TABLE morhub_outbox ALTER body SET STORAGE EXTERNAL"),
-            _ => None,
+    /// A journal's segments are compressed already, and a change batch is gone too soon for that to pay.
+    fn tuning(table: StateTable) -> Option<String> {
+        if table != StateTable::Outbox && !entries::is_journal::<Self>(table) {
+            return None;
         }
+        Some(format!("ALTER TABLE {} ALTER body SET STORAGE EXTERNAL, RESET (fillfactor)", table.name()))
     }
 
     fn selected(value: &str, column: &Column, role: Role) -> String {

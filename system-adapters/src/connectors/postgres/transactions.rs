@@ -45,10 +45,14 @@ impl Transact for Postgres {
         }
         if self.dead_entries.count >= VACUUM_AFTER && self.dead_entries.is_log_empty {
             self.dead_entries.count = 0;
-            // If this fails, autovacuum gets to them.
-            self.send("VACUUM (SKIP_LOCKED, TRUNCATE false) morhub_log").ok();
+            self.reclaim_room("morhub_log");
         }
         Ok(())
+    }
+
+    fn reclaim_room(&mut self, table: &str) {
+        // If this fails, autovacuum gets to them.
+        self.send(&format!("VACUUM (SKIP_LOCKED, TRUNCATE false) {table}")).ok();
     }
 
     fn roll_back(&mut self) -> Result<()> {

@@ -1,9 +1,9 @@
-//! Makes, reads and writes the state tables in a SQL database.
+//! Makes the state tables in a SQL database, and reads and writes their rows.
 
 use super::encoding::{escape, unescape};
 use super::pieces::{self, PIECE};
 use super::select::{Bound, after};
-use super::{Dialect, Param, Sql, Statement, joined};
+use super::{Dialect, Param, Statement, joined};
 use crate::Result;
 use crate::connector::{Entries, Entry, Put, StateTable, Which};
 use crate::mapping::{Class, Column, Native};
@@ -16,6 +16,13 @@ fn text_column() -> Column {
     Column { class: Class::Text, sql_type: "text".into(), ..Column::default() }
 }
 
+/// The tables that may have an entry for each of the application's rows. On a server they are kept as journals.
+pub const JOURNALS: [StateTable; 3] = [StateTable::Shadows, StateTable::Matches, StateTable::Marks];
+
+pub fn is_journal<D: Dialect>(table: StateTable) -> bool {
+    !D::EXCLUSIVE && JOURNALS.contains(&table)
+}
+
 pub fn create<D: Dialect>(table: StateTable) -> Vec<String> {
     let name = table.name();
     let types = D::TYPES;
@@ -23,17 +30,20 @@ pub fn create<D: Dialect>(table: StateTable) -> Vec<String> {
         "name {} NOT NULL PRIMARY KEY, tag {} NOT NULL, body {} NOT NULL",
         types.name, types.tag, types.text
     );
-    let index = table.is_indexed().then(|| format!("CREATE INDEX {name}_by_tag ON {name} (tag, name)"));
-    [format!("CREATE TABLE {name} ({columns}) {}", types.options)]
-        .into_iter()
-        .chain(index)
-        .chain(D::tuning(table).map(str::to_owned))
-        .collect()
+    let mut statements = vec![format!("CREATE TABLE {name} ({columns}) {}", types.options)];
+    if table.is_indexed() && !is_journal::<D>(table) {
+        statements.push(format!("CREATE INDEX {name}_by_tag ON {name} (tag, name)"));
+    }
+    statements.extend(D::tuning(table));
+    statements
 }
 
-impl<D: Dialect> Entries for Sql<D> {
+/// The state tables as they are stored, with one entry in each row.
+pub struct StoredRows<'a, D>(pub &'a mut D);
+
+impl<D: Dialect> Entries for StoredRows<'_, D> {
     fn read_entries(&mut self, table: StateTable, which: Which) -> Result<Vec<Entry>> {
-        let db = &mut self.db;
+        let db = &mut *self.0;
         let select = format!("SELECT name, tag, body FROM {}", table.name());
         let statements = match which {
             Which::Named(names) => for_each_list(db, &select, "name", names.iter().cloned())?,
@@ -56,7 +66,7 @@ impl<D: Dialect> Entries for Sql<D> {
     }
 
     fn write_entries(&mut self, table: StateTable, put: Put, mut entries: Vec<Entry>) -> Result<()> {
-        let db = &mut self.db;
+        let db = &mut *self.0;
         if entries.is_empty() {
             return Ok(());
         }
@@ -72,7 +82,7 @@ impl<D: Dialect> Entries for Sql<D> {
     }
 
     fn remove_entries(&mut self, table: StateTable, names: Vec<String>) -> Result<()> {
-        let db = &mut self.db;
+        let db = &mut *self.0;
         if names.is_empty() {
             return Ok(());
         }
@@ -84,7 +94,7 @@ impl<D: Dialect> Entries for Sql<D> {
     }
 
     fn trim_entries(&mut self, table: StateTable, last: &str) -> Result<()> {
-        let db = &mut self.db;
+        let db = &mut *self.0;
         pieces::forget(db, table, |entry| entry <= last)?;
         db.query(Statement::with(
             format!("DELETE FROM {} WHERE name <= {}", table.name(), D::mark(1)),

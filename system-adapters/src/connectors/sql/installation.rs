@@ -2,7 +2,7 @@
 
 use super::dialect::explain_refusal;
 use super::write::Spellings;
-use super::{Alteration, Dialect, Sql, entries, staging};
+use super::{Alteration, Dialect, Sql, entries, staging, state_tables};
 use crate::connector::{Installed, Installer, OwnTables, Permit, StateTable};
 use crate::mapping::{Table, has_staging};
 use crate::{Error, Result};
@@ -21,7 +21,24 @@ impl<D: Dialect> OwnTables for Sql<D> {
         self.db.install_all(&statements)
     }
 
+    fn upgrade_state_tables(&mut self) -> Result<()> {
+        for journal in &self.journals {
+            state_tables::tune(&mut self.db, journal.table())?;
+        }
+        self.open_state_tables()
+    }
+
+    fn open_state_tables(&mut self) -> Result<()> {
+        for journal in &mut self.journals {
+            journal.open(&mut entries::StoredRows(&mut self.db))?;
+        }
+        Ok(())
+    }
+
     fn drop_own_tables(&mut self) -> Result<()> {
+        for journal in &mut self.journals {
+            journal.remove_index();
+        }
         let others = ["morhub_log", "morhub_clashes", staging::TABLE];
         let own = StateTable::ALL.map(StateTable::name).into_iter().chain(others);
         let present = self.db.table_names()?;

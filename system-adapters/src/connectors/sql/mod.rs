@@ -7,6 +7,7 @@ mod dry_run;
 mod encoding;
 pub mod entries;
 mod installation;
+mod journal;
 pub mod login;
 mod meter;
 mod pieces;
@@ -16,6 +17,7 @@ mod select;
 pub mod server;
 pub mod sources;
 pub mod staging;
+mod state_tables;
 mod statement;
 mod write;
 
@@ -24,6 +26,7 @@ pub use dialect::{
     TriggerPlan, Triggers, Types, Verb, Writing, in_list, joined, key_in_json, literal, void_entries,
 };
 pub use pieces::Pieces;
+pub use state_tables::remove_indexes;
 pub use statement::{Done, Fault, Param, Statement};
 
 use crate::Result;
@@ -32,6 +35,7 @@ use crate::connector::{
     Meter, Savepoints, Schema, Staging, Timestamps, Transactions, Usage,
 };
 use crate::mapping::{Description, Row, Table};
+use journal::{Journal, Room};
 use meter::Gauge;
 use morhub_schemas::{Digest, NativeId};
 use std::path::Path;
@@ -46,6 +50,8 @@ pub struct Sql<D> {
     /// The table whose lock has last kept its triggers from being changed.
     contended: Option<String>,
     gauge: Gauge,
+    journals: Vec<Journal>,
+    in_transaction: bool,
 }
 
 impl<D: Dialect> Sql<D> {
@@ -57,7 +63,31 @@ impl<D: Dialect> Sql<D> {
     }
 
     pub fn new(db: D) -> Self {
-        Self { db, spellings: Spellings::default(), schema: None, contended: None, gauge: Gauge::default() }
+        Self::with_indexes(db, None)
+    }
+
+    /// It keeps the indexes of its journals beside `state_file`, if one is given.
+    pub fn with_indexes(db: D, state_file: Option<&Path>) -> Self {
+        Self {
+            db,
+            spellings: Spellings::default(),
+            schema: None,
+            contended: None,
+            gauge: Gauge::default(),
+            journals: state_tables::journals::<D>(state_file),
+            in_transaction: false,
+        }
+    }
+
+    fn begin_snapshot(&mut self) -> Result<()> {
+        self.in_transaction = true;
+        self.db.begin_snapshot()
+    }
+
+    fn roll_back_journals(&mut self) {
+        for journal in &mut self.journals {
+            journal.roll_back();
+        }
     }
 
     fn writer(&mut self) -> Writer<'_, D> {
@@ -145,14 +175,28 @@ impl<D: Dialect> Transactions for Sql<D> {
 
     fn begin(&mut self) -> Result<()> {
         self.gauge = Gauge::default();
+        self.roll_back_journals();
+        self.in_transaction = true;
         self.db.begin()
     }
 
     fn commit(&mut self) -> Result<()> {
-        self.db.commit()
+        self.in_transaction = false;
+        if let Err(error) = self.db.commit() {
+            self.roll_back_journals();
+            return Err(error);
+        }
+        for journal in &mut self.journals {
+            if journal.commit() == Room::ToBeReclaimed {
+                self.db.reclaim_room(journal.table().name());
+            }
+        }
+        Ok(())
     }
 
     fn roll_back(&mut self) -> Result<()> {
+        self.in_transaction = false;
+        self.roll_back_journals();
         self.db.roll_back()
     }
 }
@@ -167,6 +211,9 @@ impl<D: Dialect> Savepoints for Sql<D> {
     }
 
     fn undo(&mut self) -> Result<()> {
+        for journal in &mut self.journals {
+            journal.look_again();
+        }
         self.db.undo_savepoint()
     }
 }

@@ -69,8 +69,8 @@ pub trait Syntax {
         sql.to_owned()
     }
 
-    /// A statement to run after making a state table.
-    fn tuning(_table: StateTable) -> Option<&'static str> {
+    /// A statement to run after making a state table, or upgrading it.
+    fn tuning(_table: StateTable) -> Option<String> {
         None
     }
 

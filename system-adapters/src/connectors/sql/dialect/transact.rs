@@ -25,6 +25,10 @@ pub trait Transact: Execute {
         Ok(self.script("ROLLBACK")?)
     }
 
+    /// Lets new rows of one of morhub's tables take the room of deleted ones, where the server is slow to allow that. No
+    /// transaction is open.
+    fn reclaim_room(&mut self, _table: &str) {}
+
     fn open_savepoint(&mut self) -> Result<()> {
         Ok(self.script("SAVEPOINT morhub")?)
     }

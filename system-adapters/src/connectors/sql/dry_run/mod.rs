@@ -8,7 +8,9 @@ mod tables;
 use super::{
     Dialect, Execute, FileCopy, Param, Role, Sql, Statement, Syntax, Transact, joined, read, select, staging,
 };
-use crate::connector::{Entries, Installer, OwnTables, Permit, Put, Staging, StateTable, Which};
+use crate::connector::{
+    Entries, Installer, OwnTables, Permit, Put, Staging, StateTable, Transactions, Which,
+};
 use crate::connectors::sqlite::Sqlite;
 use crate::mapping::{Row, Table, has_staging};
 use crate::{Connector, Result};
@@ -34,7 +36,7 @@ pub fn copy<D: Dialect>(original: &mut Sql<D>, tables: &[Table], file: &Path) ->
     if has_staging(tables) {
         copy.create_staging_table()?;
     }
-    original.db.begin_snapshot()?;
+    original.begin_snapshot()?;
     let mut by_name = BTreeMap::<&String, Vec<&Table>>::new();
     for table in tables {
         by_name.entry(&table.name).or_default().push(table);
@@ -63,7 +65,7 @@ pub fn copy<D: Dialect>(original: &mut Sql<D>, tables: &[Table], file: &Path) ->
         )?;
     }
     let pending = if has("morhub_log") { original.db.peek_changes(i32::MAX as usize)? } else { Vec::new() };
-    original.db.roll_back()?;
+    original.roll_back()?;
     copy.install_triggers(tables, &[], Permit::Install { patience: Duration::ZERO })?;
     copy.db.commit()?;
     Ok(Sql::boxed(DryRun { db: copy.db, descriptions, gaps, pending: pending.into() }))

@@ -50,6 +50,7 @@ impl Master {
     pub fn new(store: Store, config: Arc<Config>, batch: usize, world: &mut dyn World) -> Result<Self> {
         renaming::refuse_renames(&store, &config)?;
         store.write(|| {
+            store.name_lists().adopt(&config)?;
             let mut intake = Intake::new(&store, &config, world)?;
             reevaluation::reevaluate(&mut intake)?;
             erasure::announce_erasures(&mut intake)
@@ -240,10 +241,8 @@ impl Master {
         self.commanded_at = world.now();
         self.store.write(|| {
             let mut intake = Intake::new(&self.store, &self.config, world)?;
-            messages
-                .iter()
-                .map(|posted| documents::receive(&mut intake, &posted.body, Way::Broker(posted)))
-                .collect()
+            let messages = Vec::from_iter(messages.iter().map(|posted| (&*posted.body, Way::Broker(posted))));
+            documents::receive_all(&mut intake, &messages)
         })
     }
 

@@ -8,6 +8,17 @@ use std::collections::BTreeMap;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Links(BTreeMap<String, Vec<NativeId>>);
 
+/// The rows are given with their systems, and each once.
+impl FromIterator<(String, NativeId)> for Links {
+    fn from_iter<I: IntoIterator<Item = (String, NativeId)>>(rows: I) -> Self {
+        let mut links = Self::default();
+        for (system, row) in rows {
+            links.0.entry(system).or_default().push(row);
+        }
+        links
+    }
+}
+
 impl Links {
     pub fn rows_in(&self, system: &str) -> &[NativeId] {
         self.0.get(system).map_or(&[], Vec::as_slice)

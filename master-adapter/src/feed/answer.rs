@@ -8,7 +8,7 @@ use crate::rules::load::Load;
 use crate::rules::quantity;
 use crate::rules::record::Record;
 use crate::rules::revision::Audience;
-use crate::store::Store;
+use crate::store::{Notice, Store};
 use morhub_schemas::config::Config;
 use morhub_schemas::verify::VerifyRequest;
 use morhub_schemas::wire::{Feed, FeedRecord, Halt, MESSAGE_BYTES, Pull, Winner};
@@ -70,27 +70,23 @@ fn fill(
     let mut places = HashMap::new();
     let mut bytes = 0;
     let loads = store.loads().all()?;
-    for notice in store.log().notices(pull.since.number, limit)? {
+    let notices = store.log().notices(pull.since.number, limit)?;
+    let wanted =
+        notices.iter().filter(|notice| wants.contains_key(&notice.type_name) && is_for(pull, notice));
+    let older = store.records().read_older(wanted.take(pull.max_records).map(|notice| notice.record))?;
+    for notice in notices {
         feed.reached = Some(notice.position);
         let Some(properties) = wants.get(&notice.type_name) else { continue };
-        if pull
-            .only
-            .as_ref()
-            .is_some_and(|(only, until)| *only != notice.type_name && notice.position.number <= *until)
-        {
+        if !is_for(pull, &notice) {
             continue;
-        }
-        match &notice.audience {
-            Audience::Nobody => continue,
-            Audience::Only(system) if *system != pull.system => continue,
-            Audience::AllBut(system) if *system == pull.system && !pull.replaying => continue,
-            _ => {}
         }
         let place = *places.entry(notice.record).or_insert(feed.records.len());
         if place == feed.records.len() {
-            let mut record = store
-                .records()
-                .with(notice.record, |record| view(config, record, &pull.system, properties))?;
+            let as_seen = |record: &Record| view(config, record, &pull.system, properties);
+            let mut record = match older.get(&notice.record) {
+                Some(record) => as_seen(record),
+                None => store.records().with(notice.record, as_seen)?,
+            };
             withhold(store, config, &loads, &pull.system, &mut record)?;
             bytes += record.properties.values().map(|winner| size_of_value(&winner.value)).sum::<usize>();
             feed.records.push(record);
@@ -104,6 +100,22 @@ fn fill(
     }
     feed.at_head = feed.reached == Some(store.log().head()?);
     Ok(())
+}
+
+/// Whether a system has to hear of a log entry about a type that it maps.
+fn is_for(pull: &Pull, notice: &Notice) -> bool {
+    if let Some((only, until)) = &pull.only
+        && *only != notice.type_name
+        && notice.position.number <= *until
+    {
+        return false;
+    }
+    match &notice.audience {
+        Audience::All => true,
+        Audience::AllBut(system) => *system != pull.system || pull.replaying,
+        Audience::Only(system) => *system == pull.system,
+        Audience::Nobody => false,
+    }
 }
 
 /// Fills in the records that a verify request names, as a system's feed would have them.

@@ -1,12 +1,12 @@
 //! Takes one change batch of an adapter's requests, exactly once. A request that can never be carried out becomes a
 //! problem, so that it holds up none behind it.
 //!
-//! The rows' links and records are read together, each request is decided in turn, and each record is written once.
+//! What the requests need is read together, each request is decided in turn, and each record is written once.
 
 use crate::ingest::documents::{self, UNREADABLE, Way};
 use crate::ingest::intake::Intake;
 use crate::ingest::validation::OnCycle;
-use crate::ingest::{request, validation};
+use crate::ingest::{read_ahead, request, validation};
 use crate::rules::change_batch::{Unreadable, read};
 use crate::{Error, Result};
 use morhub_schemas::document::Heading;
@@ -29,9 +29,10 @@ pub fn take(intake: &mut Intake, change_batch: &ChangeBatch) -> Result<()> {
         documents::refuse(intake, &[], heading, ProblemKind::Document, UNREADABLE.to_owned(), Way::Direct)?;
         return Ok(());
     };
-    let requests = items.iter().flatten();
-    let rows = requests.filter_map(|request| Some((request.type_name.as_str(), request.native_id.as_ref()?)));
-    store.in_batch(system, rows, || carry_out(intake, change_batch, &items))?;
+    store.in_batch(|| {
+        read_ahead::for_adapter(intake, system, items.iter().flatten())?;
+        carry_out(intake, change_batch, &items)
+    })?;
     store.systems().put_ack(system, change_batch.sequence)
 }
 

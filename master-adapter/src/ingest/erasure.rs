@@ -114,7 +114,7 @@ fn entomb(intake: &mut Intake, mut draft: Draft, keys: Vec<String>, time: Timest
         kept_shadows,
         ..
     } = draft.record.clone();
-    version.hash.clear();
+    version.is_due = true;
     // A restore needs to know of a split, or it would leave the person in the other record.
     draft.record = Record {
         links,

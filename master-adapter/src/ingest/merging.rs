@@ -73,7 +73,7 @@ pub fn join(
     whole.record.parts.push(joining.clone());
     whole.record.parked.append(&mut part.record.parked);
     // Its rows have changed, which subscribers must hear of even if its values have not.
-    whole.record.version.hash.clear();
+    whole.record.version.is_due = true;
     part.record.merged_into = Some(id);
     part.record.parts = own_parts;
     part.record.place(Place::Merged { whole: id, cause }, intake.world.now());

@@ -5,7 +5,7 @@
 //! | every change of a record | [`intake`] |
 //! | an adapter's requests | [`change_batch`], then [`request`] |
 //! | other programs' documents | [`documents`], then [`submission`] and [`reservation`] |
-//! | what both of those need | [`references`], [`identity`], [`validation`], [`tree`] |
+//! | what both of those need | [`read_ahead`], [`references`], [`identity`], [`validation`], [`tree`] |
 //! | a first scan | [`found`], [`load`], [`doubles`] |
 //! | merges and erasures | [`merging`], [`splittable`], [`following`], [`erasure`] |
 //! | a system that is installed again | [`inventory`], [`recall`], [`unwatched`], [`absence`] |
@@ -25,6 +25,7 @@ pub mod load;
 pub mod merging;
 pub mod mismatch;
 pub mod placement;
+pub mod read_ahead;
 pub mod recall;
 pub mod references;
 pub mod request;

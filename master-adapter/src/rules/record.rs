@@ -16,16 +16,20 @@ use morhub_xref::{Candidate, Cause, Identity, Links, MatchKey, Part, match_keys}
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
+/// The store packs the fields that every record has, and writes only the others as JSON. Format 1 has all as JSON.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
+    #[serde(default = "no_id", skip_serializing)]
     pub id: RecordId,
-    #[serde(rename = "type")]
+    #[serde(rename = "type", default, skip_serializing)]
     pub type_name: String,
     /// Each property's winning claim, with the log entry that holds it. The newest delete is one too.
+    #[serde(default, skip_serializing)]
     pub winners: BTreeMap<String, (Claim, Offset)>,
     /// The time of its newest edit, whether or not that won.
-    #[serde(with = "millis")]
+    #[serde(default, skip_serializing, deserialize_with = "millis::deserialize")]
     pub edited: Timestamp,
+    #[serde(default, skip_serializing)]
     pub links: Links,
     /// References to rows that are not known yet. Their values are still native IDs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -83,15 +87,23 @@ pub struct Record {
     /// Once it is erased: the match keys that it had, which are hashes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub erased: Option<BTreeSet<String>>,
+    #[serde(default, skip_serializing)]
     pub version: Version,
     /// The entry that made the record.
+    #[serde(default, skip_serializing)]
     pub first: Offset,
     /// The entry that made `version`.
+    #[serde(default, skip_serializing)]
     pub offset: Offset,
     /// The newest entry of its history, and the master's time of that entry.
+    #[serde(default, skip_serializing)]
     pub last: Offset,
-    #[serde(with = "millis")]
+    #[serde(default, skip_serializing, deserialize_with = "millis::deserialize")]
     pub last_at: Timestamp,
+}
+
+fn no_id() -> RecordId {
+    RecordId::from_bytes([0; 16])
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -104,45 +116,45 @@ pub struct Parked {
     pub beaten: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 pub struct Version {
     pub number: u64,
-    /// Empty while a new version is due.
-    pub hash: String,
-    #[serde(default, skip_serializing_if = "is_default")]
+    /// The next change makes a new version even if it changes no value.
+    #[serde(skip)]
+    pub is_due: bool,
+    #[serde(default)]
     pub deleted: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub merged_into: Option<RecordId>,
     pub changed: Vec<String>,
 }
 
 /// One step of a record's history. Entries are chained, so history is written in log order and an edit
 /// costs the same however long that history is.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 pub struct Entry {
     #[serde(skip)]
     pub offset: Offset,
     pub previous: Offset,
     /// The master's time. It grows strictly along a chain.
-    #[serde(with = "millis")]
+    #[serde(deserialize_with = "millis::deserialize")]
     pub at: Timestamp,
     /// Claims that became their property's value here.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default)]
     pub won: BTreeMap<String, Claim>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default)]
     pub lost: BTreeMap<String, Claim>,
     /// Earlier claims that no longer count, by their entry and property.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub withdrawn: Vec<(Offset, String)>,
     /// `won` holds older claims, which a withdrawal or a change of rules has put in front.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub restated: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub published: Option<Published>,
 }
 
 /// What it takes to rebuild the UDM of the version that an entry made.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub struct Published {
     pub event: Event,
     pub version: Version,
@@ -364,7 +376,7 @@ impl Record {
             parked.beaten = !rules.beats(&parked.property, &parked.claim, winner(&parked.property));
         }
         let is_other = deleted != self.version.deleted || self.merged_into != self.version.merged_into;
-        if self.version.hash.is_empty() || !changed.is_empty() || is_other {
+        if self.version.number == 0 || self.version.is_due || !changed.is_empty() || is_other {
             entry.published = Some(self.publish(changed, deleted, offset));
         }
         if entry.is_history() {
@@ -383,13 +395,12 @@ impl Record {
             (true, false) => Event::Created,
             (false, false) => Event::Updated,
         };
-        let hash = Udm::hash(deleted, self.values().map(|(name, claim)| (name, &claim.value)));
         if self.version.number == 0 {
             self.first = offset;
         }
         self.version = Version {
             number: self.version.number + 1,
-            hash,
+            is_due: false,
             deleted,
             merged_into: self.merged_into,
             changed,
@@ -440,7 +451,7 @@ impl Record {
             id: self.id,
             version: self.version.number,
             offset: self.offset,
-            hash: self.version.hash.clone(),
+            hash: Udm::hash(self.version.deleted, self.values().map(|(name, claim)| (name, &claim.value))),
             deleted: self.version.deleted,
             merged_into: self.version.merged_into,
             erased: self.erased.is_some(),

@@ -98,7 +98,7 @@ pub fn note_split(whole: &mut Record, part: &mut Record, leaving: &Leaving, now:
     whole.rivals.retain(|rival| !leaving.takes(&rival.claim.system, rival.claim.via));
     whole.parts.retain(|other| other.id != part.id);
     // Its rows have changed, which subscribers must hear of even if its values have not.
-    whole.version.hash.clear();
+    whole.version.is_due = true;
     part.merged_into = None;
     part.split_from.push(whole.id);
     if leaving.matched_in.is_some() {

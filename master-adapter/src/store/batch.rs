@@ -1,68 +1,85 @@
-//! The links and records of one batch of requests. They are read together before the batch, changed in memory, and each
-//! record is written once after it.
+//! What one batch of requests will ask of the store. It is read ahead, a table at a time, and kept in step with what
+//! the batch writes. Each record is changed in memory, and written once at the end.
 //!
-//! [`Links`](super::links::Links) and [`Records`](super::records::Records) look here first. What a request needs beyond
-//! its own row and record, such as a match, they still read and write as it comes.
+//! The views look here first, and ask the database for whatever has not been read ahead. So reading ahead changes
+//! nothing but the number of statements.
 
+use super::Store;
 use super::database::{Cell, Row};
-use super::{Store, key};
 use crate::Result;
 use crate::rules::record::Record;
-use morhub_schemas::{NativeId, RecordId};
+use morhub_schemas::RecordId;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-/// How many links or records one statement reads at most.
-const MAX_READ: usize = 256;
-/// A record that is longer than this is read and written by itself, which bounds a batch's memory.
-const MAX_RECORD_LENGTH: usize = 4096;
+/// How many keys one statement looks up at most.
+pub(super) const MAX_READ: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Batch {
-    system: String,
-    /// By type and row, as the store spells that. `None` for a row that has no link.
-    links: HashMap<String, HashMap<String, Option<RecordId>>>,
-    records: HashMap<RecordId, Record>,
-    changed: BTreeSet<RecordId>,
+    /// By row. `None` for a row that has no link.
+    pub links: Answers<Option<RecordId>>,
+    pub closed_links: Answers<Option<RecordId>>,
+    /// By subject.
+    pub problems: Answers<Presence>,
+    /// By request ID, with an empty type.
+    pub results: Answers<Presence>,
+    /// By key: all its records.
+    pub lookups: HashMap<String, BTreeSet<RecordId>>,
+    pub records: HashMap<RecordId, Member>,
+    pub numbers: HashMap<String, i64>,
 }
 
-impl Batch {
-    /// `None` for a row that is not of the batch.
-    pub(super) fn link(
-        &mut self,
-        system: &str,
-        type_name: &str,
-        row: &NativeId,
-    ) -> Option<&mut Option<RecordId>> {
-        if system != self.system {
-            return None;
+/// Whether the database has anything under a key. Mostly it has not, and need not be asked again.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Presence {
+    Present,
+    Absent,
+}
+
+/// One of the batch's records.
+pub(super) enum Member {
+    /// The store has no record with this ID.
+    Absent,
+    /// It is among the recent records, and has not been copied from there.
+    Recent,
+    Read(Record),
+    /// The database still has it as it was.
+    Changed(Record),
+}
+
+/// By system, type and key.
+pub(super) struct Answers<T>(BTreeMap<String, BTreeMap<String, HashMap<String, T>>>);
+
+impl<T> Default for Answers<T> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<T: Copy> Answers<T> {
+    pub fn add(&mut self, system: &str, type_name: &str, answers: impl IntoIterator<Item = (String, T)>) {
+        self.0.entry(system.to_owned()).or_default().entry(type_name.to_owned()).or_default().extend(answers);
+    }
+
+    /// `None` if it has not been read ahead.
+    pub fn get(&self, system: &str, type_name: &str, key: &str) -> Option<T> {
+        self.0.get(system)?.get(type_name)?.get(key).copied()
+    }
+
+    /// Follows a write, if its key has been read ahead.
+    pub fn update(&mut self, system: &str, type_name: &str, key: &str, answer: T) {
+        if let Some(known) = self.0.get_mut(system).and_then(|types| types.get_mut(type_name)?.get_mut(key)) {
+            *known = answer;
         }
-        self.links.get_mut(type_name)?.get_mut(&*key(&row.0))
-    }
-
-    pub(super) fn record(&self, id: RecordId) -> Option<&Record> {
-        self.records.get(&id)
-    }
-
-    /// Keeps a changed record until the batch is written. One that is not of the batch is handed back.
-    pub(super) fn keep(&mut self, record: Record) -> Option<Record> {
-        let Some(kept) = self.records.get_mut(&record.id) else { return Some(record) };
-        self.changed.insert(record.id);
-        *kept = record;
-        None
     }
 }
 
 impl Store {
-    /// Does the `work` of a system's requests about these rows, each given with its type. A transaction is open.
-    pub(crate) fn in_batch<'r, T>(
-        &self,
-        system: &str,
-        rows: impl Iterator<Item = (&'r str, &'r NativeId)>,
-        work: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
+    /// Does the `work` of a batch of requests, which begins by reading ahead. A transaction is open.
+    pub(crate) fn in_batch<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         debug_assert!(self.in_transaction.get(), "an error drops the batch by rolling back");
-        let batch = read(self, system, rows)?;
-        self.batch.replace(batch);
+        self.end_batch()?;
+        self.batch.replace(Some(Batch::default()));
         let outcome = work()?;
         self.end_batch()?;
         Ok(outcome)
@@ -70,76 +87,71 @@ impl Store {
 
     /// Writes the records that have changed. From then on the database has all that there is.
     pub(super) fn end_batch(&self) -> Result<()> {
-        let mut batch = self.batch.take();
-        for id in batch.changed {
-            if let Some(record) = batch.records.remove(&id) {
-                self.records().put(record)?;
+        let Some(batch) = self.batch.take() else { return Ok(()) };
+        let mut changed = Vec::new();
+        for member in batch.records.into_values() {
+            if let Member::Changed(record) = member {
+                changed.push(record);
             }
         }
-        Ok(())
+        // This is their order on disk.
+        changed.sort_by_cached_key(|record| record.first);
+        changed.into_iter().try_for_each(|record| self.records().put(record))
     }
-}
 
-fn read<'r>(
-    store: &Store,
-    system: &str,
-    rows: impl Iterator<Item = (&'r str, &'r NativeId)>,
-) -> Result<Batch> {
-    let mut by_type = BTreeMap::<_, BTreeSet<_>>::new();
-    for (type_name, row) in rows {
-        by_type.entry(type_name).or_default().insert(key(&row.0));
+    /// What `look` finds in the open batch, if there is one.
+    pub(super) fn ask_batch<T>(&self, look: impl FnOnce(&Batch) -> Option<T>) -> Option<T> {
+        self.batch.borrow().as_ref().and_then(look)
     }
-    let mut batch = Batch { system: system.to_owned(), ..Batch::default() };
-    let mut linked = BTreeSet::new();
-    for (type_name, rows) in by_type {
-        let mut links = HashMap::new();
-        for rows in Vec::from_iter(rows.iter().map(|row| Cell::Text(row))).chunks(MAX_READ) {
-            let (parameters, cells) = list_after(&[type_name.into(), system.into()], rows);
-            let wanted =
-                Vec::from_iter(parameters.iter().map(|row| format!("(CAST({row} AS text))"))).join(", ");
-            // For a list after `IN`, PostgreSQL would read all of a system's links until it has analysed them.
+
+    pub(super) fn tell_batch(&self, change: impl FnOnce(&mut Batch)) {
+        if let Some(batch) = &mut *self.batch.borrow_mut() {
+            change(batch);
+        }
+    }
+
+    /// Looks up many keys at once, and returns what `read` makes of each key's row, in the order of the keys.
+    /// `subqueries` are that row's columns. They call the key `wanted.id`, and the `first` cells `?1`, `?2` and so on.
+    pub(super) fn look_up<T>(
+        &self,
+        subqueries: &str,
+        first: &[Cell],
+        keys: &[impl AsRef<str>],
+        read: impl Fn(Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut answers = Vec::with_capacity(keys.len());
+        for keys in keys.chunks(MAX_READ) {
+            let (parameters, cells) = list_after(first, keys.iter().map(|key| Cell::Text(key.as_ref())));
+            let row = |(place, parameter)| format!("({place}, CAST({parameter} AS text))");
+            let wanted = Vec::from_iter(parameters.iter().enumerate().map(row)).join(", ");
+            // For a list after `IN`, PostgreSQL would read all of a system's rows until it has analysed the table.
             let sql = format!(
-                "WITH wanted (id) AS (VALUES {wanted})
-                SELECT id, (SELECT record FROM links WHERE type = ?1 AND system = ?2 AND native_id = wanted.id)
-                FROM wanted WHERE id IS NOT NULL"
+                "WITH wanted (place, id) AS (VALUES {wanted})
+                SELECT {subqueries} FROM wanted WHERE id IS NOT NULL ORDER BY place"
             );
-            for (row, id) in store.all(&sql, &cells, link)? {
-                links.insert(row, id);
-                linked.extend(id);
-            }
+            answers.extend(self.all(&sql, &cells, &read)?);
         }
-        batch.links.insert(type_name.to_owned(), links);
+        Ok(answers)
     }
-    let mut unread = Vec::new();
-    for id in &linked {
-        match store.records().recent(*id) {
-            Some(record) => _ = batch.records.insert(*id, record),
-            None => unread.push(Cell::from(id)),
-        }
-    }
-    for ids in unread.chunks(MAX_READ) {
-        let (parameters, cells) = list_after(&[], ids);
-        let list = parameters.join(", ");
-        let sql = format!(
-            "SELECT state FROM records WHERE id IN ({list}) AND octet_length(state) <= {MAX_RECORD_LENGTH}"
-        );
-        // A damaged record is left out, so that it fails only the request that reads it.
-        let records = store.all(&sql, &cells, |row| Ok(row.json::<Record>(0).ok()))?;
-        batch.records.extend(records.into_iter().flatten().map(|record| (record.id, record)));
-    }
-    Ok(batch)
 }
 
-fn link(row: Row) -> Result<(String, Option<RecordId>)> {
-    let record = if row.is_null(1) { None } else { Some(row.record(1)?) };
-    Ok((row.text(0)?.to_owned(), record))
+/// Reads a subquery that gives a row or none.
+pub(super) fn presence(row: Row) -> Result<Presence> {
+    Ok(if row.is_null(0) { Presence::Absent } else { Presence::Present })
 }
 
 /// The parameters for a list of `items` that follow the `first` ones, and the cells of both. The list is filled up to a
-/// power of two with NULLs, so that few statements have to be prepared.
-fn list_after<'c>(first: &[Cell<'c>], items: &[Cell<'c>]) -> (Vec<String>, Vec<Cell<'c>>) {
-    let mut cells = [first, items].concat();
-    cells.resize(first.len() + items.len().next_power_of_two(), Cell::Null);
+/// power of four with NULLs, so that few statements have to be prepared.
+pub(super) fn list_after<'c>(
+    first: &[Cell<'c>],
+    items: impl ExactSizeIterator<Item = Cell<'c>>,
+) -> (Vec<String>, Vec<Cell<'c>>) {
+    let mut length = 1;
+    while length < items.len() {
+        length *= 4;
+    }
+    let mut cells = Vec::from_iter(first.iter().copied().chain(items));
+    cells.resize(first.len() + length, Cell::Null);
     let parameters = Vec::from_iter((first.len()..cells.len()).map(|at| format!("?{}", at + 1)));
     (parameters, cells)
 }

@@ -5,7 +5,7 @@ use crate::Result;
 
 /// Each table, with the format that brought it. Commands are left out: by the time of a restore they have been run,
 /// or given up.
-const TABLES: [(&str, usize); 14] = [
+const TABLES: [(&str, usize); 15] = [
     ("numbers", 1),
     ("rules", 1),
     ("acks", 1),
@@ -20,6 +20,7 @@ const TABLES: [(&str, usize); 14] = [
     ("results", 1),
     ("problems", 1),
     ("loads", 2),
+    ("name_lists", 2),
 ];
 
 impl Store {
@@ -31,11 +32,13 @@ impl Store {
     pub fn copy_from(&self, source: &Self) -> Result<()> {
         self.write(|| {
             self.forget_memory();
+            // The source may lack the list of names that this connection writes with.
+            self.name_lists.take();
             self.db.execute("DELETE FROM commands", &[])?;
             source.read(|| -> Result<()> {
                 for (table, format) in TABLES {
                     self.db.execute(&format!("DELETE FROM {table}"), &[])?;
-                    if format <= source.format {
+                    if format <= source.format()? {
                         self.copy_table(source, table)?;
                     }
                 }
@@ -47,7 +50,9 @@ impl Store {
 
     fn copy_table(&self, source: &Self, table: &str) -> Result<()> {
         let mut insert = None;
-        source.db.query(&format!("SELECT * FROM {table}"), &[], &mut |row| {
+        let lacks_packed = source.format()? < 2 && matches!(table, "records" | "log");
+        let columns = if lacks_packed { "*, NULL" } else { "*" };
+        source.db.query(&format!("SELECT {columns} FROM {table}"), &[], &mut |row| {
             let marks = || Vec::from_iter((1..=row.0.len()).map(|n| format!("?{n}"))).join(", ");
             self.db.execute(
                 insert.get_or_insert_with(|| format!("INSERT INTO {table} VALUES ({})", marks())),

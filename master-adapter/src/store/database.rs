@@ -29,7 +29,34 @@ pub trait Database: Send {
     fn roll_back(&self) -> Result<()>;
     /// In a transaction, an error may show only at a later call.
     fn execute(&self, sql: &str, cells: &[Cell]) -> Result<()>;
+    /// Like [`Self::execute`]. A database may gather such rows until their table is next needed.
+    fn insert(&self, insert: &'static Insert, cells: &[Cell]) -> Result<()> {
+        self.execute(insert.sql, cells)
+    }
     fn query(&self, sql: &str, cells: &[Cell], visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()>;
+}
+
+/// The one statement that writes the rows of a table which gets many.
+pub struct Insert {
+    pub table: &'static str,
+    /// For one row, with a parameter for each column: `INSERT INTO t VALUES (?1, ?2)`, and perhaps `ON CONFLICT`.
+    pub sql: &'static str,
+    /// How many of the first columns are the key by which a later row replaces an earlier one. 0 if none does.
+    pub key_columns: usize,
+}
+
+impl Insert {
+    /// The same statement for `count` rows.
+    pub fn sql_for(&self, count: usize) -> String {
+        let (start, rest) = self.sql.split_once('(').expect("it has a row of values");
+        let (parameters, end) = rest.split_once(')').expect("it has a row of values");
+        let width = parameters.split(',').count();
+        let row = |place: usize| {
+            let parameters = Vec::from_iter((1..=width).map(|column| format!("?{}", place * width + column)));
+            format!("({})", parameters.join(", "))
+        };
+        format!("{start}{}{end}", Vec::from_iter((0..count).map(row)).join(", "))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -105,6 +132,14 @@ impl<'a> Row<'a> {
 
     pub fn record(self, column: usize) -> Result<RecordId> {
         self.bytes(column)?.try_into().map(RecordId::from_bytes).map_err(|_| mistyped(column))
+    }
+
+    pub fn optional_record(self, column: usize) -> Result<Option<RecordId>> {
+        if self.is_null(column) { Ok(None) } else { self.record(column).map(Some) }
+    }
+
+    pub fn optional_bytes(self, column: usize) -> Result<Option<&'a [u8]>> {
+        if self.is_null(column) { Ok(None) } else { self.bytes(column).map(Some) }
     }
 
     pub fn json<T: DeserializeOwned>(self, column: usize) -> Result<T> {

@@ -1,12 +1,26 @@
 //! The cross-reference table: the record that each row is linked to, or last was.
 
-use super::database::cells;
+use super::batch::Answers;
+use super::database::{Insert, cells};
 use super::{Count, Store, key};
 use crate::Result;
 use crate::rules::record::Record;
 use morhub_schemas::{Digest, NativeId, RecordId, Udm};
 use serde::Serialize;
 use std::collections::HashSet;
+
+const PUT: Insert = Insert {
+    table: "links",
+    sql: "INSERT INTO links VALUES (?1, ?2, ?3, ?4)
+        ON CONFLICT (type, system, native_id) DO UPDATE SET record = excluded.record",
+    key_columns: 3,
+};
+const PUT_CLOSED: Insert = Insert {
+    table: "closed_links",
+    sql: "INSERT INTO closed_links VALUES (?1, ?2, ?3, ?4)
+        ON CONFLICT (type, system, native_id) DO UPDATE SET record = excluded.record",
+    key_columns: 3,
+};
 
 /// One line of the cross-reference table.
 #[derive(Debug, Serialize)]
@@ -27,8 +41,15 @@ impl Link {
 }
 
 /// An ID may itself be personal, like an e-mail address, and a closed link outlasts an erasure.
-fn veiled(row: &NativeId) -> NativeId {
-    NativeId(Digest::wide(row))
+fn veiled(row: &NativeId) -> String {
+    Digest::wide(row)
+}
+
+fn by_row(
+    rows: &[&NativeId],
+    links: &[Option<RecordId>],
+) -> impl Iterator<Item = (String, Option<RecordId>)> {
+    rows.iter().map(|row| row.0.clone()).zip(links.iter().copied())
 }
 
 /// A row of `closed_links`.
@@ -45,16 +66,54 @@ pub struct Links<'a> {
 }
 
 impl Links<'_> {
-    fn link_in(self, table: &str, system: &str, type_name: &str, row: &NativeId) -> Result<Option<RecordId>> {
+    /// Reads these rows' links for the open batch, and returns their records.
+    pub(crate) fn read_ahead(
+        self,
+        system: &str,
+        type_name: &str,
+        rows: &[&NativeId],
+    ) -> Result<Vec<RecordId>> {
+        let keys = Vec::from_iter(rows.iter().map(|row| key(&row.0)));
+        let found = self.links_in("links", system, type_name, &keys)?;
+        self.store.tell_batch(|batch| batch.links.add(system, type_name, by_row(rows, &found)));
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    /// The same for their closed links.
+    pub(crate) fn read_former_ahead(
+        self,
+        system: &str,
+        type_name: &str,
+        rows: &[&NativeId],
+    ) -> Result<Vec<RecordId>> {
+        let keys = Vec::from_iter(rows.iter().map(|row| veiled(row)));
+        let found = self.links_in("closed_links", system, type_name, &keys)?;
+        self.store.tell_batch(|batch| batch.closed_links.add(system, type_name, by_row(rows, &found)));
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    fn links_in(
+        self,
+        table: &str,
+        system: &str,
+        type_name: &str,
+        keys: &[impl AsRef<str>],
+    ) -> Result<Vec<Option<RecordId>>> {
+        let subquery =
+            format!("(SELECT record FROM {table} WHERE type = ?1 AND system = ?2 AND native_id = wanted.id)");
+        self.store.look_up(&subquery, cells![type_name, system], keys, |row| row.optional_record(0))
+    }
+
+    fn link_in(self, table: &str, system: &str, type_name: &str, key: &str) -> Result<Option<RecordId>> {
         let sql = format!("SELECT record FROM {table} WHERE type = ?1 AND system = ?2 AND native_id = ?3");
-        self.store.one(&sql, cells![type_name, system, &*key(&row.0)], |row| row.record(0))
+        self.store.one(&sql, cells![type_name, system, key], |row| row.record(0))
     }
 
     pub fn current(self, system: &str, type_name: &str, row: &NativeId) -> Result<Option<RecordId>> {
-        if let Some(link) = self.store.batch.borrow_mut().link(system, type_name, row) {
-            return Ok(*link);
+        match self.store.ask_batch(|batch| batch.links.get(system, type_name, &row.0)) {
+            Some(link) => Ok(link),
+            None => self.link_in("links", system, type_name, &key(&row.0)),
         }
-        self.link_in("links", system, type_name, row)
     }
 
     /// The record that a row was last linked to, whether or not it still is.
@@ -67,7 +126,10 @@ impl Links<'_> {
 
     /// The record of a row's last link to have closed.
     pub(crate) fn former(self, system: &str, type_name: &str, row: &NativeId) -> Result<Option<RecordId>> {
-        self.link_in("closed_links", system, type_name, &veiled(row))
+        match self.store.ask_batch(|batch| batch.closed_links.get(system, type_name, &row.0)) {
+            Some(link) => Ok(link),
+            None => self.link_in("closed_links", system, type_name, &veiled(row)),
+        }
     }
 
     /// Whether a system once had a row of a record. No index serves this, since only a resync asks, and seldom.
@@ -76,31 +138,17 @@ impl Links<'_> {
         Ok(self.store.one(sql, cells![&record.type_name, system, &record.id], |_| Ok(()))?.is_some())
     }
 
-    fn put_link(self, table: &str, system: &str, row: &NativeId, record: &Record) -> Result<()> {
-        let sql = format!(
-            "INSERT INTO {table} VALUES (?1, ?2, ?3, ?4)
-            ON CONFLICT (type, system, native_id) DO UPDATE SET record = excluded.record"
-        );
-        self.store.db.execute(&sql, cells![&record.type_name, system, &*key(&row.0), &record.id])
-    }
-
-    fn tell_batch(self, system: &str, type_name: &str, row: &NativeId, linked: Option<RecordId>) {
-        if let Some(link) = self.store.batch.borrow_mut().link(system, type_name, row) {
-            *link = linked;
-        }
-    }
-
     /// Links a row that has no link, in the record and in the index.
     pub(crate) fn open(self, system: &str, row: &NativeId, record: &mut Record) -> Result<()> {
         record.links.open(system, row);
-        self.tell_batch(system, &record.type_name, row, Some(record.id));
+        self.store.tell_batch(|batch| batch.links.update(system, &record.type_name, &row.0, Some(record.id)));
         self.store.counts().add(Count::Rows, system, 1);
-        self.put_link("links", system, row, record)
+        self.store.db.insert(&PUT, cells![&record.type_name, system, &*key(&row.0), &record.id])
     }
 
     pub(crate) fn close(self, system: &str, row: &NativeId, record: &mut Record) -> Result<()> {
         record.links.close(system, row);
-        self.tell_batch(system, &record.type_name, row, None);
+        self.store.tell_batch(|batch| batch.links.update(system, &record.type_name, &row.0, None));
         self.store.counts().add(Count::Rows, system, -1);
         record.parts.iter_mut().for_each(|part| part.rows.close(system, row));
         self.put_closed(system, row, record)?;
@@ -109,7 +157,10 @@ impl Links<'_> {
     }
 
     pub(crate) fn put_closed(self, system: &str, row: &NativeId, record: &Record) -> Result<()> {
-        self.put_link("closed_links", system, &veiled(row), record)
+        self.store.tell_batch(|batch| {
+            batch.closed_links.update(system, &record.type_name, &row.0, Some(record.id))
+        });
+        self.store.db.insert(&PUT_CLOSED, cells![&record.type_name, system, &veiled(row), &record.id])
     }
 
     pub(crate) fn closed_of(self, records: &HashSet<RecordId>) -> Result<Vec<ClosedLink>> {
@@ -130,10 +181,11 @@ impl Links<'_> {
     }
 
     pub(crate) fn put_all_closed(self, links: &[ClosedLink]) -> Result<()> {
-        let sql = "INSERT INTO closed_links VALUES (?1, ?2, ?3, ?4)
-            ON CONFLICT (type, system, native_id) DO UPDATE SET record = excluded.record";
+        self.store.tell_batch(|batch| batch.closed_links = Answers::default());
         for link in links {
-            self.store.db.execute(sql, cells![&link.type_name, &link.system, &link.veiled, &link.record])?;
+            self.store
+                .db
+                .insert(&PUT_CLOSED, cells![&link.type_name, &link.system, &link.veiled, &link.record])?;
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ impl Loads<'_> {
         if let Some(loads) = &*self.store.loads.borrow() {
             return Ok(loads.clone());
         }
-        if self.store.format < 2 {
+        if self.store.format()? < 2 {
             return Ok(Arc::default());
         }
         let loads =

@@ -1,12 +1,17 @@
 //! The log: appending to it, reading it, and thinning out its oldest part.
 
-use super::database::{Row, cells};
-use super::{Store, numbers};
+use super::database::{Insert, Row, cells};
+use super::{Store, numbers, packed};
 use crate::rules::record::{Entry, Record};
 use crate::rules::revision::Audience;
 use crate::{Error, Result};
 use morhub_schemas::{Event, Offset, Position, RecordId, RequestResult, Timestamp, World, to_json};
-use serde::Deserialize;
+
+const APPEND: Insert = Insert {
+    table: "log",
+    sql: "INSERT INTO log VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+    key_columns: 0,
+};
 
 /// A log entry without its body: word that a record is worth another look.
 pub(crate) struct Notice {
@@ -18,17 +23,6 @@ pub(crate) struct Notice {
     pub audience: Audience,
     /// What came of the request, and for which system.
     pub result: Option<(String, RequestResult)>,
-}
-
-/// As much of an [`Entry`] as tells its event, which is far quicker to read.
-#[derive(Deserialize)]
-struct EntryOutline {
-    published: Option<PublishedOutline>,
-}
-
-#[derive(Deserialize)]
-struct PublishedOutline {
-    event: Event,
 }
 
 fn position(row: Row) -> Result<Position<Offset>> {
@@ -99,19 +93,23 @@ impl Log<'_> {
         debug_assert!(entry.previous < *number, "a chain leads back in the log");
         let audience = to_json(audience);
         let result = to_json(result);
-        let entry = to_json(entry);
-        self.store.db.execute(
-            "INSERT INTO log VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
-            cells![*number, stamp.cast_signed(), time.0, record, type_name, &audience, &result, &entry],
+        let entry = self.pack(entry);
+        self.store.db.insert(
+            &APPEND,
+            cells![*number, stamp.cast_signed(), time.0, record, type_name, &audience, &result, "", &*entry],
         )
+    }
+
+    fn pack(self, entry: &Entry) -> Vec<u8> {
+        packed::pack_entry(entry, &self.store.name_lists().for_writing())
     }
 
     /// Replaces an entry with one that stands for more, and so concerns every system; or removes it.
     pub(crate) fn rewrite(self, offset: Offset, entry: Option<&Entry>) -> Result<()> {
-        match entry.map(to_json) {
+        match entry {
             Some(entry) => self.store.db.execute(
-                "UPDATE log SET audience = ?2, result = 'null', entry = ?3 WHERE number = ?1",
-                cells![offset, &to_json(&Audience::All), &entry],
+                "UPDATE log SET audience = ?2, result = 'null', entry = '', packed = ?3 WHERE number = ?1",
+                cells![offset, &to_json(&Audience::All), &*self.pack(entry)],
             ),
             None => self.store.db.execute("DELETE FROM log WHERE number = ?1", cells![offset]),
         }
@@ -120,10 +118,10 @@ impl Log<'_> {
     /// Empties all of a record's entries. They keep their places, at which a system may stand.
     pub(crate) fn blank_entries(self, record: RecordId) -> Result<()> {
         let nobody = to_json(&Audience::Nobody);
-        let empty = to_json(&Entry::default());
+        let empty = self.pack(&Entry::default());
         self.store.db.execute(
-            "UPDATE log SET audience = ?2, result = 'null', entry = ?3 WHERE record = ?1",
-            cells![&record, &nobody, &empty],
+            "UPDATE log SET audience = ?2, result = 'null', entry = '', packed = ?3 WHERE record = ?1",
+            cells![&record, &nobody, &*empty],
         )
     }
 
@@ -147,9 +145,15 @@ impl Log<'_> {
 
     /// The offset and type of each entry up to `last`, and the event of the version that it has made, if any.
     pub(crate) fn events(self, after: Offset, last: Offset) -> Result<Vec<(Offset, String, Option<Event>)>> {
-        let sql = "SELECT number, type, entry FROM log WHERE number > ?1 AND number <= ?2 ORDER BY number";
-        self.store.all(sql, cells![after, last], |row| {
-            let event = row.json::<EntryOutline>(2)?.published.map(|published| published.event);
+        let packed = self.store.packed_column()?;
+        let sql = format!(
+            "SELECT number, type, entry, {packed} FROM log WHERE number > ?1 AND number <= ?2 ORDER BY number"
+        );
+        self.store.all(&sql, cells![after, last], |row| {
+            let event = match row.optional_bytes(3)? {
+                Some(bytes) => packed::event_of(bytes)?,
+                None => row.json::<Entry>(2)?.published.map(|published| published.event),
+            };
             Ok((Offset(row.integer(0)?), row.text(1)?.to_owned(), event))
         })
     }
@@ -162,11 +166,15 @@ impl Log<'_> {
     }
 
     pub(crate) fn entry(self, offset: Offset) -> Result<Entry> {
-        let entry =
-            self.store.one("SELECT entry FROM log WHERE number = ?1", cells![offset], |row| row.json(0))?;
-        entry
-            .map(|entry| Entry { offset, ..entry })
-            .ok_or_else(|| Error::Damaged(format!("log entry {offset} is missing")))
+        let sql = format!("SELECT entry, {} FROM log WHERE number = ?1", self.store.packed_column()?);
+        let read = |row: Row| Ok((row.text(0)?.to_owned(), row.optional_bytes(1)?.map(<[u8]>::to_vec)));
+        match self.store.one(&sql, cells![offset], read)? {
+            Some((_, Some(bytes))) => {
+                packed::unpack_entry(&bytes, &*self.store.name_lists().for_reading(&bytes)?, offset)
+            }
+            Some((json, None)) => Ok(Entry { offset, ..serde_json::from_str(&json)? }),
+            None => Err(Error::Damaged(format!("log entry {offset} is missing"))),
+        }
     }
 
     /// A record's entries from `last` back to its first.

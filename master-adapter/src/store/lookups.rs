@@ -1,11 +1,17 @@
 //! The index that leads from a lookup key, such as a match key, to its records.
 
-use super::database::cells;
+use super::database::{Insert, cells};
 use super::{Store, key};
 use crate::Result;
 use crate::rules::record::Record;
 use morhub_schemas::RecordId;
 use std::collections::BTreeSet;
+
+const PUT: Insert = Insert {
+    table: "lookups",
+    sql: "INSERT INTO lookups VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING",
+    key_columns: 2,
+};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Lookups<'a> {
@@ -13,12 +19,38 @@ pub(crate) struct Lookups<'a> {
 }
 
 impl Lookups<'_> {
+    /// Reads some keys for the open batch, and returns their records. A key with several is left for [`Self::find`],
+    /// since it may have any number.
+    pub(crate) fn read_ahead(self, wanted: &[String]) -> Result<Vec<RecordId>> {
+        let subqueries = "(SELECT record FROM lookups WHERE key = wanted.id ORDER BY record LIMIT 1),
+            (SELECT record FROM lookups WHERE key = wanted.id ORDER BY record LIMIT 1 OFFSET 1)";
+        let keys = Vec::from_iter(wanted.iter().map(|text| key(text).into_owned()));
+        let found = self
+            .store
+            .look_up(subqueries, &[], &keys, |row| Ok((row.optional_record(0)?, row.optional_record(1)?)))?;
+        let mut records = Vec::new();
+        self.store.tell_batch(|batch| {
+            for (key, (first, second)) in keys.into_iter().zip(found) {
+                if second.is_none() {
+                    batch.lookups.insert(key, BTreeSet::from_iter(first));
+                    records.extend(first);
+                }
+            }
+        });
+        Ok(records)
+    }
+
     pub(crate) fn find(self, wanted: &str, at_most: Option<usize>) -> Result<Vec<RecordId>> {
-        let sql = format!(
-            "SELECT record FROM lookups WHERE key = ?1 ORDER BY record LIMIT {}",
-            at_most.unwrap_or(i32::MAX as usize)
-        );
-        self.store.all(&sql, cells![&*key(wanted)], |row| row.record(0))
+        let wanted = key(wanted);
+        let at_most = at_most.unwrap_or(i32::MAX as usize);
+        let known = self.store.ask_batch(|batch| {
+            Some(Vec::from_iter(batch.lookups.get(&*wanted)?.iter().copied().take(at_most)))
+        });
+        if let Some(records) = known {
+            return Ok(records);
+        }
+        let sql = format!("SELECT record FROM lookups WHERE key = ?1 ORDER BY record LIMIT {at_most}");
+        self.store.all(&sql, cells![&*wanted], |row| row.record(0))
     }
 
     pub(crate) fn reindex(
@@ -28,19 +60,30 @@ impl Lookups<'_> {
         new: &BTreeSet<String>,
     ) -> Result<()> {
         for gone in old.difference(new) {
-            self.store.db.execute(
-                "DELETE FROM lookups WHERE key = ?1 AND record = ?2",
-                cells![&*key(gone), &record.id],
-            )?;
+            let gone = key(gone);
+            self.store.tell_batch(|batch| {
+                if let Some(records) = batch.lookups.get_mut(&*gone) {
+                    records.remove(&record.id);
+                }
+            });
+            self.store
+                .db
+                .execute("DELETE FROM lookups WHERE key = ?1 AND record = ?2", cells![&*gone, &record.id])?;
         }
         for added in new.difference(old) {
-            let sql = "INSERT INTO lookups VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
-            self.store.db.execute(sql, cells![&*key(added), &record.id, &record.type_name])?;
+            let added = key(added);
+            self.store.tell_batch(|batch| {
+                if let Some(records) = batch.lookups.get_mut(&*added) {
+                    records.insert(record.id);
+                }
+            });
+            self.store.db.insert(&PUT, cells![&*added, &record.id, &record.type_name])?;
         }
         Ok(())
     }
 
     pub(crate) fn clear(self, type_name: &str) -> Result<()> {
+        self.store.tell_batch(|batch| batch.lookups.clear());
         self.store.db.execute("DELETE FROM lookups WHERE type = ?1", cells![type_name])
     }
 }

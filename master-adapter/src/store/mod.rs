@@ -16,7 +16,9 @@ mod links;
 mod loads;
 mod log;
 mod lookups;
+mod name_lists;
 mod numbers;
+mod packed;
 mod postgres;
 mod problems;
 mod records;
@@ -53,8 +55,8 @@ const PAGE: i64 = 200;
 pub struct Store {
     db: Box<dyn Database>,
     hub: HubId,
-    /// The format that it had when it was opened. Only a master upgrades it, so a reader may find an older one.
-    format: usize,
+    /// The format that it had when last asked. Only a master upgrades it, so a reader may find an older one.
+    format: std::cell::Cell<usize>,
     /// The term of the master that writes through this. Its writes fail once another has begun.
     term: Option<i64>,
     /// It is the master's own connection. No other changes the loads, so this one may cache them.
@@ -63,7 +65,8 @@ pub struct Store {
     location: Option<StoreLocation>,
     loads: RefCell<Option<Arc<[Load]>>>,
     in_transaction: std::cell::Cell<bool>,
-    batch: RefCell<batch::Batch>,
+    batch: RefCell<Option<batch::Batch>>,
+    name_lists: RefCell<name_lists::KnownLists>,
     recent: RefCell<records::Recent>,
     /// What the open transaction adds to the counts.
     added: RefCell<BTreeMap<String, i64>>,
@@ -99,7 +102,7 @@ impl Store {
             Some(format) => {
                 let store = Self::around(db);
                 let hub = HubId(store.numbers().get(numbers::HUB)?.cast_unsigned());
-                Ok(Some(Self { hub, format, ..store }))
+                Ok(Some(Self { hub, format: format.into(), ..store }))
             }
         }
     }
@@ -108,13 +111,14 @@ impl Store {
         Self {
             db,
             hub: HubId(0),
-            format: FORMATS.len(),
+            format: FORMATS.len().into(),
             term: None,
             is_master: false,
             location: None,
             loads: RefCell::default(),
             in_transaction: false.into(),
             batch: RefCell::default(),
+            name_lists: RefCell::default(),
             recent: RefCell::default(),
             added: RefCell::default(),
         }
@@ -141,13 +145,25 @@ impl Store {
     /// Fails unless the format is today's. Every master upgrades it at its start, so an older one that is in use has
     /// an older master, which could not read today's commands.
     fn check_upgraded(&self) -> Result<()> {
-        if self.format == FORMATS.len() {
-            return Ok(());
-        }
-        match self.db.format()? {
-            Some(format) if format < FORMATS.len() => Err(Error::Older(format)),
+        match self.format()? {
+            format if format < FORMATS.len() => Err(Error::Older(format)),
             _ => Ok(()),
         }
+    }
+
+    /// An older format is asked for anew each time, since a master may upgrade it at any moment.
+    fn format(&self) -> Result<usize> {
+        if self.format.get() < FORMATS.len()
+            && let Some(format) = self.db.format()?
+        {
+            self.format.set(format);
+        }
+        Ok(self.format.get())
+    }
+
+    /// How a query of the records or the log names the column `packed`, which format 1 lacks.
+    fn packed_column(&self) -> Result<&'static str> {
+        Ok(if self.format()? < 2 { "CAST(NULL AS bytea)" } else { "packed" })
     }
 
     /// Leaves nothing in the files that has been deleted. Meanwhile the master waits.
@@ -199,6 +215,10 @@ impl Store {
         lookups::Lookups { store: self }
     }
 
+    pub(crate) fn name_lists(&self) -> name_lists::NameLists<'_> {
+        name_lists::NameLists { store: self }
+    }
+
     fn numbers(&self) -> numbers::Numbers<'_> {
         numbers::Numbers { store: self }
     }
@@ -226,7 +246,12 @@ impl Store {
         }
         let result = self.transact(Access::Write, || match self.term {
             Some(term) if term != self.numbers().get(numbers::TERM)? => Err(Error::Deposed),
-            _ => work().and_then(|result| self.counts().flush().map(|()| result)),
+            _ => {
+                let result = work()?;
+                self.end_batch()?;
+                self.counts().flush()?;
+                Ok(result)
+            }
         });
         if result.is_err() {
             self.forget_memory();

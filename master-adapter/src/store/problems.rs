@@ -1,5 +1,6 @@
 //! The list of problems. Each subject's problems are replaced as a set, so none outlives its cause.
 
+use super::batch::{Presence, presence};
 use super::database::{Row, cells};
 use super::{Count, PAGE, Store, key};
 use crate::{Error, Result};
@@ -75,7 +76,7 @@ fn listed(row: Row) -> Result<ListedProblem> {
         system: row.text(1)?.to_owned(),
         type_name: row.text(2)?.to_owned(),
         native_id,
-        record: (!row.is_null(3)).then(|| row.record(3)).transpose()?,
+        record: row.optional_record(3)?,
         property,
         message,
         body: None,
@@ -88,12 +89,26 @@ pub struct Problems<'a> {
 }
 
 impl Problems<'_> {
+    /// Finds out for the open batch which of these subjects have problems.
+    pub(crate) fn read_ahead(self, system: &str, type_name: &str, subjects: &[Subject]) -> Result<()> {
+        let subquery =
+            "(SELECT 1 FROM problems WHERE system = ?1 AND type = ?2 AND subject = wanted.id LIMIT 1)";
+        let keys = Vec::from_iter(subjects.iter().map(|subject| subject.columns().0));
+        let found = self.store.look_up(subquery, cells![system, type_name], &keys, presence)?;
+        self.store.tell_batch(|batch| batch.problems.add(system, type_name, keys.into_iter().zip(found)));
+        Ok(())
+    }
+
     /// A subject's problems, with their IDs.
     pub(crate) fn of(self, system: &str, type_name: &str, subject: Subject) -> Result<Vec<(i64, Problem)>> {
+        let (subject, _) = subject.columns();
+        if self.store.ask_batch(|batch| batch.problems.get(system, type_name, &subject))
+            == Some(Presence::Absent)
+        {
+            return Ok(Vec::new());
+        }
         let sql = "SELECT id, problem FROM problems WHERE system = ?1 AND type = ?2 AND subject = ?3";
-        self.store.all(sql, cells![system, type_name, &subject.columns().0], |row| {
-            Ok((row.integer(0)?, row.json(1)?))
-        })
+        self.store.all(sql, cells![system, type_name, &subject], |row| Ok((row.integer(0)?, row.json(1)?)))
     }
 
     /// A problem that is in both the old set and the new keeps its ID.
@@ -112,6 +127,8 @@ impl Problems<'_> {
         for problem in problems.iter().filter(|problem| old.iter().all(|(_, other)| other != *problem)) {
             let id = self.store.numbers().next("problem", 1)?;
             let kind = problem.kind.to_string();
+            self.store
+                .tell_batch(|batch| batch.problems.update(system, type_name, &subject, Presence::Present));
             self.store.db.execute(
                 "INSERT INTO problems VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, NULL, NULL)",
                 cells![id, system, type_name, &subject, record.as_ref(), &kind, &to_json(problem)],

@@ -1,35 +1,92 @@
 //! The current state of each record.
 
-use super::database::{Cell, cells};
-use super::{PAGE, Store};
+use super::batch::{MAX_READ, Member, list_after};
+use super::database::{Cell, Insert, Row, cells};
+use super::{PAGE, Store, packed};
 use crate::rules::record::Record;
 use crate::{Error, Result};
 use morhub_schemas::{Offset, RecordId, Udm, to_json};
-use std::collections::HashMap;
-use std::convert::identity;
+use std::collections::{BTreeSet, HashMap};
 
-/// The records written last. The feeds are about to need them, and need not parse them again.
+/// A record that is stored in more bytes than this is read and written by itself, which bounds memory.
+const MAX_HELD_BYTES: usize = 2048;
+/// In memory a claim takes far more room than when packed, so those of the records that are held are counted too.
+const MAX_HELD_CLAIMS: usize = 32_000;
+/// What a record's JSON is when it has none of the fields that few have.
+const NO_FIELDS: &str = "{}";
+
+const PUT: Insert = Insert {
+    table: "records",
+    sql: "INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5)
+        ON CONFLICT (place) DO UPDATE SET state = excluded.state, packed = excluded.packed",
+    key_columns: 1,
+};
+
+/// A row of `records`.
+struct Stored {
+    id: RecordId,
+    type_name: String,
+    state: String,
+    packed: Option<Vec<u8>>,
+}
+
+impl Stored {
+    fn read(row: Row) -> Result<Self> {
+        Ok(Self {
+            id: row.record(0)?,
+            type_name: row.text(1)?.to_owned(),
+            state: row.text(2)?.to_owned(),
+            packed: row.optional_bytes(3)?.map(<[u8]>::to_vec),
+        })
+    }
+
+    fn unpack(self, store: &Store) -> Result<Record> {
+        let Self { id, type_name, state, packed } = self;
+        let Some(bytes) = packed else {
+            let record: Record = serde_json::from_str(&state)?;
+            let is_whole = record.id == id && record.version.number > 0;
+            return if is_whole {
+                Ok(record)
+            } else {
+                Err(Error::Damaged(format!("record {id} is incomplete")))
+            };
+        };
+        let record = match state.as_str() {
+            NO_FIELDS => Record::new(id, &type_name),
+            _ => Record { id, type_name, ..serde_json::from_str(&state)? },
+        };
+        packed::unpack_record(&bytes, &*store.name_lists().for_reading(&bytes)?, record)
+    }
+}
+
+/// The records written last. The feeds are about to need them, and need not read them again.
 #[derive(Default)]
-pub(super) struct Recent([HashMap<RecordId, Record>; 2]);
+pub(super) struct Recent {
+    newer: HashMap<RecordId, Record>,
+    /// What `newer` had when it was last full.
+    older: HashMap<RecordId, Record>,
+    /// How many claims have been put into `newer`.
+    claims: usize,
+}
 
 impl Recent {
-    const GENERATION: usize = 1500;
-    const MAX_BYTES: usize = 4096;
+    const MAX_NEWER: usize = 1500;
 
     fn get(&self, id: RecordId) -> Option<&Record> {
-        self.0.iter().find_map(|records| records.get(&id))
+        self.newer.get(&id).or_else(|| self.older.get(&id))
     }
 
     fn put(&mut self, record: Record, bytes: usize) {
-        for records in &mut self.0 {
-            records.remove(&record.id);
+        self.newer.remove(&record.id);
+        self.older.remove(&record.id);
+        if self.newer.len() >= Self::MAX_NEWER || self.claims >= MAX_HELD_CLAIMS {
+            std::mem::swap(&mut self.newer, &mut self.older);
+            self.newer.clear();
+            self.claims = 0;
         }
-        if self.0[0].len() >= Self::GENERATION {
-            self.0.swap(0, 1);
-            self.0[0].clear();
-        }
-        if bytes <= Self::MAX_BYTES {
-            self.0[0].insert(record.id, record);
+        if bytes <= MAX_HELD_BYTES {
+            self.claims += record.winners.len();
+            self.newer.insert(record.id, record);
         }
     }
 }
@@ -40,9 +97,81 @@ pub struct Records<'a> {
 }
 
 impl Records<'_> {
+    /// Reads records for the open batch, which then writes each of them once.
+    pub(crate) fn read_ahead(self, ids: BTreeSet<RecordId>) -> Result<()> {
+        let mut members = HashMap::with_capacity(ids.len());
+        let mut unread = Vec::new();
+        for id in ids {
+            if self.is_recent(id) {
+                members.insert(id, Member::Recent);
+            } else {
+                members.insert(id, Member::Absent);
+                unread.push(id);
+            }
+        }
+        for (id, record) in self.read_small(&unread)? {
+            match record {
+                Some(record) => members.insert(id, Member::Read(record)),
+                None => members.remove(&id),
+            };
+        }
+        self.store.tell_batch(|batch| {
+            debug_assert!(batch.records.is_empty(), "a record that has changed must not be read over");
+            batch.records = members;
+        });
+        Ok(())
+    }
+
+    /// Reads in one go most of the records for which [`Self::with`] would have to ask the database.
+    pub(crate) fn read_older(self, ids: impl Iterator<Item = RecordId>) -> Result<HashMap<RecordId, Record>> {
+        debug_assert!(
+            self.store.batch.borrow().is_none(),
+            "a batch may have newer records than the database"
+        );
+        let ids = Vec::from_iter(ids.filter(|id| !self.is_recent(*id)));
+        Ok(self.read_small(&ids)?.into_iter().filter_map(|(id, record)| Some((id, record?))).collect())
+    }
+
+    /// Those of the IDs that the store has, with the records that there is room for. A damaged one is left out too, so
+    /// that it fails only what needs it.
+    fn read_small(self, ids: &[RecordId]) -> Result<Vec<(RecordId, Option<Record>)>> {
+        let mut records = Vec::new();
+        let mut claims = 0;
+        for ids in ids.chunks(MAX_READ) {
+            let (parameters, cells) = list_after(&[], ids.iter().map(Cell::from));
+            let is_small =
+                format!("octet_length(state) + coalesce(octet_length(packed), 0) <= {MAX_HELD_BYTES}");
+            let sql = format!(
+                "SELECT id, type, CASE WHEN {is_small} THEN state END, CASE WHEN {is_small} THEN packed END
+                FROM records WHERE id IN ({})",
+                parameters.join(", ")
+            );
+            let read =
+                |row: Row| Ok((row.record(0)?, if row.is_null(2) { None } else { Some(Stored::read(row)?) }));
+            for (id, stored) in self.store.all(&sql, &cells, read)? {
+                let record = match stored {
+                    Some(stored) if claims < MAX_HELD_CLAIMS => match stored.unpack(self.store) {
+                        Err(Error::Damaged(_)) => None,
+                        record => Some(record?),
+                    },
+                    _ => None,
+                };
+                claims += record.as_ref().map_or(0, |record| record.winners.len());
+                records.push((id, record));
+            }
+        }
+        Ok(records)
+    }
+
+    fn is_recent(self, id: RecordId) -> bool {
+        self.store.recent.borrow().get(id).is_some()
+    }
+
     /// Lets `look` see a record that the store itself refers to.
     pub(crate) fn with<T>(self, id: RecordId, look: impl FnOnce(&Record) -> T) -> Result<T> {
-        if let Some(record) = self.store.batch.borrow().record(id) {
+        if let Some(Member::Read(record) | Member::Changed(record)) =
+            self.store.batch.borrow().as_ref().and_then(|batch| batch.records.get(&id))
+        {
             return Ok(look(record));
         }
         if let Some(record) = self.store.recent.borrow().get(id) {
@@ -57,24 +186,27 @@ impl Records<'_> {
     }
 
     pub(crate) fn find(self, id: RecordId) -> Result<Option<Record>> {
-        if let Some(record) = self.store.batch.borrow().record(id) {
+        match self.store.batch.borrow().as_ref().and_then(|batch| batch.records.get(&id)) {
+            Some(Member::Read(record) | Member::Changed(record)) => return Ok(Some(record.clone())),
+            Some(Member::Absent) => return Ok(None),
+            Some(Member::Recent) | None => {}
+        }
+        if let Some(record) = self.store.recent.borrow().get(id) {
             return Ok(Some(record.clone()));
         }
-        if let Some(record) = self.recent(id) {
-            return Ok(Some(record));
-        }
-        self.store.one("SELECT state FROM records WHERE id = ?1", cells![&id], |row| row.json(0))
+        self.rows("id = ?1", cells![&id])?.pop().map(|stored| stored.unpack(self.store)).transpose()
     }
 
-    /// A record that has been written lately, if it is still in memory.
-    pub(super) fn recent(self, id: RecordId) -> Option<Record> {
-        self.store.recent.borrow().get(id).cloned()
+    fn rows(self, condition: &str, cells: &[Cell]) -> Result<Vec<Stored>> {
+        let sql =
+            format!("SELECT id, type, state, {} FROM records WHERE {condition}", self.store.packed_column()?);
+        self.store.all(&sql, cells, Stored::read)
     }
 
     /// Reads records by something else than their IDs, which only the database can do.
-    fn select<T>(self, sql: &str, cells: &[Cell], read: impl Fn(Record) -> T) -> Result<Vec<T>> {
+    fn select(self, condition: &str, cells: &[Cell]) -> Result<impl Iterator<Item = Result<Record>>> {
         self.store.end_batch()?;
-        self.store.all(sql, cells, |row| row.json(0).map(&read))
+        Ok(self.rows(condition, cells)?.into_iter().map(move |stored| stored.unpack(self.store)))
     }
 
     pub(crate) fn put(self, record: Record) -> Result<()> {
@@ -82,23 +214,32 @@ impl Records<'_> {
             self.store.in_transaction.get(),
             "a record commits together with its entry and its links"
         );
-        let Some(record) = self.store.batch.borrow_mut().keep(record) else { return Ok(()) };
+        if let Some(batch) = &mut *self.store.batch.borrow_mut() {
+            match batch.records.get_mut(&record.id) {
+                // New records are written as they come, which is their order on disk.
+                Some(Member::Absent) => {
+                    batch.records.remove(&record.id);
+                }
+                Some(member) => {
+                    *member = Member::Changed(record);
+                    return Ok(());
+                }
+                None => {}
+            }
+        }
         let state = to_json(&record);
-        self.store.db.execute(
-            "INSERT INTO records VALUES (?1, ?2, ?3, ?4) ON CONFLICT (place) DO UPDATE SET state = excluded.state",
-            cells![record.first, &record.id, &record.type_name, &state],
-        )?;
-        self.store.recent.borrow_mut().put(record, state.len());
+        let packed = packed::pack_record(&record, &self.store.name_lists().for_writing());
+        self.store.db.insert(&PUT, cells![record.first, &record.id, &record.type_name, &state, &*packed])?;
+        self.store.recent.borrow_mut().put(record, state.len() + packed.len());
         Ok(())
     }
 
     /// The next few records in the order of their making, of one type or of all.
     pub(crate) fn after(self, type_name: Option<&str>, after: Offset) -> Result<Vec<Record>> {
-        let select =
-            |test| format!("SELECT state FROM records WHERE place > ?1 {test} ORDER BY place LIMIT {PAGE}");
+        let condition = |test| format!("place > ?1 {test} ORDER BY place LIMIT {PAGE}");
         match type_name {
-            Some(type_name) => self.select(&select("AND type = ?2"), cells![after, type_name], identity),
-            None => self.select(&select(""), cells![after], identity),
+            Some(type_name) => self.select(&condition("AND type = ?2"), cells![after, type_name])?.collect(),
+            None => self.select(&condition(""), cells![after])?.collect(),
         }
     }
 
@@ -108,12 +249,10 @@ impl Records<'_> {
         before: Offset,
         at_most: usize,
     ) -> Result<Vec<Record>> {
-        let select = |test| {
-            format!("SELECT state FROM records WHERE place < ?1 {test} ORDER BY place DESC LIMIT {at_most}")
-        };
+        let condition = |test| format!("place < ?1 {test} ORDER BY place DESC LIMIT {at_most}");
         match type_name {
-            Some(type_name) => self.select(&select("AND type = ?2"), cells![before, type_name], identity),
-            None => self.select(&select(""), cells![before], identity),
+            Some(type_name) => self.select(&condition("AND type = ?2"), cells![before, type_name])?.collect(),
+            None => self.select(&condition(""), cells![before])?.collect(),
         }
     }
 
@@ -132,9 +271,11 @@ impl Records<'_> {
 
     /// What `pick` makes of the records that have a key which few have. No index serves this.
     pub(super) fn with_key<T>(self, key: &str, pick: impl Fn(Record) -> Option<T>) -> Result<Vec<T>> {
-        let sql = "SELECT state FROM records WHERE state LIKE ?1 ORDER BY place";
-        let picked = self.select(sql, cells![&format!("%\"{key}\":%")], pick)?;
-        Ok(picked.into_iter().flatten().collect())
+        let mut picked = Vec::new();
+        for record in self.select("state LIKE ?1 ORDER BY place", cells![&format!("%\"{key}\":%")])? {
+            picked.extend(pick(record?));
+        }
+        Ok(picked)
     }
 
     /// Each record that has been merged, with the one that it was merged into.

@@ -1,9 +1,12 @@
 //! The store in the schema `morhub_store` of a PostgreSQL database, and the lease of its one active master.
 
-use super::database::{Access, Cell, Database, Row};
+mod inserts;
+
+use super::database::{Access, Cell, Database, Insert, Row};
 use crate::{Error, Result};
 use futures_util::future::{try_join, try_join_all};
 use futures_util::{StreamExt, TryStreamExt};
+use inserts::Gathered;
 use std::cell::{Cell as Flag, RefCell};
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -47,12 +50,21 @@ struct Session {
     prepared: HashMap<String, Statement>,
     /// Writes that have yet to be sent. They go with the next read, in one round trip.
     unsent: Vec<(Statement, Vec<Encoded>)>,
+    /// Rows that have yet to join those writes, by table. No table's rows depend on another's, so they can wait until
+    /// a statement names theirs.
+    gathered: Vec<Gathered>,
     lapsed: Arc<AtomicBool>,
 }
 
 /// A parameter in the binary form of its type, which is `bigint`, `text` or `bytea`.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Encoded(Option<Vec<u8>>);
+
+impl Encoded {
+    fn len(&self) -> usize {
+        self.0.as_ref().map_or(0, Vec::len)
+    }
+}
 
 impl ToSql for Encoded {
     fn to_sql(
@@ -128,6 +140,36 @@ impl Session {
         Ok(self.prepared[sql].clone())
     }
 
+    /// Adds the gathered rows of some tables to the writes that wait.
+    fn release(&mut self, is_due: impl Fn(&Gathered) -> bool) -> Result<()> {
+        let due = Vec::from_iter(self.gathered.extract_if(.., |gathered| is_due(gathered)));
+        for (sql, cells) in due.into_iter().flat_map(Gathered::into_statements) {
+            let statement = self.prepare(&sql)?;
+            self.unsent.push((statement, cells));
+        }
+        Ok(())
+    }
+
+    /// Prepares a statement that is to come after all rows of the tables that it names.
+    fn prepare_next(&mut self, sql: &str) -> Result<Statement> {
+        self.release(|gathered| sql.contains(gathered.insert.table))?;
+        self.prepare(sql)
+    }
+
+    fn gather(&mut self, insert: &'static Insert, cells: &[Cell]) -> Result<()> {
+        let place = self.gathered.iter().position(|gathered| gathered.insert.table == insert.table);
+        let place = place.unwrap_or_else(|| {
+            self.gathered.push(Gathered::new(insert));
+            self.gathered.len() - 1
+        });
+        self.gathered[place].add(encode(cells));
+        if self.gathered[place].is_full() {
+            self.release(Gathered::is_full)?;
+            self.send(async |_| Ok(()))?;
+        }
+        Ok(())
+    }
+
     /// Sends the writes that wait, and then `last`.
     fn send<T>(&mut self, last: impl AsyncFnOnce(&Client) -> Result<T, tokio_postgres::Error>) -> Result<T> {
         let unsent = std::mem::take(&mut self.unsent);
@@ -141,6 +183,7 @@ impl Session {
     }
 
     fn script(&mut self, sql: &str) -> Result<()> {
+        self.release(|_| true)?;
         self.send(async |client| client.batch_execute(sql).await)
     }
 }
@@ -175,6 +218,7 @@ impl Postgres {
                     runtime,
                     prepared: HashMap::new(),
                     unsent: Vec::new(),
+                    gathered: Vec::new(),
                     lapsed: self.lapsed.clone(),
                 };
                 session.script(SETTINGS).map(|()| session)?
@@ -316,7 +360,7 @@ impl Database for Postgres {
 
     fn execute(&self, sql: &str, cells: &[Cell]) -> Result<()> {
         self.with(|session| {
-            let statement = session.prepare(sql)?;
+            let statement = session.prepare_next(sql)?;
             session.unsent.push((statement, encode(cells)));
             if self.in_transaction.get() && session.unsent.len() < PIPELINE {
                 Ok(())
@@ -326,9 +370,17 @@ impl Database for Postgres {
         })
     }
 
+    fn insert(&self, insert: &'static Insert, cells: &[Cell]) -> Result<()> {
+        if self.in_transaction.get() {
+            self.with(|session| session.gather(insert, cells))
+        } else {
+            self.execute(insert.sql, cells)
+        }
+    }
+
     fn query(&self, sql: &str, cells: &[Cell], visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
         self.with(|session| {
-            let statement = session.prepare(sql)?;
+            let statement = session.prepare_next(sql)?;
             let mut stream =
                 Box::pin(session.send(async |client| client.query_raw(&statement, encode(cells)).await)?);
             loop {

@@ -1,6 +1,6 @@
 //! The console's pages on a large store, and what browsing costs the sync.
 
-use crate::site::{Database, Hub, TOKEN, until};
+use crate::site::{Database, Hub, TOKEN, http_client, until};
 use crate::{edits_millis, report};
 use serde_json::Value;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,9 +9,7 @@ use std::time::{Duration, Instant};
 
 pub fn browse(([a, b], mut hub): ([Database; 2], Hub), rows: u64) {
     hub.start();
-    #[expect(deprecated, reason = "the hub itself uses ring")]
-    rustls::crypto::ring::default_provider().install_default().ok();
-    let client = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
+    let client = http_client();
     let get = |path: &str| {
         client
             .get(format!("http://{}{path}", hub.address))

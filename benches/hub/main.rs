@@ -2,6 +2,7 @@
 //! docs/performance.md explains each figure.
 
 mod console;
+mod requests;
 mod site;
 
 use site::{Database, Hub, until};
@@ -11,11 +12,12 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 const ROWS: u64 = 100_000;
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: [(&str, fn()); 8] = [
     ("throughput", || drop(throughput(ROWS))),
     ("latency", latency),
     ("history", history),
     ("overtaking", overtaking),
+    ("requests", requests::requests),
     ("idle", idle),
     ("trigger", trigger),
     ("million", || console::browse(throughput(10 * ROWS), 10 * ROWS)),
@@ -86,6 +88,7 @@ fn throughput(rows: u64) -> ([Database; 2], Hub) {
     report("first load", rows as f64 / arrived(start, 0), "rows/s");
     hub.settle();
     report("first load, until the topic has it too", rows as f64 / start.elapsed().as_secs_f64(), "rows/s");
+    report("the store, for each record", hub.store_bytes() as f64 / rows as f64, "bytes");
 
     let start = Instant::now();
     update_all(1);
@@ -99,6 +102,11 @@ fn throughput(rows: u64) -> ([Database; 2], Hub) {
     report("backlog", rows as f64 / arrived(start, 2), "rows/s");
     hub.settle();
     report("peak memory", hub.peak_mib(), "MiB");
+
+    hub.stop();
+    hub.remove_indexes();
+    hub.start();
+    report("the first edit after both indexes are lost", edit_millis(&a, &b, 1) / 1000.0, "s");
 
     hub.stop();
     a.run("UPDATE customers SET phone = 'edited' WHERE id <= 1000");

@@ -81,20 +81,37 @@ impl Drop for Database {
 
 pub const TOKEN: &str = "bench";
 
+pub fn http_client() -> reqwest::blocking::Client {
+    #[expect(deprecated, reason = "the hub itself uses ring")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    reqwest::blocking::Client::builder().no_proxy().build().unwrap()
+}
+
 pub struct Hub {
     folder: TempDir,
     namespace: String,
     pub address: String,
+    /// More keys of `[hub]`, each after a comma.
+    settings: String,
     process: Option<Child>,
     peak_kib: u64,
 }
 
 impl Hub {
     pub fn new(databases: &[&Database]) -> Self {
+        Self::with_settings(databases, String::new())
+    }
+
+    pub fn with_store(store: &Database) -> Self {
+        Self::with_settings(&[], format!(", store = '{}'", store.url))
+    }
+
+    fn with_settings(databases: &[&Database], settings: String) -> Self {
         let mut hub = Self {
             folder: TempDir::new().unwrap(),
             namespace: format!("bench{}", fastrand::u32(..)),
             address: TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string(),
+            settings,
             process: None,
             peak_kib: 0,
         };
@@ -102,14 +119,19 @@ impl Hub {
         hub
     }
 
-    /// Every setting is the default, but for the broker, the port and the token.
+    /// Every setting is the default, but for the broker, the port and the token. Without databases, there is one
+    /// system `web`, which sends its own requests.
     pub fn configure(&mut self, databases: &[&Database]) {
         let mut config = format!(
-            "hub = {{ broker = '{}', namespace = '{}', listen = '{}', token = '{TOKEN}' }}\ntypes.customer.properties = {PROPERTIES}\n",
+            "hub = {{ broker = '{}', namespace = '{}', listen = '{}', token = '{TOKEN}'{} }}\ntypes.customer.properties = {PROPERTIES}\n",
             server("MORHUB_TEST_AMQP"),
             self.namespace,
-            self.address
+            self.address,
+            self.settings
         );
+        if databases.is_empty() {
+            config += "systems.web = {}\n";
+        }
         for (name, Database { url, .. }) in ('a'..).zip(databases) {
             config += &format!(
                 "systems.{name} = {{ url = '{url}', map.customer = {{ table = 'customers', fields = {FIELDS} }} }}\n"
@@ -144,6 +166,22 @@ impl Hub {
         if let Some(mut process) = self.process.take() {
             Command::new("sh").args(["-c", &format!("kill {}", process.id())]).status().unwrap();
             process.wait().unwrap();
+        }
+    }
+
+    /// The size of a store on SQLite.
+    pub fn store_bytes(&self) -> u64 {
+        let store = rusqlite::Connection::open(self.folder.path().join(".morhub/master.db")).unwrap();
+        let pragma = |name| store.pragma_query_value(None, name, |row| row.get::<_, u32>(0)).unwrap();
+        u64::from(pragma("page_count")) * u64::from(pragma("page_size"))
+    }
+
+    pub fn remove_indexes(&self) {
+        for file in fs::read_dir(self.folder.path().join(".morhub")).unwrap() {
+            let path = file.unwrap().path();
+            if path.extension().is_some_and(|ending| ending == "index") {
+                fs::remove_file(path).unwrap();
+            }
         }
     }
 

@@ -15,6 +15,9 @@ use std::time::Duration;
 /// The most deliveries that one call to [`Port::receive`] returns.
 const BATCH: usize = 32;
 
+/// See [`Port::waker`].
+pub type Waker = Arc<dyn Fn() + Send + Sync>;
+
 /// Where a message goes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Route {
@@ -102,6 +105,8 @@ pub trait Port: Send {
     /// Waits up to `wait` for the first delivery, then returns it with whatever else is already there
     /// (at most 32).
     fn receive(&mut self, wait: Duration) -> Result<Vec<Delivery>, Error>;
+    /// Lets another thread end the wait in [`Self::receive`], or the next one if there is none now.
+    fn waker(&self) -> Waker;
     /// Acknowledges all deliveries received so far. Those from before an error come again instead.
     fn ack(&mut self) -> Result<(), Error>;
     /// Disconnects, so that what has not been acknowledged comes again.

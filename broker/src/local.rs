@@ -1,10 +1,11 @@
 //! The transport for a master and adapters that share a process: one queue in memory for each inbox.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use crate::{BATCH, Delivery, Error, Fate, Inbox, Message, Port, Route};
+use crate::{BATCH, Delivery, Error, Fate, Inbox, Message, Port, Route, Waker};
 
 /// The queues belong to the broker, so that messages wait for a port that is not made yet.
 /// A poisoned lock is harmless, since no panic can leave a queue half changed.
@@ -17,11 +18,12 @@ pub(crate) struct Queues {
 pub(crate) struct LocalPort {
     queues: Arc<Queues>,
     inbox: Inbox,
+    is_woken: Arc<AtomicBool>,
 }
 
 impl LocalPort {
     pub(crate) fn new(queues: Arc<Queues>, inbox: Inbox) -> Self {
-        Self { queues, inbox }
+        Self { queues, inbox, is_woken: Arc::default() }
     }
 }
 
@@ -54,10 +56,24 @@ impl Port for LocalPort {
         let Queues { waiting, arrived } = &*self.queues;
         let waiting = waiting.lock().unwrap_or_else(PoisonError::into_inner);
         let (mut waiting, _) = arrived
-            .wait_timeout_while(waiting, wait, |all| all.get(&self.inbox).is_none_or(VecDeque::is_empty))
+            .wait_timeout_while(waiting, wait, |all| {
+                !self.is_woken.swap(false, Ordering::Relaxed)
+                    && all.get(&self.inbox).is_none_or(VecDeque::is_empty)
+            })
             .unwrap_or_else(PoisonError::into_inner);
         let Some(queue) = waiting.get_mut(&self.inbox) else { return Ok(Vec::new()) };
         Ok(queue.drain(..queue.len().min(BATCH)).collect())
+    }
+
+    fn waker(&self) -> Waker {
+        let queues = self.queues.clone();
+        let is_woken = self.is_woken.clone();
+        Arc::new(move || {
+            // Under the lock, so that it cannot come between the receiver's look and its wait.
+            let _waiting = queues.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+            is_woken.store(true, Ordering::Relaxed);
+            queues.arrived.notify_all();
+        })
     }
 
     fn ack(&mut self) -> Result<(), Error> {

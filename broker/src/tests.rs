@@ -161,6 +161,17 @@ fn check_contract(broker: &Broker) {
         sender.send(vec![message(Requests, "erp", "wake")]).unwrap();
     });
 
+    // A waker ends the wait, whether it comes before that or during it.
+    let wake = master.waker();
+    let started = Instant::now();
+    wake();
+    assert!(master.receive(PATIENCE).unwrap().is_empty());
+    thread::scope(|scope| {
+        scope.spawn(|| assert!(master.receive(PATIENCE).unwrap().is_empty()));
+        wake();
+    });
+    assert!(started.elapsed() < PATIENCE);
+
     for mut port in [master, crm, erp, sender] {
         port.send(Vec::new()).unwrap();
         assert_eq!(port.receive(Duration::from_millis(10)).unwrap(), []);

@@ -233,17 +233,26 @@ impl Master {
         Ok(feeds)
     }
 
-    /// Applies other programs' messages in one transaction, and returns the reply to each.
+    /// Applies other programs' messages from the broker in one transaction, and returns the reply to each.
     pub fn receive(&mut self, world: &mut dyn World, messages: &[Posted]) -> Result<Vec<Value>> {
+        let messages = Vec::from_iter(messages.iter().map(|posted| (&*posted.body, Way::Broker(posted))));
+        self.take_messages(world, &messages)
+    }
+
+    /// The same for messages from this process. The commands that wait in the store get their turn first.
+    pub fn receive_directly(&mut self, world: &mut dyn World, messages: &[&str]) -> Result<Vec<Value>> {
+        self.run_commands(world)?;
+        let messages = Vec::from_iter(messages.iter().map(|message| (message.as_bytes(), Way::Direct)));
+        self.take_messages(world, &messages)
+    }
+
+    fn take_messages(&mut self, world: &mut dyn World, messages: &[(&[u8], Way)]) -> Result<Vec<Value>> {
         if messages.is_empty() {
             return Ok(Vec::new());
         }
         self.commanded_at = world.now();
-        self.store.write(|| {
-            let mut intake = Intake::new(&self.store, &self.config, world)?;
-            let messages = Vec::from_iter(messages.iter().map(|posted| (&*posted.body, Way::Broker(posted))));
-            documents::receive_all(&mut intake, &messages)
-        })
+        self.store
+            .write(|| documents::receive_all(&mut Intake::new(&self.store, &self.config, world)?, messages))
     }
 
     /// Whether commands or documents have come lately, so that the next step should be soon.

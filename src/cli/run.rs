@@ -96,7 +96,7 @@ impl<Tell: Fn(&str, &str) -> Result<()>, Tick: FnMut() -> Result<()>> Runner<'_,
     /// Follows a hub until a signal stops it.
     fn watch(&mut self, hub: &Hub) -> Result<()> {
         let mut startup = Startup::new(&self.parts);
-        self.server.restart();
+        self.server.restart(hub.hand_over());
         self.listen()?;
         while !startup.is_over() {
             if signals::stop_requested() {

@@ -11,7 +11,6 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use axum_extra::extract::Query;
-use morhub_master_adapter::Command;
 use morhub_schemas::config::Subscriber;
 use morhub_schemas::document::{MAX_MESSAGE_BYTES, unpack};
 use morhub_schemas::{RequestResult, parse_span};
@@ -33,7 +32,7 @@ async fn requests(State(app): State<Arc<App>>, body: Body) -> Result<Response> {
     };
     let status = if unpack(&body).is_ok() { StatusCode::OK } else { StatusCode::BAD_REQUEST };
     match String::from_utf8(body.into()) {
-        Ok(message) => Ok((status, Json(app.ask(Command::Submit(message)).await?)).into_response()),
+        Ok(message) => Ok((status, Json(app.submit(message.into()).await?)).into_response()),
         Err(cause) => refuse(status, format!("the message is not UTF-8 ({cause})")),
     }
 }

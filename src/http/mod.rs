@@ -12,7 +12,8 @@ mod webhook;
 
 use crate::failure::{Failure, Result};
 use crate::project::Project;
-use crate::runtime::command_client;
+use crate::runtime::HandOver;
+use crate::runtime::command_client::{self, Ticket};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router, middleware};
@@ -34,6 +35,7 @@ pub struct Server {
     has_master: bool,
     started: bool,
     obstacles: Obstacles,
+    hand_over: Arc<Mutex<Option<HandOver>>>,
     /// Once it serves the console: a link that signs its reader in.
     pub sign_in_link: Option<String>,
 }
@@ -52,6 +54,7 @@ impl Server {
             has_master,
             started: false,
             obstacles: Obstacles::default(),
+            hand_over: Arc::default(),
             sign_in_link: None,
         })
     }
@@ -62,7 +65,8 @@ impl Server {
     }
 
     /// The parts are starting afresh.
-    pub fn restart(&self) {
+    pub fn restart(&self, hand_over: Option<HandOver>) {
+        *self.hand_over.lock().unwrap_or_else(PoisonError::into_inner) = hand_over;
         self.obstacles.replace(Self::STARTING, "starting");
     }
 
@@ -83,6 +87,7 @@ impl Server {
                 long_turns: Semaphore::new(1),
                 indexer: indexer::Indexer::default(),
                 guard: guard.clone(),
+                hand_over: self.hand_over.clone(),
             };
             erasures::watch(&self.project)?;
             self.sign_in_link = Some(guard.sign_in_link(address));
@@ -130,6 +135,8 @@ pub struct App {
     long_turns: Semaphore,
     indexer: indexer::Indexer,
     guard: Arc<Guard>,
+    /// To the last master that this process has started.
+    hand_over: Arc<Mutex<Option<HandOver>>>,
 }
 
 impl App {
@@ -179,15 +186,30 @@ impl App {
 
     /// Has the master run a command, and waits for its reply.
     async fn ask(self: &Arc<Self>, command: Command) -> Result<Value> {
-        let mut ticket = self.with_store(|_, store| command_client::Ticket::new(store, command)).await?;
+        let ticket = self.with_store(|_, store| Ticket::new(store, command)).await?;
+        self.await_reply(ticket).await
+    }
+
+    /// The same for a message of Request Updates, which is handed over if this process's master takes it.
+    async fn submit(self: &Arc<Self>, message: Arc<str>) -> Result<Value> {
+        let hand_over = self.hand_over.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        if let Some(hand_over) = hand_over
+            && let Some(reply) = hand_over.apply(message.clone()).await
+        {
+            return self.await_reply(Ticket::Replied(reply?)).await;
+        }
+        self.ask(Command::Submit(message.to_string())).await
+    }
+
+    async fn await_reply(self: &Arc<Self>, mut ticket: Ticket) -> Result<Value> {
         let mut pause = command_client::POLL;
         loop {
-            tokio::time::sleep(pause).await;
             let reply;
             (reply, ticket) = self.with_store(move |_, store| Ok((ticket.reply(store)?, ticket))).await?;
             if let Some(reply) = reply {
                 return Ok(reply);
             }
+            tokio::time::sleep(pause).await;
             pause = command_client::longer(pause);
         }
     }

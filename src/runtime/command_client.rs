@@ -35,31 +35,36 @@ fn take_over(project: &Project) -> Result<Option<(Master, Lock)>> {
     )))
 }
 
-/// A command that has been left for the master.
-pub struct Ticket {
-    id: i64,
-    is_submit: bool,
-    /// A reply in which a request still waits for its turn.
-    early: Option<Value>,
+/// A command whose reply is awaited.
+pub enum Ticket {
+    /// It has been left for the master, under this ID.
+    Command(i64),
+    /// The same for a message of Request Updates.
+    Message(i64),
+    /// A message has this reply, in which a request may still wait for its turn.
+    Replied(Value),
 }
 
 impl Ticket {
     pub fn new(store: &Store, command: Command) -> Result<Self> {
-        let is_submit = matches!(command, Command::Submit(_));
-        Ok(Self { id: store.commands().submit(&[command], Timestamp::now())?, is_submit, early: None })
+        let ticket = if matches!(command, Command::Submit(_)) { Self::Message } else { Self::Command };
+        Ok(ticket(store.commands().submit(&[command], Timestamp::now())?))
     }
 
     /// Its reply, once it has one.
     pub fn reply(&mut self, store: &Store) -> Result<Option<Value>> {
-        if self.early.is_none() {
-            self.early = store.commands().take_reply(self.id)?.transpose().map_err(Failure::Usage)?;
+        let take_reply = |id| store.commands().take_reply(id)?.transpose().map_err(Failure::Usage);
+        match self {
+            Self::Command(id) => take_reply(*id),
+            Self::Message(id) => {
+                let Some(reply) = take_reply(*id)? else { return Ok(None) };
+                *self = Self::Replied(reply);
+                self.reply(store)
+            }
+            Self::Replied(reply) => {
+                Ok(if replies::complete(store, reply, Timestamp::now())? { Some(reply.take()) } else { None })
+            }
         }
-        let Some(reply) = &mut self.early else { return Ok(None) };
-        Ok(if !self.is_submit || replies::complete(store, reply, Timestamp::now())? {
-            self.early.take()
-        } else {
-            None
-        })
     }
 }
 

@@ -1,8 +1,9 @@
 //! Carries the master's messages to and from the broker.
 
 use super::announcer::Announcer;
+use super::hand_over::HandedOver;
 use super::{Event, Settling};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::project::storage::copies;
 use crate::project::{Project, RealWorld};
 use morhub_broker::{Delivery, Error, Message, Port, Route};
@@ -29,6 +30,7 @@ pub struct Worker {
     project: Project,
     master: Master,
     port: Box<dyn Port>,
+    handed_over: HandedOver,
     announcer: Announcer,
     settle: Arc<Settling>,
     settling: bool,
@@ -46,12 +48,14 @@ impl Worker {
         project: &Project,
         master: Master,
         port: Box<dyn Port>,
+        handed_over: HandedOver,
         settle: Arc<Settling>,
     ) -> Result<Self> {
         Ok(Self {
             project: project.clone(),
             master,
             port,
+            handed_over,
             // `status` could not read of this wait, since it asks the same store.
             announcer: Announcer::start("the master".into(), "its store", |_| ())?,
             settle,
@@ -65,7 +69,7 @@ impl Worker {
 
     /// Without the broker the adapters cannot say that they are down, so this says it for them.
     fn receive(&mut self) -> Result<Vec<Delivery>> {
-        let wait = if self.master.is_busy(&mut RealWorld)? {
+        let wait = if !self.handed_over.is_empty() || self.master.is_busy(&mut RealWorld)? {
             Duration::ZERO
         } else if self.master.is_commanded(&mut RealWorld) {
             crate::runtime::command_client::POLL
@@ -73,6 +77,7 @@ impl Worker {
             POLL
         };
         let received = self.port.receive(wait);
+        self.answer_handed_over();
         let was_cut_off = self.cut_off;
         self.cut_off = received.is_err();
         if was_cut_off || self.cut_off {
@@ -88,6 +93,24 @@ impl Worker {
             )?;
         }
         Ok(received?)
+    }
+
+    /// Applies the HTTP server's messages. A failure goes to their senders, who alone can send them again.
+    fn answer_handed_over(&mut self) {
+        let handed = self.handed_over.take();
+        if handed.is_empty() {
+            return;
+        }
+        let messages = Vec::from_iter(handed.iter().map(|handed| &*handed.message));
+        let replies = match self.announcer.during(|| self.master.receive_directly(&mut RealWorld, &messages))
+        {
+            Ok(replies) => Vec::from_iter(replies.into_iter().map(Ok)),
+            Err(error) => vec![Err(Failure::from(error)); handed.len()],
+        };
+        for (handed, reply) in handed.into_iter().zip(replies) {
+            // A client that has hung up wants no reply.
+            handed.reply.send(reply).ok();
+        }
     }
 
     /// Returns the messages to send once the deliveries are acknowledged.

@@ -3,12 +3,14 @@
 mod adapter;
 mod announcer;
 pub mod command_client;
+mod hand_over;
 mod master;
 pub mod removal;
 pub mod signals;
 mod startup;
 pub mod topic;
 
+pub use hand_over::HandOver;
 pub use startup::{Reaction, Startup};
 
 use crate::failure::{Failure, Policy, Result};
@@ -80,6 +82,8 @@ pub struct Hub {
     threads: Vec<JoinHandle<()>>,
     events: Receiver<Event>,
     lock: Option<Lock>,
+    /// `None` without a master.
+    hand_over: Option<HandOver>,
 }
 
 /// Each system's adapter, checked against its database, which has not been written to yet. It reports what is wrong
@@ -119,8 +123,14 @@ impl Hub {
         }
         let broker = project.broker()?;
         let (sender, events) = mpsc::channel();
-        let mut hub =
-            Self { stop: Arc::default(), settle: Arc::default(), threads: Vec::new(), events, lock: None };
+        let mut hub = Self {
+            stop: Arc::default(),
+            settle: Arc::default(),
+            threads: Vec::new(),
+            events,
+            lock: None,
+            hand_over: None,
+        };
         let adapters = open_adapters(project, parts, &broker)?;
         if parts.master {
             let Some(lock) = project.lock()? else { return Ok(None) };
@@ -139,7 +149,13 @@ impl Hub {
                     &sender,
                 )?;
             }
-            hub.spawn("master", master::Worker::new(project, master, port, hub.settle.clone())?, &sender)?;
+            let (hand_over, handed_over) = hand_over::connect(port.waker());
+            hub.hand_over = Some(hand_over);
+            hub.spawn(
+                "master",
+                master::Worker::new(project, master, port, handed_over, hub.settle.clone())?,
+                &sender,
+            )?;
         }
         for (system, worker) in adapters {
             hub.spawn(&system, worker, &sender)?;
@@ -154,6 +170,10 @@ impl Hub {
         let thread = std::thread::Builder::new().name(name.clone());
         self.threads.push(thread.spawn(move || keep_turning(&name, worker, &stop, &events))?);
         Ok(())
+    }
+
+    pub fn hand_over(&self) -> Option<HandOver> {
+        self.hand_over.clone()
     }
 
     /// Asks for [`Event::Settled`] once everything agrees or is a problem.

@@ -1,9 +1,10 @@
 //! Request Updates from other programs.
 
 use crate::harness::desk::{Desk, START};
+use crate::harness::http::{self, Api};
 use crate::harness::rabbit::Rabbit;
 use crate::harness::shop::{self, CUSTOMERS, ORDERS, assert_both, assert_healthy, from_web};
-use crate::harness::{App, Site, assert_mentions, columns, wait_until};
+use crate::harness::{App, Engine, Site, assert_mentions, columns, wait_until};
 use morhub_schemas::Timestamp;
 use serde_json::{Value, json};
 
@@ -36,6 +37,52 @@ fn changes_land_in_the_applications_in_the_order_received() {
     site.sync();
     assert_both([&a, &b], CUSTOMERS, &["Birch|19|Oslo"]);
     assert_healthy(&site, [&a, &b]);
+}
+
+/// Documents about a few rows, match keys and request IDs, so that most depend on an earlier one.
+fn tangled_documents(seed: u64) -> Vec<Value> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let document = |second: i64| {
+        let mut document = match random.u8(..10) {
+            0 | 1 => json!({ "deleted": true }),
+            2 | 3 => json!({ "type": "order", "changes": { "customer": random.u8(..6), "number": second } }),
+            4 | 5 => json!({ "changes": { "city": second } }),
+            _ => json!({ "changes": { "email": format!("{}@x.no", random.u8(..5)), "name": second } }),
+        };
+        document["system"] = json!(if random.bool() { "web" } else { "till" });
+        document["native_id"] = json!(random.u8(..6).to_string());
+        document["time"] = json!(Timestamp(1_600_000_000_000 + 1000 * second));
+        if random.bool() {
+            document["id"] = json!(random.u8(..60).to_string());
+        }
+        from_web(document)
+    };
+    (0..200).map(document).collect()
+}
+
+#[test]
+fn an_array_comes_to_the_same_as_its_documents_one_by_one() {
+    let outcome = |seed, array_length| {
+        let (site, []) = Site::new(Engine::Sqlite, shop::TYPES, []);
+        site.extend("[systems.web]\n[systems.till]");
+        let mut hub = site.run();
+        let api = Api::of(&site, &mut hub);
+        let mut lines = Vec::new();
+        for documents in tangled_documents(seed).chunks(array_length) {
+            let results = http::json(api.post("/requests").json(documents));
+            lines.extend(columns(results.as_array().unwrap(), &["id", "status", "version"]));
+        }
+        let shown = ["version", "deleted", "links", "properties.email", "properties.name", "properties.city"];
+        lines.extend(columns(&site.json("export customer"), &shown));
+        lines.extend(columns(&site.json("export order"), &["version", "changed", "properties.number"]));
+        lines.extend(columns(&site.problems(), &["id", "kind", "system", "native_id"]));
+        lines
+    };
+    for seed in 0..2 {
+        let one_by_one = outcome(seed, 1);
+        assert!(one_by_one.iter().filter(|line| line.contains("applied")).count() > 100);
+        assert_eq!(outcome(seed, 70), one_by_one, "seed {seed}");
+    }
 }
 
 #[test]

@@ -46,6 +46,27 @@ fn a_request_gets_its_result_and_the_feed_is_that_of_tail() {
 }
 
 #[test]
+fn more_clients_than_the_master_takes_at_once_each_get_their_own_result() {
+    let (site, _apps) = shop::with_programs();
+    let mut hub = site.run();
+    let api = &Api::of(&site, &mut hub);
+    let mut versions = std::thread::scope(|scope| {
+        let post = |n: u64| {
+            let result = json(
+                api.post("/requests")
+                    .json(&from_web(json!({ "id": n.to_string(), "changes": { "city": n } }))),
+            );
+            assert_eq!(result["id"], n.to_string());
+            result["version"].as_u64().unwrap()
+        };
+        let clients = Vec::from_iter((0..150).map(|n| scope.spawn(move || post(n))));
+        Vec::from_iter(clients.into_iter().map(|client| client.join().unwrap()))
+    });
+    versions.sort();
+    assert_eq!(versions, Vec::from_iter(1..=150));
+}
+
+#[test]
 fn on_loopback_other_sites_get_nothing_and_changes_need_the_token() {
     let (site, _apps) = shop::with_programs();
     let mut hub = site.run();

@@ -31,6 +31,7 @@ mod journals;
 mod kinds;
 mod layers;
 mod lifecycle;
+mod many_writes;
 mod mapping;
 mod mass_losses;
 mod migrations;

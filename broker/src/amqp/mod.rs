@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 
 use lapin::Connection;
 use lapin::protocol::constants::REPLY_SUCCESS;
+use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use crate::node::{CONFIRM_WAIT, Node};
-use crate::{Delivery, Error, Fate, Inbox, Message, Port};
+use crate::{Delivery, Error, Fate, Inbox, Message, Port, Waker};
 use publish::Publish;
 use session::{Session, is_blocked};
 
@@ -32,11 +33,12 @@ pub(crate) struct AmqpPort {
     blocked: Option<Connection>,
     /// When a refusal was last logged.
     warned: Option<Instant>,
+    woken: Arc<Notify>,
 }
 
 impl AmqpPort {
     pub(crate) fn new(nodes: Arc<[Node]>, inbox: Inbox) -> Self {
-        Self { nodes, current: 0, inbox, session: None, blocked: None, warned: None }
+        Self { nodes, current: 0, inbox, session: None, blocked: None, warned: None, woken: Arc::default() }
     }
 
     /// The session, which is opened with the first node that answers if need be.
@@ -119,7 +121,13 @@ impl Port for AmqpPort {
     }
 
     fn receive(&mut self, wait: Duration) -> Result<Vec<Delivery>, Error> {
-        self.run(async |session, node| session.receive(node, wait).await)
+        let woken = self.woken.clone();
+        self.run(async |session, node| session.receive(node, timeout(wait, woken.notified())).await)
+    }
+
+    fn waker(&self) -> Waker {
+        let woken = self.woken.clone();
+        Arc::new(move || woken.notify_one())
     }
 
     fn ack(&mut self) -> Result<(), Error> {

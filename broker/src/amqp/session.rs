@@ -246,13 +246,18 @@ impl Session {
         Ok(fates)
     }
 
-    pub async fn receive(&mut self, node: &Node, wait: Duration) -> Result<Vec<Delivery>, Error> {
+    /// Waits for the first delivery until `patience` ends.
+    pub async fn receive(&mut self, node: &Node, patience: impl Future) -> Result<Vec<Delivery>, Error> {
         let mut deliveries = Vec::new();
         let Some(consumer) = &mut self.consumer else {
-            sleep(wait).await;
+            patience.await;
             return Ok(deliveries);
         };
-        let mut ready = timeout(wait, consumer.next()).await.ok();
+        let mut ready = tokio::select! {
+            biased;
+            next = consumer.next() => Some(next),
+            _ = patience => None,
+        };
         while let Some(next) = ready {
             let delivery = next
                 .ok_or_else(|| node.lost("it ended the subscription"))?

@@ -36,7 +36,8 @@ pub trait Database: Send {
     fn query(&self, sql: &str, cells: &[Cell], visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()>;
 }
 
-/// The one statement that writes the rows of a table which gets many.
+/// The one statement that writes the rows of a table which gets many. They may be held back until another statement
+/// has the table's name in it, so no view, trigger or foreign key may depend on the table.
 pub struct Insert {
     pub table: &'static str,
     /// For one row, with a parameter for each column: `INSERT INTO t VALUES (?1, ?2)`, and perhaps `ON CONFLICT`.

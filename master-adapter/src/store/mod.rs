@@ -57,6 +57,8 @@ pub struct Store {
     hub: HubId,
     /// The format that it had when last asked. Only a master upgrades it, so a reader may find an older one.
     format: std::cell::Cell<usize>,
+    /// The open transaction has asked for it.
+    has_asked_format: std::cell::Cell<bool>,
     /// The term of the master that writes through this. Its writes fail once another has begun.
     term: Option<i64>,
     /// It is the master's own connection. No other changes the loads, so this one may cache them.
@@ -112,6 +114,7 @@ impl Store {
             db,
             hub: HubId(0),
             format: FORMATS.len().into(),
+            has_asked_format: false.into(),
             term: None,
             is_master: false,
             location: None,
@@ -151,9 +154,10 @@ impl Store {
         }
     }
 
-    /// An older format is asked for anew each time, since a master may upgrade it at any moment.
+    /// An older format is asked for anew in each transaction, since a master may have upgraded it.
     fn format(&self) -> Result<usize> {
         if self.format.get() < FORMATS.len()
+            && !self.has_asked_format.replace(self.in_transaction.get())
             && let Some(format) = self.db.format()?
         {
             self.format.set(format);
@@ -293,6 +297,7 @@ impl Store {
             self.db.roll_back().ok();
         }
         self.in_transaction.set(false);
+        self.has_asked_format.set(false);
         result
     }
 

@@ -57,6 +57,8 @@ pub struct Reference {
 /// What the application's own triggers do when a row of a table is deleted, as far as their source tells.
 #[derive(Clone, Debug, Default)]
 pub struct Aftermath {
+    /// The table has any, for whichever event.
+    pub has_triggers: bool,
     pub of_delete: Losses,
     /// A soft delete is an update.
     pub of_update: Losses,

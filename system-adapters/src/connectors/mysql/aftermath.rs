@@ -4,7 +4,7 @@
 use super::{MySql, keys, sequences};
 use crate::Result;
 use crate::connectors::sql::sources::{self, Routines, Trigger, Writes};
-use crate::connectors::sql::{Execute, Fault, Removals, Statement, Verb, Writing};
+use crate::connectors::sql::{Execute, Fault, Removals, Statement, Transact, Verb, Writing};
 use crate::mapping::{Aftermath, Column, Losses, Native, Table, type_of_trigger};
 use std::collections::BTreeSet;
 
@@ -48,6 +48,7 @@ pub fn aftermath(db: &mut MySql, table: &str) -> Result<Aftermath> {
         }
     }
     Ok(Aftermath {
+        has_triggers: triggers.iter().any(|trigger| trigger.table.eq_ignore_ascii_case(table)),
         of_delete: losses(&sources::set_off(&triggers, table, "DELETE"), table, &tables),
         of_update: losses(&sources::set_off(&triggers, table, "UPDATE"), table, &tables),
         search_indexes,
@@ -152,6 +153,14 @@ impl Writing for MySql {
 
     fn can_return(&self, verb: Verb) -> bool {
         verb == Verb::Insert && self.server.is_mariadb
+    }
+
+    /// A rollback gives no AUTO_INCREMENT number back. So inserts share a savepoint only where nothing but a refused
+    /// statement is likely to stop one, which leaves the others as they are.
+    fn may_share_savepoint(&self, table: &Table, verb: Verb) -> bool {
+        let is_key_known = self.can_return(verb) || table.key().iter().all(|column| column.range.is_some());
+        let may_not_count = table.map.filter.is_some() || !table.tombstone.is_empty();
+        verb != Verb::Insert || (self.undoes_refused_statements() && is_key_known && !may_not_count)
     }
 
     fn skip_numbers(&mut self, table: &Table, column: &Column) -> Result<()> {

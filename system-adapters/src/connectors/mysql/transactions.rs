@@ -5,6 +5,18 @@ use crate::connector::Blocker;
 use crate::connectors::sql::{Execute, Fault, Transact};
 use crate::{Error, Result};
 
+impl MySql {
+    /// Runs a command on the innermost savepoint, which also shows that the transaction is still there. Some refusals
+    /// take all of it with them, such as a lock that was not had under innodb_rollback_on_timeout.
+    fn on_savepoint(&mut self, command: &str) -> Result<()> {
+        match self.script(&format!("{command} SAVEPOINT morhub{}", self.depth)) {
+            Err(Fault::Refused(_)) => Err(Error::Busy),
+            Err(Fault::Error(error)) => Err(error),
+            Ok(()) => Ok(()),
+        }
+    }
+}
+
 impl Transact for MySql {
     fn begin(&mut self) -> Result<()> {
         let lock = "SELECT GET_LOCK(CONCAT('morhub ', LEFT(SHA2(DATABASE(), 256), 40)), 1)";
@@ -32,21 +44,19 @@ impl Transact for MySql {
     }
 
     fn release_savepoint(&mut self) -> Result<()> {
-        // The next savepoint at its depth replaces one that is not released. Only a FULLTEXT index is confused by that.
-        if self.has_fulltext {
-            self.script(&format!("RELEASE SAVEPOINT morhub{}", self.depth))?;
-        }
+        self.on_savepoint("RELEASE")?;
         self.depth -= 1;
         Ok(())
     }
 
     fn undo_savepoint(&mut self) -> Result<()> {
-        match self.script(&format!("ROLLBACK TO SAVEPOINT morhub{}", self.depth)) {
-            // With innodb_rollback_on_timeout, a lock that was not had takes the whole transaction with it.
-            Err(Fault::Refused(_)) => Err(Error::Busy),
-            Err(Fault::Error(error)) => Err(error),
-            Ok(()) => self.release_savepoint(),
-        }
+        self.on_savepoint("ROLLBACK TO")?;
+        self.release_savepoint()
+    }
+
+    /// Writing rows again would use up AUTO_INCREMENT numbers. But a FULLTEXT index is left to the savepoint.
+    fn undoes_refused_statements(&self) -> bool {
+        !self.has_fulltext
     }
 
     fn blocker(&mut self, tables: &[String]) -> Result<Blocker> {

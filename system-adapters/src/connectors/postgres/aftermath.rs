@@ -35,6 +35,7 @@ pub fn aftermath(db: &mut Postgres, table: &str) -> Result<Aftermath> {
     if triggers.is_empty() {
         return Ok(aftermath);
     }
+    aftermath.has_triggers = true;
     let named = triggers.iter().flat_map(|trigger| trigger.writes.inserts.union(&trigger.writes.deletes));
     for row in db.query(Statement::with(TABLES, &[&morhub_schemas::to_json(&Vec::from_iter(named))]))? {
         let [name, bare, is_searched] = Native::columns(row);

@@ -88,6 +88,7 @@ fn describe(connection: &Connection, table: &str) -> Result<Option<Description>>
     // A trigger that is made again gets a later place in the schema, which `triggers::plan` sees to.
     let sql = "SELECT name, rowid FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE";
     let mut triggers: Vec<(String, i64)> = all(connection, sql, [&name], |row| row.try_into())?;
+    let has_triggers = triggers.iter().any(|(name, _)| type_of_trigger(name).is_none());
     triggers.retain(|(name, _)| type_of_trigger(name).is_some());
     let watched_as =
         triggers.iter().filter_map(|(name, _)| type_of_trigger(name)).map(str::to_owned).collect();
@@ -102,7 +103,7 @@ fn describe(connection: &Connection, table: &str) -> Result<Option<Description>>
         unique,
         referrers,
         // Every delete is watched, and a search index is a virtual table.
-        aftermath: Aftermath::default(),
+        aftermath: Aftermath { has_triggers, ..Aftermath::default() },
         watched_as,
         triggers_made: Digest::of(&triggers),
         creation: None,

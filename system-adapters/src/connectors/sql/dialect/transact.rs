@@ -55,6 +55,11 @@ pub trait Transact: Execute {
         self.release_savepoint()
     }
 
+    /// Whether a refused statement of one row leaves nothing behind, so that those before it in its savepoint can stay.
+    fn undoes_refused_statements(&self) -> bool {
+        false
+    }
+
     /// Whether an application may be using the database at the same time.
     fn is_shared(&self) -> bool {
         true

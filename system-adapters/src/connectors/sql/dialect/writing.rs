@@ -46,6 +46,11 @@ pub trait Writing {
         true
     }
 
+    /// Whether several statements of one row each may go into one savepoint, and so be undone and run again.
+    fn may_share_savepoint(&self, _table: &Table, _verb: Verb) -> bool {
+        true
+    }
+
     /// Keeps the database from giving out a number that has just been written to the column.
     fn skip_numbers(&mut self, _table: &Table, _column: &Column) -> Result<()> {
         Ok(())

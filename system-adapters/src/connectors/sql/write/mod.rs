@@ -1,6 +1,7 @@
-//! Writes to an application's tables: many rows to a statement where the database can, and fewer until a
-//! refusal is pinned on one.
+//! Writes to an application's tables: many rows to a savepoint, and fewer until a refusal is pinned on one. Those rows
+//! take one statement where the database has arrays, and else one each.
 
+mod keys;
 mod prepared;
 mod statement;
 mod stride;
@@ -8,13 +9,13 @@ mod stride;
 pub use prepared::Spellings;
 
 use super::meter::Gauge;
-use super::{Dialect, Done, Fault, Verb, read};
+use super::{Dialect, Fault, Verb};
+use crate::Result;
 use crate::connector::{Cause, Refusal, Write, Written};
-use crate::mapping::{Native, Row, Table, native_id};
-use crate::{Error, Result};
+use crate::mapping::{Row, Table};
 use prepared::{Prepared, prepare};
 use statement::statement;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 use stride::Stride;
 
@@ -22,11 +23,17 @@ use stride::Stride;
 const MAX_WAITING: Duration = Duration::from_millis(400);
 /// A statement that begins before the deadline gets at least this long.
 const LEAST_TIME: Duration = Duration::from_millis(300);
-const UNTOLD_KEY: &str = "; MySQL does not tell a key that a trigger or other columns make, so give one with `insert` in \
-    the map, and have any trigger keep a key that is given";
 
-/// The key of each row that one statement has written, or why it has written none.
+/// The key of each row that has been written, or why none may stay.
 type Keys = Result<Vec<Row>, Refusal>;
+
+/// What has come of the writes in one savepoint.
+enum Outcome {
+    /// The first writes stay. That is all of them, unless the time ran out or the next one was refused.
+    Kept { keys: Vec<Row>, next: Option<Refusal> },
+    /// None stays, because of one of the first `suspects`.
+    Undone { refusal: Refusal, suspects: usize },
+}
 
 fn refusal(cause: Cause, message: impl Into<String>) -> Keys {
     Err(Refusal { cause, message: message.into() })
@@ -48,36 +55,29 @@ impl<D: Dialect> Writer<'_, D> {
         if D::ARRAYS {
             prepared.sort_by(|a, b| (a.verb, &a.columns).cmp(&(b.verb, &b.columns)));
         }
-        // The order in which one statement changes keys is the database's, so those go one by one.
-        let alike = |a: &Prepared, b: &Prepared| {
-            D::ARRAYS && a.verb == b.verb && a.columns == b.columns && !a.changes_key(table)
-        };
+        let runs = Vec::from_iter(prepared.chunk_by(|a, b| self.go_together(table, a, b)));
         let policy = self.db.conflict_policy(table)?;
+        let waited_before = self.gauge.usage().waited;
         let mut written = BTreeMap::new();
-        let mut waited = Duration::ZERO;
-        for mut rest in prepared.chunk_by(alike) {
+        for mut rest in runs {
             let mut stride = Stride::new(rest.len());
             while !rest.is_empty() {
-                if let Some(refusal) = self.reason_to_stop(waited) {
-                    note_outcome(&mut written, rest, Err(refusal));
+                if let Some(refusal) = self.reason_to_stop(self.gauge.usage().waited - waited_before) {
+                    written.extend(rest.iter().map(|write| (write.at, Err(refusal.clone()))));
                     break;
                 }
-                let (group, after) = rest.split_at(stride.rows().min(rest.len()));
-                let started = Instant::now();
-                let outcome = self.attempt(table, group, policy)?;
-                if let Err(refusal) = &outcome {
-                    if refusal.cause == Cause::Locked {
-                        waited += started.elapsed();
-                        self.gauge.count_wait(started.elapsed());
+                let decided = match self.attempt(table, &rest[..stride.rows().min(rest.len())], policy)? {
+                    Outcome::Kept { keys, next } => {
+                        stride.note_success();
+                        Vec::from_iter(keys.into_iter().map(Ok).chain(next.map(Err)))
                     }
-                    stride.note_refusal(group.len());
-                    if group.len() > 1 {
-                        continue;
+                    Outcome::Undone { refusal, suspects } => {
+                        stride.note_refusal(suspects);
+                        if suspects == 1 { vec![Err(refusal)] } else { Vec::new() }
                     }
-                } else {
-                    stride.note_success();
-                }
-                note_outcome(&mut written, group, outcome);
+                };
+                let (done, after) = rest.split_at(decided.len());
+                written.extend(done.iter().map(|write| write.at).zip(decided));
                 rest = after;
             }
         }
@@ -86,6 +86,19 @@ impl<D: Dialect> Writer<'_, D> {
             self.db.skip_numbers(table, &table.columns[*at])?;
         }
         Ok(written.into_values().collect())
+    }
+
+    /// Whether two neighbouring writes can be tried in one savepoint.
+    fn go_together(&self, table: &Table, a: &Prepared, b: &Prepared) -> bool {
+        // The order in which one statement changes keys is the database's, so those go one by one.
+        if a.verb != b.verb || a.changes_key(table) || b.changes_key(table) {
+            return false;
+        }
+        if D::ARRAYS {
+            return a.columns == b.columns;
+        }
+        // A trigger may do what no rollback undoes, or give a new row's key to another row before that is confirmed.
+        !table.aftermath.has_triggers && self.db.may_share_savepoint(table, a.verb)
     }
 
     /// Why the rest of a batch is left for later, after it has `waited` this long for locks.
@@ -99,93 +112,60 @@ impl<D: Dialect> Writer<'_, D> {
         }
     }
 
-    /// Does all of the writes, which have one shape, or none of them.
-    fn attempt(&mut self, table: &Table, writes: &[Prepared], policy: &str) -> Result<Keys> {
-        let statement = statement(self.db, table, writes, policy);
+    /// Does the writes, which are alike, in one savepoint.
+    fn attempt(&mut self, table: &Table, writes: &[Prepared], policy: &str) -> Result<Outcome> {
+        let first = &writes[0];
         let time_limit = match self.gauge.time_left() {
             Some(time_left) if writes.len() > 1 => Some(time_left.max(LEAST_TIME)),
             _ => None,
         };
-        let must_be_logged = writes[0].verb == Verb::Delete || writes[0].changes_key(table);
+        let must_be_logged = first.verb == Verb::Delete || first.changes_key(table);
         self.db.before_write(if must_be_logged { None } else { Some(table) }, time_limit)?;
-        let keys = match self.db.run_write(&statement) {
-            Ok(done) => self.check(table, writes, done)?,
-            Err(Fault::Refused(refusal)) => Err(refusal),
-            Err(Fault::Error(error)) => return Err(error),
+        let outcome = match self.run_statements(table, writes, policy)? {
+            Outcome::Kept { keys, next } => {
+                let suspects = keys.len();
+                match keys::confirmed(self.db, self.gauge, table, first, keys)? {
+                    Ok(keys) => Outcome::Kept { keys, next },
+                    Err(refusal) => Outcome::Undone { refusal, suspects },
+                }
+            }
+            undone => undone,
         };
-        if keys.is_ok() {
-            self.db.after_write()?;
-        } else {
-            self.db.undo_savepoint()?;
+        match outcome {
+            Outcome::Kept { .. } => self.db.after_write()?,
+            Outcome::Undone { .. } => self.db.undo_savepoint()?,
         }
-        Ok(keys)
+        Ok(outcome)
     }
 
-    /// Refuses what the database did otherwise than asked.
-    fn check(&mut self, table: &Table, writes: &[Prepared], done: Done) -> Result<Keys> {
-        let first = &writes[0];
-        let returned = self.db.can_return(first.verb);
-        let rows_hit = if returned { done.rows.len() } else { done.found as usize };
-        if rows_hit != writes.len() {
-            return Ok(refusal(
-                Cause::Other,
-                "the write did not hit exactly one row; a trigger may be ignoring it",
-            ));
-        }
-        if first.verb != Verb::Insert && !first.changes_key(table) {
-            let ids = HashSet::<_>::from_iter(writes.iter().map(|write| native_id(write.key)));
-            if !done.rows.iter().all(|key| ids.contains(&native_id(key))) {
-                return Ok(refusal(Cause::Other, "a trigger changed the row's key"));
+    /// Says what is to become of the savepoint, as far as the statements themselves tell.
+    fn run_statements(&mut self, table: &Table, writes: &[Prepared], policy: &str) -> Result<Outcome> {
+        let mut keys = Vec::new();
+        for writes in writes.chunks(if D::ARRAYS { writes.len() } else { 1 }) {
+            let suspects = keys.len() + writes.len();
+            let statement = statement(self.db, table, writes, policy);
+            let started = Instant::now();
+            match self.db.run_write(&statement) {
+                Ok(done) => match keys::told(self.db, table, writes, done) {
+                    Ok(told) => keys.extend(told),
+                    Err(refusal) => return Ok(Outcome::Undone { refusal, suspects }),
+                },
+                Err(Fault::Refused(refusal)) => {
+                    if refusal.cause == Cause::Locked {
+                        self.gauge.count_wait(started.elapsed());
+                    }
+                    return Ok(if !keys.is_empty() && self.db.undoes_refused_statements() {
+                        Outcome::Kept { keys, next: Some(refusal) }
+                    } else {
+                        Outcome::Undone { refusal, suspects }
+                    });
+                }
+                Err(Fault::Error(error)) => return Err(error),
             }
-            return Ok(Ok(writes.iter().map(|write| write.key.to_vec()).collect()));
-        }
-        let part = |at: usize| {
-            let given = first.columns.iter().position(|column| *column == at).map(|cell| &first.values[cell]);
-            let number = if table.columns[at].is_numbered { done.number.as_ref() } else { None };
-            given.or(first.key.get(at)).or(number).cloned().unwrap_or_default()
-        };
-        let keys = if returned { done.rows.clone() } else { vec![(0..table.key_len).map(part).collect()] };
-        let untold = if !returned && first.verb == Verb::Insert { UNTOLD_KEY } else { "" };
-        let Some(ids) = keys.iter().map(|key| native_id(key)).collect::<Option<Vec<_>>>() else {
-            return Ok(refusal(
-                Cause::Missing,
-                format!("its key ({}) would be NULL{untold}", table.key_names().join(", ")),
-            ));
-        };
-        let rows = match first.verb {
-            Verb::Insert => read::rows(self.db, self.gauge, table, &table.key_places(), &ids, ""),
-            _ => read::keys(self.db, table, &ids, ""),
-        };
-        let rows = match rows {
-            Err(Error::Unavailable(cause)) if table.map.filter.is_some() => {
-                return Ok(refusal(
-                    Cause::Other,
-                    format!("the map's `where` would fail for the row ({cause})"),
-                ));
+            if self.gauge.time_left() == Some(Duration::ZERO) {
+                break;
             }
-            rows => rows?,
-        };
-        let stored = |row: &Vec<Native>| row[..table.key_len].to_vec();
-        let keys = if returned { keys } else { rows.iter().map(stored).collect() };
-        let found = HashSet::<_>::from_iter(rows.iter().filter_map(|row| table.id_of(row)));
-        let are_all_there = keys.len() == writes.len()
-            && keys.iter().all(|key| native_id(key).is_some_and(|id| found.contains(&id)));
-        Ok(if !are_all_there {
-            refusal(Cause::Other, format!("a trigger removed the row or changed its key{untold}"))
-        } else if first.verb == Verb::Insert && !rows.iter().all(|row| table.includes(row)) {
-            refusal(Cause::Missing, "the new row would not meet the map's `where`")
-        } else if first.verb == Verb::Insert && rows.iter().any(|row| table.is_soft_deleted(row)) {
-            refusal(Cause::Missing, "the new row would hold the values of `on_delete`")
-        } else {
-            Ok(keys)
-        })
-    }
-}
-
-/// Gives each of the `writes` its part of their statement's outcome, under its place in the batch.
-fn note_outcome(written: &mut BTreeMap<usize, Written>, writes: &[Prepared], outcome: Keys) {
-    match outcome {
-        Ok(keys) => written.extend(writes.iter().zip(keys).map(|(write, key)| (write.at, Ok(key)))),
-        Err(refusal) => written.extend(writes.iter().map(|write| (write.at, Err(refusal.clone())))),
+        }
+        Ok(Outcome::Kept { keys, next: None })
     }
 }

@@ -21,6 +21,10 @@ impl Prepared<'_> {
     pub fn changes_key(&self, table: &Table) -> bool {
         self.verb == Verb::Update && self.columns.iter().any(|at| *at < table.key_len)
     }
+
+    pub fn makes_key(&self, table: &Table) -> bool {
+        self.verb == Verb::Insert || self.changes_key(table)
+    }
 }
 
 /// Works out the value of each cell.

@@ -1,12 +1,12 @@
-//! How many rows to try in the next statement. Each refusal costs the application a line in its server's log, and
+//! How many rows to try in the next savepoint. Each refusal costs the application a line in its server's log, and
 //! perhaps numbers of a sequence, so where refusals are frequent the rows go one by one. Pure.
 
-/// After a refusal, this many statements must pass before the stride begins to double.
+/// After a refusal, this many savepoints must pass before the stride begins to double.
 const CAUTION: usize = 2;
 
 pub struct Stride {
     rows: usize,
-    /// How many statements in a row have passed.
+    /// How many savepoints in a row have passed.
     passed: usize,
 }
 

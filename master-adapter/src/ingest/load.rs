@@ -77,8 +77,7 @@ pub fn note_found(intake: &mut Intake, system: &str, type_name: &str) -> Result<
     load.phase = Phase::Scanning;
     load.found.insert(type_name.to_owned());
     // Of two systems that load at once, the second to begin is compared with the first.
-    let oldest = intake.store.records().after(Some(type_name), Offset::default())?;
-    if oldest.iter().any(|record| !record.is_only_in(system)) {
+    if intake.store.records().any_of_oldest(type_name, |record| !record.is_only_in(system))? {
         if load.withheld.is_empty() {
             load.since = intake.store.log().head()?.number;
             load.read =

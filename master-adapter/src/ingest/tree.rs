@@ -26,6 +26,8 @@ pub fn makes_cycle(intake: &Intake, record: &Record, name: &str, claim: &Claim) 
         return Ok(false);
     }
     match RecordId::in_value(&claim.value) {
+        // Nothing is under a record that has yet to be made.
+        Some(owner) if record.version.number == 0 => Ok(owner == record.id),
         Some(owner) => is_under(intake, owner, record.id),
         None => Ok(false),
     }
@@ -35,24 +37,22 @@ pub fn makes_cycle(intake: &Intake, record: &Record, name: &str, claim: &Claim) 
 /// from needing a deep stack.
 pub fn follow(intake: &mut Intake, change: TreeChange) -> Result<()> {
     let mut queue = VecDeque::from([change]);
-    while let Some(TreeChange { record: id, former_owner }) = queue.pop_front() {
-        queue.extend(follow_upwards(intake, id, former_owner)?);
+    while let Some(change) = queue.pop_front() {
+        let id = change.record;
+        queue.extend(follow_upwards(intake, change)?);
         queue.extend(bring_back_if_moved(intake, id)?);
         queue.extend(follow_downwards(intake, id)?);
     }
     Ok(())
 }
 
-fn follow_upwards(
-    intake: &mut Intake,
-    id: RecordId,
-    former_owner: Option<Claim>,
-) -> Result<Option<TreeChange>> {
+fn follow_upwards(intake: &mut Intake, change: TreeChange) -> Result<Option<TreeChange>> {
+    let TreeChange { record: id, former_owner, may_be_under_itself } = change;
     let record = intake.store.records().get(id)?;
     let rules = intake.rules(&record.type_name);
     let Some((name, owner)) = rules.declared.owner().zip(record.owner(rules)) else { return Ok(None) };
     // An undo has put an older owner in front, which has moved under the record since.
-    if is_under(intake, owner, id)? {
+    if may_be_under_itself && is_under(intake, owner, id)? {
         let back = move_back(&record, owner, former_owner, intake.world.now());
         return intake.amend_one(intake.draft_of(record), [(name.clone(), back)].into());
     }

@@ -84,8 +84,13 @@ pub fn decide(
 
     let has_moved = owner_claim(record, rules) != former_owner.as_ref();
     let has_come_or_gone = version > 0 && record.is_alive() != was_alive;
-    let tree_change =
-        (has_moved || has_come_or_gone).then_some(TreeChange { record: record.id, former_owner });
+    // A new record owns nothing yet, unless it has been split out of another.
+    let may_be_under_itself = (has_moved && version > 0) || record.placement.is_some();
+    let tree_change = (has_moved || has_come_or_gone).then_some(TreeChange {
+        record: record.id,
+        former_owner,
+        may_be_under_itself,
+    });
     let mut conflicts = 0;
     for (name, claim) in &entry.lost {
         if claim.origin == Origin::Edit && claim.value != *record.value(name) {

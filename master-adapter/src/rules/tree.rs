@@ -10,6 +10,8 @@ pub struct TreeChange {
     pub record: RecordId,
     /// The claim on its `owner` before that.
     pub former_owner: Option<Claim>,
+    /// Finding out takes a walk up to the root, which must not be made for each record of a deep tree.
+    pub may_be_under_itself: bool,
 }
 
 /// What a record and its owner need, so that the record does not live under a deleted one.

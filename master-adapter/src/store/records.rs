@@ -12,6 +12,8 @@ use std::collections::{BTreeSet, HashMap};
 const MAX_HELD_BYTES: usize = 2048;
 /// In memory a claim takes far more room than when packed, so those of the records that are held are counted too.
 const MAX_HELD_CLAIMS: usize = 32_000;
+/// A page of records ends with the one that takes it past this many stored bytes.
+const PAGE_BYTES: i64 = 4 << 20;
 /// What a record's JSON is when it has none of the fields that few have.
 const NO_FIELDS: &str = "{}";
 
@@ -21,6 +23,11 @@ const PUT: Insert = Insert {
         ON CONFLICT (place) DO UPDATE SET state = excluded.state, packed = excluded.packed",
     key_columns: 1,
 };
+
+/// How many bytes a record is stored in. Neither database has to read them to tell.
+fn size_in_sql(packed_column: &str) -> String {
+    format!("octet_length(state) + coalesce(octet_length({packed_column}), 0)")
+}
 
 /// A row of `records`.
 struct Stored {
@@ -139,8 +146,7 @@ impl Records<'_> {
         let mut claims = 0;
         for ids in ids.chunks(MAX_READ) {
             let (parameters, cells) = list_after(&[], ids.iter().map(Cell::from));
-            let is_small =
-                format!("octet_length(state) + coalesce(octet_length(packed), 0) <= {MAX_HELD_BYTES}");
+            let is_small = format!("{} <= {MAX_HELD_BYTES}", size_in_sql("packed"));
             let sql = format!(
                 "SELECT id, type, CASE WHEN {is_small} THEN state END, CASE WHEN {is_small} THEN packed END
                 FROM records WHERE id IN ({})",
@@ -234,13 +240,43 @@ impl Records<'_> {
         Ok(())
     }
 
-    /// The next few records in the order of their making, of one type or of all.
+    /// The next few records in the order of their making, of one type or of all. Only an empty page is the end.
     pub(crate) fn after(self, type_name: Option<&str>, after: Offset) -> Result<Vec<Record>> {
-        let condition = |test| format!("place > ?1 {test} ORDER BY place LIMIT {PAGE}");
-        match type_name {
-            Some(type_name) => self.select(&condition("AND type = ?2"), cells![after, type_name])?.collect(),
-            None => self.select(&condition(""), cells![after])?.collect(),
+        self.store.end_batch()?;
+        let mut cells = vec![Cell::from(after)];
+        let mut condition = "place > ?1".to_owned();
+        if let Some(type_name) = type_name {
+            cells.push(type_name.into());
+            condition += " AND type = ?2";
         }
+        let size = size_in_sql(self.store.packed_column()?);
+        let sql = format!("SELECT place, {size} FROM records WHERE {condition} ORDER BY place LIMIT {PAGE}");
+        let mut last = after;
+        let mut bytes = 0;
+        for (place, size) in self.store.all(&sql, &cells, |row| Ok((row.integer(0)?, row.integer(1)?)))? {
+            if bytes < PAGE_BYTES {
+                last = Offset(place);
+            }
+            bytes += size;
+        }
+        cells.push(last.into());
+        self.select(&format!("{condition} AND place <= ?{} ORDER BY place", cells.len()), &cells)?.collect()
+    }
+
+    /// Whether any of a type's first few hundred records passes `test`.
+    pub(crate) fn any_of_oldest(self, type_name: &str, test: impl Fn(&Record) -> bool) -> Result<bool> {
+        let mut after = Offset::default();
+        let mut seen = 0;
+        while seen < PAGE {
+            let page = self.after(Some(type_name), after)?;
+            if page.iter().any(&test) {
+                return Ok(true);
+            }
+            let Some(last) = page.last() else { break };
+            after = last.first;
+            seen += page.len() as i64;
+        }
+        Ok(false)
     }
 
     pub(crate) fn before(

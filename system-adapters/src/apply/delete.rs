@@ -1,5 +1,6 @@
 //! Deletes the rows of deleted records, keeping a copy of each.
 
+use super::order::Rounds;
 use super::{Action, Apply, Report, Task, all_or_none, rows_of, ties};
 use crate::Result;
 use crate::capture::{self, Occasion};
@@ -162,14 +163,54 @@ fn find_doomed<'a>(
 fn delete_rows(tx: &mut Transaction, doomed: &[&Doomed]) -> Result<Vec<Option<Obstacle>>> {
     let mut all = Vec::new();
     for rows in doomed.chunk_by(|a, b| a.table.rank == b.table.rank) {
-        let targets = rows.iter().map(|row| Target {
-            id: &row.id,
-            write: Write::Delete(row.key().to_vec()),
-            approved: row.approved.as_deref(),
-        });
-        all.extend(guarded_delete::delete_guarded(tx, rows[0].table, &Vec::from_iter(targets))?);
+        let table = rows[0].table;
+        if table.fields.iter().any(|field| field.target() == Some(&table.type_name)) {
+            all.extend(delete_children_first(tx, rows)?);
+        } else {
+            all.extend(delete_at_once(tx, table, rows)?);
+        }
     }
     Ok(all)
+}
+
+fn delete_at_once(tx: &mut Transaction, table: &Table, rows: &[&Doomed]) -> Result<Vec<Option<Obstacle>>> {
+    let targets = rows.iter().map(|row| Target {
+        id: &row.id,
+        write: Write::Delete(row.key().to_vec()),
+        approved: row.approved.as_deref(),
+    });
+    guarded_delete::delete_guarded(tx, table, &Vec::from_iter(targets))
+}
+
+/// For a table that refers to itself. If all rows were tried again after each delete, a chain would cost the square of
+/// its length.
+fn delete_children_first(tx: &mut Transaction, rows: &[&Doomed]) -> Result<Vec<Option<Obstacle>>> {
+    let table = rows[0].table;
+    let ties = Vec::from_iter(rows.iter().map(|row| ties::of_delete(table, &row.id, &row.row)));
+    let mut rounds = Rounds::new(&ties);
+    let mut obstacles = Vec::from_iter(rows.iter().map(|_| None));
+    let mut delete = |places: &[usize]| -> Result<Vec<usize>> {
+        let found = delete_at_once(tx, table, &Vec::from_iter(places.iter().map(|at| rows[*at])))?;
+        for (at, obstacle) in places.iter().zip(found) {
+            obstacles[*at] = obstacle;
+        }
+        Ok(places.iter().copied().filter(|at| obstacles[*at].is_none()).collect())
+    };
+    loop {
+        let round = rounds.next_round();
+        if round.is_empty() {
+            break;
+        }
+        for at in delete(&round)? {
+            rounds.note_gone(at);
+        }
+    }
+    // Ties are only hints, so the database is asked about the others too.
+    let waiting = rounds.waiting();
+    if !waiting.is_empty() {
+        delete(&waiting)?;
+    }
+    Ok(obstacles)
 }
 
 /// The first children that are found hold a delete, but its problem should show all that it would take along.

@@ -55,6 +55,64 @@ pub fn in_order<'t>(rows: impl DoubleEndedIterator<Item = &'t Ties> + ExactSizeI
     groups
 }
 
+/// Hands out rows in rounds, each as soon as all that hold what it wants are out of its way.
+pub struct Rounds<'t> {
+    rows: &'t [Ties],
+    /// For each value: how many rows still hold it, and the rows that want it.
+    values: HashMap<Digest, (usize, Vec<usize>)>,
+    /// For each row: how many of the values that it wants are still held.
+    waits: Vec<usize>,
+    ready: Vec<usize>,
+}
+
+impl<'t> Rounds<'t> {
+    pub fn new(rows: &'t [Ties]) -> Self {
+        let mut values = HashMap::<Digest, (usize, Vec<usize>)>::new();
+        for held in rows.iter().flat_map(|ties| &ties.holds) {
+            values.entry(*held).or_default().0 += 1;
+        }
+        let mut waits = vec![0; rows.len()];
+        for (at, ties) in rows.iter().enumerate() {
+            for wanted in &ties.wants {
+                if let Some((_, wanting)) = values.get_mut(wanted) {
+                    wanting.push(at);
+                    waits[at] += 1;
+                }
+            }
+        }
+        let ready = (0..rows.len()).filter(|at| waits[*at] == 0).collect();
+        Self { rows, values, waits, ready }
+    }
+
+    /// The places of the rows whose turn has come since the last round, in order.
+    pub fn next_round(&mut self) -> Vec<usize> {
+        self.ready.sort_unstable();
+        std::mem::take(&mut self.ready)
+    }
+
+    /// A row no longer holds its values.
+    pub fn note_gone(&mut self, at: usize) {
+        for held in &self.rows[at].holds {
+            let Some((holders, wanting)) = self.values.get_mut(held) else { continue };
+            *holders -= 1;
+            if *holders > 0 {
+                continue;
+            }
+            for &other in &*wanting {
+                self.waits[other] -= 1;
+                if self.waits[other] == 0 {
+                    self.ready.push(other);
+                }
+            }
+        }
+    }
+
+    /// The places of the rows whose turn has not come: they are in a cycle, or behind a row that has stayed.
+    pub fn waiting(&self) -> Vec<usize> {
+        (0..self.rows.len()).filter(|at| self.waits[*at] > 0).collect()
+    }
+}
+
 /// The places of the rows that neither want what another holds, nor hold what another wants.
 pub fn untied(rows: &[Ties]) -> Vec<usize> {
     let wanted = HashSet::<_>::from_iter(rows.iter().flat_map(|ties| &ties.wants));
@@ -86,6 +144,20 @@ pub mod tests {
         ] {
             assert_eq!(in_order(rows.iter()), expected);
         }
+    }
+
+    #[test]
+    fn a_row_gets_its_round_once_all_in_its_way_have_gone() {
+        // Each row is a parent's child, and cannot go before its own children. Row 4 stays, and 6 and 7 are a cycle.
+        let parents = [9, 0, 0, 2, 5, 9, 7, 6];
+        let rows = Vec::from_iter(parents.into_iter().enumerate().map(|(row, parent)| moving(parent, row)));
+        let mut rounds = Rounds::new(&rows);
+        for expected in [&[1, 3, 4][..], &[2], &[0], &[]] {
+            let round = rounds.next_round();
+            assert_eq!(round, expected);
+            round.into_iter().filter(|at| *at != 4).for_each(|at| rounds.note_gone(at));
+        }
+        assert_eq!(rounds.waiting(), [5, 6, 7]);
     }
 
     #[test]

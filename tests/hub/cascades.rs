@@ -323,3 +323,43 @@ fn an_audit_trail_that_cannot_roll_back_needs_no_question() {
     site.sync();
     assert_eq!((b.count("customers"), b.count("audit")), (0, 1));
 }
+
+#[test]
+fn a_row_is_saved_as_the_deletes_of_its_children_have_left_it() {
+    let types = "[types]
+        node.properties = { name = 'string', parent = { ref = 'node' } }
+        leaf.properties = { node = { ref = 'node' } }";
+    let mut tables =
+        "create table nodes (id {id}, name varchar(9), parent bigint, children integer default 0);
+        create table leaves (id {id}, parent bigint);
+        create trigger nodes_update after update of parent on nodes begin
+        update nodes set children = children - 1 where id = old.parent;
+        update nodes set children = children + 1 where id = new.parent; end;"
+            .to_owned();
+    for table in ["nodes", "leaves"] {
+        for (event, change, row) in [("insert", "+ 1", "new"), ("delete", "- 1", "old")] {
+            tables += &format!(
+                "create trigger {table}_{event} after {event} on {table} begin
+                 update nodes set children = children {change} where id = {row}.parent; end;"
+            );
+        }
+    }
+    let maps = "node = { table = 'nodes', brake = false, fields = { name = 'name', parent = 'parent' } }
+        leaf = { table = 'leaves', brake = false, fields = { node = 'parent' } }";
+    let (site, [a, b]) = Site::new(Engine::Sqlite, types, [(tables.as_str(), maps); 2]);
+    a.execute(
+        "insert into nodes (name, parent) values ('1st', null), ('2nd', 1), ('3rd', 2);
+         insert into leaves (parent) values (3), (3)",
+    );
+    site.sync();
+    let counts = "select children from nodes order by name";
+    assert_eq!(b.rows(counts), ["1", "1", "2"]);
+
+    crate::harness::tick();
+    let since = morhub_schemas::Timestamp::now();
+    a.execute("delete from leaves; delete from nodes");
+    site.sync();
+    assert_eq!(b.count("nodes"), 0);
+    site.morhub(&format!("undo --system a --since {since} --yes")).exits(0);
+    assert_eq!(b.rows(counts), ["1", "1", "2"]);
+}

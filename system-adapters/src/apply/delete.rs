@@ -17,10 +17,12 @@ struct Doomed<'a> {
     table: &'a Table,
     id: NativeId,
     row: Row,
-    whole: Value,
     /// The message of the problem about it that a person has approved.
     approved: Option<String>,
 }
+
+/// The whole row that has been deleted, or what has kept it.
+type Outcome = Result<Value, Obstacle>;
 
 impl Doomed<'_> {
     fn key(&self) -> &[Native] {
@@ -45,19 +47,18 @@ pub(super) fn delete<'a>(
 ) -> Result<usize> {
     let doomed = find_doomed(tx, apply, tasks)?;
     let doomed = Vec::from_iter(&doomed);
-    let obstacles = delete_rows(tx, &doomed)?;
+    let outcomes = delete_rows(tx, &doomed)?;
     let mut gone = Vec::new();
     let mut left = Vec::new();
-    for (row, obstacle) in doomed.into_iter().zip(obstacles) {
-        match obstacle {
-            None => gone.push(row),
-            Some(obstacle) => left.push((row, obstacle)),
+    for (row, outcome) in doomed.into_iter().zip(outcomes) {
+        match outcome {
+            Ok(whole) => gone.push((row, whole)),
+            Err(obstacle) => left.push((row, obstacle)),
         }
     }
     // Rows that refer to each other can only go together.
     if gone.is_empty() && left.iter().any(|(row, _)| row.release().is_some()) {
-        let together = all_or_none(tx, left.iter().map(|(row, _)| *row).collect(), release_and_delete)?;
-        gone = together.into_iter().map(|(row, ())| row).collect();
+        gone = all_or_none(tx, left.iter().map(|(row, _)| *row).collect(), release_and_delete)?;
     }
     // After any delete, the rows that are left are tried again before their problems are told.
     if gone.is_empty() {
@@ -70,7 +71,7 @@ pub(super) fn delete<'a>(
     for problem in tasks.iter_mut().filter(|task| task.record.erased).flat_map(|task| task.problems_mut()) {
         problem.message.insert_str(0, "the row cannot be erased: ");
     }
-    for rows in gone.chunk_by(|a, b| a.table.rank == b.table.rank) {
+    for rows in gone.chunk_by(|(a, _), (b, _)| a.table.rank == b.table.rank) {
         note_deleted(tx, apply.report, tasks, rows)?;
     }
     if !gone.is_empty() {
@@ -84,20 +85,20 @@ fn note_deleted(
     tx: &mut Transaction,
     report: &mut Report,
     tasks: &mut [&mut Task],
-    rows: &[&Doomed],
+    rows: &[(&Doomed, Value)],
 ) -> Result<()> {
-    let table = rows[0].table;
-    let kept = rows.iter().filter(|row| !tasks[row.task].record.erased);
-    saved::save(tx, table, kept.map(|row| (&row.id, &row.whole)))?;
-    if !table.map.cascade.is_empty() || rows.iter().any(|row| row.approved.is_some()) {
+    let table = rows[0].0.table;
+    let kept = rows.iter().filter(|(row, _)| !tasks[row.task].record.erased);
+    saved::save(tx, table, kept.map(|(row, whole)| (&row.id, whole)))?;
+    if !table.map.cascade.is_empty() || rows.iter().any(|(row, _)| row.approved.is_some()) {
         tx.expect_cascades(table);
     }
-    for row in rows {
+    for (row, whole) in rows {
         let record = &tasks[row.task].record;
         if !record.erased {
             tx.formers.put(
                 &record.id.to_string(),
-                Former(row.id.clone(), Some(saved::name(table, &row.id, &row.whole))),
+                Former(row.id.clone(), Some(saved::name(table, &row.id, whole))),
             );
         }
         note_freed(report, table, &row.id, &row.row);
@@ -145,22 +146,30 @@ fn find_doomed<'a>(
                 .get(&table.entry_name(id))
                 .is_some_and(|shadow| shadow.is_open() && !shadow.is_pending(tasks[*at].record.ack))
         });
-        let mut wholes =
-            tx.db.whole_rows(table, &Vec::from_iter(links.iter().map(|(_, id, _)| id.clone())))?;
         for (task, id, row) in links {
             debug_assert!(
                 tx.marks.get(&table.entry_name(&id)).is_none(),
                 "capture first: {id} has an unread change"
             );
-            let whole = wholes.remove(&id).unwrap_or_default();
             let approved = tasks[task].approved_message(&id);
-            doomed.push(Doomed { task, table, id, row, whole, approved });
+            doomed.push(Doomed { task, table, id, row, approved });
         }
     }
     Ok(doomed)
 }
 
-fn delete_rows(tx: &mut Transaction, doomed: &[&Doomed]) -> Result<Vec<Option<Obstacle>>> {
+/// Each row with all its columns, as it is now.
+fn read_whole(tx: &mut Transaction, doomed: &[&Doomed]) -> Result<Vec<Value>> {
+    let mut all = Vec::new();
+    for rows in doomed.chunk_by(|a, b| a.table.rank == b.table.rank) {
+        let ids = Vec::from_iter(rows.iter().map(|row| row.id.clone()));
+        let mut wholes = tx.db.whole_rows(rows[0].table, &ids)?;
+        all.extend(ids.iter().map(|id| wholes.remove(id).unwrap_or_default()));
+    }
+    Ok(all)
+}
+
+fn delete_rows(tx: &mut Transaction, doomed: &[&Doomed]) -> Result<Vec<Outcome>> {
     let mut all = Vec::new();
     for rows in doomed.chunk_by(|a, b| a.table.rank == b.table.rank) {
         let table = rows[0].table;
@@ -173,28 +182,29 @@ fn delete_rows(tx: &mut Transaction, doomed: &[&Doomed]) -> Result<Vec<Option<Ob
     Ok(all)
 }
 
-fn delete_at_once(tx: &mut Transaction, table: &Table, rows: &[&Doomed]) -> Result<Vec<Option<Obstacle>>> {
+fn delete_at_once(tx: &mut Transaction, table: &Table, rows: &[&Doomed]) -> Result<Vec<Outcome>> {
+    // The copies are made no sooner, since the deletes of children may have set off triggers that change these rows.
+    let wholes = read_whole(tx, rows)?;
     let targets = rows.iter().map(|row| Target {
         id: &row.id,
         write: Write::Delete(row.key().to_vec()),
         approved: row.approved.as_deref(),
     });
-    guarded_delete::delete_guarded(tx, table, &Vec::from_iter(targets))
+    let obstacles = guarded_delete::delete_guarded(tx, table, &Vec::from_iter(targets))?;
+    Ok(obstacles.into_iter().zip(wholes).map(|(obstacle, whole)| obstacle.map_or(Ok(whole), Err)).collect())
 }
 
 /// For a table that refers to itself. If all rows were tried again after each delete, a chain would cost the square of
 /// its length.
-fn delete_children_first(tx: &mut Transaction, rows: &[&Doomed]) -> Result<Vec<Option<Obstacle>>> {
+fn delete_children_first(tx: &mut Transaction, rows: &[&Doomed]) -> Result<Vec<Outcome>> {
     let table = rows[0].table;
     let ties = Vec::from_iter(rows.iter().map(|row| ties::of_delete(table, &row.id, &row.row)));
     let mut rounds = Rounds::new(&ties);
-    let mut obstacles = Vec::from_iter(rows.iter().map(|_| None));
+    let mut outcomes = BTreeMap::new();
     let mut delete = |places: &[usize]| -> Result<Vec<usize>> {
         let found = delete_at_once(tx, table, &Vec::from_iter(places.iter().map(|at| rows[*at])))?;
-        for (at, obstacle) in places.iter().zip(found) {
-            obstacles[*at] = obstacle;
-        }
-        Ok(places.iter().copied().filter(|at| obstacles[*at].is_none()).collect())
+        outcomes.extend(places.iter().copied().zip(found));
+        Ok(places.iter().copied().filter(|at| outcomes[at].is_ok()).collect())
     };
     loop {
         let round = rounds.next_round();
@@ -210,7 +220,7 @@ fn delete_children_first(tx: &mut Transaction, rows: &[&Doomed]) -> Result<Vec<O
     if !waiting.is_empty() {
         delete(&waiting)?;
     }
-    Ok(obstacles)
+    Ok(outcomes.into_values().collect())
 }
 
 /// The first children that are found hold a delete, but its problem should show all that it would take along.
@@ -228,19 +238,21 @@ fn complete_dependents(tx: &mut Transaction, left: &mut [(&Doomed, Obstacle)]) -
     Ok(())
 }
 
-fn release_and_delete(tx: &mut Transaction, doomed: &[&Doomed]) -> Result<Vec<Option<()>>> {
+/// Gives a copy of each row that has gone, with the references that it had.
+fn release_and_delete(tx: &mut Transaction, doomed: &[&Doomed]) -> Result<Vec<Option<Value>>> {
+    let mut wholes = read_whole(tx, doomed)?;
     for row in doomed {
         tx.db.write(row.table, row.release().as_slice())?;
     }
     let mut gone = vec![None; doomed.len()];
     loop {
         let left = Vec::from_iter((0..doomed.len()).filter(|at| gone[*at].is_none()));
-        let obstacles = delete_rows(tx, &Vec::from_iter(left.iter().map(|at| doomed[*at])))?;
-        if obstacles.iter().all(Option::is_some) {
+        let outcomes = delete_rows(tx, &Vec::from_iter(left.iter().map(|at| doomed[*at])))?;
+        if outcomes.iter().all(Result::is_err) {
             return Ok(gone);
         }
-        for (at, obstacle) in left.into_iter().zip(obstacles) {
-            gone[at] = obstacle.is_none().then_some(());
+        for (at, outcome) in left.into_iter().zip(outcomes) {
+            gone[at] = outcome.is_ok().then(|| wholes[at].take());
         }
     }
 }

@@ -42,6 +42,9 @@ pub struct Claim {
     /// It changes a quantity by this much, and `value` is the total that came of that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub add: Option<Amount>,
+    /// When that change was made, if it was counted after a later one. `time` is then the total's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub added_at: Option<Timestamp>,
     /// It broke the rule of a ledger or a tree, and never counts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub void: bool,
@@ -70,6 +73,7 @@ impl Claim {
             meant: None,
             target: None,
             add: None,
+            added_at: None,
             void: false,
             is_erased: false,
             is_unwatched: false,
@@ -98,6 +102,11 @@ impl Claim {
     /// Whether it takes back a soft delete, which counts as an edit of the record as a whole.
     pub fn restores(&self, property: &str) -> bool {
         property == DELETED && self.value == Value::Bool(false)
+    }
+
+    /// When it was made, at its source. A claim that has lost its `add` stands for a total, and has that one's time.
+    pub fn made_at(&self) -> Timestamp {
+        self.added_at.filter(|_| self.add.is_some()).unwrap_or(self.time)
     }
 
     /// Its time where it is an edit. Nothing else takes part in the race between edits and deletes.
@@ -184,7 +193,11 @@ impl<'a> Rules<'a> {
         {
             let total = holder.map(|holder| Amount::or_zero(&holder.value)).unwrap_or_default();
             claim.value = (total + change).into();
-            claim.time = claim.time.max(holder.map_or(Timestamp::NEVER, Claim::edited).plus(1));
+            let after_holder = holder.map_or(Timestamp::NEVER, Claim::edited).plus(1);
+            if claim.time < after_holder {
+                claim.added_at = Some(claim.made_at());
+                claim.time = after_holder;
+            }
         }
         claim.value =
             property.canonical(claim.value).ok().filter(|value| !(property.required && value.is_null()))?;

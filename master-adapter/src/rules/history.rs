@@ -77,7 +77,7 @@ pub fn lines(rules: Rules, record: &Record, entries: Vec<Entry>) -> Vec<HistoryL
             });
         }
         let next_times =
-            Vec::from_iter(claims.iter().skip(1).map(|(claim, ..)| Some(claim.time)).chain([None]));
+            Vec::from_iter(claims.iter().skip(1).map(|(claim, ..)| Some(claim.made_at())).chain([None]));
         let winner = if property == DELETED { None } else { record.winner(&property) };
         let is_value = |(from, to): Period| from.is_some() && to.is_none();
         let rival =
@@ -92,8 +92,9 @@ pub fn lines(rules: Rules, record: &Record, entries: Vec<Entry>) -> Vec<HistoryL
             };
             let why = winner.zip(loser).map(|(winner, loser)| rules.reason(&property, winner, loser));
             let revival = (property == DELETED && !won).then_some(record.edited);
-            let end_time = next.or(revival).map(|next| next.max(claim.time));
-            let Claim { value, add, system, origin, time, .. } = claim;
+            let time = claim.made_at();
+            let end_time = next.or(revival).map(|next| next.max(time));
+            let Claim { value, add, system, origin, .. } = claim;
             lines.push(HistoryLine {
                 property: property.clone(),
                 value,

@@ -101,8 +101,40 @@ pub fn reverse(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rules::claim::tests::config;
+    use crate::rules::claim::Claim;
+    use crate::rules::claim::tests::{claim, config};
     use crate::rules::record::tests::play;
+    use morhub_schemas::{Amount, Value};
+
+    #[test]
+    fn a_change_to_a_quantity_is_in_the_window_in_which_it_was_made_however_late_it_was_counted() {
+        let config = config();
+        let rules = Rules::of(&config, "customer");
+        let change = |system, time, amount: i64| Claim {
+            add: Amount::of(&amount.into()),
+            ..claim(system, Origin::Edit, time, Value::Null)
+        };
+        for (since, until, stock) in [(15, 25, 98), (26, 60, 95)] {
+            let mut record = Record::new(RecordId::from_bytes([1; 16]), "customer");
+            let claims =
+                [claim("crm", Origin::Edit, 10, 100), change("billing", 50, -2), change("crm", 20, -3)];
+            let mut entries = Vec::new();
+            for (claim, offset) in claims.into_iter().zip((1..).map(Offset)) {
+                let entry = record.revise(rules, [("stock".to_owned(), claim)].into(), offset, Timestamp(70));
+                entries.push(Entry { offset, ..entry });
+            }
+            let window = Window {
+                system: "crm".into(),
+                since: Timestamp(since),
+                until: Timestamp(until),
+                type_name: None,
+                property: None,
+            };
+            let past = Past { entries, parts: Vec::new(), below: Below::NothingThatStays };
+            reverse(&mut record, rules, &past, &window, Offset(4), Timestamp(80));
+            assert_eq!(*record.value("stock"), Value::from(stock), "{since} to {until}");
+        }
+    }
 
     #[test]
     fn an_undo_brings_back_the_value_before_its_window_or_deletes_what_was_made_in_it() {

@@ -46,7 +46,7 @@ pub fn withdraw(
 ) -> Entry {
     let edited = |(_, name, claim): &Stated| match name.as_str() {
         DELETED if !claim.restores(name) => Timestamp::NEVER,
-        _ => claim.edited(),
+        _ => claim.edited().min(claim.made_at()),
     };
     if gone.iter().any(|claim| edited(claim) == record.edited) {
         record.edited = kept.iter().map(edited).max().unwrap_or_default();
@@ -66,6 +66,6 @@ pub fn withdraw(
 pub fn covers(window: &Window, type_name: &str, (_, property, claim): &Stated) -> bool {
     claim.system == window.system
         && claim.origin == Origin::Edit
-        && (window.since..=window.until).contains(&claim.time)
+        && (window.since..=window.until).contains(&claim.made_at())
         && window.concerns(type_name, property)
 }

@@ -28,6 +28,7 @@ fn detailed() -> Claim {
         meant: Some(RecordId::from_bytes([b'm'; 16])),
         target: Some("firm".into()),
         add: Amount::of(&"-1.5".into()),
+        added_at: Some(Timestamp(-6)),
         void: true,
         is_erased: false,
         is_unwatched: false,

@@ -1,6 +1,6 @@
 //! Finds the rows that references are to point at, and makes sure afterwards that their IDs still meant those rows.
 
-use super::{Apply, Rows, parent_of};
+use super::{Apply, Rows, parent_of, retry_entries};
 use crate::capture;
 use crate::mapping::{Field, Native};
 use crate::transaction::Transaction;
@@ -28,7 +28,11 @@ pub(super) fn find<'r>(
     let mut parents = Parents::new();
     for table in tx.tables {
         let records = wanted.iter().filter(|(target, _)| *target == table.type_name);
-        let links = Vec::from_iter(records.flat_map(|(_, record)| rows.of(*record).map(|id| (*record, id))));
+        let mut links =
+            Vec::from_iter(records.flat_map(|(_, record)| rows.of(*record).map(|id| (*record, id))));
+        // An approval counts children, so it could take a new one along in place of one that the person knew of.
+        tx.retry_entries.load(tx.db, links.iter().map(|(record, _)| record.to_string()))?;
+        links.retain(|(record, id)| !retry_entries::is_delete_approved(tx, *record, id));
         let ids = Vec::from_iter(links.iter().map(|(_, id)| id.clone()));
         let found = if capture::may_have_changed_unseen(tx, table) && !ids.is_empty() {
             apply.capture.examine(tx, table, &ids)?

@@ -29,15 +29,22 @@ pub fn approve_delete(tx: &mut Transaction, record: RecordId, shown: &Problem) -
     Ok(())
 }
 
-/// The task for a record, with what its loaded retry entry has to hand on.
-pub(super) fn task<'a>(tx: &Transaction<'a>, table: &'a Table, record: FeedRecord) -> Task<'a> {
+/// Whether a person has let the delete of a record's row go ahead. The record's retry entry is loaded.
+pub(super) fn is_delete_approved(tx: &Transaction, record: RecordId, row: &NativeId) -> bool {
+    let Some(retry_entry) = tx.retry_entries.get(&record.to_string()) else { return false };
+    retry_entry.approved && retry_entry.approvals.iter().any(|shown| shown.native_id.as_ref() == Some(row))
+}
+
+/// The task for a record, with what its loaded retry entry has to hand on. An approval ends if the record is back.
+pub(super) fn task<'a>(tx: &mut Transaction<'a>, table: &'a Table, record: FeedRecord) -> Task<'a> {
     let mut task = Task::new(table, record);
-    let Some(retry_entry) = tx.retry_entries.get(&task.record.id.to_string()) else { return task };
+    let Some(retry_entry) = tx.retry_entries.get_mut(&task.record.id.to_string()) else { return task };
     let mut results = retry_entry.record.results.clone();
     results.retain(|unanswered| !task.record.results.contains(unanswered));
     results.append(&mut task.record.results);
     task.record.results = results;
-    if retry_entry.approved && task.record.deleted {
+    retry_entry.approved &= task.record.deleted;
+    if retry_entry.approved {
         task.approvals = Some(retry_entry.approvals.clone());
     }
     task.scan = retry_entry.scan;

@@ -40,36 +40,15 @@ impl Capture {
         let mut ids = ids.to_vec();
         let mut rows = identity::identify(tx, self, table, &ids, access)?;
         parents::add_ancestors(tx, self, table, &mut ids, &mut rows)?;
-        let changed = self.changed_rows(tx, table, &ids, &rows)?;
-        self.capture_changed(tx, table, changed)?;
+        let mut changed = changed_rows(tx, table, &ids, &rows);
+        parents::examine_parents(tx, self, table, &changed)?;
+        let search = moved_rows::search(tx, self, table, &changed)?;
+        parents::wait_for_late_parents(tx, table, &changed);
+        changed.retain(|(id, ..)| !tx.is_late(&table.entry_name(id)));
+        self.capture_changed(tx, table, changed, &search)?;
         self.capture_gone(tx, table, ids.iter().filter(|id| !rows.contains_key(id)))?;
         rows.retain(|id, _| !tx.is_late(&table.entry_name(id)));
         Ok(rows)
-    }
-
-    /// The rows that may differ from their shadows and can be compared now. Their parents have been captured.
-    fn changed_rows<'r>(
-        &mut self,
-        tx: &mut Transaction,
-        table: &Table,
-        ids: &'r [NativeId],
-        rows: &'r HashMap<NativeId, Row>,
-    ) -> Result<Vec<Present<'r>>> {
-        let mut changed = Vec::new();
-        for id in ids {
-            if let Some(row) = rows.get(id)
-                && !is_unchanged(tx, table, id, row)
-                && !tx.is_late(&table.entry_name(id))
-            {
-                changed.push((id, row, table.read(row)));
-            }
-        }
-        // Marks come in the order of their names, in which 10 is before 9.
-        changed.sort_by_key(|(id, ..)| (id.0.len(), *id));
-        parents::examine_parents(tx, self, table, &changed)?;
-        parents::wait_for_late_parents(tx, table, &changed);
-        changed.retain(|(id, ..)| !tx.is_late(&table.entry_name(id)));
-        Ok(changed)
     }
 
     /// First settles which row is which, and then compares each with its shadow.
@@ -78,8 +57,9 @@ impl Capture {
         tx: &mut Transaction,
         table: &Table,
         mut present: Vec<Present>,
+        search: &moved_rows::Search,
     ) -> Result<()> {
-        let unclear = moved_rows::follow_moved_rows(tx, &self.occasion, table, &present)?;
+        let unclear = moved_rows::follow_moved_rows(tx, &self.occasion, table, &present, search)?;
         if self.occasion.may_claim(table) {
             strangers::question_strangers(tx, &mut self.emptied, table, &mut present, &unclear)?;
         }
@@ -125,6 +105,27 @@ impl Capture {
         }
         deletes::capture_deletes(tx, &self.occasion, table, &gone)
     }
+}
+
+/// The rows that may differ from their shadows, and are not late so far.
+fn changed_rows<'r>(
+    tx: &Transaction,
+    table: &Table,
+    ids: &'r [NativeId],
+    rows: &'r HashMap<NativeId, Row>,
+) -> Vec<Present<'r>> {
+    let mut changed = Vec::new();
+    for id in ids {
+        if let Some(row) = rows.get(id)
+            && !is_unchanged(tx, table, id, row)
+            && !tx.is_late(&table.entry_name(id))
+        {
+            changed.push((id, row, table.read(row)));
+        }
+    }
+    // Marks come in the order of their names, in which 10 is before 9.
+    changed.sort_by_key(|(id, ..)| (id.0.len(), *id));
+    changed
 }
 
 /// Most rows that are scanned, or about to be written, are just as their shadows have them.

@@ -1,4 +1,4 @@
-//! The order in which marked rows are read.
+//! The order in which marked rows are read, and the late ones that are passed over.
 
 use super::set_aside;
 use crate::Result;
@@ -11,6 +11,17 @@ use morhub_schemas::NativeId;
 /// The late rows of a table.
 pub fn late_rows(tx: &Transaction, table: &Table) -> Vec<NativeId> {
     tx.marks.loaded().filter(|(name, _)| tx.is_late(name)).filter_map(|(name, _)| table.id_in(name)).collect()
+}
+
+/// Leaves a row for the next transaction, since it can be understood only together with one that is late.
+pub(super) fn make_late(tx: &mut Transaction, table: &Table, id: &NativeId) {
+    let name = table.entry_name(id);
+    // What only a first scan has found is older than the late change, and a mark would not make it a baseline.
+    if tx.state.of(table).is_first_scan && tx.marks.get(&name).is_none() {
+        return;
+    }
+    tx.mark_for_reading(table, id);
+    tx.late.note_unsteady(name);
 }
 
 /// The first marks, as far as they share a stage and a table.

@@ -3,7 +3,7 @@
 
 use super::identity::{self, Present};
 use super::likeness::{Likeness, distance};
-use super::{Occasion, children, parents, strangers};
+use super::{Capture, Occasion, children, marks, parents, strangers};
 use crate::Result;
 use crate::mapping::{Row, Table};
 use crate::state::{Mark, Shadow, Standing};
@@ -18,14 +18,29 @@ const RENUMBERING: usize = 3;
 /// The rows that may belong to their own shadows or to another, each with the ID of that other.
 pub(super) type Unclear = HashMap<NativeId, NativeId>;
 
+/// What may lead from a row to its former shadow.
+struct Leads {
+    keys: Vec<MatchKey>,
+    /// Where its key has a reference in it: the IDs that it would have had before its parent moved.
+    former_ids: Vec<NativeId>,
+}
+
 /// A row that is new, or no longer what its shadow is known by.
 struct Seeker<'r> {
     id: &'r NativeId,
     row: &'r Row,
     values: &'r [Result<Value, String>],
-    keys: Vec<MatchKey>,
-    /// Where its key has a reference in it: the IDs that it would have had before its parent moved.
-    former_ids: Vec<NativeId>,
+    leads: &'r Leads,
+}
+
+/// The shadows that some rows may belong to, and what has become of those shadows' IDs.
+pub(super) struct Search {
+    /// Only those that lead to some ID.
+    leads: HashMap<NativeId, Leads>,
+    /// The IDs of the shadows that have each match key.
+    matching: HashMap<String, Vec<NativeId>>,
+    /// The rows that are under the IDs which were led to.
+    alive: HashMap<NativeId, Row>,
 }
 
 /// A shadow that a seeker has the match key or the parents of, and is at least as like as its own.
@@ -36,20 +51,59 @@ struct Candidate<'c> {
     occupant: Option<&'c Row>,
 }
 
+impl Leads {
+    fn ids<'l>(&'l self, matching: &'l HashMap<String, Vec<NativeId>>) -> impl Iterator<Item = &'l NativeId> {
+        self.ids_by_key(matching).chain(&self.former_ids)
+    }
+
+    fn ids_by_key<'l>(
+        &'l self,
+        matching: &'l HashMap<String, Vec<NativeId>>,
+    ) -> impl Iterator<Item = &'l NativeId> {
+        self.keys.iter().filter_map(|key| matching.get(&key.0)).flatten()
+    }
+}
+
+/// Reads what [`follow_moved_rows`] needs. That may make any of the present rows late.
+pub(super) fn search(
+    tx: &mut Transaction,
+    capture: &mut Capture,
+    table: &Table,
+    present: &[Present],
+) -> Result<Search> {
+    let mut leads = Vec::from_iter(present.iter().filter_map(|row| Some((row.0, leads_of(tx, table, row)?))));
+    let matching = tx.rows_matching(table, leads.iter().flat_map(|(_, leads)| &leads.keys))?;
+    leads.retain(|(_, leads)| leads.ids(&matching).next().is_some());
+    let others = BTreeSet::from_iter(leads.iter().flat_map(|(_, leads)| leads.ids(&matching)).cloned());
+    tx.shadows.load(tx.db, others.iter().map(|id| table.entry_name(id)))?;
+    tx.marks.load(tx.db, others.iter().map(|id| table.entry_name(id)))?;
+    let alive = tx.read_rows(table, &Vec::from_iter(others))?;
+    if !leads.is_empty() && !tx.db.is_exclusive() {
+        // A row that the application has just renumbered looks as if it were gone, until the log has told of that.
+        capture.drain(tx)?;
+        for (id, leads) in &leads {
+            let mut names = leads.ids(&matching).map(|other| table.entry_name(other));
+            if names.any(|name| tx.is_late(&name) && tx.late.is_vacated(&name)) {
+                marks::make_late(tx, table, id);
+            }
+        }
+    }
+    let leads = HashMap::from_iter(leads.into_iter().map(|(id, leads)| (id.clone(), leads)));
+    Ok(Search { leads, matching, alive })
+}
+
 /// Moves shadows, with their links, to the rows that they belong to.
 pub(super) fn follow_moved_rows(
     tx: &mut Transaction,
     occasion: &Occasion,
     table: &Table,
     present: &[Present],
+    Search { leads, matching, alive }: &Search,
 ) -> Result<Unclear> {
-    let seekers = Vec::from_iter(present.iter().filter_map(|present| seeker(tx, table, present)));
-    let matching = tx.rows_matching(table, seekers.iter().flat_map(|seeker| &seeker.keys))?;
-    let formers = || seekers.iter().flat_map(|seeker| &seeker.former_ids);
-    tx.shadows.load(tx.db, formers().map(|id| table.entry_name(id)))?;
-    let others = BTreeSet::from_iter(matching.values().flatten().chain(formers()).cloned());
-    tx.marks.load(tx.db, others.iter().map(|id| table.entry_name(id)))?;
-    let alive = tx.read_rows(table, &Vec::from_iter(others))?;
+    let seekers = present
+        .iter()
+        .filter_map(|(id, row, values)| Some(Seeker { id, row, values, leads: leads.get(*id)? }));
+    let seekers = Vec::from_iter(seekers);
     let keeps_key = |tx: &Transaction, id: &NativeId| {
         let both = tx.shadows.get(&table.entry_name(id)).zip(alive.get(id));
         both.is_some_and(|(shadow, row)| shadow.shares_key(&table.match_keys(&table.read(row))))
@@ -57,26 +111,26 @@ pub(super) fn follow_moved_rows(
     let mut candidates = Vec::new();
     let mut taken = HashSet::new();
     for seeker in &seekers {
-        let by_key = || seeker.keys.iter().filter_map(|key| matching.get(&key.0)).flatten();
         if tx.shadows.get(&table.entry_name(seeker.id)).is_none()
-            && let Some(inserted_id) = by_key().find(|inserted_id| {
+            && let Some(inserted_id) = seeker.leads.ids_by_key(matching).find(|inserted_id| {
                 keeps_key(tx, inserted_id) && has_raced(tx, table, seeker.id, inserted_id)
             })
         {
             notice_duplicate(tx, table, seeker.id, inserted_id);
         }
-        let others = by_key().chain(&seeker.former_ids).filter(|former_id| *former_id != seeker.id);
+        let others = seeker.leads.ids(matching).filter(|former_id| *former_id != seeker.id);
         let mut others =
             others.map(|former_id| Candidate { seeker, former_id, occupant: alive.get(former_id) });
         candidates
             .extend(others.find(|other| is_plausible(tx, table, other) && taken.insert(other.former_id)));
     }
     let (moved_rows, unclear) = judge_candidates(tx, table, &candidates)?;
-    move_shadows(tx, occasion, table, &moved_rows, &alive)?;
+    move_shadows(tx, occasion, table, &moved_rows, alive)?;
     Ok(unclear)
 }
 
-fn seeker<'r>(tx: &Transaction, table: &Table, (id, row, values): &'r Present) -> Option<Seeker<'r>> {
+/// `None` unless the row is a seeker.
+fn leads_of(tx: &Transaction, table: &Table, (id, row, values): &Present) -> Option<Leads> {
     let name = table.entry_name(id);
     let own = tx.shadows.get(&name);
     let mark = tx.marks.get(&name);
@@ -96,7 +150,7 @@ fn seeker<'r>(tx: &Transaction, table: &Table, (id, row, values): &'r Present) -
     let is_logged = mark.is_some_and(|mark| mark.inserted.or(mark.updated).is_some());
     let former_ids =
         if is_logged { Vec::new() } else { children::ids_under_former_parents(tx, table, id, values) };
-    Some(Seeker { id, row, values, keys, former_ids })
+    Some(Leads { keys, former_ids })
 }
 
 /// Whether the former shadow has lost its row, and no other pairing of these rows and shadows fits better.
@@ -106,7 +160,8 @@ fn is_plausible(
     Candidate { seeker, former_id, occupant }: &Candidate,
 ) -> bool {
     let Some(shadow) = tx.shadows.get(&table.entry_name(former_id)) else { return false };
-    if seeker.former_ids.contains(former_id) && !children::has_same_parents(tx, table, shadow, seeker.values)
+    if seeker.leads.former_ids.contains(former_id)
+        && !children::has_same_parents(tx, table, shadow, seeker.values)
     {
         return false;
     }
@@ -148,7 +203,7 @@ fn judge_candidates<'c>(
         let is_certain = match (tx.shadows.get(&table.entry_name(seeker.id)), occupant) {
             // Such a key holds the ID of a parent that may have moved too, and so proves nothing.
             (Some(_), _) if is_renumbering && is_matched_by_own_parent(table) => false,
-            _ if is_renumbering || seeker.former_ids.contains(former_id) => true,
+            _ if is_renumbering || seeker.leads.former_ids.contains(former_id) => true,
             // Its own shadow must get another row in turn, or the move would delete a record.
             (Some(own), _) => {
                 !own.standing.has_link()

@@ -4,7 +4,7 @@
 use super::children::parent_id;
 use super::compare::{Reading, Referent};
 use super::identity::{self, Present};
-use super::{Access, Capture};
+use super::{Access, Capture, marks};
 use crate::Result;
 use crate::mapping::{Row, Table};
 use crate::state::Shadow;
@@ -77,23 +77,17 @@ pub(super) fn examine_parents(
     Ok(())
 }
 
-/// Makes each changed row late that refers to a late row whose ID may have changed hands. The master would take the
-/// reference for one to the row that had the ID before.
+/// Makes each changed row late that refers to a late row which the master does not know under that ID. The master would
+/// take the reference for one to the row that had the ID before, or, if this row is gone before it is captured, to the
+/// one that has it next.
 pub(super) fn wait_for_late_parents(tx: &mut Transaction, table: &Table, present: &[Present]) {
     if tx.late.count() == 0 {
         return;
     }
-    let is_first_scan = tx.state.of(table).is_first_scan;
     for (id, _, values) in present {
-        let name = table.entry_name(id);
-        // What only a first scan has found is older than the parent's change, and a mark would not make it a baseline.
-        if is_first_scan && tx.marks.get(&name).is_none() {
-            continue;
-        }
         let is_unsure = |parent: String| tx.is_late(&parent) && tx.may_have_changed_hands(&parent);
         if parent_names(tx.tables, table, values).flatten().any(is_unsure) {
-            tx.mark_for_reading(table, id);
-            tx.late.note_unsteady(name);
+            marks::make_late(tx, table, id);
         }
     }
 }

@@ -34,7 +34,7 @@ impl LateRows {
         !self.vacated.is_empty()
     }
 
-    /// The row may be changing and has not been locked, or what it refers to is.
+    /// The row may be changing and has not been locked, or one that it depends on is.
     pub fn note_unsteady(&mut self, name: String) {
         self.current.insert(name);
     }

@@ -11,10 +11,11 @@ impl<'a> Transaction<'a> {
         self.marks.get(name).is_some_and(|mark| mark.ended.is_some())
     }
 
-    /// Whether an ID may mean another row than its shadow is of, by what the log has said since that row was read.
+    /// Whether an ID may mean another row than when it was last read, by what the log has said since. It may have meant
+    /// none.
     pub fn may_have_changed_hands(&self, name: &str) -> bool {
         self.marks.get(name).is_some_and(|mark| mark.ended.is_some() || mark.inserted.is_some())
-            && self.shadows.get(name).is_some_and(|shadow| !shadow.is_own_insert)
+            && self.shadows.get(name).is_none_or(|shadow| !shadow.is_own_insert)
     }
 
     /// Whether an ID is sure to mean a row of this record. Its shadow is loaded.

@@ -163,6 +163,16 @@ impl Application<'_> {
         if self.db.rows(self.session, self.table).iter().any(|row| row.cells[Column::Email] == email) {
             return Ok(());
         }
+        self.insert_with(email)
+    }
+
+    /// Enters someone a second time, whose first row has this key.
+    pub fn insert_twin_of(&mut self, key: i64) -> Result<(), Cause> {
+        let row = self.db.row(self.session, Place { table: self.table, key }).ok_or(Cause::Other)?;
+        self.insert_with(row.cells[Column::Email].clone())
+    }
+
+    fn insert_with(&mut self, email: Native) -> Result<(), Cause> {
         let place = self.db.next_key(self.table);
         let mut cells = self.new_cells();
         cells[Column::Email] = email;

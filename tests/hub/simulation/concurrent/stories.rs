@@ -2,6 +2,7 @@
 
 use super::application::Application;
 use super::application::Statement::{self, Blank, Delete, Update};
+use super::database::Session;
 use super::operator::{self, RowName};
 use super::row::Place;
 use super::schema::Column::{self, City, Email, Note, Stock, Street};
@@ -97,12 +98,12 @@ impl Story {
     }
 
     /// An order of the first customer, which the master hears of.
-    fn order_in_books(&mut self) {
-        self.hub.systems.lock().transact(BOOKS, Table::Order, |books| {
-            books.insert_at(1).unwrap();
-            books.refer(1, 1).unwrap();
+    fn order_in(&mut self, system: usize) {
+        self.hub.systems.lock().transact(system, Table::Order, |application| {
+            application.insert_at(1).unwrap();
+            application.refer(1, 1).unwrap();
         });
-        self.sync(BOOKS);
+        self.sync(system);
     }
 
     fn sync(&mut self, system: usize) {
@@ -111,6 +112,11 @@ impl Story {
 
     fn answer(&mut self) {
         assert!(operator::answer(&mut self.hub, &mut self.random), "nothing is asked");
+    }
+
+    /// The operator leaves most of these questions open, so this asks many times.
+    fn approve_cascade(&mut self) {
+        assert!((0..100).any(|_| operator::answer(&mut self.hub, &mut self.random)), "nothing is asked");
     }
 
     fn merge(&mut self, whole: i64, part: i64) {
@@ -293,7 +299,7 @@ fn a_row_that_comes_back_is_edited_and_goes_again_between_two_looks_stays_delete
 
 #[test]
 fn a_stranger_who_takes_a_key_at_any_moment_gets_none_of_the_old_rows_orders() {
-    check_interrupted(Story::order_in_books, replace_first_customer);
+    check_interrupted(|story| story.order_in(BOOKS), replace_first_customer);
 }
 
 #[test]
@@ -301,7 +307,7 @@ fn a_reference_is_not_pointed_at_a_stranger_under_the_key_of_a_held_delete() {
     let order = |story: &mut Story| {
         story.delete(SHOP, CUSTOMERS);
         story.sync(SHOP);
-        story.order_in_books();
+        story.order_in(BOOKS);
     };
     check_interrupted(order, |site| site.transact(SHOP, Table::Customer, |shop| shop.insert_at(1)).unwrap());
 }
@@ -377,5 +383,85 @@ fn a_discarded_member_of_a_group_is_put_back_although_another_is_edited_at_any_m
     };
     check_interrupted(discard, |site| {
         let _locked = site.transact(SHOP, Table::Customer, |shop| shop.change_at(1, Update, Street));
+    });
+}
+
+/// Waits for the end of morhub's transaction. The customer's orders go with it, which the brake holds.
+fn replace_new_customer(site: &mut Site) {
+    if site.databases[SHOP].is_open(Session::Morhub) {
+        site.interruptions = Interruptions::Planned { calls: 0, interrupt: replace_new_customer };
+        return;
+    }
+    site.transact(SHOP, Table::Customer, |shop| shop.change_at(13, Delete, Note)).unwrap();
+    site.transact(SHOP, Table::Customer, |shop| shop.insert_at(13)).unwrap();
+}
+
+#[test]
+fn an_order_of_a_customer_that_morhub_never_saw_does_not_go_to_a_stranger_under_that_key() {
+    let edit = |story: &mut Story| {
+        for key in CUSTOMERS {
+            story.hub.systems.lock().transact(SHOP, Table::Order, |shop| shop.insert_at(key)).unwrap();
+        }
+        story.settle();
+        story
+            .hub
+            .systems
+            .lock()
+            .transact(BOOKS, Table::Order, |books| books.change_at(1, Update, Note))
+            .unwrap();
+        story.sync(BOOKS);
+    };
+    check_interrupted(edit, |site| {
+        site.transact(SHOP, Table::Customer, |shop| shop.insert_at(13)).unwrap();
+        for key in CUSTOMERS {
+            let _locked = site.transact(SHOP, Table::Order, |shop| shop.refer(key, 13));
+        }
+        replace_new_customer(site);
+    });
+}
+
+#[test]
+fn a_row_that_is_renumbered_at_any_moment_does_not_lose_its_record_to_a_new_row_with_its_match_key() {
+    let enter_again = |story: &mut Story| {
+        story.hub.systems.lock().transact(SHOP, Table::Customer, |shop| shop.insert_twin_of(1)).unwrap();
+    };
+    check_interrupted(enter_again, |site| {
+        let _locked = site.transact(SHOP, Table::Customer, |shop| shop.change_at(1, Statement::Rekey, Note));
+    });
+}
+
+#[test]
+fn an_approved_delete_does_not_take_along_an_order_that_arrives_after_the_answer() {
+    check(|story| {
+        story.delete(BOOKS, 1..=1);
+        story.sync(BOOKS);
+        story.order_in(SHOP);
+        story
+            .hub
+            .systems
+            .lock()
+            .transact(SHOP, Table::Order, |shop| shop.change_at(1, Delete, Note))
+            .unwrap();
+        story.approve_cascade();
+        story.order_in(CRM);
+        story.settle();
+        let site = story.hub.systems.lock();
+        for db in &site.databases {
+            assert_eq!(
+                db.rows(Session::Morhub, Table::Order).iter().filter(|row| !row.is_soft_deleted()).count(),
+                1
+            );
+        }
+    });
+}
+
+#[test]
+fn an_undo_of_the_edit_that_beat_a_delete_deletes_again_although_an_older_sale_was_counted_after_it() {
+    check(|story| {
+        story.set(BOOKS, 1, Stock);
+        story.delete(SHOP, 1..=1);
+        story.set(CRM, 1, Stock);
+        story.sync(CRM);
+        story.undo(CRM);
     });
 }

@@ -9,7 +9,7 @@ use crate::state::Standing;
 use crate::transaction::Transaction;
 use morhub_schemas::{Request, Value};
 use morhub_xref::MatchKey;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// The match keys that the record's row would have.
 fn keys_of(task: &Task, parents: &Parents) -> Vec<MatchKey> {
@@ -18,6 +18,23 @@ fn keys_of(task: &Task, parents: &Parents) -> Vec<MatchKey> {
         None => Ok(task.record.value(&field.property).clone()),
     };
     task.table.local_keys(&Vec::from_iter(task.table.fields.iter().map(native)))
+}
+
+/// Captures the late rows of a table. Returns the match keys that are new in those which are late even then: no insert
+/// fence stands for them yet.
+fn capture_late_rows(tx: &mut Transaction, apply: &mut Apply, table: &Table) -> Result<HashSet<MatchKey>> {
+    apply.capture.examine(tx, table, &capture::late_rows(tx, table))?;
+    let still_late = capture::late_rows(tx, table);
+    if still_late.is_empty() {
+        return Ok(HashSet::new());
+    }
+    let mut uncaptured = HashSet::new();
+    for (id, row) in tx.read_rows(table, &still_late)? {
+        let shadow = tx.shadows.get(&table.entry_name(&id));
+        let keys = table.local_keys(&table.read(&row)).into_iter();
+        uncaptured.extend(keys.filter(|key| shadow.is_none_or(|shadow| !shadow.keys.contains(key))));
+    }
+    Ok(uncaptured)
 }
 
 /// Makes each task wait whose row may be here already. Returns how many it has linked to their rows.
@@ -29,9 +46,8 @@ pub(super) fn wait_for_match_candidates(
     parents: &Parents,
 ) -> Result<usize> {
     let keys = Vec::from_iter(tasks.iter().map(|task| keys_of(task, parents)));
-    if keys.iter().any(|keys| !keys.is_empty()) {
-        apply.capture.examine(tx, table, &capture::late_rows(tx, table))?;
-    }
+    let has_keys = keys.iter().any(|keys| !keys.is_empty());
+    let uncaptured = if has_keys { capture_late_rows(tx, apply, table)? } else { HashSet::new() };
     // The master has yet to hear that these records were deleted here, or of new rows with these keys.
     let insert_fences = tx.outbox.insert_fences_past(tx.db, tx.state.acked.number)?;
     // A table that only subscribes tells the master of no row, so its rows are matched here.
@@ -47,6 +63,10 @@ pub(super) fn wait_for_match_candidates(
                 || keys.iter().any(|key| insert_fences.contains(&key.0)));
         if is_fenced {
             task.wait();
+        }
+        if keys.iter().any(|key| uncaptured.contains(key)) {
+            task.wait();
+            apply.report.delayed = true;
         }
         // The record's old row may be among those that have come back.
         if tx.state.of(table).has_waiting_returns() && tx.formers.get(&task.record.id.to_string()).is_some() {

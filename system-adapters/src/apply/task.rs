@@ -179,7 +179,7 @@ impl<'a> Task<'a> {
 
     pub fn orphaned(&mut self, row: Option<&NativeId>, field: &Field, parent: RecordId) {
         let message = format!(
-            "`{}` refers to {} {parent}, which has no row here: it was deleted, is outside `where`, or has a problem of its own",
+            "`{}` refers to {} {parent}, which has no row here to point at: it was deleted, is outside `where`, or has a problem of its own",
             field.property,
             field.target().unwrap_or_default()
         );

@@ -81,15 +81,21 @@ pub(super) fn search(
     if !leads.is_empty() && !tx.db.is_exclusive() {
         // A row that the application has just renumbered looks as if it were gone, until the log has told of that.
         capture.drain(tx)?;
-        for (id, leads) in &leads {
-            let mut names = leads.ids(&matching).map(|other| table.entry_name(other));
-            if names.any(|name| tx.is_late(&name) && tx.late.is_vacated(&name)) {
-                marks::make_late(tx, table, id);
-            }
+        let is_outdated = |leads: &Leads| leads.ids(&matching).any(|id| is_in_flux(tx, table, id, &alive));
+        for (id, _) in Vec::from_iter(leads.extract_if(.., |(_, leads)| is_outdated(leads))) {
+            marks::make_late(tx, table, id);
         }
     }
     let leads = HashMap::from_iter(leads.into_iter().map(|(id, leads)| (id.clone(), leads)));
     Ok(Search { leads, matching, alive })
+}
+
+/// Whether a row has left or taken an ID late, so that what was read of that ID may no longer fit its shadow and its mark.
+/// A mere edit does not count, or a row that is edited without pause would keep others waiting.
+fn is_in_flux(tx: &Transaction, table: &Table, id: &NativeId, alive: &HashMap<NativeId, Row>) -> bool {
+    let name = table.entry_name(id);
+    tx.is_late(&name)
+        && (tx.late.is_vacated(&name) || tx.may_have_changed_hands(&name) || !alive.contains_key(id))
 }
 
 /// Moves shadows, with their links, to the rows that they belong to.

@@ -81,13 +81,15 @@ pub(super) fn examine_parents(
 /// take the reference for one to the row that had the ID before, or, if this row is gone before it is captured, to the
 /// one that has it next.
 pub(super) fn wait_for_late_parents(tx: &mut Transaction, table: &Table, present: &[Present]) {
-    if tx.late.count() == 0 {
-        return;
-    }
-    for (id, _, values) in present {
-        let is_unsure = |parent: String| tx.is_late(&parent) && tx.may_have_changed_hands(&parent);
-        if parent_names(tx.tables, table, values).flatten().any(is_unsure) {
-            marks::make_late(tx, table, id);
+    // In a tree, a row that is made late may be the parent of one that came before it.
+    let mut late_before = 0;
+    while tx.late.count() > late_before {
+        late_before = tx.late.count();
+        for (id, _, values) in present {
+            let is_unsure = |parent: String| tx.is_late(&parent) && tx.may_have_changed_hands(&parent);
+            if parent_names(tx.tables, table, values).flatten().any(is_unsure) {
+                marks::make_late(tx, table, id);
+            }
         }
     }
 }

@@ -158,7 +158,7 @@ impl Application<'_> {
         Ok(())
     }
 
-    fn insert_known(&mut self, email: Option<Native>) -> Result<(), Cause> {
+    pub fn insert_known(&mut self, email: Option<Native>) -> Result<(), Cause> {
         let Some(email) = email else { return Ok(()) };
         if self.db.rows(self.session, self.table).iter().any(|row| row.cells[Column::Email] == email) {
             return Ok(());

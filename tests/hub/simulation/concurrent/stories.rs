@@ -431,6 +431,33 @@ fn a_row_that_is_renumbered_at_any_moment_does_not_lose_its_record_to_a_new_row_
 }
 
 #[test]
+fn a_stranger_who_at_any_moment_takes_the_key_that_a_row_has_left_is_not_overlooked() {
+    let save_anew = |story: &mut Story| {
+        story.hub.systems.lock().transact(SHOP, Table::Customer, |shop| {
+            shop.insert_twin_of(1).unwrap();
+            shop.change_at(1, Delete, Note).unwrap();
+        });
+    };
+    check_interrupted(save_anew, |site| {
+        site.transact(SHOP, Table::Customer, |shop| shop.insert_at(1)).unwrap();
+    });
+}
+
+#[test]
+fn an_order_that_waits_for_its_new_customer_is_not_inserted_a_second_time() {
+    let order_twice = |story: &mut Story| {
+        story.order_in(BOOKS);
+        let mut site = story.hub.systems.lock();
+        let known = site.oracle.offer_match_key(SHOP, Table::Order);
+        site.transact(SHOP, Table::Order, |shop| shop.insert_known(known)).unwrap();
+    };
+    check_interrupted(order_twice, |site| {
+        site.transact(SHOP, Table::Customer, |shop| shop.insert_at(13)).unwrap();
+        let _locked = site.transact(SHOP, Table::Order, |shop| shop.refer(1, 13));
+    });
+}
+
+#[test]
 fn an_approved_delete_does_not_take_along_an_order_that_arrives_after_the_answer() {
     check(|story| {
         story.delete(BOOKS, 1..=1);

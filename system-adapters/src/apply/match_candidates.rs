@@ -20,23 +20,6 @@ fn keys_of(task: &Task, parents: &Parents) -> Vec<MatchKey> {
     task.table.local_keys(&Vec::from_iter(task.table.fields.iter().map(native)))
 }
 
-/// Captures the late rows of a table. Returns the match keys that are new in those which are late even then: no insert
-/// fence stands for them yet.
-fn capture_late_rows(tx: &mut Transaction, apply: &mut Apply, table: &Table) -> Result<HashSet<MatchKey>> {
-    apply.capture.examine(tx, table, &capture::late_rows(tx, table))?;
-    let still_late = capture::late_rows(tx, table);
-    if still_late.is_empty() {
-        return Ok(HashSet::new());
-    }
-    let mut uncaptured = HashSet::new();
-    for (id, row) in tx.read_rows(table, &still_late)? {
-        let shadow = tx.shadows.get(&table.entry_name(&id));
-        let keys = table.local_keys(&table.read(&row)).into_iter();
-        uncaptured.extend(keys.filter(|key| shadow.is_none_or(|shadow| !shadow.keys.contains(key))));
-    }
-    Ok(uncaptured)
-}
-
 /// Makes each task wait whose row may be here already. Returns how many it has linked to their rows.
 pub(super) fn wait_for_match_candidates(
     tx: &mut Transaction,
@@ -46,8 +29,12 @@ pub(super) fn wait_for_match_candidates(
     parents: &Parents,
 ) -> Result<usize> {
     let keys = Vec::from_iter(tasks.iter().map(|task| keys_of(task, parents)));
-    let has_keys = keys.iter().any(|keys| !keys.is_empty());
-    let uncaptured = if has_keys { capture_late_rows(tx, apply, table)? } else { HashSet::new() };
+    // A new row raises its insert fence when it is captured, so one that stays late has none yet.
+    let mut uncaptured = HashSet::new();
+    if keys.iter().any(|keys| !keys.is_empty()) {
+        apply.capture.examine(tx, table, &capture::late_rows(tx, table))?;
+        uncaptured = capture::uncaptured_keys(tx, table)?;
+    }
     // The master has yet to hear that these records were deleted here, or of new rows with these keys.
     let insert_fences = tx.outbox.insert_fences_past(tx.db, tx.state.acked.number)?;
     // A table that only subscribes tells the master of no row, so its rows are matched here.

@@ -3,8 +3,9 @@
 use super::identity::Present;
 use super::{Access, Capture, deletes, identity, moved_rows, parents, returns, row, strangers};
 use crate::Result;
+use crate::brake::Verdict;
 use crate::mapping::{Row, Table};
-use crate::state::Mark;
+use crate::state::{Loss, Mark};
 use crate::transaction::Transaction;
 use morhub_schemas::NativeId;
 use std::collections::HashMap;
@@ -88,6 +89,11 @@ impl Capture {
         table: &Table,
         ids: impl Iterator<Item = &'i NativeId>,
     ) -> Result<()> {
+        let ids = Vec::from_iter(ids);
+        // A delete that waits for the brake can still turn out to be a move.
+        if tx.late.count() > 0 && self.occasion.verdict(table, &Loss::Row) != Verdict::Wait {
+            moved_rows::wait_for_late_successors(tx, table, &ids)?;
+        }
         let mut gone = Vec::new();
         let now = tx.now;
         for id in ids {

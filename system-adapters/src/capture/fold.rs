@@ -58,6 +58,11 @@ impl Entry<'_> {
     fn vacated(&self) -> Option<&NativeId> {
         if self.old == self.new { None } else { self.old.id() }
     }
+
+    /// The ID that has got a row by it.
+    fn taken(&self) -> Option<&NativeId> {
+        if self.old == self.new { None } else { self.new.id() }
+    }
 }
 
 /// The rows that have got other IDs, by their tables' ranks.
@@ -139,6 +144,9 @@ fn note_late(tx: &mut Transaction, entry: &Entry) -> Result<()> {
     }
     if let Some(id) = entry.vacated() {
         tx.late.note_vacated(entry.table.entry_name(id));
+    }
+    if let Some(id) = entry.taken() {
+        tx.late.note_taken(entry.table.entry_name(id));
     }
     Ok(())
 }

@@ -7,10 +7,29 @@ use crate::mapping::Table;
 use crate::state::{EntryBody, Mark};
 use crate::transaction::Transaction;
 use morhub_schemas::NativeId;
+use morhub_xref::MatchKey;
+use std::collections::HashSet;
 
 /// The late rows of a table.
 pub fn late_rows(tx: &Transaction, table: &Table) -> Vec<NativeId> {
     tx.marks.loaded().filter(|(name, _)| tx.is_late(name)).filter_map(|(name, _)| table.id_in(name)).collect()
+}
+
+/// The match keys of the late rows that may be new, as far as their shadows do not have those keys already.
+pub fn uncaptured_keys(tx: &mut Transaction, table: &Table) -> Result<HashSet<MatchKey>> {
+    let mut ids = late_rows(tx, table);
+    ids.retain(|id| !tx.marks.get(&table.entry_name(id)).is_some_and(Mark::is_update));
+    let mut uncaptured = HashSet::new();
+    if ids.is_empty() {
+        return Ok(uncaptured);
+    }
+    tx.shadows.load(tx.db, ids.iter().map(|id| table.entry_name(id)))?;
+    for (id, row) in tx.read_rows(table, &ids)? {
+        let shadow = tx.shadows.get(&table.entry_name(&id));
+        let keys = table.local_keys(&table.read(&row)).into_iter();
+        uncaptured.extend(keys.filter(|key| shadow.is_none_or(|shadow| !shadow.keys.contains(key))));
+    }
+    Ok(uncaptured)
 }
 
 /// Leaves a row for the next transaction, since it can be understood only together with one that is late.

@@ -33,7 +33,7 @@ mod strangers;
 pub use children::resend_orphans;
 pub use forgotten::decide_unaccounted;
 pub use identity::{displace, retire};
-pub use marks::late_rows;
+pub use marks::{late_rows, uncaptured_keys};
 pub use occasion::Occasion;
 pub use parents::may_have_changed_unseen;
 pub use returns::note_grave;

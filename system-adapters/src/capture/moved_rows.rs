@@ -81,7 +81,8 @@ pub(super) fn search(
     if !leads.is_empty() && !tx.db.is_exclusive() {
         // A row that the application has just renumbered looks as if it were gone, until the log has told of that.
         capture.drain(tx)?;
-        let is_outdated = |leads: &Leads| leads.ids(&matching).any(|id| is_in_flux(tx, table, id, &alive));
+        let is_outdated =
+            |leads: &Leads| leads.ids(&matching).any(|id| is_in_flux(tx, &table.entry_name(id)));
         for (id, _) in Vec::from_iter(leads.extract_if(.., |(_, leads)| is_outdated(leads))) {
             marks::make_late(tx, table, id);
         }
@@ -90,12 +91,39 @@ pub(super) fn search(
     Ok(Search { leads, matching, alive })
 }
 
-/// Whether a row has left or taken an ID late, so that what was read of that ID may no longer fit its shadow and its mark.
-/// A mere edit does not count, or a row that is edited without pause would keep others waiting.
-fn is_in_flux(tx: &Transaction, table: &Table, id: &NativeId, alive: &HashMap<NativeId, Row>) -> bool {
-    let name = table.entry_name(id);
-    tx.is_late(&name)
-        && (tx.late.is_vacated(&name) || tx.may_have_changed_hands(&name) || !alive.contains_key(id))
+/// Whether an ID is late and has lost or got a row, so that what was read of it may not fit its shadow and its mark. A
+/// mere edit does not count, or a row that is edited without pause would keep others waiting.
+fn is_in_flux(tx: &Transaction, name: &str) -> bool {
+    tx.is_late(name)
+        && (tx.late.is_vacated(name) || tx.late.is_taken(name) || tx.may_have_changed_hands(name))
+}
+
+/// Makes each of these missing rows late whose match key is in a late row. It may be that row, saved anew, and a delete
+/// that has been sent cannot be made into a move.
+pub(super) fn wait_for_late_successors(
+    tx: &mut Transaction,
+    table: &Table,
+    missing: &[&NativeId],
+) -> Result<()> {
+    // Only its mark, or the brake's list, brings a row back in the next transaction.
+    let comes_back = |tx: &Transaction, name: &str, shadow: &Shadow| {
+        tx.marks.get(name).is_some() || shadow.missing_since().is_some()
+    };
+    let mut keyed = Vec::from_iter(missing.iter().map(|id| table.entry_name(id)));
+    keyed.retain(|name| {
+        tx.shadows.get(name).is_some_and(|shadow| !shadow.keys.is_empty() && comes_back(tx, name, shadow))
+    });
+    if keyed.is_empty() {
+        return Ok(());
+    }
+    let uncaptured = marks::uncaptured_keys(tx, table)?;
+    for name in keyed {
+        if tx.shadows.get(&name).is_some_and(|shadow| shadow.keys.iter().any(|key| uncaptured.contains(key)))
+        {
+            tx.late.note_unsteady(name);
+        }
+    }
+    Ok(())
 }
 
 /// Moves shadows, with their links, to the rows that they belong to.

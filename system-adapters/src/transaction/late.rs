@@ -12,6 +12,8 @@ pub struct LateRows {
     changed: HashSet<String>,
     /// The IDs whose rows it has deleted or moved away late.
     vacated: HashSet<String>,
+    /// The IDs under which it has inserted or moved a row late.
+    taken: HashSet<String>,
     has_uncounted_losses: bool,
 }
 
@@ -28,6 +30,14 @@ impl LateRows {
 
     pub fn is_vacated(&self, name: &str) -> bool {
         self.vacated.contains(name)
+    }
+
+    pub fn note_taken(&mut self, name: String) {
+        self.taken.insert(name);
+    }
+
+    pub fn is_taken(&self, name: &str) -> bool {
+        self.taken.contains(name)
     }
 
     pub fn has_vacated(&self) -> bool {

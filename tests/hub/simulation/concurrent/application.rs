@@ -207,6 +207,11 @@ impl Application<'_> {
         self.change(statement, row.clone(), column)
     }
 
+    pub fn renumber(&mut self, from: i64, to: i64) -> Result<(), Cause> {
+        let [from, to] = [from, to].map(|key| Place { table: self.table, key });
+        self.db.rekey(self.session, from, to)
+    }
+
     /// Points the row with one key at the customer with another.
     pub fn refer(&mut self, key: i64, customer: i64) -> Result<(), Cause> {
         let place = Place { table: self.table, key };

@@ -12,6 +12,7 @@ use super::{Hub, start};
 use crate::simulation::cluster::MASTER;
 use crate::simulation::trace::Trace;
 use fastrand::Rng;
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 /// It deletes softly.
@@ -63,6 +64,11 @@ fn check(tell: impl Fn(&mut Story)) {
 
 /// Plays a story once for each call of the shop's adapter before which its application could interrupt.
 fn check_interrupted(tell: impl Fn(&mut Story), interrupt: fn(&mut Site)) {
+    check_interrupted_in(tell, interrupt, |story| story.sync(SHOP));
+}
+
+/// The same for each call that any adapter makes in `scene`.
+fn check_interrupted_in(tell: impl Fn(&mut Story), interrupt: fn(&mut Site), scene: fn(&mut Story)) {
     let mut has_more_calls = true;
     let mut calls = 0;
     while has_more_calls {
@@ -70,7 +76,7 @@ fn check_interrupted(tell: impl Fn(&mut Story), interrupt: fn(&mut Site)) {
             play(seed, |story| {
                 tell(story);
                 story.hub.systems.lock().interruptions = Interruptions::Planned { calls, interrupt };
-                story.sync(SHOP);
+                scene(story);
                 has_more_calls = matches!(story.hub.systems.lock().interruptions, Interruptions::None);
             });
         }
@@ -430,17 +436,56 @@ fn a_row_that_is_renumbered_at_any_moment_does_not_lose_its_record_to_a_new_row_
     });
 }
 
+/// The shop deletes its first customer, and enters them anew under key 13.
+fn save_anew(story: &mut Story) {
+    story.hub.systems.lock().transact(SHOP, Table::Customer, |shop| {
+        shop.insert_twin_of(1).unwrap();
+        shop.change_at(1, Delete, Note).unwrap();
+    });
+}
+
+fn fill_first_key(site: &mut Site) {
+    site.transact(SHOP, Table::Customer, |shop| shop.insert_at(1)).unwrap();
+}
+
+/// A row that is deleted, even for a moment, takes along what the application keeps under it.
+fn sync_without_deletes(story: &mut Story) {
+    let serials = |story: &Story| {
+        BTreeSet::from_iter(story.hub.systems.lock().databases[BOOKS].committed_rows().map(|row| row.serial))
+    };
+    let before = serials(story);
+    story.hub.exchange(&[SHOP, MASTER, BOOKS], 20);
+    assert!(before.is_subset(&serials(story)), "a row of the books has been deleted");
+}
+
 #[test]
 fn a_stranger_who_at_any_moment_takes_the_key_that_a_row_has_left_is_not_overlooked() {
-    let save_anew = |story: &mut Story| {
-        story.hub.systems.lock().transact(SHOP, Table::Customer, |shop| {
-            shop.insert_twin_of(1).unwrap();
-            shop.change_at(1, Delete, Note).unwrap();
+    check_interrupted(save_anew, fill_first_key);
+}
+
+#[test]
+fn a_row_that_is_saved_anew_is_not_deleted_although_another_moves_to_its_old_key_at_any_moment() {
+    let renumber =
+        |site: &mut Site| site.transact(SHOP, Table::Customer, |shop| shop.renumber(2, 1)).unwrap();
+    check_interrupted_in(save_anew, renumber, sync_without_deletes);
+}
+
+#[test]
+fn an_order_that_is_saved_anew_is_not_deleted_although_its_customer_is_late() {
+    let save_both_anew = |story: &mut Story| {
+        story.hub.systems.lock().transact(SHOP, Table::Order, |shop| {
+            shop.insert_new(1).unwrap();
+            shop.refer(1, 1).unwrap();
         });
+        story.settle();
+        story.hub.systems.lock().transact(SHOP, Table::Order, |shop| {
+            shop.insert_twin_of(1).unwrap();
+            shop.refer(2, 2).unwrap();
+        });
+        save_anew(story);
+        story.hub.systems.lock().transact(SHOP, Table::Order, |shop| shop.refer(2, 13)).unwrap();
     };
-    check_interrupted(save_anew, |site| {
-        site.transact(SHOP, Table::Customer, |shop| shop.insert_at(1)).unwrap();
-    });
+    check_interrupted_in(save_both_anew, fill_first_key, sync_without_deletes);
 }
 
 #[test]

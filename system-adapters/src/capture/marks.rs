@@ -15,10 +15,10 @@ pub fn late_rows(tx: &Transaction, table: &Table) -> Vec<NativeId> {
     tx.marks.loaded().filter(|(name, _)| tx.is_late(name)).filter_map(|(name, _)| table.id_in(name)).collect()
 }
 
-/// The match keys of the late rows that may be new, as far as their shadows do not have those keys already.
+/// The match keys that late rows have and their shadows do not. An update too can make a row new, as by bringing it into
+/// the map's `where`.
 pub fn uncaptured_keys(tx: &mut Transaction, table: &Table) -> Result<HashSet<MatchKey>> {
-    let mut ids = late_rows(tx, table);
-    ids.retain(|id| !tx.marks.get(&table.entry_name(id)).is_some_and(Mark::is_update));
+    let ids = late_rows(tx, table);
     let mut uncaptured = HashSet::new();
     if ids.is_empty() {
         return Ok(uncaptured);

@@ -503,6 +503,29 @@ fn an_order_that_waits_for_its_new_customer_is_not_inserted_a_second_time() {
 }
 
 #[test]
+fn an_order_that_is_new_by_an_update_and_waits_for_its_customer_is_not_inserted_a_second_time() {
+    let order_twice = |story: &mut Story| {
+        story.hub.systems.lock().transact(CRM, Table::Order, |crm| {
+            crm.insert_new(1).unwrap();
+            crm.change_at(1, Delete, Note).unwrap();
+        });
+        story.sync(CRM);
+        let known = story.hub.systems.lock().oracle.offer_match_key(BOOKS, Table::Order);
+        story.hub.systems.lock().transact(BOOKS, Table::Order, |books| books.insert_known(known)).unwrap();
+        story.sync(BOOKS);
+        story.hub.systems.lock().transact(CRM, Table::Order, |crm| crm.run(Statement::Undelete, None));
+    };
+    let refer_to_new_customer = |site: &mut Site| {
+        site.transact(CRM, Table::Customer, |crm| crm.insert_at(13)).unwrap();
+        let _locked = site.transact(CRM, Table::Order, |crm| crm.refer(1, 13));
+    };
+    check_interrupted_in(order_twice, refer_to_new_customer, |story| {
+        story.sync(CRM);
+        assert_eq!(story.hub.systems.lock().databases[CRM].rows(Session::Morhub, Table::Order).len(), 1);
+    });
+}
+
+#[test]
 fn an_approved_delete_does_not_take_along_an_order_that_arrives_after_the_answer() {
     check(|story| {
         story.delete(BOOKS, 1..=1);

@@ -1,7 +1,7 @@
 //! Compares a batch of rows of one table with their shadows, and sends what differs.
 
 use super::identity::Present;
-use super::{Access, Capture, deletes, identity, moved_rows, parents, returns, row, strangers};
+use super::{Access, Capture, deletes, identity, late, moved_rows, parents, returns, row, strangers};
 use crate::Result;
 use crate::brake::Verdict;
 use crate::mapping::{Row, Table};
@@ -92,7 +92,7 @@ impl Capture {
         let ids = Vec::from_iter(ids);
         // A delete that waits for the brake can still turn out to be a move.
         if tx.late.count() > 0 && self.occasion.verdict(table, &Loss::Row) != Verdict::Wait {
-            moved_rows::wait_for_late_successors(tx, table, &ids)?;
+            late::wait_for_late_successors(tx, table, &ids)?;
         }
         let mut gone = Vec::new();
         let now = tx.now;

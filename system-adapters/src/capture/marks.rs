@@ -1,4 +1,4 @@
-//! The order in which marked rows are read, and the late ones that are passed over.
+//! The order in which marked rows are read.
 
 use super::set_aside;
 use crate::Result;
@@ -7,41 +7,6 @@ use crate::mapping::Table;
 use crate::state::{EntryBody, Mark};
 use crate::transaction::Transaction;
 use morhub_schemas::NativeId;
-use morhub_xref::MatchKey;
-use std::collections::HashSet;
-
-/// The late rows of a table.
-pub fn late_rows(tx: &Transaction, table: &Table) -> Vec<NativeId> {
-    tx.marks.loaded().filter(|(name, _)| tx.is_late(name)).filter_map(|(name, _)| table.id_in(name)).collect()
-}
-
-/// The match keys that late rows have and their shadows do not. An update too can make a row new, as by bringing it into
-/// the map's `where`.
-pub fn uncaptured_keys(tx: &mut Transaction, table: &Table) -> Result<HashSet<MatchKey>> {
-    let ids = late_rows(tx, table);
-    let mut uncaptured = HashSet::new();
-    if ids.is_empty() {
-        return Ok(uncaptured);
-    }
-    tx.shadows.load(tx.db, ids.iter().map(|id| table.entry_name(id)))?;
-    for (id, row) in tx.read_rows(table, &ids)? {
-        let shadow = tx.shadows.get(&table.entry_name(&id));
-        let keys = table.local_keys(&table.read(&row)).into_iter();
-        uncaptured.extend(keys.filter(|key| shadow.is_none_or(|shadow| !shadow.keys.contains(key))));
-    }
-    Ok(uncaptured)
-}
-
-/// Leaves a row for the next transaction, since it can be understood only together with one that is late.
-pub(super) fn make_late(tx: &mut Transaction, table: &Table, id: &NativeId) {
-    let name = table.entry_name(id);
-    // What only a first scan has found is older than the late change, and a mark would not make it a baseline.
-    if tx.state.of(table).is_first_scan && tx.marks.get(&name).is_none() {
-        return;
-    }
-    tx.mark_for_reading(table, id);
-    tx.late.note_unsteady(name);
-}
 
 /// The first marks, as far as they share a stage and a table.
 pub(super) fn next_marks<'a>(

@@ -3,7 +3,7 @@
 
 use super::identity::{self, Present};
 use super::likeness::{Likeness, distance};
-use super::{Capture, Occasion, children, marks, parents, strangers};
+use super::{Capture, Occasion, children, late, parents, strangers};
 use crate::Result;
 use crate::mapping::{Row, Table};
 use crate::state::{Mark, Shadow, Standing};
@@ -74,7 +74,8 @@ pub(super) fn search(
     let mut leads = Vec::from_iter(present.iter().filter_map(|row| Some((row.0, leads_of(tx, table, row)?))));
     let matching = tx.rows_matching(table, leads.iter().flat_map(|(_, leads)| &leads.keys))?;
     leads.retain(|(_, leads)| leads.ids(&matching).next().is_some());
-    let others = BTreeSet::from_iter(leads.iter().flat_map(|(_, leads)| leads.ids(&matching)).cloned());
+    let former_ids = leads.iter().flat_map(|(_, leads)| &leads.former_ids);
+    let others = BTreeSet::from_iter(matching.values().flatten().chain(former_ids).cloned());
     tx.shadows.load(tx.db, others.iter().map(|id| table.entry_name(id)))?;
     tx.marks.load(tx.db, others.iter().map(|id| table.entry_name(id)))?;
     let alive = tx.read_rows(table, &Vec::from_iter(others))?;
@@ -84,7 +85,7 @@ pub(super) fn search(
         let is_outdated =
             |leads: &Leads| leads.ids(&matching).any(|id| is_in_flux(tx, &table.entry_name(id)));
         for (id, _) in Vec::from_iter(leads.extract_if(.., |(_, leads)| is_outdated(leads))) {
-            marks::make_late(tx, table, id);
+            late::make_late(tx, table, id);
         }
     }
     let leads = HashMap::from_iter(leads.into_iter().map(|(id, leads)| (id.clone(), leads)));
@@ -96,34 +97,6 @@ pub(super) fn search(
 fn is_in_flux(tx: &Transaction, name: &str) -> bool {
     tx.is_late(name)
         && (tx.late.is_vacated(name) || tx.late.is_taken(name) || tx.may_have_changed_hands(name))
-}
-
-/// Makes each of these missing rows late whose match key is in a late row. It may be that row, saved anew, and a delete
-/// that has been sent cannot be made into a move.
-pub(super) fn wait_for_late_successors(
-    tx: &mut Transaction,
-    table: &Table,
-    missing: &[&NativeId],
-) -> Result<()> {
-    // Only its mark, or the brake's list, brings a row back in the next transaction.
-    let comes_back = |tx: &Transaction, name: &str, shadow: &Shadow| {
-        tx.marks.get(name).is_some() || shadow.missing_since().is_some()
-    };
-    let mut keyed = Vec::from_iter(missing.iter().map(|id| table.entry_name(id)));
-    keyed.retain(|name| {
-        tx.shadows.get(name).is_some_and(|shadow| !shadow.keys.is_empty() && comes_back(tx, name, shadow))
-    });
-    if keyed.is_empty() {
-        return Ok(());
-    }
-    let uncaptured = marks::uncaptured_keys(tx, table)?;
-    for name in keyed {
-        if tx.shadows.get(&name).is_some_and(|shadow| shadow.keys.iter().any(|key| uncaptured.contains(key)))
-        {
-            tx.late.note_unsteady(name);
-        }
-    }
-    Ok(())
 }
 
 /// Moves shadows, with their links, to the rows that they belong to.

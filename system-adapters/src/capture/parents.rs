@@ -4,7 +4,7 @@
 use super::children::parent_id;
 use super::compare::{Reading, Referent};
 use super::identity::{self, Present};
-use super::{Access, Capture, marks};
+use super::{Access, Capture, late};
 use crate::Result;
 use crate::mapping::{Row, Table};
 use crate::state::Shadow;
@@ -78,8 +78,8 @@ pub(super) fn examine_parents(
 }
 
 /// Makes each changed row late that refers to a late row which the master does not know under that ID. The master would
-/// take the reference for one to the row that had the ID before, or, if this row is gone before it is captured, to the
-/// one that has it next.
+/// take the reference for one to the row that had the ID before, or, if the late row is gone before it is captured, to
+/// the one that has it next.
 pub(super) fn wait_for_late_parents(tx: &mut Transaction, table: &Table, present: &[Present]) {
     // In a tree, a row that is made late may be the parent of one that came before it.
     let mut late_before = 0;
@@ -88,7 +88,7 @@ pub(super) fn wait_for_late_parents(tx: &mut Transaction, table: &Table, present
         for (id, _, values) in present {
             let is_unsure = |parent: String| tx.is_late(&parent) && tx.may_have_changed_hands(&parent);
             if parent_names(tx.tables, table, values).flatten().any(is_unsure) {
-                marks::make_late(tx, table, id);
+                late::make_late(tx, table, id);
             }
         }
     }

@@ -139,9 +139,13 @@ impl Story {
     }
 }
 
+fn fill_first_key(site: &mut Site) {
+    site.transact(SHOP, Table::Customer, |shop| shop.insert_at(1)).unwrap();
+}
+
 fn replace_first_customer(site: &mut Site) {
     if site.transact(SHOP, Table::Customer, |shop| shop.change_at(1, Delete, Note)).is_ok() {
-        site.transact(SHOP, Table::Customer, |shop| shop.insert_at(1)).unwrap();
+        fill_first_key(site);
     }
 }
 
@@ -315,7 +319,7 @@ fn a_reference_is_not_pointed_at_a_stranger_under_the_key_of_a_held_delete() {
         story.sync(SHOP);
         story.order_in(BOOKS);
     };
-    check_interrupted(order, |site| site.transact(SHOP, Table::Customer, |shop| shop.insert_at(1)).unwrap());
+    check_interrupted(order, fill_first_key);
 }
 
 #[test]
@@ -442,10 +446,6 @@ fn save_anew(story: &mut Story) {
         shop.insert_twin_of(1).unwrap();
         shop.change_at(1, Delete, Note).unwrap();
     });
-}
-
-fn fill_first_key(site: &mut Site) {
-    site.transact(SHOP, Table::Customer, |shop| shop.insert_at(1)).unwrap();
 }
 
 /// A row that is deleted, even for a moment, takes along what the application keeps under it.

@@ -1,10 +1,15 @@
 //! The keys that only a REST API or a folder of CSV files has.
 
 use super::Scheme;
+use super::keys;
 use super::reader::{Node, Table};
 use crate::model::Charset;
 use indexmap::IndexMap;
 use serde::Serialize;
+
+pub(super) const DECIMAL_MARKS: [(&str, char); 2] = [(".", '.'), (",", ',')];
+/// With [`Endpoint::put`] for each.
+pub(super) const UPDATES: [(&str, bool); 2] = [("patch", false), ("put", true)];
 
 /// What a system is, and how it is spoken to. Secrets still have their `${NAME}`s.
 #[derive(Clone, Debug)]
@@ -94,18 +99,19 @@ impl Access {
 fn read_api(table: &mut Table) -> Api {
     let header = |node: Node| Some((node.key.to_owned(), node.string()?));
     Api {
-        headers: table.get("headers").iter().flat_map(Node::entries).filter_map(header).collect(),
-        oauth: table.get("oauth").and_then(|node| {
+        headers: table.get(keys::system::HEADERS).iter().flat_map(Node::entries).filter_map(header).collect(),
+        oauth: table.get(keys::system::OAUTH).and_then(|node| {
             let mut table = node.table()?;
             let [url, client_id, client_secret] =
-                ["url", "client_id", "client_secret"].map(|key| table.require(key)?.string());
-            let scope = table.get("scope").and_then(|scope| scope.string());
+                [keys::oauth::URL, keys::oauth::CLIENT_ID, keys::oauth::CLIENT_SECRET]
+                    .map(|key| table.get(key)?.string());
+            let scope = table.get(keys::oauth::SCOPE).and_then(|scope| scope.string());
             table.finish();
             Some(Oauth { url: url?, client_id: client_id?, client_secret: client_secret?, scope })
         }),
-        spacing: table.get("rate").and_then(|node| read_rate(&node)).unwrap_or(0.0),
-        timeout: table.get("timeout").and_then(|span| span.millis()).unwrap_or(30_000),
-        read_lag: table.get("read_lag").and_then(|span| span.millis_or_zero()).unwrap_or(30_000),
+        spacing: table.get(keys::system::RATE).and_then(|node| read_rate(&node)).unwrap_or(0.0),
+        timeout: table.get(keys::system::TIMEOUT).and_then(|span| span.millis()).unwrap_or(30_000),
+        read_lag: table.get(keys::system::READ_LAG).and_then(|span| span.millis_or_zero()).unwrap_or(30_000),
     }
 }
 
@@ -126,22 +132,22 @@ fn read_rate(node: &Node) -> Option<f64> {
 fn read_files(table: &mut Table) -> Files {
     let charset = |node: Node| Charset::named(&node.string()?).map_err(|cause| node.wrong(cause)).ok();
     Files {
-        encoding: table.get("encoding").and_then(charset).unwrap_or_default(),
-        decimal: table.get("decimal").and_then(|mark| mark.choice("decimal mark", [(".", '.'), (",", ',')])),
+        encoding: table.get(keys::system::ENCODING).and_then(charset).unwrap_or_default(),
+        decimal: table.get(keys::system::DECIMAL).and_then(|mark| mark.choice("decimal mark", DECIMAL_MARKS)),
     }
 }
 
 pub(super) fn read_endpoint(table: &mut Table) -> Endpoint {
-    let page = table.get("page");
+    let page = table.get(keys::map::PAGE);
     let is_unpaged = page.as_ref().is_some_and(|node| node.is_false());
     let page = page.and_then(|node| {
         if is_unpaged {
             return None;
         }
         let mut table = node.table()?;
-        let [param, next] = ["param", "next"].map(|key| table.get(key)?.string());
+        let [param, next] = [keys::page::PARAM, keys::page::NEXT].map(|key| table.get(key)?.string());
         let start = table
-            .get("start")
+            .get(keys::page::START)
             .and_then(|start| start.number("a whole number", |n| n >= 0.0 && n.fract() == 0.0));
         table.finish();
         if param.is_none() && next.is_none() {
@@ -150,15 +156,12 @@ pub(super) fn read_endpoint(table: &mut Table) -> Endpoint {
         Some(Paging { param, next, start: start.map(|start| start as u64) })
     });
     Endpoint {
-        items: table.get("items").and_then(|path| path.string()),
-        item: table.get("item").and_then(|path| path.string()),
+        items: table.get(keys::map::ITEMS).and_then(|path| path.string()),
+        item: table.get(keys::map::ITEM).and_then(|path| path.string()),
         page,
-        put: table
-            .get("update")
-            .and_then(|how| how.choice("choice", [("patch", false), ("put", true)]))
-            .unwrap_or(false),
-        record: table.get("record").and_then(|field| field.string()),
-        ignores_total: table.get("total").and_then(|flag| flag.boolean()) == Some(false),
+        put: table.get(keys::map::UPDATE).and_then(|how| how.choice("choice", UPDATES)).unwrap_or(false),
+        record: table.get(keys::map::RECORD).and_then(|field| field.string()),
+        ignores_total: table.get(keys::map::TOTAL).and_then(|flag| flag.boolean()) == Some(false),
         is_unpaged,
     }
 }

@@ -1,5 +1,6 @@
 //! How one property is kept in a table, and reading that from a map's `fields`.
 
+use super::keys;
 use super::reader::Node;
 use super::{By, ID, Mode, Property, Type};
 use crate::model::{Expression, Kind, Value, slot, text_of};
@@ -37,6 +38,9 @@ pub struct Form {
     /// A `strftime` pattern.
     pub format: Option<String>,
 }
+
+/// With [`Field::cut`] for each.
+pub(super) const OVERFLOWS: [(&str, bool); 2] = [("problem", false), ("cut", true)];
 
 /// `mode` is the map's.
 pub(super) fn read(node: &Node, declared: &Type, mapped: &[&str], mode: Mode) -> Option<Field> {
@@ -86,24 +90,29 @@ fn read_keys(node: &Node, declared: &Type, property: &Property, mode: Mode) -> O
         });
     }
     let mut table = node.table()?;
-    let source = read_source(node, declared, ["column", "read", "write"].map(|key| table.get(key)));
-    let own_mode = table.get("mode").and_then(|node| {
+    let source = read_source(
+        node,
+        declared,
+        [keys::field::COLUMN, keys::field::READ, keys::field::WRITE].map(|key| table.get(key)),
+    );
+    let own_mode = table.get(keys::field::MODE).and_then(|node| {
         let own = Mode::read(&node)?;
         if mode != Mode::TwoWay && own != mode {
             node.wrong("a field can have a mode of its own only in a two-way map");
         }
         Some(own)
     });
-    let modified = table.get("modified").and_then(|column| column.string());
-    let cut =
-        table.get("overflow").and_then(|what| what.choice("choice", [("problem", false), ("cut", true)]));
-    let target = table.get("ref").and_then(|target| target.one_of("type", property.kind.targets()));
-    let keys = ["null", "values", "scale", "format"].map(|key| table.get(key));
+    let modified = table.get(keys::field::MODIFIED).and_then(|column| column.string());
+    let cut = table.get(keys::field::OVERFLOW).and_then(|what| what.choice("choice", OVERFLOWS));
+    let target =
+        table.get(keys::field::REF).and_then(|target| target.one_of("type", property.kind.targets()));
+    let of_form = [keys::field::NULL, keys::field::VALUES, keys::field::SCALE, keys::field::FORMAT]
+        .map(|key| table.get(key));
     table.finish();
-    if let (Some(Source::Computed { .. }), Some(key)) = (&source, keys.iter().flatten().next()) {
+    if let (Some(Source::Computed { .. }), Some(key)) = (&source, of_form.iter().flatten().next()) {
         key.wrong(format!("`{}` goes with `column`, not with expressions", key.key));
     }
-    let form = read_form(property, keys);
+    let form = read_form(property, of_form);
     Some(Field {
         source: source?,
         mode: own_mode.unwrap_or(mode),

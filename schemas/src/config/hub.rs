@@ -1,5 +1,7 @@
 //! `[hub]`: the settings of the hub itself, from the file or the environment.
 
+use super::keys::hub::{BROKER, LISTEN, NAMESPACE, ORDER, RETAIN, STORE, TOKEN};
+use super::keys::{self, Key};
 use super::reader::Node;
 use super::{Scheme, check_name, check_url};
 use crate::model::parse_span;
@@ -36,13 +38,13 @@ impl Default for Hub {
 
 impl Hub {
     pub const BROKER_SCHEMES: [&str; 2] = ["amqp", "amqps"];
-    const KEYS: [&str; 7] = ["store", "broker", "namespace", "listen", "token", "retain", "order"];
 
     /// Sets a key from the environment, in which a list has commas between its items.
-    pub fn replace(&mut self, key: &str, text: &str, systems: &[&str]) -> Result<(), String> {
+    pub fn replace(&mut self, name: &str, text: &str, systems: &[&str]) -> Result<(), String> {
+        let key = all_keys().find(|key| key.name() == name).ok_or_else(|| unknown_key(name))?;
         let list = match key {
-            "broker" => &mut self.broker,
-            "order" => &mut self.order,
+            BROKER => &mut self.broker,
+            ORDER => &mut self.order,
             _ => return self.set(key, text, systems),
         };
         list.clear();
@@ -51,35 +53,44 @@ impl Hub {
     }
 
     /// Sets a key, or adds to it if it is a list.
-    fn set(&mut self, key: &str, text: &str, systems: &[&str]) -> Result<(), String> {
+    fn set(&mut self, key: Key, text: &str, systems: &[&str]) -> Result<(), String> {
         let owned = |()| text.to_owned();
         match key {
-            "store" => self.store = check_url(text, &Scheme::spellings_of(&Scheme::STORES)).map(owned)?,
-            "broker" => self.broker.push(check_url(text, &Self::BROKER_SCHEMES).map(owned)?),
-            "namespace" => self.namespace = check_name(text).map(owned)?,
-            "listen" => {
+            STORE => self.store = check_url(text, &Scheme::spellings_of(&Scheme::STORES)).map(owned)?,
+            BROKER => self.broker.push(check_url(text, &Self::BROKER_SCHEMES).map(owned)?),
+            NAMESPACE => self.namespace = check_name(text).map(owned)?,
+            LISTEN => {
                 let address = text.replace("localhost:", "127.0.0.1:").parse();
                 self.listen =
                     Some(address.map_err(|_| "expected an address and a port, like \"127.0.0.1:8750\"")?);
             }
-            "token" => self.token = Some(text.to_owned()),
-            "retain" if text == "forever" => self.retain = None,
-            "retain" => self.retain = Some(parse_span(text).map_err(|cause| cause + ", or \"forever\"")?),
-            "order" if systems.contains(&text) => self.order.push(text.to_owned()),
-            "order" => return Err(format!("unknown system {text:?}; {}", suggest(text, systems))),
-            _ => return Err(format!("unknown key; {}", suggest(key, Self::KEYS))),
+            TOKEN => self.token = Some(text.to_owned()),
+            RETAIN if text == "forever" => self.retain = None,
+            RETAIN => self.retain = Some(parse_span(text).map_err(|cause| cause + ", or \"forever\"")?),
+            ORDER if systems.contains(&text) => self.order.push(text.to_owned()),
+            ORDER => return Err(format!("unknown system {text:?}; {}", suggest(text, systems))),
+            _ => return Err(unknown_key(key.name())),
         }
         Ok(())
     }
 }
 
+fn all_keys() -> impl Iterator<Item = Key> {
+    keys::hub::all().into_iter().map(|(key, _)| key)
+}
+
+fn unknown_key(name: &str) -> String {
+    format!("unknown key; {}", suggest(name, Vec::from_iter(all_keys().map(Key::name))))
+}
+
 pub(super) fn read(node: &Node, systems: &[&str]) -> Option<Hub> {
     let mut table = node.table()?;
     let mut hub = Hub::default();
-    for node in Vec::from_iter(Hub::KEYS.into_iter().filter_map(|key| table.get(key))) {
-        let is_list = node.key == "order" || (node.key == "broker" && node.is_list());
+    for key in all_keys() {
+        let Some(node) = table.get(key) else { continue };
+        let is_list = key == ORDER || (key == BROKER && node.is_list());
         for item in if is_list { node.list() } else { vec![node] } {
-            if let Some(Err(cause)) = item.string().map(|text| hub.set(item.key, &text, systems)) {
+            if let Some(Err(cause)) = item.string().map(|text| hub.set(key, &text, systems)) {
                 item.wrong(cause);
             }
         }

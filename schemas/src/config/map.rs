@@ -2,6 +2,7 @@
 
 use super::access::{Access, Endpoint, read_endpoint};
 use super::field::{self, Field, Source, read_writer};
+use super::keys;
 use super::reader::Node;
 use super::{ID, Type};
 use crate::model::{Expression, Value};
@@ -127,11 +128,11 @@ fn named_columns(map: &Map) -> impl Iterator<Item = &String> {
 }
 
 impl Mode {
+    pub(super) const NAMED: [(&str, Self); 3] =
+        [("two-way", Self::TwoWay), ("publish", Self::Publish), ("subscribe", Self::Subscribe)];
+
     pub(super) fn read(node: &Node) -> Option<Self> {
-        node.choice(
-            "mode",
-            [("two-way", Self::TwoWay), ("publish", Self::Publish), ("subscribe", Self::Subscribe)],
-        )
+        node.choice("mode", Self::NAMED)
     }
 
     pub fn publishes(self) -> bool {
@@ -146,6 +147,12 @@ impl Mode {
 const BRAKE: Brake = Brake { rows: 10, share: 0.2 };
 const POLL_MILLIS: i64 = 5000;
 const RESCAN_MILLIS: i64 = 3_600_000;
+const POLL: (&str, Capture) = ("poll", Capture::Poll(POLL_MILLIS));
+pub(super) const CAPTURES: [(&str, Capture); 3] =
+    [("trigger", Capture::Trigger), POLL, ("staging", Capture::Staging)];
+/// With [`Map::first_scan_edits`] for each.
+pub(super) const FIRST_SCANS: [(&str, bool); 2] = [("baseline", false), ("edit", true)];
+pub(super) const ON_DELETES: [(&str, OnDelete); 2] = [("delete", OnDelete::Delete), ("keep", OnDelete::Keep)];
 
 /// `mapped` has the types that the system maps, and `mode` is the system's.
 pub(super) fn read(
@@ -157,10 +164,11 @@ pub(super) fn read(
 ) -> Option<Map> {
     let mut table = node.table()?;
     let is_sql = matches!(access, Access::Database);
-    let name = table.require(if is_sql { "table" } else { "path" }).and_then(|name| name.string());
-    let mode = table.get("mode").and_then(|mode| Mode::read(&mode)).unwrap_or(mode);
+    let name =
+        table.require(if is_sql { keys::map::TABLE } else { keys::map::PATH }).and_then(|name| name.string());
+    let mode = table.get(keys::map::MODE).and_then(|mode| Mode::read(&mode)).unwrap_or(mode);
     let fields = table
-        .require("fields")
+        .get(keys::map::FIELDS)
         .iter()
         .flat_map(Node::entries)
         .filter_map(|node| {
@@ -178,24 +186,40 @@ pub(super) fn read(
         },
         line: node.line,
         table: name.clone().unwrap_or_default(),
-        key: table.get("key").iter().flat_map(Node::list).filter_map(|column| column.string()).collect(),
+        key: table
+            .get(keys::map::KEY)
+            .iter()
+            .flat_map(Node::list)
+            .filter_map(|column| column.string())
+            .collect(),
         fields,
-        insert: table.get("insert").iter().flat_map(Node::entries).filter_map(fill).collect(),
-        capture: read_capture(table.get("capture"), table.get("every"), mode, is_sql),
+        insert: table.get(keys::map::INSERT).iter().flat_map(Node::entries).filter_map(fill).collect(),
+        capture: read_capture(table.get(keys::map::CAPTURE), table.get(keys::map::EVERY), mode, is_sql),
         rescan: table
-            .get("rescan")
+            .get(keys::map::RESCAN)
             .map_or(Some(RESCAN_MILLIS), |every| if every.is_false() { None } else { every.millis() }),
-        modified: table.get("modified").and_then(|column| column.string()),
+        modified: table.get(keys::map::MODIFIED).and_then(|column| column.string()),
         first_scan_edits: table
-            .get("first_scan")
-            .and_then(|how| how.choice("choice", [("baseline", false), ("edit", true)]))
+            .get(keys::map::FIRST_SCAN)
+            .and_then(|how| how.choice("choice", FIRST_SCANS))
             .unwrap_or(false),
         mode,
-        filter: is_sql.then(|| table.get("where")?.string()).flatten(),
-        create: table.get("create").and_then(|which| read_create(&which, declared)).unwrap_or(Create::Always),
-        on_delete: table.get("on_delete").and_then(|what| read_on_delete(&what)).unwrap_or(OnDelete::Delete),
-        cascade: table.get("cascade").iter().flat_map(Node::list).filter_map(|name| name.string()).collect(),
-        brake: table.get("brake").map_or(Some(BRAKE), |brake| read_brake(&brake)),
+        filter: is_sql.then(|| table.get(keys::map::WHERE)?.string()).flatten(),
+        create: table
+            .get(keys::map::CREATE)
+            .and_then(|which| read_create(&which, declared))
+            .unwrap_or(Create::Always),
+        on_delete: table
+            .get(keys::map::ON_DELETE)
+            .and_then(|what| read_on_delete(&what))
+            .unwrap_or(OnDelete::Delete),
+        cascade: table
+            .get(keys::map::CASCADE)
+            .iter()
+            .flat_map(Node::list)
+            .filter_map(|name| name.string())
+            .collect(),
+        brake: table.get(keys::map::BRAKE).map_or(Some(BRAKE), |brake| read_brake(&brake)),
     };
     table.finish();
     if !is_sql && map.key.is_empty() {
@@ -230,17 +254,23 @@ fn misfit(map: &Map, access: &Access) -> Option<String> {
 fn read_capture(node: Option<Node>, every: Option<Node>, mode: Mode, is_sql: bool) -> Capture {
     let poll = Capture::Poll(every.as_ref().and_then(Node::millis).unwrap_or(POLL_MILLIS));
     if !is_sql {
-        return node.and_then(|node| node.choice("way to capture", [("poll", poll)])).unwrap_or(poll);
+        if let Some(node) = node {
+            node.choice("way to capture", [POLL]);
+        }
+        return poll;
     }
-    let choices = [("trigger", Capture::Trigger), ("poll", poll), ("staging", Capture::Staging)];
-    let capture = node.as_ref().map_or(Some(Capture::Trigger), |node| node.choice("way to capture", choices));
+    let capture =
+        node.as_ref().map_or(Some(Capture::Trigger), |node| node.choice("way to capture", CAPTURES));
     if let (Some(every), Some(Capture::Trigger | Capture::Staging)) = (every, capture) {
         every.wrong("`every` needs `capture = \"poll\"`");
     }
     if let (Some(node), Some(Capture::Staging), Mode::Publish | Mode::Subscribe) = (node, capture, mode) {
         node.wrong("staging needs the mode `two-way`");
     }
-    capture.unwrap_or(Capture::Trigger)
+    match capture {
+        Some(Capture::Poll(_)) => poll,
+        other => other.unwrap_or(Capture::Trigger),
+    }
 }
 
 fn read_fill(node: &Node, declared: &Type) -> Option<Fill> {
@@ -248,7 +278,7 @@ fn read_fill(node: &Node, declared: &Type) -> Option<Fill> {
         return node.scalar().map(Fill::Constant);
     }
     let mut table = node.table()?;
-    let parts = (table.get("next").map(|next| next.boolean()), table.get("write"));
+    let parts = (table.get(keys::fill::NEXT).map(|next| next.boolean()), table.get(keys::fill::WRITE));
     table.finish();
     match parts {
         (Some(Some(true)), None) => Some(Fill::Next),
@@ -270,10 +300,10 @@ fn read_create(node: &Node, declared: &Type) -> Option<Create> {
 
 fn read_on_delete(node: &Node) -> Option<OnDelete> {
     if !node.is_table() {
-        return node.choice("choice", [("delete", OnDelete::Delete), ("keep", OnDelete::Keep)]);
+        return node.choice("choice", ON_DELETES);
     }
     let mut table = node.table()?;
-    let set = table.require("set");
+    let set = table.get(keys::soft_delete::SET);
     table.finish();
     let set = set?;
     if set.is_table() && set.keys().is_empty() {
@@ -289,10 +319,11 @@ fn read_brake(node: &Node) -> Option<Brake> {
         return node.boolean()?.then_some(BRAKE);
     }
     let mut table = node.table()?;
-    let rows =
-        table.get("rows").and_then(|rows| rows.number("a whole number", |n| n >= 0.0 && n.fract() == 0.0));
+    let rows = table
+        .get(keys::brake::ROWS)
+        .and_then(|rows| rows.number("a whole number", |n| n >= 0.0 && n.fract() == 0.0));
     let share = table
-        .get("share")
+        .get(keys::brake::SHARE)
         .and_then(|share| share.number("a number from 0 to 1", |n| (0.0..=1.0).contains(&n)));
     table.finish();
     Some(Brake { rows: rows.map_or(BRAKE.rows, |rows| rows as i64), share: share.unwrap_or(BRAKE.share) })

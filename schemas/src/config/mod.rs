@@ -3,11 +3,12 @@
 mod access;
 mod field;
 mod hub;
+mod keys;
 mod map;
 mod property;
 mod reader;
-pub(crate) mod schema;
 mod scheme;
+mod shape;
 mod subscribers;
 mod systems;
 #[cfg(test)]
@@ -20,6 +21,7 @@ pub use access::{Access, Api, Endpoint, Files, Oauth, Paging};
 pub use field::{Field, Form, Source};
 pub use hub::Hub;
 use indexmap::IndexMap;
+pub(crate) use keys::schema;
 pub use map::{Brake, Capture, Create, Fill, Map, Mode, OnDelete};
 pub use property::{By, Ledger, Property, Type};
 pub use reader::Mistake;
@@ -59,7 +61,8 @@ impl Config {
         let mut config = Self::default();
         if let Some(mut root) = reader.root(&document).table() {
             let [hub, types, systems, subscribers] =
-                ["hub", "types", "systems", "subscribers"].map(|key| root.get(key));
+                [keys::root::HUB, keys::root::TYPES, keys::root::SYSTEMS, keys::root::SUBSCRIBERS]
+                    .map(|key| root.find(key));
             let system_names = systems.as_ref().map(Node::keys).unwrap_or_default();
             config.hub = hub.and_then(|hub| hub::read(&hub, &system_names)).unwrap_or_default();
             config.types = types.map(|types| types::read(&types, &system_names)).unwrap_or_default();
@@ -101,9 +104,13 @@ impl Config {
         Digest::of(&(&self.types, &self.systems[system].maps, self.systems[system].timezone.iana_name()))
     }
 
+    pub fn map(&self, system: &str, type_name: &str) -> Option<&Map> {
+        self.systems.get(system)?.maps.get(type_name)
+    }
+
     /// The one type that a system's column for a reference can point at.
     pub fn mapped_target(&self, system: &str, type_name: &str, slot: &str) -> Option<&String> {
-        self.systems.get(system)?.maps.get(type_name)?.fields.get(slot)?.target.as_ref()
+        self.map(system, type_name)?.fields.get(slot)?.target.as_ref()
     }
 
     pub fn has_adapter(&self, system: &str) -> bool {

@@ -1,5 +1,6 @@
 //! Walks a TOML document, collecting mistakes with their lines instead of stopping at the first.
 
+use super::keys::Key;
 use crate::model::{Value, suggest};
 use std::cell::RefCell;
 use toml::Spanned;
@@ -235,18 +236,23 @@ pub(super) struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    pub fn get(&mut self, key: &'static str) -> Option<Node<'a>> {
-        #[cfg(test)]
-        super::tests::ASKED.with_borrow_mut(|asked| asked.insert(key.to_owned()));
-        self.valid.push(key);
-        let at = self.unread.iter().position(|node| node.key == key)?;
+    /// A key's value. It is a mistake if a required one is missing.
+    pub fn get(&mut self, key: Key) -> Option<Node<'a>> {
+        if key.is_required() { self.require(key) } else { self.find(key) }
+    }
+
+    /// The same without complaint.
+    pub fn find(&mut self, key: Key) -> Option<Node<'a>> {
+        self.valid.push(key.name());
+        let at = self.unread.iter().position(|node| node.key == key.name())?;
         Some(self.unread.remove(at))
     }
 
-    pub fn require(&mut self, key: &'static str) -> Option<Node<'a>> {
-        let found = self.get(key);
+    /// The same for a key that the other keys make necessary.
+    pub fn require(&mut self, key: Key) -> Option<Node<'a>> {
+        let found = self.find(key);
         if found.is_none() {
-            self.node.wrong(format!("`{key}` is missing"));
+            self.node.wrong(format!("`{}` is missing", key.name()));
         }
         found
     }

@@ -1,5 +1,6 @@
 //! `[subscribers]`: which versions each gets, and what it sees of them.
 
+use super::keys;
 use super::reader::Node;
 use super::{Type, check_name};
 use crate::model::suggest;
@@ -74,13 +75,13 @@ fn read_subscriber(node: &Node, types: &IndexMap<String, Type>) -> Option<Subscr
     }
     let mut table = node.table()?;
     let topic = |node: Node| node.checked(|topic| check_topic(topic, types));
-    let topics = table.get("topics").iter().flat_map(Node::list).filter_map(topic).collect();
+    let topics = table.get(keys::subscriber::TOPICS).iter().flat_map(Node::list).filter_map(topic).collect();
     let mut subscriber = Subscriber { topics, properties: None };
     let wanted = types.iter().filter(|(name, _)| subscriber.wants_type(name));
     let valid = Vec::from_iter(wanted.flat_map(|(_, declared)| declared.properties.keys()));
     let property = |name: &Node| name.one_of("property", &valid);
     subscriber.properties =
-        table.get("properties").map(|list| list.list().iter().filter_map(property).collect());
+        table.get(keys::subscriber::PROPERTIES).map(|list| list.list().iter().filter_map(property).collect());
     table.finish();
     Some(subscriber)
 }

@@ -1,5 +1,6 @@
 //! Reads `[systems]`.
 
+use super::keys;
 use super::reader::Node;
 use super::{Access, Mode, Scheme, System, Type, check_name, check_url, map};
 use indexmap::IndexMap;
@@ -16,8 +17,8 @@ fn read_system(node: &Node, types: &IndexMap<String, Type>) -> Option<System> {
         Ok(()) => {}
     }
     let mut table = node.table()?;
-    let user = table.get("user").and_then(|user| user.string());
-    if node.keys().iter().all(|key| *key == "user") {
+    let user = table.get(keys::system::USER).and_then(|user| user.string());
+    if node.keys().iter().all(|key| *key == keys::system::USER.name()) {
         return Some(System {
             url: None,
             access: Access::Database,
@@ -28,17 +29,21 @@ fn read_system(node: &Node, types: &IndexMap<String, Type>) -> Option<System> {
         });
     }
     let schemes = Scheme::spellings_of(&Scheme::ALL);
-    let url = table.require("url").and_then(|node| node.checked(|url| check_url(url, &schemes)));
-    let access =
-        Access::read(&mut table, url.as_deref().unwrap_or_default(), node.peek(&["map", "*", "path"]));
-    let webhook = table.get("webhook").and_then(|secret| secret.string());
-    let timezone = table.get("timezone").and_then(|node| read_timezone(&node)).unwrap_or(TimeZone::UTC);
+    let url = table.require(keys::system::URL).and_then(|node| node.checked(|url| check_url(url, &schemes)));
+    let access = Access::read(
+        &mut table,
+        url.as_deref().unwrap_or_default(),
+        node.peek(&[keys::system::MAP.name(), "*", keys::map::PATH.name()]),
+    );
+    let webhook = table.get(keys::system::WEBHOOK).and_then(|secret| secret.string());
+    let timezone =
+        table.get(keys::system::TIMEZONE).and_then(|node| read_timezone(&node)).unwrap_or(TimeZone::UTC);
     let mode = table
-        .get("mode")
+        .get(keys::system::MODE)
         .and_then(|mode| Mode::read(&mode))
         .unwrap_or(if matches!(access, Access::Csv(_)) { Mode::Publish } else { Mode::TwoWay });
     let mut maps = IndexMap::new();
-    if let Some(all) = table.require("map") {
+    if let Some(all) = table.require(keys::system::MAP) {
         let mapped = all.keys();
         for node in all.entries().iter().filter(|node| node.knows("type", node.key, types.keys())) {
             maps.extend(

@@ -1,5 +1,4 @@
 use super::*;
-use crate::model::Value;
 
 const GOOD: &str = r#"
 [types.customer]
@@ -92,28 +91,4 @@ fn variables_are_expanded_once() {
     assert_eq!(expand("x${A}y", lookup).as_deref(), Ok("x${B}y"));
     assert!(expand("${B}", lookup).unwrap_err().contains("B is not set"));
     assert!(expand("${A", lookup).is_err());
-}
-
-thread_local! {
-    /// Every key that the reader has looked for.
-    pub static ASKED: std::cell::RefCell<std::collections::BTreeSet<String>> = Default::default();
-}
-
-#[test]
-fn the_json_schema_has_just_the_keys_that_are_read() {
-    fn collect(schema: &Value, keys: &mut std::collections::BTreeSet<String>) {
-        let own = schema["properties"].as_object().into_iter().flatten();
-        keys.extend(own.clone().map(|(key, _)| key.clone()));
-        let others = ["additionalProperties", "items"].into_iter().filter_map(|key| schema.get(key));
-        let inner = own.map(|(_, inner)| inner).chain(schema["anyOf"].as_array().into_iter().flatten());
-        inner.chain(others).for_each(|inner| collect(inner, keys));
-    }
-    let every_table = "on_delete.set.x = 1\nbrake = {}\n[hub]\n[subscribers.s]
-        [systems.api]\nurl = 'https://x'\noauth = { url = '', client_id = '', client_secret = '' }
-        map.customer = { path = '/c', fields = {}, page.param = 'p' }
-        [systems.files]\nurl = '${FILES}'\nmap.customer = { path = 'c.csv', fields = {} }";
-    Config::parse(&(GOOD.replace(r#""Email""#, "{ column = 'Email' }") + every_table)).unwrap();
-    let mut keys = Default::default();
-    collect(&schema::schema(), &mut keys);
-    assert_eq!(ASKED.take(), keys);
 }

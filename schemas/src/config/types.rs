@@ -1,5 +1,6 @@
 //! Reads `[types]`.
 
+use super::keys;
 use super::reader::Node;
 use super::{By, ID, Ledger, Property, Type, check_name};
 use crate::DELETED;
@@ -8,6 +9,16 @@ use indexmap::IndexMap;
 
 /// What `by` says for keys that are text, and not records.
 const TEXT: &str = "string";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Rule {
+    Recency,
+    Priority,
+    Sum,
+}
+
+pub(super) const RULES: [(&str, Rule); 3] =
+    [("recency", Rule::Recency), ("priority", Rule::Priority), ("sum", Rule::Sum)];
 
 pub(super) fn read(node: &Node, systems: &[&str]) -> IndexMap<String, Type> {
     let names = node.keys();
@@ -27,7 +38,7 @@ pub(super) fn read(node: &Node, systems: &[&str]) -> IndexMap<String, Type> {
 fn read_type(node: &Node, types: &[&str], systems: &[&str]) -> Option<Type> {
     let mut table = node.table()?;
     let mut properties = IndexMap::new();
-    for node in table.require("properties").iter().flat_map(Node::entries) {
+    for node in table.get(keys::declared_type::PROPERTIES).iter().flat_map(Node::entries) {
         if [ID, DELETED, ""].contains(&node.key) || node.key.contains(['[', ']']) {
             node.wrong(format!("a property cannot be named {:?}; choose another name", node.key));
         }
@@ -55,7 +66,10 @@ fn read_type(node: &Node, types: &[&str], systems: &[&str]) -> Option<Type> {
         };
         list.list().iter().filter_map(part).collect()
     };
-    let matches = table.get("match").map(|lists| lists.list().iter().map(key).collect()).unwrap_or_default();
+    let matches = table
+        .get(keys::declared_type::MATCH)
+        .map(|lists| lists.list().iter().map(key).collect())
+        .unwrap_or_default();
     table.finish();
     Some(Type { matches, properties })
 }
@@ -65,7 +79,7 @@ fn read_property(node: &Node, types: &[&str], systems: &[&str]) -> Option<Proper
         return read_kind(node).map(Property::plain);
     }
     let mut table = node.table()?;
-    let kind = match (table.get("type"), table.get("ref")) {
+    let kind = match (table.get(keys::property::TYPE), table.get(keys::property::REF)) {
         (Some(kind), None) => read_kind(&kind),
         (None, Some(targets)) => {
             let targets = if targets.is_list() { targets.list() } else { vec![targets] };
@@ -77,32 +91,31 @@ fn read_property(node: &Node, types: &[&str], systems: &[&str]) -> Option<Proper
             None
         }
     };
-    let rule = table
-        .get("rule")
-        .map_or(Some("recency".into()), |rule| rule.one_of("rule", ["recency", "priority", "sum"]));
-    let order = table.get("order");
-    match (rule.as_deref(), &order) {
-        (Some("priority"), None) => node.wrong("the priority rule needs `order`, a list of systems"),
-        (Some("recency" | "sum"), Some(order)) => order.wrong("`order` needs `rule = \"priority\"`"),
+    let rule = table.get(keys::property::RULE).map_or(Some(Rule::Recency), |rule| rule.choice("rule", RULES));
+    let order = table.get(keys::property::ORDER);
+    match (rule, &order) {
+        (Some(Rule::Priority), None) => node.wrong("the priority rule needs `order`, a list of systems"),
+        (Some(Rule::Recency | Rule::Sum), Some(order)) => order.wrong("`order` needs `rule = \"priority\"`"),
         _ => {}
     }
     let priority =
         order.iter().flat_map(Node::list).filter_map(|name| name.one_of("system", systems)).collect();
-    let group = table.get("group").and_then(|name| name.string());
+    let group = table.get(keys::property::GROUP).and_then(|name| name.string());
     let allowed =
         |node: Node| kind.as_ref()?.canonical(node.scalar()?).map_err(|cause| node.wrong(cause)).ok();
-    let one_of = table.get("one_of").iter().flat_map(Node::list).filter_map(allowed).collect();
-    let min = table.get("min").and_then(|min| {
+    let one_of = table.get(keys::property::ONE_OF).iter().flat_map(Node::list).filter_map(allowed).collect();
+    let min = table.get(keys::property::MIN).and_then(|min| {
         min.number("a number", |_| true)?;
         Amount::of(&min.scalar()?)
     });
-    let ledger = table.get("ledger").and_then(|kind| kind.choice("kind of ledger", Ledger::NAMED));
-    let by = table.get("by").and_then(|by| by.one_of("type", types.iter().chain(&[TEXT])));
+    let ledger =
+        table.get(keys::property::LEDGER).and_then(|kind| kind.choice("kind of ledger", Ledger::NAMED));
+    let by = table.get(keys::property::BY).and_then(|by| by.one_of("type", types.iter().chain(&[TEXT])));
     let by = by.map(|name| if name == TEXT { By::Text } else { By::Record(name) });
-    let [required, owner] =
-        ["required", "owner"].map(|key| table.get(key).and_then(|flag| flag.boolean()) == Some(true));
+    let [required, owner] = [keys::property::REQUIRED, keys::property::OWNER]
+        .map(|key| table.get(key).and_then(|flag| flag.boolean()) == Some(true));
     table.finish();
-    let sum = rule.as_deref() == Some("sum");
+    let sum = rule == Some(Rule::Sum);
     let property = Property { kind: kind?, priority, group, one_of, sum, min, ledger, by, required, owner };
     property.misfit().into_iter().for_each(|cause| node.wrong(cause));
     Some(property)

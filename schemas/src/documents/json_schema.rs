@@ -8,7 +8,7 @@ use schemars::schema_for;
 
 /// Each schema, with the name of its file.
 pub fn all() -> [(&'static str, Value); 4] {
-    let mut config = config::schema::schema();
+    let mut config = config::schema();
     config["$schema"] = "https://json-schema.org/draft/2020-12/schema".into();
     config["title"] = "morhub.toml".into();
     [

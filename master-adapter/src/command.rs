@@ -4,12 +4,9 @@ use morhub_schemas::document::Values;
 use morhub_schemas::inventory::Inventory;
 use morhub_schemas::verify::VerifyRequest;
 use morhub_schemas::wire::{AdapterCommand, Window};
-use morhub_schemas::{NativeId, Offset, RecordId, Timestamp, Value};
+use morhub_schemas::{NativeId, Offset, Reason, RecordId, RequestResult, Timestamp, Value};
 use morhub_xref::Split;
 use serde::{Deserialize, Serialize};
-
-/// The `reason` in the Result of a request about an erased record. A Result has no other field to tell that by.
-pub const ERASED: &str = "the record has been erased";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -90,11 +87,13 @@ pub type Reply = Result<Value, String>;
 
 /// Whether a reply has the Result of a request about an erased record.
 pub fn is_about_erased(reply: &Reply) -> bool {
-    match reply {
-        Ok(Value::Array(results)) => results.iter().any(|result| result["reason"] == ERASED),
-        Ok(result) => result["reason"] == ERASED,
-        Err(_) => false,
-    }
+    let results = match reply {
+        Ok(Value::Array(results)) => results.as_slice(),
+        Ok(result) => std::slice::from_ref(result),
+        Err(_) => &[],
+    };
+    let mut reasons = results.iter().filter_map(|result| RequestResult::deserialize(result).ok()?.reason);
+    reasons.any(|reason| reason == Reason::Erased)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]

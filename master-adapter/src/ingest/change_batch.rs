@@ -5,8 +5,7 @@
 
 use crate::ingest::documents::{self, UNREADABLE, Way};
 use crate::ingest::intake::Intake;
-use crate::ingest::validation::OnCycle;
-use crate::ingest::{read_ahead, request, validation};
+use crate::ingest::{read_ahead, request, writing};
 use crate::rules::change_batch::{Unreadable, read};
 use crate::{Error, Result};
 use morhub_schemas::document::Heading;
@@ -42,10 +41,9 @@ fn carry_out(
     items: &[Result<Request, Unreadable>],
 ) -> Result<()> {
     let system = &change_batch.system;
-    let mut on_cycle = OnCycle::Defer(Vec::new());
     for (place, item) in items.iter().enumerate() {
         match item {
-            Ok(request) => match request::apply(intake, system, request, &mut on_cycle) {
+            Ok(request) => match request::apply(intake, system, request) {
                 Err(error @ Error::Damaged(_)) => {
                     let text = json::parts(change_batch.requests.get())?[place];
                     leave_out_if_its_record_is_damaged(intake, system, text, error)?;
@@ -59,7 +57,7 @@ fn carry_out(
             }
         }
     }
-    validation::make_deferred_moves(intake, on_cycle)
+    writing::make_deferred_moves(intake)
 }
 
 /// A request opens its row's record before it writes anything, so one that fails on that has left no trace. Any other

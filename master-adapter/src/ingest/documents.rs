@@ -128,7 +128,7 @@ fn take(intake: &mut Intake, item: &Item, Checked { heading, request }: Checked)
             Ok(RequestResult { status: Status::Rejected, reason: Some(reason), .. })
                 if matches!(item.way, Way::Again(_)) =>
             {
-                (ProblemKind::Document, reason)
+                (ProblemKind::Document, reason.to_string())
             }
             Ok(result) => return Ok(result),
             Err(reason) => (ProblemKind::Document, reason),

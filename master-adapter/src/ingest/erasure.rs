@@ -2,7 +2,6 @@
 //! which old data about it is known when that comes again.
 
 use crate::Result;
-use crate::command::ERASED;
 use crate::ingest::found::row_hash;
 use crate::ingest::intake::{Draft, Intake};
 use crate::ingest::mismatch::Mismatch;
@@ -13,6 +12,7 @@ use crate::rules::deletion;
 use crate::rules::record::Record;
 use crate::rules::withdrawal::{Stated, standing, stated};
 use crate::store::{ListedProblem, Store};
+use morhub_schemas::Reason;
 use morhub_schemas::config::Config;
 use morhub_schemas::wire::Erasure;
 use morhub_schemas::{Kind, MASTER, RecordId, Timestamp, Value, World, text_of};
@@ -77,7 +77,7 @@ fn wipe(intake: &mut Intake, id: RecordId, earlier: Option<&Erasure>) -> Result<
         .record
         .reservations
         .iter()
-        .try_for_each(|held| reservation::turn_away(intake, &draft.record, held, ERASED))?;
+        .try_for_each(|held| reservation::turn_away(intake, &draft.record, held, Reason::Erased))?;
     former_wholes(intake, &draft.record)?
         .into_iter()
         .try_for_each(|whole| scrub(intake, whole, &draft.record))?;

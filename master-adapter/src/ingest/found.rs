@@ -10,7 +10,7 @@ use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::record::Record;
 use crate::rules::withdrawal::{Stated, standing};
 use crate::store::Subject;
-use morhub_schemas::config::{Field, Map, OnDelete, Source};
+use morhub_schemas::config::{Field, Map, Source};
 use morhub_schemas::{Digest, NativeId, Origin, Problem, ProblemKind, RecordId, Request, Value};
 use morhub_xref::{Former, Found, FoundRow, Resemblance};
 use std::collections::BTreeSet;
@@ -82,14 +82,6 @@ pub fn identify_found(
         unwatched::question_changes(intake, system, request, &draft.record, &had, claims)?;
     }
     Ok(draft)
-}
-
-/// Whether a row of a deleted record is still there because its map says so.
-pub fn was_kept(intake: &Intake, system: &str, row: &NativeId, record: &Record) -> Result<bool> {
-    let map = intake.map_of(system, &record.type_name);
-    Ok(map.is_some_and(|map| matches!(map.on_delete, OnDelete::Keep))
-        && record.erased.is_none()
-        && intake.store.links().former(system, &record.type_name, row)? == Some(record.id))
 }
 
 /// `had` is what the row with this ID held when its system was uninstalled, if it has been.
@@ -167,7 +159,7 @@ fn identify_afresh(intake: &mut Intake, system: &str, request: &Request, claims:
 
 /// Whether a row is just what was deleted or erased under its ID.
 fn was_deleted_with(intake: &Intake, system: &str, former: &Record, claims: &Claims) -> bool {
-    let Some(map) = intake.map_of(system, &former.type_name) else { return false };
+    let Some(map) = intake.config.map(system, &former.type_name) else { return false };
     if former.is_alive() || !former.links.rows_in(system).is_empty() {
         return false;
     }

@@ -28,7 +28,7 @@ pub fn identify(intake: &mut Intake, system: &str, request: &Request, claims: &C
 /// The record that a row's ID was last linked to, if its system is a file or a program, which hears of no erasure.
 fn former_of_publisher(intake: &Intake, system: &str, request: &Request) -> Result<Option<Record>> {
     let only_publishes =
-        intake.map_of(system, &request.type_name).is_none_or(|map| map.mode == Mode::Publish);
+        intake.config.map(system, &request.type_name).is_none_or(|map| map.mode == Mode::Publish);
     if only_publishes
         && let Some(row) = &request.native_id
         && let Some(id) = intake.store.links().former(system, &request.type_name, row)?

@@ -9,9 +9,10 @@ use crate::rules::derived::Derived;
 use crate::rules::record::{Entry, Record};
 use crate::rules::revision::{self, Audience, Delivery, Revision, Sender};
 use crate::rules::tree::TreeChange;
+use crate::rules::violations::Move;
 use crate::rules::{conflict, edit};
 use crate::store::{Count, Notice, Store, Subject};
-use morhub_schemas::config::{Config, Map};
+use morhub_schemas::config::Config;
 use morhub_schemas::wire::AdapterCommand;
 use morhub_schemas::{Offset, RecordId, Request, RequestResult, Timestamp, Value, World};
 use std::collections::BTreeSet;
@@ -25,6 +26,8 @@ pub struct Intake<'a> {
     /// Some type has an `owner`.
     has_trees: bool,
     erasures: usize,
+    /// See [`OnCycle::Defer`](crate::rules::violations::OnCycle::Defer).
+    deferred: Vec<Move>,
 }
 
 /// A record that is being changed.
@@ -43,15 +46,19 @@ struct Written {
 impl<'a> Intake<'a> {
     pub fn new(store: &'a Store, config: &'a Config, world: &'a mut dyn World) -> Result<Self> {
         let has_trees = config.types.values().any(|declared| declared.owner().is_some());
-        Ok(Self { store, config, world, head: store.log().head()?.number, has_trees, erasures: 0 })
+        Ok(Self {
+            store,
+            config,
+            world,
+            head: store.log().head()?.number,
+            has_trees,
+            erasures: 0,
+            deferred: Vec::new(),
+        })
     }
 
     pub fn rules(&self, type_name: &str) -> Rules<'a> {
         Rules::of(self.config, type_name)
-    }
-
-    pub fn map_of(&self, system: &str, type_name: &str) -> Option<&'a Map> {
-        self.config.systems.get(system)?.maps.get(type_name)
     }
 
     /// Leaves a command for a system's adapter, which gets it with its next feed.
@@ -74,6 +81,14 @@ impl<'a> Intake<'a> {
     /// How many records this transaction has erased so far.
     pub fn erasures(&self) -> usize {
         self.erasures
+    }
+
+    pub fn defer(&mut self, deferred: Move) {
+        self.deferred.push(deferred);
+    }
+
+    pub fn take_deferred(&mut self) -> Vec<Move> {
+        std::mem::take(&mut self.deferred)
     }
 
     pub fn draft(&self, id: RecordId) -> Result<Draft> {

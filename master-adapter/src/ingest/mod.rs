@@ -1,11 +1,15 @@
 //! Turns requests into changes of records, inside the master's transaction.
 //!
+//! What a batch of requests needs is read into memory first. Each request then goes three steps, against that memory:
+//! its record and [`facts`] are read, [`crate::rules::plan`] decides without any I/O, and [`writing`] writes the plan.
+//! The requests go in turn, since one may refer to the row that the one before has linked.
+//!
 //! | For | Read |
 //! |---|---|
 //! | every change of a record | [`intake`] |
 //! | an adapter's requests | [`change_batch`], then [`request`] |
 //! | other programs' documents | [`documents`], then [`submission`] and [`reservation`] |
-//! | what both of those need | [`read_ahead`], [`references`], [`identity`], [`validation`], [`tree`] |
+//! | what both of those need | [`read_ahead`], [`references`], [`identity`], [`tree`] |
 //! | a first scan | [`found`], [`load`], [`doubles`] |
 //! | merges and erasures | [`merging`], [`splittable`], [`following`], [`erasure`] |
 //! | a system that is installed again | [`inventory`], [`recall`], [`unwatched`], [`absence`] |
@@ -16,6 +20,7 @@ pub mod change_batch;
 pub mod documents;
 pub mod doubles;
 pub mod erasure;
+pub mod facts;
 pub mod following;
 pub mod found;
 pub mod identity;
@@ -35,4 +40,4 @@ pub mod splittable;
 pub mod submission;
 pub mod tree;
 pub mod unwatched;
-pub mod validation;
+pub mod writing;

@@ -40,7 +40,7 @@ pub fn for_adapter<'a>(
     let mut outlines = Outlines::new();
     for request in requests {
         let only_publishes =
-            intake.map_of(system, &request.type_name).is_none_or(|map| map.mode == Mode::Publish);
+            intake.config.map(system, &request.type_name).is_none_or(|map| map.mode == Mode::Publish);
         outlines.entry((system, &request.type_name)).or_default().push(Outline {
             row: request.native_id.as_ref(),
             record: request.record,

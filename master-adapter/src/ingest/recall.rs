@@ -23,7 +23,7 @@ pub fn keep_shadow(intake: &Intake, system: &str, kept_shadow: KeptShadow) -> Re
 
 pub fn recall_shadows(intake: &mut Intake, system: &str) -> Result<()> {
     for type_name in intake.config.types.keys() {
-        if intake.map_of(system, type_name).is_none_or(|map| map.filter.is_none()) {
+        if intake.config.map(system, type_name).is_none_or(|map| map.filter.is_none()) {
             continue;
         }
         let mut page = Vec::new();

@@ -1,11 +1,8 @@
-//! Turns the references in a request into canonical IDs, and completes those that had to wait for their row.
+//! Turns the references in a request into canonical IDs.
 
 use crate::Result;
 use crate::ingest::intake::Intake;
-use crate::ingest::validation;
-use crate::ingest::validation::OnCycle;
-use crate::rules::claim::{Claim, Claims};
-use crate::rules::derived::awaited_key;
+use crate::rules::claim::Claims;
 use crate::rules::record::{Parked, Record};
 use morhub_schemas::config::By;
 use morhub_schemas::document::Values;
@@ -94,28 +91,4 @@ pub fn resolve_keys(intake: &Intake, update: &mut RequestUpdate) -> Result<Optio
         }
     }
     Ok(None)
-}
-
-/// Completes the references that waited for a row which now has a link.
-pub fn unpark(
-    intake: &mut Intake,
-    system: &str,
-    type_name: &str,
-    row: &NativeId,
-    parent: RecordId,
-    on_cycle: &mut OnCycle,
-) -> Result<()> {
-    for id in intake.store.lookups().find(&awaited_key(system, type_name, row), None)? {
-        let mut draft = intake.draft(id)?;
-        let waits = |parked: &mut Parked| {
-            parked.claim.system == system && parked.target == type_name && parked.row() == *row
-        };
-        let mut ready = Vec::from_iter(draft.record.parked.extract_if(.., waits));
-        ready.sort_by_key(|parked| parked.claim.time);
-        let claim = |parked: Parked| (parked.property, Claim { value: parent.into(), ..parked.claim });
-        let mut claims = ready.into_iter().map(claim).collect();
-        validation::void_violations(intake, &draft.record, &mut claims, on_cycle)?;
-        intake.revise(system, draft, claims)?;
-    }
-    Ok(())
 }

@@ -8,13 +8,13 @@ use crate::rules::quantity;
 use crate::rules::quantity::Reservation;
 use crate::rules::record::Record;
 use crate::rules::revision::Sender;
-use morhub_schemas::{Amount, MASTER, Origin, RecordId, RequestResult, RequestUpdate, Value};
+use morhub_schemas::{Amount, MASTER, Origin, Reason, RecordId, RequestResult, RequestUpdate, Value};
 
 const TTL_MILLIS: i64 = 900_000;
 /// They are kept in the record, which every change rewrites.
 const MAX_RESERVATIONS: usize = 1000;
 
-fn rejection(record: &Record, id: &str, reason: String) -> RequestResult {
+fn rejection(record: &Record, id: &str, reason: impl Into<Reason>) -> RequestResult {
     let version = Some(record.version.number);
     let record = Some(record.id);
     RequestResult { record, version, ..RequestResult::rejected(Some(id.to_owned()), reason) }
@@ -31,7 +31,7 @@ pub fn reserve(intake: &mut Intake, update: &RequestUpdate, record: RecordId) ->
     let system = update.system.clone();
     let ttl = update.ttl.unwrap_or(TTL_MILLIS);
     let (until, waiting) = match (quantity::obstacle(record, rules, &amounts, usize::MAX), update.wait) {
-        _ if !record.is_alive() => return Ok(rejection(record, &id, "the record is deleted".into())),
+        _ if !record.is_alive() => return Ok(rejection(record, &id, "the record is deleted")),
         _ if record.reservations.len() >= MAX_RESERVATIONS => {
             let reason = format!("a record has at most {MAX_RESERVATIONS} reservations and waiting requests");
             return Ok(rejection(record, &id, reason));
@@ -129,11 +129,16 @@ pub fn serve(intake: &mut Intake, id: RecordId) -> Result<Draft> {
 }
 
 /// Rejects a request that waits for its reservation. One that was granted has had its Result.
-pub fn turn_away(intake: &mut Intake, record: &Record, held: &Reservation, reason: &str) -> Result<()> {
+pub fn turn_away(
+    intake: &mut Intake,
+    record: &Record,
+    held: &Reservation,
+    reason: impl Into<Reason>,
+) -> Result<()> {
     if held.waits_with.is_none() {
         return Ok(());
     }
-    let result = rejection(record, &held.id, reason.to_owned());
+    let result = rejection(record, &held.id, reason);
     intake.store.results().put(&held.system, &held.id, intake.world.now(), &result)
 }
 

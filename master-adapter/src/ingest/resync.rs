@@ -2,13 +2,13 @@
 
 use crate::Result;
 use crate::ingest::intake::{Draft, Intake};
-use crate::ingest::request::Edit;
-use crate::ingest::validation::OnCycle;
-use crate::ingest::{identity, placement, references, request};
+use crate::ingest::{facts, identity, placement, references, writing};
 use crate::rules::claim::{Claim, Claims};
+use crate::rules::plan::{self, Edit};
 use crate::rules::record::Record;
 use crate::rules::restating::is_news;
-use crate::rules::revision::Sender;
+use crate::rules::revision::Awaits;
+use crate::rules::violations::OnCycle;
 use morhub_schemas::wire::Placement;
 use morhub_schemas::{DELETED, Origin, Request, Value};
 
@@ -25,13 +25,7 @@ pub fn resync(intake: &mut Intake, system: &str, type_name: &str) -> Result<()> 
     })
 }
 
-pub fn restate(
-    intake: &mut Intake,
-    system: &str,
-    request: &Request,
-    relayed: &[String],
-    on_cycle: &mut OnCycle,
-) -> Result<()> {
+pub fn restate(intake: &mut Intake, system: &str, request: &Request, relayed: &[String]) -> Result<()> {
     if let Some(placements) = Placement::restated_in(request)? {
         return placement::place_again(intake, placements);
     }
@@ -65,9 +59,10 @@ pub fn restate(
     if request.native_id.is_none() && claims.is_empty() {
         return Ok(());
     }
-    let sender = Sender::awaiting_record(system);
-    let edit = Edit { sender, request, new_row: request.native_id.as_ref(), claims, parked };
-    request::enter(intake, edit, draft, on_cycle)?;
+    let edit = Edit { system, request, new_row: request.native_id.as_ref(), claims, parked };
+    let facts = facts::of_edit(intake, &draft.record, &edit)?;
+    let plan = plan::of_edit(intake.config, &mut draft.record, edit, Awaits::Record, &facts, OnCycle::Defer);
+    writing::write(intake, draft, plan, OnCycle::Defer)?;
     Ok(())
 }
 

@@ -1,21 +1,16 @@
-//! Carries out another program's Request Update: it finds the record, and has [`programs`] turn the request into claims.
+//! Carries out another program's Request Update: it finds the record, has [`Submission`] decide, and writes.
 
 use crate::Result;
-use crate::command::ERASED;
-use crate::ingest::intake::Intake;
-use crate::ingest::request::Edit;
-use crate::ingest::validation::OnCycle;
-use crate::ingest::{identity, references, request, reservation, validation};
+use crate::ingest::intake::{Draft, Intake};
+use crate::ingest::{facts, identity, references, reservation, writing};
 use crate::query::versions;
-use crate::rules::claim::{Claim, Claims};
-use crate::rules::programs::{self, News, Row};
-use crate::rules::quantity;
+use crate::rules::plan::Edit;
+use crate::rules::programs::{self, Row};
 use crate::rules::record::Record;
-use crate::rules::revision::Sender;
+use crate::rules::submission::{Accepted, Submission};
+use crate::rules::violations::OnCycle;
 use crate::store::Subject;
-use morhub_schemas::{
-    Amount, DELETED, MASTER, NativeId, RecordId, Request, RequestResult, RequestUpdate, Status, Value,
-};
+use morhub_schemas::{Reason, RecordId, Request, RequestResult, RequestUpdate, Status};
 
 /// A request that is wrong, unlike one that is rejected on its merits, gives the reason.
 type Outcome<T> = Result<Result<T, String>>;
@@ -48,29 +43,28 @@ fn change(
     row: Row,
 ) -> Outcome<RequestResult> {
     let system = update.system.as_str();
-    let rules = intake.rules(&update.type_name);
-    let mut request = Request {
+    let request = Request {
         type_name: update.type_name.clone(),
         native_id: update.native_id.clone(),
         changes: update.changes.as_ref().or(update.snapshot.as_ref()).cloned().unwrap_or_default(),
         expect: update.expect.clone(),
         ..Request::default()
     };
-    let (mut claims, mut parked) = references::claims(intake, system, &request, &request.changes)?;
+    let (mut claims, parked) = references::claims(intake, system, &request, &request.changes)?;
     let base = match base(intake, &update, found.as_ref())? {
         Ok(base) => base,
         Err(reason) => return Ok(Err(reason)),
     };
     let nothing = Record::new(RecordId::from_bytes([0; 16]), &update.type_name);
     let record = found.as_ref().unwrap_or(&nothing);
-    if let Some(reason) = request::unmet(intake, system, &request, record)? {
+    if let Some(reason) = facts::unmet(intake, system, &request, record)? {
         return Ok(Ok(rejected(update.id, found.as_ref(), reason)));
     }
     if let Some(reason) = programs::too_large(record, &claims) {
         return Ok(Err(reason));
     }
 
-    let mut draft = match found {
+    let draft = match found {
         Some(record) => intake.draft_of(record),
         None => {
             // An erased record is known by a message that is older than its erasure.
@@ -80,68 +74,54 @@ fn change(
             identity::identify(intake, system, &request, &claims)?
         }
     };
-    let record = &mut draft.record;
-    if record.erased.is_some() {
-        return Ok(Ok(RequestResult::rejected(update.id, ERASED.into())));
+    if draft.record.erased.is_some() {
+        return Ok(Ok(RequestResult::rejected(update.id, Reason::Erased)));
     }
-
-    let now = intake.world.now();
-    let News { changes, outdated } = programs::news(record, &update, row, base.as_ref(), &claims, now);
-    request.changes = changes;
-    claims.retain(|name, _| request.changes.contains_key(name));
-    parked.retain(|parked| request.changes.contains_key(&parked.property));
-    claims.retain(|name, claim| !rules.declared.is_sum(name) || claim.value != *record.value(name));
-    for (name, amount) in &update.add {
-        let claim = intake.claim(system, &request, name, Value::Null);
-        claims.insert(name.clone(), Claim { add: Amount::of(amount), ..claim });
-    }
-    if row == Row::New {
-        quantity::demote_first_values(record, rules, &mut claims);
-    }
-
-    // Neither a snapshot nor a steward can ask to open a ledger.
-    let opened = (update.snapshot.is_none() && system != MASTER).then_some(&update.open);
-    if let Some(reason) = validation::rejection(intake, record, &request, &claims, &parked, opened)? {
-        if record.version.number > 0 {
-            return Ok(Ok(rejected(update.id, Some(record), reason)));
-        }
-        // The record is not made after all, so it is no duplicate either.
-        intake.store.problems().set(system, &record.type_name, Subject::Matching(record.id), &[])?;
-        return Ok(Ok(rejected(update.id, None, reason)));
-    }
-
-    if update.deleted {
-        match one_of_several_rows(intake, &update, record) {
-            Some(row) => intake.store.links().close(system, row, record)?,
-            None => {
-                claims.insert(DELETED.to_owned(), intake.claim(system, &request, DELETED, Value::Bool(true)));
-            }
-        }
-    }
-    let waiting = parked.iter_mut().map(|parked| (&parked.property, &mut parked.claim));
-    for (name, claim) in claims.iter_mut().chain(waiting) {
-        claim.time = programs::date(&update, name, record, base.as_ref(), now);
-    }
-    programs::complete_groups(rules.declared, &mut claims, record, &update);
-    close_links_if_deleted(intake, system, record, &claims)?;
-
-    let if_outdated =
-        if claims.is_empty() && parked.is_empty() { Status::Superseded } else { Status::Partial };
     let new_row = if row == Row::Known { None } else { request.native_id.as_ref() };
-    let edit = Edit { sender: Sender::awaiting_result(system), request: &request, new_row, claims, parked };
-    let mut result =
-        request::enter(intake, edit, draft, &mut OnCycle::Void)?.expect("a Result was asked for");
+    let edit = Edit { system, request: &request, new_row, claims, parked };
+    let now = intake.world.now();
+    let submission = Submission { config: intake.config, update: &update, row, base: base.as_ref(), now };
+    decide_and_write(intake, submission, draft, edit).map(Ok)
+}
+
+fn decide_and_write(
+    intake: &mut Intake,
+    submission: Submission,
+    mut draft: Draft,
+    mut edit: Edit,
+) -> Result<RequestResult> {
+    let update = submission.update;
+    let record = &mut draft.record;
+    let outdated = submission.narrow(record, &mut edit);
+    let facts = facts::of_edit(intake, record, &edit)?;
+    let Accepted { plan, if_outdated } = match submission.decide(record, edit, &facts) {
+        Ok(accepted) => accepted,
+        Err(reason) if record.version.number > 0 => {
+            return Ok(rejected(update.id.clone(), Some(record), reason));
+        }
+        Err(reason) => {
+            // The record is not made after all, so it is no duplicate either.
+            intake.store.problems().set(
+                &update.system,
+                &record.type_name,
+                Subject::Matching(record.id),
+                &[],
+            )?;
+            return Ok(rejected(update.id.clone(), None, reason));
+        }
+    };
+    let mut result = writing::write(intake, draft, plan, OnCycle::Void)?.expect("a Result was asked for");
     result.id.clone_from(&update.id);
     if result.status == Status::Applied
         && !update.deleted
         && let Some(id) = result.record
         && let Some((status, reason)) =
-            programs::caveat(&intake.store.records().get(id)?, &update, &outdated, if_outdated)
+            programs::caveat(&intake.store.records().get(id)?, update, &outdated, if_outdated)
     {
         result.status = status;
-        result.reason = Some(reason);
+        result.reason = Some(reason.into());
     }
-    Ok(Ok(result))
+    Ok(result)
 }
 
 fn rejected(id: Option<String>, record: Option<&Record>, reason: String) -> RequestResult {
@@ -150,17 +130,6 @@ fn rejected(id: Option<String>, record: Option<&Record>, reason: String) -> Requ
         version: record.map(|record| record.version.number),
         ..RequestResult::rejected(id, reason)
     }
-}
-
-/// The request's row, if its program has others of the record, which then outlives a delete of this one.
-fn one_of_several_rows<'u>(
-    intake: &Intake,
-    update: &'u RequestUpdate,
-    record: &Record,
-) -> Option<&'u NativeId> {
-    let row = update.native_id.as_ref()?;
-    let rows = record.links.rows_in(&update.system);
-    (rows.len() > 1 && rows.contains(row) && !intake.config.has_adapter(&update.system)).then_some(row)
 }
 
 /// The record that a request names, if any, and how its row stands to that.
@@ -223,16 +192,4 @@ fn base(intake: &Intake, update: &RequestUpdate, record: Option<&Record>) -> Out
     Ok(base
         .map(Some)
         .ok_or_else(|| format!("`base_version`: the record has no version {number} that is kept")))
-}
-
-/// Closes a program's links where its delete is about to win. An adapter closes its own, once it has deleted the rows.
-fn close_links_if_deleted(intake: &Intake, system: &str, record: &mut Record, claims: &Claims) -> Result<()> {
-    let deletes = claims.get(DELETED).is_some_and(|claim| claim.time > record.edited);
-    if deletes && !intake.config.has_adapter(system) {
-        record.said.remove(system);
-        for row in record.links.rows_in(system).to_vec() {
-            intake.store.links().close(system, &row, record)?;
-        }
-    }
-    Ok(())
 }

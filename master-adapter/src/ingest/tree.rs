@@ -3,10 +3,11 @@
 use crate::Result;
 use crate::ingest::intake::Intake;
 use crate::query::trees;
-use crate::rules::claim::Claim;
+use crate::rules::claim::Claims;
 use crate::rules::deletion;
 use crate::rules::record::Record;
 use crate::rules::tree::{TreeChange, Upwards, downwards, move_back, upwards, went_with_former_owner};
+use crate::rules::violations::Cycle;
 use morhub_schemas::RecordId;
 use std::collections::{HashSet, VecDeque};
 
@@ -20,17 +21,16 @@ pub fn is_under(intake: &Intake, id: RecordId, ancestor: RecordId) -> Result<boo
     Ok(next == Some(ancestor))
 }
 
-/// Whether a claim would put its record under itself.
-pub fn makes_cycle(intake: &Intake, record: &Record, name: &str, claim: &Claim) -> Result<bool> {
-    if intake.rules(&record.type_name).declared.owner().is_none_or(|owner| owner != name) {
-        return Ok(false);
-    }
-    match RecordId::in_value(&claim.value) {
+/// Whether claims would put their record under itself.
+pub fn cycle(intake: &Intake, record: &Record, claims: &Claims) -> Result<Cycle> {
+    let claim = intake.rules(&record.type_name).declared.owner().and_then(|name| claims.get(name));
+    let is_made = match claim.and_then(|claim| RecordId::in_value(&claim.value)) {
         // Nothing is under a record that has yet to be made.
-        Some(owner) if record.version.number == 0 => Ok(owner == record.id),
-        Some(owner) => is_under(intake, owner, record.id),
-        None => Ok(false),
-    }
+        Some(owner) if record.version.number == 0 => owner == record.id,
+        Some(owner) => is_under(intake, owner, record.id)?,
+        None => false,
+    };
+    Ok(if is_made { Cycle::Made } else { Cycle::None })
 }
 
 /// Brings the trees in line with one change, and then with each change that this takes. A queue keeps a deep tree

@@ -54,7 +54,7 @@ pub fn values_when_left(
 /// What a system had been given of a record by the offset `left`, and what its row showed instead.
 pub fn values_at(intake: &Intake, system: &str, id: RecordId, left: Offset) -> Result<(Claims, ShownRow)> {
     let record = intake.store.records().get(id)?;
-    let map = intake.map_of(system, &record.type_name);
+    let map = intake.config.map(system, &record.type_name);
     if record.erased.is_some() {
         let erased = |name: &String| (name.clone(), Claim { is_erased: true, ..Claim::blank() });
         return Ok((map.into_iter().flat_map(read_fields).map(erased).collect(), ShownRow::new()));
@@ -108,7 +108,7 @@ pub fn question_changes(
 /// A first scan says nothing of an empty column. Under other maps than before, that may be a new one.
 fn emptied(intake: &Intake, system: &str, request: &Request, had: &Claims, now: Timestamp) -> Result<Claims> {
     let mut claims = Claims::new();
-    let Some(map) = intake.map_of(system, &request.type_name) else { return Ok(claims) };
+    let Some(map) = intake.config.map(system, &request.type_name) else { return Ok(claims) };
     if !intake.store.systems().has_left_under(system, intake.config.edition(system))? {
         return Ok(claims);
     }

@@ -4,9 +4,9 @@ use crate::Result;
 use crate::command::{Answer, Reply};
 use crate::ingest::documents::{self, Way};
 use crate::ingest::intake::Intake;
-use crate::ingest::validation::OnCycle;
-use crate::ingest::{absence, following, load, validation};
+use crate::ingest::{absence, following, load, tree};
 use crate::rules::claim::Claims;
+use crate::rules::violations;
 use crate::rules::{conflict, ledger};
 use crate::store::{ListedProblem, Subject};
 use morhub_schemas::wire::{AdapterCommand, Decision};
@@ -172,7 +172,10 @@ fn take_loser(intake: &mut Intake, id: RecordId, problem: &ListedProblem) -> Res
     conflict::close_conflict(&mut draft.record, rules, &problem.system, property);
     following::follow_merges(intake, rules, &mut claims)?;
     if claims.values().any(|claim| claim.system == problem.system) {
-        validation::void_violations(intake, &draft.record, &mut claims, &mut OnCycle::Void)?;
+        let cycle = tree::cycle(intake, &draft.record, &claims)?;
+        for (system, problem) in violations::make_void(&draft.record, rules, &mut claims, cycle) {
+            intake.store.problems().list_event(&system, &draft.record.type_name, &problem)?;
+        }
         ledger::date_entries(&draft.record, rules, &mut claims, intake.world.now());
     }
     intake.amend(draft, claims)

@@ -12,7 +12,7 @@ pub fn complete(store: &Store, reply: &mut Value, now: Timestamp) -> Result<bool
     };
     for result in results {
         let Some((system, id)) = result["waiting"].as_str().zip(result["id"].as_str()) else { continue };
-        let lost = || RequestResult::rejected(Some(id.to_owned()), "the request is no longer known".into());
+        let lost = || RequestResult::rejected(Some(id.to_owned()), "the request is no longer known");
         match store.results().find(system, id, now)?.unwrap_or_else(lost) {
             RequestResult { waiting: Some(_), .. } => return Ok(false),
             last => *result = serde_json::json!(last),

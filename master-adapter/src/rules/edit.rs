@@ -66,6 +66,23 @@ pub fn park(record: &mut Record, system: &str, claims: &Claims, parked: Vec<Park
     }
 }
 
+/// Takes out the system's references that have waited for a row, as claims on the record which that has got.
+pub fn unpark(
+    record: &mut Record,
+    system: &str,
+    type_name: &str,
+    row: &NativeId,
+    parent: RecordId,
+) -> Claims {
+    let waits = |parked: &mut Parked| {
+        parked.claim.system == system && parked.target == type_name && parked.row() == *row
+    };
+    let mut ready = Vec::from_iter(record.parked.extract_if(.., waits));
+    ready.sort_by_key(|parked| parked.claim.time);
+    let claim = |parked: Parked| (parked.property, Claim { value: parent.into(), ..parked.claim });
+    ready.into_iter().map(claim).collect()
+}
+
 /// Notes that a record has got a row, which its adapter may have `made_for` a record that has been merged since.
 pub fn note_new_row(record: &mut Record, system: &str, row: &NativeId, made_for: Option<RecordId>) {
     for part in &mut record.parts {

@@ -216,6 +216,13 @@ impl Record {
         self.version.number > 0 && !self.version.deleted
     }
 
+    pub fn close_link(&mut self, system: &str, row: &NativeId) {
+        self.links.close(system, row);
+        for part in &mut self.parts {
+            part.rows.close(system, row);
+        }
+    }
+
     /// Drops what it knows of a system that has no row of it.
     pub fn forget(&mut self, system: &str) {
         self.parked.retain(|parked| parked.claim.system != system);
@@ -437,7 +444,7 @@ impl Record {
         RequestResult {
             id,
             status,
-            reason: rejection.or(reason),
+            reason: rejection.or(reason).map(Into::into),
             record: Some(self.id),
             version: Some(self.version.number),
             waiting: None,

@@ -1,18 +1,110 @@
-//! The rules that a property's kind sets for its claims. Each function gives the reason why one is broken. Pure.
+//! The rules that a property's kind sets for its claims. A request that gets a Result is rejected if it breaks one. An
+//! application's edit has already happened, so it is kept in the history, put back, and listed as a problem. Pure.
 
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::ledger::{self, Opening};
+use crate::rules::quantity;
 use crate::rules::record::{Parked, Record};
-use morhub_schemas::{MASTER, Origin, RecordId};
+use morhub_schemas::document::Values;
+use morhub_schemas::{MASTER, Origin, Problem, ProblemKind, RecordId, Request};
 
-/// The rules of required properties and of ledgers, which hold for everyone.
-pub fn of_claim(
+/// What is known of the records that some claims refer to.
+#[derive(Default)]
+pub struct Referents {
+    pub cycle: Cycle,
+    /// Those that are deleted, of the ones that [`must_be_alive`].
+    pub deleted: Vec<RecordId>,
+}
+
+/// Whether the claim on a record's `owner`, if there is one, would put the record under itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Cycle {
+    #[default]
+    None,
+    Made,
+}
+
+/// What becomes of such a claim.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum OnCycle {
+    Void,
+    /// It waits for the end of its change batch, whose rows come in no order of editing: a later one may break the cycle.
+    Defer,
+}
+
+/// A claim on a record's `owner`.
+pub struct Move {
+    pub record: RecordId,
+    pub property: String,
+    pub claim: Claim,
+}
+
+impl Move {
+    pub fn take(record: &Record, rules: Rules, claims: &mut Claims) -> Option<Self> {
+        let (property, claim) = claims.remove_entry(rules.declared.owner()?)?;
+        Some(Self { record: record.id, property, claim })
+    }
+}
+
+/// Why a request that gets a Result is rejected. `opened` has the ledgers that it asks to open, if it can ask.
+pub fn rejection(
     record: &Record,
     rules: Rules,
-    name: &str,
-    claim: &Claim,
-    opening: Opening,
+    request: &Request,
+    claims: &Claims,
+    parked: &[Parked],
+    opened: Option<&Values>,
+    referents: &Referents,
 ) -> Option<String> {
+    for (name, claim) in claims {
+        let opening = match opened {
+            Some(opened) if opened.contains_key(name) => Opening::Asked,
+            Some(_) => Opening::NotAsked,
+            None => Opening::Implied,
+        };
+        let cause = of_claim(record, rules, name, claim, opening)
+            .or_else(|| of_move(rules, name, referents.cycle))
+            .or_else(|| quantity::violation(record, rules, name, claim, &request.expect));
+        if cause.is_some() {
+            return cause;
+        }
+        if must_be_alive(rules, name, claim).is_some_and(|id| referents.deleted.contains(&id)) {
+            return Some(format!("`{name}` refers to a deleted record"));
+        }
+    }
+    let cause = parked.iter().find_map(|parked| of_parked(rules, parked));
+    if cause.is_none() && record.version.number == 0 {
+        return of_new_record(rules, claims, parked);
+    }
+    cause
+}
+
+/// Makes void those of an application's claims that break a rule. Returns a problem for each, with its system.
+pub fn make_void(record: &Record, rules: Rules, claims: &mut Claims, cycle: Cycle) -> Vec<(String, Problem)> {
+    let mut problems = Vec::new();
+    for (name, claim) in claims {
+        let cause =
+            of_claim(record, rules, name, claim, Opening::Implied).or_else(|| of_move(rules, name, cycle));
+        let Some(cause) = cause else { continue };
+        claim.void = true;
+        let problem = Problem {
+            kind: ProblemKind::Rule,
+            native_id: record.links.rows_in(&claim.system).first().cloned(),
+            property: Some(name.clone()),
+            message: format!("{cause}, so the edit at {} does not count; discard this problem", claim.time),
+        };
+        problems.push((claim.system.clone(), problem));
+    }
+    problems
+}
+
+fn of_move(rules: Rules, name: &str, cycle: Cycle) -> Option<String> {
+    let is_cycle = cycle == Cycle::Made && rules.declared.owner().is_some_and(|owner| owner == name);
+    is_cycle.then(|| format!("`{name}` would put the record under itself"))
+}
+
+/// The rules of required properties and of ledgers, which hold for everyone.
+fn of_claim(record: &Record, rules: Rules, name: &str, claim: &Claim, opening: Opening) -> Option<String> {
     if claim.value.is_null() && rules.declared.property(name).is_some_and(|property| property.required) {
         Some(format!("`{name}` is required, and cannot be emptied"))
     } else if claim.origin == Origin::Edit {
@@ -33,7 +125,7 @@ pub fn must_be_alive(rules: Rules, name: &str, claim: &Claim) -> Option<RecordId
 }
 
 /// Why a reference cannot wait for its row.
-pub fn of_parked(rules: Rules, parked: &Parked) -> Option<String> {
+fn of_parked(rules: Rules, parked: &Parked) -> Option<String> {
     let property = rules.declared.property(&parked.property)?;
     let targets = property.kind.targets();
     let cause = if targets.len() > 1 {
@@ -47,7 +139,7 @@ pub fn of_parked(rules: Rules, parked: &Parked) -> Option<String> {
 }
 
 /// Why a record cannot be made with these claims.
-pub fn of_new_record(rules: Rules, claims: &Claims, parked: &[Parked]) -> Option<String> {
+fn of_new_record(rules: Rules, claims: &Claims, parked: &[Parked]) -> Option<String> {
     let is_given =
         |name: &String| claims.contains_key(name) || parked.iter().any(|parked| parked.property == *name);
     let (name, _) =

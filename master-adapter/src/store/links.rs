@@ -141,16 +141,25 @@ impl Links<'_> {
     /// Links a row that has no link, in the record and in the index.
     pub(crate) fn open(self, system: &str, row: &NativeId, record: &mut Record) -> Result<()> {
         record.links.open(system, row);
+        self.put_opening(system, row, record)
+    }
+
+    /// The same in the index alone, where the record has the link already.
+    pub(crate) fn put_opening(self, system: &str, row: &NativeId, record: &Record) -> Result<()> {
         self.store.tell_batch(|batch| batch.links.update(system, &record.type_name, &row.0, Some(record.id)));
         self.store.counts().add(Count::Rows, system, 1);
         self.store.db.insert(&PUT, cells![&record.type_name, system, &*key(&row.0), &record.id])
     }
 
     pub(crate) fn close(self, system: &str, row: &NativeId, record: &mut Record) -> Result<()> {
-        record.links.close(system, row);
+        record.close_link(system, row);
+        self.put_closing(system, row, record)
+    }
+
+    /// The same in the index alone, where the record has lost the link already.
+    pub(crate) fn put_closing(self, system: &str, row: &NativeId, record: &Record) -> Result<()> {
         self.store.tell_batch(|batch| batch.links.update(system, &record.type_name, &row.0, None));
         self.store.counts().add(Count::Rows, system, -1);
-        record.parts.iter_mut().for_each(|part| part.rows.close(system, row));
         self.put_closed(system, row, record)?;
         let sql = "DELETE FROM links WHERE type = ?1 AND system = ?2 AND native_id = ?3";
         self.store.db.execute(sql, cells![&record.type_name, system, &*key(&row.0)])

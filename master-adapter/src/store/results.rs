@@ -4,7 +4,7 @@ use super::batch::{Presence, presence};
 use super::database::{Insert, Row, cells};
 use super::{Store, key};
 use crate::Result;
-use morhub_schemas::{RecordId, RequestResult, Timestamp, to_json};
+use morhub_schemas::{Reason, RecordId, RequestResult, Timestamp, to_json};
 
 const KEPT_MILLIS: i64 = 7 * 24 * 3_600_000;
 
@@ -50,7 +50,7 @@ impl Results<'_> {
         let read =
             |row: Row| Ok((row.text(0)?.to_owned(), row.text(1)?.to_owned(), row.json::<RequestResult>(2)?));
         for (system, id, result) in self.store.all(sql, cells![&format!("%\"reason\"%{record}%")], read)? {
-            let result = to_json(&RequestResult { reason: Some(crate::command::ERASED.into()), ..result });
+            let result = to_json(&RequestResult { reason: Some(Reason::Erased), ..result });
             self.store.db.execute(
                 "UPDATE results SET result = ?3 WHERE system = ?1 AND id = ?2",
                 cells![&system, &id, &result],

@@ -7,4 +7,4 @@ pub mod verify;
 pub mod wire;
 
 pub use problem::{Problem, ProblemKind};
-pub use request::{Control, Dating, Origin, Request, RequestResult, Status, group_dating};
+pub use request::{Control, Dating, Origin, Reason, Request, RequestResult, Status, group_dating};

@@ -129,7 +129,8 @@ pub struct RequestResult {
     pub id: Option<String>,
     pub status: Status,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
+    #[schemars(with = "Option<String>")]
+    pub reason: Option<Reason>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub record: Option<RecordId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -151,12 +152,39 @@ pub enum Status {
     Rejected,
 }
 
+/// Why a request was not applied in full. In a document it is a sentence.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reason {
+    #[serde(rename = "the record has been erased")]
+    Erased,
+    #[serde(untagged)]
+    Other(String),
+}
+
+impl From<String> for Reason {
+    fn from(sentence: String) -> Self {
+        Self::Other(sentence)
+    }
+}
+
+impl From<&str> for Reason {
+    fn from(sentence: &str) -> Self {
+        Self::Other(sentence.to_owned())
+    }
+}
+
+impl std::fmt::Display for Reason {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
 impl RequestResult {
-    pub fn rejected(id: Option<String>, reason: String) -> Self {
+    pub fn rejected(id: Option<String>, reason: impl Into<Reason>) -> Self {
         Self {
             id,
             status: Status::Rejected,
-            reason: Some(reason),
+            reason: Some(reason.into()),
             record: None,
             version: None,
             waiting: None,

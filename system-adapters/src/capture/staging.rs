@@ -79,9 +79,11 @@ pub fn staged_results(
     problems: &[Problem],
 ) -> Vec<StagedResult> {
     let amended = |result: &RequestResult| match problems.first() {
-        Some(problem) if result.status == Status::Applied => {
-            RequestResult { status: Status::Partial, reason: Some(problem.message.clone()), ..result.clone() }
-        }
+        Some(problem) if result.status == Status::Applied => RequestResult {
+            status: Status::Partial,
+            reason: Some(problem.message.as_str().into()),
+            ..result.clone()
+        },
         _ => result.clone(),
     };
     results.iter().map(|result| staged_result(&amended(result), row.clone())).collect()

@@ -1,0 +1,41 @@
+//! Reads what [`crate::rules::plan`] needs to know of other records and links. It writes nothing.
+
+use crate::Result;
+use crate::ingest::intake::Intake;
+use crate::ingest::{references, tree};
+use crate::rules::edit;
+use crate::rules::plan::{Edit, Facts};
+use crate::rules::record::Record;
+use crate::rules::violations::{self, Referents};
+use morhub_schemas::Request;
+
+pub fn of_edit(intake: &Intake, record: &Record, edit: &Edit) -> Result<Facts> {
+    let rules = intake.rules(&record.type_name);
+    let mut deleted = Vec::new();
+    for (name, claim) in &edit.claims {
+        if let Some(id) = violations::must_be_alive(rules, name, claim)
+            && !intake.store.records().with(id, Record::is_alive)?
+        {
+            deleted.push(id);
+        }
+    }
+    let cycle = tree::cycle(intake, record, &edit.claims)?;
+    let former = match edit.new_row {
+        Some(row) if edit.request.found => {
+            intake.store.links().former(edit.system, &record.type_name, row)?
+        }
+        _ => None,
+    };
+    Ok(Facts { referents: Referents { cycle, deleted }, former })
+}
+
+/// The first of a request's expectations that the record does not meet.
+pub fn unmet(
+    intake: &mut Intake,
+    system: &str,
+    request: &Request,
+    record: &Record,
+) -> Result<Option<String>> {
+    let (expected, unknown) = references::claims(intake, system, request, &request.expect)?;
+    Ok(edit::unmet(record, &expected, &unknown))
+}

@@ -311,6 +311,33 @@ fn credentials_are_renewed_and_go_to_no_other_origin() {
 }
 
 #[test]
+fn a_token_server_that_refuses_the_secret_in_the_body_gets_it_in_a_header_as_it_is() {
+    use base64::prelude::{BASE64_STANDARD, Engine as _};
+    let (site, [a, b], api) = pair(1, "");
+    set_for_b(
+        &site,
+        &format!(
+            "oauth = {{ url = '{}/token', client_id = 'hub', client_secret = 'a+b/c=', scope = 'r w' }}",
+            api.url
+        ),
+    );
+    api.behave(move |request, proper| {
+        let authorization = request.headers.get("authorization").cloned().unwrap_or_default();
+        let is_client = authorization == format!("Basic {}", BASE64_STANDARD.encode("hub:a+b/c="))
+            && request.body == "grant_type=client_credentials&scope=r+w";
+        Some(if request.path == "/token" && is_client {
+            Response::new(201, json!({ "access_token": "t", "expires_in": "3600" }))
+        } else if authorization == "Bearer t" {
+            proper()
+        } else {
+            Response::new(401, json!({}))
+        })
+    });
+    site.sync();
+    assert_both([&a, &b], CUSTOMERS, &["C1|null|Oslo"]);
+}
+
+#[test]
 fn a_signed_webhook_makes_it_look_at_once() {
     let (site, [a, b], _api) = pair(1, "customer.every = '1h'\norder.every = '1h'");
     set_for_b(&site, "webhook = 'sesame'");

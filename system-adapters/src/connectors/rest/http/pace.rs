@@ -1,4 +1,7 @@
 //! When an API may next be asked: after the spacing that its `rate` sets, and after a pause that grows with failures.
+//!
+//! A caller must know how long the wait is before it takes its turn, since it sits out no long one within a transaction.
+//! A rate limiter such as `governor` tells that only by taking the turn.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};

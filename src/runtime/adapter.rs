@@ -9,7 +9,7 @@ use morhub_master_adapter::Stage;
 use morhub_schemas::config::Access;
 use morhub_schemas::wire::{Feed, Halt, Health, ToMaster};
 use morhub_schemas::{Timestamp, to_json};
-use morhub_system_adapters::{Adapter, Blocker, Error, remove_indexes};
+use morhub_system_adapters::{Adapter, Blocker, Error, Situation, remove_indexes};
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
@@ -78,7 +78,7 @@ pub struct Worker {
     ready: bool,
     halted: bool,
     is_standing_by: bool,
-    awaits_load: bool,
+    situation: Situation,
     locked_since: Option<Instant>,
     presence: Presence,
     /// The master runs in this process, so its store tells whether the system is installed.
@@ -107,7 +107,7 @@ impl Worker {
             ready: false,
             halted: false,
             is_standing_by: false,
-            awaits_load: false,
+            situation: Situation::Ordinary,
             locked_since: None,
             presence: Presence::Installed,
             is_beside_master,
@@ -275,12 +275,12 @@ impl super::Worker for Worker {
             (true, None) => tracing::info!("system {} goes on", self.system),
             _ => {}
         }
-        if step.as_ref().is_ok_and(|step| step.resynced) {
+        if step.as_ref().is_ok_and(|step| step.situation == Situation::Resynced) {
             warn_of_resync(&self.project, &self.system);
         }
         if let Ok(step) = &step
-            && !std::mem::replace(&mut self.awaits_load, step.awaits_load)
-            && step.awaits_load
+            && std::mem::replace(&mut self.situation, step.situation) != Situation::AwaitsLoad
+            && step.situation == Situation::AwaitsLoad
         {
             tracing::info!(
                 "system {}: tables are locked or missing, or triggers are, perhaps while a dump is loaded; waiting for the schema to \
@@ -292,7 +292,7 @@ impl super::Worker for Worker {
         self.port.ack()?;
         match step {
             Ok(_) if is_dismissed => self.uninstall().or_else(|failure| self.fail(failure)),
-            Ok(step) if step.is_locked_out => {
+            Ok(step) if step.situation == Situation::LockedOut => {
                 self.send(&step.messages)?;
                 self.bear_lock(began)
             }

@@ -28,5 +28,5 @@ pub use connectors::{
 };
 pub use error::{Error, Result};
 pub use inspect::{Findings, Survey, SurveyedColumn, check, is_unique, survey, take_inventory};
-pub use session::Step;
+pub use session::{Situation, Step};
 pub use uninstall::uninstall;

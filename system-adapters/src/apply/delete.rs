@@ -8,7 +8,7 @@ use crate::connector::{Depth, Write};
 use crate::guarded_delete::{self, Obstacle, Target};
 use crate::mapping::{Cell, Native, Row, Table};
 use crate::state::{Death, Former, Grave};
-use crate::transaction::{Transaction, departed, saved};
+use crate::transaction::{Transaction, departed, holds, saved};
 use morhub_schemas::{Control, NativeId, Request, Value};
 use std::collections::BTreeMap;
 
@@ -91,7 +91,7 @@ fn note_deleted(
     let kept = rows.iter().filter(|(row, _)| !tasks[row.task].record.erased);
     saved::save(tx, table, kept.map(|(row, whole)| (&row.id, whole)))?;
     if !table.map.cascade.is_empty() || rows.iter().any(|(row, _)| row.approved.is_some()) {
-        tx.expect_cascades(table);
+        holds::expect_cascades(tx, table);
     }
     for (row, whole) in rows {
         let record = &tasks[row.task].record;

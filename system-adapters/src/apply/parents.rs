@@ -3,7 +3,7 @@
 use super::{Apply, Rows, parent_of, retry_entries};
 use crate::capture;
 use crate::mapping::{Field, Native};
-use crate::transaction::Transaction;
+use crate::transaction::{Transaction, rows};
 use crate::{Error, Result};
 use morhub_schemas::wire::FeedRecord;
 use morhub_schemas::{NativeId, RecordId};
@@ -37,7 +37,7 @@ pub(super) fn find<'r>(
         let found = if capture::may_have_changed_unseen(tx, table) && !ids.is_empty() {
             apply.capture.examine(tx, table, &ids)?
         } else {
-            tx.read_rows(table, &ids)?
+            rows::read(tx, table, &ids)?
         };
         for (record, id) in links {
             if let Some(row) = found.get(&id)
@@ -54,6 +54,7 @@ pub(super) fn find<'r>(
 
 /// Parents are not locked, so the application may have given one's ID to another row before a reference to it was
 /// written. Reading those writes back has drained the log, which shows that. The transaction is then run again.
+/// Unlike [`Transaction::is_in_flux`], this counts an ID that has been read afresh since, as the write cannot wait.
 pub(super) fn check_used(tx: &mut Transaction, apply: &mut Apply) -> Result<()> {
     let used = std::mem::take(&mut apply.used_parents.0);
     if !tx.late.has_vacated() {

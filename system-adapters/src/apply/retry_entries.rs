@@ -21,9 +21,10 @@ pub(super) fn waiting_record(tx: &Transaction, name: &str) -> Option<FeedRecord>
 pub fn approve_delete(tx: &mut Transaction, record: RecordId, shown: &Problem) -> Result<()> {
     tx.retry_entries.load(tx.db, [record.to_string()])?;
     if let Some(retry_entry) = tx.retry_entries.get_mut(&record.to_string()) {
-        retry_entry.approved = retry_entry.record.deleted;
-        retry_entry.approvals.retain(|older| older.native_id != shown.native_id);
-        retry_entry.approvals.push(shown.clone());
+        if retry_entry.record.deleted {
+            retry_entry.approvals.retain(|older| older.native_id != shown.native_id);
+            retry_entry.approvals.push(shown.clone());
+        }
         tx.signal_retry();
     }
     Ok(())
@@ -32,7 +33,7 @@ pub fn approve_delete(tx: &mut Transaction, record: RecordId, shown: &Problem) -
 /// Whether a person has let the delete of a record's row go ahead. The record's retry entry is loaded.
 pub(super) fn is_delete_approved(tx: &Transaction, record: RecordId, row: &NativeId) -> bool {
     let Some(retry_entry) = tx.retry_entries.get(&record.to_string()) else { return false };
-    retry_entry.approved && retry_entry.approvals.iter().any(|shown| shown.native_id.as_ref() == Some(row))
+    retry_entry.approvals.iter().any(|shown| shown.native_id.as_ref() == Some(row))
 }
 
 /// The task for a record, with what its loaded retry entry has to hand on. An approval ends if the record is back.
@@ -43,10 +44,10 @@ pub(super) fn task<'a>(tx: &mut Transaction<'a>, table: &'a Table, record: FeedR
     results.retain(|unanswered| !task.record.results.contains(unanswered));
     results.append(&mut task.record.results);
     task.record.results = results;
-    retry_entry.approved &= task.record.deleted;
-    if retry_entry.approved {
-        task.approvals = Some(retry_entry.approvals.clone());
+    if !task.record.deleted {
+        retry_entry.approvals.clear();
     }
+    task.approvals = retry_entry.approvals.clone();
     task.scan = retry_entry.scan;
     task
 }
@@ -104,9 +105,7 @@ pub(super) fn file(
     }
     let problems = Vec::from_iter(reported.iter().map(|problem| problem.kind));
     tracing::debug!(record = %task.record.id, ?problems, delay = ?task.delay(), "waits");
-    let Task { record, approvals, scan, .. } = task;
-    let approved = approvals.is_some();
-    let mut approvals = approvals.unwrap_or_default();
+    let Task { record, mut approvals, scan, .. } = task;
     // Once a person is asked about a row again, their earlier answer must not cover whatever refers to it some day.
     if must_report {
         approvals.retain(|approval| {
@@ -115,8 +114,7 @@ pub(super) fn file(
             })
         });
     }
-    tx.retry_entries
-        .put(&name, RetryEntry { record, reported, clashes, approved, approvals, scan, locked_since });
+    tx.retry_entries.put(&name, RetryEntry { record, reported, clashes, approvals, scan, locked_since });
 }
 
 /// Notes what the next retry pass should know of a task.

@@ -12,8 +12,8 @@ use morhub_schemas::{NativeId, Problem, ProblemKind, RecordId};
 pub(super) struct Task<'a> {
     pub table: &'a Table,
     pub record: FeedRecord,
-    /// The problems that a person has approved, if its delete may go ahead although other rows refer to its rows.
-    pub approvals: Option<Vec<Problem>>,
+    /// The problems that a person has approved, so that its delete may go ahead although other rows refer to its rows.
+    pub approvals: Vec<Problem>,
     /// The scan of a polled table that must end before it may get a row there.
     pub scan: Option<u64>,
     attempt: Attempt,
@@ -43,7 +43,13 @@ enum Wait {
 impl<'a> Task<'a> {
     pub fn new(table: &'a Table, record: FeedRecord) -> Self {
         let wait = if record.withheld { None } else { Some(Wait::ForOthers) };
-        Self { table, record, approvals: None, scan: None, attempt: Attempt { wait, ..Attempt::default() } }
+        Self {
+            table,
+            record,
+            approvals: Vec::new(),
+            scan: None,
+            attempt: Attempt { wait, ..Attempt::default() },
+        }
     }
 
     /// Forgets what has stood in its way, before it is tried again.
@@ -99,8 +105,7 @@ impl<'a> Task<'a> {
 
     /// What a person was shown who approved the delete of one of its rows.
     pub fn approved_message(&self, row: &NativeId) -> Option<String> {
-        let approval =
-            self.approvals.iter().flatten().find(|problem| problem.native_id.as_ref() == Some(row))?;
+        let approval = self.approvals.iter().find(|problem| problem.native_id.as_ref() == Some(row))?;
         Some(approval.message.clone())
     }
 

@@ -77,7 +77,7 @@ pub fn suspend(
     }
     for table in tables.iter() {
         let known = state.and_then(|state| state.tables.get(&table.type_name));
-        if table.is_older_than_state() && known.is_some_and(|known| known.awaits_load) {
+        if table.is_older_than_state() && known.is_some_and(|known| known.awaits_load()) {
             suspended.entry(table.type_name.clone()).or_insert_with(|| awaits_load(&table.name));
         }
     }

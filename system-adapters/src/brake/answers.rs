@@ -62,10 +62,10 @@ fn answer_rollback(tx: &mut Transaction, table: &Table, choice: Choice, newest: 
     if known.waiting(&Loss::Reverted).is_none_or(|hold| hold.newest <= newest) {
         known.suspicion = Suspicion::None;
     }
-    let has_returned_rows = match &mut tx.state.of(table).lapse {
-        Some(lapse) => std::mem::take(&mut lapse.has_returned_rows),
-        None => false,
-    };
+    let has_returned_rows = known.has_returned_rows();
+    if let Some(lapse) = &mut known.lapse {
+        lapse.forget_returned_rows();
+    }
     let deletes =
         if is_refilled || has_returned_rows { Scope::UpTo(newest) } else { Scope::UnloggedUpTo(newest) };
     answer_hold(tx, table, &Loss::Row, choice, deletes);

@@ -5,7 +5,7 @@ use crate::Result;
 use crate::connector::Which;
 use crate::mapping::Table;
 use crate::state::{Held, HeldRequest, Loss, held_name};
-use crate::transaction::Transaction;
+use crate::transaction::{Transaction, holds};
 use morhub_schemas::NativeId;
 
 /// Notes what speaks for or against holding a row's loss. `commit` tells the statement or transaction that made it.
@@ -76,7 +76,8 @@ pub fn hold_staged_request(
     let name = held_name(table, loss, &format!("{:020}", staged_request.id));
     tx.held.load(tx.db, [name.clone()])?;
     if tx.held.get(&name).is_none() {
-        tx.enlist(
+        holds::enlist(
+            tx,
             table,
             loss,
             &name,

@@ -52,7 +52,7 @@ impl TableState {
 
     /// Whether even the changes that are common in daily use must wait, since a rollback may have made them.
     pub fn is_suspected(&self) -> bool {
-        matches!(&self.suspicion, Suspicion::Open(signs) if signs.has_reverts || signs.is_refill(self.rows_present()))
+        matches!(&self.suspicion, Suspicion::Open(signs) if signs.has_reverts() || signs.is_refill(self.rows_present()))
     }
 
     /// Whether deleted rows that have come back wait to be judged.

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::connector::has_staged_requests;
 use crate::mapping::Table;
 use crate::state::{Answer, Held, Hold, Loss, Next, Scope, held_name};
-use crate::transaction::Transaction;
+use crate::transaction::{Transaction, holds};
 use morhub_schemas::NativeId;
 
 /// Some losses of one kind in one table, and what is to become of them.
@@ -98,7 +98,7 @@ fn release_page(
         hold.turn_page(last)
     };
     if next == Next::AnotherScan {
-        tx.await_scan(table, table, Some(loss));
+        holds::await_scan(tx, table, table, Some(loss));
     }
     Ok(next)
 }

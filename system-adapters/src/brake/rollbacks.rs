@@ -4,7 +4,7 @@ use super::suspicion::Finding;
 use super::{Urgency, evidence};
 use crate::Result;
 use crate::mapping::Table;
-use crate::state::{Loss, Signs, Suspicion, Undone};
+use crate::state::{Loss, Reverts, Signs, Suspicion, Undone};
 use crate::transaction::Transaction;
 use morhub_schemas::{NativeId, Timestamp};
 
@@ -24,7 +24,7 @@ fn signs<'t>(tx: &'t mut Transaction, table: &Table) -> Option<&'t mut Signs> {
 /// Notes that rows are about to be compared of which some have a former value again.
 pub fn note_reverts(tx: &mut Transaction, table: &Table) {
     if let Some(signs) = signs(tx, table) {
-        signs.has_reverts = true;
+        signs.note_reverts(Reverts::Values);
     }
 }
 
@@ -36,7 +36,7 @@ pub fn note_rewritten(tx: &mut Transaction, table: &Table, rows: i64) {
 
 pub fn note_undone(tx: &mut Transaction, table: &Table, undone: Undone) {
     if let Some(signs) = signs(tx, table) {
-        signs.has_reverts = true;
+        signs.note_reverts(Reverts::Values);
         signs.note_undone(undone);
     }
 }
@@ -44,8 +44,7 @@ pub fn note_undone(tx: &mut Transaction, table: &Table, undone: Undone) {
 /// Notes that a row's own timestamp has gone back together with a value.
 pub fn note_backdated(tx: &mut Transaction, table: &Table) {
     if let Some(signs) = signs(tx, table) {
-        signs.has_reverts = true;
-        signs.is_backdated = true;
+        signs.note_reverts(Reverts::Backdated);
     }
 }
 
@@ -69,10 +68,12 @@ pub(super) fn judge_suspicions(tx: &mut Transaction, urgency: Urgency) -> Result
         }
         let mut signs = signs.clone();
         let rows = known.rows_present();
-        if known.unanswered(&Loss::Reverted).is_none() && known.waiting(&Loss::Returned).is_none() {
-            signs.has_reverts = false;
+        let do_reverts_wait =
+            known.unanswered(&Loss::Reverted).is_some() || known.waiting(&Loss::Returned).is_some();
+        if !do_reverts_wait && signs.reverts == Reverts::Values {
+            signs.reverts = Reverts::None;
         }
-        if signs.has_reverts || signs.is_refill(rows) {
+        if (do_reverts_wait && signs.has_reverts()) || signs.is_refill(rows) {
             note_missing_rows(tx, table, &mut signs)?;
         }
         let finding = if table.is_triggered() { signs.judge_triggered(rows) } else { signs.judge_polled() };

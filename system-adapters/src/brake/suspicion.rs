@@ -3,7 +3,7 @@
 //! An application takes single edits back all day, or many in one way, as when it clears a flag. A restore takes back
 //! everything since some moment, in whatever ways it was done.
 
-use crate::state::{Signs, Undone};
+use crate::state::{Reverts, Signs, Undone};
 use morhub_schemas::Timestamp;
 
 /// Where changes cannot be told from edits, those that go back must outnumber the others this many times.
@@ -26,6 +26,14 @@ pub(super) enum Finding {
 impl Signs {
     pub(super) fn new(since: Timestamp) -> Self {
         Self { since, ..Self::default() }
+    }
+
+    pub(super) fn note_reverts(&mut self, reverts: Reverts) {
+        self.reverts = self.reverts.max(reverts);
+    }
+
+    pub(super) fn has_reverts(&self) -> bool {
+        self.reverts != Reverts::None
     }
 
     pub(super) fn note_undone(&mut self, undone: Undone) {
@@ -65,12 +73,10 @@ impl Signs {
     }
 
     pub(super) fn judge_polled(&self) -> Finding {
-        if self.is_backdated {
-            Finding::Rollback
-        } else if self.has_reverts {
-            judge_run(self.newest_undone())
-        } else {
-            Finding::Edits
+        match self.reverts {
+            Reverts::Backdated => Finding::Rollback,
+            Reverts::Values => judge_run(self.newest_undone()),
+            Reverts::None => Finding::Edits,
         }
     }
 
@@ -79,9 +85,9 @@ impl Signs {
     pub(super) fn judge_triggered(&self, rows: i64) -> Finding {
         if !self.is_refill(rows) {
             Finding::Edits
-        } else if self.is_backdated || self.undone.iter().any(|undone| undone.is_foreign) {
+        } else if self.reverts == Reverts::Backdated || self.undone.iter().any(|undone| undone.is_foreign) {
             Finding::Rollback
-        } else if self.has_reverts && self.undone.len() >= REVERTS_PER_OTHER_CHANGE * self.renewed {
+        } else if self.has_reverts() && self.undone.len() >= REVERTS_PER_OTHER_CHANGE * self.renewed {
             judge_run(&self.undone)
         } else {
             Finding::Edits
@@ -108,7 +114,7 @@ mod tests {
     /// Each letter is a change, oldest first. `.` still stands. The others are undone: `c` and `p` are edits of two
     /// properties, `o` is one of the first from another value, and `i` is an insert. Capitals were made elsewhere.
     fn signs(changes: &str) -> Signs {
-        let mut signs = Signs { has_reverts: true, ..Signs::new(Timestamp(1000)) };
+        let mut signs = Signs { reverts: Reverts::Values, ..Signs::new(Timestamp(1000)) };
         for (letter, time) in changes.chars().zip((1..).map(Timestamp)) {
             let is_foreign = letter.is_uppercase();
             let edit = |property, value| Undone::edit(time, is_foreign, property, Digest::of(&value));

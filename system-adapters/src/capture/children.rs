@@ -6,7 +6,7 @@ use super::compare::Referent;
 use crate::Result;
 use crate::mapping::{Field, Table};
 use crate::state::Shadow;
-use crate::transaction::Transaction;
+use crate::transaction::{Transaction, rows};
 use morhub_schemas::{Control, Digest, NativeId, Problem, Request, Value};
 use std::collections::{BTreeSet, HashMap};
 
@@ -34,7 +34,7 @@ pub(super) struct Move {
 /// How a loaded shadow came to the ID that it has.
 pub(super) fn last_move(tx: &Transaction, table: &Table, id: &NativeId) -> Option<Move> {
     let shadow = tx.shadows.get(&table.entry_name(id))?;
-    let to = (!shadow.displaced).then(|| id.clone());
+    let to = (!shadow.is_displaced()).then(|| id.clone());
     Some(Move { from: shadow.former_ids.last()?.clone(), to, meanings: shadow.meanings().digests().into() })
 }
 
@@ -51,7 +51,7 @@ fn children_of<'a>(
     for table in tx.tables {
         let fields = table.fields.iter().enumerate();
         for (at, field) in fields.filter(|(_, field)| field.target() == Some(&parent.type_name)) {
-            for row in tx.rows_by(table, &field.reads, ids)? {
+            for row in rows::read_by(tx, table, &field.reads, ids)? {
                 let refers_to = parent_id(&table.read(&row)[at]).unwrap_or_default();
                 children.extend(table.id_of(&row).map(|id| (table, id, refers_to)));
             }
@@ -86,8 +86,8 @@ pub(super) fn question_children(
     }
     for (table, id, refers_to) in children {
         if occasion.may_claim(table) {
-            let meanings = left.get(&refers_to).into_iter().flatten();
-            tx.change_mark(table, &id, |mark| mark.moved_parents.extend(meanings));
+            let meanings = left.get(&refers_to).into_iter().flatten().copied();
+            tx.change_mark(table, &id, |mark| mark.note_moved_parent(meanings));
         } else {
             tx.send(&Request::about(&table.type_name, &id).with(Control::Resend));
         }
@@ -160,7 +160,7 @@ pub(super) fn decide_reference(
     if stands {
         // The log may yet show that the column has come to mean something else again.
         tx.change_mark(table, id, |mark| {
-            mark.approved.insert(property, problem.message.clone());
+            mark.approve(property, problem.message.clone());
         });
     } else {
         tx.change_shadow(table, id, |shadow| shadow.field(&property).trouble = None);

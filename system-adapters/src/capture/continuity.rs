@@ -49,13 +49,13 @@ impl Circumstances {
         row: Option<&Row>,
     ) -> Identity {
         let likeness = || {
-            let (shadow, row) = shadow.filter(|shadow| !shadow.is_own_insert).zip(row)?;
+            let (shadow, row) = shadow.filter(|shadow| !shadow.is_own_insert()).zip(row)?;
             Some(Likeness::of(table, shadow, row, &table.read(row)))
         };
         let held_delete = shadow.and_then(Shadow::missing_since);
-        let inserted = mark.and_then(|mark| mark.inserted);
-        let is_rewritten = mark.is_some_and(|mark| mark.rewritten);
-        let Some(ended) = held_delete.or(mark.and_then(|mark| mark.ended)) else {
+        let inserted = mark.and_then(|mark| mark.inserted());
+        let is_rewritten = mark.is_some_and(|mark| mark.is_rewritten());
+        let Some(ended) = held_delete.or(mark.and_then(|mark| mark.ended())) else {
             return match inserted {
                 Some(inserted) if !is_rewritten && self.is_insert_of_stranger(likeness) => {
                     Identity::Vanished { inserted }
@@ -106,10 +106,10 @@ mod tests {
         };
         let sqlite = Circumstances { logs_replace_as_insert: true, ..server };
         let lapsed = Circumstances { has_lapse: true, ..sqlite };
-        let insert = Mark { inserted: Some(inserted), ..Mark::default() };
-        let delete = Mark { ended: Some(ended), ..Mark::default() };
-        let both = Mark { inserted: Some(inserted), ..delete.clone() };
-        let at_once = Mark { rewritten: true, ..both.clone() };
+        let insert = Mark::after(&[('i', inserted.0)]);
+        let delete = Mark::after(&[('d', ended.0)]);
+        let both = Mark::after(&[('d', ended.0), ('i', inserted.0)]);
+        let at_once = Mark::after(&[('d', ended.0), ('i', ended.0)]);
         let moved = "ann@x.no Ann Rome";
         let new_mail = "a@x.no Ann Oslo";
         let bo = "bo@x.no Bo Rome";

@@ -15,9 +15,9 @@ pub enum Birth {
 /// `None` for a row that the master knows already.
 pub fn birth(shadow: Option<&Shadow>, mark: &Mark, known: &TableState) -> Option<Birth> {
     match shadow {
-        Some(shadow) if shadow.is_own_insert => Some(Birth::ByMorhub),
+        Some(shadow) if shadow.is_own_insert() => Some(Birth::ByMorhub),
         Some(shadow) if shadow.standing != Standing::Local => None,
-        _ if known.is_first_scan && mark.inserted.is_none() => Some(Birth::Found),
+        _ if known.is_first_scan() && mark.inserted().is_none() => Some(Birth::Found),
         _ => Some(Birth::ByApplication),
     }
 }
@@ -92,15 +92,15 @@ impl Facts {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use morhub_schemas::Timestamp;
+    use morhub_schemas::RecordId;
 
     #[test]
     fn only_a_row_that_nothing_logged_is_found_by_the_first_scan() {
-        let logged = Mark { inserted: Some(Timestamp(5)), ..Mark::default() };
+        let logged = Mark::after(&[('i', 5)]);
         let unlogged = Mark::default();
         let linked = Shadow::default();
-        let written = Shadow { is_own_insert: true, ..Shadow::default() };
-        let unmatched = Shadow { standing: Standing::Local, ..Shadow::default() };
+        let written = Shadow::of_own_insert(RecordId::from_bytes([1; 16]));
+        let unmatched = Shadow::new(None, Standing::Local);
         for (case, shadow, mark, is_first_scan, expected) in [
             ("an old row", None, &unlogged, true, Some(Birth::Found)),
             ("a row inserted during the first scan", None, &logged, true, Some(Birth::ByApplication)),
@@ -115,7 +115,10 @@ mod tests {
             ),
             ("a linked row", Some(&linked), &logged, true, None),
         ] {
-            let known = TableState { is_first_scan, ..TableState::default() };
+            let mut known = TableState::default();
+            if is_first_scan {
+                known.expect_old_rows();
+            }
             assert_eq!(birth(shadow, mark, &known), expected, "{case}");
         }
     }

@@ -5,7 +5,7 @@ use crate::Result;
 use crate::brake::{self, Sign, Verdict};
 use crate::mapping::Table;
 use crate::state::{Death, Former, Grave, Loss, Shadow, Standing};
-use crate::transaction::{Derived, Transaction, departed};
+use crate::transaction::{Derived, Transaction, departed, holds};
 use morhub_schemas::{Control, DELETED, NativeId, Request, Timestamp, claim_time};
 
 /// Whether a row that is gone may be the one that a person is being asked about.
@@ -48,7 +48,7 @@ fn capture_delete(
     let source_time = logged.or(tx.state.of(table).as_of);
     let time = shadow.missing_since().unwrap_or(claim_time(source_time, shadow.newest_time(), tx.now));
     if shadow.missing_since().is_none() {
-        tx.expect_cascades(table);
+        holds::expect_cascades(tx, table);
         let last_seen = tx.state.scans_of(table).looked.max(shadow.newest_time());
         shadow.unseen_since = source_time.is_none().then_some(last_seen);
     }
@@ -85,7 +85,7 @@ fn capture_delete(
             }
         }
     }
-    let had_link = shadow.standing.has_link() && !shadow.displaced;
+    let had_link = shadow.standing.has_link() && !shadow.is_displaced();
     if had_link && let Some(record) = shadow.record {
         tx.formers.put(&record.to_string(), Former(id.clone(), None));
     }
@@ -117,7 +117,7 @@ fn hold(
     shadow.drop_values();
     tx.store_shadow(table, id, derived, Some(shadow));
     if is_unlogged {
-        tx.await_scan(table, table, Some(&Loss::Row));
+        holds::await_scan(tx, table, table, Some(&Loss::Row));
     }
     if let Some(sign) = sign {
         brake::note_evidence(tx, table, &Loss::Row, None, sign);
@@ -141,7 +141,7 @@ enum Fate {
 
 fn fate(shadow: &Shadow, verdict: Verdict) -> Fate {
     match verdict {
-        _ if shadow.standing == Standing::Left && shadow.displaced => Fate::Keep,
+        _ if shadow.standing == Standing::Left && shadow.is_displaced() => Fate::Keep,
         _ if !shadow.standing.has_link() => Fate::Forget,
         _ if shadow.soft_deleted => Fate::Unlink,
         Verdict::Wait => Fate::Wait,
@@ -157,9 +157,11 @@ mod tests {
     #[test]
     fn only_a_linked_row_that_the_brake_lets_go_deletes_its_record() {
         let linked = Shadow::default();
-        let outside = Shadow { standing: Standing::Left, ..Shadow::default() };
-        let keyless = Shadow { displaced: true, ..outside.clone() };
-        let soft_deleted = Shadow { soft_deleted: true, ..Shadow::default() };
+        let outside = Shadow::new(None, Standing::Left);
+        let mut keyless = outside.clone();
+        keyless.displace();
+        let mut soft_deleted = Shadow::default();
+        soft_deleted.soft_deleted = true;
         for (case, shadow, verdict, expected) in [
             ("not yet judged", &linked, Verdict::Wait, Fate::Wait),
             ("one of a few", &linked, Verdict::Pass, Fate::Delete),

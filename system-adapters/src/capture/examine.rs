@@ -5,7 +5,7 @@ use super::{Access, Capture, deletes, identity, late, moved_rows, parents, retur
 use crate::Result;
 use crate::brake::Verdict;
 use crate::mapping::{Row, Table};
-use crate::state::{Loss, Mark};
+use crate::state::Loss;
 use crate::transaction::Transaction;
 use morhub_schemas::NativeId;
 use std::collections::HashMap;
@@ -104,9 +104,8 @@ impl Capture {
             match tx.marks.take(&name) {
                 // It has a mark but no logged delete, so a REPLACE of another row has removed it. Marking it as ended has
                 // it taken last, after the row that replaced it.
-                Some(Mark { ended: None, .. }) => tx.change_mark(table, id, |mark| mark.ended = Some(now)),
-                Some(Mark { ended, ended_unlogged: false, .. }) => gone.push((id.clone(), ended)),
-                _ => gone.push((id.clone(), None)),
+                Some(mark) if mark.ended().is_none() => tx.change_mark(table, id, |mark| mark.end(now)),
+                mark => gone.push((id.clone(), mark.and_then(|mark| mark.logged_end()))),
             }
         }
         deletes::capture_deletes(tx, &self.occasion, table, &gone)
@@ -138,6 +137,6 @@ fn changed_rows<'r>(
 fn is_unchanged(tx: &Transaction, table: &Table, id: &NativeId, row: &Row) -> bool {
     let name = table.entry_name(id);
     tx.marks.get(&name).is_none()
-        && !tx.state.tables[&table.type_name].is_first_scan
+        && !tx.state.tables[&table.type_name].is_first_scan()
         && tx.shadows.get(&name).is_some_and(|shadow| shadow.mirrors(table, row))
 }

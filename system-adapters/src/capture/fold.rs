@@ -5,7 +5,7 @@ use super::{Occasion, identity, row};
 use crate::connector::{Change, Together};
 use crate::mapping::{Native, Table, native_id};
 use crate::state::{Mark, Owed};
-use crate::transaction::Transaction;
+use crate::transaction::{Transaction, rows};
 use crate::{Error, Result};
 use morhub_schemas::{NativeId, Timestamp};
 use std::collections::{BTreeMap, BTreeSet};
@@ -123,7 +123,7 @@ pub(super) fn fold(
 fn read_key(tx: &mut Transaction, table: &Table, key: Option<&[Native]>) -> Key {
     let Some(key) = key else { return Key::NoRow };
     let Some(id) = native_id(key) else { return Key::Unusable };
-    if tx.fits_state_tables(table, &id) {
+    if rows::fits_state_tables(tx, table, &id) {
         return Key::Id(id);
     }
     // A scan counts such rows, for a problem.
@@ -136,7 +136,8 @@ fn note_late(tx: &mut Transaction, entry: &Entry) -> Result<()> {
     // It moved a row from or to an ID under which morhub has since inserted one. Folding that now would move the new
     // row's shadow, so the transaction is run again, and then folds it first.
     let is_move = entry.vacated().is_some() && entry.new != Key::NoRow;
-    if is_move && entry.names().any(|name| tx.shadows.get(&name).is_some_and(|shadow| shadow.is_own_insert)) {
+    if is_move && entry.names().any(|name| tx.shadows.get(&name).is_some_and(|shadow| shadow.is_own_insert()))
+    {
         return Err(Error::Again);
     }
     for name in entry.names() {
@@ -175,10 +176,10 @@ fn fold_entry(
                     moves.by_application.entry(table.rank).or_default().extend(moved);
                 }
             }
-            tx.change_mark(table, new, |mark| note_update(mark, change));
+            tx.change_mark(table, new, |mark| mark.note_update(change));
         }
         (Key::NoRow | Key::Unusable, Key::Id(new)) => {
-            tx.change_mark(table, new, |mark| note_insert(mark, table, change));
+            tx.change_mark(table, new, |mark| mark.note_insert(table, change));
         }
         (Key::Id(old), Key::Unusable) => lose_key(tx, table, old)?,
         (Key::Id(old), Key::NoRow) => fold_delete(tx, table, old, change)?,
@@ -189,43 +190,6 @@ fn fold_entry(
     Ok(())
 }
 
-/// A number that tells the statement or transaction which made a change from others.
-fn commit_of(change: &Change) -> i64 {
-    match change.together {
-        Some(Together::Statement(session, micros)) => micros ^ session,
-        Some(Together::Transaction(number)) => number,
-        // SQLite's clock stands still for the length of a statement.
-        None => change.time.0,
-    }
-}
-
-fn note_update(mark: &mut Mark, change: &Change) {
-    mark.updated = Some(change.time);
-    if mark.commit != Some(commit_of(change)) {
-        mark.commit = Some(commit_of(change));
-        mark.commit_began = Some(change.time);
-    }
-    mark.is_vague |= change.columns.trim_matches(Change::SEPARATOR).is_empty();
-    for column in change.columns.split_terminator(Change::SEPARATOR) {
-        if let Some(earlier) = mark.columns.insert(column.to_owned(), change.time) {
-            mark.overwritten = Some(mark.overwritten.map_or(earlier, |first| first.min(earlier)));
-        }
-    }
-}
-
-fn note_insert(mark: &mut Mark, table: &Table, change: &Change) {
-    let is_with_delete = change.together.is_some() && mark.ended_in == change.together;
-    // One transaction may well delete one customer and add another, which only a match key can tell.
-    let is_one_statement = matches!(change.together, Some(Together::Statement(..)));
-    mark.rewritten = is_with_delete && (is_one_statement || table.declared.matches.is_empty());
-    mark.inserted = Some(change.time);
-    mark.commit_began = Some(change.time);
-    mark.commit = Some(commit_of(change));
-    for changed in mark.columns.values_mut() {
-        *changed = change.time.max(*changed);
-    }
-}
-
 fn fold_delete(tx: &mut Transaction, table: &Table, id: &NativeId, change: &Change) -> Result<()> {
     let id = first_to_leave(tx, table, id.clone(), change.together)?;
     let name = table.entry_name(&id);
@@ -233,14 +197,7 @@ fn fold_delete(tx: &mut Transaction, table: &Table, id: &NativeId, change: &Chan
     if tx.shadows.get(&name).is_none() {
         return Ok(());
     }
-    tx.change_mark(table, &id, |mark| match before.ended {
-        // The shadow's row went earlier, and this is the delete of another that had taken its ID.
-        Some(ended) if !before.rewritten => mark.ended = Some(ended),
-        _ => {
-            mark.ended = Some(change.time);
-            mark.ended_in = change.together;
-        }
-    });
+    tx.change_mark(table, &id, |mark| *mark = before.after_delete(change));
     Ok(())
 }
 
@@ -268,8 +225,8 @@ fn make_room(
     let name = table.entry_name(id);
     let Some(transaction @ Together::Transaction(_)) = together else { return Ok(()) };
     let is_in_use = match tx.marks.get(&name) {
-        Some(mark) if mark.ended.is_some() && !mark.rewritten => false,
-        Some(mark) if mark.inserted.is_some() => true,
+        Some(mark) if mark.lasting_end().is_some() => false,
+        Some(mark) if mark.inserted().is_some() => true,
         _ => tx.shadows.get(&name).is_some_and(|shadow| shadow.missing_since().is_none()),
     };
     if !is_in_use {
@@ -277,8 +234,8 @@ fn make_room(
     }
     let occupant = tx.marks.take(&name).unwrap_or_default();
     let stand_in = identity::displace(tx, table, id)?;
-    tx.change_mark(table, &stand_in, |mark| *mark = Mark { ended: Some(time), rewritten: false, ..occupant });
-    tx.change_mark(table, id, |mark| mark.crowded = Some((transaction, stand_in)));
+    tx.change_mark(table, &stand_in, |mark| *mark = occupant.stepping_aside(time));
+    tx.change_mark(table, id, |mark| mark.note_crowded(transaction, stand_in));
     children::resend_orphans(tx, table, std::slice::from_ref(id))
 }
 
@@ -289,13 +246,11 @@ fn first_to_leave(
     id: NativeId,
     together: Option<Together>,
 ) -> Result<NativeId> {
-    let crowded = tx.marks.get_mut(&table.entry_name(&id)).and_then(|mark| mark.crowded.take());
-    let Some((_, stand_in)) = crowded.filter(|(transaction, _)| Some(*transaction) == together) else {
-        return Ok(id);
-    };
+    let stand_in = tx.marks.get_mut(&table.entry_name(&id)).and_then(|mark| mark.take_stand_in(together));
+    let Some(stand_in) = stand_in else { return Ok(id) };
     tx.marks.load(tx.db, [table.entry_name(&stand_in)])?;
     tx.shadows.load(tx.db, [table.entry_name(&stand_in)])?;
-    tx.change_mark(table, &stand_in, |mark| mark.ended = None);
+    tx.change_mark(table, &stand_in, Mark::withdraw_end);
     Ok(stand_in)
 }
 
@@ -309,21 +264,14 @@ fn fold_rekey(
 ) -> Result<()> {
     let moved = tx.marks.take(&table.entry_name(old)).unwrap_or_default();
     // A shadow at the new ID is of a row that was deleted, or that this update replaced.
-    let displaced = tx.marks.get(&table.entry_name(new)).and_then(|mark| mark.ended);
+    let displaced = tx.marks.get(&table.entry_name(new)).and_then(|mark| mark.ended());
     identity::retire(tx, occasion, table, &[(new.clone(), displaced.unwrap_or(time))])?;
     let missing = tx.shadows.get(&table.entry_name(old)).and_then(|shadow| shadow.missing_since());
-    let deleted = if moved.rewritten { None } else { moved.ended };
-    match deleted.or(missing) {
+    match moved.lasting_end().or(missing) {
         // The shadow belongs to an earlier row with the old ID, and stays.
-        Some(ended) => tx.change_mark(table, old, |mark| mark.ended = Some(ended)),
+        Some(ended) => tx.change_mark(table, old, |mark| mark.end(ended)),
         None => tx.rekey(table, old, new)?,
     }
-    tx.change_mark(table, new, |mark| {
-        mark.ended = None;
-        mark.inserted = moved.inserted;
-        mark.moved_parents.extend(moved.moved_parents);
-        // An application's trigger on this very update may have been logged first.
-        mark.columns = moved.columns.into_iter().chain(std::mem::take(&mut mark.columns)).collect();
-    });
+    tx.change_mark(table, new, |mark| mark.note_arrival(moved));
     Ok(())
 }

@@ -9,7 +9,7 @@ use super::likeness::Likeness;
 use crate::Result;
 use crate::connector::Change;
 use crate::mapping::{Table, native_id};
-use crate::transaction::Transaction;
+use crate::transaction::{Transaction, rows};
 use morhub_schemas::NativeId;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -37,11 +37,11 @@ pub fn void(tx: &mut Transaction, changes: &mut [Change], portion: Portion) -> R
             tx.require_current_schema();
         }
         let Some(lapse) = &tx.state.of(table).lapse else { continue };
-        if !lapse.has_foreign_log && !is_contradicted(tx, table, &moves, portion)? {
+        if !lapse.has_foreign_log() && !is_contradicted(tx, table, &moves, portion)? {
             continue;
         }
         if let Some(lapse) = &mut tx.state.of(table).lapse {
-            lapse.has_foreign_log = true;
+            lapse.note_foreign_log();
         }
         for change in changes.iter_mut().filter(|change| change.type_name == table.type_name) {
             change.old = None;
@@ -54,7 +54,7 @@ pub fn void(tx: &mut Transaction, changes: &mut [Change], portion: Portion) -> R
 /// The log is empty, so what comes from now on is from the triggers that are on the tables now.
 pub fn end(tx: &mut Transaction) {
     for lapse in tx.state.tables.values_mut().filter_map(|known| known.lapse.as_mut()) {
-        lapse.has_foreign_log = false;
+        lapse.note_drained_log();
     }
 }
 
@@ -72,7 +72,7 @@ fn is_contradicted(tx: &mut Transaction, table: &Table, moves: &[Move], portion:
     tx.shadows.load(tx.db, moves.iter().map(|moved| table.entry_name(&moved.from)))?;
     let ids =
         BTreeSet::from_iter(moves.iter().flat_map(|moved| moved.to.iter().chain([&moved.from]).cloned()));
-    let rows = tx.read_rows(table, &Vec::from_iter(ids))?;
+    let rows = rows::read(tx, table, &Vec::from_iter(ids))?;
     Ok(moves.iter().any(|Move { from, to }| {
         let Some((shadow, row)) = tx.shadows.get(&table.entry_name(from)).zip(rows.get(from)) else {
             return false;

@@ -6,7 +6,7 @@ use super::course::Birth;
 use super::row::Subject;
 use crate::Result;
 use crate::mapping::{Field, Table};
-use crate::state::{COUNT_AGAIN, FieldShadow, Shadow, Unaccounted};
+use crate::state::{COUNT_AGAIN, Certainty, FieldShadow, Shadow, Unaccounted};
 use crate::transaction::Transaction;
 use morhub_schemas::{Amount, Digest, NativeId, Problem, Value};
 
@@ -39,14 +39,14 @@ pub(super) fn mark_unaccounted(
         };
         // Unless the state is known to be old, a change that a trigger has logged is an ordinary edit. Not so of a
         // quantity, whose difference from its shadow may also hold what morhub has written.
-        let is_logged = field.reads.iter().any(|at| mark.columns.contains_key(&table.columns[*at].name));
-        if !is_new || (is_logged && !forgotten.is_behind_master && known.counter.is_none()) {
+        let is_logged = field.reads.iter().any(|at| mark.time_of(&table.columns[*at].name).is_some());
+        if !is_new || (is_logged && forgotten.certainty == Certainty::Suspected && known.counter.is_none()) {
             continue;
         }
         let before = known.counter.as_ref().and_then(|counter| counter.shown.clone());
         let change = before.zip(Amount::of(value));
         if field.writes.is_empty() {
-            if forgotten.is_behind_master
+            if forgotten.certainty == Certainty::Known
                 && let Some((before, after)) = change
             {
                 withhold(known, seen, value);
@@ -106,7 +106,7 @@ pub fn decide_unaccounted(
         known.unaccounted = None;
         if !approved {
             // So the row is saved before it is written.
-            known.overruled = true;
+            known.overrule();
             return;
         }
         // The row now differs from its shadow, which is an edit.

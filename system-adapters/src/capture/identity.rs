@@ -4,19 +4,13 @@ use super::continuity::{Circumstances, Identity};
 use super::{Access, Capture, Occasion, children, deletes, steady};
 use crate::Result;
 use crate::mapping::{Row, Table};
+use crate::state::Ending;
 use crate::transaction::Transaction;
 use morhub_schemas::{NativeId, Timestamp, Value};
 use std::collections::HashMap;
 
 /// A row that exists, with its fields' values.
 pub(super) type Present<'r> = (&'r NativeId, &'r Row, Vec<Result<Value, String>>);
-
-/// Whether a trigger saw a row go.
-#[derive(Clone, Copy, PartialEq)]
-enum Ending {
-    Logged,
-    Unlogged,
-}
 
 /// Reads rows, and parts each from a shadow that is another row's.
 pub(super) fn identify(
@@ -46,15 +40,8 @@ pub(super) fn identify(
         match circumstances.judge(table, tx.shadows.get(&name), tx.marks.get(&name), rows.get(id)) {
             Identity::Unbroken => {}
             Identity::Vanished { inserted } => vanished.push((id.clone(), inserted)),
-            Identity::Deleted { ended } => tx.change_mark(table, id, |mark| {
-                mark.ended = Some(ended);
-                mark.inserted = None;
-            }),
-            Identity::InDoubt { ended } => tx.change_mark(table, id, |mark| {
-                mark.ended = None;
-                mark.inserted = Some(ended);
-                mark.is_in_doubt = true;
-            }),
+            Identity::Deleted { ended } => tx.change_mark(table, id, |mark| mark.conclude_deleted(ended)),
+            Identity::InDoubt { ended } => tx.change_mark(table, id, |mark| mark.conclude_in_doubt(ended)),
             Identity::Refilled { ended, is_another_row, is_unexplained } => {
                 if is_another_row {
                     replaced.push((id.clone(), ended));
@@ -63,14 +50,10 @@ pub(super) fn identify(
                     tx.require_current_schema();
                 }
                 if is_unexplained && let Some(lapse) = &mut tx.state.of(table).lapse {
-                    lapse.has_returned_rows = true;
+                    lapse.note_returned_row();
                 }
                 let inserted = if table.is_triggered() { ended } else { tx.now };
-                tx.change_mark(table, id, |mark| {
-                    mark.ended = None;
-                    mark.was_deleted = true;
-                    mark.inserted.get_or_insert(inserted);
-                });
+                tx.change_mark(table, id, |mark| mark.conclude_refilled(inserted));
             }
         }
     }
@@ -106,10 +89,7 @@ fn retire_as(
             continue;
         }
         let stand_in = displace(tx, table, id)?;
-        tx.change_mark(table, &stand_in, |mark| {
-            mark.ended = Some(*ended);
-            mark.ended_unlogged = ending == Ending::Unlogged;
-        });
+        tx.change_mark(table, &stand_in, |mark| mark.end_as(*ended, ending));
         moved.push(id.clone());
     }
     children::resend_orphans(tx, table, &moved)?;
@@ -121,7 +101,7 @@ pub fn displace(tx: &mut Transaction, table: &Table, id: &NativeId) -> Result<Na
     let stand_in = NativeId(format!("{id} (replaced {})", tx.newest_request()));
     tx.rekey(table, id, &stand_in)?;
     if let Some(shadow) = tx.shadows.get_mut(&table.entry_name(&stand_in)) {
-        shadow.displaced = true;
+        shadow.displace();
     }
     Ok(stand_in)
 }

@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::mapping::Table;
 use crate::state::Shadow;
-use crate::transaction::Transaction;
+use crate::transaction::{Transaction, rows};
 use morhub_schemas::NativeId;
 use morhub_xref::MatchKey;
 use std::collections::HashSet;
@@ -22,7 +22,7 @@ pub fn uncaptured_keys(tx: &mut Transaction, table: &Table) -> Result<HashSet<Ma
         return Ok(uncaptured);
     }
     tx.shadows.load(tx.db, ids.iter().map(|id| table.entry_name(id)))?;
-    for (id, row) in tx.read_rows(table, &ids)? {
+    for (id, row) in rows::read(tx, table, &ids)? {
         let shadow = tx.shadows.get(&table.entry_name(&id));
         let keys = table.local_keys(&table.read(&row)).into_iter();
         uncaptured.extend(keys.filter(|key| shadow.is_none_or(|shadow| !shadow.keys.contains(key))));
@@ -34,7 +34,7 @@ pub fn uncaptured_keys(tx: &mut Transaction, table: &Table) -> Result<HashSet<Ma
 pub(super) fn make_late(tx: &mut Transaction, table: &Table, id: &NativeId) {
     let name = table.entry_name(id);
     // What only a first scan has found is older than the late change, and a mark would not make it a baseline.
-    if tx.state.of(table).is_first_scan && tx.marks.get(&name).is_none() {
+    if tx.state.of(table).is_first_scan() && tx.marks.get(&name).is_none() {
         return;
     }
     tx.mark_for_reading(table, id);

@@ -7,7 +7,7 @@ use super::{Capture, Occasion, children, late, parents, strangers};
 use crate::Result;
 use crate::mapping::{Row, Table};
 use crate::state::{Mark, Shadow, Standing};
-use crate::transaction::Transaction;
+use crate::transaction::{Transaction, rows};
 use morhub_schemas::{Control, NativeId, Problem, ProblemKind, Request, Sequence, Timestamp, Value};
 use morhub_xref::MatchKey;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -78,25 +78,17 @@ pub(super) fn search(
     let others = BTreeSet::from_iter(matching.values().flatten().chain(former_ids).cloned());
     tx.shadows.load(tx.db, others.iter().map(|id| table.entry_name(id)))?;
     tx.marks.load(tx.db, others.iter().map(|id| table.entry_name(id)))?;
-    let alive = tx.read_rows(table, &Vec::from_iter(others))?;
+    let alive = rows::read(tx, table, &Vec::from_iter(others))?;
     if !leads.is_empty() && !tx.db.is_exclusive() {
         // A row that the application has just renumbered looks as if it were gone, until the log has told of that.
         capture.drain(tx)?;
-        let is_outdated =
-            |leads: &Leads| leads.ids(&matching).any(|id| is_in_flux(tx, &table.entry_name(id)));
+        let is_outdated = |leads: &Leads| leads.ids(&matching).any(|id| tx.is_in_flux(&table.entry_name(id)));
         for (id, _) in Vec::from_iter(leads.extract_if(.., |(_, leads)| is_outdated(leads))) {
             late::make_late(tx, table, id);
         }
     }
     let leads = HashMap::from_iter(leads.into_iter().map(|(id, leads)| (id.clone(), leads)));
     Ok(Search { leads, matching, alive })
-}
-
-/// Whether an ID is late and has lost or got a row, so that what was read of it may not fit its shadow and its mark. A
-/// mere edit does not count, or a row that is edited without pause would keep others waiting.
-fn is_in_flux(tx: &Transaction, name: &str) -> bool {
-    tx.is_late(name)
-        && (tx.late.is_vacated(name) || tx.late.is_taken(name) || tx.may_have_changed_hands(name))
 }
 
 /// Moves shadows, with their links, to the rows that they belong to.
@@ -154,7 +146,7 @@ fn leads_of(tx: &Transaction, table: &Table, (id, row, values): &Present) -> Opt
     if own.is_some_and(|own| own.shares_key(&keys)) {
         return None;
     }
-    let is_logged = mark.is_some_and(|mark| mark.inserted.or(mark.updated).is_some());
+    let is_logged = mark.is_some_and(|mark| mark.inserted().or(mark.updated()).is_some());
     let former_ids =
         if is_logged { Vec::new() } else { children::ids_under_former_parents(tx, table, id, values) };
     Some(Leads { keys, former_ids })
@@ -247,7 +239,7 @@ fn is_stranger(tx: &Transaction, table: &Table, id: &NativeId, row: &Row, sample
 }
 
 fn is_logged_insert(tx: &Transaction, table: &Table, id: &NativeId) -> bool {
-    tx.marks.get(&table.entry_name(id)).is_some_and(|mark| mark.inserted.is_some())
+    tx.marks.get(&table.entry_name(id)).is_some_and(|mark| mark.inserted().is_some())
 }
 
 /// Whether the log leaves room for the row of `from` to be under `to` now, although there is a row under `from`.
@@ -279,7 +271,8 @@ fn move_shadows(
     }
     for (former_id, id) in moved_rows {
         let from = aside.get(former_id).unwrap_or(former_id);
-        let was_displaced = tx.shadows.get(&table.entry_name(from)).is_some_and(|shadow| shadow.displaced);
+        let was_displaced =
+            tx.shadows.get(&table.entry_name(from)).is_some_and(|shadow| shadow.is_displaced());
         if !alive.contains_key(former_id) {
             tx.marks.take(&table.entry_name(former_id));
         }
@@ -311,7 +304,7 @@ fn has_raced(tx: &Transaction, table: &Table, id: &NativeId, inserted_id: &Nativ
     let is_later = if table.is_triggered() {
         // The entries of a long transaction make the application's clock look slow, so only a fast one is allowed for.
         let committed = shadow.committed.plus(tx.state.soft.skew.max(0));
-        let inserted = tx.marks.get(&table.entry_name(id)).and_then(|mark| mark.inserted);
+        let inserted = tx.marks.get(&table.entry_name(id)).and_then(|mark| mark.inserted());
         shadow.committed != Timestamp::NEVER && inserted.is_some_and(|inserted| inserted <= committed)
     } else {
         shadow.first > tx.state.soft.scans[&table.type_name].looked_after

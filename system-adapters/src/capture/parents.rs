@@ -67,7 +67,7 @@ pub(super) fn examine_parents(
     let names = present.iter().flat_map(|(.., values)| parent_names(tables, table, values).flatten());
     tx.shadows.load(tx.db, BTreeSet::from_iter(names))?;
     for parent in tables[..table.rank].iter().filter(|parent| table.refers_to(parent)) {
-        if tx.state.tables[&parent.type_name].is_first_scan || may_have_changed_unseen(tx, parent) {
+        if tx.state.tables[&parent.type_name].is_first_scan() || may_have_changed_unseen(tx, parent) {
             let unsure = unsure_parents(tx, table, present, parent)?;
             if !unsure.is_empty() {
                 capture.examine(tx, parent, &unsure)?;
@@ -77,7 +77,7 @@ pub(super) fn examine_parents(
     Ok(())
 }
 
-/// Makes each changed row late that refers to a late row which the master does not know under that ID. The master would
+/// Makes each changed row late that refers to an ID which is in flux. The master would
 /// take the reference for one to the row that had the ID before, or, if the late row is gone before it is captured, to
 /// the one that has it next.
 pub(super) fn wait_for_late_parents(tx: &mut Transaction, table: &Table, present: &[Present]) {
@@ -86,8 +86,7 @@ pub(super) fn wait_for_late_parents(tx: &mut Transaction, table: &Table, present
     while tx.late.count() > late_before {
         late_before = tx.late.count();
         for (id, _, values) in present {
-            let is_unsure = |parent: String| tx.is_late(&parent) && tx.may_have_changed_hands(&parent);
-            if parent_names(tx.tables, table, values).flatten().any(is_unsure) {
+            if parent_names(tx.tables, table, values).flatten().any(|parent| tx.is_in_flux(&parent)) {
                 late::make_late(tx, table, id);
             }
         }
@@ -97,7 +96,7 @@ pub(super) fn wait_for_late_parents(tx: &mut Transaction, table: &Table, present
 /// Whether an ID in the table may mean another row than its shadow says, with nothing in the log.
 pub fn may_have_changed_unseen(tx: &Transaction, table: &Table) -> bool {
     let known = &tx.state.tables[&table.type_name];
-    !table.is_triggered() || (known.owed.is_some() && !known.is_first_scan)
+    !table.is_triggered() || (known.owed.is_some() && !known.is_first_scan())
 }
 
 /// The rows of `parent` that these refer to, and that have no shadow or, where the child has changed, may no

@@ -3,7 +3,7 @@
 use super::{Capture, Occasion, staging};
 use crate::Result;
 use crate::brake::Release;
-use crate::transaction::Transaction;
+use crate::transaction::{Transaction, holds};
 
 pub(super) fn carry_out(tx: &mut Transaction, capture: &mut Capture, release: Release) -> Result<()> {
     let Release { table, loss, verdict, held } = release;
@@ -12,12 +12,12 @@ pub(super) fn carry_out(tx: &mut Transaction, capture: &mut Capture, release: Re
         let shadow = tx.shadows.get(&table.entry_name(&held.row));
         if let Some(staged_request) = &held.staged_request {
             staging::release_staged_request(tx, table, &held.row, staged_request, verdict)?;
-            tx.delist(table, loss, name);
+            holds::delist(tx, table, loss, name);
         } else if shadow.is_some_and(|shadow| shadow.time_of(loss).is_some()) {
             rows.push(held.row.clone());
         } else {
             // The shadows have come back from a backup that the list has not.
-            tx.delist(table, loss, name);
+            holds::delist(tx, table, loss, name);
         }
     }
     let occasion = Occasion::Release { rank: table.rank, loss: loss.clone(), verdict };

@@ -67,19 +67,19 @@ pub(super) fn look_for_returns(
     let mut new = Vec::new();
     for found @ (id, row, _) in present {
         let name = table.entry_name(id);
-        let insert = tx.marks.get(&name).filter(|mark| table.is_triggered() && mark.inserted.is_some());
+        let insert = tx.marks.get(&name).filter(|mark| table.is_triggered() && mark.inserted().is_some());
         let Some(shadow) = tx.shadows.get(&name) else {
             new.push((found, insert.is_some()));
             continue;
         };
-        if shadow.is_own_insert || (insert.is_none() && table.is_triggered()) {
+        if shadow.is_own_insert() || (insert.is_none() && table.is_triggered()) {
             continue;
         }
         has_reverts = has_reverts || has_revert(table, shadow, row);
         let Some(insert) = insert else { continue };
         rewritten += 1;
         // No trigger logged that the old row went, so others may have gone with it, as by TRUNCATE on MySQL.
-        if !insert.was_deleted && table.blind && tx.state.of(table).owed.is_none() {
+        if !insert.was_deleted() && table.blind && tx.state.of(table).owed.is_none() {
             tx.state.owe(table, Owed::Background);
         }
     }
@@ -91,7 +91,7 @@ pub(super) fn look_for_returns(
     }
     // A row that the application inserts by itself is meant.
     let known = tx.state.of(table);
-    new.retain(|(_, is_logged)| if *is_logged { known.has_rewritten_rows() } else { !known.is_first_scan });
+    new.retain(|(_, is_logged)| if *is_logged { known.has_rewritten_rows() } else { !known.is_first_scan() });
     let names =
         Vec::from_iter(new.iter().map(|((id, row, values), _)| grave_name_of_row(table, id, row, values)));
     tx.graves.load(tx.db, names.iter().cloned())?;
@@ -108,7 +108,7 @@ pub(super) fn look_for_returns(
 pub(super) fn keep_waiting(tx: &mut Transaction, table: &Table, id: &NativeId, grave: Grave) {
     brake::note_undone(tx, table, Undone::delete(grave.deleted, grave.cause != Death::DeletedHere));
     let standing = Standing::Returned { since: tx.now, was_erased: grave.cause == Death::Erased };
-    tx.store_shadow(table, id, Derived::default(), Some(Shadow { standing, ..Shadow::default() }));
+    tx.store_shadow(table, id, Derived::default(), Some(Shadow::new(None, standing)));
 }
 
 /// How such a row counts; `None` while it must wait. What came with a dump is not new, and must not bring its record

@@ -6,7 +6,7 @@ use crate::Result;
 use crate::connector::{Deed, News, Notice, Unfinished};
 use crate::mapping::{Field, Native, Table};
 use crate::state::{COUNT_AGAIN, Former, Owed, Shadow, Standing};
-use crate::transaction::{Transaction, saved};
+use crate::transaction::{Transaction, rows, saved};
 use morhub_schemas::{
     Amount, Control, Digest, NativeId, Problem, ProblemKind, Request, Value, excerpt, text_of,
 };
@@ -100,7 +100,7 @@ fn take_up(tx: &mut Transaction, table: &Table, id: &NativeId, deed: Deed, colum
         }
         Deed::Insert(record) => {
             identity::retire(tx, &Occasion::Edit, table, &[(id.clone(), tx.now)])?;
-            let shadow = Shadow { record: Some(record), is_own_insert: true, ..Shadow::default() };
+            let shadow = Shadow::of_own_insert(record);
             tx.store_shadow(table, id, Default::default(), Some(shadow));
         }
         // The record may have gone back to what the row had, so that nothing else would bring it again.
@@ -108,7 +108,7 @@ fn take_up(tx: &mut Transaction, table: &Table, id: &NativeId, deed: Deed, colum
             tx.send(&about.with(Control::Resend));
         }
     }
-    let Some(row) = tx.read_rows(table, std::slice::from_ref(id))?.remove(id) else { return Ok(()) };
+    let Some(row) = rows::read(tx, table, std::slice::from_ref(id))?.remove(id) else { return Ok(()) };
     // Each field stands for what it shows. Where that is not the master's value, the feed has it written again.
     tx.change_shadow(table, id, |shadow| {
         shadow.soft_deleted = table.is_soft_deleted(&row);
@@ -138,7 +138,7 @@ fn heed(tx: &mut Transaction, table: &Table, id: &NativeId, news: &News) -> Resu
         News::LikeErased(record) => {
             identity::retire(tx, &Occasion::Edit, table, &[(id.clone(), tx.now)])?;
             let standing = Standing::Returned { since: tx.now, was_erased: true };
-            let shadow = Shadow { record: Some(*record), standing, ..Shadow::default() };
+            let shadow = Shadow::new(Some(*record), standing);
             tx.store_shadow(table, id, Default::default(), Some(shadow));
         }
         News::Edited => {}
@@ -176,7 +176,7 @@ fn heed(tx: &mut Transaction, table: &Table, id: &NativeId, news: &News) -> Resu
 /// Has what these columns show read as the outcome of a write, and not as an edit. Tells whether one of them is
 /// that of a soft delete.
 fn take_for_own(tx: &mut Transaction, table: &Table, id: &NativeId, columns: &[String]) -> Result<bool> {
-    let row = tx.read_rows(table, std::slice::from_ref(id))?.remove(id);
+    let row = rows::read(tx, table, std::slice::from_ref(id))?.remove(id);
     let is_tombstone = table.tombstone.iter().any(|(at, _)| columns.contains(&table.columns[*at].name));
     tx.change_shadow(table, id, |shadow| {
         for field in table.fields.iter().filter(|field| reads_any(table, field, columns)) {
@@ -225,7 +225,7 @@ fn heed_overtaken_write(
     sent: &Value,
 ) -> Result<()> {
     let Some((field, at)) = table.quantity_in(column).zip(table.place_of(column)) else { return Ok(()) };
-    let Some(mut row) = tx.read_rows(table, std::slice::from_ref(id))?.remove(id) else {
+    let Some(mut row) = rows::read(tx, table, std::slice::from_ref(id))?.remove(id) else {
         return Ok(());
     };
     let found = Amount::of(&table.value_of(field, &row));

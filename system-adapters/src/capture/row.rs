@@ -9,7 +9,7 @@ use crate::brake::{self, Sign};
 use crate::mapping::fidelity::Outcome;
 use crate::mapping::{Row, Table};
 use crate::state::{Loss, Mark, Shadow, Standing};
-use crate::transaction::Transaction;
+use crate::transaction::{Transaction, holds};
 use morhub_schemas::{Amount, Control, NativeId, Problem, ProblemKind, RecordId, Request, Value};
 use morhub_xref::MatchKey;
 
@@ -177,7 +177,8 @@ fn compare_row(
     let has_missed_feed = was_held_back && !shadow.has_losses();
     // A group's claim may include a member that has yet to be put back. The feed that is on its way then skips that
     // member, as it has a newer claim. And if the claim wins, the master sends no other unless it is asked.
-    let claims_overruled = findings.claims.iter().any(|(property, ..)| shadow.fields[*property].overruled);
+    let claims_overruled =
+        findings.claims.iter().any(|(property, ..)| shadow.fields[*property].is_overruled());
     let needs_record =
         has_missed_feed || has_unaccounted || claims_overruled || !findings.overruled.is_empty();
     let mut request = request_for(occasion, subject, &mut findings);
@@ -217,7 +218,7 @@ fn request_for(occasion: &Occasion, subject: Subject, findings: &mut Findings) -
     let mut request = Request {
         hops: if findings.put_off.is_empty() { occasion.hops() } else { 0 },
         found: birth == Some(Birth::Found),
-        overwritten: mark.overwritten,
+        overwritten: mark.overwritten(),
         ..Request::about(&table.type_name, id)
     };
     for (property, value, dating) in findings.claims.drain(..) {
@@ -262,12 +263,12 @@ fn tell_brake(
     findings: &Findings,
 ) {
     for loss in findings.renewed.iter().filter(|loss| shadow.time_of(loss).is_some()) {
-        tx.renumber_loss(table, id, loss);
+        holds::renumber_loss(tx, table, id, loss);
     }
     for (loss, sign) in strongest_signs(&findings.evidence) {
         // A table is filled again by many statements, but after one that emptied it.
         let is_refill = *loss == Loss::Reverted && !mark.is_replace(tx.db.id_habits());
-        brake::note_evidence(tx, table, loss, if is_refill { None } else { mark.commit }, sign);
+        brake::note_evidence(tx, table, loss, if is_refill { None } else { mark.commit() }, sign);
     }
     for property in &findings.refilled {
         brake::note_refill(tx, table, property);

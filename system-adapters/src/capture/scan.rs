@@ -3,8 +3,8 @@
 use super::{Capture, review};
 use crate::connector::{Fetched, Which};
 use crate::mapping::{Table, native_id};
-use crate::state::{Cursor, Owed, State};
-use crate::transaction::{FEWEST_READ, Transaction};
+use crate::state::{Cursor, Owed, Start, State};
+use crate::transaction::{FEWEST_READ, Transaction, holds, rows};
 use crate::{Result, brake};
 use morhub_schemas::{NativeId, Timestamp};
 
@@ -64,30 +64,28 @@ fn poll(tx: &mut Transaction, capture: &mut Capture, table: &Table) -> Result<()
     }
     let limit = tx.row_limit();
     let mut rows = match tx.db.timestamps() {
-        Some(timestamps) => timestamps.modified_after(table, scans.newest.as_deref(), limit)?,
+        Some(timestamps) => timestamps.modified_after(table, scans.newest().map(Vec::as_slice), limit)?,
         None => Vec::new(),
     };
-    let ids = rows.iter().filter_map(|row| native_id(&row[1..]).filter(|id| tx.fits_state_tables(table, id)));
+    let ids = rows
+        .iter()
+        .filter_map(|row| native_id(&row[1..]).filter(|id| rows::fits_state_tables(tx, table, id)));
     capture.examine(tx, table, &Vec::from_iter(ids))?;
-    let polled = if rows.len() < limit { tx.now } else { scans.polled };
-    let scans = tx.state.scans_of(table);
-    scans.polled = polled;
-    scans.newest = rows.pop().or(scans.newest.take());
+    let finished = if rows.len() < limit { Some(tx.now) } else { None };
+    tx.state.scans_of(table).note_poll(rows.pop(), finished);
     Ok(())
 }
 
 fn scan_batch(tx: &mut Transaction, capture: &mut Capture, table: &Table) -> Result<()> {
-    let mut cursor = match tx.state.scans_of(table).cursor.take() {
+    let mut cursor = match tx.state.scans_of(table).take_cursor() {
         Some(cursor) => cursor,
         None => begin_scan(tx, table)?,
     };
-    let number = tx.state.scans_of(table).begun;
     let next = loop {
         let (ids, next) = next_ids(tx, capture, table, &cursor)?;
         examine_found(tx, capture, table, &ids)?;
         match next {
-            // Each shadow is then of a row that this scan has seen, and whose delete a trigger would log.
-            Some(Cursor::Shadows(_)) if tx.state.scans_of(table).from_nothing => break None,
+            Some(Cursor::Shadows(_)) if !tx.state.scans_of(table).may_miss_rows() => break None,
             Some(first @ Cursor::Shadows(_)) if matches!(cursor, Cursor::Rows(_)) => cursor = first,
             Some(first @ Cursor::Rows(None)) => cursor = first,
             next => break next,
@@ -95,33 +93,13 @@ fn scan_batch(tx: &mut Transaction, capture: &mut Capture, table: &Table) -> Res
     };
     // Waiting for a file to be whole, or for an API's turn, is no work to rest from.
     let took = if next == Some(Cursor::Fetch) { 0 } else { tx.elapsed_millis() };
-    let scans = tx.state.scans_of(table);
-    // Something that came to light meanwhile may have called for a fresh start.
-    if scans.began == Timestamp::NEVER {
-        return Ok(());
-    }
-    scans.cursor = next;
-    scans.took += took;
-    if scans.cursor.is_none() {
-        scans.done = number;
-        scans.ended = tx.now.plus(took);
-        scans.versions.1 = scans.versions.0;
-        scans.looked = scans.began;
-        scans.looked_after = scans.began_after;
-        let overlong = scans.overlong;
+    if tx.state.scans_of(table).advance(next, tx.now, took) {
+        let overlong = tx.state.scans_of(table).overlong();
         // Reading them forgets those that have gone, which have no shadow for the scan to miss.
         let unfiltered = Vec::from_iter(tx.state.of(table).unfiltered.keys().cloned());
-        tx.read_rows(table, &unfiltered)?;
+        rows::read(tx, table, &unfiltered)?;
         let keyless = tx.db.count_keyless(table)?;
-        let known = tx.state.of(table);
-        // What the first file to be read holds is a baseline, however late that comes.
-        known.is_first_scan &= known.refused.is_some();
-        if !known.is_first_scan && known.forgotten.take().is_some() {
-            known.as_of = None;
-        }
-        known.owed = None;
-        known.keyless = keyless;
-        known.overlong = overlong;
+        tx.state.of(table).end_scan(keyless, overlong);
     }
     Ok(())
 }
@@ -133,19 +111,12 @@ fn begin_scan(tx: &mut Transaction, table: &Table) -> Result<Cursor> {
     };
     let from_nothing = table.is_triggered()
         && !table.blind
-        && tx.state.of(table).is_first_scan
+        && tx.state.of(table).is_first_scan()
         && tx.state.of(table).rows == 0;
     brake::ripen_losses(tx, table);
     let newest_request = tx.newest_request();
-    let scans = tx.state.scans_of(table);
-    scans.began_after = newest_request;
-    scans.from_nothing = from_nothing;
-    scans.overlong = 0;
-    scans.begun += 1;
-    scans.began = tx.now;
-    scans.took = 0;
-    // The scan will see all that is older.
-    scans.newest = newest;
+    let start = if from_nothing { Start::FromNothing } else { Start::Otherwise };
+    tx.state.scans_of(table).begin(start, tx.now, newest_request, newest);
     Ok(Cursor::Fetch)
 }
 
@@ -159,9 +130,8 @@ fn fetch(tx: &mut Transaction, capture: &mut Capture, table: &Table) -> Result<O
     known.as_of = as_of.or(known.forgotten.map(|lost| lost.since));
     known.refused = trouble;
     let is_owed = known.owed.is_some();
-    let scans = tx.state.scans_of(table);
-    scans.versions.0 = Some(version);
-    Ok((is_owed || scans.versions.1 != Some(version)).then_some(Cursor::Rows(None)))
+    let is_new = tx.state.scans_of(table).note_version(version);
+    Ok((is_owed || is_new).then_some(Cursor::Rows(None)))
 }
 
 fn next_ids(
@@ -174,9 +144,11 @@ fn next_ids(
         Cursor::Fetch => Ok((Vec::new(), fetch(tx, capture, table)?)),
         Cursor::Rows(after) => {
             let mut keys = tx.db.keys(table, after.as_deref(), tx.row_limit())?;
-            let (ids, overlong): (Vec<_>, Vec<_>) =
-                keys.iter().filter_map(|key| native_id(key)).partition(|id| tx.fits_state_tables(table, id));
-            tx.state.scans_of(table).overlong += overlong.len() as i64;
+            let (ids, overlong): (Vec<_>, Vec<_>) = keys
+                .iter()
+                .filter_map(|key| native_id(key))
+                .partition(|id| rows::fits_state_tables(tx, table, id));
+            tx.state.scans_of(table).count_overlong(overlong.len());
             let shadows = || Cursor::Shadows(table.entry_name(&NativeId::default()));
             Ok((ids, Some(if keys.len() == tx.row_limit() { Cursor::Rows(keys.pop()) } else { shadows() })))
         }
@@ -189,7 +161,7 @@ fn next_ids(
                 Some(last) if ids.len() == limit => Some(Cursor::Shadows(table.entry_name(last))),
                 _ => None,
             };
-            let rows = tx.read_rows(table, &ids)?;
+            let rows = rows::read(tx, table, &ids)?;
             ids.retain(|id| !rows.contains_key(id));
             Ok((ids, next))
         }
@@ -203,13 +175,11 @@ fn examine_found(tx: &mut Transaction, capture: &mut Capture, table: &Table, ids
     brake::note_kept(tx, table, present.keys());
     if let Some(lapse) = &mut tx.state.of(table).lapse {
         for shadow in present.keys().filter_map(|id| tx.shadows.get(&table.entry_name(id))) {
-            if shadow.first <= lapse.noticed {
-                lapse.newest_survivor = lapse.newest_survivor.max(shadow.first);
-            }
+            lapse.note_survivor(shadow);
         }
     }
     if tx.state.of(table).waiting_losses() > before {
-        tx.await_scan(table, table, None);
+        holds::await_scan(tx, table, table, None);
     }
     Ok(())
 }

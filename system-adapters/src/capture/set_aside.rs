@@ -94,7 +94,7 @@ pub(super) fn take_back(tx: &mut Transaction) -> Result<Option<Vec<Change>>> {
     match serde_json::from_str(&entry.body)? {
         SetAside::Marks(marks) => {
             for (name, mark) in marks {
-                tx.marks.put(&name, Mark { rank: table.rank, ..mark });
+                tx.marks.put(&name, mark.ranked_as(table));
             }
         }
         SetAside::Changes(stored) => {

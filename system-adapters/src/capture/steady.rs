@@ -4,7 +4,7 @@
 use super::{Access, Capture};
 use crate::Result;
 use crate::mapping::{Row, Table};
-use crate::transaction::Transaction;
+use crate::transaction::{Transaction, rows};
 use morhub_schemas::NativeId;
 use std::collections::HashMap;
 
@@ -20,14 +20,14 @@ pub(super) fn read_rows(
     access: Access,
 ) -> Result<HashMap<NativeId, Row>> {
     if tx.db.is_exclusive() || ids.is_empty() {
-        return tx.read_rows(table, ids);
+        return rows::read(tx, table, ids);
     }
     let mut locked = if access == Access::Write { lock_rows(tx, table, ids, 1)? } else { HashMap::new() };
     let loose = Vec::from_iter(ids.iter().filter(|id| !locked.contains_key(id)).cloned());
     for id in &loose {
         tx.late.clear(&table.entry_name(id));
     }
-    let mut rows = tx.read_rows(table, &loose)?;
+    let mut rows = rows::read(tx, table, &loose)?;
     capture.drain(tx)?;
     // A row that is edited without pause would always be late, unless it is made to stand still.
     let unsteady = loose.into_iter().filter(|id| {
@@ -54,11 +54,11 @@ fn lock_rows(
     ids: &[NativeId],
     tries: usize,
 ) -> Result<HashMap<NativeId, Row>> {
-    let mut left = tx.readable(table, ids);
+    let mut left = rows::readable(tx, table, ids);
     let mut locked = HashMap::new();
     for _ in 0..tries {
         if !left.is_empty() {
-            locked.extend(tx.try_lock_rows(table, &left)?);
+            locked.extend(rows::try_lock(tx, table, &left)?);
             left.retain(|id| !locked.contains_key(id));
         }
     }

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::connector::Which;
 use crate::mapping::{Row, Table};
 use crate::state::{Mark, NotedChange, Question, Shadow, Standing};
-use crate::transaction::Transaction;
+use crate::transaction::{Transaction, rows};
 use morhub_schemas::{Digest, NativeId, Problem, ProblemKind};
 use std::collections::{HashMap, HashSet};
 
@@ -166,8 +166,8 @@ fn may_be_stranger(
     let mark = tx.marks.get(&name).cloned().unwrap_or_default();
     // Wider than `Mark::is_replace`: a row that was deleted and inserted again is given the same benefit of the doubt.
     let is_replace = mark.is_rewritten_by_statement()
-        || (mark.inserted.is_some() && tx.db.id_habits().logs_replace_as_insert);
-    Ok(if mark.is_in_doubt {
+        || (mark.inserted().is_some() && tx.db.id_habits().logs_replace_as_insert);
+    Ok(if mark.is_delete_in_doubt() {
         true
     } else if is_replace && !was_asked {
         likeness.shares_nothing() && likeness.is_telling()
@@ -175,12 +175,12 @@ fn may_be_stranger(
         // After a restore, the table hands out the IDs of its lost rows again.
         let may_reuse_ids = tx.state.of(table).may_have_gone_back();
         was_asked || likeness.is_mostly_different() || (may_reuse_ids && likeness.has_other_fields())
-    } else if mark.rewritten && !was_asked {
+    } else if mark.is_rewritten() && !was_asked {
         // One transaction may well delete one customer and add another.
         likeness.shares_nothing()
     } else {
         was_asked
-            || mark.inserted.is_some()
+            || mark.inserted().is_some()
             || (likeness.shares_nothing()
                 && (likeness.is_telling() || seems_emptied(tx, emptied, table, id)?))
     })
@@ -195,7 +195,7 @@ fn ask_about(
     let subject = subject(table, sight);
     let now = tx.now;
     let mark = tx.marks.take(&table.entry_name(id)).unwrap_or_default();
-    let made = mark.updated.max(mark.inserted).or(tx.state.of(table).as_of).unwrap_or(now);
+    let made = mark.updated().max(mark.inserted()).or(tx.state.of(table).as_of).unwrap_or(now);
     if tx.shadows.get(&table.entry_name(id)).is_some_and(Shadow::is_open) {
         // The shadow's own row may turn up under another ID, which would answer the question.
         tx.state.scans_of(table).want();
@@ -234,7 +234,7 @@ fn seems_emptied(
     }
     let mut ids = sample(tx, table)?;
     ids.retain(|id| id != except);
-    let present = tx.read_rows(table, &ids)?.len();
+    let present = rows::read(tx, table, &ids)?.len();
     let seems_emptied = present * 2 < ids.len() || tx.state.of(table).is_reloaded();
     emptied.0.insert(table.rank, seems_emptied);
     Ok(seems_emptied)
@@ -257,18 +257,18 @@ pub fn decide_identity(
         tx.change_shadow(table, id, |shadow| shadow.standing = Standing::Trusted);
         let question = tx.shadows.get(&name).and_then(|shadow| shadow.question.as_ref());
         let since = question.map_or(tx.now, |question| question.since);
-        tx.change_mark(table, id, |mark| mark.ended = (!same).then_some(since));
+        tx.change_mark(table, id, |mark| if same { mark.withdraw_end() } else { mark.end(since) });
     }
     Ok(())
 }
 
 /// Whether nothing but its ID says that a row is its shadow's.
 fn is_in_doubt(shadow: &Shadow, mark: Option<&Mark>, subject: impl FnOnce() -> Digest) -> bool {
-    let is_inserted = mark.is_some_and(|mark| mark.inserted.is_some());
+    let is_inserted = mark.is_some_and(|mark| mark.inserted().is_some());
     let is_unvouched = match shadow.standing {
         Standing::Suspect => true,
         Standing::Trusted => shadow.question.as_ref().is_some_and(|asked| asked.subject != subject()),
-        Standing::Linked | Standing::Left => shadow.is_unwatched || !mark.is_some_and(Mark::is_update),
+        Standing::Linked | Standing::Left => shadow.is_unwatched() || !mark.is_some_and(Mark::is_update),
         _ => false,
     };
     is_unvouched && !shadow.is_unread() && (is_inserted || !shadow.has_losses())

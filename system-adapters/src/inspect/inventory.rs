@@ -77,7 +77,7 @@ pub fn take_inventory(
             let Some((last, _)) = shadows.last() else { break };
             after = last.clone();
             shadows.retain(|(_, shadow)| {
-                !shadow.displaced && matches!(shadow.standing, Standing::Linked | Standing::Left)
+                !shadow.is_displaced() && matches!(shadow.standing, Standing::Linked | Standing::Left)
             });
             let rows = shown_rows(db, table, &shadows, state.acked.number)?;
             let kept_shadows = shadows.into_iter().filter_map(|(id, shadow)| to_keep(&id, shadow)).collect();

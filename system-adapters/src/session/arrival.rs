@@ -1,6 +1,7 @@
 //! What comes before anything is installed in a database: the master's word that it is the right one, and a look at
 //! whether someone is loading a dump into it, which would fail on a table or trigger that is there already.
 
+use super::Situation;
 use super::line::Line;
 use super::{Step, Waiting};
 use crate::binding::{Bound, bind_maps};
@@ -144,10 +145,14 @@ impl Arrival {
         } else {
             None
         };
+        let situation = match (&self.pause, &self.schema) {
+            (Some(_), _) if self.halt().is_none() => Situation::LockedOut,
+            (None, Some(_)) => Situation::AwaitsLoad,
+            _ => Situation::Ordinary,
+        };
         Ok(Outcome::Wait(Step {
             messages: self.line.tell(health, now).into_iter().chain(pull).collect(),
-            awaits_load: self.schema.is_some() && self.pause.is_none(),
-            is_locked_out: self.pause.is_some() && self.halt().is_none(),
+            situation,
             ..Step::default()
         }))
     }

@@ -83,7 +83,7 @@ impl Line {
             wants_records: false,
             max_records: 0,
             halted: false,
-            replaying: state.soft.replaying,
+            replaying: state.soft.is_replaying(),
             only: state.soft.only.clone(),
             at_once: false,
             probe_heard: 0,

@@ -16,7 +16,7 @@ mod table_problems;
 mod waiting;
 
 pub use arrival::{Arrival, Outcome};
-pub use step::Step;
+pub use step::{Situation, Step};
 pub use waiting::{Explainer, Waiting};
 
 use crate::apply::{Effect, Report, Retries};
@@ -264,7 +264,8 @@ impl Session {
             messages.extend(self.line.pull(self.pull(), local));
         }
         let busy = self.is_running() && self.has_work(now);
-        Ok(Step { messages, busy, is_locked_out: self.is_locked_out, ..Step::default() })
+        let situation = if self.is_locked_out { Situation::LockedOut } else { Situation::Ordinary };
+        Ok(Step { messages, busy, situation, ..Step::default() })
     }
 
     fn stand_still(&mut self, world: &mut dyn World) -> Step {
@@ -340,7 +341,8 @@ impl Session {
         } else {
             self.learn_reading(db, world.now().since(started));
         }
-        Ok(Step { busy: true, resynced: is_captured, ..Step::default() })
+        let situation = if is_captured { Situation::Resynced } else { Situation::Ordinary };
+        Ok(Step { busy: true, situation, ..Step::default() })
     }
 
     /// If a batch fails, the resync begins again with the next feed.

@@ -3,7 +3,7 @@
 use crate::binding::{Bound, bind_maps};
 use crate::connector::{ChangeLog, Connector, Freshness, Installed, LAST_NAME, Permit, StateTable};
 use crate::mapping::{Medium, Table, has_staging};
-use crate::state::{FORMAT, Owed, STARTING_OVER, State};
+use crate::state::{Certainty, FORMAT, Owed, STARTING_OVER, State};
 use crate::{Error, Result};
 use morhub_schemas::Digest;
 use morhub_schemas::config::Config;
@@ -140,7 +140,7 @@ fn owe_scans_for_lost_changes(db: &mut dyn Connector, tables: &[Table], state: &
         && state.hub.is_some()
     {
         for table in tables.iter().filter(|table| table.medium == Medium::Api) {
-            state.suspect_forgotten_writes(table, false);
+            state.suspect_forgotten_writes(table, Certainty::Suspected);
         }
     }
     if state.log_edition.is_some() && state.log_edition != log_edition(db)? {

@@ -4,7 +4,7 @@
 use crate::Result;
 use crate::mapping::{Field, Row, Table};
 use crate::state::{Shadow, Standing};
-use crate::transaction::Transaction;
+use crate::transaction::{Transaction, rows};
 use morhub_schemas::inventory::{Kept, KeptShadow};
 use morhub_schemas::{Control, Request};
 use morhub_xref::MatchKey;
@@ -38,14 +38,15 @@ fn is_recognised(table: &Table, shadow: &Shadow, row: &Row) -> bool {
 pub fn recall(tx: &mut Transaction, table: &Table, kept_shadows: &[KeptShadow]) -> Result<()> {
     let ids = Vec::from_iter(kept_shadows.iter().map(|kept| kept.id.clone()));
     tx.shadows.load(tx.db, ids.iter().map(|id| table.entry_name(id)))?;
-    let rows = tx.read_rows(table, &ids)?;
+    let rows = rows::read(tx, table, &ids)?;
     for KeptShadow { id, record, kept } in kept_shadows {
         let Some(row) = rows.get(id).filter(|row| !table.includes(row)) else { continue };
         let mut shadow = match kept {
             Kept::Shadow(text) => serde_json::from_str(text)?,
             Kept::Keys(keys) => {
-                let keys = keys.iter().cloned().map(MatchKey).collect();
-                Shadow { record: Some(*record), keys, ..Shadow::default() }
+                let mut shadow = Shadow::new(Some(*record), Standing::Linked);
+                shadow.keys = keys.iter().cloned().map(MatchKey).collect();
+                shadow
             }
         };
         if is_recognised(table, &shadow, row) {
@@ -54,8 +55,7 @@ pub fn recall(tx: &mut Transaction, table: &Table, kept_shadows: &[KeptShadow]) 
         } else if shadow.standing != Standing::Left {
             continue;
         }
-        shadow.standing = Standing::Left;
-        shadow.is_unwatched = true;
+        shadow.note_left_unwatched();
         let (known, derived) = tx.take_shadow(table, id);
         tx.store_shadow(table, id, derived, known.or(Some(shadow)));
     }

@@ -9,9 +9,9 @@ use crate::capture::Capture;
 use crate::connector::{LAST_NAME, StateTable, Which};
 use crate::mapping::{Field, Medium, Row, Table, has_staging};
 use crate::state::{
-    Deletion, ERASED, Owed, PLACED, Restored, Shadow, Standing, TableState, next_erasures, outbox,
+    Certainty, Deletion, ERASED, Owed, PLACED, Restored, Shadow, Standing, TableState, next_erasures, outbox,
 };
-use crate::transaction::{Transaction, Unrestated};
+use crate::transaction::{Transaction, Unrestated, rows};
 use morhub_schemas::wire::Placement;
 use morhub_schemas::{
     Control, DELETED, Dating, Digest, NativeId, Origin, Position, Request, Sequence, Timestamp, Value,
@@ -101,7 +101,7 @@ fn restatement(table: &Table, id: &NativeId, shadow: &Shadow, row: Option<&Row>,
         let is_filler = (!is_exact && known.agreed == Digest::of(&Value::Null))
             || (!is_edit
                 && (value.is_null() || (!is_own && table.default_of(field).as_ref() == Some(&value))));
-        if !is_current || is_filler || known.trouble.is_some() || known.overruled {
+        if !is_current || is_filler || known.trouble.is_some() || known.is_overruled() {
             continue;
         }
         let dating = match (is_exact, is_edit) {
@@ -201,10 +201,12 @@ fn end_resync(tx: &mut Transaction, restored: Restored) {
     for table in tx.tables {
         // A dump brings morhub's tables back before or after the application's, so the two may not agree yet.
         if is_behind(tx.state.of(table), restored) {
-            tx.state.of(table).is_first_scan |= table.is_triggered();
+            if table.is_triggered() {
+                tx.state.of(table).expect_old_rows();
+            }
             tx.state.owe(table, Owed::Blocking);
             if table.medium == Medium::Api || tx.state.of(table).forgotten.is_some() {
-                tx.state.suspect_forgotten_writes(table, true);
+                tx.state.suspect_forgotten_writes(table, Certainty::Known);
             }
         }
     }
@@ -230,9 +232,7 @@ fn start_over(tx: &mut Transaction, ack: Position<Sequence>) -> Result<()> {
 
 /// Has the master forget its links and problems of a table.
 pub fn close_links(tx: &mut Transaction, table: &Table) {
-    let known = tx.state.of(table);
-    known.reported.clear();
-    known.may_have_stale_links = false;
+    tx.state.of(table).note_links_closed();
     tx.send(&Request { type_name: table.type_name.clone(), ..Request::default() }.with(Control::Resync));
 }
 
@@ -275,7 +275,7 @@ fn restate_page(
         *after = table.entry_name(last);
     }
     ids.retain(|id| tx.shadows.get(&table.entry_name(id)).is_some_and(is_in_stage));
-    let rows = tx.read_rows(table, &ids)?;
+    let rows = rows::read(tx, table, &ids)?;
     let is_overtaken = |id: &mut NativeId| {
         let shadow = tx.shadows.get(&table.entry_name(id)).filter(|shadow| shadow.is_open());
         table.is_triggered() && shadow.is_some_and(|shadow| has_changed(table, shadow, rows.get(id)))
@@ -298,7 +298,7 @@ fn restate_overtaken(tx: &mut Transaction, restored: Restored) -> Result<StagePr
         let ids = tx.unrestated.take(table, room);
         room -= ids.len();
         tx.shadows.load(tx.db, ids.iter().map(|id| table.entry_name(id)))?;
-        let rows = tx.read_rows(table, &ids)?;
+        let rows = rows::read(tx, table, &ids)?;
         restate_rows(tx, table, &ids, &rows, restored);
     }
     Ok(StageProgress::ended_if(room > 0))

@@ -23,7 +23,7 @@ pub fn run(
         None => None,
     };
     for table in tx.tables {
-        if tx.state.of(table).may_have_stale_links {
+        if tx.state.of(table).may_have_stale_links() {
             resync::close_links(tx, table);
         }
     }
@@ -108,7 +108,9 @@ fn take_records(
         apply::apply_feed(tx, caught_up, report, records, place)?;
     }
     progress.at_head = at_head;
-    tx.state.soft.replaying &= !at_head;
+    if at_head {
+        tx.state.soft.note_head();
+    }
     tx.state.soft.since = reached;
     Ok(())
 }

@@ -5,7 +5,7 @@ use super::opening::Opened;
 use crate::connector::{Connector, Freshness};
 use crate::mapping::Table;
 use crate::state::State;
-use crate::transaction::{Flushed, Paces, Transaction};
+use crate::transaction::{Afterwards, Flushed, Paces, Transaction};
 use crate::{Error, Result};
 use morhub_schemas::{Digest, Timestamp, World};
 
@@ -106,7 +106,7 @@ impl Stored {
     }
 
     fn save(&mut self, db: &mut dyn Connector, flushed: Flushed) -> Result<()> {
-        let Flushed { state, schema_freshness, ends_session, .. } = flushed;
+        let Flushed { state, schema_freshness, afterwards, .. } = flushed;
         if schema_freshness == Freshness::Current {
             self.check_schema(db, schema_freshness)?;
         }
@@ -114,7 +114,7 @@ impl Stored {
         db.commit()?;
         self.saved = state.clone();
         self.state = state;
-        if ends_session {
+        if afterwards == Afterwards::Reopen {
             self.outdate();
             return Err(Error::Again);
         }

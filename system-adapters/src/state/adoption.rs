@@ -1,6 +1,6 @@
 //! Brings the stored state in line with the maps and tables as a session finds them. Pure.
 
-use super::{FieldState, Lapse, Owed, State, Suspension, TableState};
+use super::{Certainty, FieldState, Lapse, LapseCause, Owed, State, Suspension, TableState};
 use crate::mapping::{Field, Table};
 use crate::{Error, Result};
 use morhub_schemas::{Digest, Position, Sequence, Timestamp};
@@ -71,7 +71,7 @@ impl State {
         known.storage = Some(table.storage);
 
         if is_remapped {
-            known.is_first_scan = true;
+            known.expect_old_rows();
             known.unfiltered.clear();
             self.soft.rewind(Position::default(), None);
             self.soft.replaying = self.last != Position::default();
@@ -82,7 +82,7 @@ impl State {
             self.owe(table, Owed::Background);
         }
         if may_be_newer_than_state {
-            self.suspect_forgotten_writes(table, false);
+            self.suspect_forgotten_writes(table, Certainty::Suspected);
         }
         self.soft.scans.entry(table.type_name.clone()).or_default();
         Ok(())
@@ -94,7 +94,7 @@ impl TableState {
     fn follow_triggers(&mut self, table: &Table, triggers: Triggers, last: Sequence) {
         if triggers == Triggers::Reloaded {
             // Rows that came with a dump are not new, and must not bring deleted records back.
-            self.is_first_scan = true;
+            self.expect_old_rows();
             // `ALTER TABLE` makes a table anew too. Only new triggers show that the load has replaced it, so that its
             // rows and their shadows are of one time again.
             if self.awaits_load {
@@ -105,7 +105,8 @@ impl TableState {
         self.awaits_load = false;
         if triggers != Triggers::Unchanged && self.rows > 0 {
             let is_reloaded = triggers == Triggers::Reloaded || self.is_reloaded();
-            self.lapse = Some(Lapse { is_reloaded, noticed: last, ..Lapse::default() });
+            let cause = if is_reloaded { LapseCause::Reload } else { LapseCause::Interruption };
+            self.lapse = Some(Lapse::new(cause, last));
         }
         let has_triggers = table.is_triggered() && triggers != Triggers::Interrupted;
         self.triggers_made = if has_triggers { Some(table.triggers_made) } else { None };

@@ -50,7 +50,7 @@ pub struct FieldShadow {
     pub past: Vec<Digest>,
     /// What it holds makes no claim, and gives way to the master's value.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub overruled: bool,
+    overruled: bool,
     /// In a group: the value that it last claimed or was given. An edit of another member claims this, and not what
     /// the column made of it. The tuple keeps a null apart from `None` in JSON.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -132,6 +132,20 @@ impl FieldShadow {
         self.advance(seen);
         self.trouble = None;
         self.overruled = false;
+    }
+
+    /// What it holds is to give way to the master's value. That lasts until it has, or until it makes a claim.
+    pub fn overrule(&mut self) {
+        self.overruled = true;
+    }
+
+    /// What it holds is to stay.
+    pub fn let_stand(&mut self) {
+        self.overruled = false;
+    }
+
+    pub fn is_overruled(&self) -> bool {
+        self.overruled
     }
 
     /// What its columns held when its row was last compared, although a change may not have been sent.

@@ -14,8 +14,15 @@ use serde::{Deserialize, Serialize};
 pub struct Forgotten {
     /// The last look that the restored state knows of.
     pub since: Timestamp,
-    /// The master has heard things from the adapter that the restored state does not know.
-    pub is_behind_master: bool,
+    pub certainty: Certainty,
+}
+
+/// Whether the state really is from a backup.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Certainty {
+    Suspected,
+    /// The master has heard things from the adapter that the state does not know.
+    Known,
 }
 
 /// What a field's shadow says of a value that morhub may have written itself.
@@ -29,14 +36,14 @@ pub struct Unaccounted {
 }
 
 impl State {
-    pub fn suspect_forgotten_writes(&mut self, table: &Table, is_behind_master: bool) {
+    pub fn suspect_forgotten_writes(&mut self, table: &Table, certainty: Certainty) {
         let since = self.scans_of(table).looked;
         let known = self.of(table);
-        known.forgotten.get_or_insert(Forgotten { since, is_behind_master }).is_behind_master |=
-            is_behind_master;
+        let forgotten = known.forgotten.get_or_insert(Forgotten { since, certainty });
+        forgotten.certainty = forgotten.certainty.max(certainty);
         known.as_of = Some(since);
         // A row without a shadow may be one that morhub has created.
-        known.is_first_scan = true;
+        known.expect_old_rows();
         self.owe(table, Owed::Blocking);
     }
 }

@@ -1,7 +1,8 @@
 //! What the change log has said of a row that has yet to be read.
 
 use super::EntryBody;
-use crate::connector::{IdHabits, StateTable, Together};
+use crate::connector::{Change, IdHabits, StateTable, Together};
+use crate::mapping::Table;
 use morhub_schemas::{Digest, NativeId, Timestamp, is_default, millis};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -16,74 +17,127 @@ use std::collections::BTreeMap;
 /// | deleted, and later another was inserted | set | set | |
 /// | deleted and inserted by one statement or transaction | set | set | true |
 ///
-/// In the last two cases, capture decides whether it is still the same row. It then clears `ended`, and sets
-/// `was_deleted`, or `is_in_doubt` if it cannot tell.
+/// In the last two cases, capture decides whether it is still the same row. It then clears `ended`, and sets `refill`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Mark {
     /// The table's place among the system's, parents first.
-    pub rank: usize,
+    rank: usize,
     /// When it was made, by which a backlog is taken in order.
     #[serde(with = "millis")]
-    pub since: Timestamp,
-    /// When the row that has the shadow was deleted.
+    since: Timestamp,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub ended: Option<Timestamp>,
+    ended: Option<Timestamp>,
     /// The statement or transaction that deleted it.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub ended_in: Option<Together>,
+    ended_in: Option<Together>,
     /// That statement or transaction has also put a row in its place.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub rewritten: bool,
-    /// A delete was logged, whatever has become of the ID since.
+    rewritten: bool,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub was_deleted: bool,
-    /// Its delete may have been logged by another table, so a person is asked whether it is still the same row.
+    refill: Refill,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub is_in_doubt: bool,
-    /// No trigger logged that end: it shows only in that another row has the ID.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub ended_unlogged: bool,
+    ending: Ending,
     /// The transaction that moved a row onto this ID while it was in use, and the stand-in ID of the row that had it.
     /// A deferred key allows that until the commit.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub crowded: Option<(Together, NativeId)>,
+    crowded: Option<(Together, NativeId)>,
     /// An update was logged without its columns, which its trigger could not read.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub is_vague: bool,
-    /// Tells the statement or transaction that last changed it from others.
+    is_vague: bool,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub commit: Option<i64>,
-    /// When that one first updated it.
+    commit: Option<i64>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub commit_began: Option<Timestamp>,
-    /// When a whole row was last put here.
+    commit_began: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub inserted: Option<Timestamp>,
+    inserted: Option<Timestamp>,
     /// When anything was last changed, and when each column was.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub updated: Option<Timestamp>,
-    pub columns: BTreeMap<String, Timestamp>,
-    /// When the first change to a column was made that a later one has replaced.
+    updated: Option<Timestamp>,
+    columns: BTreeMap<String, Timestamp>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub overwritten: Option<Timestamp>,
+    overwritten: Option<Timestamp>,
     /// What references to the rows stand for that have left an ID which this row refers to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub moved_parents: Vec<Digest>,
+    moved_parents: Vec<Digest>,
     /// By property: the question about a reference that was left behind, to which a person has said yes.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub approved: BTreeMap<String, String>,
+    approved: BTreeMap<String, String>,
 }
 
+/// What capture has made of a row under an ID whose delete was logged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+enum Refill {
+    #[default]
+    None,
+    /// It has decided whether that is the same row.
+    Decided,
+    /// The delete may have been logged by another table, so a person is asked.
+    InDoubt,
+}
+
+/// How it is known that a row has ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Ending {
+    #[default]
+    Logged,
+    /// Only in that another row has the ID.
+    Unlogged,
+}
+
+/// What a mark says.
 impl Mark {
     /// How much of a mark's tag tells its stage and table.
     pub const STAGE_LEN: usize = 5;
     /// Begins the tag of a mark whose ID may mean another row now.
     pub const REUSED: char = 'a';
 
-    /// Whether one statement replaced its row.
-    pub fn is_replace(&self, habits: IdHabits) -> bool {
-        let is_bare_insert = self.inserted.is_some() && !self.was_deleted;
-        self.is_rewritten_by_statement() || (is_bare_insert && habits.logs_replace_as_insert)
+    /// When the row that has the shadow was deleted.
+    pub fn ended(&self) -> Option<Timestamp> {
+        self.ended
+    }
+
+    /// The same, if a trigger logged that.
+    pub fn logged_end(&self) -> Option<Timestamp> {
+        if self.ending == Ending::Logged { self.ended } else { None }
+    }
+
+    /// The same, unless the row was only written anew.
+    pub fn lasting_end(&self) -> Option<Timestamp> {
+        if self.rewritten { None } else { self.ended }
+    }
+
+    /// When a whole row was last put here.
+    pub fn inserted(&self) -> Option<Timestamp> {
+        self.inserted
+    }
+
+    pub fn updated(&self) -> Option<Timestamp> {
+        self.updated
+    }
+
+    /// When a change to this column was last logged.
+    pub fn time_of(&self, column: &str) -> Option<Timestamp> {
+        self.columns.get(column).copied()
+    }
+
+    /// When the first change to a column was made that a later one has replaced.
+    pub fn overwritten(&self) -> Option<Timestamp> {
+        self.overwritten
+    }
+
+    /// Tells the statement or transaction that last changed it from others.
+    pub fn commit(&self) -> Option<i64> {
+        self.commit
+    }
+
+    /// When that one first updated it.
+    pub fn commit_began(&self) -> Option<Timestamp> {
+        self.commit_began
+    }
+
+    /// Whether any column may have been updated.
+    pub fn is_vague(&self) -> bool {
+        self.is_vague
     }
 
     /// Whether a trigger has seen the row that has the shadow change in place.
@@ -91,8 +145,172 @@ impl Mark {
         self.updated.is_some() && self.inserted.is_none()
     }
 
+    /// Whether one statement or transaction deleted its row and put another in its place.
+    pub fn is_rewritten(&self) -> bool {
+        self.rewritten
+    }
+
     pub fn is_rewritten_by_statement(&self) -> bool {
         self.rewritten && matches!(self.ended_in, Some(Together::Statement(..)))
+    }
+
+    /// Whether one statement replaced its row.
+    pub fn is_replace(&self, habits: IdHabits) -> bool {
+        let is_bare_insert = self.inserted.is_some() && !self.was_deleted();
+        self.is_rewritten_by_statement() || (is_bare_insert && habits.logs_replace_as_insert)
+    }
+
+    /// Whether its row came after a delete that is beyond doubt.
+    pub fn was_deleted(&self) -> bool {
+        self.refill == Refill::Decided
+    }
+
+    pub fn is_delete_in_doubt(&self) -> bool {
+        self.refill == Refill::InDoubt
+    }
+
+    /// Whether the row that a reference stands for has left the ID which this row names.
+    pub fn has_moved_parent(&self, meaning: Digest) -> bool {
+        self.moved_parents.contains(&meaning)
+    }
+
+    /// Whether a person has said yes to this question about a reference.
+    pub fn is_approved(&self, property: &str, question: &str) -> bool {
+        self.approved.get(property).is_some_and(|asked| asked == question)
+    }
+}
+
+/// What the log's entries do to a mark.
+impl Mark {
+    pub fn note_update(&mut self, change: &Change) {
+        self.updated = Some(change.time);
+        if self.commit != Some(commit_of(change)) {
+            self.commit = Some(commit_of(change));
+            self.commit_began = Some(change.time);
+        }
+        self.is_vague |= change.columns.trim_matches(Change::SEPARATOR).is_empty();
+        for column in change.columns.split_terminator(Change::SEPARATOR) {
+            if let Some(earlier) = self.columns.insert(column.to_owned(), change.time) {
+                self.overwritten = Some(self.overwritten.map_or(earlier, |first| first.min(earlier)));
+            }
+        }
+    }
+
+    pub fn note_insert(&mut self, table: &Table, change: &Change) {
+        let is_with_delete = change.together.is_some() && self.ended_in == change.together;
+        // One transaction may well delete one customer and add another, which only a match key can tell.
+        let is_one_statement = matches!(change.together, Some(Together::Statement(..)));
+        self.rewritten = is_with_delete && (is_one_statement || table.declared.matches.is_empty());
+        self.inserted = Some(change.time);
+        self.commit_began = Some(change.time);
+        self.commit = Some(commit_of(change));
+        for changed in self.columns.values_mut() {
+            *changed = change.time.max(*changed);
+        }
+    }
+
+    /// The mark that takes its place after a delete.
+    pub fn after_delete(self, change: &Change) -> Self {
+        match self.lasting_end() {
+            // The shadow's row went earlier, and this is the delete of another that had taken its ID.
+            Some(ended) => Self { ended: Some(ended), ..Self::default() },
+            None => Self { ended: Some(change.time), ended_in: change.together, ..Self::default() },
+        }
+    }
+
+    /// A row has moved here, and had the mark `moved`.
+    pub fn note_arrival(&mut self, moved: Self) {
+        self.ended = None;
+        self.inserted = moved.inserted;
+        self.moved_parents.extend(moved.moved_parents);
+        // An application's trigger on this very update may have been logged first.
+        self.columns = moved.columns.into_iter().chain(std::mem::take(&mut self.columns)).collect();
+    }
+
+    /// Another row has moved onto its row's ID. It counts as deleted, unless it turns up again.
+    pub fn stepping_aside(self, time: Timestamp) -> Self {
+        Self { ended: Some(time), rewritten: false, ..self }
+    }
+
+    /// The row that had this ID has stepped aside to `stand_in`.
+    pub fn note_crowded(&mut self, transaction: Together, stand_in: NativeId) {
+        self.crowded = Some((transaction, stand_in));
+    }
+
+    /// The stand-in of the row that has stepped aside in this transaction, which is the first to leave the ID.
+    pub fn take_stand_in(&mut self, together: Option<Together>) -> Option<NativeId> {
+        let (transaction, stand_in) = self.crowded.take()?;
+        if Some(transaction) == together { Some(stand_in) } else { None }
+    }
+
+    pub fn note_moved_parent(&mut self, meanings: impl IntoIterator<Item = Digest>) {
+        self.moved_parents.extend(meanings);
+    }
+}
+
+/// What capture, or a person, concludes.
+impl Mark {
+    /// Gives a new mark its place in the order of reading.
+    pub fn enqueue(&mut self, table: &Table, now: Timestamp) {
+        if self.since == Timestamp::NEVER {
+            self.rank = table.rank;
+            self.since = self.updated.or(self.inserted).or(self.ended).unwrap_or(now);
+        }
+    }
+
+    /// For a mark that has been set aside, while the tables may have changed places.
+    pub fn ranked_as(self, table: &Table) -> Self {
+        Self { rank: table.rank, ..self }
+    }
+
+    /// The row that has the shadow has gone.
+    pub fn end(&mut self, time: Timestamp) {
+        self.ended = Some(time);
+    }
+
+    pub fn end_as(&mut self, time: Timestamp, ending: Ending) {
+        self.ended = Some(time);
+        self.ending = ending;
+    }
+
+    /// It has not gone after all.
+    pub fn withdraw_end(&mut self) {
+        self.ended = None;
+    }
+
+    /// It has gone, and the ID has no row.
+    pub fn conclude_deleted(&mut self, ended: Timestamp) {
+        self.ended = Some(ended);
+        self.inserted = None;
+    }
+
+    /// The ID has a row again, which was `inserted` then unless the log knows better.
+    pub fn conclude_refilled(&mut self, inserted: Timestamp) {
+        self.ended = None;
+        self.inserted.get_or_insert(inserted);
+        if self.refill == Refill::None {
+            self.refill = Refill::Decided;
+        }
+    }
+
+    pub fn conclude_in_doubt(&mut self, ended: Timestamp) {
+        self.ended = None;
+        self.inserted = Some(ended);
+        self.refill = Refill::InDoubt;
+    }
+
+    pub fn approve(&mut self, property: String, question: String) {
+        self.approved.insert(property, question);
+    }
+}
+
+/// A number that tells the statement or transaction which made a change from others.
+fn commit_of(change: &Change) -> i64 {
+    match change.together {
+        Some(Together::Statement(session, micros)) => micros ^ session,
+        Some(Together::Transaction(number)) => number,
+        // SQLite's clock stands still for the length of a statement.
+        None => change.time.0,
     }
 }
 
@@ -110,3 +328,6 @@ impl EntryBody for Mark {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -7,6 +7,7 @@ mod departed;
 mod field_shadow;
 mod forgotten;
 mod hold;
+mod lapse;
 mod losses;
 mod mark;
 pub mod outbox;
@@ -21,17 +22,18 @@ pub use cache::{Cache, EntryBody};
 pub use counter::{COUNT_AGAIN, Counter};
 pub use departed::{Death, Deletion, ERASED, Former, Grave, PLACED, next_erasures};
 pub use field_shadow::{Fate, FieldShadow, NotedChange, PutOff};
-pub use forgotten::{Forgotten, Unaccounted};
+pub use forgotten::{Certainty, Forgotten, Unaccounted};
 pub use hold::{Answer, Choice, Evidence, Hold, Leftover, Next, Passed, Scope};
+pub use lapse::{Lapse, LapseCause};
 pub use losses::{Held, HeldRequest, HoldQuestion, Loss, Shown, held_name};
-pub use mark::Mark;
+pub use mark::{Ending, Mark};
 pub use outbox::Outbox;
 pub use retry_entry::RetryEntry;
-pub use scans::{Cursor, Scans};
+pub use scans::{Cursor, Scans, Start};
 pub use shadow::{Match, Meanings, Question, Shadow, Standing};
 pub use suspension::{Suspension, Until};
-pub use suspicion::{Signs, Suspicion, Undone};
-pub use table::{FieldState, Lapse, Owed, Restored, TableState};
+pub use suspicion::{Reverts, Signs, Suspicion, Undone};
+pub use table::{FieldState, Owed, Restored, TableState};
 
 use crate::connector::{Connector, Entries, Entry, Put, StateTable, Which};
 use crate::mapping::Table;
@@ -86,7 +88,7 @@ pub struct State {
 pub struct Soft {
     pub since: Position<Offset>,
     /// `since` was set back, and has not reached the head again.
-    pub replaying: bool,
+    replaying: bool,
     /// Up to this offset, the replay is of one type only.
     pub only: Option<(String, Offset)>,
     /// When the change log was last seen empty, by the master's clock.
@@ -105,6 +107,15 @@ impl Soft {
         self.only = if self.replaying { None } else { only.map(|only| (only, self.since.number)) };
         self.since = std::cmp::min_by_key(self.since, since, |position| position.number);
         self.replaying = true;
+    }
+
+    /// The feed has been applied up to its head, which ends a replay.
+    pub fn note_head(&mut self) {
+        self.replaying = false;
+    }
+
+    pub fn is_replaying(&self) -> bool {
+        self.replaying
     }
 }
 

@@ -13,8 +13,7 @@ pub struct RetryEntry {
     pub reported: Vec<Problem>,
     /// Clashes are kept side by side, since they may resolve each other.
     pub clashes: bool,
-    pub approved: bool,
-    /// The problems that were approved, as they were shown. There is one for each row at most.
+    /// The problems about its delete that were approved, as they were shown. There is one for each row at most.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approvals: Vec<Problem>,
     pub scan: Option<u64>,

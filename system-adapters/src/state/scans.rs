@@ -13,36 +13,35 @@ const LONG_REST: i64 = 20;
 /// Where the scans of one table stand.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Scans {
-    pub cursor: Option<Cursor>,
+    cursor: Option<Cursor>,
     /// Scans are numbered as they begin. `wanted` is the lowest that would see what someone has asked about.
-    pub begun: u64,
-    pub done: u64,
-    pub wanted: u64,
-    pub began: Timestamp,
-    pub ended: Timestamp,
+    begun: u64,
+    done: u64,
+    wanted: u64,
+    began: Timestamp,
+    ended: Timestamp,
     /// When the last scan to end had begun. What a later look finds has happened since.
     #[serde(default)]
     pub looked: Timestamp,
     /// The last request before the newest scan began, and the last before the last scan to end did.
     #[serde(default)]
-    pub began_after: Sequence,
+    began_after: Sequence,
     #[serde(default)]
     pub looked_after: Sequence,
     /// The milliseconds spent on the newest scan, without the time that the adapter was stopped in the middle of it.
-    pub took: i64,
+    took: i64,
     /// The rows that the newest scan has passed over, as their IDs are too long.
     #[serde(default)]
-    pub overlong: i64,
+    overlong: i64,
     /// Until this scan has ended, the table counts as being renumbered.
     #[serde(default)]
-    pub renumbered: u64,
-    /// It began when the table had triggers and no shadows.
-    pub from_nothing: bool,
+    renumbered: u64,
+    /// See [`Start::FromNothing`].
+    from_nothing: bool,
     /// The version of a remote table's copy that the newest scan began with, and that the last to end did.
-    pub versions: (Option<i64>, Option<i64>),
-    pub polled: Timestamp,
-    /// The greatest `modified` and key that a poll has seen.
-    pub newest: Option<Row>,
+    versions: (Option<i64>, Option<i64>),
+    polled: Timestamp,
+    newest: Option<Row>,
 }
 
 /// A scan looks at every row, and then for the row of every shadow.
@@ -54,6 +53,85 @@ pub enum Cursor {
     Shadows(String),
 }
 
+/// What a table is like as a scan begins.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Start {
+    /// It has triggers and no shadows. So each shadow that it gets is of a row that the scan has seen, and whose delete a
+    /// trigger would log.
+    FromNothing,
+    Otherwise,
+}
+
+/// The course of one scan, and of the polls between scans.
+impl Scans {
+    /// `after` is the last request so far. `newest` is the table's greatest `modified` and key: the scan will see all
+    /// that is older.
+    pub fn begin(&mut self, start: Start, now: Timestamp, after: Sequence, newest: Option<Row>) {
+        self.from_nothing = start == Start::FromNothing;
+        self.begun += 1;
+        self.began = now;
+        self.began_after = after;
+        self.took = 0;
+        self.overlong = 0;
+        self.newest = newest;
+    }
+
+    /// Where the scan that is under way is to go on. [`Self::advance`] follows.
+    pub fn take_cursor(&mut self) -> Option<Cursor> {
+        self.cursor.take()
+    }
+
+    /// Notes the version of a remote table's copy, and tells whether the last scan had another.
+    pub fn note_version(&mut self, version: i64) -> bool {
+        self.versions.0 = Some(version);
+        self.versions.1 != Some(version)
+    }
+
+    pub fn count_overlong(&mut self, rows: usize) {
+        self.overlong += rows as i64;
+    }
+
+    pub fn overlong(&self) -> i64 {
+        self.overlong
+    }
+
+    /// Whether the scan must look for the row of every shadow.
+    pub fn may_miss_rows(&self) -> bool {
+        !self.from_nothing
+    }
+
+    /// A transaction that began at `now` has worked on the scan for `took` milliseconds. Tells whether that has ended it.
+    pub fn advance(&mut self, next: Option<Cursor>, now: Timestamp, took: i64) -> bool {
+        // Something that came to light meanwhile may have called for a fresh start.
+        if self.began == Timestamp::NEVER {
+            return false;
+        }
+        self.cursor = next;
+        self.took += took;
+        if self.cursor.is_some() {
+            return false;
+        }
+        self.done = self.begun;
+        self.ended = now.plus(took);
+        self.versions.1 = self.versions.0;
+        self.looked = self.began;
+        self.looked_after = self.began_after;
+        true
+    }
+
+    /// The greatest `modified` and key that a poll has seen.
+    pub fn newest(&self) -> Option<&Row> {
+        self.newest.as_ref()
+    }
+
+    /// A poll has come as far as `last`. `finished` is its time, unless there are more rows.
+    pub fn note_poll(&mut self, last: Option<Row>, finished: Option<Timestamp>) {
+        self.polled = finished.unwrap_or(self.polled);
+        self.newest = last.or(self.newest.take());
+    }
+}
+
+/// When a scan is due.
 impl Scans {
     /// Asks for a scan that begins after now.
     pub fn want(&mut self) {

@@ -32,10 +32,10 @@ pub struct Shadow {
     pub soft_deleted: bool,
     /// Another row has taken its ID, and this one is a stand-in that names no row.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub displaced: bool,
+    displaced: bool,
     /// Its row may have been replaced while the system was uninstalled, which no trigger logged.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub is_unwatched: bool,
+    is_unwatched: bool,
     /// For a missing row whose delete nothing dated: when it was last known to be there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unseen_since: Option<Timestamp>,
@@ -66,7 +66,7 @@ pub struct Shadow {
     pub fields: IndexMap<String, FieldShadow, foldhash::fast::RandomState>,
     /// The adapter has just inserted the row, and not yet read it back.
     #[serde(skip)]
-    pub is_own_insert: bool,
+    is_own_insert: bool,
 }
 
 /// What a reference to a row may have as its `agreed`. None of these depends on the row's key, so a reference that
@@ -177,6 +177,39 @@ impl EntryBody for Match {
 }
 
 impl Shadow {
+    /// For a row of which nothing has been read yet.
+    pub fn new(record: Option<RecordId>, standing: Standing) -> Self {
+        Self { record, standing, ..Self::default() }
+    }
+
+    /// For a row that the adapter has just inserted. It is that until [`Self::note_found`].
+    pub fn of_own_insert(record: RecordId) -> Self {
+        Self { record: Some(record), is_own_insert: true, ..Self::default() }
+    }
+
+    pub fn is_own_insert(&self) -> bool {
+        self.is_own_insert
+    }
+
+    /// It has been moved to a stand-in ID, where it is until [`Self::leave_id`].
+    pub fn displace(&mut self) {
+        self.displaced = true;
+    }
+
+    pub fn is_displaced(&self) -> bool {
+        self.displaced
+    }
+
+    /// `install` has found its row outside the map's `where`. It is unwatched until [`Self::note_found`].
+    pub fn note_left_unwatched(&mut self) {
+        self.standing = Standing::Left;
+        self.is_unwatched = true;
+    }
+
+    pub fn is_unwatched(&self) -> bool {
+        self.is_unwatched
+    }
+
     pub fn field(&mut self, property: &str) -> &mut FieldShadow {
         if !self.fields.contains_key(property) {
             self.fields.insert(property.to_owned(), FieldShadow::default());

@@ -61,10 +61,7 @@ impl Undone {
 pub struct Signs {
     /// When the look began that found the first of them. What was changed since then says nothing.
     pub since: Timestamp,
-    /// A field has gone back to a former value, or a deleted row is back.
-    pub has_reverts: bool,
-    /// A row's own timestamp has gone back together with a value.
-    pub is_backdated: bool,
+    pub reverts: Reverts,
     /// How many rows triggers have logged as written anew.
     pub rewritten: i64,
     /// How many rows have been given a value that they never had.
@@ -73,4 +70,15 @@ pub struct Signs {
     pub undone: Vec<Undone>,
     /// When the changes that still stand were made, newest first. Only a scan finds them.
     pub kept: Vec<Timestamp>,
+}
+
+/// The strongest sign among single rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Reverts {
+    #[default]
+    None,
+    /// A field has gone back to a former value, or a deleted row is back.
+    Values,
+    /// A row's own timestamp has gone back together with a value.
+    Backdated,
 }

@@ -1,8 +1,8 @@
 //! What an adapter stores of each table as a whole.
 
-use super::{Forgotten, Hold, Shadow, Shown, Suspension, Suspicion};
+use super::{Forgotten, Hold, Lapse, Shadow, Shown, Suspension, Suspicion};
 use crate::mapping::Table;
-use morhub_schemas::{Digest, NativeId, Problem, Sequence, Timestamp, is_default};
+use morhub_schemas::{Digest, NativeId, Problem, Timestamp, is_default};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ pub struct TableState {
     pub fields: BTreeMap<String, FieldState>,
     /// The first scan under this mapping has not ended, so a row without a shadow may be old.
     #[serde(rename = "first")]
-    pub is_first_scan: bool,
+    pub(super) is_first_scan: bool,
     pub owed: Option<Owed>,
     /// How many of its rows are linked and not deleted.
     pub rows: i64,
@@ -67,10 +67,10 @@ pub struct TableState {
     pub own_tables: Option<Digest>,
     /// See [`State::await_loads`].
     #[serde(default, skip_serializing_if = "is_default")]
-    pub awaits_load: bool,
+    pub(super) awaits_load: bool,
     /// It was added to the maps after a restore. If it was also mapped before that, the master still has its old links.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub may_have_stale_links: bool,
+    pub(super) may_have_stale_links: bool,
     /// How many entries with its changes have been set aside while it was suspended.
     #[serde(default)]
     pub set_aside: i64,
@@ -105,22 +105,6 @@ pub struct FieldState {
     pub(super) columns: BTreeMap<i64, String>,
 }
 
-/// A table whose triggers have not been there all the time, until its rows have been scanned and judged.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Lapse {
-    /// It has been made anew with morhub's triggers on it, which only loading a dump does.
-    pub is_reloaded: bool,
-    /// Rows whose deletes were logged are back with no insert logged. So the deletes that remain are in doubt too.
-    pub has_returned_rows: bool,
-    /// The table contradicts what the change log says of it, so the entries so far are about another table.
-    #[serde(default)]
-    pub has_foreign_log: bool,
-    /// The last request before the lapse was noticed.
-    pub noticed: Sequence,
-    /// The first request of the newest row from before then that is still there.
-    pub newest_survivor: Sequence,
-}
-
 impl TableState {
     /// Whether morhub's own tables have been made anew since the table was last synced, as by the load of a dump.
     pub fn has_new_state_tables(&self, table: &Table) -> bool {
@@ -128,20 +112,50 @@ impl TableState {
     }
 
     pub fn is_reloaded(&self) -> bool {
-        self.lapse.as_ref().is_some_and(|lapse| lapse.is_reloaded)
+        self.lapse.as_ref().is_some_and(Lapse::is_reload)
     }
 
     pub fn has_returned_rows(&self) -> bool {
-        self.lapse.as_ref().is_some_and(|lapse| lapse.has_returned_rows)
+        self.lapse.as_ref().is_some_and(Lapse::has_returned_rows)
     }
 
-    /// Whether a row that has gone without a log entry is one that an old dump would lack: it was made after the first
-    /// scan, and later than every row that is left.
+    /// See [`Lapse::may_have_lost`].
     pub fn may_have_lost(&self, shadow: &Shadow) -> bool {
-        self.lapse.as_ref().is_some_and(|lapse| {
-            let has_survivors = lapse.newest_survivor != Sequence::default();
-            let is_newest = has_survivors && shadow.first > lapse.newest_survivor;
-            lapse.is_reloaded || (is_newest && shadow.newest_time() > Timestamp::NEVER)
-        })
+        self.lapse.as_ref().is_some_and(|lapse| lapse.may_have_lost(shadow))
+    }
+
+    pub fn is_first_scan(&self) -> bool {
+        self.is_first_scan
+    }
+
+    /// Until a scan has ended, a row without a shadow may be old.
+    pub fn expect_old_rows(&mut self) {
+        self.is_first_scan = true;
+    }
+
+    /// A scan has ended, and has counted the rows that cannot be synced.
+    pub fn end_scan(&mut self, keyless: i64, overlong: i64) {
+        // What the first file to be read holds is a baseline, however late that comes.
+        self.is_first_scan &= self.refused.is_some();
+        if !self.is_first_scan && self.forgotten.take().is_some() {
+            self.as_of = None;
+        }
+        self.owed = None;
+        self.keyless = keyless;
+        self.overlong = overlong;
+    }
+
+    pub fn awaits_load(&self) -> bool {
+        self.awaits_load
+    }
+
+    pub fn may_have_stale_links(&self) -> bool {
+        self.may_have_stale_links
+    }
+
+    /// The master is being told to forget its links and problems.
+    pub fn note_links_closed(&mut self) {
+        self.reported.clear();
+        self.may_have_stale_links = false;
     }
 }

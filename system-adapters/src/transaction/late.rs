@@ -36,8 +36,8 @@ impl LateRows {
         self.taken.insert(name);
     }
 
-    pub fn is_taken(&self, name: &str) -> bool {
-        self.taken.contains(name)
+    pub fn has_changed_hands(&self, name: &str) -> bool {
+        self.vacated.contains(name) || self.taken.contains(name)
     }
 
     pub fn has_vacated(&self) -> bool {

@@ -3,19 +3,19 @@
 use super::Transaction;
 use crate::mapping::Table;
 use crate::state::{Mark, Shadow};
-use morhub_schemas::{NativeId, RecordId, Timestamp};
+use morhub_schemas::{NativeId, RecordId};
 
 impl<'a> Transaction<'a> {
     /// Whether the log says that a row's ID has lost the row that it had.
     pub fn has_ended(&self, name: &str) -> bool {
-        self.marks.get(name).is_some_and(|mark| mark.ended.is_some())
+        self.marks.get(name).is_some_and(|mark| mark.ended().is_some())
     }
 
     /// Whether an ID may mean another row than when it was last read, by what the log has said since. It may have meant
     /// none.
     pub fn may_have_changed_hands(&self, name: &str) -> bool {
-        self.marks.get(name).is_some_and(|mark| mark.ended.is_some() || mark.inserted.is_some())
-            && self.shadows.get(name).is_none_or(|shadow| !shadow.is_own_insert)
+        self.marks.get(name).is_some_and(|mark| mark.ended().is_some() || mark.inserted().is_some())
+            && self.shadows.get(name).is_none_or(|shadow| !shadow.is_own_insert())
     }
 
     /// Whether an ID is sure to mean a row of this record. Its shadow is loaded.
@@ -33,6 +33,12 @@ impl<'a> Transaction<'a> {
         self.late.contains(name) && !self.shadows.get(name).is_some_and(Shadow::is_unread)
     }
 
+    /// Whether an ID is late and has lost or got a row, so that what was read of it may not fit its shadow and its mark. A
+    /// mere edit does not count, or a row that is edited without pause would keep others waiting.
+    pub fn is_in_flux(&self, name: &str) -> bool {
+        self.is_late(name) && (self.late.has_changed_hands(name) || self.may_have_changed_hands(name))
+    }
+
     /// Has a row read at the next capture. Its mark, if it has one, is loaded.
     pub fn mark_for_reading(&mut self, table: &Table, id: &NativeId) {
         self.change_mark(table, id, |_| {});
@@ -43,10 +49,7 @@ impl<'a> Transaction<'a> {
         let name = table.entry_name(id);
         let mut mark = self.marks.take(&name).unwrap_or_default();
         change(&mut mark);
-        if mark.since == Timestamp::NEVER {
-            mark.rank = table.rank;
-            mark.since = mark.updated.or(mark.inserted).or(mark.ended).unwrap_or(self.now);
-        }
+        mark.enqueue(table, self.now);
         self.marks.put(&name, mark);
     }
 }

@@ -4,11 +4,11 @@
 //! the brake and apply work on it.
 
 pub mod departed;
-mod holds;
+pub mod holds;
 mod late;
 mod marks;
 mod pace;
-mod rows;
+pub mod rows;
 pub mod saved;
 mod shadows;
 mod unrestated;
@@ -62,7 +62,14 @@ pub struct Transaction<'a> {
     /// See [`Self::require_scrub`].
     must_scrub: bool,
     schema_freshness: Freshness,
-    ends_session: bool,
+    afterwards: Afterwards,
+}
+
+/// What becomes of the session once a transaction has committed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Afterwards {
+    GoOn,
+    Reopen,
 }
 
 /// A transaction that has written out its caches. It remains to save the state and commit, or to roll back.
@@ -72,8 +79,7 @@ pub struct Flushed {
     pub has_written: bool,
     /// See [`Transaction::require_current_schema`].
     pub schema_freshness: Freshness,
-    /// See [`Transaction::reopen_session`].
-    pub ends_session: bool,
+    pub afterwards: Afterwards,
 }
 
 impl<'a> Transaction<'a> {
@@ -113,7 +119,7 @@ impl<'a> Transaction<'a> {
             has_retry_signal: false,
             must_scrub: false,
             schema_freshness: Freshness::Recent,
-            ends_session: false,
+            afterwards: Afterwards::GoOn,
         }
     }
 
@@ -152,7 +158,7 @@ impl<'a> Transaction<'a> {
             state: self.state,
             has_written,
             schema_freshness: self.schema_freshness,
-            ends_session: self.ends_session,
+            afterwards: self.afterwards,
         })
     }
 
@@ -200,7 +206,7 @@ impl<'a> Transaction<'a> {
 
     /// Has the session opened afresh once this has committed, since other tables are to be suspended.
     pub fn reopen_session(&mut self) {
-        self.ends_session = true;
+        self.afterwards = Afterwards::Reopen;
     }
 
     /// Notes that something has happened which may let a waiting record be written.

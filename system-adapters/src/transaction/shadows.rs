@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::mapping::Table;
 use crate::state::{Loss, Match, Shadow};
-use crate::transaction::Transaction;
+use crate::transaction::{Transaction, holds};
 use morhub_schemas::{Control, NativeId, Problem, Request};
 use morhub_xref::MatchKey;
 use std::collections::HashMap;
@@ -52,11 +52,11 @@ impl<'a> Transaction<'a> {
             }
         }
         for loss in old.losses.iter().filter(|loss| !new.losses.contains(loss)) {
-            self.end_loss(table, id, loss);
+            holds::end_loss(self, table, id, loss);
         }
         let is_unlogged = shadow.as_ref().is_some_and(|shadow| shadow.unseen_since.is_some());
         for loss in new.losses.iter().filter(|loss| !old.losses.contains(loss)) {
-            self.begin_loss(table, id, loss, is_unlogged);
+            holds::begin_loss(self, table, id, loss, is_unlogged);
         }
         if old.counted != new.counted {
             self.state.of(table).rows += if new.counted { 1 } else { -1 };
@@ -96,18 +96,13 @@ impl<'a> Transaction<'a> {
         let (Some(mut shadow), mut derived) = self.take_shadow(table, old) else { return Ok(()) };
         let losses = std::mem::take(&mut derived.losses);
         for loss in &losses {
-            self.move_loss(table, loss, old, new)?;
+            holds::move_loss(self, table, loss, old, new)?;
         }
         self.store_shadow(table, old, derived, None);
         shadow.leave_id(old);
-        let born = self.send(&Request::about(&table.type_name, old).with(Control::Rekey(new.clone())));
-        self.store_shadow(
-            table,
-            new,
-            Derived { losses, ..Derived::default() },
-            Some(Shadow { born, ..shadow }),
-        );
-        self.expect_cascades(table);
+        shadow.born = self.send(&Request::about(&table.type_name, old).with(Control::Rekey(new.clone())));
+        self.store_shadow(table, new, Derived { losses, ..Derived::default() }, Some(shadow));
+        holds::expect_cascades(self, table);
         Ok(())
     }
 

@@ -263,7 +263,7 @@ fn save_unsent(tx: &mut Transaction, table: &Table, updates: &[Update]) -> Resul
     let unsent = |update: &&Update| {
         let shadow = tx.shadows.get(&table.entry_name(&update.id));
         let known = |part: &Part| shadow?.fields.get(&part.field.property);
-        update.parts.iter().filter_map(known).any(|known| known.trouble.is_some() || known.overruled)
+        update.parts.iter().filter_map(known).any(|known| known.trouble.is_some() || known.is_overruled())
     };
     let ids = Vec::from_iter(updates.iter().filter(unsent).map(|update| update.id.clone()));
     let rows = tx.db.whole_rows(table, &ids)?;

@@ -67,8 +67,8 @@ pub(super) enum Acquaintance {
 impl Sighting<'_, '_> {
     /// When a trigger last logged a change to any of these columns.
     pub(super) fn logged(&self, columns: impl IntoIterator<Item = usize>) -> Option<Timestamp> {
-        let times = columns.into_iter().filter_map(|at| self.mark.columns.get(&self.table.columns[at].name));
-        times.max().copied()
+        let times = columns.into_iter().filter_map(|at| self.mark.time_of(&self.table.columns[at].name));
+        times.max()
     }
 
     /// The clues to a field's change. `put_off` is its time if it was made while the row was soft-deleted. The shadow's
@@ -105,9 +105,9 @@ impl Sighting<'_, '_> {
             clues.own,
             clues.logged,
             clues.noted,
-            self.mark.inserted,
+            self.mark.inserted(),
             self.timestamp.time(),
-            self.mark.updated,
+            self.mark.updated(),
             self.table_state().as_of,
         ];
         sources.into_iter().flatten().next()

@@ -84,7 +84,7 @@ struct Look<'t, 's> {
 
 /// Whether a person has said that a reference which was left behind is right as it stands.
 fn is_approved(sighting: &Sighting, field: &Field, referent: Referent) -> bool {
-    sighting.mark.approved.get(&field.property).is_some_and(|asked| *asked == left_behind(referent))
+    sighting.mark.is_approved(&field.property, &left_behind(referent))
 }
 
 impl<'t, 's> Look<'t, 's> {
@@ -154,7 +154,7 @@ impl<'t, 's> Look<'t, 's> {
         let is_logged = self.clues.logged.is_some() && !sighting.table_state().is_reloaded();
         // In a row that has been written anew, the same native ID may now mean another record.
         let is_meant_anew =
-            sighting.mark.inserted.is_some() || is_approved(sighting, field, reading.referent);
+            sighting.mark.inserted().is_some() || is_approved(sighting, field, reading.referent);
         let is_repointed = is_meant_anew && known.points_at.is_some() && known.agreed != reading.meaning;
         self.is_first() || self.seen != self.seen_before || is_logged || is_repointed
     }
@@ -182,7 +182,7 @@ impl<'t, 's> Look<'t, 's> {
             if known.awaits_parent() {
                 known.trouble = None;
             }
-        } else if was_left || self.sighting.mark.moved_parents.contains(&known.agreed) {
+        } else if was_left || self.sighting.mark.has_moved_parent(known.agreed) {
             known.trouble = Some((ProblemKind::Replaced, left_behind(self.reading.referent)));
         }
     }
@@ -221,7 +221,7 @@ impl<'t, 's> Look<'t, 's> {
         }
         let held = self.waiting.as_ref().map(|waiting| &waiting.loss);
         let is_reaction = sighting.occasion.is_reaction() && held.is_none();
-        let is_logged = self.clues.logged.is_some() || sighting.mark.is_vague || is_reaction;
+        let is_logged = self.clues.logged.is_some() || sighting.mark.is_vague() || is_reaction;
         let change = FieldChange { sighting, field, known, value, seen: self.seen, is_logged, held };
         let mut losses = Vec::from_iter(change.rollback());
         let is_revert = losses.iter().any(|(loss, _)| *loss == Loss::Reverted);
@@ -339,7 +339,7 @@ impl<'t, 's> Look<'t, 's> {
             if self.is_unset() {
                 return;
             }
-            known.overruled = false;
+            known.let_stand();
             if let Some(since) = unseen_since
                 && dating.origin == Origin::Edit
                 && !field.declared.sum
@@ -369,9 +369,9 @@ impl<'t, 's> Look<'t, 's> {
             known.exact = None;
         } else if self.field.writes.is_empty() {
             known.exact = None;
-            known.overruled = false;
+            known.let_stand();
         } else {
-            known.overruled = true;
+            known.overrule();
             if !self.is_first() {
                 findings.overruled.push(&self.field.property);
             }

@@ -107,7 +107,7 @@ impl FieldChange<'_> {
     }
 
     fn is_in_rewritten_row(&self) -> bool {
-        self.sighting.mark.inserted.is_some() || self.held == Some(&Loss::Reverted)
+        self.sighting.mark.inserted().is_some() || self.held == Some(&Loss::Reverted)
     }
 
     fn is_former_value(&self) -> bool {

@@ -73,7 +73,7 @@ pub fn count_last_changes<'t>(
         if let Some(before) = counter.shown.clone()
             && before != after
         {
-            known.time = claim_time(mark.updated, known.time, now);
+            known.time = claim_time(mark.updated(), known.time, now);
             counter.count(&before, &after, known.time);
             counted.push(field.property.as_str());
         }

@@ -40,7 +40,7 @@ pub(super) fn find(sighting: &Sighting, shadow: &Shadow) -> Option<Deletion> {
     } else if is_known && clues.logged.is_none() {
         None
     } else {
-        Some(sighting.mark.commit_began.map_or(time, |began| began.min(time)))
+        Some(sighting.mark.commit_began().map_or(time, |began| began.min(time)))
     };
     Some(Deletion { time, began })
 }
@@ -143,10 +143,13 @@ pub(super) fn compare(sighting: &Sighting, shadow: &mut Shadow, findings: &mut F
 /// The kind of loss as which a soft-deleted row that is alive again must wait, if a rollback may have done that.
 fn loss_in_revival(sighting: &Sighting, clues: Clues) -> Option<Loss> {
     let Sighting { table, mark, .. } = sighting;
-    if clues.logged.is_some() || mark.is_vague || sighting.occasion.is_reaction() || sighting.birth.is_some()
+    if clues.logged.is_some()
+        || mark.is_vague()
+        || sighting.occasion.is_reaction()
+        || sighting.birth.is_some()
     {
         None
-    } else if table.is_triggered() && (mark.inserted.is_none() || sighting.table_state().is_reloaded()) {
+    } else if table.is_triggered() && (mark.inserted().is_none() || sighting.table_state().is_reloaded()) {
         Some(Loss::Unlogged)
     } else if sighting.is_suspected() {
         Some(Loss::Reverted)

@@ -62,7 +62,7 @@ fn outcome(case: &Case) -> String {
     let sighting = Sighting {
         table: &table,
         row: &row,
-        mark: &Mark { columns, ..Mark::default() },
+        mark: &Mark::with_columns(columns),
         birth: case.birth,
         timestamp: case.timestamp,
         match_keys: MatchKeys::Kept,

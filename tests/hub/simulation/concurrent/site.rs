@@ -11,7 +11,7 @@ use crate::simulation::require;
 use crate::simulation::script::pick;
 use crate::simulation::trace::Trace;
 use fastrand::Rng;
-use morhub_system_adapters::Connector;
+use morhub_system_adapters::{Connector, Situation};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 const SESSIONS: [Session; 2] = [Session::Application(0), Session::Application(1)];
@@ -192,6 +192,6 @@ impl Systems for SharedSite {
     }
 
     fn after_step(&mut self, _: usize, stepped: &Stepped) {
-        require!(!stepped.step.resynced, "a resync, though nothing was restored");
+        require!(stepped.step.situation != Situation::Resynced, "a resync, though nothing was restored");
     }
 }

@@ -10,7 +10,7 @@ use crate::simulation::trace::Trace;
 use fastrand::Rng;
 use morhub_master_adapter::{Command, Store};
 use morhub_schemas::{ProblemKind, Timestamp, to_json};
-use morhub_system_adapters::{Connector, connect_sqlite};
+use morhub_system_adapters::{Connector, Situation, connect_sqlite};
 
 #[derive(Clone, Debug, Default)]
 pub struct Setup {
@@ -73,7 +73,7 @@ impl Systems for Applications {
 
     fn after_step(&mut self, system: usize, stepped: &Stepped) {
         require!(
-            !stepped.step.resynced || self.survival.is_restored,
+            stepped.step.situation != Situation::Resynced || self.survival.is_restored,
             "a resync, though nothing was restored"
         );
         let Some(error) = stepped.clock_error else { return };

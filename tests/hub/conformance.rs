@@ -1,4 +1,5 @@
-//! What the adapter relies on in every connector, and in each trait that a connector may offer besides.
+//! What the adapter relies on in every connector, and in each trait that a connector may offer besides. The
+//! simulation's connector takes these checks in `simulation/concurrent/conformance.rs`.
 
 use crate::harness::{App, Engine, Site, on_every_engine, on_rest};
 use morhub_schemas::config::Config;
@@ -20,41 +21,78 @@ const TABLE: &str = "create table people (id {id}, name varchar(20) unique, rank
 const MAP: &str = "person = { table = 'people', fields = { name = 'name' } }";
 const INSTALL: Permit = Permit::Install { patience: Duration::from_secs(10) };
 
-/// The connector of system `a`, with its state tables made and a transaction open.
-struct Subject {
+/// What an application does to its table. Rows go by their numbers.
+#[derive(Clone, Copy)]
+pub enum Statement {
+    Insert(&'static str),
+    Rename(i64, &'static str),
+    EditUnmapped(i64),
+    Rekey(i64, i64),
+    Delete(i64),
+}
+
+/// The owner of a table with Ann, Bo and Cy as its rows 1 to 3.
+pub trait Application {
+    /// Runs a statement and commits it.
+    fn run(&self, statement: Statement);
+    /// Locks a row to the end of the test, unless it is locked.
+    fn try_lock(&self, key: i64) -> bool;
+    fn count_rows(&self) -> usize;
+}
+
+impl Application for App {
+    fn run(&self, statement: Statement) {
+        self.execute(&match statement {
+            Statement::Insert(name) => format!("insert into people (name) values ('{name}')"),
+            Statement::Rename(key, name) => format!("update people set name = '{name}' where id = {key}"),
+            Statement::EditUnmapped(key) => format!("update people set rank_ = rank_ + 1 where id = {key}"),
+            Statement::Rekey(from, to) => format!("update people set id = {to} where id = {from}"),
+            Statement::Delete(key) => format!("delete from people where id = {key}"),
+        });
+    }
+
+    fn try_lock(&self, key: i64) -> bool {
+        self.try_execute(&format!("begin; select 1 from people where id = {key} for update nowait")).is_ok()
+    }
+
+    fn count_rows(&self) -> usize {
+        self.count("people")
+    }
+}
+
+/// A connector with its state tables made and a transaction open, and a table whose one mapped column has names.
+pub struct Subject {
     db: Box<dyn Connector>,
     table: Table,
-    site: Site,
+    /// What a new row needs besides a name.
+    pub required: Cells,
+    /// What else a second Ann needs in order to be refused.
+    pub clashing: Cells,
 }
 
 impl Subject {
-    fn on(engine: Engine) -> (Self, App) {
-        let (site, [app]) = Site::new(engine, TYPES, [(TABLE, MAP)]);
-        (Self::of(site), app)
+    pub fn new(mut db: Box<dyn Connector>, table: Table) -> Self {
+        db.begin().unwrap();
+        assert_eq!(db.missing_state_tables().unwrap(), StateTable::ALL);
+        db.create_state_tables().unwrap();
+        assert_eq!(db.missing_state_tables().unwrap(), []);
+        let mut subject = Self { db, table, required: Cells::new(), clashing: Cells::new() };
+        subject.commit();
+        subject
     }
 
-    fn on_csv(mode: &str) -> Self {
-        let site = Site::empty();
-        site.configure(&format!(
-            "{TYPES}\n[systems.a]\nurl = 'csv://.'\nmode = '{mode}'
-             map.person = {{ path = 'people.csv', key = ['id'], fields = {{ name = 'name' }} }}"
-        ));
-        Self::of(site)
-    }
-
-    fn of(site: Site) -> Self {
+    /// For system `a`.
+    fn of(site: &Site) -> Self {
         let config = Config::parse(&site.config()).unwrap();
         let system = &config.systems["a"];
         let place = (system.url.as_deref().unwrap(), system.access.clone());
         let mut db = connect_system(&config, "a", place, site.folder(), &site.path("state.db")).unwrap();
         let table = mapped_tables(&mut *db, &config, "a").unwrap().remove(0);
-        db.begin().unwrap();
-        assert_eq!(db.missing_state_tables().unwrap(), StateTable::ALL);
-        db.create_state_tables().unwrap();
-        assert_eq!(db.missing_state_tables().unwrap(), []);
-        let mut subject = Self { db, table, site };
-        subject.commit();
-        subject
+        Self::new(db, table)
+    }
+
+    fn insert(&self, name: &str) -> Write {
+        insert([named(name), self.required.clone()].concat())
     }
 
     fn commit(&mut self) {
@@ -133,9 +171,21 @@ fn named(name: &str) -> Cells {
     vec![(1, Cell::Value(Native::Text(name.to_owned())))]
 }
 
-fn insert(name: &str) -> Write {
-    let record = RecordId::from_bytes(uuid::Uuid::now_v7().into_bytes());
-    Write::Insert(record, named(name))
+fn insert(cells: Cells) -> Write {
+    Write::Insert(RecordId::from_bytes(uuid::Uuid::now_v7().into_bytes()), cells)
+}
+
+fn site_on(engine: Engine) -> (Site, [App; 1]) {
+    Site::new(engine, TYPES, [(TABLE, MAP)])
+}
+
+fn site_on_csv(mode: &str) -> Site {
+    let site = Site::empty();
+    site.configure(&format!(
+        "{TYPES}\n[systems.a]\nurl = 'csv://.'\nmode = '{mode}'
+         map.person = {{ path = 'people.csv', key = ['id'], fields = {{ name = 'name' }} }}"
+    ));
+    site
 }
 
 fn check_reading(subject: &mut Subject) {
@@ -152,12 +202,14 @@ fn check_reading(subject: &mut Subject) {
     assert_eq!(Vec::from_iter(found.keys()), [&id("2")]);
     assert_eq!(db.rows(table, &[1], &[id("Cy")]).unwrap().len(), 1);
     assert_eq!(db.count_keyless(table).unwrap(), 0);
-    assert_eq!(subject.whole_row("1")["name"], "Ann");
+    assert_eq!(subject.whole_row("1")[&subject.table.columns[1].name], "Ann");
 }
 
 fn check_writing(subject: &mut Subject) {
     let before = subject.names();
-    let keys = Vec::from_iter(subject.write(&[insert("Di"), insert("Ed")]).into_iter().map(Result::unwrap));
+    let keys = Vec::from_iter(
+        subject.write(&[subject.insert("Di"), subject.insert("Ed")]).into_iter().map(Result::unwrap),
+    );
     let rename = Write::Update(keys[0].clone(), named("D'i \"\u{1f600}\""));
     let outcomes = subject.write(&[rename, Write::Delete(keys[1].clone())]);
     assert_eq!(Vec::from_iter(outcomes.into_iter().map(Result::unwrap)), keys);
@@ -165,13 +217,13 @@ fn check_writing(subject: &mut Subject) {
     assert_eq!(subject.names(), [before, vec!["D'i \"\u{1f600}\"".to_owned()]].concat());
 }
 
-fn check_dry_run(subject: &mut Subject) {
+fn check_dry_run(subject: &mut Subject, site: &Site) {
     let before = subject.names();
     subject.db.commit().unwrap();
-    let file = subject.site.path("copy.db");
+    let file = site.path("copy.db");
     let mut copy = subject.db.copy_for_dry_run(std::slice::from_ref(&subject.table), &file).unwrap();
     copy.begin().unwrap();
-    copy.write(&subject.table, &[insert("Copy")]).unwrap().remove(0).unwrap();
+    copy.write(&subject.table, &[subject.insert("Copy")]).unwrap().remove(0).unwrap();
     assert_eq!(copy.keys(&subject.table, None, 100).unwrap().len(), before.len() + 1);
     copy.commit().unwrap();
     subject.db.begin().unwrap();
@@ -179,7 +231,7 @@ fn check_dry_run(subject: &mut Subject) {
     assert_eq!(subject.names(), before);
 }
 
-fn check_state_tables(subject: &mut Subject) {
+pub fn check_state_tables(subject: &mut Subject) {
     subject.put(Put::New, &[["b", "1", "x"], ["a", "2", "it's"], ["B", "2", "\u{1f600}"], ["b ", "3", ""]]);
     subject.commit();
     assert_eq!(subject.entries(Which::AfterName("", 9)), ["B=\u{1f600}", "a=it's", "b=x", "b ="]);
@@ -200,40 +252,51 @@ fn check_state_tables(subject: &mut Subject) {
     assert_eq!(subject.db.missing_state_tables().unwrap(), StateTable::ALL);
 }
 
-fn reads_and_writes_rows(engine: Engine) {
-    let (mut subject, app) = Subject::on(engine);
-    check_reading(&mut subject);
-    assert!(
-        subject.whole_row("1").get("rank_").is_some(),
-        "a delete would lose the column that is not mapped"
-    );
-    check_writing(&mut subject);
-    let outcomes = subject.write(&[insert("Ann"), insert("Flo")]);
+pub fn check_rows(subject: &mut Subject, app: &dyn Application) {
+    check_reading(subject);
+    let whole = subject.whole_row("1");
+    assert!(whole.as_object().unwrap().len() > 2, "a delete would lose the columns that are not mapped");
+    check_writing(subject);
+    let second_ann = insert([named("Ann"), subject.required.clone(), subject.clashing.clone()].concat());
+    let outcomes = subject.write(&[second_ann, subject.insert("Flo")]);
     assert_eq!([outcomes[0].is_ok(), outcomes[1].is_ok()], [false, true], "a refusal stops no other write");
-    check_dry_run(&mut subject);
     subject.db.commit().unwrap();
-    assert_eq!(app.count("people"), 5);
+    assert_eq!(app.count_rows(), 5);
+    subject.db.begin().unwrap();
+}
+
+fn reads_and_writes_rows(engine: Engine) {
+    let (site, [app]) = site_on(engine);
+    let mut subject = Subject::of(&site);
+    check_rows(&mut subject, &app);
+    assert!(subject.whole_row("1").get("rank_").is_some());
+    check_dry_run(&mut subject, &site);
+    subject.db.commit().unwrap();
+    assert_eq!(app.count_rows(), 5);
 }
 
 fn keeps_state_tables(engine: Engine) {
-    let (mut subject, _app) = Subject::on(engine);
-    check_state_tables(&mut subject);
+    let (site, _app) = site_on(engine);
+    check_state_tables(&mut Subject::of(&site));
 }
 
 /// A folder is either read or written.
 #[test]
 fn csv() {
-    let mut reader = Subject::on_csv("publish");
-    std::fs::write(reader.site.path("people.csv"), "id,name,rank_\n1,Ann,30\n2,Bo,10\n3,Cy,20\n").unwrap();
+    let site = site_on_csv("publish");
+    let mut reader = Subject::of(&site);
+    std::fs::write(site.path("people.csv"), "id,name,rank_\n1,Ann,30\n2,Bo,10\n3,Cy,20\n").unwrap();
     check_reading(&mut reader);
     check_state_tables(&mut reader);
-    let mut writer = Subject::on_csv("subscribe");
+    let site = site_on_csv("subscribe");
+    let mut writer = Subject::of(&site);
     check_writing(&mut writer);
-    check_dry_run(&mut writer);
+    check_dry_run(&mut writer, &site);
 }
 
 fn has_the_traits_of_a_database(engine: Engine) {
-    let (mut subject, app) = Subject::on(engine);
+    let (site, [app]) = site_on(engine);
+    let mut subject = Subject::of(&site);
     check_installer(&mut subject);
     check_change_log(&mut subject, &app);
     check_savepoints(&mut subject);
@@ -244,7 +307,7 @@ fn has_the_traits_of_a_database(engine: Engine) {
     }
 }
 
-fn check_installer(subject: &mut Subject) {
+pub fn check_installer(subject: &mut Subject) {
     let tables = std::slice::from_ref(&subject.table);
     let installer = subject.db.installer().unwrap();
     assert_eq!(installer.gaps(tables).unwrap(), [true]);
@@ -256,16 +319,17 @@ fn check_installer(subject: &mut Subject) {
     subject.commit();
 }
 
-fn check_change_log(subject: &mut Subject, app: &App) {
+pub fn check_change_log(subject: &mut Subject, app: &dyn Application) {
     assert!(!subject.db.change_log().unwrap().has_changes().unwrap());
     subject.db.commit().unwrap();
-    app.execute(
-        "update people set name = 'Anne' where id = 1; update people set rank_ = 11 where id = 2;
-         insert into people (name) values ('Di'); update people set id = 9 where id = 4; delete from people where id = 9",
-    );
+    app.run(Statement::Rename(1, "Anne"));
+    app.run(Statement::EditUnmapped(2));
+    app.run(Statement::Insert("Di"));
+    app.run(Statement::Rekey(4, 9));
+    app.run(Statement::Delete(9));
     assert!(subject.db.change_log().unwrap().has_changes().unwrap());
     subject.db.begin().unwrap();
-    let first = (vec!["1>1 name".to_owned(), ">4 ".to_owned()], false);
+    let first = (vec![format!("1>1 {}", subject.table.columns[1].name), ">4 ".to_owned()], false);
     assert_eq!(subject.take_changes(2), first);
     subject.roll_back();
     assert_eq!(subject.take_changes(2), first, "a rollback gives them back");
@@ -274,11 +338,11 @@ fn check_change_log(subject: &mut Subject, app: &App) {
     subject.commit();
 }
 
-fn check_savepoints(subject: &mut Subject) {
+pub fn check_savepoints(subject: &mut Subject) {
     let outer = Savepoint::open(&mut *subject.db).unwrap().unwrap();
-    subject.write(&[insert("Kept")]);
+    subject.write(&[subject.insert("Kept")]);
     let inner = Savepoint::open(&mut *subject.db).unwrap().unwrap();
-    subject.write(&[insert("Undone")]);
+    subject.write(&[subject.insert("Undone")]);
     inner.undo(&mut *subject.db).unwrap();
     outer.release(&mut *subject.db).unwrap();
     assert_eq!(subject.names(), ["Anne", "Bo", "Cy", "Kept"]);
@@ -289,10 +353,10 @@ fn check_savepoints(subject: &mut Subject) {
 fn check_meter(subject: &mut Subject) {
     assert!(subject.db.meter().unwrap().usage().bytes_read > 0);
     subject.db.meter().unwrap().set_deadline(Some(Duration::ZERO));
-    assert_eq!(subject.write(&[insert("Late")]).remove(0).unwrap_err().cause, Cause::Later);
+    assert_eq!(subject.write(&[subject.insert("Late")]).remove(0).unwrap_err().cause, Cause::Later);
     subject.roll_back();
     assert_eq!(subject.db.meter().unwrap().usage().bytes_read, 0);
-    assert!(subject.write(&[insert("In time")])[0].is_ok());
+    assert!(subject.write(&[subject.insert("In time")])[0].is_ok());
     subject.roll_back();
 }
 
@@ -306,9 +370,9 @@ fn check_timestamps(subject: &mut Subject) {
     assert_eq!(timestamps.last_modified(&table).unwrap().as_ref(), rest.last());
 }
 
-fn check_row_locks(subject: &mut Subject, app: &App) {
-    app.execute("begin; update people set rank_ = 0 where id = 1");
+pub fn check_row_locks(subject: &mut Subject, app: &dyn Application) {
+    assert!(app.try_lock(1));
     let locked = subject.db.locks().unwrap().lock_rows(&subject.table, &[id("1"), id("2")]).unwrap();
     assert_eq!(Vec::from_iter(locked.iter().filter_map(|row| subject.table.id_of(row))), [id("2")]);
-    assert!(app.try_execute("select 1 from people where id = 2 for update nowait").is_err());
+    assert!(!app.try_lock(2));
 }

@@ -457,9 +457,21 @@ impl Installer for Connection {
         self.statement(|db| vec![!db.has_triggers; tables.len()])
     }
 
-    fn install_triggers(&mut self, _: &[Table], _: &[String], _: Permit) -> Result<Installed> {
-        let had_triggers = self.statement(|db| std::mem::replace(&mut db.has_triggers, true))?;
-        Ok(if had_triggers { Installed::Already } else { Installed::JustNow })
+    fn install_triggers(&mut self, tables: &[Table], _: &[String], permit: Permit) -> Result<Installed> {
+        self.statement(|db| {
+            if db.has_triggers {
+                return Ok(Installed::Already);
+            }
+            if matches!(permit, Permit::RunOnly) {
+                return Err(Error::Again);
+            }
+            db.has_triggers = true;
+            for table in tables {
+                let names = table.columns[table.key_len..table.watched_len].iter().map(|column| &column.name);
+                db.watched.extend(names.map(|name| (modelled(table), Column::named(name).unwrap())));
+            }
+            Ok(Installed::JustNow)
+        })?
     }
 
     fn remove_triggers(&mut self, _: Duration) -> Result<()> {

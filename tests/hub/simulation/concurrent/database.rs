@@ -64,6 +64,8 @@ impl Transaction {
 pub struct Database {
     pub layout: Layout,
     pub has_triggers: bool,
+    /// The columns whose updates the triggers log.
+    pub watched: BTreeSet<(Table, Column)>,
     /// The rows that morhub has last asked for by their IDs. The application aims at those, to provoke races.
     pub in_focus: Vec<Place>,
     clock: Clock,
@@ -82,6 +84,7 @@ impl Database {
         Self {
             layout,
             has_triggers: false,
+            watched: BTreeSet::new(),
             in_focus: Vec::new(),
             clock,
             rows: BTreeMap::new(),
@@ -275,7 +278,7 @@ impl Database {
         let write = Write { time: self.clock.now(), old, new, cascade_from };
         let server = self.layout.server;
         let is_unlogged = session == Session::Morhub && server == Server::Postgres && write.new.is_some();
-        let is_logged = self.has_triggers && !is_unlogged;
+        let is_logged = self.has_triggers && !is_unlogged && self.is_watched(&write);
         self.last_entry += 1;
         let number = self.last_entry;
         let transaction = self.transaction(session);
@@ -294,6 +297,12 @@ impl Database {
             transaction.logged.insert(number, entry);
         }
         transaction.writes.push(write);
+    }
+
+    fn is_watched(&self, write: &Write) -> bool {
+        let Some((old, new)) = write.old.as_ref().zip(write.new.as_ref()) else { return true };
+        let is_watched = |column| self.watched.contains(&(new.place.table, column));
+        old.place != new.place || write.changed_columns().into_iter().any(is_watched)
     }
 
     pub fn has_log_entries(&self) -> bool {

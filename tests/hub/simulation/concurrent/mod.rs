@@ -5,6 +5,7 @@
 //! nothing from the master.
 
 mod application;
+mod conformance;
 mod connector;
 mod database;
 mod operator;

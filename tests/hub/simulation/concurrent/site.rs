@@ -36,6 +36,7 @@ pub struct Site {
     /// As they are committed.
     pub state_tables: [StateTables; MASTER],
     pub oracle: Oracle,
+    is_judged: bool,
     schema: Schema,
     values: Values,
     random: Rng,
@@ -49,12 +50,18 @@ impl Site {
             databases: schema.layouts.map(|layout| Database::new(layout, trace.clock.clone())),
             state_tables: Default::default(),
             oracle: Oracle::new(schema, trace.clock.clone()),
+            is_judged: true,
             schema,
             values: Values::default(),
             random: Rng::with_seed(0),
             interruptions: Interruptions::None,
             trace: trace.clone(),
         }
+    }
+
+    /// For a test of the connector alone, whose writes the oracle would not allow.
+    pub fn unjudged(schema: Schema) -> Self {
+        Self { is_judged: false, ..Self::new(schema, &Trace::default()) }
     }
 
     /// Starts the next step of a script.
@@ -137,7 +144,7 @@ impl Site {
 
     pub fn commit(&mut self, system: usize, session: Session) {
         let writes = self.databases[system].commit(session);
-        if writes.is_empty() {
+        if writes.is_empty() || !self.is_judged {
             return;
         }
         if session == Session::Morhub {

@@ -2,7 +2,8 @@
 //!
 //! What a batch of requests needs is read into memory first. Each request then goes three steps, against that memory:
 //! its record and [`facts`] are read, [`crate::rules::plan`] decides without any I/O, and [`writing`] writes the plan.
-//! The requests go in turn, since one may refer to the row that the one before has linked.
+//! The requests go in turn, since one may refer to the row that the one before has linked. A row without a link
+//! first gets its record from [`identity`] or [`found`], which may list a problem on the way.
 //!
 //! | For | Read |
 //! |---|---|

@@ -1,5 +1,6 @@
 //! What one batch of requests will ask of the store. It is read ahead, a table at a time, and kept in step with what
-//! the batch writes. Each record is changed in memory, and written once at the end.
+//! the batch writes. Each record is changed in memory, and written once at the end. A query that is not by ID ends the
+//! batch early, and what follows goes straight to the database.
 //!
 //! The views look here first, and ask the database for whatever has not been read ahead. So reading ahead changes
 //! nothing but the number of statements.

@@ -37,7 +37,7 @@ pub fn decide_losses(tx: &mut Transaction, table: &Table, problem: &Problem, cho
 /// See [`Answer::discards_until`]. Only the log's times can be compared with the time of the count: an application's own
 /// timestamps may be hours off.
 fn extend_discard(tx: &mut Transaction, newest: i64, counted: Timestamp) {
-    // A small lag is as likely to stem from a long transaction as from the database's clock.
+    // A database's clock that seems a few seconds slow is taken to be right, since a long transaction looks the same.
     let skew = tx.state.soft.skew;
     let discard = Answer::new(Choice::PutBack, Scope::UpTo(newest));
     let discards_until = counted.plus(if skew < -MAX_AHEAD_MILLIS { skew } else { skew.max(0) });
@@ -46,7 +46,7 @@ fn extend_discard(tx: &mut Transaction, newest: i64, counted: Timestamp) {
             continue;
         }
         for hold in tx.state.of(table).holds.values_mut() {
-            if hold.answer() == Some(discard) && !hold.loss.may_be_rollback() {
+            if hold.answer() == Some(discard) && !hold.loss.is_suspect_change() {
                 hold.take_answer(Answer { discards_until, ..discard });
             }
         }
@@ -112,7 +112,7 @@ pub(super) fn mend_restored_tables(tx: &mut Transaction) {
     }
 }
 
-/// Puts back what has come to wait in the window.
+/// Puts back each hold that last changed in the window, as a whole.
 pub fn put_back_losses(tx: &mut Transaction, window: &Window) {
     tx.state.undone.push(window.clone());
     tx.state.undone.drain(..tx.state.undone.len().saturating_sub(MAX_UNDONE));

@@ -97,7 +97,7 @@ fn needs_answer(table: &Table, known: &TableState, hold: &Hold, now: Timestamp, 
         return false;
     }
     let rows = hold.rows_to_measure(known.rows, known.rows_at_rest);
-    (hold.loss.is_part_of_rollback() && known.has_gone_back(brake))
+    (hold.loss.shares_rollback_answer() && known.has_gone_back(brake))
         || hold.must_stay(brake, rows, now, urgency)
 }
 
@@ -199,7 +199,7 @@ enum Turn {
 fn turn_of(hold: &Hold) -> Turn {
     if hold.answer().is_some_and(|answer| answer.scope == Scope::Children) {
         Turn::Children
-    } else if hold.loss.may_be_rollback() {
+    } else if hold.loss.is_suspect_change() {
         Turn::PossibleRollbacks
     } else {
         Turn::Others

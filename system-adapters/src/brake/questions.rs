@@ -94,7 +94,7 @@ fn questions(tx: &Transaction, table: &Table) -> Vec<HoldQuestion> {
     let mut questions = Vec::new();
     let mut rollback = Vec::new();
     for hold in known.holds.values().filter(|hold| hold.is_asking()) {
-        if hold.loss.may_be_rollback() || (has_gone_back && hold.loss.is_part_of_rollback()) {
+        if hold.loss.is_suspect_change() || (has_gone_back && hold.loss.shares_rollback_answer()) {
             rollback.push(hold);
             continue;
         }

@@ -65,7 +65,7 @@ fn release_page(
     let hold = tx.state.hold(table, loss).clone();
     let mut page = read_page(tx, table, &hold, *room)?;
     if page.is_empty() && hold.cursor().is_none() {
-        // The list has come back from a backup that the count has not.
+        // The hold counts losses and has no entries, since the entries' table alone has come back from a backup.
         tx.state.hold(table, loss).clear();
         return Ok(Next::Nothing);
     }

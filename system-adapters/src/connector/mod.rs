@@ -1,7 +1,7 @@
 //! What an adapter needs of a system. Every call takes a batch, and none decides anything.
 //!
-//! Every connector has the five traits that [`Connector`] extends. It offers each of the others only if its system can
-//! do that, and the adapter then does without.
+//! Every connector has the five traits that [`Connector`] extends. The others are optional: where an accessor gives
+//! `None`, the adapter does without.
 
 mod attempts;
 mod cascades;

@@ -230,7 +230,7 @@ impl Hold {
         let is_inherited_discard = answer.scope == Scope::Children && answer.choice == Choice::PutBack;
         self.leftover = match answer.scope {
             _ if is_inherited_discard && self.is_asking() => Some(Leftover::Unanswered),
-            Scope::UpTo(_) if !self.loss.may_be_rollback() => Some(Leftover::Uncounted),
+            Scope::UpTo(_) if !self.loss.is_suspect_change() => Some(Leftover::Uncounted),
             _ => None,
         };
         self.stage = Stage::Answered(answer);
@@ -273,7 +273,7 @@ impl Hold {
     fn end_answer(&mut self, answer: Answer) {
         self.stage = Stage::Counting;
         // A rollback's signs must not count against ordinary deletes that waited with it.
-        if answer.scope != Scope::Children && !self.loss.may_be_rollback() {
+        if answer.scope != Scope::Children && !self.loss.is_suspect_change() {
             self.evidence = Evidence::default();
         }
     }

@@ -45,14 +45,15 @@ impl Loss {
         }
     }
 
-    /// Whether it waits because its table may have gone back in time.
-    pub fn may_be_rollback(&self) -> bool {
+    /// Whether it is a change of a field that waits because its table may have gone back in time.
+    pub fn is_suspect_change(&self) -> bool {
         matches!(self, Self::Unlogged | Self::Reverted)
     }
 
     /// Whether it belongs to the `rollback` problem of a table that has gone back in time, which also lacks rows.
-    pub fn is_part_of_rollback(&self) -> bool {
-        self.may_be_rollback() || *self == Self::Row
+    /// Returned rows are only evidence for that.
+    pub fn shares_rollback_answer(&self) -> bool {
+        self.is_suspect_change() || *self == Self::Row
     }
 
     /// Whether it waits for a [`super::Suspicion`] to be judged. An unlogged change is evidence enough by itself.

@@ -1,5 +1,6 @@
 //! The shadow: what the adapter last saw of a row, and what that stood for. A field that differs from its
-//! shadow is an edit, which is how the adapter's own writes never come back. The rules here are pure.
+//! shadow is an edit. The adapter reads its own writes back into the shadow in the same transaction, so a later capture
+//! finds no difference. The rules here are pure.
 
 use super::{EntryBody, FieldShadow, Loss};
 use crate::connector::StateTable;

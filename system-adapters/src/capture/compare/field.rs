@@ -246,7 +246,7 @@ impl<'t, 's> Look<'t, 's> {
         let waiting = self.waiting.take()?;
         if losses.iter().all(|(loss, _)| *loss != waiting.loss) {
             None
-        } else if self.clues.logged.is_some() && !waiting.loss.may_be_rollback() {
+        } else if self.clues.logged.is_some() && !waiting.loss.is_suspect_change() {
             findings.renewed.push(waiting.loss);
             None
         } else {

@@ -134,7 +134,7 @@ impl Walk {
             return Ok(());
         }
         let mut signs = Signs::of(&reply.json, &reply.headers, endpoint.items.as_deref(), items.first());
-        if paging::linked(&reply) != Ok(None) {
+        if paging::linked(&reply).is_some() {
             signs.note_next_link();
         }
         let next = paging::next(resource.client.base(), &reply, url, endpoint).map_err(Fault::Failed)?;

@@ -13,8 +13,8 @@ pub use model::{
     excerpt, is_blank, json, millis, parse_span, size_of_value, slot, spreadsheet_text, text_of, unreadable,
 };
 pub use protocol::{
-    Control, Dating, Origin, Problem, ProblemKind, Reason, Request, RequestResult, Status, group_dating,
-    inventory, verify, wire,
+    Control, Count, Dating, Dependents, Origin, Problem, ProblemKind, Reason, Request, RequestResult, Status,
+    group_dating, inventory, verify, wire,
 };
 
 /// The property under which a delete is claimed. No type may declare it.

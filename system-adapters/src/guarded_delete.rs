@@ -15,8 +15,8 @@ pub struct Target<'t> {
     pub id: &'t NativeId,
     /// The delete, or the update that is a soft delete.
     pub write: Write,
-    /// The message of the problem about it that a person has approved.
-    pub approved: Option<&'t str>,
+    /// What a person has let go with it.
+    pub approved: Option<&'t Dependents>,
 }
 
 pub enum Obstacle {
@@ -26,7 +26,7 @@ pub enum Obstacle {
 
 impl Target<'_> {
     fn allows(&self, dependents: &Dependents) -> bool {
-        dependents.is_shown_in(self.approved.unwrap_or_default())
+        self.approved.map_or(dependents.is_empty(), |approved| dependents.are_within(approved))
     }
 }
 

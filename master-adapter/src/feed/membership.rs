@@ -57,8 +57,7 @@ pub struct Membership {
 }
 
 fn list_other_copy(store: &Store, system: &str) -> Result<()> {
-    let problem =
-        Problem { kind: ProblemKind::Moved, native_id: None, property: None, message: TAKEN.into() };
+    let problem = Problem::new(ProblemKind::Moved, None, None, TAKEN.into());
     store.problems().set(system, "", Subject::OtherCopy, &[problem])
 }
 
@@ -156,7 +155,7 @@ impl Membership {
                  put the URL right, or approve this problem if the system has moved"
             );
             if !store.systems().is_move_approved(system, &message)? {
-                problems.push(Problem { kind: ProblemKind::Moved, native_id: None, property: None, message });
+                problems.push(Problem::new(ProblemKind::Moved, None, None, message));
             }
         }
         let has_moved = !problems.is_empty();

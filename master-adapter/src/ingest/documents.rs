@@ -187,7 +187,7 @@ pub fn refuse(
     let Heading { id, system: said_system, type_name: said_type, native_id } = heading;
     let system = said_system.as_deref().unwrap_or(system);
     let type_name = said_type.as_deref().unwrap_or(type_name);
-    let problem = Problem { kind, native_id, property: None, message: reason.clone() };
+    let problem = Problem::new(kind, native_id, None, reason.clone());
     intake.store.problems().keep_document(system, type_name, problem, body, arrived)?;
     Ok(RequestResult::rejected(id, reason))
 }

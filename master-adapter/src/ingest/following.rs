@@ -76,7 +76,7 @@ fn doubt(intake: &Intake, id: RecordId, equals: &[RecordId]) -> Result<()> {
         "a merge has given the row the match key of {}; `merge` those that are the same, or discard this problem",
         others.join(" and ")
     );
-    let problem = Problem { kind: ProblemKind::Duplicate, native_id: Some(row), property: None, message };
+    let problem = Problem::new(ProblemKind::Duplicate, Some(row), None, message);
     intake.store.problems().set(&system, &record.type_name, Subject::Matching(id), &[problem])
 }
 

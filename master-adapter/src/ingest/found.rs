@@ -3,15 +3,15 @@
 
 use crate::Result;
 use crate::ingest::doubles::may_be_stored_as;
+use crate::ingest::identity::Identified;
 use crate::ingest::intake::{Draft, Intake};
 use crate::ingest::splittable::keys_made_by;
 use crate::ingest::{identity, load, resync, unwatched};
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::record::Record;
 use crate::rules::withdrawal::{Stated, standing};
-use crate::store::Subject;
 use morhub_schemas::config::{Field, Map, Source};
-use morhub_schemas::{Digest, NativeId, Origin, Problem, ProblemKind, RecordId, Request, Value};
+use morhub_schemas::{Digest, NativeId, Origin, Problem, ProblemKind, Request, Value};
 use morhub_xref::{Former, Found, FoundRow, Resemblance};
 use std::collections::BTreeSet;
 
@@ -50,7 +50,7 @@ pub fn identify_found(
     system: &str,
     request: &Request,
     claims: &mut Claims,
-) -> Result<Draft> {
+) -> Result<Identified> {
     let last = match &request.native_id {
         Some(row) => intake.store.links().former(system, &request.type_name, row)?,
         None => None,
@@ -66,7 +66,8 @@ pub fn identify_found(
             .transpose()?,
         None => None,
     };
-    let draft = choose_found(intake, system, request, former, had.as_ref(), claims)?;
+    let identified = choose_found(intake, system, request, former, had.as_ref(), claims)?;
+    let draft = &identified.draft;
     // A row that makes a new record, as most do in a first load, has nothing to be compared with.
     if draft.record.is_alive()
         && let Some(left) = intake.store.systems().left_at(system)?
@@ -77,11 +78,11 @@ pub fn identify_found(
                 unwatched::values_when_left(intake, system, request, claims, draft.record.id, left)?
             }
             // The record is newer than the uninstall, so the row joins it as at any first scan.
-            _ => return Ok(draft),
+            _ => return Ok(identified),
         };
         unwatched::question_changes(intake, system, request, &draft.record, &had, claims)?;
     }
-    Ok(draft)
+    Ok(identified)
 }
 
 /// `had` is what the row with this ID held when its system was uninstalled, if it has been.
@@ -92,7 +93,7 @@ fn choose_found(
     former: Option<Record>,
     had: Option<&Claims>,
     claims: &mut Claims,
-) -> Result<Draft> {
+) -> Result<Identified> {
     let Some((former, row)) = former.zip(request.native_id.as_ref()) else {
         return identify_afresh(intake, system, request, claims);
     };
@@ -102,13 +103,12 @@ fn choose_found(
             if !former.parts.is_empty() && had.is_none() {
                 resync::drop_claims_of(intake, &former, claims)?;
             }
-            Ok(relink(intake, former, system, row, claims))
+            Ok(relink(intake, former, system, row, claims).into())
         }
         Found::Afresh => identify_afresh(intake, system, request, claims),
         Found::AfreshInDoubt => {
-            let draft = identify_afresh(intake, system, request, claims)?;
-            doubt_row(intake, system, row, &former, draft.record.id)?;
-            Ok(draft)
+            let Identified { draft, .. } = identify_afresh(intake, system, request, claims)?;
+            Ok(Identified { draft, duplicate: Some(doubt_row(row, &former)) })
         }
     }
 }
@@ -150,7 +150,12 @@ fn describe(
     Ok(FoundRow { former: standing, resemblance, is_keyless, is_outmatched })
 }
 
-fn identify_afresh(intake: &mut Intake, system: &str, request: &Request, claims: &Claims) -> Result<Draft> {
+fn identify_afresh(
+    intake: &mut Intake,
+    system: &str,
+    request: &Request,
+    claims: &Claims,
+) -> Result<Identified> {
     if request.record.is_some() {
         load::note_found(intake, system, &request.type_name)?;
     }
@@ -221,7 +226,7 @@ fn relink(intake: &Intake, mut former: Record, system: &str, row: &NativeId, cla
     intake.draft_of(former)
 }
 
-fn doubt_row(intake: &Intake, system: &str, row: &NativeId, former: &Record, own: RecordId) -> Result<()> {
+fn doubt_row(row: &NativeId, former: &Record) -> Problem {
     let remedy = if former.is_alive() {
         "`merge` the two if they are the same"
     } else {
@@ -232,7 +237,5 @@ fn doubt_row(intake: &Intake, system: &str, row: &NativeId, former: &Record, own
          became a record of its own; {remedy}, or discard this problem",
         former.id
     );
-    let problem =
-        Problem { kind: ProblemKind::Duplicate, native_id: Some(row.clone()), property: None, message };
-    intake.store.problems().set(system, &former.type_name, Subject::Matching(own), &[problem])
+    Problem::new(ProblemKind::Duplicate, Some(row.clone()), None, message)
 }

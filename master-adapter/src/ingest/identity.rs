@@ -4,16 +4,27 @@ use crate::Result;
 use crate::ingest::intake::{Draft, Intake};
 use crate::rules::claim::{Claim, Claims};
 use crate::rules::record::Record;
-use crate::store::Subject;
-use morhub_schemas::config::Mode;
 use morhub_schemas::{Control, Digest, Problem, ProblemKind, RecordId, Request};
 use morhub_xref::{Choice, MatchKey, NewRow, choose};
 
 /// A match key that more records than this share says nothing about which of them a row is.
 const MAX_CANDIDATES: usize = 20;
 
+/// The record for a row that has no link.
+pub struct Identified {
+    pub draft: Draft,
+    /// To be listed with a new record, if the row may belong to another.
+    pub duplicate: Option<Problem>,
+}
+
+impl From<Draft> for Identified {
+    fn from(draft: Draft) -> Self {
+        Self { draft, duplicate: None }
+    }
+}
+
 /// Finds or makes the record for a row that has no link.
-pub fn identify(intake: &mut Intake, system: &str, request: &Request, claims: &Claims) -> Result<Draft> {
+pub fn identify(intake: &mut Intake, system: &str, request: &Request, claims: &Claims) -> Result<Identified> {
     let type_name = request.type_name.as_str();
     let former = match (&request.control, &request.native_id) {
         (Some(Control::Return), Some(row)) => intake.store.links().last(system, type_name, row)?,
@@ -22,14 +33,12 @@ pub fn identify(intake: &mut Intake, system: &str, request: &Request, claims: &C
     // An adapter names the record of a new row itself where that can match nothing.
     let Some(id) = request.record.or(former) else { return find_match(intake, system, request, claims) };
     let record = intake.store.records().survivor(id)?.unwrap_or_else(|| Record::new(id, type_name));
-    Ok(intake.draft_of(record))
+    Ok(intake.draft_of(record).into())
 }
 
 /// The record that a row's ID was last linked to, if its system is a file or a program, which hears of no erasure.
 fn former_of_publisher(intake: &Intake, system: &str, request: &Request) -> Result<Option<Record>> {
-    let only_publishes =
-        intake.config.map(system, &request.type_name).is_none_or(|map| map.mode == Mode::Publish);
-    if only_publishes
+    if intake.config.only_publishes(system, &request.type_name)
         && let Some(row) = &request.native_id
         && let Some(id) = intake.store.links().former(system, &request.type_name, row)?
     {
@@ -61,12 +70,17 @@ fn tell_of_crowd(intake: &Intake, system: &str, type_name: &str, key: &MatchKey)
          row with it becomes a record of its own, even where another system has the same. Give those rows keys of \
          their own, `merge` those that are the same, and discard this problem"
     );
-    let problem = Problem { kind: ProblemKind::Duplicate, native_id: None, property: None, message };
+    let problem = Problem::new(ProblemKind::Duplicate, None, None, message);
     intake.store.problems().list_once(system, type_name, Digest::of(key), problem)
 }
 
 /// The record with a row's match key, or else a new one.
-pub fn find_match(intake: &mut Intake, system: &str, request: &Request, claims: &Claims) -> Result<Draft> {
+pub fn find_match(
+    intake: &mut Intake,
+    system: &str,
+    request: &Request,
+    claims: &Claims,
+) -> Result<Identified> {
     let type_name = request.type_name.as_str();
     let keys = intake.rules(type_name).match_keys(type_name, claims);
     let records = candidates(intake, system, type_name, &keys)?;
@@ -79,22 +93,17 @@ pub fn find_match(intake: &mut Intake, system: &str, request: &Request, claims: 
     };
     let choice = choose(&row, &Vec::from_iter(records.iter().map(Record::as_candidate)));
     if let Choice::Same(id) = choice {
-        return intake.draft(id);
+        return Ok(intake.draft(id)?.into());
     }
     let id = request.record.unwrap_or_else(|| RecordId::new(intake.world));
+    let mut duplicate = None;
     if let Choice::Ambiguous(others) = choice {
         let others = Vec::from_iter(others.iter().map(RecordId::to_string)).join(" and ");
         let message = format!(
             "the row matches {others}, so it became a record of its own; `merge` those that are the same, or \
              discard this problem"
         );
-        let problem = Problem {
-            kind: ProblemKind::Duplicate,
-            native_id: request.native_id.clone(),
-            property: None,
-            message,
-        };
-        intake.store.problems().set(system, type_name, Subject::Matching(id), &[problem])?;
+        duplicate = Some(Problem::new(ProblemKind::Duplicate, request.native_id.clone(), None, message));
     }
-    Ok(intake.draft_of(Record::new(id, type_name)))
+    Ok(Identified { draft: intake.draft_of(Record::new(id, type_name)), duplicate })
 }

@@ -111,12 +111,7 @@ fn compare_load(intake: &Intake, load: &Load) -> Result<(Offset, Vec<Comparison>
 /// Lists a load's one problem, or takes it off the list.
 fn ask_about(intake: &Intake, load: &Load, message: Option<String>) -> Result<()> {
     let Some(type_name) = load.found.intersection(&load.withheld).next() else { return Ok(()) };
-    let problem = message.map(|message| Problem {
-        kind: ProblemKind::Doubles,
-        native_id: None,
-        property: None,
-        message,
-    });
+    let problem = message.map(|message| Problem::new(ProblemKind::Doubles, None, None, message));
     intake.store.problems().set(&load.system, type_name, Subject::Load, problem.as_slice())
 }
 

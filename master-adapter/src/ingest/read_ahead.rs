@@ -5,7 +5,6 @@ use crate::Result;
 use crate::ingest::intake::Intake;
 use crate::rules::derived::awaited_key;
 use crate::store::Subject;
-use morhub_schemas::config::Mode;
 use morhub_schemas::document::Values;
 use morhub_schemas::{Control, NativeId, RecordId, Request, RequestUpdate, text_of};
 use morhub_xref::match_keys;
@@ -39,8 +38,7 @@ pub fn for_adapter<'a>(
 ) -> Result<()> {
     let mut outlines = Outlines::new();
     for request in requests {
-        let only_publishes =
-            intake.config.map(system, &request.type_name).is_none_or(|map| map.mode == Mode::Publish);
+        let only_publishes = intake.config.only_publishes(system, &request.type_name);
         outlines.entry((system, &request.type_name)).or_default().push(Outline {
             row: request.native_id.as_ref(),
             record: request.record,

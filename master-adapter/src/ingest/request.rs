@@ -1,6 +1,7 @@
 //! Carries out one of an adapter's requests: it reads the record and the facts, has [`plan`] decide, and writes.
 
 use crate::Result;
+use crate::ingest::identity::Identified;
 use crate::ingest::intake::Intake;
 use crate::ingest::{erasure, facts, found, identity, recall, references, resync, writing};
 use crate::rules::action::{Action, action};
@@ -48,13 +49,13 @@ pub fn apply(intake: &mut Intake, system: &str, request: &Request) -> Result<()>
 
 fn take_edit(intake: &mut Intake, system: &str, request: &Request, linked: Option<RecordId>) -> Result<()> {
     let (mut claims, parked) = references::claims(intake, system, request, &request.changes)?;
-    let mut draft = match linked {
-        Some(id) => intake.draft(id)?,
+    let Identified { mut draft, duplicate } = match linked {
+        Some(id) => intake.draft(id)?.into(),
         None if request.found => found::identify_found(intake, system, request, &mut claims)?,
         None => identity::identify(intake, system, request, &claims)?,
     };
     let new_row = if linked.is_some() { None } else { request.native_id.as_ref() };
-    let edit = Edit { system, request, new_row, claims, parked };
+    let edit = Edit { system, request, new_row, duplicate, claims, parked };
     let unmet = facts::unmet(intake, system, request, &draft.record)?;
     let facts = facts::of_edit(intake, &draft.record, &edit)?;
 

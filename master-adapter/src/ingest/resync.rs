@@ -1,7 +1,8 @@
 //! Takes what an adapter says again after a restore. The master may know all of it already, or none.
 
 use crate::Result;
-use crate::ingest::intake::{Draft, Intake};
+use crate::ingest::identity::Identified;
+use crate::ingest::intake::Intake;
 use crate::ingest::{facts, identity, placement, references, writing};
 use crate::rules::claim::{Claim, Claims};
 use crate::rules::plan::{self, Edit};
@@ -33,10 +34,10 @@ pub fn restate(intake: &mut Intake, system: &str, request: &Request, relayed: &[
     if request.deleted {
         claims.insert(DELETED.to_owned(), intake.claim(system, request, DELETED, Value::Bool(true)));
     }
-    let mut draft = match split_since(intake, system, request)? {
+    let Identified { mut draft, duplicate } = match split_since(intake, system, request)? {
         Some((whole, part)) => {
             drop_claims_of(intake, &whole, &mut claims)?;
-            intake.draft_of(part)
+            intake.draft_of(part).into()
         }
         None => recognise(intake, system, request, &claims)?,
     };
@@ -59,7 +60,7 @@ pub fn restate(intake: &mut Intake, system: &str, request: &Request, relayed: &[
     if request.native_id.is_none() && claims.is_empty() {
         return Ok(());
     }
-    let edit = Edit { system, request, new_row: request.native_id.as_ref(), claims, parked };
+    let edit = Edit { system, request, new_row: request.native_id.as_ref(), duplicate, claims, parked };
     let facts = facts::of_edit(intake, &draft.record, &edit)?;
     let plan = plan::of_edit(intake.config, &mut draft.record, edit, Awaits::Record, &facts, OnCycle::Defer);
     writing::write(intake, draft, plan, OnCycle::Defer)?;
@@ -109,7 +110,7 @@ fn drop_withdrawn(intake: &Intake, record: &Record, claims: &mut Claims) -> Resu
 
 /// The record of a restated row: the one that it names, the one that already has its very edits, one that
 /// matches it, or else a new one.
-fn recognise(intake: &mut Intake, system: &str, request: &Request, claims: &Claims) -> Result<Draft> {
+fn recognise(intake: &mut Intake, system: &str, request: &Request, claims: &Claims) -> Result<Identified> {
     let mut named = match request.record {
         // The row may be from a backup that is older than a merge.
         Some(id) if request.native_id.is_some() => intake.store.records().survivor(id)?,
@@ -118,7 +119,7 @@ fn recognise(intake: &mut Intake, system: &str, request: &Request, claims: &Clai
     };
     // A record known only from its restated delete has no key, so a row made again since may have got another.
     if let Some(record) = named.take_if(|record| record.is_alive() || record.values().next().is_some()) {
-        return Ok(intake.draft_of(record));
+        return Ok(intake.draft_of(record).into());
     }
     let former =
         request.native_id.as_ref().map(|row| intake.store.links().last(system, &request.type_name, row));
@@ -132,16 +133,20 @@ fn recognise(intake: &mut Intake, system: &str, request: &Request, claims: &Clai
             claims.get(property).is_some_and(|again| again.is_same_edit(claim) && again.value == claim.value)
         };
         if past.any(|past| past.1.origin == Origin::Edit && is_restated(past)) {
-            return Ok(intake.draft_of(former));
+            return Ok(intake.draft_of(former).into());
         }
     }
-    let draft = identity::find_match(intake, system, request, claims)?;
+    let matched = identity::find_match(intake, system, request, claims)?;
     // Before the restore, the named record and the matching one were two. The match may be by a key that has since
     // passed from one row to another, and the matching record's own row may be yet to come.
     match request.record {
-        Some(id) if id == draft.record.id || intake.store.links().was_linked(system, &draft.record)? => {
-            Ok(intake.draft_of(named.unwrap_or_else(|| Record::new(id, &request.type_name))))
+        Some(id)
+            if id == matched.draft.record.id
+                || intake.store.links().was_linked(system, &matched.draft.record)? =>
+        {
+            let record = named.unwrap_or_else(|| Record::new(id, &request.type_name));
+            Ok(Identified { draft: intake.draft_of(record), ..matched })
         }
-        _ => Ok(draft),
+        _ => Ok(matched),
     }
 }

@@ -1,6 +1,7 @@
 //! Carries out another program's Request Update: it finds the record, has [`Submission`] decide, and writes.
 
 use crate::Result;
+use crate::ingest::identity::Identified;
 use crate::ingest::intake::{Draft, Intake};
 use crate::ingest::{facts, identity, references, reservation, writing};
 use crate::query::versions;
@@ -9,7 +10,6 @@ use crate::rules::programs::{self, Row};
 use crate::rules::record::Record;
 use crate::rules::submission::{Accepted, Submission};
 use crate::rules::violations::OnCycle;
-use crate::store::Subject;
 use morhub_schemas::{Reason, RecordId, Request, RequestResult, RequestUpdate, Status};
 
 /// A request that is wrong, unlike one that is rejected on its merits, gives the reason.
@@ -64,8 +64,8 @@ fn change(
         return Ok(Err(reason));
     }
 
-    let draft = match found {
-        Some(record) => intake.draft_of(record),
+    let Identified { draft, duplicate } = match found {
+        Some(record) => intake.draft_of(record).into(),
         None => {
             // An erased record is known by a message that is older than its erasure.
             for (name, claim) in &mut claims {
@@ -78,7 +78,7 @@ fn change(
         return Ok(Ok(RequestResult::rejected(update.id, Reason::Erased)));
     }
     let new_row = if row == Row::Known { None } else { request.native_id.as_ref() };
-    let edit = Edit { system, request: &request, new_row, claims, parked };
+    let edit = Edit { system, request: &request, new_row, duplicate, claims, parked };
     let now = intake.world.now();
     let submission = Submission { config: intake.config, update: &update, row, base: base.as_ref(), now };
     decide_and_write(intake, submission, draft, edit).map(Ok)
@@ -96,18 +96,9 @@ fn decide_and_write(
     let facts = facts::of_edit(intake, record, &edit)?;
     let Accepted { plan, if_outdated } = match submission.decide(record, edit, &facts) {
         Ok(accepted) => accepted,
-        Err(reason) if record.version.number > 0 => {
-            return Ok(rejected(update.id.clone(), Some(record), reason));
-        }
         Err(reason) => {
-            // The record is not made after all, so it is no duplicate either.
-            intake.store.problems().set(
-                &update.system,
-                &record.type_name,
-                Subject::Matching(record.id),
-                &[],
-            )?;
-            return Ok(rejected(update.id.clone(), None, reason));
+            let existing = if record.version.number > 0 { Some(&*record) } else { None };
+            return Ok(rejected(update.id.clone(), existing, reason));
         }
     };
     let mut result = writing::write(intake, draft, plan, OnCycle::Void)?.expect("a Result was asked for");

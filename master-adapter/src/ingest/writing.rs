@@ -39,6 +39,9 @@ pub fn write(
             ProblemChange::Once(system, cause, problem) => {
                 store.problems().list_once(&system, type_name, cause, problem)?
             }
+            ProblemChange::Duplicate(problem) => {
+                store.problems().set(system, type_name, Subject::Matching(record.id), &[problem])?
+            }
             ProblemChange::DropDuplicate => {
                 store.problems().set(system, type_name, Subject::Matching(record.id), &[])?
             }

@@ -28,6 +28,7 @@ fn decision(listed: &ListedProblem, approved: bool) -> AdapterCommand {
         native_id: listed.native_id.clone(),
         property: listed.property.clone(),
         message: listed.message.clone(),
+        dependents: listed.dependents.clone(),
     };
     AdapterCommand::Decide(Decision {
         approved,

@@ -118,7 +118,6 @@ fn tell_of_lost_tally(intake: &Intake, departure: &Departure, name: &str, tally:
          `{name}` by {}, so that may no longer count: check the quantity, and discard this problem",
         departure.record, tally.sum
     );
-    let problem =
-        Problem { kind: ProblemKind::Rule, native_id: None, property: Some(name.to_owned()), message };
+    let problem = Problem::new(ProblemKind::Rule, None, Some(name.to_owned()), message);
     intake.store.problems().list_event(&departure.system, &departure.type_name, &problem)
 }

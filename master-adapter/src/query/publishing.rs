@@ -116,7 +116,7 @@ pub fn note_too_large(store: &Store, reader: &str, publication: &Publication) ->
          its largest values, and discard this problem",
         publication.id
     );
-    let problem = Problem { kind: ProblemKind::Refused, native_id: None, property: None, message };
+    let problem = Problem::new(ProblemKind::Refused, None, None, message);
     let type_name = publication.key.split('.').next().unwrap_or_default();
     let subject = Subject::Event(Digest::of(&publication.id));
     store.write(|| store.problems().set(reader, type_name, subject, &[problem]))

@@ -59,7 +59,7 @@ fn problems(record: &Record, rules: Rules) -> BTreeMap<String, Vec<Problem>> {
     let mut problems = BTreeMap::<String, Vec<Problem>>::new();
     let mut raise = |system: &String, kind, property, message| {
         let native_id = record.links.rows_in(system).first().cloned();
-        problems.entry(system.clone()).or_default().push(Problem { kind, native_id, property, message });
+        problems.entry(system.clone()).or_default().push(Problem::new(kind, native_id, property, message));
     };
     for parked @ Parked { property, target, claim, .. } in
         record.parked.iter().filter(|parked| !parked.beaten)
@@ -114,7 +114,7 @@ fn problems(record: &Record, rules: Rules) -> BTreeMap<String, Vec<Problem>> {
             record.version.number
         );
         let native_id = absence.rows.first().cloned();
-        let problem = Problem { kind: ProblemKind::Deleted, native_id, property: None, message };
+        let problem = Problem::new(ProblemKind::Deleted, native_id, None, message);
         problems.entry(system.clone()).or_default().push(problem);
     }
     problems

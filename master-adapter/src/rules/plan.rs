@@ -43,6 +43,8 @@ pub enum ProblemChange {
     Event(String, Problem),
     /// The same, unless a problem with this cause has ever been listed.
     Once(String, Digest, Problem),
+    /// The sender's row has got a record of its own, and may belong to another.
+    Duplicate(Problem),
     /// The sender's row can no longer be a duplicate of another record.
     DropDuplicate,
 }
@@ -53,6 +55,8 @@ pub struct Edit<'a> {
     pub request: &'a Request,
     /// The request's row, if that has yet to be linked.
     pub new_row: Option<&'a NativeId>,
+    /// See [`ProblemChange::Duplicate`].
+    pub duplicate: Option<Problem>,
     pub claims: Claims,
     /// Its references to rows that have no record yet.
     pub parked: Vec<Parked>,
@@ -81,8 +85,14 @@ impl<'a> Plan<'a> {
     }
 
     /// Gives it claims, of which those that break a rule are void.
-    fn admit(&mut self, record: &Record, rules: Rules, mut claims: Claims, cycle: Cycle, on_cycle: OnCycle) {
-        let mut cycle = cycle;
+    fn admit(
+        &mut self,
+        record: &Record,
+        rules: Rules,
+        mut claims: Claims,
+        mut cycle: Cycle,
+        on_cycle: OnCycle,
+    ) {
         if cycle == Cycle::Made && on_cycle == OnCycle::Defer {
             self.deferred = Move::take(record, rules, &mut claims);
             cycle = Cycle::None;
@@ -153,9 +163,10 @@ pub fn of_edit<'a>(
     facts: &Facts,
     on_cycle: OnCycle,
 ) -> Plan<'a> {
-    let Edit { system, request, new_row, mut claims, parked } = edit;
+    let Edit { system, request, new_row, duplicate, mut claims, parked } = edit;
     let rules = Rules::of(config, &record.type_name);
     let mut plan = Plan::empty(Sender { system, awaits });
+    plan.problems.extend(duplicate.map(ProblemChange::Duplicate));
     if matches!(request.control, Some(Control::Restate(_))) {
         plan.age = Age::Restated;
     }
@@ -260,7 +271,7 @@ fn uncounted_problem(record: &Record, request: &Request, name: &str, claim: &Cla
         record.value(name)
     );
     let native_id = request.native_id.clone();
-    let problem = Problem { kind: ProblemKind::Rule, native_id, property: Some(name.to_owned()), message };
+    let problem = Problem::new(ProblemKind::Rule, native_id, Some(name.to_owned()), message);
     ProblemChange::Event(claim.system.clone(), problem)
 }
 
@@ -272,8 +283,7 @@ fn double_count_problem(record: &Record, name: &str, claim: &Claim) -> ProblemCh
          for morhub's writes, and correct the quantity. Then, or if they do not, discard this problem",
         record.id
     );
-    let problem =
-        Problem { kind: ProblemKind::Loop, native_id: None, property: Some(name.to_owned()), message };
+    let problem = Problem::new(ProblemKind::Loop, None, Some(name.to_owned()), message);
     let cause = Digest::of(&(&claim.system, &record.type_name, name));
     ProblemChange::Once(claim.system.clone(), cause, problem)
 }

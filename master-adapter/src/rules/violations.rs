@@ -87,12 +87,12 @@ pub fn make_void(record: &Record, rules: Rules, claims: &mut Claims, cycle: Cycl
             of_claim(record, rules, name, claim, Opening::Implied).or_else(|| of_move(rules, name, cycle));
         let Some(cause) = cause else { continue };
         claim.void = true;
-        let problem = Problem {
-            kind: ProblemKind::Rule,
-            native_id: record.links.rows_in(&claim.system).first().cloned(),
-            property: Some(name.clone()),
-            message: format!("{cause}, so the edit at {} does not count; discard this problem", claim.time),
-        };
+        let problem = Problem::new(
+            ProblemKind::Rule,
+            record.links.rows_in(&claim.system).first().cloned(),
+            Some(name.clone()),
+            format!("{cause}, so the edit at {} does not count; discard this problem", claim.time),
+        );
         problems.push((claim.system.clone(), problem));
     }
     problems

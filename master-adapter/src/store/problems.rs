@@ -4,7 +4,7 @@ use super::batch::{Presence, presence};
 use super::database::{Row, cells};
 use super::{Count, PAGE, Store, key};
 use crate::{Error, Result};
-use morhub_schemas::{Digest, NativeId, Problem, ProblemKind, RecordId, Timestamp, to_json};
+use morhub_schemas::{Dependents, Digest, NativeId, Problem, ProblemKind, RecordId, Timestamp, to_json};
 use serde::Serialize;
 
 #[derive(Clone, Copy)]
@@ -61,6 +61,9 @@ pub struct ListedProblem {
     pub record: Option<RecordId>,
     pub property: Option<String>,
     pub message: String,
+    /// See [`Problem::dependents`]. The message has them in words.
+    #[serde(skip)]
+    pub dependents: Dependents,
     /// The document that it is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
@@ -69,7 +72,7 @@ pub struct ListedProblem {
 const SELECT: &str = "SELECT id, system, type, record, problem FROM problems";
 
 fn listed(row: Row) -> Result<ListedProblem> {
-    let Problem { kind, native_id, property, message } = row.json(4)?;
+    let Problem { kind, native_id, property, message, dependents } = row.json(4)?;
     Ok(ListedProblem {
         id: row.integer(0)?,
         kind,
@@ -79,6 +82,7 @@ fn listed(row: Row) -> Result<ListedProblem> {
         record: row.optional_record(3)?,
         property,
         message,
+        dependents,
         body: None,
     })
 }

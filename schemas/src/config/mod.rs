@@ -108,6 +108,11 @@ impl Config {
         self.systems.get(system)?.maps.get(type_name)
     }
 
+    /// Whether a system hears nothing of a type: it is a file or a program, or its map says so.
+    pub fn only_publishes(&self, system: &str, type_name: &str) -> bool {
+        self.map(system, type_name).is_none_or(|map| map.mode == Mode::Publish)
+    }
+
     /// The one type that a system's column for a reference can point at.
     pub fn mapped_target(&self, system: &str, type_name: &str, slot: &str) -> Option<&String> {
         self.map(system, type_name)?.fields.get(slot)?.target.as_ref()

@@ -1,5 +1,6 @@
 //! What could not be done, and why.
 
+use super::Dependents;
 use crate::model::NativeId;
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +10,20 @@ pub struct Problem {
     pub native_id: Option<NativeId>,
     pub property: Option<String>,
     pub message: String,
+    /// For a `children` problem: what the delete would take along. An approval covers that, and no more.
+    #[serde(default, skip_serializing_if = "Dependents::is_empty")]
+    pub dependents: Dependents,
+}
+
+impl Problem {
+    pub fn new(
+        kind: ProblemKind,
+        native_id: Option<NativeId>,
+        property: Option<String>,
+        message: String,
+    ) -> Self {
+        Self { kind, native_id, property, message, dependents: Dependents::default() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]

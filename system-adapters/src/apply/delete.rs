@@ -9,7 +9,7 @@ use crate::guarded_delete::{self, Obstacle, Target};
 use crate::mapping::{Cell, Native, Row, Table};
 use crate::state::{Death, Former, Grave};
 use crate::transaction::{Transaction, departed, holds, saved};
-use morhub_schemas::{Control, NativeId, Request, Value};
+use morhub_schemas::{Control, Dependents, NativeId, Request, Value};
 use std::collections::BTreeMap;
 
 struct Doomed<'a> {
@@ -18,7 +18,7 @@ struct Doomed<'a> {
     id: NativeId,
     row: Row,
     /// The message of the problem about it that a person has approved.
-    approved: Option<String>,
+    approved: Option<Dependents>,
 }
 
 /// The whole row that has been deleted, or what has kept it.
@@ -151,7 +151,7 @@ fn find_doomed<'a>(
                 tx.marks.get(&table.entry_name(&id)).is_none(),
                 "capture first: {id} has an unread change"
             );
-            let approved = tasks[task].approved_message(&id);
+            let approved = tasks[task].approved(&id);
             doomed.push(Doomed { task, table, id, row, approved });
         }
     }
@@ -188,7 +188,7 @@ fn delete_at_once(tx: &mut Transaction, table: &Table, rows: &[&Doomed]) -> Resu
     let targets = rows.iter().map(|row| Target {
         id: &row.id,
         write: Write::Delete(row.key().to_vec()),
-        approved: row.approved.as_deref(),
+        approved: row.approved.as_ref(),
     });
     let obstacles = guarded_delete::delete_guarded(tx, table, &Vec::from_iter(targets))?;
     Ok(obstacles.into_iter().zip(wholes).map(|(obstacle, whole)| obstacle.map_or(Ok(whole), Err)).collect())

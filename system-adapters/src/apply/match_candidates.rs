@@ -69,7 +69,7 @@ pub(super) fn wait_for_match_candidates(
         }
         let mut candidates = keys.iter().filter_map(|key| local.get(&key.0)).flatten();
         let is_free = |id: &&_| {
-            tx.shadows.get(&table.entry_name(id)).is_some_and(|shadow| shadow.standing == Standing::Local)
+            tx.shadows.get(&table.entry_name(id)).is_some_and(|shadow| shadow.standing() == Standing::Local)
         };
         if !task.is_waiting()
             && let Some(id) = candidates.find(is_free)
@@ -77,9 +77,7 @@ pub(super) fn wait_for_match_candidates(
             let record = Some(task.record.id);
             let born = tx.send(&Request { record, ..Request::about(&table.type_name, id) });
             tx.change_shadow(table, id, |shadow| {
-                shadow.standing = Standing::Linked;
-                shadow.record = record;
-                shadow.born = born;
+                shadow.link(task.record.id, born);
                 shadow.first = born;
             });
             task.wait();

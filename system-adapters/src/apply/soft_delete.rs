@@ -92,10 +92,10 @@ fn write_tombstones(
             obstacles.extend(written.into_iter().map(|written| written.err().map(Obstacle::Refused)));
             continue;
         }
-        let approvals = Vec::from_iter(links.iter().map(|(at, id, _)| tasks[*at].approved_message(id)));
+        let approvals = Vec::from_iter(links.iter().map(|(at, id, _)| tasks[*at].approved(id)));
         let mut targets = Vec::new();
         for (((_, id, _), write), approved) in links.iter().zip(writes).zip(&approvals) {
-            targets.push(Target { id, write, approved: approved.as_deref() });
+            targets.push(Target { id, write, approved: approved.as_ref() });
         }
         obstacles.extend(guarded_delete::soft_delete_guarded(tx, table, &targets)?);
     }

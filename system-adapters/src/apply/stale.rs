@@ -76,7 +76,7 @@ pub fn stale_fields<'a>(
 /// The groups with a member whose change waits for the brake. That change is a claim on the whole group as the row has it.
 fn held_groups<'a>(table: &'a Table, shadow: &Shadow) -> Vec<&'a Option<String>> {
     let is_held =
-        |field: &&Field| shadow.fields.get(&field.property).is_some_and(|known| known.held.is_some());
+        |field: &&Field| shadow.fields.get(&field.property).is_some_and(|known| known.held().is_some());
     let members = table.fields.iter().filter(|field| field.declared.group.is_some());
     members.filter(is_held).map(|field| &field.declared.group).collect()
 }
@@ -112,7 +112,13 @@ mod tests {
         let in_step: Prepare = |_| {};
         let answered: Prepare = |known| known.claimed_in = Sequence(5);
         let on_its_way: Prepare = |known| known.claimed_in = Sequence(6);
-        let held: Prepare = |known| known.held = Some((Loss::Unlogged, Timestamp(150)));
+        let held: Prepare = |known| {
+            known.hold(crate::state::Waiting {
+                loss: Loss::Unlogged,
+                time: Timestamp(150),
+                unseen_since: None,
+            })
+        };
         let unreadable: Prepare = |known| known.trouble = Some((ProblemKind::Unreadable, String::new()));
         for (case, prepare, city, time, expected) in [
             ("another value", in_step, "Rome", 200, (true, 100)),

@@ -104,9 +104,9 @@ impl<'a> Task<'a> {
     }
 
     /// What a person was shown who approved the delete of one of its rows.
-    pub fn approved_message(&self, row: &NativeId) -> Option<String> {
+    pub fn approved(&self, row: &NativeId) -> Option<Dependents> {
         let approval = self.approvals.iter().find(|problem| problem.native_id.as_ref() == Some(row))?;
-        Some(approval.message.clone())
+        Some(approval.dependents.clone())
     }
 
     pub fn wait(&mut self) {
@@ -143,7 +143,7 @@ impl<'a> Task<'a> {
         message: String,
     ) {
         let property = field.map(|field| field.property.clone());
-        self.attempt.problems.push(Problem { kind, native_id: row.cloned(), property, message });
+        self.attempt.problems.push(Problem::new(kind, row.cloned(), property, message));
     }
 
     pub fn refused(&mut self, refusal: &Refusal, row: Option<&NativeId>, field: Option<&Field>) {
@@ -167,7 +167,13 @@ impl<'a> Task<'a> {
         match obstacle {
             Obstacle::Refused(refusal) => self.refused(refusal, Some(row), None),
             Obstacle::Children(dependents) => {
-                self.fail(ProblemKind::Children, Some(row), None, children_message(dependents))
+                let problem = Problem::new(
+                    ProblemKind::Children,
+                    Some(row.clone()),
+                    None,
+                    children_message(dependents),
+                );
+                self.attempt.problems.push(Problem { dependents: dependents.clone(), ..problem });
             }
         }
     }
@@ -192,7 +198,6 @@ impl<'a> Task<'a> {
     }
 }
 
-/// An approval covers what this shows of the dependents, and no more.
 fn children_message(dependents: &Dependents) -> String {
     let uncounted = if dependents.has_unknown() {
         " (morhub cannot count them all, as where it may not read a table)"

@@ -53,7 +53,7 @@ fn count_filled(
         for entry in &stored {
             let shadow: Shadow = serde_json::from_str(&entry.body)?;
             let has_value = shadow.fields.get(property).is_some_and(|known| !known.is_blank());
-            filled += i64::from(has_value && shadow.standing.has_link());
+            filled += i64::from(has_value && shadow.standing().has_link());
         }
         match stored.pop() {
             Some(last) => after = last.name,

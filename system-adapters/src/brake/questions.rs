@@ -28,7 +28,7 @@ impl HoldQuestion {
             message += &format!(". Counted at {changed}");
         }
         let property = loss.as_ref().and_then(Loss::property).cloned();
-        let problem = Problem { kind, native_id: None, property, message };
+        let problem = Problem::new(kind, None, property, message);
         Self { problem, loss, count: holds.iter().map(|hold| hold.count).sum(), last, has_relatives }
     }
 }

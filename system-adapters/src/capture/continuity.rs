@@ -70,7 +70,7 @@ impl Circumstances {
         let is_replaced_at_once = is_rewritten && held_delete.is_none();
         let is_another_row = !is_replaced_at_once && likeness().is_some_and(|likeness| !likeness.is_same());
         let may_be_foreign = is_unexplained && self.has_lapse && held_delete.is_none();
-        let is_answered = shadow.is_some_and(|shadow| shadow.standing == Standing::Trusted);
+        let is_answered = shadow.is_some_and(|shadow| shadow.standing() == Standing::Trusted);
         let is_similar = || likeness().is_some_and(|likeness| !likeness.is_mostly_different());
         if is_another_row && may_be_foreign && !is_answered && is_similar() {
             return Identity::InDoubt { ended };

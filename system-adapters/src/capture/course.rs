@@ -16,7 +16,7 @@ pub enum Birth {
 pub fn birth(shadow: Option<&Shadow>, mark: &Mark, known: &TableState) -> Option<Birth> {
     match shadow {
         Some(shadow) if shadow.is_own_insert() => Some(Birth::ByMorhub),
-        Some(shadow) if shadow.standing != Standing::Local => None,
+        Some(shadow) if shadow.standing() != Standing::Local => None,
         _ if known.is_first_scan() && mark.inserted().is_none() => Some(Birth::Found),
         _ => Some(Birth::ByApplication),
     }
@@ -36,7 +36,7 @@ pub enum Link {
 impl Link {
     pub fn of(table: &Table, birth: Option<Birth>, shadow: Option<&Shadow>) -> Self {
         match birth {
-            _ if shadow.is_some_and(|shadow| shadow.standing == Standing::Left) => Self::Reopened,
+            _ if shadow.is_some_and(|shadow| shadow.standing() == Standing::Left) => Self::Reopened,
             Some(Birth::Found | Birth::ByApplication) if !table.map.mode.publishes() => Self::None,
             Some(_) => Self::New,
             None => Self::Kept,

@@ -85,7 +85,7 @@ fn capture_delete(
             }
         }
     }
-    let had_link = shadow.standing.has_link() && !shadow.is_displaced();
+    let had_link = shadow.standing().has_link() && !shadow.is_displaced();
     if had_link && let Some(record) = shadow.record {
         tx.formers.put(&record.to_string(), Former(id.clone(), None));
     }
@@ -112,8 +112,7 @@ fn hold(
     } else {
         None
     };
-    shadow.standing = Standing::Missing(time);
-    shadow.drop_held_fields();
+    shadow.note_missing(time);
     shadow.drop_values();
     tx.store_shadow(table, id, derived, Some(shadow));
     if is_unlogged {
@@ -141,8 +140,8 @@ enum Fate {
 
 fn fate(shadow: &Shadow, verdict: Verdict) -> Fate {
     match verdict {
-        _ if shadow.standing == Standing::Left && shadow.is_displaced() => Fate::Keep,
-        _ if !shadow.standing.has_link() => Fate::Forget,
+        _ if shadow.standing() == Standing::Left && shadow.is_displaced() => Fate::Keep,
+        _ if !shadow.standing().has_link() => Fate::Forget,
         _ if shadow.soft_deleted => Fate::Unlink,
         Verdict::Wait => Fate::Wait,
         Verdict::Pass | Verdict::Approved => Fate::Delete,

@@ -51,6 +51,6 @@ fn notice_undone(tx: &mut Transaction, table: &Table, id: &NativeId, what: &str)
 }
 
 fn notice(tx: &mut Transaction, table: &Table, id: &NativeId, message: String) {
-    let problem = Problem { kind: ProblemKind::Direct, native_id: Some(id.clone()), property: None, message };
+    let problem = Problem::new(ProblemKind::Direct, Some(id.clone()), None, message);
     tx.notice(table, problem);
 }

@@ -4,7 +4,7 @@ use super::continuity::{Circumstances, Identity};
 use super::{Access, Capture, Occasion, children, deletes, steady};
 use crate::Result;
 use crate::mapping::{Row, Table};
-use crate::state::Ending;
+use crate::state::EndEvidence;
 use crate::transaction::Transaction;
 use morhub_schemas::{NativeId, Timestamp, Value};
 use std::collections::HashMap;
@@ -58,7 +58,7 @@ pub(super) fn identify(
         }
     }
     retire(tx, &capture.occasion, table, &replaced)?;
-    retire_as(tx, &capture.occasion, table, &vanished, Ending::Unlogged)?;
+    retire_as(tx, &capture.occasion, table, &vanished, EndEvidence::Unlogged)?;
     Ok(rows)
 }
 
@@ -70,7 +70,7 @@ pub fn retire(
     table: &Table,
     replaced: &[(NativeId, Timestamp)],
 ) -> Result<()> {
-    retire_as(tx, occasion, table, replaced, Ending::Logged)
+    retire_as(tx, occasion, table, replaced, EndEvidence::Logged)
 }
 
 fn retire_as(
@@ -78,18 +78,18 @@ fn retire_as(
     occasion: &Occasion,
     table: &Table,
     replaced: &[(NativeId, Timestamp)],
-    ending: Ending,
+    end_evidence: EndEvidence,
 ) -> Result<()> {
     let mut moved = Vec::new();
     let mut deleted = Vec::new();
     for (id, ended) in replaced {
         let Some(shadow) = tx.shadows.get(&table.entry_name(id)) else { continue };
-        if !shadow.standing.has_link() || (shadow.keys.is_empty() && table.map.brake.is_none()) {
+        if !shadow.standing().has_link() || (shadow.keys.is_empty() && table.map.brake.is_none()) {
             deleted.push((id.clone(), Some(*ended)));
             continue;
         }
         let stand_in = displace(tx, table, id)?;
-        tx.change_mark(table, &stand_in, |mark| mark.end_as(*ended, ending));
+        tx.change_mark(table, &stand_in, |mark| mark.end_as(*ended, end_evidence));
         moved.push(id.clone());
     }
     children::resend_orphans(tx, table, &moved)?;

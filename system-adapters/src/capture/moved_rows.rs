@@ -134,7 +134,7 @@ fn leads_of(tx: &Transaction, table: &Table, (id, row, values): &Present) -> Opt
     let own = tx.shadows.get(&name);
     let mark = tx.marks.get(&name);
     let is_settled = |own: &Shadow| {
-        !matches!(own.standing, Standing::Linked | Standing::Suspect | Standing::Left)
+        !matches!(own.standing(), Standing::Linked | Standing::Suspect | Standing::Left)
             || own.is_unread()
             || own.has_losses()
             || mark.is_some_and(Mark::is_update)
@@ -205,7 +205,7 @@ fn judge_candidates<'c>(
             _ if is_renumbering || seeker.leads.former_ids.contains(former_id) => true,
             // Its own shadow must get another row in turn, or the move would delete a record.
             (Some(own), _) => {
-                !own.standing.has_link()
+                !own.standing().has_link()
                     || sought.contains(seeker.id)
                     || occupant.is_some_and(|row| own.shares_key(&table.match_keys(&table.read(row))))
             }
@@ -318,8 +318,7 @@ fn notice_duplicate(tx: &mut Transaction, table: &Table, id: &NativeId, inserted
         "the row has the match key of row {inserted_id}, which morhub inserted at about the same time, so it became a \
              record of its own; `merge` them if they are the same, and discard this problem"
     );
-    let problem =
-        Problem { kind: ProblemKind::Duplicate, native_id: Some(id.clone()), property: None, message };
+    let problem = Problem::new(ProblemKind::Duplicate, Some(id.clone()), None, message);
     tx.notice(table, problem);
 }
 

@@ -26,7 +26,7 @@ fn grave_name_of_row(table: &Table, id: &NativeId, row: &Row, values: &[Result<V
 fn has_revert(table: &Table, shadow: &Shadow, row: &Row) -> bool {
     table.fields.iter().any(|field| {
         shadow.fields.get(&field.property).is_some_and(|known| {
-            let is_open = known.held.is_none() && !known.awaits_read_back();
+            let is_open = known.held().is_none() && !known.awaits_read_back();
             is_open && !known.goes_back_and_forth() && known.past.contains(&field.seen(row))
         })
     })

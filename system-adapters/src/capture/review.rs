@@ -157,12 +157,7 @@ fn heed(tx: &mut Transaction, table: &Table, id: &NativeId, news: &News) -> Resu
         }
         News::Hidden(message) => {
             let native_id = Some(id.clone());
-            let problem = Problem {
-                kind: ProblemKind::Unreadable,
-                native_id,
-                property: None,
-                message: message.clone(),
-            };
+            let problem = Problem::new(ProblemKind::Unreadable, native_id, None, message.clone());
             tx.report(table, id, vec![problem]);
         }
         News::Shown => {

@@ -40,7 +40,7 @@ pub(super) fn capture_row(
     let found = tx.shadows.get(&table.entry_name(id));
     let has_shadow = found.is_some();
     let known = &tx.state.tables[&table.type_name];
-    let birth = match found.map(|shadow| shadow.standing) {
+    let birth = match found.map(|shadow| shadow.standing()) {
         Some(Standing::Returned { was_erased, .. }) => {
             let Some(birth) = returns::rebirth(occasion, table, known, was_erased) else { return Ok(None) };
             Some(birth)
@@ -69,8 +69,7 @@ pub(super) fn capture_row(
         Course::Ignore => None,
         Course::ReportLoop => {
             let native_id = Some(id.clone());
-            let problem =
-                Problem { kind: ProblemKind::Loop, native_id, property: None, message: LOOP.into() };
+            let problem = Problem::new(ProblemKind::Loop, native_id, None, LOOP.into());
             tx.report(table, id, vec![problem]);
             None
         }
@@ -131,13 +130,11 @@ fn add_tallies(tx: &mut Transaction, request: &mut Request, shadow: &mut Shadow,
 
 /// Closes the link of a row that no longer meets the map's `where`.
 pub(super) fn leave(tx: &mut Transaction, table: &Table, id: &NativeId, mut shadow: Shadow) -> Shadow {
-    if shadow.standing != Standing::Left {
+    if shadow.standing() != Standing::Left {
         tx.send(&Request::about(&table.type_name, id).with(Control::Leave));
         tx.outbox.insert_fences.extend(shadow.record.map(|record| record.to_string()));
     }
-    shadow.standing = Standing::Left;
-    shadow.drop_held_fields();
-    shadow.drop_values();
+    shadow.note_left();
     shadow
 }
 

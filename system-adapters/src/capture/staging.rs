@@ -195,7 +195,7 @@ fn request_for(tx: &mut Transaction, staged_request: &StagedRequest) -> Result<R
         parents.filter_map(|(field, value)| Some((tx.table(field.target()?)?, NativeId(text_of(value)))));
     for (table, id) in Vec::from_iter(parents.chain(row.clone().map(|id| (table, id)))) {
         tx.shadows.load(tx.db, [table.entry_name(&id)])?;
-        if tx.shadows.get(&table.entry_name(&id)).is_none_or(|shadow| shadow.standing != Standing::Linked) {
+        if tx.shadows.get(&table.entry_name(&id)).is_none_or(|shadow| shadow.standing() != Standing::Linked) {
             return Ok(Err(format!("{} has no synced row {id}", table.name)));
         }
     }

@@ -53,7 +53,7 @@ pub(super) fn question_strangers(
     for sight @ (id, row, values) in present.iter() {
         let name = table.entry_name(id);
         if let Some(shadow) = tx.shadows.get(&name)
-            && (table.includes(row) || shadow.standing != Standing::Left)
+            && (table.includes(row) || shadow.standing() != Standing::Left)
             && is_in_doubt(shadow, tx.marks.get(&name), || subject(table, sight))
         {
             in_doubt.push((sight, Likeness::of(table, shadow, row, values)));
@@ -90,7 +90,7 @@ pub(super) fn question_strangers(
         } else if tx
             .shadows
             .get(&table.entry_name(id))
-            .is_some_and(|shadow| shadow.standing == Standing::Left)
+            .is_some_and(|shadow| shadow.standing() == Standing::Left)
         {
             part_from_leaver(tx, table, id);
         } else {
@@ -123,12 +123,7 @@ fn part_from_leaver(tx: &mut Transaction, table: &Table, id: &NativeId) {
     tx.remove_shadow(table, id);
     let message = "a row with this ID had left the map's `where`, and this one is so unlike it that it counts as \
                        new; if they are the same, `merge` their records. Then discard this problem";
-    let problem = Problem {
-        kind: ProblemKind::Duplicate,
-        native_id: Some(id.clone()),
-        property: None,
-        message: message.into(),
-    };
+    let problem = Problem::new(ProblemKind::Duplicate, Some(id.clone()), None, message.into());
     tx.notice(table, problem);
 }
 
@@ -208,11 +203,7 @@ fn ask_about(
             shadow.fields.get(&field.property).is_some_and(|known| known.last_seen() != field.seen(row))
         });
         let changed = changed.map(|field| field.property.clone()).collect();
-        if shadow.question.as_ref().is_none_or(|asked| asked.subject != subject) {
-            shadow.question = Some(Question { subject, changed, former_id: former_id.cloned(), since: now });
-        }
-        shadow.standing = Standing::Suspect;
-        shadow.drop_held_fields();
+        shadow.ask(Question { subject, changed, former_id: former_id.cloned(), since: now });
         for field in &table.fields {
             let Some(known) = shadow.fields.get_mut(&field.property) else { continue };
             let seen = field.seen(row);
@@ -254,8 +245,8 @@ pub fn decide_identity(
     if problem.property.is_some() {
         children::decide_reference(tx, table, id, problem, same);
     } else if tx.shadows.get(&name).is_some_and(|shadow| shadow.problems(id).contains(problem)) {
-        tx.change_shadow(table, id, |shadow| shadow.standing = Standing::Trusted);
-        let question = tx.shadows.get(&name).and_then(|shadow| shadow.question.as_ref());
+        tx.change_shadow(table, id, Shadow::note_answer);
+        let question = tx.shadows.get(&name).and_then(|shadow| shadow.question());
         let since = question.map_or(tx.now, |question| question.since);
         tx.change_mark(table, id, |mark| if same { mark.withdraw_end() } else { mark.end(since) });
     }
@@ -265,9 +256,9 @@ pub fn decide_identity(
 /// Whether nothing but its ID says that a row is its shadow's.
 fn is_in_doubt(shadow: &Shadow, mark: Option<&Mark>, subject: impl FnOnce() -> Digest) -> bool {
     let is_inserted = mark.is_some_and(|mark| mark.inserted().is_some());
-    let is_unvouched = match shadow.standing {
+    let is_unvouched = match shadow.standing() {
         Standing::Suspect => true,
-        Standing::Trusted => shadow.question.as_ref().is_some_and(|asked| asked.subject != subject()),
+        Standing::Trusted => shadow.question().is_some_and(|asked| asked.subject != subject()),
         Standing::Linked | Standing::Left => shadow.is_unwatched() || !mark.is_some_and(Mark::is_update),
         _ => false,
     };

@@ -77,7 +77,7 @@ pub fn take_inventory(
             let Some((last, _)) = shadows.last() else { break };
             after = last.clone();
             shadows.retain(|(_, shadow)| {
-                !shadow.is_displaced() && matches!(shadow.standing, Standing::Linked | Standing::Left)
+                !shadow.is_displaced() && matches!(shadow.standing(), Standing::Linked | Standing::Left)
             });
             let rows = shown_rows(db, table, &shadows, state.acked.number)?;
             let kept_shadows = shadows.into_iter().filter_map(|(id, shadow)| to_keep(&id, shadow)).collect();
@@ -101,7 +101,7 @@ fn to_keep(id: &NativeId, mut shadow: Shadow) -> Option<KeptShadow> {
         known.claimed_in = Sequence::default();
         known.trouble = None;
         known.exact = None;
-        known.held = None;
+        known.end_hold();
     }
     Some(KeptShadow { record: shadow.record?, id: id.clone(), kept: Kept::Shadow(to_json(&shadow)) })
 }

@@ -89,7 +89,7 @@ fn unlinked(
     let rows = read(db, table, &ids, shadows)?;
     let is_stray = |id: &&NativeId| {
         rows.get(*id).is_some_and(|row| table.includes(row) && !table.is_soft_deleted(row))
-            && shadows.get(&table.entry_name(id)).is_none_or(|shadow| shadow.standing == Standing::Left)
+            && shadows.get(&table.entry_name(id)).is_none_or(|shadow| shadow.standing() == Standing::Left)
     };
     let differences = ids
         .iter()

@@ -75,7 +75,7 @@ fn breakage(
         "{} has lost its column {missing:?}, so the field is not synced; mend the map",
         placing.description.name
     );
-    Some(Problem { kind: ProblemKind::Column, native_id: None, property: Some(property.to_owned()), message })
+    Some(Problem::new(ProblemKind::Column, None, Some(property.to_owned()), message))
 }
 
 /// The table is fit for use only if there is no mistake.

@@ -52,7 +52,7 @@ pub fn recall(tx: &mut Transaction, table: &Table, kept_shadows: &[KeptShadow]) 
         if is_recognised(table, &shadow, row) {
             let request = Request { record: shadow.record, ..Request::about(&table.type_name, id) };
             tx.send(&request.with(Control::Leave));
-        } else if shadow.standing != Standing::Left {
+        } else if shadow.standing() != Standing::Left {
             continue;
         }
         shadow.note_left_unwatched();

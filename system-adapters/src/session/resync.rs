@@ -315,7 +315,7 @@ fn restate_rows(
     for id in ids {
         let name = table.entry_name(id);
         let Some(mut shadow) = tx.shadows.take(&name) else { continue };
-        if shadow.standing.has_link() || (shadow.standing == Standing::Left && shadow.record.is_some()) {
+        if shadow.standing().has_link() || (shadow.standing() == Standing::Left && shadow.record.is_some()) {
             let row = if shadow.is_open() { rows.get(id) } else { None };
             let mut request = restatement(table, id, &shadow, row, tx.now);
             restate_quantities(&mut request, &shadow, is_behind, tx.now);
@@ -324,7 +324,7 @@ fn restate_rows(
             for known in own {
                 known.claimed_in = shadow.born;
             }
-            if shadow.standing == Standing::Left {
+            if shadow.standing() == Standing::Left {
                 tx.send(&Request::about(&table.type_name, id).with(Control::Leave));
             } else if !shadow.problems(id).is_empty() {
                 tx.report(table, id, shadow.problems(id));

@@ -16,28 +16,30 @@ pub fn report(tx: &mut Transaction, urgency: Urgency) {
                 "{} rows of {} are not synced, as their key ({key}) is NULL or unreadable; give them one",
                 known.keyless, table.name
             );
-            Problem { kind: ProblemKind::Unreadable, native_id: None, property: None, message }
+            Problem::new(ProblemKind::Unreadable, None, None, message)
         });
         let overlong = (known.overlong > 0).then(|| {
                 let message = format!(
                     "{} rows of {} are not synced, as their keys are too long for morhub's tables here; shorten them",
                     known.overlong, table.name
                 );
-                Problem { kind: ProblemKind::Unreadable, native_id: None, property: None, message }
+                Problem::new(ProblemKind::Unreadable, None, None, message)
             });
         let unfiltered = known.unfiltered.iter().map(|(id, cause)| {
             let message = format!(
                 "the map's `where` fails for row {id} ({cause}), so the row counts as inside only if it was; \
                      correct the row or the map"
             );
-            Problem { kind: ProblemKind::Unreadable, native_id: None, property: None, message }
+            Problem::new(ProblemKind::Unreadable, None, None, message)
         });
         let unread = Vec::from_iter(keyless.into_iter().chain(overlong).chain(unfiltered));
-        let refused = known.refused.clone().map(|message| Problem {
-            kind: if table.medium == Medium::Api { ProblemKind::Table } else { ProblemKind::File },
-            native_id: None,
-            property: None,
-            message,
+        let refused = known.refused.clone().map(|message| {
+            Problem::new(
+                if table.medium == Medium::Api { ProblemKind::Table } else { ProblemKind::File },
+                None,
+                None,
+                message,
+            )
         });
         let problems = Vec::from_iter(
             unread.into_iter().chain(refused).chain(table.broken.iter().cloned()).chain(holds),
@@ -50,7 +52,7 @@ pub fn report(tx: &mut Transaction, urgency: Urgency) {
         .iter()
         .filter_map(|(name, known)| Some((name.clone(), known.suspended.clone()?.message)));
     for (type_name, message) in Vec::from_iter(suspended) {
-        let problem = Problem { kind: ProblemKind::Table, native_id: None, property: None, message };
+        let problem = Problem::new(ProblemKind::Table, None, None, message);
         report_table(tx, &type_name, vec![problem]);
     }
 }

@@ -36,10 +36,10 @@ pub struct FieldShadow {
     pub trouble: Option<(ProblemKind, String)>,
     /// It was changed at this time, and that waits for the brake. `seen` is still from before.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub held: Option<(Loss, Timestamp)>,
-    /// If nothing dated the change that is `held`: when the field was last known not to have changed.
+    held: Option<(Loss, Timestamp)>,
+    /// See [`Waiting::unseen_since`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub unseen_since: Option<Timestamp>,
+    unseen_since: Option<Timestamp>,
     /// A change that waits while a person is asked whether its row is still the same.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub questioned: Option<NotedChange>,
@@ -67,6 +67,14 @@ pub struct FieldShadow {
     /// The adapter has just written it, and not yet read it back.
     #[serde(skip)]
     is_written: bool,
+}
+
+/// A change that waits for the brake.
+pub struct Waiting {
+    pub loss: Loss,
+    pub time: Timestamp,
+    /// If nothing dated it: when the field was last known not to have changed.
+    pub unseen_since: Option<Timestamp>,
 }
 
 /// A change that has been seen and cannot be sent yet. It keeps the time at which it was made.
@@ -151,6 +159,22 @@ impl FieldShadow {
     /// What its columns held when its row was last compared, although a change may not have been sent.
     pub fn last_seen(&self) -> Digest {
         self.put_off.map_or(self.seen, |put_off| put_off.change.seen)
+    }
+
+    pub fn hold(&mut self, Waiting { loss, time, unseen_since }: Waiting) {
+        self.held = Some((loss, time));
+        self.unseen_since = unseen_since;
+    }
+
+    /// Its change no longer waits for the brake, if it did.
+    pub fn end_hold(&mut self) -> Option<Waiting> {
+        let unseen_since = self.unseen_since.take();
+        self.held.take().map(|(loss, time)| Waiting { loss, time, unseen_since })
+    }
+
+    /// The kind and time of its change that waits for the brake.
+    pub fn held(&self) -> Option<&(Loss, Timestamp)> {
+        self.held.as_ref()
     }
 
     /// When the change was made that waits for the brake, if one does.

@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 /// | deleted, and later another was inserted | set | set | |
 /// | deleted and inserted by one statement or transaction | set | set | true |
 ///
-/// In the last two cases, capture decides whether it is still the same row. It then clears `ended`, and sets `refill`.
+/// In the last two cases, capture decides whether it is still the same row. It then clears `ended`, and sets `conclusion`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Mark {
     /// The table's place among the system's, parents first.
@@ -34,9 +34,9 @@ pub struct Mark {
     #[serde(default, skip_serializing_if = "is_default")]
     rewritten: bool,
     #[serde(default, skip_serializing_if = "is_default")]
-    refill: Refill,
+    conclusion: Conclusion,
     #[serde(default, skip_serializing_if = "is_default")]
-    ending: Ending,
+    end_evidence: EndEvidence,
     /// The transaction that moved a row onto this ID while it was in use, and the stand-in ID of the row that had it.
     /// A deferred key allows that until the commit.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -66,18 +66,18 @@ pub struct Mark {
 
 /// What capture has made of a row under an ID whose delete was logged.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-enum Refill {
+enum Conclusion {
     #[default]
     None,
     /// It has decided whether that is the same row.
-    Decided,
+    Refilled,
     /// The delete may have been logged by another table, so a person is asked.
     InDoubt,
 }
 
 /// How it is known that a row has ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Ending {
+pub enum EndEvidence {
     #[default]
     Logged,
     /// Only in that another row has the ID.
@@ -98,7 +98,7 @@ impl Mark {
 
     /// The same, if a trigger logged that.
     pub fn logged_end(&self) -> Option<Timestamp> {
-        if self.ending == Ending::Logged { self.ended } else { None }
+        if self.end_evidence == EndEvidence::Logged { self.ended } else { None }
     }
 
     /// The same, unless the row was only written anew.
@@ -162,11 +162,11 @@ impl Mark {
 
     /// Whether its row came after a delete that is beyond doubt.
     pub fn was_deleted(&self) -> bool {
-        self.refill == Refill::Decided
+        self.conclusion == Conclusion::Refilled
     }
 
     pub fn is_delete_in_doubt(&self) -> bool {
-        self.refill == Refill::InDoubt
+        self.conclusion == Conclusion::InDoubt
     }
 
     /// Whether the row that a reference stands for has left the ID which this row names.
@@ -268,9 +268,9 @@ impl Mark {
         self.ended = Some(time);
     }
 
-    pub fn end_as(&mut self, time: Timestamp, ending: Ending) {
+    pub fn end_as(&mut self, time: Timestamp, end_evidence: EndEvidence) {
         self.ended = Some(time);
-        self.ending = ending;
+        self.end_evidence = end_evidence;
     }
 
     /// It has not gone after all.
@@ -288,15 +288,15 @@ impl Mark {
     pub fn conclude_refilled(&mut self, inserted: Timestamp) {
         self.ended = None;
         self.inserted.get_or_insert(inserted);
-        if self.refill == Refill::None {
-            self.refill = Refill::Decided;
+        if self.conclusion == Conclusion::None {
+            self.conclusion = Conclusion::Refilled;
         }
     }
 
     pub fn conclude_in_doubt(&mut self, ended: Timestamp) {
         self.ended = None;
         self.inserted = Some(ended);
-        self.refill = Refill::InDoubt;
+        self.conclusion = Conclusion::InDoubt;
     }
 
     pub fn approve(&mut self, property: String, question: String) {

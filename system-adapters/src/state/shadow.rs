@@ -27,7 +27,7 @@ pub struct Shadow {
     /// The request that told the master of the row under any ID.
     pub first: Sequence,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub standing: Standing,
+    standing: Standing,
     /// The row holds the values of a soft delete.
     #[serde(rename = "buried", default, skip_serializing_if = "is_default")]
     pub soft_deleted: bool,
@@ -60,7 +60,7 @@ pub struct Shadow {
     pub former_ids: Vec<NativeId>,
     /// What a person has been asked about a row that is suspect or trusted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub question: Option<Question>,
+    question: Option<Question>,
     /// A row under another ID that may be its own. While a person is asked about that, its row does not count as deleted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub possible_row: Option<NativeId>,
@@ -188,6 +188,47 @@ impl Shadow {
         Self { record: Some(record), is_own_insert: true, ..Self::default() }
     }
 
+    pub fn standing(&self) -> Standing {
+        self.standing
+    }
+
+    /// A row that no record had matched has got one, of which the request `born` tells the master.
+    pub fn link(&mut self, record: RecordId, born: Sequence) {
+        self.standing = Standing::Linked;
+        self.record = Some(record);
+        self.born = born;
+    }
+
+    /// Its row was deleted at this time, and that waits for the brake.
+    pub fn note_missing(&mut self, time: Timestamp) {
+        self.standing = Standing::Missing(time);
+        self.drop_held_fields();
+    }
+
+    /// Its row is no longer synced.
+    pub fn note_left(&mut self) {
+        self.standing = Standing::Left;
+        self.drop_held_fields();
+        self.drop_values();
+    }
+
+    /// A person is to say whether the row under its ID is still its own. An earlier question about that very row stays.
+    pub fn ask(&mut self, question: Question) {
+        if self.question.as_ref().is_none_or(|asked| asked.subject != question.subject) {
+            self.question = Some(question);
+        }
+        self.standing = Standing::Suspect;
+        self.drop_held_fields();
+    }
+
+    pub fn question(&self) -> Option<&Question> {
+        self.question.as_ref()
+    }
+
+    pub fn note_answer(&mut self) {
+        self.standing = Standing::Trusted;
+    }
+
     pub fn is_own_insert(&self) -> bool {
         self.is_own_insert
     }
@@ -233,7 +274,7 @@ impl Shadow {
                 && known.seen != field.seen(row)
             {
                 let mut known = known.clone();
-                known.held = None;
+                known.end_hold();
                 self.fields.insert(field.property.clone(), known);
             }
         }
@@ -242,7 +283,7 @@ impl Shadow {
 
     /// Whether the master has yet to hear of, or to answer, one of its edits.
     pub fn is_pending(&self, ack: Sequence) -> bool {
-        self.fields.values().any(|field| field.claimed_in > ack || field.held.is_some())
+        self.fields.values().any(|field| field.claimed_in > ack || field.held().is_some())
     }
 
     /// Whether the adapter may write to the row.
@@ -340,7 +381,7 @@ impl Shadow {
     }
 
     fn waiting(&self) -> impl Iterator<Item = (&Loss, Timestamp)> {
-        let fields = self.fields.values().filter_map(|field| field.held.as_ref());
+        let fields = self.fields.values().filter_map(|field| field.held());
         let whole = match self.standing {
             Standing::Missing(time) => Some((&Loss::Row, time)),
             Standing::Returned { since, .. } => Some((&Loss::Returned, since)),
@@ -359,7 +400,7 @@ impl Shadow {
     /// Its fields' changes no longer wait for the brake, since the row as a whole has gone or is in question.
     pub fn drop_held_fields(&mut self) {
         for known in self.fields.values_mut() {
-            known.held = None;
+            known.end_hold();
         }
     }
 
@@ -400,7 +441,7 @@ impl Shadow {
     /// The time of the newest edit that a restore to before it would have changed, and that is still there.
     pub fn newest_lasting_edit(&self) -> Timestamp {
         let lasting =
-            self.fields.values().filter(|field| field.held.is_none() && !field.goes_back_and_forth());
+            self.fields.values().filter(|field| field.held().is_none() && !field.goes_back_and_forth());
         lasting.map(|field| field.time).max().unwrap_or_default()
     }
 
@@ -411,7 +452,7 @@ impl Shadow {
     pub fn problems(&self, id: &NativeId) -> Vec<Problem> {
         let problem = |(property, field): (&String, &FieldShadow)| {
             let (kind, message) = field.trouble.clone()?;
-            Some(Problem { kind, native_id: Some(id.clone()), property: Some(property.clone()), message })
+            Some(Problem::new(kind, Some(id.clone()), Some(property.clone()), message))
         };
         match self.standing {
             Standing::Linked | Standing::Trusted => self.fields.iter().filter_map(problem).collect(),
@@ -426,12 +467,7 @@ impl Shadow {
                         "row {former_id} under a new ID, or another row"
                     ))
                 );
-                vec![Problem {
-                    kind: ProblemKind::Replaced,
-                    native_id: Some(id.clone()),
-                    property: None,
-                    message,
-                }]
+                vec![Problem::new(ProblemKind::Replaced, Some(id.clone()), None, message)]
             }
             Standing::Missing(_) | Standing::Left | Standing::Local | Standing::Returned { .. } => Vec::new(),
         }

@@ -269,8 +269,7 @@ impl<'a> Transaction<'a> {
     }
 
     pub fn notice_altered(&mut self, table: &Table, id: &NativeId, message: String) {
-        let problem =
-            Problem { kind: ProblemKind::Altered, native_id: Some(id.clone()), property: None, message };
+        let problem = Problem::new(ProblemKind::Altered, Some(id.clone()), None, message);
         self.notice(table, problem);
     }
 }

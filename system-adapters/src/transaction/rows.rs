@@ -100,7 +100,7 @@ fn read_filtered(tx: &mut Transaction, table: &Table, ids: &[NativeId], query: Q
         let Some(id) = table.id_of(row) else { continue };
         tx.shadows.load(tx.db, [table.entry_name(&id)])?;
         let was_inside =
-            tx.shadows.get(&table.entry_name(&id)).is_some_and(|shadow| shadow.standing.has_link());
+            tx.shadows.get(&table.entry_name(&id)).is_some_and(|shadow| shadow.standing().has_link());
         row.push(Native::Integer(was_inside.into()));
         let named = &mut tx.state.of(table).unfiltered;
         // Where rows are read by another column, the failure may have been another row's.

@@ -24,7 +24,7 @@ impl Derived {
             keys: shadow.keys.clone(),
             problems: shadow.problems(id),
             losses: shadow.losses(),
-            counted: shadow.standing.has_link() && !shadow.soft_deleted,
+            counted: shadow.standing().has_link() && !shadow.soft_deleted,
             is_in_question: shadow.is_in_question(),
         })
     }

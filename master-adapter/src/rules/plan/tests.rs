@@ -99,7 +99,14 @@ fn an_edit_that_has_happened_is_kept_where_a_staged_one_is_rejected() {
         for (id, expected) in [(None, if_happened), (Some("7".to_owned()), if_staged)] {
             let request = Request { id, ..Request::about("part", &row("1")) };
             let claims = claims("crm", 20, std::slice::from_ref(value));
-            let edit = Edit { system: "crm", request: &request, new_row: None, claims, parked: Vec::new() };
+            let edit = Edit {
+                system: "crm",
+                request: &request,
+                new_row: None,
+                duplicate: None,
+                claims,
+                parked: Vec::new(),
+            };
             let mut record = record(&config, "crm", &["1"]);
             assert_eq!(told(&of_adapter_edit(&config, &mut record, edit, Some(ID), None, &facts)), expected);
         }
@@ -121,6 +128,7 @@ fn a_new_row_is_linked_unless_its_request_is_rejected() {
             system: "archive",
             request: &request,
             new_row: Some(&new_row),
+            duplicate: None,
             claims,
             parked: Vec::new(),
         };
@@ -151,6 +159,7 @@ fn a_found_row_of_a_deleted_record_is_spared_unless_its_map_has_kept_it() {
             system,
             request: &request,
             new_row: Some(&new_row),
+            duplicate: None,
             claims: Claims::new(),
             parked: Vec::new(),
         };
@@ -199,31 +208,55 @@ fn a_link_follows_its_row_to_another_id() {
     assert_eq!(record.links.rows_in("crm"), [row("2")]);
 }
 
+/// What comes of a request about the program's row 1. `said` has its other keys, as JSON.
+fn submit(config: &Config, record: &mut Record, said: &str) -> String {
+    let text = format!(r#"{{ "system": "program", "type": "part", "native_id": "1", {said} }}"#);
+    let update: RequestUpdate = serde_json::from_str(&text).unwrap();
+    let values = update.changes.iter().chain(&update.snapshot).flatten();
+    let values = Vec::from_iter(values.map(|(name, value)| (name.as_str(), value.clone())));
+    let request = Request::about("part", &row("1"));
+    let claims = claims("program", NOW.0, &values);
+    let mut edit = Edit {
+        system: "program",
+        request: &request,
+        new_row: None,
+        duplicate: None,
+        claims,
+        parked: Vec::new(),
+    };
+    let submission = Submission { config, update: &update, row: Row::Known, base: None, now: NOW };
+    submission.narrow(record, &mut edit);
+    match submission.decide(record, edit, &Facts::default()) {
+        Ok(accepted) => told(&accepted.plan),
+        Err(reason) => reason,
+    }
+}
+
 #[test]
 fn a_programs_request_claims_only_what_is_new() {
     let config = config();
+    let mut record = record(&config, "program", &["1"]);
+    for (said, expected) in [
+        (r#""snapshot": { "name": "nut", "parent": null }"#, "claims name"),
+        (r#""snapshot": { "name": "nut" }"#, ""),
+        (r#""snapshot": { "name": "screw", "stock": 5 }"#, "claims name"),
+        (r#""snapshot": { "name": "nut" }, "time": "1970-01-01T00:00:00.005Z""#, ""),
+        (r#""changes": { "name": "screw" }"#, "claims name"),
+        (r#""add": { "stock": 2 }"#, "claims stock"),
+        (r#""changes": { "maker": null }"#, "`maker` is required, and cannot be emptied"),
+    ] {
+        assert_eq!(submit(&config, &mut record, said), expected, "{said}");
+    }
+}
+
+#[test]
+fn a_programs_delete_closes_its_link_unless_it_loses() {
+    let config = config();
     for (rows, said, expected) in [
-        (&["1"][..], r#""changes": { "name": "nut" }"#, "claims name"),
-        (&["1"], r#""changes": { "name": "nut", "stock": 5 }"#, "claims name"),
-        (&["1"], r#""add": { "stock": 2 }"#, "claims stock"),
-        (&["1"], r#""changes": { "maker": null }"#, "`maker` is required, and cannot be emptied"),
-        (&["1"], r#""deleted": true"#, "closes 1, claims deleted"),
+        (&["1"][..], r#""deleted": true"#, "closes 1, claims deleted"),
+        (&["1"], r#""deleted": true, "time": "1970-01-01T00:00:00.005Z""#, "claims deleted"),
         (&["1", "2"], r#""deleted": true"#, "closes 1"),
     ] {
-        let text = format!(r#"{{ "system": "program", "type": "part", "native_id": "1", {said} }}"#);
-        let update: RequestUpdate = serde_json::from_str(&text).unwrap();
-        let values = Vec::from_iter(
-            update.changes.iter().flatten().map(|(name, value)| (name.as_str(), value.clone())),
-        );
-        let request = Request::about("part", &row("1"));
-        let claims = claims("program", NOW.0, &values);
-        let mut edit =
-            Edit { system: "program", request: &request, new_row: None, claims, parked: Vec::new() };
-        let submission =
-            Submission { config: &config, update: &update, row: Row::Known, base: None, now: NOW };
-        let mut record = record(&config, "program", rows);
-        submission.narrow(&mut record, &mut edit);
-        let outcome = submission.decide(&mut record, edit, &Facts::default());
-        assert_eq!(outcome.map_or_else(|reason| reason, |accepted| told(&accepted.plan)), expected, "{said}");
+        assert_eq!(submit(&config, &mut record(&config, "program", rows), said), expected, "{rows:?} {said}");
     }
 }

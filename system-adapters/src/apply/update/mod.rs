@@ -244,7 +244,7 @@ fn refers_outside(
     Ok(tx
         .shadows
         .get(&name)
-        .is_some_and(|left| left.standing == Standing::Left && left.record == Some(parent)))
+        .is_some_and(|left| left.standing() == Standing::Left && left.record == Some(parent)))
 }
 
 fn stale_fields<'a>(

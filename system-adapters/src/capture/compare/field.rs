@@ -7,7 +7,7 @@ use crate::brake::{Sign, Verdict};
 use crate::capture::children::left_behind;
 use crate::mapping::Field;
 use crate::mapping::fidelity::Outcome;
-use crate::state::{Fate, FieldShadow, Loss, PutOff};
+use crate::state::{Fate, FieldShadow, Loss, PutOff, Waiting};
 use morhub_schemas::{Dating, Digest, NativeId, Origin, ProblemKind, Timestamp, Value, text_of};
 
 const PARENT_IN_QUESTION: &str =
@@ -59,14 +59,6 @@ enum Ruling {
     Wait(Loss),
 }
 
-/// A change that has been waiting for the brake.
-struct Waiting {
-    loss: Loss,
-    time: Timestamp,
-    /// See [`FieldShadow::unseen_since`].
-    unseen_since: Option<Timestamp>,
-}
-
 /// One field as it is found, with what its shadow had noted of changes that were not sent.
 struct Look<'t, 's> {
     sighting: &'s Sighting<'t, 's>,
@@ -103,8 +95,7 @@ impl<'t, 's> Look<'t, 's> {
         let acquaintance = if is_known { Acquaintance::Known } else { Acquaintance::First };
         known.mapping = field.fingerprint;
 
-        let unseen_since = known.unseen_since.take();
-        let waiting = known.held.take().map(|(loss, time)| Waiting { loss, time, unseen_since });
+        let waiting = known.end_hold();
 
         let is_logged = sighting.logged(field.reads.iter().copied()).is_some();
         let is_approved = is_approved(sighting, field, reading.referent);
@@ -205,10 +196,7 @@ impl<'t, 's> Look<'t, 's> {
         match ruling {
             Ruling::Claim => self.claim(known, dating, unseen_since, findings),
             Ruling::PutBack => self.put_back(known, findings),
-            Ruling::Wait(loss) => {
-                known.held = Some((loss, dating.time));
-                known.unseen_since = unseen_since;
-            }
+            Ruling::Wait(loss) => known.hold(Waiting { loss, time: dating.time, unseen_since }),
         }
     }
 

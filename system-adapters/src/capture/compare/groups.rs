@@ -58,7 +58,7 @@ fn standing_value(known: &FieldShadow, shown: &Value) -> Option<Value> {
     let exact = known.exact.as_ref().map(|(exact,)| exact.clone());
     if known.trouble.is_some() {
         None
-    } else if known.held.is_some() || known.put_off.is_some() || known.is_overruled() {
+    } else if known.held().is_some() || known.put_off.is_some() || known.is_overruled() {
         exact
     } else {
         exact.or(Some(shown.clone()))

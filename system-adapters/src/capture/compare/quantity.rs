@@ -29,7 +29,7 @@ pub(super) fn compare<'t>(
     field::compare(sighting, field, known, reading, findings);
     let claim = findings.claims.split_off(earlier_claims).pop();
 
-    let is_unsent = known.trouble.is_some() || known.held.is_some();
+    let is_unsent = known.trouble.is_some() || known.held().is_some();
     let counter = known.counter.get_or_insert_default();
     if let Some((property, value, mut dating)) = claim {
         if let (Some(before), Some(after)) = (&before, &after) {

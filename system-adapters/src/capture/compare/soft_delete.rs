@@ -5,7 +5,7 @@ use super::losses::blanking;
 use super::{Findings, Reading, Sighting};
 use crate::brake::{Sign, Verdict};
 use crate::mapping::Field;
-use crate::state::{Fate, FieldShadow, Loss, NotedChange, PutOff, Shadow};
+use crate::state::{Fate, FieldShadow, Loss, NotedChange, PutOff, Shadow, Waiting};
 use morhub_schemas::{DELETED, Dating, Origin, Timestamp, Value, claim_time};
 
 /// What tells when the row was soft-deleted or brought back.
@@ -69,7 +69,7 @@ pub(super) fn must_put_off(
     if known.awaits_read_back() {
         return false;
     }
-    let (Some((loss, time)), Ok(value)) = (&known.held, &reading.value) else { return true };
+    let (Some((loss, time)), Ok(value)) = (known.held(), &reading.value) else { return true };
     let is_same_blanking = sighting.logged(field.reads.iter().copied()).is_none()
         && blanking(&field.property, value).as_ref() == Some(loss);
     !(is_same_blanking && *time < deletion.time)
@@ -80,7 +80,7 @@ pub(super) fn put_off(sighting: &Sighting, field: &Field, known: &mut FieldShado
     let seen = field.seen(sighting.row);
     let earlier = known.put_off.take().filter(|earlier| earlier.change.seen == seen);
     let noted = earlier.map(|earlier| earlier.change.time).or(known.held_since());
-    known.held = None;
+    known.end_hold();
     if known.seen == seen || known.mapping != field.fingerprint {
         return;
     }
@@ -98,7 +98,7 @@ pub(super) fn put_off(sighting: &Sighting, field: &Field, known: &mut FieldShado
 pub(super) fn compare(sighting: &Sighting, shadow: &mut Shadow, findings: &mut Findings) {
     let is_deleted = sighting.table.is_soft_deleted(sighting.row);
     let clues = clues(sighting, shadow);
-    let held = shadow.fields.get_mut(DELETED).and_then(|known| known.held.take()).map(|(loss, _)| loss);
+    let held = shadow.fields.get_mut(DELETED).and_then(|known| known.end_hold()).map(|waiting| waiting.loss);
     shadow.note_tombstone_read_back();
     if is_deleted == shadow.soft_deleted {
         return;
@@ -122,7 +122,9 @@ pub(super) fn compare(sighting: &Sighting, shadow: &mut Shadow, findings: &mut F
             if held.is_none() && loss == Some(Loss::Unlogged) {
                 findings.evidence.push((Loss::Unlogged, Sign::Old));
             }
-            shadow.field(DELETED).held = loss.map(|loss| (loss, time));
+            if let Some(loss) = loss {
+                shadow.field(DELETED).hold(Waiting { loss, time, unseen_since: None });
+            }
         }
         Verdict::PutBack => {
             shadow.soft_deleted = is_deleted;

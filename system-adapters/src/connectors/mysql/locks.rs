@@ -14,7 +14,7 @@ use tokio::time::timeout;
 const GLANCE: Duration = Duration::from_millis(20);
 const INTERRUPTED: u16 = 1317;
 
-enum Ending {
+enum StatementEnd {
     Done,
     Interrupted,
 }
@@ -27,10 +27,12 @@ pub fn alter(db: &mut MySql, sql: &str, patience: Duration) -> Result<(), Fault>
         let options = connection.opts().clone();
         let mut statement = connection.query_drop(sql);
         if let Ok(outcome) = timeout(patience, &mut statement).await {
-            return outcome.map(|()| Ending::Done);
+            return outcome.map(|()| StatementEnd::Done);
         }
         // A user who may have only one connection is left with the server's limit.
-        let Ok(mut second) = Conn::new(options).await else { return statement.await.map(|()| Ending::Done) };
+        let Ok(mut second) = Conn::new(options).await else {
+            return statement.await.map(|()| StatementEnd::Done);
+        };
         let outcome = loop {
             end_wait(&mut second, session).await.ok();
             if let Ok(outcome) = timeout(GLANCE, &mut statement).await {
@@ -40,14 +42,14 @@ pub fn alter(db: &mut MySql, sql: &str, patience: Duration) -> Result<(), Fault>
         second.disconnect().await.ok();
         match outcome {
             Err(mysql_async::Error::Server(failure)) if failure.code == INTERRUPTED => {
-                Ok(Ending::Interrupted)
+                Ok(StatementEnd::Interrupted)
             }
-            outcome => outcome.map(|()| Ending::Done),
+            outcome => outcome.map(|()| StatementEnd::Done),
         }
     })?;
     match ending {
-        Ending::Done => Ok(()),
-        Ending::Interrupted => {
+        StatementEnd::Done => Ok(()),
+        StatementEnd::Interrupted => {
             Err(Fault::Refused(Refusal { cause: Cause::Locked, message: "it is locked".into() }))
         }
     }

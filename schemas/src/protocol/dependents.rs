@@ -1,17 +1,18 @@
 //! The rows that a delete touches besides its own: how they are counted, shown and approved. Pure.
 
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
 
 /// A number of rows. One that is unknown ranks above all others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Count {
     Rows(u64),
     Unknown,
 }
 
 /// For each table, the rows that refer to a row or go with it.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dependents(BTreeMap<String, Count>);
 
 impl Dependents {
@@ -51,18 +52,9 @@ impl Dependents {
         self.0.retain(|table, count| !is_excused(table, *count));
     }
 
-    /// Whether a message that was made with the display of some dependents showed all of these.
-    pub fn is_shown_in(&self, message: &str) -> bool {
-        self.0.iter().all(|(table, count)| shown_count(message, table).is_some_and(|shown| shown >= *count))
-    }
-}
-
-/// Reads back what the display of [`Dependents`] said of a table.
-fn shown_count(message: &str, table: &str) -> Option<Count> {
-    let (before, _) = message.split_once(&format!(" of `{table}`"))?;
-    match before.rsplit(' ').nth(1)? {
-        "any" => Some(Count::Unknown),
-        number => number.parse().ok().map(Count::Rows),
+    /// Whether these are no more than `approved`, in any table.
+    pub fn are_within(&self, approved: &Self) -> bool {
+        self.0.iter().all(|(table, count)| approved.0.get(table).is_some_and(|approved| approved >= count))
     }
 }
 
@@ -77,14 +69,6 @@ impl fmt::Display for Dependents {
     }
 }
 
-/// Whether a name in the configuration means a table as the database spells it.
-pub fn names_table(name: &str, table: &str) -> bool {
-    let plain = |text: &str| text.replace('"', "").to_lowercase();
-    let name = plain(name);
-    let table = plain(table);
-    name == table || name.strip_prefix("public.") == Some(&table)
-}
-
 #[cfg(test)]
 mod tests {
     use super::Count::{Rows, Unknown};
@@ -97,7 +81,6 @@ mod tests {
     #[test]
     fn an_approval_covers_no_more_than_was_shown() {
         let shown = dependents(&[("visits", Rows(12)), ("old visits", Rows(1)), ("hidden", Unknown)]);
-        let message = format!("it would take along {shown}; approve it");
         for (now, covered) in [
             (shown.clone(), true),
             (dependents(&[]), true),
@@ -107,7 +90,7 @@ mod tests {
             (dependents(&[("old visits", Rows(2))]), false),
             (dependents(&[("visit", Rows(1))]), false),
         ] {
-            assert_eq!(now.is_shown_in(&message), covered, "{now}");
+            assert_eq!(now.are_within(&shown), covered, "{now}");
         }
     }
 }

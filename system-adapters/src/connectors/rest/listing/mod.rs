@@ -2,6 +2,7 @@
 
 mod caps;
 mod completeness;
+mod link_header;
 mod pages;
 mod paging;
 mod rows;

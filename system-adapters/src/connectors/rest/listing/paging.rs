@@ -1,10 +1,11 @@
 //! Where the pages of a listing are, and the rows on each. An `Err` says what is wrong with a page.
 
+use super::link_header;
 use crate::connectors::mirror::document::pick;
 use crate::connectors::rest::http::{Reply, urls};
 use morhub_schemas::config::{Endpoint, Paging};
 use morhub_schemas::{Value, text_of};
-use reqwest::{Url, header};
+use reqwest::Url;
 
 pub fn with_param(url: &Url, name: &str, value: &str) -> Url {
     let mut next = url.clone();
@@ -75,7 +76,7 @@ pub fn is_counted(endpoint: &Endpoint) -> bool {
 /// The page after the one at `url`, if there is any.
 pub fn next(base: &Url, reply: &Reply, url: &Url, endpoint: &Endpoint) -> Result<Option<Url>, String> {
     let Some(Paging { param, next, .. }) = &endpoint.page else {
-        return linked(reply).map(|link| urls::follow(base, url, link)).transpose();
+        return link_header::next(&reply.headers)?.map(|link| urls::follow(base, url, &link)).transpose();
     };
     let cursor = match next {
         Some(path) => {
@@ -93,48 +94,5 @@ pub fn next(base: &Url, reply: &Reply, url: &Url, endpoint: &Endpoint) -> Result
     match param {
         Some(param) if !is_url => Ok(Some(with_param(url, param, &cursor))),
         _ => urls::follow(base, url, &cursor).map(Some),
-    }
-}
-
-/// The next page, as a reply's Link headers give it.
-pub fn linked(reply: &Reply) -> Option<&str> {
-    reply.headers.get_all(header::LINK).iter().filter_map(|value| value.to_str().ok()).find_map(next_link)
-}
-
-/// The target of `rel="next"` in a Link header. APIs stray from RFC 8288, and the crates for it then refuse the header or
-/// cut its URL at a comma. A next link that is missed would pass for the end of the listing.
-fn next_link(header: &str) -> Option<&str> {
-    let is_next = |parameter: &str| {
-        parameter.split_once('=').is_some_and(|(name, values)| {
-            name.trim().eq_ignore_ascii_case("rel")
-                && values.split(['"', '\'', ' ', ',']).any(|value| value.eq_ignore_ascii_case("next"))
-        })
-    };
-    header
-        .split('<')
-        .filter_map(|link| link.split_once('>'))
-        .find(|(_, rest)| rest.split(';').any(is_next))
-        .map(|(target, _)| target)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_next_link_is_found_however_it_is_spelled() {
-        for (header, expected) in [
-            (r#"</t?page=1>; rel="prev", </t?page=3>; rel="next""#, Some("/t?page=3")),
-            ("</t?page=3>;REL=Next", Some("/t?page=3")),
-            (r#"</t?page=3>; rel="next last""#, Some("/t?page=3")),
-            (r#"</t?fields=a,b&all>; rel="next""#, Some("/t?fields=a,b&all")),
-            ("</t?page=3>; rel='next'", Some("/t?page=3")),
-            (r#"</t?page=3>; rel = "next"; type=application/json;,"#, Some("/t?page=3")),
-            (r#"</t?page=3>; rel="next", </api>; rel=https://example.com/api"#, Some("/t?page=3")),
-            ("</_next/a.woff2>; rel=preload; type=font/woff2; crossorigin", None),
-            (r#"</t?page=9>; rel="last"; title="next""#, None),
-        ] {
-            assert_eq!(next_link(header), expected, "{header}");
-        }
     }
 }

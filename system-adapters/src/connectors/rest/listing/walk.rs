@@ -3,6 +3,7 @@
 
 use super::caps::{Cap, Search, Searched};
 use super::completeness::Signs;
+use super::link_header;
 use super::pages::{Page, Pages, Shortfall};
 use super::paging;
 use super::rows::{self, Unsure};
@@ -134,7 +135,7 @@ impl Walk {
             return Ok(());
         }
         let mut signs = Signs::of(&reply.json, &reply.headers, endpoint.items.as_deref(), items.first());
-        if paging::linked(&reply).is_some() {
+        if link_header::next(&reply.headers) != Ok(None) {
             signs.note_next_link();
         }
         let next = paging::next(resource.client.base(), &reply, url, endpoint).map_err(Fault::Failed)?;

@@ -6,6 +6,7 @@ use crate::harness::{App, Engine, Site, assert_mentions, on_every_engine};
 on_every_engine!(
     an_approval_covers_only_the_rows_that_it_showed,
     rows_that_a_trigger_removes_hold_the_delete,
+    one_problem_shows_both_children_and_what_a_trigger_removes,
     a_table_under_cascade_needs_no_question,
     rows_that_a_trigger_removes_hold_a_soft_delete,
     a_search_index_and_an_audit_trail_need_no_question;
@@ -124,6 +125,28 @@ fn rows_that_a_trigger_removes_hold_the_delete(engine: Engine) {
     assert_healthy(&site, [&a, &b]);
     site.morhub("problems approve --all").exits(0);
     assert_eq!((b.count("customers where id = 70"), b.count("notes")), (0, 0));
+}
+
+/// Only trying the delete shows what a trigger removes, and it is not tried while children hold it.
+fn one_problem_shows_both_children_and_what_a_trigger_removes(engine: Engine) {
+    let (site, [a, b]) = shop::with_birch(engine);
+    b.execute(&format!(
+        "{NOTES}; insert into notes values (70, 'one');
+         create table visits (customer bigint, foreign key (customer) references customers (id) on delete cascade);
+         insert into visits values (70), (70)"
+    ));
+    trigger(&site, engine, &b, "delete", REMOVE_NOTES);
+    // Children that morhub may not read show only in the trial too.
+    if engine == Engine::Postgres {
+        b.execute("grant select on visits to public");
+    }
+    a.execute("delete from customers");
+    assert_mentions(&site.sync_with_problems(&["children|b|70"]), &["2 rows of `visits`"]);
+    site.morhub("problems approve --all").exits(3);
+    assert_mentions(&site.sync_with_problems(&["children|b|70"]), &["1 row of `notes`, 2 rows of `visits`"]);
+    assert_eq!((b.count("customers"), b.count("notes"), b.count("visits")), (1, 1, 2));
+    site.morhub("problems approve --all").exits(0);
+    assert_eq!((b.count("customers"), b.count("notes"), b.count("visits")), (0, 0, 0));
 }
 
 fn rows_that_a_trigger_removes_hold_a_soft_delete(engine: Engine) {

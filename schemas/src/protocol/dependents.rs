@@ -52,9 +52,16 @@ impl Dependents {
         self.0.retain(|table, count| !is_excused(table, *count));
     }
 
+    /// The tables of which it counts more than `other`.
+    pub fn beyond(&self, other: &Self) -> Self {
+        let mut more = self.clone();
+        more.excuse(|table, count| other.0.get(table).is_some_and(|other| *other >= count));
+        more
+    }
+
     /// Whether these are no more than `approved`, in any table.
     pub fn are_within(&self, approved: &Self) -> bool {
-        self.0.iter().all(|(table, count)| approved.0.get(table).is_some_and(|approved| approved >= count))
+        self.beyond(approved).is_empty()
     }
 }
 

@@ -17,7 +17,7 @@ struct Doomed<'a> {
     table: &'a Table,
     id: NativeId,
     row: Row,
-    /// The message of the problem about it that a person has approved.
+    /// What a person has let go with it.
     approved: Option<Dependents>,
 }
 
@@ -62,7 +62,7 @@ pub(super) fn delete<'a>(
     }
     // After any delete, the rows that are left are tried again before their problems are told.
     if gone.is_empty() {
-        complete_dependents(tx, &mut left)?;
+        complete_dependents(tx, tasks, &mut left)?;
     }
     for (row, obstacle) in left {
         tasks[row.task].hindered(&row.id, &obstacle);
@@ -224,14 +224,25 @@ fn delete_children_first(tx: &mut Transaction, rows: &[&Doomed]) -> Result<Vec<O
 }
 
 /// The first children that are found hold a delete, but its problem should show all that it would take along.
-fn complete_dependents(tx: &mut Transaction, left: &mut [(&Doomed, Obstacle)]) -> Result<()> {
+fn complete_dependents(
+    tx: &mut Transaction,
+    tasks: &mut [&mut Task],
+    left: &mut [(&Doomed, Obstacle)],
+) -> Result<()> {
     for rows in left.chunk_by_mut(|(a, _), (b, _)| a.table.rank == b.table.rank) {
         let held = rows.iter().filter(|(_, obstacle)| matches!(obstacle, Obstacle::Children(_)));
         let ids = Vec::from_iter(held.map(|(row, _)| row.id.clone()));
         let mut whole = guarded_delete::foresee(tx, rows[0].0.table, &ids, Depth::Descendants)?;
         for (row, obstacle) in rows {
             if let Obstacle::Children(dependents) = obstacle {
-                dependents.merge(whole.remove(&row.id).unwrap_or_default());
+                let foreseen = whole.remove(&row.id).unwrap_or_default();
+                let known = &mut tasks[row.task].unforeseen;
+                let unforeseen = dependents.beyond(&foreseen);
+                if !unforeseen.is_empty() {
+                    known.insert(row.id.clone(), unforeseen);
+                }
+                dependents.merge(known.get(&row.id).cloned().unwrap_or_default());
+                dependents.merge(foreseen);
             }
         }
     }

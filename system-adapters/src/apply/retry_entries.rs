@@ -46,8 +46,10 @@ pub(super) fn task<'a>(tx: &mut Transaction<'a>, table: &'a Table, record: FeedR
     task.record.results = results;
     if !task.record.deleted {
         retry_entry.approvals.clear();
+        retry_entry.unforeseen.clear();
     }
     task.approvals = retry_entry.approvals.clone();
+    task.unforeseen = retry_entry.unforeseen.clone();
     task.scan = retry_entry.scan;
     task
 }
@@ -105,7 +107,7 @@ pub(super) fn file(
     }
     let problems = Vec::from_iter(reported.iter().map(|problem| problem.kind));
     tracing::debug!(record = %task.record.id, ?problems, delay = ?task.delay(), "waits");
-    let Task { record, mut approvals, scan, .. } = task;
+    let Task { record, mut approvals, unforeseen, scan, .. } = task;
     // Once a person is asked about a row again, their earlier answer must not cover whatever refers to it some day.
     if must_report {
         approvals.retain(|approval| {
@@ -114,7 +116,8 @@ pub(super) fn file(
             })
         });
     }
-    tx.retry_entries.put(&name, RetryEntry { record, reported, clashes, approvals, scan, locked_since });
+    tx.retry_entries
+        .put(&name, RetryEntry { record, reported, clashes, approvals, unforeseen, scan, locked_since });
 }
 
 /// Notes what the next retry pass should know of a task.

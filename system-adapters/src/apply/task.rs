@@ -7,6 +7,7 @@ use crate::guarded_delete::Obstacle;
 use crate::mapping::{Field, Table};
 use morhub_schemas::wire::FeedRecord;
 use morhub_schemas::{NativeId, Problem, ProblemKind, RecordId};
+use std::collections::BTreeMap;
 
 /// One record to be applied.
 pub(super) struct Task<'a> {
@@ -14,6 +15,8 @@ pub(super) struct Task<'a> {
     pub record: FeedRecord,
     /// The problems that a person has approved, so that its delete may go ahead although other rows refer to its rows.
     pub approvals: Vec<Problem>,
+    /// See [`crate::state::RetryEntry::unforeseen`].
+    pub unforeseen: BTreeMap<NativeId, Dependents>,
     /// The scan of a polled table that must end before it may get a row there.
     pub scan: Option<u64>,
     attempt: Attempt,
@@ -47,6 +50,7 @@ impl<'a> Task<'a> {
             table,
             record,
             approvals: Vec::new(),
+            unforeseen: BTreeMap::new(),
             scan: None,
             attempt: Attempt { wait, ..Attempt::default() },
         }

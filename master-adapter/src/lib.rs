@@ -16,6 +16,7 @@ pub use command::{Answer, Command, Named, Reply, Start};
 pub use error::{Error, Result};
 pub use feed::answer::fill_verify_request;
 pub use feed::membership::is_taken;
+pub use housekeeping::comparer::Connect;
 pub use ingest::documents::Posted;
 pub use ingest::erasure::{erase_from_copy, is_of_erased};
 pub use master::Master;

@@ -6,6 +6,7 @@ use crate::feed::answer;
 use crate::feed::membership::{LogPlace, Membership};
 use crate::feed::pacing::Pacing;
 use crate::feed::settling::{FLUSH_ROUNDS, MAX_ROUNDS, Round};
+use crate::housekeeping::comparer::{Comparer, Connect, Patience};
 use crate::housekeeping::retention::Trimmed;
 use crate::housekeeping::{reevaluation, renaming, retention};
 use crate::ingest::documents::{self, Posted, Way};
@@ -31,6 +32,7 @@ pub struct Master {
     pulls: BTreeMap<String, Pull>,
     pacing: Pacing,
     membership: Membership,
+    comparer: Comparer,
     round: Option<Round>,
     /// The `Settle` commands that the current rounds will answer.
     settling_for: Vec<i64>,
@@ -65,6 +67,7 @@ impl Master {
             pulls,
             pacing: Pacing::default(),
             membership,
+            comparer: Comparer::default(),
             round: None,
             settling_for: Vec::new(),
             verify_requests: BTreeMap::new(),
@@ -73,6 +76,11 @@ impl Master {
             tidied: Timestamp::NEVER,
             has_unpurged: false,
         })
+    }
+
+    /// Lets it go on with edits while another thread compares a first load.
+    pub fn with_second_connection(self, connect: Connect) -> Self {
+        Self { comparer: Comparer::with(connect), ..self }
     }
 
     pub fn store(&self) -> &Store {
@@ -129,7 +137,7 @@ impl Master {
         let live = self.pacing.take_live();
         self.take_change_batches(world, &live)?;
         self.run_commands(world)?;
-        self.judge_loads(world)?;
+        self.judge_loads(world, Patience::GoOn)?;
         self.judge_absences(world)?;
         self.advance_round(world)?;
         self.tidy(world.now())?;
@@ -176,17 +184,17 @@ impl Master {
     }
 
     /// Holds the first loads that have ended, or lets them through.
-    fn judge_loads(&mut self, world: &mut dyn World) -> Result<()> {
-        while let Some(load) =
-            load::due_load(&self.store, &self.config, &Vec::from_iter(self.membership.active()))?
-        {
-            self.ingest(world, |intake| load::judge_load(intake, load))?;
+    fn judge_loads(&mut self, world: &mut dyn World, patience: Patience) -> Result<()> {
+        loop {
+            let due = load::due_load(&self.store, &self.config, &Vec::from_iter(self.membership.active()))?;
+            let verdict = self.comparer.verdict(&self.store, &self.config, due.as_ref(), patience)?;
+            let Some((load, verdict)) = due.zip(verdict) else { return Ok(()) };
+            self.ingest(world, |intake| load::conclude(intake, load, verdict))?;
             // A system that was done with this round has more to read now.
             if self.is_settling() {
                 self.probe(world, 0)?;
             }
         }
-        Ok(())
     }
 
     /// Looks for the former rows of each system that is installed again, once all that it has found has a record.
@@ -346,6 +354,10 @@ impl Master {
             }
         }
         if !others.is_empty() {
+            // A merge or an erasure must find the load held, if it is to be, and no snapshot of the store open.
+            if self.comparer.is_running() {
+                self.judge_loads(world, Patience::Wait)?;
+            }
             self.has_unpurged |= self.store.write(|| {
                 let mut intake = Intake::new(&self.store, &self.config, world)?;
                 let mut has_unpurged = false;
@@ -395,6 +407,9 @@ impl Master {
         let Some(round) = self.round.as_ref().filter(|round| round.is_over(self.membership.active())) else {
             return Ok(());
         };
+        if self.comparer.is_running() {
+            return Ok(());
+        }
         // A command that came before the wait began may be yet to run.
         if !self.store.commands().pending_after(self.last_command)?.is_empty() {
             return Ok(());

@@ -179,6 +179,12 @@ impl Project {
         Ok(other.ok_or(master::Error::Foreign)?.beside(store))
     }
 
+    /// Opens connections on which a master only reads.
+    pub fn store_reader(&self) -> Result<master::Connect> {
+        let place = self.place()?;
+        Ok(std::sync::Arc::new(move || Store::open(place.connect(None)?)?.ok_or(master::Error::Foreign)))
+    }
+
     /// Takes the hub's lock, unless another process has it.
     pub fn lock(&self) -> Result<Option<Lock>> {
         match self.place()? {

@@ -140,7 +140,8 @@ impl Hub {
             let mut port = broker.port(Inbox::Master);
             port.connect()?;
             let master =
-                Master::new(project.create_store(lock)?, project.config.clone(), BATCH, &mut RealWorld)?;
+                Master::new(project.create_store(lock)?, project.config.clone(), BATCH, &mut RealWorld)?
+                    .with_second_connection(project.store_reader()?);
             if project.has_broker() {
                 let store = project.store_beside(master.store(), lock)?;
                 hub.spawn(

@@ -88,24 +88,36 @@ pub fn note_found(intake: &mut Intake, system: &str, type_name: &str) -> Result<
     intake.store.loads().put(&load)
 }
 
-/// Holds a load that has ended, or lets it through.
-pub fn judge_load(intake: &mut Intake, mut load: Load) -> Result<()> {
-    let (as_of, comparisons) = compare_load(intake, &load)?;
-    if !comparisons.iter().any(Comparison::is_suspect) {
-        return release_load(intake, &load);
+/// What comparing a load with the other records has shown.
+pub enum Verdict {
+    Distinct,
+    /// Most of it is equal to the records as they were at this offset. The text is that of its problem.
+    Doubles(Offset, String),
+}
+
+pub fn compare(store: &Store, config: &Config, load: &Load) -> Result<Verdict> {
+    let (as_of, comparisons) = compare_load(store, config, load)?;
+    if comparisons.iter().any(Comparison::is_suspect) {
+        return Ok(Verdict::Doubles(as_of, doubles::describe(&load.system, &comparisons)));
     }
+    Ok(Verdict::Distinct)
+}
+
+/// Holds a load that has ended, or lets it through.
+pub fn conclude(intake: &mut Intake, mut load: Load, verdict: Verdict) -> Result<()> {
+    let Verdict::Doubles(as_of, message) = verdict else { return release_load(intake, &load) };
     load.phase = Phase::Held(as_of);
     load.read = Offset::default();
     intake.store.loads().put(&load)?;
-    ask_about(intake, &load, Some(doubles::describe(&load.system, &comparisons)))
+    ask_about(intake, &load, Some(message))
 }
 
-fn compare_load(intake: &Intake, load: &Load) -> Result<(Offset, Vec<Comparison>)> {
+fn compare_load(store: &Store, config: &Config, load: &Load) -> Result<(Offset, Vec<Comparison>)> {
     let as_of = match load.phase {
         Phase::Held(as_of) => as_of,
-        Phase::Scanning | Phase::Scanned => intake.store.log().head()?.number,
+        Phase::Scanning | Phase::Scanned => store.log().head()?.number,
     };
-    Ok((as_of, doubles::compare(intake.store, intake.config, load, as_of)?))
+    Ok((as_of, doubles::compare(store, config, load, as_of)?))
 }
 
 /// Lists a load's one problem, or takes it off the list.
@@ -121,7 +133,7 @@ pub fn note_equal_records(intake: &mut Intake, record: &Record) -> Result<()> {
         if !matches!(load.phase, Phase::Held(_)) || !load.withheld.contains(&record.type_name) {
             continue;
         }
-        let (_, comparisons) = compare_load(intake, load)?;
+        let (_, comparisons) = compare_load(intake.store, intake.config, load)?;
         let mut load = load.clone();
         for pair in comparisons.iter().flat_map(|comparison| &comparison.pairs) {
             if pair.original == record.id {
@@ -145,7 +157,7 @@ pub fn copy_doubles(intake: &mut Intake, system: &str) -> Result<()> {
 /// Makes one record of each pair of equal rows, if a system's load is mostly such, and lets the rest through.
 pub fn link_doubles(intake: &mut Intake, system: &str) -> Result<()> {
     let Some(load) = intake.store.loads().of(system)? else { return Ok(()) };
-    let (_, comparisons) = compare_load(intake, &load)?;
+    let (_, comparisons) = compare_load(intake.store, intake.config, &load)?;
     let mut joins = Vec::new();
     if matches!(load.phase, Phase::Held(_)) || comparisons.iter().any(Comparison::is_suspect) {
         for pair in comparisons.iter().flat_map(|comparison| &comparison.pairs) {
@@ -159,7 +171,8 @@ pub fn link_doubles(intake: &mut Intake, system: &str) -> Result<()> {
     }
     // Another system's question may have been about the same pairs.
     for other in intake.store.loads().all()?.iter().filter(|other| matches!(other.phase, Phase::Held(_))) {
-        judge_load(intake, other.clone())?;
+        let verdict = compare(intake.store, intake.config, other)?;
+        conclude(intake, other.clone(), verdict)?;
     }
     Ok(())
 }

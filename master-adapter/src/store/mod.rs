@@ -347,11 +347,11 @@ fn key(text: &str) -> Cow<'_, str> {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
     use morhub_schemas::Timestamp;
 
-    struct Still;
+    pub struct Still;
 
     impl World for Still {
         fn now(&mut self) -> Timestamp {
@@ -363,7 +363,7 @@ mod tests {
         }
     }
 
-    fn in_memory() -> Box<dyn Database> {
+    pub fn in_memory() -> Box<dyn Database> {
         Sqlite::boxed(rusqlite::Connection::open_in_memory().unwrap()).unwrap()
     }
 

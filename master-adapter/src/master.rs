@@ -355,9 +355,7 @@ impl Master {
         }
         if !others.is_empty() {
             // A merge or an erasure must find the load held, if it is to be, and no snapshot of the store open.
-            if self.comparer.is_running() {
-                self.judge_loads(world, Patience::Wait)?;
-            }
+            self.judge_loads(world, Patience::Wait)?;
             self.has_unpurged |= self.store.write(|| {
                 let mut intake = Intake::new(&self.store, &self.config, world)?;
                 let mut has_unpurged = false;

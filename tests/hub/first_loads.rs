@@ -254,3 +254,17 @@ fn linking_erases_the_equal_of_a_record_that_was_erased_meanwhile() {
         assert_both([&a, &b], ORDERS, &["A|Birch", "B|Birch"]);
     }
 }
+
+#[test]
+fn a_load_that_a_stopped_hub_has_left_uncompared_is_compared_before_an_erasure() {
+    let (site, [a, b]) = shop::empty(Engine::Sqlite);
+    a.execute(ROWS);
+    b.execute(ROWS);
+    assert_held(&site);
+    let store = rusqlite::Connection::open(site.path(".morhub/master.db")).unwrap();
+    assert_eq!(store.execute("update loads set state = json_set(state, '$.phase', 'scanned')", []), Ok(1));
+    drop(store);
+    site.morhub("erase order a:2 --yes");
+    site.morhub("problems discard --all").exits(0);
+    assert_both([&a, &b], ORDERS, &["A|Birch", "B|Birch"]);
+}

@@ -27,11 +27,13 @@ fn next_in(header: &str) -> Result<Option<&str>, String> {
         } else if let Some(after) = rest.strip_prefix([';', '<']) {
             rest = after;
         } else {
-            let (parameter, after) = rest.split_at(end_of_parameter(rest));
+            let Some(end) = end_of_parameter(rest) else {
+                return if rest.to_ascii_lowercase().contains("next") { Err(unreadable()) } else { Ok(None) };
+            };
+            let (parameter, after) = rest.split_at(end);
             if is_rel_next(parameter) {
-                let unreadable =
-                    "a Link header names a next page without a URL in angle brackets; set `page`";
-                return target.map(Some).ok_or_else(|| unreadable.to_owned());
+                let readable = target.filter(|url| !url.contains(char::REPLACEMENT_CHARACTER));
+                return readable.map(Some).ok_or_else(unreadable);
             }
             rest = after;
         }
@@ -39,23 +41,28 @@ fn next_in(header: &str) -> Result<Option<&str>, String> {
     Ok(None)
 }
 
-/// Where the first separator outside double quotes is, or else the end.
-fn end_of_parameter(text: &str) -> usize {
+fn unreadable() -> String {
+    "a Link header names a next page, and cannot be read; set `page`".to_owned()
+}
+
+/// Where the first separator outside double quotes is, or else the end. `None` if a quote is never closed.
+fn end_of_parameter(text: &str) -> Option<usize> {
     let mut is_quoted = false;
     let mut characters = text.char_indices();
     while let Some((at, character)) = characters.next() {
         match character {
             '"' => is_quoted = !is_quoted,
             '\\' if is_quoted => drop(characters.next()),
-            ';' | ',' | '<' if !is_quoted => return at,
+            ';' | ',' | '<' if !is_quoted => return Some(at),
             _ => {}
         }
     }
-    text.len()
+    if is_quoted { None } else { Some(text.len()) }
 }
 
 fn is_rel_next(parameter: &str) -> bool {
-    let Some((name, relations)) = parameter.split_once('=') else { return false };
+    // A bare word is what is left of an unquoted list such as `rel=last,next`.
+    let (name, relations) = parameter.split_once('=').unwrap_or(("rel", parameter));
     name.trim().eq_ignore_ascii_case("rel")
         && relations.split(['"', '\'', ' ', '\t', ',']).any(|relation| relation.eq_ignore_ascii_case("next"))
 }
@@ -92,9 +99,19 @@ mod tests {
     }
 
     #[test]
-    fn a_next_link_without_a_target_is_an_error() {
-        for header in ["/t?page=3; rel=next", "</t?page=1>; rel=prev, /t?page=3; rel=next", "</t; rel=next"] {
+    fn a_next_link_that_cannot_be_read_is_an_error() {
+        for header in [
+            "/t?page=3; rel=next",
+            "</t?page=1>; rel=prev, /t?page=3; rel=next",
+            "</t; rel=next",
+            "</t>; rel=last,next",
+            r#"</t>; title=5"; rel="next""#,
+            r#"</t>; title="C:\"; rel="next""#,
+            r#"</t?page=1>; rel="prev, </t?page=3>; rel="next""#,
+        ] {
             assert!(next_of(header).unwrap_err().contains("Link header"), "{header}");
         }
+        let latin_1 = HeaderValue::from_bytes(b"</t?q=Troms\xF8>; rel=next").unwrap();
+        assert!(next(&HeaderMap::from_iter([(LINK, latin_1)])).is_err());
     }
 }

@@ -4,7 +4,7 @@ use morhub_schemas::document::Values;
 use morhub_schemas::inventory::Inventory;
 use morhub_schemas::verify::VerifyRequest;
 use morhub_schemas::wire::{AdapterCommand, Window};
-use morhub_schemas::{NativeId, Offset, Reason, RecordId, RequestResult, Timestamp, Value};
+use morhub_schemas::{NativeId, Offset, Reason, RecordId, Timestamp, Value};
 use morhub_xref::Split;
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,7 @@ pub enum Command {
     Answer {
         answer: Answer,
         problems: Vec<i64>,
-        named: bool,
+        if_gone: IfGone,
     },
     /// This and the next two answer one problem if it is still listed, and have no reply. Only 0.1.0 sends them, but
     /// its store may hold one that its master did not live to run.
@@ -85,6 +85,15 @@ pub enum Start {
 /// What a command gives, or why it was refused.
 pub type Reply = Result<Value, String>;
 
+/// What an answer to several problems does if one of them is no longer listed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IfGone {
+    /// For problems that were named one by one.
+    Refuse,
+    PassOver,
+}
+
 /// Whether a reply has the Result of a request about an erased record.
 pub fn is_about_erased(reply: &Reply) -> bool {
     let results = match reply {
@@ -92,8 +101,7 @@ pub fn is_about_erased(reply: &Reply) -> bool {
         Ok(result) => std::slice::from_ref(result),
         Err(_) => &[],
     };
-    let mut reasons = results.iter().filter_map(|result| RequestResult::deserialize(result).ok()?.reason);
-    reasons.any(|reason| reason == Reason::Erased)
+    results.iter().any(|result| matches!(Reason::deserialize(&result["reason"]), Ok(Reason::Erased)))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]

@@ -12,7 +12,7 @@ pub mod query;
 mod rules;
 mod store;
 
-pub use command::{Answer, Command, Named, Reply, Start};
+pub use command::{Answer, Command, IfGone, Named, Reply, Start};
 pub use error::{Error, Result};
 pub use feed::answer::fill_verify_request;
 pub use feed::membership::is_taken;

@@ -2,7 +2,7 @@
 
 use crate::failure::{Failure, Result};
 use crate::wording::harmless;
-use morhub_master_adapter::{Answer, Command, ListedProblem, Store, no_such_problem};
+use morhub_master_adapter::{Answer, Command, IfGone, ListedProblem, Store, no_such_problem};
 
 pub enum Selection {
     /// All that the answer applies to.
@@ -24,7 +24,8 @@ pub fn command(store: &Store, answer: Answer, selection: &Selection) -> Result<C
             )));
         }
     }
-    Ok(Command::Answer { answer, problems, named })
+    let if_gone = if named { IfGone::Refuse } else { IfGone::PassOver };
+    Ok(Command::Answer { answer, problems, if_gone })
 }
 
 fn select(store: &Store, selection: &Selection) -> Result<Vec<ListedProblem>> {

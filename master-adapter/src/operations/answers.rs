@@ -1,7 +1,7 @@
 //! A person's answers to problems. Each is checked against the list as it is now, which may not be what was read.
 
 use crate::Result;
-use crate::command::{Answer, Reply};
+use crate::command::{Answer, IfGone, Reply};
 use crate::ingest::documents::{self, Way};
 use crate::ingest::intake::Intake;
 use crate::ingest::{absence, following, load, tree};
@@ -38,13 +38,13 @@ fn decision(listed: &ListedProblem, approved: bool) -> AdapterCommand {
     })
 }
 
-/// Answers all of the problems or none. Where they were not `named` one by one, those that are gone are passed over.
-pub fn answer_all(intake: &mut Intake, answer: Answer, ids: &[i64], named: bool) -> Result<Reply> {
+/// Answers all of the problems or none.
+pub fn answer_all(intake: &mut Intake, answer: Answer, ids: &[i64], if_gone: IfGone) -> Result<Reply> {
     let mut pending = BTreeMap::new();
     let mut due = Vec::new();
     for &id in ids {
         let Some(problem) = intake.store.problems().find(id)? else {
-            if named {
+            if if_gone == IfGone::Refuse {
                 return Ok(Err(no_such_problem(id)));
             }
             continue;

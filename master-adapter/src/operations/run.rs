@@ -47,8 +47,8 @@ pub fn run_command(intake: &mut Intake, command: Command) -> Result<Option<Reply
             return inventory::take_inventory(intake, inventory).map(|()| Some(Ok(Value::Null)));
         }
         Command::Install(system) => return installing::install(intake, &system).map(Some),
-        Command::Answer { answer, problems, named } => {
-            return answers::answer_all(intake, answer, &problems, named).map(Some);
+        Command::Answer { answer, problems, if_gone } => {
+            return answers::answer_all(intake, answer, &problems, if_gone).map(Some);
         }
         Command::Retry(problem) => answers::answer_one(intake, Answer::Retry, problem)?,
         Command::Approve(problem) => answers::answer_one(intake, Answer::Approve, problem)?,

@@ -13,7 +13,7 @@ const PAGE: usize = 1000;
 
 fn shown(field: &Field, known: &FieldShadow, row: &Row, value: &Value, acked: Sequence) -> Option<Shown> {
     if let Some(counter) = &known.counter {
-        return Some(Shown::Amount(counter.shown.clone()?, counter.restated(false)));
+        return Some(Shown::Amount(counter.shown.clone()?, counter.own_tally()));
     }
     let is_settled = known.seen == field.seen(row) && known.claimed_in <= acked && known.trouble.is_none();
     // The master knows a reference by the record that it means.

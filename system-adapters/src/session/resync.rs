@@ -124,15 +124,14 @@ fn restatement(table: &Table, id: &NativeId, shadow: &Shadow, row: Option<&Row>,
     request.with(Control::Restate(relayed))
 }
 
-/// `is_behind` tells that the application was restored, and not the master.
-fn restate_quantities(request: &mut Request, shadow: &Shadow, is_behind: bool, now: Timestamp) {
+fn restate_quantities(request: &mut Request, shadow: &Shadow, restored: Restored, now: Timestamp) {
     for (property, counter) in
         shadow.fields.iter().filter_map(|(name, known)| Some((name, known.counter.as_ref()?)))
     {
         if let Some(rest) = counter.rest.clone() {
             request.claim(property, rest.into(), Dating { origin: Origin::Baseline, time: now });
         }
-        request.tallies.extend(counter.restated(is_behind).map(|tally| (property.clone(), tally)));
+        request.tallies.extend(counter.restated(restored).map(|tally| (property.clone(), tally)));
     }
 }
 
@@ -190,9 +189,9 @@ pub fn go_on(tx: &mut Transaction, mut resync: Resync) -> Result<Option<Resync>>
     Ok(None)
 }
 
-/// Whether a table has come back from a backup, now or while it was left out of an earlier resync.
-fn is_behind(known: &TableState, restored: Restored) -> bool {
-    restored == Restored::Application || known.missed_resync == Some(Restored::Application)
+/// Which side has come back from a backup, now or while a table was left out of an earlier resync.
+fn restored_for(known: &TableState, restored: Restored) -> Restored {
+    known.missed_resync.map_or(restored, |missed| missed.max(restored))
 }
 
 fn end_resync(tx: &mut Transaction, restored: Restored) {
@@ -200,7 +199,7 @@ fn end_resync(tx: &mut Transaction, restored: Restored) {
     tx.state.scanned = tx.newest_request();
     for table in tx.tables {
         // A dump brings morhub's tables back before or after the application's, so the two may not agree yet.
-        if is_behind(tx.state.of(table), restored) {
+        if restored_for(tx.state.of(table), restored) == Restored::Application {
             if table.is_triggered() {
                 tx.state.of(table).expect_old_rows();
             }
@@ -311,14 +310,14 @@ fn restate_rows(
     rows: &HashMap<NativeId, Row>,
     restored: Restored,
 ) {
-    let is_behind = is_behind(tx.state.of(table), restored);
+    let restored = restored_for(tx.state.of(table), restored);
     for id in ids {
         let name = table.entry_name(id);
         let Some(mut shadow) = tx.shadows.take(&name) else { continue };
         if shadow.standing().has_link() || (shadow.standing() == Standing::Left && shadow.record.is_some()) {
             let row = if shadow.is_open() { rows.get(id) } else { None };
             let mut request = restatement(table, id, &shadow, row, tx.now);
-            restate_quantities(&mut request, &shadow, is_behind, tx.now);
+            restate_quantities(&mut request, &shadow, restored, tx.now);
             shadow.born = tx.send(&request);
             let own = shadow.fields.values_mut().filter(|known| known.claimed_in != Sequence::default());
             for known in own {

@@ -1,6 +1,7 @@
 //! What a shadow keeps for a quantity: the row's own changes are told apart from the others', which the adapter writes.
 //! Pure.
 
+use super::Restored;
 use crate::mapping::Field;
 use morhub_schemas::wire::Winner;
 use morhub_schemas::{Amount, Tally, Timestamp, World};
@@ -62,9 +63,14 @@ impl Counter {
         Some(Winner { value, ..winner.clone() })
     }
 
-    /// The tally as it is told after a restore, which was the application's if `is_behind`.
-    pub fn restated(&self, is_behind: bool) -> Option<Tally> {
-        (self.tally.id != 0)
-            .then(|| Tally { restored_at: is_behind.then(|| self.counted.clone()), ..self.tally.clone() })
+    /// The tally, once the row has had a change of its own.
+    pub fn own_tally(&self) -> Option<Tally> {
+        (self.tally.id != 0).then(|| Tally { restored_at: None, ..self.tally.clone() })
+    }
+
+    /// The same after a restore.
+    pub fn restated(&self, restored: Restored) -> Option<Tally> {
+        let restored_at = (restored == Restored::Application).then(|| self.counted.clone());
+        Some(Tally { restored_at, ..self.own_tally()? })
     }
 }

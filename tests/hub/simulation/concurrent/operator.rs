@@ -8,7 +8,7 @@ use super::schema::{SYSTEMS, Table};
 use crate::simulation::cluster::MASTER;
 use crate::simulation::require;
 use fastrand::Rng;
-use morhub_master_adapter::{Answer, Command, ListedProblem, Named, Reply};
+use morhub_master_adapter::{Answer, Command, IfGone, ListedProblem, Named, Reply};
 use morhub_schemas::wire::Window;
 use morhub_schemas::{ProblemKind, Timestamp};
 use morhub_system_adapters::mapping::{Native, native_id};
@@ -61,7 +61,8 @@ pub fn answer(hub: &mut Hub, random: &mut Rng) -> bool {
             _ => continue,
         };
         hub.say(MASTER, format!("{answer:?} in {}: {}", problem.system, problem.message));
-        let reply = command(hub, Command::Answer { answer, problems: vec![problem.id], named: true });
+        let reply =
+            command(hub, Command::Answer { answer, problems: vec![problem.id], if_gone: IfGone::Refuse });
         if let (Ok(_), Some(deed)) = (reply, deed) {
             hub.systems.lock().oracle.note_deed(deed);
         }

@@ -19,7 +19,7 @@ pub fn judge_absences(intake: &mut Intake, system: &str) -> Result<()> {
         })?;
     }
     for type_name in intake.config.types.keys() {
-        let map = intake.config.systems[system].maps.get(type_name);
+        let map = intake.config.map(system, type_name);
         let may_delete = has_former_rows && map.is_some_and(|map| map.mode.publishes());
         intake.store.records().each(type_name, |record| -> Result<()> {
             let is_absent = record.absence_in(system).is_some();

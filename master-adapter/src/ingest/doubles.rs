@@ -170,7 +170,7 @@ impl Sides<'_> {
                 comparison.keyless.insert(record.id);
             }
         })?;
-        let map = self.config.systems.get(&self.load.system).and_then(|system| system.maps.get(type_name));
+        let map = self.config.map(&self.load.system, type_name);
         let is_mapped = |name: &String| map.is_some_and(|map| map.fields.contains_key(name));
         comparison.can_match = rules.declared.matches.iter().any(|key| key.iter().all(is_mapped));
         comparison.shared = shared;

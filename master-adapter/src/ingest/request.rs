@@ -57,7 +57,10 @@ fn take_edit(intake: &mut Intake, system: &str, request: &Request, linked: Optio
     let new_row = if linked.is_some() { None } else { request.native_id.as_ref() };
     let edit = Edit { system, request, new_row, duplicate, claims, parked };
     let unmet = facts::unmet(intake, system, request, &draft.record)?;
-    let facts = facts::of_edit(intake, &draft.record, &edit)?;
+    let facts = match request.id {
+        Some(_) => facts::of_edit_with_result(intake, &draft.record, &edit)?,
+        None => facts::of_edit(intake, &draft.record, &edit)?,
+    };
 
     let plan = plan::of_adapter_edit(intake.config, &mut draft.record, edit, linked, unmet, &facts);
 

@@ -93,7 +93,7 @@ fn decide_and_write(
     let update = submission.update;
     let record = &mut draft.record;
     let outdated = submission.narrow(record, &mut edit);
-    let facts = facts::of_edit(intake, record, &edit)?;
+    let facts = facts::of_edit_with_result(intake, record, &edit)?;
     let Accepted { plan, if_outdated } = match submission.decide(record, edit, &facts) {
         Ok(accepted) => accepted,
         Err(reason) => {

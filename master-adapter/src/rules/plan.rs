@@ -66,7 +66,7 @@ pub struct Edit<'a> {
 #[derive(Default)]
 pub struct Facts {
     pub referents: Referents,
-    /// For a new row that a first scan has found: the record that its ID was last linked to.
+    /// For a row of a deleted record that a first scan has found: the record that its ID was last linked to.
     pub former: Option<RecordId>,
 }
 

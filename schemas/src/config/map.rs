@@ -186,12 +186,7 @@ pub(super) fn read(
         },
         line: node.line,
         table: name.clone().unwrap_or_default(),
-        key: table
-            .get(keys::map::KEY)
-            .iter()
-            .flat_map(Node::list)
-            .filter_map(|column| column.string())
-            .collect(),
+        key: read_names(table.get(keys::map::KEY)),
         fields,
         insert: table.get(keys::map::INSERT).iter().flat_map(Node::entries).filter_map(fill).collect(),
         capture: read_capture(table.get(keys::map::CAPTURE), table.get(keys::map::EVERY), mode, is_sql),
@@ -213,12 +208,7 @@ pub(super) fn read(
             .get(keys::map::ON_DELETE)
             .and_then(|what| read_on_delete(&what))
             .unwrap_or(OnDelete::Delete),
-        cascade: table
-            .get(keys::map::CASCADE)
-            .iter()
-            .flat_map(Node::list)
-            .filter_map(|name| name.string())
-            .collect(),
+        cascade: read_names(table.get(keys::map::CASCADE)),
         brake: table.get(keys::map::BRAKE).map_or(Some(BRAKE), |brake| read_brake(&brake)),
     };
     table.finish();
@@ -227,6 +217,10 @@ pub(super) fn read(
     }
     misfit(&map, access).into_iter().for_each(|cause| node.wrong(cause));
     name.map(|_| map)
+}
+
+fn read_names(list: Option<Node>) -> Vec<String> {
+    list.iter().flat_map(Node::list).filter_map(|name| name.string()).collect()
 }
 
 fn misfit(map: &Map, access: &Access) -> Option<String> {

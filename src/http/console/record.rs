@@ -114,9 +114,7 @@ impl Reading<'_> {
 
     fn cell(&self, system: &str, name: &str, master: &Shown) -> Result<Cell> {
         let blank = |text| Ok(Cell { value: Shown::blank(text), remark: "" });
-        let Some(map) =
-            self.config.systems.get(system).and_then(|system| system.maps.get(&self.udm.type_name))
-        else {
+        let Some(map) = self.config.map(system, &self.udm.type_name) else {
             let said = self.lines.iter().filter(|line| line.property == name && line.system == system);
             let last =
                 said.max_by_key(|line| line.time).map(|line| self.shown(name, &line.value)).transpose()?;

@@ -32,10 +32,17 @@ pub enum Error {
     Stop(String),
 }
 
+impl Error {
+    /// An entry of a state table cannot be read.
+    pub(crate) fn damaged(cause: impl std::fmt::Display) -> Self {
+        Self::Stop(format!(
+            "one of the morhub_ tables is damaged ({cause}); restore the database from a backup"
+        ))
+    }
+}
+
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
-        Self::Stop(format!(
-            "one of the morhub_ tables is damaged ({error}); restore the database from a backup"
-        ))
+        Self::damaged(error)
     }
 }

@@ -15,7 +15,7 @@ pub fn uninstall(db: &mut dyn Connector, mut keep: impl FnMut(&str) -> Result<()
     // The triggers go first, or the application's writes would fail in between.
     begin_without_triggers(db)?;
     if db.has_state_table(StateTable::Saved)? {
-        saved::each(db, |entry| keep(&entry.body))?;
+        saved::each(db, |entry| keep(str::from_utf8(&entry.body).map_err(Error::damaged)?))?;
     }
     db.drop_own_tables()?;
     db.commit()

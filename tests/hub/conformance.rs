@@ -142,13 +142,16 @@ impl Subject {
 
     fn entries(&mut self, which: Which) -> Vec<String> {
         let entries = self.db.read_entries(StateTable::Shadows, which).unwrap();
-        entries.into_iter().map(|Entry { name, body, .. }| format!("{name}={body}")).collect()
+        entries
+            .into_iter()
+            .map(|Entry { name, body, .. }| format!("{name}={}", str::from_utf8(&body).unwrap()))
+            .collect()
     }
 
     fn put(&mut self, put: Put, entries: &[[&str; 3]]) {
         let entry = |texts: &[&str; 3]| {
             let [name, tag, body] = texts.map(str::to_owned);
-            Entry { name, tag, body }
+            Entry { name, tag, body: body.into_bytes() }
         };
         self.db.write_entries(StateTable::Shadows, put, entries.iter().map(entry).collect()).unwrap();
     }

@@ -52,5 +52,5 @@ fn an_erasure_leaves_no_member_in_the_shadow_of_a_row_that_has_left() {
     a.execute("update people set active = 0, city = null where email = '1@x.no'");
     site.sync();
     site.morhub("erase person b:1 --yes");
-    assert_eq!(a.rows("select count(*) from morhub_shadows where body like '%Secret%'"), ["0"]);
+    assert_eq!(a.rows("select count(*) from morhub_shadows where instr(body, 'Secret')"), ["0"]);
 }

@@ -5,15 +5,15 @@ use crate::feed::membership::Membership;
 use crate::feed::settling::Round;
 use crate::rules::claim::Rules;
 use crate::rules::load::Load;
-use crate::rules::quantity;
-use crate::rules::record::Record;
 use crate::rules::revision::Audience;
+use crate::rules::view::{Extent, Wants, view};
 use crate::store::{Notice, Store};
+use foldhash::{HashMap, HashSet};
 use morhub_schemas::config::Config;
 use morhub_schemas::verify::VerifyRequest;
-use morhub_schemas::wire::{Feed, FeedRecord, Halt, MESSAGE_BYTES, Pull, Winner};
-use morhub_schemas::{RecordId, Sequence, Timestamp, Value, size_of_value};
-use std::collections::{BTreeMap, HashMap};
+use morhub_schemas::wire::{Feed, FeedRecord, Halt, MESSAGE_BYTES, Pull};
+use morhub_schemas::{RecordId, Timestamp, size_of_value};
+use std::collections::BTreeMap;
 
 /// The feed for `pull`, unless there is no news for it yet. It covers at most `limit` log entries.
 pub fn answer_pull(
@@ -63,30 +63,36 @@ fn fill(
     store: &Store,
     config: &Config,
     pull: &Pull,
-    wants: &BTreeMap<String, Vec<String>>,
+    wants: &BTreeMap<String, Wants>,
     limit: usize,
     feed: &mut Feed,
 ) -> Result<()> {
-    let mut places = HashMap::new();
+    let mut places = HashMap::default();
     let mut bytes = 0;
     let loads = store.loads().all()?;
     let notices = store.log().notices(pull.since.number, limit)?;
     let wanted =
         notices.iter().filter(|notice| wants.contains_key(&notice.type_name) && is_for(pull, notice));
-    let older = store.records().read_older(wanted.take(pull.max_records).map(|notice| notice.record))?;
+    let needed_whole = HashSet::from_iter(
+        wanted.clone().filter(|notice| !notice.audience.is_of_plain_edit()).map(|notice| notice.record),
+    );
+    let takes_changes = !pull.replaying && !pull.wants_whole_records && loads.is_empty();
+    let records = store.records().prefetch(wanted.take(pull.max_records).map(|notice| notice.record))?;
     for notice in notices {
         feed.reached = Some(notice.position);
-        let Some(properties) = wants.get(&notice.type_name) else { continue };
+        let Some(wants) = wants.get(&notice.type_name) else { continue };
         if !is_for(pull, &notice) {
             continue;
         }
         let place = *places.entry(notice.record).or_insert(feed.records.len());
         if place == feed.records.len() {
-            let as_seen = |record: &Record| view(config, record, &pull.system, properties);
-            let mut record = match older.get(&notice.record) {
-                Some(record) => as_seen(record),
-                None => store.records().with(notice.record, as_seen)?,
+            let record = records.get(notice.record)?;
+            let extent = if takes_changes && !needed_whole.contains(&record.id) {
+                Extent::of_changes(&record, &pull.system, pull.since.number)
+            } else {
+                Extent::Whole
             };
+            let mut record = view(config, record, &pull.system, wants, extent);
             withhold(store, config, &loads, &pull.system, &mut record)?;
             bytes += record.properties.values().map(|winner| size_of_value(&winner.value)).sum::<usize>();
             feed.records.push(record);
@@ -126,16 +132,14 @@ pub fn fill_verify_request(
     verify_request: VerifyRequest<RecordId>,
 ) -> Result<VerifyRequest> {
     let wants =
-        BTreeMap::from_iter(config.systems[system].maps.iter().map(|(name, map)| (name, map.wants())));
+        BTreeMap::from_iter(config.systems[system].maps.iter().map(|(name, map)| (name, Wants::of(map))));
     let loads = store.loads().all()?;
     let seen = |id| -> Result<Option<FeedRecord>> {
-        let mut seen = store.records().with(id, |record| {
-            wants.get(&record.type_name).map(|wants| view(config, record, system, wants))
-        })?;
-        if let Some(record) = &mut seen {
-            withhold(store, config, &loads, system, record)?;
-        }
-        Ok(seen)
+        let record = store.records().get(id)?;
+        let Some(wants) = wants.get(&record.type_name) else { return Ok(None) };
+        let mut seen = view(config, record, system, wants, Extent::Whole);
+        withhold(store, config, &loads, system, &mut seen)?;
+        Ok(Some(seen))
     };
     Ok(match verify_request {
         VerifyRequest::Records(ids) => VerifyRequest::Records(
@@ -172,39 +176,4 @@ fn withhold(
         }
     }
     Ok(())
-}
-
-fn view(config: &Config, record: &Record, system: &str, wanted: &[String]) -> FeedRecord {
-    let winner = |name: &String| {
-        let claim = record.winner(name)?;
-        // A column that points at one type shows nothing of a reference to another.
-        let mapped =
-            claim.target.as_ref().and_then(|_| config.mapped_target(system, &record.type_name, name));
-        let value = if mapped.is_none_or(|mapped| Some(mapped) == claim.target.as_ref()) {
-            claim.value.clone()
-        } else {
-            Value::Null
-        };
-        let counted = quantity::counted(record, name, system).map(Box::new);
-        Some((name.clone(), Winner { time: claim.edited(), hops: claim.hops, value, counted }))
-    };
-    let parked = record.parked.iter().filter(|parked| parked.claim.system == system && !parked.beaten);
-    FeedRecord {
-        type_name: record.type_name.clone(),
-        id: record.id,
-        ack: Sequence::default(),
-        deleted: record.version.deleted && record.merged_into.is_none(),
-        erased: record.erased.is_some(),
-        erased_keys: record.erased.iter().flatten().cloned().collect(),
-        placement: record.placement.clone(),
-        withheld: record.merged_into.is_some()
-            || record.absence_in(system).is_some()
-            || record.spared.iter().chain(&record.left).any(|other| other == system),
-        results: Vec::new(),
-        restored: record.restored,
-        gone: record.gone(),
-        properties: wanted.iter().filter_map(winner).collect(),
-        parked: parked.map(|parked| parked.property.clone()).collect(),
-        links: record.links.rows_in(system).to_vec(),
-    }
 }

@@ -1,6 +1,7 @@
 //! What the master knows of each adapter: whether it is there, how far it has read, and whether it may work.
 
 use crate::Result;
+use crate::rules::view::Wants;
 use crate::store::{Flag, Stage, Store, Subject, SystemState};
 use morhub_schemas::config::Config;
 use morhub_schemas::wire::{Halt, Health, Pull, WAITING_MILLIS};
@@ -31,7 +32,7 @@ pub enum LogPlace {
 pub struct Member {
     pub contract: Digest,
     /// The properties that its feed carries, by type.
-    pub wants: BTreeMap<String, Vec<String>>,
+    pub wants: BTreeMap<String, Wants>,
     pub stage: Stage,
     heard: Timestamp,
     /// When its adapter last said that it waits for something.
@@ -74,8 +75,11 @@ impl Membership {
         let mut membership =
             Self { members: BTreeMap::new(), states: BTreeMap::new(), stored, stored_at: Timestamp::NEVER };
         for system in config.adapters() {
-            let wants =
-                config.systems[system].maps.iter().map(|(name, map)| (name.clone(), map.wants())).collect();
+            let wants = config.systems[system]
+                .maps
+                .iter()
+                .map(|(name, map)| (name.clone(), Wants::of(map)))
+                .collect();
             let member = Member {
                 contract: config.contract(system),
                 wants,

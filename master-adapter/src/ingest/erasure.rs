@@ -292,7 +292,7 @@ pub fn is_of_erased(store: &Store, config: &Config, row: &Value) -> Result<bool>
             };
             for key in match_keys(type_name, declared, as_contact) {
                 for id in store.lookups().find(&key.0, None)? {
-                    if store.records().with(id, |record| record.erased.is_some())? {
+                    if store.records().get(id)?.erased.is_some() {
                         return Ok(true);
                     }
                 }

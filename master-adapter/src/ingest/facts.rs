@@ -27,7 +27,7 @@ pub fn of_edit_with_result(intake: &Intake, record: &Record, edit: &Edit) -> Res
     let mut facts = of_edit(intake, record, edit)?;
     for (name, claim) in &edit.claims {
         if let Some(id) = violations::must_be_alive(rules, name, claim)
-            && !intake.store.records().with(id, Record::is_alive)?
+            && !intake.store.records().get(id)?.is_alive()
         {
             facts.referents.deleted.push(id);
         }

@@ -5,7 +5,6 @@ use crate::Result;
 use crate::ingest::intake::Intake;
 use crate::ingest::merging::{self, Joined};
 use crate::rules::claim::{Claim, Claims, Rules};
-use crate::rules::record::Record;
 use crate::rules::withdrawal::standing;
 use crate::store::Subject;
 use morhub_schemas::config::{By, Type};
@@ -50,7 +49,7 @@ fn join_equals(
 ) -> Result<Vec<Joined>> {
     let mut equals = Vec::new();
     for id in intake.store.lookups().find(&key.0, None)? {
-        if intake.store.records().with(id, Record::is_alive)? {
+        if intake.store.records().get(id)?.is_alive() {
             equals.push(id);
         }
     }
@@ -173,7 +172,7 @@ fn repoint(intake: &mut Intake, target: &str, moved: impl Fn(&Claim) -> Option<C
                 return Ok(());
             }
             intake.amend(intake.draft(record.id)?, claims)?;
-            let keys = intake.store.records().with(record.id, |now| now.match_keys(rules))?;
+            let keys = intake.store.records().get(record.id)?.match_keys(rules);
             for (old, new) in record.match_keys(rules).into_iter().zip(keys) {
                 if old != new {
                     gains.entry(new).or_default().insert(record.id, old);

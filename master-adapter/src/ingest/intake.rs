@@ -14,7 +14,7 @@ use crate::rules::{conflict, edit};
 use crate::store::{Count, Notice, Store, Subject};
 use morhub_schemas::config::Config;
 use morhub_schemas::wire::AdapterCommand;
-use morhub_schemas::{Offset, RecordId, Request, RequestResult, Timestamp, Value, World};
+use morhub_schemas::{Offset, Position, RecordId, Request, RequestResult, Timestamp, Value, World};
 use std::collections::BTreeSet;
 
 pub struct Intake<'a> {
@@ -23,6 +23,8 @@ pub struct Intake<'a> {
     pub world: &'a mut dyn World,
     /// The end of the log, with what this transaction has appended.
     head: Offset,
+    /// That of all its entries. No restore or copy can have only some of them.
+    stamp: u64,
     /// Some type has an `owner`.
     has_trees: bool,
     erasures: usize,
@@ -49,6 +51,7 @@ impl<'a> Intake<'a> {
         Ok(Self {
             store,
             config,
+            stamp: store.log().new_stamp(world),
             world,
             head: store.log().head()?.number,
             has_trees,
@@ -179,7 +182,7 @@ impl<'a> Intake<'a> {
         // A request may have changed what the log does not show, such as a link or a tally.
         let must_store = system.is_some() || audience.is_some();
         if let Some(audience) = audience {
-            let position = self.store.log().stamped(offset, self.world);
+            let position = Position { number: offset, stamp: self.stamp };
             let type_name = record.type_name.clone();
             let notice = Notice { position, time, record: record.id, type_name, audience, result: in_feed };
             self.store.log().append(&notice, &entry)?;
@@ -194,7 +197,7 @@ impl<'a> Intake<'a> {
     /// Puts a record into every feed as it is.
     pub fn announce(&mut self, record: RecordId, type_name: String) -> Result<()> {
         self.head = Offset(self.head.0 + 1);
-        let position = self.store.log().stamped(self.head, self.world);
+        let position = Position { number: self.head, stamp: self.stamp };
         let time = self.world.now();
         let notice = Notice { position, time, record, type_name, audience: Audience::All, result: None };
         self.store.log().append(&notice, &Entry::default())

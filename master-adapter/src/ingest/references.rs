@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::ingest::intake::Intake;
 use crate::rules::claim::Claims;
-use crate::rules::record::{Parked, Record};
+use crate::rules::record::Parked;
 use morhub_schemas::config::By;
 use morhub_schemas::document::Values;
 use morhub_schemas::{NativeId, RecordId, Request, RequestUpdate, slot, text_of};
@@ -58,8 +58,8 @@ fn parent(intake: &Intake, system: &str, target: &str, row: &str) -> Result<Opti
     let row = NativeId(row.to_owned());
     match (intake.store.links().current(system, target, &row)?, canonical) {
         (Some(id), _) => {
-            let meant = |record: &Record| part_of_row(&record.parts, system, &row).map(|part| part.id);
-            Ok(Some((id, intake.store.records().with(id, meant)?)))
+            let parts = intake.store.records().parts_of(id)?;
+            Ok(Some((id, part_of_row(&parts, system, &row).map(|part| part.id))))
         }
         (None, Some(id)) => {
             let whole = intake.store.records().survivor(id)?.filter(|record| record.type_name == target);
@@ -83,7 +83,7 @@ pub fn resolve_keys(intake: &Intake, update: &mut RequestUpdate) -> Result<Optio
             let former =
                 intake.store.links().last(system, target, &NativeId(key.to_owned()))?.map(|id| (id, None));
             match parent(intake, system, target, key)?.or(former) {
-                Some((id, _)) if value.is_null() || intake.store.records().with(id, Record::is_alive)? => {
+                Some((id, _)) if value.is_null() || intake.store.records().get(id)?.is_alive() => {
                     values.insert(slot::keyed(property, &id.to_string()), value)
                 }
                 _ => return Ok(Some(format!("`{property}`: there is no {target} {key}"))),

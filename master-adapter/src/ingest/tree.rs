@@ -16,7 +16,8 @@ pub fn is_under(intake: &Intake, id: RecordId, ancestor: RecordId) -> Result<boo
     let mut next = Some(id);
     let mut seen = HashSet::new();
     while let Some(id) = next.filter(|id| *id != ancestor && seen.insert(*id)) {
-        next = intake.store.records().with(id, |record| record.owner(intake.rules(&record.type_name)))?;
+        let record = intake.store.records().get(id)?;
+        next = record.owner(intake.rules(&record.type_name));
     }
     Ok(next == Some(ancestor))
 }
@@ -72,7 +73,7 @@ fn bring_back_if_moved(intake: &mut Intake, id: RecordId) -> Result<Option<TreeC
         return Ok(None);
     }
     if let Some(owner) = record.owner(rules)
-        && !intake.store.records().with(owner, Record::is_alive)?
+        && !intake.store.records().get(owner)?.is_alive()
     {
         return Ok(None);
     }

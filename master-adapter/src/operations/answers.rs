@@ -154,7 +154,7 @@ fn discard(intake: &mut Intake, problem: &ListedProblem) -> Result<()> {
 
 /// Whether a record's row has gone while its system was uninstalled.
 fn is_absent(intake: &Intake, id: RecordId, system: &str) -> Result<bool> {
-    intake.store.records().with(id, |record| record.absence_in(system).is_some())
+    Ok(intake.store.records().get(id)?.absence_in(system).is_some())
 }
 
 fn keep_winner(intake: &Intake, id: RecordId, problem: &ListedProblem) -> Result<()> {

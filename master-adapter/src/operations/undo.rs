@@ -138,7 +138,7 @@ pub fn undo(intake: &mut Intake, window: &Window) -> Result<Value> {
             reverse(record, rules, &past, window, offset, now).unwrap_or_default()
         })?;
         let has_changed = |record: &Record| record.version.number != version && record.merged_into.is_none();
-        if intake.store.records().with(id, has_changed)? {
+        if has_changed(&intake.store.records().get(id)?) {
             changed += 1;
         }
         following::mend_references(intake, id)?;

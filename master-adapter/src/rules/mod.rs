@@ -25,5 +25,6 @@ pub mod senders;
 pub mod submission;
 pub mod tree;
 pub mod undo;
+pub mod view;
 pub mod violations;
 pub mod withdrawal;

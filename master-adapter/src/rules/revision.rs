@@ -47,6 +47,13 @@ pub enum Audience {
     Nobody,
 }
 
+impl Audience {
+    /// Whether all of an adapter's edit has won, and changed nothing but values of a live record.
+    pub fn is_of_plain_edit(&self) -> bool {
+        matches!(self, Self::AllBut(_))
+    }
+}
+
 /// How a request's Result reaches its sender.
 pub enum Delivery {
     None,

@@ -7,10 +7,12 @@
 
 use super::Store;
 use super::database::{Cell, Row};
+use super::stored_record::StoredRecord;
 use crate::Result;
-use crate::rules::record::Record;
+use foldhash::HashMap;
 use morhub_schemas::RecordId;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 /// How many keys one statement looks up at most.
 pub(super) const MAX_READ: usize = 256;
@@ -38,14 +40,13 @@ pub(super) enum Presence {
 }
 
 /// One of the batch's records.
+#[derive(Clone)]
 pub(super) enum Member {
     /// The store has no record with this ID.
     Absent,
-    /// It is among the recent records, and has not been copied from there.
-    Recent,
-    Read(Record),
+    Read(Arc<StoredRecord>),
     /// The database still has it as it was.
-    Changed(Record),
+    Changed(Arc<StoredRecord>),
 }
 
 /// By system, type and key.
@@ -96,8 +97,8 @@ impl Store {
             }
         }
         // This is their order on disk.
-        changed.sort_by_cached_key(|record| record.first);
-        changed.into_iter().try_for_each(|record| self.records().put(record))
+        changed.sort_by_cached_key(|record| record.place);
+        changed.into_iter().try_for_each(|record| self.records().write(record))
     }
 
     /// What `look` finds in the open batch, if there is one.

@@ -52,10 +52,10 @@ impl Log<'_> {
         Ok(found == since || (found.number != since.number && since.number <= self.horizon()?))
     }
 
-    /// The position of a new entry.
-    pub(crate) fn stamped(self, number: Offset, world: &mut dyn World) -> Position<Offset> {
+    /// A stamp for the entries of one transaction.
+    pub(crate) fn new_stamp(self, world: &mut dyn World) -> u64 {
         let random = world.nonce();
-        Position { number, stamp: self.store.location.map_or(random, |location| location.mark(random)) }
+        self.store.location.map_or(random, |location| location.mark(random))
     }
 
     /// Whether an entry was made on another host or under another path, by this store or by a copy of it.

@@ -24,6 +24,7 @@ mod problems;
 mod records;
 mod results;
 mod sqlite;
+mod stored_record;
 mod systems;
 
 pub use counts::Count;
@@ -69,7 +70,7 @@ pub struct Store {
     in_transaction: std::cell::Cell<bool>,
     batch: RefCell<Option<batch::Batch>>,
     name_lists: RefCell<name_lists::KnownLists>,
-    recent: RefCell<records::Recent>,
+    recent: RefCell<stored_record::Recent>,
     /// What the open transaction adds to the counts.
     added: RefCell<BTreeMap<String, i64>>,
 }

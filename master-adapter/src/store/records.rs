@@ -2,20 +2,20 @@
 
 use super::batch::{MAX_READ, Member, list_after};
 use super::database::{Cell, Insert, Row, cells};
-use super::{PAGE, Store, packed};
+use super::stored_record::{MAX_HELD_BYTES, StoredRecord};
+use super::{PAGE, Store};
 use crate::rules::record::Record;
 use crate::{Error, Result};
-use morhub_schemas::{Offset, RecordId, Udm, to_json};
-use std::collections::{BTreeSet, HashMap};
+use foldhash::HashMap;
+use morhub_schemas::{Offset, RecordId, Udm};
+use morhub_xref::Part;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
-/// A record that is stored in more bytes than this is read and written by itself, which bounds memory.
-const MAX_HELD_BYTES: usize = 2048;
-/// In memory a claim takes far more room than when packed, so those of the records that are held are counted too.
-const MAX_HELD_CLAIMS: usize = 32_000;
+/// Records are read ahead until they take this many bytes.
+const MAX_AHEAD_BYTES: usize = 4 << 20;
 /// A page of records ends with the one that takes it past this many stored bytes.
 const PAGE_BYTES: i64 = 4 << 20;
-/// What a record's JSON is when it has none of the fields that few have.
-const NO_FIELDS: &str = "{}";
 
 const PUT: Insert = Insert {
     table: "records",
@@ -29,71 +29,22 @@ fn size_in_sql(packed_column: &str) -> String {
     format!("octet_length(state) + coalesce(octet_length({packed_column}), 0)")
 }
 
-/// A row of `records`.
-struct Stored {
-    id: RecordId,
-    type_name: String,
-    state: String,
-    packed: Option<Vec<u8>>,
+fn missing(id: RecordId) -> Error {
+    Error::Damaged(format!("record {id} is missing"))
 }
 
-impl Stored {
-    fn read(row: Row) -> Result<Self> {
-        Ok(Self {
-            id: row.record(0)?,
-            type_name: row.text(1)?.to_owned(),
-            state: row.text(2)?.to_owned(),
-            packed: row.optional_bytes(3)?.map(<[u8]>::to_vec),
-        })
-    }
-
-    fn unpack(self, store: &Store) -> Result<Record> {
-        let Self { id, type_name, state, packed } = self;
-        let Some(bytes) = packed else {
-            let record: Record = serde_json::from_str(&state)?;
-            let is_whole = record.id == id && record.version.number > 0;
-            return if is_whole {
-                Ok(record)
-            } else {
-                Err(Error::Damaged(format!("record {id} is incomplete")))
-            };
-        };
-        let record = match state.as_str() {
-            NO_FIELDS => Record::new(id, &type_name),
-            _ => Record { id, type_name, ..serde_json::from_str(&state)? },
-        };
-        packed::unpack_record(&bytes, &*store.name_lists().for_reading(&bytes)?, record)
-    }
+/// Records that have been read together, and are unpacked as they are asked for.
+pub(crate) struct Prefetched<'a> {
+    records: Records<'a>,
+    stored: HashMap<RecordId, StoredRecord>,
 }
 
-/// The records written last. The feeds are about to need them, and need not read them again.
-#[derive(Default)]
-pub(super) struct Recent {
-    newer: HashMap<RecordId, Record>,
-    /// What `newer` had when it was last full.
-    older: HashMap<RecordId, Record>,
-    /// How many claims have been put into `newer`.
-    claims: usize,
-}
-
-impl Recent {
-    const MAX_NEWER: usize = 1500;
-
-    fn get(&self, id: RecordId) -> Option<&Record> {
-        self.newer.get(&id).or_else(|| self.older.get(&id))
-    }
-
-    fn put(&mut self, record: Record, bytes: usize) {
-        self.newer.remove(&record.id);
-        self.older.remove(&record.id);
-        if self.newer.len() >= Self::MAX_NEWER || self.claims >= MAX_HELD_CLAIMS {
-            std::mem::swap(&mut self.newer, &mut self.older);
-            self.newer.clear();
-            self.claims = 0;
-        }
-        if bytes <= MAX_HELD_BYTES {
-            self.claims += record.winners.len();
-            self.newer.insert(record.id, record);
+impl Prefetched<'_> {
+    /// Like [`Records::get`].
+    pub fn get(&self, id: RecordId) -> Result<Record> {
+        match self.stored.get(&id) {
+            Some(stored) => stored.unpack(self.records.store),
+            None => self.records.get(id),
         }
     }
 }
@@ -103,22 +54,22 @@ pub struct Records<'a> {
     pub(super) store: &'a Store,
 }
 
-impl Records<'_> {
+impl<'a> Records<'a> {
     /// Reads records for the open batch, which then writes each of them once.
     pub(crate) fn read_ahead(self, ids: BTreeSet<RecordId>) -> Result<()> {
-        let mut members = HashMap::with_capacity(ids.len());
+        let mut members = HashMap::default();
+        members.reserve(ids.len());
         let mut unread = Vec::new();
         for id in ids {
-            if self.is_recent(id) {
-                members.insert(id, Member::Recent);
-            } else {
-                members.insert(id, Member::Absent);
+            let recent = self.recent(id);
+            if recent.is_none() {
                 unread.push(id);
             }
+            members.insert(id, recent.map_or(Member::Absent, Member::Read));
         }
-        for (id, record) in self.read_small(&unread)? {
-            match record {
-                Some(record) => members.insert(id, Member::Read(record)),
+        for (id, stored) in self.read_small(&unread)? {
+            match stored {
+                Some(stored) => members.insert(id, Member::Read(Arc::new(stored))),
                 None => members.remove(&id),
             };
         }
@@ -129,84 +80,75 @@ impl Records<'_> {
         Ok(())
     }
 
-    /// Reads in one go most of the records for which [`Self::with`] would have to ask the database.
-    pub(crate) fn read_older(self, ids: impl Iterator<Item = RecordId>) -> Result<HashMap<RecordId, Record>> {
+    /// Reads in one go most of these records for which [`Self::get`] would have to ask the database.
+    pub(crate) fn prefetch(self, ids: impl Iterator<Item = RecordId>) -> Result<Prefetched<'a>> {
         debug_assert!(
             self.store.batch.borrow().is_none(),
             "a batch may have newer records than the database"
         );
-        let ids = Vec::from_iter(ids.filter(|id| !self.is_recent(*id)));
-        Ok(self.read_small(&ids)?.into_iter().filter_map(|(id, record)| Some((id, record?))).collect())
+        let ids = Vec::from_iter(ids.filter(|id| self.recent(*id).is_none()));
+        let stored =
+            self.read_small(&ids)?.into_iter().filter_map(|(id, stored)| Some((id, stored?))).collect();
+        Ok(Prefetched { records: self, stored })
     }
 
-    /// Those of the IDs that the store has, with the records that there is room for. A damaged one is left out too, so
-    /// that it fails only what needs it.
-    fn read_small(self, ids: &[RecordId]) -> Result<Vec<(RecordId, Option<Record>)>> {
-        let mut records = Vec::new();
-        let mut claims = 0;
+    /// Those of the IDs that the store has, with the records that there is room for.
+    fn read_small(self, ids: &[RecordId]) -> Result<Vec<(RecordId, Option<StoredRecord>)>> {
+        let mut records = Vec::with_capacity(ids.len());
+        let mut bytes = 0;
         for ids in ids.chunks(MAX_READ) {
             let (parameters, cells) = list_after(&[], ids.iter().map(Cell::from));
-            let is_small = format!("{} <= {MAX_HELD_BYTES}", size_in_sql("packed"));
+            let most = if bytes < MAX_AHEAD_BYTES { MAX_HELD_BYTES } else { 0 };
+            let is_small = format!("{} <= {most}", size_in_sql("packed"));
             let sql = format!(
-                "SELECT id, type, CASE WHEN {is_small} THEN state END, CASE WHEN {is_small} THEN packed END
+                "SELECT place, id, type, CASE WHEN {is_small} THEN state END, CASE WHEN {is_small} THEN packed END
                 FROM records WHERE id IN ({})",
                 parameters.join(", ")
             );
-            let read =
-                |row: Row| Ok((row.record(0)?, if row.is_null(2) { None } else { Some(Stored::read(row)?) }));
+            let read = |row: Row| {
+                Ok((row.record(1)?, if row.is_null(3) { None } else { Some(StoredRecord::read(row)?) }))
+            };
             for (id, stored) in self.store.all(&sql, &cells, read)? {
-                let record = match stored {
-                    Some(stored) if claims < MAX_HELD_CLAIMS => match stored.unpack(self.store) {
-                        Err(Error::Damaged(_)) => None,
-                        record => Some(record?),
-                    },
-                    _ => None,
-                };
-                claims += record.as_ref().map_or(0, |record| record.winners.len());
-                records.push((id, record));
+                bytes += stored.as_ref().map_or(0, StoredRecord::size);
+                records.push((id, stored));
             }
         }
         Ok(records)
     }
 
-    fn is_recent(self, id: RecordId) -> bool {
-        self.store.recent.borrow().get(id).is_some()
-    }
-
-    /// Lets `look` see a record that the store itself refers to.
-    pub(crate) fn with<T>(self, id: RecordId, look: impl FnOnce(&Record) -> T) -> Result<T> {
-        if let Some(Member::Read(record) | Member::Changed(record)) =
-            self.store.batch.borrow().as_ref().and_then(|batch| batch.records.get(&id))
-        {
-            return Ok(look(record));
-        }
-        if let Some(record) = self.store.recent.borrow().get(id) {
-            return Ok(look(record));
-        }
-        self.get(id).map(|record| look(&record))
+    fn recent(self, id: RecordId) -> Option<Arc<StoredRecord>> {
+        self.store.recent.borrow().get(id)
     }
 
     /// A record that the store itself refers to.
     pub(crate) fn get(self, id: RecordId) -> Result<Record> {
-        self.find(id)?.ok_or_else(|| Error::Damaged(format!("record {id} is missing")))
+        self.stored(id)?.ok_or_else(|| missing(id))?.unpack(self.store)
+    }
+
+    /// The records that have been merged into such a one. That is far quicker to read than all of it.
+    pub(crate) fn parts_of(self, id: RecordId) -> Result<Vec<Part>> {
+        Ok(self.stored(id)?.ok_or_else(|| missing(id))?.unpack_json()?.parts)
     }
 
     pub(crate) fn find(self, id: RecordId) -> Result<Option<Record>> {
-        match self.store.batch.borrow().as_ref().and_then(|batch| batch.records.get(&id)) {
-            Some(Member::Read(record) | Member::Changed(record)) => return Ok(Some(record.clone())),
-            Some(Member::Absent) => return Ok(None),
-            Some(Member::Recent) | None => {}
-        }
-        if let Some(record) = self.store.recent.borrow().get(id) {
-            return Ok(Some(record.clone()));
-        }
-        self.rows("id = ?1", cells![&id])?.pop().map(|stored| stored.unpack(self.store)).transpose()
+        self.stored(id)?.map(|stored| stored.unpack(self.store)).transpose()
     }
 
-    fn rows(self, condition: &str, cells: &[Cell]) -> Result<Vec<Stored>> {
-        let sql =
-            format!("SELECT id, type, state, {} FROM records WHERE {condition}", self.store.packed_column()?);
-        self.store.all(&sql, cells, Stored::read)
+    fn stored(self, id: RecordId) -> Result<Option<Arc<StoredRecord>>> {
+        match self.store.ask_batch(|batch| batch.records.get(&id).cloned()) {
+            Some(Member::Read(stored) | Member::Changed(stored)) => Ok(Some(stored)),
+            Some(Member::Absent) => Ok(None),
+            None => match self.recent(id) {
+                Some(stored) => Ok(Some(stored)),
+                None => Ok(self.rows("id = ?1", cells![&id])?.pop().map(Arc::new)),
+            },
+        }
+    }
+
+    fn rows(self, condition: &str, cells: &[Cell]) -> Result<Vec<StoredRecord>> {
+        let packed = self.store.packed_column()?;
+        let sql = format!("SELECT place, id, type, state, {packed} FROM records WHERE {condition}");
+        self.store.all(&sql, cells, StoredRecord::read)
     }
 
     /// Reads records by something else than their IDs, which only the database can do.
@@ -220,23 +162,28 @@ impl Records<'_> {
             self.store.in_transaction.get(),
             "a record commits together with its entry and its links"
         );
+        let stored = Arc::new(StoredRecord::of(record, self.store));
         if let Some(batch) = &mut *self.store.batch.borrow_mut() {
-            match batch.records.get_mut(&record.id) {
+            match batch.records.get_mut(&stored.id) {
                 // New records are written as they come, which is their order on disk.
                 Some(Member::Absent) => {
-                    batch.records.remove(&record.id);
+                    batch.records.remove(&stored.id);
                 }
                 Some(member) => {
-                    *member = Member::Changed(record);
+                    *member = Member::Changed(stored);
                     return Ok(());
                 }
                 None => {}
             }
         }
-        let state = to_json(&record);
-        let packed = packed::pack_record(&record, &self.store.name_lists().for_writing());
-        self.store.db.insert(&PUT, cells![record.first, &record.id, &record.type_name, &state, &*packed])?;
-        self.store.recent.borrow_mut().put(record, state.len() + packed.len());
+        self.write(stored)
+    }
+
+    pub(super) fn write(self, stored: Arc<StoredRecord>) -> Result<()> {
+        let StoredRecord { place, id, type_name, state, packed } = &*stored;
+        let packed = packed.as_deref().map_or(Cell::Null, Cell::Bytes);
+        self.store.db.insert(&PUT, cells![*place, id, type_name, state, packed])?;
+        self.store.recent.borrow_mut().put(stored);
         Ok(())
     }
 

@@ -97,6 +97,13 @@ impl Brake {
 impl Map {
     /// The properties that its feed carries: those that it maps, or uses in an expression.
     pub fn wants(&self) -> Vec<String> {
+        let mut wants = self.operands();
+        wants.extend(self.fields.keys().cloned());
+        Vec::from_iter(wants)
+    }
+
+    /// The properties that its expressions use.
+    pub fn operands(&self) -> BTreeSet<String> {
         let written = self.fields.values().flat_map(|field| match &field.source {
             Source::Computed { write, .. } => Vec::from_iter(write.values()),
             Source::Column(_) => Vec::new(),
@@ -107,7 +114,7 @@ impl Map {
             .filter_map(|fill| if let Fill::Write(write) = fill { Some(write) } else { None });
         let chosen = if let Create::When(test) = &self.create { Some(test) } else { None };
         let used = written.chain(filled).chain(chosen).flat_map(Expression::names).filter(|name| *name != ID);
-        Vec::from_iter(BTreeSet::from_iter(self.fields.keys().chain(used).cloned()))
+        used.cloned().collect()
     }
 }
 

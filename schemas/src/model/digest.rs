@@ -3,6 +3,7 @@
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha2::{Digest as _, Sha256};
+use smallvec::SmallVec;
 use std::fmt;
 
 /// The 64-bit XXH3 of a value's JSON. These are stored, so the method is part of every format.
@@ -11,7 +12,10 @@ pub struct Digest(u64);
 
 impl Digest {
     pub fn of(value: &impl Serialize) -> Self {
-        Self::of_bytes(crate::to_json(value).as_bytes())
+        // Several are made for each row, and most are of short values, which so stay on the stack.
+        let mut json = SmallVec::<[u8; 128]>::new();
+        serde_json::to_writer(&mut json, value).expect("morhub's documents have only string keys");
+        Self::of_bytes(&json)
     }
 
     pub fn number(self) -> i64 {
@@ -35,15 +39,21 @@ impl fmt::Display for Digest {
     }
 }
 
-/// In base64, since a shadow is mostly digests.
+/// Its eight bytes, which JSON has in base64.
 impl Serialize for Digest {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if !serializer.is_human_readable() {
+            return self.0.to_be_bytes().serialize(serializer);
+        }
         serializer.serialize_str(&BASE64_URL_SAFE_NO_PAD.encode(self.0.to_be_bytes()))
     }
 }
 
 impl<'de> Deserialize<'de> for Digest {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if !deserializer.is_human_readable() {
+            return Deserialize::deserialize(deserializer).map(u64::from_be_bytes).map(Self);
+        }
         let mut bytes = [0; 8];
         BASE64_URL_SAFE_NO_PAD
             .decode_slice(<&str>::deserialize(deserializer)?, &mut bytes)

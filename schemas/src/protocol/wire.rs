@@ -99,6 +99,8 @@ pub struct Pull {
     pub contract: Digest,
     /// False while the adapter is too busy for records.
     pub wants_records: bool,
+    /// It can make no use of a record that [`FeedRecord::is_partial`].
+    pub wants_whole_records: bool,
     /// The most records that it can apply in one short transaction.
     pub max_records: usize,
     /// It has been told to stand still, and does.
@@ -339,6 +341,9 @@ pub struct FeedRecord {
     /// The time of its newest delete.
     #[serde(default, with = "millis", skip_serializing_if = "is_default")]
     pub gone: Timestamp,
+    /// `properties` leaves out some that the system has been sent already. Its one row is in `links`.
+    #[serde(rename = "partial", default, skip_serializing_if = "is_default")]
+    pub is_partial: bool,
     pub properties: BTreeMap<String, Winner>,
     /// References whose claim by this system still waits for a row. Their columns are left alone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -94,7 +94,7 @@ impl Insert<'_> {
 
     /// The new row's shadow, before it is read back. What `insert` filled in stands for no value.
     fn shadow(self, task: &Task) -> Shadow {
-        let mut shadow = Shadow::of_own_insert(task.record.id);
+        let mut shadow = Shadow::of_own_insert(task.table, task.record.id);
         let mut note = |field: &Field, winner: &Winner, points_at| {
             let known = shadow.field(&field.property);
             known.take(field, winner, points_at);

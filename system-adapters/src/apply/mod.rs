@@ -27,7 +27,7 @@ pub use altered::retry_write;
 pub use effect::{Action, Effect};
 pub use report::Report;
 pub use retries::Retries;
-pub use retry_entries::approve_delete;
+pub use retry_entries::{approve_delete, with_retry_entries};
 pub use schedule::{PassOutcome, Schedule};
 
 use crate::Result;

@@ -18,6 +18,18 @@ pub(super) fn waiting_record(tx: &Transaction, name: &str) -> Option<FeedRecord>
     tx.retry_entries.get(name).map(|retry_entry| retry_entry.record.clone())
 }
 
+/// Those of some records that have a retry entry.
+pub fn with_retry_entries<'r>(
+    tx: &mut Transaction,
+    records: &'r [FeedRecord],
+) -> Result<Vec<&'r FeedRecord>> {
+    if tx.retry_entries.is_known_empty() {
+        return Ok(Vec::new());
+    }
+    tx.retry_entries.load(tx.db, records.iter().map(|record| record.id.to_string()))?;
+    Ok(records.iter().filter(|record| tx.retry_entries.get(&record.id.to_string()).is_some()).collect())
+}
+
 pub fn approve_delete(tx: &mut Transaction, record: RecordId, shown: &Problem) -> Result<()> {
     tx.retry_entries.load(tx.db, [record.to_string()])?;
     if let Some(retry_entry) = tx.retry_entries.get_mut(&record.to_string()) {

@@ -35,7 +35,7 @@ pub fn stale_fields<'a>(
     for field in table.fields.iter().filter(|field| !record.parked.contains(&field.property)) {
         let known = shadow.field(&field.property);
         // Under staging, a value that nobody has claimed cannot stay.
-        let unclaimed = (known.is_overruled() && field.claims).then_some(&nothing);
+        let unclaimed = (known.is_overruled() && field.claims && !record.is_partial).then_some(&nothing);
         let Some(winner) = record.properties.get(&field.property).or(unclaimed) else { continue };
         let mut total = None;
         if field.declared.sum

@@ -4,7 +4,7 @@ use super::evidence;
 use crate::Result;
 use crate::connector::{StateTable, Which};
 use crate::mapping::Table;
-use crate::state::{Loss, Shadow};
+use crate::state::{EntryBody, Loss, Shadow};
 use crate::transaction::Transaction;
 use morhub_schemas::NativeId;
 use morhub_schemas::config::Brake;
@@ -51,7 +51,7 @@ fn count_filled(
         let mut stored = tx.db.read_entries(StateTable::Shadows, Which::AfterName(&after, PAGE))?;
         stored.retain(|entry| table.id_in(&entry.name).is_some());
         for entry in &stored {
-            let shadow: Shadow = serde_json::from_str(&entry.body)?;
+            let shadow = Shadow::from_body(&entry.body)?;
             let has_value = shadow.fields.get(property).is_some_and(|known| !known.is_blank());
             filled += i64::from(has_value && shadow.standing().has_link());
         }

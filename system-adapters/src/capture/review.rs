@@ -100,7 +100,7 @@ fn take_up(tx: &mut Transaction, table: &Table, id: &NativeId, deed: Deed, colum
         }
         Deed::Insert(record) => {
             identity::retire(tx, &Occasion::Edit, table, &[(id.clone(), tx.now)])?;
-            let shadow = Shadow::of_own_insert(record);
+            let shadow = Shadow::of_own_insert(table, record);
             tx.store_shadow(table, id, Default::default(), Some(shadow));
         }
         // The record may have gone back to what the row had, so that nothing else would bring it again.

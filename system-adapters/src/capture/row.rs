@@ -63,7 +63,7 @@ pub(super) fn capture_row(
     };
 
     let (shadow, derived) = tx.take_shadow(table, id);
-    let mut shadow = shadow.unwrap_or_default();
+    let mut shadow = shadow.unwrap_or_else(|| Shadow::with_room_for(table));
     let mut inexact = None;
     let shadow = match facts.course() {
         Course::Ignore => None,

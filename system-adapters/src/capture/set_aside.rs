@@ -39,7 +39,7 @@ fn keep(tx: &mut Transaction, type_name: &str, entry: &SetAside) -> Result<()> {
     tx.db.write_entries(
         StateTable::State,
         Put::Either,
-        vec![Entry { name, body: to_json(entry), ..Entry::default() }],
+        vec![Entry { name, body: to_json(entry).into_bytes(), ..Entry::default() }],
     )
 }
 
@@ -91,7 +91,7 @@ pub(super) fn take_back(tx: &mut Transaction) -> Result<Option<Vec<Change>>> {
         return Ok(Some(Vec::new()));
     };
     let mut changes = Vec::new();
-    match serde_json::from_str(&entry.body)? {
+    match serde_json::from_slice(&entry.body)? {
         SetAside::Marks(marks) => {
             for (name, mark) in marks {
                 tx.marks.put(&name, mark.ranked_as(table));

@@ -118,7 +118,8 @@ pub const LAST_NAME: &str = "~";
 pub struct Entry {
     pub name: String,
     pub tag: String,
-    pub body: String,
+    /// It is UTF-8, except in shadows and marks.
+    pub body: Vec<u8>,
 }
 
 /// Whether the entries being written are in their table already. Knowing it makes the write cheaper.

@@ -4,7 +4,7 @@ use crate::Result;
 use crate::binding::bind_maps;
 use crate::connector::{Connector, StateTable, Which, rows_by_id};
 use crate::mapping::{Field, Row, Table};
-use crate::state::{FieldShadow, Shadow, Standing, State};
+use crate::state::{EntryBody, FieldShadow, Shadow, Standing, State};
 use morhub_schemas::config::Config;
 use morhub_schemas::inventory::{Inventory, Kept, KeptShadow, Shown, ShownRow};
 use morhub_schemas::{Digest, NativeId, Sequence, Value, to_json};
@@ -38,7 +38,7 @@ fn next_shadows(db: &mut dyn Connector, table: &Table, after: &NativeId) -> Resu
     let mut shadows = Vec::new();
     for entry in db.read_entries(StateTable::Shadows, Which::AfterName(&table.entry_name(after), PAGE))? {
         let Some(id) = table.id_in(&entry.name) else { break };
-        shadows.push((id, serde_json::from_str(&entry.body)?));
+        shadows.push((id, Shadow::from_body(&entry.body)?));
     }
     Ok(shadows)
 }

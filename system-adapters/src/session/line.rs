@@ -81,6 +81,7 @@ impl Line {
             ack: state.acked,
             contract: self.contract,
             wants_records: false,
+            wants_whole_records: false,
             max_records: 0,
             halted: false,
             replaying: state.soft.is_replaying(),

@@ -436,6 +436,7 @@ impl Session {
         let wants_records = !self.progress.has_uncaptured && self.can_apply();
         Pull {
             wants_records,
+            wants_whole_records: self.progress.needs_whole_records,
             max_records: self.paces.writing.rows(),
             halted: self.halt.is_some(),
             at_once: self.halt.is_none() && (!self.is_running() || (wants_records && !self.progress.at_head)),

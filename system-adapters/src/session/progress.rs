@@ -17,6 +17,8 @@ pub struct Progress {
     pub has_uncaptured: bool,
     /// The last feed reached the end of the master's log, and was applied.
     pub at_head: bool,
+    /// The last feed had a record with a retry entry, which only a whole record can replace.
+    pub needs_whole_records: bool,
     /// A remote system has yet to show what came of some writes.
     pub has_unconfirmed_writes: bool,
     pub retry_passes: Schedule,

@@ -239,7 +239,7 @@ pub fn close_links(tx: &mut Transaction, table: &Table) {
 fn restate_placements(tx: &mut Transaction, after: &mut String) -> Result<StageProgress> {
     let mut placements = Vec::new();
     for entry in tx.db.read_entries(StateTable::Deletes, Which::AfterName(after, tx.row_limit()))? {
-        placements.push(serde_json::from_str(&entry.body)?);
+        placements.push(serde_json::from_slice(&entry.body)?);
         *after = entry.name;
     }
     if !placements.is_empty() {
@@ -338,7 +338,7 @@ fn restate_deletions(tx: &mut Transaction, after: &mut String) -> Result<StagePr
     let is_last = entries.len() < tx.row_limit();
     for entry in entries {
         if let Ok(record) = entry.name.parse() {
-            let Deletion(type_name, time, _) = serde_json::from_str(&entry.body)?;
+            let Deletion(type_name, time, _) = serde_json::from_slice(&entry.body)?;
             let record = Some(record);
             let time = Some(time);
             let request = Request { type_name, record, time, deleted: true, ..Request::default() };

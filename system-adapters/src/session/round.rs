@@ -86,7 +86,8 @@ fn hear(tx: &mut Transaction, progress: &mut Progress, feed: Feed) -> Result<Opt
     Ok(Some(feed))
 }
 
-/// Applies a feed's records, and moves on in the master's log. Without a `writer` they are asked for again.
+/// Applies a feed's records, and moves on in the master's log. They are asked for again if there is no `writer`, or if one
+/// that must be whole is not.
 fn take_records(
     tx: &mut Transaction,
     progress: &mut Progress,
@@ -100,6 +101,12 @@ fn take_records(
             progress.at_head = false;
             return Ok(());
         };
+        let waiting = apply::with_retry_entries(tx, &records)?;
+        progress.needs_whole_records = !waiting.is_empty();
+        if waiting.iter().any(|record| record.is_partial) {
+            progress.at_head = false;
+            return Ok(());
+        }
         for record in &mut records {
             record.ack = tx.state.acked.number;
         }

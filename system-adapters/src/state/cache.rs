@@ -13,6 +13,27 @@ pub trait EntryBody: Serialize + DeserializeOwned {
     fn tag(&self) -> String {
         String::new()
     }
+
+    /// Its binary form, if it has one. See [`super::packed`].
+    fn pack(&self) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// `None` if the body is not in that form.
+    fn unpack(_body: &[u8]) -> Result<Option<Self>> {
+        Ok(None)
+    }
+
+    fn to_body(&self) -> Vec<u8> {
+        self.pack().unwrap_or_else(|| to_json(self).into_bytes())
+    }
+
+    fn from_body(body: &[u8]) -> Result<Self> {
+        match Self::unpack(body)? {
+            Some(value) => Ok(value),
+            None => Ok(serde_json::from_slice(body)?),
+        }
+    }
 }
 
 struct Slot<T> {
@@ -25,7 +46,7 @@ struct Slot<T> {
 enum Stored {
     Unknown,
     Nothing,
-    Body(String),
+    Body(Vec<u8>),
 }
 
 pub struct Cache<T> {
@@ -52,6 +73,10 @@ impl<T: EntryBody> Cache<T> {
         self.complete
     }
 
+    pub fn is_known_empty(&self) -> bool {
+        self.complete && self.loaded().next().is_none()
+    }
+
     /// The caller knows that all entries are in memory, so the table need not be read any more.
     pub fn assume_complete(&mut self) {
         self.complete = true;
@@ -74,6 +99,7 @@ impl<T: EntryBody> Cache<T> {
         names.sort_unstable();
         names.dedup();
         if !names.is_empty() {
+            self.slots.reserve(names.len());
             self.read(db, Which::Named(&names))?;
         }
         for name in names {
@@ -89,7 +115,7 @@ impl<T: EntryBody> Cache<T> {
             if self.complete { Vec::new() } else { db.read_entries(T::TABLE, which)? }
         {
             if !self.slots.contains_key(&name) {
-                let value = Some(serde_json::from_str(&body)?);
+                let value = Some(T::from_body(&body)?);
                 self.slots.insert(name.clone(), Slot { value, stored: Stored::Body(body), touched: false });
             }
             found.push((tag, name));
@@ -161,7 +187,7 @@ impl<T: EntryBody> Cache<T> {
     pub fn flush(&mut self, db: &mut dyn Entries) -> Result<()> {
         let (mut new, mut old, mut either, mut gone) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (name, slot) in self.slots.iter_mut().filter(|(_, slot)| slot.touched) {
-            let body = slot.value.as_ref().map(to_json);
+            let body = slot.value.as_ref().map(T::to_body);
             let now = body.as_ref().map_or(Stored::Nothing, |body| Stored::Body(body.clone()));
             let entries = match std::mem::replace(&mut slot.stored, now) {
                 stored if stored == slot.stored => None,

@@ -58,7 +58,7 @@ pub fn next_erasures(db: &mut dyn Connector, after: &mut String, at_most: usize)
     let mut erasures = Vec::new();
     for entry in db.read_entries(StateTable::Deletes, Which::AfterName(after, at_most))? {
         let Some(Ok(record)) = entry.name.strip_prefix(ERASED).map(str::parse) else { break };
-        let Deletion(type_name, time, keys) = serde_json::from_str(&entry.body)?;
+        let Deletion(type_name, time, keys) = serde_json::from_slice(&entry.body)?;
         erasures.push(Erasure { type_name, record, time, keys });
         *after = entry.name;
     }

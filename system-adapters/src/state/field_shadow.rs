@@ -1,5 +1,9 @@
 //! What a shadow keeps of one field. Pure.
 
+mod packed;
+
+pub(super) use packed::PackedField;
+
 use super::{Counter, Loss, Unaccounted};
 use crate::mapping::Field;
 use morhub_schemas::wire::Winner;

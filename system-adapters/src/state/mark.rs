@@ -1,6 +1,9 @@
 //! What the change log has said of a row that has yet to be read.
 
+mod packed;
+
 use super::EntryBody;
+use crate::Result;
 use crate::connector::{Change, IdHabits, StateTable, Together};
 use crate::mapping::Table;
 use morhub_schemas::{Digest, NativeId, Timestamp, is_default, millis};
@@ -174,9 +177,9 @@ impl Mark {
         self.moved_parents.contains(&meaning)
     }
 
-    /// Whether a person has said yes to this question about a reference.
-    pub fn is_approved(&self, property: &str, question: &str) -> bool {
-        self.approved.get(property).is_some_and(|asked| asked == question)
+    /// The question about a reference to which a person has said yes.
+    pub fn approved(&self, property: &str) -> Option<&str> {
+        self.approved.get(property).map(String::as_str)
     }
 }
 
@@ -326,6 +329,14 @@ impl EntryBody for Mark {
             (None, _) => format!("b{:04}{since:013}", self.rank),
             (Some(_), None) => format!("c{:04}{since:013}", 9999 - self.rank),
         }
+    }
+
+    fn pack(&self) -> Option<Vec<u8>> {
+        packed::pack(self)
+    }
+
+    fn unpack(body: &[u8]) -> Result<Option<Self>> {
+        packed::unpack(body)
     }
 }
 

@@ -11,6 +11,7 @@ mod lapse;
 mod losses;
 mod mark;
 pub mod outbox;
+mod packed;
 mod retry_entry;
 mod scans;
 mod shadow;
@@ -130,7 +131,7 @@ impl State {
                 note.tag
             )));
         }
-        Ok(Some(serde_json::from_str(&note.body)?))
+        Ok(Some(serde_json::from_slice(&note.body)?))
     }
 
     /// The format in which it was last saved, if it has been.
@@ -148,7 +149,7 @@ impl State {
         db.write_entries(
             StateTable::State,
             Put::Either,
-            vec![Entry { name: NAME.into(), tag: FORMAT.to_string(), body: to_json(self) }],
+            vec![Entry { name: NAME.into(), tag: FORMAT.to_string(), body: to_json(self).into_bytes() }],
         )
     }
 

@@ -1,7 +1,7 @@
 //! The outbox: requests stay here, in change batches, until the master's ack covers them.
 
-use crate::Result;
 use crate::connector::{Connector, Entry, Put, StateTable, Which};
+use crate::{Error, Result};
 use morhub_schemas::json::Embedded;
 use morhub_schemas::wire::MESSAGE_BYTES;
 use morhub_schemas::{Position, Request, Sequence, World, to_json};
@@ -58,7 +58,7 @@ impl Outbox {
             change_batches.push(Entry {
                 name: name(last.number),
                 tag: to_json(&(last.stamp, self.claiming > batch / 2)),
-                body: format!("[{}]", change_batch.join(",")),
+                body: format!("[{}]", change_batch.join(",")).into_bytes(),
             });
             rest = later;
         }
@@ -71,7 +71,7 @@ impl Outbox {
                 Put::Either,
                 vec![Entry {
                     name: name(last.number),
-                    body: to_json(&self.insert_fences),
+                    body: to_json(&self.insert_fences).into_bytes(),
                     ..Entry::default()
                 }],
             )?;
@@ -83,7 +83,7 @@ impl Outbox {
     pub fn insert_fences_past(&self, db: &mut dyn Connector, ack: Sequence) -> Result<HashSet<String>> {
         let mut insert_fences = HashSet::from_iter(self.insert_fences.iter().cloned());
         for entry in db.read_entries(StateTable::InsertFences, Which::AfterName(&name(ack), usize::MAX))? {
-            insert_fences.extend(serde_json::from_str::<Vec<String>>(&entry.body)?);
+            insert_fences.extend(serde_json::from_slice::<Vec<String>>(&entry.body)?);
         }
         Ok(insert_fences)
     }
@@ -101,7 +101,11 @@ pub fn change_batches(db: &mut dyn Connector, sent: Sequence, limit: usize) -> R
     let change_batch = |entry: Entry| {
         let (number, (stamp, bulk)) =
             (Sequence(entry.name.parse().unwrap_or_default()), serde_json::from_str(&entry.tag)?);
-        Ok(Stored { sequence: Position { number, stamp }, bulk, requests: Embedded(entry.body) })
+        Ok(Stored {
+            sequence: Position { number, stamp },
+            bulk,
+            requests: Embedded(String::from_utf8(entry.body).map_err(Error::damaged)?),
+        })
     };
     db.read_entries(StateTable::Outbox, Which::AfterName(&name(sent), limit))?
         .into_iter()

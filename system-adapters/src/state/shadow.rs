@@ -2,7 +2,10 @@
 //! shadow is an edit. The adapter reads its own writes back into the shadow in the same transaction, so a later capture
 //! finds no difference. The rules here are pure.
 
+mod packed;
+
 use super::{EntryBody, FieldShadow, Loss};
+use crate::Result;
 use crate::connector::StateTable;
 use crate::mapping::{Field, Row, Table};
 use indexmap::IndexMap;
@@ -14,6 +17,9 @@ use serde::{Deserialize, Serialize};
 
 /// How many former IDs of a row are remembered. A swap takes a row through two.
 const PAST_IDS: usize = 3;
+
+/// By property.
+pub type Fields = IndexMap<String, FieldShadow, foldhash::fast::RandomState>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Shadow {
@@ -64,7 +70,7 @@ pub struct Shadow {
     /// A row under another ID that may be its own. While a person is asked about that, its row does not count as deleted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub possible_row: Option<NativeId>,
-    pub fields: IndexMap<String, FieldShadow, foldhash::fast::RandomState>,
+    pub fields: Fields,
     /// The adapter has just inserted the row, and not yet read it back.
     #[serde(skip)]
     is_own_insert: bool,
@@ -163,6 +169,14 @@ impl EntryBody for Shadow {
             _ => String::new(),
         }
     }
+
+    fn pack(&self) -> Option<Vec<u8>> {
+        packed::pack(self)
+    }
+
+    fn unpack(body: &[u8]) -> Result<Option<Self>> {
+        packed::unpack(body)
+    }
 }
 
 /// Finds a row by one of its match keys.
@@ -184,8 +198,16 @@ impl Shadow {
     }
 
     /// For a row that the adapter has just inserted. It is that until [`Self::note_found`].
-    pub fn of_own_insert(record: RecordId) -> Self {
-        Self { record: Some(record), is_own_insert: true, ..Self::default() }
+    pub fn of_own_insert(table: &Table, record: RecordId) -> Self {
+        Self { record: Some(record), is_own_insert: true, ..Self::with_room_for(table) }
+    }
+
+    /// An empty one, which can take a table's fields without growing.
+    pub fn with_room_for(table: &Table) -> Self {
+        Self {
+            fields: Fields::with_capacity_and_hasher(table.fields.len(), Default::default()),
+            ..Self::default()
+        }
     }
 
     pub fn standing(&self) -> Standing {
@@ -253,10 +275,11 @@ impl Shadow {
     }
 
     pub fn field(&mut self, property: &str) -> &mut FieldShadow {
-        if !self.fields.contains_key(property) {
-            self.fields.insert(property.to_owned(), FieldShadow::default());
-        }
-        &mut self.fields[property]
+        let place = match self.fields.get_index_of(property) {
+            Some(place) => place,
+            None => self.fields.insert_full(property.to_owned(), FieldShadow::default()).0,
+        };
+        &mut self.fields[place]
     }
 
     /// A renamed property starts with baselines, like any new one. But an edit that was waiting in its column when the

@@ -26,7 +26,7 @@ pub fn note_placements<'r>(
 ) -> Result<()> {
     let mut bodies = BTreeMap::new();
     for placement in records.filter_map(|record| record.placement.as_ref()) {
-        bodies.insert(format!("{PLACED}{}", placement.record), to_json(placement));
+        bodies.insert(format!("{PLACED}{}", placement.record), to_json(placement).into_bytes());
     }
     if bodies.is_empty() {
         return Ok(());

@@ -43,7 +43,7 @@ pub fn save<'r>(
     let entry = |(id, row): (&NativeId, &Value)| {
         let record = tx.shadows.get(&table.entry_name(id)).and_then(|shadow| shadow.record);
         let body = to_json(&Saved { table: table.name.clone(), record, row: row.clone() });
-        Entry { name: name(table, id, row), tag: tx.now.to_string(), body }
+        Entry { name: name(table, id, row), tag: tx.now.to_string(), body: body.into_bytes() }
     };
     let entries = rows.map(entry).collect();
     tx.db.write_entries(StateTable::Saved, Put::Either, entries)
@@ -51,7 +51,7 @@ pub fn save<'r>(
 
 /// Those of the named rows that are still there. The table is its user's to empty or edit.
 pub fn load(tx: &mut Transaction, names: &[String]) -> Result<HashMap<String, Value>> {
-    let row = |entry: Entry| Some((entry.name, serde_json::from_str::<Saved>(&entry.body).ok()?.row));
+    let row = |entry: Entry| Some((entry.name, serde_json::from_slice::<Saved>(&entry.body).ok()?.row));
     Ok(tx.db.read_entries(StateTable::Saved, Which::Named(names))?.into_iter().filter_map(row).collect())
 }
 
@@ -59,7 +59,7 @@ pub fn load(tx: &mut Transaction, names: &[String]) -> Result<HashMap<String, Va
 pub fn forget(tx: &mut Transaction, records: &HashSet<RecordId>) -> Result<()> {
     let mut names = Vec::new();
     each(tx.db, |entry| {
-        let record = serde_json::from_str::<Saved>(&entry.body).ok().and_then(|saved| saved.record);
+        let record = serde_json::from_slice::<Saved>(&entry.body).ok().and_then(|saved| saved.record);
         names.extend(record.filter(|record| records.contains(record)).map(|_| entry.name.clone()));
         Ok(())
     })?;

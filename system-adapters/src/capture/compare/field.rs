@@ -76,7 +76,7 @@ struct Look<'t, 's> {
 
 /// Whether a person has said that a reference which was left behind is right as it stands.
 fn is_approved(sighting: &Sighting, field: &Field, referent: Referent) -> bool {
-    sighting.mark.is_approved(&field.property, &left_behind(referent))
+    sighting.mark.approved(&field.property).is_some_and(|question| question == left_behind(referent))
 }
 
 impl<'t, 's> Look<'t, 's> {

@@ -104,14 +104,14 @@ impl Local {
     fn put_entry(&mut self, name: String, body: String) -> Result<Effect> {
         let present =
             self.tables.read_entries(StateTable::Rows, Which::Named(std::slice::from_ref(&name)))?;
-        if present.iter().any(|entry| entry.body == body) {
+        if present.iter().any(|entry| entry.body == body.as_bytes()) {
             return Ok(Effect::Unchanged);
         }
         self.is_dirty = true;
         self.tables.write_entries(
             StateTable::Rows,
             Put::Either,
-            vec![Entry { name, body, ..Entry::default() }],
+            vec![Entry { name, body: body.into_bytes(), ..Entry::default() }],
         )?;
         Ok(Effect::Changed)
     }
@@ -126,7 +126,7 @@ impl Local {
         let entries =
             self.tables.read_entries(StateTable::Rows, Which::AfterName(&[prefix, after].concat(), limit))?;
         let own = entries.iter().map_while(|entry| Some((entry.name.strip_prefix(prefix)?, &entry.body)));
-        own.map(|(name, body)| Ok((name.to_owned(), serde_json::from_str(body)?))).collect()
+        own.map(|(name, body)| Ok((name.to_owned(), serde_json::from_slice(body)?))).collect()
     }
 
     /// A fact's name starts with `~` in its table, which sorts it after every row.
@@ -137,7 +137,7 @@ impl Local {
 
     pub fn recall<T: DeserializeOwned>(&mut self, fact: &str) -> Result<Option<T>> {
         let entry = self.tables.read_entries(StateTable::Rows, Which::Named(&[format!("~{fact}")]))?.pop();
-        Ok(entry.map(|entry| serde_json::from_str(&entry.body)).transpose()?)
+        Ok(entry.map(|entry| serde_json::from_slice(&entry.body)).transpose()?)
     }
 
     pub fn recall_all<T: DeserializeOwned>(&mut self, prefix: &str) -> Result<Vec<(String, T)>> {
@@ -211,7 +211,7 @@ impl Local {
         let former =
             self.tables.read_entries(StateTable::Formers, Which::Named(&[record.to_string()]))?.pop();
         let Some(former) = former else { return Ok(None) };
-        let Some(name) = serde_json::from_str::<Former>(&former.body)?.1 else { return Ok(None) };
+        let Some(name) = serde_json::from_slice::<Former>(&former.body)?.1 else { return Ok(None) };
         let Some(saved) = self.tables.read_entries(StateTable::Saved, Which::Named(&[name]))?.pop() else {
             return Ok(None);
         };

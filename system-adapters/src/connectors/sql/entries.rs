@@ -38,6 +38,31 @@ pub fn create<D: Dialect>(table: StateTable) -> Vec<String> {
     statements
 }
 
+/// An entry as its table holds it.
+pub struct StoredRow {
+    pub name: String,
+    pub tag: String,
+    /// It is bytes only in SQLite. On a server, packed bodies are inside a journal's segments, which are text.
+    pub body: Native,
+}
+
+impl StoredRow {
+    fn of<D: Dialect>(db: &mut D, Entry { name, tag, body }: Entry) -> Result<Self> {
+        let body = match String::from_utf8(body) {
+            Ok(text) => Native::Text(escape(db, text)?),
+            Err(not_text) => {
+                debug_assert!(D::EXCLUSIVE, "a server's column of text would not keep these bytes");
+                Native::Bytes(not_text.into_bytes())
+            }
+        };
+        Ok(Self { name: escape(db, name)?, tag: escape(db, tag)?, body })
+    }
+
+    fn values(self) -> (Native, Native, Native) {
+        (Native::Text(self.name), Native::Text(self.tag), self.body)
+    }
+}
+
 /// The state tables as they are stored, with one entry in each row.
 pub struct StoredRows<'a, D>(pub &'a mut D);
 
@@ -56,29 +81,32 @@ impl<D: Dialect> Entries for StoredRows<'_, D> {
         let mut entries = Vec::new();
         for statement in statements {
             for row in db.query(statement)? {
-                let [name, tag, body] = Native::columns(row).map(|text| unescape(db, text.into_text()));
-                let mut entry = Entry { name, tag, body };
-                pieces::assemble(db, table, &mut entry)?;
-                entries.push(entry);
+                let [name, tag, body] = Native::columns(row);
+                let [name, tag] = [name, tag].map(|text| unescape(db, text.into_text()));
+                let body = match body {
+                    Native::Bytes(packed) if D::EXCLUSIVE => packed,
+                    text => {
+                        let text = unescape(db, text.into_text());
+                        pieces::assemble(db, table, &name, text)?.into_bytes()
+                    }
+                };
+                entries.push(Entry { name, tag, body });
             }
         }
         Ok(entries)
     }
 
-    fn write_entries(&mut self, table: StateTable, put: Put, mut entries: Vec<Entry>) -> Result<()> {
+    fn write_entries(&mut self, table: StateTable, put: Put, entries: Vec<Entry>) -> Result<()> {
         let db = &mut *self.0;
         if entries.is_empty() {
             return Ok(());
         }
-        for entry in &mut entries {
-            for text in [&mut entry.name, &mut entry.tag, &mut entry.body] {
-                *text = escape(db, std::mem::take(text))?;
-            }
-        }
-        pieces::forget(db, table, |name| entries.iter().any(|entry| entry.name == name))?;
-        let pieces = pieces::cut(db, table, &mut entries);
+        let mut rows =
+            entries.into_iter().map(|entry| StoredRow::of(db, entry)).collect::<Result<Vec<_>>>()?;
+        pieces::forget(db, table, |name| rows.iter().any(|row| row.name == name))?;
+        let pieces = pieces::cut(db, table, &mut rows);
         write_rows(db, table, Put::Either, pieces)?;
-        write_rows(db, table, put, entries)
+        write_rows(db, table, put, rows)
     }
 
     fn remove_entries(&mut self, table: StateTable, names: Vec<String>) -> Result<()> {
@@ -143,7 +171,12 @@ fn page<D: Dialect>(db: &mut D, select: &str, order: &[(&str, &str)], limit: usi
     Ok(statement)
 }
 
-fn write_rows<D: Dialect>(db: &mut D, table: StateTable, put: Put, mut entries: Vec<Entry>) -> Result<()> {
+fn write_rows<D: Dialect>(
+    db: &mut D,
+    table: StateTable,
+    put: Put,
+    mut entries: Vec<StoredRow>,
+) -> Result<()> {
     let table = table.name();
     let max_bytes = db.pieces().map_or(MESSAGE_BYTES, |pieces| pieces.max_bytes.min(MESSAGE_BYTES));
     while !entries.is_empty() {
@@ -167,25 +200,24 @@ fn write_rows<D: Dialect>(db: &mut D, table: StateTable, put: Put, mut entries: 
     Ok(())
 }
 
-fn arrays(statement: &mut Statement, entries: Vec<Entry>) -> String {
-    let rows = entries
-        .into_iter()
-        .map(|Entry { name, tag, body }| (Native::Text(name), Native::Text(tag), Native::Text(body)));
-    let (names, tags, bodies) = rows.collect();
+fn arrays(statement: &mut Statement, entries: Vec<StoredRow>) -> String {
+    let (names, tags, bodies) = entries.into_iter().map(StoredRow::values).collect();
     statement.params = [names, tags, bodies].map(Param::Many).into();
     "SELECT * FROM unnest($1, $2, $3)".to_owned()
 }
 
 /// Takes the first entries, as many as make a statement of modest size and of one of a few shapes.
-fn tuples<D: Dialect>(statement: &mut Statement, entries: &mut Vec<Entry>, max_bytes: usize) -> String {
+fn tuples<D: Dialect>(statement: &mut Statement, entries: &mut Vec<StoredRow>, max_bytes: usize) -> String {
     let mut count = 1 << entries.len().min(MAX_TUPLES).ilog2();
     while count > 1
-        && entries[..count].iter().map(|entry| entry.name.len() + entry.body.len()).sum::<usize>() > max_bytes
+        && entries[..count].iter().map(|entry| entry.name.len() + entry.body.size()).sum::<usize>()
+            > max_bytes
     {
         count /= 2;
     }
-    let tuple = |Entry { name, tag, body }| {
-        format!("({})", [name, tag, body].map(|text| D::bind(statement, text)).join(", "))
+    let tuple = |row: StoredRow| {
+        let values: [Native; 3] = row.values().into();
+        format!("({})", values.map(|value| D::bind(statement, value)).join(", "))
     };
     format!("VALUES {}", joined(entries.drain(..count).map(tuple), ", "))
 }

@@ -1,9 +1,10 @@
 //! Entries that are too large for one statement. Such an entry's body is cut into pieces, which are rows of the same
 //! state table that sort after all entries, and the entry itself only says how many there are.
 
+use super::entries::StoredRow;
 use super::{Dialect, Statement};
 use crate::Result;
-use crate::connector::{Entry, StateTable};
+use crate::connector::StateTable;
 use crate::mapping::Native;
 use std::collections::HashMap;
 
@@ -30,43 +31,44 @@ fn piece_name(entry: &str, number: usize) -> String {
 }
 
 /// Cuts up the bodies that are too large, and returns their pieces.
-pub fn cut<D: Dialect>(db: &mut D, table: StateTable, entries: &mut [Entry]) -> Vec<Entry> {
+pub fn cut<D: Dialect>(db: &mut D, table: StateTable, entries: &mut [StoredRow]) -> Vec<StoredRow> {
     let mut all = Vec::new();
     let Some(pieces) = db.pieces() else { return all };
-    for entry in entries.iter_mut().filter(|entry| entry.body.len() > pieces.max_bytes) {
-        let mut rest = entry.body.as_str();
+    for entry in entries.iter_mut().filter(|entry| entry.body.size() > pieces.max_bytes) {
+        let Native::Text(whole) = &entry.body else { continue };
+        let mut rest = whole.as_str();
         let mut count = 0;
         while !rest.is_empty() {
             let (body, after) = rest.split_at(rest.floor_char_boundary(pieces.max_bytes));
-            all.push(Entry {
+            all.push(StoredRow {
                 name: piece_name(&entry.name, count),
                 tag: PIECE.to_owned(),
-                body: body.to_owned(),
+                body: Native::Text(body.to_owned()),
             });
             rest = after;
             count += 1;
         }
-        entry.body = format!("{IN_PIECES}{count}");
+        entry.body = Native::Text(format!("{IN_PIECES}{count}"));
         pieces.in_use.insert(table.name(), true);
     }
     all
 }
 
-/// Gives an entry that was read its whole body.
-pub fn assemble<D: Dialect>(db: &mut D, table: StateTable, entry: &mut Entry) -> Result<()> {
-    let Some(count) = entry.body.strip_prefix(IN_PIECES).and_then(|count| count.parse().ok()) else {
-        return Ok(());
+/// The whole body of the entry `name`, whose row has `body`.
+pub fn assemble<D: Dialect>(db: &mut D, table: StateTable, name: &str, mut body: String) -> Result<String> {
+    let Some(count) = body.strip_prefix(IN_PIECES).and_then(|count| count.parse().ok()) else {
+        return Ok(body);
     };
     let sql = format!("SELECT body FROM {} WHERE name = {}", table.name(), D::mark(1));
-    entry.body.clear();
+    body.clear();
     for number in 0..count {
-        let rows = db.query(Statement::with(&sql, &[&piece_name(&entry.name, number)]))?;
-        entry.body.extend(rows.into_iter().flatten().map(Native::into_text));
+        let rows = db.query(Statement::with(&sql, &[&piece_name(name, number)]))?;
+        body.extend(rows.into_iter().flatten().map(Native::into_text));
     }
     if let Some(pieces) = db.pieces() {
         pieces.in_use.insert(table.name(), true);
     }
-    Ok(())
+    Ok(body)
 }
 
 /// Removes the pieces of the entries that are being replaced or removed, which `is_going` tells by their names.

@@ -64,7 +64,9 @@ impl StateTables {
 
     /// The table in which a text is found.
     pub fn find(&self, text: &str) -> Option<&'static str> {
-        let has_text = |entries: &BTreeMap<_, Entry>| entries.values().any(|entry| entry.body.contains(text));
+        let has_text = |entries: &BTreeMap<_, Entry>| {
+            entries.values().any(|entry| String::from_utf8_lossy(&entry.body).contains(text))
+        };
         self.tables.iter().find(|(_, entries)| has_text(entries)).map(|(name, _)| *name)
     }
 }

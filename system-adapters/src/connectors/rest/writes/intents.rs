@@ -75,7 +75,8 @@ impl Intents {
     }
 
     pub fn put(&mut self, intent: &Intent) -> Result<()> {
-        let entry = Entry { name: name(intent.number), body: to_json(intent), ..Entry::default() };
+        let entry =
+            Entry { name: name(intent.number), body: to_json(intent).into_bytes(), ..Entry::default() };
         self.file()?.write_entries(StateTable::Intents, Put::Either, vec![entry])
     }
 
@@ -128,7 +129,7 @@ impl Intents {
         entries
             .iter()
             .filter(|entry| !entry.body.is_empty())
-            .map(|entry| Ok(serde_json::from_str(&entry.body)?))
+            .map(|entry| Ok(serde_json::from_slice(&entry.body)?))
             .collect()
     }
 

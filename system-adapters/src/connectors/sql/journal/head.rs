@@ -40,7 +40,7 @@ impl Contents {
                 "the table {} has been emptied; load its rows from a backup, or {STARTING_OVER}",
                 table.name()
             ))),
-            Some(first) if first.name == HEAD => Ok(Self::Journal(serde_json::from_str(&first.body)?)),
+            Some(first) if first.name == HEAD => Ok(Self::Journal(serde_json::from_slice(&first.body)?)),
             Some(first) if first.name.starts_with(HEAD) => Err(damaged(table, "its first row is missing")),
             None | Some(_) => Ok(Self::Format1),
         }
@@ -57,7 +57,7 @@ impl Contents {
 
 impl Head {
     pub fn row(&self) -> Entry {
-        Entry { name: HEAD.to_owned(), body: to_json(self), ..Entry::default() }
+        Entry { name: HEAD.to_owned(), body: to_json(self).into_bytes(), ..Entry::default() }
     }
 }
 

@@ -5,6 +5,7 @@ use super::index_file::IndexFile;
 use super::segment::{Kind, Outline};
 use crate::connector::{Entry, Which};
 use crate::{Error, Result};
+use foldhash::HashMap;
 use morhub_schemas::to_json;
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use std::path::PathBuf;
@@ -15,11 +16,12 @@ const SETTINGS: &str =
     PRAGMA cache_size = -2048";
 /// `has_remnants` says that the file's unused bytes may hold entries that have been removed.
 const TABLES: &str = "
-    CREATE TABLE IF NOT EXISTS entries (name TEXT NOT NULL UNIQUE, tag TEXT NOT NULL, body TEXT NOT NULL);
+    CREATE TABLE IF NOT EXISTS entries (name TEXT NOT NULL UNIQUE, tag TEXT NOT NULL, body BLOB NOT NULL);
     CREATE INDEX IF NOT EXISTS entries_by_tag ON entries (tag, name);
     CREATE TABLE IF NOT EXISTS segments (number INTEGER PRIMARY KEY, is_snapshot, has_removals, first, last, bytes);
     CREATE TABLE IF NOT EXISTS facts (id INTEGER PRIMARY KEY, head TEXT, has_remnants);
     INSERT OR IGNORE INTO facts VALUES (1, NULL, false)";
+const FIND: &str = "SELECT rowid, tag, body FROM entries WHERE name = ?1";
 
 pub struct Index {
     /// Where it is to be kept, if anywhere, and that file once this process has it.
@@ -29,18 +31,20 @@ pub struct Index {
     db: Option<Connection>,
     /// Its file is to be rewritten once the open transaction has ended.
     must_be_rewritten: bool,
+    /// What the open transaction has read by name, and not changed since. Most of that is about to be written.
+    just_read: HashMap<String, Option<Found>>,
 }
 
 /// An entry as the index has it.
 pub struct Found {
     row: i64,
     pub tag: String,
-    pub body: String,
+    pub body: Vec<u8>,
 }
 
 impl Index {
     pub fn new(path: Option<PathBuf>) -> Self {
-        Self { path, file: None, db: None, must_be_rewritten: false }
+        Self { path, file: None, db: None, must_be_rewritten: false, just_read: HashMap::default() }
     }
 
     /// Has it kept in its file from now on, if that can be had.
@@ -65,6 +69,7 @@ impl Index {
     /// Begins again with nothing, and without a head.
     pub fn clear(&mut self) -> Result<()> {
         self.db = None;
+        self.just_read.clear();
         if let Some(file) = &self.file {
             file.empty().map_err(|error| self.failure(error))?;
         }
@@ -89,8 +94,8 @@ impl Index {
     pub fn read(&mut self, which: Which) -> Result<Vec<Entry>> {
         let most = |limit: usize| i64::try_from(limit).unwrap_or(i64::MAX);
         match which {
-            Which::Named(names) => self.entries_for_each("SELECT * FROM entries WHERE name = ?1", names),
-            Which::Tagged(tags) => self.entries_for_each("SELECT * FROM entries WHERE tag = ?1", tags),
+            Which::Named(names) => self.named(names),
+            Which::Tagged(tags) => self.tagged(tags),
             Which::AfterName(name, limit) => self.all(
                 "SELECT * FROM entries WHERE name > ?1 ORDER BY name LIMIT ?2",
                 params![name, most(limit)],
@@ -105,15 +110,16 @@ impl Index {
     }
 
     pub fn find(&mut self, name: &str) -> Result<Option<Found>> {
-        self.one("SELECT rowid, tag, body FROM entries WHERE name = ?1", [name], |row| {
-            Ok(Found { row: row.get(0)?, tag: row.get(1)?, body: row.get(2)? })
-        })
+        match self.just_read.remove(name) {
+            Some(found) => Ok(found),
+            None => self.one(FIND, [name], found),
+        }
     }
 
     /// `found` is what [`Self::find`] has given for the name.
-    pub fn put(&mut self, found: Option<&Found>, name: &str, tag: &str, body: &str) -> Result<()> {
+    pub fn put(&mut self, found: Option<&Found>, name: &str, tag: &str, body: &[u8]) -> Result<()> {
         match found {
-            None => self.execute("INSERT INTO entries VALUES (?1, ?2, ?3)", [name, tag, body]),
+            None => self.execute("INSERT INTO entries VALUES (?1, ?2, ?3)", params![name, tag, body]),
             Some(found) if found.tag == tag => {
                 self.execute("UPDATE entries SET body = ?2 WHERE rowid = ?1", params![found.row, body])
             }
@@ -126,6 +132,7 @@ impl Index {
 
     /// Tells whether the entry was there.
     pub fn delete(&mut self, name: &str) -> Result<bool> {
+        self.just_read.remove(name);
         self.execute("DELETE FROM entries WHERE name = ?1", [name])?;
         self.with(|db| Ok(db.changes() > 0))
     }
@@ -247,6 +254,7 @@ impl Index {
     }
 
     fn end(&mut self, verb: &str) -> Result<()> {
+        self.just_read = HashMap::default();
         if self.db.as_ref().is_some_and(|db| !db.is_autocommit()) {
             self.with(|db| db.execute_batch(verb))?;
         }
@@ -275,13 +283,30 @@ impl Index {
         self.all(sql, params, |row| row.get(0))
     }
 
-    fn entries_for_each(&mut self, sql: &str, values: &[String]) -> Result<Vec<Entry>> {
+    fn named(&mut self, names: &[String]) -> Result<Vec<Entry>> {
+        self.begin()?;
+        let answers: Vec<Option<Found>> = self.with(|db| {
+            let mut select = db.prepare_cached(FIND)?;
+            names.iter().map(|name| select.query_row([name], found).optional()).collect()
+        })?;
+        self.just_read.reserve(names.len());
+        let mut entries = Vec::with_capacity(names.len());
+        for (name, answer) in names.iter().zip(answers) {
+            if let Some(Found { tag, body, .. }) = &answer {
+                entries.push(Entry { name: name.clone(), tag: tag.clone(), body: body.clone() });
+            }
+            self.just_read.insert(name.clone(), answer);
+        }
+        Ok(entries)
+    }
+
+    fn tagged(&mut self, tags: &[String]) -> Result<Vec<Entry>> {
         self.begin()?;
         self.with(|db| {
-            let mut select = db.prepare_cached(sql)?;
-            let mut entries = Vec::with_capacity(values.len());
-            for value in values {
-                for found in select.query_map([value], entry)? {
+            let mut select = db.prepare_cached("SELECT * FROM entries WHERE tag = ?1")?;
+            let mut entries = Vec::with_capacity(tags.len());
+            for tag in tags {
+                for found in select.query_map([tag], entry)? {
                     entries.push(found?);
                 }
             }
@@ -294,6 +319,10 @@ type Read<T> = fn(&Row) -> rusqlite::Result<T>;
 
 fn entry(row: &Row) -> rusqlite::Result<Entry> {
     Ok(Entry { name: row.get(0)?, tag: row.get(1)?, body: row.get(2)? })
+}
+
+fn found(row: &Row) -> rusqlite::Result<Found> {
+    Ok(Found { row: row.get(0)?, tag: row.get(1)?, body: row.get(2)? })
 }
 
 impl Drop for Index {

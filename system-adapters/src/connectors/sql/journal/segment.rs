@@ -34,7 +34,11 @@ pub struct Item {
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Change {
-    Put { tag: String, body: String },
+    Put {
+        tag: String,
+        #[serde(with = "serde_bytes")]
+        body: Vec<u8>,
+    },
     Patch(Patch),
     Remove,
 }
@@ -44,7 +48,8 @@ pub enum Change {
 pub struct Patch {
     start: usize,
     end: usize,
-    middle: String,
+    #[serde(with = "serde_bytes")]
+    middle: Vec<u8>,
 }
 
 /// What the index keeps of a segment, to tell when it can be dropped and whether it may name an entry.
@@ -57,19 +62,17 @@ pub struct Outline {
 }
 
 impl Patch {
-    fn between(old: &str, new: &str) -> Self {
-        let start = old.bytes().zip(new.bytes()).take_while(|(a, b)| a == b).count();
-        let start = new.floor_char_boundary(start);
+    fn between(old: &[u8], new: &[u8]) -> Self {
+        let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
         let (old, new) = (&old[start..], &new[start..]);
-        let end = old.bytes().rev().zip(new.bytes().rev()).take_while(|(a, b)| a == b).count();
-        let middle = &new[..new.ceil_char_boundary(new.len() - end)];
-        Self { start, end: new.len() - middle.len(), middle: middle.to_owned() }
+        let end = old.iter().rev().zip(new.iter().rev()).take_while(|(a, b)| a == b).count();
+        Self { start, end, middle: new[..new.len() - end].to_vec() }
     }
 
     /// `None` if it was made for another body, which it does not fit.
-    pub fn apply(&self, old: &str) -> Option<String> {
+    pub fn apply(&self, old: &[u8]) -> Option<Vec<u8>> {
         let (start, rest) = old.split_at_checked(self.start)?;
-        let end = rest.get(rest.len().checked_sub(self.end)?..)?;
+        let end = &rest[rest.len().checked_sub(self.end)?..];
         Some([start, &self.middle, end].concat())
     }
 }
@@ -84,7 +87,7 @@ impl Item {
     }
 
     /// Gives an entry its new body. Most edits change one field, and so a small part of it.
-    pub fn update(old_body: &str, entry: Entry) -> Self {
+    pub fn update(old_body: &[u8], entry: Entry) -> Self {
         let patch = Patch::between(old_body, &entry.body);
         if patch.middle.len() > entry.body.len() / 2 {
             return Self::put(entry);
@@ -114,7 +117,7 @@ impl Segment {
         }
     }
 
-    pub fn unpack(text: &str) -> io::Result<Self> {
+    pub fn unpack(text: &[u8]) -> io::Result<Self> {
         let compressed = BASE64_STANDARD_NO_PAD.decode(text).map_err(io::Error::other)?;
         postcard::from_bytes(&zstd::decode_all(compressed.as_slice())?).map_err(io::Error::other)
     }
@@ -125,7 +128,7 @@ impl Segment {
 pub struct Packer(Option<Compressor<'static>>);
 
 impl Packer {
-    pub fn pack(&mut self, segment: &Segment) -> io::Result<String> {
+    pub fn pack(&mut self, segment: &Segment) -> io::Result<Vec<u8>> {
         let compressor = match &mut self.0 {
             Some(compressor) => compressor,
             None => {
@@ -135,7 +138,7 @@ impl Packer {
             }
         };
         let bytes = postcard::to_stdvec(segment).map_err(io::Error::other)?;
-        Ok(BASE64_STANDARD_NO_PAD.encode(compressor.compress(&bytes)?))
+        Ok(BASE64_STANDARD_NO_PAD.encode(compressor.compress(&bytes)?).into_bytes())
     }
 }
 
@@ -144,27 +147,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_patch_holds_only_what_differs_and_cuts_no_character() {
-        for (old, new, middle) in [
-            ("city=Oslo;", "city=Rome;", "Rome"),
-            ("abc", "abc", ""),
-            ("aa", "aaa", "a"),
-            ("aaa", "a", ""),
-            ("", "x", "x"),
-            ("x\u{e5}y", "x\u{e6}y", "\u{e6}"),
-            ("x\u{e5}y", "x\u{125}y", "\u{125}"),
+    fn a_patch_holds_only_what_differs() {
+        for case in [
+            ["city=Oslo;", "city=Rome;", "Rome"],
+            ["abc", "abc", ""],
+            ["aa", "aaa", "a"],
+            ["aaa", "a", ""],
+            ["", "x", "x"],
         ] {
+            let [old, new, middle] = case.map(str::as_bytes);
             let patch = Patch::between(old, new);
-            assert_eq!((patch.middle.as_str(), patch.apply(old).as_deref()), (middle, Some(new)));
+            assert_eq!((&patch.middle[..], patch.apply(old).as_deref()), (middle, Some(new)));
         }
     }
 
     #[test]
     fn a_patch_that_does_not_fit_is_not_applied() {
-        let patch = Patch::between("a1bc", "a2bc");
-        assert_eq!(
-            [patch.apply("ab"), patch.apply("\u{e5}1bc"), patch.apply("a1\u{e5}c")],
-            [None, None, None]
-        );
+        let patch = Patch::between(b"a1bc", b"a2bc");
+        assert_eq!([patch.apply(b""), patch.apply(b"ab")], [None, None]);
     }
 }

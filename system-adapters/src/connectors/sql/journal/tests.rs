@@ -81,7 +81,7 @@ impl Subject {
         let segments = self.stored().into_iter().filter(|row| row.name != HEAD);
         segments
             .map(|row| Segment::unpack(&row.body).unwrap())
-            .any(|segment| format!("{segment:?}").contains(text))
+            .any(|segment| String::from_utf8_lossy(&postcard::to_stdvec(&segment).unwrap()).contains(text))
     }
 }
 
@@ -90,7 +90,7 @@ fn name(row: usize) -> String {
 }
 
 fn entry(row: usize, tag: &str, body: &str) -> Entry {
-    Entry { name: name(row), tag: tag.to_owned(), body: body.to_owned() }
+    Entry { name: name(row), tag: tag.to_owned(), body: body.into() }
 }
 
 fn word(random: &mut Rng, length: usize) -> String {
@@ -103,10 +103,10 @@ fn edit(random: &mut Rng, row: usize, old: Option<&Entry>) -> Entry {
         Some(old) if random.u8(..10) > 0 => old.clone(),
         _ => entry(row, ["", "a", "b"][random.usize(..3)], "\u{e5}one two three f\u{f8}ur five six seven"),
     };
-    let mut words = Vec::from_iter(new.body.split(' ').map(str::to_owned));
+    let mut words = Vec::from_iter(str::from_utf8(&new.body).unwrap().split(' ').map(str::to_owned));
     let (at, length) = (random.usize(..words.len()), random.usize(..6));
     words[at] = word(random, length);
-    new.body = words.join(" ");
+    new.body = words.join(" ").into_bytes();
     new
 }
 
@@ -142,6 +142,13 @@ fn it_holds_what_was_committed_through_rollbacks_restores_scrubs_and_lost_indexe
                     _ => {
                         let entries = Vec::from_iter(
                             picked.into_iter().map(|row| edit(random, row, model.get(&name(row)))),
+                        );
+                        // The index remembers what has been read by name.
+                        let names = Vec::from_iter(some_rows(random, rows).into_iter().map(name));
+                        let read = subject.journal.read(&mut subject.rows, Which::Named(&names)).unwrap();
+                        assert!(
+                            read.iter().eq(names.iter().filter_map(|name| model.get(name))),
+                            "seed {seed}"
                         );
                         model.extend(entries.iter().map(|entry| (entry.name.clone(), entry.clone())));
                         subject.write(entries);
@@ -248,7 +255,7 @@ fn a_missing_or_changed_row_is_an_error_and_not_a_loss_of_entries() {
     let whole = subject.stored();
     let without = |name: &str| Vec::from_iter(whole.iter().filter(|row| row.name != name).cloned());
     let mut changed = whole.clone();
-    changed[1].body.replace_range(20..24, "AAAA");
+    changed[1].body[20..24].copy_from_slice(b"AAAA");
     for stored in [without(HEAD), without(&segment_name(0)), without(&segment_name(1)), changed] {
         subject.restore(stored);
         subject.lose_index();

@@ -112,7 +112,7 @@ impl<'a> Writer<'a> {
             Error::Unavailable(format!("the changes to {} cannot be compressed ({cause})", self.table.name()))
         })?;
         self.index.put_segment(number, &segment.outline(), body.len())?;
-        self.head.history = Digest::of(&(self.head.history, number, Digest::of_bytes(body.as_bytes())));
+        self.head.history = Digest::of(&(self.head.history, number, Digest::of_bytes(&body)));
         self.unsent.push(Entry { name: segment_name(number), body, ..Entry::default() });
         if self.unsent.iter().map(|row| row.body.len()).sum::<usize>() >= SEND_BYTES {
             self.send()?;

@@ -1,0 +1,110 @@
+//! What one system's feed has of a record. Pure.
+
+use crate::rules::quantity;
+use crate::rules::record::Record;
+use morhub_schemas::config::{Config, Map};
+use morhub_schemas::wire::{FeedRecord, Winner};
+use morhub_schemas::{Offset, Sequence, Value};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// The properties of one type that a system's feed carries.
+pub struct Wants {
+    all: Vec<String>,
+    /// Those of them that its expressions use. Writing any field may need them.
+    operands: BTreeSet<String>,
+}
+
+impl Wants {
+    pub fn of(map: &Map) -> Self {
+        Self { all: map.wants(), operands: map.operands() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Extent {
+    Whole,
+    /// The system has had the claims up to this offset of the log.
+    ChangesAfter(Offset),
+}
+
+impl Extent {
+    /// For a system that has read the log up to `since`, and has only plain edits of a record to hear of. It needs all
+    /// of the record unless it has one row of it, which it is to keep up to date.
+    pub fn of_changes(record: &Record, system: &str, since: Offset) -> Self {
+        let is_in_step =
+            record.is_alive() && record.links.rows_in(system).len() == 1 && record.parked.is_empty();
+        if is_in_step { Self::ChangesAfter(since) } else { Self::Whole }
+    }
+}
+
+pub fn view(config: &Config, record: Record, system: &str, wants: &Wants, extent: Extent) -> FeedRecord {
+    let mut properties = BTreeMap::new();
+    for name in &wants.all {
+        let Some((claim, holder)) = record.winners.get(name) else { continue };
+        if matches!(extent, Extent::ChangesAfter(since) if *holder <= since) && !wants.operands.contains(name)
+        {
+            continue;
+        }
+        // A column that points at one type shows nothing of a reference to another.
+        let mapped =
+            claim.target.as_ref().and_then(|_| config.mapped_target(system, &record.type_name, name));
+        let value = if mapped.is_none_or(|mapped| Some(mapped) == claim.target.as_ref()) {
+            claim.value.clone()
+        } else {
+            Value::Null
+        };
+        let counted = quantity::counted(&record, name, system).map(Box::new);
+        properties.insert(name.clone(), Winner { time: claim.edited(), hops: claim.hops, value, counted });
+    }
+    let parked = record.parked.iter().filter(|parked| parked.claim.system == system && !parked.beaten);
+    FeedRecord {
+        id: record.id,
+        ack: Sequence::default(),
+        deleted: record.version.deleted && record.merged_into.is_none(),
+        erased: record.erased.is_some(),
+        erased_keys: record.erased.iter().flatten().cloned().collect(),
+        withheld: record.merged_into.is_some()
+            || record.absence_in(system).is_some()
+            || record.spared.iter().chain(&record.left).any(|other| other == system),
+        results: Vec::new(),
+        restored: record.restored,
+        gone: record.gone(),
+        is_partial: extent != Extent::Whole,
+        properties,
+        parked: parked.map(|parked| parked.property.clone()).collect(),
+        links: record.links.rows_in(system).to_vec(),
+        placement: record.placement,
+        type_name: record.type_name,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::claim::tests::config;
+    use crate::rules::record::tests::play;
+    use morhub_schemas::{DELETED, NativeId};
+
+    #[test]
+    fn only_a_system_with_one_row_of_a_live_record_gets_just_its_changes() {
+        let edits = [("phone", 10, "a"), ("city", 20, "b"), (DELETED, 30, "")];
+        for (case, edits, rows, since, operand, expected) in [
+            ("one edit is new", &edits[..2], 1, 1, None, "city"),
+            ("both are", &edits[..2], 1, 0, None, "city phone"),
+            ("an expression uses the other", &edits[..2], 1, 1, Some("phone"), "city phone"),
+            ("it has no row", &edits[..2], 0, 1, None, "city phone"),
+            ("it has two", &edits[..2], 2, 1, None, "city phone"),
+            ("the record is deleted", &edits[..], 1, 1, None, "city phone"),
+        ] {
+            let (mut record, _) = play(edits);
+            for row in 0..rows {
+                record.links.open("billing", &NativeId(row.to_string()));
+            }
+            let operands = operand.into_iter().map(str::to_owned).collect();
+            let wants = Wants { all: vec!["city".into(), "phone".into()], operands };
+            let extent = Extent::of_changes(&record, "billing", Offset(since));
+            let seen = view(&config(), record, "billing", &wants, extent);
+            assert_eq!(Vec::from_iter(seen.properties.into_keys()).join(" "), expected, "{case}");
+        }
+    }
+}

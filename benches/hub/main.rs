@@ -156,7 +156,11 @@ fn overtaking() {
 }
 
 fn idle() {
-    let ([a, _b], hub) = in_step(1000);
+    let ([a, b], hub) = in_step(1000);
+    // Otherwise autovacuum would analyse the new rows meanwhile, which writes too.
+    for database in [&a, &b] {
+        database.run("VACUUM ANALYZE");
+    }
     sleep(Duration::from_secs(2));
     // Every transaction that writes takes a number.
     let written = || a.run("SELECT txid_snapshot_xmax(txid_current_snapshot())").parse::<f64>().unwrap();

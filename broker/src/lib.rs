@@ -82,7 +82,8 @@ pub enum Fate {
 pub enum Inbox {
     /// Everything on [`Route::Requests`], through the queue `NAMESPACE.master`.
     Master,
-    /// One system's part of [`Route::Feed`], through the queue `NAMESPACE.feed.SYSTEM`.
+    /// One system's part of [`Route::Feed`], through the queue `NAMESPACE.feed.SYSTEM`. What is sent while the port
+    /// is not connected may be lost.
     System(String),
     /// Nothing: the port only sends.
     None,
@@ -115,8 +116,6 @@ pub trait Port: Send {
     /// drop messages is an error.
     fn depth(&mut self, subscriber: &str) -> Result<Option<u32>, Error>;
     fn make_queue(&mut self, subscriber: &str) -> Result<(), Error>;
-    /// Deletes the queue of this inbox.
-    fn remove(&mut self, inbox: &Inbox) -> Result<(), Error>;
 }
 
 /// Makes ports. They may outlive it.

@@ -89,8 +89,4 @@ impl Port for LocalPort {
     fn make_queue(&mut self, _: &str) -> Result<(), Error> {
         Ok(())
     }
-
-    fn remove(&mut self, _: &Inbox) -> Result<(), Error> {
-        Ok(())
-    }
 }

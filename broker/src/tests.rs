@@ -307,6 +307,26 @@ fn a_second_consumer_is_refused_until_the_first_is_gone() {
 
 #[test]
 #[ignore = "needs RabbitMQ: run scripts/test"]
+fn a_feed_queue_replaces_a_durable_one_and_passes_to_the_next_port() {
+    let namespace = namespace();
+    let broker = broker(&rabbit(), &namespace);
+    let mut master = broker.port(Inbox::Master);
+    let queue = format!("{namespace}.feed.crm");
+    outsider(async |channel| {
+        let arguments = crate::subscriber_queue::quorum_arguments();
+        channel.queue_declare(queue.into(), QueueDeclareOptions::durable(), arguments).await
+    });
+    for round in 0..20 {
+        master.send(vec![message(Feed, "crm", "old")]).unwrap();
+        let mut crm = broker.port(system("crm"));
+        crm.connect().unwrap();
+        master.send(vec![message(Feed, "crm", "new")]).unwrap();
+        assert!(take(&mut *crm, 1)[0].ends_with("crm new"), "round {round}");
+    }
+}
+
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
 fn ports_that_start_together_all_connect() {
     for _ in 0..10 {
         let broker = broker(&rabbit(), &namespace());

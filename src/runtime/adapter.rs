@@ -14,7 +14,7 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 /// How often an adapter looks at its change log while edits are coming, and once none has come for a while.
-const POLL: Duration = Duration::from_millis(5);
+const POLL: Duration = Duration::from_millis(2);
 const IDLE_POLL: Duration = Duration::from_millis(40);
 const IDLE_AFTER: Duration = Duration::from_secs(2);
 /// How often an uninstalled adapter looks whether it has been let in again.
@@ -173,7 +173,7 @@ impl Worker {
         Ok(())
     }
 
-    /// Tells the master, and lets go of the queue so that it can be removed.
+    /// Tells the master, and lets go of its queue, which RabbitMQ then removes.
     fn take_leave(&mut self) -> Result<()> {
         let health = Health { system: self.system.clone(), uninstalled: true, ..Health::default() };
         self.send(&[ToMaster::Health(health)])?;

@@ -71,7 +71,6 @@ pub fn uninstall(project: &Project, system: &str, force: bool) -> Result<Uninsta
         saved = removal::remove(project, system)?;
         client.map(|mut client| client.ask(dismiss(true))).transpose()?;
     }
-    project.broker()?.port(Inbox::None).remove(&Inbox::System(system.to_owned()))?;
     Ok(Uninstalled { saved, dropped, unsent })
 }
 

@@ -6,7 +6,7 @@ use crate::harness::shop::{self, CUSTOMERS, assert_both, assert_healthy};
 use crate::harness::{
     Engine, Process, Site, assert_mentions, columns, on_every_engine, on_servers, wait_until,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 on_every_engine!(a_paused_system_is_left_alone_and_loses_nothing);
 
@@ -100,6 +100,8 @@ fn a_feed_carries_only_what_its_system_maps() {
     adapter.wait_for_log("ready:");
     site.sync();
     adapter.kill();
+    wait_until("its queue has gone", || !rabbit.has_queue("feed.b"));
+    rabbit.declare("feed.b", json!({}));
     wait_until("its last ask is answered into the queue", || {
         a.execute("insert into customers (name, phone) values ('Birch', 'secret')");
         rabbit.depth("feed.b") > 0

@@ -153,11 +153,6 @@ impl Port for AmqpPort {
     fn make_queue(&mut self, subscriber: &str) -> Result<(), Error> {
         self.run(async |session, node| session.make_queue(node, subscriber).await)
     }
-
-    fn remove(&mut self, inbox: &Inbox) -> Result<(), Error> {
-        let Some(suffix) = Node::suffix(inbox) else { return Ok(()) };
-        self.run(async |session, node| session.delete_queue(node, &suffix).await)
-    }
 }
 
 impl Drop for AmqpPort {

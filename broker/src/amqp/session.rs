@@ -109,10 +109,10 @@ impl Session {
     async fn consume(&mut self, node: &Node, suffix: &str, inbox: &Inbox) -> Result<(), Error> {
         let queue = node.name(suffix)?;
         let lock = node.name(&format!("{suffix}.lock"))?;
+        let exclusive = QueueDeclareOptions { exclusive: true, ..Default::default() };
         let started = Instant::now();
         let channel = loop {
             let channel = node.request(self.connections[1].create_channel()).await?;
-            let exclusive = QueueDeclareOptions { exclusive: true, ..Default::default() };
             match node
                 .attempt(
                     "RESOURCE_LOCKED",
@@ -125,14 +125,15 @@ impl Session {
                 None => return Err(Error::InUse { address: node.address.clone(), queue: queue.to_string() }),
             }
         };
-        node.request(channel.queue_declare(
-            queue.clone(),
-            QueueDeclareOptions::durable(),
-            quorum_arguments(),
-        ))
-        .await?;
         if *inbox == Inbox::Master {
+            let durable = QueueDeclareOptions::durable();
+            node.request(channel.queue_declare(queue.clone(), durable, quorum_arguments())).await?;
             self.bind(node, suffix, "requests", ExchangeKind::Topic).await?;
+        } else {
+            // A feed is of use only to the connection that has asked for it, so its queue ends with that and needs no
+            // disk. Version 0.1.0 has left a durable one under the same name.
+            node.request(channel.queue_delete(queue.clone(), Default::default())).await?;
+            node.request(channel.queue_declare(queue.clone(), exclusive, Default::default())).await?;
         }
         node.request(channel.basic_qos(PREFETCH, Default::default())).await?;
         let consume = channel.basic_consume(queue, "".into(), Default::default(), Default::default());
@@ -284,11 +285,6 @@ impl Session {
         let Some(latest) = self.latest.take() else { return Ok(()) };
         let sent = node.request(latest.ack(BasicAckOptions { multiple: true })).await?;
         if sent { Ok(()) } else { Err(node.lost("the channel is closed")) }
-    }
-
-    pub async fn delete_queue(&self, node: &Node, suffix: &str) -> Result<(), Error> {
-        node.request(self.publisher.queue_delete(node.name(suffix)?, Default::default())).await?;
-        Ok(())
     }
 
     /// Takes out the publishing connection if an alarm has blocked it, so that [`Self::close`] leaves it open.

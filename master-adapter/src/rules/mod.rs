@@ -19,6 +19,7 @@ pub mod programs;
 pub mod quantity;
 pub mod record;
 pub mod regrouping;
+pub mod release;
 pub mod restating;
 pub mod revision;
 pub mod senders;

@@ -5,7 +5,7 @@ use crate::Result;
 
 /// Each table, with the format that brought it. Commands are left out: by the time of a restore they have been run,
 /// or given up.
-const TABLES: [(&str, usize); 15] = [
+const TABLES: [(&str, usize); 16] = [
     ("numbers", 1),
     ("rules", 1),
     ("acks", 1),
@@ -20,6 +20,7 @@ const TABLES: [(&str, usize); 15] = [
     ("results", 1),
     ("problems", 1),
     ("loads", 2),
+    ("releases", 2),
     ("name_lists", 2),
 ];
 

@@ -3,8 +3,11 @@
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha2::{Digest as _, Sha256};
-use smallvec::SmallVec;
+use std::cell::Cell;
 use std::fmt;
+
+/// How much room each thread keeps for the JSON of its next digest.
+const KEPT_BYTES: usize = 4096;
 
 /// The 64-bit XXH3 of a value's JSON. These are stored, so the method is part of every format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -12,10 +15,17 @@ pub struct Digest(u64);
 
 impl Digest {
     pub fn of(value: &impl Serialize) -> Self {
-        // Several are made for each row, and most are of short values, which so stay on the stack.
-        let mut json = SmallVec::<[u8; 128]>::new();
+        thread_local! {
+            /// Several digests are made for each row, and most are of short values.
+            static JSON: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+        }
+        let mut json = JSON.take();
         serde_json::to_writer(&mut json, value).expect("morhub's documents have only string keys");
-        Self::of_bytes(&json)
+        let digest = Self::of_bytes(&json);
+        json.clear();
+        json.shrink_to(KEPT_BYTES);
+        JSON.set(json);
+        digest
     }
 
     pub fn number(self) -> i64 {

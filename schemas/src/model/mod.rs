@@ -21,7 +21,7 @@ pub use expression::{Expression, Operand};
 pub use ids::{HubId, NativeId, Offset, Position, RecordId, Sequence, World};
 pub use quantity::{Amount, Counted, Tally};
 pub use suggestion::suggest;
-pub use time::{Timestamp, millis, parse_span};
+pub use time::{Timestamp, canonical_instant, millis, parse_span};
 pub use udm::{Event, Source, Udm};
 pub use value::{
     Kind, Value, decode_bytes, encode_bytes, excerpt, is_blank, size_of_value, spreadsheet_text, text_of,

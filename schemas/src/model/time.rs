@@ -100,7 +100,7 @@ pub mod millis {
 /// RFC 3339, and its near spellings, such as an offset without its colon.
 fn parse(text: &str) -> Option<DateTime<Utc>> {
     let time = DateTime::parse_from_rfc3339(text).or_else(|_| text.parse()).ok()?.to_utc();
-    (0..=9999).contains(&time.year()).then_some(time)
+    Some(time).filter(has_four_digits)
 }
 
 /// Later, and earlier, than every time. PostgreSQL's dates and timestamps can be these.
@@ -110,8 +110,20 @@ pub(crate) fn canonical_timestamp(text: &str) -> Option<String> {
     if INFINITIES.contains(&text) {
         return Some(text.to_owned());
     }
-    let time = parse(text)?;
-    Some(time.to_rfc3339_opts(SecondsFormat::AutoSi, true))
+    parse(text).map(spelled)
+}
+
+/// The canonical value of the time that is so long after the start of 1970, if it has one.
+pub fn canonical_instant(seconds: i64, nanos: u32) -> Option<String> {
+    DateTime::from_timestamp(seconds, nanos).filter(has_four_digits).map(spelled)
+}
+
+fn spelled(time: DateTime<Utc>) -> String {
+    time.to_rfc3339_opts(SecondsFormat::AutoSi, true)
+}
+
+fn has_four_digits(time: &DateTime<Utc>) -> bool {
+    (0..=9999).contains(&time.year())
 }
 
 pub(crate) fn canonical_date(text: &str) -> Option<String> {

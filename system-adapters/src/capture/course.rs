@@ -99,7 +99,8 @@ mod tests {
         let logged = Mark::after(&[('i', 5)]);
         let unlogged = Mark::default();
         let linked = Shadow::default();
-        let written = Shadow::of_own_insert(&crate::mapping::example::people(), RecordId::from_bytes([1; 16]));
+        let written =
+            Shadow::of_own_insert(&crate::mapping::example::people(), RecordId::from_bytes([1; 16]));
         let unmatched = Shadow::new(None, Standing::Local);
         for (case, shadow, mark, is_first_scan, expected) in [
             ("an old row", None, &unlogged, true, Some(Birth::Found)),

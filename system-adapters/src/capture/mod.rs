@@ -54,7 +54,9 @@ use fold::Portion;
 use strangers::Emptied;
 
 /// A transaction folds this many times as many log entries as it reads rows.
-const FOLD_FACTOR: usize = 10;
+const FOLD_FACTOR: usize = 4;
+/// It is given up if this many batches of rows have changed while it was open.
+const MAX_LATE_BATCHES: usize = 10;
 
 /// What capture keeps for the length of one transaction.
 #[derive(Default)]
@@ -153,7 +155,7 @@ impl Capture {
     /// Empties the log once more. If the application has flooded it meanwhile, that is for a new transaction to deal with.
     fn drain(&mut self, tx: &mut Transaction) -> Result<()> {
         while !self.fold_next(tx)? {
-            if tx.late.count() > tx.batch() * FOLD_FACTOR {
+            if tx.late.count() > tx.batch() * MAX_LATE_BATCHES {
                 return Err(Error::Again);
             }
         }

@@ -4,7 +4,7 @@ use super::{Native, Precision};
 use jiff::civil::{DateTime, Time};
 use jiff::fmt::{strtime, temporal::Pieces};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
-use morhub_schemas::{Kind, Timestamp, Value};
+use morhub_schemas::{Kind, Timestamp, Value, canonical_instant};
 
 const JULIAN_DAY_OF_1970: f64 = 2_440_587.5;
 const MILLIS_PER_DAY: f64 = 86_400_000.0;
@@ -29,6 +29,11 @@ impl Parsed {
     }
 
     pub fn canonical(&self, kind: &Kind, zone: &TimeZone) -> Result<Value, String> {
+        if *kind == Kind::Timestamp
+            && let Some(text) = self.canonical_instant()
+        {
+            return Ok(text.into());
+        }
         if *kind != Kind::Date {
             return kind.canonical(format!("{}Z", self.utc).into());
         }
@@ -41,6 +46,11 @@ impl Parsed {
             )
         };
         kind.canonical(midnight.ok_or_else(wrong)?.date().to_string().into())
+    }
+
+    fn canonical_instant(&self) -> Option<String> {
+        let whole_seconds = self.utc.with().subsec_nanosecond(0).build().ok()?;
+        canonical_instant(millis(whole_seconds) / 1000, self.utc.subsec_nanosecond().unsigned_abs())
     }
 
     pub fn timestamp(&self) -> Timestamp {
@@ -232,6 +242,20 @@ mod tests {
                     sample
                 );
             }
+        }
+    }
+
+    #[test]
+    fn a_column_gives_the_canonical_value_that_a_document_would() {
+        for text in [
+            "0000-01-01T00:00:00Z",
+            "1969-12-31T23:59:59.5Z",
+            "2026-03-01T10:00:00.00012+01:00",
+            "9999-12-31T23:59:59.999999999Z",
+        ] {
+            let read =
+                parse(&Native::Text(text.into()), &oslo()).unwrap().canonical(&Kind::Timestamp, &oslo());
+            assert_eq!(read, Ok(Kind::Timestamp.canonical(text.into()).unwrap()));
         }
     }
 

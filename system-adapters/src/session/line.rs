@@ -103,6 +103,11 @@ impl Line {
         self.patience > REPEAT_MILLIS && !self.is_bulk
     }
 
+    /// Whether a position ends a change batch that has been sent, and is still in the outbox.
+    pub fn is_in_flight(&self, position: Position<Sequence>) -> bool {
+        self.in_flight.contains(&position)
+    }
+
     pub fn pull(&mut self, pull: Pull, now: Timestamp) -> Option<ToMaster> {
         repeat(&mut self.pulled, pull, now, REPEAT_MILLIS).map(ToMaster::Pull)
     }

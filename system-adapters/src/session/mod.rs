@@ -307,7 +307,8 @@ impl Session {
     /// Whether the master or the database has lost what the other knows that it had.
     fn is_restored(&self, db: &mut dyn Connector, feed: &Feed) -> Result<bool> {
         let state = self.stored.state();
-        let knows_ack = feed.ack == state.acked || outbox::holds(db, feed.ack)?;
+        let knows_ack =
+            feed.ack == state.acked || self.line.is_in_flight(feed.ack) || outbox::holds(db, feed.ack)?;
         state.check_master(db, feed, knows_ack)?;
         let owes_resync = state.resyncing.is_some() || state.missed_resync(self.stored.tables()).is_some();
         Ok(!knows_ack || feed.reached.is_none() || owes_resync)

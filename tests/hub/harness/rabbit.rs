@@ -81,6 +81,17 @@ impl Rabbit {
         self.runtime.block_on(declare).unwrap().message_count()
     }
 
+    /// Another connection's exclusive queue counts too.
+    pub fn has_queue(&self, queue: &str) -> bool {
+        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
+        let declared = self.runtime.block_on(async {
+            // A refusal closes the channel.
+            let channel = self.connection.create_channel().await.unwrap();
+            channel.queue_declare(self.queue(queue), passive, Default::default()).await
+        });
+        !declared.is_err_and(|error| error.to_string().contains("NOT_FOUND"))
+    }
+
     /// Declares a durable queue, with arguments like `{ "x-max-length": 5 }`.
     pub fn declare(&self, queue: &str, arguments: Value) {
         let mut table = FieldTable::default();

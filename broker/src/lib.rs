@@ -23,6 +23,9 @@ pub type Waker = Arc<dyn Fn() + Send + Sync>;
 pub enum Route {
     /// To the master, whatever the key.
     Requests,
+    /// The same for a message that is sent again until it is answered. While the master is connected, it is kept off the
+    /// broker's disk and passes other programs' documents.
+    Line,
     /// To the system that the key names.
     Feed,
     /// To whatever is bound to the live topic. In process, this and the next three lead nowhere.
@@ -80,7 +83,8 @@ pub enum Fate {
 /// What a port receives.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Inbox {
-    /// Everything on [`Route::Requests`], through the queue `NAMESPACE.master`.
+    /// Everything on [`Route::Requests`] and [`Route::Line`], through the queues `NAMESPACE.master` and
+    /// `NAMESPACE.master.line`.
     Master,
     /// One system's part of [`Route::Feed`], through the queue `NAMESPACE.feed.SYSTEM`. What is sent while the port
     /// is not connected may be lost.
@@ -104,7 +108,7 @@ pub trait Port: Send {
     /// The same for messages that are repeated until they are answered, so that a refusal is only logged.
     fn send(&mut self, messages: Vec<Message>) -> Result<(), Error>;
     /// Waits up to `wait` for the first delivery, then returns it with whatever else is already there
-    /// (at most 32).
+    /// (at most 32 from each queue).
     fn receive(&mut self, wait: Duration) -> Result<Vec<Delivery>, Error>;
     /// Lets another thread end the wait in [`Self::receive`], or the next one if there is none now.
     fn waker(&self) -> Waker;

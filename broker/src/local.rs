@@ -42,7 +42,7 @@ impl Port for LocalPort {
         let mut waiting = self.queues.waiting.lock().unwrap_or_else(PoisonError::into_inner);
         for Message { route, key, body, .. } in messages {
             let inbox = match route {
-                Route::Requests => Inbox::Master,
+                Route::Requests | Route::Line => Inbox::Master,
                 Route::Feed => Inbox::System(key.clone()),
                 Route::Topic | Route::MandatoryTopic | Route::Subscriber(_) | Route::Reply => continue,
             };

@@ -12,7 +12,7 @@ use lapin::types::{AMQPValue, FieldTable};
 use lapin::uri::AMQPUri;
 use lapin::{Channel, Connection, ExchangeKind};
 
-use crate::Route::{Feed, Requests, Topic};
+use crate::Route::{Feed, Line, Requests, Topic};
 use crate::amqp::MAX_BODY;
 use crate::node::parse_url;
 use crate::{BATCH, Broker, Error, Fate, Inbox, Message, Port, Route};
@@ -36,7 +36,7 @@ fn take(port: &mut dyn Port, count: usize) -> Vec<String> {
     let mut taken = Vec::new();
     while taken.len() < count {
         let batch = port.receive(PATIENCE).unwrap();
-        assert!((1..=BATCH).contains(&batch.len()), "a batch of {} after {taken:?}", batch.len());
+        assert!((1..=2 * BATCH).contains(&batch.len()), "a batch of {} after {taken:?}", batch.len());
         taken.extend(batch.iter().map(|one| format!("{} {}", one.key, String::from_utf8_lossy(&one.body))));
         port.ack().unwrap();
     }
@@ -154,6 +154,9 @@ fn check_contract(broker: &Broker) {
         .unwrap();
     assert!(take(&mut *crm, 1)[0].ends_with("crm c"));
     assert!(take(&mut *erp, 1)[0].ends_with("erp e"));
+
+    crm.send(vec![message(Line, "crm._ask", "1"), message(Line, "crm._ask", "2")]).unwrap();
+    assert_eq!(take(&mut *master, 2), ["crm._ask 1", "crm._ask 2"]);
 
     let mut sender = broker.port(Inbox::None);
     thread::scope(|scope| {
@@ -323,6 +326,39 @@ fn a_feed_queue_replaces_a_durable_one_and_passes_to_the_next_port() {
         master.send(vec![message(Feed, "crm", "new")]).unwrap();
         assert!(take(&mut *crm, 1)[0].ends_with("crm new"), "round {round}");
     }
+}
+
+#[test]
+#[ignore = "needs RabbitMQ: run scripts/test"]
+fn a_line_passes_the_documents_and_ends_with_the_master_where_a_queue_was_bound_directly() {
+    let namespace = namespace();
+    let [queue, exchange] = ["master", "requests"].map(|suffix| format!("{namespace}.{suffix}"));
+    outsider(async |channel| {
+        let arguments = crate::subscriber_queue::quorum_arguments();
+        channel.queue_declare(queue.as_str().into(), QueueDeclareOptions::durable(), arguments).await?;
+        let durable = lapin::options::ExchangeDeclareOptions { durable: true, ..Default::default() };
+        channel
+            .exchange_declare(exchange.as_str().into(), ExchangeKind::Topic, durable, Default::default())
+            .await?;
+        channel
+            .queue_bind(queue.into(), exchange.into(), "#".into(), Default::default(), Default::default())
+            .await
+    });
+    let broker = broker(&rabbit(), &namespace);
+    let mut master = broker.port(Inbox::Master);
+    let mut sender = broker.port(Inbox::None);
+    master.connect().unwrap();
+    sender.send((0..100).map(|n| message(Requests, "web", &n.to_string())).collect()).unwrap();
+    sender.send(vec![message(Line, "crm", "ask")]).unwrap();
+    // Nothing is acknowledged, so most documents stay in their queue.
+    while master.receive(PATIENCE).unwrap().iter().all(|delivery| delivery.key != "crm") {}
+
+    master.reset();
+    master.connect().unwrap();
+    sender.send(vec![message(Requests, "web", "100")]).unwrap();
+    let mut taken = take(&mut *master, 101);
+    taken.sort_by_key(|text| (text.len(), text.clone()));
+    assert_eq!(taken, Vec::from_iter((0..=100).map(|n| format!("web {n}"))));
 }
 
 #[test]

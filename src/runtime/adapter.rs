@@ -23,7 +23,9 @@ const INSTALL_POLL: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(30);
 
 fn request(message: &ToMaster) -> Message {
-    Message::new(Route::Requests, message.routing_key(), to_json(message))
+    let is_repeated = matches!(message, ToMaster::ChangeBatch(_) | ToMaster::Pull(_));
+    let route = if is_repeated { Route::Line } else { Route::Requests };
+    Message::new(route, message.routing_key(), to_json(message))
 }
 
 /// An announcer that also tells the master of each wait, so that `status` shows it.

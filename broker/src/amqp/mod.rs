@@ -1,6 +1,7 @@
 //! The transport through RabbitMQ. Every wait has a deadline, and any error ends the session:
 //! building a new one is easier to trust than recovery in place.
 
+mod inbox;
 mod publish;
 mod session;
 
@@ -122,7 +123,7 @@ impl Port for AmqpPort {
 
     fn receive(&mut self, wait: Duration) -> Result<Vec<Delivery>, Error> {
         let woken = self.woken.clone();
-        self.run(async |session, node| session.receive(node, timeout(wait, woken.notified())).await)
+        self.run(async |session, node| session.readers.receive(node, timeout(wait, woken.notified())).await)
     }
 
     fn waker(&self) -> Waker {
@@ -134,7 +135,7 @@ impl Port for AmqpPort {
         if self.session.is_none() {
             return Ok(());
         }
-        self.run(async |session, node| session.ack(node).await)
+        self.run(async |session, node| session.readers.ack(node).await)
     }
 
     fn reset(&mut self) {

@@ -83,12 +83,15 @@ fn problems(record: &Record, rules: Rules) -> BTreeMap<String, Vec<Problem>> {
         if !record.is_alive() {
             break;
         }
-        if let Some((claim, floor)) = record.winner(name).zip(quantity::shortage(record, name, property)) {
+        if let Some(floor) = quantity::shortage(record, name, property)
+            && let Some(claim) = record.winner(name)
+        {
             let message = format!(
                 "`{name}` is below {floor}; the change has been counted, so add to it or count it again"
             );
             raise(&claim.system, ProblemKind::Minimum, Some(name.clone()), message);
-        } else if let Some(claim) = record.winner(name)
+        } else if !record.reservations.is_empty()
+            && let Some(claim) = record.winner(name)
             && quantity::is_oversold(record, rules, name)
         {
             let message = format!(

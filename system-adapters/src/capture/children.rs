@@ -4,7 +4,7 @@
 use super::Occasion;
 use super::compare::Referent;
 use crate::Result;
-use crate::mapping::{Field, Table};
+use crate::mapping::{Field, RowValues, Table};
 use crate::state::Shadow;
 use crate::transaction::{Transaction, rows};
 use morhub_schemas::{Control, Digest, NativeId, Problem, Request, Value};
@@ -101,7 +101,7 @@ pub(super) fn ids_under_former_parents(
     tx: &Transaction,
     table: &Table,
     id: &NativeId,
-    values: &[Result<Value, String>],
+    values: &RowValues,
 ) -> Vec<NativeId> {
     let mut ids = Vec::new();
     for (field, at, parent) in parents_in_key(tx, table, values) {
@@ -120,12 +120,7 @@ pub(super) fn ids_under_former_parents(
 }
 
 /// Whether a shadow is of a row under the same parents as those in this row's key.
-pub(super) fn has_same_parents(
-    tx: &Transaction,
-    table: &Table,
-    shadow: &Shadow,
-    values: &[Result<Value, String>],
-) -> bool {
+pub(super) fn has_same_parents(tx: &Transaction, table: &Table, shadow: &Shadow, values: &RowValues) -> bool {
     parents_in_key(tx, table, values).into_iter().all(|(field, _, parent)| refers_to(shadow, field, parent))
 }
 
@@ -133,12 +128,12 @@ pub(super) fn has_same_parents(
 fn parents_in_key<'t>(
     tx: &'t Transaction,
     table: &'t Table,
-    values: &[Result<Value, String>],
+    values: &RowValues,
 ) -> Vec<(&'t Field, usize, &'t Shadow)> {
-    let in_key = table.fields.iter().zip(values).filter_map(|(field, value)| {
+    let in_key = table.fields.iter().enumerate().filter_map(|(place, field)| {
         let parent = tx.table(field.target()?)?;
         let &[at] = &field.reads[..] else { return None };
-        let shadow = tx.shadows.get(&parent.entry_name(&parent_id(value)?))?;
+        let shadow = tx.shadows.get(&parent.entry_name(&parent_id(values.get(place))?))?;
         (at < table.key_len).then_some((field, at, shadow))
     });
     in_key.collect()

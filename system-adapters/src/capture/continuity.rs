@@ -50,7 +50,7 @@ impl Circumstances {
     ) -> Identity {
         let likeness = || {
             let (shadow, row) = shadow.filter(|shadow| !shadow.is_own_insert()).zip(row)?;
-            Some(Likeness::of(table, shadow, row, &table.read(row)))
+            Some(Likeness::of(table, shadow, row))
         };
         let held_delete = shadow.and_then(Shadow::missing_since);
         let inserted = mark.and_then(|mark| mark.inserted());

@@ -4,7 +4,7 @@ use super::identity::Present;
 use super::{Access, Capture, deletes, identity, late, moved_rows, parents, returns, row, strangers};
 use crate::Result;
 use crate::brake::Verdict;
-use crate::mapping::{Row, Table};
+use crate::mapping::{Row, RowValues, Table};
 use crate::state::Loss;
 use crate::transaction::Transaction;
 use morhub_schemas::NativeId;
@@ -115,7 +115,7 @@ impl Capture {
 /// The rows that may differ from their shadows, and are not late so far.
 fn changed_rows<'r>(
     tx: &Transaction,
-    table: &Table,
+    table: &'r Table,
     ids: &'r [NativeId],
     rows: &'r HashMap<NativeId, Row>,
 ) -> Vec<Present<'r>> {
@@ -125,7 +125,7 @@ fn changed_rows<'r>(
             && !is_unchanged(tx, table, id, row)
             && !tx.is_late(&table.entry_name(id))
         {
-            changed.push((id, row, table.read(row)));
+            changed.push((id, row, RowValues::new(table, row)));
         }
     }
     // Marks come in the order of their names, in which 10 is before 9.

@@ -77,7 +77,7 @@ fn is_contradicted(tx: &mut Transaction, table: &Table, moves: &[Move], portion:
         let Some((shadow, row)) = tx.shadows.get(&table.entry_name(from)).zip(rows.get(from)) else {
             return false;
         };
-        let likeness = Likeness::of(table, shadow, row, &table.read(row));
+        let likeness = Likeness::of(table, shadow, row);
         // The rest of a backlog may move it on.
         let has_not_arrived =
             portion != Portion::Backlog && to.as_ref().is_some_and(|to| !rows.contains_key(to));

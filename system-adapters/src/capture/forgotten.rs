@@ -1,7 +1,7 @@
 //! Values that morhub may have written itself before its adapter's state was put back from a backup. See
 //! [`crate::state::Forgotten`].
 
-use super::compare::Reading;
+use super::compare::Readings;
 use super::course::Birth;
 use super::row::Subject;
 use crate::Result;
@@ -24,12 +24,12 @@ fn withhold(known: &mut FieldShadow, seen: Digest, value: &Value) {
 pub(super) fn mark_unaccounted(
     tx: &mut Transaction,
     Subject { table, id, row, mark, birth }: Subject,
-    readings: &[Reading],
+    readings: &Readings,
     shadow: &mut Shadow,
 ) -> bool {
     let Some(forgotten) = tx.state.of(table).forgotten else { return false };
     let mut has_any = false;
-    for (field, reading) in table.fields.iter().zip(readings).filter(|(field, _)| field.claims) {
+    for (field, reading) in readings.iter().filter(|(field, _)| field.claims) {
         let Ok(value) = &reading.value else { continue };
         let known = shadow.field(&field.property);
         let seen = field.seen(row);

@@ -3,14 +3,14 @@
 use super::continuity::{Circumstances, Identity};
 use super::{Access, Capture, Occasion, children, deletes, steady};
 use crate::Result;
-use crate::mapping::{Row, Table};
+use crate::mapping::{Row, RowValues, Table};
 use crate::state::EndEvidence;
 use crate::transaction::Transaction;
-use morhub_schemas::{NativeId, Timestamp, Value};
+use morhub_schemas::{NativeId, Timestamp};
 use std::collections::HashMap;
 
 /// A row that exists, with its fields' values.
-pub(super) type Present<'r> = (&'r NativeId, &'r Row, Vec<Result<Value, String>>);
+pub(super) type Present<'r> = (&'r NativeId, &'r Row, RowValues<'r>);
 
 /// Reads rows, and parts each from a shadow that is another row's.
 pub(super) fn identify(

@@ -1,9 +1,9 @@
 //! How like a shadow a row is, where no log entry says that they belong together. Pure.
 
-use super::compare::Reading;
-use crate::mapping::{Field, Native, Row, Table};
+use super::compare::Readings;
+use crate::mapping::{Field, Native, Row, RowValues, Table};
 use crate::state::{FieldShadow, Shadow};
-use morhub_schemas::{Digest, Kind, Value};
+use morhub_schemas::{Digest, Kind};
 
 /// An edit of every field is ordinary where there are fewer than this.
 const TELLING_FIELDS: usize = 3;
@@ -51,9 +51,9 @@ fn comparable<'s>(table: &Table, field: &Field, shadow: &'s Shadow) -> Option<&'
 /// Of two shadows, a row is more like the one from which this is smaller. Match keys count only by their references.
 /// `readings` has what each field stands for, since a reference may have been renumbered together with its parent, or
 /// been left behind.
-pub fn distance(table: &Table, shadow: &Shadow, row: &Row, readings: &[Reading]) -> usize {
+pub fn distance(table: &Table, shadow: &Shadow, row: &Row, readings: &Readings) -> usize {
     let mut distance = 0;
-    for (field, reading) in table.fields.iter().zip(readings) {
+    for (field, reading) in readings {
         // The parents in a tree may be among the rows that are about to be moved.
         let counts = field.target().map_or(!table.is_in_match_key(field), |target| target != table.type_name);
         if !counts {
@@ -78,8 +78,8 @@ fn coincidence(values: usize, sharing: usize, sample: usize) -> f64 {
 }
 
 impl<'t> Likeness<'t> {
-    pub fn of(table: &'t Table, shadow: &Shadow, row: &Row, values: &[Result<Value, String>]) -> Self {
-        let row_keys = table.match_keys(values);
+    pub fn of(table: &'t Table, shadow: &Shadow, row: &Row) -> Self {
+        let row_keys = RowValues::new(table, row).match_keys();
         let keys = if shadow.shares_key(&row_keys) {
             Keys::Equal
         } else if row_keys.is_empty() || shadow.keys.is_empty() {
@@ -174,7 +174,7 @@ mod tests {
         let table = people();
         let mut shadow = Shadow::in_step_with(&table, &person(&table, "- Ann Oslo"), Timestamp(1));
         let row = person(&table, "- Anne Rome");
-        let is_same = |shadow: &Shadow| Likeness::of(&table, shadow, &row, &table.read(&row)).is_same();
+        let is_same = |shadow: &Shadow| Likeness::of(&table, shadow, &row).is_same();
         assert!(!is_same(&shadow));
         for field in &table.fields {
             let change = NotedChange { seen: field.seen(&row), time: Timestamp(2) };

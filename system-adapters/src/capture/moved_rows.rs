@@ -5,10 +5,10 @@ use super::identity::{self, Present};
 use super::likeness::{Likeness, distance};
 use super::{Capture, Occasion, children, late, parents, strangers};
 use crate::Result;
-use crate::mapping::{Row, Table};
+use crate::mapping::{Row, RowValues, Table};
 use crate::state::{Mark, Shadow, Standing};
 use crate::transaction::{Transaction, rows};
-use morhub_schemas::{Control, NativeId, Problem, ProblemKind, Request, Sequence, Timestamp, Value};
+use morhub_schemas::{Control, NativeId, Problem, ProblemKind, Request, Sequence, Timestamp};
 use morhub_xref::MatchKey;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -29,7 +29,7 @@ struct Leads {
 struct Seeker<'r> {
     id: &'r NativeId,
     row: &'r Row,
-    values: &'r [Result<Value, String>],
+    values: &'r RowValues<'r>,
     leads: &'r Leads,
 }
 
@@ -142,7 +142,7 @@ fn leads_of(tx: &Transaction, table: &Table, (id, row, values): &Present) -> Opt
     if own.map_or(!table.includes(row), is_settled) {
         return None;
     }
-    let keys = table.match_keys(values);
+    let keys = values.match_keys();
     if own.is_some_and(|own| own.shares_key(&keys)) {
         return None;
     }
@@ -164,13 +164,13 @@ fn is_plausible(
     {
         return false;
     }
-    let readings = parents::readings(tx, table, seeker.values.to_vec());
+    let readings = parents::readings(tx, table, seeker.values.clone(), |_| true);
     let to_former = distance(table, shadow, seeker.row, &readings);
     let has_lost_row = occupant.is_none_or(|row| {
-        let values = table.read(row);
-        !shadow.shares_key(&table.match_keys(&values))
+        let values = RowValues::new(table, row);
+        !shadow.shares_key(&values.match_keys())
             && may_have_left(tx, table, former_id, seeker.id)
-            && to_former <= distance(table, shadow, row, &parents::readings(tx, table, values))
+            && to_former <= distance(table, shadow, row, &parents::readings(tx, table, values, |_| true))
     });
     let own = tx.shadows.get(&table.entry_name(seeker.id));
     has_lost_row && own.is_none_or(|own| to_former <= distance(table, own, seeker.row, &readings))
@@ -233,7 +233,7 @@ fn judge_candidates<'c>(
 /// Whether a row that has lost its match key to another is also too unlike its shadow to have been edited.
 fn is_stranger(tx: &Transaction, table: &Table, id: &NativeId, row: &Row, sample: &[NativeId]) -> bool {
     tx.shadows.get(&table.entry_name(id)).is_some_and(|shadow| {
-        let likeness = Likeness::of(table, shadow, row, &table.read(row));
+        let likeness = Likeness::of(table, shadow, row);
         shadow.is_in_question() || strangers::lost_marks(tx, table, id, &likeness, sample) > 0
     })
 }

@@ -2,14 +2,14 @@
 //! whichever row has that ID by the time the master hears of one.
 
 use super::children::parent_id;
-use super::compare::{Reading, Referent};
+use super::compare::{Reading, Readings, Referent};
 use super::identity::{self, Present};
 use super::{Access, Capture, late};
 use crate::Result;
-use crate::mapping::{Row, Table};
+use crate::mapping::{Field, Row, RowValues, Table};
 use crate::state::Shadow;
 use crate::transaction::Transaction;
-use morhub_schemas::{Digest, NativeId, Value};
+use morhub_schemas::{Digest, NativeId};
 use std::collections::{BTreeSet, HashMap};
 
 /// Keeps a long chain of new rows out of one transaction. A reference beyond it waits in the master.
@@ -18,17 +18,16 @@ const MAX_GENERATIONS: usize = 32;
 /// A row, one of its fields, and the name of a parent that had no shadow when the row was read.
 pub(super) type Early<'r> = (&'r NativeId, usize, String);
 
-/// For each field that is a reference to something, the name of that row's shadow.
-fn parent_names<'v>(
-    tables: &'v [Table],
-    table: &'v Table,
-    values: &'v [Result<Value, String>],
-) -> impl Iterator<Item = Option<String>> + 'v {
-    table.fields.iter().zip(values).map(|(field, value)| {
-        let target = field.target()?;
-        let id = parent_id(value)?;
-        Some(tables.iter().find(|parent| parent.type_name == target)?.entry_name(&id))
-    })
+/// If a field is a reference to something, the name of that row's shadow.
+fn parent_name(tables: &[Table], table: &Table, values: &RowValues, place: usize) -> Option<String> {
+    let target = table.fields[place].target()?;
+    let id = parent_id(values.get(place))?;
+    Some(tables.iter().find(|parent| parent.type_name == target)?.entry_name(&id))
+}
+
+/// The same for each field.
+fn parent_names(tables: &[Table], table: &Table, values: &RowValues) -> impl Iterator<Item = Option<String>> {
+    (0..table.fields.len()).map(move |place| parent_name(tables, table, values, place))
 }
 
 /// Adds the rows of the same table that these refer to, directly or not, and whose shadows cannot be relied on.
@@ -43,7 +42,7 @@ pub(super) fn add_ancestors(
     let mut done = 0;
     for _ in 0..if is_tree { MAX_GENERATIONS } else { 0 } {
         let children = ids[done..].iter().filter_map(|id| Some((id, rows.get(id)?)));
-        let children = Vec::from_iter(children.map(|(id, row)| (id, row, table.read(row))));
+        let children = Vec::from_iter(children.map(|(id, row)| (id, row, RowValues::new(table, row))));
         let mut new = unsure_parents(tx, table, &children, table)?;
         new.retain(|id| !rows.contains_key(id));
         if new.is_empty() {
@@ -136,11 +135,17 @@ pub(super) fn early_references<'r>(
     references
 }
 
-/// What each of a row's values stands for. The shadows of its parents are loaded.
-pub(super) fn readings(tx: &Transaction, table: &Table, values: Vec<Result<Value, String>>) -> Vec<Reading> {
-    let parent_names = Vec::from_iter(parent_names(tx.tables, table, &values));
-    let mut readings = Vec::with_capacity(values.len());
-    for (value, parent_name) in values.into_iter().zip(parent_names) {
+/// What a row's values stand for, in the fields that are `wanted`. The shadows of its parents are loaded.
+pub(super) fn readings<'t>(
+    tx: &Transaction,
+    table: &'t Table,
+    mut values: RowValues,
+    wanted: impl Fn(&Field) -> bool,
+) -> Readings<'t> {
+    let mut readings = Readings::new();
+    for (place, field) in table.fields.iter().enumerate().filter(|(_, field)| wanted(field)) {
+        let parent_name = parent_name(tx.tables, table, &values, place);
+        let value = values.take(place);
         let parent = parent_name.as_ref().and_then(|name| tx.shadows.get(name));
         let meanings = parent.map(Shadow::meanings);
         let meaning = match (&meanings, &parent_name, &value) {
@@ -155,7 +160,7 @@ pub(super) fn readings(tx: &Transaction, table: &Table, values: Vec<Result<Value
             Some(parent) => Referent::Row(parent.record),
             None => Referent::Nothing,
         };
-        readings.push(Reading { value, meaning, referent, parent: meanings });
+        readings.push((field, Reading { value, meaning, referent, parent: meanings }));
     }
     readings
 }

@@ -6,10 +6,10 @@ use super::course::Birth;
 use super::identity::Present;
 use crate::Result;
 use crate::brake::{self, Verdict};
-use crate::mapping::{Row, Table};
+use crate::mapping::{Row, RowValues, Table};
 use crate::state::{Death, FieldShadow, Grave, Loss, Owed, Shadow, Standing, TableState, Undone};
 use crate::transaction::{Derived, Transaction};
-use morhub_schemas::{Digest, NativeId, Value};
+use morhub_schemas::{Digest, NativeId};
 use morhub_xref::MatchKey;
 use std::collections::HashMap;
 
@@ -18,8 +18,8 @@ fn grave_name(table: &Table, id: &NativeId, keys: &[MatchKey], seen: impl Iterat
     format!("grave {}", Digest::of(&(&table.type_name, id, keys, values)))
 }
 
-fn grave_name_of_row(table: &Table, id: &NativeId, row: &Row, values: &[Result<Value, String>]) -> String {
-    grave_name(table, id, &table.match_keys(values), table.fields.iter().map(|field| field.seen(row)))
+fn grave_name_of_row(table: &Table, id: &NativeId, row: &Row, values: &RowValues) -> String {
+    grave_name(table, id, &values.match_keys(), table.fields.iter().map(|field| field.seen(row)))
 }
 
 /// Whether a field has just come back to a former value for the first time.

@@ -1,16 +1,16 @@
 //! Captures one row that exists: where it stands with the hub, and then what its fields say.
 
-use super::compare::{self, Findings, LOOP, MatchKeys, Reading, Referent, RowTimestamp, Sighting};
+use super::compare::{self, Findings, LOOP, MatchKeys, Readings, Referent, RowTimestamp, Sighting};
 use super::course::{self, Birth, Course, Facts, Link};
 use super::identity::Present;
 use super::{Occasion, direct, forgotten, parents, returns};
 use crate::Result;
 use crate::brake::{self, Sign};
 use crate::mapping::fidelity::Outcome;
-use crate::mapping::{Row, Table};
+use crate::mapping::{Row, RowValues, Table};
 use crate::state::{Loss, Mark, Shadow, Standing};
 use crate::transaction::{Transaction, holds};
-use morhub_schemas::{Amount, Control, NativeId, Problem, ProblemKind, RecordId, Request, Value};
+use morhub_schemas::{Amount, Control, NativeId, Problem, ProblemKind, RecordId, Request};
 use morhub_xref::MatchKey;
 
 /// A row that has been read back, with the properties that do not show exactly what was written.
@@ -49,15 +49,18 @@ pub(super) fn capture_row(
     };
     let subject = Subject { table, id, row, mark, birth };
     let link = Link::of(table, birth, found);
-    let keys = match_keys(table, link, &values);
+    let keys = match_keys(table, link, row, &values);
     // A row may be its own parent, so this comes before its shadow is taken.
-    let readings = parents::readings(tx, table, values);
+    let known_shadow = if birth.is_none() { found } else { None };
+    let readings = parents::readings(tx, table, values, |field| {
+        known_shadow.is_none_or(|shadow| !compare::is_untouched(table, field, row, shadow, mark))
+    });
     let facts = Facts {
         birth,
         has_shadow,
         meets_where: table.includes(row),
         is_soft_deleted: table.is_soft_deleted(row),
-        has_parent_in_question: readings.iter().any(|reading| reading.referent == Referent::InQuestion),
+        has_parent_in_question: readings.iter().any(|(_, reading)| reading.referent == Referent::InQuestion),
         is_looping: occasion.is_looping(),
         must_be_staged: table.map.mode.publishes() && !occasion.may_claim(table),
     };
@@ -81,7 +84,7 @@ pub(super) fn capture_row(
             if shadow.is_open() && occasion.may_claim(table) {
                 send_last_changes(tx, subject, &readings, &mut shadow);
             }
-            read_back_last_writes(subject, &readings, &mut shadow);
+            read_back_last_writes(row, &readings, &mut shadow);
             Some(leave(tx, table, id, shadow))
         }
         Course::Compare => {
@@ -93,13 +96,13 @@ pub(super) fn capture_row(
     Ok(inexact)
 }
 
-fn match_keys(table: &Table, link: Link, values: &[Result<Value, String>]) -> Vec<MatchKey> {
-    if link == Link::None { table.local_keys(values) } else { table.match_keys(values) }
+fn match_keys(table: &Table, link: Link, row: &Row, values: &RowValues) -> Vec<MatchKey> {
+    if link == Link::None { table.local_keys(&table.read(row)) } else { values.match_keys() }
 }
 
-fn send_last_changes(tx: &mut Transaction, subject: Subject, readings: &[Reading], shadow: &mut Shadow) {
+fn send_last_changes(tx: &mut Transaction, subject: Subject, readings: &Readings, shadow: &mut Shadow) {
     let Subject { table, id, mark, .. } = subject;
-    let counted = compare::count_last_changes(table, readings, mark, shadow, tx.now);
+    let counted = compare::count_last_changes(readings, mark, shadow, tx.now);
     if !counted.is_empty() {
         let mut request = Request::about(&table.type_name, id);
         add_tallies(tx, &mut request, shadow, &counted);
@@ -108,8 +111,8 @@ fn send_last_changes(tx: &mut Transaction, subject: Subject, readings: &[Reading
 }
 
 /// morhub's own write may be what takes a row out of the map's `where`. It must not count as an edit if the row returns.
-fn read_back_last_writes(Subject { table, row, .. }: Subject, readings: &[Reading], shadow: &mut Shadow) {
-    for (field, reading) in table.fields.iter().zip(readings) {
+fn read_back_last_writes(row: &Row, readings: &Readings, shadow: &mut Shadow) {
+    for (field, reading) in readings {
         let Some(known) = shadow.fields.get_mut(&field.property) else { continue };
         if known.awaits_read_back() {
             known.note_read_back(field.seen(row));
@@ -145,7 +148,7 @@ fn compare_row(
     subject: Subject,
     link: Link,
     keys: Vec<MatchKey>,
-    readings: Vec<Reading>,
+    readings: Readings,
     shadow: &mut Shadow,
 ) -> Option<Inexact> {
     let Subject { table, id, row, mark, birth } = subject;

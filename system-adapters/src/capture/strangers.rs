@@ -36,7 +36,7 @@ fn content_of_shadow(table: &Table, shadow: &Shadow) -> Digest {
 
 /// What an answer about a row is bound to: its match keys, or else all that it holds.
 fn subject(table: &Table, (_, row, values): &Present) -> Digest {
-    let keys = table.match_keys(values);
+    let keys = values.match_keys();
     if keys.is_empty() { content_of_row(table, row) } else { Digest::of(&keys) }
 }
 
@@ -50,13 +50,13 @@ pub(super) fn question_strangers(
     unclear: &Unclear,
 ) -> Result<()> {
     let mut in_doubt = Vec::new();
-    for sight @ (id, row, values) in present.iter() {
+    for sight @ (id, row, _) in present.iter() {
         let name = table.entry_name(id);
         if let Some(shadow) = tx.shadows.get(&name)
             && (table.includes(row) || shadow.standing() != Standing::Left)
             && is_in_doubt(shadow, tx.marks.get(&name), || subject(table, sight))
         {
-            in_doubt.push((sight, Likeness::of(table, shadow, row, values)));
+            in_doubt.push((sight, Likeness::of(table, shadow, row)));
         }
     }
     in_doubt.retain(|(_, likeness)| !likeness.is_same());

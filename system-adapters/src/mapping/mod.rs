@@ -10,6 +10,7 @@ pub mod example;
 pub mod fidelity;
 mod field;
 mod native;
+mod row_values;
 mod times;
 
 pub use bind::{SyncedSources, bind, is_plain, mentions, read_columns};
@@ -19,6 +20,7 @@ pub use contents::{Item, Members};
 pub use description::{Aftermath, Creation, Description, Losses, Reference};
 pub use field::Field;
 pub use native::{Native, native_id};
+pub use row_values::RowValues;
 pub use times::Spelling;
 
 use morhub_schemas::config::{Capture, Create, Fill, Map, Type};

@@ -11,6 +11,7 @@ use std::collections::VecDeque;
 const REPEAT_MILLIS: i64 = 2000;
 const MAX_PATIENCE_MILLIS: i64 = 16_000;
 const HEALTH_MILLIS: i64 = 10_000;
+const COUNT_MILLIS: i64 = 250;
 /// The most change batches on their way at a time.
 const WINDOW: usize = 4;
 
@@ -22,6 +23,8 @@ pub struct Line {
     offset: i64,
     pulled: Option<(Pull, Timestamp)>,
     told: Option<(Health, Timestamp)>,
+    /// When the number of unsent requests was last told as it was.
+    counted: Timestamp,
     in_flight: VecDeque<Position<Sequence>>,
     /// When the ack last moved, or the change batches in flight were sent.
     moved: Timestamp,
@@ -40,6 +43,7 @@ impl Line {
             offset: 0,
             pulled: None,
             told: None,
+            counted: now,
             in_flight: VecDeque::new(),
             moved: now,
             patience: REPEAT_MILLIS,
@@ -112,7 +116,14 @@ impl Line {
         repeat(&mut self.pulled, pull, now, REPEAT_MILLIS).map(ToMaster::Pull)
     }
 
-    pub fn tell(&mut self, health: Health, now: Timestamp) -> Option<ToMaster> {
+    /// The number of unsent requests changes twice with each edit, and each message costs the broker a write. So a new
+    /// number is told only now and then, unless it says that a backlog has gone.
+    pub fn tell(&mut self, mut health: Health, now: Timestamp) -> Option<ToMaster> {
+        if health.unsent == 0 || now.is_due(self.counted, COUNT_MILLIS) {
+            self.counted = now;
+        } else {
+            health.unsent = self.told.as_ref().map_or(health.unsent, |(told, _)| told.unsent);
+        }
         repeat(&mut self.told, health, now, HEALTH_MILLIS).map(ToMaster::Health)
     }
 

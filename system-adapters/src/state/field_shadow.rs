@@ -138,6 +138,16 @@ impl FieldShadow {
         self.is_written
     }
 
+    /// Whether the next comparison has something to settle, even if the columns are as they were.
+    pub fn has_open_matter(&self) -> bool {
+        self.is_written
+            || self.trouble.is_some()
+            || self.held.is_some()
+            || self.questioned.is_some()
+            || self.put_off.is_some()
+            || self.counter.is_some()
+    }
+
     /// `seen` is the digest of what the columns have made of morhub's write.
     pub fn note_read_back(&mut self, seen: Digest) {
         self.is_written = false;

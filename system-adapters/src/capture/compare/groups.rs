@@ -1,8 +1,8 @@
 //! A claim on one property of a group is a claim on all, with one time, so that they win or lose together.
 
-use super::Reading;
+use super::Readings;
 use super::findings::Claim;
-use crate::mapping::{Field, Table};
+use crate::mapping::Field;
 use crate::state::{FieldShadow, Shadow};
 use indexmap::IndexMap;
 use morhub_schemas::{Origin, Timestamp, Value, group_dating};
@@ -10,9 +10,9 @@ use morhub_schemas::{Origin, Timestamp, Value, group_dating};
 /// By group: each member that a row may claim, with the value that it shows.
 pub(super) type Members<'t> = IndexMap<&'t str, Vec<(&'t Field, Value)>>;
 
-pub(super) fn members<'t>(table: &'t Table, readings: &[Reading]) -> Members<'t> {
+pub(super) fn members<'t>(readings: &Readings<'t>) -> Members<'t> {
     let mut members = Members::new();
-    for (field, reading) in table.fields.iter().zip(readings) {
+    for (field, reading) in readings {
         if let (Some(group), Ok(value)) = (&field.declared.group, &reading.value)
             && field.claims
         {

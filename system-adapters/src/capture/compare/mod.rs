@@ -20,7 +20,7 @@ pub use quantity::count_last_changes;
 
 use super::Occasion;
 use super::course::Birth;
-use crate::mapping::{Row, Table};
+use crate::mapping::{Field, Row, Table};
 use crate::state::{FieldShadow, Mark, Meanings, Shadow, State, TableState};
 use morhub_schemas::{Digest, RecordId, Timestamp, Value};
 
@@ -44,6 +44,23 @@ impl Reading {
     pub fn is_as(&self, known: &FieldShadow) -> bool {
         known.agreed == self.meaning || self.parent.as_ref().is_some_and(|parent| parent.include(known))
     }
+}
+
+/// In the order of the table's fields.
+pub type Readings<'t> = Vec<(&'t Field, Reading)>;
+
+/// Whether comparing a field of a row that the master knows would find nothing and change nothing, whatever value its
+/// columns stand for. A reference, a quantity and a member of a group also depend on other rows or fields.
+pub fn is_untouched(table: &Table, field: &Field, row: &Row, shadow: &Shadow, mark: &Mark) -> bool {
+    let stands_alone = field.target().is_none()
+        && !field.declared.sum
+        && field.declared.group.is_none()
+        && field.modified.is_none();
+    let is_logged = || field.reads.iter().any(|at| mark.time_of(&table.columns[*at].name).is_some());
+    let is_as_it_was = |known: &FieldShadow| {
+        known.mapping == field.fingerprint && !known.has_open_matter() && known.seen == field.seen(row)
+    };
+    stands_alone && !is_logged() && shadow.fields.get(&field.property).is_some_and(is_as_it_was)
 }
 
 /// What a field refers to.
@@ -78,15 +95,16 @@ pub struct Sighting<'t, 's> {
 }
 
 impl<'t> Sighting<'t, '_> {
-    /// Brings a row's shadow up to date, and returns what has to be said of it. There is one reading for each field.
-    pub fn compare(&self, shadow: &mut Shadow, readings: Vec<Reading>) -> Findings<'t> {
+    /// Brings a row's shadow up to date, and returns what has to be said of it. Only a field that
+    /// [`is_untouched`] may lack a reading.
+    pub fn compare(&self, shadow: &mut Shadow, readings: Readings<'t>) -> Findings<'t> {
         let mut findings = Findings::default();
         let deletion = soft_delete::find(self, shadow);
         if deletion.is_none() {
             soft_delete::note_revival(shadow);
         }
-        let members = groups::members(self.table, &readings);
-        for (field, reading) in self.table.fields.iter().zip(readings) {
+        let members = groups::members(&readings);
+        for (field, reading) in readings {
             let known = shadow.field(&field.property);
             if reading.is_as(known) {
                 known.agreed = reading.meaning;

@@ -1,7 +1,7 @@
 //! An edit of a quantity adds to its row's tally. Only a first value is claimed as it is.
 
-use super::{Birth, Findings, Reading, Sighting, field};
-use crate::mapping::{Field, Table};
+use super::{Birth, Findings, Reading, Readings, Sighting, field};
+use crate::mapping::Field;
 use crate::state::{FieldShadow, Mark, Shadow};
 use morhub_schemas::{Amount, Origin, Timestamp, Value, claim_time};
 
@@ -52,14 +52,13 @@ pub(super) fn compare<'t>(
 
 /// A sale counts even if its row leaves the map's `where` with it. Returns the quantities whose tallies have grown.
 pub fn count_last_changes<'t>(
-    table: &'t Table,
-    readings: &[Reading],
+    readings: &Readings<'t>,
     mark: &Mark,
     shadow: &mut Shadow,
     now: Timestamp,
 ) -> Vec<&'t str> {
     let mut counted = Vec::new();
-    for (field, reading) in table.fields.iter().zip(readings) {
+    for (field, reading) in readings {
         let Some(known) = shadow.fields.get_mut(&field.property) else { continue };
         if !field.claims
             || !field.declared.sum

@@ -2,7 +2,7 @@ use super::*;
 use crate::brake::Verdict;
 use crate::mapping::example::{people, person};
 use crate::state::Loss;
-use morhub_schemas::{Dating, config};
+use morhub_schemas::{Dating, config, to_json};
 
 const ANN: &str = "ann@x.no Ann Oslo";
 /// When Ann's values were last edited, and when the newest delete was.
@@ -76,7 +76,14 @@ fn outcome(case: &Case) -> String {
         referent: Referent::Nothing,
         parent: None,
     };
-    let findings = sighting.compare(&mut shadow, table.read(&row).into_iter().map(reading).collect());
+    let readings = || table.fields.iter().zip(table.read(&row).into_iter().map(reading));
+    let mut unskipped = shadow.clone();
+    let all_claims = sighting.compare(&mut unskipped, readings().collect()).claims;
+    let is_wanted =
+        |field| case.birth.is_some() || !is_untouched(&table, field, &row, &shadow, sighting.mark);
+    let wanted = readings().filter(|(field, _)| is_wanted(field)).collect();
+    let findings = sighting.compare(&mut shadow, wanted);
+    assert_eq!((&findings.claims, to_json(&shadow)), (&all_claims, to_json(&unskipped)));
     let mut words = Vec::new();
     for (property, value, Dating { origin, time }) in &findings.claims {
         words.push(format!("{origin:?} {property} = {value} at {}", time.0));

@@ -47,6 +47,30 @@ fn equal_rows_are_copied_once_approved() {
 }
 
 #[test]
+fn the_other_systems_get_all_of_a_load_and_the_older_references_to_it() {
+    let types = "[types]
+        team.properties.name = 'string'
+        person = { match = [['email']], properties = { email = 'email', team = { ref = 'team' } } }";
+    let tables =
+        "create table teams (id {id}, name text); create table people (id {id}, email text, team bigint);";
+    let maps = "team = { table = 'teams', fields = { name = 'name' } }
+        person = { table = 'people', fields = { email = 'email', team = 'team' } }";
+    let (site, [a, b]) = Site::new(Engine::Sqlite, types, [(tables, maps); 2]);
+    a.execute("insert into teams values (1, 'Red'); insert into people values (1, 'ann@x.no', null)");
+    site.sync();
+    let rows = format!(
+        "insert into teams select n, 'T' || n from {}; insert into people values (7, 'ann@x.no', 2400)",
+        numbers(2500)
+    );
+    let c = site.add(Engine::Sqlite, "c", &format!("{tables}{rows}"), maps);
+    site.sync();
+    for app in [&a, &b, &c] {
+        assert_eq!(app.count("teams"), 2501);
+        assert_eq!(app.rows("select name from people join teams on teams.id = team"), ["T2400"]);
+    }
+}
+
+#[test]
 fn rows_that_mostly_differ_raise_no_question() {
     let (site, [a, b]) = shop::empty(Engine::Sqlite);
     a.execute(ROWS);

@@ -20,6 +20,7 @@ mod erasures;
 mod examples;
 mod faithful_values;
 mod faults;
+mod feeds;
 mod first_loads;
 mod groups;
 mod guest;

@@ -12,7 +12,7 @@ use foldhash::{HashMap, HashSet};
 use morhub_schemas::config::Config;
 use morhub_schemas::verify::VerifyRequest;
 use morhub_schemas::wire::{Feed, FeedRecord, Halt, MESSAGE_BYTES, Pull};
-use morhub_schemas::{RecordId, Timestamp, size_of_value};
+use morhub_schemas::{RecordId, Timestamp};
 use std::collections::BTreeMap;
 
 /// The feed for `pull`, unless there is no news for it yet. It covers at most `limit` log entries.
@@ -87,14 +87,11 @@ fn fill(
         let place = *places.entry(notice.record).or_insert(feed.records.len());
         if place == feed.records.len() {
             let record = records.get(notice.record)?;
-            let extent = if takes_changes && !needed_whole.contains(&record.id) {
-                Extent::of_changes(&record, &pull.system, pull.since.number)
-            } else {
-                Extent::Whole
-            };
+            let is_plain = takes_changes && !needed_whole.contains(&record.id);
+            let extent = Extent::needed(&record, &pull.system, is_plain.then_some(pull.since.number));
+            bytes += wants.bytes_in(&record);
             let mut record = view(config, record, &pull.system, wants, extent);
             withhold(store, config, &loads, &pull.system, &mut record)?;
-            bytes += record.properties.values().map(|winner| size_of_value(&winner.value)).sum::<usize>();
             feed.records.push(record);
         }
         feed.records[place]

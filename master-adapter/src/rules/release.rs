@@ -80,7 +80,7 @@ mod tests {
     #[test]
     fn the_new_records_come_first_and_then_the_older_ones_that_may_refer_to_them() {
         let types = "[types.city.properties]\nname = 'string'\n[types.note.properties]\ntext = 'string'
-            [types.person.properties]\ncity = { type = 'ref', to = 'city' }";
+            [types.person.properties]\ncity = { ref = 'city' }";
         let config = Config::parse(&format!("{types}\n[systems]")).unwrap();
         // The load has lasted from offset 10 to 20.
         let all = [

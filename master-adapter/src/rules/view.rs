@@ -4,7 +4,7 @@ use crate::rules::quantity;
 use crate::rules::record::Record;
 use morhub_schemas::config::{Config, Map};
 use morhub_schemas::wire::{FeedRecord, Winner};
-use morhub_schemas::{Offset, Sequence, Value};
+use morhub_schemas::{Offset, Sequence, Value, size_of_value};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The properties of one type that a system's feed carries.
@@ -18,6 +18,11 @@ impl Wants {
     pub fn of(map: &Map) -> Self {
         Self { all: map.wants(), operands: map.operands() }
     }
+
+    /// About how many bytes they take in a record, and so in its row. A system reads that to write any part of it.
+    pub fn bytes_in(&self, record: &Record) -> usize {
+        self.all.iter().filter_map(|name| record.winner(name)).map(|claim| size_of_value(&claim.value)).sum()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,15 +30,30 @@ pub enum Extent {
     Whole,
     /// The system has had the claims up to this offset of the log.
     ChangesAfter(Offset),
+    /// No property of a deleted record is applied, and a record that comes back is sent whole.
+    Deletion,
 }
 
 impl Extent {
-    /// For a system that has read the log up to `since`, and has only plain edits of a record to hear of. It needs all
-    /// of the record unless it has one row of it, which it is to keep up to date.
-    pub fn of_changes(record: &Record, system: &str, since: Offset) -> Self {
+    /// How much a system needs of a record. `plain_since` is how far it has read the log, if it has only plain edits of
+    /// the record to hear of. Even then it needs all, unless it has one row of it, which it is to keep up to date.
+    pub fn needed(record: &Record, system: &str, plain_since: Option<Offset>) -> Self {
         let is_in_step =
             record.is_alive() && record.links.rows_in(system).len() == 1 && record.parked.is_empty();
-        if is_in_step { Self::ChangesAfter(since) } else { Self::Whole }
+        match plain_since {
+            _ if record.version.deleted && record.merged_into.is_none() => Self::Deletion,
+            Some(since) if is_in_step => Self::ChangesAfter(since),
+            _ => Self::Whole,
+        }
+    }
+
+    /// Whether it takes in a claim that the entry at `holder` has made the winner.
+    fn covers(self, holder: Offset) -> bool {
+        match self {
+            Self::Whole => true,
+            Self::ChangesAfter(since) => holder > since,
+            Self::Deletion => false,
+        }
     }
 }
 
@@ -41,8 +61,7 @@ pub fn view(config: &Config, record: Record, system: &str, wants: &Wants, extent
     let mut properties = BTreeMap::new();
     for name in &wants.all {
         let Some((claim, holder)) = record.winners.get(name) else { continue };
-        if matches!(extent, Extent::ChangesAfter(since) if *holder <= since) && !wants.operands.contains(name)
-        {
+        if !extent.covers(*holder) && !wants.operands.contains(name) {
             continue;
         }
         // A column that points at one type shows nothing of a reference to another.
@@ -69,7 +88,7 @@ pub fn view(config: &Config, record: Record, system: &str, wants: &Wants, extent
         results: Vec::new(),
         restored: record.restored,
         gone: record.gone(),
-        is_partial: extent != Extent::Whole,
+        is_partial: matches!(extent, Extent::ChangesAfter(_)),
         properties,
         parked: parked.map(|parked| parked.property.clone()).collect(),
         links: record.links.rows_in(system).to_vec(),
@@ -86,7 +105,7 @@ mod tests {
     use morhub_schemas::{DELETED, NativeId};
 
     #[test]
-    fn only_a_system_with_one_row_of_a_live_record_gets_just_its_changes() {
+    fn a_system_gets_the_properties_that_it_may_have_to_write() {
         let edits = [("phone", 10, "a"), ("city", 20, "b"), (DELETED, 30, "")];
         for (case, edits, rows, since, operand, expected) in [
             ("one edit is new", &edits[..2], 1, 1, None, "city"),
@@ -94,7 +113,7 @@ mod tests {
             ("an expression uses the other", &edits[..2], 1, 1, Some("phone"), "city phone"),
             ("it has no row", &edits[..2], 0, 1, None, "city phone"),
             ("it has two", &edits[..2], 2, 1, None, "city phone"),
-            ("the record is deleted", &edits[..], 1, 1, None, "city phone"),
+            ("the record is deleted", &edits[..], 1, 1, None, ""),
         ] {
             let (mut record, _) = play(edits);
             for row in 0..rows {
@@ -102,7 +121,7 @@ mod tests {
             }
             let operands = operand.into_iter().map(str::to_owned).collect();
             let wants = Wants { all: vec!["city".into(), "phone".into()], operands };
-            let extent = Extent::of_changes(&record, "billing", Offset(since));
+            let extent = Extent::needed(&record, "billing", Some(Offset(since)));
             let seen = view(&config(), record, "billing", &wants, extent);
             assert_eq!(Vec::from_iter(seen.properties.into_keys()).join(" "), expected, "{case}");
         }

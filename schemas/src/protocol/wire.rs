@@ -344,6 +344,7 @@ pub struct FeedRecord {
     /// `properties` leaves out some that the system has been sent already. Its one row is in `links`.
     #[serde(rename = "partial", default, skip_serializing_if = "is_default")]
     pub is_partial: bool,
+    /// In the feed, a deleted record has only those that the system's expressions use.
     pub properties: BTreeMap<String, Winner>,
     /// References whose claim by this system still waits for a row. Their columns are left alone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

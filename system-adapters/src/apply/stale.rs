@@ -107,6 +107,20 @@ mod tests {
     }
 
     #[test]
+    fn an_overruled_field_is_emptied_only_by_a_whole_record_without_it() {
+        let table = people();
+        for is_partial in [false, true] {
+            let mut shadow =
+                Shadow::in_step_with(&table, &person(&table, "ann@x.no Ann Oslo"), Timestamp(100));
+            shadow.field("city").overrule();
+            let id = "00000000-0000-7000-8000-000000000000";
+            let record = json!({ "type": "person", "id": id, "partial": is_partial, "properties": {} });
+            let record = serde_json::from_str(&record.to_string()).unwrap();
+            assert_eq!(stale_fields(&table, &mut shadow, &record, &Rows::default()).is_empty(), is_partial);
+        }
+    }
+
+    #[test]
     fn a_field_is_written_unless_it_agrees_or_has_a_newer_edit() {
         type Prepare = fn(&mut FieldShadow);
         let in_step: Prepare = |_| {};

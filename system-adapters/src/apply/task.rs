@@ -19,6 +19,7 @@ pub(super) struct Task<'a> {
     pub unforeseen: BTreeMap<NativeId, Dependents>,
     /// The scan of a polled table that must end before it may get a row there.
     pub scan: Option<u64>,
+    hops: u8,
     attempt: Attempt,
 }
 
@@ -48,6 +49,7 @@ impl<'a> Task<'a> {
         let wait = if record.withheld { None } else { Some(Wait::ForOthers) };
         Self {
             table,
+            hops: record.properties.values().map(|winner| winner.hops).max().unwrap_or(0),
             record,
             approvals: Vec::new(),
             unforeseen: BTreeMap::new(),
@@ -135,8 +137,9 @@ impl<'a> Task<'a> {
         self.attempt.is_refused = false;
     }
 
+    /// The most that any of its record's values has.
     pub fn hops(&self) -> u8 {
-        self.record.properties.values().map(|winner| winner.hops).max().unwrap_or(0)
+        self.hops
     }
 
     pub fn fail(

@@ -73,7 +73,7 @@ pub(super) fn report_alterations(
         if !troubles.is_empty() {
             tx.change_shadow(table, &id, |shadow| {
                 for (field, message) in troubles {
-                    shadow.field(&field.property).trouble = Some((ProblemKind::Altered, message));
+                    shadow.field(&field.property).note_trouble(ProblemKind::Altered, message);
                 }
             });
         }
@@ -85,7 +85,7 @@ pub fn retry_write(tx: &mut Transaction, table: &Table, id: &NativeId, property:
     tx.shadows.load(tx.db, [table.entry_name(id)])?;
     tx.change_shadow(table, id, |shadow| {
         let known = shadow.field(property);
-        if matches!(known.trouble, Some((ProblemKind::Altered, _))) {
+        if matches!(known.trouble(), Some((ProblemKind::Altered, _))) {
             known.agreed = Digest::default();
             known.points_at = None;
         }

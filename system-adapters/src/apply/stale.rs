@@ -133,7 +133,7 @@ mod tests {
                 unseen_since: None,
             })
         };
-        let unreadable: Prepare = |known| known.trouble = Some((ProblemKind::Unreadable, String::new()));
+        let unreadable: Prepare = |known| known.note_trouble(ProblemKind::Unreadable, String::new());
         for (case, prepare, city, time, expected) in [
             ("another value", in_step, "Rome", 200, (true, 100)),
             ("the same value, edited again", in_step, "Oslo", 200, (false, 200)),

@@ -115,9 +115,8 @@ pub(super) fn held_entries(
         tx.held.flush(tx.db)?;
         tx.held.read(tx.db, Which::AfterName(after, limit))?;
     }
-    let mut entries = Vec::from_iter(
-        tx.held.loaded().filter(|(name, _)| name.starts_with(&prefix) && name.as_str() > after),
-    );
+    let mut entries =
+        Vec::from_iter(tx.held.loaded().filter(|(name, _)| name.starts_with(&prefix) && *name > after));
     entries.sort_unstable_by_key(|(name, _)| *name);
-    Ok(entries.into_iter().take(limit).map(|(name, held)| (name.clone(), held.clone())).collect())
+    Ok(entries.into_iter().take(limit).map(|(name, held)| (name.to_owned(), held.clone())).collect())
 }

@@ -178,7 +178,7 @@ mod tests {
         assert!(!is_same(&shadow));
         for field in &table.fields {
             let change = NotedChange { seen: field.seen(&row), time: Timestamp(2) };
-            shadow.field(&field.property).put_off = Some(PutOff { change, fate: Fate::Sent });
+            shadow.field(&field.property).put_off = Some(Box::new(PutOff { change, fate: Fate::Sent }));
         }
         assert!(is_same(&shadow));
     }

@@ -25,7 +25,7 @@ pub(super) fn next_marks<'a>(
             }
         }
         if tx.marks.is_complete() {
-            marks = tx.marks.loaded().map(|(name, mark)| (mark.tag(), name.clone())).collect();
+            marks = tx.marks.loaded().map(|(name, mark)| (mark.tag(), name.to_owned())).collect();
             marks.sort();
         }
         marks.retain(|(_, name)| !tx.is_late(name));

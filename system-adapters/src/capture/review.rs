@@ -251,7 +251,7 @@ fn blame(
     load_row(tx, table, id)?;
     tx.change_shadow(table, id, |shadow| {
         for field in table.fields.iter().filter(|field| reads_any(table, field, columns)) {
-            shadow.field(&field.property).trouble = Some((ProblemKind::Altered, message(field)));
+            shadow.field(&field.property).note_trouble(ProblemKind::Altered, message(field));
         }
     });
     Ok(())

@@ -66,7 +66,7 @@ pub(super) fn capture_row(
     };
 
     let (shadow, derived) = tx.take_shadow(table, id);
-    let mut shadow = shadow.unwrap_or_else(|| Shadow::with_room_for(table));
+    let mut shadow = shadow.unwrap_or_default();
     let mut inexact = None;
     let shadow = match facts.course() {
         Course::Ignore => None,
@@ -155,6 +155,7 @@ fn compare_row(
     let was_held_back = !shadow.is_open() || shadow.has_losses();
     let lost_keys = shadow.replace_keys(keys);
     shadow.note_found(if link == Link::None { Standing::Local } else { Standing::Linked });
+    shadow.begin_fields(table);
     shadow.follow_renamed_properties(table, row);
     if link == Link::New {
         note_new_row(tx, subject, shadow);
@@ -178,7 +179,7 @@ fn compare_row(
     // A group's claim may include a member that has yet to be put back. The feed that is on its way then skips that
     // member, as it has a newer claim. And if the claim wins, the master sends no other unless it is asked.
     let claims_overruled =
-        findings.claims.iter().any(|(property, ..)| shadow.fields[*property].is_overruled());
+        findings.claims.iter().any(|(property, ..)| shadow.fields[property].is_overruled());
     let needs_record =
         has_missed_feed || has_unaccounted || claims_overruled || !findings.overruled.is_empty();
     let mut request = request_for(occasion, subject, &mut findings);

@@ -207,8 +207,9 @@ fn ask_about(
         for field in &table.fields {
             let Some(known) = shadow.fields.get_mut(&field.property) else { continue };
             let seen = field.seen(row);
-            let time = known.questioned.and_then(|change| change.time_if_still(seen)).unwrap_or(made);
-            known.questioned = if known.seen == seen { None } else { Some(NotedChange { seen, time }) };
+            let time = known.questioned.take().and_then(|change| change.time_if_still(seen)).unwrap_or(made);
+            known.questioned =
+                if known.seen == seen { None } else { Some(Box::new(NotedChange { seen, time })) };
         }
     });
 }

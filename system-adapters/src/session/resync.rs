@@ -131,7 +131,7 @@ fn restate_quantities(request: &mut Request, shadow: &Shadow, restored: Restored
         if let Some(rest) = counter.rest.clone() {
             request.claim(property, rest.into(), Dating { origin: Origin::Baseline, time: now });
         }
-        request.tallies.extend(counter.restated(restored).map(|tally| (property.clone(), tally)));
+        request.tallies.extend(counter.restated(restored).map(|tally| (property.to_owned(), tally)));
     }
 }
 

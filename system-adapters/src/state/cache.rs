@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::connector::{Entries, Entry, Put, StateTable, Which};
+use compact_str::CompactString;
 use indexmap::IndexMap;
 use morhub_schemas::to_json;
 use serde::{Serialize, de::DeserializeOwned};
@@ -50,7 +51,8 @@ enum Stored {
 }
 
 pub struct Cache<T> {
-    slots: IndexMap<String, Slot<T>, foldhash::fast::RandomState>,
+    /// Most names are short enough to be kept inside the table, which makes finding one far quicker.
+    slots: IndexMap<CompactString, Slot<T>, foldhash::fast::RandomState>,
     /// All that the state table has is in memory, so it need not be read.
     complete: bool,
     /// The tags whose entries are all in memory.
@@ -94,8 +96,9 @@ impl<T: EntryBody> Cache<T> {
 
     /// Makes these names available to `get`.
     pub fn load(&mut self, db: &mut dyn Entries, names: impl IntoIterator<Item = String>) -> Result<()> {
-        let mut names =
-            Vec::from_iter(names.into_iter().filter(|name| !self.complete && !self.slots.contains_key(name)));
+        let mut names = Vec::from_iter(
+            names.into_iter().filter(|name| !self.complete && !self.slots.contains_key(name.as_str())),
+        );
         names.sort_unstable();
         names.dedup();
         if !names.is_empty() {
@@ -103,7 +106,11 @@ impl<T: EntryBody> Cache<T> {
             self.read(db, Which::Named(&names))?;
         }
         for name in names {
-            self.slots.entry(name).or_insert(Slot { value: None, stored: Stored::Nothing, touched: false });
+            self.slots.entry(name.into()).or_insert(Slot {
+                value: None,
+                stored: Stored::Nothing,
+                touched: false,
+            });
         }
         Ok(())
     }
@@ -114,9 +121,10 @@ impl<T: EntryBody> Cache<T> {
         for Entry { name, tag, body } in
             if self.complete { Vec::new() } else { db.read_entries(T::TABLE, which)? }
         {
-            if !self.slots.contains_key(&name) {
+            if !self.slots.contains_key(name.as_str()) {
                 let value = Some(T::from_body(&body)?);
-                self.slots.insert(name.clone(), Slot { value, stored: Stored::Body(body), touched: false });
+                self.slots
+                    .insert(name.as_str().into(), Slot { value, stored: Stored::Body(body), touched: false });
             }
             found.push((tag, name));
         }
@@ -138,15 +146,15 @@ impl<T: EntryBody> Cache<T> {
             for (tag, name) in
                 self.loaded().map(|(name, value)| (value.tag(), name)).filter(|(tag, _)| tags.contains(tag))
             {
-                found.entry(tag).or_default().push(name.clone());
+                found.entry(tag).or_default().push(name.to_owned());
             }
         }
         Ok(found)
     }
 
     /// The entries in memory, in the order in which they were first named.
-    pub fn loaded(&self) -> impl Iterator<Item = (&String, &T)> {
-        self.slots.iter().filter_map(|(name, slot)| Some((name, slot.value.as_ref()?)))
+    pub fn loaded(&self) -> impl Iterator<Item = (&str, &T)> {
+        self.slots.iter().filter_map(|(name, slot)| Some((name.as_str(), slot.value.as_ref()?)))
     }
 
     pub fn get(&self, name: &str) -> Option<&T> {
@@ -173,7 +181,7 @@ impl<T: EntryBody> Cache<T> {
             return std::mem::replace(&mut slot.value, value);
         }
         let stored = if self.complete { Stored::Nothing } else { Stored::Unknown };
-        self.slots.insert(name.to_owned(), Slot { value, stored, touched: true });
+        self.slots.insert(name.into(), Slot { value, stored, touched: true });
         None
     }
 
@@ -197,9 +205,9 @@ impl<T: EntryBody> Cache<T> {
             };
             match (entries, slot.value.as_ref().zip(body)) {
                 (Some(entries), Some((value, body))) => {
-                    entries.push(Entry { name: name.clone(), tag: value.tag(), body })
+                    entries.push(Entry { name: name.to_string(), tag: value.tag(), body })
                 }
-                (Some(_), None) => gone.push(name.clone()),
+                (Some(_), None) => gone.push(name.to_string()),
                 (None, _) => {}
             }
             slot.touched = false;

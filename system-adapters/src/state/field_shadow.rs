@@ -14,6 +14,7 @@ use std::sync::LazyLock;
 /// How many former values of a field are remembered.
 const PAST_VALUES: usize = 4;
 
+/// A batch has very many, so what few of them need is boxed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct FieldShadow {
     /// How the field was mapped when last read.
@@ -37,18 +38,18 @@ pub struct FieldShadow {
     pub points_at: Option<NativeId>,
     /// Why what it holds was not sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub trouble: Option<(ProblemKind, String)>,
+    pub trouble: Option<Box<(ProblemKind, String)>>,
     /// It was changed at this time, and that waits for the brake. `seen` is still from before.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    held: Option<(Loss, Timestamp)>,
+    held: Option<Box<(Loss, Timestamp)>>,
     /// See [`Waiting::unseen_since`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     unseen_since: Option<Timestamp>,
     /// A change that waits while a person is asked whether its row is still the same.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub questioned: Option<NotedChange>,
+    pub questioned: Option<Box<NotedChange>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub put_off: Option<PutOff>,
+    pub put_off: Option<Box<PutOff>>,
     /// What its columns held before, oldest first, by which a table that went back in time is known.
     #[serde(rename = "b", default, skip_serializing_if = "Vec::is_empty")]
     pub past: Vec<Digest>,
@@ -120,13 +121,21 @@ impl FieldShadow {
         if has_edit_on_its_way || self.held.is_some() {
             return true;
         }
-        match self.trouble {
+        match self.trouble() {
             // Writing the same value again would only be altered again.
             Some((ProblemKind::Altered, _)) => self.agreed == Digest::of(&winner.value),
             // It has an edit that could not be sent.
             Some(_) => winner.time <= self.time,
             None => false,
         }
+    }
+
+    pub fn trouble(&self) -> Option<&(ProblemKind, String)> {
+        self.trouble.as_deref()
+    }
+
+    pub fn note_trouble(&mut self, kind: ProblemKind, message: String) {
+        self.trouble = Some(Box::new((kind, message)));
     }
 
     /// morhub has written its columns. What they hold when they are next read is then no edit, so the write does not echo.
@@ -172,33 +181,34 @@ impl FieldShadow {
 
     /// What its columns held when its row was last compared, although a change may not have been sent.
     pub fn last_seen(&self) -> Digest {
-        self.put_off.map_or(self.seen, |put_off| put_off.change.seen)
+        self.put_off.as_ref().map_or(self.seen, |put_off| put_off.change.seen)
     }
 
     pub fn hold(&mut self, Waiting { loss, time, unseen_since }: Waiting) {
-        self.held = Some((loss, time));
+        self.held = Some(Box::new((loss, time)));
         self.unseen_since = unseen_since;
     }
 
     /// Its change no longer waits for the brake, if it did.
     pub fn end_hold(&mut self) -> Option<Waiting> {
         let unseen_since = self.unseen_since.take();
-        self.held.take().map(|(loss, time)| Waiting { loss, time, unseen_since })
+        let (loss, time) = *self.held.take()?;
+        Some(Waiting { loss, time, unseen_since })
     }
 
     /// The kind and time of its change that waits for the brake.
     pub fn held(&self) -> Option<&(Loss, Timestamp)> {
-        self.held.as_ref()
+        self.held.as_deref()
     }
 
     /// When the change was made that waits for the brake, if one does.
     pub fn held_since(&self) -> Option<Timestamp> {
-        self.held.as_ref().map(|(_, time)| *time)
+        self.held().map(|(_, time)| *time)
     }
 
     /// Whether it is a reference that waits for a word on the row that it names, or named.
     pub fn awaits_parent(&self) -> bool {
-        matches!(self.trouble, Some((ProblemKind::Parent | ProblemKind::Replaced, _)))
+        matches!(self.trouble(), Some((ProblemKind::Parent | ProblemKind::Replaced, _)))
     }
 
     /// Whether it stands for NULL, for empty text, or for nothing. A digest does not show text that is only spaces.

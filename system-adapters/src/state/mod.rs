@@ -5,6 +5,7 @@ mod cache;
 mod counter;
 mod departed;
 mod field_shadow;
+mod fields;
 mod forgotten;
 mod hold;
 mod lapse;

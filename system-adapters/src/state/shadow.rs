@@ -4,11 +4,11 @@
 
 mod packed;
 
+use super::fields::Fields;
 use super::{EntryBody, FieldShadow, Loss};
 use crate::Result;
 use crate::connector::StateTable;
 use crate::mapping::{Field, Row, Table};
-use indexmap::IndexMap;
 use morhub_schemas::{
     DELETED, Digest, NativeId, Problem, ProblemKind, RecordId, Sequence, Timestamp, is_default, millis,
 };
@@ -17,9 +17,6 @@ use serde::{Deserialize, Serialize};
 
 /// How many former IDs of a row are remembered. A swap takes a row through two.
 const PAST_IDS: usize = 3;
-
-/// By property.
-pub type Fields = IndexMap<String, FieldShadow, foldhash::fast::RandomState>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Shadow {
@@ -199,14 +196,18 @@ impl Shadow {
 
     /// For a row that the adapter has just inserted. It is that until [`Self::note_found`].
     pub fn of_own_insert(table: &Table, record: RecordId) -> Self {
-        Self { record: Some(record), is_own_insert: true, ..Self::with_room_for(table) }
+        let mut shadow = Self { record: Some(record), is_own_insert: true, ..Self::default() };
+        shadow.begin_fields(table);
+        shadow
     }
 
-    /// An empty one, which can take a table's fields without growing.
-    pub fn with_room_for(table: &Table) -> Self {
-        Self {
-            fields: Fields::with_capacity_and_hasher(table.fields.len(), Default::default()),
-            ..Self::default()
+    /// Gives a shadow without fields all those of its table, as unread. That is quicker than adding them one by one.
+    pub fn begin_fields(&mut self, table: &Table) {
+        if self.fields.iter().next().is_none() {
+            self.fields = Fields::with_capacity(table.fields.len());
+            for field in &table.fields {
+                self.fields.push(&field.property, FieldShadow::default());
+            }
         }
     }
 
@@ -275,33 +276,29 @@ impl Shadow {
     }
 
     pub fn field(&mut self, property: &str) -> &mut FieldShadow {
-        let place = match self.fields.get_index_of(property) {
-            Some(place) => place,
-            None => self.fields.insert_full(property.to_owned(), FieldShadow::default()).0,
-        };
-        &mut self.fields[place]
+        self.fields.get_or_add(property)
     }
 
     /// A renamed property starts with baselines, like any new one. But an edit that was waiting in its column when the
     /// name changed is still an edit.
     pub fn follow_renamed_properties(&mut self, table: &Table, row: &Row) {
-        let is_gone = |property: &String| property != DELETED && !table.map.fields.contains_key(property);
-        if !self.fields.keys().any(is_gone) {
+        let is_gone = |property: &str| property != DELETED && !table.map.fields.contains_key(property);
+        if !self.fields.iter().any(|(property, _)| is_gone(property)) {
             return;
         }
         for field in &table.fields {
             let former =
                 self.fields.iter().find(|(name, known)| is_gone(name) && known.mapping == field.fingerprint);
             if let Some((_, known)) = former
-                && !self.fields.contains_key(&field.property)
+                && self.fields.get(&field.property).is_none()
                 && known.seen != field.seen(row)
             {
                 let mut known = known.clone();
                 known.end_hold();
-                self.fields.insert(field.property.clone(), known);
+                self.fields.push(&field.property, known);
             }
         }
-        self.fields.retain(|property, _| !is_gone(property));
+        self.fields.retain(|property| !is_gone(property));
     }
 
     /// Whether the master has yet to hear of, or to answer, one of its edits.
@@ -473,9 +470,9 @@ impl Shadow {
     }
 
     pub fn problems(&self, id: &NativeId) -> Vec<Problem> {
-        let problem = |(property, field): (&String, &FieldShadow)| {
-            let (kind, message) = field.trouble.clone()?;
-            Some(Problem::new(kind, Some(id.clone()), Some(property.clone()), message))
+        let problem = |(property, field): (&str, &FieldShadow)| {
+            let (kind, message) = field.trouble().cloned()?;
+            Some(Problem::new(kind, Some(id.clone()), Some(property.to_owned()), message))
         };
         match self.standing {
             Standing::Linked | Standing::Trusted => self.fields.iter().filter_map(problem).collect(),

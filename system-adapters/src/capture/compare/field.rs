@@ -30,7 +30,7 @@ pub(super) fn compare<'t>(
         Case::ParentInQuestion => {
             // `seen` stays as it was, so the change is found again after the answer.
             known.time = sighting.date(look.clues, look.acquaintance, known.time).time;
-            known.trouble = Some((ProblemKind::Parent, PARENT_IN_QUESTION.to_owned()));
+            known.note_trouble(ProblemKind::Parent, PARENT_IN_QUESTION.to_owned());
         }
         Case::Default => {
             // A default claims nothing, but it is not NULL: setting or receiving NULL is a change.
@@ -100,7 +100,7 @@ impl<'t, 's> Look<'t, 's> {
         let is_logged = sighting.logged(field.reads.iter().copied()).is_some();
         let is_approved = is_approved(sighting, field, reading.referent);
         let put_off = match known.put_off.take() {
-            Some(put_off) if put_off.change.seen == seen && !is_logged && !is_approved => Some(put_off),
+            Some(put_off) if put_off.change.seen == seen && !is_logged && !is_approved => Some(*put_off),
             _ => None,
         };
         let mut clues = sighting.take_clues(field, known, seen, put_off.map(|put_off| put_off.change.time));
@@ -168,13 +168,13 @@ impl<'t, 's> Look<'t, 's> {
 
     /// A column that is as it was means something else once its parent has moved, and the same again if that comes back.
     fn check_parent(self, known: &mut FieldShadow) {
-        let was_left = matches!(known.trouble, Some((ProblemKind::Replaced, _)));
+        let was_left = matches!(known.trouble(), Some((ProblemKind::Replaced, _)));
         if known.agreed == self.reading.meaning {
             if known.awaits_parent() {
                 known.trouble = None;
             }
         } else if was_left || self.sighting.mark.has_moved_parent(known.agreed) {
-            known.trouble = Some((ProblemKind::Replaced, left_behind(self.reading.referent)));
+            known.note_trouble(ProblemKind::Replaced, left_behind(self.reading.referent));
         }
     }
 
@@ -310,13 +310,13 @@ impl<'t, 's> Look<'t, 's> {
         } else {
             known.advance(self.seen);
         }
-        known.trouble = match &self.reading.value {
-            Err(cause) => Some((ProblemKind::Unreadable, cause.clone())),
+        match &self.reading.value {
+            Err(cause) => known.note_trouble(ProblemKind::Unreadable, cause.clone()),
             Ok(_) if sighting.occasion.is_looping() && sighting.birth.is_none() => {
-                Some((ProblemKind::Loop, LOOP.to_owned()))
+                known.note_trouble(ProblemKind::Loop, LOOP.to_owned())
             }
-            Ok(_) => None,
-        };
+            Ok(_) => known.trouble = None,
+        }
         if known.trouble.is_none() {
             known.points_at = self.points_at();
             if is_respelled {

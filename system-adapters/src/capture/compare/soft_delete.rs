@@ -79,7 +79,7 @@ pub(super) fn must_put_off(
 pub(super) fn put_off(sighting: &Sighting, field: &Field, known: &mut FieldShadow, deletion: Deletion) {
     let seen = field.seen(sighting.row);
     let earlier = known.put_off.take().filter(|earlier| earlier.change.seen == seen);
-    let noted = earlier.map(|earlier| earlier.change.time).or(known.held_since());
+    let noted = earlier.as_ref().map(|earlier| earlier.change.time).or(known.held_since());
     known.end_hold();
     if known.seen == seen || known.mapping != field.fingerprint {
         return;
@@ -91,7 +91,7 @@ pub(super) fn put_off(sighting: &Sighting, field: &Field, known: &mut FieldShado
         _ if deletion.began.is_some_and(|began| time >= began) => Fate::AsTheDelete,
         _ => Fate::Sent,
     };
-    known.put_off = Some(PutOff { change: NotedChange { seen, time }, fate });
+    known.put_off = Some(Box::new(PutOff { change: NotedChange { seen, time }, fate }));
 }
 
 /// Claims that the row has been soft-deleted or has come back, unless that must wait or be put back.

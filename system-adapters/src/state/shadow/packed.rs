@@ -66,17 +66,17 @@ pub fn pack(shadow: &Shadow) -> Option<Vec<u8>> {
         modified_time: modified_time.0,
         committed: committed.0,
         keys: keys.iter().map(|key| key.0.as_str()).collect(),
-        fields: fields.iter().map(|(property, field)| (property.as_str(), PackedField::of(field))).collect(),
+        fields: fields.iter().map(|(property, field)| (property, PackedField::of(field))).collect(),
     };
-    Some(packed::pack(&packed, HEAD_BYTES + fields.len() * FIELD_BYTES))
+    Some(packed::pack(&packed, HEAD_BYTES + packed.fields.len() * FIELD_BYTES))
 }
 
 /// `None` if the body is not packed.
 pub fn unpack(body: &[u8]) -> Result<Option<Shadow>> {
     let Some(packed) = packed::unpack::<PackedShadow>(body)? else { return Ok(None) };
-    let mut fields = Fields::with_capacity_and_hasher(packed.fields.len(), Default::default());
+    let mut fields = Fields::with_capacity(packed.fields.len());
     for (property, field) in packed.fields {
-        fields.insert(property.to_owned(), field.unpack()?);
+        fields.push(property, field.unpack()?);
     }
     Ok(Some(Shadow {
         record: packed.record.map(RecordId::from_bytes),

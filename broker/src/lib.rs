@@ -24,7 +24,7 @@ pub enum Route {
     /// To the master, whatever the key.
     Requests,
     /// The same for a message that is sent again until it is answered. While the master is connected, it is kept off the
-    /// broker's disk and passes other programs' documents.
+    /// broker's disk and overtakes other programs' documents.
     Line,
     /// To the system that the key names.
     Feed,

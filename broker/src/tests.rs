@@ -330,7 +330,7 @@ fn a_feed_queue_replaces_a_durable_one_and_passes_to_the_next_port() {
 
 #[test]
 #[ignore = "needs RabbitMQ: run scripts/test"]
-fn a_line_passes_the_documents_and_ends_with_the_master_where_a_queue_was_bound_directly() {
+fn a_line_overtakes_the_documents_and_ends_with_the_master_where_a_queue_was_bound_directly() {
     let namespace = namespace();
     let [queue, exchange] = ["master", "requests"].map(|suffix| format!("{namespace}.{suffix}"));
     outsider(async |channel| {

@@ -150,7 +150,7 @@ impl Master {
         if self.is_busy(world)? {
             let change_batches = self.pacing.take_next();
             self.take_change_batches(world, &change_batches)?;
-            self.release_next(world)?;
+            self.roll_out_next(world)?;
         } else {
             let change_batches = self.pacing.take_live();
             if change_batches.is_empty() {
@@ -163,22 +163,22 @@ impl Master {
 
     /// Whether the next step has work even if nothing arrives.
     pub fn is_busy(&self, world: &mut dyn World) -> Result<bool> {
-        let has_bulk = !self.pacing.is_empty() || self.is_releasing()?;
+        let has_bulk = !self.pacing.is_empty() || self.is_rolling_out()?;
         Ok(has_bulk && self.pacing.has_room(self.store.log().head()?.number, self.batch, world.now()))
     }
 
     /// Whether the records that a first load has withheld are still being put into the feeds.
-    fn is_releasing(&self) -> Result<bool> {
-        Ok(self.store.releases().first()?.is_some())
+    fn is_rolling_out(&self) -> Result<bool> {
+        Ok(!self.store.rollouts().all()?.is_empty())
     }
 
-    fn release_next(&mut self, world: &mut dyn World) -> Result<()> {
-        if !self.is_releasing()? {
+    fn roll_out_next(&mut self, world: &mut dyn World) -> Result<()> {
+        if !self.is_rolling_out()? {
             return Ok(());
         }
-        self.ingest(world, |intake| load::release_next(intake, self.batch))?;
+        self.ingest(world, |intake| load::roll_out_next(intake, self.batch))?;
         // A system that was done with this round has more to read now.
-        if self.is_settling() && !self.is_releasing()? {
+        if self.is_settling() && !self.is_rolling_out()? {
             self.probe(world, 0)?;
         }
         Ok(())
@@ -427,7 +427,7 @@ impl Master {
         let Some(round) = self.round.as_ref().filter(|round| round.is_over(self.membership.active())) else {
             return Ok(());
         };
-        if self.comparer.is_running() || self.is_releasing()? {
+        if self.comparer.is_running() || self.is_rolling_out()? {
             return Ok(());
         }
         // A command that came before the wait began may be yet to run.

@@ -78,7 +78,7 @@ async fn lock(node: &Node, connection: &Connection, suffix: &str) -> Result<Chan
 
 /// Makes a queue that ends with its connection, and so needs no disk. Whatever has its name is removed first: that of the
 /// lock's last holder, which may take a moment longer to go than the lock, or the durable one of version 0.1.0.
-async fn declare_passing_queue(
+async fn declare_exclusive_queue(
     node: &Node,
     connection: &Connection,
     name: ShortString,
@@ -145,7 +145,7 @@ impl Readers {
         let channel = lock(node, connection, suffix).await?;
         if *inbox != Inbox::Master {
             // A feed is of use only to the connection that has asked for it.
-            let channel = declare_passing_queue(node, connection, queue.clone()).await?;
+            let channel = declare_exclusive_queue(node, connection, queue.clone()).await?;
             return Ok(Self(vec![Reader::open(node, channel, queue).await?]));
         }
         node.request(channel.queue_declare(
@@ -155,7 +155,7 @@ impl Readers {
         ))
         .await?;
         let line = node.name(&format!("{suffix}.line"))?;
-        let line_channel = declare_passing_queue(node, connection, line.clone()).await?;
+        let line_channel = declare_exclusive_queue(node, connection, line.clone()).await?;
         route_requests(node, &channel, suffix, line.clone()).await?;
         Ok(Self(vec![
             Reader::open(node, channel, queue).await?,

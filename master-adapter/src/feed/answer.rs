@@ -102,7 +102,58 @@ fn fill(
         }
     }
     feed.at_head = feed.reached == Some(store.log().head()?);
+    add_owed_parents(store, config, &pull.system, wants, pull.max_records, &mut feed.records)
+}
+
+/// A live edit may refer to a record that a rollout has yet to send. That record then comes with it, and so do its own
+/// parents, up to as many records and bytes again as a feed has.
+fn add_owed_parents(
+    store: &Store,
+    config: &Config,
+    system: &str,
+    wants: &BTreeMap<String, Wants>,
+    max_records: usize,
+    records: &mut Vec<FeedRecord>,
+) -> Result<()> {
+    let rollouts = store.rollouts().all()?;
+    if rollouts.is_empty() {
+        return Ok(());
+    }
+    let loads = store.loads().all()?;
+    let most = records.len() + max_records;
+    let mut known = HashSet::from_iter(records.iter().map(|record| record.id));
+    let mut wanted =
+        Vec::from_iter(records.iter().flat_map(|record| references(config, record)).map(|(_, id)| id));
+    let mut bytes = 0;
+    while let Some(id) = wanted.pop()
+        && records.len() < most
+        && bytes < MESSAGE_BYTES
+    {
+        if known.insert(id)
+            && let Some(parent) = store.records().find(id)?
+            && let Some(wants) = wants.get(&parent.type_name)
+            && rollouts.iter().any(|(_, rollout)| rollout.may_owe(&parent, system))
+        {
+            bytes += wants.bytes_in(&parent);
+            let mut parent = view(config, parent, system, wants, Extent::Whole);
+            withhold(store, config, &loads, system, &mut parent)?;
+            wanted.extend(references(config, &parent).map(|(_, id)| id));
+            records.push(parent);
+        }
+    }
     Ok(())
+}
+
+/// Each property that refers to a record, with that record.
+fn references<'r>(
+    config: &'r Config,
+    record: &'r FeedRecord,
+) -> impl Iterator<Item = (&'r String, RecordId)> {
+    let declared = Rules::of(config, &record.type_name).declared;
+    record.properties.iter().filter_map(|(name, winner)| {
+        declared.property(name)?.kind.target()?;
+        Some((name, RecordId::in_value(&winner.value)?))
+    })
 }
 
 /// Whether a system has to hear of a log entry about a type that it maps.
@@ -162,15 +213,58 @@ fn withhold(
         Ok(found.is_some_and(|record| loads.iter().any(|load| load.withholds(&record, system))))
     };
     record.withheld |= is_withheld(record.id)?;
-    let declared = Rules::of(config, &record.type_name).declared;
-    for (name, winner) in &record.properties {
-        if declared.property(name).is_some_and(|property| property.kind.target().is_some())
-            && let Some(target) = RecordId::in_value(&winner.value)
-            && is_withheld(target)?
-        {
-            record.withheld |= record.links.is_empty();
-            record.parked.push(name.clone());
+    let mut parked = Vec::new();
+    for (name, target) in references(config, record) {
+        if is_withheld(target)? {
+            parked.push(name.clone());
         }
     }
+    record.withheld |= !parked.is_empty() && record.links.is_empty();
+    record.parked.append(&mut parked);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::claim::tests::claim;
+    use crate::rules::record::Record;
+    use crate::rules::rollout::Rollout;
+    use crate::store::tests::{Still, in_memory};
+    use morhub_schemas::{NativeId, Offset, Origin};
+
+    #[test]
+    fn a_record_brings_the_ancestors_that_a_rollout_owes_its_system() {
+        let config = "[types.team.properties]\nparent = { ref = 'team' }
+            [systems.crm]\nurl = 'sqlite://crm'\nmap.team = { table = 'teams', fields = { parent = 'parent' } }";
+        let config = Config::parse(config).unwrap();
+        let wants = BTreeMap::from([("team".to_owned(), Wants::of(&config.systems["crm"].maps["team"]))]);
+        let id = |number| RecordId::from_bytes([number; 16]);
+        let store = Store::create(in_memory(), &mut Still).unwrap();
+        // Each team is under the one before it, and the CRM has a row of team 2.
+        for number in 1..=5 {
+            let mut team = Record::new(id(number), "team");
+            let parent = [("parent".to_owned(), claim("shop", Origin::Edit, 1, id(number - 1)))];
+            team.revise(Rules::of(&config, "team"), parent.into(), Offset(number.into()), Timestamp(1));
+            if number == 2 {
+                team.links.open("crm", &NativeId("2".into()));
+            }
+            store.write(|| store.records().put(team)).unwrap();
+        }
+        let sent = |most| {
+            let mut records = vec![view(
+                &config,
+                store.records().get(id(5)).unwrap(),
+                "crm",
+                &wants["team"],
+                Extent::Whole,
+            )];
+            add_owed_parents(&store, &config, "crm", &wants, most, &mut records).unwrap();
+            Vec::from_iter(records.iter().map(|record| record.id.as_bytes()[0]))
+        };
+        assert_eq!(sent(9), [5]);
+        let load = Load { withheld: ["team".to_owned()].into(), ..Load::default() };
+        store.write(|| store.rollouts().add(&Rollout::of(&load, Offset(4)))).unwrap();
+        assert_eq!([sent(9), sent(1)], [vec![5, 4, 3], vec![5, 4]]);
+    }
 }

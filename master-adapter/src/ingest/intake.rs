@@ -23,7 +23,7 @@ pub struct Intake<'a> {
     pub world: &'a mut dyn World,
     /// The end of the log, with what this transaction has appended.
     head: Offset,
-    /// That of all its entries. No restore or copy can have only some of them.
+    /// The stamp of each entry that it appends. One is enough, since a restore or a copy has all of a transaction or none.
     stamp: u64,
     /// Some type has an `owner`.
     has_trees: bool,

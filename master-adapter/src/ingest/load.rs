@@ -8,7 +8,7 @@ use crate::ingest::intake::Intake;
 use crate::ingest::{erasure, following, merging};
 use crate::rules::load::{Load, Phase};
 use crate::rules::record::Record;
-use crate::rules::release::Release;
+use crate::rules::rollout::Rollout;
 use crate::store::{Stage, Store, Subject};
 use morhub_schemas::config::Config;
 use morhub_schemas::wire::AdapterCommand;
@@ -179,14 +179,14 @@ pub fn link_doubles(intake: &mut Intake, system: &str) -> Result<()> {
 }
 
 /// Ends a load. Its system reads again the part of its feed in which something was withheld. The others' feeds go on,
-/// and [`release_next`] adds to them what they have missed.
+/// and [`roll_out_next`] adds to them what they have missed.
 fn release_load(intake: &mut Intake, load: &Load) -> Result<()> {
     ask_about(intake, load, None)?;
     intake.store.loads().remove(&load.system)?;
     if load.withheld.is_empty() {
         return Ok(());
     }
-    intake.store.releases().add(&Release::of(load, intake.store.log().head()?.number))?;
+    intake.store.rollouts().add(&Rollout::of(load, intake.store.log().head()?.number))?;
     if intake.config.has_adapter(&load.system) && intake.store.systems().stage(&load.system)? != Stage::Left {
         let since = intake.store.log().position_at(load.read.min(load.since))?;
         intake.tell(load.system.clone(), AdapterCommand::Replay(since, None))?;
@@ -195,19 +195,19 @@ fn release_load(intake: &mut Intake, load: &Load) -> Result<()> {
 }
 
 /// Looks at the next `batch` records for those that a load has withheld, and puts them into the feeds.
-pub fn release_next(intake: &mut Intake, batch: usize) -> Result<()> {
+pub fn roll_out_next(intake: &mut Intake, batch: usize) -> Result<()> {
     let mut looked_at = 0;
     while looked_at < batch
-        && let Some((number, release)) = intake.store.releases().first()?
+        && let Some((number, rollout)) = intake.store.rollouts().all()?.into_iter().next()
     {
-        let mut page = intake.store.records().after(None, release.after())?;
+        let mut page = intake.store.records().after(None, rollout.after())?;
         page.truncate(batch - looked_at);
         looked_at += page.len();
-        let (records, rest) = release.step(intake.config, page);
+        let (records, rest) = rollout.step(intake.config, page);
         for record in records {
             intake.announce(record.id, record.type_name)?;
         }
-        intake.store.releases().replace(number, rest.as_ref())?;
+        intake.store.rollouts().replace(number, rest.as_ref())?;
     }
     Ok(())
 }

@@ -35,12 +35,13 @@ pub enum Extent {
 }
 
 impl Extent {
-    /// How much a system needs of a record. `plain_since` is how far it has read the log, if it has only plain edits of
-    /// the record to hear of. Even then it needs all, unless it has one row of it, which it is to keep up to date.
-    pub fn needed(record: &Record, system: &str, plain_since: Option<Offset>) -> Self {
+    /// How much a system needs of a record. `caught_up_to` is the system's place in the log, if each of the record's entries
+    /// after that [is of a plain edit](super::revision::Audience::is_of_plain_edit). The changes are then enough, provided
+    /// that the system has exactly one row of the record.
+    pub fn needed(record: &Record, system: &str, caught_up_to: Option<Offset>) -> Self {
         let is_in_step =
             record.is_alive() && record.links.rows_in(system).len() == 1 && record.parked.is_empty();
-        match plain_since {
+        match caught_up_to {
             _ if record.version.deleted && record.merged_into.is_none() => Self::Deletion,
             Some(since) if is_in_step => Self::ChangesAfter(since),
             _ => Self::Whole,

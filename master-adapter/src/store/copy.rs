@@ -20,7 +20,7 @@ const TABLES: [(&str, usize); 16] = [
     ("results", 1),
     ("problems", 1),
     ("loads", 2),
-    ("releases", 2),
+    ("rollouts", 2),
     ("name_lists", 2),
 ];
 

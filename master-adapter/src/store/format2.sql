@@ -4,7 +4,7 @@
 CREATE TABLE loads (system TEXT PRIMARY KEY, state TEXT NOT NULL) STRICT;
 
 -- Those that have ended, and whose records are still being sent to the other systems.
-CREATE TABLE releases (number INTEGER PRIMARY KEY, state TEXT NOT NULL) STRICT;
+CREATE TABLE rollouts (number INTEGER PRIMARY KEY, state TEXT NOT NULL) STRICT;
 
 -- A record or a log entry is packed when it is written. Until then `packed` is NULL, and its JSON is that of format 1.
 -- After that `state` has only the fields that few records have, and `entry` is empty.

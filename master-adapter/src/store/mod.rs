@@ -22,8 +22,8 @@ mod packed;
 mod postgres;
 mod problems;
 mod records;
-mod releases;
 mod results;
+mod rollouts;
 mod sqlite;
 mod stored_record;
 mod systems;
@@ -63,12 +63,12 @@ pub struct Store {
     has_asked_format: std::cell::Cell<bool>,
     /// The term of the master that writes through this. Its writes fail once another has begun.
     term: Option<i64>,
-    /// It is the master's own connection. No other changes the loads or the releases, so this one may cache them.
+    /// It is the master's own connection. No other changes the loads or the rollouts, so this one may cache them.
     is_master: bool,
     /// Where it is, if it is a file that a master has opened.
     location: Option<StoreLocation>,
     loads: RefCell<Option<Arc<[Load]>>>,
-    has_no_release: std::cell::Cell<bool>,
+    has_no_rollout: std::cell::Cell<bool>,
     in_transaction: std::cell::Cell<bool>,
     batch: RefCell<Option<batch::Batch>>,
     name_lists: RefCell<name_lists::KnownLists>,
@@ -122,7 +122,7 @@ impl Store {
             is_master: false,
             location: None,
             loads: RefCell::default(),
-            has_no_release: false.into(),
+            has_no_rollout: false.into(),
             in_transaction: false.into(),
             batch: RefCell::default(),
             name_lists: RefCell::default(),
@@ -239,8 +239,8 @@ impl Store {
         records::Records { store: self }
     }
 
-    pub(crate) fn releases(&self) -> releases::Releases<'_> {
-        releases::Releases { store: self }
+    pub(crate) fn rollouts(&self) -> rollouts::Rollouts<'_> {
+        rollouts::Rollouts { store: self }
     }
 
     pub(crate) fn results(&self) -> results::Results<'_> {
@@ -277,7 +277,7 @@ impl Store {
         self.recent.take();
         self.added.take();
         self.loads.take();
-        self.has_no_release.set(false);
+        self.has_no_rollout.set(false);
     }
 
     /// Runs `work` on one snapshot, which is also much faster than taking one for each statement.

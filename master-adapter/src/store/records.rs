@@ -125,7 +125,7 @@ impl<'a> Records<'a> {
         self.stored(id)?.ok_or_else(|| missing(id))?.unpack(self.store)
     }
 
-    /// The records that have been merged into such a one. That is far quicker to read than all of it.
+    /// The records that have been merged into a record. They are far quicker to read than the whole record.
     pub(crate) fn parts_of(self, id: RecordId) -> Result<Vec<Part>> {
         Ok(self.stored(id)?.ok_or_else(|| missing(id))?.unpack_json()?.parts)
     }

@@ -1,5 +1,5 @@
-//! A record as its row has it. Records that wait in memory stay in this form, which is a twentieth of their size when
-//! unpacked. Unpacking one at a time is also quicker than copying from so many that the processor's cache has lost.
+//! A record as its row has it. Records that wait in memory stay in this form, which is many times smaller. Each is
+//! unpacked only while it is worked on, and so stays in the processor's cache.
 
 use super::database::Row;
 use super::{Store, packed};

@@ -99,7 +99,8 @@ pub struct Pull {
     pub contract: Digest,
     /// False while the adapter is too busy for records.
     pub wants_records: bool,
-    /// It can make no use of a record that [`FeedRecord::is_partial`].
+    /// It can make no use of a record that [`FeedRecord::is_partial`]. This has no default, so that the master cannot
+    /// read the pull of an adapter that would take such a record for a whole one.
     pub wants_whole_records: bool,
     /// The most records that it can apply in one short transaction.
     pub max_records: usize,

@@ -145,7 +145,7 @@ fn loss_in<'a>(tx: &Transaction<'a>, request: &Request) -> Option<(&'a Table, Lo
     }
     let (property, _) = request.changes.iter().find(|(property, value)| {
         blanking(property, value).is_some()
-            && shadow.fields.get(*property).is_some_and(|known| !known.is_blank())
+            && shadow.fields.get(property).is_some_and(|known| !known.is_blank())
     })?;
     Some((table, Loss::Staged(Some(property.clone()))))
 }

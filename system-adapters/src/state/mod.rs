@@ -45,7 +45,7 @@ use morhub_schemas::{Digest, HubId, Offset, Position, Sequence, Timestamp, to_js
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// Format 2 only adds to the entries of format 1, so those are read as they are. A connector may store them otherwise.
+/// Format 2 still reads the entries of format 1 as they are. A connector may store them otherwise.
 pub const FORMAT: u32 = 2;
 pub const STARTING_OVER: &str = "start over with `morhub uninstall --force`";
 const NAME: &str = "state";

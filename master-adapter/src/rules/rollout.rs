@@ -1,5 +1,5 @@
-//! The end of a first load whose records were withheld. The other systems get those records a batch at a time, so
-//! that their live edits need not wait for all of them. Pure.
+//! A rollout follows a first load whose records were withheld. It gives the other systems those records a batch at a
+//! time, so that their live edits need not wait for all of them. Pure.
 
 use crate::rules::load::Load;
 use crate::rules::record::Record;
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Release {
+pub struct Rollout {
     /// The types that were withheld, and the part of the log in which they were.
     types: BTreeSet<String>,
     since: Offset,
@@ -35,7 +35,7 @@ fn can_refer(config: &Config, type_name: &str) -> bool {
         .is_some_and(|declared| declared.properties.values().any(|property| property.kind.target().is_some()))
 }
 
-impl Release {
+impl Rollout {
     /// `head` is the end of the log.
     pub fn of(load: &Load, head: Offset) -> Self {
         Self {
@@ -51,8 +51,16 @@ impl Release {
         self.after
     }
 
+    /// Whether a system may still be waiting for a record.
+    pub fn may_owe(&self, record: &Record, system: &str) -> bool {
+        self.types.contains(&record.type_name)
+            && self.since < record.first
+            && record.first <= self.until
+            && record.links.rows_in(system).is_empty()
+    }
+
     /// Takes the records that were made next after [`Self::after`], and returns those that the systems are to get.
-    /// What is left of the release comes with them.
+    /// What is left of the rollout comes with them.
     pub fn step(mut self, config: &Config, mut records: Vec<Record>) -> (Vec<Record>, Option<Self>) {
         let end = if self.pass == Pass::New { self.until } else { self.since };
         records.retain(|record| record.first <= end);
@@ -81,7 +89,9 @@ mod tests {
     fn the_new_records_come_first_and_then_the_older_ones_that_may_refer_to_them() {
         let types = "[types.city.properties]\nname = 'string'\n[types.note.properties]\ntext = 'string'
             [types.person.properties]\ncity = { ref = 'city' }";
-        let config = Config::parse(&format!("{types}\n[systems]")).unwrap();
+        let config =
+            Config::parse(&format!("{types}\n[systems]\ncrm = {{ url = 'sqlite://crm', map = {{}} }}"))
+                .unwrap();
         // The load has lasted from offset 10 to 20.
         let all = [
             ("person", 1, 1),
@@ -99,12 +109,12 @@ mod tests {
         });
         let withheld = ["city".into(), "person".into()].into();
         let mut left =
-            Some(Release::of(&Load { withheld, since: Offset(10), ..Load::default() }, Offset(20)));
+            Some(Rollout::of(&Load { withheld, since: Offset(10), ..Load::default() }, Offset(20)));
         let mut sent = Vec::new();
-        while let Some(release) = left {
-            let page = all.iter().filter(|record| record.first > release.after()).take(2).cloned().collect();
+        while let Some(rollout) = left {
+            let page = all.iter().filter(|record| record.first > rollout.after()).take(2).cloned().collect();
             let records;
-            (records, left) = release.step(&config, page);
+            (records, left) = rollout.step(&config, page);
             sent.extend(records.iter().map(|record| record.first.0));
         }
         assert_eq!(sent, [11, 13, 2]);

@@ -7,8 +7,8 @@ use crate::Result;
 use crate::connector::{Cause, Count, Dependents, Depth, Refusal, Savepoint, Write, names_table};
 use crate::mapping::{Row, Table, native_id};
 use crate::transaction::Transaction;
+use foldhash::HashMap;
 use morhub_schemas::NativeId;
-use std::collections::HashMap;
 
 /// A row to delete.
 pub struct Target<'t> {
@@ -145,7 +145,7 @@ fn count_mapped_children(
     table: &Table,
     ids: &[NativeId],
 ) -> Result<HashMap<NativeId, Dependents>> {
-    let mut dependents_by_row = HashMap::<NativeId, Dependents>::new();
+    let mut dependents_by_row = HashMap::<NativeId, Dependents>::default();
     for reference in &table.referrers {
         let parents = Vec::from_iter(tx.db.referred_to(table, reference, ids)?);
         if parents.is_empty() {

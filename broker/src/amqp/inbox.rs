@@ -55,25 +55,34 @@ pub async fn bind_through_fanout(node: &Node, channel: &Channel, suffix: &str) -
         .await
 }
 
+/// Makes a request about an exclusive queue until no other connection has that, and returns its channel. `in_use` is the
+/// queue to name if one still has.
+async fn once_vacant<T>(
+    node: &Node,
+    connection: &Connection,
+    in_use: &ShortString,
+    request: impl AsyncFn(&Channel) -> lapin::Result<T>,
+) -> Result<Channel, Error> {
+    let started = Instant::now();
+    loop {
+        let channel = node.request(connection.create_channel()).await?;
+        if node.attempt("RESOURCE_LOCKED", request(&channel)).await?.is_some() {
+            return Ok(channel);
+        }
+        if started.elapsed() >= VACANCY_WAIT {
+            return Err(Error::InUse { address: node.address.clone(), queue: in_use.to_string() });
+        }
+        sleep(RETRY_PAUSE).await;
+    }
+}
+
 /// Two readers of one queue would each get half of its messages. An exclusive queue beside it is the lock, which ends
 /// with its connection.
 async fn lock(node: &Node, connection: &Connection, suffix: &str) -> Result<Channel, Error> {
     let lock = node.name(&format!("{suffix}.lock"))?;
-    let started = Instant::now();
-    loop {
-        let channel = node.request(connection.create_channel()).await?;
-        let declare = channel.queue_declare(lock.clone(), exclusive(), Default::default());
-        match node.attempt("RESOURCE_LOCKED", declare).await? {
-            Some(_) => return Ok(channel),
-            None if started.elapsed() < VACANCY_WAIT => sleep(RETRY_PAUSE).await,
-            None => {
-                return Err(Error::InUse {
-                    address: node.address.clone(),
-                    queue: node.name(suffix)?.to_string(),
-                });
-            }
-        }
-    }
+    let declare =
+        async |channel: &Channel| channel.queue_declare(lock.clone(), exclusive(), Default::default()).await;
+    once_vacant(node, connection, &node.name(suffix)?, declare).await
 }
 
 /// Makes a queue that ends with its connection, and so needs no disk. Whatever has its name is removed first: that of the
@@ -83,22 +92,10 @@ async fn declare_exclusive_queue(
     connection: &Connection,
     name: ShortString,
 ) -> Result<Channel, Error> {
-    let started = Instant::now();
-    loop {
-        let channel = node.request(connection.create_channel()).await?;
-        if node
-            .attempt("RESOURCE_LOCKED", channel.queue_delete(name.clone(), Default::default()))
-            .await?
-            .is_some()
-        {
-            node.request(channel.queue_declare(name, exclusive(), Default::default())).await?;
-            return Ok(channel);
-        }
-        if started.elapsed() >= VACANCY_WAIT {
-            return Err(Error::InUse { address: node.address.clone(), queue: name.to_string() });
-        }
-        sleep(RETRY_PAUSE).await;
-    }
+    let delete = async |channel: &Channel| channel.queue_delete(name.clone(), Default::default()).await;
+    let channel = once_vacant(node, connection, &name, delete).await?;
+    node.request(channel.queue_declare(name, exclusive(), Default::default())).await?;
+    Ok(channel)
 }
 
 /// Has the requests exchange fill the master's two queues. A sorting exchange gives `line` the messages with its header,

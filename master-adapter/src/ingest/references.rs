@@ -3,6 +3,7 @@
 use crate::Result;
 use crate::ingest::intake::Intake;
 use crate::rules::claim::Claims;
+use crate::rules::edit;
 use crate::rules::record::Parked;
 use morhub_schemas::config::By;
 use morhub_schemas::document::Values;
@@ -19,12 +20,13 @@ pub fn claims(
     request: &Request,
     values: &Values,
 ) -> Result<(Claims, Vec<Parked>)> {
-    let declared = intake.rules(&request.type_name).declared;
+    let rules = intake.rules(&request.type_name);
+    let now = intake.world.now();
     let mut claims = Claims::new();
     let mut parked = Vec::new();
     for (name, value) in values {
-        let mut claim = intake.claim(system, request, name, value.clone());
-        let all = declared.property(name).map_or(&[][..], |property| property.kind.targets());
+        let mut claim = edit::claim(rules, system, request, name, value.clone(), now);
+        let all = rules.declared.property(name).map_or(&[][..], |property| property.kind.targets());
         if !all.is_empty() && !value.is_null() {
             let text = text_of(value);
             let mapped =

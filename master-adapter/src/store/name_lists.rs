@@ -5,9 +5,9 @@ use super::Store;
 use super::database::cells;
 use super::packed::{self, NameList, NameListId};
 use crate::{Error, Result};
+use foldhash::HashMap;
 use morhub_schemas::config::Config;
 use morhub_schemas::to_json;
-use std::collections::HashMap;
 use std::sync::Arc;
 
 #[derive(Default)]

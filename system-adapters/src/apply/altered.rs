@@ -8,9 +8,9 @@ use crate::mapping::fidelity::{Outcome, shows_record};
 use crate::mapping::{Field, Row, Table};
 use crate::state::FieldShadow;
 use crate::transaction::Transaction;
+use foldhash::HashMap;
 use morhub_schemas::wire::FeedRecord;
 use morhub_schemas::{Control, Digest, NativeId, ProblemKind, Request, excerpt};
-use std::collections::HashMap;
 
 /// What is wrong with a field that has been written from a record, if anything.
 fn alteration(

@@ -9,9 +9,10 @@ use crate::connector::{Cause, Write, Written};
 use crate::mapping::{Cell, Cells, Class, Column, Field, Native, Table, native_id};
 use crate::state::{Former, Shadow};
 use crate::transaction::{Derived, Transaction, saved};
+use foldhash::{HashMap, HashSet};
 use morhub_schemas::wire::Winner;
 use morhub_schemas::{NativeId, ProblemKind, RecordId};
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 
 /// The key that a record's row had before it was deleted.
 fn former_key(former: &Former, table: &Table) -> Cells {
@@ -181,7 +182,7 @@ fn plan<'a>(table: &'a Table, task: &mut Task, parents: &Parents) -> Option<Inse
 pub(super) fn name_cycles(tasks: &mut [Task]) {
     let mut needs: HashMap<RecordId, RecordId> =
         tasks.iter().filter_map(|task| Some((task.record.id, task.needs()?))).collect();
-    let mut cyclic = HashSet::new();
+    let mut cyclic = HashSet::default();
     for task in tasks.iter() {
         let mut path = Vec::new();
         let mut at = task.record.id;

@@ -7,9 +7,9 @@ use crate::capture;
 use crate::mapping::{Field, Table};
 use crate::state::Standing;
 use crate::transaction::Transaction;
+use foldhash::{HashMap, HashSet};
 use morhub_schemas::{Request, Value};
 use morhub_xref::MatchKey;
-use std::collections::{HashMap, HashSet};
 
 /// The match keys that the record's row would have.
 fn keys_of(task: &Task, parents: &Parents) -> Vec<MatchKey> {
@@ -30,7 +30,7 @@ pub(super) fn wait_for_match_candidates(
 ) -> Result<usize> {
     let keys = Vec::from_iter(tasks.iter().map(|task| keys_of(task, parents)));
     // A new row raises its insert fence when it is captured, so one that stays late has none yet.
-    let mut uncaptured = HashSet::new();
+    let mut uncaptured = HashSet::default();
     if keys.iter().any(|keys| !keys.is_empty()) {
         apply.capture.examine(tx, table, &capture::late_rows(tx, table))?;
         uncaptured = capture::uncaptured_keys(tx, table)?;
@@ -39,7 +39,7 @@ pub(super) fn wait_for_match_candidates(
     let insert_fences = tx.outbox.insert_fences_past(tx.db, tx.state.acked.number)?;
     // A table that only subscribes tells the master of no row, so its rows are matched here.
     let local = if table.map.mode.publishes() {
-        HashMap::new()
+        HashMap::default()
     } else {
         tx.rows_matching(table, keys.iter().flatten())?
     };

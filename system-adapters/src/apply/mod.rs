@@ -35,11 +35,11 @@ use crate::capture::{Capture, CaughtUp};
 use crate::connector::{Cause, Savepoint, usage};
 use crate::mapping::{Field, Row, Table};
 use crate::transaction::{Cost, Transaction};
+use foldhash::HashMap;
 use morhub_schemas::config::OnDelete;
 use morhub_schemas::wire::FeedRecord;
 use morhub_schemas::{NativeId, RecordId};
 use parents::{Parents, UsedParents};
-use std::collections::HashMap;
 use std::time::Duration;
 use task::Task;
 
@@ -57,12 +57,11 @@ pub enum FeedPlace {
 
 /// The rows here of some records.
 #[derive(Default)]
-struct Rows(HashMap<String, Vec<String>>);
+struct Rows(HashMap<RecordId, Vec<NativeId>>);
 
 impl Rows {
     fn of(&self, record: RecordId) -> impl Iterator<Item = NativeId> {
-        let names = self.0.get(&record.to_string()).into_iter().flatten();
-        names.filter_map(|name| Some(NativeId(name.split_once('/')?.1.to_owned())))
+        self.0.get(&record).into_iter().flatten().cloned()
     }
 }
 
@@ -242,7 +241,7 @@ fn learn_links(tx: &mut Transaction, tasks: &[Task]) -> Result<()> {
         }
         // Its row is known now, so the state table need not be searched for one.
         if record.links.len() == 1 {
-            tx.shadows.assume_searched(record.id.to_string());
+            tx.assume_rows_loaded(record.id);
         }
     }
     Ok(())
@@ -254,7 +253,7 @@ fn rows_of(tx: &mut Transaction, tasks: &[&mut Task]) -> Result<Rows> {
         let parents = task.table.fields.iter().filter_map(|field| parent_of(&task.record, field));
         parents.chain([task.record.id])
     });
-    tx.shadows.find(tx.db, ids.map(|id| id.to_string()).collect()).map(Rows)
+    tx.rows_of_records(ids.collect()).map(Rows)
 }
 
 /// Finds a subset of `items` for which `trial` succeeds in full, and keeps only what that did. The trial

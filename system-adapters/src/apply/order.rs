@@ -1,9 +1,9 @@
 //! The order in which to write rows that stand in each other's way. Pure.
 
+use foldhash::{HashMap, HashSet};
 use morhub_schemas::Digest;
 use petgraph::Graph;
 use petgraph::algo::kosaraju_scc;
-use std::collections::{HashMap, HashSet};
 
 /// The most rows that change places in one transaction.
 const MAX_CYCLE: usize = 5000;
@@ -32,7 +32,7 @@ impl Ties {
 /// are one group, and every other row is a group of its own. Rows without ties keep their order.
 pub fn in_order<'t>(rows: impl DoubleEndedIterator<Item = &'t Ties> + ExactSizeIterator) -> Vec<Vec<usize>> {
     // A node for each value keeps the edges few where many rows share one.
-    let (mut graph, mut values) = (Graph::<Option<usize>, ()>::new(), HashMap::new());
+    let (mut graph, mut values) = (Graph::<Option<usize>, ()>::new(), HashMap::default());
     for (at, ties) in rows.enumerate().rev() {
         let row = graph.add_node(Some(at));
         for wanted in &ties.wants {
@@ -67,7 +67,7 @@ pub struct Rounds<'t> {
 
 impl<'t> Rounds<'t> {
     pub fn new(rows: &'t [Ties]) -> Self {
-        let mut values = HashMap::<Digest, (usize, Vec<usize>)>::new();
+        let mut values = HashMap::<Digest, (usize, Vec<usize>)>::default();
         for held in rows.iter().flat_map(|ties| &ties.holds) {
             values.entry(*held).or_default().0 += 1;
         }

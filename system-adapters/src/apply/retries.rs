@@ -6,8 +6,9 @@
 
 use super::order::{Ties, in_order, is_writable_cycle};
 use crate::brake::Urgency;
+use foldhash::HashSet;
 use morhub_schemas::{Digest, RecordId, Timestamp};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 /// The first rest and the longest. Both are multiplied by the number of records that rest, so that together those are
 /// refused no more often than one alone.
@@ -136,7 +137,7 @@ impl Retries {
         let entries = Vec::from_iter(&self.entries);
         let resting = entries.iter().filter(|(_, entry)| entry.refusals > 0).count() as i64;
         let mut plan = Plan { groups: Vec::new(), next: None };
-        let mut about_to_be_freed = HashSet::new();
+        let mut about_to_be_freed = HashSet::default();
         for places in in_order(entries.iter().map(|(_, entry)| &entry.ties)) {
             let group = Vec::from_iter(places.into_iter().map(|at| entries[at]));
             let is_cycle = is_writable_cycle(group.len());

@@ -7,8 +7,9 @@ use crate::Result;
 use crate::mapping::{Field, RowValues, Table};
 use crate::state::Shadow;
 use crate::transaction::{Transaction, rows};
+use foldhash::HashMap;
 use morhub_schemas::{Control, Digest, NativeId, Problem, Request, Value};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 /// The question about a reference whose row has moved. It names what an approval would make it mean.
 pub fn left_behind(referent: Referent) -> String {
@@ -80,7 +81,7 @@ pub(super) fn question_children(
     let ids = BTreeSet::from_iter(moves.iter().flat_map(|moved| moved.to.iter().chain([&moved.from])));
     let children = children_of(tx, parent, &Vec::from_iter(ids.into_iter().cloned()))?;
     tx.marks.load(tx.db, children.iter().map(|(table, id, _)| table.entry_name(id)))?;
-    let mut left = HashMap::<_, Vec<Digest>>::new();
+    let mut left = HashMap::<_, Vec<Digest>>::default();
     for moved in moves {
         left.entry(&moved.from).or_default().extend(&moved.meanings);
     }

@@ -7,8 +7,8 @@ use crate::brake::Verdict;
 use crate::mapping::{Row, RowValues, Table};
 use crate::state::Loss;
 use crate::transaction::Transaction;
+use foldhash::HashMap;
 use morhub_schemas::NativeId;
-use std::collections::HashMap;
 
 impl Capture {
     /// Compares rows with their shadows and sends what differs. Returns those that exist and are not late.

@@ -10,8 +10,9 @@ use crate::Result;
 use crate::connector::Change;
 use crate::mapping::{Table, native_id};
 use crate::transaction::{Transaction, rows};
+use foldhash::{HashMap, HashSet};
 use morhub_schemas::NativeId;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 
 /// The IDs that an entry takes a row from and to.
 type Step = (Option<NativeId>, Option<NativeId>);
@@ -88,9 +89,9 @@ fn is_contradicted(tx: &mut Transaction, table: &Table, moves: &[Move], portion:
 /// The rows that have got another ID by these steps, and have not come back.
 fn moves(steps: impl Iterator<Item = Step>) -> Vec<Move> {
     // For each ID that the steps name: the first ID of the row that has it now, unless it has none or a new one.
-    let mut occupants = HashMap::<NativeId, Option<NativeId>>::new();
+    let mut occupants = HashMap::<NativeId, Option<NativeId>>::default();
     let mut moved = BTreeSet::new();
-    let mut filled = HashSet::new();
+    let mut filled = HashSet::default();
     for (old, new) in steps.filter(|(old, new)| old != new) {
         let first = old.and_then(|old| occupants.insert(old.clone(), None).unwrap_or(Some(old)));
         if let Some(new) = new {

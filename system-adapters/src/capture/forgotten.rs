@@ -39,7 +39,7 @@ pub(super) fn mark_unaccounted(
         };
         // Unless the state is known to be old, a change that a trigger has logged is an ordinary edit. Not so of a
         // quantity, whose difference from its shadow may also hold what morhub has written.
-        let is_logged = field.reads.iter().any(|at| mark.time_of(&table.columns[*at].name).is_some());
+        let is_logged = mark.names(table, field);
         if !is_new || (is_logged && forgotten.certainty == Certainty::Suspected && known.counter.is_none()) {
             continue;
         }

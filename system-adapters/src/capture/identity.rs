@@ -6,8 +6,8 @@ use crate::Result;
 use crate::mapping::{Row, RowValues, Table};
 use crate::state::EndEvidence;
 use crate::transaction::Transaction;
+use foldhash::HashMap;
 use morhub_schemas::{NativeId, Timestamp};
-use std::collections::HashMap;
 
 /// A row that exists, with its fields' values.
 pub(super) type Present<'r> = (&'r NativeId, &'r Row, RowValues<'r>);

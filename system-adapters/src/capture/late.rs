@@ -4,9 +4,9 @@ use crate::Result;
 use crate::mapping::Table;
 use crate::state::Shadow;
 use crate::transaction::{Transaction, rows};
+use foldhash::HashSet;
 use morhub_schemas::NativeId;
 use morhub_xref::MatchKey;
-use std::collections::HashSet;
 
 /// The late rows of a table.
 pub fn late_rows(tx: &Transaction, table: &Table) -> Vec<NativeId> {
@@ -17,7 +17,7 @@ pub fn late_rows(tx: &Transaction, table: &Table) -> Vec<NativeId> {
 /// the map's `where`.
 pub fn uncaptured_keys(tx: &mut Transaction, table: &Table) -> Result<HashSet<MatchKey>> {
     let ids = late_rows(tx, table);
-    let mut uncaptured = HashSet::new();
+    let mut uncaptured = HashSet::default();
     if ids.is_empty() {
         return Ok(uncaptured);
     }

@@ -8,9 +8,10 @@ use crate::Result;
 use crate::mapping::{Row, RowValues, Table};
 use crate::state::{Mark, Shadow, Standing};
 use crate::transaction::{Transaction, rows};
+use foldhash::{HashMap, HashSet};
 use morhub_schemas::{Control, NativeId, Problem, ProblemKind, Request, Sequence, Timestamp};
 use morhub_xref::MatchKey;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 
 /// People do hand a match key from one row to another. With so many such rows at once, the table is being renumbered.
 const RENUMBERING: usize = 3;
@@ -105,10 +106,10 @@ pub(super) fn follow_moved_rows(
     let seekers = Vec::from_iter(seekers);
     let keeps_key = |tx: &Transaction, id: &NativeId| {
         let both = tx.shadows.get(&table.entry_name(id)).zip(alive.get(id));
-        both.is_some_and(|(shadow, row)| shadow.shares_key(&table.match_keys(&table.read(row))))
+        both.is_some_and(|(shadow, row)| shadow.shares_key(&RowValues::new(table, row).match_keys()))
     };
     let mut candidates = Vec::new();
-    let mut taken = HashSet::new();
+    let mut taken = HashSet::default();
     for seeker in &seekers {
         if tx.shadows.get(&table.entry_name(seeker.id)).is_none()
             && let Some(inserted_id) = seeker.leads.ids_by_key(matching).find(|inserted_id| {
@@ -197,7 +198,7 @@ fn judge_candidates<'c>(
     let sample = if needs_sample { strangers::sample(tx, table)? } else { Vec::new() };
     let seeking = HashSet::<_>::from_iter(candidates.iter().map(|candidate| candidate.seeker.id));
     let mut moved_rows = Vec::new();
-    let mut unclear = Unclear::new();
+    let mut unclear = Unclear::default();
     for Candidate { seeker, former_id, occupant } in candidates {
         let is_certain = match (tx.shadows.get(&table.entry_name(seeker.id)), occupant) {
             // Such a key holds the ID of a parent that may have moved too, and so proves nothing.
@@ -207,7 +208,7 @@ fn judge_candidates<'c>(
             (Some(own), _) => {
                 !own.standing().has_link()
                     || sought.contains(seeker.id)
-                    || occupant.is_some_and(|row| own.shares_key(&table.match_keys(&table.read(row))))
+                    || occupant.is_some_and(|row| own.shares_key(&RowValues::new(table, row).match_keys()))
             }
             (None, Some(row)) => {
                 seeking.contains(former_id) || is_stranger(tx, table, former_id, row, &sample)
@@ -259,7 +260,7 @@ fn move_shadows(
     moved_rows: &[(NativeId, &NativeId)],
     alive: &HashMap<NativeId, Row>,
 ) -> Result<()> {
-    let mut aside = HashMap::new();
+    let mut aside = HashMap::default();
     let mut moves = Vec::new();
     let mut rewritten = Vec::new();
     for (_, id) in moved_rows {

@@ -9,9 +9,9 @@ use crate::brake::{self, Verdict};
 use crate::mapping::{Row, RowValues, Table};
 use crate::state::{Death, FieldShadow, Grave, Loss, Owed, Shadow, Standing, TableState, Undone};
 use crate::transaction::{Derived, Transaction};
+use foldhash::HashMap;
 use morhub_schemas::{Digest, NativeId};
 use morhub_xref::MatchKey;
-use std::collections::HashMap;
 
 fn grave_name(table: &Table, id: &NativeId, keys: &[MatchKey], seen: impl Iterator<Item = Digest>) -> String {
     let values = if keys.is_empty() { Vec::from_iter(seen) } else { Vec::new() };
@@ -60,7 +60,7 @@ pub(super) fn look_for_returns(
     present: &[Present],
 ) -> Result<HashMap<NativeId, Grave>> {
     if !looks_for_rollbacks(occasion, table) || matches!(occasion, Occasion::Release { .. }) {
-        return Ok(HashMap::new());
+        return Ok(HashMap::default());
     }
     let mut rewritten = 0;
     let mut has_reverts = false;
@@ -95,7 +95,7 @@ pub(super) fn look_for_returns(
     let names =
         Vec::from_iter(new.iter().map(|((id, row, values), _)| grave_name_of_row(table, id, row, values)));
     tx.graves.load(tx.db, names.iter().cloned())?;
-    let mut graves = HashMap::new();
+    let mut graves = HashMap::default();
     for (((id, ..), _), name) in new.into_iter().zip(names) {
         if let Some(grave) = tx.graves.get(&name) {
             graves.insert((*id).clone(), *grave);

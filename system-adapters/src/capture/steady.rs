@@ -4,9 +4,10 @@
 use super::{Access, Capture};
 use crate::Result;
 use crate::mapping::{Row, Table};
+use crate::state::Shadow;
 use crate::transaction::{Transaction, rows};
+use foldhash::HashMap;
 use morhub_schemas::NativeId;
-use std::collections::HashMap;
 
 /// How often to try for the lock of a row that is in use. morhub never waits for one, so that it causes no deadlock.
 const LOCK_TRIES: usize = 8;
@@ -22,12 +23,17 @@ pub(super) fn read_rows(
     if tx.db.is_exclusive() || ids.is_empty() {
         return rows::read(tx, table, ids);
     }
-    let mut locked = if access == Access::Write { lock_rows(tx, table, ids, 1)? } else { HashMap::new() };
+    let mut locked = if access == Access::Write { lock_rows(tx, table, ids, 1)? } else { HashMap::default() };
     let loose = Vec::from_iter(ids.iter().filter(|id| !locked.contains_key(id)).cloned());
     for id in &loose {
         tx.late.clear(&table.entry_name(id));
     }
     let mut rows = rows::read(tx, table, &loose)?;
+    // Rows that are read back have been locked since before the log was last drained.
+    let is_read_back = |id| tx.shadows.get(&table.entry_name(id)).is_some_and(Shadow::is_unread);
+    if access == Access::Read && ids.iter().all(is_read_back) {
+        return Ok(rows);
+    }
     capture.drain(tx)?;
     // A row that is edited without pause would always be late, unless it is made to stand still.
     let unsteady = loose.into_iter().filter(|id| {
@@ -55,7 +61,7 @@ fn lock_rows(
     tries: usize,
 ) -> Result<HashMap<NativeId, Row>> {
     let mut left = rows::readable(tx, table, ids);
-    let mut locked = HashMap::new();
+    let mut locked = HashMap::default();
     for _ in 0..tries {
         if !left.is_empty() {
             locked.extend(rows::try_lock(tx, table, &left)?);

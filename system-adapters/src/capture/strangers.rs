@@ -9,8 +9,8 @@ use crate::connector::Which;
 use crate::mapping::{Row, Table};
 use crate::state::{Mark, NotedChange, Question, Shadow, Standing};
 use crate::transaction::{Transaction, rows};
+use foldhash::{HashMap, HashSet};
 use morhub_schemas::{Digest, NativeId, Problem, ProblemKind};
-use std::collections::{HashMap, HashSet};
 
 /// How many rows are looked at to tell what is common in a table, and whether it has been emptied.
 const SAMPLE: usize = 100;
@@ -70,7 +70,7 @@ pub(super) fn question_strangers(
     let unrecognised = lost_marks.iter().filter(|lost| **lost >= 2).count();
     let is_widespread =
         unrecognised >= FEW && unrecognised * 2 > tx.row_limit().min(tx.state.of(table).rows as usize);
-    let mut strangers = HashSet::new();
+    let mut strangers = HashSet::default();
     // From the last ID down, for the sake of `may_be_reused`.
     for ((sight @ (id, row, _), likeness), lost_marks) in in_doubt.into_iter().zip(lost_marks).rev() {
         let is_unrecognised = match lost_marks {

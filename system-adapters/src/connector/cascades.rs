@@ -3,8 +3,8 @@
 use super::{Dependents, Write, Written};
 use crate::Result;
 use crate::mapping::Table;
+use foldhash::{HashMap, HashSet};
 use morhub_schemas::NativeId;
-use std::collections::{HashMap, HashSet};
 
 /// A connector that has this has [`super::Savepoints`] too, since deletes are tried and undone.
 pub trait Cascades {

@@ -2,8 +2,8 @@
 
 use crate::Result;
 use crate::mapping::{Cells, Native, Reference, Row, Table};
+use foldhash::{HashMap, HashSet};
 use morhub_schemas::{NativeId, RecordId, Value};
-use std::collections::{HashMap, HashSet};
 
 pub trait Rows {
     /// The rows in which the columns `by` spell one of `ids`, in any order. It may return a few others.

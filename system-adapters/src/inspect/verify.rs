@@ -5,11 +5,11 @@ use crate::connector::{Connector, StateTable, rows_by_id};
 use crate::mapping::fidelity::{Outcome, shows_record};
 use crate::mapping::{Field, Row, Table};
 use crate::state::{Cache, Shadow, Standing};
+use foldhash::HashMap;
 use morhub_schemas::config::OnDelete;
 use morhub_schemas::verify::{Difference, DifferenceKind, Report, VerifyRequest};
 use morhub_schemas::wire::FeedRecord;
 use morhub_schemas::{Digest, NativeId, Timestamp, Value, excerpt, size_of_value, text_of, to_json};
-use std::collections::HashMap;
 
 const PAGE: usize = 1000;
 
@@ -162,7 +162,7 @@ fn parent_name(tables: &[Table], field: &Field, value: &Value) -> Option<String>
         return None;
     }
     let parent = tables.iter().find(|parent| field.target() == Some(&parent.type_name))?;
-    Some(parent.entry_name(&NativeId(text_of(value))))
+    Some(parent.entry_name(&NativeId(text_of(value))).into_string())
 }
 
 /// A field's value, with a reference as the ID of its record. One that cannot be read is the text that says why.

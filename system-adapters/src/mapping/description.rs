@@ -59,6 +59,8 @@ pub struct Reference {
 pub struct Aftermath {
     /// The table has any, for whichever event.
     pub has_triggers: bool,
+    /// It is known that nothing answers an insert or an update: no trigger, no rule and no foreign key's action.
+    pub is_inert: bool,
     pub of_delete: Losses,
     /// A soft delete is an update.
     pub of_update: Losses,

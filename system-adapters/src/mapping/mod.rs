@@ -33,6 +33,9 @@ use morhub_xref::{MatchKey, match_keys};
 /// The most that the mapped values of one row may take in a message.
 const MAX_ROW_BYTES: usize = 4 << 20;
 
+/// A row's name is made many times over, and most are short enough to need no allocation.
+pub type EntryName = compact_str::CompactString;
+
 /// Where a database has a trigger for each event, these end their names.
 pub const EVENTS: [&str; 3] = ["insert", "update", "delete"];
 
@@ -234,8 +237,10 @@ impl Table {
     }
 
     /// The name of a row's entries in the state tables. No type's name holds a slash.
-    pub fn entry_name(&self, id: &NativeId) -> String {
-        [&self.type_name, "/", &id.0].concat()
+    pub fn entry_name(&self, id: &NativeId) -> EntryName {
+        let mut name = EntryName::with_capacity(self.type_name.len() + 1 + id.0.len());
+        name.extend([&self.type_name, "/", &id.0]);
+        name
     }
 
     pub fn id_in(&self, entry_name: &str) -> Option<NativeId> {
@@ -282,8 +287,13 @@ impl Table {
 
     /// The match keys of one value per field.
     pub fn match_keys(&self, values: &[Result<Value, String>]) -> Vec<MatchKey> {
+        self.match_keys_by(|place| &values[place])
+    }
+
+    /// The same, where a field's value is made only if a key needs it.
+    fn match_keys_by<'v>(&self, value_at: impl Fn(usize) -> &'v Result<Value, String>) -> Vec<MatchKey> {
         let value_of =
-            |name: &str| values[self.fields.iter().position(|field| field.property == name)?].as_ref().ok();
+            |name: &str| value_at(self.fields.iter().position(|field| field.property == name)?).as_ref().ok();
         match_keys(&self.type_name, &self.declared, value_of)
     }
 

@@ -3,7 +3,7 @@
 
 use super::{Native, Table};
 use morhub_schemas::Value;
-use morhub_xref::{MatchKey, match_keys};
+use morhub_xref::MatchKey;
 use std::cell::OnceCell;
 
 /// The values of a row whose fields read no more than this cannot reach [`super::MAX_ROW_BYTES`], unless an expression
@@ -39,10 +39,7 @@ impl<'r> RowValues<'r> {
     }
 
     pub fn match_keys(&self) -> Vec<MatchKey> {
-        let Table { type_name, declared, fields, .. } = self.table;
-        let value_of =
-            |name: &str| self.get(fields.iter().position(|field| field.property == name)?).as_ref().ok();
-        match_keys(type_name, declared, value_of)
+        self.table.match_keys_by(|place| self.get(place))
     }
 
     fn make(&self, place: usize) -> Result<Value, String> {

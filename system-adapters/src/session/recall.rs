@@ -2,7 +2,7 @@
 //! row, so the master keeps the shadows while the system is uninstalled.
 
 use crate::Result;
-use crate::mapping::{Field, Row, Table};
+use crate::mapping::{Field, Row, RowValues, Table};
 use crate::state::{Shadow, Standing};
 use crate::transaction::{Transaction, rows};
 use morhub_schemas::inventory::{Kept, KeptShadow};
@@ -18,7 +18,7 @@ fn is_in_filter(table: &Table, field: &Field) -> bool {
 
 /// Whether a row has its shadow's match key, or has no other and at least half of its values.
 fn is_recognised(table: &Table, shadow: &Shadow, row: &Row) -> bool {
-    let keys = table.match_keys(&table.read(row));
+    let keys = RowValues::new(table, row).match_keys();
     if !keys.is_empty() && !shadow.keys.is_empty() {
         return shadow.shares_key(&keys);
     }

@@ -12,11 +12,11 @@ use crate::state::{
     Certainty, Deletion, ERASED, Owed, PLACED, Restored, Shadow, Standing, TableState, next_erasures, outbox,
 };
 use crate::transaction::{Transaction, Unrestated, rows};
+use foldhash::HashMap;
 use morhub_schemas::wire::Placement;
 use morhub_schemas::{
     Control, DELETED, Dating, Digest, NativeId, Origin, Position, Request, Sequence, Timestamp, Value,
 };
-use std::collections::HashMap;
 
 /// How far a resync has come. It begins after a transaction that has left nothing to capture.
 pub struct Resync {
@@ -58,7 +58,9 @@ impl Stage<'_> {
         match self {
             Self::Placements => PLACED.to_owned(),
             Self::Erasures => ERASED.to_owned(),
-            Self::RowsWithRecords(table) | Self::OtherRows(table) => table.entry_name(&NativeId::default()),
+            Self::RowsWithRecords(table) | Self::OtherRows(table) => {
+                table.entry_name(&NativeId::default()).into_string()
+            }
             Self::StartOver | Self::CloseLinks | Self::OvertakenRows | Self::Deletions => String::new(),
         }
     }
@@ -271,7 +273,7 @@ fn restate_page(
     let mut ids = Vec::from_iter(names.iter().map_while(|(_, name)| table.id_in(name)));
     let is_last = ids.len() < tx.row_limit();
     if let Some(last) = ids.last() {
-        *after = table.entry_name(last);
+        *after = table.entry_name(last).into_string();
     }
     ids.retain(|id| tx.shadows.get(&table.entry_name(id)).is_some_and(is_in_stage));
     let rows = rows::read(tx, table, &ids)?;

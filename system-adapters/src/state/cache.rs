@@ -3,10 +3,10 @@
 use crate::Result;
 use crate::connector::{Entries, Entry, Put, StateTable, Which};
 use compact_str::CompactString;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use morhub_schemas::to_json;
 use serde::{Serialize, de::DeserializeOwned};
-use std::collections::{HashMap, HashSet};
 
 pub trait EntryBody: Serialize + DeserializeOwned {
     const TABLE: StateTable;
@@ -62,7 +62,7 @@ pub struct Cache<T> {
 
 impl<T: EntryBody> Cache<T> {
     pub fn unread() -> Self {
-        Self { slots: IndexMap::default(), complete: false, searched: HashSet::new(), has_written: false }
+        Self { slots: IndexMap::default(), complete: false, searched: HashSet::default(), has_written: false }
     }
 
     /// For a table that is known to have no entries, and so is never read.
@@ -89,16 +89,17 @@ impl<T: EntryBody> Cache<T> {
         self.complete = false;
     }
 
-    /// The caller knows that all entries with this tag are in memory.
-    pub fn assume_searched(&mut self, tag: String) {
-        self.searched.insert(tag);
-    }
-
     /// Makes these names available to `get`.
-    pub fn load(&mut self, db: &mut dyn Entries, names: impl IntoIterator<Item = String>) -> Result<()> {
-        let mut names = Vec::from_iter(
-            names.into_iter().filter(|name| !self.complete && !self.slots.contains_key(name.as_str())),
-        );
+    pub fn load(
+        &mut self,
+        db: &mut dyn Entries,
+        names: impl IntoIterator<Item = impl AsRef<str> + Into<String>>,
+    ) -> Result<()> {
+        if self.complete {
+            return Ok(());
+        }
+        let unread = names.into_iter().filter(|name| !self.slots.contains_key(name.as_ref()));
+        let mut names = Vec::from_iter(unread.map(Into::into));
         names.sort_unstable();
         names.dedup();
         if !names.is_empty() {
@@ -137,7 +138,7 @@ impl<T: EntryBody> Cache<T> {
         db: &mut dyn Entries,
         tags: HashSet<String>,
     ) -> Result<HashMap<String, Vec<String>>> {
-        let mut found = HashMap::<String, Vec<String>>::new();
+        let mut found = HashMap::<String, Vec<String>>::default();
         if !tags.is_empty() {
             let mut new = Vec::from_iter(tags.difference(&self.searched).cloned());
             new.sort();

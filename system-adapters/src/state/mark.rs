@@ -5,7 +5,7 @@ mod packed;
 use super::EntryBody;
 use crate::Result;
 use crate::connector::{Change, IdHabits, StateTable, Together};
-use crate::mapping::Table;
+use crate::mapping::{Field, Table};
 use morhub_schemas::{Digest, NativeId, Timestamp, is_default, millis};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -121,6 +121,16 @@ impl Mark {
     /// When a change to this column was last logged.
     pub fn time_of(&self, column: &str) -> Option<Timestamp> {
         self.columns.get(column).copied()
+    }
+
+    /// The same for any of the table's columns at these places.
+    pub fn logged(&self, table: &Table, places: impl IntoIterator<Item = usize>) -> Option<Timestamp> {
+        places.into_iter().filter_map(|at| self.time_of(&table.columns[at].name)).max()
+    }
+
+    /// Whether a change to any column that a field reads was logged.
+    pub fn names(&self, table: &Table, field: &Field) -> bool {
+        self.logged(table, field.reads.iter().copied()).is_some()
     }
 
     /// When the first change to a column was made that a later one has replaced.

@@ -2,10 +2,10 @@
 
 use crate::connector::{Connector, Entry, Put, StateTable, Which};
 use crate::{Error, Result};
+use foldhash::HashSet;
 use morhub_schemas::json::Embedded;
 use morhub_schemas::wire::MESSAGE_BYTES;
 use morhub_schemas::{Position, Request, Sequence, World, to_json};
-use std::collections::HashSet;
 
 /// The requests of one transaction.
 #[derive(Default)]
@@ -34,15 +34,15 @@ impl Outbox {
         Sequence(last.number.0 + self.requests.len() as i64)
     }
 
-    /// Stores the requests as change batches of at most `batch`, and moves `last` on.
+    /// Stores the requests as change batches of at most `batch`, moves `last` on, and returns them.
     pub fn flush(
         self,
         db: &mut dyn Connector,
         world: &mut dyn World,
         batch: usize,
         last: &mut Position<Sequence>,
-    ) -> Result<()> {
-        let mut change_batches = Vec::new();
+    ) -> Result<Newest> {
+        let mut newest = Newest { after: *last, change_batches: Vec::new() };
         let mut rest = &self.requests[..];
         while !rest.is_empty() {
             let mut bytes = 0;
@@ -55,15 +55,19 @@ impl Outbox {
                 number: Sequence(last.number.0 + change_batch.len() as i64),
                 stamp: world.nonce(),
             };
-            change_batches.push(Entry {
-                name: name(last.number),
-                tag: to_json(&(last.stamp, self.claiming > batch / 2)),
-                body: format!("[{}]", change_batch.join(",")).into_bytes(),
+            newest.change_batches.push(Stored {
+                sequence: *last,
+                bulk: self.claiming > batch / 2,
+                requests: Embedded(format!("[{}]", change_batch.join(","))),
             });
             rest = later;
         }
-        if !change_batches.is_empty() {
-            db.write_entries(StateTable::Outbox, Put::Either, change_batches)?;
+        if !newest.change_batches.is_empty() {
+            db.write_entries(
+                StateTable::Outbox,
+                Put::Either,
+                newest.change_batches.iter().map(Stored::entry).collect(),
+            )?;
         }
         if !self.insert_fences.is_empty() {
             db.write_entries(
@@ -76,7 +80,7 @@ impl Outbox {
                 }],
             )?;
         }
-        Ok(())
+        Ok(newest)
     }
 
     /// The insert fences of all requests past `ack`.
@@ -94,6 +98,32 @@ pub struct Stored {
     pub sequence: Position<Sequence>,
     pub bulk: bool,
     pub requests: Embedded,
+}
+
+impl Stored {
+    fn entry(&self) -> Entry {
+        Entry {
+            name: name(self.sequence.number),
+            tag: to_json(&(self.sequence.stamp, self.bulk)),
+            body: self.requests.get().into(),
+        }
+    }
+}
+
+/// The change batches that one transaction has added to the outbox, so that they need not be read to be sent.
+#[derive(Default)]
+pub struct Newest {
+    /// The end of the change batch before them.
+    after: Position<Sequence>,
+    change_batches: Vec<Stored>,
+}
+
+impl Newest {
+    /// The first of them, if they are the next after `sent`.
+    pub fn following(mut self, sent: Position<Sequence>, limit: usize) -> Option<Vec<Stored>> {
+        self.change_batches.truncate(limit);
+        (self.after == sent && !self.change_batches.is_empty()).then_some(self.change_batches)
+    }
 }
 
 /// The next change batches after `sent`.

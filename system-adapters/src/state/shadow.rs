@@ -161,10 +161,7 @@ impl EntryBody for Shadow {
     const TABLE: StateTable = StateTable::Shadows;
 
     fn tag(&self) -> String {
-        match self.record {
-            Some(record) if self.standing.has_link() => record.to_string(),
-            _ => String::new(),
-        }
+        self.linked_record().map(|record| record.to_string()).unwrap_or_default()
     }
 
     fn pack(&self) -> Option<Vec<u8>> {
@@ -355,6 +352,11 @@ impl Shadow {
             self.former_ids.push(id.clone());
             self.former_ids.drain(..self.former_ids.len().saturating_sub(PAST_IDS));
         }
+    }
+
+    /// Its record, unless the link to that has closed.
+    pub fn linked_record(&self) -> Option<RecordId> {
+        self.record.filter(|_| self.standing.has_link())
     }
 
     /// Whether the adapter has written to the row, and not yet read it back.

@@ -20,9 +20,13 @@ pub use unrestated::Unrestated;
 
 use crate::Result;
 use crate::connector::{Connector, Freshness, Scrubbed, StagedResult};
-use crate::mapping::Table;
+use crate::mapping::{EntryName, Table};
+use crate::state::outbox::Newest;
 use crate::state::{Cache, Deletion, Former, Grave, Held, Mark, Match, Outbox, RetryEntry, Shadow, State};
-use morhub_schemas::{Control, NativeId, Problem, ProblemKind, Request, Sequence, Timestamp, World};
+use foldhash::HashSet;
+use morhub_schemas::{
+    Control, NativeId, Problem, ProblemKind, RecordId, Request, Sequence, Timestamp, World,
+};
 
 pub struct Transaction<'a> {
     pub db: &'a mut dyn Connector,
@@ -42,6 +46,8 @@ pub struct Transaction<'a> {
     pub outbox: Outbox,
     matches: Cache<Match>,
     deletions: Cache<Deletion>,
+    /// The records whose rows' shadows are all loaded.
+    searched_records: HashSet<RecordId>,
     /// For the staging table.
     staged_results: Vec<StagedResult>,
 
@@ -54,7 +60,7 @@ pub struct Transaction<'a> {
     batch: usize,
     row_limit: usize,
     /// See [`Self::note_contested`].
-    contested: Vec<String>,
+    contested: Vec<EntryName>,
     /// See [`Self::note_write`].
     has_written: bool,
     /// See [`Self::signal_retry`].
@@ -75,6 +81,7 @@ pub enum Afterwards {
 /// A transaction that has written out its caches. It remains to save the state and commit, or to roll back.
 pub struct Flushed {
     pub state: State,
+    pub change_batches: Newest,
     /// Whether anything in the database has changed, the state aside.
     pub has_written: bool,
     /// See [`Transaction::require_current_schema`].
@@ -108,6 +115,7 @@ impl<'a> Transaction<'a> {
             outbox: Outbox::default(),
             matches: Cache::unread(),
             deletions: Cache::unread(),
+            searched_records: HashSet::default(),
             staged_results: Vec::new(),
             state,
             late: LateRows::default(),
@@ -153,9 +161,11 @@ impl<'a> Transaction<'a> {
         }
         self.state.has_marks = !self.marks.is_known_empty();
         let requests_per_change_batch = self.small_item_limit();
-        self.outbox.flush(self.db, self.world, requests_per_change_batch, &mut self.state.last)?;
+        let change_batches =
+            self.outbox.flush(self.db, self.world, requests_per_change_batch, &mut self.state.last)?;
         Ok(Flushed {
             state: self.state,
+            change_batches,
             has_written,
             schema_freshness: self.schema_freshness,
             afterwards: self.afterwards,

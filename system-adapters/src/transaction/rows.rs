@@ -4,8 +4,8 @@ use crate::connector::{Connector, Savepoint};
 use crate::mapping::{Native, Row, Table};
 use crate::transaction::Transaction;
 use crate::{Error, Result};
+use foldhash::HashMap;
 use morhub_schemas::{NativeId, excerpt};
-use std::collections::HashMap;
 
 /// How many rows of one table are named for which its `where` fails.
 const MAX_UNFILTERED: usize = 10;
@@ -56,7 +56,7 @@ fn read_by_id(
     if !unfiltered.is_empty() {
         unfiltered.retain(|id, _| !ids.contains(id));
     }
-    let mut rows = HashMap::<NativeId, Row>::new();
+    let mut rows = HashMap::<NativeId, Row>::default();
     for row in read_filtered(tx, table, &ids, query)? {
         let Some(id) = table.id_of(&row) else { continue };
         // Only a column of SQLite's that has no type can hold both 1 and '1'.

@@ -4,9 +4,9 @@ use crate::Result;
 use crate::connector::{Connector, Entry, Put, StateTable, Which};
 use crate::mapping::Table;
 use crate::transaction::Transaction;
+use foldhash::{HashMap, HashSet};
 use morhub_schemas::{Digest, NativeId, RecordId, Value, to_json};
 use serde::{Deserialize, Serialize};
-use std::collections::{HashMap, HashSet};
 
 const PAGE: usize = 200;
 

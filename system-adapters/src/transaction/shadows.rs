@@ -1,12 +1,13 @@
 //! Storing a shadow together with all that follows from it: match keys, problems, the brake's lists and the row count.
 
 use crate::Result;
+use crate::connector::Which;
 use crate::mapping::Table;
 use crate::state::{Loss, Match, Shadow};
 use crate::transaction::{Transaction, holds};
-use morhub_schemas::{Control, NativeId, Problem, Request};
+use foldhash::{HashMap, HashSet};
+use morhub_schemas::{Control, NativeId, Problem, RecordId, Request};
 use morhub_xref::MatchKey;
-use std::collections::HashMap;
 
 /// What has been derived from a shadow so far.
 #[derive(Default)]
@@ -104,6 +105,34 @@ impl<'a> Transaction<'a> {
         self.store_shadow(table, new, Derived { losses, ..Derived::default() }, Some(shadow));
         holds::expect_cascades(self, table);
         Ok(())
+    }
+
+    /// The caller knows that the shadows of all of a record's rows are loaded.
+    pub fn assume_rows_loaded(&mut self, record: RecordId) {
+        self.searched_records.insert(record);
+    }
+
+    /// The rows that are linked to each of these records. Their shadows are loaded.
+    pub fn rows_of_records(
+        &mut self,
+        records: HashSet<RecordId>,
+    ) -> Result<HashMap<RecordId, Vec<NativeId>>> {
+        let mut rows = HashMap::<RecordId, Vec<NativeId>>::default();
+        if records.is_empty() {
+            return Ok(rows);
+        }
+        let unsearched = records.iter().filter(|record| self.searched_records.insert(**record));
+        let mut tags = Vec::from_iter(unsearched.map(RecordId::to_string));
+        tags.sort();
+        self.shadows.read(self.db, Which::Tagged(&tags))?;
+        for (name, shadow) in self.shadows.loaded() {
+            if let Some(record) = shadow.linked_record().filter(|record| records.contains(record))
+                && let Some((_, id)) = name.split_once('/')
+            {
+                rows.entry(record).or_default().push(NativeId(id.to_owned()));
+            }
+        }
+        Ok(rows)
     }
 
     /// The rows that have each of these match keys. Their shadows are loaded.

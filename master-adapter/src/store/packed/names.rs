@@ -2,10 +2,11 @@
 
 use super::damaged;
 use crate::Result;
+use foldhash::HashMap;
 use morhub_schemas::Digest;
 use morhub_schemas::config::Config;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 /// The digest of a list's names. So an ID means the same in every store, and after any restore.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -21,6 +22,7 @@ impl NameListId {
 pub struct NameList {
     id: NameListId,
     names: Vec<String>,
+    places: HashMap<String, usize>,
 }
 
 impl Default for NameList {
@@ -32,7 +34,7 @@ impl Default for NameList {
 impl NameList {
     pub fn new(names: BTreeSet<String>) -> Self {
         let id = if names.is_empty() { NameListId::EMPTY } else { NameListId(Digest::of(&names).number()) };
-        Self { id, names: Vec::from_iter(names) }
+        Self { id, places: names.iter().cloned().zip(0..).collect(), names: Vec::from_iter(names) }
     }
 
     pub fn of(config: &Config) -> Self {
@@ -61,12 +63,12 @@ pub struct NameWriter<'a> {
 
 impl<'a> NameWriter<'a> {
     pub fn new(list: &'a NameList) -> Self {
-        Self { list, unlisted: Vec::new(), places: HashMap::new() }
+        Self { list, unlisted: Vec::new(), places: HashMap::default() }
     }
 
     pub fn name(&mut self, name: &'a str) -> Name {
-        if let Ok(place) = self.list.names.binary_search_by(|listed| listed.as_str().cmp(name)) {
-            return Name(place);
+        if let Some(place) = self.list.places.get(name) {
+            return Name(*place);
         }
         let place = *self.places.entry(name).or_insert_with(|| {
             self.unlisted.push(name);

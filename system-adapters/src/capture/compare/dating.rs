@@ -67,8 +67,7 @@ pub(super) enum Acquaintance {
 impl Sighting<'_, '_> {
     /// When a trigger last logged a change to any of these columns.
     pub(super) fn logged(&self, columns: impl IntoIterator<Item = usize>) -> Option<Timestamp> {
-        let times = columns.into_iter().filter_map(|at| self.mark.time_of(&self.table.columns[at].name));
-        times.max()
+        self.mark.logged(self.table, columns)
     }
 
     /// The clues to a field's change. `put_off` is its time if it was made while the row was soft-deleted. The shadow's

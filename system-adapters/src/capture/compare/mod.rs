@@ -56,11 +56,10 @@ pub fn is_untouched(table: &Table, field: &Field, row: &Row, shadow: &Shadow, ma
         && !field.declared.sum
         && field.declared.group.is_none()
         && field.modified.is_none();
-    let is_logged = || field.reads.iter().any(|at| mark.time_of(&table.columns[*at].name).is_some());
     let is_as_it_was = |known: &FieldShadow| {
         known.mapping == field.fingerprint && !known.has_open_matter() && known.seen == field.seen(row)
     };
-    stands_alone && !is_logged() && shadow.fields.get(&field.property).is_some_and(is_as_it_was)
+    stands_alone && !mark.names(table, field) && shadow.fields.get(&field.property).is_some_and(is_as_it_was)
 }
 
 /// What a field refers to.

@@ -10,10 +10,10 @@ use crate::connectors::sqlite::Sqlite;
 use crate::mapping::{Table, native_id};
 use crate::state::Former;
 use crate::{Error, Result};
+use foldhash::HashMap;
 use morhub_schemas::{NativeId, RecordId, Value, to_json};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use std::collections::HashMap;
 use std::fs::{DirBuilder, File};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
@@ -176,9 +176,9 @@ impl Local {
     /// Keeps or removes a row.
     pub fn put(&mut self, table: &Table, id: &NativeId, document: Option<&Value>) -> Result<()> {
         let effect = match document {
-            Some(document) => self.put_entry(table.entry_name(id), to_json(document))?,
+            Some(document) => self.put_entry(table.entry_name(id).into_string(), to_json(document))?,
             None => {
-                self.tables.remove_entries(StateTable::Rows, vec![table.entry_name(id)])?;
+                self.tables.remove_entries(StateTable::Rows, vec![table.entry_name(id).into_string()])?;
                 Effect::Changed
             }
         };
@@ -196,7 +196,7 @@ impl Local {
     pub fn documents(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashMap<NativeId, Value>> {
         let entries = self.tables.read_entries(
             StateTable::Rows,
-            Which::Named(&Vec::from_iter(ids.iter().map(|id| table.entry_name(id)))),
+            Which::Named(&Vec::from_iter(ids.iter().map(|id| table.entry_name(id).into_string()))),
         )?;
         entries
             .iter()

@@ -13,9 +13,10 @@ use crate::connector::{
 };
 use crate::mapping::{Description, Native, Reference, Row, Table, native_id};
 use crate::{Error, Result};
+use foldhash::{HashMap, HashSet};
 use morhub_schemas::config::Config;
 use morhub_schemas::{Digest, NativeId, RecordId, Value};
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// What a kind of system must supply. While `local.is_dry_run()`, it changes nothing outside `local`.
@@ -247,7 +248,7 @@ impl Rows for Mirror {
         ids: &[NativeId],
     ) -> Result<HashSet<NativeId>> {
         let wanted = HashSet::<&NativeId>::from_iter(ids);
-        let mut referred = HashSet::new();
+        let mut referred = HashSet::default();
         let child = self.descriptions.get(&reference.table).ok_or(Error::Again)?;
         if ids.is_empty() {
             return Ok(referred);

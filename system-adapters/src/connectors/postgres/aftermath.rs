@@ -11,6 +11,10 @@ use std::collections::BTreeMap;
 const TRIGGERS: &str = "SELECT event, p.prosrc FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
     JOIN (VALUES (4, 'INSERT'), (8, 'DELETE'), (16, 'UPDATE')) events (bit, event) ON t.tgtype & bit <> 0
     WHERE t.tgrelid = $1::regclass AND NOT t.tgisinternal AND NOT starts_with(p.proname, 'morhub_')";
+/// Partitions and heirs may have triggers of their own.
+const HAS_NO_OTHER_ANSWERS: &str = "SELECT NOT (relhasrules OR relhassubclass OR relispartition)
+        AND NOT EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid AND confupdtype IN ('c', 'n', 'd'))
+    FROM pg_class c WHERE oid = $1::regclass";
 const TABLES: &str = "SELECT c.oid::regclass::text, c.relname::text,
         EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND atttypid = 'tsvector'::regtype)
         OR EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND pg_get_indexdef(indexrelid) LIKE '%to_tsvector(%')
@@ -33,6 +37,7 @@ pub fn aftermath(db: &mut Postgres, table: &str) -> Result<Aftermath> {
     let losses = Losses { is_untriable: !is_counting, ..Losses::default() };
     let mut aftermath = Aftermath { of_delete: losses.clone(), of_update: losses, ..Aftermath::default() };
     if triggers.is_empty() {
+        aftermath.is_inert = db.query_truth(Statement::with(HAS_NO_OTHER_ANSWERS, &[table]))?;
         return Ok(aftermath);
     }
     aftermath.has_triggers = true;

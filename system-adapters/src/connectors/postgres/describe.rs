@@ -46,7 +46,7 @@ impl Introspect for Postgres {
     /// A foreign key shows as triggers on both its tables. Another owner needs rights, and a constraint that has gone may
     /// let in rows that were refused.
     fn schema_version(&mut self, tables: &[Table]) -> Result<Digest> {
-        let sql = format!("SELECT t::int8, (SELECT concat_ws(' ', relfilenode, relowner, {NAMING}) FROM pg_class WHERE oid = t AND relname <> 'morhub_log'),
+        let sql = format!("SELECT t::int8, (SELECT concat_ws(' ', relfilenode, relowner, relhasrules, relhassubclass, {NAMING}) FROM pg_class WHERE oid = t AND relname <> 'morhub_log'),
             (SELECT string_agg(oid::text, ',' ORDER BY oid) FROM pg_constraint WHERE conrelid = t),
             (SELECT string_agg(indexrelid::text, ',' ORDER BY indexrelid) FROM pg_index WHERE indrelid = t AND indisunique),
             (SELECT string_agg(concat_ws(' ', attname, atttypid, atttypmod, attnotnull, atthasdef), ',' ORDER BY attnum)

@@ -6,6 +6,7 @@ mod describe;
 mod faults;
 mod function;
 mod locks;
+mod pipeline;
 mod publications;
 mod rights;
 pub mod sequences;
@@ -17,19 +18,19 @@ mod triggers;
 mod undefined;
 mod values;
 
-use crate::connectors::sql::{Done, Execute, Fault, Param, Statement, Transact, server};
+use crate::connectors::sql::{Done, Execute, Fault, Param, Statement, Transact};
 use crate::mapping::Native;
 use crate::{Error, Result};
 use faults::{fault, write_fault};
 use lru::LruCache;
+use pipeline::Pipeline;
 use session::{Encoding, Route, Server};
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use tokio::runtime::Runtime;
 use tokio_postgres::Client;
-use tokio_postgres::types::{ToSql, Type};
-use values::Text;
+use tokio_postgres::types::Type;
 
 const MAX_PREPARED: NonZeroUsize = NonZeroUsize::new(500).unwrap();
 
@@ -42,6 +43,7 @@ pub struct Postgres {
     /// Whether the database's encoding has a character, for those that it has been asked about.
     characters: HashMap<char, bool>,
     in_transaction: bool,
+    pipeline: Pipeline,
     dead_entries: transactions::DeadEntries,
     /// The transactions that had locks when [`locks::blocker`] last looked.
     lock_holders: Vec<String>,
@@ -59,6 +61,7 @@ impl Postgres {
             server: Server::default(),
             characters: HashMap::new(),
             in_transaction: false,
+            pipeline: Pipeline::default(),
             dead_entries: transactions::DeadEntries::default(),
             lock_holders: Vec::new(),
         };
@@ -68,7 +71,20 @@ impl Postgres {
     }
 
     fn send(&mut self, sql: &str) -> Result<(), Fault> {
-        server::wait(&self.runtime, self.client.batch_execute(sql))?.map_err(fault)
+        self.pipeline.send(&self.runtime, &self.client, self.client.batch_execute(sql))?.map_err(fault)
+    }
+
+    /// Like [`Execute::run_soon`], for statements that have no parameters.
+    fn send_soon(&mut self, sql: String) -> Result<()> {
+        if !self.may_pipeline() {
+            return Ok(self.script(&sql)?);
+        }
+        self.pipeline.add_script(sql);
+        Ok(())
+    }
+
+    fn may_pipeline(&self) -> bool {
+        self.in_transaction && matches!(self.route, Route::Direct) && self.pipeline.has_room()
     }
 
     /// Opens a transaction with `begin`, and runs `first` in it.
@@ -101,8 +117,8 @@ impl Postgres {
         }
 
         let types = Vec::from_iter(statement.params.iter().map(type_of));
-        let prepared =
-            server::wait(&self.runtime, self.client.prepare_typed(&statement.sql, &types))?.map_err(fault)?;
+        let prepare = self.client.prepare_typed(&statement.sql, &types);
+        let prepared = self.pipeline.send(&self.runtime, &self.client, prepare)?.map_err(fault)?;
         self.prepared.put(statement.sql.clone(), prepared.clone());
         Ok(prepared)
     }
@@ -115,22 +131,14 @@ impl Postgres {
         let prepared =
             if matches!(self.route, Route::Direct) { Some(self.prepare(statement)?) } else { None };
         let has_undefined = self.server.undefined.is_some();
-        let text = |value| match value {
-            &Native::Garbled(_) if has_undefined => Text::of(&undefined::sent(value)).map(Text::into_owned),
-            _ => Text::of(value),
-        };
-        let params = Vec::from_iter(statement.params.iter().map(|param| -> Box<dyn ToSql + Sync> {
-            match param {
-                Param::One(value) => Box::new(text(value)),
-                Param::Many(values) => Box::new(Vec::from_iter(values.iter().map(text))),
-            }
-        }));
+        let params = values::params(statement, has_undefined);
         let params = Vec::from_iter(params.iter().map(Box::as_ref));
+        let Self { client, runtime, pipeline, .. } = self;
         let rows = match prepared {
-            Some(prepared) => server::wait(&self.runtime, self.client.query(&prepared, &params))?,
+            Some(prepared) => pipeline.send(runtime, client, client.query(&prepared, &params))?,
             None => {
                 let typed = Vec::from_iter(params.into_iter().zip(statement.params.iter().map(type_of)));
-                server::wait(&self.runtime, self.client.query_typed(&statement.sql, &typed))?
+                pipeline.send(runtime, client, client.query_typed(&statement.sql, &typed))?
             }
         };
         let rows = rows.map_err(judge)?;
@@ -152,6 +160,15 @@ impl Execute for Postgres {
 
     fn run_write(&mut self, statement: &Statement) -> Result<Done, Fault> {
         self.execute(statement, write_fault)
+    }
+
+    fn run_soon(&mut self, statement: Statement) -> Result<()> {
+        if !self.may_pipeline() {
+            return self.query(statement).map(drop);
+        }
+        let prepared = self.prepare(&statement)?;
+        self.pipeline.add(prepared, statement, self.server.undefined.is_some());
+        Ok(())
     }
 
     fn script(&mut self, sql: &str) -> Result<(), Fault> {

@@ -1,9 +1,10 @@
 //! Transactions and savepoints in PostgreSQL.
 
+use super::pipeline::Pipeline;
 use super::{Postgres, locks};
 use crate::Result;
 use crate::connector::Blocker;
-use crate::connectors::sql::{Execute, Transact};
+use crate::connectors::sql::Transact;
 use crate::mapping::Table;
 use std::time::Duration;
 
@@ -41,7 +42,10 @@ impl Transact for Postgres {
 
     fn commit(&mut self) -> Result<()> {
         if std::mem::take(&mut self.in_transaction) {
-            self.send("COMMIT")?;
+            let outcome = self.send("COMMIT");
+            // A transaction in which a waiting statement has failed must still be rolled back.
+            self.in_transaction = self.pipeline.has_failed();
+            outcome?;
         }
         if self.dead_entries.count >= VACUUM_AFTER && self.dead_entries.is_log_empty {
             self.dead_entries.count = 0;
@@ -57,6 +61,7 @@ impl Transact for Postgres {
 
     fn roll_back(&mut self) -> Result<()> {
         if std::mem::take(&mut self.in_transaction) {
+            self.pipeline = Pipeline::default();
             self.send("ROLLBACK")?;
         }
         Ok(())
@@ -66,13 +71,13 @@ impl Transact for Postgres {
         let type_name = unlogged.map_or("", |table| &table.type_name);
         let limit =
             time_limit.map_or(i64::MAX, |limit| limit.as_millis() as i64).min(self.server.write_millis);
-        Ok(self.script(&format!(
+        self.send_soon(format!(
             "SAVEPOINT morhub; SET LOCAL morhub.writing = '{type_name}'; SET LOCAL statement_timeout = {limit}"
-        ))?)
+        ))
     }
 
     fn after_write(&mut self) -> Result<()> {
-        Ok(self.script("RELEASE SAVEPOINT morhub; SET LOCAL statement_timeout = 0")?)
+        self.send_soon("RELEASE SAVEPOINT morhub; SET LOCAL statement_timeout = 0".to_owned())
     }
 
     fn blocker(&mut self, tables: &[String]) -> Result<Blocker> {

@@ -1,5 +1,7 @@
 //! How values travel to and from PostgreSQL: as text that no setting of the server changes.
 
+use super::undefined;
+use crate::connectors::sql::{Param, Statement};
 use crate::mapping::Native;
 use std::borrow::Cow;
 use tokio_postgres::types::private::BytesMut;
@@ -52,6 +54,20 @@ impl<'t> FromSql<'t> for Text<'t> {
     fn accepts(sql_type: &Type) -> bool {
         <&str as FromSql>::accepts(sql_type)
     }
+}
+
+/// `has_undefined` says that the database's encoding has bytes without a character. See [`undefined`].
+pub fn params(statement: &Statement, has_undefined: bool) -> Vec<Box<dyn ToSql + Sync + '_>> {
+    let text = |value| match value {
+        &Native::Garbled(_) if has_undefined => Text::of(&undefined::sent(value)).map(Text::into_owned),
+        _ => Text::of(value),
+    };
+    Vec::from_iter(statement.params.iter().map(|param| -> Box<dyn ToSql + Sync> {
+        match param {
+            Param::One(value) => Box::new(text(value)),
+            Param::Many(values) => Box::new(Vec::from_iter(values.iter().map(text))),
+        }
+    }))
 }
 
 pub fn native(row: &tokio_postgres::Row, at: usize) -> Result<Native, tokio_postgres::Error> {

@@ -116,7 +116,7 @@ impl<D: Dialect> Entries for StoredRows<'_, D> {
         }
         pieces::forget(db, table, |entry| names.iter().any(|name| name == entry))?;
         for statement in for_each_list(db, &format!("DELETE FROM {}", table.name()), "name", names)? {
-            db.query(statement)?;
+            db.run_soon(statement)?;
         }
         Ok(())
     }
@@ -124,11 +124,10 @@ impl<D: Dialect> Entries for StoredRows<'_, D> {
     fn trim_entries(&mut self, table: StateTable, last: &str) -> Result<()> {
         let db = &mut *self.0;
         pieces::forget(db, table, |entry| entry <= last)?;
-        db.query(Statement::with(
+        db.run_soon(Statement::with(
             format!("DELETE FROM {} WHERE name <= {}", table.name(), D::mark(1)),
             &[last],
-        ))?;
-        Ok(())
+        ))
     }
 
     fn max_name_bytes(&self) -> Option<usize> {
@@ -195,7 +194,7 @@ fn write_rows<D: Dialect>(
                 format!("INSERT INTO {table} (name, tag, body) {source} {}", D::OR_REPLACE)
             }
         };
-        db.query(statement)?;
+        db.run_soon(statement)?;
     }
     Ok(())
 }

@@ -12,6 +12,7 @@ pub mod login;
 mod meter;
 mod pieces;
 mod read;
+mod returned;
 mod rows;
 mod select;
 pub mod server;
@@ -38,6 +39,7 @@ use crate::mapping::{Description, Row, Table};
 use journal::{Journal, Room};
 use meter::Gauge;
 use morhub_schemas::{Digest, NativeId};
+use returned::Returned;
 use std::path::Path;
 use std::time::{Duration, Instant};
 use write::{Spellings, Writer};
@@ -50,6 +52,7 @@ pub struct Sql<D> {
     /// The table whose lock has last kept its triggers from being changed.
     contended: Option<String>,
     gauge: Gauge,
+    returned: Returned,
     journals: Vec<Journal>,
     in_transaction: bool,
 }
@@ -74,6 +77,7 @@ impl<D: Dialect> Sql<D> {
             schema: None,
             contended: None,
             gauge: Gauge::default(),
+            returned: Returned::default(),
             journals: state_tables::journals::<D>(state_file),
             in_transaction: false,
         }
@@ -91,7 +95,8 @@ impl<D: Dialect> Sql<D> {
     }
 
     fn writer(&mut self) -> Writer<'_, D> {
-        Writer { db: &mut self.db, spellings: &mut self.spellings, gauge: &mut self.gauge }
+        self.returned.clear();
+        Writer::new(&mut self.db, &mut self.spellings, &mut self.gauge)
     }
 }
 
@@ -175,6 +180,7 @@ impl<D: Dialect> Transactions for Sql<D> {
 
     fn begin(&mut self) -> Result<()> {
         self.gauge = Gauge::default();
+        self.returned.clear();
         self.roll_back_journals();
         self.in_transaction = true;
         self.db.begin()
@@ -182,6 +188,7 @@ impl<D: Dialect> Transactions for Sql<D> {
 
     fn commit(&mut self) -> Result<()> {
         self.in_transaction = false;
+        self.returned.clear();
         if let Err(error) = self.db.commit() {
             self.roll_back_journals();
             return Err(error);
@@ -196,6 +203,7 @@ impl<D: Dialect> Transactions for Sql<D> {
 
     fn roll_back(&mut self) -> Result<()> {
         self.in_transaction = false;
+        self.returned.clear();
         self.roll_back_journals();
         self.db.roll_back()
     }
@@ -211,6 +219,7 @@ impl<D: Dialect> Savepoints for Sql<D> {
     }
 
     fn undo(&mut self) -> Result<()> {
+        self.returned.clear();
         for journal in &mut self.journals {
             journal.look_again();
         }
@@ -264,6 +273,10 @@ impl<D: Dialect> ChangeLog for Sql<D> {
 
     fn take_changes(&mut self, limit: usize) -> Result<Changes> {
         let list = self.db.take_changes(limit)?;
+        // The application may have made a trigger since the schema was last looked at.
+        if list.iter().any(|change| change.own) {
+            self.returned.clear();
+        }
         // A trigger's entry commits with its row, so this log never lags.
         Ok(Changes { is_drained: list.len() < limit, list })
     }

@@ -6,7 +6,7 @@ use super::{Dialect, Statement};
 use crate::Result;
 use crate::connector::StateTable;
 use crate::mapping::Native;
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 /// Begins the name of each piece, and is its tag.
 pub const PIECE: &str = "\u{10ffff}";
@@ -22,7 +22,7 @@ pub struct Pieces {
 
 impl Pieces {
     pub fn new(max_bytes: usize) -> Self {
-        Self { max_bytes, in_use: HashMap::new() }
+        Self { max_bytes, in_use: HashMap::default() }
     }
 }
 

@@ -2,12 +2,12 @@
 
 use super::encoding::can_encode;
 use super::meter::Gauge;
-use super::{Dialect, Statement, joined, select};
+use super::{Dialect, Param, Statement, joined, select};
 use crate::Result;
 use crate::mapping::{Native, Row, Table};
 use morhub_schemas::NativeId;
 
-/// The most composite IDs in one statement.
+/// The most composite IDs in one statement that has no arrays.
 const MAX_TUPLES: usize = 32;
 
 /// Runs `start`, a test that the columns `by` spell one of `ids`, and `end`.
@@ -24,6 +24,9 @@ pub fn by_ids<D: Dialect>(
         if !db.is_narrow() || can_encode(db, &id.0)? {
             searches.extend(search_for::<D>(table, by, id));
         }
+    }
+    if by.len() > 1 && by.iter().all(|at| D::has_array_type(&table.columns[*at])) {
+        return by_tuples(db, start, table, by, searches, end);
     }
     // One column's values go into a few long lists. With more columns, each ID is an alternative of its own.
     let batches: Vec<Vec<Search>> = if by.len() == 1 {
@@ -52,6 +55,37 @@ pub fn by_ids<D: Dialect>(
         rows.extend(db.query(statement)?);
     }
     Ok(rows)
+}
+
+/// Like [`by_ids`], in one statement that has an array for each column.
+fn by_tuples<D: Dialect>(
+    db: &mut D,
+    start: &str,
+    table: &Table,
+    by: &[usize],
+    searches: Vec<Search>,
+    end: &str,
+) -> Result<Vec<Row>> {
+    if searches.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut arrays = vec![Vec::new(); by.len()];
+    for search in searches {
+        let mut repeats = 1;
+        let combinations: usize = search.iter().map(Vec::len).product();
+        for (array, values) in arrays.iter_mut().zip(search) {
+            array.extend((0..combinations).map(|n| values[n / repeats % values.len()].clone()));
+            repeats *= values.len();
+        }
+    }
+    let mut statement = Statement::default();
+    let typed = |(at, array): (&usize, Vec<Native>)| {
+        format!("CAST({} AS {}[])", D::bind(&mut statement, Param::Many(array)), table.columns[*at].sql_type)
+    };
+    let arrays = joined(by.iter().zip(arrays).map(typed), ", ");
+    let columns = joined(by.iter().map(|at| select::column(db, table, *at)), ", ");
+    statement.sql = format!("{start} ({columns}) IN (SELECT * FROM unnest({arrays})) {end}");
+    db.query(statement)
 }
 
 /// For each of some columns, the values that it may have.

@@ -1,15 +1,21 @@
 //! The rows of a SQL database, as the adapter asks for them.
 
 use super::cascades::count_along;
+use super::returned::Returned;
 use super::{Dialect, Sql, joined, read, select};
 use crate::Result;
 use crate::connector::{Rows, Timestamps, Write, Written};
 use crate::mapping::{Native, Reference, Row, Table};
+use foldhash::{HashMap, HashSet};
 use morhub_schemas::{NativeId, Value};
-use std::collections::{HashMap, HashSet};
 
 impl<D: Dialect> Rows for Sql<D> {
     fn rows(&mut self, table: &Table, by: &[usize], ids: &[NativeId]) -> Result<Vec<Row>> {
+        if by == table.key_places()
+            && let Some(rows) = self.returned.take(table, ids)
+        {
+            return Ok(rows);
+        }
         read::rows(&mut self.db, &mut self.gauge, table, by, ids, "")
     }
 
@@ -55,7 +61,10 @@ impl<D: Dialect> Rows for Sql<D> {
     }
 
     fn write(&mut self, table: &Table, writes: &[Write]) -> Result<Vec<Written>> {
-        self.writer().write_all(table, writes)
+        let mut writer = self.writer();
+        let written = writer.write_all(table, writes)?;
+        self.returned = Returned::of(table, writer.into_returned());
+        Ok(written)
     }
 }
 

@@ -37,6 +37,15 @@ impl Statement {
     pub fn with(sql: impl Into<String>, params: &[&str]) -> Self {
         Self { sql: sql.into(), params: params.iter().map(|text| Param::from(text.to_string())).collect() }
     }
+
+    /// About how many bytes its parameters take.
+    pub fn size(&self) -> usize {
+        let size = |param: &Param| match param {
+            Param::One(value) => value.size(),
+            Param::Many(values) => values.iter().map(Native::size).sum(),
+        };
+        self.params.iter().map(size).sum()
+    }
 }
 
 impl From<String> for Statement {

@@ -6,6 +6,7 @@ use super::schema::{self, Column, Server};
 use super::site::{SharedSite, Site};
 use super::state_tables::StateTables;
 use crate::simulation::cluster::Disk;
+use foldhash::{HashMap, HashSet};
 use morhub_schemas::{Digest, NativeId, Timestamp, Value};
 use morhub_system_adapters::connector::{
     Blocker, Cascades, Cause, Change, ChangeLog, Changes, Connector, Count, Dependents, Depth, Entries,
@@ -14,7 +15,6 @@ use morhub_system_adapters::connector::{
 };
 use morhub_system_adapters::mapping::{self, Description, Native, Reference, Table, native_id};
 use morhub_system_adapters::{Error, Result};
-use std::collections::{HashMap, HashSet};
 use std::sync::MutexGuard;
 use std::time::Duration;
 

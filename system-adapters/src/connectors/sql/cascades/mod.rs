@@ -9,9 +9,9 @@ use super::{Dialect, Sql, read};
 use crate::Result;
 use crate::connector::{Cascades, Count, Dependents, Depth, Write, Written};
 use crate::mapping::{Losses, Reference, Table};
+use foldhash::{HashMap, HashSet};
 use morhub_schemas::NativeId;
 use references::{Reached, add_cascades_from, follow_references};
-use std::collections::{HashMap, HashSet};
 use trial::{delete_on_trial, is_soft};
 
 impl<D: Dialect> Cascades for Sql<D> {
@@ -21,7 +21,7 @@ impl<D: Dialect> Cascades for Sql<D> {
         ids: &[NativeId],
         depth: Depth,
     ) -> Result<HashMap<NativeId, Dependents>> {
-        let mut dependents_by_row = HashMap::<NativeId, Dependents>::new();
+        let mut dependents_by_row = HashMap::<NativeId, Dependents>::default();
         for Reached { chain, counts } in follow_references(&mut self.db, table, ids, depth)? {
             for (id, count) in counts {
                 dependents_by_row.entry(id).or_default().add(&chain[chain.len() - 1].table, count);
@@ -41,7 +41,7 @@ impl<D: Dialect> Cascades for Sql<D> {
     }
 
     fn lock_out_children(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashSet<NativeId>> {
-        let mut contested = HashSet::new();
+        let mut contested = HashSet::default();
         if D::EXCLUSIVE || table.referrers.is_empty() {
             return Ok(contested);
         }

@@ -4,8 +4,9 @@ use crate::Result;
 use crate::connector::{Count, Dependents, Depth};
 use crate::connectors::sql::{Dialect, joined, read, select};
 use crate::mapping::{Reference, Table, native_id};
+use foldhash::{HashMap, HashSet};
 use morhub_schemas::NativeId;
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::VecDeque;
 
 /// The longest chain of foreign keys that is followed, which is also InnoDB's limit for a cascade.
 const MAX_DEPTH: usize = 15;
@@ -88,7 +89,7 @@ pub fn count_along<D: Dialect>(
     let key = table.key_places();
     let start = format!("SELECT {}, count(*) FROM {joins} WHERE", select::list(db, table, 0..table.key_len));
     let end = format!("GROUP BY {} {end}", joined(key.iter().map(|at| select::column(db, table, *at)), ", "));
-    let mut counts = HashMap::new();
+    let mut counts = HashMap::default();
     for row in read::by_ids(db, &start, table, &key, ids, &end)? {
         let count = Count::Rows(row[table.key_len].integer().unwrap_or(1).unsigned_abs());
         counts.extend(native_id(&row[..table.key_len]).map(|id| (id, count)));
@@ -103,7 +104,7 @@ pub fn add_cascades_from<D: Dialect>(
     mut tables: Vec<String>,
     dependents: &mut Dependents,
 ) -> Result<()> {
-    let mut reached = HashSet::new();
+    let mut reached = HashSet::default();
     while let Some(parent) = tables.pop() {
         for reference in db.referrers(&parent)? {
             if reference.removes && reached.insert(reference.table.clone()) {

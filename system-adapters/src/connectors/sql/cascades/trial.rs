@@ -6,8 +6,9 @@ use crate::connector::{Count, Dependents, Depth, Write, Written};
 use crate::connectors::sql::write::Writer;
 use crate::connectors::sql::{Dialect, Removals};
 use crate::mapping::{Losses, Native, Table, native_id};
+use foldhash::HashMap;
 use morhub_schemas::NativeId;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 /// Stands for the tables of rows that went where the database does not say from which.
 const UNNAMED: &str = "other tables";
@@ -118,7 +119,7 @@ fn counted_cascades<D: Dialect>(
     table: &Table,
     deletes: &[Write],
 ) -> Result<HashMap<NativeId, i64>> {
-    let mut totals = HashMap::new();
+    let mut totals = HashMap::default();
     if !db.counts_cascades() || is_soft(deletes) {
         return Ok(totals);
     }

@@ -23,6 +23,12 @@ pub trait Execute: Send {
     /// Runs statements that have no parameters and no result.
     fn script(&mut self, sql: &str) -> Result<(), Fault>;
 
+    /// Runs a write to morhub's own tables, whose failure ends the transaction. To save a round trip, it may be sent only
+    /// together with the next statement or the commit, which then fails in its place.
+    fn run_soon(&mut self, statement: Statement) -> Result<()> {
+        self.query(statement).map(drop)
+    }
+
     fn query(&mut self, statement: impl Into<Statement>) -> Result<Vec<Row>> {
         Ok(self.run(&statement.into())?.rows)
     }

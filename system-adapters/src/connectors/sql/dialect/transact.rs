@@ -55,7 +55,7 @@ pub trait Transact: Execute {
         self.release_savepoint()
     }
 
-    /// Whether a refused statement of one row leaves nothing behind, so that those before it in its savepoint can stay.
+    /// Whether a refused statement leaves nothing behind, so that those before it in its savepoint can stay.
     fn undoes_refused_statements(&self) -> bool {
         false
     }

@@ -51,6 +51,12 @@ pub trait Writing {
         true
     }
 
+    /// Whether writes to the columns at these places, which may share a savepoint, may also share a statement. It is
+    /// asked only of a database that has no arrays.
+    fn may_share_statement(&self, _table: &Table, _verb: Verb, _places: &[usize]) -> bool {
+        false
+    }
+
     /// Keeps the database from giving out a number that has just been written to the column.
     fn skip_numbers(&mut self, _table: &Table, _column: &Column) -> Result<()> {
         Ok(())

@@ -7,13 +7,14 @@ use crate::connectors::sql::meter::Gauge;
 use crate::connectors::sql::{Dialect, Done, Verb, read};
 use crate::mapping::{Row, Table, native_id};
 use crate::{Error, Result};
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
+use std::borrow::Cow;
 
 const UNTOLD_KEY: &str = "; MySQL does not tell a key that a trigger or other columns make, so give one with `insert` in \
     the map, and have any trigger keep a key that is given";
 
 /// The keys as far as the statement that has done the `writes` tells them.
-pub fn told(db: &impl Dialect, table: &Table, writes: &[Prepared], done: Done) -> Keys {
+pub fn told(db: &impl Dialect, table: &Table, writes: &[Prepared], done: &Done) -> Keys {
     let first = &writes[0];
     let is_returned = db.can_return(first.verb);
     let rows_hit = if is_returned { done.rows.len() } else { done.found as usize };
@@ -21,30 +22,35 @@ pub fn told(db: &impl Dialect, table: &Table, writes: &[Prepared], done: Done) -
         return refusal(Cause::Other, "the write did not hit exactly one row; a trigger may be ignoring it");
     }
     if !first.makes_key(table) {
-        let ids = HashSet::<_>::from_iter(writes.iter().map(|write| native_id(write.key)));
-        if !done.rows.iter().all(|key| ids.contains(&native_id(key))) {
+        let ids = HashSet::from_iter(writes.iter().map(|write| native_id(write.key)));
+        if !done.rows.iter().all(|row| ids.contains(&table.id_of(row))) {
             return refusal(Cause::Other, "a trigger changed the row's key");
         }
         return Ok(writes.iter().map(|write| write.key.to_vec()).collect());
     }
     if is_returned {
-        return Ok(done.rows);
+        return Ok(done.rows.iter().map(|row| row[..table.key_len].to_vec()).collect());
     }
-    let part = |at: usize| {
-        let given = first.columns.iter().position(|column| *column == at).map(|cell| &first.values[cell]);
-        let number = if table.columns[at].is_numbered { done.number.as_ref() } else { None };
-        given.or(first.key.get(at)).or(number).cloned().unwrap_or_default()
+    let key = |write: &Prepared| {
+        let part = |at: usize| {
+            let given = write.columns.iter().position(|column| *column == at).map(|cell| &write.values[cell]);
+            let number = if table.columns[at].is_numbered { done.number.as_ref() } else { None };
+            given.or(write.key.get(at)).or(number).cloned().unwrap_or_default()
+        };
+        (0..table.key_len).map(part).collect()
     };
-    Ok(vec![(0..table.key_len).map(part).collect()])
+    Ok(writes.iter().map(key).collect())
 }
 
 /// Looks for the rows under the new `keys` that writes like `first` have made, and returns those keys as stored.
+/// `returned` is what their statements have returned.
 pub fn confirmed(
     db: &mut impl Dialect,
     gauge: &mut Gauge,
     table: &Table,
     first: &Prepared,
     keys: Vec<Row>,
+    returned: &[Row],
 ) -> Result<Keys> {
     if !first.makes_key(table) {
         return Ok(Ok(keys));
@@ -56,10 +62,12 @@ pub fn confirmed(
         let names = table.key_names().join(", ");
         return Ok(refusal(Cause::Missing, format!("its key ({names}) would be NULL{untold}")));
     };
-    let rows = if is_insert {
-        read::rows(db, gauge, table, &table.key_places(), &ids, "")
+    let rows = if first.returns_row(table) {
+        Ok(Cow::Borrowed(returned))
+    } else if is_insert {
+        read::rows(db, gauge, table, &table.key_places(), &ids, "").map(Cow::Owned)
     } else {
-        read::keys(db, table, &ids, "")
+        read::keys(db, table, &ids, "").map(Cow::Owned)
     };
     let rows = match rows {
         Err(Error::Unavailable(cause)) if table.map.filter.is_some() => {
@@ -68,7 +76,7 @@ pub fn confirmed(
         rows => rows?,
     };
     let stored = |row: &Row| row[..table.key_len].to_vec();
-    let mut found = HashMap::<_, _>::from_iter(rows.iter().filter_map(|row| Some((table.id_of(row)?, row))));
+    let mut found = HashMap::from_iter(rows.iter().filter_map(|row| Some((table.id_of(row)?, row))));
     let stored_keys = match (&rows[..], &ids[..]) {
         // A key that the database has not told may be stored in another spelling than it was given in.
         ([row], [_]) if !is_returned && !found.is_empty() => Some(vec![stored(row)]),

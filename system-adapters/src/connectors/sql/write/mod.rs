@@ -1,6 +1,7 @@
 //! Writes to an application's tables: many rows to a savepoint, and fewer until a refusal is pinned on one. Those rows
-//! take one statement where the database has arrays, and else one each.
+//! take one statement where the database has arrays, and else a few rows each or one.
 
+mod bundle;
 mod keys;
 mod prepared;
 mod statement;
@@ -13,6 +14,7 @@ use super::{Dialect, Fault, Verb};
 use crate::Result;
 use crate::connector::{Cause, Refusal, Write, Written};
 use crate::mapping::{Row, Table};
+use bundle::Bundling;
 use prepared::{Prepared, prepare};
 use statement::statement;
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,8 +31,9 @@ type Keys = Result<Vec<Row>, Refusal>;
 
 /// What has come of the writes in one savepoint.
 enum Outcome {
-    /// The first writes stay. That is all of them, unless the time ran out or the next one was refused.
-    Kept { keys: Vec<Row>, next: Option<Refusal> },
+    /// The first writes stay. That is all of them, unless the time ran out or the next statement was refused.
+    /// `rows` is what their statements have returned.
+    Kept { keys: Vec<Row>, rows: Vec<Row>, next: Option<Refusal> },
     /// None stays, because of one of the first `suspects`.
     Undone { refusal: Refusal, suspects: usize },
 }
@@ -42,11 +45,22 @@ fn refusal(cause: Cause, message: impl Into<String>) -> Keys {
 /// The parts of the connector that a write needs.
 pub struct Writer<'a, D> {
     pub db: &'a mut D,
-    pub spellings: &'a mut Spellings,
-    pub gauge: &'a mut Gauge,
+    spellings: &'a mut Spellings,
+    gauge: &'a mut Gauge,
+    bundling: Bundling,
+    /// Rows as they are since the last writes, as far as those have returned them.
+    returned: Vec<Row>,
 }
 
-impl<D: Dialect> Writer<'_, D> {
+impl<'a, D: Dialect> Writer<'a, D> {
+    pub fn new(db: &'a mut D, spellings: &'a mut Spellings, gauge: &'a mut Gauge) -> Self {
+        Self { db, spellings, gauge, bundling: Bundling::default(), returned: Vec::new() }
+    }
+
+    pub fn into_returned(self) -> Vec<Row> {
+        self.returned
+    }
+
     pub fn write_all(&mut self, table: &Table, writes: &[Write]) -> Result<Vec<Written>> {
         if writes.is_empty() {
             return Ok(Vec::new());
@@ -67,8 +81,14 @@ impl<D: Dialect> Writer<'_, D> {
                     break;
                 }
                 let decided = match self.attempt(table, &rest[..stride.rows().min(rest.len())], policy)? {
-                    Outcome::Kept { keys, next } => {
+                    Outcome::Kept { keys, rows, next } => {
                         stride.note_success();
+                        if rest[0].returns_row(table) {
+                            self.gauge.count_read(&rows);
+                            self.returned.extend(rows);
+                        } else {
+                            self.returned.clear();
+                        }
                         Vec::from_iter(keys.into_iter().map(Ok).chain(next.map(Err)))
                     }
                     Outcome::Undone { refusal, suspects } => {
@@ -122,10 +142,10 @@ impl<D: Dialect> Writer<'_, D> {
         let must_be_logged = first.verb == Verb::Delete || first.changes_key(table);
         self.db.before_write(if must_be_logged { None } else { Some(table) }, time_limit)?;
         let outcome = match self.run_statements(table, writes, policy)? {
-            Outcome::Kept { keys, next } => {
+            Outcome::Kept { keys, rows, next } => {
                 let suspects = keys.len();
-                match keys::confirmed(self.db, self.gauge, table, first, keys)? {
-                    Ok(keys) => Outcome::Kept { keys, next },
+                match keys::confirmed(self.db, self.gauge, table, first, keys, &rows)? {
+                    Ok(keys) => Outcome::Kept { keys, rows, next },
                     Err(refusal) => Outcome::Undone { refusal, suspects },
                 }
             }
@@ -138,24 +158,46 @@ impl<D: Dialect> Writer<'_, D> {
         Ok(outcome)
     }
 
+    /// How many of these writes, which may share a savepoint, go into the next statement.
+    fn statement_len(&self, table: &Table, writes: &[Prepared]) -> usize {
+        if D::ARRAYS {
+            writes.len()
+        } else if self.db.may_share_statement(table, writes[0].verb, &writes[0].columns) {
+            self.bundling.count(writes)
+        } else {
+            1
+        }
+    }
+
     /// Says what is to become of the savepoint, as far as the statements themselves tell.
     fn run_statements(&mut self, table: &Table, writes: &[Prepared], policy: &str) -> Result<Outcome> {
         let mut keys = Vec::new();
-        for writes in writes.chunks(if D::ARRAYS { writes.len() } else { 1 }) {
+        let mut rows = Vec::new();
+        while keys.len() < writes.len() {
+            let rest = &writes[keys.len()..];
+            let writes = &rest[..self.statement_len(table, rest)];
             let suspects = keys.len() + writes.len();
             let statement = statement(self.db, table, writes, policy);
             let started = Instant::now();
             match self.db.run_write(&statement) {
-                Ok(done) => match keys::told(self.db, table, writes, done) {
-                    Ok(told) => keys.extend(told),
-                    Err(refusal) => return Ok(Outcome::Undone { refusal, suspects }),
-                },
+                Ok(done) => {
+                    match keys::told(self.db, table, writes, &done) {
+                        Ok(told) => keys.extend(told),
+                        Err(refusal) => {
+                            self.bundling.note_refusal();
+                            return Ok(Outcome::Undone { refusal, suspects });
+                        }
+                    }
+                    rows.extend(done.rows);
+                    self.bundling.note_success();
+                }
                 Err(Fault::Refused(refusal)) => {
+                    self.bundling.note_refusal();
                     if refusal.cause == Cause::Locked {
                         self.gauge.count_wait(started.elapsed());
                     }
                     return Ok(if !keys.is_empty() && self.db.undoes_refused_statements() {
-                        Outcome::Kept { keys, next: Some(refusal) }
+                        Outcome::Kept { keys, rows, next: (writes.len() == 1).then_some(refusal) }
                     } else {
                         Outcome::Undone { refusal, suspects }
                     });
@@ -166,6 +208,6 @@ impl<D: Dialect> Writer<'_, D> {
                 break;
             }
         }
-        Ok(Outcome::Kept { keys, next: None })
+        Ok(Outcome::Kept { keys, rows, next: None })
     }
 }

@@ -4,7 +4,8 @@ use crate::Result;
 use crate::connector::Write;
 use crate::connectors::sql::{Dialect, Role, Verb, select};
 use crate::mapping::{Cell, Class, Native, Spelling, Table};
-use std::collections::{BTreeMap, HashMap};
+use foldhash::HashMap;
+use std::collections::BTreeMap;
 
 /// A write whose cells have become values.
 pub struct Prepared<'w> {
@@ -24,6 +25,14 @@ impl Prepared<'_> {
 
     pub fn makes_key(&self, table: &Table) -> bool {
         self.verb == Verb::Insert || self.changes_key(table)
+    }
+
+    /// Whether its statement gives the row as a later read would. A map's `where` may read other rows, or fail.
+    pub fn returns_row(&self, table: &Table) -> bool {
+        table.aftermath.is_inert
+            && table.map.filter.is_none()
+            && self.verb != Verb::Delete
+            && !self.changes_key(table)
     }
 }
 

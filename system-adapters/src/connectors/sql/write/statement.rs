@@ -7,6 +7,30 @@ use crate::mapping::{Native, Table};
 /// `policy` is from [`crate::connectors::sql::Writing::conflict_policy`].
 pub fn statement<D: Dialect>(db: &D, table: &Table, writes: &[Prepared], policy: &str) -> Statement {
     let first = &writes[0];
+    let mut statement = if D::ARRAYS || writes.len() == 1 {
+        with_a_parameter_a_column(db, table, writes, policy)
+    } else {
+        with_a_parameter_a_value(db, table, writes)
+    };
+    if db.can_return(first.verb) {
+        let returned = if first.returns_row(table) { table.watched_len } else { table.key_len };
+        statement.sql += &format!(" RETURNING {}", select::list(db, table, 0..returned));
+    }
+    statement
+}
+
+fn column_names<D: Dialect>(table: &Table, write: &Prepared) -> Vec<String> {
+    write.columns.iter().map(|at| D::quote(&table.columns[*at].name)).collect()
+}
+
+/// For one row, or for several where a parameter can be an array.
+fn with_a_parameter_a_column<D: Dialect>(
+    db: &D,
+    table: &Table,
+    writes: &[Prepared],
+    policy: &str,
+) -> Statement {
+    let first = &writes[0];
     let mut statement = Statement::default();
     // The cells, and then the key. With several rows each comes from an array, through the table `morhub_new`.
     let places = first.columns.iter().copied().chain(0..first.key.len());
@@ -31,7 +55,7 @@ pub fn statement<D: Dialect>(db: &D, table: &Table, writes: &[Prepared], policy:
         names => format!("{word} unnest({}) AS morhub_new ({names})", arrays.join(", ")),
     };
     let (cells, key) = values.split_at(first.columns.len());
-    let names = Vec::from_iter(first.columns.iter().map(|at| D::quote(&table.columns[*at].name)));
+    let names = column_names::<D>(table, first);
     let has_key = joined(
         key.iter().enumerate().map(|(at, value)| format!("{} = {value}", select::column(db, table, at))),
         " AND ",
@@ -56,8 +80,50 @@ pub fn statement<D: Dialect>(db: &D, table: &Table, writes: &[Prepared], policy:
         }
         Verb::Delete => format!("DELETE FROM {name} {} WHERE {has_key}", source("USING")),
     };
-    if db.can_return(first.verb) {
-        statement.sql += &format!(" RETURNING {}", select::list(db, table, 0..table.key_len));
-    }
+    statement
+}
+
+/// For several rows where there are no arrays. The parameters are bound in the order of the text.
+fn with_a_parameter_a_value<D: Dialect>(db: &D, table: &Table, writes: &[Prepared]) -> Statement {
+    let first = &writes[0];
+    let name = db.table(&table.name);
+    let names = column_names::<D>(table, first);
+    let stored =
+        |value: &str, cell: usize| D::typed(value, &table.columns[first.columns[cell]], Purpose::Store);
+    let has_key = |statement: &mut Statement, write: &Prepared| {
+        let test = |(at, part): (usize, &Native)| {
+            let value = D::typed(&D::bind(statement, part.clone()), &table.columns[at], Purpose::Compare);
+            format!("{} = {value}", select::column(db, table, at))
+        };
+        joined(write.key.iter().enumerate().map(test), " AND ")
+    };
+    let has_any_key =
+        |statement: &mut Statement| joined(writes.iter().map(|write| has_key(statement, write)), " OR ");
+    let mut statement = Statement::default();
+    statement.sql = match first.verb {
+        Verb::Insert => {
+            let mut rows = Vec::new();
+            for write in writes {
+                let cells = write.values.iter().enumerate();
+                let cells = cells.map(|(cell, value)| stored(&D::bind(&mut statement, value.clone()), cell));
+                rows.push(format!("({})", joined(cells, ", ")));
+            }
+            format!("INSERT INTO {name} ({}) VALUES {}", names.join(", "), rows.join(", "))
+        }
+        Verb::Update => {
+            let mut assignments = Vec::new();
+            for (cell, column) in names.iter().enumerate() {
+                let mut cases = String::new();
+                for write in writes {
+                    let test = has_key(&mut statement, write);
+                    cases +=
+                        &format!("WHEN {test} THEN {} ", D::bind(&mut statement, write.values[cell].clone()));
+                }
+                assignments.push(format!("{column} = {}", stored(&format!("CASE {cases}END"), cell)));
+            }
+            format!("UPDATE {name} SET {} WHERE {}", assignments.join(", "), has_any_key(&mut statement))
+        }
+        Verb::Delete => format!("DELETE FROM {name} WHERE {}", has_any_key(&mut statement)),
+    };
     statement
 }

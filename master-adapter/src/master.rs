@@ -11,7 +11,7 @@ use crate::housekeeping::retention::Trimmed;
 use crate::housekeeping::{reevaluation, renaming, retention};
 use crate::ingest::documents::{self, Posted, Way};
 use crate::ingest::intake::Intake;
-use crate::ingest::{absence, change_batch, erasure, inventory, load, reservation};
+use crate::ingest::{absence, change_batch, erasure, following, inventory, load, reservation};
 use crate::operations::installing;
 use crate::operations::run::run_command;
 use crate::store::{Stage, Store};
@@ -54,6 +54,7 @@ impl Master {
         store.write(|| {
             store.name_lists().adopt(&config)?;
             let mut intake = Intake::new(&store, &config, world)?;
+            following::index_references(&intake)?;
             reevaluation::reevaluate(&mut intake)?;
             erasure::announce_erasures(&mut intake)
         })?;

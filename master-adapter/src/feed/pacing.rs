@@ -5,8 +5,9 @@ use morhub_schemas::wire::{ChangeBatch, Pull};
 use morhub_schemas::{Offset, Timestamp};
 use std::collections::{BTreeMap, VecDeque};
 
-/// Bulk waits while a system is more than this many batches behind.
-const LEAD: i64 = 1;
+/// Bulk waits while a system is more than this many batches behind. With fewer, the master and the system would each
+/// stand idle while the other works.
+const LEAD: i64 = 3;
 /// A system that is further behind than this is on a load or replay of its own, and is not waited for.
 const FAR: i64 = 8;
 /// Nor is one that has not moved for this long.

@@ -5,7 +5,7 @@ use crate::Result;
 use crate::ingest::found::row_hash;
 use crate::ingest::intake::{Draft, Intake};
 use crate::ingest::mismatch::Mismatch;
-use crate::ingest::{load, merging, placement, reservation};
+use crate::ingest::{following, load, merging, placement, reservation};
 use crate::query::trees;
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::deletion;
@@ -259,6 +259,7 @@ pub fn erase_from_copy(
 ) -> Result<()> {
     let has_erased = store.write(|| {
         let mut intake = Intake::new(store, config, world)?;
+        following::index_references(&intake)?;
         for mismatch in Mismatch::since(store, current)? {
             if erasures.iter().any(|erasure| erasure.record == mismatch.part) {
                 mismatch.repeat(&mut intake)?;

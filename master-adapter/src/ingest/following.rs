@@ -5,12 +5,13 @@ use crate::Result;
 use crate::ingest::intake::Intake;
 use crate::ingest::merging::{self, Joined};
 use crate::rules::claim::{Claim, Claims, Rules};
+use crate::rules::derived::{reference_keys, referrers_key};
 use crate::rules::withdrawal::standing;
 use crate::store::Subject;
 use morhub_schemas::config::{By, Type};
 use morhub_schemas::{Origin, Problem, ProblemKind, RecordId, Value, slot};
 use morhub_xref::{Cause, Leaving, MatchKey, Split, plan_joins};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// For each match key that records have gained: those records, each with the key that it had instead.
 type Gains = BTreeMap<MatchKey, BTreeMap<RecordId, MatchKey>>;
@@ -28,8 +29,9 @@ pub fn follow_joins(intake: &mut Intake, mut joins: Vec<Joined>) -> Result<()> {
             let whole = intake.store.records().survivor(joined.whole)?.map_or(joined.whole, |whole| whole.id);
             moves.insert(joined.part, whole);
         }
-        rekey(intake, &target, &moves)?;
-        let gains = repoint(intake, &target, |claim| {
+        let referrers = referrers(intake, moves.keys().copied())?;
+        rekey(intake, &target, &referrers, &moves)?;
+        let gains = repoint(intake, &target, &referrers, |claim| {
             let part = RecordId::in_value(&claim.value)?;
             let whole = *moves.get(&part)?;
             Some(Claim { value: whole.into(), meant: claim.meant.or(Some(part)), ..claim.clone() })
@@ -89,7 +91,7 @@ pub fn follow_split(intake: &mut Intake, target: &str, whole: RecordId, leaving:
     for id in joined_by_reference(intake, target, &moves)? {
         families.push(take_apart(intake, id)?);
     }
-    repoint(intake, target, |claim| {
+    repoint(intake, target, &referrers(intake, [whole])?, |claim| {
         let meant = claim.meant.filter(|meant| *meant != part);
         moves(claim).then(|| Claim { value: part.into(), meant, ..claim.clone() })
     })?;
@@ -157,56 +159,77 @@ fn join_still_equal(intake: &mut Intake, family: &[RecordId]) -> Result<Vec<Join
 
 /// Replaces the references to a type for which `moved` gives another claim. That has the old one's rank, and
 /// so wins by being the later.
-fn repoint(intake: &mut Intake, target: &str, moved: impl Fn(&Claim) -> Option<Claim>) -> Result<Gains> {
+fn repoint(
+    intake: &mut Intake,
+    target: &str,
+    referrers: &BTreeSet<RecordId>,
+    moved: impl Fn(&Claim) -> Option<Claim>,
+) -> Result<Gains> {
     let mut gains = Gains::new();
-    for (type_name, declared) in &intake.config.types {
-        if !declared.properties.keys().any(|name| refers_to(declared, name, target)) {
+    for &id in referrers {
+        let record = intake.store.records().get(id)?;
+        let rules = intake.rules(&record.type_name);
+        let references = record.values().filter(|(name, _)| refers_to(rules.declared, name, target));
+        let claims =
+            Claims::from_iter(references.filter_map(|(name, claim)| Some((name.clone(), moved(claim)?))));
+        if claims.is_empty() {
             continue;
         }
-        let rules = intake.rules(type_name);
-        intake.store.records().each(type_name, |record| -> Result<()> {
-            let references = record.values().filter(|(name, _)| refers_to(declared, name, target));
-            let claims =
-                Claims::from_iter(references.filter_map(|(name, claim)| Some((name.clone(), moved(claim)?))));
-            if claims.is_empty() {
-                return Ok(());
+        intake.amend(intake.draft(id)?, claims)?;
+        let keys = intake.store.records().get(id)?.match_keys(rules);
+        for (old, new) in record.match_keys(rules).into_iter().zip(keys) {
+            if old != new {
+                gains.entry(new).or_default().insert(id, old);
             }
-            intake.amend(intake.draft(record.id)?, claims)?;
-            let keys = intake.store.records().get(record.id)?.match_keys(rules);
-            for (old, new) in record.match_keys(rules).into_iter().zip(keys) {
-                if old != new {
-                    gains.entry(new).or_default().insert(record.id, old);
-                }
-            }
-            Ok(())
-        })?;
+        }
     }
     Ok(gains)
 }
 
 /// Moves the values that are kept by a record to its survivor, where they win or lose like any claim.
-fn rekey(intake: &mut Intake, target: &str, moves: &HashMap<RecordId, RecordId>) -> Result<()> {
+fn rekey(
+    intake: &mut Intake,
+    target: &str,
+    referrers: &BTreeSet<RecordId>,
+    moves: &HashMap<RecordId, RecordId>,
+) -> Result<()> {
     let by_target = Some(By::Record(target.to_owned()));
-    for (type_name, declared) in &intake.config.types {
-        if declared.properties.values().all(|property| property.by != by_target) {
-            continue;
-        }
-        intake.store.records().each(type_name, |record| -> Result<()> {
-            for (old, claim) in record.values().filter(|(_, claim)| !claim.value.is_null()) {
-                if let (name, Some(key)) = slot::split(old)
-                    && declared.properties.get(name).is_some_and(|property| property.by == by_target)
-                    && let Some(whole) = key.parse().ok().and_then(|part: RecordId| moves.get(&part))
-                {
-                    let ended = Claim { value: Value::Null, origin: Origin::Edit, ..claim.clone() };
-                    let new = slot::keyed(name, &whole.to_string());
-                    intake.amend(
-                        intake.draft(record.id)?,
-                        [(old.clone(), ended), (new, claim.clone())].into(),
-                    )?;
-                }
+    for &id in referrers {
+        let record = intake.store.records().get(id)?;
+        let declared = intake.rules(&record.type_name).declared;
+        for (old, claim) in record.values().filter(|(_, claim)| !claim.value.is_null()) {
+            if let (name, Some(key)) = slot::split(old)
+                && declared.properties.get(name).is_some_and(|property| property.by == by_target)
+                && let Some(whole) = key.parse().ok().and_then(|part: RecordId| moves.get(&part))
+            {
+                let ended = Claim { value: Value::Null, origin: Origin::Edit, ..claim.clone() };
+                let new = slot::keyed(name, &whole.to_string());
+                intake.amend(intake.draft(id)?, [(old.clone(), ended), (new, claim.clone())].into())?;
             }
-            Ok(())
-        })?;
+        }
+    }
+    Ok(())
+}
+
+/// The records that refer to any of these.
+fn referrers(intake: &Intake, targets: impl IntoIterator<Item = RecordId>) -> Result<BTreeSet<RecordId>> {
+    let mut referrers = BTreeSet::new();
+    for target in targets {
+        referrers.extend(intake.store.lookups().find(&referrers_key(target), None)?);
+    }
+    Ok(referrers)
+}
+
+/// Gives the records of format 1 the lookup keys of their references, once.
+pub fn index_references(intake: &Intake) -> Result<()> {
+    let store = intake.store;
+    for type_name in intake.config.types.keys() {
+        let rules = intake.rules(type_name);
+        if rules.has_references() && store.lookups().take_unindexed_references(type_name)? {
+            store.records().each(type_name, |record| {
+                store.lookups().reindex(&record, &BTreeSet::new(), &reference_keys(&record, rules))
+            })?;
+        }
     }
     Ok(())
 }

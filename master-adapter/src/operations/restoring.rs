@@ -2,6 +2,7 @@
 //! erased person, nor regroup records, nor start what was paused or uninstalled, nor forget where a system is.
 
 use crate::Result;
+use crate::ingest::following;
 use crate::ingest::intake::Intake;
 use crate::ingest::mismatch::Mismatch;
 use crate::ingest::{erasure, load, merging};
@@ -144,6 +145,7 @@ pub fn restore_keeping_decisions(
         store.links().put_all_closed(&erased_links)?;
         config.adapters().try_for_each(|system| store.systems().take_over(system))?;
         let mut intake = Intake::new(store, config, world)?;
+        following::index_references(&intake)?;
         regroupings.repeat(&mut intake)?;
         departures.iter().try_for_each(|departure| departures::count_departure(&mut intake, departure))?;
         standings.repeat(&mut intake)?;

@@ -3,6 +3,7 @@
 use crate::Result;
 use crate::rules::claim::Rules;
 use crate::rules::history::{HistoryLine, lines};
+use crate::rules::milestones;
 use crate::rules::record::{Entry, Published, Record};
 use crate::store::Store;
 use morhub_schemas::config::Config;
@@ -50,13 +51,19 @@ pub fn udm_at(store: &Store, id: RecordId, time: Timestamp) -> Result<Option<Udm
     })
 }
 
-/// The record as it was in the newest version that passes `test`.
+/// The record as it was in the newest version that passes `test`. All older ones must pass it too.
 pub(crate) fn last_version(
     store: &Store,
     record: &Record,
     test: impl Fn(Offset, &Entry, &Published) -> bool,
 ) -> Result<Option<Record>> {
-    for link in store.log().chain(record.offset) {
+    let list_if_too_new = |offset| -> Result<_> {
+        let Some(entry) = store.log().entry_of(record.id, offset)? else { return Ok(None) };
+        let too_new = entry.published.as_ref().filter(|published| !test(offset, &entry, published));
+        Ok(too_new.map(|published| published.milestones.clone()))
+    };
+    let start = milestones::oldest_too_new(record.milestones.clone(), list_if_too_new)?;
+    for link in store.log().chain(start.unwrap_or(record.offset)) {
         let (offset, entry) = link?;
         if entry.published.as_ref().is_some_and(|published| test(offset, &entry, published)) {
             return rebuild(store, record, offset, entry);

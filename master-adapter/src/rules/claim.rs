@@ -1,6 +1,6 @@
 //! Claims, and the rule that says which of two wins.
 
-use morhub_schemas::config::{Config, Type};
+use morhub_schemas::config::{By, Config, Type};
 use morhub_schemas::{
     Amount, DELETED, Digest, MASTER, Origin, RecordId, Timestamp, Value, is_blank, is_default, millis, slot,
 };
@@ -170,6 +170,13 @@ impl<'a> Rules<'a> {
         let rename = |system: &String| if system == name { other.to_owned() } else { system.clone() };
         let systems = Vec::from_iter(self.config.systems.keys().map(rename));
         Digest::of(&(self.declared, systems, Vec::from_iter(self.config.hub.order.iter().map(rename))))
+    }
+
+    /// Whether its records can refer to others.
+    pub fn has_references(self) -> bool {
+        let mut properties = self.declared.properties.values();
+        properties
+            .any(|property| property.kind.target().is_some() || matches!(property.by, Some(By::Record(_))))
     }
 
     /// The match keys of a row with these claims.

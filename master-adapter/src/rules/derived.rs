@@ -3,7 +3,8 @@
 use crate::rules::claim::Rules;
 use crate::rules::record::{Parked, Record};
 use crate::rules::{conflict, quantity};
-use morhub_schemas::{NativeId, Problem, ProblemKind, RecordId, Timestamp};
+use morhub_schemas::config::By;
+use morhub_schemas::{NativeId, Problem, ProblemKind, RecordId, Timestamp, slot};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The lookup key of the records that wait for a row. No name holds a space, and no match key does.
@@ -19,6 +20,27 @@ pub fn reservation_key(system: &str, id: &str) -> String {
 /// The lookup key of the records whose `owner` is this record.
 pub fn owned_key(owner: RecordId) -> String {
     format!(" owned {owner}")
+}
+
+/// The lookup key of the records that refer to this one, by a value or by a key of a property.
+pub fn referrers_key(target: RecordId) -> String {
+    format!(" to {target}")
+}
+
+/// Those keys for all that a record refers to.
+pub fn reference_keys(record: &Record, rules: Rules) -> BTreeSet<String> {
+    let mut targets = Vec::new();
+    for (name, claim) in record.values().filter(|(_, claim)| !claim.value.is_null()) {
+        let (name, key) = slot::split(name);
+        let Some(property) = rules.declared.properties.get(name) else { continue };
+        if property.kind.target().is_some() {
+            targets.extend(RecordId::in_value(&claim.value));
+        }
+        if matches!(property.by, Some(By::Record(_))) {
+            targets.extend(key.and_then(|key| key.parse::<RecordId>().ok()));
+        }
+    }
+    targets.into_iter().map(referrers_key).collect()
 }
 
 #[derive(Default)]
@@ -50,6 +72,7 @@ fn lookup_keys(record: &Record, rules: Rules) -> BTreeSet<String> {
         .into_iter()
         .map(|key| key.0)
         .chain(others)
+        .chain(if rules.has_references() { reference_keys(record, rules) } else { BTreeSet::new() })
         .chain(record.erased.iter().flatten().cloned())
         .collect()
 }

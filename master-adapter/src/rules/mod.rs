@@ -14,6 +14,7 @@ pub mod inventory;
 pub mod ledger;
 pub mod load;
 pub mod location;
+pub mod milestones;
 pub mod plan;
 pub mod programs;
 pub mod quantity;

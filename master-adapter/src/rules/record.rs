@@ -4,6 +4,7 @@ use crate::rules::absence::Absence;
 use crate::rules::claim::{Claim, Rules};
 use crate::rules::conflict;
 use crate::rules::conflict::Rival;
+use crate::rules::milestones;
 use crate::rules::quantity::{Reservation, Tallies};
 use crate::rules::regrouping::{How, Regrouping};
 use morhub_schemas::inventory::{Kept, KeptShadow, ShownRow};
@@ -87,6 +88,9 @@ pub struct Record {
     /// Once it is erased: the match keys that it had, which are hashes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub erased: Option<BTreeSet<String>>,
+    /// See [`milestones`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub milestones: Vec<Offset>,
     #[serde(default, skip_serializing)]
     pub version: Version,
     /// The entry that made the record.
@@ -161,6 +165,9 @@ pub struct Published {
     pub links: Links,
     /// The earlier entries that hold the other winners.
     pub holders: BTreeMap<String, Offset>,
+    /// See [`milestones`].
+    #[serde(default)]
+    pub milestones: Vec<Offset>,
 }
 
 impl Entry {
@@ -203,6 +210,7 @@ impl Record {
             rivals: Vec::new(),
             doubts_delete: false,
             erased: None,
+            milestones: Vec::new(),
             version: Version::default(),
             first: Offset::default(),
             offset: Offset::default(),
@@ -415,7 +423,8 @@ impl Record {
         self.offset = offset;
         let earlier = self.winners.iter().filter(|(name, (_, holder))| *holder != offset && *name != DELETED);
         let holders = earlier.map(|(name, (_, holder))| (name.clone(), *holder)).collect();
-        Published { event, version: self.version.clone(), links: self.links.clone(), holders }
+        let milestones = milestones::pass(&mut self.milestones, self.version.number, offset);
+        Published { event, version: self.version.clone(), links: self.links.clone(), holders, milestones }
     }
 
     /// What came of the claims in an entry that has just been made.

@@ -5,7 +5,7 @@ use crate::rules::claim::{Claim, Rules};
 use crate::rules::record::{Entry, Record};
 use crate::rules::tree::TreeChange;
 use morhub_schemas::{DELETED, Origin, RequestResult};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 /// The system whose request is being carried out.
 pub struct Sender<'a> {
@@ -37,7 +37,7 @@ impl<'a> Sender<'a> {
 }
 
 /// The systems that need to hear of an entry.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Audience {
     All,

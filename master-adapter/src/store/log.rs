@@ -29,6 +29,27 @@ fn position(row: Row) -> Result<Position<Offset>> {
     Ok(Position { number: Offset(row.integer(0)?), stamp: row.integer(1)?.cast_unsigned() })
 }
 
+/// Every entry has one, so it is kept short.
+fn spell(audience: &Audience) -> String {
+    match audience {
+        Audience::All => "*".to_owned(),
+        Audience::AllBut(system) => ["-", system].concat(),
+        Audience::Only(system) => ["+", system].concat(),
+        Audience::Nobody => String::new(),
+    }
+}
+
+/// The reverse of [`spell`]. Format 1 has JSON.
+fn audience(text: &str) -> Result<Audience> {
+    Ok(match text.split_at_checked(1) {
+        None => Audience::Nobody,
+        Some(("*", _)) => Audience::All,
+        Some(("-", system)) => Audience::AllBut(system.to_owned()),
+        Some(("+", system)) => Audience::Only(system.to_owned()),
+        Some(_) => serde_json::from_str(text)?,
+    })
+}
+
 #[derive(Clone, Copy)]
 pub struct Log<'a> {
     pub(super) store: &'a Store,
@@ -91,8 +112,8 @@ impl Log<'_> {
             notice;
         debug_assert!(self.store.in_transaction.get(), "an entry commits together with its record");
         debug_assert!(entry.previous < *number, "a chain leads back in the log");
-        let audience = to_json(audience);
-        let result = to_json(result);
+        let audience = spell(audience);
+        let result = result.as_ref().map(to_json).unwrap_or_default();
         let entry = self.pack(entry);
         self.store.db.insert(
             &APPEND,
@@ -108,8 +129,8 @@ impl Log<'_> {
     pub(crate) fn rewrite(self, offset: Offset, entry: Option<&Entry>) -> Result<()> {
         match entry {
             Some(entry) => self.store.db.execute(
-                "UPDATE log SET audience = ?2, result = 'null', entry = '', packed = ?3 WHERE number = ?1",
-                cells![offset, &to_json(&Audience::All), &*self.pack(entry)],
+                "UPDATE log SET audience = ?2, result = '', entry = '', packed = ?3 WHERE number = ?1",
+                cells![offset, &spell(&Audience::All), &*self.pack(entry)],
             ),
             None => self.store.db.execute("DELETE FROM log WHERE number = ?1", cells![offset]),
         }
@@ -117,10 +138,10 @@ impl Log<'_> {
 
     /// Empties all of a record's entries. They keep their places, at which a system may stand.
     pub(crate) fn blank_entries(self, record: RecordId) -> Result<()> {
-        let nobody = to_json(&Audience::Nobody);
+        let nobody = spell(&Audience::Nobody);
         let empty = self.pack(&Entry::default());
         self.store.db.execute(
-            "UPDATE log SET audience = ?2, result = 'null', entry = '', packed = ?3 WHERE record = ?1",
+            "UPDATE log SET audience = ?2, result = '', entry = '', packed = ?3 WHERE record = ?1",
             cells![&record, &nobody, &*empty],
         )
     }
@@ -137,8 +158,8 @@ impl Log<'_> {
                 time: Timestamp(row.integer(2)?),
                 record: row.record(3)?,
                 type_name: row.text(4)?.to_owned(),
-                audience: row.json(5)?,
-                result: row.json(6)?,
+                audience: audience(row.text(5)?)?,
+                result: if row.text(6)?.is_empty() { None } else { row.json(6)? },
             })
         })
     }
@@ -175,6 +196,12 @@ impl Log<'_> {
             Some((json, None)) => Ok(Entry { offset, ..serde_json::from_str(&json)? }),
             None => Err(Error::Damaged(format!("log entry {offset} is missing"))),
         }
+    }
+
+    /// The same, if the log still has an entry of this record there.
+    pub(crate) fn entry_of(self, record: RecordId, offset: Offset) -> Result<Option<Entry>> {
+        let sql = "SELECT 1 FROM log WHERE number = ?1 AND record = ?2";
+        self.store.one(sql, cells![offset, &record], |_| Ok(()))?.map(|()| self.entry(offset)).transpose()
     }
 
     /// A record's entries from `last` back to its first.

@@ -82,6 +82,14 @@ impl Lookups<'_> {
         Ok(())
     }
 
+    /// Whether a type's records of format 1 may lack the keys of their references. They count as having them from now on.
+    pub(crate) fn take_unindexed_references(self, type_name: &str) -> Result<bool> {
+        let name = format!("references indexed {type_name}");
+        let is_unindexed = self.store.numbers().get(&name)? == 0;
+        self.store.numbers().put(&name, 1)?;
+        Ok(is_unindexed)
+    }
+
     pub(crate) fn clear(self, type_name: &str) -> Result<()> {
         self.store.tell_batch(|batch| batch.lookups.clear());
         self.store.db.execute("DELETE FROM lookups WHERE type = ?1", cells![type_name])

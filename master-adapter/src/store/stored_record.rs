@@ -9,8 +9,6 @@ use foldhash::HashMap;
 use morhub_schemas::{Offset, RecordId, to_json};
 use std::sync::Arc;
 
-/// What a record's JSON is when it has none of the fields that few have.
-const NO_FIELDS: &str = "{}";
 /// A record that is stored in more bytes than this is read and written by itself, and never kept in memory.
 pub(super) const MAX_HELD_BYTES: usize = 8 << 10;
 
@@ -18,6 +16,7 @@ pub(super) struct StoredRecord {
     pub place: Offset,
     pub id: RecordId,
     pub type_name: String,
+    /// The JSON of the fields that few records have. It is empty if there are none.
     pub state: String,
     /// `None` in format 1, where `state` has it all.
     pub packed: Option<Vec<u8>>,
@@ -25,7 +24,10 @@ pub(super) struct StoredRecord {
 
 impl StoredRecord {
     pub fn of(record: Record, store: &Store) -> Self {
-        let state = to_json(&record);
+        let mut state = to_json(&record);
+        if state == "{}" {
+            state = String::new();
+        }
         let packed = Some(packed::pack_record(&record, &store.name_lists().for_writing()));
         Self { place: record.first, id: record.id, type_name: record.type_name, state, packed }
     }
@@ -57,7 +59,7 @@ impl StoredRecord {
         let id = self.id;
         if self.packed.is_some() {
             return Ok(match self.state.as_str() {
-                NO_FIELDS => Record::new(id, &self.type_name),
+                "" => Record::new(id, &self.type_name),
                 state => Record { id, type_name: self.type_name.clone(), ..serde_json::from_str(state)? },
             });
         }

@@ -120,9 +120,23 @@ fn decimal(text: &str) -> Option<String> {
     if text.len() > 2 * MAX_DIGITS + 2 || text.contains('_') {
         return None;
     }
+    if let Some(plain) = plain_decimal(text) {
+        return Some(plain.to_owned());
+    }
     let number: BigDecimal = text.parse().ok()?;
     let fits = number.fractional_digit_count().unsigned_abs() <= MAX_DIGITS as u64;
     fits.then(|| number.normalized().to_plain_string())
+}
+
+/// Databases spell most numbers so that only the zeros at the end have to go, which is many times quicker than parsing.
+fn plain_decimal(text: &str) -> Option<&str> {
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+    let is_plain = (whole == "0" || whole.starts_with(|digit| ('1'..='9').contains(&digit)))
+        && fraction.len() <= MAX_DIGITS
+        && whole.bytes().chain(fraction.bytes()).all(|digit| digit.is_ascii_digit());
+    let trimmed = if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text };
+    is_plain.then_some(if trimmed == "-0" { "0" } else { trimmed })
 }
 
 fn integer(text: &str) -> Option<Value> {
@@ -222,6 +236,25 @@ mod tests {
         ] {
             assert_eq!(canonical(&kind, given).as_deref(), Some(expected), "{kind:?} {given}");
         }
+    }
+
+    #[test]
+    fn a_plain_decimal_is_spelled_as_a_parsed_one() {
+        let mut texts = vec![String::new()];
+        for _ in 0..6 {
+            texts = texts
+                .iter()
+                .flat_map(|text| "-.017e".chars().map(move |next| format!("{text}{next}")))
+                .collect();
+            for (text, plain) in texts.iter().filter_map(|text| Some((text, plain_decimal(text)?))) {
+                assert_eq!(
+                    plain,
+                    text.parse::<BigDecimal>().unwrap().normalized().to_plain_string(),
+                    "{text}"
+                );
+            }
+        }
+        assert_eq!(["-10.50", "100", "-0.0"].map(plain_decimal), ["-10.5", "100", "0"].map(Some));
     }
 
     #[test]

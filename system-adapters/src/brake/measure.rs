@@ -46,7 +46,7 @@ fn count_filled(
 ) -> Result<i64> {
     tx.shadows.flush(tx.db)?;
     let mut filled = 0;
-    let mut after = table.entry_name(&NativeId::default()).into_string();
+    let mut after = table.entry_name(&NativeId::default());
     while blanked as f64 > brake.share * filled as f64 {
         let mut stored = tx.db.read_entries(StateTable::Shadows, Which::AfterName(&after, PAGE))?;
         stored.retain(|entry| table.id_in(&entry.name).is_some());

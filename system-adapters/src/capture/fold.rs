@@ -3,7 +3,7 @@
 use super::children::{self, Move};
 use super::{Occasion, identity, row};
 use crate::connector::{Change, Together};
-use crate::mapping::{EntryName, Native, Table, native_id};
+use crate::mapping::{Native, Table, native_id};
 use crate::state::{Mark, Owed};
 use crate::transaction::{Transaction, rows};
 use crate::{Error, Result};
@@ -50,7 +50,7 @@ struct Entry<'a> {
 
 impl Entry<'_> {
     /// The names of the IDs that it is about.
-    fn names(&self) -> impl Iterator<Item = EntryName> {
+    fn names(&self) -> impl Iterator<Item = String> {
         self.old.id().into_iter().chain(self.new.id()).map(|id| self.table.entry_name(id))
     }
 

@@ -6,7 +6,7 @@ use super::compare::{Reading, Readings, Referent};
 use super::identity::{self, Present};
 use super::{Access, Capture, late};
 use crate::Result;
-use crate::mapping::{EntryName, Field, Row, RowValues, Table};
+use crate::mapping::{Field, Row, RowValues, Table};
 use crate::state::Shadow;
 use crate::transaction::Transaction;
 use foldhash::HashMap;
@@ -17,21 +17,17 @@ use std::collections::BTreeSet;
 const MAX_GENERATIONS: usize = 32;
 
 /// A row, one of its fields, and the name of a parent that had no shadow when the row was read.
-pub(super) type Early<'r> = (&'r NativeId, usize, EntryName);
+pub(super) type Early<'r> = (&'r NativeId, usize, String);
 
 /// If a field is a reference to something, the name of that row's shadow.
-fn parent_name(tables: &[Table], table: &Table, values: &RowValues, place: usize) -> Option<EntryName> {
+fn parent_name(tables: &[Table], table: &Table, values: &RowValues, place: usize) -> Option<String> {
     let target = table.fields[place].target()?;
     let id = parent_id(values.get(place))?;
     Some(tables.iter().find(|parent| parent.type_name == target)?.entry_name(&id))
 }
 
 /// The same for each field.
-fn parent_names(
-    tables: &[Table],
-    table: &Table,
-    values: &RowValues,
-) -> impl Iterator<Item = Option<EntryName>> {
+fn parent_names(tables: &[Table], table: &Table, values: &RowValues) -> impl Iterator<Item = Option<String>> {
     (0..table.fields.len()).map(move |place| parent_name(tables, table, values, place))
 }
 

@@ -149,7 +149,7 @@ fn next_ids(
                 .filter_map(|key| native_id(key))
                 .partition(|id| rows::fits_state_tables(tx, table, id));
             tx.state.scans_of(table).count_overlong(overlong.len());
-            let shadows = || Cursor::Shadows(table.entry_name(&NativeId::default()).into_string());
+            let shadows = || Cursor::Shadows(table.entry_name(&NativeId::default()));
             Ok((ids, Some(if keys.len() == tx.row_limit() { Cursor::Rows(keys.pop()) } else { shadows() })))
         }
         Cursor::Shadows(after) => {
@@ -158,9 +158,7 @@ fn next_ids(
             let names = tx.shadows.read(tx.db, Which::AfterName(after, limit))?;
             let mut ids = Vec::from_iter(names.iter().map_while(|(_, name)| table.id_in(name)));
             let next = match ids.last() {
-                Some(last) if ids.len() == limit => {
-                    Some(Cursor::Shadows(table.entry_name(last).into_string()))
-                }
+                Some(last) if ids.len() == limit => Some(Cursor::Shadows(table.entry_name(last))),
                 _ => None,
             };
             let rows = rows::read(tx, table, &ids)?;

@@ -56,6 +56,10 @@ pub trait Meter {
     /// for the application's locks has a limit of its own, and does not count. Each transaction begins with none.
     fn set_deadline(&mut self, time_left: Option<Duration>);
 
+    /// Until the transaction ends, a read of several rows that come to more bytes than this fails with
+    /// [`crate::Error::Again`], before they are all in memory. See [`Usage::overflowed_at`].
+    fn limit_reads(&mut self, bytes: usize);
+
     fn usage(&self) -> Usage;
 }
 
@@ -66,6 +70,8 @@ pub struct Usage {
     pub bytes_read: usize,
     /// For the application's locks, in vain.
     pub waited: Duration,
+    /// If a read has passed its limit: with how many rows.
+    pub overflowed_at: Option<usize>,
 }
 
 /// Nothing, for a connector that does not measure.

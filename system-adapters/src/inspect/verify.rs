@@ -162,7 +162,7 @@ fn parent_name(tables: &[Table], field: &Field, value: &Value) -> Option<String>
         return None;
     }
     let parent = tables.iter().find(|parent| field.target() == Some(&parent.type_name))?;
-    Some(parent.entry_name(&NativeId(text_of(value))).into_string())
+    Some(parent.entry_name(&NativeId(text_of(value))))
 }
 
 /// A field's value, with a reference as the ID of its record. One that cannot be read is the text that says why.

@@ -33,9 +33,6 @@ use morhub_xref::{MatchKey, match_keys};
 /// The most that the mapped values of one row may take in a message.
 const MAX_ROW_BYTES: usize = 4 << 20;
 
-/// A row's name is made many times over, and most are short enough to need no allocation.
-pub type EntryName = compact_str::CompactString;
-
 /// Where a database has a trigger for each event, these end their names.
 pub const EVENTS: [&str; 3] = ["insert", "update", "delete"];
 
@@ -237,10 +234,8 @@ impl Table {
     }
 
     /// The name of a row's entries in the state tables. No type's name holds a slash.
-    pub fn entry_name(&self, id: &NativeId) -> EntryName {
-        let mut name = EntryName::with_capacity(self.type_name.len() + 1 + id.0.len());
-        name.extend([&self.type_name, "/", &id.0]);
-        name
+    pub fn entry_name(&self, id: &NativeId) -> String {
+        [&self.type_name, "/", &id.0].concat()
     }
 
     pub fn id_in(&self, entry_name: &str) -> Option<NativeId> {

@@ -386,12 +386,19 @@ impl Session {
         if self.effects.is_some() {
             report.effects = Some(Vec::new());
         }
-        self.stored.commit_if_changed(db, world, now, self.paces, |tx| {
+        if let Some((meter, bytes)) = db.meter().zip(self.paces.read_limit()) {
+            meter.limit_reads(bytes);
+        }
+        let outcome = self.stored.commit_if_changed(db, world, now, self.paces, |tx| {
             if progress.retry_passes.has_no_retry_entries() {
                 tx.retry_entries.assume_complete();
             }
             round::run(tx, &mut progress, &mut report, &self.retries, feed)
-        })?;
+        });
+        if let Some(rows) = usage(db).overflowed_at {
+            self.paces.note_overflow(rows);
+        }
+        outcome?;
         if let Some(effects) = &mut self.effects {
             effects.extend(report.effects.into_iter().flatten());
         }

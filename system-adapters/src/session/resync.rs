@@ -58,9 +58,7 @@ impl Stage<'_> {
         match self {
             Self::Placements => PLACED.to_owned(),
             Self::Erasures => ERASED.to_owned(),
-            Self::RowsWithRecords(table) | Self::OtherRows(table) => {
-                table.entry_name(&NativeId::default()).into_string()
-            }
+            Self::RowsWithRecords(table) | Self::OtherRows(table) => table.entry_name(&NativeId::default()),
             Self::StartOver | Self::CloseLinks | Self::OvertakenRows | Self::Deletions => String::new(),
         }
     }
@@ -273,7 +271,7 @@ fn restate_page(
     let mut ids = Vec::from_iter(names.iter().map_while(|(_, name)| table.id_in(name)));
     let is_last = ids.len() < tx.row_limit();
     if let Some(last) = ids.last() {
-        *after = table.entry_name(last).into_string();
+        *after = table.entry_name(last);
     }
     ids.retain(|id| tx.shadows.get(&table.entry_name(id)).is_some_and(is_in_stage));
     let rows = rows::read(tx, table, &ids)?;

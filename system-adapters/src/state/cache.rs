@@ -90,16 +90,12 @@ impl<T: EntryBody> Cache<T> {
     }
 
     /// Makes these names available to `get`.
-    pub fn load(
-        &mut self,
-        db: &mut dyn Entries,
-        names: impl IntoIterator<Item = impl AsRef<str> + Into<String>>,
-    ) -> Result<()> {
+    pub fn load(&mut self, db: &mut dyn Entries, names: impl IntoIterator<Item = String>) -> Result<()> {
         if self.complete {
             return Ok(());
         }
-        let unread = names.into_iter().filter(|name| !self.slots.contains_key(name.as_ref()));
-        let mut names = Vec::from_iter(unread.map(Into::into));
+        let mut names =
+            Vec::from_iter(names.into_iter().filter(|name| !self.slots.contains_key(name.as_str())));
         names.sort_unstable();
         names.dedup();
         if !names.is_empty() {

@@ -2,30 +2,29 @@
 //! the change log was drained, or that it keeps locked, is late: what is read of it may not match its mark, so it is
 //! left for the next transaction.
 
-use crate::mapping::EntryName;
 use foldhash::HashSet;
 
 /// Rows go by the names of their entries.
 #[derive(Default)]
 pub struct LateRows {
-    current: HashSet<EntryName>,
+    current: HashSet<String>,
     /// All that the application has changed late, even if they have been locked and read since.
-    changed: HashSet<EntryName>,
+    changed: HashSet<String>,
     /// The IDs whose rows it has deleted or moved away late.
-    vacated: HashSet<EntryName>,
+    vacated: HashSet<String>,
     /// The IDs under which it has inserted or moved a row late.
-    taken: HashSet<EntryName>,
+    taken: HashSet<String>,
     has_uncounted_losses: bool,
 }
 
 impl LateRows {
     /// The log has shown a change to the row after it was drained.
-    pub fn note_changed(&mut self, name: EntryName) {
+    pub fn note_changed(&mut self, name: String) {
         self.changed.insert(name.clone());
         self.current.insert(name);
     }
 
-    pub fn note_vacated(&mut self, name: EntryName) {
+    pub fn note_vacated(&mut self, name: String) {
         self.vacated.insert(name);
     }
 
@@ -33,7 +32,7 @@ impl LateRows {
         self.vacated.contains(name)
     }
 
-    pub fn note_taken(&mut self, name: EntryName) {
+    pub fn note_taken(&mut self, name: String) {
         self.taken.insert(name);
     }
 
@@ -46,7 +45,7 @@ impl LateRows {
     }
 
     /// The row may be changing and has not been locked, or one that it depends on is.
-    pub fn note_unsteady(&mut self, name: EntryName) {
+    pub fn note_unsteady(&mut self, name: String) {
         self.current.insert(name);
     }
 

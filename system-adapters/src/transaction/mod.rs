@@ -20,7 +20,7 @@ pub use unrestated::Unrestated;
 
 use crate::Result;
 use crate::connector::{Connector, Freshness, Scrubbed, StagedResult};
-use crate::mapping::{EntryName, Table};
+use crate::mapping::Table;
 use crate::state::outbox::Newest;
 use crate::state::{Cache, Deletion, Former, Grave, Held, Mark, Match, Outbox, RetryEntry, Shadow, State};
 use foldhash::HashSet;
@@ -60,7 +60,7 @@ pub struct Transaction<'a> {
     batch: usize,
     row_limit: usize,
     /// See [`Self::note_contested`].
-    contested: Vec<EntryName>,
+    contested: Vec<String>,
     /// See [`Self::note_write`].
     has_written: bool,
     /// See [`Self::signal_retry`].

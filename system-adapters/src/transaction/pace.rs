@@ -7,7 +7,9 @@ const TARGET_MILLIS: i64 = 150;
 /// Writes that have not been made after this many times as long are left for another transaction.
 const DEADLINE_FACTOR: u32 = 3;
 /// How many bytes of rows it is meant to read.
-const TARGET_BYTES: usize = 16 << 20;
+const TARGET_BYTES: usize = 8 << 20;
+/// Rows may be far larger than those before them. One read of this many bytes has the transaction given up.
+const MAX_READ_BYTES: usize = 2 * TARGET_BYTES;
 /// The rows of the first transaction, when nothing is known of their cost.
 const FIRST_ROWS: usize = 250;
 const MAX_GROWTH: usize = 4;
@@ -52,6 +54,19 @@ impl Paces {
     pub fn fixed(batch: usize) -> Self {
         let pace = Pace { rows: batch, is_fixed: true, ..Pace::new(batch, batch) };
         Self { batch, reading: pace, writing: pace }
+    }
+
+    /// The most bytes that one read may bring. There is no limit once the transaction cannot be made any smaller.
+    pub fn read_limit(&self) -> Option<usize> {
+        let can_shrink = |pace: &Pace| pace.rows > 1 && !pace.is_fixed;
+        (can_shrink(&self.reading) || can_shrink(&self.writing)).then_some(MAX_READ_BYTES)
+    }
+
+    /// A read has passed that limit with so many `rows`.
+    pub fn note_overflow(&mut self, rows: usize) {
+        for pace in [&mut self.reading, &mut self.writing] {
+            pace.rows = (pace.rows.min(rows) / 2).max(1);
+        }
     }
 }
 
@@ -123,11 +138,23 @@ mod tests {
             ("a trigger of 10 ms", 5, 10_000, 100, 10..=15),
             ("a trigger of 2 s", 5, 2_000_000, 100, 1..=2),
             ("a distant server", 600, 50, 100, 1000..=1000),
-            ("rows of 1 MiB", 5, 50, 1 << 20, 16..=16),
+            ("rows of 1 MiB", 5, 50, 1 << 20, 8..=8),
         ] {
             let rows = settled(fixed, micros, bytes);
             assert!(expected.contains(&rows), "{case}: {rows}");
         }
+    }
+
+    #[test]
+    fn overflows_shrink_a_transaction_until_it_has_no_limit() {
+        let mut paces = Paces::new(1000);
+        let mut sizes = Vec::new();
+        while paces.read_limit().is_some() {
+            paces.note_overflow(34);
+            sizes.push(paces.reading.rows());
+        }
+        assert_eq!(sizes, [17, 8, 4, 2, 1]);
+        assert_eq!(Paces::fixed(1000).read_limit(), None);
     }
 
     #[test]

@@ -9,6 +9,7 @@ use crate::rules::claim::Claims;
 use crate::rules::record::{Entry, Published};
 use morhub_schemas::{Event, Offset, Timestamp};
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 
 #[derive(Serialize, Deserialize)]
 struct PackedEntry<'a> {
@@ -30,6 +31,7 @@ struct PackedPublished<'a> {
     #[serde(borrow)]
     version: PackedVersion<'a>,
     holders: Vec<(Name, i64)>,
+    milestones: Cow<'a, [Offset]>,
 }
 
 pub fn pack_entry(entry: &Entry, list: &NameList) -> Vec<u8> {
@@ -42,10 +44,13 @@ pub fn pack_entry(entry: &Entry, list: &NameList) -> Vec<u8> {
         lost: pack_own_claims(lost, &mut names),
         withdrawn: withdrawn.iter().map(|(holder, slot)| (holder.0, names.name(slot))).collect(),
         restated: *restated,
-        published: published.as_ref().map(|Published { event, version, links, holders }| PackedPublished {
-            event: *event,
-            version: PackedVersion::of(version, links, won.keys(), &mut names),
-            holders: holders.iter().map(|(slot, holder)| (names.name(slot), holder.0)).collect(),
+        published: published.as_ref().map(|Published { event, version, links, holders, milestones }| {
+            PackedPublished {
+                event: *event,
+                version: PackedVersion::of(version, links, won.keys(), &mut names),
+                holders: holders.iter().map(|(slot, holder)| (names.name(slot), holder.0)).collect(),
+                milestones: milestones.into(),
+            }
         }),
     };
     pack(names, packed)
@@ -88,7 +93,7 @@ fn unpack_published(packed: PackedPublished, won: &Claims, names: &NameReader) -
     let (version, links) = packed.version.unpack(won.keys(), names)?;
     let holder = |(slot, holder)| Ok((names.text(slot)?, Offset(holder)));
     let holders = packed.holders.into_iter().map(holder).collect::<Result<_>>()?;
-    Ok(Published { event: packed.event, version, links, holders })
+    Ok(Published { event: packed.event, version, links, holders, milestones: packed.milestones.into_owned() })
 }
 
 /// The event of the version that an entry has made, if any. That is far quicker to read than the whole entry.

@@ -89,6 +89,7 @@ fn entry(event: Event) -> Entry {
             version: Version { changed: vec!["city".into()], merged_into: None, ..version() },
             links: links(),
             holders: [("name".to_owned(), Offset(1))].into(),
+            milestones: vec![Offset(3)],
         }),
     }
 }

@@ -176,9 +176,9 @@ impl Local {
     /// Keeps or removes a row.
     pub fn put(&mut self, table: &Table, id: &NativeId, document: Option<&Value>) -> Result<()> {
         let effect = match document {
-            Some(document) => self.put_entry(table.entry_name(id).into_string(), to_json(document))?,
+            Some(document) => self.put_entry(table.entry_name(id), to_json(document))?,
             None => {
-                self.tables.remove_entries(StateTable::Rows, vec![table.entry_name(id).into_string()])?;
+                self.tables.remove_entries(StateTable::Rows, vec![table.entry_name(id)])?;
                 Effect::Changed
             }
         };
@@ -196,7 +196,7 @@ impl Local {
     pub fn documents(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashMap<NativeId, Value>> {
         let entries = self.tables.read_entries(
             StateTable::Rows,
-            Which::Named(&Vec::from_iter(ids.iter().map(|id| table.entry_name(id).into_string()))),
+            Which::Named(&Vec::from_iter(ids.iter().map(|id| table.entry_name(id)))),
         )?;
         entries
             .iter()

@@ -68,13 +68,13 @@ impl MySql {
     }
 
     /// Runs `sql` in place of the statement's own.
-    fn run_as(&mut self, sql: &str, statement: &Statement) -> Result<Done, Fault> {
+    fn run_as(&mut self, sql: &str, statement: &Statement, max_bytes: usize) -> Result<Done, Fault> {
         self.check_size(statement)?;
         let Some(offset) = instants::offset_needed(self, statement)? else {
-            return self.execute(sql, statement);
+            return self.execute(sql, statement, max_bytes);
         };
         self.query(Statement::with("SET time_zone = ?", &[&offset]))?;
-        let done = self.execute(sql, statement);
+        let done = self.execute(sql, statement, max_bytes);
         if !matches!(done, Err(Fault::Error(Error::Silent))) {
             self.query(Statement::with("SET time_zone = ?", &[&self.server.time_zone]))?;
         }
@@ -97,16 +97,17 @@ impl MySql {
         Err(Fault::Refused(Refusal { cause: Cause::Other, message }))
     }
 
-    fn execute(&mut self, sql: &str, statement: &Statement) -> Result<Done, Fault> {
+    fn execute(&mut self, sql: &str, statement: &Statement, max_bytes: usize) -> Result<Done, Fault> {
         let params = Vec::from_iter(statement.params.iter().map(value));
         self.with(async |connection| {
-            let rows: Vec<mysql_async::Row> = connection.exec(sql, params).await?;
+            let mut done = Done::default();
+            let mut result = connection.exec_iter(sql, params).await?;
+            while let Some(row) = result.next().await?
+                && done.add(natives(row), max_bytes).is_continue()
+            {}
+            result.drop_result().await?;
             let number = connection.last_insert_id().map(|number| Native::number(&number.to_string()));
-            Ok(Done {
-                rows: rows.into_iter().map(natives).collect(),
-                found: connection.affected_rows(),
-                number,
-            })
+            Ok(Done { found: connection.affected_rows(), number, ..done })
         })
     }
 
@@ -126,15 +127,16 @@ impl Drop for MySql {
 }
 
 impl Execute for MySql {
-    fn run(&mut self, statement: &Statement) -> Result<Done, Fault> {
+    fn run_within(&mut self, statement: &Statement, max_bytes: usize) -> Result<Done, Fault> {
         // With a timeout of 0, MariaDB rolls back the whole transaction when it skips a row. It still does not wait.
         if self.server.is_mariadb && statement.sql.ends_with(Self::LOCK) {
             return self.run_as(
                 &format!("SET STATEMENT innodb_lock_wait_timeout = 1 FOR {}", statement.sql),
                 statement,
+                max_bytes,
             );
         }
-        self.run_as(&statement.sql, statement)
+        self.run_as(&statement.sql, statement, max_bytes)
     }
 
     fn run_write(&mut self, statement: &Statement) -> Result<Done, Fault> {
@@ -142,6 +144,7 @@ impl Execute for MySql {
             Some(limit) => self.run_as(
                 &format!("SET STATEMENT max_statement_time = {limit} FOR {}", statement.sql),
                 statement,
+                usize::MAX,
             ),
             None => self.run(statement),
         }

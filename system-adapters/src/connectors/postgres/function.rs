@@ -8,6 +8,9 @@ use crate::connectors::sql::{Syntax, joined, literal};
 use crate::mapping::{Class, Column, Style, Table};
 use morhub_schemas::Digest;
 
+/// Begins the line of a function that has the object IDs.
+const SITE: &str = "  DECLARE ";
+
 /// What the function must know of its table besides the map.
 pub struct Shape {
     /// Its schema and its name in that, quoted as needed, and its object ID.
@@ -100,9 +103,28 @@ fn find_mapped(shape: &Shape, site: &Site) -> String {
     )
 }
 
+/// A shorter way for the usual update: one of the mapped table itself, by an ordinary session, with the log in its place.
+/// The names are looked up only when the block is planned, and the server plans it anew when they may mean something
+/// else. It leaves `changed` NULL if anything is otherwise, and the longer way then decides.
+fn usual_update(shape: &Shape, log: &str, [was, stays, changed]: [String; 3]) -> String {
+    format!(
+        "
+  IF TG_OP = 'UPDATE' THEN
+    BEGIN
+      was := {was}; stays := {stays};
+      changed := CASE WHEN TG_RELID = {mapped}::regclass AND has_table_privilege({log}::regclass, 'INSERT')
+        AND current_setting('session_replication_role') <> 'replica' THEN {changed} END;
+    EXCEPTION WHEN OTHERS THEN NULL;
+    END;
+  END IF;",
+        mapped = literal(&format!("{}.{}", shape.schema, shape.name)),
+        log = literal(log),
+    )
+}
+
 /// All of a body that stays the same when it is copied into another database.
-pub fn without_site(body: &str) -> &str {
-    body.split_once('\n').map_or(body, |(_, rest)| rest)
+pub fn without_site(body: &str) -> Vec<&str> {
+    body.lines().filter(|line| !line.starts_with(SITE)).collect()
 }
 
 /// An entry without keys, as after TRUNCATE, asks for a scan. Nothing is logged:
@@ -129,29 +151,36 @@ pub fn function(table: &Table, shape: &Shape, site: &Site) -> Function {
     let log = format!("{}.morhub_log", site.schema);
     let Moves { variables, before_row, before_logging, after_insert } =
         if shape.is_partitioned { Moves::of(table, &log) } else { Moves::default() };
+    let of_update = |old: &str, new: &str| [key(table, old), key(table, new), changed(old, new)];
+    let usual_update =
+        if shape.is_partitioned { String::new() } else { usual_update(shape, &log, of_update("OLD", "NEW")) };
     let mut body = format!(
-        "DECLARE site CONSTANT oid := {state}; mapped oid := {id};
-  was text[]; stays text[]; changed text;{variables}
+        "DECLARE was text[]; stays text[]; changed text;{variables}
 BEGIN{before_row}
-  IF current_setting('morhub.writing', true) = {type_name} AND pg_trigger_depth() = 1 THEN RETURN NULL; END IF;
-  IF (CASE WHEN has_schema_privilege(to_regnamespace({schema})::oid, 'USAGE') THEN
-      has_table_privilege(to_regclass({log_name})::oid, 'INSERT')
-      AND (current_setting('session_replication_role') <> 'replica' OR site IN (0, to_regclass({state_name})::oid))
-    END) IS NOT TRUE THEN RETURN NULL; END IF;
-  {find_mapped}
-  IF TG_RELID <> mapped AND pg_partition_root(TG_RELID)::oid IS DISTINCT FROM mapped THEN
-    IF NOT EXISTS (WITH RECURSIVE line (member) AS (SELECT TG_RELID UNION SELECT inhparent FROM pg_inherits, line WHERE inhrelid = member)
-      SELECT FROM line WHERE member = mapped) THEN RETURN NULL; END IF;
-  END IF;{before_logging}
-  IF TG_OP = 'UPDATE' THEN {update}
-  ELSIF TG_OP = 'INSERT' THEN {insert}
-  ELSIF TG_OP = 'DELETE' THEN {delete}
+  IF current_setting('morhub.writing', true) = {type_name} AND pg_trigger_depth() = 1 THEN RETURN NULL; END IF;{usual_update}
+  IF changed IS NULL THEN
+{SITE}site CONSTANT oid := {state}; mapped oid := {id};
+  BEGIN
+    IF (CASE WHEN has_schema_privilege(to_regnamespace({schema})::oid, 'USAGE') THEN
+        has_table_privilege(to_regclass({log_name})::oid, 'INSERT')
+        AND (current_setting('session_replication_role') <> 'replica' OR site IN (0, to_regclass({state_name})::oid))
+      END) IS NOT TRUE THEN RETURN NULL; END IF;
+    {find_mapped}
+    IF TG_RELID <> mapped AND pg_partition_root(TG_RELID)::oid IS DISTINCT FROM mapped THEN
+      IF NOT EXISTS (WITH RECURSIVE line (member) AS (SELECT TG_RELID UNION SELECT inhparent FROM pg_inherits, line WHERE inhrelid = member)
+        SELECT FROM line WHERE member = mapped) THEN RETURN NULL; END IF;
+    END IF;{before_logging}
+    IF TG_OP = 'UPDATE' THEN {update}
+    ELSIF TG_OP = 'INSERT' THEN {insert}
+    ELSIF TG_OP = 'DELETE' THEN {delete}
+    END IF;
+  END;
   END IF;
   IF changed IS DISTINCT FROM '' THEN
     INSERT INTO {log} (type, old_key, new_key, columns, time, unit)
     VALUES ({type_name}, was, stays, changed, {now}, txid_current()){after_insert};
   END IF;
-  RETURN NULL;
+  RETURN NEW;
 END",
         state = site.state,
         id = shape.id,
@@ -161,7 +190,7 @@ END",
         state_name = literal(&format!("{}.morhub_state", site.schema)),
         update = assign(
             &["was", "stays", "changed"],
-            |old, new| vec![key(table, old), key(table, new), changed(old, new)],
+            |old, new| of_update(old, new).into(),
             "NULL"
         ),
         insert = assign(&["stays"], |_, new| vec![key(table, new)], "NULL"),

@@ -19,15 +19,16 @@ mod undefined;
 mod values;
 
 use crate::connectors::sql::{Done, Execute, Fault, Param, Statement, Transact};
-use crate::mapping::Native;
 use crate::{Error, Result};
 use faults::{fault, write_fault};
+use futures_util::TryStreamExt;
 use lru::LruCache;
 use pipeline::Pipeline;
 use session::{Encoding, Route, Server};
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::path::Path;
+use std::pin::pin;
 use tokio::runtime::Runtime;
 use tokio_postgres::Client;
 use tokio_postgres::types::Type;
@@ -126,6 +127,7 @@ impl Postgres {
     fn execute(
         &mut self,
         statement: &Statement,
+        max_bytes: usize,
         judge: fn(tokio_postgres::Error) -> Fault,
     ) -> Result<Done, Fault> {
         let prepared =
@@ -133,33 +135,33 @@ impl Postgres {
         let has_undefined = self.server.undefined.is_some();
         let params = values::params(statement, has_undefined);
         let params = Vec::from_iter(params.iter().map(Box::as_ref));
-        let Self { client, runtime, pipeline, .. } = self;
-        let rows = match prepared {
-            Some(prepared) => pipeline.send(runtime, client, client.query(&prepared, &params))?,
-            None => {
-                let typed = Vec::from_iter(params.into_iter().zip(statement.params.iter().map(type_of)));
-                pipeline.send(runtime, client, client.query_typed(&statement.sql, &typed))?
-            }
+        let client = &self.client;
+        let query = async {
+            let rows = match prepared {
+                Some(prepared) => client.query_raw(&prepared, params).await?,
+                None => {
+                    let typed = params.into_iter().zip(statement.params.iter().map(type_of));
+                    client.query_typed_raw(&statement.sql, typed).await?
+                }
+            };
+            let mut rows = pin!(rows);
+            let mut done = Done::default();
+            while let Some(row) = rows.try_next().await?
+                && done.add(values::natives(&row, has_undefined)?, max_bytes).is_continue()
+            {}
+            Ok(done)
         };
-        let rows = rows.map_err(judge)?;
-        let rows = rows.iter().map(|row| (0..row.len()).map(|at| values::native(row, at)).collect());
-        let mut rows: Vec<Vec<Native>> = rows.collect::<Result<_, _>>().map_err(fault)?;
-        if has_undefined {
-            for value in rows.iter_mut().flatten() {
-                undefined::received(value);
-            }
-        }
-        Ok(Done { rows, ..Done::default() })
+        self.pipeline.send(&self.runtime, client, query)?.map_err(judge)
     }
 }
 
 impl Execute for Postgres {
-    fn run(&mut self, statement: &Statement) -> Result<Done, Fault> {
-        self.with_settings(|db| db.execute(statement, fault))
+    fn run_within(&mut self, statement: &Statement, max_bytes: usize) -> Result<Done, Fault> {
+        self.with_settings(|db| db.execute(statement, max_bytes, fault))
     }
 
     fn run_write(&mut self, statement: &Statement) -> Result<Done, Fault> {
-        self.execute(statement, write_fault)
+        self.execute(statement, usize::MAX, write_fault)
     }
 
     fn run_soon(&mut self, statement: Statement) -> Result<()> {

@@ -70,7 +70,20 @@ pub fn params(statement: &Statement, has_undefined: bool) -> Vec<Box<dyn ToSql +
     }))
 }
 
-pub fn native(row: &tokio_postgres::Row, at: usize) -> Result<Native, tokio_postgres::Error> {
+/// See [`params`] for `has_undefined`.
+pub fn natives(row: &tokio_postgres::Row, has_undefined: bool) -> Result<Vec<Native>, tokio_postgres::Error> {
+    let mut values = Vec::with_capacity(row.len());
+    for at in 0..row.len() {
+        let mut value = native(row, at)?;
+        if has_undefined {
+            undefined::received(&mut value);
+        }
+        values.push(value);
+    }
+    Ok(values)
+}
+
+fn native(row: &tokio_postgres::Row, at: usize) -> Result<Native, tokio_postgres::Error> {
     let value = match *row.columns()[at].type_() {
         Type::INT8 => row.try_get::<_, Option<i64>>(at)?.map(Native::Integer),
         Type::INT4 => row.try_get::<_, Option<i32>>(at)?.map(|number| Native::Integer(number.into())),

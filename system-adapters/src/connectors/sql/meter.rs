@@ -1,4 +1,4 @@
-//! What the open transaction has used, and until when it may write.
+//! What the open transaction has used, how much it may read at once, and until when it may write.
 
 use crate::connector::Usage;
 use crate::mapping::{Native, Row};
@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 #[derive(Default)]
 pub struct Gauge {
     deadline: Option<Instant>,
+    read_limit: Option<usize>,
     usage: Usage,
 }
 
@@ -25,7 +26,23 @@ impl Gauge {
     }
 
     pub fn count_read(&mut self, rows: &[Row]) {
-        self.usage.bytes_read += rows.iter().flatten().map(Native::size).sum::<usize>();
+        self.count_bytes(rows.iter().flatten().map(Native::size).sum());
+    }
+
+    pub fn count_bytes(&mut self, bytes: usize) {
+        self.usage.bytes_read += bytes;
+    }
+
+    pub fn limit_reads(&mut self, bytes: usize) {
+        self.read_limit = Some(bytes);
+    }
+
+    pub fn read_limit(&self) -> usize {
+        self.read_limit.unwrap_or(usize::MAX)
+    }
+
+    pub fn note_overflow(&mut self, rows: usize) {
+        self.usage.overflowed_at = Some(rows);
     }
 
     /// Time spent waiting for the application's locks puts the deadline off.

@@ -88,6 +88,12 @@ impl<D: Dialect> Sql<D> {
         self.db.begin_snapshot()
     }
 
+    fn forget_transaction(&mut self) {
+        self.in_transaction = false;
+        self.returned.clear();
+        self.gauge.limit_reads(usize::MAX);
+    }
+
     fn roll_back_journals(&mut self) {
         for journal in &mut self.journals {
             journal.roll_back();
@@ -187,8 +193,7 @@ impl<D: Dialect> Transactions for Sql<D> {
     }
 
     fn commit(&mut self) -> Result<()> {
-        self.in_transaction = false;
-        self.returned.clear();
+        self.forget_transaction();
         if let Err(error) = self.db.commit() {
             self.roll_back_journals();
             return Err(error);
@@ -202,8 +207,7 @@ impl<D: Dialect> Transactions for Sql<D> {
     }
 
     fn roll_back(&mut self) -> Result<()> {
-        self.in_transaction = false;
-        self.returned.clear();
+        self.forget_transaction();
         self.roll_back_journals();
         self.db.roll_back()
     }
@@ -232,6 +236,10 @@ impl<D: Dialect> Meter for Sql<D> {
         if self.db.is_shared() {
             self.gauge.set_deadline(time_left);
         }
+    }
+
+    fn limit_reads(&mut self, bytes: usize) {
+        self.gauge.limit_reads(bytes);
     }
 
     fn usage(&self) -> Usage {

@@ -3,8 +3,8 @@
 use super::encoding::can_encode;
 use super::meter::Gauge;
 use super::{Dialect, Param, Statement, joined, select};
-use crate::Result;
 use crate::mapping::{Native, Row, Table};
+use crate::{Error, Result};
 use morhub_schemas::NativeId;
 
 /// The most composite IDs in one statement that has no arrays.
@@ -13,20 +13,45 @@ const MAX_TUPLES: usize = 32;
 /// Runs `start`, a test that the columns `by` spell one of `ids`, and `end`.
 pub fn by_ids<D: Dialect>(
     db: &mut D,
+    gauge: &mut Gauge,
     start: &str,
     table: &Table,
     by: &[usize],
     ids: &[NativeId],
     end: &str,
 ) -> Result<Vec<Row>> {
+    let mut rows = Vec::new();
+    let mut room = gauge.read_limit();
+    for statement in statements(db, start, table, by, ids, end)? {
+        let done = db.run_within(&statement, room)?;
+        gauge.count_bytes(done.bytes);
+        let is_cut = done.is_cut || (room == 0 && !done.rows.is_empty());
+        room = room.saturating_sub(done.bytes);
+        rows.extend(done.rows);
+        if is_cut {
+            gauge.note_overflow(rows.len());
+            return Err(Error::Again);
+        }
+    }
+    Ok(rows)
+}
+
+fn statements<D: Dialect>(
+    db: &mut D,
+    start: &str,
+    table: &Table,
+    by: &[usize],
+    ids: &[NativeId],
+    end: &str,
+) -> Result<Vec<Statement>> {
     let mut searches = Vec::new();
     for id in ids {
         if !db.is_narrow() || can_encode(db, &id.0)? {
             searches.extend(search_for::<D>(table, by, id));
         }
     }
-    if by.len() > 1 && by.iter().all(|at| D::has_array_type(&table.columns[*at])) {
-        return by_tuples(db, start, table, by, searches, end);
+    if by.len() > 1 && !searches.is_empty() && by.iter().all(|at| D::has_array_type(&table.columns[*at])) {
+        return Ok(vec![with_arrays(db, start, table, by, searches, end)]);
     }
     // One column's values go into a few long lists. With more columns, each ID is an alternative of its own.
     let batches: Vec<Vec<Search>> = if by.len() == 1 {
@@ -35,7 +60,7 @@ pub fn by_ids<D: Dialect>(
     } else {
         searches.chunks(MAX_TUPLES).map(<[Search]>::to_vec).collect()
     };
-    let mut rows = Vec::new();
+    let mut statements = Vec::new();
     for batch in batches {
         let mut statement = Statement::default();
         let mut alternatives = Vec::new();
@@ -52,23 +77,20 @@ pub fn by_ids<D: Dialect>(
             alternatives.push(tests.join(" AND "));
         }
         statement.sql = format!("{start} ({}) {end}", alternatives.join(" OR "));
-        rows.extend(db.query(statement)?);
+        statements.push(statement);
     }
-    Ok(rows)
+    Ok(statements)
 }
 
-/// Like [`by_ids`], in one statement that has an array for each column.
-fn by_tuples<D: Dialect>(
-    db: &mut D,
+/// One statement for all searches, with an array for each column.
+fn with_arrays<D: Dialect>(
+    db: &D,
     start: &str,
     table: &Table,
     by: &[usize],
     searches: Vec<Search>,
     end: &str,
-) -> Result<Vec<Row>> {
-    if searches.is_empty() {
-        return Ok(Vec::new());
-    }
+) -> Statement {
     let mut arrays = vec![Vec::new(); by.len()];
     for search in searches {
         let mut repeats = 1;
@@ -85,7 +107,7 @@ fn by_tuples<D: Dialect>(
     let arrays = joined(by.iter().zip(arrays).map(typed), ", ");
     let columns = joined(by.iter().map(|at| select::column(db, table, *at)), ", ");
     statement.sql = format!("{start} ({columns}) IN (SELECT * FROM unnest({arrays})) {end}");
-    db.query(statement)
+    statement
 }
 
 /// For each of some columns, the values that it may have.
@@ -108,9 +130,7 @@ pub fn rows<D: Dialect>(
     end: &str,
 ) -> Result<Vec<Row>> {
     let start = format!("SELECT {} FROM {} WHERE", select::watched(db, table), db.table(&table.name));
-    let rows = by_ids(db, &start, table, by, ids, end)?;
-    gauge.count_read(&rows);
-    Ok(rows)
+    by_ids(db, gauge, &start, table, by, ids, end)
 }
 
 /// The keys of those of the rows that are there. `end` ends the query.
@@ -118,7 +138,7 @@ pub fn keys<D: Dialect>(db: &mut D, table: &Table, ids: &[NativeId], end: &str) 
     let key = table.key_places();
     let start =
         format!("SELECT {} FROM {} WHERE", select::list(db, table, key.clone()), db.table(&table.name));
-    by_ids(db, &start, table, &key, ids, end)
+    by_ids(db, &mut Gauge::default(), &start, table, &key, ids, end)
 }
 
 /// The columns `order` of the first rows that sort after `past`.

@@ -44,7 +44,7 @@ impl<D: Dialect> Rows for Sql<D> {
             select::list(&self.db, table, 0..table.columns.len()),
             self.db.table(&table.name)
         );
-        let rows = read::by_ids(&mut self.db, &start, table, &table.key_places(), ids, "")?;
+        let rows = read::by_ids(&mut self.db, &mut self.gauge, &start, table, &table.key_places(), ids, "")?;
         Ok(rows.iter().filter_map(|row| Some((table.id_of(row)?, table.whole(row)))).collect())
     }
 

@@ -4,6 +4,7 @@ use crate::Error;
 use crate::connector::{Cause, Refusal};
 use crate::mapping::{Native, Row};
 use serde::Serialize;
+use std::ops::ControlFlow;
 
 #[derive(Default, Serialize)]
 pub struct Statement {
@@ -21,9 +22,26 @@ pub enum Param {
 #[derive(Default)]
 pub struct Done {
     pub rows: Vec<Row>,
+    /// About how many bytes those take.
+    pub bytes: usize,
+    /// There were more, for which there was no room.
+    pub is_cut: bool,
     /// For a write that cannot return rows: how many it found, and the number that it gave a new one.
     pub found: u64,
     pub number: Option<Native>,
+}
+
+impl Done {
+    /// Takes the next row, unless those before it are already past `max_bytes`. So one row is never too large.
+    pub fn add(&mut self, row: Row, max_bytes: usize) -> ControlFlow<()> {
+        if self.bytes > max_bytes {
+            self.is_cut = true;
+            return ControlFlow::Break(());
+        }
+        self.bytes += row.iter().map(Native::size).sum::<usize>();
+        self.rows.push(row);
+        ControlFlow::Continue(())
+    }
 }
 
 pub enum Fault {

@@ -83,13 +83,19 @@ impl Sqlite {
 }
 
 impl Execute for Sqlite {
-    fn run(&mut self, statement: &Statement) -> Result<Done, Fault> {
+    fn run_within(&mut self, statement: &Statement, max_bytes: usize) -> Result<Done, Fault> {
         let mut prepared = self.connection.prepare_cached(&statement.sql).map_err(fault)?;
         let width = prepared.column_count();
         let rows = prepared.query_map(params_from_iter(&statement.params), |row| {
             (0..width).map(|at| row.get_ref(at).map(native)).collect()
         });
-        Ok(Done { rows: rows.and_then(Iterator::collect).map_err(fault)?, ..Done::default() })
+        let mut done = Done::default();
+        for row in rows.map_err(fault)? {
+            if done.add(row.map_err(fault)?, max_bytes).is_break() {
+                break;
+            }
+        }
+        Ok(done)
     }
 
     fn run_write(&mut self, statement: &Statement) -> Result<Done, Fault> {

@@ -66,7 +66,7 @@ impl Recogniser {
             let distance = Comparison::of(table, &doubt.values, found.row).distance();
             doubt.candidate = Some(Candidate { row: found.row.clone(), distance });
             super::store(record, &doubt, local)?;
-            self.withheld.insert(table.entry_name(found.id).into_string(), record);
+            self.withheld.insert(table.entry_name(found.id), record);
             return Ok(Recognition::Withheld);
         }
         // The row that has been withheld for this create must now get into the copy.
@@ -106,7 +106,7 @@ impl Recogniser {
     }
 
     fn is_still_withheld(&mut self, table: &Table, found: Found, local: &mut Local) -> Result<bool> {
-        let name = table.entry_name(found.id).into_string();
+        let name = table.entry_name(found.id);
         let Some(record) = self.withheld.get(&name) else { return Ok(false) };
         let candidate = super::of_record(*record, local)?.and_then(|doubt| doubt.candidate);
         if candidate.is_some_and(|candidate| candidate.row == *found.row) {
@@ -148,7 +148,7 @@ impl Recogniser {
         }
         report.add_write(table, id, Deed::Insert(best.record), written);
         super::forget(best.record, local)?;
-        self.withheld.remove(&table.entry_name(id).into_string());
+        self.withheld.remove(&table.entry_name(id));
         history::note_created(table, id, &as_sent, local)?;
         if awaited.is_empty() {
             return Ok(());

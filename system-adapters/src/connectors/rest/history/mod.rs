@@ -22,7 +22,7 @@ const LAST_WRITE: &str = "replaced";
 
 /// The name of a fact about a row. It does not show the key, since the fact may outlast an erased row.
 pub fn row_fact(kind: &str, table: &Table, id: &NativeId) -> String {
-    format!("{kind} {}", Digest::wide(&table.entry_name(id).into_string()))
+    format!("{kind} {}", Digest::wide(&table.entry_name(id)))
 }
 
 /// The values in a row's mapped columns, without its key.

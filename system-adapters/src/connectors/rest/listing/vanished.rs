@@ -17,16 +17,16 @@ pub struct Vanished(HashMap<String, Since>);
 impl Vanished {
     /// Returns what has happened since the row's GET first said so.
     pub fn note_gone(&mut self, table: &Table, id: &NativeId) -> Since {
-        *self.0.entry(table.entry_name(id).into_string()).or_insert(Since::NotListed)
+        *self.0.entry(table.entry_name(id)).or_insert(Since::NotListed)
     }
 
     pub fn note_listed(&mut self, table: &Table, id: &NativeId) {
-        if let Some(since) = self.0.get_mut(&table.entry_name(id).into_string()) {
+        if let Some(since) = self.0.get_mut(&table.entry_name(id)) {
             *since = Since::Listed;
         }
     }
 
     pub fn note_fetched(&mut self, table: &Table, id: &NativeId) {
-        self.0.remove(&table.entry_name(id).into_string());
+        self.0.remove(&table.entry_name(id));
     }
 }

@@ -123,7 +123,7 @@ impl Guard {
 
     /// A write has got no reply, and may have happened.
     pub fn note_no_reply(&mut self, table: &Table, id: &NativeId, cause: String) -> Fault {
-        self.failures.note(table.entry_name(id).into_string(), Duration::ZERO, cause)
+        self.failures.note(table.entry_name(id), Duration::ZERO, cause)
     }
 
     /// The reply to a write is no success.
@@ -131,7 +131,7 @@ impl Guard {
         // The row has changed or gone since it was read, and reads may need `read_lag` to show that.
         if reply.status == StatusCode::PRECONDITION_FAILED || reply.is_gone() {
             let lag = Duration::from_millis(resource.client.read_lag_millis().unsigned_abs());
-            return self.failures.note(resource.table.entry_name(id).into_string(), lag, reply.summary());
+            return self.failures.note(resource.table.entry_name(id), lag, reply.summary());
         }
         Fault::Failed(reply.summary())
     }

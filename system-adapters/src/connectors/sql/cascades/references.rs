@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::connector::{Count, Dependents, Depth};
+use crate::connectors::sql::meter::Gauge;
 use crate::connectors::sql::{Dialect, joined, read, select};
 use crate::mapping::{Reference, Table, native_id};
 use foldhash::{HashMap, HashSet};
@@ -90,7 +91,7 @@ pub fn count_along<D: Dialect>(
     let start = format!("SELECT {}, count(*) FROM {joins} WHERE", select::list(db, table, 0..table.key_len));
     let end = format!("GROUP BY {} {end}", joined(key.iter().map(|at| select::column(db, table, *at)), ", "));
     let mut counts = HashMap::default();
-    for row in read::by_ids(db, &start, table, &key, ids, &end)? {
+    for row in read::by_ids(db, &mut Gauge::default(), &start, table, &key, ids, &end)? {
         let count = Count::Rows(row[table.key_len].integer().unwrap_or(1).unsigned_abs());
         counts.extend(native_id(&row[..table.key_len]).map(|id| (id, count)));
     }

@@ -13,7 +13,12 @@ pub enum FileCopy {
 }
 
 pub trait Execute: Send {
-    fn run(&mut self, statement: &Statement) -> Result<Done, Fault>;
+    /// Runs a statement, but keeps no more of its rows once it has `max_bytes` of them. See [`Done::add`].
+    fn run_within(&mut self, statement: &Statement, max_bytes: usize) -> Result<Done, Fault>;
+
+    fn run(&mut self, statement: &Statement) -> Result<Done, Fault> {
+        self.run_within(statement, usize::MAX)
+    }
 
     /// Runs a write to an application's table.
     fn run_write(&mut self, statement: &Statement) -> Result<Done, Fault> {

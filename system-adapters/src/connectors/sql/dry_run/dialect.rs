@@ -25,8 +25,8 @@ pub struct DryRun {
 }
 
 impl Execute for DryRun {
-    fn run(&mut self, statement: &Statement) -> Result<Done, Fault> {
-        self.db.run(statement)
+    fn run_within(&mut self, statement: &Statement, max_bytes: usize) -> Result<Done, Fault> {
+        self.db.run_within(statement, max_bytes)
     }
 
     fn script(&mut self, sql: &str) -> Result<(), Fault> {

@@ -11,6 +11,7 @@ use super::{
 use crate::connector::{
     Entries, Installer, OwnTables, Permit, Put, Staging, StateTable, Transactions, Which,
 };
+use crate::connectors::sql::meter::Gauge;
 use crate::connectors::sqlite::Sqlite;
 use crate::mapping::{Row, Table, has_staging};
 use crate::{Connector, Result};
@@ -91,7 +92,11 @@ fn copy_by_key<D: Dialect>(db: &mut D, table: &Table, start: &str, copy: &mut Sq
     loop {
         let mut keys = read::page(db, table, &key, after.as_deref(), PAGE)?;
         let ids = Vec::from_iter(keys.iter().filter_map(|key| table.id_of(key)));
-        insert(copy, &Sqlite::quote(&table.name), read::by_ids(db, start, table, &key, &ids, "")?)?;
+        insert(
+            copy,
+            &Sqlite::quote(&table.name),
+            read::by_ids(db, &mut Gauge::default(), start, table, &key, &ids, "")?,
+        )?;
         after = keys.pop();
         if after.is_none() {
             return Ok(());

@@ -25,6 +25,8 @@ pub const REPLY_WAIT: Duration = Duration::from_secs(5);
 pub const CONFIRM_WAIT: Duration = Duration::from_secs(10);
 /// The broker frees a silent process's queue after about three of these, and only then can a standby have it.
 const HEARTBEAT_SECONDS: u16 = 4;
+/// lapin gives each connection two buffers of 32 frames, which at RabbitMQ's own size would take 8 MiB.
+const FRAME_BYTES: u32 = 16 << 10;
 const PROTOCOL_HEADER: &[u8] = b"AMQP\x00\x00\x09\x01";
 
 /// Never shut down: lapin's I/O threads still use it for a moment after their connection is dropped,
@@ -251,6 +253,7 @@ pub fn parse_url(url: &str) -> Result<AMQPUri, Error> {
         uri.vhost = "/".to_owned();
     }
     uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
+    uri.query.frame_max.get_or_insert(FRAME_BYTES);
     Ok(uri)
 }
 

@@ -5,14 +5,15 @@ use crate::feed::membership::Membership;
 use crate::feed::settling::Round;
 use crate::rules::claim::Rules;
 use crate::rules::load::Load;
+use crate::rules::record::Record;
 use crate::rules::revision::Audience;
 use crate::rules::view::{Extent, Wants, view};
-use crate::store::{Notice, Store};
+use crate::store::{Notice, Prefetched, Store};
 use foldhash::{HashMap, HashSet};
 use morhub_schemas::config::Config;
 use morhub_schemas::verify::VerifyRequest;
 use morhub_schemas::wire::{Feed, FeedRecord, Halt, MESSAGE_BYTES, Pull};
-use morhub_schemas::{RecordId, Timestamp};
+use morhub_schemas::{DELETED, Offset, RecordId, Timestamp};
 use std::collections::BTreeMap;
 
 /// The feed for `pull`, unless there is no news for it yet. It covers at most `limit` log entries.
@@ -86,10 +87,11 @@ fn fill(
         }
         let place = *places.entry(notice.record).or_insert(feed.records.len());
         if place == feed.records.len() {
-            let record = records.get(notice.record)?;
-            let is_plain = takes_changes && !needed_whole.contains(&record.id);
-            let extent = Extent::needed(&record, &pull.system, is_plain.then_some(pull.since.number));
-            bytes += wants.bytes_in(&record);
+            let is_plain = takes_changes && !needed_whole.contains(&notice.record);
+            let caught_up_to = is_plain.then_some(pull.since.number);
+            let (record, extent, size) =
+                read_needed(&records, notice.record, &pull.system, wants, caught_up_to)?;
+            bytes += size.max(wants.bytes_in(&record));
             let mut record = view(config, record, &pull.system, wants, extent);
             withhold(store, config, &loads, &pull.system, &mut record)?;
             feed.records.push(record);
@@ -103,6 +105,24 @@ fn fill(
     }
     feed.at_head = feed.reached == Some(store.log().head()?);
     add_owed_parents(store, config, &pull.system, wants, pull.max_records, &mut feed.records)
+}
+
+/// A record with the winners that a system needs of it, their extent, and the bytes of the whole record. Unpacking is
+/// most of what a feed costs, so the winners of the likely extent are tried first.
+fn read_needed(
+    records: &Prefetched,
+    id: RecordId,
+    system: &str,
+    wants: &Wants,
+    caught_up_to: Option<Offset>,
+) -> Result<(Record, Extent, usize)> {
+    let read =
+        |extent| records.get_some(id, |slot, holder| slot == DELETED || wants.takes(extent, slot, holder));
+    let likely = caught_up_to.map_or(Extent::Whole, Extent::ChangesAfter);
+    let (record, size) = read(likely)?;
+    let extent = Extent::needed(&record, system, caught_up_to);
+    let record = if extent == Extent::Whole && likely != extent { read(extent)?.0 } else { record };
+    Ok((record, extent, size))
 }
 
 /// A live edit may refer to a record that a rollout has yet to send. That record then comes with it, and so do its own
@@ -228,10 +248,9 @@ fn withhold(
 mod tests {
     use super::*;
     use crate::rules::claim::tests::claim;
-    use crate::rules::record::Record;
     use crate::rules::rollout::Rollout;
     use crate::store::tests::{Still, in_memory};
-    use morhub_schemas::{NativeId, Offset, Origin};
+    use morhub_schemas::{NativeId, Origin};
 
     #[test]
     fn a_record_brings_the_ancestors_that_a_rollout_owes_its_system() {

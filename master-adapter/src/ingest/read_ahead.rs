@@ -91,6 +91,7 @@ fn read_rows(intake: &Intake, system: &str, type_name: &str, outlines: &[Outline
     let mut with_former_link = Vec::new();
     let mut ended = Vec::new();
     let mut keys = Vec::new();
+    let mut awaited = Vec::new();
     for outline in outlines {
         records.extend(outline.record);
         let Some(row) = outline.row else { continue };
@@ -103,7 +104,7 @@ fn read_rows(intake: &Intake, system: &str, type_name: &str, outlines: &[Outline
             Some(id) if outline.is_end => ended.push(Subject::Matching(id)),
             Some(_) => {}
             None => {
-                keys.push(awaited_key(system, type_name, row));
+                awaited.push(awaited_key(system, type_name, row));
                 if let (Some(values), None) = (outline.values, outline.record) {
                     let matches = match_keys(type_name, declared, |name| values.get(name));
                     keys.extend(matches.into_iter().map(|key| key.0));
@@ -113,6 +114,9 @@ fn read_rows(intake: &Intake, system: &str, type_name: &str, outlines: &[Outline
     }
     records.extend(store.links().read_former_ahead(system, type_name, &with_former_link)?);
     records.extend(store.lookups().read_ahead(&keys)?);
+    records.extend(
+        store.lookups().read_rare_ahead(&awaited_key(system, type_name, &NativeId::default()), awaited)?,
+    );
     store.problems().read_ahead(system, type_name, &ended)?;
     Ok(records)
 }

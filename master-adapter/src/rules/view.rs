@@ -19,7 +19,12 @@ impl Wants {
         Self { all: map.wants(), operands: map.operands() }
     }
 
-    /// About how many bytes they take in a record, and so in its row. A system reads that to write any part of it.
+    /// Whether a winner that the entry at `holder` has made is sent, provided that its property is wanted at all.
+    pub fn takes(&self, extent: Extent, slot: &str, holder: Offset) -> bool {
+        extent.covers(holder) || self.operands.contains(slot)
+    }
+
+    /// About how many bytes they take in a message.
     pub fn bytes_in(&self, record: &Record) -> usize {
         self.all.iter().filter_map(|name| record.winner(name)).map(|claim| size_of_value(&claim.value)).sum()
     }
@@ -62,7 +67,7 @@ pub fn view(config: &Config, record: Record, system: &str, wants: &Wants, extent
     let mut properties = BTreeMap::new();
     for name in &wants.all {
         let Some((claim, holder)) = record.winners.get(name) else { continue };
-        if !extent.covers(*holder) && !wants.operands.contains(name) {
+        if !wants.takes(extent, name, *holder) {
             continue;
         }
         // A column that points at one type shows nothing of a reference to another.

@@ -86,8 +86,19 @@ impl Links<'_> {
         type_name: &str,
         rows: &[&NativeId],
     ) -> Result<Vec<RecordId>> {
-        let keys = Vec::from_iter(rows.iter().map(|row| veiled(row)));
-        let found = self.links_in("closed_links", system, type_name, &keys)?;
+        // A system's first load finds none, and one query tells that.
+        let any = "SELECT 1 FROM closed_links WHERE type = ?1 AND system = ?2 LIMIT 1";
+        let found = if rows.len() > 1 && self.store.one(any, cells![type_name, system], |_| Ok(()))?.is_none()
+        {
+            vec![None; rows.len()]
+        } else {
+            self.links_in(
+                "closed_links",
+                system,
+                type_name,
+                &Vec::from_iter(rows.iter().map(|row| veiled(row))),
+            )?
+        };
         self.store.tell_batch(|batch| batch.closed_links.add(system, type_name, by_row(rows, &found)));
         Ok(found.into_iter().flatten().collect())
     }

@@ -40,6 +40,20 @@ impl Lookups<'_> {
         Ok(records)
     }
 
+    /// Like [`Self::read_ahead`], for keys that all begin with `start`, which ends in a space. Mostly none does, and
+    /// one query tells that.
+    pub(crate) fn read_rare_ahead(self, start: &str, wanted: Vec<String>) -> Result<Vec<RecordId>> {
+        let any = "SELECT 1 FROM lookups WHERE key >= ?1 AND key < ?2 LIMIT 1";
+        let end = format!("{}!", start.trim_end());
+        if wanted.len() < 2 || self.store.one(any, cells![start, &end], |_| Ok(()))?.is_some() {
+            return self.read_ahead(&wanted);
+        }
+        let (absent, hashed): (Vec<_>, Vec<_>) = wanted.into_iter().partition(|text| key(text) == *text);
+        self.store
+            .tell_batch(|batch| batch.lookups.extend(absent.into_iter().map(|key| (key, BTreeSet::new()))));
+        self.read_ahead(&hashed)
+    }
+
     pub(crate) fn find(self, wanted: &str, at_most: Option<usize>) -> Result<Vec<RecordId>> {
         let wanted = key(wanted);
         let at_most = at_most.unwrap_or(i32::MAX as usize);

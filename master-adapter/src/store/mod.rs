@@ -35,6 +35,7 @@ pub(crate) use log::Notice;
 pub use postgres::Postgres;
 pub(crate) use problems::Subject;
 pub use problems::{ListedProblem, ProblemGroup};
+pub(crate) use records::Prefetched;
 pub use sqlite::Sqlite;
 pub(crate) use systems::Flag;
 pub use systems::{Stage, SystemState};

@@ -36,16 +36,23 @@ fn missing(id: RecordId) -> Error {
 /// Records that have been read together, and are unpacked as they are asked for.
 pub(crate) struct Prefetched<'a> {
     records: Records<'a>,
-    stored: HashMap<RecordId, StoredRecord>,
+    stored: HashMap<RecordId, Arc<StoredRecord>>,
 }
 
 impl Prefetched<'_> {
-    /// Like [`Records::get`].
-    pub fn get(&self, id: RecordId) -> Result<Record> {
-        match self.stored.get(&id) {
-            Some(stored) => stored.unpack(self.records.store),
-            None => self.records.get(id),
-        }
+    /// Like [`Records::get`], but the record may lack the winners that are not wanted, by their slots and holders. Also
+    /// tells about how many bytes all of it takes.
+    pub fn get_some(
+        &self,
+        id: RecordId,
+        is_wanted: impl Fn(&str, Offset) -> bool,
+    ) -> Result<(Record, usize)> {
+        let stored = match self.stored.get(&id) {
+            Some(stored) => stored.clone(),
+            None => self.records.stored(id)?.ok_or_else(|| missing(id))?,
+        };
+        let bytes = stored.state.len() + stored.packed.as_ref().map_or(0, Vec::len);
+        Ok((stored.unpack_some(self.records.store, is_wanted)?, bytes))
     }
 }
 
@@ -87,8 +94,11 @@ impl<'a> Records<'a> {
             "a batch may have newer records than the database"
         );
         let ids = Vec::from_iter(ids.filter(|id| self.recent(*id).is_none()));
-        let stored =
-            self.read_small(&ids)?.into_iter().filter_map(|(id, stored)| Some((id, stored?))).collect();
+        let stored = self
+            .read_small(&ids)?
+            .into_iter()
+            .filter_map(|(id, stored)| Some((id, Arc::new(stored?))))
+            .collect();
         Ok(Prefetched { records: self, stored })
     }
 

@@ -49,9 +49,14 @@ impl StoredRecord {
     }
 
     pub fn unpack(&self, store: &Store) -> Result<Record> {
+        self.unpack_some(store, |_, _| true)
+    }
+
+    /// The record may lack the winners that are not wanted, by their slots and holders.
+    pub fn unpack_some(&self, store: &Store, is_wanted: impl Fn(&str, Offset) -> bool) -> Result<Record> {
         let record = self.unpack_json()?;
         let Some(bytes) = &self.packed else { return Ok(record) };
-        packed::unpack_record(bytes, &*store.name_lists().for_reading(bytes)?, record)
+        packed::unpack_record(bytes, &*store.name_lists().for_reading(bytes)?, record, is_wanted)
     }
 
     /// Only the fields that few records have are sure to be filled in.

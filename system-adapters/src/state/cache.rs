@@ -177,6 +177,9 @@ impl<T: EntryBody> Cache<T> {
             slot.touched = true;
             return std::mem::replace(&mut slot.value, value);
         }
+        if self.complete && value.is_none() {
+            return None;
+        }
         let stored = if self.complete { Stored::Nothing } else { Stored::Unknown };
         self.slots.insert(name.into(), Slot { value, stored, touched: true });
         None

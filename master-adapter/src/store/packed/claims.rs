@@ -161,15 +161,20 @@ pub fn pack_claims<'a>(
     runs
 }
 
-/// Hands `take` each claim with its slot and its holder.
+/// Hands `take` each claim that `is_wanted` by its slot and its holder, with those.
 pub fn unpack_claims(
     runs: Vec<Run>,
     names: &NameReader,
+    is_wanted: impl Fn(&str, Offset) -> bool,
     mut take: impl FnMut(String, Claim, Offset),
 ) -> Result<()> {
     for Run { source, values } in runs {
         for (slot, value) in values {
-            take(names.text(slot)?, source.claim(value.unpack()?, names)?, Offset(source.holder));
+            let slot = names.borrow(slot)?;
+            let holder = Offset(source.holder);
+            if is_wanted(slot, holder) {
+                take(slot.to_owned(), source.claim(value.unpack()?, names)?, holder);
+            }
         }
     }
     Ok(())

@@ -83,9 +83,14 @@ pub fn unpack_entry(bytes: &[u8], list: &NameList, offset: Offset) -> Result<Ent
 
 fn unpack_own_claims(runs: Vec<Run>, names: &NameReader) -> Result<Claims> {
     let mut claims = Claims::new();
-    unpack_claims(runs, names, |slot, claim, _| {
-        claims.insert(slot, claim);
-    })?;
+    unpack_claims(
+        runs,
+        names,
+        |_, _| true,
+        |slot, claim, _| {
+            claims.insert(slot, claim);
+        },
+    )?;
     Ok(claims)
 }
 

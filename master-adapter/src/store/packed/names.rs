@@ -88,10 +88,14 @@ pub struct NameReader<'a> {
 }
 
 impl NameReader<'_> {
-    pub fn text(&self, Name(place): Name) -> Result<String> {
+    pub fn borrow(&self, Name(place): Name) -> Result<&str> {
         match place.checked_sub(self.list.names.len()) {
-            None => Ok(self.list.names[place].clone()),
-            Some(place) => self.unlisted.get(place).map(|name| (*name).to_owned()).ok_or_else(damaged),
+            None => Ok(&self.list.names[place]),
+            Some(place) => self.unlisted.get(place).copied().ok_or_else(damaged),
         }
+    }
+
+    pub fn text(&self, name: Name) -> Result<String> {
+        self.borrow(name).map(str::to_owned)
     }
 }

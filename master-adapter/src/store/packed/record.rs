@@ -38,10 +38,16 @@ pub fn pack_record(record: &Record, list: &NameList) -> Vec<u8> {
     pack(names, packed)
 }
 
-/// Fills in a record that has only its ID, its type and the fields that are JSON.
-pub fn unpack_record(bytes: &[u8], list: &NameList, mut record: Record) -> Result<Record> {
+/// Fills in a record that has only its ID, its type and the fields that are JSON. It gets the winners that `is_wanted`
+/// by their slots and holders.
+pub fn unpack_record(
+    bytes: &[u8],
+    list: &NameList,
+    mut record: Record,
+    is_wanted: impl Fn(&str, Offset) -> bool,
+) -> Result<Record> {
     let (names, packed) = unpack::<PackedRecord>(bytes, list)?;
-    unpack_claims(packed.winners, &names, |slot, claim, holder| {
+    unpack_claims(packed.winners, &names, is_wanted, |slot, claim, holder| {
         record.winners.insert(slot, (claim, holder));
     })?;
     (record.version, record.links) = packed.version.unpack(record.winners.keys(), &names)?;

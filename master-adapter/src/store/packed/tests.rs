@@ -102,7 +102,7 @@ fn repacked(record: &Record, list: &NameList) -> Record {
         type_name: "customer".into(),
         ..serde_json::from_str(&to_json(record)).unwrap()
     };
-    unpack_record(&bytes, list, rest).unwrap()
+    unpack_record(&bytes, list, rest, |_, _| true).unwrap()
 }
 
 #[test]
@@ -148,16 +148,16 @@ fn every_value_keeps_its_spelling() {
 fn bytes_that_are_cut_or_changed_are_an_error_or_a_record_but_never_a_panic() {
     let bytes = pack_record(&record(), &list());
     for length in 0..bytes.len() {
-        unpack_record(&bytes[..length], &list(), bare()).unwrap_err();
+        unpack_record(&bytes[..length], &list(), bare(), |_, _| true).unwrap_err();
     }
-    unpack_record(&[&bytes[..], &[0]].concat(), &list(), bare()).unwrap_err();
+    unpack_record(&[&bytes[..], &[0]].concat(), &list(), bare(), |_, _| true).unwrap_err();
     let after_list_id = size_of::<NameListId>();
     let mut refused = 0;
     for at in after_list_id..bytes.len() {
         for byte in [0, 0x7f, 0xff] {
             let mut changed = bytes.clone();
             changed[at] = byte;
-            refused += usize::from(unpack_record(&changed, &list(), bare()).is_err());
+            refused += usize::from(unpack_record(&changed, &list(), bare(), |_, _| true).is_err());
         }
     }
     assert!(refused > bytes.len());

@@ -31,9 +31,7 @@ pub enum Command {
     /// A steward's edit, which is the master's own claim. The reply is its Result.
     Correct {
         record: RecordId,
-        #[serde(deserialize_with = "morhub_schemas::json::exact")]
         changes: Values,
-        #[serde(deserialize_with = "morhub_schemas::json::exact")]
         expect: Values,
     },
     /// For the system and the subscriber of this name. The reply tells where it starts.
@@ -97,11 +95,11 @@ pub enum IfGone {
 /// Whether a reply has the Result of a request about an erased record.
 pub fn is_about_erased(reply: &Reply) -> bool {
     let results = match reply {
-        Ok(Value::Array(results)) => results.as_slice(),
+        Ok(Value::Array(results)) => &results[..],
         Ok(result) => std::slice::from_ref(result),
         Err(_) => &[],
     };
-    results.iter().any(|result| matches!(Reason::deserialize(&result["reason"]), Ok(Reason::Erased)))
+    results.iter().any(|result| matches!(result["reason"].read_as(), Ok(Reason::Erased)))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]

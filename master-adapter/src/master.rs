@@ -335,7 +335,8 @@ impl Master {
 
     fn report(&mut self, system: &str, id: i64, report: &Report) -> Result<()> {
         if self.verify_requests.get(&id).is_some_and(|(asked, _)| asked == system) {
-            self.store.write(|| self.store.commands().finish(id, Some(&Ok(serde_json::json!(report)))))?;
+            self.store
+                .write(|| self.store.commands().finish(id, Some(&Ok(morhub_schemas::json!(report)))))?;
             self.verify_requests.remove(&id);
         }
         Ok(())

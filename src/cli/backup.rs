@@ -5,7 +5,7 @@ use crate::failure::Result;
 use crate::project::Project;
 use crate::service::backups::{self, Restored};
 use crate::service::problems;
-use serde_json::json;
+use morhub_schemas::json;
 use std::path::Path;
 
 pub fn backup(project: &Project, file: &Path, json: bool) -> Result<()> {

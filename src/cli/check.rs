@@ -15,7 +15,7 @@ pub fn run(project: &Project, json: bool) -> Result<()> {
         }
     }
     print(match json {
-        true => serde_json::json!({ "ok": true, "systems": systems, "cautions": cautions }).to_string(),
+        true => morhub_schemas::json!({ "ok": true, "systems": systems, "cautions": cautions }).to_string(),
         false => format!(
             "The configuration fits {}. `morhub plan` shows what a sync would do.",
             counted(systems.len() as i64, "system")

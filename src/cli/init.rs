@@ -3,7 +3,7 @@
 use crate::cli::output::print;
 use crate::failure::Result;
 use crate::service::proposing::{self, Written};
-use serde_json::json;
+use morhub_schemas::json;
 use std::path::Path;
 
 pub fn run(file: &Path, arguments: &[String], json: bool) -> Result<()> {

@@ -32,7 +32,7 @@ pub fn run(
             "from the current state of every record, since the log no longer has every version from there"
                 .to_owned()
         }
-        _ if reply["since"] == 0 => "from the start".to_owned(),
+        _ if reply["since"].as_i64() == Some(0) => "from the start".to_owned(),
         _ => format!("from after offset {}", reply["since"]),
     };
     let rest = if crate::runtime::topic::room(&cursor) == 0 {

@@ -9,8 +9,7 @@ use crate::service::status;
 use crate::service::sync::settle;
 use crate::wording::counted;
 use morhub_master_adapter::{Command, Count, Store};
-use morhub_schemas::{Value, to_json};
-use serde_json::json;
+use morhub_schemas::{Value, json, to_json};
 
 pub fn run(project: &Project, commands: Vec<Command>, json: bool) -> Result<Outcome> {
     let store = settle(project, commands)?;

@@ -9,8 +9,7 @@ use crate::wording::{harmless, shown};
 use morhub_master_adapter::Store;
 use morhub_master_adapter::query::{trees, versions};
 use morhub_schemas::config::Config;
-use morhub_schemas::{RecordId, Timestamp, Udm, Value};
-use serde_json::json;
+use morhub_schemas::{RecordId, Timestamp, Udm, Value, json};
 
 /// Deeper nodes are not indented further, so that the output grows only with their number.
 const MAX_INDENT: usize = 40;

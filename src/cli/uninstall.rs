@@ -27,7 +27,7 @@ pub fn run(project: &Project, system: &str, force: bool, json: bool) -> Result<(
         .map(|file| format!(" The rows that it had saved are in {}.", file.display()))
         .unwrap_or_default();
     print(match json {
-        true => serde_json::json!({ "system": system, "saved": saved, "dropped_problems": dropped, "unsent": unsent }).to_string(),
+        true => morhub_schemas::json!({ "system": system, "saved": saved, "dropped_problems": dropped, "unsent": unsent }).to_string(),
         false => format!(
             "morhub is gone from {system}.{kept} It stays out until `morhub install {system}`.{}{}",
             problems::named("These problems were dropped unanswered:", &dropped),

@@ -216,7 +216,7 @@ impl App {
 }
 
 fn refusal(status: StatusCode, message: &str) -> Response {
-    (status, Json(serde_json::json!({ "error": message }))).into_response()
+    (status, Json(morhub_schemas::json!({ "error": message }))).into_response()
 }
 
 /// Gives the router's own refusals the form of all others.

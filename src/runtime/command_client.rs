@@ -61,9 +61,11 @@ impl Ticket {
                 *self = Self::Replied(reply);
                 self.reply(store)
             }
-            Self::Replied(reply) => {
-                Ok(if replies::complete(store, reply, Timestamp::now())? { Some(reply.take()) } else { None })
-            }
+            Self::Replied(reply) => Ok(if replies::complete(store, reply, Timestamp::now())? {
+                Some(std::mem::take(reply))
+            } else {
+                None
+            }),
         }
     }
 }

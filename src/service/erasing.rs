@@ -8,8 +8,7 @@ use crate::runtime::command_client::CommandClient;
 use morhub_master_adapter::query::reach;
 use morhub_master_adapter::query::reach::OutOfReach;
 use morhub_master_adapter::{Command, Store};
-use morhub_schemas::{Udm, Value};
-use serde_json::json;
+use morhub_schemas::{Udm, Value, json};
 
 const NEVER_REACHED: &str = "Not reached: backups, subscribers' queues, a database's free pages and log, saved rows on \
                              another host, and other records that quote it.";

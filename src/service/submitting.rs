@@ -30,8 +30,8 @@ pub fn submit(
             Ok(alone) | Err(alone) => alone.to_owned(),
         };
         let reply = client.ask(Command::Submit(message))?;
-        for result in reply.as_array().map_or(std::slice::from_ref(&reply), Vec::as_slice) {
-            let result: RequestResult = serde_json::from_value(result.clone()).map_err(io::Error::from)?;
+        for result in reply.as_array().unwrap_or(std::slice::from_ref(&reply)) {
+            let result: RequestResult = result.read_as().map_err(io::Error::from)?;
 
             visit(result)?;
         }

@@ -76,7 +76,7 @@ pub fn command(project: &Project, edits: Edits, if_stopped: IfStopped) -> Result
 
 pub fn told(system: &str, reply: &Value) -> String {
     let records = counted(reply["records"].as_i64().unwrap_or(0), "record");
-    let shortfall = serde_json::from_value(reply["shortfall"].clone()).unwrap_or_default();
+    let shortfall = reply["shortfall"].read_as().unwrap_or_default();
     format!("Withdrew {system}'s edits from {records}.{}", caveats(system, &shortfall))
 }
 

@@ -1,9 +1,13 @@
-//! One very large transaction. `MORHUB_BULK_ROWS` sets its size.
+//! Large transactions, rows and values. `MORHUB_BULK_ROWS` sets the size of the largest transaction.
 
 use crate::harness::shop::{self, assert_both};
 use crate::harness::{App, Engine, Site, on_every_engine, wait_until};
+use serde_json::json;
 
-on_every_engine!(a_huge_update_survives_a_crash_in_bounded_memory);
+on_every_engine!(
+    a_huge_update_survives_a_crash_in_bounded_memory,
+    rows_that_turn_large_are_read_in_bounded_memory
+);
 
 const MAX_MIB: usize = 200;
 
@@ -50,4 +54,29 @@ fn a_huge_update_survives_a_crash_in_bounded_memory(engine: Engine) {
     let tally = "select phone, count(*), count(city) from customers group by phone";
     assert_both([&a, &b], tally, &[&format!("222|{rows}|{}", rows / 10)]);
     assert_eq!(a.count("customers where city = 'Oslo' and name like '%0'"), rows / 10);
+}
+
+fn rows_that_turn_large_are_read_in_bounded_memory(engine: Engine) {
+    let types = "[types.note.properties]\nbody = 'string'";
+    let table = format!("create table notes (id {{id}}, body {})", engine.pick("text", "text", "longtext"));
+    let map = "note = { table = 'notes', fields = { body = 'body' } }";
+    let (site, [a]) = Site::new(engine, types, [(&table, map)]);
+    let large = engine.pick("hex(zeroblob(250000))", "repeat('0', 500000)", "repeat('0', 500000)");
+    a.execute(&format!("insert into notes (body) select 'short' from {}", shop::numbers(300)));
+    a.execute(&format!("insert into notes (body) select {large} from {}", shop::numbers(200)));
+    let hub = site.run();
+    site.sync();
+    assert!(hub.peak_memory() < MAX_MIB, "{} MiB", hub.peak_memory());
+    assert_eq!(site.json("xref note").len(), 500);
+}
+
+#[test]
+fn a_value_of_many_small_parts_takes_bounded_memory() {
+    let (site, []) = Site::new(Engine::Sqlite, "[types.note.properties]\nbody = 'json'\n[systems.web]", []);
+    let hub = site.run();
+    let body = vec![json!({ "a": 1 }); 200_000];
+    let note = json!({ "system": "web", "type": "note", "native_id": "1", "changes": { "body": body } });
+    assert_eq!(site.submit(&[note])[0]["status"], "applied");
+    assert!(hub.peak_memory() < MAX_MIB, "{} MiB", hub.peak_memory());
+    assert_eq!(site.json("get note web:1")[0]["properties"]["body"], json!(body));
 }

@@ -130,7 +130,7 @@ impl Subject {
         names
     }
 
-    fn whole_row(&mut self, key: &str) -> serde_json::Value {
+    fn whole_row(&mut self, key: &str) -> morhub_schemas::Value {
         self.db.whole_rows(&self.table, &[id(key)]).unwrap().remove(&id(key)).unwrap()
     }
 
@@ -205,7 +205,7 @@ fn check_reading(subject: &mut Subject) {
     assert_eq!(Vec::from_iter(found.keys()), [&id("2")]);
     assert_eq!(db.rows(table, &[1], &[id("Cy")]).unwrap().len(), 1);
     assert_eq!(db.count_keyless(table).unwrap(), 0);
-    assert_eq!(subject.whole_row("1")[&subject.table.columns[1].name], "Ann");
+    assert_eq!(subject.whole_row("1")[&subject.table.columns[1].name], "Ann".into());
 }
 
 fn check_writing(subject: &mut Subject) {

@@ -349,3 +349,19 @@ fn a_document_that_is_rejected_when_retried_stays_a_problem() {
     site.morhub("problems retry --all").exits(3);
     site.morhub("problems").prints(&["not what was expected"]);
 }
+
+#[test]
+fn a_snapshot_is_compared_with_its_base_version_however_old_that_is() {
+    let mut desk = Desk::new("[types.note.properties]\nname = 'string'\nbody = 'string'", 1);
+    let name = |version: u64| format!("name {version}");
+    for version in 1..=300 {
+        desk.send("note", json!({ "native_id": 1, "changes": { "name": name(version) } }));
+    }
+    for base in [1, 31, 32, 33, 128, 255, 256, 299] {
+        let snapshot = json!({ "name": name(base), "body": format!("over {base}") });
+        desk.clock.now += 1000;
+        let result = desk.send("note", json!({ "native_id": 1, "snapshot": snapshot, "base_version": base }));
+        let expected = json!({ "name": name(300), "body": format!("over {base}") });
+        assert_eq!(desk.udm(&result["record"])["properties"], expected);
+    }
+}

@@ -5,7 +5,8 @@ use crate::harness::{App, Engine, Site, on_every_engine};
 
 on_every_engine!(
     a_refused_row_costs_the_others_in_its_batch_nothing,
-    a_chain_is_deleted_as_far_as_nothing_holds_it
+    a_chain_is_deleted_as_far_as_nothing_holds_it,
+    rows_that_are_written_together_get_each_its_own_values
 );
 
 /// `name` is required, so that a row whose name is refused is not inserted without it.
@@ -94,4 +95,41 @@ fn a_chain_is_deleted_as_far_as_nothing_holds_it(engine: Engine) {
     b.execute("delete from notes");
     site.sync();
     assert_eq!(b.rows("select name from nodes"), ["other"]);
+}
+
+fn rows_that_are_written_together_get_each_its_own_values(engine: Engine) {
+    let types = "[types.line.properties]
+        code = 'string'\nno = 'integer'\nname = 'string'\nprice = 'decimal'\nweight = 'float'\nday = 'date'";
+    let table = format!(
+        "create table items (code varchar(9) not null, no bigint not null, name varchar(20), price {},
+            weight double precision, day date, primary key (code, no))",
+        engine.pick("text", "decimal(30, 10)", "decimal(30, 10)")
+    );
+    let map = "line = { table = 'items', brake = false, fields = { code = 'code', no = 'no', name = 'name', \
+        price = 'price', weight = 'weight', day = 'day' } }";
+    let (site, [a, b]) = Site::new(engine, types, [(&table, map), (&table, map)]);
+    // Neighbouring numbers this large are one and the same float.
+    let number = |n: usize| 9_007_199_254_740_992 + n;
+    let values = |n: usize| {
+        let name = if n.is_multiple_of(3) { "null".to_owned() } else { format!("'{n}''s é'") };
+        [name, format!("'1234567890123456789.{n:09}1'"), format!("{n}.25"), format!("'20{n:02}-01-02'")]
+    };
+    let assert_same = |count: usize| {
+        site.sync();
+        let all = "select * from items order by code, no";
+        assert_eq!((b.rows(all), b.count("items")), (a.rows(all), count));
+    };
+    let row = |n| format!("('c{}', {}, {})", n % 2, number(n), values(n).join(", "));
+    a.execute(&format!("insert into items values {}", Vec::from_iter((0..40).map(row)).join(", ")));
+    assert_same(40);
+    for n in 0..40 {
+        let [name, price, weight, day] = values(n + 41);
+        a.execute(&format!(
+            "update items set name = {name}, price = {price}, weight = {weight}, day = {day} where no = {}",
+            number(n)
+        ));
+    }
+    assert_same(40);
+    a.execute("delete from items where code = 'c1'");
+    assert_same(20);
 }

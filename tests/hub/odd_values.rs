@@ -4,7 +4,7 @@ use crate::harness::http::{Api, text};
 use crate::harness::rest::Response;
 use crate::harness::shop::{self, CUSTOMERS};
 use crate::harness::{App, Engine, Site, assert_mentions, columns, on_every_engine, wait_until};
-use morhub_schemas::{Timestamp, Value, json};
+use morhub_schemas::{Timestamp, Value};
 
 on_every_engine!(json_arrives_unchanged_whatever_its_keys);
 
@@ -81,7 +81,7 @@ fn an_api_gives_and_gets_json_unchanged_whatever_its_keys() {
     let (a, b) = (site.add(Engine::Sqlite, "a", TABLE, MAP), site.add(Engine::Rest, "b", TABLE, MAP));
     let api = b.api.clone().unwrap();
     let row = |place: usize| {
-        let body: Value = json::parse(ODD[place]).unwrap();
+        let body: Value = serde_json::from_str(ODD[place]).unwrap();
         serde_json::json!({ "id": place + 1, "name": format!("n{place}"), "body": body })
     };
     api.behave(move |request, _| {

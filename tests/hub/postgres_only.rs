@@ -186,3 +186,33 @@ fn default_privileges_open_nothing_of_morhub_s() {
     site.sync();
     assert_eq!(b.rows(open), ["morhub_staging"]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test"]
+fn a_write_to_its_own_tables_that_fails_takes_the_whole_transaction_with_it() {
+    for table in ["morhub_outbox", "morhub_shadows", "morhub_state"] {
+        let (site, [a, b]) = Site::new(Postgres, TYPES, [(TABLES, MAPS), (TABLES, MAPS)]);
+        a.execute("insert into customers (name) values ('Birch')");
+        site.sync();
+        a.execute("update customers set city = 'Oslo'");
+        a.administrator()
+            .execute(&format!("alter table {table} add constraint shut check (false) not valid"));
+        site.morhub("sync").fails(1, &["shut"]);
+        assert_eq!(b.rows(CUSTOMERS), ["Birch|null|null"], "{table}");
+        a.administrator().execute(&format!("alter table {table} drop constraint shut"));
+        site.sync();
+        assert_both([&a, &b], CUSTOMERS, &["Birch|null|Oslo"]);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test"]
+fn what_a_rule_adds_to_a_written_row_is_read_back() {
+    let rule = "create rule placed as on insert to customers do also
+        update customers set city = 'Oslo' where name = new.name";
+    let (site, [a, b]) = Site::new(Postgres, TYPES, [(TABLES, MAPS), (TABLES, MAPS)]);
+    b.execute(rule);
+    a.execute("insert into customers (name) values ('Birch')");
+    site.sync();
+    assert_both([&a, &b], CUSTOMERS, &["Birch|null|Oslo"]);
+}

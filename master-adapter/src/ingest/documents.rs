@@ -6,8 +6,7 @@ use crate::ingest::{read_ahead, submission};
 use crate::rules::senders::sender_violation;
 use morhub_schemas::document::{Heading, unpack};
 use morhub_schemas::wire::ToMaster;
-use morhub_schemas::{Problem, ProblemKind, RequestResult, RequestUpdate, Status, Timestamp, Value};
-use serde_json::json;
+use morhub_schemas::{Problem, ProblemKind, RequestResult, RequestUpdate, Status, Timestamp, Value, json};
 
 pub const UNREADABLE: &str = "an adapter's message cannot be read; run one version of morhub on all hosts";
 

@@ -12,10 +12,9 @@ use crate::rules::deletion;
 use crate::rules::record::Record;
 use crate::rules::withdrawal::{Stated, standing, stated};
 use crate::store::{ListedProblem, Store};
-use morhub_schemas::Reason;
 use morhub_schemas::config::Config;
 use morhub_schemas::wire::Erasure;
-use morhub_schemas::{Kind, MASTER, RecordId, Timestamp, Value, World, text_of};
+use morhub_schemas::{Kind, MASTER, Reason, RecordId, Timestamp, Value, World, text_of};
 use morhub_xref::{Split, match_keys};
 use std::collections::BTreeSet;
 

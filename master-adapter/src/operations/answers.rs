@@ -10,8 +10,7 @@ use crate::rules::violations;
 use crate::rules::{conflict, ledger};
 use crate::store::{ListedProblem, Subject};
 use morhub_schemas::wire::{AdapterCommand, Decision};
-use morhub_schemas::{Problem, ProblemKind, RecordId};
-use serde_json::json;
+use morhub_schemas::{Problem, ProblemKind, RecordId, json};
 use std::collections::BTreeMap;
 
 /// Why an answer to a problem that is not listed is refused.

@@ -6,8 +6,7 @@ use crate::ingest::intake::Intake;
 use crate::ingest::recall;
 use crate::rules::absence::Absence;
 use crate::store::{Flag, Stage};
-use morhub_schemas::Value;
-use serde_json::json;
+use morhub_schemas::{Value, json};
 
 pub fn pause(intake: &mut Intake, name: &str, paused: bool) -> Result<Reply> {
     if matches!(intake.store.systems().stage(name)?, Stage::Leaving | Stage::Left) {

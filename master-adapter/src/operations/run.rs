@@ -9,8 +9,7 @@ use crate::operations::{answers, as_seen, installing, undo};
 use crate::rules::cursor::Cursor;
 use morhub_schemas::document::Values;
 use morhub_schemas::wire::AdapterCommand;
-use morhub_schemas::{MASTER, Offset, RecordId, RequestUpdate, Value};
-use serde_json::json;
+use morhub_schemas::{MASTER, Offset, RecordId, RequestUpdate, Value, json};
 
 /// Runs a command, and returns its reply if it is one that has any.
 pub fn run_command(intake: &mut Intake, command: Command) -> Result<Option<Reply>> {

@@ -13,9 +13,8 @@ use crate::store::Store;
 use crate::{Error, Result};
 use morhub_schemas::config::Config;
 use morhub_schemas::wire::{AdapterCommand, MAX_AHEAD_MILLIS, Window};
-use morhub_schemas::{DELETED, NativeId, Offset, RecordId, Timestamp, Value};
+use morhub_schemas::{DELETED, NativeId, Offset, RecordId, Timestamp, Value, json};
 use serde::Serialize;
-use serde_json::json;
 use std::collections::BTreeSet;
 
 /// One value that an undo changes. The property `deleted` stands for the record as a whole.

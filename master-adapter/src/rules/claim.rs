@@ -14,7 +14,6 @@ use std::sync::LazyLock;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
     #[serde(rename = "v")]
-    #[serde(deserialize_with = "morhub_schemas::json::exact")]
     pub value: Value,
     #[serde(rename = "s")]
     pub system: String,

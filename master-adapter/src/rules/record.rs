@@ -430,7 +430,7 @@ impl Record {
     /// What came of the claims in an entry that has just been made.
     pub fn result(&self, id: Option<String>, entry: &Entry, rejection: Option<String>) -> RequestResult {
         let stands = |property: &str, claim: &Claim| match property {
-            DELETED => claim.value == self.version.deleted,
+            DELETED => claim.value == Value::Bool(self.version.deleted),
             _ => {
                 !self.version.deleted
                     && self.winner(property).is_some_and(|winner| winner.value == claim.value)

@@ -61,7 +61,7 @@ impl Commands<'_> {
     pub fn take_reply(self, command: i64) -> Result<Option<Reply>> {
         let sql = "SELECT command FROM commands WHERE id = ?1 AND runner = ''";
         let reply: Option<Reply> =
-            self.store.one(sql, cells![command], |row| Ok(morhub_schemas::json::parse(row.text(0)?)?))?;
+            self.store.one(sql, cells![command], |row| Ok(serde_json::from_str(row.text(0)?)?))?;
         if reply.is_some() {
             self.store.write(|| self.finish(command, None))?;
         }

@@ -111,7 +111,7 @@ impl Property {
         if value.is_null() || self.one_of.is_empty() || self.one_of.contains(&value) {
             return Ok(value);
         }
-        Err(format!("{} is not one of {}", excerpt(&value), Value::from(self.one_of.clone())))
+        Err(format!("{} is not one of {}", excerpt(&value), Value::from_iter(self.one_of.clone())))
     }
 
     /// Why its keys do not go together.

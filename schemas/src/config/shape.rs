@@ -1,8 +1,8 @@
 //! The shapes that a value in `morhub.toml` can have, as JSON Schema.
 
 use super::keys::Key;
+use crate::json;
 use crate::model::Value;
-use serde_json::json;
 
 pub(super) fn table(keys: Vec<(Key, Value)>) -> Value {
     let required =

@@ -39,11 +39,11 @@ pub struct RequestUpdate {
     /// The canonical ID.
     pub record: Option<RecordId>,
     /// The properties that were edited. A reference is the sender's native ID, or a canonical one.
-    #[serde(default, deserialize_with = "json::exact")]
+    #[serde(default)]
     #[schemars(!default)]
     pub changes: Option<Values>,
     /// The whole record. Only what differs from the sender's last word, or from `base_version`, is an edit.
-    #[serde(default, deserialize_with = "json::exact")]
+    #[serde(default)]
     #[schemars(!default)]
     pub snapshot: Option<Values>,
     /// The version that the sender had when it made the edit.
@@ -56,13 +56,13 @@ pub struct RequestUpdate {
     #[serde(default)]
     pub times: BTreeMap<String, Timestamp>,
     /// The request is rejected unless these properties have these values.
-    #[serde(default, deserialize_with = "json::exact")]
+    #[serde(default)]
     pub expect: Values,
     /// Amounts to add to quantities.
-    #[serde(default, deserialize_with = "json::exact")]
+    #[serde(default)]
     pub add: Values,
     /// Amounts of quantities to hold, all or none.
-    #[serde(default, deserialize_with = "json::exact")]
+    #[serde(default)]
     pub reserve: Values,
     /// How long they are held: seconds, or a span like `10m`. The default is 15 minutes, and the most 6 days.
     #[serde(default, deserialize_with = "span")]
@@ -81,7 +81,7 @@ pub struct RequestUpdate {
     #[schemars(extend("type" = ["string", "integer", "null"]))]
     pub cancel: Option<String>,
     /// Ledgers to open, each with its first entry.
-    #[serde(default, deserialize_with = "json::exact")]
+    #[serde(default)]
     pub open: Values,
     /// Ledgers to close. One of a property with `by` is named like `reading[KEY]`.
     #[serde(default)]
@@ -98,19 +98,19 @@ fn millis(value: Value, most: i64) -> Result<Option<i64>, String> {
 }
 
 fn span<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<i64>, D::Error> {
-    millis(json::exact::<D, Value>(deserializer)?, MAX_TTL_MILLIS).map_err(de::Error::custom)
+    millis(Value::deserialize(deserializer)?, MAX_TTL_MILLIS).map_err(de::Error::custom)
 }
 
 fn patience<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<i64>, D::Error> {
-    match json::exact::<D, Value>(deserializer)? {
+    match Value::deserialize(deserializer)? {
         Value::Bool(waits) => Ok(waits.then_some(DAY_MILLIS)),
-        value if value == 0 => Ok(None),
+        value if value.as_i64() == Some(0) => Ok(None),
         value => millis(value, DAY_MILLIS).map_err(de::Error::custom),
     }
 }
 
 fn identifier<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
-    let text = match json::exact::<D, Value>(deserializer)? {
+    let text = match Value::deserialize(deserializer)? {
         Value::Null => return Ok(None),
         Value::Number(number) if number.as_i128().is_some() => number.to_string(),
         Value::String(text) => text,
@@ -303,7 +303,7 @@ fn explain(error: serde_path_to_error::Error<serde_json::Error>) -> String {
     let path = String::from_iter(error.path().to_string().chars().take(100));
     let cause = error.inner().to_string();
     let cause = String::from_iter(cause.split(" at line ").next().unwrap_or_default().chars().take(400));
-    let cause = cause.replace("recursion limit exceeded", &crate::model::value::too_deep());
+    let cause = cause.replace("recursion limit exceeded", &crate::model::kind::too_deep());
     if path == "." { cause } else { format!("`{path}`: {cause}") }
 }
 
@@ -329,7 +329,7 @@ fn make_canonical(key: &str, values: Values, declared: &Type) -> Result<Values, 
         let parts = match (&property.by, value) {
             (None, value) => vec![(None, value)],
             (Some(_), Value::Object(keyed)) => {
-                keyed.into_iter().map(|(key, value)| (Some(key), value)).collect()
+                keyed.iter().map(|(key, value)| (Some(key.clone()), value.clone())).collect()
             }
             (Some(_), _) => return Err(wrong("it has one value for each key, so give an object".into())),
         };

@@ -12,9 +12,9 @@ pub fn all() -> [(&'static str, Value); 4] {
     config["$schema"] = "https://json-schema.org/draft/2020-12/schema".into();
     config["title"] = "morhub.toml".into();
     [
-        ("request-update.schema.json", schema_for!(RequestUpdate).to_value()),
-        ("result.schema.json", schema_for!(RequestResult).to_value()),
-        ("udm.schema.json", schema_for!(Udm).to_value()),
+        ("request-update.schema.json", schema_for!(RequestUpdate).to_value().into()),
+        ("result.schema.json", schema_for!(RequestResult).to_value().into()),
+        ("udm.schema.json", schema_for!(Udm).to_value().into()),
         ("morhub-toml.schema.json", config),
     ]
 }

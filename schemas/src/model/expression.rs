@@ -159,8 +159,10 @@ fn to_jinja(value: Value) -> minijinja::Value {
         Value::Bool(flag) => flag.into(),
         Value::String(text) => text.into(),
         Value::Number(number) => number.as_i128().map_or_else(|| number.as_f64().into(), Into::into),
-        Value::Array(items) => items.into_iter().map(to_jinja).collect(),
-        Value::Object(map) => minijinja::Value::from_pairs(map.into_iter().map(|(k, v)| (k, to_jinja(v)))),
+        Value::Array(items) => items.iter().cloned().map(to_jinja).collect(),
+        Value::Object(map) => {
+            minijinja::Value::from_pairs(map.iter().map(|(key, item)| (key.clone(), to_jinja(item.clone()))))
+        }
     }
 }
 
@@ -188,7 +190,7 @@ fn from_jinja(value: &minijinja::Value) -> Result<Value, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use serde_json::json;
+    use crate::json;
 
     fn run(source: &str, operands: Vec<Operand>) -> Result<Value, String> {
         Expression::compile(source).unwrap().evaluate(operands)

@@ -6,23 +6,25 @@ mod digest;
 mod expression;
 mod ids;
 pub mod json;
+pub(crate) mod kind;
 mod quantity;
 pub mod slot;
 mod suggestion;
 mod time;
 mod udm;
 pub mod unreadable;
-pub(crate) mod value;
+mod value;
 
 pub use charset::Charset;
 pub use dating::{MAX_AHEAD_MILLIS, claim_time};
 pub use digest::Digest;
 pub use expression::{Expression, Operand};
 pub use ids::{HubId, NativeId, Offset, Position, RecordId, Sequence, World};
+pub use kind::{
+    Kind, decode_bytes, encode_bytes, excerpt, is_blank, size_of_value, spreadsheet_text, text_of,
+};
 pub use quantity::{Amount, Counted, Tally};
 pub use suggestion::suggest;
 pub use time::{Timestamp, canonical_instant, millis, parse_span};
 pub use udm::{Event, Source, Udm};
-pub use value::{
-    Kind, Value, decode_bytes, encode_bytes, excerpt, is_blank, size_of_value, spreadsheet_text, text_of,
-};
+pub use value::{Object, Value};

@@ -1,6 +1,6 @@
 //! The UDM document: one version of a record, as subscribers and commands see it.
 
-use crate::model::{Digest, NativeId, Offset, RecordId, Timestamp, Value, json, slot};
+use crate::model::{Digest, NativeId, Offset, RecordId, Timestamp, Value, slot};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -24,7 +24,6 @@ pub struct Udm {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub erased: bool,
     /// A reference is a canonical ID. A property that nobody has claimed is absent.
-    #[serde(deserialize_with = "json::exact")]
     pub properties: BTreeMap<String, Value>,
     /// How much of each quantity is reserved.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -70,13 +69,7 @@ impl Udm {
                 self.reserved.insert(property.to_owned(), value.clone());
                 return;
             }
-            Some(key) => {
-                let keys =
-                    self.properties.entry(property.to_owned()).or_insert_with(|| serde_json::json!({}));
-                keys.as_object_mut()
-                    .into_iter()
-                    .for_each(|keys| _ = keys.insert(key.to_owned(), value.clone()));
-            }
+            Some(key) => self.properties.entry(property.to_owned()).or_default()[key] = value.clone(),
             None => _ = self.properties.insert(property.to_owned(), value.clone()),
         }
         if self.sources.get(property).is_none_or(|other| other.time < source.time) {

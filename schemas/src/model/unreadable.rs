@@ -4,7 +4,6 @@
 
 use crate::model::{Value, json};
 use serde::{Serialize, Serializer};
-use serde_json::Map;
 use serde_json::value::RawValue;
 
 /// The one key of a stand-in.
@@ -14,7 +13,7 @@ const MAX_LEVELS: usize = 115;
 
 /// Parses a remote system's reply. It fails only if that is not JSON.
 pub fn salvage(reply: &[u8]) -> serde_json::Result<Value> {
-    let error = match json::parse(reply) {
+    let error = match serde_json::from_slice(reply) {
         Ok(value) => return Ok(value),
         Err(error) => error,
     };
@@ -25,23 +24,21 @@ pub fn salvage(reply: &[u8]) -> serde_json::Result<Value> {
 }
 
 fn read_or_stand_in(text: &str, levels: usize) -> Value {
-    read(text, levels).unwrap_or_else(|| serde_json::json!({ KEY: text }))
+    read(text, levels).unwrap_or_else(|| crate::json!({ KEY: text }))
 }
 
 fn read(text: &str, levels: usize) -> Option<Value> {
     if !text.starts_with(['[', '{']) {
-        return json::parse(text).ok();
+        return serde_json::from_str(text).ok();
     }
     let levels = levels.checked_sub(1)?;
     let parts = json::parts(text).ok()?;
     if text.starts_with('[') {
         return Some(parts.into_iter().map(|part| read_or_stand_in(part, levels)).collect());
     }
-    let mut object = Map::new();
-    for [key, value] in parts.as_chunks().0 {
-        object.insert(serde_json::from_str(key).ok()?, read_or_stand_in(value, levels));
-    }
-    Some(Value::Object(object))
+    let entry =
+        |[key, value]: &[&str; 2]| Some((serde_json::from_str(key).ok()?, read_or_stand_in(value, levels)));
+    parts.as_chunks().0.iter().map(entry).collect::<Option<_>>().map(Value::Object)
 }
 
 fn original(value: &Value) -> Option<&str> {
@@ -89,12 +86,13 @@ mod tests {
         let deep = format!("{}{}", "[".repeat(5000), "]".repeat(5000));
         for part in [r#""cut \ud83d""#, r#"{"\udc00":1}"#, r#"[1.10,{"a":"\ud800"}]"#, &deep] {
             let reply = format!(r#"[{{"id":1,"note":{part}}},{{"id":2,"note":"fine"}}]"#);
-            let rows = salvage(reply.as_bytes()).unwrap();
+            let list = salvage(reply.as_bytes()).unwrap();
+            let rows = list.as_array().unwrap();
             assert_eq!((&rows[0]["id"], &rows[1]["note"]), (&1.into(), &"fine".into()));
             assert!(Kind::Json.canonical(rows[0]["note"].clone()).is_err());
             assert!(Kind::String.canonical(rows[0]["note"].to_string().into()).is_err());
-            assert_eq!(json::parse::<Value>(to_json(&rows)).unwrap(), rows);
-            assert_eq!(to_json(&Restored(&rows)), reply);
+            assert_eq!(serde_json::from_str::<Value>(&to_json(&list)).unwrap(), list);
+            assert_eq!(to_json(&Restored(&list)), reply);
         }
         assert!(salvage(b"[1,").is_err());
     }

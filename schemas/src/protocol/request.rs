@@ -54,7 +54,6 @@ pub struct Request {
     /// A reference is given as the sender's native ID. A row that is deleted or restored but stays in its table
     /// claims the property `deleted`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    #[serde(deserialize_with = "crate::model::json::exact")]
     pub changes: BTreeMap<String, Value>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub deleted: bool,
@@ -74,7 +73,6 @@ pub struct Request {
     pub tallies: BTreeMap<String, Tally>,
     /// The request is rejected unless these properties have these values.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    #[serde(deserialize_with = "crate::model::json::exact")]
     pub expect: BTreeMap<String, Value>,
     /// A first scan found the row.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -31,11 +31,9 @@ pub struct Difference {
     pub native_id: Option<NativeId>,
     pub property: Option<String>,
     /// The master's value, and the time of its edit.
-    #[serde(deserialize_with = "crate::model::json::exact")]
     pub master: Value,
     pub time: Option<Timestamp>,
     /// The system's value.
-    #[serde(deserialize_with = "crate::model::json::exact")]
     pub found: Value,
 }
 

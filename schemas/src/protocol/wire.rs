@@ -301,13 +301,13 @@ impl Placement {
 
     /// The request that says these again.
     pub fn restatement(placements: &[Self]) -> Request {
-        let changes = [(Self::KEY.to_owned(), serde_json::json!(placements))].into();
+        let changes = [(Self::KEY.to_owned(), crate::json!(placements))].into();
         Request { changes, ..Request::default() }.with(Control::Restate(Vec::new()))
     }
 
     /// The placements in a request, if it is such a restatement.
     pub fn restated_in(request: &Request) -> serde_json::Result<Option<Vec<Self>>> {
-        request.changes.get(Self::KEY).map(Vec::deserialize).transpose()
+        request.changes.get(Self::KEY).map(Value::read_as).transpose()
     }
 }
 
@@ -357,7 +357,6 @@ pub struct FeedRecord {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Winner {
-    #[serde(deserialize_with = "crate::model::json::exact")]
     pub value: Value,
     /// [`Timestamp::NEVER`] unless it is an edit.
     #[serde(default, with = "millis", skip_serializing_if = "is_default")]

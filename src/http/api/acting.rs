@@ -10,10 +10,9 @@ use crate::wording::counted;
 use morhub_master_adapter::{Answer, Command, Named};
 use morhub_schemas::document::Values;
 use morhub_schemas::wire::AdapterCommand;
-use morhub_schemas::{ProblemKind, Udm, Value, text_of};
+use morhub_schemas::{ProblemKind, Udm, Value, json, text_of};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use std::sync::Arc;
 
 #[derive(Serialize, JsonSchema)]
@@ -48,11 +47,9 @@ pub struct Correct {
     #[serde(rename = "ref")]
     pub reference: String,
     /// A reference is given as `ref` is.
-    #[serde(deserialize_with = "morhub_schemas::json::exact")]
     pub changes: Values,
     /// It is rejected unless these properties have these values.
     #[serde(default)]
-    #[serde(deserialize_with = "morhub_schemas::json::exact")]
     pub expect: Values,
 }
 

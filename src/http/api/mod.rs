@@ -12,12 +12,11 @@ use axum::extract::State;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use axum_extra::extract::Query;
-use morhub_schemas::{RequestResult, RequestUpdate, Udm, Value};
+use morhub_schemas::{Object, RequestResult, RequestUpdate, Udm, Value, json};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
 use std::sync::Arc;
 
 /// What an operation is given. Its doc comment describes the operation.
@@ -34,13 +33,13 @@ struct Api {
 impl Api {
     fn describe<I: JsonSchema, O: JsonSchema>(&mut self, method: &str, path: &str) {
         let content = |schema: Value| json!({ "application/json": { "schema": schema } });
-        let input = I::json_schema(&mut self.schemas).to_value();
+        let input = Value::from(I::json_schema(&mut self.schemas).to_value());
         let error = json!({ "type": "object", "properties": { "error": { "type": "string" } } });
         let mut operation = json!({
             "operationId": format!("{method}{}", path.replace("/api", "").replace('/', "_")),
             "description": input["description"],
             "responses": {
-                "200": { "description": "Done", "content": content(self.schemas.subschema_for::<O>().to_value()) },
+                "200": { "description": "Done", "content": content(self.schemas.subschema_for::<O>().to_value().into()) },
                 "default": { "description": "Refused, or failed", "content": content(error) },
             },
         });
@@ -50,7 +49,7 @@ impl Api {
                 json!({ "name": name, "in": "query", "required": required, "schema": schema })
             };
             operation["parameters"] =
-                input["properties"].as_object().into_iter().flatten().map(parameter).collect();
+                input["properties"].as_object().into_iter().flat_map(Object::iter).map(parameter).collect();
         } else {
             operation["requestBody"] = json!({ "required": true, "content": content(input) });
         }

@@ -11,9 +11,8 @@ use axum::http::header;
 use axum::response::Redirect;
 use axum::routing::{MethodRouter, post};
 use axum_extra::extract::{Form, Query};
-use morhub_schemas::{Kind, Value, slot, to_json};
+use morhub_schemas::{Kind, Value, json, slot, to_json};
 use serde::Deserialize;
-use serde_json::json;
 use std::sync::Arc;
 
 pub fn routes() -> Router<Arc<App>> {
@@ -71,7 +70,7 @@ struct Typed {
 
 async fn correct(app: Arc<App>, Typed { type_name, id, slot, value, seen, clear }: Typed) -> Result<Done> {
     let parse = |text: &str| {
-        morhub_schemas::json::parse::<Value>(text)
+        serde_json::from_str::<Value>(text)
             .map_err(|cause| Failure::Usage(format!("that is not JSON: {cause}")))
     };
     let property = app.project.config.types.get(&type_name).and_then(|declared| declared.property(&slot));

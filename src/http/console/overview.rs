@@ -13,7 +13,7 @@ use morhub_master_adapter::Store;
 use morhub_master_adapter::query::browsing;
 use morhub_master_adapter::query::browsing::Change;
 use morhub_schemas::config::Config;
-use morhub_schemas::{Event, Timestamp};
+use morhub_schemas::{Event, Timestamp, Value};
 use std::sync::Arc;
 
 const SPAN_MILLIS: i64 = 5000;
@@ -117,7 +117,7 @@ fn line(config: &Config, store: &Store, Change { time, event, system, udm }: Cha
     let mut values = Vec::new();
     let changed = if event == Event::Updated { udm.changed.as_slice() } else { &[] };
     for name in changed.iter().take(3) {
-        let value = udm.properties.get(name).unwrap_or_default();
+        let value = udm.properties.get(name).unwrap_or(&Value::Null);
         values.push((name.clone(), Shown::of(config, store, (&udm.type_name, name), value)?));
     }
     let who = system.map(|system| view::who(config, &system));

@@ -11,7 +11,7 @@ use axum::response::Response;
 use morhub_master_adapter::query::browsing;
 use morhub_master_adapter::{ListedProblem, ProblemGroup, Store};
 use morhub_schemas::config::Config;
-use morhub_schemas::{ProblemKind, RecordId};
+use morhub_schemas::{ProblemKind, RecordId, Value};
 use std::sync::Arc;
 
 /// So many of each group are shown beside the other groups.
@@ -73,7 +73,7 @@ fn candidates(config: &Config, store: &Store, id: RecordId) -> Result<Option<Mat
     };
     let mut rows = Vec::new();
     for name in declared.properties.keys() {
-        let values = Vec::from_iter(udms.iter().map(|udm| udm.value(name).unwrap_or_default()));
+        let values = Vec::from_iter(udms.iter().map(|udm| udm.value(name).unwrap_or(&Value::Null)));
         let shown = values.iter().map(|value| Shown::of(config, store, (&udms[0].type_name, name), value));
         rows.push((
             name.clone(),

@@ -144,7 +144,7 @@ impl Reading<'_> {
         let value = if name == DELETED {
             &Value::Bool(self.udm.deleted)
         } else {
-            self.udm.value(&name).unwrap_or_default()
+            self.udm.value(&name).unwrap_or(&Value::Null)
         };
         let shown = self.shown(&name, value)?;
         let property =

@@ -263,7 +263,7 @@ fn release_and_delete(tx: &mut Transaction, doomed: &[&Doomed]) -> Result<Vec<Op
             return Ok(gone);
         }
         for (at, outcome) in left.into_iter().zip(outcomes) {
-            gone[at] = outcome.is_ok().then(|| wholes[at].take());
+            gone[at] = outcome.is_ok().then(|| std::mem::take(&mut wholes[at]));
         }
     }
 }

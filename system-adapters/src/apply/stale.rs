@@ -86,8 +86,7 @@ mod tests {
     use super::*;
     use crate::mapping::example::{people, person};
     use crate::state::FieldShadow;
-    use morhub_schemas::{ProblemKind, Sequence};
-    use serde_json::json;
+    use morhub_schemas::{ProblemKind, Sequence, json};
 
     /// Whether Oslo, edited at 100, is overwritten by a record with this city and time, from a feed whose ack is 5. Then
     /// the field's time.

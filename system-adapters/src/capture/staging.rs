@@ -24,7 +24,7 @@ fn fields_in<'t>(table: &'t Table, json: &str) -> Result<Vec<(&'t Field, Value)>
     let object: BTreeMap<String, Value> = if json.trim().is_empty() {
         BTreeMap::new()
     } else {
-        morhub_schemas::json::parse(json).map_err(|cause| format!("not a JSON object ({cause})"))?
+        serde_json::from_str(json).map_err(|cause| format!("not a JSON object ({cause})"))?
     };
     let claiming = || table.fields.iter().filter(|field| field.claims);
     let (mut row, mut given) = (vec![Native::Null; table.watched_len], Vec::new());

@@ -103,7 +103,7 @@ pub enum Deed {
     Insert(RecordId),
     Update,
     /// With the whole row.
-    Delete(#[serde(deserialize_with = "morhub_schemas::json::exact")] Value),
+    Delete(Value),
 }
 
 /// Reads a remote system's tables without changing anything, and returns for each why it could not be, if so.

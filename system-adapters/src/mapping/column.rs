@@ -297,7 +297,7 @@ impl Column {
 pub fn canonical(kind: &Kind, native: &Native, zone: &TimeZone) -> Result<Value, String> {
     let wrong = |what: &str| format!("{} is not {what}", excerpt(&native.to_value()));
     let json =
-        |bytes: &[u8]| morhub_schemas::json::parse(bytes).map_err(|cause| wrong(&format!("JSON ({cause})")));
+        |bytes: &[u8]| serde_json::from_slice(bytes).map_err(|cause| wrong(&format!("JSON ({cause})")));
     match (kind, native) {
         (_, Native::Null) => Ok(Value::Null),
         (Kind::Ref(_), _) => Ok(native.id_part().into()),
@@ -306,9 +306,10 @@ pub fn canonical(kind: &Kind, native: &Native, zone: &TimeZone) -> Result<Value,
         (Kind::Bytes, _) => Err(wrong("bytes")),
         (Kind::Json, Native::Text(text)) => json(text.as_bytes()).and_then(|value| kind.canonical(value)),
         (Kind::Json, Native::Bytes(bytes)) => json(bytes).and_then(|value| kind.canonical(value)),
-        (_, Native::Garbled(bytes)) => {
-            Err(format!("{} is not valid UTF-8", excerpt(&String::from_utf8_lossy(bytes).into())))
-        }
+        (_, Native::Garbled(bytes)) => Err(format!(
+            "{} is not valid UTF-8",
+            excerpt(&String::from_utf8_lossy(bytes).into_owned().into())
+        )),
         (_, Native::Bytes(bytes)) => {
             Err(format!("{} bytes of binary data are not {}", bytes.len(), kind.described()))
         }
@@ -336,7 +337,7 @@ pub fn computed(kind: &Kind, value: Value, zone: &TimeZone) -> Result<Value, Str
 #[cfg(test)]
 mod tests {
     use super::*;
-    use serde_json::json;
+    use morhub_schemas::json;
 
     #[test]
     fn columns_are_read_as_their_property() {

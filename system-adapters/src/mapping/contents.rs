@@ -88,7 +88,7 @@ impl Item {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use serde_json::json;
+    use morhub_schemas::json;
 
     #[test]
     fn only_members_are_written_to_an_enum_or_a_set() {

@@ -74,7 +74,7 @@ impl Stored<'_> {
             Cell::Value(written) => self.stands_for_value(written),
             Cell::Time { time, precision: Precision::Date } => {
                 canonical(&Kind::Date, self.value, &self.column.zone)
-                    .is_ok_and(|date| date == time.date().to_string())
+                    .is_ok_and(|date| date == time.date().to_string().into())
             }
             Cell::Time { time, precision: Precision::Time } => self.stands_for_time(*time),
             Cell::Next => true,
@@ -255,7 +255,8 @@ fn is_same_value(stored: &Value, written: &Value) -> bool {
     match (stored, written) {
         (Value::Number(stored), Value::Number(written)) => stored.as_f64() == written.as_f64(),
         (Value::Array(stored), Value::Array(written)) => {
-            stored.len() == written.len() && stored.iter().zip(written).all(|(a, b)| is_same_value(a, b))
+            stored.len() == written.len()
+                && stored.iter().zip(written.iter()).all(|(a, b)| is_same_value(a, b))
         }
         (Value::Object(stored), Value::Object(written)) => {
             stored.len() == written.len()

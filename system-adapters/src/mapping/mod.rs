@@ -205,7 +205,7 @@ impl Table {
     /// A row of all columns, by name.
     pub fn whole(&self, row: &[Native]) -> Value {
         let saved = |value: &Native| match value {
-            Native::Bytes(_) | Native::Garbled(_) => serde_json::json!({ "base64": value.to_value() }),
+            Native::Bytes(_) | Native::Garbled(_) => morhub_schemas::json!({ "base64": value.to_value() }),
             _ => value.to_value(),
         };
         self.columns.iter().zip(row).map(|(column, value)| (column.name.clone(), saved(value))).collect()

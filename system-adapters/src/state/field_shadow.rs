@@ -59,7 +59,6 @@ pub struct FieldShadow {
     /// In a group: the value that it last claimed or was given. An edit of another member claims this, and not what
     /// the column made of it. The tuple keeps a null apart from `None` in JSON.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[serde(deserialize_with = "morhub_schemas::json::exact")]
     pub exact: Option<(Value,)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unaccounted: Option<Box<Unaccounted>>,

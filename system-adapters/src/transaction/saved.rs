@@ -14,7 +14,6 @@ const PAGE: usize = 200;
 struct Saved {
     table: String,
     record: Option<RecordId>,
-    #[serde(deserialize_with = "morhub_schemas::json::exact")]
     row: Value,
 }
 

@@ -128,8 +128,9 @@ impl Browser {
             assert_eq!(self.evaluate("document.documentElement.scrollWidth"), width, "{name} is too wide");
             if let Ok(folder) = std::env::var("MORHUB_SCREENSHOTS") {
                 resize(self.evaluate("document.documentElement.scrollHeight"));
-                let picture =
-                    morhub_schemas::decode_bytes(&self.devtools("Page.captureScreenshot", json!({}))["data"]);
+                let picture = morhub_schemas::decode_bytes(
+                    &self.devtools("Page.captureScreenshot", json!({}))["data"].clone().into(),
+                );
                 std::fs::write(format!("{folder}/{name}-{look}.png"), picture.unwrap()).unwrap();
             }
         }

@@ -51,13 +51,13 @@ impl Desk {
             body: document.to_string().into(),
         };
         self.master.step(&mut self.clock, Vec::new()).unwrap();
-        self.master.receive(&mut self.clock, &[posted]).unwrap().remove(0)
+        json!(self.master.receive(&mut self.clock, &[posted]).unwrap()[0])
     }
 
     pub fn run(&mut self, command: Command) -> Result<Value, String> {
         let id = self.master.store().commands().submit(&[command], self.clock.now()).unwrap();
         self.master.run_commands(&mut self.clock).unwrap();
-        self.master.store().commands().take_reply(id).unwrap().unwrap()
+        self.master.store().commands().take_reply(id).unwrap().unwrap().map(|reply| json!(reply))
     }
 
     pub fn udm(&self, id: &Value) -> Value {

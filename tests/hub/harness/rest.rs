@@ -196,7 +196,9 @@ impl Server {
 fn stored(value: &Value) -> Sql {
     match value {
         Value::Null => Sql::Null,
-        other => other.as_i64().map_or_else(|| Sql::Text(morhub_schemas::text_of(other)), Sql::Integer),
+        other => other
+            .as_i64()
+            .map_or_else(|| Sql::Text(morhub_schemas::text_of(&other.clone().into())), Sql::Integer),
     }
 }
 

@@ -44,7 +44,7 @@ fn random_steps_keep_to_the_rules_of_each_kind() {
         let (store, id) = (desk.master.store(), record.as_str().unwrap().parse().unwrap());
         let mut lines = morhub_master_adapter::query::versions::history(store, &desk.config, id).unwrap();
         lines.retain(|line| line.property == "at");
-        assert_eq!(Vec::from_iter(lines.iter().map(|line| line.value.clone())), taken, "seed {seed}");
+        assert_eq!(Vec::from_iter(lines.iter().map(|line| json!(line.value))), taken, "seed {seed}");
         for (line, next) in lines.iter().zip(lines.iter().skip(1).map(|next| next.from).chain([None])) {
             assert_eq!(
                 (line.from, line.to, line.won),
@@ -55,7 +55,7 @@ fn random_steps_keep_to_the_rules_of_each_kind() {
                 morhub_master_adapter::query::versions::udm_at(store, id, line.to.unwrap_or(line.time))
                     .unwrap()
                     .unwrap();
-            assert_eq!(then.value("at").unwrap_or_default(), &line.value, "seed {seed}");
+            assert_eq!(then.value("at").cloned().unwrap_or_default(), line.value, "seed {seed}");
         }
     }
 }

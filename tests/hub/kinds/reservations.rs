@@ -102,7 +102,7 @@ fn those_who_wait_are_served_in_order() {
     };
     let last = |desk: &mut Desk, reply: &Value| {
         desk.master.run_commands(&mut desk.clock).unwrap();
-        let mut reply = reply.clone();
+        let mut reply = morhub_schemas::Value::from(reply.clone());
         let is_over = morhub_master_adapter::query::replies::complete(
             desk.master.store(),
             &mut reply,

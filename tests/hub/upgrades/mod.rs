@@ -20,6 +20,7 @@ on_every_engine!(
     a_hold_can_be_answered_before_the_first_sync,
     waits_end_when_their_causes_are_gone,
     a_merge_and_a_delete_can_be_taken_back,
+    a_merge_moves_the_references_that_format_1_has_stored,
     someone_erased_is_still_recognised,
     reservations_can_be_confirmed_and_cancelled,
     a_backup_can_be_restored_into_an_empty_store,
@@ -178,8 +179,8 @@ fn the_first_sync_delivers_what_waits_and_nothing_else(engine: Engine) {
     for claim in new_claims(&hub) {
         let value = match claim["property"].as_str().unwrap() {
             "person" => "a reference".to_owned(),
-            "stock" => text_of(&claim["add"]),
-            _ => text_of(&claim["value"]),
+            "stock" => text_of(&claim["add"].clone().into()),
+            _ => text_of(&claim["value"].clone().into()),
         };
         let is_old = claim["time"].as_str().unwrap() < hub.fixture.time(0).as_str();
         let dating = if is_old { "when made" } else { "when found" };
@@ -237,6 +238,14 @@ fn waits_end_when_their_causes_are_gone(engine: Engine) {
     assert_eq!(hub.b.rows("select name, city from people where name in ('Eve', 'Hal')"), ["Hal|Luz"]);
     assert_eq!(hub.b.rows("select name from items order by sku"), ["Bolt", "Wing nut", "Nut"]);
     assert_eq!(hub.b.rows("select trim(state) from samples"), ["closed", "closed"]);
+}
+
+fn a_merge_moves_the_references_that_format_1_has_stored(engine: Engine) {
+    let hub = upgraded(engine);
+    hub.site.morhub("merge person a:3 a:1").exits(3);
+    let [order, person] =
+        ["order a:1", "person a:3"].map(|row| hub.site.json(&format!("get {row}")).remove(0));
+    assert_eq!(order["properties"]["person"], person["id"]);
 }
 
 fn a_merge_and_a_delete_can_be_taken_back(engine: Engine) {

@@ -197,7 +197,7 @@ impl Leeway {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use serde_json::json;
+    use morhub_schemas::json;
 
     /// Whether the first values of two sides count as equal.
     fn are_alike(kind: &Kind, sides: [Value; 2]) -> bool {
@@ -209,7 +209,7 @@ mod tests {
             census
         });
         let leeway = Leeway { filler: filler(&one, &other), ..Leeway::between(&one, &other) };
-        let read = |side: usize, rounding| leeway.read(kind, &sides[side][0], rounding);
+        let read = |side: usize, rounding| leeway.read(kind, &sides[side].as_array().unwrap()[0], rounding);
         ROUNDINGS.into_iter().any(|rounding| read(0, rounding) == read(1, rounding))
     }
 

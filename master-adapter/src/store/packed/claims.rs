@@ -4,7 +4,7 @@ use super::damaged;
 use super::names::{Name, NameReader, NameWriter};
 use crate::Result;
 use crate::rules::claim::Claim;
-use morhub_schemas::{Amount, Offset, Origin, RecordId, Timestamp, Value, json, to_json};
+use morhub_schemas::{Amount, Offset, Origin, RecordId, Timestamp, Value, to_json};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
@@ -72,9 +72,9 @@ impl<'a> PackedValue<'a> {
             Self::Null => Value::Null,
             Self::False => Value::Bool(false),
             Self::True => Value::Bool(true),
-            Self::Number(text) => json::parse(text)?,
+            Self::Number(text) => serde_json::from_str(text)?,
             Self::Text(text) => Value::String(text.to_owned()),
-            Self::Json(text) => json::parse(&*text)?,
+            Self::Json(text) => serde_json::from_str(&text)?,
         })
     }
 }

@@ -1,7 +1,7 @@
 use super::*;
 use crate::rules::claim::Claim;
 use crate::rules::record::{Entry, Published, Record, Version};
-use morhub_schemas::{Amount, Event, NativeId, Offset, Origin, RecordId, Timestamp, Value, json, to_json};
+use morhub_schemas::{Amount, Event, NativeId, Offset, Origin, RecordId, Timestamp, Value, to_json};
 use morhub_xref::Links;
 
 const ID: [u8; 16] = *b"0123456789abcdef";
@@ -55,7 +55,7 @@ fn record() -> Record {
         ("label[en]", detailed(), 7),
         ("name", plain(Value::Null), 1),
         ("no", plain(12.into()), 1),
-        ("tags", plain(serde_json::json!(["a"])), 8),
+        ("tags", plain(morhub_schemas::json!(["a"])), 8),
         ("vip", Claim { is_erased: true, origin: Origin::MadeUp, ..plain(false.into()) }, 8),
         ("won", Claim { is_unwatched: true, origin: Origin::DatedBaseline, ..plain(true.into()) }, 8),
     ];
@@ -138,7 +138,7 @@ fn every_value_keeps_its_spelling() {
         r#"{"$serde_json::private::Number":"1"}"#,
         r#"[1.10,{"a":null}]"#,
     ] {
-        let value: Value = json::parse(text).unwrap();
+        let value: Value = serde_json::from_str(text).unwrap();
         let record = Record { winners: [("name".into(), (plain(value), Offset(1)))].into(), ..record() };
         assert_eq!(to_json(repacked(&record, &list()).value("name")), text);
     }

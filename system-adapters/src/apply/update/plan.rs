@@ -67,8 +67,7 @@ mod tests {
     use super::*;
     use crate::mapping::example::{people, person};
     use crate::state::Unaccounted;
-    use morhub_schemas::Timestamp;
-    use serde_json::json;
+    use morhub_schemas::{Timestamp, json};
 
     #[test]
     fn a_stale_field_is_written_unless_its_value_may_be_a_newer_edit() {

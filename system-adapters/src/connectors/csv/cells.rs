@@ -63,7 +63,7 @@ pub fn normalise(
                     used
                 }),
                 Hint::Boolean => Ok(truth(text)),
-                Hint::Json => Ok(morhub_schemas::json::parse(text).ok()),
+                Hint::Json => Ok(serde_json::from_str(text).ok()),
                 Hint::Text | Hint::Any => continue,
             };
             if let Some(value) =

@@ -2,6 +2,7 @@
 
 use crate::mapping::{Cell, Cells, Column, Hint, Native, Precision, Row, Spelling, Table};
 use morhub_schemas::{Value, encode_bytes};
+use std::sync::Arc;
 
 /// A key that has a dot in it goes before the path that is spelled the same.
 pub fn pick<'a>(document: &'a Value, path: &str) -> Option<&'a Value> {
@@ -22,17 +23,16 @@ pub fn place(document: &mut Value, path: &str, value: Value) {
         _ => (path, ""),
     };
     if document.is_null() && first == "0" {
-        *document = Value::Array(Vec::new());
+        *document = Value::Array(Arc::default());
     }
     let slot = match (first.parse::<usize>(), document) {
-        (Ok(at), Value::Array(items)) if at < items.len() => &mut items[at],
-        (_, Value::Array(items)) => items.push_mut(Value::Null),
-        (_, object) => {
-            if !object.is_object() {
-                *object = Value::Object(Default::default());
-            }
-            &mut object[first]
+        (Ok(at), Value::Array(items)) if at < items.len() => &mut Arc::make_mut(items)[at],
+        (_, Value::Array(items)) => {
+            let end = items.len();
+            *items = items.iter().cloned().chain([Value::Null]).collect();
+            &mut Arc::make_mut(items)[end]
         }
+        (_, object) => &mut object[first],
     };
     if rest.is_empty() { *slot = value } else { place(slot, rest, value) }
 }
@@ -44,7 +44,7 @@ pub fn remove(document: &mut Value, path: &str) {
         return;
     }
     match path.split_once('.') {
-        Some((first, rest)) if document.is_object() => remove(&mut document[first], rest),
+        Some((first, rest)) if document.as_object().is_some() => remove(&mut document[first], rest),
         _ => place(document, path, Value::Null),
     }
 }
@@ -111,7 +111,7 @@ fn spell(column: &Column, cell: &Cell, sample: Option<&Value>) -> Value {
     match (column.hint, sample, &native) {
         (_, _, Native::Null) => Value::Null,
         (_, _, Native::Bytes(bytes)) => encode_bytes(bytes),
-        (Hint::Json, ..) => morhub_schemas::json::parse(&text).unwrap_or(Value::String(text)),
+        (Hint::Json, ..) => serde_json::from_str(&text).unwrap_or(Value::String(text)),
         (_, Some(Value::Bool(_)), Native::Integer(number @ 0..=1))
         | (Hint::Boolean, None, Native::Integer(number)) => Value::Bool(*number != 0),
         (Hint::Boolean, Some(Value::String(_)), Native::Integer(number)) => {

@@ -201,7 +201,7 @@ impl Local {
         entries
             .iter()
             .map(|entry| {
-                Ok((table.id_in(&entry.name).unwrap_or_default(), morhub_schemas::json::parse(&entry.body)?))
+                Ok((table.id_in(&entry.name).unwrap_or_default(), serde_json::from_slice(&entry.body)?))
             })
             .collect()
     }
@@ -215,7 +215,7 @@ impl Local {
         let Some(saved) = self.tables.read_entries(StateTable::Saved, Which::Named(&[name]))?.pop() else {
             return Ok(None);
         };
-        Ok(morhub_schemas::json::parse::<Value>(&saved.body).ok().and_then(|saved| saved.get("row").cloned()))
+        Ok(serde_json::from_slice::<Value>(&saved.body).ok().and_then(|saved| saved.get("row").cloned()))
     }
 
     pub fn page(
@@ -224,12 +224,9 @@ impl Local {
         after: Option<&NativeId>,
         limit: usize,
     ) -> Result<Vec<(NativeId, Value)>> {
-        let entries = self.entries_after::<morhub_schemas::json::Item>(
-            &format!("{type_name}/"),
-            after.map_or("", |id| &id.0),
-            limit,
-        )?;
-        Ok(entries.into_iter().map(|(id, document)| (NativeId(id), document.into())).collect())
+        let entries =
+            self.entries_after::<Value>(&format!("{type_name}/"), after.map_or("", |id| &id.0), limit)?;
+        Ok(entries.into_iter().map(|(id, document)| (NativeId(id), document)).collect())
     }
 
     pub fn each(

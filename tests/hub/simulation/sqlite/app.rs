@@ -2,9 +2,9 @@
 
 use crate::simulation::cluster::new_database;
 use crate::simulation::trace::Clock;
+use morhub_schemas::Value;
 use rusqlite::functions::FunctionFlags;
 use rusqlite::{Connection, OptionalExtension};
-use serde_json::Value;
 
 pub const SYSTEMS: [&str; 3] = ["picky", "rounding", "unique"];
 /// Refuses some values of `a`, and has a default for `b`.

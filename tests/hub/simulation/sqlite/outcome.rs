@@ -5,8 +5,7 @@ use super::require;
 use super::timeline::{Claim, Event, GONE, Judge, Rank, Timelines};
 use morhub_master_adapter::{Error, HistoryLine, Store};
 use morhub_schemas::config::Config;
-use morhub_schemas::{Origin, ProblemKind, RecordId, Udm};
-use serde_json::Value;
+use morhub_schemas::{Origin, ProblemKind, RecordId, Udm, Value};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The lowest rank, at which a resync says what a column has rounded.
@@ -176,7 +175,7 @@ impl Record {
                 arrived[field] = winner.map(|claim| claim.rank);
                 continue;
             }
-            let is_excused = (winner.is_none() && (system, field) == (PICKY, B) && *has == DEFAULT)
+            let is_excused = (winner.is_none() && (system, field) == (PICKY, B) && *has == DEFAULT.into())
                 || (is_refused(system, field, wanted) && is_listed(ProblemKind::Refused, Some(property)));
             require!(is_excused, "{place} has {property} = {has}, not {wanted}");
         }

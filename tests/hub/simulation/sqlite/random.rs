@@ -176,7 +176,7 @@ fn storm(hub: &mut Hub, hot: usize) {
         }
     }
     let rows = hub.app(hot).rows("person");
-    let has_edit = rows.iter().any(|(_, row)| row.name() == "hot" && row.values[B] == 20);
+    let has_edit = rows.iter().any(|(_, row)| row.name() == "hot" && row.values[B] == 20.into());
     require!(has_edit && hub.app(hot).id_of("news").is_some(), "the busy system starves");
 }
 

@@ -5,7 +5,7 @@ use super::app::{App, DEFAULT, Row, Write, stored, table_of};
 use super::outcome::Outcome;
 use super::require;
 use super::timeline::GONE;
-use serde_json::Value;
+use morhub_schemas::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// How far an edit may be dated ahead, to be after what it was made over.
@@ -46,7 +46,8 @@ impl Survival {
             let value = row.values.get(field).map_or(Value::Null, |value| stored(system, field, value));
             // Only a value that is new can be told from the copies of older edits, and from a default.
             let is_new = |edit: &Edit| edit.field != field || stored(system, field, &edit.value) != value;
-            let is_owed = time.is_some() && !value.is_null() && value != DEFAULT && edits.iter().all(is_new);
+            let is_owed =
+                time.is_some() && !value.is_null() && value != DEFAULT.into() && edits.iter().all(is_new);
             edits.push(Edit { system, field, value, time: time.unwrap_or(0), is_owed, is_settled: false });
         }
     }

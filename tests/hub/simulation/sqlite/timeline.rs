@@ -5,8 +5,8 @@
 //! one of them must hold.
 
 use super::app::{B, DEFAULT, FIELDS, ORG, PICKY, Row, Write, stored};
+use morhub_schemas::Value;
 use morhub_schemas::wire::MAX_AHEAD_MILLIS;
-use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The field under which deletes are claimed.
@@ -181,7 +181,8 @@ impl Judge<'_> {
                 if !self.claims.iter().any(|claim| claim.field != GONE && claim.rank.0 >= gone) {
                     return Err("the hub brought back a row that no later edit revived".into());
                 }
-                let is_default = |field| (self.system, field) == (PICKY, B) && row.values[B] == DEFAULT;
+                let is_default =
+                    |field| (self.system, field) == (PICKY, B) && row.values[B] == DEFAULT.into();
                 (0..GONE).filter(|field| !row.values[*field].is_null() && !is_default(*field)).collect()
             }
             Write::Update(fields) => fields.clone(),

@@ -78,7 +78,7 @@ fn compare_marker(sent: &Value, found: Option<&Value>) -> Identity {
     let letters = |value: &Value| value.as_str().map(|text| text.trim().replace('-', "").to_lowercase());
     match found {
         None => Identity::Unknown,
-        Some(found) if found.is_null() || found == "" => Identity::Lacking,
+        Some(found) if found.is_null() || found.as_str() == Some("") => Identity::Lacking,
         Some(found) if letters(found) == letters(sent) => Identity::Same,
         Some(_) => Identity::Other,
     }

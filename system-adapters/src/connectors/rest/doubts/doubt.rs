@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 pub struct Doubt {
     pub type_name: String,
     /// What was sent, by column.
-    #[serde(deserialize_with = "morhub_schemas::json::exact")]
     pub values: Vec<(String, Value)>,
     /// A whole listing, begun after `read_lag`, has not had the row.
     pub sought: bool,
@@ -43,7 +42,6 @@ pub struct Lead {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Candidate {
-    #[serde(deserialize_with = "morhub_schemas::json::exact")]
     pub row: Value,
     pub distance: usize,
 }

@@ -252,7 +252,7 @@ fn may_be_upserted(
 mod tests {
     use super::*;
     use crate::mapping::example::people;
-    use serde_json::json;
+    use morhub_schemas::json;
 
     #[test]
     fn a_value_that_differs_is_written_again_only_in_a_marked_row() {

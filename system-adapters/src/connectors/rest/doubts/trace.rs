@@ -66,7 +66,7 @@ impl Trace {
         let is_marker = |column| table.map.endpoint.record.as_ref() == Some(column);
         let telling = doubt.values.iter().filter(|(column, sent)| {
             !sent.is_null()
-                && *sent != ""
+                && sent.as_str() != Some("")
                 && is_read(table, column)
                 && !is_marker(column)
                 && !is_offered_key(table, column)

@@ -32,7 +32,6 @@ pub struct Recent {
     /// What reads have shown in those columns meanwhile that morhub has neither written nor seen before.
     strangers: Columns,
     /// By column: what was sent in an update that got no reply, and so may or may not have happened.
-    #[serde(deserialize_with = "morhub_schemas::json::exact")]
     unanswered: BTreeMap<String, Value>,
     /// Every such value that has not been seen to land, whatever has been written since.
     #[serde(default)]

@@ -113,7 +113,7 @@ impl Signs {
 
     fn search(&mut self, envelope: &Value, way_to_items: &[&str]) {
         let Some(entries) = envelope.as_object() else { return };
-        for (name, value) in entries {
+        for (name, value) in entries.iter() {
             self.note(name, value);
             if way_to_items.contains(&name.as_str()) || ENVELOPES.contains(&plain_name(name).as_str()) {
                 self.search(value, way_to_items);
@@ -183,7 +183,7 @@ impl Signs {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use serde_json::json;
+    use morhub_schemas::json;
 
     fn signs(reply: &Value) -> Signs {
         Signs::of(reply, &HeaderMap::new(), Some("data.rows"), Some(&json!({ "id": 1, "count": 3 })))

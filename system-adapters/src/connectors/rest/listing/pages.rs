@@ -140,8 +140,8 @@ impl Pages {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use morhub_schemas::{Value, json};
     use reqwest::header::HeaderMap;
-    use serde_json::{Value, json};
 
     /// Follows the cursors that `api` gives with the rows of each page, and says how that ends.
     fn walk(api: impl Fn(usize) -> (Vec<usize>, Option<usize>, Value)) -> String {

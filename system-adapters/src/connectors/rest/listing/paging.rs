@@ -82,7 +82,11 @@ pub fn next(base: &Url, reply: &Reply, url: &Url, endpoint: &Endpoint) -> Result
         Some(path) => {
             check_spelling(&reply.json, path)?;
             let cursor = pick(&reply.json, path);
-            cursor.filter(|value| !value.is_null() && **value != false && **value != "").map(text_of)
+            cursor
+                .filter(|value| {
+                    !value.is_null() && value.as_bool() != Some(false) && value.as_str() != Some("")
+                })
+                .map(text_of)
         }
         None => {
             let number = url.query_pairs().find(|(name, _)| Some(name.as_ref()) == param.as_deref());

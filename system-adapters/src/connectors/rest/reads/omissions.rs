@@ -134,7 +134,7 @@ impl Omissions {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use serde_json::json;
+    use morhub_schemas::json;
 
     #[test]
     fn a_key_is_null_only_where_it_has_been_shown() {

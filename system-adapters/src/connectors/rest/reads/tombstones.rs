@@ -28,7 +28,7 @@ fn is_sign(name: &str, value: &Value) -> bool {
 
 /// Whether a row says that it is deleted, in a key to which its map gives no other meaning.
 pub fn says_deleted(table: &Table, row: &Value) -> bool {
-    let mut keys = row.as_object().into_iter().flatten();
+    let mut keys = row.as_object().into_iter().flat_map(|keys| keys.iter());
     keys.any(|(name, value)| is_sign(name, value) && table.place_of(name).is_none())
 }
 
@@ -41,7 +41,7 @@ pub fn is_bare(table: &Table, row: &Value) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use serde_json::json;
+    use morhub_schemas::json;
 
     #[test]
     fn only_a_sign_that_is_set_counts() {

@@ -20,10 +20,9 @@ pub struct Intent {
     pub type_name: String,
     pub deed: Deed,
     pub id: Option<NativeId>,
-    #[serde(deserialize_with = "morhub_schemas::json::exact")]
     pub values: Vec<(String, Value)>,
     /// The row as it was written, once that is known to have happened.
-    #[serde(default, deserialize_with = "morhub_schemas::json::exact")]
+    #[serde(default)]
     pub outcome: Option<Value>,
     /// For a create whose row has not been seen: the key that its reply gave.
     #[serde(default)]

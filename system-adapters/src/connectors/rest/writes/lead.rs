@@ -57,7 +57,7 @@ mod tests {
     use super::Weight::{Answered, Created, Mentioned};
     use super::*;
     use crate::mapping::example::people;
-    use serde_json::json;
+    use morhub_schemas::json;
 
     #[test]
     fn a_rows_url_goes_before_the_body_and_the_body_before_any_other_url() {

@@ -126,7 +126,7 @@ fn shows_change(row: &Value, before: &Value, path: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use serde_json::json;
+    use morhub_schemas::json;
 
     #[test]
     fn a_patch_has_each_touched_object_whole_and_a_put_has_all() {

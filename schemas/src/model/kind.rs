@@ -1,11 +1,10 @@
 //! The kinds of value that a property can have, and the one canonical JSON form of each.
 
+use crate::model::Value;
 use crate::model::time::{canonical_date, canonical_timestamp};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bigdecimal::BigDecimal;
 use serde::Serialize;
-
-pub type Value = serde_json::Value;
 
 /// The most digits that a decimal may have on either side of its point.
 const MAX_DIGITS: usize = 1000;

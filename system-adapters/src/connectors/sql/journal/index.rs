@@ -16,12 +16,12 @@ const SETTINGS: &str =
     PRAGMA cache_size = -2048";
 /// `has_remnants` says that the file's unused bytes may hold entries that have been removed.
 const TABLES: &str = "
-    CREATE TABLE IF NOT EXISTS entries (name TEXT PRIMARY KEY, tag TEXT NOT NULL, body BLOB NOT NULL) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS entries (name TEXT NOT NULL UNIQUE, tag TEXT NOT NULL, body BLOB NOT NULL);
     CREATE INDEX IF NOT EXISTS entries_by_tag ON entries (tag, name);
     CREATE TABLE IF NOT EXISTS segments (number INTEGER PRIMARY KEY, is_snapshot, has_removals, first, last, bytes);
     CREATE TABLE IF NOT EXISTS facts (id INTEGER PRIMARY KEY, head TEXT, has_remnants);
     INSERT OR IGNORE INTO facts VALUES (1, NULL, false)";
-const FIND: &str = "SELECT tag, body FROM entries WHERE name = ?1";
+const FIND: &str = "SELECT rowid, tag, body FROM entries WHERE name = ?1";
 
 pub struct Index {
     /// Where it is to be kept, if anywhere, and that file once this process has it.
@@ -37,6 +37,7 @@ pub struct Index {
 
 /// An entry as the index has it.
 pub struct Found {
+    row: i64,
     pub tag: String,
     pub body: Vec<u8>,
 }
@@ -120,10 +121,12 @@ impl Index {
         match found {
             None => self.execute("INSERT INTO entries VALUES (?1, ?2, ?3)", params![name, tag, body]),
             Some(found) if found.tag == tag => {
-                self.execute("UPDATE entries SET body = ?2 WHERE name = ?1", params![name, body])
+                self.execute("UPDATE entries SET body = ?2 WHERE rowid = ?1", params![found.row, body])
             }
-            Some(_) => self
-                .execute("UPDATE entries SET tag = ?2, body = ?3 WHERE name = ?1", params![name, tag, body]),
+            Some(found) => self.execute(
+                "UPDATE entries SET tag = ?2, body = ?3 WHERE rowid = ?1",
+                params![found.row, tag, body],
+            ),
         }
     }
 
@@ -319,7 +322,7 @@ fn entry(row: &Row) -> rusqlite::Result<Entry> {
 }
 
 fn found(row: &Row) -> rusqlite::Result<Found> {
-    Ok(Found { tag: row.get(0)?, body: row.get(1)? })
+    Ok(Found { row: row.get(0)?, tag: row.get(1)?, body: row.get(2)? })
 }
 
 impl Drop for Index {

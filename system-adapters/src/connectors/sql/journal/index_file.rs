@@ -11,7 +11,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 /// Is raised when the index's tables change, so that older files are rebuilt.
-const LAYOUT: u32 = 3;
+const LAYOUT: u32 = 2;
 
 pub struct IndexFile {
     path: PathBuf,

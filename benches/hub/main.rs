@@ -156,7 +156,21 @@ fn overtaking() {
 }
 
 fn idle() {
-    let ([a, b], hub) = in_step(1000);
+    for tables in [1, 100] {
+        println!("  mapped tables in each database: {tables}");
+        idle_with(tables);
+    }
+}
+
+fn idle_with(tables: usize) {
+    let [a, b] = [Database::new(1, 1000), Database::new(1, 0)];
+    let mut hub = Hub::new(&[&a, &b]);
+    for number in 1..tables {
+        hub.add_table(&format!("table{number}"), &[&a, &b]);
+    }
+    hub.settle();
+    hub.start();
+    edit_millis(&a, &b, 1);
     // Otherwise autovacuum would analyse the new rows meanwhile, which writes too.
     for database in [&a, &b] {
         database.run("VACUUM ANALYZE");

@@ -134,10 +134,22 @@ impl Hub {
         }
         for (name, Database { url, .. }) in ('a'..).zip(databases) {
             config += &format!(
-                "systems.{name} = {{ url = '{url}', map.customer = {{ table = 'customers', fields = {FIELDS} }} }}\n"
+                "systems.{name}.url = '{url}'\nsystems.{name}.map.customer = {{ table = 'customers', fields = {FIELDS} }}\n"
             );
         }
         fs::write(self.folder.path().join("morhub.toml"), config).unwrap();
+    }
+
+    /// Has it also sync a table like `customers`, under this name, in each of its databases.
+    pub fn add_table(&self, name: &str, databases: &[&Database]) {
+        let path = self.folder.path().join("morhub.toml");
+        let mut config =
+            fs::read_to_string(&path).unwrap() + &format!("types.{name}.properties = {PROPERTIES}\n");
+        for (system, database) in ('a'..).zip(databases) {
+            database.run(&format!("CREATE TABLE {name} (LIKE customers INCLUDING ALL)"));
+            config += &format!("systems.{system}.map.{name} = {{ table = '{name}', fields = {FIELDS} }}\n");
+        }
+        fs::write(path, config).unwrap();
     }
 
     fn command(&self, name: &str) -> Command {

@@ -14,7 +14,7 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 /// How often an adapter looks at its change log while edits are coming, and once none has come for a while.
-const POLL: Duration = Duration::from_millis(2);
+const POLL: Duration = Duration::from_millis(1);
 const IDLE_POLL: Duration = Duration::from_millis(40);
 const IDLE_AFTER: Duration = Duration::from_secs(2);
 /// How often an uninstalled adapter looks whether it has been let in again.

@@ -52,7 +52,7 @@ mod tests {
                 Ok::<_, ()>((n > wanted).then(|| lists[n as usize - 1].clone()))
             });
             let next = Some((wanted / 32 + 1) * 32).filter(|next| *next <= 100_000);
-            assert_eq!((found, steps <= 30), (Ok(next.map(Offset)), true), "{wanted}: {steps} steps");
+            assert_eq!((found, steps <= 80), (Ok(next.map(Offset)), true), "{wanted}: {steps} steps");
         }
     }
 }

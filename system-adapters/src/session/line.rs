@@ -132,7 +132,6 @@ impl Line {
         &mut self,
         db: &mut dyn Connector,
         state: &State,
-        newest: outbox::Newest,
         now: Timestamp,
     ) -> Result<Vec<ToMaster>> {
         let flying = self.in_flight.len();
@@ -150,11 +149,7 @@ impl Line {
         if after == state.last || self.in_flight.len() >= WINDOW {
             return Ok(Vec::new());
         }
-        let room = WINDOW - self.in_flight.len();
-        let change_batches = match newest.following(after, room) {
-            Some(change_batches) => change_batches,
-            None => outbox::change_batches(db, after.number, room)?,
-        };
+        let change_batches = outbox::change_batches(db, after.number, WINDOW - self.in_flight.len())?;
         let change_batch = |outbox::Stored { sequence, bulk, requests }| {
             self.in_flight.push_back(sequence);
             self.is_bulk = bulk;

@@ -256,9 +256,8 @@ impl Session {
     ) -> Result<Step> {
         self.progress.follow_probe(self.stored.state(), self.stored.tables(), now);
         let local = world.now();
-        let newest = self.stored.take_newest();
         if self.is_running() {
-            messages.extend(self.line.change_batches(db, self.stored.state(), newest, local)?);
+            messages.extend(self.line.change_batches(db, self.stored.state(), local)?);
         }
         messages.extend(self.line.tell(self.health(), local));
         if self.line.correlation_id != self.correlation_id_ahead || self.line.is_pull_due(local) {

@@ -5,7 +5,6 @@ use super::opening::Opened;
 use crate::connector::{Connector, Freshness};
 use crate::mapping::Table;
 use crate::state::State;
-use crate::state::outbox::Newest;
 use crate::transaction::{Afterwards, Flushed, Paces, Transaction};
 use crate::{Error, Result};
 use morhub_schemas::{Digest, Timestamp, World};
@@ -17,13 +16,11 @@ pub struct Stored {
     /// It is ahead of `saved` only in what is safe to lose.
     state: State,
     saved: State,
-    /// Those of the last transaction that has committed.
-    newest: Newest,
 }
 
 impl Stored {
     pub fn new(Opened { tables, state, schema }: Opened) -> Self {
-        Self { tables, schema: Some(schema), saved: state.clone(), state, newest: Newest::default() }
+        Self { tables, schema: Some(schema), saved: state.clone(), state }
     }
 
     pub fn tables(&self) -> &[Table] {
@@ -32,10 +29,6 @@ impl Stored {
 
     pub fn state(&self) -> &State {
         &self.state
-    }
-
-    pub fn take_newest(&mut self) -> Newest {
-        std::mem::take(&mut self.newest)
     }
 
     /// The change log has been seen empty.
@@ -113,13 +106,12 @@ impl Stored {
     }
 
     fn save(&mut self, db: &mut dyn Connector, flushed: Flushed) -> Result<()> {
-        let Flushed { state, change_batches, schema_freshness, afterwards, .. } = flushed;
+        let Flushed { state, schema_freshness, afterwards, .. } = flushed;
         if schema_freshness == Freshness::Current {
             self.check_schema(db, schema_freshness)?;
         }
         state.save(db)?;
         db.commit()?;
-        self.newest = change_batches;
         self.saved = state.clone();
         self.state = state;
         if afterwards == Afterwards::Reopen {

@@ -34,15 +34,15 @@ impl Outbox {
         Sequence(last.number.0 + self.requests.len() as i64)
     }
 
-    /// Stores the requests as change batches of at most `batch`, moves `last` on, and returns them.
+    /// Stores the requests as change batches of at most `batch`, and moves `last` on.
     pub fn flush(
         self,
         db: &mut dyn Connector,
         world: &mut dyn World,
         batch: usize,
         last: &mut Position<Sequence>,
-    ) -> Result<Newest> {
-        let mut newest = Newest { after: *last, change_batches: Vec::new() };
+    ) -> Result<()> {
+        let mut change_batches = Vec::new();
         let mut rest = &self.requests[..];
         while !rest.is_empty() {
             let mut bytes = 0;
@@ -55,19 +55,15 @@ impl Outbox {
                 number: Sequence(last.number.0 + change_batch.len() as i64),
                 stamp: world.nonce(),
             };
-            newest.change_batches.push(Stored {
-                sequence: *last,
-                bulk: self.claiming > batch / 2,
-                requests: Embedded(format!("[{}]", change_batch.join(","))),
+            change_batches.push(Entry {
+                name: name(last.number),
+                tag: to_json(&(last.stamp, self.claiming > batch / 2)),
+                body: format!("[{}]", change_batch.join(",")).into_bytes(),
             });
             rest = later;
         }
-        if !newest.change_batches.is_empty() {
-            db.write_entries(
-                StateTable::Outbox,
-                Put::Either,
-                newest.change_batches.iter().map(Stored::entry).collect(),
-            )?;
+        if !change_batches.is_empty() {
+            db.write_entries(StateTable::Outbox, Put::Either, change_batches)?;
         }
         if !self.insert_fences.is_empty() {
             db.write_entries(
@@ -80,7 +76,7 @@ impl Outbox {
                 }],
             )?;
         }
-        Ok(newest)
+        Ok(())
     }
 
     /// The insert fences of all requests past `ack`.
@@ -98,32 +94,6 @@ pub struct Stored {
     pub sequence: Position<Sequence>,
     pub bulk: bool,
     pub requests: Embedded,
-}
-
-impl Stored {
-    fn entry(&self) -> Entry {
-        Entry {
-            name: name(self.sequence.number),
-            tag: to_json(&(self.sequence.stamp, self.bulk)),
-            body: self.requests.get().into(),
-        }
-    }
-}
-
-/// The change batches that one transaction has added to the outbox, so that they need not be read to be sent.
-#[derive(Default)]
-pub struct Newest {
-    /// The end of the change batch before them.
-    after: Position<Sequence>,
-    change_batches: Vec<Stored>,
-}
-
-impl Newest {
-    /// The first of them, if they are the next after `sent`.
-    pub fn following(mut self, sent: Position<Sequence>, limit: usize) -> Option<Vec<Stored>> {
-        self.change_batches.truncate(limit);
-        (self.after == sent && !self.change_batches.is_empty()).then_some(self.change_batches)
-    }
 }
 
 /// The next change batches after `sent`.

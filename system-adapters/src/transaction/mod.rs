@@ -21,7 +21,6 @@ pub use unrestated::Unrestated;
 use crate::Result;
 use crate::connector::{Connector, Freshness, Scrubbed, StagedResult};
 use crate::mapping::Table;
-use crate::state::outbox::Newest;
 use crate::state::{Cache, Deletion, Former, Grave, Held, Mark, Match, Outbox, RetryEntry, Shadow, State};
 use foldhash::HashSet;
 use morhub_schemas::{
@@ -81,7 +80,6 @@ pub enum Afterwards {
 /// A transaction that has written out its caches. It remains to save the state and commit, or to roll back.
 pub struct Flushed {
     pub state: State,
-    pub change_batches: Newest,
     /// Whether anything in the database has changed, the state aside.
     pub has_written: bool,
     /// See [`Transaction::require_current_schema`].
@@ -161,11 +159,9 @@ impl<'a> Transaction<'a> {
         }
         self.state.has_marks = !self.marks.is_known_empty();
         let requests_per_change_batch = self.small_item_limit();
-        let change_batches =
-            self.outbox.flush(self.db, self.world, requests_per_change_batch, &mut self.state.last)?;
+        self.outbox.flush(self.db, self.world, requests_per_change_batch, &mut self.state.last)?;
         Ok(Flushed {
             state: self.state,
-            change_batches,
             has_written,
             schema_freshness: self.schema_freshness,
             afterwards: self.afterwards,

@@ -216,3 +216,36 @@ fn what_a_rule_adds_to_a_written_row_is_read_back() {
     site.sync();
     assert_both([&a, &b], CUSTOMERS, &["Birch|null|Oslo"]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test"]
+fn a_key_may_have_a_part_of_a_row_type() {
+    let tables = "create type pair as (x int, y text); create table spots (at pair, floor int, name text, primary key (at, floor))";
+    let types = "[types.spot.properties]\nat = 'string'\nfloor = 'integer'\nname = 'string'";
+    let map = "spot = { table = 'spots', fields = { at = 'at', floor = 'floor', name = 'name' } }";
+    let (site, [a, b]) = Site::new(Postgres, types, [(tables, map), (tables, map)]);
+    a.execute("insert into spots values ((1, 'a b'), 1, 'Hall'), ((2, 'c'), 1, 'Yard')");
+    site.sync();
+    b.execute("update spots set name = upper(name)");
+    site.sync();
+    assert_both([&a, &b], "select name from spots order by at", &["HALL", "YARD"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test"]
+fn a_session_writes_on_when_morhub_loses_the_role_that_let_it_use_its_schema() {
+    let (site, [a]) = Site::new(Postgres, TYPES, [(TABLES, MAPS)]);
+    a.execute("insert into customers (name) values ('Birch')");
+    site.sync();
+    let administrator = a.administrator();
+    let role = format!("users_of_{}", a.rows("select current_database()")[0]);
+    administrator.execute(&format!(
+        "create role {role}; revoke all on schema public from public, {{hub}};
+        grant usage on schema public to {role}; grant {role} to {{hub}}"
+    ));
+    // This plans the trigger's comparison, and not yet its insert.
+    a.execute("update customers set name = name");
+    administrator.execute(&format!("revoke {role} from {{hub}}"));
+    a.execute("update customers set city = 'Oslo'");
+    assert_eq!(a.rows(CUSTOMERS), ["Birch|null|Oslo"]);
+}

@@ -220,15 +220,16 @@ fn referrers(intake: &Intake, targets: impl IntoIterator<Item = RecordId>) -> Re
     Ok(referrers)
 }
 
-/// Gives the records of format 1 the lookup keys of their references, once.
+/// Gives records the lookup keys of their references, once for each type. Only those of format 1 lack them.
 pub fn index_references(intake: &Intake) -> Result<()> {
     let store = intake.store;
     for type_name in intake.config.types.keys() {
         let rules = intake.rules(type_name);
-        if rules.has_references() && store.lookups().take_unindexed_references(type_name)? {
+        if rules.has_references() && !store.lookups().has_references_of(type_name)? {
             store.records().each(type_name, |record| {
                 store.lookups().reindex(&record, &BTreeSet::new(), &reference_keys(&record, rules))
             })?;
+            store.lookups().note_references_of(type_name)?;
         }
     }
     Ok(())

@@ -36,7 +36,7 @@ impl<'a> Sender<'a> {
     }
 }
 
-/// The systems that need to hear of an entry.
+/// The systems that need to hear of an entry. Only format 1 has it as JSON.
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Audience {

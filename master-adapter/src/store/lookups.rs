@@ -13,6 +13,10 @@ const PUT: Insert = Insert {
     key_columns: 2,
 };
 
+fn references_flag(type_name: &str) -> String {
+    format!("references indexed {type_name}")
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Lookups<'a> {
     pub(super) store: &'a Store,
@@ -96,12 +100,13 @@ impl Lookups<'_> {
         Ok(())
     }
 
-    /// Whether a type's records of format 1 may lack the keys of their references. They count as having them from now on.
-    pub(crate) fn take_unindexed_references(self, type_name: &str) -> Result<bool> {
-        let name = format!("references indexed {type_name}");
-        let is_unindexed = self.store.numbers().get(&name)? == 0;
-        self.store.numbers().put(&name, 1)?;
-        Ok(is_unindexed)
+    /// Whether a type's records are known to have the keys of their references. Those of format 1 lack them.
+    pub(crate) fn has_references_of(self, type_name: &str) -> Result<bool> {
+        Ok(self.store.numbers().get(&references_flag(type_name))? == 1)
+    }
+
+    pub(crate) fn note_references_of(self, type_name: &str) -> Result<()> {
+        self.store.numbers().put(&references_flag(type_name), 1)
     }
 
     pub(crate) fn clear(self, type_name: &str) -> Result<()> {

@@ -9,6 +9,7 @@ on_every_engine!(
     a_locked_table_is_named;
     on_servers: a_first_start_names_the_transaction_in_its_way,
     a_locked_row_is_named,
+    an_open_transaction_holds_up_no_other_row,
 );
 
 /// Waits until system `b` is said to wait, in these words.
@@ -99,4 +100,21 @@ fn a_database_that_hangs_is_named() {
     let mut hub = site.run();
     proxy.hang();
     assert_waits(&site, &mut hub, &["its database to answer"]);
+}
+
+fn an_open_transaction_holds_up_no_other_row(engine: Engine) {
+    let (site, [a, b]) = people::empty(engine, ["brake = false", "brake = false"]);
+    a.execute(&people::crowd(1..=400));
+    site.sync();
+    b.administrator().execute(engine.pick("", "analyze people", "analyze table people"));
+    let writer = b.connect();
+    let held = b.rows("select id from people where name = 'P1'").concat();
+    writer.execute(&format!("begin; update people set phone = '1' where id = {held}"));
+    let _hub = site.run();
+    a.execute("update people set city = 'Bern' where id > 1");
+    b.wait_for("select count(*) from people where city = 'Bern'", &["399"]);
+    a.execute("delete from people where id > 1");
+    b.wait_for("select count(*) from people", &["1"]);
+    writer.execute("commit");
+    a.wait_for("select phone from people", &["1"]);
 }

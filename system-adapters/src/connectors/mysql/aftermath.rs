@@ -1,11 +1,11 @@
 //! What a delete takes with it in MySQL, which counts the rows that statements remove but not from which tables.
 //! Those are read from the triggers' source.
 
-use super::{MySql, keys, sequences};
+use super::{MySql, bundles, keys, sequences};
 use crate::Result;
 use crate::connectors::sql::sources::{self, Routines, Trigger, Writes};
 use crate::connectors::sql::{Execute, Fault, Removals, Statement, Transact, Verb, Writing};
-use crate::mapping::{Aftermath, Class, Column, Losses, Native, Table, type_of_trigger};
+use crate::mapping::{Aftermath, Column, Losses, Native, Table, type_of_trigger};
 use std::collections::BTreeSet;
 
 const TRIGGERS: &str = "SELECT trigger_name, event_object_table, event_manipulation, action_statement
@@ -164,26 +164,8 @@ impl Writing for MySql {
         verb != Verb::Insert || (self.undoes_refused_statements() && is_key_known && !may_not_count)
     }
 
-    /// MySQL tells only one number of those that a statement has given out, and a narrow column has none to spare for
-    /// a refusal. An update picks each row's value by `CASE`, which must not change what that means to its column.
-    fn may_share_statement(&self, table: &Table, verb: Verb, places: &[usize]) -> bool {
-        match verb {
-            Verb::Insert => {
-                let is_key_told = self.can_return(verb) || (0..table.key_len).all(|at| places.contains(&at));
-                let is_narrow = |column: &Column| {
-                    column.range.as_ref().is_none_or(|range| *range.end() < i32::MAX.into())
-                };
-                is_key_told
-                    && !places.is_empty()
-                    && !table.columns.iter().any(|column| column.is_numbered && is_narrow(column))
-            }
-            Verb::Update => places.iter().map(|at| &table.columns[*at]).all(|column| match column.class {
-                Class::Text | Class::Time | Class::Instant => column.members.is_none(),
-                Class::Number => column.sql_type != "bit",
-                Class::Bytes | Class::Other => false,
-            }),
-            Verb::Delete => true,
-        }
+    fn may_share_statement(&self, table: &Table, verb: Verb, places: &[usize], values: &[Native]) -> bool {
+        bundles::may_share_statement(&self.server, table, verb, places, values)
     }
 
     fn skip_numbers(&mut self, table: &Table, column: &Column) -> Result<()> {

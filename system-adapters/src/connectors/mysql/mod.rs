@@ -1,6 +1,7 @@
 //! The dialect of MySQL and MariaDB.
 
 mod aftermath;
+mod bundles;
 mod connect;
 mod describe;
 mod fulltext;

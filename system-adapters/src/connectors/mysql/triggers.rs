@@ -1,5 +1,6 @@
 //! The triggers that fill the change log, and reading it back.
 
+use super::session::Server;
 use super::{MySql, locks};
 use crate::Result;
 use crate::connector::{Change, Together};
@@ -8,7 +9,7 @@ use crate::connectors::sql::{
     key_in_json, void_entries,
 };
 use crate::mapping::{Class, Column, EVENTS, Native, Row, Table, type_of_trigger};
-use morhub_schemas::{Digest, Timestamp};
+use morhub_schemas::{Digest, Timestamp, to_json};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -21,12 +22,8 @@ impl Triggers for MySql {
     /// scan would run into the locks on those that are not committed.
     fn take_changes(&mut self, limit: usize) -> Result<Vec<Change>> {
         let entries = oldest_entries(self, limit)?;
-        let id_column = Column { class: Class::Number, ..Column::default() };
         for ids in Self::lists(entries.iter().map(|entry| entry[0].clone()).collect()) {
-            let mut statement = Statement::default();
-            let test = Self::one_of(&mut statement, "l.id", &id_column, ids);
-            statement.sql = format!("DELETE l FROM morhub_log l FORCE INDEX (PRIMARY) WHERE {test}");
-            self.query(statement)?;
+            self.query(entries_removal(&self.server, ids))?;
         }
         Ok(entries.into_iter().map(change).collect())
     }
@@ -42,6 +39,22 @@ impl Triggers for MySql {
     fn cautions(&mut self, tables: &[Table]) -> Result<Vec<String>> {
         cautions(self, tables)
     }
+}
+
+/// The statement that removes these entries of the log. For a list after `IN`, MySQL may walk the whole index, but
+/// in a join it looks each one up.
+fn entries_removal(server: &Server, ids: Vec<Native>) -> Statement {
+    const LOG: &str = "morhub_log l FORCE INDEX (PRIMARY)";
+    if server.is_mariadb {
+        let id_column = Column { class: Class::Number, ..Column::default() };
+        let mut statement = Statement::default();
+        let test = MySql::one_of(&mut statement, "l.id", &id_column, ids);
+        statement.sql = format!("DELETE l FROM {LOG} WHERE {test}");
+        return statement;
+    }
+    let taken = "JSON_TABLE(CONVERT(? USING utf8mb4), '$[*]' COLUMNS (id BIGINT PATH '$')) taken";
+    let ids = to_json(&Vec::from_iter(ids.iter().map(Native::integer)));
+    Statement::with(format!("DELETE l FROM {taken} STRAIGHT_JOIN {LOG} ON l.id = taken.id"), &[&ids])
 }
 
 /// Text in a form that no SQL mode reads otherwise.

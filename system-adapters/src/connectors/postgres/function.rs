@@ -9,7 +9,7 @@ use crate::mapping::{Class, Column, Style, Table};
 use morhub_schemas::Digest;
 
 /// Begins the line of a function that has the object IDs.
-const SITE: &str = "  DECLARE ";
+const SITE: &str = "DECLARE site ";
 
 /// What the function must know of its table besides the map.
 pub struct Shape {
@@ -105,26 +105,28 @@ fn find_mapped(shape: &Shape, site: &Site) -> String {
 
 /// A shorter way for the usual update: one of the mapped table itself, by an ordinary session, with the log in its place.
 /// The names are looked up only when the block is planned, and the server plans it anew when they may mean something
-/// else. It leaves `changed` NULL if anything is otherwise, and the longer way then decides.
-fn usual_update(shape: &Shape, log: &str, [was, stays, changed]: [String; 3]) -> String {
+/// else. Rights can go without that, so they are asked about each time. It leaves `changed` NULL if anything is otherwise, and the longer way then decides.
+fn usual_update(shape: &Shape, site: &Site, log: &str, [was, stays, changed]: [String; 3]) -> String {
     format!(
         "
   IF TG_OP = 'UPDATE' THEN
     BEGIN
       was := {was}; stays := {stays};
       changed := CASE WHEN TG_RELID = {mapped}::regclass AND has_table_privilege({log}::regclass, 'INSERT')
+        AND has_schema_privilege({schema}::regnamespace, 'USAGE')
         AND current_setting('session_replication_role') <> 'replica' THEN {changed} END;
     EXCEPTION WHEN OTHERS THEN NULL;
     END;
   END IF;",
         mapped = literal(&format!("{}.{}", shape.schema, shape.name)),
         log = literal(log),
+        schema = literal(&site.schema),
     )
 }
 
 /// All of a body that stays the same when it is copied into another database.
 pub fn without_site(body: &str) -> Vec<&str> {
-    body.lines().filter(|line| !line.starts_with(SITE)).collect()
+    body.lines().filter(|line| !line.trim_start().starts_with(SITE)).collect()
 }
 
 /// An entry without keys, as after TRUNCATE, asks for a scan. Nothing is logged:
@@ -152,14 +154,17 @@ pub fn function(table: &Table, shape: &Shape, site: &Site) -> Function {
     let Moves { variables, before_row, before_logging, after_insert } =
         if shape.is_partitioned { Moves::of(table, &log) } else { Moves::default() };
     let of_update = |old: &str, new: &str| [key(table, old), key(table, new), changed(old, new)];
-    let usual_update =
-        if shape.is_partitioned { String::new() } else { usual_update(shape, &log, of_update("OLD", "NEW")) };
+    let usual_update = if shape.is_partitioned {
+        String::new()
+    } else {
+        usual_update(shape, site, &log, of_update("OLD", "NEW"))
+    };
     let mut body = format!(
         "DECLARE was text[]; stays text[]; changed text;{variables}
 BEGIN{before_row}
   IF current_setting('morhub.writing', true) = {type_name} AND pg_trigger_depth() = 1 THEN RETURN NULL; END IF;{usual_update}
   IF changed IS NULL THEN
-{SITE}site CONSTANT oid := {state}; mapped oid := {id};
+  {SITE}CONSTANT oid := {state}; mapped oid := {id};
   BEGIN
     IF (CASE WHEN has_schema_privilege(to_regnamespace({schema})::oid, 'USAGE') THEN
         has_table_privilege(to_regclass({log_name})::oid, 'INSERT')
@@ -180,7 +185,7 @@ BEGIN{before_row}
     INSERT INTO {log} (type, old_key, new_key, columns, time, unit)
     VALUES ({type_name}, was, stays, changed, {now}, txid_current()){after_insert};
   END IF;
-  RETURN NEW;
+  RETURN NULL;
 END",
         state = site.state,
         id = shape.id,

@@ -110,13 +110,8 @@ impl Syntax for Postgres {
         Vec::from_iter(possible.then_some(Native::Text(part)))
     }
 
-    /// An array of money would be read by the locale's rules.
-    fn has_array_type(column: &Column) -> bool {
-        !column.sql_type.ends_with("[]") && column.sql_type != "money"
-    }
-
     fn one_of(statement: &mut Statement, value: &str, column: &Column, list: Vec<Native>) -> String {
-        if !Self::has_array_type(column) {
+        if column.sql_type.ends_with("[]") || column.sql_type == "money" {
             return in_list::<Self>(statement, value, column, list);
         }
         format!("{value} = ANY(CAST({} AS {}[]))", Self::bind(statement, Param::Many(list)), column.sql_type)

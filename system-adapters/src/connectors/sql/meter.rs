@@ -12,6 +12,11 @@ pub struct Gauge {
 }
 
 impl Gauge {
+    /// For a read that counts for no transaction.
+    pub fn unlimited() -> Self {
+        Self::default()
+    }
+
     pub fn set_deadline(&mut self, time_left: Option<Duration>) {
         self.deadline = time_left.map(|time_left| Instant::now() + time_left);
     }

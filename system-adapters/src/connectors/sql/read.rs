@@ -2,7 +2,7 @@
 
 use super::encoding::can_encode;
 use super::meter::Gauge;
-use super::{Dialect, Param, Statement, joined, select};
+use super::{Dialect, Param, Purpose, Statement, joined, select};
 use crate::mapping::{Native, Row, Table};
 use crate::{Error, Result};
 use morhub_schemas::NativeId;
@@ -10,7 +10,8 @@ use morhub_schemas::NativeId;
 /// The most composite IDs in one statement that has no arrays.
 const MAX_TUPLES: usize = 32;
 
-/// Runs `start`, a test that the columns `by` spell one of `ids`, and `end`.
+/// Runs `start`, a test that the columns `by` spell one of `ids`, and `end`. What it reads counts for the `gauge`, and is
+/// within that one's limit.
 pub fn by_ids<D: Dialect>(
     db: &mut D,
     gauge: &mut Gauge,
@@ -25,6 +26,7 @@ pub fn by_ids<D: Dialect>(
     for statement in statements(db, start, table, by, ids, end)? {
         let done = db.run_within(&statement, room)?;
         gauge.count_bytes(done.bytes);
+        // A statement always gives its first row, even where those before it have left no room.
         let is_cut = done.is_cut || (room == 0 && !done.rows.is_empty());
         room = room.saturating_sub(done.bytes);
         rows.extend(done.rows);
@@ -50,7 +52,7 @@ fn statements<D: Dialect>(
             searches.extend(search_for::<D>(table, by, id));
         }
     }
-    if by.len() > 1 && !searches.is_empty() && by.iter().all(|at| D::has_array_type(&table.columns[*at])) {
+    if D::ARRAYS && by.len() > 1 && !searches.is_empty() {
         return Ok(vec![with_arrays(db, start, table, by, searches, end)]);
     }
     // One column's values go into a few long lists. With more columns, each ID is an alternative of its own.
@@ -101,12 +103,13 @@ fn with_arrays<D: Dialect>(
         }
     }
     let mut statement = Statement::default();
-    let typed = |(at, array): (&usize, Vec<Native>)| {
-        format!("CAST({} AS {}[])", D::bind(&mut statement, Param::Many(array)), table.columns[*at].sql_type)
-    };
-    let arrays = joined(by.iter().zip(arrays).map(typed), ", ");
+    let arrays = joined(arrays.into_iter().map(|array| D::bind(&mut statement, Param::Many(array))), ", ");
+    let names = Vec::from_iter((0..by.len()).map(|n| format!("morhub_{n}")));
+    let typed = by.iter().zip(&names).map(|(at, name)| D::typed(name, &table.columns[*at], Purpose::Compare));
+    let wanted =
+        format!("SELECT {} FROM unnest({arrays}) AS morhub_keys ({})", joined(typed, ", "), names.join(", "));
     let columns = joined(by.iter().map(|at| select::column(db, table, *at)), ", ");
-    statement.sql = format!("{start} ({columns}) IN (SELECT * FROM unnest({arrays})) {end}");
+    statement.sql = format!("{start} ({columns}) IN ({wanted}) {end}");
     statement
 }
 
@@ -138,7 +141,7 @@ pub fn keys<D: Dialect>(db: &mut D, table: &Table, ids: &[NativeId], end: &str) 
     let key = table.key_places();
     let start =
         format!("SELECT {} FROM {} WHERE", select::list(db, table, key.clone()), db.table(&table.name));
-    by_ids(db, &mut Gauge::default(), &start, table, &key, ids, end)
+    by_ids(db, &mut Gauge::unlimited(), &start, table, &key, ids, end)
 }
 
 /// The columns `order` of the first rows that sort after `past`.

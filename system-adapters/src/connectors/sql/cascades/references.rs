@@ -91,7 +91,7 @@ pub fn count_along<D: Dialect>(
     let start = format!("SELECT {}, count(*) FROM {joins} WHERE", select::list(db, table, 0..table.key_len));
     let end = format!("GROUP BY {} {end}", joined(key.iter().map(|at| select::column(db, table, *at)), ", "));
     let mut counts = HashMap::default();
-    for row in read::by_ids(db, &mut Gauge::default(), &start, table, &key, ids, &end)? {
+    for row in read::by_ids(db, &mut Gauge::unlimited(), &start, table, &key, ids, &end)? {
         let count = Count::Rows(row[table.key_len].integer().unwrap_or(1).unsigned_abs());
         counts.extend(native_id(&row[..table.key_len]).map(|id| (id, count)));
     }

@@ -108,11 +108,6 @@ pub trait Syntax {
     /// The values of a column that are spelled `part` in an ID.
     fn candidates(column: &Column, part: String) -> Vec<Native>;
 
-    /// Whether a parameter can be an array of the column's type.
-    fn has_array_type(_column: &Column) -> bool {
-        false
-    }
-
     /// Splits values into lists that one statement can take.
     fn lists(values: Vec<Native>) -> Vec<Vec<Native>> {
         match values.len() {

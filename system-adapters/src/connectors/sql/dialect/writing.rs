@@ -51,9 +51,15 @@ pub trait Writing {
         true
     }
 
-    /// Whether writes to the columns at these places, which may share a savepoint, may also share a statement. It is
-    /// asked only of a database that has no arrays.
-    fn may_share_statement(&self, _table: &Table, _verb: Verb, _places: &[usize]) -> bool {
+    /// Whether a write of these values to the columns at these places may share a statement with others. It is asked
+    /// only of a database that has no arrays, and of writes that may share a savepoint.
+    fn may_share_statement(
+        &self,
+        _table: &Table,
+        _verb: Verb,
+        _places: &[usize],
+        _values: &[Native],
+    ) -> bool {
         false
     }
 

@@ -95,7 +95,7 @@ fn copy_by_key<D: Dialect>(db: &mut D, table: &Table, start: &str, copy: &mut Sq
         insert(
             copy,
             &Sqlite::quote(&table.name),
-            read::by_ids(db, &mut Gauge::default(), start, table, &key, &ids, "")?,
+            read::by_ids(db, &mut Gauge::unlimited(), start, table, &key, &ids, "")?,
         )?;
         after = keys.pop();
         if after.is_none() {

@@ -24,7 +24,7 @@ impl Default for Bundling {
 
 impl Bundling {
     /// How many of the first writes go together. It is a power of two, so that few statements have to be prepared.
-    pub fn count(&self, writes: &[Prepared]) -> usize {
+    pub fn count(&self, writes: &[Prepared], may_share: impl Fn(&Prepared) -> bool) -> usize {
         let first = &writes[0];
         let parameters_each = (first.values.len() + 1) * (first.key.len() + 1);
         // The server gives all values of one column a common type, which would round a whole number that is beside a float.
@@ -35,6 +35,7 @@ impl Bundling {
             let mut values = write.values.iter().zip(&mut kinds).filter(|(value, _)| **value != Native::Null);
             bytes <= MAX_BYTES
                 && write.columns == first.columns
+                && may_share(write)
                 && values.all(|(value, kind)| *kind.get_or_insert(discriminant(value)) == discriminant(value))
         };
         let count =
@@ -75,7 +76,7 @@ mod tests {
         let mut bundling = Bundling::default();
         let mut counts = Vec::new();
         for is_refused in [false, false, false, true, false, false] {
-            counts.push(bundling.count(&writes));
+            counts.push(bundling.count(&writes, |_| true));
             if is_refused { bundling.note_refusal() } else { bundling.note_success() }
         }
         assert_eq!(counts, [1, 2, 4, 8, 1, 1]);
@@ -93,7 +94,7 @@ mod tests {
             ("another column", vec![whole(), (1, Native::Integer(1))], 1),
             ("large", vec![large(); 4], 2),
         ] {
-            assert_eq!(bundling.count(&inserts(writes)), expected, "{case}");
+            assert_eq!(bundling.count(&inserts(writes), |_| true), expected, "{case}");
         }
     }
 }

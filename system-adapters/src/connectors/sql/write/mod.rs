@@ -161,12 +161,11 @@ impl<'a, D: Dialect> Writer<'a, D> {
     /// How many of these writes, which may share a savepoint, go into the next statement.
     fn statement_len(&self, table: &Table, writes: &[Prepared]) -> usize {
         if D::ARRAYS {
-            writes.len()
-        } else if self.db.may_share_statement(table, writes[0].verb, &writes[0].columns) {
-            self.bundling.count(writes)
-        } else {
-            1
+            return writes.len();
         }
+        self.bundling.count(writes, |write| {
+            self.db.may_share_statement(table, write.verb, &write.columns, &write.values)
+        })
     }
 
     /// Says what is to become of the savepoint, as far as the statements themselves tell.

@@ -8,9 +8,9 @@ use crate::mapping::{Native, Table};
 pub fn statement<D: Dialect>(db: &D, table: &Table, writes: &[Prepared], policy: &str) -> Statement {
     let first = &writes[0];
     let mut statement = if D::ARRAYS || writes.len() == 1 {
-        with_a_parameter_a_column(db, table, writes, policy)
+        for_one_row_or_arrays(db, table, writes, policy)
     } else {
-        with_a_parameter_a_value(db, table, writes)
+        for_listed_rows(db, table, writes)
     };
     if db.can_return(first.verb) {
         let returned = if first.returns_row(table) { table.watched_len } else { table.key_len };
@@ -24,12 +24,7 @@ fn column_names<D: Dialect>(table: &Table, write: &Prepared) -> Vec<String> {
 }
 
 /// For one row, or for several where a parameter can be an array.
-fn with_a_parameter_a_column<D: Dialect>(
-    db: &D,
-    table: &Table,
-    writes: &[Prepared],
-    policy: &str,
-) -> Statement {
+fn for_one_row_or_arrays<D: Dialect>(db: &D, table: &Table, writes: &[Prepared], policy: &str) -> Statement {
     let first = &writes[0];
     let mut statement = Statement::default();
     // The cells, and then the key. With several rows each comes from an array, through the table `morhub_new`.
@@ -83,8 +78,9 @@ fn with_a_parameter_a_column<D: Dialect>(
     statement
 }
 
-/// For several rows where there are no arrays. The parameters are bound in the order of the text.
-fn with_a_parameter_a_value<D: Dialect>(db: &D, table: &Table, writes: &[Prepared]) -> Statement {
+/// For several rows where there are no arrays. The parameters are bound in the order of the text. Only SQLite has
+/// a conflict policy, and its writes go one by one.
+fn for_listed_rows<D: Dialect>(db: &D, table: &Table, writes: &[Prepared]) -> Statement {
     let first = &writes[0];
     let name = db.table(&table.name);
     let names = column_names::<D>(table, first);

@@ -11,6 +11,7 @@ mod connectors;
 mod error;
 mod guarded_delete;
 mod inspect;
+mod joins;
 pub mod mapping;
 mod session;
 mod state;

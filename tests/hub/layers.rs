@@ -8,7 +8,7 @@ const ADAPTER: &[&[&str]] = &[
     &["error"],
     &["mapping"],
     &["connector"],
-    &["state"],
+    &["state", "joins"],
     &["binding", "transaction", "connectors"],
     &["brake", "guarded_delete", "inspect", "uninstall"],
     &["capture"],

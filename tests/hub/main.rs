@@ -28,6 +28,7 @@ mod harness;
 mod hosts;
 mod http;
 mod identity;
+mod joins;
 mod journals;
 mod kinds;
 mod layers;

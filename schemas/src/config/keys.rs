@@ -124,7 +124,9 @@ keys!(map {
     TABLE: Optional "table" = text();
     KEY: Optional "key" = list(text());
     FIELDS: Required "fields" = named(either([text(), table(field::all())]));
+    JOIN: Optional "join" = named(table(join::all()));
     INSERT: Optional "insert" = named(either([scalar(), table(fill::all())]));
+    ON_WRITE: Optional "on_write" = named(either([scalar(), table(setting::all())]));
     MODE: Optional "mode" = words(Mode::NAMED);
     CAPTURE: Optional "capture" = words(maps::CAPTURES);
     EVERY: Optional "every" = text();
@@ -138,6 +140,20 @@ keys!(map {
     BRAKE: Optional "brake" = either([flag(), table(brake::all())]);
 });
 
+keys!(join {
+    TABLE: Required "table" = text();
+    KEY: Optional "key" = list(text());
+    VIA: Optional "via" = text();
+    ON: Optional "on" = either([text(), named(text())]);
+    WHERE: Optional "where" = text();
+    INSERT: Optional "insert" = named(either([scalar(), table(fill::all())]));
+    ON_WRITE: Optional "on_write" = named(either([scalar(), table(setting::all())]));
+    FIRST: Optional "first" = list(text());
+    PAIRS: Optional "pairs" = list(text());
+    LOOKUP: Optional "lookup" = flag();
+    CREATE: Optional "create" = flag();
+});
+
 keys!(page {
     PARAM: Optional "param" = text();
     NEXT: Optional "next" = text();
@@ -147,10 +163,17 @@ keys!(page {
 keys!(fill {
     NEXT: Optional "next" = flag();
     WRITE: Optional "write" = text();
+    NOW: Optional "now" = flag();
+    SQL: Optional "sql" = text();
+});
+
+keys!(setting {
+    NOW: Optional "now" = flag();
+    SQL: Optional "sql" = text();
 });
 
 keys!(soft_delete {
-    SET: Required "set" = named(scalar());
+    SET: Required "set" = named(either([scalar(), table(setting::all())]));
 });
 
 keys!(brake {

@@ -2,6 +2,8 @@
 
 use super::access::{Access, Endpoint, read_endpoint};
 use super::field::{self, Field, Source, read_writer};
+use super::fill::{Fill, Setting, read_fills, read_settings};
+use super::join::{self, Join};
 use super::keys;
 use super::reader::Node;
 use super::{ID, Type};
@@ -21,7 +23,13 @@ pub struct Map {
     /// Empty for the table's primary key.
     pub key: Vec<String>,
     pub fields: IndexMap<String, Field>,
+    /// Each comes after the one that it starts from.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub joins: IndexMap<String, Join>,
     pub insert: IndexMap<String, Fill>,
+    /// What every update sets.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub on_write: IndexMap<String, Setting>,
     pub capture: Capture,
     /// Milliseconds between scans of the whole table.
     pub rescan: Option<i64>,
@@ -37,15 +45,6 @@ pub struct Map {
     /// The tables whose rows may go with a row that morhub deletes, without a question.
     pub cascade: Vec<String>,
     pub brake: Option<Brake>,
-}
-
-/// What goes into a column of a new row.
-#[derive(Clone, Debug, Serialize)]
-pub enum Fill {
-    Constant(Value),
-    /// One more than the column's greatest number.
-    Next,
-    Write(Expression),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -77,8 +76,16 @@ pub enum Create {
 pub enum OnDelete {
     Delete,
     Keep,
-    /// A row that holds these values counts as deleted.
-    Set(IndexMap<String, Value>),
+    /// A row counts as deleted while it holds these constants, and is not NULL in the other columns.
+    Set(IndexMap<String, Setting>),
+}
+
+impl OnDelete {
+    /// What a soft delete sets, by column.
+    pub fn settings(&self) -> impl Iterator<Item = (&String, &Setting)> {
+        let set = if let Self::Set(set) = self { Some(set) } else { None };
+        set.into_iter().flatten()
+    }
 }
 
 /// Deletes or blankings are held once they pass both limits.
@@ -108,10 +115,8 @@ impl Map {
             Source::Computed { write, .. } => Vec::from_iter(write.values()),
             Source::Column(_) => Vec::new(),
         });
-        let filled = self
-            .insert
-            .values()
-            .filter_map(|fill| if let Fill::Write(write) = fill { Some(write) } else { None });
+        let fills = self.insert.values().chain(self.joins.values().flat_map(|join| join.insert.values()));
+        let filled = fills.filter_map(|fill| if let Fill::Write(write) = fill { Some(write) } else { None });
         let chosen = if let Create::When(test) = &self.create { Some(test) } else { None };
         let used = written.chain(filled).chain(chosen).flat_map(Expression::names).filter(|name| *name != ID);
         used.cloned().collect()
@@ -130,7 +135,7 @@ fn named_columns(map: &Map) -> impl Iterator<Item = &String> {
         Source::Computed { write, .. } => Vec::from_iter(write.keys()),
     });
     let times = map.fields.values().flat_map(|field| &field.modified).chain(&map.modified);
-    let set = if let OnDelete::Set(set) = &map.on_delete { Vec::from_iter(set.keys()) } else { Vec::new() };
+    let set = map.on_delete.settings().map(|(column, _)| column);
     mapped.chain(times).chain(set).chain(&map.key).chain(map.insert.keys()).chain(&map.endpoint.record)
 }
 
@@ -184,7 +189,6 @@ pub(super) fn read(
             Some((node.key.to_owned(), field::read(&node, declared, mapped, mode)?))
         })
         .collect();
-    let fill = |node: Node| Some((node.key.to_owned(), read_fill(&node, declared)?));
     let mut map = Map {
         endpoint: if matches!(access, Access::Rest(_)) {
             read_endpoint(&mut table)
@@ -195,7 +199,12 @@ pub(super) fn read(
         table: name.clone().unwrap_or_default(),
         key: read_names(table.get(keys::map::KEY)),
         fields,
-        insert: table.get(keys::map::INSERT).iter().flat_map(Node::entries).filter_map(fill).collect(),
+        joins: table
+            .get(keys::map::JOIN)
+            .map(|all| join::read_all(&all, node.key, declared))
+            .unwrap_or_default(),
+        insert: read_fills(table.get(keys::map::INSERT), declared),
+        on_write: read_settings(table.get(keys::map::ON_WRITE)),
         capture: read_capture(table.get(keys::map::CAPTURE), table.get(keys::map::EVERY), mode, is_sql),
         rescan: table
             .get(keys::map::RESCAN)
@@ -222,17 +231,29 @@ pub(super) fn read(
     if !is_sql && map.key.is_empty() {
         map.key.push(ID.to_owned());
     }
-    misfit(&map, access).into_iter().for_each(|cause| node.wrong(cause));
+    join::unify_columns(&mut map);
+    misfit(&map, access).into_iter().chain(join::misuses(&map)).for_each(|cause| node.wrong(cause));
     name.map(|_| map)
 }
 
-fn read_names(list: Option<Node>) -> Vec<String> {
+pub(super) fn read_names(list: Option<Node>) -> Vec<String> {
     list.iter().flat_map(Node::list).filter_map(|name| name.string()).collect()
 }
 
 fn misfit(map: &Map, access: &Access) -> Option<String> {
     Some(match access {
+        Access::Database if map.capture == Capture::Staging && !map.joins.is_empty() => {
+            "a staged request is about one row, so `capture = \"staging\"` cannot go with `join`".into()
+        }
         Access::Database => return None,
+        _ if !map.joins.is_empty() || !map.on_write.is_empty() => {
+            "`join` and `on_write` need a SQL database".into()
+        }
+        _ if map.insert.values().any(|fill| matches!(fill, Fill::Computed(_)))
+            || map.on_delete.settings().any(|(_, setting)| matches!(setting, Setting::Computed(_))) =>
+        {
+            "`now` and `sql` need a SQL database".into()
+        }
         _ if map.insert.values().any(|fill| matches!(fill, Fill::Next)) => {
             "`next` needs a SQL database".into()
         }
@@ -274,23 +295,6 @@ fn read_capture(node: Option<Node>, every: Option<Node>, mode: Mode, is_sql: boo
     }
 }
 
-fn read_fill(node: &Node, declared: &Type) -> Option<Fill> {
-    if !node.is_table() {
-        return node.scalar().map(Fill::Constant);
-    }
-    let mut table = node.table()?;
-    let parts = (table.get(keys::fill::NEXT).map(|next| next.boolean()), table.get(keys::fill::WRITE));
-    table.finish();
-    match parts {
-        (Some(Some(true)), None) => Some(Fill::Next),
-        (None, Some(write)) => read_writer(&write, declared).map(Fill::Write),
-        _ => {
-            node.wrong("give a constant, `{ next = true }` or `{ write = \"EXPRESSION\" }`");
-            None
-        }
-    }
-}
-
 fn read_create(node: &Node, declared: &Type) -> Option<Create> {
     match node.scalar()? {
         Value::Bool(true) => Some(Create::Always),
@@ -310,9 +314,7 @@ fn read_on_delete(node: &Node) -> Option<OnDelete> {
     if set.is_table() && set.keys().is_empty() {
         set.wrong("name the columns and values that mark a row as deleted");
     }
-    Some(OnDelete::Set(
-        set.entries().iter().filter_map(|node| Some((node.key.to_owned(), node.scalar()?))).collect(),
-    ))
+    Some(OnDelete::Set(read_settings(Some(set))))
 }
 
 fn read_brake(node: &Node) -> Option<Brake> {

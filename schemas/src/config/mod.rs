@@ -2,7 +2,9 @@
 
 mod access;
 mod field;
+mod fill;
 mod hub;
+mod join;
 mod keys;
 mod map;
 mod property;
@@ -19,10 +21,12 @@ use crate::model::Digest;
 pub use crate::model::suggest;
 pub use access::{Access, Api, Endpoint, Files, Oauth, Paging};
 pub use field::{Field, Form, Source};
+pub use fill::{Computed, Fill, Setting};
 pub use hub::Hub;
 use indexmap::IndexMap;
+pub use join::{Join, Link, Lookup, SortColumn};
 pub(crate) use keys::schema;
-pub use map::{Brake, Capture, Create, Fill, Map, Mode, OnDelete};
+pub use map::{Brake, Capture, Create, Map, Mode, OnDelete};
 pub use property::{By, Ledger, Property, Type};
 pub use reader::Mistake;
 use reader::{Node, Reader};

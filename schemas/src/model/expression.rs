@@ -49,6 +49,8 @@ pub struct Expression {
     source: String,
     names: Vec<String>,
     attributes: Vec<(String, String)>,
+    members: Vec<(String, String)>,
+    wholes: Vec<String>,
     compiled: Arc<minijinja::Expression<'static, 'static>>,
 }
 
@@ -57,6 +59,31 @@ pub enum Operand {
     Value(Value),
     /// Prints with every digit and refuses arithmetic, which would be done in floats.
     Decimal(String),
+    /// Some columns of a joined row, by name.
+    Row(Vec<(String, Operand)>),
+}
+
+impl Operand {
+    /// It and all that is in it, each with the name by which a message would call it.
+    fn parts(&self, name: &str) -> Vec<(String, &Self)> {
+        match self {
+            Self::Row(columns) => {
+                columns.iter().map(|(column, part)| (format!("{name}.{column}"), part)).collect()
+            }
+            _ => vec![(name.to_owned(), self)],
+        }
+    }
+
+    fn to_jinja(&self) -> minijinja::Value {
+        match self {
+            Self::Value(Value::Null) => minijinja::Value::UNDEFINED,
+            Self::Value(value) => to_jinja(value),
+            Self::Decimal(digits) => minijinja::Value::from_object(Digits(digits.clone())),
+            Self::Row(columns) => minijinja::Value::from_pairs(
+                columns.iter().map(|(name, column)| (name.as_str(), column.to_jinja())),
+            ),
+        }
+    }
 }
 
 impl Expression {
@@ -64,7 +91,8 @@ impl Expression {
     pub fn compile(source: &str) -> Result<Self, Vec<String>> {
         let tokens = limits::tokens(source).map_err(|cause| vec![cause])?;
         let invalid = |error| vec![explain(error)];
-        let Uses { names, attributes, mistakes } = Uses::of(&parse_expr(source).map_err(invalid)?);
+        let Uses { names, attributes, members, wholes, mistakes } =
+            Uses::of(&parse_expr(source).map_err(invalid)?);
         if !mistakes.is_empty() {
             return Err(Vec::from_iter(mistakes));
         }
@@ -74,6 +102,8 @@ impl Expression {
             source: source.to_owned(),
             names: Vec::from_iter(names),
             attributes: Vec::from_iter(attributes),
+            members: Vec::from_iter(members),
+            wholes: Vec::from_iter(wholes),
             compiled: Arc::new(compiled),
         })
     }
@@ -83,6 +113,16 @@ impl Expression {
         &self.attributes
     }
 
+    /// What follows `name` in each `name.member` and `name['member']`, sorted.
+    pub fn members_of(&self, name: &str) -> impl Iterator<Item = &String> {
+        self.members.iter().filter(move |(owner, _)| owner == name).map(|(_, member)| member)
+    }
+
+    /// Whether it uses `name` in any other way than those two.
+    pub fn uses_whole(&self, name: &str) -> bool {
+        self.wholes.iter().any(|whole| whole == name)
+    }
+
     /// The columns or properties that it uses, sorted.
     pub fn names(&self) -> &[String] {
         &self.names
@@ -90,37 +130,34 @@ impl Expression {
 
     /// Whether it gives something true. A comparison with NULL is false.
     pub fn holds(&self, operands: Vec<Operand>) -> Result<bool, String> {
-        self.evaluate(operands).map(|value| to_jinja(value).is_true())
+        self.evaluate(operands).map(|value| to_jinja(&value).is_true())
     }
 
     /// Runs it with one operand for each of [`Self::names`].
     pub fn evaluate(&self, operands: Vec<Operand>) -> Result<Value, String> {
-        let operands = operands.into_iter().map(|operand| match operand {
-            Operand::Value(Value::Null) => minijinja::Value::UNDEFINED,
-            Operand::Value(value) => to_jinja(value),
-            Operand::Decimal(digits) => minijinja::Value::from_object(Digits(digits)),
-        });
-        let operands: Vec<_> = self.names.iter().map(String::as_str).zip(operands).collect();
-        let nulls: Vec<_> =
-            operands.iter().filter(|(_, v)| v.is_undefined()).map(|(name, _)| *name).collect();
-        let decimal =
-            operands.iter().find(|(_, v)| v.downcast_object_ref::<Digits>().is_some()).map(|(name, _)| *name);
-        match self.compiled.eval(minijinja::Value::from_pairs(operands)) {
+        let named = || self.names.iter().map(String::as_str).zip(&operands);
+        let context = minijinja::Value::from_pairs(named().map(|(name, operand)| (name, operand.to_jinja())));
+        match self.compiled.eval(context) {
             Ok(result) => from_jinja(&result),
-            Err(error) if !nulls.is_empty() => Err(format!(
-                "{}, and {} is NULL; guard it with `default(…)` or `if`",
-                explain(error),
-                nulls.join(" and ")
-            )),
-            Err(error) if let Some(name) = decimal.filter(|_| error.to_string().contains("plain object")) => {
-                Err(format!(
-                    "{name} is a decimal, and arithmetic could lose its digits; \
-                     write `{name} | string | float` to accept that"
-                ))
-            }
-            Err(error) => Err(explain(error)),
+            Err(error) => Err(blame(error, &Vec::from_iter(named().flat_map(|(name, it)| it.parts(name))))),
         }
         .map_err(|cause| format!("`{}` failed: {cause}", self.source))
+    }
+}
+
+/// Explains a failure by the operands that are likely to have caused it.
+fn blame(error: minijinja::Error, operands: &[(String, &Operand)]) -> String {
+    let nulls = operands.iter().filter(|(_, operand)| matches!(operand, Operand::Value(Value::Null)));
+    let nulls = Vec::from_iter(nulls.map(|(name, _)| name.as_str()));
+    if !nulls.is_empty() {
+        let nulls = nulls.join(" and ");
+        return format!("{}, and {nulls} is NULL; guard it with `default(…)` or `if`", explain(error));
+    }
+    match operands.iter().find(|(_, operand)| matches!(operand, Operand::Decimal(_))) {
+        Some((name, _)) if error.to_string().contains("plain object") => format!(
+            "{name} is a decimal, and arithmetic could lose its digits; write `{name} | string | float` to accept that"
+        ),
+        _ => explain(error),
     }
 }
 
@@ -153,15 +190,15 @@ fn explain(error: minijinja::Error) -> String {
     error.detail().map_or_else(|| error.kind().to_string(), |detail| format!("{}: {detail}", error.kind()))
 }
 
-fn to_jinja(value: Value) -> minijinja::Value {
+fn to_jinja(value: &Value) -> minijinja::Value {
     match value {
         Value::Null => ().into(),
-        Value::Bool(flag) => flag.into(),
-        Value::String(text) => text.into(),
+        Value::Bool(flag) => (*flag).into(),
+        Value::String(text) => text.as_str().into(),
         Value::Number(number) => number.as_i128().map_or_else(|| number.as_f64().into(), Into::into),
-        Value::Array(items) => items.iter().cloned().map(to_jinja).collect(),
+        Value::Array(items) => items.iter().map(to_jinja).collect(),
         Value::Object(map) => {
-            minijinja::Value::from_pairs(map.iter().map(|(key, item)| (key.clone(), to_jinja(item.clone()))))
+            minijinja::Value::from_pairs(map.iter().map(|(key, item)| (key.clone(), to_jinja(item))))
         }
     }
 }
@@ -275,6 +312,20 @@ mod tests {
         assert_eq!(run("'Å' ~ id[-2:]", vec![Operand::Value(json!("abc"))]), Ok(json!("Åbc")));
         assert!(run("'A-' ~ id[-2:]", vec![Operand::Value(Value::Null)]).is_err());
         assert_eq!(run("id[:2] if id else 'none'", vec![Operand::Value(Value::Null)]), Ok(json!("none")));
+    }
+
+    #[test]
+    fn a_joined_row_has_columns_that_can_be_null() {
+        let expression = Expression::compile("meta['a-b'] ~ meta.last ~ other[0]").unwrap();
+        assert_eq!(Vec::from_iter(expression.members_of("meta")), ["a-b", "last"]);
+        assert!(!expression.uses_whole("meta") && expression.uses_whole("other"));
+        let operands = |last: Value| {
+            let columns =
+                vec![("a-b".into(), Operand::Value(json!("x"))), ("last".into(), Operand::Value(last))];
+            vec![Operand::Row(columns), Operand::Value(json!("z"))]
+        };
+        assert_eq!(expression.evaluate(operands(json!("y"))), Ok(json!("xyz")));
+        assert!(expression.evaluate(operands(Value::Null)).unwrap_err().contains("meta.last is NULL"));
     }
 
     #[test]

@@ -183,14 +183,17 @@ fn delete_rows(tx: &mut Transaction, doomed: &[&Doomed]) -> Result<Vec<Outcome>>
 }
 
 fn delete_at_once(tx: &mut Transaction, table: &Table, rows: &[&Doomed]) -> Result<Vec<Outcome>> {
-    // The copies are made no sooner, since the deletes of children may have set off triggers that change these rows.
-    let wholes = read_whole(tx, rows)?;
-    let targets = rows.iter().map(|row| Target {
+    let targets = Vec::from_iter(rows.iter().map(|row| Target {
         id: &row.id,
         write: Write::Delete(row.key().to_vec()),
         approved: row.approved.as_ref(),
-    });
-    let obstacles = guarded_delete::delete_guarded(tx, table, &Vec::from_iter(targets))?;
+    }));
+    if let Some(joins) = &table.joins {
+        return guarded_delete::delete_joined(tx, joins, &targets);
+    }
+    // The copies are made no sooner, since the deletes of children may have set off triggers that change these rows.
+    let wholes = read_whole(tx, rows)?;
+    let obstacles = guarded_delete::delete_guarded(tx, table, &targets)?;
     Ok(obstacles.into_iter().zip(wholes).map(|(obstacle, whole)| obstacle.map_or(Ok(whole), Err)).collect())
 }
 

@@ -68,8 +68,9 @@ impl Insert<'_> {
         ties::of_change(table, self.parts.iter().map(|(field, ..)| *field), &none, &values)
     }
 
-    fn is_filled(&self, column: usize) -> bool {
-        self.fills.iter().any(|(other, _)| *other == column)
+    fn is_filled(&self, table: &Table, column: usize) -> bool {
+        let place = table.fill_place(column);
+        self.fills.iter().any(|(other, _)| *other == place)
     }
 
     /// Whether a row can be inserted without this field, and get it later.
@@ -77,7 +78,7 @@ impl Insert<'_> {
         field
             .writes
             .iter()
-            .all(|(column, _)| !table.columns[*column].is_required() || self.is_filled(*column))
+            .all(|(column, _)| !table.columns[*column].is_required() || self.is_filled(table, *column))
     }
 
     /// The same row without each field that it can spare, and then without all of them.
@@ -90,7 +91,10 @@ impl Insert<'_> {
             lesser.parts.retain(|(field, ..)| fields.iter().all(|other| other.property != field.property));
             lesser
         };
-        spare.chunks(1).chain((spare.len() > 1).then_some(&spare[..])).map(without).collect()
+        let units = table.write_units(spare.iter().copied());
+        let all = (units.len() > 1).then(|| without(&spare));
+        let each = units.iter().map(|unit| without(&Vec::from_iter(unit.iter().map(|at| spare[*at]))));
+        each.chain(all).collect()
     }
 
     /// The new row's shadow, before it is read back. What `insert` filled in stands for no value.
@@ -101,8 +105,11 @@ impl Insert<'_> {
             known.take(field, winner, points_at);
             known.note_written();
         };
-        for field in
-            task.table.fields.iter().filter(|field| field.reads.iter().any(|column| self.is_filled(*column)))
+        for field in task
+            .table
+            .fields
+            .iter()
+            .filter(|field| field.reads.iter().any(|column| self.is_filled(task.table, *column)))
         {
             note(field, &Winner::default(), None);
         }
@@ -149,7 +156,7 @@ fn plan<'a>(table: &'a Table, task: &mut Task, parents: &Parents) -> Option<Inse
                 if task.record.value(&field.property).is_null() {
                     let keep_null = |column: &usize| claimed && !table.columns[*column].not_null;
                     cells.retain(|(column, cell)| {
-                        !insert.is_filled(*column) && (!cell.is_null() || keep_null(column))
+                        !insert.is_filled(table, *column) && (!cell.is_null() || keep_null(column))
                     });
                 }
                 if claimed || !cells.is_empty() {

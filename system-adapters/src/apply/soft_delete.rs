@@ -61,6 +61,13 @@ pub(super) fn write_soft_deletes(
                 known.note_written();
                 known.agreed = Digest::default();
             }
+            for field in table
+                .fields
+                .iter()
+                .filter(|field| table.stamps.iter().any(|(at, _)| field.reads.contains(at)))
+            {
+                shadow.field(&field.property).note_written();
+            }
         });
         let action = if task.record.deleted { Action::Delete } else { Action::Insert };
         apply.report.note_effect(action, table, task.record.id, &id, BTreeMap::new);

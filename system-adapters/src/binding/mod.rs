@@ -1,14 +1,16 @@
 //! Binds a system's maps to its tables, and reports every way in which they do not fit.
 
+mod references;
 mod suspension;
 
 pub use suspension::{Bound, try_reading};
 
 use crate::connector::Connector;
-use crate::mapping::{Description, Field, Reference, SyncedSources, Table, bind};
+use crate::mapping::joins::{Descriptions, bind_joined};
+use crate::mapping::{Description, Field, Subject, SyncedSources, Table, bind};
 use crate::state::{State, Suspension, TableState};
 use crate::{Error, Result};
-use morhub_schemas::config::{Config, Mistake, suggest};
+use morhub_schemas::config::{Computed, Config, Fill, Map, Mistake, Setting, suggest};
 use std::collections::BTreeMap;
 use suspension::{has_fitted, suspend};
 
@@ -90,22 +92,29 @@ fn bind_all(
     let mut mistakes = Vec::new();
     let maps = &config.systems[system].maps;
     let misfit = |type_name: &str, message| (type_name.to_owned(), Suspension::until_mended(message));
+    let mut described = Vec::new();
+    let mut mapped = Vec::new();
     for (type_name, map) in maps {
-        let described = match db.describe(&map.table) {
-            Err(Error::Busy) if !db.is_exclusive() && has_fitted(state, type_name, map) => {
-                mistakes.push((type_name.clone(), Suspension::for_lock(&map.table)));
-                continue;
+        mapped.push(map.table.clone());
+        match describe(db, map) {
+            Ok(descriptions) => {
+                mapped.push(descriptions.main.name.clone());
+                described.push((type_name, descriptions));
             }
-            described => described?,
-        };
-        let Some(description) = described else {
-            mistakes.push(misfit(
-                type_name,
-                format!("there is no table {:?}; {}", map.table, suggest(&map.table, db.table_names()?)),
-            ));
-            continue;
-        };
-        if let Some(former) = state.and_then(|state| former_type(config, state, type_name, &description)) {
+            Err(Undescribed::Locked(table)) if !db.is_exclusive() && has_fitted(state, type_name, map) => {
+                mistakes.push((type_name.clone(), Suspension::for_lock(table)));
+            }
+            Err(Undescribed::Missing(table)) => {
+                let advice = suggest(table, db.table_names()?);
+                mistakes.push(misfit(type_name, format!("there is no table {table:?}; {advice}")));
+            }
+            Err(Undescribed::Locked(_)) => return Err(Error::Busy),
+            Err(Undescribed::Failed(error)) => return Err(error),
+        }
+    }
+    for (type_name, descriptions) in described {
+        let description = &descriptions.main;
+        if let Some(former) = state.and_then(|state| former_type(config, state, type_name, description)) {
             let message = format!(
                 "{} has been synced as the type `{former}`, and a type cannot be renamed, since every row would be \
                  doubled; call it `{former}` again, or start over with `morhub uninstall`",
@@ -117,87 +126,84 @@ fn bind_all(
         let fields = known.into_iter().flat_map(|known| &known.fields);
         let synced =
             SyncedSources::from_iter(fields.map(|(property, field)| (property.clone(), field.source)));
-        let (table, mut messages) =
-            bind(type_name, &config.types[type_name], &config.systems[system], description, &synced);
-        if table.key_len > 0 {
-            let cause = filter_fault(db, &table)?;
-            messages.extend(cause.map(|cause| format!("the database does not accept `where`: {cause}")));
+        let subject = Subject::new(config, system, type_name);
+        let (table, mut messages) = if descriptions.joined.is_empty() {
+            let (table, messages) = bind(subject, descriptions.main, &synced);
+            (Some(table), messages)
+        } else {
+            bind_joined(subject, &descriptions, &mapped, &synced)
+        };
+        if let Some(table) = table.filter(|table| table.key_len > 0) {
+            messages.extend(filter_fault(db, &table)?);
+            messages.extend(sql_faults(db, &table)?);
             tables.push(table);
         }
         for message in messages {
             mistakes.push(misfit(type_name, message));
         }
     }
-    for (child, parent, reference) in references(&tables) {
-        let child = tables[child].type_name.clone();
-        if let Err(message) = add_reference(&mut tables[parent], reference) {
-            mistakes.push(misfit(&child, message));
-        }
+    for (type_name, message) in references::connect(&mut tables) {
+        mistakes.push(misfit(&type_name, message));
     }
     Ok((tables, mistakes))
 }
 
-/// What the database has against the map's `where`. Any other system's is an expression, which the configuration checks.
-pub fn filter_fault(db: &mut dyn Connector, table: &Table) -> Result<Option<String>> {
-    match db.catalogue() {
-        Some(catalogue) if table.map.filter.is_some() => catalogue.check_filter(table),
-        _ => Ok(None),
-    }
+/// Why one of a map's tables has no description.
+pub enum Undescribed<'m> {
+    Missing(&'m str),
+    Locked(&'m str),
+    Failed(Error),
 }
 
-/// Each mapped reference, with the places of its child and parent tables.
-fn references(tables: &[Table]) -> Vec<(usize, usize, Reference)> {
-    let mut found = Vec::new();
-    for (child, table) in tables.iter().enumerate() {
-        for field in &table.fields {
-            if let Some(parent) = tables.iter().position(|parent| field.target() == Some(&parent.type_name)) {
-                let unlike = field
-                    .reads
-                    .iter()
-                    .any(|column| table.columns[*column].sql_type != tables[parent].columns[0].sql_type);
-                let columns = field.reads.iter().map(|column| table.columns[*column].name.clone()).collect();
-                found.push((
-                    child,
-                    parent,
-                    Reference {
-                        table: table.name.clone(),
-                        columns,
-                        to: tables[parent].key_names(),
-                        unlike,
-                        ..Reference::default()
-                    },
+pub fn describe<'m>(db: &mut dyn Connector, map: &'m Map) -> Result<Descriptions, Undescribed<'m>> {
+    let mut describe = |table: &'m str| match db.describe(table) {
+        Ok(description) => description.ok_or(Undescribed::Missing(table)),
+        Err(Error::Busy) => Err(Undescribed::Locked(table)),
+        Err(error) => Err(Undescribed::Failed(error)),
+    };
+    let main = describe(&map.table)?;
+    Ok(Descriptions {
+        main,
+        joined: map.joins.values().map(|join| describe(&join.table)).collect::<Result<_, _>>()?,
+    })
+}
+
+/// What the database has against a `where` of the map. Any other system's is an expression, which the configuration checks.
+pub fn filter_fault(db: &mut dyn Connector, table: &Table) -> Result<Option<String>> {
+    let Some(catalogue) = db.catalogue() else { return Ok(None) };
+    for (at, part) in table.parts().iter().enumerate().filter(|(_, part)| part.map.filter.is_some()) {
+        if let Some(cause) = catalogue.check_filter(part)? {
+            let place = if at == 0 { String::new() } else { format!(" for {}", part.name) };
+            return Ok(Some(format!("the database does not accept `where`{place}: {cause}")));
+        }
+    }
+    Ok(None)
+}
+
+/// What the database has against the map's `sql` values.
+fn sql_faults(db: &mut dyn Connector, table: &Table) -> Result<Vec<String>> {
+    let Some(catalogue) = db.catalogue() else { return Ok(Vec::new()) };
+    let mut faults = Vec::new();
+    for part in table.parts() {
+        let settings = part.stamps.iter().chain(&part.tombstone).filter_map(|(at, setting)| match setting {
+            Setting::Computed(Computed::Sql(sql)) => Some((at, sql)),
+            _ => None,
+        });
+        let fills = part.fills.iter().filter_map(|(at, fill)| match fill {
+            Fill::Computed(Computed::Sql(sql)) => Some((at, sql)),
+            _ => None,
+        });
+        for (at, sql) in settings.chain(fills) {
+            if let Some(cause) = catalogue.check_value(part, sql)? {
+                let column = &part.columns[*at].name;
+                faults.push(format!(
+                    "the database does not accept the `sql` for {column} of {}: {cause}",
+                    part.name
                 ));
             }
         }
     }
-    found
-}
-
-fn add_reference(parent: &mut Table, reference: Reference) -> Result<(), String> {
-    let column = reference.columns.join(", ");
-    if reference.to.len() > 1 {
-        return Err(format!(
-            "{column} cannot refer to `{}`, whose key has several columns",
-            parent.type_name
-        ));
-    }
-    match parent
-        .referrers
-        .iter()
-        .find(|other| other.table == reference.table && other.columns == reference.columns)
-    {
-        Some(declared) if declared.to != reference.to => Err(format!(
-            "{column} refers to {}.{to}, which is not the key of `{}`; set `key = [\"{to}\"]` there",
-            parent.name,
-            parent.type_name,
-            to = declared.to.join(", ")
-        )),
-        Some(_) => Ok(()),
-        None => {
-            parent.referrers.push(reference);
-            Ok(())
-        }
-    }
+    Ok(faults)
 }
 
 /// A cycle is broken at a table whose references can wait, if there is one.

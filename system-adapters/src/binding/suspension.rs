@@ -48,7 +48,7 @@ fn awaits_load(table: &str) -> Suspension {
 
 /// Reads no row, and fails if none could be read.
 pub fn try_reading(db: &mut dyn Connector, table: &Table) -> Result<()> {
-    db.keys(table, None, 0).map(drop)
+    table.parts().iter().try_for_each(|part| db.keys(part, None, 0).map(drop))
 }
 
 /// Takes out of `tables` those that are `suspended`, those that may no longer be read, those that a dump has yet

@@ -2,11 +2,14 @@
 
 use super::Urgency;
 use super::suspicion::REVERTS_PER_OTHER_CHANGE;
-use crate::mapping::Table;
+use crate::mapping::{Field, Table};
 use crate::state::{Hold, Loss, Scans, Scope, State, Suspicion, TableState};
 use morhub_schemas::Timestamp;
 use morhub_schemas::config::Brake;
 use std::collections::BTreeMap;
+
+/// How long an application may take between the statements of one change to a record with joins.
+const HALFWAY_MILLIS: i64 = 1000;
 
 impl TableState {
     /// The hold of this kind, if anything waits in it.
@@ -168,8 +171,23 @@ fn must_wait(state: &State, table: &Table, hold: &Hold, now: Timestamp, urgency:
             hold.is_incomplete(scans)
                 || (hold.loss.awaits_suspicion() && known.awaits_signs(scans, now, urgency))
                 || needs_answer(table, known, hold, now, urgency)
+                || (urgency == Urgency::Routine && may_be_halfway(table, hold, now))
         }
     }
+}
+
+/// Whether a few joined values have only just gone. Applications delete a record's joined rows before its main row, and
+/// replace a joined row by deleting it first, without a transaction.
+fn may_be_halfway(table: &Table, hold: &Hold, now: Timestamp) -> bool {
+    let is_lost = |field: &&Field| match &hold.loss {
+        Loss::Null(property) => field.property == *property,
+        Loss::MatchKey => table.is_in_match_key(field),
+        _ => false,
+    };
+    table.joins.is_some()
+        && table.fields.iter().filter(is_lost).any(|field| table.reads_joined(field))
+        && table.map.brake.is_some_and(|brake| hold.count <= brake.rows)
+        && !now.is_due(hold.changed, HALFWAY_MILLIS)
 }
 
 /// Whether a table's deletes may be part of one cascade with deletes that wait, or whose answer is being carried out.

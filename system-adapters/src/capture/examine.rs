@@ -1,7 +1,9 @@
 //! Compares a batch of rows of one table with their shadows, and sends what differs.
 
 use super::identity::Present;
-use super::{Access, Capture, deletes, identity, late, moved_rows, parents, returns, row, strangers};
+use super::{
+    Access, Capture, deletes, identity, late, moved_rows, parents, returns, row, settling, strangers,
+};
 use crate::Result;
 use crate::brake::Verdict;
 use crate::mapping::{Row, RowValues, Table};
@@ -41,6 +43,7 @@ impl Capture {
         let mut ids = ids.to_vec();
         let mut rows = identity::identify(tx, self, table, &ids, access)?;
         parents::add_ancestors(tx, self, table, &mut ids, &mut rows)?;
+        settling::wait_for_joined_rows(tx, table, &ids, &rows);
         let mut changed = changed_rows(tx, table, &ids, &rows);
         parents::examine_parents(tx, self, table, &changed)?;
         let search = moved_rows::search(tx, self, table, &changed)?;

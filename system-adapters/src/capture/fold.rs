@@ -1,8 +1,9 @@
 //! Folds entries of the change log into marks.
 
 use super::children::{self, Move};
-use super::{Occasion, identity, row};
+use super::{Occasion, identity, joined, row};
 use crate::connector::{Change, Together};
+use crate::mapping::joins::split_part_name;
 use crate::mapping::{Native, Table, native_id};
 use crate::state::{Mark, Owed};
 use crate::transaction::{Transaction, rows};
@@ -76,7 +77,7 @@ struct Moves {
 pub(super) fn fold(
     tx: &mut Transaction,
     occasion: &Occasion,
-    changes: Vec<Change>,
+    mut changes: Vec<Change>,
     portion: Portion,
 ) -> Result<()> {
     let Some(newest) = changes.last().map(|change| change.time) else { return Ok(()) };
@@ -88,9 +89,12 @@ pub(super) fn fold(
         let soft = &mut tx.state.soft;
         soft.skew = soft.skew.min(newest.since(soft.drained)).max(newest.since(tx.now));
     }
+    let of_joins =
+        Vec::from_iter(changes.extract_if(.., |change| split_part_name(&change.type_name).1.is_some()));
     let mut entries = Vec::new();
-    for change in changes {
+    for mut change in changes {
         let Some(table) = tx.table(&change.type_name) else { continue };
+        joined::follow_links(table, &mut change);
         let old = read_key(tx, table, change.old.as_deref());
         let new = read_key(tx, table, change.new.as_deref());
         entries.push(Entry { table, old, new, change });
@@ -117,7 +121,8 @@ pub(super) fn fold(
         let table = &tx.tables[rank];
         tx.state.of(table).keyless = tx.db.count_keyless(table)?;
     }
-    Ok(())
+    // These come last, since they lead to the records by the IDs that those have now.
+    joined::fold(tx, &of_joins, portion == Portion::Late)
 }
 
 fn read_key(tx: &mut Transaction, table: &Table, key: Option<&[Native]>) -> Key {

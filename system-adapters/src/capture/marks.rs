@@ -13,12 +13,13 @@ pub(super) fn next_marks<'a>(
     tx: &mut Transaction<'a>,
     limit: usize,
 ) -> Result<Option<(String, &'a Table, Vec<NativeId>)>> {
+    let mut spare = 0;
     loop {
         let mut marks = Vec::new();
         if !tx.marks.is_complete() {
             tx.marks.flush(tx.db)?;
             // Late rows are passed over, and a page of only those must not be taken for the end.
-            let page = limit + tx.late.count();
+            let page = limit + tx.late.count() + spare;
             marks = tx.marks.read(tx.db, Which::AfterTag("", "", page + 1))?;
             if marks.len() <= page {
                 tx.marks.assume_complete();
@@ -27,6 +28,18 @@ pub(super) fn next_marks<'a>(
         if tx.marks.is_complete() {
             marks = tx.marks.loaded().map(|(name, mark)| (mark.tag(), name.to_owned())).collect();
             marks.sort();
+        }
+        let late_before = tx.late.count();
+        for (_, name) in &marks {
+            if tx.marks.get(name).and_then(Mark::settling).is_some_and(|settling| settling.is_resting(tx.now))
+            {
+                tx.late.note_unsteady(name.clone());
+            }
+        }
+        if tx.late.count() > late_before && !tx.marks.is_complete() {
+            // More rows may be settling, so the pages double.
+            spare = tx.late.count();
+            continue;
         }
         marks.retain(|(_, name)| !tx.is_late(name));
         let Some((tag, name)) = marks.first().cloned() else { return Ok(None) };

@@ -7,7 +7,7 @@ use super::identity::Present;
 use crate::Result;
 use crate::brake::{self, Verdict};
 use crate::mapping::{Row, RowValues, Table};
-use crate::state::{Death, FieldShadow, Grave, Loss, Owed, Shadow, Standing, TableState, Undone};
+use crate::state::{Death, FieldShadow, Grave, Loss, Mark, Owed, Shadow, Standing, TableState, Undone};
 use crate::transaction::{Derived, Transaction};
 use foldhash::HashMap;
 use morhub_schemas::{Digest, NativeId};
@@ -67,17 +67,21 @@ pub(super) fn look_for_returns(
     let mut new = Vec::new();
     for found @ (id, row, _) in present {
         let name = table.entry_name(id);
-        let insert = tx.marks.get(&name).filter(|mark| table.is_triggered() && mark.inserted().is_some());
+        let mark = tx.marks.get(&name).filter(|_| table.is_triggered());
+        let insert = mark.filter(|mark| mark.inserted().is_some());
+        let is_rewritten = insert.is_some() || mark.is_some_and(Mark::has_rewritten_columns);
         let Some(shadow) = tx.shadows.get(&name) else {
             new.push((found, insert.is_some()));
             continue;
         };
-        if shadow.is_own_insert() || (insert.is_none() && table.is_triggered()) {
+        if shadow.is_own_insert() || (!is_rewritten && table.is_triggered()) {
             continue;
         }
         has_reverts = has_reverts || has_revert(table, shadow, row);
+        if is_rewritten {
+            rewritten += 1;
+        }
         let Some(insert) = insert else { continue };
-        rewritten += 1;
         // No trigger logged that the old row went, so others may have gone with it, as by TRUNCATE on MySQL.
         if !insert.was_deleted() && table.blind && tx.state.of(table).owed.is_none() {
             tx.state.owe(table, Owed::Background);

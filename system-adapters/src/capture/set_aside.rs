@@ -4,6 +4,7 @@
 use crate::Result;
 use crate::connector::{Change, Entry, Put, StateTable, Together, Which};
 use crate::mapping::Native;
+use crate::mapping::joins::{part_name, split_part_name};
 use crate::state::Mark;
 use crate::transaction::Transaction;
 use morhub_schemas::{Timestamp, to_json};
@@ -18,6 +19,8 @@ enum SetAside {
 
 #[derive(Serialize, Deserialize)]
 struct StoredChange {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    join: Option<String>,
     old: Option<Vec<Native>>,
     new: Option<Vec<Native>>,
     columns: String,
@@ -50,9 +53,18 @@ fn is_suspended(tx: &Transaction, type_name: &str) -> bool {
 /// Sets aside the entries of suspended tables, and returns the others.
 pub(super) fn keep_changes(tx: &mut Transaction, mut changes: Vec<Change>) -> Result<Vec<Change>> {
     let mut by_type = BTreeMap::<String, Vec<StoredChange>>::new();
-    for change in changes.extract_if(.., |change| is_suspended(tx, &change.type_name)) {
+    for change in changes.extract_if(.., |change| is_suspended(tx, split_part_name(&change.type_name).0)) {
         let Change { type_name, old, new, columns, time, together, .. } = change;
-        by_type.entry(type_name).or_default().push(StoredChange { old, new, columns, time, together });
+        let (type_name, join) = split_part_name(&type_name);
+        let join = join.map(str::to_owned);
+        by_type.entry(type_name.to_owned()).or_default().push(StoredChange {
+            join,
+            old,
+            new,
+            columns,
+            time,
+            together,
+        });
     }
     for (type_name, stored) in by_type {
         keep(tx, &type_name, &SetAside::Changes(stored))?;
@@ -98,8 +110,9 @@ pub(super) fn take_back(tx: &mut Transaction) -> Result<Option<Vec<Change>>> {
             }
         }
         SetAside::Changes(stored) => {
-            for StoredChange { old, new, columns, time, together } in stored {
-                let type_name = table.type_name.clone();
+            for StoredChange { join, old, new, columns, time, together } in stored {
+                let type_name =
+                    join.map_or_else(|| table.type_name.clone(), |join| part_name(&table.type_name, &join));
                 changes.push(Change { type_name, old, new, columns, time, together, own: false });
             }
         }

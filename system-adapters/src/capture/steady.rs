@@ -47,10 +47,16 @@ pub(super) fn read_rows(
         locked.extend(lock_rows(tx, table, &unsteady, LOCK_TRIES)?);
         capture.drain(tx)?;
     }
-    for id in locked.keys() {
+    let changed = Vec::from_iter(locked.keys().filter(|id| tx.late.contains(&table.entry_name(id))).cloned());
+    for id in &changed {
         tx.late.clear(&table.entry_name(id));
     }
     rows.extend(locked);
+    // No lock keeps a joined row from being added, or a lookup from changing. So the log must also be silent on these.
+    if table.joins.is_some() && !changed.is_empty() {
+        rows.extend(rows::read(tx, table, &changed)?);
+        capture.drain(tx)?;
+    }
     Ok(rows)
 }
 

@@ -12,4 +12,6 @@ pub trait Catalogue {
     fn missing_rights(&mut self, table: Option<&str>, rights: &[&str]) -> Result<Vec<String>>;
     /// What the database has against the map's `where`, if anything.
     fn check_filter(&mut self, table: &Table) -> Result<Option<String>>;
+    /// The same for a value in SQL, which is not run.
+    fn check_value(&mut self, table: &Table, sql: &str) -> Result<Option<String>>;
 }

@@ -8,6 +8,7 @@ mod cascades;
 mod catalogue;
 mod change_log;
 mod installer;
+mod links;
 mod locks;
 mod remote;
 mod rows;
@@ -22,6 +23,7 @@ pub use cascades::{Cascades, Depth};
 pub use catalogue::Catalogue;
 pub use change_log::{Change, ChangeLog, Changes, Together};
 pub use installer::{Installed, Installer, Permit};
+pub use links::{Links, PAGED_COMPOSITE_IDS, PAGED_IDS};
 pub use locks::{Blocker, Locks, blocker};
 pub use morhub_schemas::{Count, Dependents};
 pub use remote::{Deed, Fetched, News, Notice, Remnant, Remote, Review, Unfinished, look};
@@ -80,6 +82,10 @@ pub trait Connector: Schema + Rows + Transactions + OwnTables + Entries + Send {
     }
 
     fn catalogue(&mut self) -> Option<&mut dyn Catalogue> {
+        None
+    }
+
+    fn links(&mut self) -> Option<&mut dyn Links> {
         None
     }
 

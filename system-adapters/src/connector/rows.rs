@@ -59,6 +59,16 @@ pub struct Refusal {
     pub message: String,
 }
 
+impl Refusal {
+    pub fn locked() -> Self {
+        Self { cause: Cause::Locked, message: "it is locked".into() }
+    }
+
+    pub fn out_of_time() -> Self {
+        Self { cause: Cause::Later, message: "its transaction has had its time".into() }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cause {
     Unique,

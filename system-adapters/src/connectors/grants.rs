@@ -6,7 +6,7 @@ use crate::connector::StateTable;
 use crate::connectors::postgres::sequences;
 use crate::connectors::sql::login::Login;
 use crate::connectors::sql::{joined, staging};
-use morhub_schemas::config::{Capture, Map, OnDelete, Source, System};
+use morhub_schemas::config::{Capture, Lookup, Map, OnDelete, Source, System};
 
 pub fn grants(url: &str, system: &System) -> Result<Vec<String>> {
     Ok(match Login::of(url)? {
@@ -16,19 +16,70 @@ pub fn grants(url: &str, system: &System) -> Result<Vec<String>> {
     })
 }
 
-/// The rights that a map needs on its table.
-pub fn rights(map: &Map) -> Vec<&'static str> {
-    let mut rights = vec!["SELECT"];
-    if map.mode.subscribes() {
-        rights.extend(["INSERT", "UPDATE"]);
-        if matches!(map.on_delete, OnDelete::Delete) || map.capture == Capture::Staging {
-            rights.push("DELETE");
+/// What a map does with one of its tables.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    /// It is the map's own.
+    Mapped,
+    /// Its rows belong to the map's records.
+    Owned,
+    /// It is a lookup that gets new rows.
+    Extended,
+    Read,
+}
+
+impl Access {
+    pub fn rights(self, map: &Map) -> Vec<&'static str> {
+        let mut rights = vec!["SELECT"];
+        let deletes = matches!(map.on_delete, OnDelete::Delete) || map.capture == Capture::Staging;
+        match self {
+            _ if !map.mode.subscribes() => {}
+            Self::Mapped if !deletes => rights.extend(["INSERT", "UPDATE"]),
+            Self::Mapped | Self::Owned => rights.extend(["INSERT", "UPDATE", "DELETE"]),
+            Self::Extended => rights.push("INSERT"),
+            Self::Read => {}
+        }
+        if !matches!(map.capture, Capture::Poll(_)) {
+            rights.push("TRIGGER");
+        }
+        rights
+    }
+}
+
+/// One table of a map.
+struct Use<'m> {
+    map: &'m Map,
+    table: &'m str,
+    access: Access,
+    /// The columns that morhub gives values.
+    written: Vec<&'m str>,
+}
+
+fn uses(system: &System) -> Vec<Use<'_>> {
+    let mut uses = Vec::new();
+    for map in system.maps.values() {
+        let fields = map.fields.values().filter(|field| field.mode.subscribes());
+        let columns = Vec::from_iter(fields.flat_map(|field| match &field.source {
+            Source::Column(column) => vec![column],
+            Source::Computed { write, .. } => write.keys().collect(),
+        }));
+        let own = columns.iter().copied().filter(|column| map.joined(column).is_none());
+        let written = own.chain(map.insert.keys()).map(String::as_str).collect();
+        uses.push(Use { map, table: &map.table, access: Access::Mapped, written });
+        for (name, join) in &map.joins {
+            let access = match join.lookup {
+                Some(Lookup::Create) => Access::Extended,
+                _ if map.is_shared(name) || map.only_reads(name) => Access::Read,
+                _ => Access::Owned,
+            };
+            let own =
+                columns.iter().filter_map(|column| map.joined(column)).filter(|(other, _)| other == name);
+            let written =
+                own.map(|(_, column)| column).chain(join.insert.keys().map(String::as_str)).collect();
+            uses.push(Use { map, table: &join.table, access, written });
         }
     }
-    if !matches!(map.capture, Capture::Poll(_)) {
-        rights.push("TRIGGER");
-    }
-    rights
+    uses
 }
 
 fn quoted(text: &str, mark: char) -> String {
@@ -41,28 +92,22 @@ fn for_postgres(user: &str, schema: Option<&str>, system: &System) -> Vec<String
         "GRANT USAGE, CREATE ON SCHEMA {} TO {user};",
         schema.map_or("public".to_owned(), |name| quoted(name, '"'))
     )];
-    for map in system.maps.values() {
-        let mut parts =
-            Vec::from_iter(map.table.splitn(2, '.').map(|part| quoted(part.trim_matches('"'), '"')));
+    for Use { map, table, access, written } in uses(system) {
+        let mut parts = Vec::from_iter(table.splitn(2, '.').map(|part| quoted(part.trim_matches('"'), '"')));
         match (&parts[..], schema) {
             ([schema, _], _) => statements.push(format!("GRANT USAGE ON SCHEMA {schema} TO {user};")),
             (_, Some(schema)) => parts.insert(0, quoted(schema, '"')),
             _ => {}
         }
         let table = parts.join(".");
-        statements.push(format!("GRANT {} ON {table} TO {user};", rights(map).join(", ")));
-        let written = map.fields.values().flat_map(|field| match &field.source {
-            Source::Column(column) => vec![column],
-            Source::Computed { write, .. } => write.keys().collect(),
-        });
-        let written =
-            joined(written.chain(map.insert.keys()).map(|column| quoted(&column.to_lowercase(), '\'')), ", ");
+        statements.push(format!("GRANT {} ON {table} TO {user};", access.rights(map).join(", ")));
+        let written = joined(written.iter().map(|column| quoted(&column.to_lowercase(), '\'')), ", ");
         let table = quoted(&table, '\'');
         let user = quoted(&user, '\'');
         if !matches!(map.capture, Capture::Poll(_)) {
             statements.push(for_triggers(&table, &user));
         }
-        if map.mode.subscribes() {
+        if map.mode.subscribes() && access != Access::Read {
             statements.push(for_sequences(&table, &written, &user));
             let drawn = sequences::drawn_on("used.oid");
             let script =
@@ -122,7 +167,7 @@ fn for_mysql(user: &str, database: &str, system: &System) -> Vec<String> {
 GRANT SELECT, TRIGGER ON {whole}.* TO {user};"
     )]
         .into_iter()
-        .chain(system.maps.values().map(|map| grant(&rights(map).join(", "), &map.table)))
+        .chain(uses(system).iter().map(|Use { map, table, access, .. }| grant(&access.rights(map).join(", "), table)))
         .chain(own.map(|table| grant("CREATE, DROP, INDEX, INSERT, UPDATE, DELETE", table)))
         .collect()
 }

@@ -3,7 +3,8 @@
 
 use crate::binding::{bind_for_check, filter_fault};
 use crate::connector::Connector;
-use crate::connectors::grants::rights;
+use crate::connectors::grants::Access;
+use crate::mapping::joins::{Direction, Join, Joins, Origin, Ownership, Slot};
 use crate::mapping::{Column, Field, Row, Table, is_plain, mentions};
 use crate::state::State;
 use crate::{Error, Result};
@@ -43,9 +44,11 @@ pub fn check(db: &mut dyn Connector, config: &Config, system: &str) -> Result<Fi
                     ));
                 }
             };
-            let missing = catalogue.missing_rights(Some(&table.name), &rights(&table.map))?;
-            readable = missing.iter().all(|right| right != "SELECT");
-            lacks(&missing, &format!("on {}", table.name));
+            for (part, access) in table.parts().iter().zip(accesses(table)) {
+                let missing = catalogue.missing_rights(Some(&part.name), &access.rights(&table.map))?;
+                readable &= missing.iter().all(|right| right != "SELECT");
+                lacks(&missing, &format!("on {}", part.name));
+            }
             if at == 0 && state.is_none() {
                 lacks(&catalogue.missing_rights(None, &["CREATE"])?, "to make its own tables");
             }
@@ -82,6 +85,16 @@ pub fn check(db: &mut dyn Connector, config: &Config, system: &str) -> Result<Fi
     Ok(Findings { mistakes, cautions })
 }
 
+/// What morhub does with each of a table's parts.
+fn accesses(table: &Table) -> impl Iterator<Item = Access> {
+    let joined = table.joins.iter().flat_map(|joins| &joins.list).map(|join| match join.ownership {
+        Ownership::Own => Access::Owned,
+        Ownership::Lookup { creates: true } => Access::Extended,
+        Ownership::Lookup { creates: false } | Ownership::Foreign => Access::Read,
+    });
+    [Access::Mapped].into_iter().chain(joined)
+}
+
 /// A row that leaves the map's `where` is no longer synced, so its soft delete is neither sent nor taken back.
 fn filter_on_tombstone(table: &Table) -> Option<String> {
     let mut names = table.tombstone.iter().map(|(at, _)| &table.columns[*at].name);
@@ -106,7 +119,10 @@ fn unfillable(table: &Table) -> Vec<String> {
     let mut messages = Vec::new();
     for (at, column) in table.columns.iter().enumerate() {
         let is_filled = table.fills.iter().any(|(filled, _)| *filled == at)
-            || table.fields.iter().any(|field| field.writes_to(at));
+            || table.fields.iter().any(|field| field.writes_to(at))
+            || table.joins.as_ref().is_some_and(|joins| {
+                matches!(joins.origins[at], Origin::Value(part, Slot::Column(at)) if is_set_by_join(joins, part, at))
+            });
         if creates && column.is_required() && !column.generated && !is_filled {
             messages.push(format!(
                 "column {} of {} needs a value, so no row could be inserted; map it, fill it under `insert`, or set `create = false`",
@@ -114,7 +130,56 @@ fn unfillable(table: &Table) -> Vec<String> {
             ));
         }
     }
+    if let Some(joins) = &table.joins {
+        messages.extend(joins.list.iter().flat_map(|join| unfillable_in(joins, join)));
+    }
     messages
+}
+
+/// The same for the rows that a join makes.
+fn unfillable_in(joins: &Joins, join: &Join) -> Vec<String> {
+    let part = &joins.parts[join.part];
+    let is_paired =
+        |at: usize| join.pairs.as_ref().is_some_and(|pairs| [pairs.key, pairs.value].contains(&at));
+    let is_given = |at: usize| {
+        join.written.contains(&at)
+            || part.is_filled(at)
+            || is_paired(at)
+            || (join.direction == Direction::On && join.columns.contains(&at))
+            || is_set_by_join(joins, join.part, at)
+    };
+    let makes_rows = match join.ownership {
+        Ownership::Own => {
+            !join.written.is_empty()
+                || join.is_always_made
+                || join.pairs.is_some()
+                || joins.starting_from(join.part).next().is_some()
+        }
+        Ownership::Lookup { creates } => creates,
+        Ownership::Foreign => false,
+    };
+    let needed = part
+        .columns
+        .iter()
+        .enumerate()
+        .filter(|(at, column)| makes_rows && column.is_required() && !column.generated && !is_given(*at));
+    let message = |(_, column): (usize, &Column)| {
+        format!(
+            "column {} of {} needs a value, so no row could be inserted; map it, or fill it under the `insert` of join `{}`",
+            column.name, part.name, join.name
+        )
+    };
+    needed.map(message).collect()
+}
+
+/// Whether a column of a part gets the key of a joined row.
+fn is_set_by_join(joins: &Joins, part: usize, column: usize) -> bool {
+    let sets = |join: &Join| {
+        join.direction == Direction::Via
+            && join.ownership != Ownership::Foreign
+            && join.holder_columns == [column]
+    };
+    joins.starting_from(part).any(sets)
 }
 
 /// A message for each field whose column has the wrong type, or has only unreadable values in the sampled `rows`.

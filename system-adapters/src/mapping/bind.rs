@@ -1,13 +1,42 @@
 //! Binds one map to the columns of its table. Pure.
 
 use super::Description;
+use super::field::Input;
 use super::{Column, Field, Medium, Table, Zone, column};
-use morhub_schemas::config::{self, Fill, Map, OnDelete, Source, System, Type, suggest};
+use morhub_schemas::config::{self, Fill, Map, Setting, Source, System, Type, suggest};
 use morhub_schemas::{Digest, Expression, Problem, ProblemKind};
 use std::collections::BTreeMap;
 
 /// By property, the digest of the source from which it has been synced so far.
 pub type SyncedSources = BTreeMap<String, Digest>;
+
+/// A map that is to be bound.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub type_name: &'a str,
+    pub declared: &'a Type,
+    pub system: &'a System,
+    pub map: &'a Map,
+    /// Columns that are read and watched although no field has them. They follow the key.
+    pub watched: &'a [String],
+}
+
+impl<'a> Subject<'a> {
+    pub fn new(config: &'a config::Config, system: &str, type_name: &'a str) -> Self {
+        let system = &config.systems[system];
+        Self {
+            type_name,
+            declared: &config.types[type_name],
+            system,
+            map: &system.maps[type_name],
+            watched: &[],
+        }
+    }
+}
+
+pub(super) fn no_column(table: &str, columns: &[Column], name: &str) -> String {
+    format!("{table} has no column {name:?}; {}", suggest(name, columns.iter().map(|column| &column.name)))
+}
 
 /// Gives each column its place in [`Table::columns`] as it is first named.
 struct Placing<'a> {
@@ -19,9 +48,7 @@ struct Placing<'a> {
 impl Placing<'_> {
     fn find(&self, name: &str) -> Result<usize, String> {
         let Description { name: table, columns, .. } = self.description;
-        let names = columns.iter().map(|column| &column.name);
-        column::find(columns, name)
-            .ok_or_else(|| format!("{table} has no column {name:?}; {}", suggest(name, names)))
+        column::find(columns, name).ok_or_else(|| no_column(table, columns, name))
     }
 
     fn place(&mut self, name: &str) -> Option<usize> {
@@ -32,8 +59,15 @@ impl Placing<'_> {
         self.order.iter().position(|other| *other == found)
     }
 
-    fn all<'n>(&mut self, names: impl IntoIterator<Item = &'n String>) -> Vec<usize> {
-        names.into_iter().filter_map(|name| self.place(name)).collect()
+    fn all(&mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<usize> {
+        names.into_iter().filter_map(|name| self.place(name.as_ref())).collect()
+    }
+
+    fn each<'v, V: Clone + 'v>(
+        &mut self,
+        values: impl IntoIterator<Item = (&'v String, &'v V)>,
+    ) -> Vec<(usize, V)> {
+        values.into_iter().filter_map(|(name, value)| Some((self.place(name)?, value.clone()))).collect()
     }
 
     fn column(&self, place: usize) -> &Column {
@@ -46,17 +80,44 @@ pub fn is_plain(field: &config::Field) -> bool {
     matches!(field.source, Source::Column(_)) && field.form.values.is_empty() && field.form.format.is_none()
 }
 
-pub fn read_columns(field: &config::Field) -> Vec<&String> {
+pub fn read_columns(map: &Map, field: &config::Field) -> Vec<String> {
     match &field.source {
-        Source::Column(column) => vec![column],
-        Source::Computed { read, .. } => read.iter().flat_map(Expression::names).collect(),
+        Source::Column(column) => vec![column.clone()],
+        Source::Computed { read: None, .. } => Vec::new(),
+        Source::Computed { read: Some(read), .. } => {
+            let columns = |(name, input): (&String, Input)| match input {
+                Input::Column => vec![name.clone()],
+                Input::Row(columns) => columns.iter().map(|column| format!("{name}.{column}")).collect(),
+            };
+            read.names().iter().zip(inputs(map, read)).flat_map(columns).collect()
+        }
     }
+}
+
+/// What each name in a `read` expression stands for.
+fn inputs(map: &Map, read: &Expression) -> Vec<Input> {
+    let input = |name: &String| {
+        if map.joins.contains_key(name) {
+            Input::Row(read.members_of(name).cloned().collect())
+        } else {
+            Input::Column
+        }
+    };
+    read.names().iter().map(input).collect()
+}
+
+/// The columns that a field reads, writes or has its time from.
+pub(super) fn used_columns(map: &Map, field: &config::Field) -> Vec<String> {
+    let written =
+        if let Source::Computed { write, .. } = &field.source { write.keys().collect() } else { Vec::new() };
+    read_columns(map, field).into_iter().chain(written.into_iter().chain(&field.modified).cloned()).collect()
 }
 
 /// The problem of a field that has been synced as it is mapped now, and whose column has gone since. Any other
 /// missing column is a mistake in the map.
 fn breakage(
     placing: &Placing,
+    map: &Map,
     property: &str,
     field: &config::Field,
     synced: &SyncedSources,
@@ -64,13 +125,7 @@ fn breakage(
     if synced.get(property) != Some(&Digest::of(&field.source)) {
         return None;
     }
-    let written =
-        if let Source::Computed { write, .. } = &field.source { write.keys().collect() } else { Vec::new() };
-    let missing = read_columns(field)
-        .into_iter()
-        .chain(written)
-        .chain(&field.modified)
-        .find(|name| placing.find(name).is_err())?;
+    let missing = used_columns(map, field).into_iter().find(|name| placing.find(name).is_err())?;
     let message = format!(
         "{} has lost its column {missing:?}, so the field is not synced; mend the map",
         placing.description.name
@@ -79,14 +134,8 @@ fn breakage(
 }
 
 /// The table is fit for use only if there is no mistake.
-pub fn bind(
-    type_name: &str,
-    declared: &Type,
-    system: &System,
-    description: Description,
-    synced: &SyncedSources,
-) -> (Table, Vec<String>) {
-    let map = &system.maps[type_name];
+pub fn bind(subject: Subject, description: Description, synced: &SyncedSources) -> (Table, Vec<String>) {
+    let Subject { type_name, declared, system, map, watched } = subject;
     let mut placing = Placing {
         description: &description,
         order: Vec::new(),
@@ -98,31 +147,27 @@ pub fn bind(
         let key = Vec::from_iter(key.iter().map(|place| placing.column(*place).name.clone()));
         placing.mistakes.extend(check_key(&description, &key).err());
     }
+    placing.all(watched);
     let broken = Vec::from_iter(
-        map.fields.iter().filter_map(|(property, field)| breakage(&placing, property, field, synced)),
+        map.fields.iter().filter_map(|(property, field)| breakage(&placing, map, property, field, synced)),
     );
     let sound =
         Vec::from_iter(map.fields.iter().filter(|(property, _)| {
             broken.iter().all(|problem| problem.property.as_ref() != Some(property))
         }));
     for (_, field) in &sound {
-        placing.all(read_columns(field).into_iter().chain(&field.modified));
+        placing.all(read_columns(map, field).iter().chain(&field.modified));
     }
     let modified = map.modified.as_ref().and_then(|column| placing.place(column));
-    let set = if let OnDelete::Set(set) = &map.on_delete { set.clone() } else { Default::default() };
-    let tombstone =
-        set.into_iter().filter_map(|(column, value)| Some((placing.place(&column)?, value))).collect();
+    let tombstone = placing.each(map.on_delete.settings());
     placing.all(description.columns.iter().map(|column| &column.name).filter(|name| mentions(map, name)));
     let watched_len = placing.order.len();
 
     let fields = Vec::from_iter(
-        sound
-            .into_iter()
-            .map(|(property, field)| bind_field(&mut placing, property, declared, system, field)),
+        sound.into_iter().map(|(property, field)| bind_field(&mut placing, subject, property, field)),
     );
-    let fills = Vec::from_iter(
-        map.insert.iter().filter_map(|(column, fill)| Some((placing.place(column)?, fill.clone()))),
-    );
+    let fills = placing.each(&map.insert);
+    let stamps = placing.each(&map.on_write);
     placing.all(description.columns.iter().map(|column| &column.name));
     let zoned = |place| Column { zone: Zone(system.timezone.clone()), ..placing.column(place).clone() };
     let mut columns = Vec::from_iter((0..placing.order.len()).map(zoned));
@@ -136,7 +181,16 @@ pub fn bind(
         }
     }
     let mut mistakes = placing.mistakes;
-    mistakes.extend(check_writes(&columns, &fields, &fills));
+    mistakes.extend(check_writes(&columns, &fields, &fills, &stamps));
+    if let Some((at, _)) =
+        stamps.iter().find(|(at, _)| *at < key_len || tombstone.iter().any(|(other, _)| other == at))
+    {
+        mistakes.push(format!(
+            "`on_write` cannot set {}, which is in the key or in `on_delete`",
+            columns[*at].name
+        ));
+    }
+    mistakes.extend(check_tombstone(&columns, &tombstone));
     mistakes.sort();
     mistakes.dedup();
     let read_as = Vec::from_iter(fields.iter().map(|field| (field.fingerprint, field.declared.sum)));
@@ -178,8 +232,10 @@ pub fn bind(
         fields,
         broken,
         fills,
+        stamps,
         modified,
         tombstone,
+        joins: None,
     };
     (table, mistakes)
 }
@@ -211,14 +267,9 @@ pub fn mentions(map: &Map, column: &str) -> bool {
         .any(|(at, _)| !filter[..at].ends_with(in_word) && !filter[at + column.len()..].starts_with(in_word))
 }
 
-fn bind_field(
-    placing: &mut Placing,
-    property: &str,
-    declared: &Type,
-    system: &System,
-    field: &config::Field,
-) -> Field {
-    let reads = placing.all(read_columns(field));
+fn bind_field(placing: &mut Placing, subject: Subject, property: &str, field: &config::Field) -> Field {
+    let Subject { declared, system, map, .. } = subject;
+    let reads = placing.all(read_columns(map, field));
     let (read, mut writes): (_, Vec<_>) = match &field.source {
         Source::Column(_) => (None, reads.iter().map(|column| (*column, None)).collect()),
         Source::Computed { read, write } => {
@@ -236,9 +287,15 @@ fn bind_field(
     let zone =
         if declared.kind == morhub_schemas::Kind::Timestamp { system.timezone.iana_name() } else { None };
     let claims = field.mode.publishes() && !reads.is_empty();
+    let mut fingerprint =
+        Digest::of(&(&declared.kind, &declared.one_of, &read, names, &field.form, zone, claims));
+    for (join, _) in reads.iter().filter_map(|place| map.joined(&placing.column(*place).name)) {
+        fingerprint = Digest::of(&(fingerprint, map.meaning_of_join(join)));
+    }
     Field {
         property: property.to_owned(),
-        fingerprint: Digest::of(&(&declared.kind, &declared.one_of, &read, names, &field.form, zone, claims)),
+        fingerprint,
+        inputs: read.as_ref().map(|read| inputs(map, read)).unwrap_or_default(),
         modified: field.modified.as_ref().and_then(|column| placing.place(column)),
         form: field.form.clone(),
         cut: field.cut,
@@ -268,7 +325,22 @@ fn check_key(description: &Description, key: &[String]) -> Result<(), String> {
     ))
 }
 
-fn check_writes(columns: &[Column], fields: &[Field], fills: &[(usize, Fill)]) -> Vec<String> {
+fn check_tombstone(columns: &[Column], tombstone: &[(usize, Setting)]) -> Option<String> {
+    let (at, _) = tombstone
+        .iter()
+        .find(|(at, setting)| matches!(setting, Setting::Computed(_)) && columns[*at].not_null)?;
+    Some(format!(
+        "column {} is never NULL, so every row would count as deleted; give `on_delete` a constant for it",
+        columns[*at].name
+    ))
+}
+
+fn check_writes(
+    columns: &[Column],
+    fields: &[Field],
+    fills: &[(usize, Fill)],
+    stamps: &[(usize, Setting)],
+) -> Vec<String> {
     let mut mistakes = Vec::new();
     for (place, column) in columns.iter().enumerate() {
         let writers = Vec::from_iter(fields.iter().filter(|field| field.writes_to(place)));
@@ -278,7 +350,14 @@ fn check_writes(columns: &[Column], fields: &[Field], fills: &[(usize, Fill)]) -
                 first.property, second.property, column.name
             ));
         }
-        if !writers.is_empty() || fills.iter().any(|(other, _)| *other == place) {
+        let is_stamped = stamps.iter().any(|(other, _)| *other == place);
+        if let (Some(writer), true) = (writers.first(), is_stamped) {
+            mistakes.push(format!(
+                "`{}` and `on_write` both write column {}; give the field `mode = \"publish\"`",
+                writer.property, column.name
+            ));
+        }
+        if !writers.is_empty() || is_stamped || fills.iter().any(|(other, _)| *other == place) {
             mistakes.extend(
                 column.unwritable.iter().map(|remedy| format!("to write column {}, {remedy}", column.name)),
             );

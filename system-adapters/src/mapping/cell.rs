@@ -1,6 +1,7 @@
 //! What is read from a row, and what is written to one.
 
 use super::Native;
+use morhub_schemas::config::{Computed, Setting};
 
 /// The values of a table's watched columns, key first; then, if its map has a `where`, whether it meets that.
 pub type Row = Vec<Native>;
@@ -15,6 +16,7 @@ pub enum Cell {
     },
     /// One more than the column's greatest number.
     Next,
+    Computed(Computed),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,6 +24,15 @@ pub enum Precision {
     /// The time of day means nothing.
     Date,
     Time,
+}
+
+impl From<&Setting> for Cell {
+    fn from(setting: &Setting) -> Self {
+        match setting {
+            Setting::Constant(value) => Self::Value(Native::from_value(value)),
+            Setting::Computed(computed) => Self::Computed(computed.clone()),
+        }
+    }
 }
 
 impl Cell {

@@ -1,6 +1,6 @@
 //! A table for unit tests: `people (id, email, name, city)`, matched by `email`.
 
-use super::{Class, Column, Description, Native, Row, SyncedSources, Table, bind};
+use super::{Class, Column, Description, Native, Row, Subject, SyncedSources, Table, bind};
 use morhub_schemas::config::Config;
 
 pub fn people() -> Table {
@@ -23,9 +23,7 @@ pub fn people() -> Table {
         unique: vec![vec!["id".to_owned()]],
         ..Description::default()
     };
-    let declared = &config.types["person"];
-    let system = &config.systems["crm"];
-    let (table, mistakes) = bind("person", declared, system, description, &SyncedSources::new());
+    let (table, mistakes) = bind(Subject::new(&config, "crm", "person"), description, &SyncedSources::new());
     assert_eq!(mistakes, [""; 0]);
     table
 }

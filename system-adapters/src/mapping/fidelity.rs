@@ -1,7 +1,7 @@
 //! Whether what a column holds can stand for what was written to it. Only rounding, trimming, padding and letter case
 //! may set the two apart. Pure.
 
-use super::{Cell, Class, Column, Field, Medium, Native, Precision, Row, Table, canonical};
+use super::{Cell, Class, Column, DefaultValue, Field, Medium, Native, Precision, Row, Table, canonical};
 use bigdecimal::BigDecimal;
 use jiff::civil::DateTime;
 use morhub_schemas::wire::FeedRecord;
@@ -43,7 +43,9 @@ pub fn shows_record(table: &Table, field: &Field, record: &FeedRecord, row: &Row
     cells.iter().filter(|(at, _)| *at < table.watched_len).all(|(at, cell)| {
         let column = &table.columns[*at];
         // A row that was inserted without a value has its column's default, or what `insert` gave it.
-        let has_fallback = column.not_null || table.fills.iter().any(|(filled, _)| filled == at);
+        let has_fallback = column.not_null
+            || table.is_filled(*at)
+            || (table.is_joined(*at) && column.default != DefaultValue::None);
         let stored =
             Stored { column, value: &row[*at], kind: &field.declared.kind, outcome, medium: table.medium };
         (is_null && has_fallback && outcome == Outcome::Changed) || stored.stands_for(cell)
@@ -77,7 +79,7 @@ impl Stored<'_> {
                     .is_ok_and(|date| date == time.date().to_string().into())
             }
             Cell::Time { time, precision: Precision::Time } => self.stands_for_time(*time),
-            Cell::Next => true,
+            Cell::Next | Cell::Computed(_) => true,
         }
     }
 

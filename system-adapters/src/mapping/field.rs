@@ -3,7 +3,15 @@
 use super::{Cell, Column, Native, column, times};
 use bigdecimal::{BigDecimal, RoundingMode};
 use morhub_schemas::config::{Form, Property};
-use morhub_schemas::{Digest, Expression, Kind, Value, excerpt, text_of};
+use morhub_schemas::{Digest, Expression, Kind, Operand, Value, excerpt, text_of};
+
+/// What a name in a `read` expression stands for.
+#[derive(Clone)]
+pub(super) enum Input {
+    Column,
+    /// A join, of whose row it uses these columns.
+    Row(Vec<String>),
+}
 
 #[derive(Clone)]
 pub struct Field {
@@ -12,6 +20,8 @@ pub struct Field {
     /// The columns that it is read from. None if it is only written.
     pub reads: Vec<usize>,
     pub(super) read: Option<Expression>,
+    /// One for each name in `read`. Their columns are `reads`, in order.
+    pub(super) inputs: Vec<Input>,
     /// The columns that it is written to. None if it is only read.
     pub writes: Vec<(usize, Option<Expression>)>,
     /// Whether what it holds is sent to the master.
@@ -59,11 +69,21 @@ impl Field {
             (None, _) => Value::Null,
             (Some(read), places) => {
                 let operands = places.iter().map(|at| columns[*at].operand(&row[*at]));
-                let value = read.evaluate(operands.collect::<Result<_, _>>()?)?;
+                let value = read.evaluate(self.by_input(operands.collect::<Result<_, _>>()?))?;
                 column::computed(&self.declared.kind, value, &columns[0].zone)?
             }
         };
         if self.target().is_some() { Ok(value) } else { self.declared.allowed(value) }
+    }
+
+    /// Turns an operand for each column into one for each name.
+    fn by_input(&self, columns: Vec<Operand>) -> Vec<Operand> {
+        let mut columns = columns.into_iter();
+        let operand = |input: &Input| match input {
+            Input::Column => columns.next(),
+            Input::Row(names) => Some(Operand::Row(names.iter().cloned().zip(&mut columns).collect())),
+        };
+        self.inputs.iter().filter_map(operand).collect()
     }
 
     fn decode(&self, column: &Column, native: &Native) -> Result<Value, String> {

@@ -9,11 +9,12 @@ mod description;
 pub mod example;
 pub mod fidelity;
 mod field;
+pub mod joins;
 mod native;
 mod row_values;
 mod times;
 
-pub use bind::{SyncedSources, bind, is_plain, mentions, read_columns};
+pub use bind::{Subject, SyncedSources, bind, is_plain, mentions, read_columns};
 pub use cell::{Cell, Cells, Precision, Row};
 pub use column::{Class, Column, DefaultValue, Hint, Style, Zone, canonical};
 pub use contents::{Item, Members};
@@ -23,7 +24,8 @@ pub use native::{Native, native_id};
 pub use row_values::RowValues;
 pub use times::Spelling;
 
-use morhub_schemas::config::{Capture, Create, Fill, Map, Type};
+use joins::Joins;
+use morhub_schemas::config::{Capture, Create, Fill, Map, Setting, Type};
 use morhub_schemas::wire::FeedRecord;
 use morhub_schemas::{
     Digest, Expression, Kind, NativeId, Operand, Problem, Timestamp, Value, size_of_value, text_of,
@@ -64,10 +66,12 @@ pub struct Table {
     /// The fields that were synced until their column went missing.
     pub broken: Vec<Problem>,
     pub fills: Vec<(usize, Fill)>,
+    /// What `on_write` has every update set.
+    pub stamps: Vec<(usize, Setting)>,
     /// The column with the row's own timestamp.
     pub modified: Option<usize>,
     /// The values with which a row counts as deleted.
-    pub tombstone: Vec<(usize, Value)>,
+    pub tombstone: Vec<(usize, Setting)>,
     /// For each unique index, the places of the fields that are in it.
     pub unique: Vec<Vec<usize>>,
     /// Foreign keys and mapped references that point at it.
@@ -88,6 +92,7 @@ pub struct Table {
     /// See [`Description::creation`].
     pub creation: Option<Creation>,
     pub medium: Medium,
+    pub joins: Option<Box<Joins>>,
 }
 
 /// Where a table's rows are.
@@ -157,7 +162,27 @@ impl Table {
 
     /// Whether a row holds the values of a soft delete.
     pub fn is_soft_deleted(&self, row: &[Native]) -> bool {
-        !self.tombstone.is_empty() && self.tombstone.iter().all(|(at, value)| row[*at].is(value))
+        let holds = |(at, setting): &(usize, Setting)| match setting {
+            Setting::Constant(value) => row[*at].is(value),
+            Setting::Computed(_) => row[*at] != Native::Null,
+        };
+        !self.tombstone.is_empty() && self.tombstone.iter().all(holds)
+    }
+
+    /// The same table, of which every row counts.
+    pub fn without_filter(&self) -> Self {
+        let mut table = self.clone();
+        table.map.filter = None;
+        if let Some(joins) = &mut table.joins {
+            joins.parts[joins::MAIN].map.filter = None;
+        }
+        table
+    }
+
+    /// Whether `insert` gives a column a value.
+    pub fn is_filled(&self, column: usize) -> bool {
+        let place = self.fill_place(column);
+        self.fills.iter().any(|(filled, _)| *filled == place)
     }
 
     /// One field of a row, or NULL if it cannot be read.
@@ -177,16 +202,12 @@ impl Table {
 
     /// The cells that make a row count as deleted, or no longer so.
     pub fn tombstone_cells(&self, soft_deleted: bool, record: &FeedRecord) -> Cells {
-        let mut cells = Cells::new();
-        for (at, deleted) in &self.tombstone {
-            let value = if soft_deleted {
-                Native::from_value(deleted)
-            } else {
-                self.undeleted_value(*at, deleted, record)
-            };
-            cells.push((*at, Cell::Value(value)));
-        }
-        cells
+        let cell = |at: usize, deleted: &Setting| match deleted {
+            _ if soft_deleted => Cell::from(deleted),
+            Setting::Constant(deleted) => Cell::Value(self.undeleted_value(at, deleted, record)),
+            Setting::Computed(_) => Cell::Value(Native::Null),
+        };
+        self.tombstone.iter().map(|(at, deleted)| (*at, cell(*at, deleted))).collect()
     }
 
     /// What a column of a soft delete is to hold in place of `deleted`. Nothing says what it held before, so it is the
@@ -217,8 +238,16 @@ impl Table {
             self.fields.iter().any(|field| field.uses(at))
                 || self.tombstone.iter().any(|(other, _)| *other == at)
         };
+        let mut cells = self.saved_cells(whole);
+        cells.retain(|(at, _)| *at >= self.key_len && !is_mapped(*at));
+        cells
+    }
+
+    /// The cells that put back all that can be written of a saved row.
+    pub fn saved_cells(&self, whole: &Value) -> Cells {
         let cell = |(at, column): (usize, &Column)| {
-            if is_mapped(at) || column.generated || column.unwritable.is_some() {
+            // A sequence is past a key that it has given out, and need not be made to skip it.
+            if column.generated || (column.unwritable.is_some() && at >= self.key_len) {
                 return None;
             }
             let saved = whole.get(&column.name)?;
@@ -230,7 +259,7 @@ impl Table {
             };
             Some((at, Cell::Value(value)))
         };
-        self.columns.iter().enumerate().skip(self.key_len).filter_map(cell).collect()
+        self.columns.iter().enumerate().filter_map(cell).collect()
     }
 
     /// The name of a row's entries in the state tables. No type's name holds a slash.
@@ -352,6 +381,7 @@ impl Table {
         Some(match &self.fills.iter().find(|(column, _)| *column == place)?.1 {
             Fill::Constant(value) => fit(value),
             Fill::Next => Ok(Cell::Next),
+            Fill::Computed(computed) => Ok(Cell::Computed(computed.clone())),
             Fill::Write(write) => write.evaluate(self.operands(write, record)).and_then(|value| fit(&value)),
         })
     }

@@ -427,7 +427,7 @@ impl Session {
         let state = self.stored.state();
         let tables = self.stored.tables();
         self.progress.has_uncaptured
-            || state.has_marks
+            || state.has_due_marks(now)
             || is_scan_due(state, tables, now)
             || !brake::due(state, tables, now, self.progress.probe.urgency()).is_empty()
             || (self.progress.is_retry_pass_due(now) && self.can_apply())

@@ -1,6 +1,6 @@
 //! Puts the adapter's tables and triggers in place, and brings its state into line with the maps.
 
-use crate::binding::{Bound, bind_maps};
+use crate::binding::{Bound, Undescribed, bind_maps, describe};
 use crate::connector::{ChangeLog, Connector, Freshness, Installed, LAST_NAME, Permit, StateTable};
 use crate::mapping::{Medium, Table, has_staging};
 use crate::state::{Certainty, FORMAT, Owed, STARTING_OVER, State};
@@ -115,7 +115,12 @@ fn create_tables(db: &mut dyn Connector, tables: &[Table], permit: Permit) -> Re
 /// So that triggers and state tables which morhub has just made are not taken for a dump's.
 fn note_what_was_made(db: &mut dyn Connector, tables: &[Table], state: &mut State) -> Result<()> {
     for table in tables {
-        let Some(description) = db.describe(&table.map.table)? else { continue };
+        let description = match describe(db, &table.map) {
+            Ok(descriptions) => descriptions.combined(),
+            Err(Undescribed::Missing(_)) => continue,
+            Err(Undescribed::Locked(_)) => return Err(Error::Busy),
+            Err(Undescribed::Failed(error)) => return Err(error),
+        };
         let known = state.of(table);
         known.own_tables = description.creation.map(|creation| creation.own_tables);
         if table.is_triggered() {

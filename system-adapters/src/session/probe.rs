@@ -2,9 +2,9 @@
 //! came of it. Pure.
 
 use crate::brake::Urgency;
-use crate::state::State;
-use morhub_schemas::Sequence;
+use crate::state::{MAX_SETTLING_MILLIS, State};
 use morhub_schemas::wire::Feed;
+use morhub_schemas::{Sequence, Timestamp};
 use std::collections::BTreeMap;
 
 /// What a scan finds may call for another, and on a busy table always does. This many settle all that the first found.
@@ -21,6 +21,8 @@ pub struct Probe {
     covers: Option<Sequence>,
     /// By type, how many scans had begun when it was heard, or when writes were last unconfirmed.
     scans_begun: BTreeMap<String, u64>,
+    /// When it first had to wait for new rows to settle.
+    settling_since: Option<Timestamp>,
 }
 
 impl Probe {
@@ -76,6 +78,12 @@ impl Probe {
         state.soft.scans.iter().any(|(name, scans)| {
             scans.owes(self.scans_begun.get(name).map_or(u64::MAX, |begun| begun + SCANS_PER_PROBE))
         })
+    }
+
+    /// Whether to wait for new rows to settle. On a busy table some always are, so it waits only for the first of them.
+    pub fn awaits_settling(&mut self, state: &State, now: Timestamp) -> bool {
+        state.soft.is_settling
+            && !now.is_due(*self.settling_since.get_or_insert(now), 2 * MAX_SETTLING_MILLIS)
     }
 
     /// Everything has been captured, and the feed has been read to its head.

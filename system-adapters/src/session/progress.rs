@@ -49,6 +49,7 @@ impl Progress {
         let is_captured = !self.has_uncaptured
             && !self.has_unconfirmed_writes
             && !self.probe.awaits_scans(state)
+            && !self.probe.awaits_settling(state, now)
             && brake::due(state, tables, now, Urgency::Awaited).is_empty();
         if is_captured && self.at_head {
             self.probe.note_rest(state);

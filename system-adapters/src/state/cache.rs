@@ -185,6 +185,13 @@ impl<T: EntryBody> Cache<T> {
         None
     }
 
+    /// Flushes, and keeps nothing in memory.
+    pub fn unload(&mut self, db: &mut dyn Entries) -> Result<()> {
+        self.flush(db)?;
+        *self = Self { has_written: self.has_written, ..Self::unread() };
+        Ok(())
+    }
+
     /// Flushes for the last time, and tells whether any flush has written something.
     pub fn finish(&mut self, db: &mut dyn Entries) -> Result<bool> {
         self.flush(db)?;

@@ -8,7 +8,7 @@ use crate::connector::{Change, IdHabits, StateTable, Together};
 use crate::mapping::{Field, Table};
 use morhub_schemas::{Digest, NativeId, Timestamp, is_default, millis};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// What the log has said of one ID since its row was last read. Times are by the application's clock.
 ///
@@ -57,6 +57,9 @@ pub struct Mark {
     #[serde(default, skip_serializing_if = "is_default")]
     updated: Option<Timestamp>,
     columns: BTreeMap<String, Timestamp>,
+    /// Those whose last change was that a joined row was inserted, as when a table is refilled from a backup.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    rewritten_columns: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     overwritten: Option<Timestamp>,
     /// What references to the rows stand for that have left an ID which this row refers to.
@@ -65,6 +68,25 @@ pub struct Mark {
     /// By property: the question about a reference that was left behind, to which a person has said yes.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     approved: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    settling: Option<Settling>,
+}
+
+/// The longest that a new row waits for its joined rows.
+pub const MAX_SETTLING_MILLIS: i64 = 5000;
+
+/// A new row's wait for its joined rows. Times are by the master's clock.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settling {
+    pub since: Timestamp,
+    /// For how many milliseconds since then it need not be read. It is 0 once the log has said more of it.
+    pub rest: i64,
+}
+
+impl Settling {
+    pub fn is_resting(self, now: Timestamp) -> bool {
+        !now.is_due(self.since, self.rest)
+    }
 }
 
 /// What capture has made of a row under an ID whose delete was logged.
@@ -133,6 +155,15 @@ impl Mark {
         self.logged(table, field.reads.iter().copied()).is_some()
     }
 
+    /// Whether a field reads a joined row that was put under a main row which stayed.
+    pub fn has_rewritten(&self, table: &Table, field: &Field) -> bool {
+        field.reads.iter().any(|at| self.rewritten_columns.contains(&table.columns[*at].name))
+    }
+
+    pub fn has_rewritten_columns(&self) -> bool {
+        !self.rewritten_columns.is_empty()
+    }
+
     /// When the first change to a column was made that a later one has replaced.
     pub fn overwritten(&self) -> Option<Timestamp> {
         self.overwritten
@@ -187,6 +218,10 @@ impl Mark {
         self.moved_parents.contains(&meaning)
     }
 
+    pub fn settling(&self) -> Option<Settling> {
+        self.settling
+    }
+
     /// The question about a reference to which a person has said yes.
     pub fn approved(&self, property: &str) -> Option<&str> {
         self.approved.get(property).map(String::as_str)
@@ -196,13 +231,37 @@ impl Mark {
 /// What the log's entries do to a mark.
 impl Mark {
     pub fn note_update(&mut self, change: &Change) {
+        self.is_vague |= change.columns.trim_matches(Change::SEPARATOR).is_empty();
+        self.note_columns(change, change.columns.split_terminator(Change::SEPARATOR));
+    }
+
+    /// A change to a joined table may have reached these columns. The entries of different tables are not folded in order.
+    pub fn note_joined_change(&mut self, change: &Change, columns: &[&str]) {
+        let newest = Vec::from_iter(
+            columns.iter().copied().filter(|column| self.time_of(column) <= Some(change.time)),
+        );
+        for column in &newest {
+            if change.old.is_none() && self.inserted.is_none() {
+                self.rewritten_columns.insert((*column).to_owned());
+            } else {
+                self.rewritten_columns.remove(*column);
+            }
+        }
+        if !newest.is_empty() {
+            self.note_columns(change, newest.into_iter());
+        }
+    }
+
+    fn note_columns<'c>(&mut self, change: &Change, columns: impl Iterator<Item = &'c str>) {
         self.updated = Some(change.time);
         if self.commit != Some(commit_of(change)) {
             self.commit = Some(commit_of(change));
             self.commit_began = Some(change.time);
         }
-        self.is_vague |= change.columns.trim_matches(Change::SEPARATOR).is_empty();
-        for column in change.columns.split_terminator(Change::SEPARATOR) {
+        if let Some(settling) = &mut self.settling {
+            settling.rest = 0;
+        }
+        for column in columns {
             if let Some(earlier) = self.columns.insert(column.to_owned(), change.time) {
                 self.overwritten = Some(self.overwritten.map_or(earlier, |first| first.min(earlier)));
             }
@@ -310,6 +369,11 @@ impl Mark {
         self.ended = None;
         self.inserted = Some(ended);
         self.conclusion = Conclusion::InDoubt;
+    }
+
+    /// Its row, which is new `since` then, is not to be read for `rest` milliseconds, unless the log says more of it.
+    pub fn settle(&mut self, since: Timestamp, rest: i64) {
+        self.settling = Some(Settling { since, rest });
     }
 
     pub fn approve(&mut self, property: String, question: String) {

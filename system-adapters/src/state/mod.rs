@@ -28,7 +28,7 @@ pub use forgotten::{Certainty, Forgotten, Unaccounted};
 pub use hold::{Answer, Choice, Evidence, Hold, Leftover, Next, Passed, Scope};
 pub use lapse::{Lapse, LapseCause};
 pub use losses::{Held, HeldRequest, HoldQuestion, Loss, Shown, held_name};
-pub use mark::{EndEvidence, Mark};
+pub use mark::{EndEvidence, MAX_SETTLING_MILLIS, Mark, Settling};
 pub use outbox::Outbox;
 pub use retry_entry::RetryEntry;
 pub use scans::{Cursor, Scans, Start};
@@ -101,6 +101,12 @@ pub struct Soft {
     #[serde(default)]
     pub fed: Timestamp,
     pub scans: BTreeMap<String, Scans>,
+    /// Whether any new row is waiting for its joined rows.
+    #[serde(skip)]
+    pub is_settling: bool,
+    /// If all marks are of such rows: the wait that ends first.
+    #[serde(skip)]
+    pub first_to_settle: Option<Settling>,
 }
 
 impl Soft {
@@ -237,6 +243,11 @@ impl State {
         self.undone.iter().any(|window| {
             (window.since..=window.until).contains(&time) && window.concerns(type_name, property)
         })
+    }
+
+    /// Whether a marked row can be read now.
+    pub fn has_due_marks(&self, now: Timestamp) -> bool {
+        self.has_marks && self.soft.first_to_settle.is_none_or(|settling| !settling.is_resting(now))
     }
 
     pub fn is_scanning(&self) -> bool {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// A table rests this many times as long as its last scan took, so that a large one is not scanned without pause.
 const REST: i64 = 2;
-/// The same for a polled table whose `modified` column finds most changes sooner.
+/// The same for a polled table whose `modified` column finds most changes sooner. It tells nothing of joined rows.
 const LONG_REST: i64 = 20;
 
 /// Where the scans of one table stand.
@@ -193,7 +193,11 @@ impl Scans {
         let polled = match table.map.capture {
             Capture::Poll(every) => {
                 now.is_due(self.began, every)
-                    && rested(if table.modified.is_some() { LONG_REST } else { REST })
+                    && rested(if table.modified.is_some() && table.joins.is_none() {
+                        LONG_REST
+                    } else {
+                        REST
+                    })
             }
             _ => false,
         };

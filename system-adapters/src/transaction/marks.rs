@@ -36,7 +36,19 @@ impl<'a> Transaction<'a> {
     /// Whether an ID is late and has lost or got a row, so that what was read of it may not fit its shadow and its mark. A
     /// mere edit does not count, or a row that is edited without pause would keep others waiting.
     pub fn is_in_flux(&self, name: &str) -> bool {
-        self.is_late(name) && (self.late.has_changed_hands(name) || self.may_have_changed_hands(name))
+        let is_settling = || self.marks.get(name).is_some_and(|mark| mark.settling().is_some());
+        self.is_late(name)
+            && (self.late.has_changed_hands(name) || self.may_have_changed_hands(name) || is_settling())
+    }
+
+    /// Notes in the state what the next transaction will find to read.
+    pub(super) fn note_marks_left(&mut self) {
+        self.state.has_marks = !self.marks.is_known_empty();
+        let waits = || self.marks.loaded().map(|(_, mark)| mark.settling());
+        self.state.soft.is_settling = waits().any(|settling| settling.is_some());
+        let first =
+            waits().min_by_key(|settling| settling.map(|settling| settling.since.plus(settling.rest)));
+        self.state.soft.first_to_settle = first.flatten().filter(|_| self.marks.is_complete());
     }
 
     /// Has a row read at the next capture. Its mark, if it has one, is loaded.

@@ -157,7 +157,7 @@ impl<'a> Transaction<'a> {
         if let Some(staging) = self.db.staging() {
             staging.finish_staged_requests(&self.staged_results)?;
         }
-        self.state.has_marks = !self.marks.is_known_empty();
+        self.note_marks_left();
         let requests_per_change_batch = self.small_item_limit();
         self.outbox.flush(self.db, self.world, requests_per_change_batch, &mut self.state.last)?;
         Ok(Flushed {

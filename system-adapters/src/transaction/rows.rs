@@ -93,9 +93,7 @@ fn read_filtered(tx: &mut Transaction, table: &Table, ids: &[NativeId], query: Q
             [read_filtered(tx, table, first, query)?, read_filtered(tx, table, second, query)?].concat()
         );
     }
-    let mut unfiltered = table.clone();
-    unfiltered.map.filter = None;
-    let mut rows = query(tx.db, &unfiltered, ids)?;
+    let mut rows = query(tx.db, &table.without_filter(), ids)?;
     for row in &mut rows {
         let Some(id) = table.id_of(row) else { continue };
         tx.shadows.load(tx.db, [table.entry_name(&id)])?;

@@ -20,6 +20,10 @@ pub struct Uses {
     pub names: BTreeSet<String>,
     /// Each `name.attribute`.
     pub attributes: BTreeSet<(String, String)>,
+    /// Those, and each `name['key']`.
+    pub members: BTreeSet<(String, String)>,
+    /// The names that are used in any other way.
+    pub wholes: BTreeSet<String>,
     pub mistakes: BTreeSet<String>,
 }
 
@@ -46,7 +50,10 @@ impl Uses {
     fn visit(&mut self, expression: &Expr) {
         match expression {
             Expr::Const(_) => {}
-            Expr::Var(name) => _ = self.names.insert(name.id.to_owned()),
+            Expr::Var(name) => {
+                self.names.insert(name.id.to_owned());
+                self.wholes.insert(name.id.to_owned());
+            }
             Expr::UnaryOp(it) => self.visit(&it.expr),
             Expr::BinOp(it) => self.visit_all([&it.left, &it.right]),
             Expr::Compare(it) => self.visit_all(it.ops.iter().map(|op| &op.expr).chain([&it.expr])),
@@ -54,16 +61,22 @@ impl Uses {
             Expr::Slice(it) => {
                 self.visit_all([&it.start, &it.stop, &it.step].into_iter().flatten().chain([&it.expr]))
             }
-            Expr::GetItem(it) => self.visit_all([&it.expr, &it.subscript_expr]),
+            Expr::GetItem(it) => match (&it.expr, &it.subscript_expr) {
+                (Expr::Var(name), Expr::Const(key)) if let Some(key) = key.value.as_str() => {
+                    self.note_member(name.id, key)
+                }
+                _ => self.visit_all([&it.expr, &it.subscript_expr]),
+            },
             Expr::List(it) => self.visit_all(&it.items),
             Expr::Tuple(it) => self.visit_all(&it.items),
             Expr::Map(it) => self.visit_all(it.keys.iter().chain(&it.values)),
-            Expr::GetAttr(it) => {
-                if let Expr::Var(name) = &it.expr {
+            Expr::GetAttr(it) => match &it.expr {
+                Expr::Var(name) => {
                     self.attributes.insert((name.id.to_owned(), it.name.to_owned()));
+                    self.note_member(name.id, it.name);
                 }
-                self.visit(&it.expr);
-            }
+                other => self.visit(other),
+            },
             Expr::Filter(it) => {
                 self.check_filter(it.name, &it.args);
                 self.visit_all(it.args.iter().map(operand).chain(&it.expr));
@@ -77,6 +90,11 @@ impl Uses {
                 self.visit_all(it.args.iter().map(operand));
             }
         }
+    }
+
+    fn note_member(&mut self, name: &str, member: &str) {
+        self.names.insert(name.to_owned());
+        self.members.insert((name.to_owned(), member.to_owned()));
     }
 
     fn visit_all<'e, 's: 'e>(&mut self, expressions: impl IntoIterator<Item = &'e Expr<'s>>) {

@@ -2,6 +2,7 @@
 //! each is to get. The rows are then written and read back.
 
 mod plan;
+mod side_effects;
 mod unique;
 
 use super::order::Ties;
@@ -35,11 +36,19 @@ struct Update<'a> {
     /// As it was.
     row: Row,
     parts: Vec<Part<'a>>,
+    /// For the joined rows that it may have to make.
+    fills: Cells,
 }
 
 impl Update<'_> {
     fn cells(&self, only: impl Fn(&Part) -> bool) -> Cells {
         self.parts.iter().filter(|part| only(part)).flat_map(|part| part.cells.iter().cloned()).collect()
+    }
+
+    /// The write of some cells to its row, which has `key` just now.
+    fn write(&self, key: Vec<Native>, mut cells: Cells) -> Write {
+        cells.extend(self.fills.iter().cloned());
+        Write::Update(key, cells)
     }
 
     /// The ties of some of its parts.
@@ -134,8 +143,9 @@ fn note_effect(report: &mut Report, task: &Task, update: &Update) {
 }
 
 /// Notes in the shadow what each written field stands for now, and in the task what has been refused.
-fn note_outcome(tx: &mut Transaction, task: &mut Task, Update { id, parts, .. }: Update) {
+fn note_outcome(tx: &mut Transaction, task: &mut Task, Update { id, row, parts, .. }: Update) {
     let name = task.table.entry_name(&id);
+    note_side_effects(tx, task.table, &name, &row, &parts);
     let nothing = Winner::default();
     for Part { field, total, points_at, refusal, .. } in parts {
         if let Some(refusal) = refusal {
@@ -145,6 +155,21 @@ fn note_outcome(tx: &mut Transaction, task: &mut Task, Update { id, parts, .. }:
             debug_assert!(known.claimed_in <= task.record.ack || field.declared.sum, "own edit first: {id}");
             let winner = total.as_ref().or(task.record.properties.get(&field.property));
             known.take(field, winner.unwrap_or(&nothing), points_at);
+            known.note_written();
+        }
+    }
+}
+
+/// What `insert` and `on_write` have put into other fields is read back like a write, and so makes no claim.
+fn note_side_effects(tx: &mut Transaction, table: &Table, name: &str, row: &Row, parts: &[Part]) {
+    if table.joins.is_none() && table.stamps.is_empty() {
+        return;
+    }
+    let written = Vec::from_iter(parts.iter().filter(|part| part.refusal.is_none()).map(|part| part.field));
+    let Some(shadow) = tx.shadows.get_mut(name).filter(|_| !written.is_empty()) else { return };
+    for field in table.fields.iter().filter(|field| side_effects::may_have_set(table, field, row, &written)) {
+        let known = shadow.field(&field.property);
+        if known.held().is_none() {
             known.note_written();
         }
     }
@@ -204,6 +229,11 @@ fn plan_update<'a>(
 ) -> Result<Option<Update<'a>>> {
     let table = task.table;
     let name = table.entry_name(&id);
+    // Locks keep the application neither from adding a joined row, nor from changing a lookup.
+    if tx.is_late(&name) {
+        task.locked(Some(&id));
+        return Ok(None);
+    }
     debug_assert!(tx.marks.get(&name).is_none(), "capture first: {id} has an unread change");
     let mut parts = Vec::new();
     for stale in fields {
@@ -223,7 +253,8 @@ fn plan_update<'a>(
     if parts.is_empty() {
         return Ok(None);
     }
-    Ok(Some(Update { task: place, key: row[..table.key_len].to_vec(), row, id, parts }))
+    let fills = side_effects::fills(table, &task.record, &parts);
+    Ok(Some(Update { task: place, key: row[..table.key_len].to_vec(), row, id, parts, fills }))
 }
 
 /// Whether a reference already names the row of `parent`, which has left its map's `where`.
@@ -270,25 +301,44 @@ fn save_unsent(tx: &mut Transaction, table: &Table, updates: &[Update]) -> Resul
     saved::save(tx, table, rows.iter())
 }
 
-/// Writes each row at once, and where that is refused, field by field.
+/// Writes each row at once, and where that is refused, in smaller and smaller pieces.
 fn write_updates(tx: &mut Transaction, table: &Table, updates: &mut [Update]) -> Result<()> {
-    let writes = Vec::from_iter(
-        updates.iter().map(|update| Write::Update(update.key.clone(), update.cells(|_| true))),
-    );
+    let writes =
+        Vec::from_iter(updates.iter().map(|update| update.write(update.key.clone(), update.cells(|_| true))));
     for (update, written) in updates.iter_mut().zip(tx.db.write(table, &writes)?) {
-        if written.as_ref().err().is_none_or(|refusal| refusal.cause.is_circumstance())
-            || update.parts.len() == 1
-        {
-            for part in 0..update.parts.len() {
-                update.note(part, written.clone());
-            }
-            continue;
+        let all = Vec::from_iter(0..update.parts.len());
+        note_or_split(tx, table, update, &all, written)?;
+    }
+    Ok(())
+}
+
+/// Notes what has come of writing some of an update's parts together, unless fewer of them might pass.
+fn note_or_split(
+    tx: &mut Transaction,
+    table: &Table,
+    update: &mut Update,
+    parts: &[usize],
+    written: Written,
+) -> Result<()> {
+    let mut pieces = Vec::new();
+    if written.as_ref().is_err_and(|refusal| !refusal.cause.is_circumstance()) {
+        let fields = || parts.iter().map(|at| update.parts[*at].field);
+        pieces = table.write_branches(fields());
+        if pieces.len() == 1 {
+            pieces = table.write_units(fields());
         }
-        for part in 0..update.parts.len() {
-            let write = Write::Update(update.key.clone(), update.parts[part].cells.clone());
-            for written in tx.db.write(table, &[write])? {
-                update.note(part, written);
-            }
+    }
+    if pieces.len() <= 1 {
+        for part in parts {
+            update.note(*part, written.clone());
+        }
+        return Ok(());
+    }
+    for piece in pieces {
+        let piece = Vec::from_iter(piece.into_iter().map(|at| parts[at]));
+        let cells = piece.iter().flat_map(|at| update.parts[*at].cells.iter().cloned()).collect();
+        for written in tx.db.write(table, &[update.write(update.key.clone(), cells)])? {
+            note_or_split(tx, table, update, &piece, written)?;
         }
     }
     Ok(())

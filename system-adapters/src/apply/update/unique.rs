@@ -90,7 +90,7 @@ fn swap(tx: &mut Transaction, table: &Table, updates: &[&mut Update]) -> Result<
         moved[n] = written;
     }
     let real = updates.iter().zip(moved).map(|(update, moved)| {
-        Write::Update(moved.unwrap_or_else(|_| update.key.clone()), update.cells(clashes))
+        update.write(moved.unwrap_or_else(|_| update.key.clone()), update.cells(clashes))
     });
     Ok(tx.db.write(table, &Vec::from_iter(real))?.into_iter().map(Written::ok).collect())
 }

@@ -79,9 +79,12 @@ impl Sighting<'_, '_> {
         seen: Digest,
         put_off: Option<Timestamp>,
     ) -> Clues {
+        // What is logged of a joined table may be about another row than the field's, so it only dates a change.
+        let has_changed = known.seen != Digest::default() && known.seen != seen;
+        let reads = field.reads.iter().copied().filter(|at| has_changed || !self.table.is_joined(*at));
         let mut clues = Clues {
             own: follow_column(self.table, field.modified, self.row, &mut known.modified_digest),
-            logged: self.logged(field.reads.iter().copied()),
+            logged: self.logged(reads),
             ..Clues::default()
         };
         let questioned = known.questioned.take().and_then(|change| change.time_if_still(seen));

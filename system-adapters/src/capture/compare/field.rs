@@ -209,7 +209,8 @@ impl<'t, 's> Look<'t, 's> {
         }
         let held = self.waiting.as_ref().map(|waiting| &waiting.loss);
         let is_reaction = sighting.occasion.is_reaction() && held.is_none();
-        let is_logged = self.clues.logged.is_some() || sighting.mark.is_vague() || is_reaction;
+        let is_updated = self.clues.logged.is_some() && !sighting.mark.has_rewritten(sighting.table, field);
+        let is_logged = is_updated || sighting.mark.is_vague() || is_reaction;
         let change = FieldChange { sighting, field, known, value, seen: self.seen, is_logged, held };
         let mut losses = Vec::from_iter(change.rollback());
         let is_revert = losses.iter().any(|(loss, _)| *loss == Loss::Reverted);

@@ -107,7 +107,10 @@ impl FieldChange<'_> {
     }
 
     fn is_in_rewritten_row(&self) -> bool {
-        self.sighting.mark.inserted().is_some() || self.held == Some(&Loss::Reverted)
+        let Sighting { mark, table, .. } = self.sighting;
+        mark.inserted().is_some()
+            || mark.has_rewritten(table, self.field)
+            || self.held == Some(&Loss::Reverted)
     }
 
     fn is_former_value(&self) -> bool {

@@ -105,7 +105,7 @@ fn spell(column: &Column, cell: &Cell, sample: Option<&Value>) -> Value {
             let seen = sample.and_then(|sample| Spelling::of(&Native::from_value(sample)));
             seen.as_ref().unwrap_or(own).spell(*time, *precision, &column.zone)
         }
-        Cell::Next => Native::Null,
+        Cell::Next | Cell::Computed(_) => Native::Null,
     };
     let text = native.id_part().unwrap_or_default();
     match (column.hint, sample, &native) {

@@ -1,7 +1,7 @@
 //! A remote table has no schema to read, so its columns are those that its map names. Pure.
 
 use crate::mapping::{Column, DefaultValue, Description, Hint, Spelling, is_plain, read_columns};
-use morhub_schemas::config::{Config, Fill, Map, OnDelete, Source, Type};
+use morhub_schemas::config::{Config, Fill, Map, Setting, Source, Type};
 use morhub_schemas::{Digest, Kind, Value};
 use std::collections::BTreeMap;
 
@@ -9,8 +9,8 @@ fn hint_of_constant(value: &Value) -> Hint {
     if value.is_boolean() { Hint::Boolean } else { Hint::Any }
 }
 
-fn columns<'a>(map: &'a Map, declared: &Type) -> Vec<(&'a String, Hint)> {
-    let mut columns = Vec::from_iter(map.key.iter().map(|name| (name, Hint::Any)));
+fn columns(map: &Map, declared: &Type) -> Vec<(String, Hint)> {
+    let mut columns = Vec::from_iter(map.key.iter().map(|name| (name.clone(), Hint::Any)));
     for (property, field) in &map.fields {
         let hint = match declared.properties[morhub_schemas::slot::property(property)].kind {
             _ if !is_plain(field) => Hint::Any,
@@ -22,18 +22,21 @@ fn columns<'a>(map: &'a Map, declared: &Type) -> Vec<(&'a String, Hint)> {
             Kind::Ref(_) => Hint::Any,
             Kind::String | Kind::Email | Kind::Phone | Kind::Bytes => Hint::Text,
         };
-        columns.extend(read_columns(field).into_iter().map(|name| (name, hint)));
+        columns.extend(read_columns(map, field).into_iter().map(|name| (name, hint)));
         if let Source::Computed { write, .. } = &field.source {
-            columns.extend(write.keys().map(|name| (name, Hint::Any)));
+            columns.extend(write.keys().map(|name| (name.clone(), Hint::Any)));
         }
-        columns.extend(field.modified.iter().map(|name| (name, Hint::Time)));
+        columns.extend(field.modified.iter().map(|name| (name.clone(), Hint::Time)));
     }
-    columns.extend(map.modified.iter().map(|name| (name, Hint::Time)));
+    columns.extend(map.modified.iter().map(|name| (name.clone(), Hint::Time)));
     let hint_of_fill =
         |fill: &Fill| if let Fill::Constant(value) = fill { hint_of_constant(value) } else { Hint::Any };
-    columns.extend(map.insert.iter().map(|(name, fill)| (name, hint_of_fill(fill))));
-    if let OnDelete::Set(set) = &map.on_delete {
-        columns.extend(set.iter().map(|(name, value)| (name, hint_of_constant(value))));
+    columns.extend(map.insert.iter().map(|(name, fill)| (name.clone(), hint_of_fill(fill))));
+    for (name, setting) in map.on_delete.settings() {
+        columns.push((
+            name.clone(),
+            if let Setting::Constant(value) = setting { hint_of_constant(value) } else { Hint::Any },
+        ));
     }
     columns
 }
@@ -48,14 +51,14 @@ pub fn describe(config: &Config, system: &str) -> BTreeMap<String, Description> 
         description.unique.push(map.key.clone());
         description.watched_as.push(type_name.clone());
         for (name, hint) in columns(map, &config.types[type_name]) {
-            if description.columns.iter().all(|column| column.name != *name) {
+            if description.columns.iter().all(|column| column.name != name) {
                 let default =
-                    if map.key.contains(name) { DefaultValue::Computed } else { DefaultValue::None };
+                    if map.key.contains(&name) { DefaultValue::Computed } else { DefaultValue::None };
                 let spelling = Spelling::Text { separator: 'T', digits: 0, suffix: "Z" };
                 // Without a place to know it by, a column with another name is another column.
-                let ordinal = Digest::of(name).number();
+                let ordinal = Digest::of(&name).number();
                 description.columns.push(Column {
-                    name: name.clone(),
+                    name,
                     ordinal,
                     hint,
                     default,

@@ -5,8 +5,8 @@ use super::{MySql, locks};
 use crate::Result;
 use crate::connector::{Change, Together};
 use crate::connectors::sql::{
-    Alteration, Execute, Fault, Introspect, Role, Statement, Syntax, TriggerPlan, Triggers, joined,
-    key_in_json, void_entries,
+    Alteration, Execute, Fault, Introspect, Role, Statement, Syntax, TriggerPlan, Triggers, is_spared,
+    joined, key_in_json, void_entries,
 };
 use crate::mapping::{Class, Column, EVENTS, Native, Row, Table, type_of_trigger};
 use morhub_schemas::{Digest, Timestamp, to_json};
@@ -192,7 +192,7 @@ fn plan(db: &mut MySql, tables: &[Table], spared: &[String]) -> Result<TriggerPl
         }
         plan.gaps.push(lost_log || plan.additions.len() > before);
     }
-    found.retain(|name, _| spared.iter().all(|type_name| type_of_trigger(name) != Some(type_name)));
+    found.retain(|name, _| type_of_trigger(name).is_none_or(|type_name| !is_spared(spared, type_name)));
     plan.removals.extend(found.iter().map(|(name, trigger)| removal(name, trigger)));
     plan.additions.push(Alteration::own(Vec::from_iter(super::fulltext::plan(db)?)));
     Ok(plan)

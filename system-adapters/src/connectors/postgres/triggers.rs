@@ -9,7 +9,7 @@ use super::{Postgres, publications, rights, sequences};
 use crate::Result;
 use crate::connector::{Change, Together};
 use crate::connectors::sql::{
-    Alteration, Execute, Fault, Statement, Syntax, TriggerPlan, Triggers, key_in_json, literal,
+    Alteration, Execute, Fault, Statement, Syntax, TriggerPlan, Triggers, is_spared, key_in_json, literal,
 };
 use crate::mapping::{Native, Row, Table};
 use morhub_schemas::{Digest, Timestamp};
@@ -299,7 +299,7 @@ fn plan(db: &mut Postgres, tables: &[Table], spared: &[String]) -> Result<Trigge
         plan.additions.push(Alteration::on(&table.name, statements));
         plan.gaps.push(is_gap || lost_log.is_true());
     }
-    for (type_name, function) in found.iter().filter(|(type_name, _)| !spared.contains(type_name)) {
+    for (type_name, function) in found.iter().filter(|(type_name, _)| !is_spared(spared, type_name)) {
         let table = function.triggers.keys().next().map(|(table, _)| table.clone());
         plan.removals.push(Alteration { table, statements: vec![function.removal(&home, type_name)] });
     }

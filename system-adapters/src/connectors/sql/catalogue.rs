@@ -3,7 +3,7 @@
 use super::{Dialect, Fault, Role, Sql, joined, select};
 use crate::Result;
 use crate::connector::Catalogue;
-use crate::mapping::{Description, Row, Table};
+use crate::mapping::{Column, Description, Row, Table};
 
 const SAMPLE: usize = 200;
 
@@ -37,11 +37,19 @@ impl<D: Dialect> Catalogue for Sql<D> {
     }
 
     fn check_filter(&mut self, table: &Table) -> Result<Option<String>> {
-        let sql = format!(
-            "SELECT {} FROM {} WHERE 1 = 0",
-            select::watched(&self.db, table),
-            self.db.table(&table.name)
-        );
+        let selected = select::watched(&self.db, table);
+        self.fault_in(table, &selected)
+    }
+
+    fn check_value(&mut self, table: &Table, sql: &str) -> Result<Option<String>> {
+        self.fault_in(table, &D::computed(sql, &Column::default()))
+    }
+}
+
+impl<D: Dialect> Sql<D> {
+    /// What the database has against selecting something from a table.
+    fn fault_in(&mut self, table: &Table, selected: &str) -> Result<Option<String>> {
+        let sql = format!("SELECT {selected} FROM {} WHERE 1 = 0", self.db.table(&table.name));
         match self.db.run(&sql.into()) {
             Ok(_) => Ok(None),
             Err(Fault::Refused(refusal)) => Ok(Some(refusal.message)),

@@ -4,6 +4,7 @@ use super::dialect::explain_refusal;
 use super::write::Spellings;
 use super::{Alteration, Dialect, Sql, entries, staging, state_tables};
 use crate::connector::{Installed, Installer, OwnTables, Permit, StateTable};
+use crate::mapping::joins::{all_logged_parts, all_parts};
 use crate::mapping::{Table, has_staging};
 use crate::{Error, Result};
 use std::time::{Duration, Instant};
@@ -51,7 +52,7 @@ impl<D: Dialect> OwnTables for Sql<D> {
 impl<D: Dialect> Installer for Sql<D> {
     fn pending_statements(&mut self, tables: &[Table], spared: &[String]) -> Result<Vec<String>> {
         let mut statements = table_statements(&mut self.db, tables)?;
-        let alterations = self.db.plan_triggers(tables, spared)?.alterations();
+        let alterations = self.db.plan_triggers(&all_logged_parts(tables), spared)?.alterations();
         statements.extend(alterations.into_iter().flat_map(|alteration| alteration.statements));
         Ok(statements)
     }
@@ -61,22 +62,25 @@ impl<D: Dialect> Installer for Sql<D> {
     }
 
     fn cautions(&mut self, tables: &[Table]) -> Result<Vec<String>> {
-        self.db.cautions(tables)
+        self.db.cautions(&all_parts(tables))
     }
 
     fn gaps(&mut self, tables: &[Table]) -> Result<Vec<bool>> {
-        Ok(self.db.plan_triggers(tables, &[])?.gaps)
+        let mut gaps = self.db.plan_triggers(&all_logged_parts(tables), &[])?.gaps.into_iter();
+        let has_gap = |table: &Table| Vec::from_iter(gaps.by_ref().take(table.parts().len())).contains(&true);
+        Ok(tables.iter().map(has_gap).collect())
     }
 
     fn install_triggers(&mut self, tables: &[Table], spared: &[String], permit: Permit) -> Result<Installed> {
         // The schema may have changed, and with it how a column spells its times.
         self.spellings = Spellings::default();
-        let alterations = self.db.plan_triggers(tables, spared)?.alterations();
+        let alterations = self.db.plan_triggers(&all_logged_parts(tables), spared)?.alterations();
         match permit {
             Permit::Install { patience } => alter(&mut self.db, &alterations, patience, &mut self.contended)?,
             Permit::RunOnly if alterations.is_empty() => self.contended = None,
             Permit::RunOnly => return Err(Error::Again),
         }
+        let tables = &all_parts(tables)[..];
         // Who may read all mapped tables cannot be told while some are missing.
         self.db.restrict_rights(if spared.is_empty() { tables } else { &[] })?;
         if alterations.is_empty() {

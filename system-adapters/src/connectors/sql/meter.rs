@@ -26,6 +26,18 @@ impl Gauge {
         self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))
     }
 
+    pub fn is_out_of_time(&self) -> bool {
+        self.time_left() == Some(Duration::ZERO)
+    }
+
+    pub fn suspend_deadline(&mut self) -> Option<Instant> {
+        self.deadline.take()
+    }
+
+    pub fn resume_deadline(&mut self, deadline: Option<Instant>) {
+        self.deadline = deadline;
+    }
+
     pub fn usage(&self) -> Usage {
         self.usage
     }

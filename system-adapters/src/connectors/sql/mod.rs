@@ -8,6 +8,7 @@ mod encoding;
 pub mod entries;
 mod installation;
 mod journal;
+mod links;
 pub mod login;
 mod meter;
 mod pieces;
@@ -24,7 +25,8 @@ mod write;
 
 pub use dialect::{
     Alteration, Dialect, Execute, FileCopy, Introspect, Purpose, Removals, Role, Syntax, TableFile, Transact,
-    TriggerPlan, Triggers, Types, Verb, Writing, in_list, joined, key_in_json, literal, void_entries,
+    TriggerPlan, Triggers, Types, Verb, Writing, in_list, is_spared, joined, key_in_json, literal,
+    void_entries,
 };
 pub use pieces::Pieces;
 pub use state_tables::remove_indexes;
@@ -32,9 +34,11 @@ pub use statement::{Done, Fault, Param, Statement};
 
 use crate::Result;
 use crate::connector::{
-    Blocker, Cascades, Catalogue, ChangeLog, Changes, Connector, Freshness, IdHabits, Installer, Locks,
-    Meter, Savepoints, Schema, Staging, Timestamps, Transactions, Usage,
+    Blocker, Cascades, Catalogue, ChangeLog, Changes, Connector, Freshness, IdHabits, Installer, Links,
+    Locks, Meter, Savepoints, Schema, Staging, Timestamps, Transactions, Usage,
 };
+use crate::joins::{self, LockedRows};
+use crate::mapping::joins::all_parts;
 use crate::mapping::{Description, Row, Table};
 use journal::{Journal, Room};
 use meter::Gauge;
@@ -53,6 +57,7 @@ pub struct Sql<D> {
     contended: Option<String>,
     gauge: Gauge,
     returned: Returned,
+    locked: LockedRows,
     journals: Vec<Journal>,
     in_transaction: bool,
 }
@@ -78,6 +83,7 @@ impl<D: Dialect> Sql<D> {
             contended: None,
             gauge: Gauge::default(),
             returned: Returned::default(),
+            locked: LockedRows::default(),
             journals: state_tables::journals::<D>(state_file),
             in_transaction: false,
         }
@@ -90,6 +96,7 @@ impl<D: Dialect> Sql<D> {
 
     fn forget_transaction(&mut self) {
         self.in_transaction = false;
+        self.locked = LockedRows::default();
         self.returned.clear();
         self.gauge.limit_reads(usize::MAX);
     }
@@ -98,6 +105,14 @@ impl<D: Dialect> Sql<D> {
         for journal in &mut self.journals {
             journal.roll_back();
         }
+    }
+
+    /// Lends the connector and its list of locked rows apart.
+    fn with_locked<T>(&mut self, work: impl FnOnce(&mut Self, &mut LockedRows) -> T) -> T {
+        let mut locked = std::mem::take(&mut self.locked);
+        let outcome = work(self, &mut locked);
+        self.locked = locked;
+        outcome
     }
 
     fn writer(&mut self) -> Writer<'_, D> {
@@ -150,6 +165,10 @@ impl<D: Dialect> Connector for Sql<D> {
     fn catalogue(&mut self) -> Option<&mut dyn Catalogue> {
         Some(self)
     }
+
+    fn links(&mut self) -> Option<&mut dyn Links> {
+        Some(self)
+    }
 }
 
 impl<D: Dialect> Schema for Sql<D> {
@@ -172,7 +191,7 @@ impl<D: Dialect> Schema for Sql<D> {
         {
             return Ok(version);
         }
-        let version = self.db.schema_version(tables)?;
+        let version = self.db.schema_version(&all_parts(tables))?;
         // Reading the catalogue takes at most half a percent of the adapter's time.
         self.schema = Some((version, started + Duration::from_secs(1).max(started.elapsed() * 200)));
         Ok(version)
@@ -249,6 +268,9 @@ impl<D: Dialect> Meter for Sql<D> {
 
 impl<D: Dialect> Locks for Sql<D> {
     fn lock_rows(&mut self, table: &Table, ids: &[NativeId]) -> Result<Vec<Row>> {
+        if let Some(joins) = &table.joins {
+            return self.with_locked(|db, locked| joins::lock_rows(db, table, joins, ids, locked));
+        }
         read::rows(&mut self.db, &mut self.gauge, table, &table.key_places(), ids, D::LOCK)
     }
 

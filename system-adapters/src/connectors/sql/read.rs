@@ -3,12 +3,16 @@
 use super::encoding::can_encode;
 use super::meter::Gauge;
 use super::{Dialect, Param, Purpose, Statement, joined, select};
+use crate::connector::PAGED_COMPOSITE_IDS;
 use crate::mapping::{Native, Row, Table};
 use crate::{Error, Result};
 use morhub_schemas::NativeId;
 
 /// The most composite IDs in one statement that has no arrays.
-const MAX_TUPLES: usize = 32;
+const MAX_TUPLES: usize = PAGED_COMPOSITE_IDS;
+
+/// Makes the end of a query, and binds its parameters.
+type Ending<'e, D> = &'e dyn Fn(&D, &mut Statement) -> String;
 
 /// Runs `start`, a test that the columns `by` spell one of `ids`, and `end`. What it reads counts for the `gauge`, and is
 /// within that one's limit.
@@ -21,9 +25,14 @@ pub fn by_ids<D: Dialect>(
     ids: &[NativeId],
     end: &str,
 ) -> Result<Vec<Row>> {
+    let statements = statements(db, start, table, by, ids, &|_, _| end.to_owned())?;
+    run_all(db, gauge, statements)
+}
+
+fn run_all<D: Dialect>(db: &mut D, gauge: &mut Gauge, statements: Vec<Statement>) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     let mut room = gauge.read_limit();
-    for statement in statements(db, start, table, by, ids, end)? {
+    for statement in statements {
         let done = db.run_within(&statement, room)?;
         gauge.count_bytes(done.bytes);
         // A statement always gives its first row, even where those before it have left no room.
@@ -44,7 +53,7 @@ fn statements<D: Dialect>(
     table: &Table,
     by: &[usize],
     ids: &[NativeId],
-    end: &str,
+    end: Ending<D>,
 ) -> Result<Vec<Statement>> {
     let mut searches = Vec::new();
     for id in ids {
@@ -78,6 +87,7 @@ fn statements<D: Dialect>(
             }
             alternatives.push(tests.join(" AND "));
         }
+        let end = end(db, &mut statement);
         statement.sql = format!("{start} ({}) {end}", alternatives.join(" OR "));
         statements.push(statement);
     }
@@ -91,7 +101,7 @@ fn with_arrays<D: Dialect>(
     table: &Table,
     by: &[usize],
     searches: Vec<Search>,
-    end: &str,
+    end: Ending<D>,
 ) -> Statement {
     let mut arrays = vec![Vec::new(); by.len()];
     for search in searches {
@@ -109,6 +119,7 @@ fn with_arrays<D: Dialect>(
     let wanted =
         format!("SELECT {} FROM unnest({arrays}) AS morhub_keys ({})", joined(typed, ", "), names.join(", "));
     let columns = joined(by.iter().map(|at| select::column(db, table, *at)), ", ");
+    let end = end(db, &mut statement);
     statement.sql = format!("{start} ({columns}) IN ({wanted}) {end}");
     statement
 }
@@ -132,8 +143,21 @@ pub fn rows<D: Dialect>(
     ids: &[NativeId],
     end: &str,
 ) -> Result<Vec<Row>> {
+    rows_ending(db, gauge, table, by, ids, &|_, _| end.to_owned())
+}
+
+/// The same, where the end of the query has parameters.
+pub fn rows_ending<D: Dialect>(
+    db: &mut D,
+    gauge: &mut Gauge,
+    table: &Table,
+    by: &[usize],
+    ids: &[NativeId],
+    end: Ending<D>,
+) -> Result<Vec<Row>> {
     let start = format!("SELECT {} FROM {} WHERE", select::watched(db, table), db.table(&table.name));
-    by_ids(db, gauge, &start, table, by, ids, end)
+    let statements = statements(db, &start, table, by, ids, end)?;
+    run_all(db, gauge, statements)
 }
 
 /// The keys of those of the rows that are there. `end` ends the query.
@@ -153,24 +177,30 @@ pub fn page<D: Dialect>(
     limit: usize,
 ) -> Result<Vec<Row>> {
     let mut statement = Statement::default();
+    let end = end_of_page(db, &mut statement, table, order, past, limit);
+    statement.sql = format!("{} {end}", select::ordered(db, table, order));
+    db.query(statement)
+}
+
+/// Follows a query's tests, so that it gives the first rows that sort after `past` by the columns `order`.
+pub fn end_of_page<D: Dialect>(
+    db: &D,
+    statement: &mut Statement,
+    table: &Table,
+    order: &[usize],
+    past: Option<&[Native]>,
+    limit: usize,
+) -> String {
     let bound = |(at, value): (&usize, &Native)| select::Bound {
         expression: select::sort_key(db, table, *at),
         column: &table.columns[*at],
         value: value.clone(),
     };
     let test = past.map(|past| {
-        format!(
-            "AND {}",
-            select::after::<D>(&mut statement, &Vec::from_iter(order.iter().zip(past).map(bound)))
-        )
+        format!("AND {}", select::after::<D>(statement, &Vec::from_iter(order.iter().zip(past).map(bound))))
     });
     let sorted = joined(order.iter().map(|at| select::sort_key(db, table, *at)), ", ");
-    statement.sql = format!(
-        "{} {} ORDER BY {sorted} LIMIT {limit}",
-        select::ordered(db, table, order),
-        test.unwrap_or_default()
-    );
-    db.query(statement)
+    format!("{} ORDER BY {sorted} LIMIT {limit}", test.unwrap_or_default())
 }
 
 /// The columns `order` of the row that sorts last by them.

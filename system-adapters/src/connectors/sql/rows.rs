@@ -4,13 +4,21 @@ use super::cascades::count_along;
 use super::returned::Returned;
 use super::{Dialect, Sql, joined, read, select};
 use crate::Result;
-use crate::connector::{Rows, Timestamps, Write, Written};
+use crate::connector::{Refusal, Rows, Timestamps, Write, Written};
+use crate::joins;
+use crate::mapping::joins::Joins;
 use crate::mapping::{Native, Reference, Row, Table};
 use foldhash::{HashMap, HashSet};
 use morhub_schemas::{NativeId, Value};
 
+/// So many records with joins are written together, which the transaction's deadline does not cut short.
+const JOINED_AT_ONCE: usize = 250;
+
 impl<D: Dialect> Rows for Sql<D> {
     fn rows(&mut self, table: &Table, by: &[usize], ids: &[NativeId]) -> Result<Vec<Row>> {
+        if let Some(joins) = &table.joins {
+            return joins::rows(self, table, joins, by, ids);
+        }
         if by == table.key_places()
             && let Some(rows) = self.returned.take(table, ids)
         {
@@ -39,6 +47,9 @@ impl<D: Dialect> Rows for Sql<D> {
     }
 
     fn whole_rows(&mut self, table: &Table, ids: &[NativeId]) -> Result<HashMap<NativeId, Value>> {
+        if let Some(joins) = &table.joins {
+            return joins::whole_rows(self, joins, ids);
+        }
         let start = format!(
             "SELECT {} FROM {} WHERE",
             select::list(&self.db, table, 0..table.columns.len()),
@@ -61,9 +72,28 @@ impl<D: Dialect> Rows for Sql<D> {
     }
 
     fn write(&mut self, table: &Table, writes: &[Write]) -> Result<Vec<Written>> {
+        if let Some(joins) = &table.joins {
+            return self.write_joined(joins, writes);
+        }
         let mut writer = self.writer();
         let written = writer.write_all(table, writes)?;
         self.returned = Returned::of(table, writer.into_returned());
+        Ok(written)
+    }
+}
+
+impl<D: Dialect> Sql<D> {
+    fn write_joined(&mut self, joins: &Joins, writes: &[Write]) -> Result<Vec<Written>> {
+        let mut written = Vec::new();
+        for writes in writes.chunks(JOINED_AT_ONCE) {
+            if self.gauge.is_out_of_time() {
+                written.extend(writes.iter().map(|_| Err(Refusal::out_of_time())));
+                continue;
+            }
+            let deadline = self.gauge.suspend_deadline();
+            written.extend(self.with_locked(|db, locked| joins::write(db, joins, writes, locked))?);
+            self.gauge.resume_deadline(deadline);
+        }
         Ok(written)
     }
 }

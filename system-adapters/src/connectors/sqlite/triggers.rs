@@ -4,8 +4,8 @@ use super::Sqlite;
 use crate::Result;
 use crate::connector::Change;
 use crate::connectors::sql::{
-    Alteration, Execute, Introspect, Param, Statement, Syntax, TriggerPlan, Triggers, joined, literal,
-    void_entries,
+    Alteration, Execute, Introspect, Param, Statement, Syntax, TriggerPlan, Triggers, is_spared, joined,
+    literal, void_entries,
 };
 use crate::mapping::{CLASH, EVENTS, Native, Row, Table, type_of_trigger};
 use morhub_schemas::Timestamp;
@@ -96,7 +96,7 @@ fn plan(db: &mut Sqlite, tables: &[Table], spared: &[String]) -> Result<TriggerP
         }
         gaps.push(!lost.is_empty() || missing.len() > before);
     }
-    found.retain(|name, _| spared.iter().all(|type_name| type_of_trigger(name) != Some(type_name)));
+    found.retain(|name, _| type_of_trigger(name).is_none_or(|type_name| !is_spared(spared, type_name)));
     let drops = found.keys().map(|name| format!("DROP TRIGGER {}", Sqlite::quote(name))).collect();
     let must_renew = !missing.is_empty() || (!tables.is_empty() && has_last_trigger(db)?);
     let mut statements = Vec::from_iter(lost.into_iter().chain(missing));

@@ -39,6 +39,7 @@ pub fn pack(mark: &Mark) -> Option<Vec<u8>> {
         updated,
         overwritten,
         columns,
+        rewritten_columns,
         moved_parents,
         approved,
         rewritten: false,
@@ -46,11 +47,12 @@ pub fn pack(mark: &Mark) -> Option<Vec<u8>> {
         end_evidence: EndEvidence::Logged,
         crowded: None,
         is_vague: false,
+        settling: None,
     } = mark
     else {
         return None;
     };
-    if !moved_parents.is_empty() || !approved.is_empty() {
+    if !rewritten_columns.is_empty() || !moved_parents.is_empty() || !approved.is_empty() {
         return None;
     }
     let millis = |time: &Option<Timestamp>| time.map(|time| time.0);

@@ -8,6 +8,7 @@ pub use references::count_along;
 use super::{Dialect, Sql, read};
 use crate::Result;
 use crate::connector::{Cascades, Count, Dependents, Depth, Write, Written};
+use crate::joins::on_main;
 use crate::mapping::{Losses, Reference, Table};
 use foldhash::{HashMap, HashSet};
 use morhub_schemas::NativeId;
@@ -82,6 +83,10 @@ impl<D: Dialect> Cascades for Sql<D> {
     }
 
     fn delete(&mut self, table: &Table, deletes: &[Write]) -> Result<(Vec<Written>, Dependents)> {
+        if let Some(joins) = &table.joins {
+            return self
+                .delete(joins.main(), &Vec::from_iter(deletes.iter().map(|write| on_main(joins, write))));
+        }
         let losses = if is_soft(deletes) { &table.aftermath.of_update } else { &table.aftermath.of_delete };
         let files = self.db.table_files()?;
         let (written, mut dependents) = if losses.is_untriable {

@@ -11,7 +11,9 @@ pub use execute::{Execute, FileCopy};
 pub use introspect::Introspect;
 pub use syntax::{Purpose, Role, Syntax, Types, in_list, joined, literal};
 pub use transact::Transact;
-pub use triggers::{Alteration, TriggerPlan, Triggers, explain_refusal, key_in_json, void_entries};
+pub use triggers::{
+    Alteration, TriggerPlan, Triggers, explain_refusal, is_spared, key_in_json, void_entries,
+};
 pub use writing::{Removals, TableFile, Verb, Writing};
 
 /// A type that has all of these traits is a dialect.

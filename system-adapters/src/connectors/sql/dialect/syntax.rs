@@ -69,6 +69,11 @@ pub trait Syntax {
         sql.to_owned()
     }
 
+    /// The expression that stands for a map's `sql` for a column. The line break ends any comment in it.
+    fn computed(sql: &str, _column: &Column) -> String {
+        format!("({sql}\n)")
+    }
+
     /// A statement to run after making a state table, or upgrading it.
     fn tuning(_table: StateTable) -> Option<String> {
         None

@@ -3,6 +3,7 @@
 use super::{Execute, Syntax, literal};
 use crate::connector::{Cause, Change, Refusal};
 use crate::connectors::sql::Fault;
+use crate::mapping::joins::split_part_name;
 use crate::mapping::{Native, Table};
 use crate::{Error, Result};
 use morhub_schemas::Digest;
@@ -102,6 +103,11 @@ pub fn void_entries<D: Syntax>(type_name: &str) -> String {
     let columns = D::quote("columns");
     let type_name = literal(type_name);
     format!("UPDATE morhub_log SET old_key = NULL, new_key = NULL, {columns} = NULL WHERE type = {type_name}")
+}
+
+/// Whether the triggers that log under this name are of one of the `spared` types, or of one of their joins.
+pub fn is_spared(spared: &[String], name: &str) -> bool {
+    spared.iter().any(|type_name| type_name == split_part_name(name).0)
 }
 
 impl TriggerPlan {

@@ -1,6 +1,6 @@
 //! The copy as a dialect: SQLite, which describes its tables as the server does.
 
-use super::filters;
+use super::{filters, tables};
 use crate::connector::Change;
 use crate::connector::IdHabits;
 use crate::connectors::sql::{
@@ -62,6 +62,11 @@ impl Syntax for DryRun {
 
     fn filter(sql: &str) -> String {
         filters::column(sql)
+    }
+
+    /// The server's SQL is not run, since it may use up a sequence's numbers.
+    fn computed(_: &str, column: &Column) -> String {
+        tables::made_up(column).to_owned()
     }
 
     fn candidates(column: &Column, part: String) -> Vec<Native> {

@@ -13,6 +13,7 @@ use crate::connector::{
 };
 use crate::connectors::sql::meter::Gauge;
 use crate::connectors::sqlite::Sqlite;
+use crate::mapping::joins::{all_logged_parts, all_parts};
 use crate::mapping::{Row, Table, has_staging};
 use crate::{Connector, Result};
 use dialect::DryRun;
@@ -27,7 +28,8 @@ pub fn copy<D: Dialect>(original: &mut Sql<D>, tables: &[Table], file: &Path) ->
     if original.db.copy_into(file)? == FileCopy::Made {
         return Sqlite::open(file).map(Sql::boxed);
     }
-    let gaps = original.db.plan_triggers(tables, &[])?.gaps;
+    let gaps = original.db.plan_triggers(&all_logged_parts(tables), &[])?.gaps;
+    let parts = &all_parts(tables)[..];
     let present = original.db.table_names()?;
     let has = |table: &str| present.iter().any(|name| name == table);
     let mut copy = Sql::new(Sqlite::new(rusqlite::Connection::open(file)?)?);
@@ -39,7 +41,7 @@ pub fn copy<D: Dialect>(original: &mut Sql<D>, tables: &[Table], file: &Path) ->
     }
     original.begin_snapshot()?;
     let mut by_name = BTreeMap::<&String, Vec<&Table>>::new();
-    for table in tables {
+    for table in parts {
         by_name.entry(&table.name).or_default().push(table);
     }
     for maps in by_name.values() {
@@ -49,8 +51,8 @@ pub fn copy<D: Dialect>(original: &mut Sql<D>, tables: &[Table], file: &Path) ->
             descriptions.extend(maps.iter().map(|table| (table.map.table.clone(), description.clone())));
         }
     }
-    filters::keep_current(&mut copy.db, tables)?;
-    copy_referrers(&mut original.db, tables, &mut copy.db)?;
+    filters::keep_current(&mut copy.db, parts)?;
+    copy_referrers(&mut original.db, parts, &mut copy.db)?;
     for table in StateTable::ALL {
         if has(table.name()) {
             copy_state_table(original, table, &mut copy)?;

@@ -47,11 +47,16 @@ fn default_clause(column: &Column) -> String {
     match &column.default {
         DefaultValue::Constant(Native::Integer(number)) => format!("DEFAULT {number}"),
         DefaultValue::Constant(value) => format!("DEFAULT {}", literal(&value.id_part().unwrap_or_default())),
-        DefaultValue::Computed if matches!(column.class, Class::Time | Class::Instant) => {
-            "DEFAULT CURRENT_TIMESTAMP".to_owned()
-        }
-        DefaultValue::Computed if column.class == Class::Number => "DEFAULT (abs(random() >> 33))".to_owned(),
-        DefaultValue::Computed => "DEFAULT (lower(hex(randomblob(16))))".to_owned(),
+        DefaultValue::Computed => format!("DEFAULT {}", made_up(column)),
         DefaultValue::None => String::new(),
+    }
+}
+
+/// An expression in place of a value that the server would compute.
+pub fn made_up(column: &Column) -> &'static str {
+    match column.class {
+        Class::Time | Class::Instant => "CURRENT_TIMESTAMP",
+        Class::Number => "(abs(random() >> 33))",
+        _ => "(lower(hex(randomblob(16))))",
     }
 }

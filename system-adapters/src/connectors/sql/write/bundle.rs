@@ -61,6 +61,7 @@ mod tests {
 
     fn inserts(values: impl IntoIterator<Item = (usize, Native)>) -> Vec<Prepared<'static>> {
         let insert = |(column, value)| Prepared {
+            computed: Vec::new(),
             at: 0,
             verb: Verb::Insert,
             key: &[],

@@ -65,9 +65,11 @@ impl<'a, D: Dialect> Writer<'a, D> {
         if writes.is_empty() {
             return Ok(Vec::new());
         }
-        let mut prepared = prepare(self.db, self.spellings, table, writes)?;
+        let stamps = table.stamps.iter().map(|(at, setting)| (*at, setting.into())).collect();
+        let mut prepared = prepare(self.db, self.spellings, table, writes, &stamps)?;
         if D::ARRAYS {
-            prepared.sort_by(|a, b| (a.verb, &a.columns).cmp(&(b.verb, &b.columns)));
+            prepared
+                .sort_by(|a, b| (a.verb, &a.columns, &a.computed).cmp(&(b.verb, &b.columns, &b.computed)));
         }
         let runs = Vec::from_iter(prepared.chunk_by(|a, b| self.go_together(table, a, b)));
         let policy = self.db.conflict_policy(table)?;
@@ -115,7 +117,7 @@ impl<'a, D: Dialect> Writer<'a, D> {
             return false;
         }
         if D::ARRAYS {
-            return a.columns == b.columns;
+            return a.columns == b.columns && a.computed == b.computed;
         }
         // A trigger may do what no rollback undoes, or give a new row's key to another row before that is confirmed.
         !table.aftermath.has_triggers && self.db.may_share_savepoint(table, a.verb)
@@ -124,9 +126,9 @@ impl<'a, D: Dialect> Writer<'a, D> {
     /// Why the rest of a batch is left for later, after it has `waited` this long for locks.
     fn reason_to_stop(&self, waited: Duration) -> Option<Refusal> {
         if waited >= MAX_WAITING {
-            Some(Refusal { cause: Cause::Locked, message: "it is locked".into() })
-        } else if self.gauge.time_left() == Some(Duration::ZERO) {
-            Some(Refusal { cause: Cause::Later, message: "its transaction has had its time".into() })
+            Some(Refusal::locked())
+        } else if self.gauge.is_out_of_time() {
+            Some(Refusal::out_of_time())
         } else {
             None
         }
@@ -161,10 +163,11 @@ impl<'a, D: Dialect> Writer<'a, D> {
     /// How many of these writes, which may share a savepoint, go into the next statement.
     fn statement_len(&self, table: &Table, writes: &[Prepared]) -> usize {
         if D::ARRAYS {
-            return writes.len();
+            return if writes[0].has_subquery() { 1 } else { writes.len() };
         }
         self.bundling.count(writes, |write| {
-            self.db.may_share_statement(table, write.verb, &write.columns, &write.values)
+            write.computed.is_empty()
+                && self.db.may_share_statement(table, write.verb, &write.columns, &write.values)
         })
     }
 
@@ -203,7 +206,7 @@ impl<'a, D: Dialect> Writer<'a, D> {
                 }
                 Err(Fault::Error(error)) => return Err(error),
             }
-            if self.gauge.time_left() == Some(Duration::ZERO) {
+            if self.gauge.is_out_of_time() {
                 break;
             }
         }

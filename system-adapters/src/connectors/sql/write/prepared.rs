@@ -3,8 +3,12 @@
 use crate::Result;
 use crate::connector::Write;
 use crate::connectors::sql::{Dialect, Role, Verb, select};
-use crate::mapping::{Cell, Class, Native, Spelling, Table};
+use crate::mapping::{Cell, Cells, Class, Native, Precision, Spelling, Table};
 use foldhash::HashMap;
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+use morhub_schemas::config::Computed;
 use std::collections::BTreeMap;
 
 /// A write whose cells have become values.
@@ -16,11 +20,18 @@ pub struct Prepared<'w> {
     pub key: &'w [Native],
     pub columns: Vec<usize>,
     pub values: Vec<Native>,
+    /// More columns, each with the SQL for its value.
+    pub computed: Vec<(usize, &'w str)>,
 }
 
 impl Prepared<'_> {
     pub fn changes_key(&self, table: &Table) -> bool {
         self.verb == Verb::Update && self.columns.iter().any(|at| *at < table.key_len)
+    }
+
+    /// A subquery would not see the rows that its own statement has written, and give all of them one value.
+    pub fn has_subquery(&self) -> bool {
+        self.computed.iter().any(|(_, sql)| sql.to_lowercase().contains("select"))
     }
 
     pub fn makes_key(&self, table: &Table) -> bool {
@@ -36,45 +47,99 @@ impl Prepared<'_> {
     }
 }
 
-/// Works out the value of each cell.
+/// Works out the value of each cell. An update also gets what `on_write` sets.
 pub fn prepare<'w, D: Dialect>(
     db: &mut D,
     spellings: &mut Spellings,
     table: &Table,
     writes: &'w [Write],
+    stamps: &'w Cells,
 ) -> Result<Vec<Prepared<'w>>> {
     let mut all = Vec::new();
-    let mut greatest = BTreeMap::new();
+    let mut values = Values { db, spellings, table, greatest: BTreeMap::new(), now: None };
     for (at, write) in writes.iter().enumerate() {
-        let (verb, key, cells) = match write {
-            Write::Insert(_, cells) => (Verb::Insert, &[][..], &cells[..]),
-            Write::Update(key, cells) => (Verb::Update, &key[..], &cells[..]),
-            Write::Delete(key) => (Verb::Delete, &key[..], &[][..]),
+        let (verb, key, cells, stamps) = match write {
+            Write::Insert(_, cells) => (Verb::Insert, &[][..], &cells[..], &[][..]),
+            Write::Update(key, cells) => (Verb::Update, &key[..], &cells[..], &stamps[..]),
+            Write::Delete(key) => (Verb::Delete, &key[..], &[][..], &[][..]),
         };
-        let mut values = Vec::new();
-        for (place, cell) in cells {
-            values.push(match cell {
-                Cell::Value(value) => value.clone(),
-                Cell::Time { time, precision } => {
-                    spellings.of(db, table, *place)?.spell(*time, *precision, &table.columns[*place].zone)
-                }
-                Cell::Next => {
-                    let last = match greatest.get(place) {
-                        Some(last) => *last,
-                        None => greatest_number(db, table, *place)?,
-                    };
-                    greatest.insert(*place, last.saturating_add(1));
-                    Native::Integer(last.saturating_add(1))
-                }
-            });
+        let stamps = stamps.iter().filter(|(place, _)| cells.iter().all(|(other, _)| other != place));
+        let mut write = Prepared {
+            at,
+            verb,
+            key,
+            columns: Vec::with_capacity(cells.len()),
+            values: Vec::with_capacity(cells.len()),
+            computed: Vec::new(),
+        };
+        for (place, cell) in cells.iter().chain(stamps) {
+            // A key that the database would not tell afterwards is worked out first.
+            if let Cell::Computed(Computed::Sql(sql)) = cell
+                && (*place >= table.key_len || values.db.can_return(verb))
+            {
+                write.computed.push((*place, sql));
+            } else {
+                write.columns.push(*place);
+                write.values.push(values.of(*place, cell)?);
+            }
         }
-        let mut columns = cells.iter().map(|(place, _)| *place).collect();
         if verb == Verb::Insert {
-            db.complete_key(table, &mut columns, &mut values)?;
+            values.db.complete_key(table, &mut write.columns, &mut write.values)?;
         }
-        all.push(Prepared { at, verb, key, columns, values });
+        all.push(write);
     }
     Ok(all)
+}
+
+/// What the values of one batch are made from.
+struct Values<'v, D> {
+    db: &'v mut D,
+    spellings: &'v mut Spellings,
+    table: &'v Table,
+    /// The last number of each column that has been given one.
+    greatest: BTreeMap<usize, i64>,
+    /// By the database's clock, in UTC.
+    now: Option<DateTime>,
+}
+
+impl<D: Dialect> Values<'_, D> {
+    fn of(&mut self, place: usize, cell: &Cell) -> Result<Native> {
+        let column = &self.table.columns[place];
+        match cell {
+            Cell::Value(value) => Ok(value.clone()),
+            Cell::Time { time, precision } => {
+                Ok(self.spellings.of(self.db, self.table, place)?.spell(*time, *precision, &column.zone))
+            }
+            Cell::Next => {
+                let last = match self.greatest.get(&place) {
+                    Some(last) => *last,
+                    None => greatest_number(self.db, self.table, place)?,
+                };
+                self.greatest.insert(place, last.saturating_add(1));
+                Ok(Native::Integer(last.saturating_add(1)))
+            }
+            Cell::Computed(Computed::Now) if column.declared == "date" => {
+                let now = Offset::UTC.to_timestamp(self.now()?).unwrap_or_default();
+                self.of(place, &Cell::Time { time: column.zone.to_datetime(now), precision: Precision::Date })
+            }
+            Cell::Computed(Computed::Now) => {
+                let time = self.now()?;
+                self.of(place, &Cell::Time { time, precision: Precision::Time })
+            }
+            Cell::Computed(Computed::Sql(sql)) => {
+                let query = format!("SELECT {}", D::selected(&D::computed(sql, column), column, Role::Key));
+                Ok(self.db.query(query)?.into_iter().flatten().next().unwrap_or_default())
+            }
+        }
+    }
+
+    fn now(&mut self) -> Result<DateTime> {
+        if self.now.is_none() {
+            let millis = self.db.query_integer(format!("SELECT {}", D::TYPES.now))?.unwrap_or_default();
+            self.now = Timestamp::from_millisecond(millis).ok().map(|now| Offset::UTC.to_datetime(now));
+        }
+        Ok(self.now.unwrap_or_default())
+    }
 }
 
 fn greatest_number<D: Dialect>(db: &mut D, table: &Table, at: usize) -> Result<i64> {

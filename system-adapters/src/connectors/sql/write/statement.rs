@@ -50,7 +50,12 @@ fn for_one_row_or_arrays<D: Dialect>(db: &D, table: &Table, writes: &[Prepared],
         names => format!("{word} unnest({}) AS morhub_new ({names})", arrays.join(", ")),
     };
     let (cells, key) = values.split_at(first.columns.len());
-    let names = column_names::<D>(table, first);
+    // These come first, since MySQL lets an assignment see those before it.
+    let computed = first.computed.iter().map(|(at, sql)| (&table.columns[*at], sql));
+    let (mut names, computed): (Vec<_>, Vec<_>) =
+        computed.map(|(column, sql)| (D::quote(&column.name), D::computed(sql, column))).unzip();
+    names.extend(column_names::<D>(table, first));
+    let cells = [&computed, cells].concat();
     let has_key = joined(
         key.iter().enumerate().map(|(at, value)| format!("{} = {value}", select::column(db, table, at))),
         " AND ",

@@ -3,8 +3,12 @@
 //! A child may be one whose move to another parent has not arrived yet, or one that no other system has. So no delete
 //! is left to cascade by itself, whether through a foreign key or through the application's triggers.
 
+mod joined;
+
+pub use joined::delete_joined;
+
 use crate::Result;
-use crate::connector::{Cause, Count, Dependents, Depth, Refusal, Savepoint, Write, names_table};
+use crate::connector::{Count, Dependents, Depth, Refusal, Savepoint, Write, names_table};
 use crate::mapping::{Row, Table, native_id};
 use crate::transaction::Transaction;
 use foldhash::HashMap;
@@ -114,8 +118,7 @@ pub fn delete_guarded(
     let contested =
         db.lock_out_children(table, &Vec::from_iter(free.iter().map(|at| targets[*at].id.clone())))?;
     for at in free.into_iter().filter(|at| contested.contains(targets[*at].id)) {
-        let refusal = Refusal { cause: Cause::Locked, message: "it is locked".to_owned() };
-        obstacles[at] = Some(Obstacle::Refused(refusal));
+        obstacles[at] = Some(Obstacle::Refused(Refusal::locked()));
     }
     stop_at_children(tx, table, targets, &mut obstacles, Depth::Descendants)?;
     try_deletes(tx, table, targets, &mut obstacles)?;

@@ -1,0 +1,161 @@
+//! Decides whose rows each join's are, and finds the writes that could not be made without ambiguity.
+
+use super::{Descriptions, Direction, Join, Joins, MAIN, Origin, Ownership, Slot};
+use crate::mapping::{Class, Field, Table};
+use morhub_schemas::config::Lookup;
+
+/// Sets each join's ownership, and what follows from the fields that use it. Returns the mistakes.
+pub fn settle_ownership(
+    table: &Table,
+    joins: &mut Joins,
+    descriptions: &Descriptions,
+    mapped: &[String],
+) -> Vec<String> {
+    let mut mistakes = Vec::new();
+    for at in 0..joins.list.len() {
+        let join = &joins.list[at];
+        let configured = &table.map.joins[&join.name];
+        let is_under = |column: &usize| joins.is_under(joins.part_of(*column), join.part);
+        let writer =
+            table.fields.iter().find(|field| field.writes.iter().any(|(column, _)| is_under(column)));
+        let is_used = writer.is_some() || table.fields.iter().any(|field| field.reads.iter().any(is_under));
+        let is_written = table.map.mode.subscribes() && !table.map.only_reads(&join.name);
+        let objection = objection(table, joins, join, descriptions, mapped);
+        let ownership = match (&objection, configured.lookup) {
+            (Some(_), _) => Ownership::Foreign,
+            (None, Some(lookup)) if writer.is_some() => {
+                Ownership::Lookup { creates: lookup == Lookup::Create }
+            }
+            (None, None) if is_written => Ownership::Own,
+            (None, _) => Ownership::Foreign,
+        };
+        // Only the first join on the way is blamed.
+        if let Some(objection) = objection
+            .filter(|_| join.holder == MAIN || joins.join_of(join.holder).ownership != Ownership::Foreign)
+        {
+            if let Some(field) = writer {
+                mistakes.push(format!(
+                    "`{}` cannot be written through join `{}`: {objection}. To only read it, give the field `mode = \"publish\"`",
+                    field.property, join.name
+                ));
+            } else if is_written && !configured.insert.is_empty() {
+                mistakes.push(format!("join `{}` cannot have `insert`: {objection}", join.name));
+            }
+        }
+        let written =
+            table.fields.iter().flat_map(|field| &field.writes).filter_map(|(column, _)| {
+                match joins.origins[*column] {
+                    Origin::Value(part, Slot::Column(at)) if part == join.part => Some(at),
+                    _ => None,
+                }
+            });
+        let written = written.collect();
+        let join = &mut joins.list[at];
+        join.is_always_made = ownership == Ownership::Own && !is_used && !configured.insert.is_empty();
+        join.ownership = ownership;
+        join.written = written;
+    }
+    mistakes.extend(table.fields.iter().filter_map(|field| misuse(joins, field)));
+    mistakes.extend(doubled(table, joins));
+    mistakes
+}
+
+/// Why morhub must leave a join's rows, and the link to them, alone.
+fn objection(
+    table: &Table,
+    joins: &Joins,
+    join: &Join,
+    descriptions: &Descriptions,
+    mapped: &[String],
+) -> Option<String> {
+    let name = &joins.parts[join.part].name;
+    let holder = &joins.parts[join.holder];
+    let is_lookup = table.map.joins[&join.name].lookup.is_some();
+    let links = Vec::from_iter(join.holder_columns.iter().map(|at| holder.columns[*at].name.clone()));
+    let holders =
+        if join.holder == MAIN { &descriptions.main } else { &descriptions.joined[join.holder - 1] };
+    let is_unique = holders.unique.iter().any(|unique| unique.iter().all(|column| links.contains(column)));
+    let link = Origin::Value(join.holder, Slot::Column(join.holder_columns[0]));
+    let writes_link = |field: &&Field| field.writes.iter().any(|(at, _)| joins.origins[*at] == link);
+    match (join.holder != MAIN).then(|| joins.join_of(join.holder)) {
+        Some(above) if above.ownership == Ownership::Foreign => {
+            return Some(format!("`{}` is only read", above.name));
+        }
+        Some(above) if !above.is_own() && !is_lookup => {
+            return Some(format!(
+                "it starts from the lookup `{}`, whose rows never change; make it a lookup too",
+                above.name
+            ));
+        }
+        _ => {}
+    }
+    if !is_lookup && mapped.contains(name) {
+        Some(format!("the rows of {name} are records of their own; refer to those, or make it a lookup"))
+    } else if join.direction == Direction::On && !is_unique {
+        Some(format!(
+            "({}) is not unique in {}, so several records may share a row",
+            links.join(", "),
+            holder.name
+        ))
+    } else if join.direction == Direction::Via
+        && let Some(field) = table.fields.iter().find(writes_link)
+    {
+        Some(format!("`{}` writes {}, which says which row is joined", field.property, links[0]))
+    } else {
+        None
+    }
+}
+
+/// What is wrong with the way in which a field uses joined columns.
+fn misuse(joins: &Joins, field: &Field) -> Option<String> {
+    let property = &field.property;
+    if field.target().is_some()
+        && field.reads.iter().any(|at| matches!(joins.origins[*at], Origin::Value(_, Slot::Pair(_))))
+    {
+        return Some(format!(
+            "`{property}` is a reference, which needs a column of its own and cannot be a pair"
+        ));
+    }
+    field.writes.iter().find_map(|(column, _)| {
+        let Origin::Value(part, Slot::Column(at)) = joins.origins[*column] else { return None };
+        let join = (part != MAIN).then(|| joins.join_of(part))?;
+        let table = &joins.parts[part];
+        let column = &table.columns[at];
+        let is_lookup = matches!(join.ownership, Ownership::Lookup { .. });
+        let cause = if join.is_own() && (at < table.key_len || join.columns.contains(&at)) {
+            "which links the row to its record"
+        } else if join.order.iter().any(|(other, _)| *other == at) {
+            "by which `first` picks the row"
+        } else if table.stamps.iter().any(|(other, _)| *other == at) {
+            "which `on_write` sets"
+        } else if is_lookup && field.declared.sum {
+            "but a quantity cannot be kept in a lookup"
+        } else if is_lookup && (matches!(column.class, Class::Time | Class::Instant) || column.item.is_some())
+        {
+            "but a lookup's rows are found by text or numbers"
+        } else {
+            return None;
+        };
+        Some(format!(
+            "`{property}` writes {}.{}, {cause}; give the field `mode = \"publish\"`",
+            join.name, column.name
+        ))
+    })
+}
+
+/// Two joins that pick the same row would each make one, and write over each other.
+fn doubled(table: &Table, joins: &Joins) -> Option<String> {
+    let rows = |join: &Join| {
+        let part = &joins.parts[join.part];
+        let own = Vec::from_iter(join.columns.iter().map(|at| &part.columns[*at].name));
+        (&part.name, join.holder, join.holder_columns.clone(), own, &table.map.joins[&join.name].filter)
+    };
+    let written = Vec::from_iter(joins.list.iter().filter(|join| join.ownership != Ownership::Foreign));
+    written.iter().enumerate().find_map(|(at, join)| {
+        let same = written[..at].iter().find(|other| rows(other) == rows(join))?;
+        Some(format!(
+            "joins `{}` and `{}` both write the same rows; make them one, or give each a `where`",
+            same.name, join.name
+        ))
+    })
+}

@@ -1,0 +1,11 @@
+//! One record over several tables. System `a` always has a flat table, and `b` the joins.
+
+mod addresses;
+mod as_application;
+mod children;
+mod concurrent;
+mod laws;
+mod mistakes;
+mod pairs;
+mod restores;
+mod shapes;

@@ -10,7 +10,7 @@ pub use documents::{RequestUpdate, document, json_schema};
 pub use model::{
     Amount, Charset, Counted, Digest, Event, Expression, HubId, Kind, NativeId, Object, Offset, Operand,
     Position, RecordId, Sequence, Source, Tally, Timestamp, Udm, Value, World, canonical_instant, claim_time,
-    decode_bytes, encode_bytes, excerpt, is_blank, json, millis, parse_span, size_of_value, slot,
+    decode_bytes, encode_bytes, excerpt, is_blank, json, millis, parse_span, set, size_of_value, slot,
     spreadsheet_text, text_of, unreadable,
 };
 pub use protocol::{

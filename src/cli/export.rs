@@ -47,7 +47,10 @@ fn write(
     write("id".into(), properties.keys().cloned().map(spreadsheet_text).collect(), "deleted".into())?;
     store.records().each_udm(type_name, |udm| {
         let cells = properties.iter().map(|(name, property)| {
-            cell(if property.by.is_some() { &Kind::Json } else { &property.kind }, udm.properties.get(name))
+            cell(
+                if property.by.is_some() || property.set { &Kind::Json } else { &property.kind },
+                udm.properties.get(name),
+            )
         });
         if wanted(&udm) {
             write(udm.id.to_string(), cells.collect(), udm.deleted.to_string())

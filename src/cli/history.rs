@@ -28,7 +28,8 @@ pub fn run(project: &Project, args: &RecordArgs, property: Option<&str>, json: b
             };
             vec![
                 line.property.clone(),
-                shown(&line.value)
+                line.included.map_or("", |is_included| if is_included { "+ " } else { "- " }).to_owned()
+                    + &shown(&line.value)
                     + &line
                         .add
                         .as_ref()

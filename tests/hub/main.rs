@@ -60,6 +60,7 @@ mod rollbacks;
 mod rules;
 mod safety;
 mod sample_data;
+mod sets;
 mod simulation;
 mod soft_deletes;
 mod sql_faults;

@@ -13,7 +13,7 @@ use foldhash::{HashMap, HashSet};
 use morhub_schemas::config::Config;
 use morhub_schemas::verify::VerifyRequest;
 use morhub_schemas::wire::{Feed, FeedRecord, Halt, MESSAGE_BYTES, Pull};
-use morhub_schemas::{DELETED, Offset, RecordId, Timestamp};
+use morhub_schemas::{DELETED, Offset, RecordId, Timestamp, slot};
 use std::collections::BTreeMap;
 
 /// The feed for `pull`, unless there is no news for it yet. It covers at most `limit` log entries.
@@ -117,7 +117,7 @@ fn read_needed(
     caught_up_to: Option<Offset>,
 ) -> Result<(Record, Extent, usize)> {
     let read =
-        |extent| records.get_some(id, |slot, holder| slot == DELETED || wants.takes(extent, slot, holder));
+        |extent| records.get_some(id, |slot, holder| slot == DELETED || wants.needs(extent, slot, holder));
     let likely = caught_up_to.map_or(Extent::Whole, Extent::ChangesAfter);
     let (record, size) = read(likely)?;
     let extent = Extent::needed(&record, system, caught_up_to);
@@ -164,15 +164,18 @@ fn add_owed_parents(
     Ok(())
 }
 
-/// Each property that refers to a record, with that record.
+/// The records that a record refers to.
 fn references<'r>(
     config: &'r Config,
     record: &'r FeedRecord,
 ) -> impl Iterator<Item = (&'r String, RecordId)> {
     let declared = Rules::of(config, &record.type_name).declared;
-    record.properties.iter().filter_map(|(name, winner)| {
-        declared.property(name)?.kind.target()?;
-        Some((name, RecordId::in_value(&winner.value)?))
+    let is_reference = |name: &str| {
+        declared.properties.get(slot::property(name)).is_some_and(|property| property.kind.target().is_some())
+    };
+    record.properties.iter().filter(move |(name, _)| is_reference(name)).flat_map(|(name, winner)| {
+        let values = winner.value.as_array().unwrap_or(std::slice::from_ref(&winner.value));
+        values.iter().filter_map(move |value| Some((name, RecordId::in_value(value)?)))
     })
 }
 

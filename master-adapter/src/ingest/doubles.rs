@@ -157,7 +157,11 @@ impl Sides<'_> {
         let shared = self.each(type_name, |record, is_loaded| {
             let filled = if is_loaded { &mut in_load } else { &mut in_others };
             for (name, claim) in record.values() {
-                if !filled.contains(name) && !slot::is_reserved(name) && plain(&claim.value).is_some() {
+                if !filled.contains(name)
+                    && !slot::is_reserved(name)
+                    && !slot::is_member(name)
+                    && plain(&claim.value).is_some()
+                {
                     filled.insert(name.clone());
                 }
             }

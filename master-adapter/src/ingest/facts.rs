@@ -43,5 +43,5 @@ pub fn unmet(
     record: &Record,
 ) -> Result<Option<String>> {
     let (expected, unknown) = references::claims(intake, system, request, &request.expect)?;
-    Ok(edit::unmet(record, &expected, &unknown))
+    Ok(edit::unmet(intake.rules(&request.type_name), record, &expected, &unknown))
 }

@@ -6,6 +6,7 @@ use crate::ingest::intake::Intake;
 use crate::ingest::merging::{self, Joined};
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::derived::{reference_keys, referrers_key};
+use crate::rules::sets;
 use crate::rules::withdrawal::standing;
 use crate::store::Subject;
 use morhub_schemas::config::{By, Type};
@@ -170,8 +171,8 @@ fn repoint(
         let record = intake.store.records().get(id)?;
         let rules = intake.rules(&record.type_name);
         let references = record.values().filter(|(name, _)| refers_to(rules.declared, name, target));
-        let claims =
-            Claims::from_iter(references.filter_map(|(name, claim)| Some((name.clone(), moved(claim)?))));
+        let moves = references.filter_map(|(name, claim)| Some(sets::repointed(name, claim, moved(claim)?)));
+        let claims = Claims::from_iter(moves.flatten());
         if claims.is_empty() {
             continue;
         }

@@ -11,7 +11,7 @@ use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::record::Record;
 use crate::rules::withdrawal::{Stated, standing};
 use morhub_schemas::config::{Field, Map, Source};
-use morhub_schemas::{Digest, NativeId, Origin, Problem, ProblemKind, Request, Value};
+use morhub_schemas::{Digest, NativeId, Origin, Problem, ProblemKind, Request, Value, slot};
 use morhub_xref::{Former, Found, FoundRow, Resemblance};
 use std::collections::BTreeSet;
 
@@ -198,7 +198,7 @@ fn resemblance(
     for (name, claim) in claims {
         let is_in_key = !keys.is_empty() && rules.declared.matches.iter().flatten().any(|part| part == name);
 
-        if is_in_key || claim.is_empty() || rules.declared.is_sum(name) {
+        if is_in_key || claim.is_empty() || rules.declared.is_sum(name) || slot::is_member(name) {
             continue;
         }
         // Any row may have a default, so it tells only where the record has had a value of its own.

@@ -4,6 +4,7 @@
 use crate::Result;
 use crate::ingest::intake::Intake;
 use crate::rules::derived::awaited_key;
+use crate::rules::sets;
 use crate::store::Subject;
 use morhub_schemas::document::Values;
 use morhub_schemas::{Control, NativeId, RecordId, Request, RequestUpdate, text_of};
@@ -131,7 +132,9 @@ fn read_parents(
     let mut parents = BTreeMap::<&str, BTreeSet<NativeId>>::new();
     for (name, property) in &intake.rules(type_name).declared.properties {
         for target in property.kind.targets() {
-            let values = outlines.iter().filter_map(|outline| outline.values?.get(name));
+            let given = || outlines.iter().filter_map(|outline| outline.values);
+            let members = given().flat_map(|values| sets::slots_of(values, name)).map(|(_, member)| member);
+            let values = given().filter_map(|values| values.get(name)).chain(members);
             let rows = values.filter(|value| !value.is_null()).map(|value| NativeId(text_of(value)));
             parents.entry(target).or_default().extend(rows);
         }

@@ -8,6 +8,7 @@ use crate::query::versions;
 use crate::rules::plan::Edit;
 use crate::rules::programs::{self, Row};
 use crate::rules::record::Record;
+use crate::rules::sets;
 use crate::rules::submission::{Accepted, Submission};
 use crate::rules::violations::OnCycle;
 use morhub_schemas::{Reason, RecordId, Request, RequestResult, RequestUpdate, Status};
@@ -38,10 +39,18 @@ pub fn submit(intake: &mut Intake, mut update: RequestUpdate) -> Outcome<Request
 
 fn change(
     intake: &mut Intake,
-    update: RequestUpdate,
+    mut update: RequestUpdate,
     found: Option<Record>,
     row: Row,
 ) -> Outcome<RequestResult> {
+    let base = match base(intake, &update, found.as_ref())? {
+        Ok(base) => base,
+        Err(reason) => return Ok(Err(reason)),
+    };
+    references::resolve_members(intake, &mut update)?;
+    sets::exclude_missing(intake.rules(&update.type_name), &mut update, found.as_ref(), base.as_ref());
+    // A program's last word may name a member that had no record then.
+    references::resolve_members(intake, &mut update)?;
     let system = update.system.as_str();
     let request = Request {
         type_name: update.type_name.clone(),
@@ -51,10 +60,6 @@ fn change(
         ..Request::default()
     };
     let (mut claims, parked) = references::claims(intake, system, &request, &request.changes)?;
-    let base = match base(intake, &update, found.as_ref())? {
-        Ok(base) => base,
-        Err(reason) => return Ok(Err(reason)),
-    };
     let nothing = Record::new(RecordId::from_bytes([0; 16]), &update.type_name);
     let record = found.as_ref().unwrap_or(&nothing);
     if let Some(reason) = facts::unmet(intake, system, &request, record)? {

@@ -8,9 +8,11 @@ use crate::ingest::intake::Intake;
 use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::inventory::{self, correct};
 use crate::rules::record::Record;
+use crate::rules::sets;
 use crate::rules::withdrawal::{stated, winners};
 use morhub_schemas::inventory::ShownRow;
-use morhub_schemas::{Amount, Offset, Origin, RecordId, Request, Timestamp, Value};
+use morhub_schemas::{Amount, Offset, Origin, RecordId, Request, Timestamp, Value, slot, text_of};
+use std::collections::BTreeSet;
 
 /// What becomes of a value that a first scan has found in a row of `record`. `had` is what the row had when morhub
 /// left. `None` says that the value is no news.
@@ -67,7 +69,8 @@ pub fn values_at(intake: &Intake, system: &str, id: RecordId, left: Offset) -> R
     }
     let is_written = |name: &str| {
         map.is_some_and(|map| {
-            map.mode.subscribes() && map.fields.get(name).is_none_or(|field| field.mode.subscribes())
+            map.mode.subscribes()
+                && map.fields.get(slot::field(name)).is_none_or(|field| field.mode.subscribes())
         })
     };
     let mut values = Claims::from_iter(entries.iter().flat_map(|entry| entry.won.clone()));
@@ -89,7 +92,7 @@ pub fn question_changes(
 ) -> Result<()> {
     let rules = intake.rules(&record.type_name);
     let now = intake.world.now();
-    claims.extend(emptied(intake, system, request, had, now)?);
+    claims.extend(emptied(intake, system, request, had, claims, now)?);
     for (name, claim) in std::mem::take(claims) {
         let claim = match claim.origin {
             Origin::Edit => Some(claim),
@@ -105,19 +108,34 @@ pub fn question_changes(
     Ok(())
 }
 
-/// A first scan says nothing of an empty column. Under other maps than before, that may be a new one.
-fn emptied(intake: &Intake, system: &str, request: &Request, had: &Claims, now: Timestamp) -> Result<Claims> {
+/// A first scan says nothing of an empty column, or of what a set lacks. Under other maps than before, that may be a new one.
+fn emptied(
+    intake: &Intake,
+    system: &str,
+    request: &Request,
+    had: &Claims,
+    found: &Claims,
+    now: Timestamp,
+) -> Result<Claims> {
     let mut claims = Claims::new();
     let Some(map) = intake.config.map(system, &request.type_name) else { return Ok(claims) };
     if !intake.store.systems().has_left_under(system, intake.config.edition(system))? {
         return Ok(claims);
     }
     let declared = intake.rules(&request.type_name).declared;
+    let cleared = || Claim::new(system, Value::Null, now, Origin::Baseline);
     for name in read_fields(map) {
+        let members =
+            BTreeSet::from_iter(sets::slots_of(found, name).map(|(_, claim)| text_of(&claim.value)));
+        for (slot, had) in sets::slots_of(had, name) {
+            if !had.value.is_null() && !members.contains(&text_of(&had.value)) {
+                claims.insert(slot.clone(), cleared());
+            }
+        }
         // A column that points at one type shows nothing of a reference to another.
         let was_shown = had.get(name).is_some_and(|had| !had.value.is_null() && had.target.is_none());
         if was_shown && !request.changes.contains_key(name) && !declared.is_sum(name) {
-            claims.insert(name.clone(), Claim::new(system, Value::Null, now, Origin::Baseline));
+            claims.insert(name.clone(), cleared());
         }
     }
     Ok(claims)

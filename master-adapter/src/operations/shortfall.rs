@@ -8,7 +8,7 @@ use crate::rules::withdrawal::{covers, standing};
 use crate::store::{Stage, Store};
 use morhub_schemas::config::Config;
 use morhub_schemas::wire::{Halt, Window};
-use morhub_schemas::{DELETED, NativeId, ProblemKind, RecordId};
+use morhub_schemas::{DELETED, NativeId, ProblemKind, RecordId, slot};
 use serde::{Deserialize, Serialize};
 
 /// A reply is one message, and must stay small.
@@ -54,13 +54,13 @@ fn unmended(rules: Rules, undone: &Record, entries: &[Entry], window: &Window) -
             && (winner.edited() < claim.time || rules.declared.is_sum(name));
         if covers(window, &undone.type_name, &stated)
             && (stays || skips_an_edit)
-            && found.iter().all(|other| other.property != *name)
+            && found.iter().all(|other| other.property != slot::field(name))
         {
             found.push(Unmended {
                 type_name: undone.type_name.clone(),
                 id: undone.id,
                 native_id: undone.links.rows_in(&window.system).first().cloned(),
-                property: name.clone(),
+                property: slot::field(name).to_owned(),
                 stays,
             });
         }

@@ -13,7 +13,7 @@ use crate::store::Store;
 use crate::{Error, Result};
 use morhub_schemas::config::Config;
 use morhub_schemas::wire::{AdapterCommand, MAX_AHEAD_MILLIS, Window};
-use morhub_schemas::{DELETED, NativeId, Offset, RecordId, Timestamp, Value, json};
+use morhub_schemas::{DELETED, NativeId, Offset, RecordId, Timestamp, Value, json, slot};
 use serde::Serialize;
 use std::collections::BTreeSet;
 
@@ -112,9 +112,12 @@ pub fn each_reversal<E: From<Error>>(
         if after.version.number == before.version.number {
             return Ok(());
         }
-        let changed = after.version.changed.iter();
-        let values =
-            changed.map(|name| (before.value(name).clone(), after.value(name).clone(), name.clone()));
+        let declared = Rules::of(config, &before.type_name).declared;
+        let mut changed = Vec::from_iter(after.version.changed.iter().map(|name| slot::field(name)));
+        changed.dedup();
+        let values = changed
+            .into_iter()
+            .map(|name| (before.whole(declared, name), after.whole(declared, name), name.to_owned()));
         let [was, is] = [before, after].map(|record| Value::Bool(record.version.deleted));
         for (from, to, property) in values.chain((was != is).then(|| (was, is, DELETED.to_owned()))) {
             let native_id = before.links.rows_in(&window.system).first().cloned();

@@ -6,7 +6,7 @@ use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::deletion;
 use crate::rules::record::{Entry, Record};
 use crate::rules::withdrawal::Stated;
-use morhub_schemas::{DELETED, MASTER, Offset, Origin, Timestamp, excerpt, is_default};
+use morhub_schemas::{DELETED, MASTER, Offset, Origin, Timestamp, Value, excerpt, is_default, slot};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -62,6 +62,16 @@ impl Claim {
             Some(Timestamp::NEVER) => format!("in {} before {}", self.system, self.time),
             Some(look) => format!("in {} between {look} and {}", self.system, self.time),
         }
+    }
+}
+
+/// Says what a slot holds. Where that excludes a member, the `other` value names it.
+fn setting(name: &str, value: &Value, other: &Value) -> String {
+    match slot::split_member(name) {
+        None => format!("`{name}` = {}", excerpt(value)),
+        Some((set, _)) if !value.is_null() => format!("`{set}` with {}", excerpt(value)),
+        Some((set, _)) if !other.is_null() => format!("`{set}` without {}", excerpt(other)),
+        Some((set, _)) => format!("`{set}` without one of its members"),
     }
 }
 
@@ -212,8 +222,8 @@ pub fn conflicts(record: &Record, rules: Rules) -> Vec<Conflict> {
         for (rival, winner) in open.extract_if(.., |(rival, _)| {
             rival.claim.system == first.claim.system && go_together(rules, &rival.property, &first.property)
         }) {
-            standing.push(format!("`{}` = {}", rival.property, excerpt(&winner.value)));
-            beaten.push(format!("`{}` = {}", rival.property, excerpt(&rival.claim.value)));
+            standing.push(setting(&rival.property, &winner.value, &rival.claim.value));
+            beaten.push(setting(&rival.property, &rival.claim.value, &winner.value));
         }
         let standing = standing.join(", ");
         let beaten = beaten.join(", ");
@@ -252,9 +262,9 @@ fn delete_conflict(record: &Record, rules: Rules) -> Option<Conflict> {
         (delete, "discard this problem to keep the record, or approve it to delete the record")
     };
     let message = format!(
-        "the record was deleted {}, and `{name}` = {} was set {}, so either may be the later; {answers}",
+        "the record was deleted {}, and {} was set {}, so either may be the later; {answers}",
         delete.circumstances(),
-        excerpt(&edit.value),
+        setting(name, &edit.value, &Value::Null),
         edit.circumstances(),
     );
     Some(Conflict { system: loser.system.clone(), property: DELETED.to_owned(), message })

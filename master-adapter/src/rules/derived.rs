@@ -87,12 +87,13 @@ fn problems(record: &Record, rules: Rules) -> BTreeMap<String, Vec<Problem>> {
     for parked @ Parked { property, target, claim, .. } in
         record.parked.iter().filter(|parked| !parked.beaten)
     {
+        let property = slot::field(property);
         let message = format!(
             "`{property}` refers to {target} {}, and {} has no such row, or has it outside `where`; add that row or change the reference",
             parked.row(),
             claim.system
         );
-        raise(&claim.system, ProblemKind::Parent, Some(property.clone()), message);
+        raise(&claim.system, ProblemKind::Parent, Some(property.to_owned()), message);
     }
     for conflict in conflict::conflicts(record, rules) {
         raise(&conflict.system, ProblemKind::Conflict, Some(conflict.property), conflict.message);

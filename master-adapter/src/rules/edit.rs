@@ -4,7 +4,8 @@ use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::conflict::go_together;
 use crate::rules::record::{Parked, Record};
 use crate::rules::revision::Awaits;
-use morhub_schemas::{Dating, NativeId, RecordId, Request, Timestamp, Value, excerpt};
+use crate::rules::sets;
+use morhub_schemas::{Dating, NativeId, RecordId, Request, Timestamp, Value, excerpt, slot};
 use morhub_xref::part_of_row;
 
 /// The claim that a request makes on one property.
@@ -18,17 +19,24 @@ pub fn claim(
 ) -> Claim {
     let Dating { origin, time } = request.dating(property, now);
     // A group is claimed as a whole, so all of it is as undated as the property that was edited.
-    let looks = request.unseen_since.iter().filter(|(name, _)| go_together(rules, name, property));
+    let looks =
+        request.unseen_since.iter().filter(|(name, _)| go_together(rules, name, slot::field(property)));
     let unseen_since = looks.map(|(_, look)| *look).max();
     let overwritten = request.overwritten.filter(|earlier| *earlier < time);
     Claim { hops: request.hops, unseen_since, overwritten, ..Claim::new(system, value, time, origin) }
 }
 
 /// Why a record is not as a request expects. `unknown` are the expected references to rows that have no record.
-pub fn unmet(record: &Record, expected: &Claims, unknown: &[Parked]) -> Option<String> {
-    let differing = expected.iter().filter(|(name, claim)| *record.value(name) != claim.value);
+pub fn unmet(rules: Rules, record: &Record, expected: &Claims, unknown: &[Parked]) -> Option<String> {
+    let value = |name: &str| record.whole(rules.declared, name);
+    let differs = |(name, claim): &(&String, &Claim)| {
+        value(name)
+            != if rules.declared.is_set(name) { sets::claimed(expected, name) } else { claim.value.clone() }
+    };
+    let differing = expected.iter().filter(|(name, _)| !slot::is_member(name)).filter(differs);
     let name = differing.map(|(name, _)| name).chain(unknown.iter().map(|parked| &parked.property)).next()?;
-    Some(format!("`{name}` is {}, which is not what was expected", excerpt(record.value(name))))
+    let name = slot::field(name);
+    Some(format!("`{name}` is {}, which is not what was expected", excerpt(&value(name))))
 }
 
 /// What an adapter needs to hear of an edit that is taken into `record`. Its row was `linked` to that already, or not.
@@ -79,7 +87,10 @@ pub fn unpark(
     };
     let mut ready = Vec::from_iter(record.parked.extract_if(.., waits));
     ready.sort_by_key(|parked| parked.claim.time);
-    let claim = |parked: Parked| (parked.property, Claim { value: parent.into(), ..parked.claim });
+    let claim = |Parked { property, claim, .. }| {
+        let member = slot::split_member(&property).map(|(set, _)| slot::member(set, &parent.to_string()));
+        (member.unwrap_or(property), Claim { value: parent.into(), ..claim })
+    };
     ready.into_iter().map(claim).collect()
 }
 

@@ -2,7 +2,7 @@
 
 use crate::rules::claim::{Claim, Rules};
 use crate::rules::record::{Entry, Record};
-use morhub_schemas::{Amount, DELETED, Origin, Timestamp, Value};
+use morhub_schemas::{Amount, DELETED, Origin, Timestamp, Value, slot};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,6 +10,9 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct HistoryLine {
     pub property: String,
     pub value: Value,
+    /// For a set: whether the claim puts `value` into it, or takes that out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub included: Option<bool>,
     /// What it added to a quantity, which `value` is the total of.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
@@ -70,7 +73,7 @@ pub fn lines(rules: Rules, record: &Record, entries: Vec<Entry>) -> Vec<HistoryL
     }
     let mut lines = Vec::new();
     for (property, mut claims) in properties {
-        if !morhub_schemas::slot::is_reserved(&property) {
+        if !slot::is_reserved(&property) {
             claims.sort_by(|(a, ..), (b, ..)| {
                 let counts = |claim: &Claim| !claim.void && !claim.is_unwatched;
                 (counts(a), rules.rank(&property, a)).cmp(&(counts(b), rules.rank(&property, b)))
@@ -83,6 +86,8 @@ pub fn lines(rules: Rules, record: &Record, entries: Vec<Entry>) -> Vec<HistoryL
         let rival =
             claims.iter().rfind(|(claim, period, gone)| !is_value(*period) && !gone && Some(claim) != winner);
         let rival = rival.map(|(claim, ..)| claim.clone());
+        let values = claims.iter().map(|(claim, ..)| &claim.value);
+        let member = values.rev().find(|value| !value.is_null()).cloned().unwrap_or_default();
         for ((claim, (from, to), withdrawn), next) in claims.into_iter().zip(next_times) {
             let won = is_value((from, to));
             let loser = if won {
@@ -95,9 +100,11 @@ pub fn lines(rules: Rules, record: &Record, entries: Vec<Entry>) -> Vec<HistoryL
             let time = claim.made_at();
             let end_time = next.or(revival).map(|next| next.max(time));
             let Claim { value, add, system, origin, .. } = claim;
+            let included = slot::is_member(&property).then_some(!value.is_null());
             lines.push(HistoryLine {
-                property: property.clone(),
-                value,
+                property: slot::field(&property).to_owned(),
+                value: if included == Some(false) { member.clone() } else { value },
+                included,
                 add,
                 system,
                 origin,

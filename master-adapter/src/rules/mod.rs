@@ -24,6 +24,7 @@ pub mod restating;
 pub mod revision;
 pub mod rollout;
 pub mod senders;
+pub mod sets;
 pub mod submission;
 pub mod tree;
 pub mod undo;

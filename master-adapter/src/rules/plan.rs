@@ -6,7 +6,7 @@ use crate::rules::claim::{Claim, Claims, Rules};
 use crate::rules::record::{Entry, Parked, Record};
 use crate::rules::revision::{Awaits, Sender};
 use crate::rules::violations::{self, Cycle, Move, OnCycle, Referents};
-use crate::rules::{conflict, edit, ledger, quantity};
+use crate::rules::{conflict, edit, ledger, quantity, sets};
 use morhub_schemas::config::{Config, OnDelete};
 use morhub_schemas::{
     Control, DELETED, Digest, NativeId, Offset, Problem, ProblemKind, RecordId, Request, Timestamp, Value,
@@ -184,6 +184,8 @@ pub fn of_edit<'a>(
             plan.problems.push(double_count_problem(record, name, claim));
         }
     }
+    sets::spread_exclusions(rules, record, &mut claims);
+    sets::cancel_parked(record, system, request);
     if let Some(row) = &request.native_id {
         edit::note_part(record, system, row, &mut claims);
     }

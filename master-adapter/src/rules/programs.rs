@@ -7,7 +7,7 @@ use morhub_schemas::config::{Property, Type};
 use morhub_schemas::document::Values;
 use morhub_schemas::{
     DELETED, Dating, Digest, Origin, RequestUpdate, Status, Timestamp, Value, claim_time, group_dating,
-    size_of_value,
+    size_of_value, slot,
 };
 
 /// A record must fit into a message.
@@ -90,7 +90,11 @@ pub fn date(
         _ => record.winner(property).map_or(Timestamp::NEVER, Claim::edited).max(record.gone()),
     };
     let given = update.time_of(property);
-    let seen = if given.is_none() || update.expect.contains_key(property) { Some(record) } else { base };
+    let seen = if given.is_none() || update.expect.contains_key(slot::field(property)) {
+        Some(record)
+    } else {
+        base
+    };
     claim_time(given, seen.map_or(Timestamp::NEVER, newest), now)
 }
 
@@ -145,7 +149,7 @@ pub fn caveat(
     } else if let Some(parked @ Parked { property, target, .. }) = waiting {
         Some((
             Status::Partial,
-            format!("`{property}` waits until {system} tells of {target} {}", parked.row()),
+            format!("`{}` waits until {system} tells of {target} {}", slot::field(property), parked.row()),
         ))
     } else if outdated.is_empty() {
         None

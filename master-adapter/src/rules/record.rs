@@ -11,7 +11,7 @@ use morhub_schemas::inventory::{Kept, KeptShadow, ShownRow};
 use morhub_schemas::wire::{Place, Placement};
 use morhub_schemas::{
     DELETED, Digest, Event, NativeId, Offset, RecordId, RequestResult, Source, Status, Timestamp, Udm, Value,
-    is_default, millis, slot, text_of,
+    is_default, millis, set, slot, text_of,
 };
 use morhub_xref::{Candidate, Cause, Identity, Links, MatchKey, Part, match_keys};
 use serde::{Deserialize, Serialize};
@@ -440,10 +440,12 @@ impl Record {
         let beaten = Vec::from_iter(
             claims
                 .filter(|(property, claim)| !stands(property, claim))
-                .map(|(property, _)| property.as_str()),
+                .map(|(property, _)| slot::field(property)),
         );
+        let mut names = beaten.clone();
+        names.dedup();
         let reason =
-            (!beaten.is_empty()).then(|| format!("a stronger claim stands against {}", beaten.join(", ")));
+            (!names.is_empty()).then(|| format!("a stronger claim stands against {}", names.join(", ")));
         let status = match beaten.len() {
             _ if rejection.is_some() => Status::Rejected,
             0 => Status::Applied,
@@ -462,12 +464,18 @@ impl Record {
 
     pub fn udm(&self) -> Udm {
         let changed = BTreeSet::from_iter(self.version.changed.iter().map(|name| slot::property(name)));
+        let source = |claim: &Claim| Source { system: claim.system.clone(), time: claim.time };
+        let sets = Vec::from_iter(self.set_names().into_iter().map(|name| (name.to_owned(), self.set(name))));
+        let singles = || self.values().filter(|(name, _)| !slot::is_member(name));
+        let filled = sets.iter().filter(|(_, members)| !set::members(members).is_empty());
+        let content =
+            singles().map(|(name, claim)| (name, &claim.value)).chain(filled.map(|(name, set)| (name, set)));
         let mut udm = Udm {
             type_name: self.type_name.clone(),
             id: self.id,
             version: self.version.number,
             offset: self.offset,
-            hash: Udm::hash(self.version.deleted, self.values().map(|(name, claim)| (name, &claim.value))),
+            hash: Udm::hash(self.version.deleted, content),
             deleted: self.version.deleted,
             merged_into: self.version.merged_into,
             erased: self.erased.is_some(),
@@ -477,8 +485,14 @@ impl Record {
             sources: BTreeMap::new(),
             links: self.links.by_system().clone(),
         };
-        for (name, claim) in self.values() {
-            udm.show(name, &claim.value, Source { system: claim.system.clone(), time: claim.time });
+        for (name, claim) in singles() {
+            udm.show(name, &claim.value, source(claim));
+        }
+        for (name, members) in &sets {
+            let claims = self.member_winners(name).map(|(_, (claim, _))| claim);
+            if let Some(newest) = claims.max_by_key(|claim| claim.time) {
+                udm.show(name, members, source(newest));
+            }
         }
         udm
     }

@@ -2,7 +2,7 @@
 
 use crate::rules::claim::{Claim, Rules};
 use crate::rules::record::Record;
-use morhub_schemas::{DELETED, Origin};
+use morhub_schemas::{DELETED, Origin, slot};
 
 /// Whether a restated claim tells a record anything. One that its sender only got from another system must not
 /// gain that sender's priority, or take the place of the claim that it came from. `relayed` names those.
@@ -11,14 +11,14 @@ pub fn is_news(rules: Rules, record: &Record, property: &str, claim: &Claim, rel
         return claim.time > if claim.restores(property) { record.restored } else { record.gone() };
     }
     let Some(winner) = record.winner(property) else { return true };
-    if rules.declared.is_sum(property) {
+    if rules.declared.is_sum(property) || (slot::is_member(property) && claim.value == winner.value) {
         return false;
     }
     let by_recency = rules.declared.property(property).is_none_or(|declared| declared.priority.is_empty());
     let is_later = claim.edited() > winner.edited()
         || (winner.origin == Origin::MadeUp && claim.origin != Origin::MadeUp);
     // A ledger's entry has the master's time, which its sender may never have heard.
-    let is_relayed = relayed.iter().any(|name| name == property)
+    let is_relayed = relayed.iter().any(|name| name == slot::field(property))
         || rules.declared.property(property).is_some_and(|declared| declared.ledger.is_some());
     if is_relayed { by_recency && is_later } else { is_later || claim.value != winner.value }
 }

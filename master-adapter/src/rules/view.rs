@@ -4,7 +4,7 @@ use crate::rules::quantity;
 use crate::rules::record::Record;
 use morhub_schemas::config::{Config, Map};
 use morhub_schemas::wire::{FeedRecord, Winner};
-use morhub_schemas::{Offset, Sequence, Value, size_of_value};
+use morhub_schemas::{Offset, Sequence, Value, size_of_value, slot};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The properties of one type that a system's feed carries.
@@ -20,13 +20,20 @@ impl Wants {
     }
 
     /// Whether a winner that the entry at `holder` has made is sent, provided that its property is wanted at all.
-    pub fn takes(&self, extent: Extent, slot: &str, holder: Offset) -> bool {
+    fn takes(&self, extent: Extent, slot: &str, holder: Offset) -> bool {
         extent.covers(holder) || self.operands.contains(slot)
+    }
+
+    /// Whether [`view`] may need such a winner. A set is sent whole if any of its members is.
+    pub fn needs(&self, extent: Extent, slot: &str, holder: Offset) -> bool {
+        slot::is_member(slot) || self.takes(extent, slot, holder)
     }
 
     /// About how many bytes they take in a message.
     pub fn bytes_in(&self, record: &Record) -> usize {
-        self.all.iter().filter_map(|name| record.winner(name)).map(|claim| size_of_value(&claim.value)).sum()
+        let wanted =
+            record.values().filter(|(name, _)| self.all.iter().any(|other| other == slot::field(name)));
+        wanted.map(|(_, claim)| size_of_value(&claim.value)).sum()
     }
 }
 
@@ -63,10 +70,28 @@ impl Extent {
     }
 }
 
+/// A set as one winner, if any of its members is to be sent.
+fn set_winner(record: &Record, name: &str, wants: &Wants, extent: Extent) -> Option<Winner> {
+    let winners = || record.member_winners(name).map(|(_, winner)| winner);
+    let newest = winners().map(|(claim, _)| claim).max_by_key(|claim| claim.edited())?;
+    let is_taken = winners().any(|(_, holder)| wants.takes(extent, name, *holder));
+    is_taken.then(|| Winner {
+        value: record.set(name),
+        time: newest.edited(),
+        hops: newest.hops,
+        counted: None,
+    })
+}
+
 pub fn view(config: &Config, record: Record, system: &str, wants: &Wants, extent: Extent) -> FeedRecord {
     let mut properties = BTreeMap::new();
     for name in &wants.all {
-        let Some((claim, holder)) = record.winners.get(name) else { continue };
+        let Some((claim, holder)) = record.winners.get(name) else {
+            if config.types.get(&record.type_name).is_some_and(|declared| declared.is_set(name)) {
+                properties.extend(set_winner(&record, name, wants, extent).map(|set| (name.clone(), set)));
+            }
+            continue;
+        };
         if !wants.takes(extent, name, *holder) {
             continue;
         }

@@ -37,6 +37,9 @@ pub struct Form {
     pub scale: Option<String>,
     /// A `strftime` pattern.
     pub format: Option<String>,
+    /// What stands between the members of a set. Stored digests of the configuration lack this where there is none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub separator: Option<String>,
 }
 
 /// With [`Field::cut`] for each.
@@ -57,6 +60,9 @@ pub(super) fn read(node: &Node, declared: &Type, mapped: &[&str], mode: Mode) ->
         _ => {}
     }
     let mut field = read_keys(node, declared, property, mode)?;
+    if property.set && (matches!(field.source, Source::Computed { .. }) || field.cut) {
+        node.wrong("a set is mapped to a column, without expressions or `overflow`");
+    }
     if property.kind.target().is_some() {
         let mut targets =
             field.target.take().map_or_else(|| property.kind.targets().to_vec(), |only| vec![only]);
@@ -106,8 +112,14 @@ fn read_keys(node: &Node, declared: &Type, property: &Property, mode: Mode) -> O
     let cut = table.get(keys::field::OVERFLOW).and_then(|what| what.choice("choice", OVERFLOWS));
     let target =
         table.get(keys::field::REF).and_then(|target| target.one_of("type", property.kind.targets()));
-    let of_form = [keys::field::NULL, keys::field::VALUES, keys::field::SCALE, keys::field::FORMAT]
-        .map(|key| table.get(key));
+    let of_form = [
+        keys::field::NULL,
+        keys::field::VALUES,
+        keys::field::SCALE,
+        keys::field::FORMAT,
+        keys::field::SEPARATOR,
+    ]
+    .map(|key| table.get(key));
     table.finish();
     if let (Some(Source::Computed { .. }), Some(key)) = (&source, of_form.iter().flatten().next()) {
         key.wrong(format!("`{}` goes with `column`, not with expressions", key.key));
@@ -138,7 +150,7 @@ fn read_source(node: &Node, declared: &Type, keys: [Option<Node>; 3]) -> Option<
     }
 }
 
-fn read_form(property: &Property, [null, values, scale, format]: [Option<Node>; 4]) -> Form {
+fn read_form(property: &Property, [null, values, scale, format, separator]: [Option<Node>; 5]) -> Form {
     if let Some(second) = [&values, &scale, &format].into_iter().flatten().nth(1) {
         second.wrong("give only one of `values`, `scale` and `format`");
     }
@@ -161,6 +173,13 @@ fn read_form(property: &Property, [null, values, scale, format]: [Option<Node>; 
         format: format.and_then(|node| {
             let format = node.string()?;
             check_format(&property.kind, &format).map_err(|cause| node.wrong(cause)).ok().map(|()| format)
+        }),
+        separator: separator.and_then(|node| {
+            let separator = node.string()?;
+            if !property.set || separator.is_empty() {
+                node.wrong("`separator` is the text between the members of a property with `set = true`");
+            }
+            Some(separator)
         }),
     }
 }

@@ -104,6 +104,11 @@ pub(super) fn read_all(node: &Node, type_name: &str, declared: &Type) -> IndexMa
     let read = |node| Some((read_join(&node, &names, type_name, declared)?, node));
     let mut left = Vec::from_iter(node.entries().into_iter().filter_map(read));
     let are_all_sound = left.len() == names.len();
+    for (at, name) in names.iter().enumerate() {
+        if let Some(other) = names[..at].iter().find(|other| other.eq_ignore_ascii_case(name)) {
+            node.wrong(format!("the joins `{other}` and `{name}` differ only in case"));
+        }
+    }
     let mut joins = IndexMap::<String, Join>::new();
     while let Some(at) =
         left.iter().position(|(join, _)| join.holder.as_ref().is_none_or(|holder| joins.contains_key(holder)))

@@ -83,6 +83,7 @@ keys!(property {
     LEDGER: Optional "ledger" = words(Ledger::NAMED);
     REQUIRED: Optional "required" = flag();
     OWNER: Optional "owner" = flag();
+    SET: Optional "set" = flag();
 });
 
 keys!(subscriber {
@@ -193,4 +194,5 @@ keys!(field {
     SCALE: Optional "scale" = number();
     FORMAT: Optional "format" = text();
     REF: Optional "ref" = text();
+    SEPARATOR: Optional "separator" = text();
 });

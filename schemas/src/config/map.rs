@@ -232,7 +232,7 @@ pub(super) fn read(
         map.key.push(ID.to_owned());
     }
     join::unify_columns(&mut map);
-    misfit(&map, access).into_iter().chain(join::misuses(&map)).for_each(|cause| node.wrong(cause));
+    misfit(&map, declared, access).into_iter().chain(join::misuses(&map)).for_each(|cause| node.wrong(cause));
     name.map(|_| map)
 }
 
@@ -240,10 +240,15 @@ pub(super) fn read_names(list: Option<Node>) -> Vec<String> {
     list.iter().flat_map(Node::list).filter_map(|name| name.string()).collect()
 }
 
-fn misfit(map: &Map, access: &Access) -> Option<String> {
+fn misfit(map: &Map, declared: &Type, access: &Access) -> Option<String> {
     Some(match access {
         Access::Database if map.capture == Capture::Staging && !map.joins.is_empty() => {
             "a staged request is about one row, so `capture = \"staging\"` cannot go with `join`".into()
+        }
+        Access::Database
+            if map.capture == Capture::Staging && map.fields.keys().any(|name| declared.is_set(name)) =>
+        {
+            "a staged request gives whole values, so `capture = \"staging\"` cannot go with a set".into()
         }
         Access::Database => return None,
         _ if !map.joins.is_empty() || !map.on_write.is_empty() => {

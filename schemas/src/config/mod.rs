@@ -93,9 +93,10 @@ impl Config {
         let terms = self.systems[system].maps.iter().map(|(type_name, map)| {
             let declared = &self.types[type_name];
             let meaning = |name: String| {
-                let Property { kind, group, one_of, sum, by, .. } =
+                let Property { kind, group, one_of, sum, by, set, .. } =
                     &declared.properties[crate::model::slot::property(&name)];
                 let target = map.fields.get(&name).map(|field| &field.target);
+                let name = if *set { crate::model::slot::member(&name, "") } else { name };
                 (name, kind, group, one_of, sum, by, target)
             };
             (type_name, (&declared.matches, Vec::from_iter(map.wants().into_iter().map(meaning))))

@@ -30,6 +30,9 @@ pub struct Property {
     pub required: bool,
     /// It refers to the record's parent in a tree.
     pub owner: bool,
+    /// It has any number of members of its kind. Stored digests of the configuration lack this where it is false.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub set: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -71,13 +74,19 @@ impl Type {
     pub fn property(&self, name: &str) -> Option<&Property> {
         let (property, key) = slot::split(name);
         let fits = |property: &&Property| {
-            property.by.is_some() == key.is_some() && (property.sum || !slot::is_reserved(name))
+            property.by.is_some() == key.is_some()
+                && property.set == slot::is_member(name)
+                && (property.sum || !slot::is_reserved(name))
         };
         self.properties.get(property).filter(fits)
     }
 
     pub fn is_sum(&self, name: &str) -> bool {
         self.properties.get(name).is_some_and(|property| property.sum)
+    }
+
+    pub fn is_set(&self, name: &str) -> bool {
+        self.properties.get(name).is_some_and(|property| property.set)
     }
 
     /// The name of its `owner` reference.
@@ -99,6 +108,7 @@ impl Property {
             by: None,
             required: false,
             owner: false,
+            set: false,
         }
     }
 
@@ -120,6 +130,14 @@ impl Property {
         let is_ranked = self.group.is_some() || !self.priority.is_empty();
         let is_keyed = self.by.is_some();
         Some(match self {
+            Self { set: true, sum, group, ledger, required, owner, .. }
+                if *sum || group.is_some() || is_keyed || ledger.is_some() || *required || *owner =>
+            {
+                "a set goes with none of `group`, `by`, `ledger`, `required`, `owner` and the sum rule"
+            }
+            Self { set: true, kind, .. } if *kind == Kind::Json || kind.targets().len() > 1 => {
+                "the members of a set are single values, or references to one type"
+            }
             Self { sum: true, kind, .. } if !matches!(kind, Kind::Integer | Kind::Decimal) => {
                 "the sum rule needs the type `integer` or `decimal`"
             }

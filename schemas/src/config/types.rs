@@ -59,8 +59,9 @@ fn read_type(node: &Node, types: &[&str], systems: &[&str]) -> Option<Type> {
     let key = |list: &Node| {
         let part = |node: &Node| {
             let name = node.one_of("property", properties.keys())?;
-            if properties[&name].sum || properties[&name].by.is_some() {
-                node.wrong("a quantity, or a property with `by`, cannot be part of a match key");
+            let property = &properties[&name];
+            if property.sum || property.set || property.by.is_some() {
+                node.wrong("a set, a quantity, or a property with `by`, cannot be part of a match key");
             }
             Some(name)
         };
@@ -112,11 +113,12 @@ fn read_property(node: &Node, types: &[&str], systems: &[&str]) -> Option<Proper
         table.get(keys::property::LEDGER).and_then(|kind| kind.choice("kind of ledger", Ledger::NAMED));
     let by = table.get(keys::property::BY).and_then(|by| by.one_of("type", types.iter().chain(&[TEXT])));
     let by = by.map(|name| if name == TEXT { By::Text } else { By::Record(name) });
-    let [required, owner] = [keys::property::REQUIRED, keys::property::OWNER]
+    let [required, owner, set] = [keys::property::REQUIRED, keys::property::OWNER, keys::property::SET]
         .map(|key| table.get(key).and_then(|flag| flag.boolean()) == Some(true));
     table.finish();
     let sum = rule == Some(Rule::Sum);
-    let property = Property { kind: kind?, priority, group, one_of, sum, min, ledger, by, required, owner };
+    let property =
+        Property { kind: kind?, priority, group, one_of, sum, min, ledger, by, required, owner, set };
     property.misfit().into_iter().for_each(|cause| node.wrong(cause));
     Some(property)
 }

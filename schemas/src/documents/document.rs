@@ -1,7 +1,9 @@
 //! The Request Update as other programs write it, and the checks that it must pass before the master sees it.
 
-use crate::config::{Config, Type, suggest};
-use crate::model::{Amount, NativeId, RecordId, Timestamp, Value, excerpt, json, parse_span, slot, text_of};
+use crate::config::{Config, Property, Type, suggest};
+use crate::model::{
+    Amount, NativeId, RecordId, Timestamp, Value, excerpt, json, parse_span, set, slot, text_of,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 use std::collections::BTreeMap;
@@ -19,8 +21,8 @@ pub type Values = BTreeMap<String, Value>;
 const MAX_TTL_MILLIS: i64 = 6 * DAY_MILLIS;
 const DAY_MILLIS: i64 = 86_400_000;
 
-/// What a system says about one record. Give `changes`, `add`, `open` and `close` in any mix, or else one of
-/// `snapshot`, `deleted`, `reserve`, `confirm` and `cancel`.
+/// What a system says about one record. Give `changes`, `include`, `exclude`, `add`, `open` and `close` in any mix, or
+/// else one of `snapshot`, `deleted`, `reserve`, `confirm` and `cancel`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RequestUpdate {
@@ -58,6 +60,12 @@ pub struct RequestUpdate {
     /// The request is rejected unless these properties have these values.
     #[serde(default)]
     pub expect: Values,
+    /// Members to put into sets. Give each set one member, or an array.
+    #[serde(default)]
+    pub include: Values,
+    /// Members to take out of sets.
+    #[serde(default)]
+    pub exclude: Values,
     /// Amounts to add to quantities.
     #[serde(default)]
     pub add: Values,
@@ -183,7 +191,8 @@ impl Heading {
 
 impl RequestUpdate {
     /// Reads a document, and puts its values into canonical form, each under its slot. `changes` then holds the
-    /// entries of `open` too, and null for `close`. An error names the key.
+    /// entries of `open` and the members of `include` too, and null for `close` and `exclude`. A set that is given whole
+    /// has a slot for each member, and null under its own name. An error names the key.
     pub fn read(document: &str, config: &Config) -> Result<Self, String> {
         if !document.starts_with('{') {
             return Err("a Request Update is a JSON object".into());
@@ -209,6 +218,7 @@ impl RequestUpdate {
         }
         request.check_quantities(declared)?;
         request.fold_ledgers(declared)?;
+        request.fold_members(declared)?;
         let said = request.changes.iter().chain(&request.snapshot).flat_map(Values::keys);
         let is_said = |name: &str| said.clone().any(|slot| slot == name || slot::property(slot) == name);
         match request.times.keys().find(|name| !is_said(name)) {
@@ -229,7 +239,9 @@ impl RequestUpdate {
     fn check_shape(&self) -> Result<(), String> {
         let adds = !self.add.is_empty();
         let reserves = !self.reserve.is_empty();
-        let steps = adds || !self.open.is_empty() || !self.close.is_empty();
+        let steps = adds
+            || !self.close.is_empty()
+            || [&self.open, &self.include, &self.exclude].iter().any(|values| !values.is_empty());
         let ends = [self.confirm.is_some(), self.cancel.is_some()];
         let ways = [self.changes.is_some() || steps, self.snapshot.is_some(), self.deleted, reserves];
         let named = self.native_id.is_some() || self.record.is_some();
@@ -238,8 +250,8 @@ impl RequestUpdate {
         let needs_name = self.deleted || self.base_version.is_some() || !self.expect.is_empty();
         Err(match ways.iter().chain(&ends).filter(|given| **given).count() {
             0 | 2.. => {
-                "give one of `changes`, `snapshot` and `deleted`, or of `reserve`, `confirm` and `cancel`; `add`, `open` \
-                 and `close` count as `changes`"
+                "give one of `changes`, `snapshot` and `deleted`, or of `reserve`, `confirm` and `cancel`; `include`, \
+                 `exclude`, `add`, `open` and `close` count as `changes`"
             }
             _ if !named && needs_name => "`deleted`, `base_version` and `expect` need a `native_id` or a `record`",
             _ if !named && (adds || reserves || !self.close.is_empty()) => {
@@ -297,6 +309,54 @@ impl RequestUpdate {
         }
         Ok(())
     }
+
+    fn fold_members(&mut self, declared: &Type) -> Result<(), String> {
+        for (key, values) in [("include", &mut self.include), ("exclude", &mut self.exclude)] {
+            for (name, value) in std::mem::take(values) {
+                known(key, "property", &name, declared.properties.keys())?;
+                let wrong = |cause: String| format!("`{key}.{name}`: {cause}");
+                let changes = self.changes.get_or_insert_default();
+                if !declared.is_set(&name) {
+                    return Err(wrong("the property has no `set = true`".into()));
+                } else if changes.contains_key(&name) {
+                    return Err(wrong("`changes` names it too".into()));
+                }
+                let members = value.as_array().unwrap_or(std::slice::from_ref(&value));
+                for (slot, member) in
+                    member_slots(&name, &declared.properties[&name], members).map_err(wrong)?
+                {
+                    let claimed = if key == "include" { member.clone() } else { Value::Null };
+                    if changes.insert(slot, claimed).is_some() {
+                        return Err(wrong(format!("`include` has {} too", excerpt(&member))));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn member_slots(name: &str, property: &Property, members: &[Value]) -> Result<Values, String> {
+    if members.len() > set::MAX_MEMBERS {
+        return Err(format!("it has {} members, and the limit is {}", members.len(), set::MAX_MEMBERS));
+    }
+    let mut slots = Values::new();
+    for member in members {
+        if member.is_null() {
+            return Err("null cannot be a member".into());
+        }
+        let member = canonical(property, member.clone())?;
+        slots.insert(set::slot(name, &property.kind, &member), member);
+    }
+    Ok(slots)
+}
+
+fn canonical(property: &Property, value: Value) -> Result<Value, String> {
+    let value = property.canonical(value)?;
+    if property.kind.target().is_some() && text_of(&value).len() > MAX_ID_BYTES {
+        return Err(format!("an ID has at most {MAX_ID_BYTES} bytes"));
+    }
+    Ok(value)
 }
 
 fn explain(error: serde_path_to_error::Error<serde_json::Error>) -> String {
@@ -326,6 +386,14 @@ fn make_canonical(key: &str, values: Values, declared: &Type) -> Result<Values, 
         known(key, "property", &name, declared.properties.keys())?;
         let property = &declared.properties[&name];
         let wrong = |cause| format!("`{key}.{name}`: {cause}");
+        if property.set {
+            if !value.is_null() && value.as_array().is_none() {
+                return Err(wrong("it is a set, so give an array".into()));
+            }
+            slots.extend(member_slots(&name, property, set::members(&value)).map_err(wrong)?);
+            slots.insert(name, Value::Null);
+            continue;
+        }
         let parts = match (&property.by, value) {
             (None, value) => vec![(None, value)],
             (Some(_), Value::Object(keyed)) => {
@@ -334,11 +402,9 @@ fn make_canonical(key: &str, values: Values, declared: &Type) -> Result<Values, 
             (Some(_), _) => return Err(wrong("it has one value for each key, so give an object".into())),
         };
         for (part, value) in parts {
-            let value = property.canonical(value).map_err(wrong)?;
+            let value = canonical(property, value).map_err(wrong)?;
             if part.as_ref().is_some_and(|part| part.is_empty() || part.len() > MAX_ID_BYTES) {
                 return Err(wrong(format!("a key has 1 to {MAX_ID_BYTES} bytes")));
-            } else if property.kind.target().is_some() && text_of(&value).len() > MAX_ID_BYTES {
-                return Err(wrong(format!("an ID has at most {MAX_ID_BYTES} bytes")));
             }
             slots.insert(part.map_or_else(|| name.clone(), |part| slot::keyed(&name, &part)), value);
         }

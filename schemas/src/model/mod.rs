@@ -8,6 +8,7 @@ mod ids;
 pub mod json;
 pub(crate) mod kind;
 mod quantity;
+pub mod set;
 pub mod slot;
 mod suggestion;
 mod time;

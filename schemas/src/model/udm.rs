@@ -23,7 +23,7 @@ pub struct Udm {
     /// Every trace of it is to be removed.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub erased: bool,
-    /// A reference is a canonical ID. A property that nobody has claimed is absent.
+    /// A reference is a canonical ID, and a set is a sorted array. A property that nobody has claimed is absent.
     pub properties: BTreeMap<String, Value>,
     /// How much of each quantity is reserved.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -43,7 +43,7 @@ pub struct Source {
 }
 
 impl Udm {
-    /// The hash of a record's content. `values` are in the order of their names.
+    /// The hash of a record's content. `values` are in a fixed order.
     pub fn hash<'a>(deleted: bool, values: impl Iterator<Item = (&'a String, &'a Value)>) -> String {
         Digest::wide(&(deleted, Vec::from_iter(values.filter(|(_, value)| !value.is_null()))))
     }
@@ -60,7 +60,7 @@ impl Udm {
         self.hash = Self::hash(self.deleted, self.properties.iter().chain(reserved));
     }
 
-    /// Shows a slot's value. A property with keys is an object, whose source is that of its newest value.
+    /// Shows a slot's value, or a whole set. A property with keys is an object, whose source is that of its newest value.
     pub fn show(&mut self, name: &str, value: &Value, source: Source) {
         let (property, key) = slot::split(name);
         match key {

@@ -347,7 +347,7 @@ pub struct FeedRecord {
     pub is_partial: bool,
     /// In the feed, a deleted record has only those that the system's expressions use.
     pub properties: BTreeMap<String, Winner>,
-    /// References whose claim by this system still waits for a row. Their columns are left alone.
+    /// The slots of references whose claim by this system still waits for a row. Those are left alone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parked: Vec<String>,
     /// Its rows in this system.
@@ -358,7 +358,7 @@ pub struct FeedRecord {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Winner {
     pub value: Value,
-    /// [`Timestamp::NEVER`] unless it is an edit.
+    /// [`Timestamp::NEVER`] unless it is an edit. A set has the time of its newest.
     #[serde(default, with = "millis", skip_serializing_if = "is_default")]
     pub time: Timestamp,
     #[serde(default, skip_serializing_if = "is_default")]

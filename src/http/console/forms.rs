@@ -73,9 +73,11 @@ async fn correct(app: Arc<App>, Typed { type_name, id, slot, value, seen, clear 
         serde_json::from_str::<Value>(text)
             .map_err(|cause| Failure::Usage(format!("that is not JSON: {cause}")))
     };
-    let property = app.project.config.types.get(&type_name).and_then(|declared| declared.property(&slot));
+    let declared = app.project.config.types.get(&type_name);
+    let property = declared.and_then(|declared| declared.property(&slot));
     let value = match property.map(|property| &property.kind) {
         _ if clear => Value::Null,
+        _ if declared.is_some_and(|declared| declared.is_set(&slot)) => parse(&value)?,
         Some(Kind::Json) => parse(&value)?,
         // A browser sends every line break as CRLF.
         _ if seen.contains("\\r\\n") => value.into(),

@@ -103,6 +103,7 @@ impl Reading<'_> {
             time: line.time,
             fate: fates.into_iter().find_map(|(is, fate)| is.then_some(fate)).unwrap_or("lost"),
             how: match (&line.add, line.origin) {
+                _ if line.included == Some(false) => "taken out".into(),
                 (Some(change), _) => format!("changed by {change}"),
                 (_, Origin::Edit) => "edited".into(),
                 (_, Origin::Baseline | Origin::DatedBaseline) => "first scan".into(),
@@ -115,7 +116,10 @@ impl Reading<'_> {
     fn cell(&self, system: &str, name: &str, master: &Shown) -> Result<Cell> {
         let blank = |text| Ok(Cell { value: Shown::blank(text), remark: "" });
         let Some(map) = self.config.map(system, &self.udm.type_name) else {
-            let said = self.lines.iter().filter(|line| line.property == name && line.system == system);
+            let said = self
+                .lines
+                .iter()
+                .filter(|line| line.property == name && line.system == system && line.included.is_none());
             let last =
                 said.max_by_key(|line| line.time).map(|line| self.shown(name, &line.value)).transpose()?;
             return last.map_or(blank("not sent"), |value| Ok(Cell { value, remark: "last sent" }));
@@ -147,9 +151,11 @@ impl Reading<'_> {
             self.udm.value(&name).unwrap_or(&Value::Null)
         };
         let shown = self.shown(&name, value)?;
+        let declared = self.config.types.get(&self.udm.type_name);
         let property =
-            self.config.types.get(&self.udm.type_name).and_then(|declared| declared.property(&name));
+            declared.and_then(|declared| declared.property(&name).or(declared.properties.get(&name)));
         let typed = property.map(|property| match value {
+            Value::Null if property.set => "[]".to_owned(),
             Value::Null => String::new(),
             _ if property.kind == Kind::Json => to_json(value),
             _ => text_of(value),
@@ -172,7 +178,7 @@ impl Reading<'_> {
             form: typed
                 .filter(|text| is_typable(text) && !self.udm.deleted)
                 .map(|text| (text, to_json(value))),
-            is_reference: property.is_some_and(|property| property.kind.target().is_some()),
+            is_reference: property.is_some_and(|property| property.kind.target().is_some() && !property.set),
             clearing: property.and_then(|property| match property.ledger {
                 _ if property.sum || property.required => None,
                 Some(ledger) if !ledger.can_close() => None,

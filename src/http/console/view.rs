@@ -3,7 +3,7 @@
 use crate::failure::Result;
 use morhub_master_adapter::Store;
 use morhub_schemas::config::Config;
-use morhub_schemas::{Kind, RecordId, Timestamp, Udm, Value, text_of};
+use morhub_schemas::{Kind, RecordId, Timestamp, Udm, Value, slot, text_of};
 
 const MAX_CHARS: usize = 160;
 /// The style sheet has this many colours for systems.
@@ -42,7 +42,20 @@ impl Shown {
         (type_name, name): (&str, &str),
         value: &Value,
     ) -> Result<Self> {
-        let property = config.types.get(type_name).and_then(|declared| declared.property(name));
+        let property =
+            config.types.get(type_name).and_then(|declared| declared.properties.get(slot::property(name)));
+        if let Some(members) = value.as_array().filter(|_| property.is_some_and(|property| property.set)) {
+            let shown = members
+                .iter()
+                .take(MAX_CHARS)
+                .map(|member| Ok(Self::of(config, store, (type_name, name), member)?.text));
+            let text = shown.collect::<Result<Vec<_>>>()?.join(", ");
+            return Ok(if members.is_empty() {
+                Self::blank("no members")
+            } else {
+                Self::plain(&text.into())
+            });
+        }
         let id = property.and_then(|property| property.kind.target()).and_then(|_| RecordId::in_value(value));
         let target = id.map(|id| store.records().udm(id)).transpose()?.flatten();
         Ok(target.map_or_else(|| Self::plain(value), |udm| Self::link(config, &udm)))

@@ -88,6 +88,9 @@ pub fn retry_write(tx: &mut Transaction, table: &Table, id: &NativeId, property:
         if matches!(known.trouble(), Some((ProblemKind::Altered, _))) {
             known.agreed = Digest::default();
             known.points_at = None;
+            if let Some(members) = &mut known.members {
+                members.written = None;
+            }
         }
     });
     tx.send(&Request::about(&table.type_name, id).with(Control::Resend));

@@ -6,6 +6,7 @@ use crate::Result;
 use crate::capture::{self, Occasion};
 use crate::connector::{Depth, Write};
 use crate::guarded_delete::{self, Obstacle, Target};
+use crate::joins::Extent;
 use crate::mapping::{Cell, Native, Row, Table};
 use crate::state::{Death, Former, Grave};
 use crate::transaction::{Transaction, departed, holds, saved};
@@ -19,6 +20,7 @@ struct Doomed<'a> {
     row: Row,
     /// What a person has let go with it.
     approved: Option<Dependents>,
+    is_erased: bool,
 }
 
 /// The whole row that has been deleted, or what has kept it.
@@ -152,7 +154,7 @@ fn find_doomed<'a>(
                 "capture first: {id} has an unread change"
             );
             let approved = tasks[task].approved(&id);
-            doomed.push(Doomed { task, table, id, row, approved });
+            doomed.push(Doomed { task, table, id, row, approved, is_erased: tasks[task].record.erased });
         }
     }
     Ok(doomed)
@@ -189,7 +191,17 @@ fn delete_at_once(tx: &mut Transaction, table: &Table, rows: &[&Doomed]) -> Resu
         approved: row.approved.as_ref(),
     }));
     if let Some(joins) = &table.joins {
-        return guarded_delete::delete_joined(tx, joins, &targets);
+        let mut outcomes = Vec::new();
+        for rows in rows.chunk_by(|a, b| a.is_erased == b.is_erased) {
+            let extent = if rows[0].is_erased { Extent::All } else { Extent::Owned };
+            outcomes.extend(guarded_delete::delete_joined(
+                tx,
+                joins,
+                &targets[outcomes.len()..][..rows.len()],
+                extent,
+            )?);
+        }
+        return Ok(outcomes);
     }
     // The copies are made no sooner, since the deletes of children may have set off triggers that change these rows.
     let wholes = read_whole(tx, rows)?;

@@ -1,12 +1,15 @@
 //! Gives a row to each record that has none here.
 
 use super::order::Ties;
+use super::sets::{self, Revision, SetWrite};
 use super::ties::{self, Values};
-use super::{Action, Apply, Parents, Task, match_candidates, parent_of, parents, rows_of};
+use super::{Action, Apply, Parents, Rows, Task, comeback, match_candidates, parent_of, parents, rows_of};
 use crate::Result;
 use crate::capture::{self, Occasion};
 use crate::connector::{Cause, Write, Written};
+use crate::mapping::set::SetField;
 use crate::mapping::{Cell, Cells, Class, Column, Field, Native, Table, native_id};
+use crate::state::members::MemberList;
 use crate::state::{Former, Shadow};
 use crate::transaction::{Derived, Transaction, saved};
 use foldhash::{HashMap, HashSet};
@@ -36,6 +39,8 @@ fn former_key(former: &Former, table: &Table) -> Cells {
 struct Insert<'a> {
     record: RecordId,
     parts: Vec<(&'a Field, Cells, Option<NativeId>)>,
+    /// For each of the parts that is a set.
+    sets: Vec<SetWrite<'a>>,
     /// What `insert` gives each column. It is used where no part has a cell.
     fills: Cells,
     /// The key and the unmapped columns that it had before, which go before `fills`.
@@ -43,7 +48,22 @@ struct Insert<'a> {
     saved: Cells,
 }
 
-impl Insert<'_> {
+impl<'a> Insert<'a> {
+    /// A set that nobody has claimed is left to `insert` and the column's default, if there is either.
+    fn plan_set(&mut self, task: &mut Task, set: SetField<'a>, parents: &Parents) {
+        if !task.record.properties.contains_key(&set.field.property) && self.can_spare(task.table, set.field)
+        {
+            return;
+        }
+        let revision = Revision::new(set.field, &MemberList::new(), &task.record, &Rows::default());
+        if let Some(write) = SetWrite::plan(task, None, set, &Native::Null, revision, parents)
+            && let Ok(cells) = write.cells()
+        {
+            self.parts.push((set.field, cells, None));
+            self.sets.push(write);
+        }
+    }
+
     fn cells(&self) -> Cells {
         let mut cells = Cells::from_iter(self.parts.iter().flat_map(|(_, cells, _)| cells.iter().cloned()));
         for (column, cell) in self.former.iter().chain(&self.saved).chain(&self.fills) {
@@ -113,8 +133,18 @@ impl Insert<'_> {
         {
             note(field, &Winner::default(), None);
         }
-        for (field, _, points_at) in self.parts {
-            note(field, task.record.properties.get(&field.property).unwrap_or(&Winner::default()), points_at);
+        for (field, _, points_at) in &self.parts {
+            note(
+                field,
+                task.record.properties.get(&field.property).unwrap_or(&Winner::default()),
+                points_at.clone(),
+            );
+        }
+        for set in self.sets {
+            let property = &set.field().property;
+            if self.parts.iter().any(|(field, ..)| field.property == *property) {
+                set.note_in(shadow.field(property), &task.record);
+            }
         }
         shadow
     }
@@ -125,6 +155,7 @@ fn plan<'a>(table: &'a Table, task: &mut Task, parents: &Parents) -> Option<Inse
     let mut insert = Insert {
         record: task.record.id,
         parts: Vec::new(),
+        sets: Vec::new(),
         fills: Cells::new(),
         former: Cells::new(),
         saved: Cells::new(),
@@ -138,6 +169,10 @@ fn plan<'a>(table: &'a Table, task: &mut Task, parents: &Parents) -> Option<Inse
     }
     let mut possible = true;
     for field in table.fields.iter().filter(|field| !field.writes.is_empty()) {
+        if let Some(set) = table.set_field(field) {
+            insert.plan_set(task, set, parents);
+            continue;
+        }
         let parent = parent_of(&task.record, field);
         let found = parent.and_then(|parent| parents.get(&parent));
         if let (Some(parent), None) = (parent, found) {
@@ -222,12 +257,14 @@ pub(super) fn insert(
     tx.formers.load(tx.db, tasks.iter().map(|task| task.record.id.to_string()))?;
     tasks.retain_mut(|task| is_wanted(tx, task));
     let Some(hops) = tasks.first().map(|task| task.hops()) else { return Ok(0) };
-    let parents = parents::find(
-        tx,
-        apply,
-        &rows,
-        tasks.iter().flat_map(|task| table.fields.iter().map(|field| (&task.record, field))),
-    )?;
+    let wanted = tasks.iter().flat_map(|task| {
+        table.fields.iter().flat_map(|field| {
+            let records =
+                parent_of(&task.record, field).into_iter().chain(sets::member_records(&task.record, field));
+            records.map(move |record| (field, record))
+        })
+    });
+    let parents = parents::find(tx, apply, &rows, wanted)?;
     let linked = match_candidates::wait_for_match_candidates(tx, apply, table, &mut tasks, &parents)?;
     let mut planned = Vec::new();
     let names = tasks.iter().filter_map(|task| tx.formers.get(&task.record.id.to_string())?.1.clone());
@@ -244,6 +281,7 @@ pub(super) fn insert(
     let writes = Vec::from_iter(planned.iter().map(|(_, insert)| insert.write()));
     let mut ids = Vec::new();
     let mut shadows = Vec::new();
+    let mut returned = Vec::new();
     for ((task, insert), written) in planned.into_iter().zip(tx.db.write(table, &writes)?) {
         let parts = insert.parts.len();
         match or_lesser(tx, table, insert, written)? {
@@ -260,8 +298,12 @@ pub(super) fn insert(
                 if insert.parts.len() < parts {
                     task.wait();
                 }
-                tx.formers.take(&task.record.id.to_string());
+                let copy = tx
+                    .formers
+                    .take(&task.record.id.to_string())
+                    .and_then(|former| copies.get_key_value(&former.1?));
                 if let Some(id) = native_id(&key) {
+                    returned.extend(copy.map(|(name, whole)| (id.clone(), name, whole)));
                     apply.report.note_effect(Action::Insert, table, task.record.id, &id, BTreeMap::new);
                     ids.push(id);
                 }
@@ -280,6 +322,7 @@ pub(super) fn insert(
     for (id, shadow) in ids.iter().zip(shadows) {
         tx.store_shadow(table, id, Derived::default(), Some(shadow));
     }
+    comeback::report_shortfalls(tx, table, &returned)?;
     apply.read_back(tx, table, &ids, hops)?;
     Ok(ids.len() + linked)
 }
@@ -310,11 +353,9 @@ fn or_lesser<'a>(
 ) -> Result<(Insert<'a>, Written)> {
     let mut insert = insert;
     let mut written = written;
-    let past = (insert.former.clone(), insert.saved.clone());
     // What it had before may be taken, or no longer allowed.
-    for (former, saved) in [(Cells::new(), past.1), (past.0, Cells::new()), (Cells::new(), Cells::new())] {
-        let is_other = (former.len(), saved.len()) != (insert.former.len(), insert.saved.len());
-        if is_other && written.as_ref().is_err_and(|refusal| !refusal.cause.is_circumstance()) {
+    for (former, saved) in comeback::lesser_pasts(table, &insert.former, &insert.saved) {
+        if written.as_ref().is_err_and(|refusal| !refusal.cause.is_circumstance()) {
             insert = Insert { former, saved, ..insert };
             written = tx.db.write(table, &[insert.write()])?.remove(0);
         }

@@ -4,6 +4,7 @@
 //! here is in the shadows and the outbox before anything is written over it.
 
 mod altered;
+mod comeback;
 mod delete;
 mod effect;
 mod erasure;
@@ -17,6 +18,7 @@ mod retries;
 mod retry_entries;
 mod retry_pass;
 mod schedule;
+mod sets;
 mod soft_delete;
 mod stale;
 mod task;
@@ -251,7 +253,8 @@ fn learn_links(tx: &mut Transaction, tasks: &[Task]) -> Result<()> {
 fn rows_of(tx: &mut Transaction, tasks: &[&mut Task]) -> Result<Rows> {
     let ids = tasks.iter().flat_map(|task| {
         let parents = task.table.fields.iter().filter_map(|field| parent_of(&task.record, field));
-        parents.chain([task.record.id])
+        let members = task.table.fields.iter().flat_map(|field| sets::member_records(&task.record, field));
+        parents.chain(members).chain([task.record.id])
     });
     tx.rows_of_records(ids.collect()).map(Rows)
 }

@@ -1,11 +1,10 @@
 //! Finds the rows that references are to point at, and makes sure afterwards that their IDs still meant those rows.
 
-use super::{Apply, Rows, parent_of, retry_entries};
+use super::{Apply, Rows, retry_entries};
 use crate::capture;
 use crate::mapping::{Field, Native};
 use crate::transaction::{Transaction, rows};
 use crate::{Error, Result};
-use morhub_schemas::wire::FeedRecord;
 use morhub_schemas::{NativeId, RecordId};
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
@@ -17,13 +16,14 @@ pub(super) type Parents = HashMap<RecordId, (NativeId, Native)>;
 #[derive(Default)]
 pub(super) struct UsedParents(Vec<(usize, NativeId, RecordId)>);
 
+/// `wanted` has records, each with a field that refers to it.
 pub(super) fn find<'r>(
     tx: &mut Transaction,
     apply: &mut Apply,
     rows: &Rows,
-    wanted: impl Iterator<Item = (&'r FeedRecord, &'r Field)>,
+    wanted: impl Iterator<Item = (&'r Field, RecordId)>,
 ) -> Result<Parents> {
-    let wanted = wanted.filter_map(|(record, field)| Some((field.target()?, parent_of(record, field)?)));
+    let wanted = wanted.filter_map(|(field, record)| Some((field.any_target()?, record)));
     let wanted = BTreeSet::from_iter(wanted);
     let mut parents = Parents::new();
     for table in tx.tables {

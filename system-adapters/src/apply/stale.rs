@@ -1,16 +1,19 @@
 //! Decides which fields of a row must be written to bring it into line with its record, and notes in its shadow
 //! those that show the record already. It does no I/O.
 
+use super::sets::Revision;
 use super::{Rows, parent_of};
 use crate::mapping::{Field, Table};
 use crate::state::{Loss, Shadow};
 use morhub_schemas::wire::{FeedRecord, Winner};
-use morhub_schemas::{DELETED, Digest, Timestamp};
+use morhub_schemas::{DELETED, Digest, ProblemKind, Timestamp};
 
 pub struct Stale<'a> {
     pub field: &'a Field,
     /// What a quantity is to show, where that is not the master's value.
     pub total: Option<Winner>,
+    /// For a set.
+    pub(super) revision: Option<Revision>,
 }
 
 /// The fields of a row that must be written. The others take their claim's time, so that an edit made
@@ -48,6 +51,18 @@ pub fn stale_fields<'a>(
         if known.keeps_out(winner, record.ack) || held_groups.contains(&&field.declared.group) {
             continue;
         }
+        if field.is_set() {
+            let is_altered = matches!(known.trouble(), Some((ProblemKind::Altered, _)));
+            let members = known.members.get_or_insert_default();
+            let revision = Revision::new(field, &members.held, record, rows);
+            revision.note_in(members, field, record);
+            if revision.is_empty() && !is_altered {
+                agreeing.push((field, winner.clone()));
+            } else if !field.writes.is_empty() {
+                stale.push(Stale { field, total, revision: Some(revision) });
+            }
+            continue;
+        }
         let meaning = Digest::of(&winner.value);
         let agrees = match parent_of(record, field) {
             Some(parent) => rows.of(parent).any(|row| known.points_at.as_ref() == Some(&row)),
@@ -57,7 +72,7 @@ pub fn stale_fields<'a>(
             known.agreed = meaning;
             agreeing.push((field, winner.clone()));
         } else if !field.writes.is_empty() {
-            stale.push(Stale { field, total });
+            stale.push(Stale { field, total, revision: None });
         }
     }
     for (field, winner) in agreeing {
@@ -86,7 +101,7 @@ mod tests {
     use super::*;
     use crate::mapping::example::{people, person};
     use crate::state::FieldShadow;
-    use morhub_schemas::{ProblemKind, Sequence, json};
+    use morhub_schemas::{Sequence, json};
 
     /// Whether Oslo, edited at 100, is overwritten by a record with this city and time, from a feed whose ack is 5. Then
     /// the field's time.

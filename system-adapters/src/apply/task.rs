@@ -199,7 +199,7 @@ impl<'a> Task<'a> {
         let message = format!(
             "`{}` refers to {} {parent}, which has no row here to point at: it was deleted, is outside `where`, or has a problem of its own",
             field.property,
-            field.target().unwrap_or_default()
+            field.any_target().unwrap_or_default()
         );
         self.fail(ProblemKind::Parent, row, Some(field), message);
     }

@@ -215,9 +215,10 @@ fn parents_first(mut left: Vec<Table>) -> Vec<Table> {
                 target != table.type_name && left.iter().any(|other| other.type_name == target)
             };
             let counts = |field: &&Field| {
-                !only_required || field.reads.iter().any(|column| table.columns[*column].not_null)
+                !only_required
+                    || (!field.is_set() && field.reads.iter().any(|column| table.columns[*column].not_null))
             };
-            table.fields.iter().filter(counts).any(|field| field.target().is_some_and(open))
+            table.fields.iter().filter(counts).any(|field| field.any_target().is_some_and(open))
         };
         let next = [false, true]
             .into_iter()

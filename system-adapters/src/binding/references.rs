@@ -1,6 +1,7 @@
 //! Tells each of a system's tables what points at it from the others. Pure.
 
 use crate::mapping::joins::{Direction, Join, MAIN};
+use crate::mapping::set::Layout;
 use crate::mapping::{Reference, Table};
 
 /// Returns the mistakes, each with the type that has it.
@@ -12,6 +13,7 @@ pub fn connect(tables: &mut [Table]) -> Vec<(String, String)> {
             mistakes.push((child, message));
         }
     }
+    mistakes.extend(shared_rows(tables));
     let links = links(tables);
     let mapped = Vec::from_iter(tables.iter().map(|table| table.name.clone()));
     for table in tables {
@@ -40,8 +42,12 @@ fn reference(child: &Table, places: &[usize], parent: &Table) -> Reference {
 fn references(tables: &[Table]) -> Vec<(usize, usize, Reference)> {
     let mut found = Vec::new();
     for (child, table) in tables.iter().enumerate() {
-        for field in &table.fields {
-            if let Some(parent) = tables.iter().position(|parent| field.target() == Some(&parent.type_name)) {
+        // No query finds the IDs inside a list.
+        for field in table.fields.iter().filter(|field| !field.is_set() || field.layout == Some(Layout::Rows))
+        {
+            if let Some(parent) =
+                tables.iter().position(|parent| field.any_target() == Some(&parent.type_name))
+            {
                 let (homes, places): (Vec<_>, Vec<_>) =
                     field.reads.iter().filter_map(|at| table.home_of(*at)).unzip();
                 found.push((
@@ -80,6 +86,37 @@ fn add_reference(parent: &mut Table, reference: Reference) -> Result<(), String>
             Ok(())
         }
     }
+}
+
+/// The rows of an `on` join go with their record, so they cannot be another type's too. Only two different `where`s can keep
+/// them apart.
+fn shared_rows(tables: &[Table]) -> Vec<(String, String)> {
+    let mut all = Vec::new();
+    for table in tables {
+        let Some(joins) = &table.joins else { continue };
+        for join in joins.list.iter().filter(|join| join.direction == Direction::On && join.is_own()) {
+            let part = &joins.parts[join.part];
+            let columns = Vec::from_iter(join.columns.iter().map(|at| &part.columns[*at].name));
+            all.push((table, join, (&part.name, columns), &part.map.filter));
+        }
+    }
+    let mut mistakes = Vec::new();
+    for (at, (table, join, rows, filter)) in all.iter().enumerate() {
+        let sharer = all[..at].iter().find(|(other, _, other_rows, other_filter)| {
+            let are_apart = filter.is_some() && other_filter.is_some() && filter != other_filter;
+            // The rows of one table can be of only one type each.
+            other.name != table.name && other_rows == rows && !are_apart
+        });
+        if let Some((other, ..)) = sharer {
+            let message = format!(
+                "join `{}` may have the same rows of {} as `{}` has, and they would be deleted with either; give both joins a `where`, \
+                 or one's fields `mode = \"publish\"`",
+                join.name, rows.0, other.type_name
+            );
+            mistakes.push((table.type_name.clone(), message));
+        }
+    }
+    mistakes
 }
 
 /// The `via` of every join, each with the name of the table that it leads to.

@@ -86,7 +86,7 @@ pub fn suspend(
     }
     tables.retain(|table| !suspended.contains_key(&table.type_name));
     let suspended_parent = |table: &Table, suspended: &BTreeMap<String, Suspension>| {
-        let mut targets = table.fields.iter().filter_map(|field| field.target());
+        let mut targets = table.fields.iter().filter_map(|field| field.any_target());
         targets.find(|target| suspended.contains_key(*target)).map(str::to_owned)
     };
     while let Some((at, parent)) =

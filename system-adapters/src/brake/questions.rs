@@ -40,6 +40,9 @@ fn brake_message(system: &str, table: &Table, rows: i64, hold: &Hold, now: Times
         Some(Leftover::Uncounted) | None => format!("{} of the {rows} rows of {}", hold.count, table.name),
     };
     let (what, discard) = match &hold.loss {
+        Loss::Null(property) if table.declared.is_set(property) => {
+            (format!("{count} have lost members of `{property}`"), "put the members back")
+        }
         Loss::Null(property) | Loss::Empty(property) => {
             (format!("{count} have had `{property}` blanked"), "put the values back")
         }

@@ -29,7 +29,7 @@ pub(super) fn mark_unaccounted(
 ) -> bool {
     let Some(forgotten) = tx.state.of(table).forgotten else { return false };
     let mut has_any = false;
-    for (field, reading) in readings.iter().filter(|(field, _)| field.claims) {
+    for (field, reading) in readings.iter().filter(|(field, _)| field.claims && !field.is_set()) {
         let Ok(value) = &reading.value else { continue };
         let known = shadow.field(&field.property);
         let seen = field.seen(row);

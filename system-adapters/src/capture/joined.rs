@@ -7,7 +7,7 @@ use crate::joins::{Extent, Trace, joined_rows};
 use crate::mapping::joins::{Direction, Join, Joins, MAIN, Origin, Slot, split_part_name};
 use crate::mapping::{Native, Row, Table, mentions};
 use crate::state::{Owed, Shadow};
-use crate::transaction::{Transaction, rows};
+use crate::transaction::{Transaction, holds, rows};
 use crate::{Error, Result};
 use morhub_schemas::NativeId;
 use std::collections::BTreeMap;
@@ -51,6 +51,9 @@ pub(super) fn fold(tx: &mut Transaction, changes: &[Change], are_late: bool) -> 
         if changes.iter().any(|change| change.old.is_none() && change.new.is_none()) {
             tx.state.owe(table, Owed::Blocking);
         }
+        if changes.iter().any(|change| !change.own && change.old.is_some() && change.old != change.new) {
+            holds::expect_cascades(tx, &joins.parts[join.part]);
+        }
         let mut touches =
             Vec::from_iter(changes.into_iter().flat_map(|change| touches(table, joins, join, change)));
         pass_over_other_rows(tx, joins, join, &mut touches)?;
@@ -76,7 +79,7 @@ fn touches<'c>(table: &'c Table, joins: &Joins, join: &Join, change: &'c Change)
             (Origin::Value(part, Slot::Pair(key)), Some(pairs)) => {
                 *part == join.part && pairs.has_key(logged, key)
             }
-            (Origin::Value(part, Slot::Column(at)), _) if is_in_place => {
+            (Origin::Value(part, Slot::Column(at) | Slot::Members(at)), _) if is_in_place => {
                 *part == join.part && changed.contains(at)
             }
             (Origin::Value(part, _), _) => !is_in_place && joins.is_under(*part, join.part),
@@ -120,7 +123,7 @@ fn pass_over_other_rows(
     join: &Join,
     touches: &mut [Touch],
 ) -> Result<()> {
-    if join.direction == Direction::Via || join.pairs.is_some() {
+    if join.direction == Direction::Via || join.members.is_some() {
         return Ok(());
     }
     let part = &joins.parts[join.part];
@@ -139,7 +142,8 @@ fn pass_over_other_rows(
             joined_rows(tx.db, joins, join, &Vec::from_iter(holders.iter().map(Some)), Extent::Mapped)?;
         for (touch, rows) in touches.iter_mut().zip(found) {
             let id = touch.logged.get(..part.key_len).and_then(|key| part.id_of(key));
-            if rows.first().and_then(|row| part.id_of(row)) != id {
+            let key = |row: &Row| join.pairs.as_ref().and_then(|pairs| row.get(pairs.key)?.id_part());
+            if rows.iter().find(|row| key(row) == key(touch.logged)).and_then(|row| part.id_of(row)) != id {
                 touch.columns.clear();
             }
         }

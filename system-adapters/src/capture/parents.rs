@@ -2,7 +2,7 @@
 //! whichever row has that ID by the time the master hears of one.
 
 use super::children::parent_id;
-use super::compare::{Reading, Readings, Referent};
+use super::compare::{MemberRow, MemberRows, Reading, Readings, Referent};
 use super::identity::{self, Present};
 use super::{Access, Capture, late};
 use crate::Result;
@@ -10,7 +10,7 @@ use crate::mapping::{Field, Row, RowValues, Table};
 use crate::state::Shadow;
 use crate::transaction::Transaction;
 use foldhash::HashMap;
-use morhub_schemas::{Digest, NativeId};
+use morhub_schemas::{Digest, NativeId, set};
 use std::collections::BTreeSet;
 
 /// Keeps a long chain of new rows out of one transaction. A reference beyond it waits in the master.
@@ -29,6 +29,29 @@ fn parent_name(tables: &[Table], table: &Table, values: &RowValues, place: usize
 /// The same for each field.
 fn parent_names(tables: &[Table], table: &Table, values: &RowValues) -> impl Iterator<Item = Option<String>> {
     (0..table.fields.len()).map(move |place| parent_name(tables, table, values, place))
+}
+
+/// If a field is a set of references, each one's native ID and the name of its row's shadow.
+fn member_names(
+    tables: &[Table],
+    table: &Table,
+    values: &RowValues,
+    place: usize,
+) -> Vec<(NativeId, String)> {
+    let target = table.fields[place].member_target();
+    let Some(parent) = target.and_then(|target| tables.iter().find(|parent| parent.type_name == target))
+    else {
+        return Vec::new();
+    };
+    let members = values.get(place).iter().flat_map(set::members);
+    let ids = members.filter_map(|member| Some(NativeId(member.as_str()?.to_owned())));
+    ids.map(|id| (id.clone(), parent.entry_name(&id))).collect()
+}
+
+/// The names of the shadows of all the rows that a row refers to.
+fn referred_names(tables: &[Table], table: &Table, values: &RowValues) -> impl Iterator<Item = String> {
+    let members = (0..table.fields.len()).flat_map(move |place| member_names(tables, table, values, place));
+    parent_names(tables, table, values).flatten().chain(members.map(|(_, name)| name))
 }
 
 /// Adds the rows of the same table that these refer to, directly or not, and whose shadows cannot be relied on.
@@ -64,7 +87,7 @@ pub(super) fn examine_parents(
     present: &[Present],
 ) -> Result<()> {
     let tables = tx.tables;
-    let names = present.iter().flat_map(|(.., values)| parent_names(tables, table, values).flatten());
+    let names = present.iter().flat_map(|(.., values)| referred_names(tables, table, values));
     tx.shadows.load(tx.db, BTreeSet::from_iter(names))?;
     for parent in tables[..table.rank].iter().filter(|parent| table.refers_to(parent)) {
         if tx.state.tables[&parent.type_name].is_first_scan() || may_have_changed_unseen(tx, parent) {
@@ -86,7 +109,7 @@ pub(super) fn wait_for_late_parents(tx: &mut Transaction, table: &Table, present
     while tx.late.count() > late_before {
         late_before = tx.late.count();
         for (id, _, values) in present {
-            if parent_names(tx.tables, table, values).flatten().any(|parent| tx.is_in_flux(&parent)) {
+            if referred_names(tx.tables, table, values).any(|parent| tx.is_in_flux(&parent)) {
                 late::make_late(tx, table, id);
             }
         }
@@ -113,7 +136,12 @@ fn unsure_parents(
     for (id, row, values) in children {
         let own = tx.shadows.get(&table.entry_name(id));
         let is_changed = own.is_none_or(|own| !own.is_unread() && !own.mirrors(table, row));
-        references.extend(parent_names(tables, table, values).flatten().map(|name| (name, is_changed)));
+        // The members of sets within one table may lead to all its rows, and can wait in the master.
+        if parent.rank == table.rank {
+            references.extend(parent_names(tables, table, values).flatten().map(|name| (name, is_changed)));
+        } else {
+            references.extend(referred_names(tables, table, values).map(|name| (name, is_changed)));
+        }
     }
     tx.shadows.load(tx.db, references.iter().map(|(name, _)| name.clone()))?;
     references.retain(|(name, is_changed)| {
@@ -146,6 +174,9 @@ pub(super) fn readings<'t>(
     let mut readings = Readings::new();
     for (place, field) in table.fields.iter().enumerate().filter(|(_, field)| wanted(field)) {
         let parent_name = parent_name(tx.tables, table, &values, place);
+        let members = member_names(tx.tables, table, &values, place);
+        let members =
+            Vec::from_iter(members.into_iter().filter_map(|(id, name)| Some((id, tx.shadows.get(&name)?))));
         let value = values.take(place);
         let parent = parent_name.as_ref().and_then(|name| tx.shadows.get(name));
         let meanings = parent.map(Shadow::meanings);
@@ -159,9 +190,17 @@ pub(super) fn readings<'t>(
         let referent = match parent {
             Some(parent) if parent.is_in_question() => Referent::InQuestion,
             Some(parent) => Referent::Row(parent.record),
+            None if members.iter().any(|(_, row)| row.is_in_question()) => Referent::InQuestion,
             None => Referent::Nothing,
         };
-        readings.push((field, Reading { value, meaning, referent, parent: meanings }));
+        let member_row = |(id, row): (NativeId, &Shadow)| {
+            (id.0, MemberRow { record: row.record, former_record: row.former_record })
+        };
+        let member_rows = MemberRows::from_iter(members.into_iter().map(member_row));
+        readings.push((
+            field,
+            Reading { value, meaning, referent, parent: meanings, member_rows, loses_members: false },
+        ));
     }
     readings
 }

@@ -118,6 +118,7 @@ fn take_up(tx: &mut Transaction, table: &Table, id: &NativeId, deed: Deed, colum
                 let is_reference = field.target().is_some() && !value.is_null();
                 let known = shadow.field(&field.property);
                 known.note_written();
+                known.members = None;
                 known.agreed = Digest::of(&value);
                 known.points_at = is_reference.then(|| NativeId(text_of(&value)));
             }

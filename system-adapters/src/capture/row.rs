@@ -10,7 +10,7 @@ use crate::mapping::fidelity::Outcome;
 use crate::mapping::{Row, RowValues, Table};
 use crate::state::{Loss, Mark, Shadow, Standing};
 use crate::transaction::{Transaction, holds};
-use morhub_schemas::{Amount, Control, NativeId, Problem, ProblemKind, RecordId, Request};
+use morhub_schemas::{Amount, Control, NativeId, Problem, ProblemKind, RecordId, Request, slot};
 use morhub_xref::MatchKey;
 
 /// A row that has been read back, with the properties that do not show exactly what was written.
@@ -180,8 +180,10 @@ fn compare_row(
     // member, as it has a newer claim. And if the claim wins, the master sends no other unless it is asked.
     let claims_overruled =
         findings.claims.iter().any(|(property, ..)| shadow.fields[property].is_overruled());
+    // A feed that crosses a claim on a set is passed over, and may have other systems' members.
+    let needs_set = findings.has_missed_set || !findings.members.is_empty();
     let needs_record =
-        has_missed_feed || has_unaccounted || claims_overruled || !findings.overruled.is_empty();
+        needs_set || has_missed_feed || has_unaccounted || claims_overruled || !findings.overruled.is_empty();
     let mut request = request_for(occasion, subject, &mut findings);
     add_tallies(tx, &mut request, shadow, &findings.counted);
     match link {
@@ -225,6 +227,9 @@ fn request_for(occasion: &Occasion, subject: Subject, findings: &mut Findings) -
     for (property, value, dating) in findings.claims.drain(..) {
         request.claim(property, value, dating);
     }
+    for (slot, member, dating) in findings.members.drain(..) {
+        request.claim(&slot, member, dating);
+    }
     for (property, since) in &findings.undated {
         request.unseen_since.insert((*property).to_owned(), *since);
     }
@@ -248,7 +253,7 @@ fn send(tx: &mut Transaction, mut request: Request, link: Link, shadow: &mut Sha
     }
     let sequence = tx.send(&request);
     for property in request.changes.keys().chain(request.tallies.keys()) {
-        shadow.field(property).claimed_in = sequence;
+        shadow.field(slot::field(property)).claimed_in = sequence;
     }
     if opens_link {
         shadow.born = sequence;

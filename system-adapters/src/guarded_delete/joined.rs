@@ -8,7 +8,7 @@ use crate::mapping::joins::{Direction, Join, Joins, MAIN};
 use crate::mapping::{Reference, Row};
 use crate::transaction::Transaction;
 use foldhash::{HashMap, HashSet};
-use morhub_schemas::{Dependents, NativeId, Value};
+use morhub_schemas::{Control, Dependents, NativeId, Problem, ProblemKind, Request, Value};
 
 /// Tells for each record what kept it, or else gives a whole copy of it. Its main row is locked. The deletes cannot be cut
 /// short, so the transaction has no deadline from here on.
@@ -16,6 +16,7 @@ pub fn delete_joined(
     tx: &mut Transaction,
     joins: &Joins,
     targets: &[Target],
+    extent: Extent,
 ) -> Result<Vec<Result<Value, Obstacle>>> {
     if let Some(meter) = tx.db.meter() {
         meter.set_deadline(None);
@@ -26,8 +27,8 @@ pub fn delete_joined(
         &main.key_places(),
         &Vec::from_iter(targets.iter().map(|target| target.id.clone())),
     )?;
-    let mut records = Gathered::all(tx.db, joins, rows, Extent::Owned)?;
-    Gathered::keep_lockable(tx.db, joins, &mut records, Extent::Owned)?;
+    let mut records = Gathered::all(tx.db, joins, rows, extent)?;
+    Gathered::keep_lockable(tx.db, joins, &mut records, extent)?;
     let wholes = joins::wholes(tx.db, joins, &records)?;
     let mut found = HashMap::from_iter(
         records.iter().zip(wholes).map(|(rows, whole)| (main.id_of(rows.main()), (rows, whole))),
@@ -46,10 +47,17 @@ pub fn delete_joined(
     }
     while !doomed.is_empty() {
         let savepoint = Savepoint::open(tx.db)?.expect("a connector that has links has savepoints");
-        let mut attempt = Attempt { joins, obstacles: HashMap::default() };
-        attempt.delete_part(tx, MAIN, &doomed)?;
+        let mut attempt = Attempt { joins, obstacles: HashMap::default(), needed: Vec::new() };
+        attempt.delete_part(
+            tx,
+            MAIN,
+            &Vec::from_iter(doomed.iter().map(|record| (*record, record.rows.main()))),
+        )?;
         if attempt.obstacles.is_empty() {
             savepoint.release(tx.db)?;
+            if extent == Extent::All {
+                attempt.report_needed(tx);
+            }
             break;
         }
         savepoint.undo(tx.db)?;
@@ -73,33 +81,63 @@ struct Attempt<'a> {
     joins: &'a Joins,
     /// By the records' places.
     obstacles: HashMap<usize, Obstacle>,
+    /// The rows that have stayed for a table which has no records: their parts and IDs, and that table.
+    needed: Vec<(usize, NativeId, String)>,
+}
+
+/// A row of one part, with its record.
+type PartRow<'d> = (Doomed<'d>, &'d Row);
+
+/// The rows of a join that these holders have.
+fn rows_under<'d>(join: &Join, holders: &[PartRow<'d>]) -> Vec<PartRow<'d>> {
+    let under = |(record, holder): &PartRow<'d>| {
+        let (record, link) = (*record, join.link_from(holder));
+        record.rows.0[join.part]
+            .iter()
+            .filter(move |row| join.link_in(row) == link)
+            .map(move |row| (record, row))
+    };
+    holders.iter().flat_map(under).collect()
 }
 
 impl Attempt<'_> {
-    /// Deletes the rows that point at a part's, then its own, and then those that nothing points at any more.
-    fn delete_part(&mut self, tx: &mut Transaction, part: usize, doomed: &[Doomed]) -> Result<()> {
+    /// Deletes the rows that point at some of a part's, then these, and then those that nothing points at any more.
+    fn delete_part(&mut self, tx: &mut Transaction, part: usize, doomed: &[PartRow]) -> Result<()> {
         let own = |direction| {
             self.joins.starting_from(part).filter(move |join| join.is_own() && join.direction == direction)
         };
         let [pointing, pointed_at] =
             [Direction::On, Direction::Via].map(|direction| Vec::from_iter(own(direction)));
         for join in pointing {
-            self.delete_part(tx, join.part, doomed)?;
+            self.delete_part(tx, join.part, &rows_under(join, doomed))?;
         }
         self.delete_rows(tx, part, doomed)?;
         for join in pointed_at {
-            let unused = self.unused(tx, join, doomed)?;
+            let unused = self.unused(tx, join, rows_under(join, doomed))?;
             self.delete_part(tx, join.part, &unused)?;
         }
         Ok(())
     }
 
+    /// An erasure says what it has not reached.
+    fn report_needed(&self, tx: &mut Transaction) {
+        for (part, id, other) in &self.needed {
+            let message = format!(
+                "row {id} of {} belonged to an erased record, and has stayed since {other} refers to it; empty or delete it \
+                 there, and discard this problem",
+                self.joins.parts[*part].name
+            );
+            let request = Request { type_name: self.joins.main().type_name.clone(), ..Request::default() };
+            tx.send(&request.with(Control::Notice(Problem::new(ProblemKind::Erase, None, None, message))));
+        }
+    }
+
     /// Two joins, or two records, may have had the same row. So only those that are still there are deleted.
-    fn delete_rows(&mut self, tx: &mut Transaction, part: usize, doomed: &[Doomed]) -> Result<()> {
+    fn delete_rows(&mut self, tx: &mut Transaction, part: usize, doomed: &[PartRow]) -> Result<()> {
         let table = &self.joins.parts[part];
         let mut rows: Vec<(&Doomed, NativeId, &Row)> = Vec::new();
-        for record in doomed.iter().filter(|record| !self.obstacles.contains_key(&record.at)) {
-            rows.extend(record.rows.0[part].iter().filter_map(|row| Some((record, table.id_of(row)?, row))));
+        for (record, row) in doomed.iter().filter(|(record, _)| !self.obstacles.contains_key(&record.at)) {
+            rows.extend(table.id_of(row).map(|id| (record, id, *row)));
         }
         if part != MAIN {
             let ids = Vec::from_iter(rows.iter().map(|(_, id, _)| id.clone()));
@@ -121,33 +159,29 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    /// The records whose row of a `via` join nothing else points at.
+    /// Those rows of a `via` join that nothing else points at.
     fn unused<'d>(
-        &self,
+        &mut self,
         tx: &mut Transaction,
         join: &Join,
-        doomed: &[Doomed<'d>],
-    ) -> Result<Vec<Doomed<'d>>> {
-        let table = &self.joins.parts[join.part];
-        let id_of = |record: &Doomed| table.id_of(record.rows.0[join.part].first()?);
-        let ids = Vec::from_iter(doomed.iter().filter_map(id_of));
-        let is_own_part = |reference: &&Reference| {
-            let mut below = self
-                .joins
-                .starting_from(join.part)
-                .filter(|own| own.is_own() && own.direction == Direction::On);
-            below.any(|own| self.joins.parts[own.part].name == reference.table)
+        mut rows: Vec<PartRow<'d>>,
+    ) -> Result<Vec<PartRow<'d>>> {
+        let joins = self.joins;
+        let table = &joins.parts[join.part];
+        let is_own_part = |reference: &Reference| {
+            let mut below =
+                joins.starting_from(join.part).filter(|own| own.is_own() && own.direction == Direction::On);
+            below.any(|own| joins.parts[own.part].name == reference.table)
         };
-        let mut used = HashSet::default();
-        for reference in
-            join.sharers.iter().chain(table.referrers.iter().filter(|reference| !is_own_part(reference)))
-        {
-            used.extend(tx.db.referred_to(table, reference, &ids)?);
+        let others = table.referrers.iter().filter(|reference| !is_own_part(reference));
+        for (at, reference) in join.sharers.iter().chain(others).enumerate() {
+            let ids = Vec::from_iter(rows.iter().filter_map(|(_, row)| table.id_of(row)));
+            let used = HashSet::from_iter(tx.db.referred_to(table, reference, &ids)?);
+            rows.retain(|(_, row)| table.id_of(row).is_some_and(|id| !used.contains(&id)));
+            if at >= join.sharers.len() {
+                self.needed.extend(used.into_iter().map(|id| (join.part, id, reference.table.clone())));
+            }
         }
-        Ok(doomed
-            .iter()
-            .filter(|record| id_of(record).is_some_and(|id| !used.contains(&id)))
-            .copied()
-            .collect())
+        Ok(rows)
     }
 }

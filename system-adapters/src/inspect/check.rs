@@ -5,9 +5,11 @@ use crate::binding::{bind_for_check, filter_fault};
 use crate::connector::Connector;
 use crate::connectors::grants::Access;
 use crate::mapping::joins::{Direction, Join, Joins, Origin, Ownership, Slot};
+use crate::mapping::set::Layout;
 use crate::mapping::{Column, Field, Row, Table, is_plain, mentions};
 use crate::state::State;
 use crate::{Error, Result};
+use morhub_schemas::Kind;
 use morhub_schemas::Value;
 use morhub_schemas::config::{Capture, Config, Create, Mistake, suggest};
 
@@ -197,14 +199,15 @@ fn wrong_type(table: &Table, field: &Field) -> Option<String> {
     if !is_plain(&table.map.fields[&field.property]) {
         return None;
     }
-    let kind = &field.declared.kind;
+    let is_in_text = field.is_set() && field.layout != Some(Layout::Rows);
+    let kind = if is_in_text { &Kind::String } else { &field.declared.kind };
     let fits =
         |column: &Column| if field.writes.is_empty() { column.can_show(kind) } else { column.can_hold(kind) };
     let column = field.reads.iter().map(|at| &table.columns[*at]).find(|column| !fits(column))?;
     Some(format!(
         "`{}` is {}, but column {} has the type {}",
         field.property,
-        kind.described(),
+        if is_in_text { "a set" } else { kind.described() },
         column.name,
         column.declared
     ))

@@ -7,7 +7,7 @@ use crate::mapping::{Field, Row, Table};
 use crate::state::{EntryBody, FieldShadow, Shadow, Standing, State};
 use morhub_schemas::config::Config;
 use morhub_schemas::inventory::{Inventory, Kept, KeptShadow, Shown, ShownRow};
-use morhub_schemas::{Digest, NativeId, Sequence, Value, to_json};
+use morhub_schemas::{Digest, NativeId, Sequence, Value, slot, to_json};
 
 const PAGE: usize = 1000;
 
@@ -23,10 +23,16 @@ fn shown(field: &Field, known: &FieldShadow, row: &Row, value: &Value, acked: Se
 fn shown_row(table: &Table, shadow: &Shadow, row: &Row, acked: Sequence) -> ShownRow {
     let mut all = ShownRow::new();
     for (field, value) in table.fields.iter().zip(table.read(row)).filter(|(field, _)| field.claims) {
-        if let Some(known) =
+        let Some(known) =
             shadow.fields.get(&field.property).filter(|known| known.mapping == field.fingerprint)
-            && let Some(shown) = shown(field, known, row, &value.unwrap_or_default(), acked)
-        {
+        else {
+            continue;
+        };
+        if let Some(members) = &known.members {
+            let absent =
+                |key: &String| (slot::member(&field.property, key), Shown::Hash(Digest::of(&Value::Null)));
+            all.extend(members.lacking.iter().map(absent));
+        } else if let Some(shown) = shown(field, known, row, &value.unwrap_or_default(), acked) {
             all.insert(field.property.clone(), shown);
         }
     }

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use morhub_schemas::config::OnDelete;
 use morhub_schemas::verify::{Difference, DifferenceKind, Report, VerifyRequest};
 use morhub_schemas::wire::FeedRecord;
-use morhub_schemas::{Digest, NativeId, Timestamp, Value, excerpt, size_of_value, text_of, to_json};
+use morhub_schemas::{Digest, NativeId, Timestamp, Value, excerpt, set, size_of_value, text_of, to_json};
 
 const PAGE: usize = 1000;
 
@@ -111,7 +111,10 @@ fn compare(
         read(db, table, &Vec::from_iter(records.iter().flat_map(|record| record.links.clone())), shadows)?;
     let values = HashMap::<_, _>::from_iter(rows.iter().map(|(id, row)| (id, table.read(row))));
     let cells = values.values().flat_map(|values| table.fields.iter().zip(values));
-    shadows.load(db, cells.filter_map(|(field, value)| parent_name(tables, field, value.as_ref().ok()?)))?;
+    let singles = cells.flat_map(|(field, value)| {
+        value.iter().flat_map(move |value| singles_of(field, value).iter().map(move |value| (field, value)))
+    });
+    shadows.load(db, singles.filter_map(|(field, value)| parent_name(tables, field, value)))?;
 
     let mut differences = Vec::new();
     for record in records {
@@ -132,8 +135,8 @@ fn compare(
                 (Some(row), false) => {
                     let shadow = shadows.get(&table.entry_name(id));
                     for (field, value) in table.fields.iter().zip(&values[id]) {
-                        let found = as_master_has_it(tables, field, value, shadows);
-                        let wanted = record.value(&field.property);
+                        let found = as_master_has_it(tables, field, value, record, shadows);
+                        let wanted = &wanted(field, record);
                         let kind = if !shows(table, field, row, shadow, &found, record) {
                             DifferenceKind::Value
                         } else if records.len() == 1 && !field.reads.is_empty() && found != *wanted {
@@ -156,12 +159,22 @@ fn compare(
     Ok(differences)
 }
 
+/// A set's members, or else the value itself.
+fn singles_of<'v>(field: &Field, value: &'v Value) -> &'v [Value] {
+    if field.is_set() { set::members(value) } else { std::slice::from_ref(value) }
+}
+
+fn wanted(field: &Field, record: &FeedRecord) -> Value {
+    let value = record.value(&field.property);
+    if field.is_set() { set::of(set::members(value).to_vec()) } else { value.clone() }
+}
+
 /// The name of the shadow of the row that a field refers to, if it does.
 fn parent_name(tables: &[Table], field: &Field, value: &Value) -> Option<String> {
     if value.is_null() {
         return None;
     }
-    let parent = tables.iter().find(|parent| field.target() == Some(&parent.type_name))?;
+    let parent = tables.iter().find(|parent| field.any_target() == Some(&parent.type_name))?;
     Some(parent.entry_name(&NativeId(text_of(value))))
 }
 
@@ -170,14 +183,23 @@ fn as_master_has_it(
     tables: &[Table],
     field: &Field,
     value: &Result<Value, String>,
+    record: &FeedRecord,
     shadows: &Cache<Shadow>,
 ) -> Value {
     let value = match value {
         Ok(value) => value,
         Err(cause) => return Value::String(cause.clone()),
     };
-    let parent = parent_name(tables, field, value).and_then(|name| shadows.get(&name)?.record);
-    parent.map_or_else(|| value.clone(), Value::from)
+    let single = |value: &Value| {
+        let parent = parent_name(tables, field, value).and_then(|name| shadows.get(&name)?.record);
+        parent.map_or_else(|| value.clone(), Value::from)
+    };
+    if !field.is_set() {
+        return single(value);
+    }
+    let is_parked =
+        |member: &&Value| record.parked.contains(&set::slot(&field.property, &field.declared.kind, member));
+    set::of(set::members(value).iter().filter(|member| !is_parked(member)).map(single))
 }
 
 /// Whether a field shows its property as far as it can: it has the value, or still what the adapter made of that.
@@ -195,6 +217,9 @@ fn shows(
     let winner = if field.writes.is_empty() { None } else { record.properties.get(&field.property) };
     // An expression may use other properties, which have changed since it last ran.
     let is_computed = field.writes.iter().any(|(_, expression)| expression.is_some());
+    if field.is_set() {
+        return *found == wanted(field, record) || (winner.is_none() && untouched.is_some());
+    }
     record.parked.contains(&field.property)
         || (!field.reads.is_empty() && found == record.value(&field.property))
         || untouched.is_some_and(|known| {

@@ -4,7 +4,7 @@ use super::links;
 use crate::Result;
 use crate::connector::Connector;
 use crate::mapping::joins::{Join, Joins, MAIN, Origin, Slot};
-use crate::mapping::{Class, Native, Row, Table};
+use crate::mapping::{Class, Native, Row, Table, set};
 use foldhash::HashMap;
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
@@ -16,6 +16,9 @@ pub enum Extent {
     Mapped,
     /// Those that belong to the record, whatever keys they have as pairs.
     Owned,
+    /// Those too that belong to a joined row which is not the first of its kind. They could not be put back, so only an
+    /// erasure takes them.
+    All,
 }
 
 /// The rows of one record, by part. Of each part's, the one that fields read comes first.
@@ -27,9 +30,16 @@ impl Gathered {
         let mut records = Vec::from_iter(main.into_iter().map(|row| Self(vec![vec![row]])));
         for join in &joins.list {
             let is_wanted = extent == Extent::Mapped || join.is_own();
-            let holders = records.iter().map(|record| record.0[join.holder].first().filter(|_| is_wanted));
-            let found = joined_rows(db, joins, join, &Vec::from_iter(holders), extent)?;
-            for (record, rows) in records.iter_mut().zip(found) {
+            let followed = |record: &Self| match (is_wanted, extent) {
+                (false, _) => 0,
+                (true, Extent::All) => record.0[join.holder].len(),
+                (true, _) => record.0[join.holder].len().min(1),
+            };
+            let holders =
+                records.iter().flat_map(|record| record.0[join.holder][..followed(record)].iter().map(Some));
+            let mut found = joined_rows(db, joins, join, &Vec::from_iter(holders), extent)?.into_iter();
+            for record in &mut records {
+                let rows = found.by_ref().take(followed(record)).flatten().collect();
                 record.0.push(rows);
             }
         }
@@ -43,6 +53,9 @@ impl Gathered {
     /// The record as a row of the whole table.
     pub fn row(&self, table: &Table, joins: &Joins) -> Row {
         let value = |origin: &Origin| match origin {
+            Origin::Value(part, Slot::Members(at)) => {
+                set::packed(self.0[*part].iter().map(|row| row[*at].clone()))
+            }
             Origin::Value(part, slot) => {
                 value_in(joins, *part, &self.0[*part], slot).cloned().unwrap_or_default()
             }
@@ -53,10 +66,11 @@ impl Gathered {
     }
 }
 
-/// What the joined `rows` of a part hold in a slot. `None` if no row has it, or if it is not read.
+/// What the joined `rows` of a part hold in a slot. `None` if no one row has it, or if it is not read.
 pub(super) fn value_in<'r>(joins: &Joins, part: usize, rows: &'r [Row], slot: &Slot) -> Option<&'r Native> {
     match slot {
         Slot::Column(at) => rows.first()?[..joins.parts[part].watched_len].get(*at),
+        Slot::Members(_) => None,
         Slot::Pair(key) => {
             let pairs = joins.join_of(part).pairs.as_ref()?;
             Some(&rows.iter().find(|row| pairs.has_key(row, key))?[pairs.value])

@@ -70,7 +70,11 @@ impl Gathered {
 
     fn to_lock(&self, join: &Join, extent: Extent) -> &[Row] {
         let rows = &self.0[join.part];
-        if extent == Extent::Owned || join.pairs.is_some() { rows } else { &rows[..rows.len().min(1)] }
+        if extent != Extent::Mapped || join.pairs.is_some() || join.members.is_some() {
+            rows
+        } else {
+            &rows[..rows.len().min(1)]
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::Description;
 use super::field::Input;
+use super::set::Layout;
 use super::{Column, Field, Medium, Table, Zone, column};
 use morhub_schemas::config::{self, Fill, Map, Setting, Source, System, Type, suggest};
 use morhub_schemas::{Digest, Expression, Problem, ProblemKind};
@@ -242,17 +243,22 @@ pub fn bind(subject: Subject, description: Description, synced: &SyncedSources) 
 
 fn unique_fields(indexes: &[Vec<String>], columns: &[Column], fields: &[Field]) -> Vec<Vec<usize>> {
     let fields_in = |index: &Vec<String>| {
-        let is_in =
-            |at: &usize| fields[*at].reads.iter().any(|column| index.contains(&columns[*column].name));
+        let is_in = |at: &usize| {
+            !fields[*at].is_set()
+                && fields[*at].reads.iter().any(|column| index.contains(&columns[*column].name))
+        };
         Vec::from_iter((0..fields.len()).filter(is_in))
     };
     indexes.iter().map(fields_in).filter(|index| !index.is_empty()).collect()
 }
 
-/// Whether a column is mapped, and only ever as a whole `json` property.
+/// Whether a column is mapped, and only ever as a whole `json` property or a list of members.
 fn is_mapped_as_json(fields: &[Field], place: usize) -> bool {
     let uses = |field: &&Field| field.uses(place);
-    let is_json = |field: &Field| field.declared.kind == morhub_schemas::Kind::Json && field.read.is_none();
+    let is_json = |field: &Field| {
+        (field.declared.kind == morhub_schemas::Kind::Json && field.read.is_none())
+            || field.layout == Some(Layout::List)
+    };
     let mut users = fields.iter().filter(uses).peekable();
     users.peek().is_some() && users.all(is_json)
 }
@@ -292,7 +298,13 @@ fn bind_field(placing: &mut Placing, subject: Subject, property: &str, field: &c
     for (join, _) in reads.iter().filter_map(|place| map.joined(&placing.column(*place).name)) {
         fingerprint = Digest::of(&(fingerprint, map.meaning_of_join(join)));
     }
+    let layout =
+        reads.first().filter(|_| declared.set).map(|place| Layout::of(map, field, placing.column(*place)));
+    if declared.set {
+        fingerprint = Digest::of(&(fingerprint, "set"));
+    }
     Field {
+        layout,
         property: property.to_owned(),
         fingerprint,
         inputs: read.as_ref().map(|read| inputs(map, read)).unwrap_or_default(),

@@ -64,6 +64,10 @@ pub fn shows_sent(table: &Table, name: &str, sent: &Value, found: &Value, outcom
     }
     let Some(at) = table.place_of(name) else { return false };
     let writer = table.fields.iter().find(|field| field.writes_to(at));
+    if let Some(set) = writer.and_then(|field| table.set_field(field)) {
+        let [sent, found] = [sent, found].map(|value| set.value(&Native::from_value(value)));
+        return sent == found;
+    }
     let kind = writer.map_or(&Kind::String, |field| &field.declared.kind);
     let value = &Native::from_value(found);
     let stored = Stored { column: &table.columns[at], value, kind, outcome, medium: Medium::Api };

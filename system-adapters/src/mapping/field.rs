@@ -1,5 +1,6 @@
 //! One field: reading a property's canonical value from a row, and spelling one for its column. Pure.
 
+use super::set::{Layout, SetField};
 use super::{Cell, Column, Native, column, times};
 use bigdecimal::{BigDecimal, RoundingMode};
 use morhub_schemas::config::{Form, Property};
@@ -30,6 +31,8 @@ pub struct Field {
     pub modified: Option<usize>,
     pub(super) form: Form,
     pub(super) cut: bool,
+    /// For a set.
+    pub layout: Option<Layout>,
     /// Changes when what it reads may mean something else.
     pub fingerprint: Digest,
     /// The fingerprint that it had before its column was renamed.
@@ -37,9 +40,23 @@ pub struct Field {
 }
 
 impl Field {
-    /// The type that it refers to, if it is a reference.
+    /// The type that it refers to, if it is a single reference.
     pub fn target(&self) -> Option<&str> {
+        self.any_target().filter(|_| !self.is_set())
+    }
+
+    /// The same for a set of references.
+    pub fn member_target(&self) -> Option<&str> {
+        self.any_target().filter(|_| self.is_set())
+    }
+
+    /// The same for either.
+    pub fn any_target(&self) -> Option<&str> {
         self.declared.kind.target()
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.declared.set
     }
 
     pub fn writes_to(&self, column: usize) -> bool {
@@ -61,6 +78,9 @@ impl Field {
 
     /// Its canonical value in a row. A reference is still a native ID.
     pub(super) fn value_in(&self, columns: &[Column], row: &[Native]) -> Result<Value, String> {
+        if let Some(set) = SetField::of(self, columns) {
+            return set.value(&row[set.at]);
+        }
         let value = match (&self.read, &self.reads[..]) {
             (None, [at]) => {
                 let column = &columns[*at];
@@ -86,9 +106,9 @@ impl Field {
         self.inputs.iter().filter_map(operand).collect()
     }
 
-    fn decode(&self, column: &Column, native: &Native) -> Result<Value, String> {
+    pub(super) fn decode(&self, column: &Column, native: &Native) -> Result<Value, String> {
         let kind = &self.declared.kind;
-        let Form { null, values, scale, format } = &self.form;
+        let Form { null, values, scale, format, .. } = &self.form;
         let shown = || excerpt(&native.to_value());
         if *native == Native::Null || null.iter().any(|other| native.is(other)) {
             Ok(Value::Null)
@@ -112,7 +132,7 @@ impl Field {
     /// The cell that makes a column show a canonical value.
     pub(super) fn encode(&self, column: &Column, value: &Value) -> Result<Cell, String> {
         let kind = &self.declared.kind;
-        let Form { null, values, scale, format } = &self.form;
+        let Form { null, values, scale, format, .. } = &self.form;
         let cell = if value.is_null() {
             match null.first() {
                 Some(stand_in) if column.not_null => Cell::Value(Native::from_value(stand_in)),

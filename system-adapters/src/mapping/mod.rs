@@ -12,6 +12,7 @@ mod field;
 pub mod joins;
 mod native;
 mod row_values;
+pub mod set;
 mod times;
 
 pub use bind::{Subject, SyncedSources, bind, is_plain, mentions, read_columns};
@@ -135,7 +136,7 @@ impl Table {
     }
 
     pub fn refers_to(&self, parent: &Self) -> bool {
-        self.fields.iter().any(|field| field.target() == Some(&parent.type_name))
+        self.fields.iter().any(|field| field.any_target() == Some(&parent.type_name))
     }
 
     pub fn trigger_name(&self, event: &str) -> String {
@@ -328,7 +329,8 @@ impl Table {
         if !keys.is_empty() || self.map.mode.publishes() {
             return keys;
         }
-        let read = self.fields.iter().zip(values).filter(|(field, _)| !field.reads.is_empty());
+        let read =
+            self.fields.iter().zip(values).filter(|(field, _)| !field.reads.is_empty() && !field.is_set());
         let read = Vec::from_iter(read.map(|(_, value)| value.as_ref().ok()));
         if read.iter().flatten().all(|value| value.is_null()) {
             return Vec::new();
@@ -346,7 +348,8 @@ impl Table {
         }
     }
 
-    /// The cells that make a field show a record's value. `parent` is the key for a reference.
+    /// The cells that make a field show a record's value. `parent` is the key for a reference. A set has none, as it is
+    /// written by its members.
     pub fn write(
         &self,
         field: &Field,
@@ -372,7 +375,7 @@ impl Table {
             };
             Ok((*place, cell))
         };
-        field.writes.iter().map(cell).collect()
+        field.writes.iter().filter(|_| !field.is_set()).map(cell).collect()
     }
 
     /// What `insert` says for a column.
@@ -389,7 +392,7 @@ impl Table {
     fn operands(&self, expression: &Expression, record: &FeedRecord) -> Vec<Operand> {
         let operand = |name: &String| match (self.declared.properties.get(name), record.value(name)) {
             (None, _) => Operand::Value(record.id.into()),
-            (Some(property), value) if property.kind == Kind::Decimal && !value.is_null() => {
+            (Some(property), value) if property.kind == Kind::Decimal && value.is_string() => {
                 Operand::Decimal(text_of(value))
             }
             (Some(_), value) => Operand::Value(value.clone()),

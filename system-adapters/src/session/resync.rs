@@ -9,13 +9,15 @@ use crate::capture::Capture;
 use crate::connector::{LAST_NAME, StateTable, Which};
 use crate::mapping::{Field, Medium, Row, Table, has_staging};
 use crate::state::{
-    Certainty, Deletion, ERASED, Owed, PLACED, Restored, Shadow, Standing, TableState, next_erasures, outbox,
+    Certainty, Deletion, ERASED, FieldShadow, Owed, PLACED, Restored, Shadow, Standing, TableState,
+    next_erasures, outbox,
 };
 use crate::transaction::{Transaction, Unrestated, rows};
 use foldhash::HashMap;
 use morhub_schemas::wire::Placement;
 use morhub_schemas::{
-    Control, DELETED, Dating, Digest, NativeId, Origin, Position, Request, Sequence, Timestamp, Value,
+    Control, DELETED, Dating, Digest, NativeId, Origin, Position, RecordId, Request, Sequence, Timestamp,
+    Value, set,
 };
 
 /// How far a resync has come. It begins after a transaction that has left nothing to capture.
@@ -84,7 +86,14 @@ fn has_changed(table: &Table, shadow: &Shadow, row: Option<&Row>) -> bool {
 }
 
 /// What a row's shadow stands for, as far as the row still shows it.
-fn restatement(table: &Table, id: &NativeId, shadow: &Shadow, row: Option<&Row>, now: Timestamp) -> Request {
+fn restatement(
+    table: &Table,
+    id: &NativeId,
+    shadow: &Shadow,
+    row: Option<&Row>,
+    restored: Restored,
+    now: Timestamp,
+) -> Request {
     let mut request = Request { record: shadow.record, ..Request::about(&table.type_name, id) };
     let mut relayed = Vec::new();
     let values = row.map(|row| table.read(row)).unwrap_or_default();
@@ -95,6 +104,13 @@ fn restatement(table: &Table, id: &NativeId, shadow: &Shadow, row: Option<&Row>,
             continue;
         };
         let is_current = known.mapping == field.fingerprint && known.seen == field.seen(row);
+        if field.is_set() {
+            if is_current && !known.is_overruled() {
+                restate_set(&mut request, field, known, &value, restored, now);
+                relayed.push(field.property.clone());
+            }
+            continue;
+        }
         let is_own = known.claimed_in != Sequence::default();
         let is_edit = known.time > Timestamp::NEVER;
         let is_exact = field.target().is_some() || known.agreed == Digest::of(&value);
@@ -122,6 +138,34 @@ fn restatement(table: &Table, id: &NativeId, shadow: &Shadow, row: Option<&Row>,
         );
     }
     request.with(Control::Restate(relayed))
+}
+
+/// A shadow has no time for each member, so they all have the set's. Only a master that has been restored can have a
+/// member whose exclusion it has forgotten.
+fn restate_set(
+    request: &mut Request,
+    field: &Field,
+    known: &FieldShadow,
+    value: &Value,
+    restored: Restored,
+    now: Timestamp,
+) {
+    let Some(members) = &known.members else { return };
+    let edit_at = |time| Dating { origin: Origin::Edit, time };
+    let dating = if known.time > Timestamp::NEVER {
+        edit_at(known.time)
+    } else {
+        Dating { origin: Origin::Baseline, time: now }
+    };
+    for member in set::members(value) {
+        request.claim(&set::slot(&field.property, &field.declared.kind, member), member.clone(), dating);
+    }
+    if restored == Restored::Master && members.heard > Timestamp::NEVER {
+        // The master may have yet to hear again of the rows that the members refer to.
+        let records = members.held.values().flatten().map(RecordId::to_string);
+        let spared = Value::from_iter(members.lacking.iter().cloned().chain(records));
+        request.claim(&field.property, spared, edit_at(members.heard));
+    }
 }
 
 fn restate_quantities(request: &mut Request, shadow: &Shadow, restored: Restored, now: Timestamp) {
@@ -316,7 +360,7 @@ fn restate_rows(
         let Some(mut shadow) = tx.shadows.take(&name) else { continue };
         if shadow.standing().has_link() || (shadow.standing() == Standing::Left && shadow.record.is_some()) {
             let row = if shadow.is_open() { rows.get(id) } else { None };
-            let mut request = restatement(table, id, &shadow, row, tx.now);
+            let mut request = restatement(table, id, &shadow, row, restored, tx.now);
             restate_quantities(&mut request, &shadow, restored, tx.now);
             shadow.born = tx.send(&request);
             let own = shadow.fields.values_mut().filter(|known| known.claimed_in != Sequence::default());

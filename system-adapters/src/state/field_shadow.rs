@@ -4,6 +4,7 @@ mod packed;
 
 pub(super) use packed::PackedField;
 
+use super::members::Members;
 use super::{Counter, Loss, Unaccounted};
 use crate::mapping::Field;
 use morhub_schemas::wire::Winner;
@@ -65,6 +66,9 @@ pub struct FieldShadow {
     /// For a quantity.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub counter: Option<Box<Counter>>,
+    /// For a set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub members: Option<Box<Members>>,
     /// The digest of what the field's own `modified` column held.
     #[serde(rename = "stamp", default, skip_serializing_if = "is_default")]
     pub modified_digest: Digest,
@@ -119,6 +123,14 @@ impl FieldShadow {
         let has_edit_on_its_way = self.claimed_in > ack && self.counter.is_none();
         if has_edit_on_its_way || self.held.is_some() {
             return true;
+        }
+        if let Some(members) = &self.members {
+            return match self.trouble() {
+                Some((ProblemKind::Altered, _)) => members.written == Some(Digest::of(&winner.value)),
+                // A write leaves alone what cannot be read.
+                Some((ProblemKind::Unreadable, _)) | None => false,
+                Some(_) => true,
+            };
         }
         match self.trouble() {
             // Writing the same value again would only be altered again.

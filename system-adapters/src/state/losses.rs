@@ -12,7 +12,8 @@ pub enum Loss {
     /// A row was deleted.
     #[default]
     Row,
-    /// A property was set to NULL, or to blank text. One slip does one or the other, so they are counted apart.
+    /// A property was set to NULL, or to blank text. One slip does one or the other, so they are counted apart. A set that
+    /// has lost any member counts as NULL.
     Null(String),
     Empty(String),
     /// A row's match key was replaced.

@@ -11,6 +11,7 @@ mod hold;
 mod lapse;
 mod losses;
 mod mark;
+pub mod members;
 pub mod outbox;
 mod packed;
 mod retry_entry;

@@ -9,7 +9,9 @@ use morhub_schemas::NativeId;
 /// Where a foreign key cascades without firing triggers, only a scan finds what it did.
 pub fn expect_cascades(tx: &mut Transaction, parent: &Table) {
     for reference in parent.referrers.iter().filter(|reference| reference.silent) {
-        for child in tx.tables.iter().filter(|table| table.name == reference.table) {
+        for child in
+            tx.tables.iter().filter(|table| table.parts().iter().any(|part| part.name == reference.table))
+        {
             tx.state.scans_of(child).want();
         }
     }

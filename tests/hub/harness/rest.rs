@@ -202,14 +202,17 @@ fn stored(value: &Value) -> Sql {
     }
 }
 
-/// Text that spells a JSON object is shown as one.
+/// Text that spells a JSON object or list is shown as one.
 fn rows<const N: usize>(db: &Connection, sql: &str, params: [Sql; N]) -> rusqlite::Result<Vec<Value>> {
     let mut statement = db.prepare(sql)?;
     let names = Vec::from_iter(statement.column_names().map(str::to_owned));
     let shown = |value| match value {
         Sql::Integer(number) => json!(number),
         Sql::Real(number) => json!(number),
-        Sql::Text(text) => serde_json::from_str(&text).map_or(json!(text), Value::Object),
+        Sql::Text(text) => serde_json::from_str(&text)
+            .ok()
+            .filter(|json: &Value| json.is_object() || json.is_array())
+            .unwrap_or(json!(text)),
         Sql::Null | Sql::Blob(_) => Value::Null,
     };
     statement

@@ -61,10 +61,11 @@ fn check_laws(engine: Engine, shape: &Shape) {
     }
     site.morhub("verify").exits(0);
 
-    // A hub that starts afresh gives each side what the other has read.
+    // A system that is installed afresh is read whole, and is then given all that has been read.
     let before = [a.dump(), b.dump()];
-    site.morhub("uninstall --yes").exits(0);
+    site.morhub("uninstall b").exits(0);
     site.grant();
+    site.morhub("install b").exits(0);
     site.sync();
     assert_eq!([a.dump(), b.dump()], before);
 }

@@ -4,6 +4,7 @@ mod addresses;
 mod as_application;
 mod children;
 mod concurrent;
+mod hazards;
 mod laws;
 mod mistakes;
 mod pairs;

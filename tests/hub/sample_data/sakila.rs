@@ -1,4 +1,4 @@
-//! Sakila on MariaDB keeps a customer in four tables, and Chinook on PostgreSQL in one.
+//! Sakila on MariaDB keeps a customer in four tables, and Chinook on PostgreSQL in one. Its films have two sets.
 
 use super::data;
 use crate::harness::dump::load;
@@ -42,6 +42,15 @@ fn sakila(file: &str) -> String {
     Vec::from_iter(sql.lines().filter(is_kept)).join("\n")
 }
 
+fn add_rental(site: &Site, maps: &str) -> App {
+    let rental = site.add(Engine::MySql, "rental", "select 1", maps);
+    for file in ["sakila/sakila-schema.sql.gz", "sakila/sakila-data.sql.gz"] {
+        load(Engine::MySql, &rental, &sakila(file));
+    }
+    site.grant();
+    rental
+}
+
 fn sorted(app: &App, query: &str) -> Vec<String> {
     let mut rows = app.rows(query);
     rows.sort();
@@ -56,11 +65,7 @@ fn customers_keep_their_addresses_in_step_under_concurrent_edits() {
     let chinook = std::fs::read_to_string(data("chinook/Chinook_PostgreSql_SerialPKs.sql")).unwrap();
     let music =
         site.add(Engine::Postgres, "music", chinook.split_once("\\c chinook_serial;").unwrap().1, MUSIC_MAPS);
-    let rental = site.add(Engine::MySql, "rental", "select 1", RENTAL_MAPS);
-    for file in ["sakila/sakila-schema.sql.gz", "sakila/sakila-data.sql.gz"] {
-        load(Engine::MySql, &rental, &sakila(file));
-    }
-    site.grant();
+    let rental = add_rental(&site, RENTAL_MAPS);
     site.morhub("check").exits(0);
     let before = [sorted(&rental, IN_RENTAL), sorted(&music, IN_MUSIC)].concat();
     let hub = site.run();
@@ -92,6 +97,77 @@ fn customers_keep_their_addresses_in_step_under_concurrent_edits() {
         100
     );
     assert_eq!(rental.count("city where city = 'London'"), 3, "in the United Kingdom, Canada and Atlantis");
+    site.morhub("verify").exits(0);
+    hub.terminate().exits(0);
+}
+
+const FILM_TYPES: &str = r#"[hub]
+[types.actor.properties]
+first = "string"
+last = "string"
+[types.film.properties]
+title = "string"
+actors = { ref = "actor", set = true }
+features = { type = "string", set = true }
+"#;
+
+const FILM_MAPS: &str = r#"
+actor = { table = "actor", fields = { first = "first_name", last = "last_name" } }
+film.table = "film"
+film.insert = { language_id = 1 }
+film.join.cast = { table = "film_actor", on = "film_id" }
+film.fields = { title = "title", actors = "cast.actor_id", features = "special_features" }"#;
+
+const CINEMA: &str = "create table actor (actor_id {id}, first_name text, last_name text);
+    create table film (film_id {id}, title text, special_features text[], language_id int);
+    create table film_actor (film_id bigint references film, actor_id bigint references actor, primary key (film_id, actor_id));
+    alter sequence actor_actor_id_seq restart 5000";
+
+const CASTS: &str = "select title, first_name, last_name from film join film_actor using (film_id) join actor using (actor_id)";
+
+#[test]
+#[ignore = "needs MariaDB and PostgreSQL: run scripts/test"]
+fn films_keep_their_actors_in_step_under_concurrent_edits() {
+    let site = Site::empty();
+    site.configure(FILM_TYPES);
+    let cinema = site.add(Engine::Postgres, "cinema", CINEMA, FILM_MAPS);
+    let rental = add_rental(&site, FILM_MAPS);
+    site.morhub("check").exits(0);
+    let hub = site.run();
+    site.sync();
+    assert_eq!((sorted(&cinema, CASTS), cinema.count("film_actor")), (sorted(&rental, CASTS), 5462));
+
+    let titles =
+        rental.rows("select distinct title from film join film_actor using (film_id) order by 1 limit 100");
+    let add = |app: &App, name: &str, title: &str| {
+        app.execute(&format!(
+            "insert into film_actor (film_id, actor_id) select film_id, actor_id from film, actor where title = '{title}' and first_name = '{name}'"
+        ));
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            rental.execute("insert into actor (first_name, last_name) values ('Rental', 'Star')");
+            titles.iter().for_each(|title| add(&rental, "Rental", title));
+        });
+        cinema.execute("insert into actor (first_name, last_name) values ('Cinema', 'Star')");
+        for title in &titles {
+            let film = format!("film_id = (select film_id from film where title = '{title}')");
+            cinema.execute(&format!(
+                "delete from film_actor where {film} and actor_id = (select min(actor_id) from film_actor where {film});
+                update film set special_features = array_append(special_features, 'Trailers') where {film}"
+            ));
+            add(&cinema, "Cinema", title);
+        }
+    });
+    site.sync();
+    assert_eq!((sorted(&cinema, CASTS), cinema.count("film_actor")), (sorted(&rental, CASTS), 5462 + 100));
+    assert_eq!(
+        rental.count(&format!(
+            "film where title <= '{}' and find_in_set('Trailers', special_features)",
+            titles[99]
+        )),
+        100
+    );
     site.morhub("verify").exits(0);
     hub.terminate().exits(0);
 }

@@ -1,6 +1,7 @@
 //! Writes the fields in which a row differs from its record. [`stale`] finds those fields, and [`plan`] decides what
 //! each is to get. The rows are then written and read back.
 
+mod members;
 mod plan;
 mod side_effects;
 mod unique;
@@ -9,7 +10,7 @@ use super::order::Ties;
 use super::parents::{self, Parents};
 use super::stale::{self, Stale};
 use super::ties::{self, Values};
-use super::{Action, Apply, Report, Rows, Task, rows_of};
+use super::{Action, Apply, Report, Rows, Task, parent_of, rows_of};
 use crate::Result;
 use crate::capture::{self, Occasion};
 use crate::connector::{Cause, Write, Written};
@@ -96,7 +97,7 @@ pub(super) fn update(
     let mut updates = Vec::new();
     for stale_row in stale_rows {
         let task = &mut *tasks[stale_row.task];
-        updates.extend(plan_update(tx, task, stale_row, &parents)?);
+        updates.extend(plan_update(tx, task, table, stale_row, &parents)?);
     }
     if updates.is_empty() {
         return Ok(0);
@@ -105,6 +106,9 @@ pub(super) fn update(
     let mut updates = unique::sort(table, tasks, updates);
     save_unsent(tx, table, &updates)?;
     write_updates(tx, table, &mut updates)?;
+    for update in &mut updates {
+        members::write_what_passes(tx, table, tasks[update.task], update)?;
+    }
     unique::swap_all(tx, table, unique::deadlocked(table, tasks, &mut updates))?;
     unique::note_ties(apply.report, table, tasks, &updates);
 
@@ -147,7 +151,7 @@ fn note_outcome(tx: &mut Transaction, task: &mut Task, Update { id, row, parts, 
     let name = task.table.entry_name(&id);
     note_side_effects(tx, task.table, &name, &row, &parts);
     let nothing = Winner::default();
-    for Part { field, total, points_at, refusal, .. } in parts {
+    for Part { field, total, points_at, set, refusal, .. } in parts {
         if let Some(refusal) = refusal {
             task.refused(&refusal, Some(&id), Some(field));
         } else if let Some(shadow) = tx.shadows.get_mut(&name) {
@@ -156,6 +160,9 @@ fn note_outcome(tx: &mut Transaction, task: &mut Task, Update { id, row, parts, 
             let winner = total.as_ref().or(task.record.properties.get(&field.property));
             known.take(field, winner.unwrap_or(&nothing), points_at);
             known.note_written();
+            if let Some(set) = set {
+                set.note_in(known, &task.record);
+            }
         }
     }
 }
@@ -214,7 +221,13 @@ fn read_stale_rows<'a>(
         stale_rows.push(StaleRow { task, id, row, fields });
     }
     let wanted = stale_rows.iter().flat_map(|stale_row| {
-        stale_row.fields.iter().map(|stale| (&tasks[stale_row.task].record, stale.field))
+        stale_row.fields.iter().flat_map(|stale| {
+            let members = stale.revision.iter().flat_map(|revision| revision.added_records());
+            parent_of(&tasks[stale_row.task].record, stale.field)
+                .into_iter()
+                .chain(members)
+                .map(|record| (stale.field, record))
+        })
     });
     let parents = parents::find(tx, apply, &rows, wanted)?;
     Ok((stale_rows, parents))
@@ -224,10 +237,10 @@ fn read_stale_rows<'a>(
 fn plan_update<'a>(
     tx: &mut Transaction,
     task: &mut Task,
+    table: &'a Table,
     StaleRow { task: place, id, row, fields }: StaleRow<'a>,
     parents: &Parents,
 ) -> Result<Option<Update<'a>>> {
-    let table = task.table;
     let name = table.entry_name(&id);
     // Locks keep the application neither from adding a joined row, nor from changing a lookup.
     if tx.is_late(&name) {
@@ -236,8 +249,12 @@ fn plan_update<'a>(
     }
     debug_assert!(tx.marks.get(&name).is_none(), "capture first: {id} has an unread change");
     let mut parts = Vec::new();
-    for stale in fields {
+    for mut stale in fields {
         let field = stale.field;
+        if let Some((set, revision)) = table.set_field(field).zip(stale.revision.take()) {
+            parts.extend(members::plan(task, &id, &row, set, revision, parents));
+            continue;
+        }
         let Some(shadow) = tx.shadows.get_mut(&name) else { return Ok(None) };
         match plan::plan_field(table, &row, shadow, &task.record, stale, parents) {
             Plan::Write(part) => parts.push(part),
@@ -289,12 +306,17 @@ fn stale_fields<'a>(
     stale::stale_fields(table, shadow, record, rows)
 }
 
-/// A value that was not sent is in no history, so its row is saved before it is replaced.
+/// A value that was not sent is in no history, so its row is saved before it is replaced. That goes for the other columns
+/// in the row of a set's member too.
 fn save_unsent(tx: &mut Transaction, table: &Table, updates: &[Update]) -> Result<()> {
     let unsent = |update: &&Update| {
         let shadow = tx.shadows.get(&table.entry_name(&update.id));
         let known = |part: &Part| shadow?.fields.get(&part.field.property);
+        let deletes_data = |part: &Part| {
+            part.set.as_ref().is_some_and(|set| set.removes()) && table.has_data_beside(part.field)
+        };
         update.parts.iter().filter_map(known).any(|known| known.trouble.is_some() || known.is_overruled())
+            || update.parts.iter().any(deletes_data)
     };
     let ids = Vec::from_iter(updates.iter().filter(unsent).map(|update| update.id.clone()));
     let rows = tx.db.whole_rows(table, &ids)?;

@@ -1,6 +1,7 @@
 //! Decides what to write to a row whose fields are stale, and what stands in the way of the rest. Pure.
 
 use crate::apply::parents::Parents;
+use crate::apply::sets::SetWrite;
 use crate::apply::stale::Stale;
 use crate::apply::{forgotten, parent_of};
 use crate::connector::Refusal;
@@ -17,6 +18,7 @@ pub(super) struct Part<'a> {
     pub total: Option<Winner>,
     pub cells: Cells,
     pub points_at: Option<NativeId>,
+    pub set: Option<SetWrite<'a>>,
     /// Set once the database has refused it.
     pub refusal: Option<Refusal>,
 }
@@ -37,7 +39,7 @@ pub(super) fn plan_field<'a>(
     row: &Row,
     shadow: &mut Shadow,
     record: &FeedRecord,
-    Stale { field, total }: Stale<'a>,
+    Stale { field, total, .. }: Stale<'a>,
     parents: &Parents,
 ) -> Plan<'a> {
     let parent = match parent_of(record, field) {
@@ -56,7 +58,7 @@ pub(super) fn plan_field<'a>(
     match table.write(field, &record, parent.map(|(_, key)| key)) {
         Ok(cells) => {
             let points_at = parent.map(|(id, _)| id.clone());
-            Plan::Write(Part { field, total, cells, points_at, refusal: None })
+            Plan::Write(Part { field, total, cells, points_at, set: None, refusal: None })
         }
         Err(cause) => Plan::Unfit(cause),
     }
@@ -90,7 +92,7 @@ mod tests {
                 "properties": { "city": { "value": "Rome", "time": 200 } },
             });
             let record = serde_json::from_str(&record.to_string()).unwrap();
-            let stale = Stale { field: city, total: None };
+            let stale = Stale { field: city, total: None, revision: None };
             let outcome = match plan_field(&table, &row, &mut shadow, &record, stale, &Parents::new()) {
                 Plan::Write(_) => "write",
                 Plan::Ask(_) => "ask",

@@ -76,8 +76,10 @@ pub(super) fn swap_all(tx: &mut Transaction, table: &Table, clashing: Vec<&mut U
 fn swap(tx: &mut Transaction, table: &Table, updates: &[&mut Update]) -> Result<Vec<Option<Vec<Native>>>> {
     let referred =
         |at: usize| table.referrers.iter().any(|reference| reference.to.contains(&table.columns[at].name));
-    let aside = |n: usize, may_be_null: bool| {
+    let aside = |n: usize, is_first_try: bool| {
         let temporary = |(at, cell)| {
+            // NULL may delete a joined row, so there it is the last resort.
+            let may_be_null = is_first_try != table.is_joined(at);
             (at, Column::temporary_value(&table.columns[at], &cell, n, referred(at) || !may_be_null))
         };
         Write::Update(updates[n].key.clone(), updates[n].cells(clashes).into_iter().map(temporary).collect())

@@ -211,7 +211,9 @@ impl<'t, 's> Look<'t, 's> {
         let is_reaction = sighting.occasion.is_reaction() && held.is_none();
         let is_updated = self.clues.logged.is_some() && !sighting.mark.has_rewritten(sighting.table, field);
         let is_logged = is_updated || sighting.mark.is_vague() || is_reaction;
-        let change = FieldChange { sighting, field, known, value, seen: self.seen, is_logged, held };
+        let loses_members = self.reading.loses_members;
+        let change =
+            FieldChange { sighting, field, known, value, seen: self.seen, is_logged, held, loses_members };
         let mut losses = Vec::from_iter(change.rollback());
         let is_revert = losses.iter().any(|(loss, _)| *loss == Loss::Reverted);
         let begins_to_wait = held.is_none() && field.claims && sighting.may_claim();

@@ -12,6 +12,10 @@ pub type Claim<'t> = (&'t str, Value, Dating);
 pub struct Findings<'t> {
     // For the master.
     pub claims: Vec<Claim<'t>>,
+    /// The claims on members of sets, by slot.
+    pub members: Vec<(String, Value, Dating)>,
+    /// A set may be written again, and the feed has passed it over meanwhile.
+    pub has_missed_set: bool,
     /// The edits that nothing dated, each with the last time at which it had not been made.
     pub undated: Vec<(&'t str, Timestamp)>,
     /// The quantities whose tallies have grown.

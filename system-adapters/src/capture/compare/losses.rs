@@ -17,6 +17,8 @@ pub(super) struct FieldChange<'c> {
     pub is_logged: bool,
     /// The kind of loss that it has been waiting as.
     pub held: Option<&'c Loss>,
+    /// See [`super::Reading::loses_members`].
+    pub loses_members: bool,
 }
 
 /// The kind of loss that it is to give a property this value, if the property had one.
@@ -34,7 +36,9 @@ impl FieldChange<'_> {
     /// How it loses what the field held, if it does.
     pub fn destruction(&self) -> Option<Loss> {
         let Sighting { table, match_keys, .. } = self.sighting;
-        if self.known.is_blank() {
+        if self.loses_members {
+            Some(Loss::Null(self.field.property.clone()))
+        } else if self.known.is_blank() {
             None
         } else if is_blank(self.value) {
             blanking(&self.field.property, self.value)

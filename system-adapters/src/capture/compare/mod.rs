@@ -1,7 +1,7 @@
 //! Finds the claims in one row, by comparing each field with its shadow. Pure.
 //!
-//! [`field`] has the rule for an ordinary field, and [`dating`] gives each edit its time. [`quantity`], [`groups`] and
-//! [`soft_delete`] add what is particular to those. [`losses`] tells which changes must wait for the brake.
+//! [`field`] has the rule for an ordinary field, and [`dating`] gives each edit its time. [`quantity`], [`set`], [`groups`]
+//! and [`soft_delete`] add what is particular to those. [`losses`] tells which changes must wait for the brake.
 
 mod dating;
 mod field;
@@ -9,6 +9,7 @@ mod findings;
 mod groups;
 mod losses;
 mod quantity;
+mod set;
 mod soft_delete;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ pub use dating::RowTimestamp;
 pub use findings::Findings;
 pub use losses::blanking;
 pub use quantity::count_last_changes;
+pub use set::{MemberRow, MemberRows};
 
 use super::Occasion;
 use super::course::Birth;
@@ -36,6 +38,10 @@ pub struct Reading {
     pub referent: Referent,
     /// For a reference to a row that has a shadow.
     pub parent: Option<Meanings>,
+    /// The same for a set of references.
+    pub member_rows: MemberRows,
+    /// It is a set that lacks some of the members that it had.
+    pub loses_members: bool,
 }
 
 impl Reading {
@@ -112,10 +118,13 @@ impl<'t> Sighting<'t, '_> {
                 && soft_delete::must_put_off(self, field, known, &reading, deletion)
             {
                 soft_delete::put_off(self, field, known, deletion);
+            } else if let Some(set) = self.table.set_field(field) {
+                set::compare(self, set, known, reading, &mut findings);
             } else if field.declared.sum {
                 quantity::compare(self, field, known, reading, &mut findings);
             } else {
                 known.counter = None;
+                known.members = None;
                 field::compare(self, field, known, reading, &mut findings);
             }
         }

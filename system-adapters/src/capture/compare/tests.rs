@@ -71,6 +71,8 @@ fn outcome(case: &Case) -> String {
         now: NOW,
     };
     let reading = |value: Result<Value, String>| Reading {
+        member_rows: Default::default(),
+        loses_members: false,
         meaning: Digest::of(value.as_ref().unwrap()),
         value,
         referent: Referent::Nothing,

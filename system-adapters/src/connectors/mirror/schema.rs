@@ -13,6 +13,8 @@ fn columns(map: &Map, declared: &Type) -> Vec<(String, Hint)> {
     let mut columns = Vec::from_iter(map.key.iter().map(|name| (name.clone(), Hint::Any)));
     for (property, field) in &map.fields {
         let hint = match declared.properties[morhub_schemas::slot::property(property)].kind {
+            _ if field.form.separator.is_some() => Hint::Text,
+            _ if declared.is_set(property) => Hint::Json,
             _ if !is_plain(field) => Hint::Any,
             Kind::Integer if field.form.scale.is_none() => Hint::Integer,
             Kind::Integer | Kind::Decimal | Kind::Float => Hint::Number,

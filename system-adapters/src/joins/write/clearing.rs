@@ -7,7 +7,7 @@ use crate::connector::Write;
 use crate::mapping::joins::Join;
 use crate::mapping::{Native, Row, Table};
 use morhub_schemas::Value;
-use morhub_schemas::config::Fill;
+use morhub_schemas::config::{Computed, Fill};
 
 /// A row in which some columns are to be NULL, and nothing else is written.
 pub struct Cleared {
@@ -64,14 +64,16 @@ impl Writer<'_> {
     }
 }
 
-/// Whether a row has nothing but the `cleared` columns, and what morhub would give a new one.
+/// Whether a row has nothing but the `cleared` columns, and what morhub would give any new one.
 fn is_bare(table: &Table, join: &Join, whole: &Value, cleared: &[usize]) -> bool {
     let is_empty = |at: usize| {
         let column = &table.columns[at];
         let value = Native::from_value(whole.get(&column.name).unwrap_or(&Value::Null));
         let is_filler = match table.fills.iter().find(|(filled, _)| *filled == at) {
+            // A field's value counts, even if it is what a new row would have.
+            _ if join.read.contains(&at) => false,
             Some((_, Fill::Constant(constant))) => value.is(constant),
-            Some(_) => !join.written.contains(&at),
+            Some((_, fill)) => matches!(fill, Fill::Computed(Computed::Now)),
             None => column.default.constant().is_some_and(|default| value.is(&default.to_value())),
         };
         value == Native::Null || is_filler || column.generated

@@ -5,13 +5,15 @@ use crate::joins::Gathered;
 use crate::joins::gather::value_in;
 use crate::mapping::joins::{Joins, MAIN, Origin, Slot};
 use crate::mapping::{Cell, Cells, Native, Row, Table};
-use morhub_schemas::Value;
+use morhub_schemas::{NativeId, Value};
 
 pub struct Draft {
     pub parts: Vec<Part>,
     pub refusal: Option<Refusal>,
     /// Something has been done for it that must be undone if it is refused.
     pub has_traces: bool,
+    /// Each part that has rows for a new holder which may have been there before it, with their link.
+    pub found: Vec<(usize, NativeId)>,
 }
 
 /// What a write means for one of its record's tables.
@@ -52,6 +54,7 @@ impl Draft {
             parts: joins.parts.iter().map(|_| Part::default()).collect(),
             refusal: None,
             has_traces: false,
+            found: Vec::new(),
         };
         let cells = match write {
             Write::Insert(_, cells) => cells,
@@ -91,7 +94,7 @@ impl Draft {
     pub fn has_changes(&self, joins: &Joins, part: usize) -> bool {
         let Part { rows, values, saved, .. } = &self.parts[part];
         let has_row = |slot: &Slot| match slot {
-            Slot::Column(_) => !rows.is_empty(),
+            Slot::Column(_) | Slot::Members(_) => !rows.is_empty(),
             Slot::Pair(_) => value_in(joins, part, rows, slot).is_some(),
         };
         values.iter().any(|(slot, cell)| !cell.is_null() || has_row(slot))

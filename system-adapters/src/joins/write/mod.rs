@@ -3,6 +3,7 @@
 mod clearing;
 mod draft;
 mod lookup;
+mod members;
 mod on;
 mod pairs;
 mod restoring;
@@ -10,12 +11,12 @@ mod via;
 
 use super::{Extent, Gathered, LockedRows};
 use crate::Result;
-use crate::connector::{Cause, Connector, Refusal, Savepoint, Write, Written};
+use crate::connector::{Cause, Connector, Refusal, Savepoint, Write, Written, rows_by_id};
 use crate::mapping::joins::{Direction, Joins, MAIN, Origin, Ownership, Slot};
-use crate::mapping::{Cells, Native, Row, native_id};
+use crate::mapping::{Cells, Native, Row, mentions, native_id};
 use draft::Draft;
-use foldhash::HashMap;
-use morhub_schemas::RecordId;
+use foldhash::{HashMap, HashSet};
+use morhub_schemas::{NativeId, RecordId};
 
 /// See [`crate::connector::Rows::write`]. If a record is refused halfway, all are undone, and the others written again.
 pub fn write(
@@ -25,6 +26,8 @@ pub fn write(
     locked: &mut LockedRows,
 ) -> Result<Vec<Written>> {
     let mut outcomes: Vec<Option<Written>> = vec![None; writes.len()];
+    // The links under which no row was left over.
+    let mut unused = HashSet::default();
     loop {
         let open = Vec::from_iter((0..writes.len()).filter(|at| outcomes[*at].is_none()));
         if open.is_empty() {
@@ -32,18 +35,24 @@ pub fn write(
         }
         let savepoint = Savepoint::open(db)?.expect("a connector that has links has savepoints");
         let drafts = drafts(db, joins, &Vec::from_iter(open.iter().map(|at| &writes[*at])))?;
-        let mut writer = Writer { db, joins, drafts, locked };
+        let mut writer = Writer { db, joins, drafts, locked, leaving: HashMap::default() };
         let chosen = writer.choose(0..open.len(), |draft| {
             draft.parts[MAIN].rows.is_empty() || draft.has_changes(joins, MAIN)
         });
         writer.write_part(MAIN, &chosen)?;
-        let drafts = writer.drafts;
-        let must_undo = drafts.iter().any(|draft| draft.refusal.is_some() && draft.has_traces);
+        let mut drafts = writer.drafts;
+        for draft in &mut drafts {
+            draft.found.retain(|found| !unused.contains(found));
+        }
+        let must_undo = drafts
+            .iter()
+            .any(|draft| (draft.refusal.is_some() && draft.has_traces) || !draft.found.is_empty());
         if must_undo {
             savepoint.undo(db)?
         } else {
             savepoint.release(db)?
         }
+        refuse_leftovers(db, joins, &mut drafts, &mut unused)?;
         for (at, mut draft) in open.into_iter().zip(drafts) {
             outcomes[at] = match draft.refusal {
                 Some(refusal) => Some(Err(refusal)),
@@ -52,6 +61,39 @@ pub fn write(
             };
         }
     }
+}
+
+/// Refuses the drafts whose rows are still found now that they are undone, and notes the other links as `unused`.
+fn refuse_leftovers(
+    db: &mut dyn Connector,
+    joins: &Joins,
+    drafts: &mut [Draft],
+    unused: &mut HashSet<(usize, NativeId)>,
+) -> Result<()> {
+    for join in &joins.list {
+        let table = &joins.parts[join.part];
+        let link_of = |draft: &Draft| {
+            draft.found.iter().find(|(part, _)| *part == join.part).map(|(_, link)| link.clone())
+        };
+        let links = Vec::from_iter(drafts.iter().filter_map(link_of));
+        let rows = if links.is_empty() { Vec::new() } else { db.rows(table, &join.columns, &links)? };
+        let used = HashSet::from_iter(
+            rows.iter().filter(|row| table.includes(row)).filter_map(|row| join.link_in(row)),
+        );
+        for draft in drafts.iter_mut() {
+            match link_of(draft) {
+                Some(link) if used.contains(&link) => {
+                    let message = format!(
+                        "it would get the ID {link}, under which {} still has rows of a deleted one; delete those",
+                        table.name
+                    );
+                    draft.refuse(Cause::Other, message);
+                }
+                link => unused.extend(link.map(|link| (join.part, link))),
+            }
+        }
+    }
+    Ok(())
 }
 
 /// A write that has only columns of the main table, as a write to that alone.
@@ -95,6 +137,8 @@ struct Writer<'w> {
     joins: &'w Joins,
     drafts: Vec<Draft>,
     locked: &'w mut LockedRows,
+    /// How many rows of a part, which has yet to be written, are to get a copy of a row with this table and ID.
+    leaving: HashMap<(usize, &'w str, NativeId), u64>,
 }
 
 impl Writer<'_> {
@@ -147,8 +191,36 @@ impl Writer<'_> {
                 writes.extend(self.update(at, part, &row, cells));
             }
         }
+        let may_leave = |write: &Write| {
+            let Write::Update(_, cells) = write else { return false };
+            let mut columns = cells.iter().map(|(at, _)| at).chain(table.stamps.iter().map(|(at, _)| at));
+            part != MAIN && columns.any(|at| mentions(&table.map, &table.columns[*at].name))
+        };
+        let doubtful = Vec::from_iter(writes.iter().filter(|(_, write)| may_leave(write)).map(|(at, _)| *at));
         for (at, key) in self.run(part, writes)? {
             self.drafts[at].parts[part].key = key;
+        }
+        self.refuse_unjoined(part, &doubtful)
+    }
+
+    /// A row that a write takes out of its join's `where` is lost to the record, and another may show in its place.
+    fn refuse_unjoined(&mut self, part: usize, written: &[usize]) -> Result<()> {
+        let table = &self.joins.parts[part];
+        let written = self.choose(written, |_| true);
+        if written.is_empty() {
+            return Ok(());
+        }
+        let ids = Vec::from_iter(
+            written.iter().map(|at| native_id(&self.drafts[*at].parts[part].key).unwrap_or_default()),
+        );
+        let rows = rows_by_id(self.db, table, &ids)?;
+        for (at, id) in written.into_iter().zip(ids) {
+            if !rows.get(&id).is_some_and(|row| table.includes(row)) {
+                self.drafts[at].refuse(
+                    Cause::Other,
+                    format!("its row of {} would no longer meet the join's `where`", table.name),
+                );
+            }
         }
         Ok(())
     }

@@ -23,10 +23,13 @@ impl Writer<'_> {
             Vec::from_iter(chosen.into_iter().filter_map(link))
         };
         let restored = links(self, self.choose(holders, |draft| !draft.parts[join.part].saved.is_empty()));
-        if join.pairs.is_some() {
-            self.restore_other_rows(join, &restored, 0)?;
-        }
+        self.refuse_left_behind(join, &relinked)?;
         self.find_again(join, &relinked)?;
+        self.note_found(join, &relinked);
+        if join.pairs.is_some() && !restored.is_empty() {
+            self.restore_other_rows(join, &restored, 0)?;
+            self.find_again(join, &relinked)?;
+        }
 
         let is_made = |draft: &Draft| {
             let has_no_row = join.is_always_made && draft.parts[join.part].rows.is_empty();
@@ -36,6 +39,9 @@ impl Writer<'_> {
         let linked = links(self, chosen);
         if let Some(pairs) = &join.pairs {
             return self.write_pairs(join, pairs, &linked);
+        }
+        if let Some(column) = join.members {
+            return self.write_members(join, column, &linked);
         }
         for (at, link) in &linked {
             for (column, cell) in link {
@@ -85,29 +91,62 @@ impl Writer<'_> {
         Ok(found)
     }
 
+    /// Only a foreign key makes rows follow a holder whose link has changed.
+    fn refuse_left_behind(&mut self, join: &Join, relinked: &[(usize, Row)]) -> Result<()> {
+        let former = |(at, now): &(usize, Row)| {
+            let holder = &self.drafts[*at].parts[join.holder];
+            holder.rows.first().filter(|was| !holder.is_new && join.link_from(was) != join.link_from(now))
+        };
+        let holders = Vec::from_iter(relinked.iter().map(former));
+        let left = joined_rows(self.db, self.joins, join, &holders, Extent::Owned)?;
+        for ((at, _), _) in relinked.iter().zip(left).filter(|(_, rows)| !rows.is_empty()) {
+            let table = &self.joins.parts[join.part].name;
+            let message = format!(
+                "its rows of {table} would be left behind; give them a foreign key with ON UPDATE CASCADE"
+            );
+            self.drafts[*at].refuse(Cause::Other, message);
+        }
+        Ok(())
+    }
+
     /// The application's triggers may have given a new holder rows, and its foreign keys may have made an old one's follow.
     fn find_again(&mut self, join: &Join, relinked: &[(usize, Row)]) -> Result<()> {
         let table = &self.joins.parts[join.part];
         let holders = Vec::from_iter(relinked.iter().map(|(_, row)| Some(row)));
         for ((at, _), rows) in
-            relinked.iter().zip(joined_rows(self.db, self.joins, join, &holders, Extent::Mapped)?)
+            relinked.iter().zip(joined_rows(self.db, self.joins, join, &holders, Extent::Owned)?)
         {
-            let draft = &mut self.drafts[*at];
-            if rows.len() < draft.parts[join.part].rows.len() {
-                draft.refuse(
-                    Cause::Other,
-                    format!(
-                        "its rows of {} would be left behind; give them a foreign key with ON UPDATE CASCADE",
-                        table.name
-                    ),
-                );
-            }
             for row in &rows {
                 self.locked.add(table, row);
             }
-            draft.parts[join.part].rows = rows;
+            self.drafts[*at].parts[join.part].rows = rows;
         }
         Ok(())
+    }
+
+    /// Notes the rows that a new holder has under a number which it was given. They are a deleted row's, unless a trigger
+    /// has made them. A counter gives out no number twice.
+    fn note_found(&mut self, join: &Join, relinked: &[(usize, Row)]) {
+        let table = &self.joins.parts[join.holder];
+        for (at, row) in relinked {
+            let draft = &mut self.drafts[*at];
+            let holder = &draft.parts[join.holder];
+            let cells = holder.cells(table);
+            let is_given = |column: &usize| {
+                cells.iter().any(|(other, cell)| other == column && matches!(cell, Cell::Value(_)))
+            };
+            let is_counted = |column: &usize| {
+                table.columns[*column].is_numbered || table.columns[*column].sequence.is_some()
+            };
+            let is_seeded = table.aftermath.has_triggers && join.holder_columns.iter().any(is_counted);
+            if holder.is_new
+                && !join.holder_columns.iter().all(is_given)
+                && !is_seeded
+                && !draft.parts[join.part].rows.is_empty()
+            {
+                draft.found.extend(join.link_from(row).map(|link| (join.part, link)));
+            }
+        }
     }
 
     /// The cells with which a new row points at its holder.

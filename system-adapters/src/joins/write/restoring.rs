@@ -3,6 +3,7 @@
 use super::draft::first_of_each;
 use super::{Writer, insert};
 use crate::Result;
+use crate::connector::{Refusal, Write};
 use crate::mapping::Cells;
 use crate::mapping::joins::Join;
 use foldhash::HashSet;
@@ -27,13 +28,15 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Inserts the saved rows but for the first so many, as they were. Each draft comes with the cells of its link.
+    /// Inserts the saved rows but for the first so many, as they were. Each draft comes with the cells of its link. A row
+    /// that the table no longer takes is left out, and stays saved.
     pub(super) fn restore_other_rows(
         &mut self,
         join: &Join,
         linked: &[(usize, Cells)],
         skipped: usize,
     ) -> Result<()> {
+        let table = &self.joins.parts[join.part];
         let mut links = Vec::new();
         let mut saved = Vec::new();
         for (at, link) in linked {
@@ -42,13 +45,56 @@ impl Writer<'_> {
                 saved.push(row.clone());
             }
         }
-        let rows = links.into_iter().zip(self.cells_to_restore(join, &saved)?);
-        let writes =
-            rows.map(|((at, link), cells)| (at, insert(first_of_each(link.iter().cloned().chain(cells)))));
-        self.run(join.part, writes.collect()).map(drop)
+        let mut writes = Vec::new();
+        for ((at, link), cells) in links.into_iter().zip(self.cells_to_restore(join, &saved)?) {
+            let write = self.over_seeded_pair(at, join, &cells);
+            writes.push((
+                at,
+                write.unwrap_or_else(|| insert(first_of_each(link.iter().cloned().chain(cells)))),
+            ));
+        }
+        // A row that has lost its key might otherwise be given that of the next.
+        let has_key = |write: &Write| matches!(write, Write::Insert(_, cells) if cells.iter().any(|(at, _)| *at < table.key_len));
+        writes.sort_by_key(|(_, write)| !has_key(write));
+        let mut again = Vec::new();
+        for (at, write) in self.try_each(join.part, writes)? {
+            if let Write::Insert(_, mut cells) = write {
+                cells.retain(|(column, _)| *column >= table.key_len || join.columns.contains(column));
+                again.push((at, insert(cells)));
+            }
+        }
+        self.try_each(join.part, again).map(drop)
     }
 
-    fn cells_to_restore(&mut self, join: &Join, saved: &[Value]) -> Result<Vec<Cells>> {
+    /// The application's trigger may have given a new holder a pair with the key of a saved one, which then gets its value.
+    fn over_seeded_pair(&mut self, at: usize, join: &Join, saved: &Cells) -> Option<Write> {
+        let pairs = join.pairs.as_ref()?;
+        let cell = |column: usize| saved.iter().find(|(other, _)| *other == column).cloned();
+        let key = cell(pairs.key)?.1.into_value()?.id_part()?;
+        let seeded = &mut self.drafts[at].parts[join.part].rows;
+        let row = seeded.remove(seeded.iter().position(|row| pairs.has_key(row, &key))?);
+        Some(Write::Update(row[..self.joins.parts[join.part].key_len].to_vec(), vec![cell(pairs.value)?]))
+    }
+
+    /// Makes writes that a draft can do without, and returns those that are refused.
+    fn try_each(&mut self, part: usize, writes: Vec<(usize, Write)>) -> Result<Vec<(usize, Write)>> {
+        let table = &self.joins.parts[part];
+        let outcomes =
+            self.db.write(table, &Vec::from_iter(writes.iter().map(|(_, write)| write.clone())))?;
+        let mut refused = Vec::new();
+        for ((at, write), written) in writes.into_iter().zip(outcomes) {
+            match written {
+                Ok(key) => self.locked.add(table, &key),
+                Err(Refusal { cause, message }) if cause.is_circumstance() => {
+                    self.drafts[at].refuse(cause, message)
+                }
+                Err(_) => refused.push((at, write)),
+            }
+        }
+        Ok(refused)
+    }
+
+    pub(super) fn cells_to_restore(&mut self, join: &Join, saved: &[Value]) -> Result<Vec<Cells>> {
         let table = &self.joins.parts[join.part];
         let id_in = |cells: &Cells| -> Option<NativeId> {
             let part = |at: usize| cells.iter().find(|(column, _)| *column == at)?.1.clone().into_value();

@@ -39,16 +39,15 @@ impl Writer<'_> {
             join,
             &Vec::from_iter(BTreeSet::from_iter(present.iter().map(|(_, id)| id.clone()))),
         )?;
-        let mut left = counts.clone();
         let mut copied = Vec::new();
         for (at, id) in present {
             let draft = &mut self.drafts[at];
-            let sharers = left.entry(id.clone()).or_default();
+            let leaving = self.leaving.entry((join.holder, &table.name, id.clone())).or_default();
             draft.parts[join.part].sharing = if draft.parts[join.holder].sharing != Sharing::None {
                 Sharing::Copied
-            } else if *sharers > 1 {
+            } else if counts.get(&id) > Some(&(*leaving + 1)) {
                 // The last to be left changes the row itself, so the others must really have gone.
-                *sharers -= 1;
+                *leaving += 1;
                 draft.has_traces = true;
                 Sharing::Copied
             } else if counts.get(&id) > Some(&1) {

@@ -3,6 +3,7 @@
 use super::parts::{bind_parts, is_column};
 use super::{Join, Joins, MAIN, Origin, Slot, mistakes};
 use crate::mapping::bind::{Subject, SyncedSources, bind};
+use crate::mapping::set::Layout;
 use crate::mapping::{Column, DefaultValue, Description, Native, Table};
 use morhub_schemas::Digest;
 use morhub_schemas::config::{Fill, Map};
@@ -60,6 +61,7 @@ pub fn bind_joined(
     let (mut table, mut found) = bind(subject, describe_whole(map, descriptions, &joins), synced);
     joins.origins = table.columns.iter().map(|column| origin(map, &joins, &column.name)).collect();
     pass_on_lists(&table, &mut joins);
+    note_sets(&mut table, &mut joins);
     add_fills(&mut table, &mut joins, descriptions);
     for join in &joins.list {
         table.columns.push(Column { name: join.name.clone(), ..Column::default() });
@@ -110,6 +112,18 @@ fn origin(map: &Map, joins: &Joins, column: &str) -> Origin {
     Origin::Value(join.part, slot)
 }
 
+fn note_sets(table: &mut Table, joins: &mut Joins) {
+    for set in table.fields.iter().filter(|field| field.layout == Some(Layout::Rows)) {
+        let origin = &mut joins.origins[set.reads[0]];
+        if let Origin::Value(part, Slot::Column(at)) = *origin {
+            *origin = Origin::Value(part, Slot::Members(at));
+            joins.list[part - 1].members = Some(at);
+            // A record without rows has no members, whatever the column's default.
+            table.columns[set.reads[0]].default = DefaultValue::None;
+        }
+    }
+}
+
 /// Only the fields tell which arrays are read as JSON.
 fn pass_on_lists(table: &Table, joins: &mut Joins) {
     for (column, origin) in table.columns.iter().zip(&joins.origins) {
@@ -125,7 +139,7 @@ fn add_fills(table: &mut Table, joins: &mut Joins, descriptions: &Descriptions) 
         let part = &joins.parts[join.part];
         for (slot, fill) in fills_of(table, joins, join, description) {
             let (column, name) = match (&slot, &join.pairs) {
-                (Slot::Column(at), _) => (&part.columns[*at], &part.columns[*at].name),
+                (Slot::Column(at) | Slot::Members(at), _) => (&part.columns[*at], &part.columns[*at].name),
                 (Slot::Pair(key), Some(pairs)) => (&part.columns[pairs.value], key),
                 (Slot::Pair(_), None) => unreachable!("only a table of pairs has keys"),
             };

@@ -1,8 +1,9 @@
 //! Decides whose rows each join's are, and finds the writes that could not be made without ambiguity.
 
 use super::{Descriptions, Direction, Join, Joins, MAIN, Origin, Ownership, Slot};
-use crate::mapping::{Class, Field, Table};
-use morhub_schemas::config::Lookup;
+use crate::mapping::set::Layout;
+use crate::mapping::{Class, Column, Field, Table};
+use morhub_schemas::config::{Computed, Lookup, Setting};
 
 /// Sets each join's ownership, and what follows from the fields that use it. Returns the mistakes.
 pub fn settle_ownership(
@@ -42,21 +43,27 @@ pub fn settle_ownership(
                 mistakes.push(format!("join `{}` cannot have `insert`: {objection}", join.name));
             }
         }
-        let written =
-            table.fields.iter().flat_map(|field| &field.writes).filter_map(|(column, _)| {
-                match joins.origins[*column] {
-                    Origin::Value(part, Slot::Column(at)) if part == join.part => Some(at),
-                    _ => None,
-                }
-            });
-        let written = written.collect();
+        let own = |column: &usize| match joins.origins[*column] {
+            Origin::Value(part, Slot::Column(at)) if part == join.part => Some(at),
+            _ => None,
+        };
+        let written = table
+            .fields
+            .iter()
+            .flat_map(|field| &field.writes)
+            .filter_map(|(column, _)| own(column))
+            .collect();
+        let read = table.fields.iter().flat_map(|field| &field.reads).filter_map(own).collect();
+        mistakes.extend(mislinked(joins, join));
         let join = &mut joins.list[at];
         join.is_always_made = ownership == Ownership::Own && !is_used && !configured.insert.is_empty();
         join.ownership = ownership;
         join.written = written;
+        join.read = read;
     }
     mistakes.extend(table.fields.iter().filter_map(|field| misuse(joins, field)));
     mistakes.extend(doubled(table, joins));
+    mistakes.extend(table.fields.iter().filter_map(|field| misuse_of_set(table, joins, field)));
     mistakes
 }
 
@@ -106,6 +113,58 @@ fn objection(
     }
 }
 
+/// Why a join would not find the rows that the application means, or not keep to one.
+fn mislinked(joins: &Joins, join: &Join) -> Option<String> {
+    let [own, holder] = [join.part, join.holder].map(|part| &joins.parts[part]);
+    let names = |table: &Table, places: &[usize]| {
+        Vec::from_iter(places.iter().map(|at| table.columns[*at].name.clone()))
+    };
+    let sides = [(own, names(own, &join.columns)), (holder, names(holder, &join.holder_columns))];
+    let [(child, columns), (parent, to)] = if join.direction == Direction::On {
+        sides
+    } else {
+        let [own, holder] = sides;
+        [holder, own]
+    };
+    let declared = Vec::from_iter(
+        parent.referrers.iter().filter(|key| key.table == child.name && key.columns == columns),
+    );
+    let pairs =
+        join.columns.iter().zip(&join.holder_columns).map(|(a, b)| [&own.columns[*a], &holder.columns[*b]]);
+    let has_fraction = |column: &&Column| {
+        column.class == Class::Number
+            && column.range.is_none()
+            && !column.declared.ends_with(",0)")
+            && column.declared.contains(',')
+            && !column.sql_type.is_empty()
+    };
+    let moves_row = |(at, setting): &&(usize, Setting)| {
+        join.order.iter().any(|(other, is_descending)| {
+            other == at && !(*is_descending && matches!(setting, Setting::Computed(Computed::Now)))
+        })
+    };
+    let cause = if let Some(key) = declared.first().filter(|_| declared.iter().all(|key| key.to != to)) {
+        let [columns, meant, to] = [&columns, &key.to, &to].map(|names| names.join(", "));
+        let remedy = if join.direction == Direction::On {
+            format!("on = {{ {columns} = \"{meant}\" }}")
+        } else {
+            format!("key = [\"{meant}\"]")
+        };
+        format!("{columns} refers to {}.{meant}, and not to {to}; set `{remedy}`", parent.name)
+    } else if let Some([a, b]) =
+        pairs.into_iter().find(|pair| pair.iter().any(has_fraction) && pair[0].declared != pair[1].declared)
+    {
+        format!(
+            "{} is {} and {} is {}, which spell one number differently",
+            a.name, a.declared, b.name, b.declared
+        )
+    } else {
+        let (at, _) = own.stamps.iter().find(moves_row)?;
+        format!("`on_write` sets {}, by which `first` picks the row", own.columns[*at].name)
+    };
+    Some(format!("join `{}`: {cause}", join.name))
+}
+
 /// What is wrong with the way in which a field uses joined columns.
 fn misuse(joins: &Joins, field: &Field) -> Option<String> {
     let property = &field.property;
@@ -141,6 +200,42 @@ fn misuse(joins: &Joins, field: &Field) -> Option<String> {
             join.name, column.name
         ))
     })
+}
+
+/// A set stands for all the rows of its join, of which morhub adds and deletes whole ones.
+fn misuse_of_set(table: &Table, joins: &Joins, set: &Field) -> Option<String> {
+    if set.layout != Some(Layout::Rows) {
+        return None;
+    }
+    let join = joins.join_of(joins.part_of(set.reads[0]));
+    let rows = &joins.parts[join.part];
+    let is_in_it = |at: &usize| joins.is_under(joins.part_of(*at), join.part);
+    let uses_it = |other: &&Field| {
+        let written = other.writes.iter().map(|(at, _)| at);
+        other.property != set.property
+            && other.reads.iter().chain(written).chain(&other.modified).any(is_in_it)
+    };
+    let losses = &rows.aftermath.of_delete;
+    let cause = if let Some(other) = table.fields.iter().find(uses_it) {
+        format!(
+            "so `{}` cannot use that too; to sync more of those rows, map {} as a type",
+            other.property, rows.name
+        )
+    } else if let Some(other) = joins.starting_from(join.part).next() {
+        format!(
+            "so join `{}` cannot start from that; map its table as a type, and make the set a `ref` to that",
+            other.name
+        )
+    } else if join.members.is_some_and(|at| join.columns.contains(&at)) {
+        "but its column is the one that links them to the record".to_owned()
+    } else if join.is_own()
+        && (rows.referrers.iter().any(|other| other.removes) || !losses.removes_from.is_empty())
+    {
+        format!("but deleting a row of {} would take others along; map it as a type", rows.name)
+    } else {
+        return None;
+    };
+    Some(format!("the set `{}` is all the rows of join `{}`, {cause}", set.property, join.name))
 }
 
 /// Two joins that pick the same row would each make one, and write over each other.

@@ -9,7 +9,8 @@ mod parts;
 
 pub use bind::{Descriptions, bind_joined};
 
-use super::{Field, Reference, Table, native_id};
+use super::set::Layout;
+use super::{Class, DefaultValue, Field, Reference, Table, native_id};
 use crate::mapping::Native;
 use morhub_schemas::NativeId;
 use std::borrow::Cow;
@@ -40,11 +41,15 @@ pub struct Join {
     /// The order of several rows, before their keys. `true` is descending.
     pub order: Vec<(usize, bool)>,
     pub pairs: Option<Pairs>,
+    /// The column with the members, if its rows are a set.
+    pub members: Option<usize>,
     pub ownership: Ownership,
     /// Its row is made with its holder's, since it has `insert` and no field that could call for it.
     pub is_always_made: bool,
     /// The columns that fields write. A lookup's rows are found by them.
     pub written: Vec<usize>,
+    /// Those that fields read.
+    pub read: Vec<usize>,
     /// The columns that are unique alone, which a copy of a row cannot keep.
     pub unique: Vec<usize>,
     /// The columns through which any of the system's records can point at its rows.
@@ -96,6 +101,8 @@ pub enum Slot {
     Column(usize),
     /// The value of the pair that has this key.
     Pair(String),
+    /// A column of all the joined rows, which holds the members of a set.
+    Members(usize),
 }
 
 impl Joins {
@@ -206,9 +213,29 @@ impl Table {
     pub fn home_of(&self, column: usize) -> Option<(&Self, usize)> {
         let Some(joins) = &self.joins else { return Some((self, column)) };
         match joins.origins[column] {
-            Origin::Value(part, Slot::Column(at)) => Some((&joins.parts[part], at)),
+            Origin::Value(part, Slot::Column(at) | Slot::Members(at)) => Some((&joins.parts[part], at)),
             _ => None,
         }
+    }
+
+    /// Whether taking a member out of a set deletes a row that may hold more than morhub would give a new one.
+    pub fn has_data_beside(&self, set: &Field) -> bool {
+        let Some(joins) = self.joins.as_ref().filter(|_| set.layout == Some(Layout::Rows)) else {
+            return false;
+        };
+        let join = joins.join_of(joins.part_of(set.reads[0]));
+        let table = &joins.parts[join.part];
+        let is_frame = |at: usize| {
+            let column = &table.columns[at];
+            let is_time_of_change = column.default == DefaultValue::Computed
+                && matches!(column.class, Class::Time | Class::Instant);
+            at < table.key_len
+                || join.columns.contains(&at)
+                || join.members == Some(at)
+                || column.generated
+                || is_time_of_change
+        };
+        !(0..table.columns.len()).all(is_frame)
     }
 
     /// Splits fields into the smallest groups that can be written alone, and gives their places. The values of one lookup

@@ -156,9 +156,11 @@ fn link(
         unique: alone.filter_map(|names| table.place_of(&names[0])).collect(),
         columns,
         pairs,
+        members: None,
         ownership: Ownership::Foreign,
         is_always_made: false,
         written: Vec::new(),
+        read: Vec::new(),
         sharers: Vec::new(),
     })
 }

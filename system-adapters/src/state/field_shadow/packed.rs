@@ -43,6 +43,7 @@ impl<'a> PackedField<'a> {
             exact: None,
             unaccounted: None,
             counter: None,
+            members: None,
             is_written: _,
         } = field
         else {

@@ -120,7 +120,13 @@ impl<D: Dialect> Values<'_, D> {
             }
             Cell::Computed(Computed::Now) if column.declared == "date" => {
                 let now = Offset::UTC.to_timestamp(self.now()?).unwrap_or_default();
-                self.of(place, &Cell::Time { time: column.zone.to_datetime(now), precision: Precision::Date })
+                self.of(
+                    place,
+                    &Cell::Time {
+                        time: column.zone.to_datetime(now).date().into(),
+                        precision: Precision::Date,
+                    },
+                )
             }
             Cell::Computed(Computed::Now) => {
                 let time = self.now()?;

@@ -1,0 +1,55 @@
+//! Writes a set that has a row for each member. The rows of the members that stay are not touched.
+
+use super::draft::{cells_of, first_of_each};
+use super::{Writer, insert};
+use crate::Result;
+use crate::connector::Write;
+use crate::mapping::joins::{Join, Slot};
+use crate::mapping::{Cell, Cells, Native, set};
+use foldhash::{HashMap, HashSet};
+
+impl Writer<'_> {
+    /// Each draft comes with the cells of its link. `column` has the members.
+    pub(super) fn write_members(
+        &mut self,
+        join: &Join,
+        column: usize,
+        linked: &[(usize, Cells)],
+    ) -> Result<()> {
+        let mut deletes = Vec::new();
+        let mut inserts = Vec::new();
+        for (at, link) in linked {
+            let is_holder_new = self.drafts[*at].parts[join.holder].is_new;
+            let part = std::mem::take(&mut self.drafts[*at].parts[join.part]);
+            let Some((_, Cell::Value(wanted))) =
+                part.values.iter().find(|(slot, _)| *slot == Slot::Members(column))
+            else {
+                continue;
+            };
+            let wanted = set::unpacked(wanted);
+            let kept = HashSet::from_iter(wanted.iter().map(Native::id_part));
+            // What the application's trigger has given a new holder is an edit.
+            for row in part.rows.iter().filter(|row| row[column] != Native::Null && !is_holder_new) {
+                if !kept.contains(&row[column].id_part()) {
+                    deletes
+                        .extend(self.key_to_change(*at, join.part, row).map(|key| (*at, Write::Delete(key))));
+                }
+            }
+            let present = HashSet::from_iter(part.rows.iter().map(|row| row[column].id_part()));
+            let saved = self.cells_to_restore(join, &part.saved)?;
+            let mut saved =
+                HashMap::from_iter(saved.into_iter().map(|cells| (member_in(&cells, column), cells)));
+            for member in wanted.into_iter().filter(|member| !present.contains(&member.id_part())) {
+                let former = saved.remove(&member.id_part()).unwrap_or_default();
+                let cells = link.iter().cloned().chain([(column, Cell::Value(member))]).chain(former);
+                inserts.push((*at, insert(first_of_each(cells.chain(cells_of(&part.fills))))));
+            }
+        }
+        self.run(join.part, deletes)?;
+        self.run(join.part, inserts).map(drop)
+    }
+}
+
+fn member_in(cells: &Cells, column: usize) -> Option<String> {
+    cells.iter().find(|(at, _)| *at == column)?.1.clone().into_value()?.id_part()
+}

@@ -1,0 +1,257 @@
+//! Joined rows that hold more than the map says, are left over, or are in another's way.
+
+use super::shapes::{ADDRESSES, CHILDREN, FLAT_MAP, FLAT_TABLE, PAIRS, TYPES};
+use crate::harness::{App, Engine, Site, assert_mentions, on_every_engine, tick};
+
+on_every_engine!(
+    a_record_comes_back_with_every_row_that_still_fits,
+    clearing_a_value_keeps_a_row_with_another,
+    a_write_that_would_leave_where_is_refused,
+    unmapped_pairs_are_not_left_behind,
+    an_unread_pair_dates_nothing,
+    an_erasure_reaches_every_joined_row_or_says_why_not,
+    a_row_that_one_record_has_twice_is_not_stranded,
+    swapped_values_stay_in_their_rows;
+    on_servers: a_running_hub_sees_what_a_joined_row_takes_along,
+);
+
+const UNDO_DELETE: &str = "undo --system a --since 1m --property deleted --yes";
+const USERS: &str = "create table users (id {id}, email varchar(80), password varchar(20))";
+
+/// `b` has these tables, and `keys` after those of a map of `users`.
+fn site_with(engine: Engine, tables: &str, keys: &str) -> (Site, [App; 2]) {
+    let map = format!("person.table = \"users\"\n{keys}");
+    Site::new(engine, TYPES, [(FLAT_TABLE, FLAT_MAP), (tables, &map)])
+}
+
+fn a_record_comes_back_with_every_row_that_still_fits(engine: Engine) {
+    let (site, [a, b]) = site_with(
+        engine,
+        &format!(
+            "{USERS}; create table homes (id {{id}}, owner bigint, city varchar(20), tag varchar(20) unique)"
+        ),
+        "person.join.home = { table = 'homes', on = 'owner' }\nperson.fields = { email = 'email', city = 'home.city' }",
+    );
+    b.execute(
+        "insert into users (email, password) values ('ann@x.no', 'secret');
+        insert into homes (owner, city, tag) values (1, 'Oslo', 'x'), (1, 'Rome', 'y'), (1, 'Bern', 'z')",
+    );
+    site.sync();
+    a.execute("delete from people");
+    site.sync();
+    b.execute("insert into homes (id, owner, city, tag) values (1, 77, 'Pisa', 'z')");
+    site.morhub(UNDO_DELETE);
+    assert_mentions(
+        &site.sync_with_problems(&["refused|b|1"]),
+        &["homes no longer took all", "morhub_saved"],
+    );
+    assert_eq!(b.rows("select password from users"), ["secret"]);
+    assert_eq!(b.rows("select tag from homes where owner = 1 order by tag"), ["x", "y"]);
+}
+
+#[test]
+fn a_saved_pair_replaces_the_one_that_a_trigger_makes() {
+    let (site, [a, b]) = PAIRS.with_two(Engine::Sqlite, "");
+    b.execute(
+        "update meta set meta_value = 'admin' where user_id = 1 and meta_key = 'role';
+        create unique index one_each on meta (user_id, meta_key);
+        create trigger seed after insert on users begin
+            insert into meta (user_id, meta_key, meta_value) values (new.id, 'role', 'nobody'); end",
+    );
+    let pairs = "select meta_key, meta_value from meta where user_id = 1 order by 1";
+    let before = b.rows(pairs);
+    a.execute("delete from people where name = 'Ann'; insert into people (email) values ('cy@x.no')");
+    site.sync();
+    site.morhub(UNDO_DELETE);
+    site.sync();
+    assert_eq!(b.rows(pairs), before);
+}
+
+fn clearing_a_value_keeps_a_row_with_another(engine: Engine) {
+    let (site, [a, b]) = site_with(
+        engine,
+        &format!(
+            "{USERS}; create table homes (id {{id}}, owner bigint, city varchar(20), country varchar(20) default 'Norway', label varchar(80))"
+        ),
+        "person.join.home = { table = 'homes', on = 'owner', insert = { label = { write = 'email' } } }
+        person.fields = { email = 'email', city = 'home.city', country = 'home.country' }",
+    );
+    b.execute(
+        "insert into users (email) values ('ann@x.no'), ('bo@x.no'); insert into homes (owner, city) values (1, 'Oslo');
+        insert into homes (owner, city, country, label) values (2, 'Rome', null, 'typed')",
+    );
+    site.sync();
+    for id in [1, 2] {
+        a.execute(&format!("update people set city = null where id = {id}"));
+        site.sync();
+    }
+    assert_eq!(
+        b.rows("select city, country, label from homes order by id"),
+        ["null|Norway|null", "null|null|typed"]
+    );
+}
+
+#[test]
+fn a_new_record_does_not_get_a_deleted_ones_rows() {
+    let tables = "create table users (id integer primary key, email text); create table homes (id integer primary key, owner, city)";
+    let keys = "person.join.home = { table = 'homes', on = 'owner' }\nperson.fields = { email = 'email', city = 'home.city' }";
+    let (site, [a, b]) = site_with(Engine::Sqlite, tables, keys);
+    b.execute("insert into homes (owner, city) values (1, 'Rome')");
+    a.execute("insert into people (email) values ('new@x.no')");
+    assert_mentions(
+        &site.sync_with_problems(&["refused|b|null"]),
+        &["homes still has rows of a deleted one"],
+    );
+    b.execute("delete from homes");
+    site.sync();
+    assert_eq!((a.rows("select city from people"), b.count("users")), (vec!["null".to_owned()], 1));
+}
+
+fn a_write_that_would_leave_where_is_refused(engine: Engine) {
+    let (site, [a, b]) = site_with(
+        engine,
+        &format!(
+            "{USERS}; create table homes (id {{id}}, owner bigint, city varchar(20), street varchar(20))"
+        ),
+        "person.join.home = { table = 'homes', on = 'owner', where = \"city <> 'Gone'\" }
+        person.fields = { email = 'email', city = 'home.city', street = 'home.street' }",
+    );
+    b.execute("insert into users (email) values ('ann@x.no'); insert into homes (owner, city, street) values (1, 'Oslo', 'A'), (1, 'Rome', 'B')");
+    site.sync();
+    a.execute("update people set city = 'Gone'");
+    assert_mentions(&site.sync_with_problems(&["refused|b|1"]), &["no longer meet the join's `where`"]);
+    assert_eq!(
+        [a.rows("select street from people"), b.rows("select city from homes where id = 1")],
+        [["A"], ["Oslo"]]
+    );
+}
+
+fn unmapped_pairs_are_not_left_behind(engine: Engine) {
+    let (site, [a, b]) = site_with(
+        engine,
+        "create table users (id {id}, email varchar(80), name varchar(20) unique);
+        create table meta (id {id}, owner varchar(20), k varchar(20), v varchar(20))",
+        "person.join.meta = { table = 'meta', on = { owner = 'name' }, pairs = ['k', 'v'] }
+        person.fields = { email = 'email', name = 'name', city = 'meta.city' }",
+    );
+    b.execute("insert into users (email, name) values ('ann@x.no', 'ann'); insert into meta (owner, k, v) values ('ann', 'theme', 'dark')");
+    site.sync();
+    a.execute("update people set name = 'anne'");
+    assert_mentions(&site.sync_with_problems(&["refused|b|1"]), &["left behind"]);
+    assert_eq!(b.rows("select name from users"), ["ann"]);
+}
+
+fn an_unread_pair_dates_nothing(engine: Engine) {
+    let (site, [a, b]) = PAIRS.with_two(engine, "");
+    b.execute("insert into meta (user_id, meta_key, meta_value) values (1, 'city', 'second')");
+    site.sync();
+    b.execute("update meta set meta_value = 'Older' where user_id = 1 and meta_value = 'London'");
+    tick();
+    a.execute("update people set city = 'Newer' where id = 1");
+    tick();
+    b.execute("update meta set meta_value = 'third' where meta_value = 'second'");
+    site.sync();
+    assert_eq!(a.rows("select city from people where id = 1"), ["Newer"]);
+}
+
+fn an_erasure_reaches_every_joined_row_or_says_why_not(engine: Engine) {
+    let (site, [_, b]) = site_with(
+        engine,
+        &format!(
+            "{USERS}; create table places (id {{id}}, city varchar(20)); create table homes (id {{id}}, owner bigint, place bigint);
+            create table parcels (id {{id}}, place bigint, foreign key (place) references places (id))"
+        ),
+        "person.join.home = { table = 'homes', on = 'owner' }
+        person.join.spot = { table = 'places', via = 'home.place' }
+        person.fields = { email = 'email', city = 'spot.city' }",
+    );
+    b.let_read("parcels");
+    b.execute(
+        "insert into users (email) values ('ann@x.no'); insert into places (city) values ('Oslo'), ('Rome'), ('Bern');
+        insert into homes (owner, place) values (1, 1), (1, 2), (1, 3); insert into parcels (place) values (3)",
+    );
+    site.sync();
+    site.morhub("erase person b:1 --yes");
+    assert_mentions(&site.sync_with_problems(&["erase|b|null"]), &["row 3 of places", "parcels"]);
+    assert_eq!((b.rows("select city from places"), b.count("homes")), (vec!["Bern".to_owned()], 0));
+}
+
+fn a_row_that_one_record_has_twice_is_not_stranded(engine: Engine) {
+    let (site, [a, b]) = site_with(
+        engine,
+        "create table users (id {id}, email varchar(80), home bigint, office bigint); create table places (id {id}, line varchar(20))",
+        "person.join.first = { table = 'places', via = 'home' }
+        person.join.second = { table = 'places', via = 'office' }
+        person.fields = { email = 'email', street = 'first.line', city = 'second.line' }",
+    );
+    b.execute("insert into places (line) values ('old'); insert into users (email, home, office) values ('ann@x.no', 1, 1)");
+    site.sync();
+    a.execute("update people set street = 'one', city = 'two'");
+    site.sync();
+    assert_eq!(b.rows("select line from places order by line"), ["one", "two"]);
+    site.morhub("verify").exits(0);
+}
+
+fn swapped_values_stay_in_their_rows(engine: Engine) {
+    let (site, [a, b]) = site_with(
+        engine,
+        &format!("{USERS}; create table homes (id {{id}}, owner bigint, street varchar(20) unique)"),
+        "person.join.home = { table = 'homes', on = 'owner' }\nperson.fields = { email = 'email', street = 'home.street' }",
+    );
+    b.execute("insert into users (email) values ('ann@x.no'), ('bo@x.no'); insert into homes (owner, street) values (1, 'A'), (2, 'B')");
+    site.sync();
+    a.execute("update people set street = case street when 'A' then 'B' else 'A' end");
+    site.sync();
+    assert_eq!(b.rows("select id, street from homes order by owner"), ["1|B", "2|A"]);
+}
+
+fn a_running_hub_sees_what_a_joined_row_takes_along(engine: Engine) {
+    let (site, [a, b]) = site_with(
+        engine,
+        "create table places (id {id}, street varchar(20));
+        create table users (id {id}, email varchar(80), place bigint, foreign key (place) references places (id) on delete set null)",
+        "person.join.home = { table = 'places', via = 'place' }\nperson.fields = { email = 'email', street = 'home.street' }",
+    );
+    b.execute(
+        "insert into places (street) values ('A'); insert into users (email, place) values ('ann@x.no', 1)",
+    );
+    site.sync();
+    let _hub = site.run();
+    b.execute("update users set email = 'anne@x.no'");
+    a.wait_for("select email, street from people", &["anne@x.no|A"]);
+    b.execute("delete from places");
+    a.wait_for("select street from people", &["null"]);
+}
+
+#[test]
+fn a_join_must_follow_the_declared_foreign_key() {
+    let tables = "create table places (id integer primary key, no integer unique, street text);
+        create table users (id integer primary key, email text, place integer references places (no))";
+    let keys = "person.join.home = { table = 'places', via = 'place' }\nperson.fields = { email = 'email', street = 'home.street' }";
+    let (site, _) = site_with(Engine::Sqlite, tables, keys);
+    site.morhub("check").fails(2, &["place refers to places.no", "key = [\"no\"]"]);
+    site.reconfigure("via = 'place'", "via = 'place', key = ['no']");
+    site.morhub("check").exits(0);
+}
+
+#[test]
+fn two_types_cannot_own_the_same_rows() {
+    let staff = "staff = { table = 'staff', join.home = { table = 'homes', on = 'party' }, fields = { city = 'home.city' } }";
+    let (site, [_, b]) = CHILDREN.empty(Engine::Sqlite, staff);
+    b.execute("create table staff (id integer primary key)");
+    site.extend("[types.staff.properties]\ncity = 'string'");
+    site.morhub("check").fails(2, &["may have the same rows of homes"]);
+}
+
+#[test]
+fn now_in_a_date_column_is_a_date() {
+    let (site, [a, b]) = ADDRESSES.with_two(Engine::Sqlite, "");
+    b.execute("alter table customers add seen date; update customers set seen = '2020-01-01'");
+    site.reconfigure(
+        "person.table = \"customers\"",
+        "person.table = \"customers\"\nperson.on_write.seen = { now = true }",
+    );
+    a.execute("update people set name = 'Anne' where id = 1");
+    site.sync();
+    assert_eq!(b.count("customers where seen > '2020-01-01' and length(seen) = 10"), 1);
+}

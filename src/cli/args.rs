@@ -43,6 +43,9 @@ pub enum Command {
         /// Like crm=postgres://user:password@host/db
         #[arg(value_name = "NAME=URL", required = true)]
         systems: Vec<String>,
+        /// Say that two tables hold the same things, like crm.people=shop.users; may be repeated
+        #[arg(long, value_name = "SYSTEM.TABLE=SYSTEM.TABLE")]
+        pair: Vec<String>,
     },
     /// Test the configuration against the live systems
     Check,

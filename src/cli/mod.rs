@@ -49,7 +49,7 @@ pub fn run(Cli { config, json, command, .. }: Cli) -> Result<Outcome> {
     let project = || Project::load(&config);
     match command {
         Command::Demo { dir, once } => demo::run(dir, once, json)?,
-        Command::Init { systems } => init::run(&config, &systems, json)?,
+        Command::Init { systems, pair } => init::run(&config, &systems, &pair, json)?,
         Command::Check => check::run(&project()?, json)?,
         Command::Plan { sql } => return plan::run(&project()?, sql, json),
         Command::Verify { repair } => return verify::run(&project()?, repair, json),

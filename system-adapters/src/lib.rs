@@ -28,6 +28,6 @@ pub use connectors::{
     replace_file,
 };
 pub use error::{Error, Result};
-pub use inspect::{Findings, Survey, SurveyedColumn, check, is_unique, survey, take_inventory};
+pub use inspect::{Findings, Survey, SurveyedColumn, check, survey, take_inventory};
 pub use session::{Situation, Step};
 pub use uninstall::uninstall;

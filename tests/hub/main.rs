@@ -46,6 +46,7 @@ mod polling;
 mod postgres_only;
 mod preview;
 mod problems;
+mod proposals;
 mod reconfiguring;
 mod reinstalling;
 mod remote_replies;

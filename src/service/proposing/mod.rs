@@ -1,142 +1,62 @@
 //! Reads databases, and proposes a configuration for them.
 
+mod filling;
+mod joins;
+mod maps;
+mod matching;
 mod names;
+mod pairing;
+mod properties;
 mod proposal;
+mod reading;
+mod roles;
+mod schema;
+mod sources;
+mod stated;
+mod summary;
+mod systems;
+#[cfg(test)]
+mod tests;
 mod text;
 
+pub use summary::{LeftOut, Paired, Summary};
+
 use crate::failure::{Failure, Result};
-use morhub_schemas::MASTER;
-use morhub_schemas::config::{Scheme, check_name, check_url, expand};
-use morhub_system_adapters::{self as adapters, Connector};
+use crate::wording::harmless;
+use pairing::Pairing;
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
-struct Given {
-    name: String,
-    /// As it goes into the file.
-    url: String,
-    /// The variable that stands for its password.
-    secret: Option<String>,
-    db: Box<dyn Connector>,
-}
-
-/// The URL with `${variable}` in place of its password, if it has one.
-fn without_password(url: &str, variable: &str) -> Option<String> {
-    let (scheme, rest) =
-        url.split_once("://").filter(|(scheme, _)| Scheme::named(scheme) != Some(Scheme::Sqlite))?;
-    let in_login = || {
-        let (login, place) = rest.rsplit_once('@')?;
-        let (user, password) = login.split_once(':')?;
-        Some((format!("{user}:"), password, format!("@{place}")))
-    };
-    let in_query = || {
-        let (at, name) = rest.match_indices("password=").find(|(at, _)| rest[..*at].ends_with(['?', '&']))?;
-        let before = &rest[..at];
-        let after = &rest[at + name.len()..];
-        let end = after.find('&').unwrap_or(after.len());
-        Some((format!("{before}password="), &after[..end], after[end..].to_owned()))
-    };
-    let (before, _, after) =
-        in_query().or_else(in_login).filter(|(_, password, _)| !password.starts_with("${"))?;
-    Some(format!("{scheme}://{before}${{{variable}}}{after}"))
-}
-
-fn open(argument: &str, elsewhere: bool) -> Result<Given> {
-    let (name, url) = argument
-        .split_once('=')
-        .filter(|(name, _)| !name.contains("://"))
-        .ok_or_else(|| Failure::Usage("give each system as NAME=URL, like crm=sqlite://crm.db".into()))?;
-    check_name(name).map_err(Failure::Usage)?;
-    let wrong = |cause: String| Failure::Usage(format!("{name}: {cause}"));
-    if name == MASTER {
-        return Err(wrong("that is the hub's own name; choose another".into()));
-    }
-    let whole = expand(url, |variable| std::env::var(variable).ok()).map_err(wrong)?;
-    check_url(&whole, &Scheme::spellings_of(&Scheme::DATABASES))
-        .map_err(|cause| wrong(cause + "; only a database has a schema to read"))?;
-    let db = adapters::connect(&whole, Path::new("."))
-        .map_err(|error| Failure::Failed(format!("{name}: {error}")))?;
-    let variable = format!("{}_PASSWORD", name.to_uppercase().replace('-', "_"));
-    let (url, secret) = match (without_password(url, &variable), Scheme::sqlite_path(url)) {
-        (Some(url), _) => (url, Some(variable)),
-        // In the file, a path counts from the file's folder.
-        (_, Some(path)) if elsewhere => (format!("sqlite://{}", std::path::absolute(path)?.display()), None),
-        _ => (url.to_owned(), None),
-    };
-    Ok(Given { name: name.to_owned(), url, secret, db })
-}
-
-/// What a proposed configuration has.
-#[derive(Default)]
-pub struct Written {
-    pub types: Vec<String>,
-    /// The types that are commented out.
-    pub unsure: Vec<String>,
-    /// The environment variables that stand for passwords.
-    pub variables: Vec<String>,
-}
-
-/// Writes a configuration for the systems, each of which is given as `NAME=URL`.
-pub fn write(file: &Path, arguments: &[String]) -> Result<Written> {
+/// Writes a configuration for the systems, each of which is given as `NAME=URL`. Each of the `pairs` is
+/// `SYSTEM.TABLE=SYSTEM.TABLE`.
+pub fn write(file: &Path, systems: &[String], pairs: &[String]) -> Result<Summary> {
     if file.exists() {
         return Err(Failure::Usage(format!(
             "{} is there already; move it away, or name another with --config",
             file.display()
         )));
     }
-    let elsewhere = std::path::absolute(file)?.parent() != Some(&std::env::current_dir()?);
-    let mut systems =
-        arguments.iter().map(|argument| open(argument, elsewhere)).collect::<Result<Vec<_>>>()?;
-    if let Some(twice) =
-        systems.iter().enumerate().find(|(at, one)| systems[..*at].iter().any(|other| other.name == one.name))
-    {
-        return Err(Failure::Usage(format!("the name {} is given twice", twice.1.name)));
-    }
-    let blame = |name: &str, error| Failure::Failed(format!("{name}: {error}"));
-    let surveys =
-        systems.iter_mut().map(|one| adapters::survey(&mut *one.db).map_err(|error| blame(&one.name, error)));
-    let surveys = surveys.collect::<Result<Vec<_>>>()?;
-    let mut types = proposal::types(&surveys);
+    let mut systems = systems::open_all(systems, file)?;
+    let schemas = systems.iter_mut().map(reading::schema).collect::<Result<Vec<_>>>()?;
+
+    let names = Vec::from_iter(systems.iter().map(|system| system.name.as_str()));
+    let stated = pairs.iter().map(|pair| stated::read(pair, &names, &schemas)).collect::<Result<Vec<_>, _>>();
+    let pairing = stated
+        .and_then(|stated| Pairing::by_name(&schemas, &stated))
+        .map_err(|cause| Failure::Usage(harmless(&cause)))?;
+    let compared = reading::compare(&mut systems, pairing.comparisons())?;
+    let mut types = proposal::types(&schemas, pairing.finish(&compared));
     for proposed in &mut types {
-        proposed.choose_match(|system, table, columns| {
-            let Given { name, db, .. } = &mut systems[system];
-            adapters::is_unique(&mut **db, table, columns).map_err(|error| blame(name, error))
+        proposed.match_key = matching::choose(proposed, |system, rows, columns| {
+            reading::is_unique(&mut systems[system], rows, columns)
         })?;
     }
-    let named = Vec::from_iter(
-        systems.iter().zip(&surveys).map(|(one, tables)| (one.name.as_str(), one.url.as_str(), &tables[..])),
-    );
-    let unwritable =
-        |error: std::io::Error| Failure::Failed(format!("cannot write {}: {error}", file.display()));
+    let drafts = Vec::from_iter(types.iter().map(|proposed| maps::Draft::new(proposed, &schemas, &types)));
+
+    let summary = summary::of(&systems, &schemas, &drafts);
     File::create_new(file)
-        .and_then(|mut out| out.write_all(text::file(&named, &types).as_bytes()))
-        .map_err(unwritable)?;
-
-    let mut written = Written::default();
-    for proposed in &types {
-        let list = if proposed.is_sure { &mut written.types } else { &mut written.unsure };
-        list.push(proposed.name.clone());
-    }
-    written.variables = systems.iter().filter_map(|one| one.secret.clone()).collect();
-    Ok(written)
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_password_is_taken_out_wherever_it_stands() {
-        for (url, expected) in [
-            ("postgres://u:p@ss@h/d?sslmode=disable", Some("postgres://u:${P}@h/d?sslmode=disable")),
-            ("postgres://h/d?user=u&password=p&x=1", Some("postgres://h/d?user=u&password=${P}&x=1")),
-            ("postgres://u:p@h/d?sslpassword=", Some("postgres://u:${P}@h/d?sslpassword=")),
-            ("postgres://h/d?password=p&sslpassword=", Some("postgres://h/d?password=${P}&sslpassword=")),
-            ("mariadb://u:p@h/d", Some("mariadb://u:${P}@h/d")),
-            ("mysql://u:${OWN}@h/d", None),
-            ("mysql://u@h:3306/d", None),
-            ("sqlite://a:b@c.db", None),
-        ] {
-            assert_eq!(super::without_password(url, "P").as_deref(), expected);
-        }
-    }
+        .and_then(|mut out| out.write_all(text::file(&systems, &drafts, &summary).as_bytes()))
+        .map_err(|error| Failure::Failed(format!("cannot write {}: {error}", file.display())))?;
+    Ok(summary)
 }

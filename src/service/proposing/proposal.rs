@@ -1,181 +1,120 @@
-//! Pairs tables and columns across systems, and chooses match keys. Pure.
+//! Makes types of the tables that were paired. Pure.
 
-use super::names;
-use morhub_schemas::Kind;
-use morhub_system_adapters::{Survey, SurveyedColumn};
+use super::pairing::{Group, Reason};
+use super::properties::{self, Property};
+use super::schema::{Schema, Table};
+use super::sources::{self, Source};
+use super::{joins, names};
+use morhub_system_adapters::SurveyedColumn as Column;
 use std::collections::BTreeMap;
+
+/// It leaves room for a join's name, which may be only so long together with its type's.
+const MAX_NAME_CHARS: usize = 36;
 
 pub struct Proposed<'a> {
     pub name: String,
     /// By the system's place.
-    pub tables: BTreeMap<usize, &'a Survey>,
-    /// Its tables have the same name, and not just a like one.
-    pub is_sure: bool,
+    pub tables: BTreeMap<usize, &'a Table>,
+    pub reason: Reason,
     pub properties: Vec<Property<'a>>,
     pub match_key: Vec<String>,
 }
 
-pub struct Property<'a> {
-    pub name: String,
-    pub kind: Kind,
-    pub columns: BTreeMap<usize, &'a SurveyedColumn>,
-    /// Why it stays commented out.
-    pub doubt: Option<&'static str>,
+impl<'a> Proposed<'a> {
+    /// The properties that are not commented out.
+    pub fn settled(&self) -> impl Iterator<Item = &Property<'a>> {
+        self.properties.iter().filter(|property| property.doubt.is_none())
+    }
+
+    /// Where one system keeps those.
+    pub fn sources_in(&self, system: usize) -> Vec<&Source<'a>> {
+        self.settled().filter_map(|property| property.sources.get(&system)).collect()
+    }
+
+    /// A link needs both its ends.
+    fn has_substance(&self, schemas: &[Schema]) -> bool {
+        let is_link = self.tables.iter().all(|(system, table)| schemas[*system].is_link(table));
+        self.settled().count() > usize::from(is_link)
+    }
 }
 
-/// With one system, each of its tables is a type. With several, each that two of them have.
-pub fn types(systems: &[Vec<Survey>]) -> Vec<Proposed<'_>> {
-    let enough = systems.len().min(2);
+/// A system's tables that are mapped beside `own`. What is commented out does not count.
+pub fn mapped_tables<'a>(types: &[Proposed<'a>], own: &Proposed, system: usize) -> Vec<&'a Table> {
+    beside(types, own).filter_map(|other| other.tables.get(&system).copied()).collect()
+}
+
+fn beside<'t, 'a>(types: &'t [Proposed<'a>], own: &Proposed) -> impl Iterator<Item = &'t Proposed<'a>> {
+    types.iter().filter(|other| other.reason.is_sure || other.name == own.name)
+}
+
+/// The sure ones come first.
+pub fn types<'a>(schemas: &'a [Schema], mut groups: Vec<Group<'a>>) -> Vec<Proposed<'a>> {
+    groups.sort_by_key(|group| !group.reason.is_sure);
     let mut types = Vec::<Proposed>::new();
-    for (system, table) in
-        systems.iter().enumerate().flat_map(|(at, tables)| tables.iter().map(move |table| (at, table)))
-    {
-        let name = names::of_table(&table.table);
-        match types.iter_mut().find(|other| names::is_same(&other.name, &name)) {
-            _ if table.key.is_empty() => {}
-            Some(other) => _ = other.tables.entry(system).or_insert(table),
-            None => types.push(Proposed {
-                name,
-                tables: [(system, table)].into(),
-                is_sure: true,
-                properties: Vec::new(),
-                match_key: Vec::new(),
-            }),
-        }
-    }
-    for lone in Vec::from_iter(types.extract_if(.., |one| one.tables.len() < enough)) {
-        let is_like = |other: &&mut Proposed| {
-            !other.is_sure
-                && names::may_be_alike(&other.name, &lone.name)
-                && lone.tables.keys().all(|system| !other.tables.contains_key(system))
-        };
-        match types.iter_mut().find(is_like) {
-            Some(other) => other.tables.extend(lone.tables),
-            None => types.push(Proposed { is_sure: false, ..lone }),
-        }
+    for Group { tables, reason } in groups {
+        let Some(first) = tables.values().next() else { continue };
+        let is_shared = tables.values().all(|table| names::is_same(&table.name, &first.name));
+        let is_prefixed = !is_shared && names::family(&first.noun).is_some();
+        let wanted = if is_prefixed { &first.noun } else { &first.name };
+        let name = names::coin(wanted, MAX_NAME_CHARS, |name| types.iter().any(|other| other.name == name));
+        types.push(Proposed { name, tables, reason, properties: Vec::new(), match_key: Vec::new() });
     }
     // Dropping a type takes away the references to it, which may be all that another has.
     loop {
-        let count = types.len();
-        let found = Vec::from_iter(types.iter().map(|one| properties(one, &types, enough)));
+        let found = Vec::from_iter(types.iter().map(|one| properties_of(one, &types, schemas)));
         types.iter_mut().zip(found).for_each(|(one, properties)| one.properties = properties);
-        types.retain(|one| one.properties.iter().any(|property| property.doubt.is_none()));
-        if types.len() == count {
+        let mut is_changed = false;
+        types.retain_mut(|one| {
+            if one.has_substance(schemas) || (one.reason.is_stated && !one.reason.is_sure) {
+                return true;
+            }
+            is_changed = true;
+            one.reason.is_sure = false;
+            one.reason.text = "--pair says so, but too few columns are known to mean the same".to_owned();
+            one.reason.is_stated
+        });
+        if !is_changed {
+            types.sort_by_key(|one| !one.reason.is_sure);
             return types;
         }
     }
 }
 
-fn properties<'a>(own: &Proposed<'a>, types: &[Proposed<'a>], enough: usize) -> Vec<Property<'a>> {
-    let mut properties = Vec::<Property>::new();
-    for (system, table) in &own.tables {
-        let target = |column: &SurveyedColumn| {
-            let is_parent = |other: &&Proposed| {
-                (other.is_sure || other.name == own.name)
-                    && other.tables.get(system).is_some_and(|parent| {
-                        Some(&parent.table) == column.parent.as_ref() && parent.key.len() == 1
-                    })
-            };
-            types.iter().find(is_parent).map(|parent| Kind::Ref(vec![parent.name.clone()]))
-        };
-        for column in &table.columns {
-            let name =
-                names::of_column(&column.name, &names::of_table(&table.table), column.parent.is_some());
-            let target = target(column);
-            let is_own_key = table.key.contains(&column.name) && !names::IDENTIFYING.contains(&name.as_str());
-            if target.is_none() && (column.parent.is_some() || is_own_key) || names::is_private(&name) {
-                continue;
-            }
-            let is_only_reference = target.is_some()
-                && table.columns.iter().filter(|other| other.parent == column.parent).count() == 1;
-            let is_it = |other: &&mut Property| match &target {
-                Some(kind) => {
-                    other.kind == *kind && (is_only_reference || names::is_same(&other.name, &name))
-                }
-                None => other.kind.target().is_none() && names::is_same(&other.name, &name),
-            };
-            if let Some(other) =
-                properties.iter_mut().filter(|other| !other.columns.contains_key(system)).find(is_it)
-            {
-                other.columns.insert(*system, column);
-            } else if properties.iter().all(|other| other.name != name) {
-                let doubt = if target.is_none() { names::doubt(&name) } else { None };
-                properties.push(Property {
-                    name,
-                    kind: target.unwrap_or(Kind::String),
-                    columns: [(*system, column)].into(),
-                    doubt,
-                });
-            }
-        }
-    }
-    properties.retain(|property| property.columns.len() >= enough);
-    for property in properties.iter_mut().filter(|property| property.kind.target().is_none()) {
-        match common_kind(&property.name, &Vec::from_iter(property.columns.values().copied())) {
-            Some(kind) => property.kind = kind,
-            None => property.doubt = Some("its columns differ in type"),
-        }
-    }
-    properties
-}
-
-/// The kind that one of the columns suggests and that fits them all. Of numbers, that is the widest.
-fn common_kind(name: &str, columns: &[&SurveyedColumn]) -> Option<Kind> {
-    use Kind::{Boolean, Bytes, Date, Decimal, Email, Float, Integer, Json, Phone, String, Timestamp};
-    let is_suggested = |kind: &Kind| columns.iter().any(|column| column.kind == *kind);
-    let is_number = |kind: &Kind| matches!(kind, Integer | Decimal | Float);
-    let fits = |kind: &Kind| {
-        // A number that is kept as text may have zeros in front.
-        columns
-            .iter()
-            .all(|column| column.fits.contains(kind) && (!is_number(kind) || is_number(&column.kind)))
-            && (*kind != String || columns.iter().all(|column| column.kind == String))
+fn properties_of<'a>(own: &Proposed<'a>, types: &[Proposed<'a>], schemas: &'a [Schema]) -> Vec<Property<'a>> {
+    let enough = schemas.len().min(2);
+    let target = |system: usize, column: &Column| {
+        let parent = schemas[system].parent(column)?;
+        let has_it =
+            |other: &&Proposed| other.tables.get(&system).is_some_and(|table| table.table == parent.table);
+        beside(types, own).find(has_it).map(|other| other.name.clone())
     };
-    match (
-        [Boolean, Date, Timestamp, Decimal, Float, Integer, Bytes, Json, String]
-            .into_iter()
-            .filter(is_suggested)
-            .find(fits)?,
-        name,
-    ) {
-        (String, "email") => Some(Email),
-        (String, "phone" | "mobile" | "fax") => Some(Phone),
-        (kind, _) => Some(kind),
+    let references = properties::references(&own.tables, enough, target);
+    let offers = own.tables.iter().map(|(system, table)| {
+        let is_reference = |column: &Column| {
+            references
+                .iter()
+                .filter_map(|one| one.sources.get(system))
+                .any(|one| std::ptr::eq(one.column, column))
+        };
+        let mut all = sources::of(&schemas[*system], table, &mapped_tables(types, own, *system));
+        // Without a partner, nothing says which joins are wanted.
+        all.retain(|source| source.path.first().is_none_or(|step| enough > 1 && !is_reference(step.column)));
+        (*system, all)
+    });
+    let mut all = properties::values(offers.collect(), enough, &references);
+    all.extend(references);
+    // A join may stand on a property that has just been commented out.
+    let objection = |all: &[Property<'a>]| {
+        let settled = || all.iter().enumerate().filter(|(_, property)| property.doubt.is_none());
+        own.tables.keys().find_map(|system| {
+            let used = Vec::from_iter(settled().filter_map(|(_, property)| property.sources.get(system)));
+            let mapped = mapped_tables(types, own, *system);
+            let scope = joins::Scope { schema: &schemas[*system], mapped: &mapped, used: &used };
+            settled().find_map(|(at, property)| Some((at, scope.objection(property.sources.get(system)?)?)))
+        })
+    };
+    while let Some((at, why)) = objection(&all) {
+        all[at].doubt = Some(why);
     }
-}
-
-impl Proposed<'_> {
-    /// Takes the first key that says more than a name does, and that no two rows of any one table share.
-    /// `is_unique` is asked about a system's table and columns.
-    pub fn choose_match<E>(
-        &mut self,
-        mut is_unique: impl FnMut(usize, &str, &[&str]) -> Result<Option<bool>, E>,
-    ) -> Result<(), E> {
-        let persons: [&[&str]; 2] = [&["first_name", "last_name", "birth_date"], &["name", "birth_date"]];
-        for key in names::IDENTIFYING.iter().map(std::slice::from_ref).chain(persons) {
-            let everywhere = |property: &&Property| {
-                property.doubt.is_none() && property.columns.len() == self.tables.len()
-            };
-            let find = |name: &&str| {
-                self.properties
-                    .iter()
-                    .filter(everywhere)
-                    .find(|property| names::is_same(&property.name, name))
-            };
-            let Some(parts) = key.iter().map(find).collect::<Option<Vec<_>>>() else { continue };
-            let ask = |(system, table): (&usize, &&Survey)| {
-                is_unique(
-                    *system,
-                    &table.table,
-                    &Vec::from_iter(parts.iter().map(|part| part.columns[system].name.as_str())),
-                )
-            };
-            let answers = self.tables.iter().map(ask).collect::<Result<Vec<_>, E>>()?;
-            if answers.contains(&Some(true)) && !answers.contains(&Some(false)) {
-                self.match_key = parts.iter().map(|part| part.name.clone()).collect();
-                break;
-            }
-        }
-        Ok(())
-    }
+    all
 }

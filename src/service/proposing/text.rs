@@ -1,65 +1,97 @@
 //! Writes a proposal as a commented `morhub.toml`. Pure.
 
-use super::names;
-use super::proposal::{Property, Proposed};
+use super::filling::{Fill, Fills};
+use super::joins::Join;
+use super::maps::{Draft, Field, Map};
+use super::properties::Property;
+use super::proposal::Proposed;
+use super::roles::Role;
+use super::sources::Link;
+use super::summary::Summary;
+use super::systems::System;
 use crate::wording::harmless;
-use morhub_schemas::{Kind, to_json};
-use morhub_system_adapters::{Survey, SurveyedColumn};
-
-/// A system's name, URL and tables.
-pub type System<'a> = (&'a str, &'a str, &'a [Survey]);
+use morhub_schemas::Kind;
+use morhub_system_adapters::SurveyedColumn as Column;
 
 const HEAD: &str = "\
 # Proposed by `morhub init` from names, types and samples. Read it before the first sync, which writes to every
 # system. What is commented out was unsure. `morhub check` and `morhub plan` change nothing.
 ";
 
-pub fn file(systems: &[System], types: &[Proposed]) -> String {
+pub fn file(systems: &[System], drafts: &[Draft], summary: &Summary) -> String {
     let mut lines = vec![HEAD.to_owned()];
-    for (system, (name, url, tables)) in systems.iter().enumerate() {
-        lines.extend([format!("[systems.{name}]"), format!("url = {}", to_json(url))]);
-        if !types.iter().any(|one| one.is_sure && one.tables.contains_key(&system)) {
+    for (at, System { name, url, .. }) in systems.iter().enumerate() {
+        lines.extend([format!("[systems.{name}]"), format!("url = {}", string(url))]);
+        if !drafts.iter().any(|one| one.proposed.reason.is_sure && one.proposed.tables.contains_key(&at)) {
             lines.push(format!("[systems.{name}.map]"));
         }
-        let is_used = |table: &&Survey| {
-            types.iter().any(|one| one.tables.get(&system).is_some_and(|used| used.table == table.table))
-        };
-        lines.extend(listed(
-            "Tables without a partner or a key",
-            tables.iter().filter(|table| !is_used(table)).map(|table| &table.table),
-        ));
+        for left in summary.left_out.iter().filter(|left| left.what == "tables" && left.of == *name) {
+            lines.extend(listed(&format!("Tables with {}", left.why), left.names.iter()));
+        }
         lines.push(String::new());
     }
-    for proposed in types.iter().filter(|one| one.is_sure).chain(types.iter().filter(|one| !one.is_sure)) {
-        let maps = proposed
-            .tables
-            .iter()
-            .flat_map(|(system, table)| map(proposed, *system, systems[*system].0, table));
+    for Draft { proposed, maps } in drafts {
+        let maps = maps.iter().flat_map(|one| map(&proposed.name, &systems[one.system].name, one));
         let block = declaration(proposed).into_iter().chain(maps);
-        if proposed.is_sure {
+        if proposed.reason.is_sure {
             lines.extend(block);
         } else {
-            lines.push(
-                "# Unsure: these tables have different names, and may not hold the same things.".to_owned(),
-            );
+            lines.push(comment(&format!("Unsure: {}.", proposed.reason.text)));
             lines.extend(block.map(|line| if line.is_empty() { line } else { format!("# {line}") }));
         }
     }
     lines.join("\n")
 }
 
+/// TOML takes no control character as it is, and neither should a terminal that shows the file.
+fn string(text: &str) -> String {
+    let escaped = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        _ if c.is_control() => format!("\\u{:04X}", u32::from(c)),
+        _ => c.to_string(),
+    };
+    format!("\"{}\"", String::from_iter(text.chars().map(escaped)))
+}
+
 fn key(name: &str) -> String {
-    if name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') { name.to_owned() } else { to_json(&name) }
+    let is_bare = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if is_bare { name.to_owned() } else { string(name) }
+}
+
+fn list<'a>(texts: impl IntoIterator<Item = &'a String>) -> String {
+    format!("[{}]", Vec::from_iter(texts.into_iter().map(|text| string(text))).join(", "))
+}
+
+fn comment(text: &str) -> String {
+    format!("# {}", harmless(text))
 }
 
 fn listed<'a>(title: &str, names: impl Iterator<Item = &'a String>) -> Option<String> {
-    let names = Vec::from_iter(names.map(|name| harmless(name)));
-    (!names.is_empty()).then(|| format!("# {title}: {}", names.join(", ")))
+    let names = Vec::from_iter(names.map(String::as_str));
+    (!names.is_empty()).then(|| comment(&format!("{title}: {}", names.join(", "))))
+}
+
+fn assignment((column, fill): &(&Column, Fill)) -> String {
+    let value = match fill {
+        Fill::Text(text) => string(text),
+        Fill::Number(number) => number.to_string(),
+        Fill::Flag(flag) => flag.to_string(),
+        Fill::Now => "{ now = true }".to_owned(),
+        Fill::Write(expression) => format!("{{ write = {} }}", string(expression)),
+        Fill::Sql(sql) => format!("{{ sql = {} }}", string(sql)),
+    };
+    format!("{} = {value}", key(&column.name))
+}
+
+/// `NAME = { COLUMN = VALUE, … }`, unless there is no column.
+fn assignments(name: &str, fills: &Fills) -> Option<String> {
+    (!fills.is_empty())
+        .then(|| format!("{name} = {{ {} }}", Vec::from_iter(fills.iter().map(assignment)).join(", ")))
 }
 
 fn entry(property: &Property, value: &str) -> String {
     let line = format!("{} = {value}", key(&property.name));
-    property.doubt.map_or(line.clone(), |doubt| format!("# {line}    # {doubt}"))
+    property.doubt.as_ref().map_or(line.clone(), |doubt| format!("# {line}    {}", comment(doubt)))
 }
 
 fn declaration(proposed: &Proposed) -> Vec<String> {
@@ -67,108 +99,97 @@ fn declaration(proposed: &Proposed) -> Vec<String> {
     if !proposed.match_key.is_empty() {
         lines.push(format!(
             "match = [{}]    # no two rows of one system share this",
-            to_json(&proposed.match_key)
+            list(&proposed.match_key)
         ));
     } else if proposed.tables.len() > 1 {
-        lines.push(
-            "# No match key is sure. Without one, what two systems both have already becomes two records."
-                .to_owned(),
-        );
+        lines.push(comment(
+            "No match key is sure. Without one, what two systems both have already becomes two records.",
+        ));
     }
     lines.extend([String::new(), format!("[types.{}.properties]", proposed.name)]);
     lines.extend(proposed.properties.iter().map(|property| {
         match Kind::NAMED.iter().find(|(_, kind)| *kind == property.kind) {
-            Some((name, _)) => entry(property, &to_json(name)),
-            None => entry(property, &format!("{{ ref = {} }}", to_json(&property.kind.target()))),
+            Some((name, _)) => entry(property, &string(name)),
+            None => entry(
+                property,
+                &format!("{{ ref = {} }}", string(property.kind.target().unwrap_or_default())),
+            ),
         }
     }));
     lines.push(String::new());
     lines
 }
 
-/// The application may count such a column up by itself, and its next insert would fail on a number that morhub took.
-fn is_serial(column: &SurveyedColumn, is_key: bool) -> bool {
-    (is_key || column.unique)
-        && column.parent.is_none()
-        && matches!(column.kind, Kind::Integer | Kind::Decimal)
-}
-
-fn offer_next(column: &SurveyedColumn) -> [String; 3] {
+fn offer_next(column: &Column) -> [String; 3] {
     [
-        format!("# To decide: a new row needs its own {}. The next line takes the greatest plus one. That is safe only if", harmless(&column.name)),
-        "# the application does the same, or adds no rows, and not if it keeps a counter. Else set `create = false`.".to_owned(),
+        comment(&format!(
+            "To decide: a new row needs its own {}. The next line takes the greatest plus one. That is safe only if",
+            column.name
+        )),
+        comment(
+            "the application does the same, or adds no rows, and not if it keeps a counter. Else set `create = false`.",
+        ),
         format!("# insert.{} = {{ next = true }}", key(&column.name)),
     ]
 }
 
-/// What a required column gets in a row that morhub inserts, if anything can be made up for it.
-fn filler(column: &SurveyedColumn, is_key: bool) -> Option<String> {
-    let is_distinct = is_key || column.unique;
-    Some(match column.kind {
-        _ if column.parent.is_some() => return None,
-        Kind::String if is_distinct => match column.max_chars.filter(|chars| *chars < 36) {
-            Some(chars) => format!("{{ write = \"id[-{}:]\" }}", chars.min(12)),
-            None => "{ write = \"id\" }".to_owned(),
-        },
-        _ if is_distinct => return None,
-        Kind::Integer | Kind::Decimal | Kind::Float => "0".to_owned(),
-        Kind::Boolean => "false".to_owned(),
-        Kind::Date | Kind::Timestamp => "\"1970-01-01 00:00:00\"".to_owned(),
-        Kind::Json => "\"{}\"".to_owned(),
-        _ => "\"\"".to_owned(),
-    })
-}
-
-fn map(proposed: &Proposed, system: usize, system_name: &str, table: &Survey) -> Vec<String> {
-    let path = format!("systems.{system_name}.map.{}", proposed.name);
-    let mut lines = vec![format!("[{path}]"), format!("table = {}", to_json(&table.table))];
-    lines.extend((!table.has_primary_key).then(|| format!("key = {}", to_json(&table.key))));
-    let mapped = |column: &SurveyedColumn| {
-        let has_it =
-            |property: &&Property| property.columns.get(&system).is_some_and(|own| own.name == column.name);
-        proposed.properties.iter().find(has_it)
-    };
-    let mut fills = Vec::new();
-    let mut serials = Vec::new();
-    let mut unfillable = Vec::new();
-    for column in table.columns.iter().filter(|column| column.required) {
-        let property = mapped(column).filter(|property| property.doubt.is_none());
-        let always_has_value = |property: &Property| {
-            property.columns.len() == proposed.tables.len()
-                && property.columns.values().all(|other| !other.nullable)
-        };
-        let is_key = table.key.contains(&column.name);
-        match filler(column, is_key) {
-            _ if property.is_some_and(always_has_value) => {}
-            _ if is_serial(column, is_key) => serials.push(column),
-            // With a line for each, one more can be uncommented.
-            Some(value) => fills.push(format!("insert.{} = {value}", key(&column.name))),
-            None => unfillable.extend(property.is_none().then_some(&column.name)),
-        }
-    }
-    if !fills.is_empty() {
-        lines.push("# For required columns, where a record has no value:".to_owned());
-        lines.extend(fills);
-    }
-    match listed("No row is inserted, since nothing can fill", unfillable.into_iter()) {
-        Some(reason) => lines.push(format!("create = false    {reason}")),
-        None => lines.extend(serials.into_iter().flat_map(offer_next)),
-    }
-    let modified = table
-        .columns
-        .iter()
-        .find(|column| names::CHANGED.contains(&names::of_column(&column.name, "", false).as_str()));
-    lines.extend(modified.map(|column| format!("# modified = {}", to_json(&column.name))));
-    lines.extend([String::new(), format!("[{path}.fields]")]);
+fn map(type_name: &str, system: &str, map: &Map) -> Vec<String> {
+    let Map { table, filling, .. } = map;
+    let path = format!("systems.{system}.map.{type_name}");
+    let mut lines = vec![format!("[{path}]"), format!("table = {}", string(&table.table))];
+    lines.extend((!table.has_primary_key).then(|| format!("key = {}", list(&table.key))));
     lines.extend(
-        proposed
-            .properties
-            .iter()
-            .filter_map(|property| Some(entry(property, &to_json(&property.columns.get(&system)?.name)))),
+        (!filling.fills.is_empty()).then(|| comment("For a new row, where its record has no value:")),
     );
-    let unmapped =
-        table.columns.iter().filter(|column| mapped(column).is_none() && !table.key.contains(&column.name));
-    lines.extend(listed("Not mapped", unmapped.map(|column| &column.name)));
+    // With a line for each, one more can be uncommented.
+    lines.extend(filling.fills.iter().map(|fill| format!("insert.{}", assignment(fill))));
+    let unfillable = filling.unfillable.iter().map(|column| &column.name);
+    match listed("No row is inserted, since nothing can fill", unfillable) {
+        Some(reason) => lines.push(format!("create = false    {reason}")),
+        None => lines.extend(filling.serials.iter().copied().flat_map(offer_next)),
+    }
+    lines.extend(assignments("on_write", &map.on_write));
+    lines.extend(assignments("set", &map.on_delete).map(|set| format!("on_delete = {{ {set} }}")));
+    lines.extend(table.with_role(Role::ChangedAt).next().map(|column| {
+        format!(
+            "# modified = {}    # if every edit sets it, and in the system's `timezone`",
+            string(&column.name)
+        )
+    }));
+    lines.extend(map.joins.iter().map(join));
+    lines.extend([String::new(), format!("[{path}.fields]")]);
+    lines.extend(map.fields.iter().map(field));
+    lines.extend(listed("Not mapped", map.unmapped().map(|column| &column.name)));
     lines.push(String::new());
     lines
+}
+
+fn join(join: &Join) -> String {
+    let (table, column) = (join.step.table, &join.step.column.name);
+    let mut keys = vec![format!("table = {}", string(&table.table))];
+    keys.extend((!table.has_primary_key).then(|| format!("key = {}", list(&table.key))));
+    keys.push(match (join.step.link, &join.holder) {
+        (Link::On | Link::Pairs, _) => format!("on = {}", string(column)),
+        (_, Some(holder)) => format!("via = {}", string(&format!("{holder}.{column}"))),
+        (_, None) => format!("via = {}", string(column)),
+    });
+    let pairs = table.labelling().filter(|_| join.step.link == Link::Pairs);
+    keys.extend(pairs.map(|pairs| format!("pairs = {}", list([&pairs.label.name, &pairs.value.name]))));
+    keys.extend(
+        (!join.conditions.is_empty()).then(|| format!("where = {}", string(&join.conditions.join(" AND ")))),
+    );
+    keys.extend((!join.first.is_empty()).then(|| format!("first = {}", list(&join.first))));
+    keys.extend((join.step.link == Link::Lookup).then(|| "lookup = true".to_owned()));
+    keys.extend(join.creates.then(|| "create = true".to_owned()));
+    keys.extend(assignments("insert", &join.filling.fills));
+    keys.extend(assignments("on_write", &join.on_write));
+    format!("{}join.{} = {{ {} }}", if join.is_unsure { "# " } else { "" }, join.name, keys.join(", "))
+}
+
+fn field(field: &Field) -> String {
+    let column = string(&field.column);
+    match field.is_blank_null {
+        true => entry(field.property, &format!("{{ column = {column}, null = [\"\"] }}")),
+        false => entry(field.property, &column),
+    }
 }

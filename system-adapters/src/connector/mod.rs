@@ -20,7 +20,7 @@ mod transactions;
 
 pub use attempts::Attempts;
 pub use cascades::{Cascades, Depth};
-pub use catalogue::Catalogue;
+pub use catalogue::{Catalogue, Label, Selection};
 pub use change_log::{Change, ChangeLog, Changes, Together};
 pub use installer::{Installed, Installer, Permit};
 pub use links::{Links, PAGED_COMPOSITE_IDS, PAGED_IDS};

@@ -8,4 +8,4 @@ pub mod verify;
 
 pub use check::{Findings, check};
 pub use inventory::take_inventory;
-pub use survey::{Survey, SurveyedColumn, is_unique, survey};
+pub use survey::{Survey, SurveyedColumn, survey};

@@ -1,5 +1,6 @@
 //! Two unrelated public databases, Chinook and Northwind, as one company's CRM and ERP.
 
+mod proposed;
 mod sakila;
 mod spectrum;
 mod three_way;

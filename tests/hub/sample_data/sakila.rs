@@ -30,12 +30,12 @@ const MUSIC_MAPS: &str = r#"
 customer.table = "customer"
 customer.fields = { email = "email", first = "first_name", last = "last_name", street = "address", city = "city", country = "country", phone = "phone" }"#;
 
-const IN_RENTAL: &str = "select email, first_name, last_name, address, city, country, nullif(phone, '')
+pub const IN_RENTAL: &str = "select email, first_name, last_name, address, city, country, nullif(phone, '')
     from customer join address using (address_id) join city using (city_id) join country using (country_id)";
-const IN_MUSIC: &str = "select email, first_name, last_name, address, city, country, phone from customer";
+pub const IN_MUSIC: &str = "select email, first_name, last_name, address, city, country, phone from customer";
 
 /// The files make a database of their own, and a view names that.
-fn sakila(file: &str) -> String {
+pub fn sakila(file: &str) -> String {
     let unpacked = Command::new("gzip").arg("-dc").arg(data(file)).output().unwrap().stdout;
     let sql = String::from_utf8(unpacked).unwrap().replace(" sakila.", " ");
     let is_kept = |line: &&str| !line.ends_with(" sakila;");
@@ -51,7 +51,7 @@ fn add_rental(site: &Site, maps: &str) -> App {
     rental
 }
 
-fn sorted(app: &App, query: &str) -> Vec<String> {
+pub fn sorted(app: &App, query: &str) -> Vec<String> {
     let mut rows = app.rows(query);
     rows.sort();
     rows

@@ -71,6 +71,17 @@ impl Introspect for MySql {
         describe(self, table)
     }
 
+    fn update_code(&mut self, table: &str) -> Result<Vec<String>> {
+        let stamped = "SELECT CONCAT(column_name, ' =') FROM information_schema.columns
+            WHERE table_schema = DATABASE() AND table_name = ? AND lower(extra) LIKE '%on update%'";
+        let triggers = "SELECT action_statement FROM information_schema.triggers
+            WHERE event_object_schema = DATABASE() AND event_object_table = ? AND event_manipulation = 'UPDATE'
+            AND action_timing = 'BEFORE' AND left(trigger_name, 7) <> 'morhub_'";
+        let mut code = self.query_texts(Statement::with(stamped, &[table]))?;
+        code.extend(self.query_texts(Statement::with(triggers, &[table]))?);
+        Ok(code)
+    }
+
     /// The catalogue does not show what a role grants, so a user with one is taken to have everything.
     fn missing_rights(&mut self, table: Option<&str>, rights: &[&str]) -> Result<Vec<String>> {
         let sql = "SELECT privilege_type FROM (

@@ -69,6 +69,15 @@ impl Introspect for Postgres {
         describe(self, table)
     }
 
+    /// A trigger's arguments count as columns that it sets, which is how `moddatetime` is told its column.
+    fn update_code(&mut self, table: &str) -> Result<Vec<String>> {
+        // The bits of `tgtype` are those for ROW, BEFORE and UPDATE.
+        let sql = "SELECT p.prosrc, replace(encode(t.tgargs, 'escape'), chr(92) || '000', ' = ')
+            FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
+            WHERE t.tgrelid = $1::regclass AND t.tgtype & 19 = 19 AND t.tgenabled <> 'D'";
+        self.query_texts(Statement::with(sql, &[table]))
+    }
+
     fn missing_rights(&mut self, table: Option<&str>, rights: &[&str]) -> Result<Vec<String>> {
         let mut missing = Vec::new();
         for right in rights {

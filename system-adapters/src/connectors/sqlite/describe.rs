@@ -36,6 +36,18 @@ impl Introspect for Sqlite {
         Ok(Digest::of(&self.query("PRAGMA schema_version")?))
     }
 
+    /// A trigger's event is in the words before its first `ON`.
+    fn update_code(&mut self, table: &str) -> Result<Vec<String>> {
+        let sql = "SELECT sql FROM sqlite_schema
+            WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE AND name NOT GLOB 'morhub_*'";
+        let mut triggers: Vec<String> = all(&self.connection, sql, [table], |row| row.get(0))?;
+        triggers.retain(|sql| {
+            let mut head = sql.split_whitespace().take_while(|word| !word.eq_ignore_ascii_case("ON"));
+            head.any(|word| word.eq_ignore_ascii_case("UPDATE"))
+        });
+        Ok(triggers)
+    }
+
     fn missing_rights(&mut self, table: Option<&str>, _: &[&str]) -> Result<Vec<String>> {
         let is_read_only = table.is_none() && self.connection.is_readonly("main")?;
         Ok(Vec::from_iter(is_read_only.then(|| "the right to write the file".to_owned())))

@@ -16,6 +16,11 @@ pub trait Introspect {
     /// See [`crate::connector::Schema::schema_version`].
     fn schema_version(&mut self, tables: &[Table]) -> Result<Digest>;
 
+    /// See [`crate::connector::Catalogue::update_code`].
+    fn update_code(&mut self, _table: &str) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// See [`crate::connector::Catalogue::missing_rights`].
     fn missing_rights(&mut self, table: Option<&str>, rights: &[&str]) -> Result<Vec<String>>;
 }

@@ -56,7 +56,7 @@ pub fn of<'a>(
     let mut filling = Filling::default();
     for column in &table.columns {
         let given = given(column);
-        let customary = (given == Given::Never).then(|| customary(table, column)).flatten();
+        let customary = (given != Given::Always).then(|| customary(table, column)).flatten();
         if let Some(fill) = customary {
             filling.fills.push((column, fill));
         } else if column.required && given != Given::Always {
@@ -86,10 +86,9 @@ impl<'a> Filling<'a> {
             // A secret that is made from the record's ID could be guessed.
             None if is_distinct => (distinct(column).filter(|_| !names::is_secret(&name)), None),
             None if column.is_text && names::is_secret(&name) => {
-                let is_password = name.contains("pass") || name.contains("pwd");
                 let guess =
                     "\"!\", which is no password's hash. Change that if passwords are kept as they are typed";
-                (Some(Fill::Text("!".to_owned())), is_password.then(|| guess.to_owned()))
+                (Some(Fill::Text("!".to_owned())), names::is_password(&name).then(|| guess.to_owned()))
             }
             None => (neutral(column, &name, given), None),
             Some(_) if is_distinct || given != Given::Never => (None, None),
@@ -152,7 +151,9 @@ fn neutral(column: &Column, name: &str, given: Given) -> Option<Fill> {
         Kind::Integer | Kind::Decimal | Kind::Float => Fill::Number(0),
         Kind::Boolean => Fill::Flag(false),
         // Today would pass for a true value there.
-        Kind::Date | Kind::Timestamp if given == Given::Sometimes || name == "birth_date" => {
+        Kind::Date | Kind::Timestamp
+            if given == Given::Sometimes || name == "birth_date" || roles::is_private(name) =>
+        {
             Fill::Text("1970-01-01 00:00:00".to_owned())
         }
         Kind::Date | Kind::Timestamp => Fill::Now,

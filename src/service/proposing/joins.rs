@@ -69,7 +69,7 @@ impl<'a> Scope<'a, '_> {
         let is_child = matches!(step.link, Link::On | Link::Pairs);
         let mut fixed =
             Vec::from_iter(step.having.iter().map(|(column, text)| (*column, Fill::Text(text.to_string()))));
-        if step.link == Link::On {
+        if step.link == Link::On && step.table.part() != Some(Part::Profile) {
             let marks = step.table.columns.iter().filter(|column| {
                 roles::is_active(column) || (roles::is_preference(column) && step.having.is_empty())
             });

@@ -120,7 +120,5 @@ fn is_blank_null(proposed: &Proposed, property: &Property, source: &Source) -> b
         && column.is_text
         && source.link() != Some(Link::Lookup)
         && !source.table.key.contains(&column.name)
-        && (has_blanks(source)
-            || source.link() == Some(Link::Pairs)
-            || (must_take_null && source.path.is_empty()))
+        && (has_blanks(source) || source.link() == Some(Link::Pairs) || must_take_null)
 }

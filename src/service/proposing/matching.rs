@@ -7,7 +7,6 @@ use super::sources::{Link, Source};
 use morhub_system_adapters::connector::Selection;
 
 const PERSONS: [&[&str]; 2] = [&["first_name", "last_name", "birth_date"], &["name", "birth_date"]];
-const TERMS: [&[&str]; 2] = [&["code"], &["name"]];
 
 /// Takes the first key that says more than a name does, and that no two rows of any one table share. `is_unique` is
 /// asked about a system's rows and columns, and has no answer where those are empty.
@@ -40,7 +39,8 @@ fn candidates<'p, 'a>(proposed: &'p Proposed<'a>) -> Vec<Vec<&'p Property<'a>>> 
     let find = |name: &&str| everywhere.iter().copied().find(|property| names::is_same(&property.name, name));
     let is_vocabulary = proposed.tables.values().all(|table| names::is_vocabulary(&table.noun));
     let named = names::IDENTIFYING.iter().map(std::slice::from_ref).chain(PERSONS);
-    let named = named.chain(TERMS.into_iter().filter(|_| is_vocabulary));
+    let terms = ["code", "name", &proposed.name];
+    let named = named.chain(terms.iter().map(std::slice::from_ref).filter(|_| is_vocabulary));
     let mut keys = Vec::from_iter(named.filter_map(|key| key.iter().map(find).collect::<Option<Vec<_>>>()));
 
     // Two references identify a row that is nothing else, or whose table says so. An order's two do not.

@@ -47,8 +47,6 @@ const VOCABULARIES: &[&str] = &["country", "currency", "language", "category", "
 /// Last words of tables that tell of an application's own workings.
 const INTERNAL: &[&str] = &[
     "migration",
-    "session",
-    "token",
     "permission",
     "role",
     "cache",
@@ -62,9 +60,6 @@ const INTERNAL: &[&str] = &[
     "metadata",
     "notification",
     "verification",
-    "credential",
-    "key",
-    "secret",
 ];
 /// How the names of frameworks' own tables begin.
 const FRAMEWORKS: &[&str] = &[
@@ -172,7 +167,9 @@ pub fn is_vocabulary(noun: &str) -> bool {
 }
 
 pub fn is_internal(table: &str) -> bool {
-    INTERNAL.contains(&last_word(table)) || FRAMEWORKS.iter().any(|start| table.starts_with(start))
+    INTERNAL.contains(&last_word(table))
+        || is_secret(table)
+        || FRAMEWORKS.iter().any(|start| table.starts_with(start))
 }
 
 fn proposed(name: &str) -> Option<&'static str> {
@@ -214,6 +211,15 @@ pub fn is_fact(name: &str) -> bool {
 pub fn is_secret(name: &str) -> bool {
     name.split('_').any(|word| SECRET_WORDS.contains(&word))
         || SECRET_PARTS.iter().any(|part| name.contains(part))
+}
+
+pub fn is_password(name: &str) -> bool {
+    is_secret(name) && (name.contains("pass") || name.contains("pwd"))
+}
+
+/// A record has these names for itself.
+pub fn is_reserved(name: &str) -> bool {
+    ["", "id", "deleted"].contains(&name)
 }
 
 pub fn grants_rights(name: &str) -> bool {

@@ -68,7 +68,7 @@ impl<'a> Pairing<'a> {
                 return Err(format!("with {a} and {b}, --pair puts two tables of one system together"));
             }
         }
-        let by_name = |table: &Table, text| match names::is_internal(&table.name) {
+        let by_name = |table: &Table, text| match names::is_internal(&table.name) || table.has_pairs() {
             true => Reason::new(false, "such a table is often the application's own business"),
             false => Reason::new(true, text),
         };
@@ -90,7 +90,8 @@ impl<'a> Pairing<'a> {
     /// A table of keys and values has secrets among its rows, and so is never a type unasked.
     fn places(&self) -> impl Iterator<Item = Place<'a>> + use<'a> {
         self.schemas.iter().enumerate().flat_map(|(system, schema)| {
-            let may_be_type = |table: &&Table| !table.key.is_empty() && !schema.is_pairs(table);
+            let may_be_type =
+                |table: &&Table| !table.key.is_empty() && !(table.has_pairs() && schema.is_part(table));
             schema.tables.iter().filter(may_be_type).map(move |table| Place { system, table })
         })
     }
@@ -133,7 +134,13 @@ impl<'a> Pairing<'a> {
         former.sort();
         match former[..] {
             [] => self.groups.push(Group { tables, reason }),
-            [first, ..] => self.groups[first].tables = tables,
+            [first, ..] => {
+                let group = &mut self.groups[first];
+                group.tables = tables;
+                if !group.reason.text.contains(&reason.text) {
+                    group.reason.text += &format!(", and {}", reason.text);
+                }
+            }
         }
         if let Some(second) = former.get(1) {
             self.groups.remove(*second);

@@ -35,7 +35,9 @@ pub fn references<'a>(
             };
             if let Some(other) = properties.iter_mut().find(is_it) {
                 other.sources.insert(*system, source);
-            } else if source.name != "id" && properties.iter().all(|other| other.name != source.name) {
+            } else if !names::is_reserved(&source.name)
+                && properties.iter().all(|other| other.name != source.name)
+            {
                 let name = source.name.clone();
                 properties.push(Property { name, kind, sources: [(*system, source)].into(), doubt: None });
             }
@@ -60,7 +62,7 @@ pub fn values<'a>(
             choose(&mut sources, &offers, |source| {
                 names::is_same(&source.name, &name) && (with_aliases || !source.is_alias)
             });
-            if sources.len() < enough || references.iter().any(is_named) {
+            if sources.len() < enough || names::is_reserved(&name) || references.iter().any(is_named) {
                 continue;
             }
             for (system, left) in &mut offers {

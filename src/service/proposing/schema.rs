@@ -115,10 +115,6 @@ impl Schema {
             || table.columns.iter().any(|column| table.discriminator(column).is_some());
         is_owned && (table.part().is_some() || table.labelling().is_some())
     }
-
-    pub fn is_pairs(&self, table: &Table) -> bool {
-        self.is_part(table) && table.labelling().is_some_and(|labelling| labelling.is_pairs)
-    }
 }
 
 impl Table {
@@ -214,6 +210,10 @@ impl Table {
                 .or_else(|| keys(&["name"]).filter(|_| self.values().count() <= 2))?,
         };
         Some(Labelling { label, value, is_pairs })
+    }
+
+    pub fn has_pairs(&self) -> bool {
+        self.labelling().is_some_and(|labelling| labelling.is_pairs)
     }
 
     /// The column by which people know a row.

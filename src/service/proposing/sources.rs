@@ -166,6 +166,13 @@ impl<'a> Way<'a> {
         self
     }
 
+    fn unless_internal(self, table: &Table) -> Self {
+        match names::is_internal(&table.name) {
+            true => self.doubted(format!("{} may be the application's own business", table.table)),
+            false => self,
+        }
+    }
+
     fn doubted(self, why: String) -> Self {
         Self { doubt: self.doubt.or(Some(why)), ..self }
     }
@@ -195,7 +202,9 @@ impl<'a> Search<'a, '_> {
         let last = way.path.last();
         let is_shared = last.is_some_and(|step| step.link == Link::Lookup);
         let is_address = last.is_some() && table.part() == Some(Part::Address);
-        for column in table.references().filter(|_| way.path.len() < MAX_STEPS) {
+        // To point a row's only key at another row would give it another ID.
+        let may_change = |column: &&Column| table.key != [column.name.as_str()];
+        for column in table.references().filter(may_change).filter(|_| way.path.len() < MAX_STEPS) {
             let is_new = |parent: &&Table| {
                 parent.table != self.main.table
                     && way.path.iter().all(|step| step.table.table != parent.table)
@@ -204,7 +213,7 @@ impl<'a> Search<'a, '_> {
             let name = table.meaning(column);
             let is_place = names::PLACES.contains(&name.as_str());
             if parent.part().is_none() && (is_place || !(is_shared || is_address)) {
-                self.lookup(parent, &name, &way.and(parent, Link::Lookup, column));
+                self.lookup(parent, &name, &way.and(parent, Link::Lookup, column).unless_internal(parent));
             } else if parent.part().is_some() && !is_shared && self.may_own(parent) {
                 let mut way = way.and(parent, Link::Via, column);
                 let kind = name.rsplit_once('_').filter(|_| parent.part() != Some(Part::Profile));
@@ -295,8 +304,8 @@ impl<'a> Search<'a, '_> {
     fn labelled(&mut self, table: &'a Table, labelling: &Labelling<'a>, mut way: Way<'a>) {
         if labelling.is_pairs {
             way.path[0].link = Link::Pairs;
-        } else if names::is_internal(&table.name) {
-            way = way.doubted(format!("{} may be the application's own business", table.table));
+        } else {
+            way = way.unless_internal(table);
         }
         for label in &table.labels {
             let name = names::of_column(&label.text, "", false);

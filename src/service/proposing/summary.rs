@@ -4,11 +4,13 @@ use super::filling::Filling;
 use super::joins::Join;
 use super::maps::{Draft, Field, Map};
 use super::names;
+use super::roles::{self, Role};
 use super::schema::{Schema, Table};
 use super::sources::{Link, Source};
 use super::systems::System;
 use morhub_system_adapters::SurveyedColumn as Column;
 use serde::Serialize;
+use std::collections::HashSet;
 
 #[derive(Default, Serialize)]
 pub struct Summary {
@@ -68,6 +70,9 @@ pub fn of(systems: &[System], schemas: &[Schema], drafts: &[Draft]) -> Summary {
             ));
         }
     }
+    // Several types may join one table.
+    let mut said = HashSet::new();
+    summary.decide.retain(|decision| said.insert(decision.clone()));
     summary
 }
 
@@ -103,10 +108,18 @@ impl Summary {
         let mut joined = Vec::new();
         for (map, table) in maps.iter().zip(&tables) {
             for column in map.unmapped() {
-                self.leave_out("columns", table, &column.name, "not mapped");
+                let is_data = roles::of(column, &map.table.name) == Role::Data;
+                self.leave_out(
+                    "columns",
+                    table,
+                    &column.name,
+                    if is_data { "no partner" } else { "bookkeeping" },
+                );
             }
             self.decide.extend(about_new_rows(table, &map.filling));
             self.decide.extend(map.fields.iter().filter_map(|field| about_length(table, field)));
+            self.decide.extend(map.fields.iter().filter_map(|field| about_absence(table, field, maps.len())));
+            self.decide.extend(about_logins(table, map).filter(|_| maps.len() > 1));
             for join in map.joins.iter().filter(|join| !join.is_unsure) {
                 let table = place(map, join.step.table);
                 self.decide.extend(about_new_rows(&table, &join.filling));
@@ -159,6 +172,35 @@ fn about_length(table: &str, Field { property, source, column, .. }: &Field) -> 
             "What becomes of values of {} that are longer than the {most} characters of {column} in {table}. Each is a \
              problem, unless the field has `overflow = \"cut\"`.",
             property.name
+        )
+    })
+}
+
+/// No row of a lookup stands for a missing value.
+fn about_absence(table: &str, Field { property, source, .. }: &Field, systems: usize) -> Option<String> {
+    let step = source.path.last().filter(|step| step.link == Link::Lookup && step.column.required)?;
+    let may_lack = |other: &Source| {
+        let has_gaps = other.column.sample.iter().any(|value| value.as_ref().is_none_or(String::is_empty));
+        !other.is_at(source)
+            && (has_gaps || other.path.iter().any(|step| matches!(step.link, Link::On | Link::Pairs)))
+    };
+    let may_be_absent = property.sources.len() < systems || property.sources.values().any(may_lack);
+    (property.doubt.is_none() && may_be_absent).then(|| {
+        format!(
+            "What becomes of records without {} in {table}. Where they need a row with {}, each is a problem.",
+            property.name, step.column.name
+        )
+    })
+}
+
+fn about_logins(table: &str, map: &Map) -> Option<String> {
+    let has_password = map.table.columns.iter().any(|column| names::is_password(&map.table.meaning(column)));
+    let has_email =
+        map.fields.iter().any(|field| field.property.name == "email" && field.property.doubt.is_none());
+    (has_password && has_email).then(|| {
+        format!(
+            "Which rows of {table}, such as administrators', to keep out with `where`. Whoever edits an e-mail address \
+             in another system may be able to reset that password."
         )
     })
 }

@@ -117,7 +117,7 @@ fn children_are_found_without_foreign_keys() {
         &[
             r#"on = "owner_id", where = "\"owner_type\" = 'Customer'", insert = { owner_type = "Customer" }"#,
             r#"on = "customer_id", first = ["-is_primary"], insert = { is_primary = true }"#,
-            "\nphone = \"phone.number\"",
+            "\nphone = { column = \"phone.number\"",
         ],
     );
 }
@@ -159,8 +159,21 @@ fn a_required_reference_never_gets_someone_else_or_a_role() {
 #[test]
 fn a_framework_keeps_its_own_tables() {
     let tables = "create table django_migrations (id integer primary key, name text);
-        create table api_tokens (id integer primary key, name text)";
-    check([tables, tables], &["\"types\":[]", "# [types.django_migration]", "# [types.api_token]"]);
+        create table api_tokens (id integer primary key, name text);
+        create table variables (id integer primary key, name text, value text)";
+    check(
+        [tables, tables],
+        &["\"types\":[]", "# [types.django_migration]", "# [types.api_token]", "# [types.variable]"],
+    );
+}
+
+#[test]
+fn a_lookup_gives_no_rights() {
+    let tables = "create table auth_user (id integer primary key, name text);
+        create table auth_group (id integer primary key, name text);
+        create table auth_user_groups (id integer primary key, user_id int references auth_user, group_id int references auth_group);
+        insert into auth_user values (1, 'Ann'); insert into auth_group values (1, 'x'); insert into auth_user_groups values (1, 1, 1)";
+    check([tables, tables], &["\"types\":[\"auth_user\"]", "!\njoin."]);
 }
 
 #[test]
@@ -181,6 +194,30 @@ fn of_two_tables_that_share_as_much_neither_is_sure() {
 fn stated_tables_without_a_column_in_common_are_left_to_decide() {
     let text = propose([FLAT, "create table t (id integer primary key, x text)"], &["a.CUSTOMERS=b.t"]);
     assert!(text.contains("# [types.customer]") && text.contains("too few columns"), "{text}");
+}
+
+#[test]
+fn a_key_that_is_also_a_reference_is_no_property() {
+    let tables = "create table party (id integer primary key, name text);
+        create table customer (id integer primary key references party, city text)";
+    check([tables, tables], &["\ncity =", "!\nid =", "!join."]);
+}
+
+#[test]
+fn what_would_become_a_problem_or_a_risk_is_said() {
+    let shop = "create table city (id integer primary key, name text);
+        create table customer (id integer primary key, email text, name varchar(3), password text not null,
+            city_id int not null references city)";
+    let flat = format!("{FLAT} insert into customers (name) values ('Anne')");
+    check(
+        [shop, &flat],
+        &[
+            "without city in a.customer",
+            "the 3 characters of name",
+            "reset that password",
+            "insert.password = \"!\"",
+        ],
+    );
 }
 
 #[test]

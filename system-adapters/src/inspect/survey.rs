@@ -51,7 +51,7 @@ fn suggested(declared: &str) -> Kind {
     [
         (has(&["[]", "interval", "point", "enum(", "set("]), Kind::String),
         (has(&["bool", "tinyint(1)"]), Kind::Boolean),
-        (has(&["int"]), Kind::Integer),
+        (has(&["int", "year"]), Kind::Integer),
         (has(&["dec", "num", "money"]), Kind::Decimal),
         (has(&["real", "floa", "doub"]), Kind::Float),
         (has(&["timestamp", "datetime"]), Kind::Timestamp),

@@ -7,6 +7,7 @@ on_every_engine!(
     keys_and_values_meet_typed_child_rows,
     large_tables_are_paired_by_what_they_hold,
     bookkeeping_is_kept_as_the_application_would,
+    a_value_is_written_through_a_link,
 );
 
 /// Two applications, and no configuration yet.
@@ -144,6 +145,26 @@ fn bookkeeping_is_kept_as_the_application_would(engine: Engine) {
         b.rows("select name, lock_version, updated_at is null, deleted_at is null from users order by id"),
         ["Anne|1|0|1", "Bo|1|0|0"]
     );
+}
+
+fn a_value_is_written_through_a_link(engine: Engine) {
+    let linked = "create table users (id {id}, email varchar(60));
+        create table segments (id {id}, name varchar(60) not null);
+        create table segments_users (user_id bigint not null, segment_id bigint not null, primary key (user_id, segment_id),
+            foreign key (user_id) references users (id), foreign key (segment_id) references segments (id));
+        insert into users (email) values ('ann@x.no'); insert into segments (name) values ('gold');
+        insert into segments_users values (1, 1)";
+    let flat = "create table users (id {id}, email varchar(60), segment varchar(60));
+        insert into users (email, segment) values ('bo@x.no', 'tin'), ('cy@x.no', null)";
+    let setting = Setting::new(engine, [linked, flat]);
+    assert_mentions(&setting.init_and_sync(), &["records without segment in a.users"]);
+    let segments = || {
+        setting.a.rows("select email, name from users u left join segments_users on user_id = u.id left join segments s on s.id = segment_id order by 1")
+    };
+    assert_eq!(segments(), ["ann@x.no|gold", "bo@x.no|tin", "cy@x.no|null"]);
+    setting.b.execute("update users set segment = 'tin' where segment = 'gold'");
+    setting.morhub("sync");
+    assert_eq!(segments(), ["ann@x.no|tin", "bo@x.no|tin", "cy@x.no|null"]);
 }
 
 #[test]

@@ -90,8 +90,8 @@ impl<'a> Pairing<'a> {
     /// A table of keys and values has secrets among its rows, and so is never a type unasked.
     fn places(&self) -> impl Iterator<Item = Place<'a>> + use<'a> {
         self.schemas.iter().enumerate().flat_map(|(system, schema)| {
-            let may_be_type =
-                |table: &&Table| !table.key.is_empty() && !(table.has_pairs() && schema.is_part(table));
+            let is_meta = |table: &Table| table.has_pairs() && schema.is_part(table);
+            let may_be_type = move |table: &&Table| !table.key.is_empty() && !is_meta(table);
             schema.tables.iter().filter(may_be_type).map(move |table| Place { system, table })
         })
     }

@@ -187,7 +187,8 @@ fn about_absence(table: &str, Field { property, source, .. }: &Field, systems: u
     let may_be_absent = property.sources.len() < systems || property.sources.values().any(may_lack);
     (property.doubt.is_none() && may_be_absent).then(|| {
         format!(
-            "What becomes of records without {} in {table}. Where they need a row with {}, each is a problem.",
+            "What becomes of records without {} in {table}. {} cannot be NULL, so a row that has it can be \
+             neither made without that value nor cleared of it.",
             property.name, step.column.name
         )
     })

@@ -46,10 +46,12 @@ pub struct SurveyedColumn {
     pub sample: Vec<Option<String>>,
 }
 
-fn suggested(declared: &str) -> Kind {
+fn suggested(Column { declared, class, .. }: &Column) -> Kind {
     let has = |words: &[&str]| words.iter().any(|word| declared.contains(word));
+    // An application's own type may have any name, like `status_enum`.
+    let is_own = *class == Class::Other && !["bool", "json"].iter().any(|start| declared.starts_with(start));
     [
-        (has(&["[]", "interval", "point", "enum(", "set("]), Kind::String),
+        ((is_own && !has(&["blob"])) || has(&["[]", "interval", "point", "enum(", "set("]), Kind::String),
         (has(&["bool", "tinyint(1)"]), Kind::Boolean),
         (has(&["int", "year"]), Kind::Integer),
         (has(&["dec", "num", "money"]), Kind::Decimal),
@@ -112,7 +114,7 @@ fn survey_column(
         quoted: catalogue.quoted(&column.name),
         declared: column.declared.clone(),
         is_text: column.class == Class::Text || column.declared.is_empty(),
-        kind: suggested(&column.declared),
+        kind: suggested(column),
         fits: Kind::NAMED.into_iter().map(|(_, kind)| kind).filter(fits).collect(),
         required: not_null && column.default == DefaultValue::None && !column.generated,
         nullable: !not_null,
@@ -157,6 +159,24 @@ pub fn survey(db: &mut dyn Connector) -> Result<Vec<Survey>> {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[test]
+    fn an_enum_is_text_whatever_its_name() {
+        for (declared, class, expected) in [
+            ("status_enum", Class::Other, Kind::String),
+            ("print_state", Class::Other, Kind::String),
+            ("jsonb", Class::Other, Kind::Json),
+            ("blob", Class::Other, Kind::Bytes),
+            ("numeric", Class::Number, Kind::Decimal),
+        ] {
+            assert_eq!(
+                suggested(&Column { declared: declared.to_owned(), class, ..Column::default() }),
+                expected
+            );
+        }
+    }
+
     #[test]
     fn a_column_is_maintained_only_by_code_that_sets_it() {
         for (code, expected) in [
@@ -165,7 +185,7 @@ mod tests {
             ("INSERT INTO audit VALUES (NEW.updated_at)", false),
             ("SET NEW.stock_updated_at = now()", false),
         ] {
-            assert_eq!(super::assigns(code, "updated_at"), expected, "{code}");
+            assert_eq!(assigns(code, "updated_at"), expected, "{code}");
         }
     }
 }

@@ -65,6 +65,9 @@ pub fn values<'a>(
             if sources.len() < enough || names::is_reserved(&name) || references.iter().any(is_named) {
                 continue;
             }
+            if at.is_none() && properties.iter().any(|other| share_lookups(&other.sources, &sources)) {
+                continue;
+            }
             for (system, left) in &mut offers {
                 left.retain(|source| sources.get(system).is_none_or(|taken| !taken.is_at(source)));
             }
@@ -77,7 +80,15 @@ pub fn values<'a>(
     properties
 }
 
+/// Whether two properties would be of the same lookups everywhere. A row would then have to agree in both.
+fn share_lookups<'a>(ours: &BTreeMap<usize, Source<'a>>, theirs: &BTreeMap<usize, Source<'a>>) -> bool {
+    theirs.iter().all(|(system, source)| {
+        source.link() == Some(Link::Lookup) && ours.get(system).is_some_and(|own| own.path == source.path)
+    })
+}
+
 /// Adds the best of each system's offers. Of a lookup's name and codes, that is the one which the others hold.
+/// Between lookups it is a code, since names are spelled in many ways.
 fn choose<'a>(
     chosen: &mut BTreeMap<usize, Source<'a>>,
     offers: &BTreeMap<usize, Vec<Source<'a>>>,
@@ -85,7 +96,15 @@ fn choose<'a>(
 ) {
     let firsts = offers.values().filter_map(|all| all.iter().find(|source| is_wanted(source)));
     let given = chosen.values().chain(firsts).find(|source| source.link() != Some(Link::Lookup));
-    let length = given.and_then(code_length);
+    let lengths =
+        |all: &Vec<Source>| Vec::from_iter(all.iter().filter(|source| is_wanted(source)).map(code_length));
+    let offered = Vec::from_iter(offers.values().map(lengths).filter(|own| !own.is_empty()));
+    let in_all = offered
+        .iter()
+        .flatten()
+        .flatten()
+        .find(|length| offered.iter().all(|own| own.contains(&Some(**length))));
+    let length = given.map_or(in_all.copied(), code_length);
     for (system, all) in offers {
         let best = all.iter().filter(|source| is_wanted(source)).min_by_key(|source| {
             (source.doubt.is_some(), source.link() == Some(Link::Lookup) && code_length(source) != length)

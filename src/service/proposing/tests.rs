@@ -78,6 +78,21 @@ fn a_lookup_gives_its_code_to_a_partner_that_has_codes() {
 }
 
 #[test]
+fn two_lookups_meet_by_their_codes_alone() {
+    let shop = |table: &str, name: &str| {
+        format!(
+            "create table {table} (id integer primary key, name text, code text);
+             create table customer (id integer primary key, email text, country_id int references {table});
+             insert into {table} values (1, '{name}', 'NO')"
+        )
+    };
+    check(
+        [&shop("countries", "Norway"), &shop("lands", "Norge")],
+        &["\ncountry = \"country.code\"", "!country.name"],
+    );
+}
+
+#[test]
 fn a_join_that_could_not_be_written_is_commented_out() {
     let shop = "create table country (id integer primary key, name text);
         create table city (id integer primary key, name text, country_id int references country);

@@ -64,7 +64,8 @@ pub fn news(
             (None, ..) => !(row == Row::New && value.is_null()),
             (Some(_), Some(base), _) => claims.get(name).is_none_or(|claim| claim.value != *base.value(name)),
             (Some(_), None, Some((before, _))) => before != word,
-            (Some(_), None, None) => !value.is_null(),
+            // A member that is excluded may have been said under its native ID.
+            (Some(_), None, None) => !value.is_null() || slot::is_member(name),
         };
         if is_changed && is_late && update.snapshot.is_some() {
             news.outdated.push(name.clone());

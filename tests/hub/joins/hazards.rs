@@ -230,7 +230,7 @@ fn a_join_must_follow_the_declared_foreign_key() {
     let keys = "person.join.home = { table = 'places', via = 'place' }\nperson.fields = { email = 'email', street = 'home.street' }";
     let (site, _) = site_with(Engine::Sqlite, tables, keys);
     site.morhub("check").fails(2, &["place refers to places.no", "key = [\"no\"]"]);
-    site.reconfigure("via = 'place'", "via = 'place', key = ['no']");
+    site.reconfigure("via = 'place'", "via = 'place', key = ['no'], insert.no = { next = true }");
     site.morhub("check").exits(0);
 }
 

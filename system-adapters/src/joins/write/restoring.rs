@@ -5,7 +5,7 @@ use super::{Writer, insert};
 use crate::Result;
 use crate::connector::{Refusal, Write};
 use crate::mapping::Cells;
-use crate::mapping::joins::Join;
+use crate::mapping::joins::{Direction, Join};
 use foldhash::HashSet;
 use morhub_schemas::{NativeId, Value};
 
@@ -46,7 +46,10 @@ impl Writer<'_> {
             }
         }
         let mut writes = Vec::new();
-        for ((at, link), cells) in links.into_iter().zip(self.cells_to_restore(join, &saved)?) {
+        for ((at, link), mut cells) in links.into_iter().zip(self.cells_to_restore(join, &saved)?) {
+            if skipped > 0 && self.has_renumbered_first_row(at, join) {
+                cells.retain(|(column, _)| *column >= table.key_len);
+            }
             let write = self.over_seeded_pair(at, join, &cells);
             writes.push((
                 at,
@@ -64,6 +67,14 @@ impl Writer<'_> {
             }
         }
         self.try_each(join.part, again).map(drop)
+    }
+
+    /// A first row that has got a new number stays the first only if the others get new ones after it.
+    fn has_renumbered_first_row(&self, at: usize, join: &Join) -> bool {
+        let table = &self.joins.parts[join.part];
+        let part = &self.drafts[at].parts[join.part];
+        let is_numbered = table.key_len == 1 && !join.columns.contains(&0);
+        is_numbered && part.is_new && part.base.iter().all(|(column, _)| *column != 0)
     }
 
     /// The application's trigger may have given a new holder a pair with the key of a saved one, which then gets its value.
@@ -110,7 +121,8 @@ impl Writer<'_> {
                 let is_linked =
                     join.columns.iter().any(|column| *column < table.key_len) && table.key_len > 1;
                 cells.retain(|(column, _)| {
-                    is_linked || (*column >= table.key_len && !join.unique.contains(column))
+                    let is_copied = join.direction == Direction::Via && join.unique.contains(column);
+                    is_linked || (*column >= table.key_len && !is_copied)
                 });
             }
         }

@@ -152,7 +152,7 @@ fn schema(system: usize) -> String {
     sql
 }
 
-fn connect(address: &str, clock: Clock, skew: i64) -> Connection {
+pub fn connect(address: &str, clock: Clock, skew: i64) -> Connection {
     let db = Connection::open(address).unwrap();
     db.create_scalar_function("julianday", 1, FunctionFlags::SQLITE_INNOCUOUS, move |_| {
         Ok((clock.now() + skew) as f64 / 86_400_000.0 + 2_440_587.5)

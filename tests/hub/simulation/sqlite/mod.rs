@@ -11,6 +11,7 @@ mod traces;
 
 use super::require;
 use super::trace::{Played, Trace};
+pub use app::connect;
 use hub::{Hub, Setup};
 
 /// Plays a story, lets the hub go quiet and judges it.

@@ -440,6 +440,7 @@ impl Master {
             self.round = Some(next);
             return Ok(());
         }
+        self.membership.note_settled();
         self.membership.save_now(&self.store, world.now())?;
         if !self.settling_for.is_empty() {
             self.store.write(|| {

@@ -37,7 +37,7 @@ fn list(project: &Project, json: bool) -> Result<Outcome> {
                 let property = property
                     .as_ref()
                     .filter(|name| !message.starts_with(&format!("`{name}`")))
-                    .map(|name| format!("`{name}`: "));
+                    .map(|name| format!("`{}`: ", morhub_schemas::slot::field(name)));
                 let message = format!("{}{}{message}", optional(record), optional(property));
                 vec![
                     id.to_string(),

@@ -244,6 +244,14 @@ impl Membership {
         state.health = health;
     }
 
+    /// The hub has settled, so no active system has anything left to send. A broker may deliver their word on that only after
+    /// a `sync` has ended.
+    pub fn note_settled(&mut self) {
+        for system in Vec::from_iter(self.active().cloned()) {
+            self.states.entry(system).and_modify(|state| state.health.unsent = 0);
+        }
+    }
+
     pub fn note_waiting(&mut self, system: &str, waiting: Option<String>, now: Timestamp) {
         self.state(system, now).waiting = waiting;
         if let Some(member) = self.members.get_mut(system) {

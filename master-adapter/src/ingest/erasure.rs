@@ -94,7 +94,8 @@ fn wipe(intake: &mut Intake, id: RecordId, earlier: Option<&Erasure>) -> Result<
         time = earlier.time;
         keys.extend(earlier.keys.iter().cloned());
     }
-    entomb(intake, draft, Vec::from_iter(keys), time)
+    entomb(intake, draft, Vec::from_iter(keys), time)?;
+    following::exclude_everywhere(intake, id)
 }
 
 /// Replaces a record with the little that stays of an erased one.

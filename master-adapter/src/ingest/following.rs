@@ -10,7 +10,7 @@ use crate::rules::sets;
 use crate::rules::withdrawal::standing;
 use crate::store::Subject;
 use morhub_schemas::config::{By, Type};
-use morhub_schemas::{Origin, Problem, ProblemKind, RecordId, Value, slot};
+use morhub_schemas::{MASTER, Origin, Problem, ProblemKind, RecordId, Value, slot};
 use morhub_xref::{Cause, Leaving, MatchKey, Split, plan_joins};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -207,6 +207,26 @@ fn rekey(
                 let new = slot::keyed(name, &whole.to_string());
                 intake.amend(intake.draft(id)?, [(old.clone(), ended), (new, claim.clone())].into())?;
             }
+        }
+    }
+    Ok(())
+}
+
+/// Takes an erased record out of every set, so that no row is left that links to it.
+pub fn exclude_everywhere(intake: &mut Intake, member: RecordId) -> Result<()> {
+    for id in referrers(intake, [member])? {
+        let draft = intake.draft(id)?;
+        let now = intake.world.now();
+        let is_it = |(name, claim): &(&String, &Claim)| {
+            slot::is_member(name) && RecordId::in_value(&claim.value) == Some(member)
+        };
+        let exclusion = |(name, claim): (&String, &Claim)| {
+            (name.clone(), Claim::new(MASTER, Value::Null, now.max(claim.time.plus(1)), Origin::Edit))
+        };
+        let claims = Claims::from_iter(draft.record.values().filter(is_it).map(exclusion));
+        // An edit would bring a deleted record back.
+        if !claims.is_empty() && draft.record.is_alive() {
+            intake.amend(draft, claims)?;
         }
     }
     Ok(())

@@ -9,7 +9,6 @@ use crate::rules::plan::{self, Edit};
 use crate::rules::record::Record;
 use crate::rules::restating::is_news;
 use crate::rules::revision::Awaits;
-use crate::rules::sets;
 use crate::rules::violations::OnCycle;
 use morhub_schemas::wire::Placement;
 use morhub_schemas::{DELETED, Origin, Request, Value};
@@ -32,8 +31,6 @@ pub fn restate(intake: &mut Intake, system: &str, request: &Request, relayed: &[
         return placement::place_again(intake, placements);
     }
     let (mut claims, parked) = references::claims(intake, system, request, &request.changes)?;
-    let rules = intake.rules(&request.type_name);
-    let wholes = Claims::from_iter(claims.extract_if(.., |name, _| rules.declared.is_set(name)));
     if request.deleted {
         claims.insert(DELETED.to_owned(), intake.claim(system, request, DELETED, Value::Bool(true)));
     }
@@ -58,7 +55,7 @@ pub fn restate(intake: &mut Intake, system: &str, request: &Request, relayed: &[
     if request.native_id.is_none() && has_row {
         return Ok(());
     }
-    sets::exclude_unrestated(rules, &draft.record, wholes, &mut claims);
+    let rules = intake.rules(&request.type_name);
     claims.retain(|property, claim| is_news(rules, &draft.record, property, claim, relayed));
     if request.native_id.is_none() && claims.is_empty() {
         return Ok(());

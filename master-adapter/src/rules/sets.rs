@@ -87,23 +87,6 @@ fn drop_members(values: &mut Values, set: &str, members: &Value) {
     values.retain(|name, value| slot::field(name) != set || !members.contains(&text_of(value)));
 }
 
-/// The same for the `wholes` of a restatement, which [`Request::changes`] has under their sets' names. Only what its sender must have heard of is excluded.
-pub fn exclude_unrestated(rules: Rules, record: &Record, wholes: Claims, claims: &mut Claims) {
-    for (set, whole) in wholes {
-        let kind = &rules.declared.properties[&set].kind;
-        let mut known = BTreeSet::from_iter(set::members(&whole.value).iter().map(text_of));
-        known.extend(slots_of(claims, &set).map(|(_, claim)| set::key(kind, &claim.value)));
-        for (name, (claim, _)) in record.member_winners(&set) {
-            if !claim.value.is_null()
-                && claim.edited() < whole.edited()
-                && !known.contains(&set::key(kind, &claim.value))
-            {
-                claims.insert(name.clone(), Claim { value: Value::Null, ..whole.clone() });
-            }
-        }
-    }
-}
-
 /// Makes each exclusion reach all the slots of its member, unless the same claims include that.
 pub fn spread_exclusions(rules: Rules, record: &Record, claims: &mut Claims) {
     let excludes = |name: &String, claim: &mut Claim| slot::is_member(name) && claim.value.is_null();

@@ -4,7 +4,7 @@ use crate::rules::quantity;
 use crate::rules::record::Record;
 use morhub_schemas::config::{Config, Map};
 use morhub_schemas::wire::{FeedRecord, Winner};
-use morhub_schemas::{Offset, Sequence, Value, size_of_value, slot};
+use morhub_schemas::{Offset, Sequence, Timestamp, Value, set, size_of_value, slot, text_of};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The properties of one type that a system's feed carries.
@@ -75,12 +75,20 @@ fn set_winner(record: &Record, name: &str, wants: &Wants, extent: Extent) -> Opt
     let winners = || record.member_winners(name).map(|(_, winner)| winner);
     let newest = winners().map(|(claim, _)| claim).max_by_key(|claim| claim.edited())?;
     let is_taken = winners().any(|(_, holder)| wants.takes(extent, name, *holder));
-    is_taken.then(|| Winner {
-        value: record.set(name),
-        time: newest.edited(),
-        hops: newest.hops,
-        counted: None,
-    })
+    if !is_taken {
+        return None;
+    }
+    let value = record.set(name);
+    let mut member_times = Vec::new();
+    if newest.edited() > Timestamp::NEVER {
+        let mut times = BTreeMap::new();
+        for (claim, _) in winners().filter(|(claim, _)| !claim.value.is_null()) {
+            let time = times.entry(text_of(&claim.value)).or_default();
+            *time = claim.edited().0.max(*time);
+        }
+        member_times.extend(set::members(&value).iter().map(|member| times[&text_of(member)]));
+    }
+    Some(Winner { value, time: newest.edited(), hops: newest.hops, counted: None, member_times })
 }
 
 pub fn view(config: &Config, record: Record, system: &str, wants: &Wants, extent: Extent) -> FeedRecord {
@@ -104,7 +112,10 @@ pub fn view(config: &Config, record: Record, system: &str, wants: &Wants, extent
             Value::Null
         };
         let counted = quantity::counted(&record, name, system).map(Box::new);
-        properties.insert(name.clone(), Winner { time: claim.edited(), hops: claim.hops, value, counted });
+        properties.insert(
+            name.clone(),
+            Winner { time: claim.edited(), hops: claim.hops, value, counted, member_times: Vec::new() },
+        );
     }
     let parked = record.parked.iter().filter(|parked| parked.claim.system == system && !parked.beaten);
     FeedRecord {

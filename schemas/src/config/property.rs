@@ -135,8 +135,10 @@ impl Property {
             {
                 "a set goes with none of `group`, `by`, `ledger`, `required`, `owner` and the sum rule"
             }
-            Self { set: true, kind, .. } if *kind == Kind::Json || kind.targets().len() > 1 => {
-                "the members of a set are single values, or references to one type"
+            Self { set: true, kind, .. }
+                if matches!(kind, Kind::Json | Kind::Bytes) || kind.targets().len() > 1 =>
+            {
+                "the members of a set are single values other than bytes, or references to one type"
             }
             Self { sum: true, kind, .. } if !matches!(kind, Kind::Integer | Kind::Decimal) => {
                 "the sum rule needs the type `integer` or `decimal`"

@@ -52,8 +52,7 @@ pub struct Request {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub record: Option<RecordId>,
     /// A reference is given as the sender's native ID. A row that is deleted or restored but stays in its table
-    /// claims the property `deleted`. A set is claimed by its members' slots. Only a restatement has the set's own name
-    /// too, which says that the sender knew of no other members then, but for those whose keys the value lists.
+    /// claims the property `deleted`. A set is claimed by its members' slots.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub changes: BTreeMap<String, Value>,
     #[serde(default, skip_serializing_if = "is_default")]

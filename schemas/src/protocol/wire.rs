@@ -366,6 +366,9 @@ pub struct Winner {
     /// For a quantity that an application has changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub counted: Option<Box<Counted>>,
+    /// For a set: the `time` of each member in milliseconds, unless none is an edit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub member_times: Vec<i64>,
 }
 
 impl FeedRecord {

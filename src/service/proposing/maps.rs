@@ -4,6 +4,7 @@ use super::filling::{self, Filling, Fills, Given};
 use super::joins::{Join, Scope};
 use super::properties::Property;
 use super::proposal::{self, Proposed};
+use super::roles;
 use super::schema::{Schema, Table};
 use super::sources::{Link, Source};
 use morhub_schemas::Kind;
@@ -87,6 +88,12 @@ impl<'a> Map<'a> {
         let filling = filling::of(scope.schema, scope.mapped, table, given);
         let (on_write, on_delete) = (filling::on_write(table), filling::on_delete(table));
         Self { system, table, fields, joins, filling, on_write, on_delete }
+    }
+
+    /// A column that seems to mark deleted rows, where `on_delete` has none.
+    pub fn unclear_delete(&self) -> Option<&'a Column> {
+        let mut columns = self.table.columns.iter().filter(|_| self.on_delete.is_empty());
+        columns.find(|column| roles::is_unclear_delete(column, &self.table.name))
     }
 
     /// The table's columns that nothing in the map has to do with.

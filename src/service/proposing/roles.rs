@@ -4,6 +4,7 @@ use super::names::{is_among, of_column};
 use heck::ToSnakeCase;
 use morhub_schemas::Kind;
 use morhub_system_adapters::SurveyedColumn;
+use morhub_system_adapters::mapping::Native;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -59,6 +60,24 @@ fn holds_times(column: &SurveyedColumn, name: &str) -> bool {
         || (column.fits.contains(&Kind::Timestamp) && is_long && (has_values || name.contains('_')))
 }
 
+/// Some applications have 0, or a date of zeros, in the rows that are not deleted.
+fn is_null_while_alive(column: &SurveyedColumn) -> bool {
+    let is_time = |value: &String| value.contains(|c| ('1'..='9').contains(&c));
+    let has_other_mark = column.sample.iter().flatten().any(|value| !is_time(value));
+    let has_no_null = column.sample.len() > 1 && !column.sample.contains(&None);
+    column.nullable
+        && column.default.constant().is_none_or(|default| default == Native::Null)
+        && !has_other_mark
+        && !has_no_null
+}
+
+/// Its name says that it marks deleted rows, but it is not known how.
+pub fn is_unclear_delete(column: &SurveyedColumn, table: &str) -> bool {
+    let name = of_column(&column.name, table, false);
+    (says(&name, DELETED, TIME_WORDS) || name == "is_deleted")
+        && !matches!(of(column, table), Role::DeletedAt | Role::DeletedFlag)
+}
+
 /// Whether it holds truth values in a way that SQL can test.
 pub fn is_flag(column: &SurveyedColumn) -> bool {
     matches!(column.kind, Kind::Boolean | Kind::Integer)
@@ -73,7 +92,7 @@ pub fn of(column: &SurveyedColumn, table: &str) -> Role {
         Role::CreatedAt
     } else if is_time_of(CHANGED) {
         Role::ChangedAt
-    } else if is_time_of(DELETED) && column.nullable {
+    } else if is_time_of(DELETED) && is_null_while_alive(column) {
         Role::DeletedAt
     } else if is_among(&name, &["deleted", "is_deleted"]) && is_flag(column) {
         Role::DeletedFlag

@@ -280,7 +280,15 @@ impl<'a> Search<'a, '_> {
             } else if self.schema.is_link(table) {
                 self.linked(table, way, owner.unique || (!is_repeated && table.sampled() > 0));
             } else if table.part().is_some_and(|part| part != Part::Profile || !is_repeated) {
-                self.part(table, &way);
+                let picks_one = table
+                    .columns
+                    .iter()
+                    .any(|column| roles::is_preference(column) || roles::is_position(column));
+                let doubt = format!(
+                    "a record may have several rows in {}, and nothing says which counts",
+                    table.table
+                );
+                self.part(table, &if is_repeated && !picks_one { way.doubted(doubt) } else { way });
             } else if owner.unique && !names::is_internal(&table.name) {
                 self.part(
                     table,

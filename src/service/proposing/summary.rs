@@ -119,6 +119,13 @@ impl Summary {
             self.decide.extend(about_new_rows(table, &map.filling));
             self.decide.extend(map.fields.iter().filter_map(|field| about_length(table, field)));
             self.decide.extend(map.fields.iter().filter_map(|field| about_absence(table, field, maps.len())));
+            self.decide.extend(map.unclear_delete().map(|column| {
+                format!(
+                    "How {} marks the deleted rows of {table}. Give the map a `where` that leaves those out, or a soft delete. \
+                     Until then they are synced like any, and morhub deletes no row there.",
+                    column.name
+                )
+            }));
             self.decide.extend(about_logins(table, map).filter(|_| maps.len() > 1));
             for join in map.joins.iter().filter(|join| !join.is_unsure) {
                 let table = place(map, join.step.table);
@@ -179,6 +186,10 @@ fn about_length(table: &str, Field { property, source, column, .. }: &Field) -> 
 /// No row of a lookup stands for a missing value.
 fn about_absence(table: &str, Field { property, source, .. }: &Field, systems: usize) -> Option<String> {
     let step = source.path.last().filter(|step| step.link == Link::Lookup && step.column.required)?;
+    // A row that only links to the lookup is left out, or deleted.
+    if source.path.iter().rev().nth(1).is_some_and(|above| above.link == Link::On) {
+        return None;
+    }
     let may_lack = |other: &Source| {
         let has_gaps = other.column.sample.iter().any(|value| value.as_ref().is_none_or(String::is_empty));
         !other.is_at(source)

@@ -249,3 +249,27 @@ fn odd_names_stay_text() {
         &[r#"column = "meta_2.\"city\"\u000A""#, r#"sql = "\"lock version\" + 1""#, "!\u{1b}", "!\nname ="],
     );
 }
+
+#[test]
+fn one_of_several_rows_is_not_picked_at_random() {
+    let shop =
+        "create table customer (id integer primary key, name text); insert into customer values (1, 'Ann');
+        create table address (id integer primary key, customer_id int references customer, city text);
+        insert into address values (1, 1, 'Old'), (2, 1, 'Oslo')";
+    check([shop, FLAT], &["!\njoin.", "nothing says which counts"]);
+}
+
+#[test]
+fn a_mark_of_deletion_that_is_not_null_in_live_rows_is_asked_about() {
+    for column in
+        ["int not null default 0", "text not null default ''", "datetime default '0000-00-00 00:00:00'"]
+    {
+        let shop = format!(
+            "create table customer (id integer primary key, name text, deleted_at {column}); insert into customer (name) values ('Ann')"
+        );
+        check(
+            [&shop, FLAT],
+            &["!on_delete = {", "on_delete = \"keep\"", "How deleted_at marks the deleted rows"],
+        );
+    }
+}

@@ -150,6 +150,9 @@ fn map(type_name: &str, system: &str, map: &Map) -> Vec<String> {
     }
     lines.extend(assignments("on_write", &map.on_write));
     lines.extend(assignments("set", &map.on_delete).map(|set| format!("on_delete = {{ {set} }}")));
+    lines.extend(
+        map.unclear_delete().map(|_| "on_delete = \"keep\"    # until its soft delete is decided".to_owned()),
+    );
     lines.extend(table.with_role(Role::ChangedAt).next().map(|column| {
         format!(
             "# modified = {}    # if every edit sets it, and in the system's `timezone`",

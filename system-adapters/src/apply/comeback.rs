@@ -4,7 +4,7 @@ use crate::Result;
 use crate::mapping::joins::{Joins, MAIN};
 use crate::mapping::{Cells, Table};
 use crate::transaction::Transaction;
-use morhub_schemas::{Control, NativeId, Problem, ProblemKind, Request, Value};
+use morhub_schemas::{Control, NativeId, Problem, ProblemKind, Request, Value, text_of};
 use std::collections::BTreeSet;
 
 /// What to try in place of a `former` key and `saved` cells that have been refused, the fullest first.
@@ -51,7 +51,18 @@ fn shortfall<'j>(table: &Table, joins: &'j Joins, saved: &Value, now: &Value) ->
     for join in joins.list.iter().filter(|join| join.members.is_none()) {
         let [was, is] =
             [saved, now].map(|whole| whole.get(&join.name).and_then(Value::as_array).unwrap_or_default());
-        if is.len() < was.len() || matches!((was, is), ([was], [is]) if lacks_value(join.part, was, is)) {
+        // A mapped pair follows the record, which may have lost its value since.
+        let is_unmapped_row = |row: &&Value| {
+            join.pairs.as_ref().is_none_or(|pairs| {
+                let key =
+                    row.get(&joins.parts[join.part].columns[pairs.key].name).map(text_of).unwrap_or_default();
+                table
+                    .place_of(&format!("{}.{key}", join.name))
+                    .is_none_or(|at| table.fields.iter().all(|field| !field.uses(at)))
+            })
+        };
+        let [had, has] = [was, is].map(|rows| rows.iter().filter(is_unmapped_row).count());
+        if has < had || matches!((was, is), ([was], [is]) if lacks_value(join.part, was, is)) {
             tables.push(&joins.parts[join.part].name);
         }
     }

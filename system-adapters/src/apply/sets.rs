@@ -6,10 +6,13 @@ use super::{Rows, Task};
 use crate::mapping::set::{Element, SetField};
 use crate::mapping::{Cells, Field, Native};
 use crate::state::FieldShadow;
-use crate::state::members::{MemberList, Members};
+use crate::state::members::{Gone, MemberList, Members, identity};
 use morhub_schemas::wire::FeedRecord;
-use morhub_schemas::{Digest, NativeId, ProblemKind, RecordId, Value, set, slot};
+use morhub_schemas::{Digest, NativeId, ProblemKind, RecordId, Timestamp, Value, set, slot};
 use std::collections::{BTreeMap, BTreeSet};
+
+/// How many more members are tried in a column that is full. Each try spells the whole set.
+const MAX_FITTING_TRIES: usize = 200;
 
 /// The records that a record's set refers to.
 pub(super) fn member_records(record: &FeedRecord, field: &Field) -> impl Iterator<Item = RecordId> {
@@ -79,9 +82,18 @@ impl Revision {
 
     /// Notes what a row has of a record's set before anything is written.
     pub fn note_in(&self, members: &mut Members, field: &Field, record: &FeedRecord) {
+        let key = |member: &Value| set::key(&field.declared.kind, member);
         members.held.extend(self.kept.clone());
-        members.lacking = self.added.iter().map(|member| set::key(&field.declared.kind, member)).collect();
-        members.heard = record.properties.get(&field.property).map(|winner| winner.time).unwrap_or_default();
+        members.lacking = self.added.iter().map(key).collect();
+        let Some(winner) = record.properties.get(&field.property) else { return };
+        let times =
+            BTreeMap::from_iter(set::members(&winner.value).iter().map(key).zip(&winner.member_times));
+        for (key, record) in &self.kept {
+            match times.get(&identity((key, record))).filter(|time| Timestamp(***time) > Timestamp::NEVER) {
+                Some(time) => members.times.insert(key.clone(), **time),
+                None => members.times.remove(key),
+            };
+        }
     }
 }
 
@@ -103,6 +115,8 @@ pub(super) struct SetWrite<'a> {
     /// What stays in its column.
     kept: Vec<Element>,
     pub additions: Vec<Addition>,
+    /// The name of the saved copy with the rows of the members that it removes.
+    pub copy: Option<String>,
 }
 
 impl<'a> SetWrite<'a> {
@@ -142,7 +156,7 @@ impl<'a> SetWrite<'a> {
                 Err(cause) => unfit = unfit.or(Some(cause)),
             }
         }
-        let mut write = Self { set, revision, kept, additions };
+        let mut write = Self { set, revision, kept, additions, copy: None };
         unfit = unfit.or(write.cut_to_fit());
         if let Some(parent) = orphan {
             task.orphaned(row, field, parent);
@@ -158,7 +172,13 @@ impl<'a> SetWrite<'a> {
         let cause = self.cells_with(&self.additions).err()?;
         let counts = Vec::from_iter(1..=self.additions.len());
         let fitting = counts.partition_point(|count| self.cells_with(&self.additions[..*count]).is_ok());
-        self.additions.truncate(fitting);
+        // A shorter one may still fit.
+        for addition in self.additions.split_off(fitting).into_iter().take(MAX_FITTING_TRIES) {
+            self.additions.push(addition);
+            if self.cells().is_err() {
+                self.additions.pop();
+            }
+        }
         Some(cause)
     }
 
@@ -181,14 +201,38 @@ impl<'a> SetWrite<'a> {
 
     /// Notes in a shadow what the row is to show when it is read back.
     pub fn note_in(self, known: &mut FieldShadow, record: &FeedRecord) {
-        let Self { set: SetField { field, .. }, mut revision, additions, .. } = self;
+        let Self { set: SetField { field, .. }, mut revision, additions, copy, .. } = self;
         let written = BTreeSet::from_iter(
             additions.iter().map(|addition| set::key(&field.declared.kind, &addition.member)),
         );
         revision.added.retain(|member| !written.contains(&set::key(&field.declared.kind, member)));
         revision.kept.extend(additions.into_iter().map(|addition| addition.entry));
-        let whole = Some(Digest::of(record.value(&field.property)));
-        let members = known.members.insert(Box::new(Members { written: whole, ..Members::default() }));
+        let members = known.members.get_or_insert_default();
+        for (key, member) in members.held.iter().filter(|(key, _)| revision.removed.contains(*key)) {
+            // All that is sure of the exclusion is that it came after the inclusion.
+            let time = members.time_of(key).plus(1);
+            members.gone.push(Gone {
+                identity: identity((key, member)),
+                time,
+                is_own: false,
+                copy: copy.clone(),
+            });
+        }
+        members.hold(revision.kept.clone());
+        members.written = Some(Digest::of(record.value(&field.property)));
+        members.waiting.clear();
         revision.note_in(members, field, record);
+    }
+
+    /// The names of the saved copies with the rows that its additions had before.
+    pub fn copies<'m>(&self, members: &'m Members) -> impl Iterator<Item = &'m String> + use<'m> {
+        let added = BTreeSet::from_iter(
+            self.additions.iter().map(|Addition { entry, .. }| identity((&entry.0, &entry.1))),
+        );
+        members
+            .gone
+            .iter()
+            .filter(move |gone| added.contains(&gone.identity))
+            .filter_map(|gone| gone.copy.as_ref())
     }
 }

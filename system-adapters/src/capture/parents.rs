@@ -97,6 +97,39 @@ pub(super) fn examine_parents(
             }
         }
     }
+    note_left_behind(tx, table, present)
+}
+
+/// Finds the members whose ID another row has now, while their own has one that the set lacks. The set has then only
+/// failed to follow a new key, and does not mean the other row.
+fn note_left_behind(tx: &mut Transaction, table: &Table, present: &[Present]) -> Result<()> {
+    let mut doubtful = Vec::new();
+    for (place, field) in table.fields.iter().enumerate().filter(|(_, field)| field.member_target().is_some())
+    {
+        for (id, _, values) in present {
+            let name = table.entry_name(id);
+            let known =
+                tx.shadows.get(&name).and_then(|own| own.fields.get(&field.property)?.members.as_ref());
+            for (member, row) in member_names(tx.tables, table, values, place) {
+                if let Some(Some(record)) = known.and_then(|known| known.held.get(&member.0))
+                    && tx.shadows.get(&row).is_some_and(|row| row.record != Some(*record))
+                {
+                    doubtful.push((name.clone(), field, values.get(place), member, *record));
+                }
+            }
+        }
+    }
+    let rows = tx.rows_of_records(doubtful.iter().map(|(.., record)| *record).collect())?;
+    for (name, field, value, member, record) in doubtful {
+        let is_in_set =
+            |id: &NativeId| value.iter().flat_map(set::members).any(|other| other.as_str() == Some(&id.0));
+        if rows.get(&record).is_some_and(|ids| !ids.iter().any(is_in_set))
+            && let Some(members) =
+                tx.shadows.get_mut(&name).and_then(|own| own.field(&field.property).members.as_mut())
+        {
+            members.left_behind.insert(member.0);
+        }
+    }
     Ok(())
 }
 

@@ -8,16 +8,16 @@ use crate::Result;
 use crate::capture::Capture;
 use crate::connector::{LAST_NAME, StateTable, Which};
 use crate::mapping::{Field, Medium, Row, Table, has_staging};
+use crate::state::members::Members;
 use crate::state::{
-    Certainty, Deletion, ERASED, FieldShadow, Owed, PLACED, Restored, Shadow, Standing, TableState,
-    next_erasures, outbox,
+    Certainty, Deletion, ERASED, Owed, PLACED, Restored, Shadow, Standing, TableState, next_erasures, outbox,
 };
 use crate::transaction::{Transaction, Unrestated, rows};
 use foldhash::HashMap;
 use morhub_schemas::wire::Placement;
 use morhub_schemas::{
-    Control, DELETED, Dating, Digest, NativeId, Origin, Position, RecordId, Request, Sequence, Timestamp,
-    Value, set,
+    Control, DELETED, Dating, Digest, NativeId, Origin, Position, Request, Sequence, Timestamp, Value, set,
+    slot,
 };
 
 /// How far a resync has come. It begins after a transaction that has left nothing to capture.
@@ -105,8 +105,8 @@ fn restatement(
         };
         let is_current = known.mapping == field.fingerprint && known.seen == field.seen(row);
         if field.is_set() {
-            if is_current && !known.is_overruled() {
-                restate_set(&mut request, field, known, &value, restored, now);
+            if let Some(members) = known.members.as_ref().filter(|_| is_current && !known.is_overruled()) {
+                restate_set(&mut request, field, members, &value, restored, now);
                 relayed.push(field.property.clone());
             }
             continue;
@@ -140,31 +140,26 @@ fn restatement(
     request.with(Control::Restate(relayed))
 }
 
-/// A shadow has no time for each member, so they all have the set's. Only a master that has been restored can have a
-/// member whose exclusion it has forgotten.
+/// Each member has the time of its own inclusion. Only a master that has been restored can have forgotten an exclusion
+/// which came from itself.
 fn restate_set(
     request: &mut Request,
     field: &Field,
-    known: &FieldShadow,
+    members: &Members,
     value: &Value,
     restored: Restored,
     now: Timestamp,
 ) {
-    let Some(members) = &known.members else { return };
-    let edit_at = |time| Dating { origin: Origin::Edit, time };
-    let dating = if known.time > Timestamp::NEVER {
-        edit_at(known.time)
-    } else {
-        Dating { origin: Origin::Baseline, time: now }
+    let dating = |time: Timestamp| match time {
+        Timestamp::NEVER => Dating { origin: Origin::Baseline, time: now },
+        time => Dating { origin: Origin::Edit, time },
     };
-    for member in set::members(value) {
-        request.claim(&set::slot(&field.property, &field.declared.kind, member), member.clone(), dating);
+    for gone in members.gone.iter().filter(|gone| gone.is_own || restored == Restored::Master) {
+        request.claim(&slot::member(&field.property, &gone.identity), Value::Null, dating(gone.time));
     }
-    if restored == Restored::Master && members.heard > Timestamp::NEVER {
-        // The master may have yet to hear again of the rows that the members refer to.
-        let records = members.held.values().flatten().map(RecordId::to_string);
-        let spared = Value::from_iter(members.lacking.iter().cloned().chain(records));
-        request.claim(&field.property, spared, edit_at(members.heard));
+    for member in set::members(value) {
+        let key = set::key(&field.declared.kind, member);
+        request.claim(&slot::member(&field.property, &key), member.clone(), dating(members.time_of(&key)));
     }
 }
 

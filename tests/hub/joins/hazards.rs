@@ -6,6 +6,7 @@ use crate::harness::{App, Engine, Site, assert_mentions, on_every_engine, tick};
 on_every_engine!(
     a_record_comes_back_with_every_row_that_still_fits,
     clearing_a_value_keeps_a_row_with_another,
+    clearing_a_lookup_deletes_the_row_that_links_to_it,
     a_write_that_would_leave_where_is_refused,
     unmapped_pairs_are_not_left_behind,
     an_unread_pair_dates_nothing,
@@ -89,6 +90,26 @@ fn clearing_a_value_keeps_a_row_with_another(engine: Engine) {
         b.rows("select city, country, label from homes order by id"),
         ["null|Norway|null", "null|null|typed"]
     );
+}
+
+fn clearing_a_lookup_deletes_the_row_that_links_to_it(engine: Engine) {
+    let (site, [a, b]) = site_with(
+        engine,
+        &format!(
+            "{USERS}; create table cities (id {{id}}, city varchar(20)); create table homes (id {{id}}, owner bigint, city bigint not null)"
+        ),
+        "person.join.home = { table = 'homes', on = 'owner' }
+        person.join.town = { table = 'cities', via = 'home.city', lookup = true, create = true }
+        person.fields = { email = 'email', city = 'town.city' }",
+    );
+    for (edit, homes) in [
+        ("insert into people (email, city) values ('ann@x.no', 'Oslo')", 1),
+        ("update people set city = null", 0),
+    ] {
+        a.execute(edit);
+        site.sync();
+        assert_eq!((b.count("homes"), b.count("cities")), (homes, 1));
+    }
 }
 
 #[test]

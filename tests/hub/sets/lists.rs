@@ -1,7 +1,8 @@
 //! Sets of values. System `a` has a row for each member, and `b` one column for all.
 
 use crate::csv::drop_file;
-use crate::harness::{App, Engine, Site, assert_mentions, columns, on_every_engine};
+use crate::harness::dump::{dump, load};
+use crate::harness::{App, Engine, Site, assert_mentions, columns, on_every_engine, tick};
 
 on_every_engine!(
     an_addition_here_and_a_removal_there_both_stand,
@@ -10,7 +11,8 @@ on_every_engine!(
     the_brake_holds_a_mass_removal,
     an_undo_takes_back_one_systems_members,
     a_restored_master_forgets_neither_additions_nor_removals;
-    on_servers: a_set_is_kept_in_the_servers_own_type,
+    on_servers: an_old_dump_brings_no_member_back,
+    a_set_is_kept_in_the_servers_own_type,
 );
 
 const TYPES: &str = "[types.film]\nmatch = [['title']]\nproperties = { title = 'string', tags = { type = 'string', set = true } }";
@@ -69,10 +71,11 @@ fn a_member_that_cannot_be_held_is_a_problem_and_no_removal(engine: Engine) {
 
 fn one_refused_member_holds_up_no_other(engine: Engine) {
     let (site, [a, b]) = with_films(engine, 1, (LIST, SEPARATED_MAP));
-    b.execute(
-        "update films set tags = 'b, bad, c, d'; insert into films (title, tags) values ('New', 'bad, e')",
-    );
-    assert_mentions(&site.sync_with_problems(&["refused|a|1", "refused|a|2"]), &["for the member \"bad\""]);
+    b.execute("update films set tags = 'b, bad, c, d'");
+    assert_mentions(&site.sync_with_problems(&["refused|a|1"]), &["for the member \"bad\""]);
+    b.execute("insert into films (title, tags) values ('New', 'bad, e')");
+    site.morhub("sync");
+    assert_eq!(columns(&site.problems(), &["kind", "property"]), ["refused|tags"; 2]);
     assert_eq!(a.rows("select tag from tags order by tag"), ["b", "c", "d", "e"]);
     assert_eq!(b.rows(CELL), ["b, bad, c, d"]);
 }
@@ -121,6 +124,60 @@ fn a_restored_master_forgets_neither_additions_nor_removals(engine: Engine) {
     site.morhub("restore backup.db").exits(0);
     site.sync_with_problems(&["refused|b|1"]);
     assert_eq!([a.rows(TAGS), b.rows(CELL)].concat(), ["b", "c", "x,y", "b, c"]);
+}
+
+#[test]
+fn a_restored_master_keeps_an_addition_that_comes_late_and_each_ones_time() {
+    let (site, [a, b, c]) =
+        Site::new(Engine::Sqlite, TYPES, [(ROWS, ROWS_MAP), (LIST, SEPARATED_MAP), (LIST, SEPARATED_MAP)]);
+    a.execute("insert into films (title) values ('F'); insert into tags values (1, 'a')");
+    site.sync();
+    site.morhub("backup backup.db").exits(0);
+    site.morhub("pause a").exits(0);
+    a.execute("insert into tags values (1, 'late')");
+    for tags in ["a, good", "a, good, bad"] {
+        tick();
+        b.execute(&format!("update films set tags = '{tags}'"));
+        site.morhub("sync");
+    }
+    let time_of_bad = || {
+        let history = site.json("history film a:1 --property tags");
+        history.into_iter().find(|line| line["value"] == "bad").unwrap()["time"].as_str().unwrap().to_owned()
+    };
+    let since = time_of_bad();
+    site.morhub("restore backup.db").exits(0);
+    site.morhub("pause c").exits(0);
+    site.morhub("resume a");
+    site.morhub("sync");
+    site.morhub("resume c");
+    site.sync();
+    assert_eq!(
+        (a.rows(TAGS), time_of_bad()),
+        (["a", "bad", "good", "late"].map(String::from).into(), since.clone())
+    );
+    site.morhub(&format!("undo --system b --since {since} --yes"));
+    site.sync();
+    assert_eq!([a.rows(TAGS), c.rows(CELL)].concat(), ["a", "good", "late", "a, good, late"]);
+}
+
+fn an_old_dump_brings_no_member_back(engine: Engine) {
+    let (site, [a, b]) = with_films(engine, 1, (LIST, SEPARATED_MAP));
+    let old = dump(engine, &b, None);
+    a.execute("delete from tags where tag = 'a'");
+    b.execute("update films set title = 'G'");
+    site.sync();
+    load(engine, &b, &old);
+    b.execute("update films set tags = 'a, b, n'");
+    site.sync();
+    assert_eq!([a.rows(TAGS), b.rows(CELL)].concat(), ["b", "n", "b, n"]);
+}
+
+#[test]
+fn a_member_that_is_too_long_leaves_room_for_the_others() {
+    let (site, [a, b]) = with_films(Engine::Sqlite, 1, (&LIST.replace("(60)", "(12)"), SEPARATED_MAP));
+    a.execute("insert into tags values (1, 'a long one'), (1, 'c')");
+    site.sync_with_problems(&["refused|b|1"]);
+    assert_eq!(b.rows(CELL), ["a, b, c"]);
 }
 
 fn a_set_is_kept_in_the_servers_own_type(engine: Engine) {

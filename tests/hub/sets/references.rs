@@ -9,6 +9,8 @@ on_every_engine!(
     a_member_without_a_row_is_a_problem_and_no_removal,
     a_deleted_actor_leaves_every_cast,
     a_film_comes_back_with_its_links,
+    a_link_that_is_undone_comes_back_whole,
+    an_erased_actor_leaves_every_cast,
     a_merge_and_an_unmerge_keep_the_cast,
     an_actor_with_a_new_key_is_no_edit,
     no_link_is_lost_under_concurrent_writers,
@@ -118,6 +120,40 @@ fn a_film_comes_back_with_its_links(engine: Engine) {
     site.sync();
     assert_eq!(b.dump(), before);
     assert_casts([&a, &b], &["F|Ann", "F|Bo"]);
+}
+
+fn a_link_that_is_undone_comes_back_whole(engine: Engine) {
+    let (site, [a, b]) = started(engine, "");
+    b.execute("update roles set part = 'lead'");
+    a.execute(&unlink("F", "Ann"));
+    site.sync();
+    site.morhub("undo --system a --since 1m --property actors --yes");
+    site.sync();
+    assert_eq!(b.count("roles where part = 'lead'"), 2);
+}
+
+fn an_erased_actor_leaves_every_cast(engine: Engine) {
+    let (site, [a, b]) = started(engine, "");
+    site.morhub("erase actor a:1 --yes").exits(0);
+    site.sync();
+    assert_casts([&a, &b], &["F|Bo"]);
+    assert_eq!([a.count("actors"), b.count("actors")], [2, 2]);
+}
+
+#[test]
+fn an_id_that_a_list_has_kept_does_not_become_the_row_that_takes_it() {
+    let tables =
+        "create table actors (id {id}, name text); create table films (id {id}, title text, actors text)";
+    let maps = "actor = { table = 'actors', fields = { name = 'name' } }
+        film = { table = 'films', fields = { title = 'title', actors = 'actors' } }";
+    let (site, [a, b]) = Site::new(Engine::Sqlite, TYPES, [(TABLES, MAPS), (tables, maps)]);
+    b.execute("insert into actors (name) values ('Ann'), ('Bo'); insert into films (title, actors) values ('F', '[2]')");
+    site.sync();
+    b.execute("update actors set id = 20 where id = 2; insert into actors (id, name) values (2, 'Stranger')");
+    site.sync();
+    b.execute("update films set actors = '[2,1]'");
+    site.sync();
+    assert_eq!([a.rows(CASTS), b.rows("select actors from films")].concat(), ["F|Ann", "F|Bo", "[1,20]"]);
 }
 
 fn a_merge_and_an_unmerge_keep_the_cast(engine: Engine) {

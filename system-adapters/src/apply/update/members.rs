@@ -7,10 +7,10 @@ use crate::apply::Task;
 use crate::apply::parents::Parents;
 use crate::apply::sets::{Addition, Revision, SetWrite};
 use crate::connector::{Refusal, Written};
-use crate::mapping::set::SetField;
-use crate::mapping::{Row, Table};
-use crate::transaction::Transaction;
-use morhub_schemas::{NativeId, ProblemKind, excerpt};
+use crate::mapping::set::{Layout, SetField};
+use crate::mapping::{Cell, Native, Row, Table};
+use crate::transaction::{Transaction, saved};
+use morhub_schemas::{NativeId, ProblemKind, Value, excerpt};
 
 /// `None` if nothing can be written. The task gets a problem for what is left out.
 pub(super) fn plan<'a>(
@@ -31,7 +31,46 @@ pub(super) fn plan<'a>(
         .cells()
         .map_err(|cause| task.fail(ProblemKind::Refused, Some(id), Some(set.field), cause))
         .ok()?;
-    Some(Part { field: set.field, total: None, cells, points_at: None, set: Some(write), refusal: None })
+    Some(Part {
+        field: set.field,
+        total: None,
+        cells,
+        points_at: None,
+        set: Some(Box::new(write)),
+        refusal: None,
+    })
+}
+
+/// A member that morhub has removed from a join gets the row again that it had.
+pub(super) fn bring_back_rows(tx: &mut Transaction, table: &Table, updates: &mut [Update]) -> Result<()> {
+    let Some(joins) = &table.joins else { return Ok(()) };
+    for Update { id, parts, fills, .. } in updates {
+        for set in parts
+            .iter()
+            .filter_map(|part| part.set.as_ref())
+            .filter(|set| set.field().layout == Some(Layout::Rows))
+        {
+            let known = tx
+                .shadows
+                .get(&table.entry_name(id))
+                .and_then(|shadow| shadow.fields.get(&set.field().property));
+            let names = known
+                .and_then(|known| known.members.as_ref())
+                .into_iter()
+                .flat_map(|members| set.copies(members));
+            let mut names = Vec::from_iter(names.cloned());
+            names.dedup();
+            if names.is_empty() {
+                continue;
+            }
+            let copies = saved::load(tx, &names)?;
+            let join = &joins.join_of(joins.part_of(set.field().reads[0])).name;
+            let rows = names.iter().filter_map(|name| copies.get(name)?.get(join)?.as_array()).flatten();
+            let rows = Cell::Value(Native::from_value(&Value::from_iter(rows.cloned())));
+            fills.extend(table.place_of(join).map(|at| (at, rows)));
+        }
+    }
+    Ok(())
 }
 
 /// Tries each refused set again: first only what it loses, and then its additions by halves.
@@ -45,7 +84,7 @@ pub(super) fn write_what_passes(
         let Part { field, set: Some(whole), refusal: Some(refusal), .. } = &update.parts[at] else {
             continue;
         };
-        if refusal.cause.is_circumstance() || whole.additions.len() + usize::from(whole.removes()) < 2 {
+        if refusal.cause.is_circumstance() || whole.additions.is_empty() {
             continue;
         }
         let field = *field;

@@ -104,7 +104,8 @@ pub(super) fn update(
     }
 
     let mut updates = unique::sort(table, tasks, updates);
-    save_unsent(tx, table, &updates)?;
+    save_unsent(tx, table, &mut updates)?;
+    members::bring_back_rows(tx, table, &mut updates)?;
     write_updates(tx, table, &mut updates)?;
     for update in &mut updates {
         members::write_what_passes(tx, table, tasks[update.task], update)?;
@@ -308,7 +309,7 @@ fn stale_fields<'a>(
 
 /// A value that was not sent is in no history, so its row is saved before it is replaced. That goes for the other columns
 /// in the row of a set's member too.
-fn save_unsent(tx: &mut Transaction, table: &Table, updates: &[Update]) -> Result<()> {
+fn save_unsent(tx: &mut Transaction, table: &Table, updates: &mut [Update]) -> Result<()> {
     let unsent = |update: &&Update| {
         let shadow = tx.shadows.get(&table.entry_name(&update.id));
         let known = |part: &Part| shadow?.fields.get(&part.field.property);
@@ -320,6 +321,11 @@ fn save_unsent(tx: &mut Transaction, table: &Table, updates: &[Update]) -> Resul
     };
     let ids = Vec::from_iter(updates.iter().filter(unsent).map(|update| update.id.clone()));
     let rows = tx.db.whole_rows(table, &ids)?;
+    for Update { id, parts, .. } in updates {
+        for set in parts.iter_mut().filter_map(|part| part.set.as_mut()) {
+            set.copy = rows.get(id).map(|row| saved::name(table, id, row));
+        }
+    }
     saved::save(tx, table, rows.iter())
 }
 

@@ -18,7 +18,7 @@ pub(super) struct Part<'a> {
     pub total: Option<Winner>,
     pub cells: Cells,
     pub points_at: Option<NativeId>,
-    pub set: Option<SetWrite<'a>>,
+    pub set: Option<Box<SetWrite<'a>>>,
     /// Set once the database has refused it.
     pub refusal: Option<Refusal>,
 }

@@ -3,7 +3,7 @@
 
 use super::{Findings, Reading, Sighting, field};
 use crate::mapping::set::SetField;
-use crate::state::members::{MemberList, Members, identities, identity, meaning};
+use crate::state::members::{Gone, MemberList, Members, identities, identity, meaning};
 use crate::state::{FieldShadow, Loss};
 use morhub_schemas::{Dating, Digest, Origin, ProblemKind, RecordId, Value, claim_time, excerpt, set, slot};
 use std::collections::BTreeMap;
@@ -92,6 +92,9 @@ pub(super) fn compare<'t>(
     let is_expected = former.is_some();
     let mut members = former.unwrap_or_default();
     let is_touched = sighting.mark.names(sighting.table, field) || known.seen != field.seen(sighting.row);
+    for key in std::mem::take(&mut members.left_behind) {
+        reading.member_rows.remove(&key);
+    }
     let difference =
         Difference::new(set, std::mem::take(&mut members.held), &value, &reading.member_rows, is_touched);
 
@@ -105,7 +108,7 @@ pub(super) fn compare<'t>(
     let was_waiting = matches!(known.held(), Some((Loss::Null(_), _)));
     let was_troubled = known.trouble.is_some();
     known.trouble.take_if(|trouble| trouble.0 == ProblemKind::Unreadable);
-    let earlier_claims = findings.claims.len();
+    let (earlier_claims, earlier_members) = (findings.claims.len(), findings.members.len());
     field::compare(sighting, field, known, reading, findings);
     findings.inexact.retain(|(property, _)| *property != field.property);
 
@@ -123,9 +126,9 @@ pub(super) fn compare<'t>(
     if known.held().is_some() {
         hold(sighting, set, known, &mut members, difference, was_waiting, findings);
     } else if is_unsent {
-        members.held = difference.before;
+        members.hold(difference.before);
     } else {
-        members.held = difference.after;
+        members.hold(difference.after);
         members.waiting.clear();
         if known.trouble.is_none()
             && let Some(cause) = set.unreadable(&sighting.row[set.at])
@@ -137,6 +140,7 @@ pub(super) fn compare<'t>(
         }
         findings.has_missed_set |= was_troubled && known.trouble.is_none() && !is_written;
     }
+    note_claims(&mut members, &findings.members[earlier_members..]);
     known.members = Some(members);
 }
 
@@ -179,8 +183,20 @@ fn hold(
     } else {
         members.waiting = difference.added().into_iter().cloned().collect();
     }
-    members.held = difference.before.clone();
-    members.held.extend(later.into_iter().map(|key| (key.clone(), difference.after[key])));
+    let later = later.into_iter().map(|key| (key.clone(), difference.after[key]));
+    members.hold(difference.before.clone().into_iter().chain(later).collect());
+}
+
+/// Notes the time of each of these claims on a set's members.
+fn note_claims(members: &mut Members, claims: &[(String, Value, Dating)]) {
+    for (name, member, Dating { origin, time }) in claims {
+        let Some((_, key)) = slot::split_member(name).filter(|_| *origin == Origin::Edit) else { continue };
+        if member.is_null() {
+            members.gone.push(Gone { identity: key.to_owned(), time: *time, is_own: true, copy: None });
+        } else {
+            members.times.insert(key.to_owned(), time.0);
+        }
+    }
 }
 
 fn claim_additions(

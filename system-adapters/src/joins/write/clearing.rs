@@ -4,7 +4,7 @@ use super::Writer;
 use super::draft::{Draft, cells_of};
 use crate::Result;
 use crate::connector::Write;
-use crate::mapping::joins::Join;
+use crate::mapping::joins::{Join, Joins, Ownership};
 use crate::mapping::{Native, Row, Table};
 use morhub_schemas::Value;
 use morhub_schemas::config::{Computed, Fill};
@@ -19,20 +19,23 @@ pub struct Cleared {
 impl Writer<'_> {
     /// Returns those of the drafts whose rows are left to be written. One of several rows stays, or the next would show.
     pub(super) fn delete_cleared_rows(&mut self, join: &Join, mut chosen: Vec<usize>) -> Result<Vec<usize>> {
+        let joins = self.joins;
         let is_cleared = |draft: &Draft| {
             let part = &draft.parts[join.part];
             part.rows.len() == 1
                 && part.saved.is_empty()
                 && !draft.parts[join.holder].is_new
                 && part.values.iter().all(|(_, cell)| cell.is_null())
+                && joins.starting_from(join.part).all(|below| is_let_go(joins, draft, below))
         };
         let places = self.choose(&chosen, is_cleared);
         let cleared = |at: &usize| {
             let part = &self.drafts[*at].parts[join.part];
+            let links = joins.starting_from(join.part).flat_map(|below| below.holder_columns.iter().copied());
             Cleared {
                 draft: *at,
                 row: part.rows[0].clone(),
-                columns: cells_of(&part.values).map(|(column, _)| column).collect(),
+                columns: cells_of(&part.values).map(|(column, _)| column).chain(links).collect(),
             }
         };
         let kept = self.delete_if_bare(join, places.iter().map(cleared).collect())?;
@@ -43,10 +46,7 @@ impl Writer<'_> {
     /// Returns the rows that stay. All do where a delete could take other rows along.
     pub(super) fn delete_if_bare(&mut self, join: &Join, cleared: Vec<Cleared>) -> Result<Vec<Cleared>> {
         let table = &self.joins.parts[join.part];
-        if !table.referrers.is_empty()
-            || table.aftermath.has_triggers
-            || self.joins.starting_from(join.part).next().is_some()
-        {
+        if !table.referrers.is_empty() || table.aftermath.has_triggers {
             return Ok(cleared);
         }
         let wholes = self
@@ -62,6 +62,18 @@ impl Writer<'_> {
         self.run(join.part, deletes)?;
         Ok(kept)
     }
+}
+
+/// Whether a join leads to a lookup of which a draft clears every value, so that its holder need point at no row.
+fn is_let_go(joins: &Joins, draft: &Draft, join: &Join) -> bool {
+    let part = &draft.parts[join.part];
+    let is_cleared = |column: &usize| match cells_of(&part.values).find(|(at, _)| at == column) {
+        Some((_, cell)) => cell.is_null(),
+        None => part.rows.first().is_none_or(|row| row[*column] == Native::Null),
+    };
+    matches!(join.ownership, Ownership::Lookup { .. })
+        && join.written.iter().all(is_cleared)
+        && joins.starting_from(join.part).all(|below| is_let_go(joins, draft, below))
 }
 
 /// Whether a row has nothing but the `cleared` columns, and what morhub would give any new one.

@@ -6,7 +6,8 @@ use crate::Result;
 use crate::connector::Write;
 use crate::mapping::joins::{Join, Slot};
 use crate::mapping::{Cell, Cells, Native, set};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
+use std::collections::BTreeMap;
 
 impl Writer<'_> {
     /// Each draft comes with the cells of its link. `column` has the members.
@@ -36,9 +37,14 @@ impl Writer<'_> {
                 }
             }
             let present = HashSet::from_iter(part.rows.iter().map(|row| row[column].id_part()));
-            let saved = self.cells_to_restore(join, &part.saved)?;
-            let mut saved =
-                HashMap::from_iter(saved.into_iter().map(|cells| (member_in(&cells, column), cells)));
+            // Of several copies of one member's row, the last is the newest.
+            let table = &self.joins.parts[join.part];
+            let newest = BTreeMap::from_iter(
+                part.saved.iter().map(|row| (member_in(&table.saved_cells(row), column), row)),
+            );
+            let (members, rows): (Vec<_>, Vec<_>) =
+                newest.into_iter().map(|(member, row)| (member, row.clone())).unzip();
+            let mut saved = BTreeMap::from_iter(members.into_iter().zip(self.cells_to_restore(join, &rows)?));
             for member in wanted.into_iter().filter(|member| !present.contains(&member.id_part())) {
                 let former = saved.remove(&member.id_part()).unwrap_or_default();
                 let cells = link.iter().cloned().chain([(column, Cell::Value(member))]).chain(former);

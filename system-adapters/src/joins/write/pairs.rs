@@ -30,7 +30,7 @@ impl Writer<'_> {
                         let cells = link.iter().cloned().chain(pair).chain(cells_of(&part.fills));
                         writes.push((*at, insert(first_of_each(cells))));
                     }
-                    [only] if cell.is_null() => {
+                    [only] if cell.is_null() && self.joins.starting_from(join.part).next().is_none() => {
                         cleared.push(Cleared { draft: *at, row: only.clone(), columns: vec![pairs.value] })
                     }
                     [first, ..] => writes.extend(self.update(*at, join.part, first, vec![value])),

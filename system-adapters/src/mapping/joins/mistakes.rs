@@ -228,10 +228,11 @@ fn misuse_of_set(table: &Table, joins: &Joins, set: &Field) -> Option<String> {
         )
     } else if join.members.is_some_and(|at| join.columns.contains(&at)) {
         "but its column is the one that links them to the record".to_owned()
-    } else if join.is_own()
-        && (rows.referrers.iter().any(|other| other.removes) || !losses.removes_from.is_empty())
-    {
-        format!("but deleting a row of {} would take others along; map it as a type", rows.name)
+    } else if join.is_own() && (!rows.referrers.is_empty() || !losses.removes_from.is_empty()) {
+        format!(
+            "but other rows hang on those of {}, and would be lost or cut off; map it as a type",
+            rows.name
+        )
     } else {
         return None;
     };

@@ -29,7 +29,7 @@ impl Oracle {
     pub fn note(&mut self, system: usize, edit: &Edit) {
         let (name, key, value) = match edit.clone() {
             Edit::AddPerson(name) => return drop(self.people.insert(name, BTreeMap::new())),
-            Edit::Delete(name) => return drop(self.deleted.insert(name)),
+            Edit::Delete(name) => return self.deleted.extend([name]),
             Edit::AddClub(_) | Edit::RenumberClub(..) => return,
             Edit::Change { name, property, value } => (name, property.to_owned(), value),
             Edit::Toggle { name, set, member, is_in } => {

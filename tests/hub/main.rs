@@ -72,3 +72,4 @@ mod tls;
 mod undoing;
 mod upgrades;
 mod urls;
+mod views;

@@ -122,6 +122,11 @@ fn bind_all(
             );
             mistakes.push(misfit(type_name, message));
         }
+        // That is a view which cannot be read, and each column of the map would be a mistake of its own.
+        if let Some(unfit) = description.unfit.clone().filter(|_| description.columns.is_empty()) {
+            mistakes.push(misfit(type_name, unfit));
+            continue;
+        }
         let known = state.and_then(|state| state.tables.get(type_name));
         let fields = known.into_iter().flat_map(|known| &known.fields);
         let synced =
@@ -134,6 +139,13 @@ fn bind_all(
             bind_joined(subject, &descriptions, &mapped, &synced)
         };
         if let Some(table) = table.filter(|table| table.key_len > 0) {
+            match view_fault(db, &table) {
+                Err(Error::Busy) if !db.is_exclusive() && has_fitted(state, type_name, &table.map) => {
+                    mistakes.push((type_name.clone(), Suspension::for_lock(&table.name)));
+                    continue;
+                }
+                fault => messages.extend(fault?),
+            }
             messages.extend(filter_fault(db, &table)?);
             messages.extend(sql_faults(db, &table)?);
             tables.push(table);
@@ -178,6 +190,22 @@ pub fn filter_fault(db: &mut dyn Connector, table: &Table) -> Result<Option<Stri
         }
     }
     Ok(None)
+}
+
+/// See [`crate::connector::Catalogue::check_view`].
+pub fn view_fault(db: &mut dyn Connector, table: &Table) -> Result<Option<String>> {
+    db.catalogue().map_or(Ok(None), |catalogue| catalogue.check_view(table))
+}
+
+/// Fails with [`Error::Again`] if one of the views has been replaced since it was bound.
+pub fn confirm_views(db: &mut dyn Connector, tables: &[Table]) -> Result<()> {
+    for table in tables.iter().filter(|table| table.view.is_some()) {
+        let view = db.describe(&table.map.table)?.and_then(|description| description.view);
+        if view.map(|view| view.definition) != table.view_definition() {
+            return Err(Error::Again);
+        }
+    }
+    Ok(())
 }
 
 /// What the database has against the map's `sql` values.

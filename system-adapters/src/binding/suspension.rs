@@ -52,7 +52,7 @@ pub fn try_reading(db: &mut dyn Connector, table: &Table) -> Result<()> {
 }
 
 /// Takes out of `tables` those that are `suspended`, those that may no longer be read, those that a dump has yet
-/// to reach, and those that refer to any of them.
+/// to reach, the views that have been replaced, and those that refer to any of them.
 pub fn suspend(
     db: &mut dyn Connector,
     state: Option<&State>,
@@ -79,6 +79,9 @@ pub fn suspend(
         let known = state.and_then(|state| state.tables.get(&table.type_name));
         if table.is_older_than_state() && known.is_some_and(|known| known.awaits_load()) {
             suspended.entry(table.type_name.clone()).or_insert_with(|| awaits_load(&table.name));
+        }
+        if known.and_then(|known| known.view).is_some_and(|was| Some(was) != table.view_definition()) {
+            suspended.entry(table.type_name.clone()).or_insert_with(|| Suspension::for_new_view(&table.name));
         }
     }
     for suspension in suspended.values_mut() {

@@ -45,6 +45,10 @@ impl Capture {
         parents::add_ancestors(tx, self, table, &mut ids, &mut rows)?;
         settling::wait_for_joined_rows(tx, table, &ids, &rows);
         let mut changed = changed_rows(tx, table, &ids, &rows);
+        // What differs may come from a view that has just replaced the one that was bound.
+        if table.view.is_some() && (!changed.is_empty() || ids.iter().any(|id| !rows.contains_key(id))) {
+            tx.require_current_schema();
+        }
         parents::examine_parents(tx, self, table, &changed)?;
         let search = moved_rows::search(tx, self, table, &changed)?;
         parents::wait_for_late_parents(tx, table, &changed);

@@ -39,4 +39,7 @@ pub trait Catalogue {
     fn check_filter(&mut self, table: &Table) -> Result<Option<String>>;
     /// The same for a value in SQL, which is not run.
     fn check_value(&mut self, table: &Table, sql: &str) -> Result<Option<String>>;
+    /// The mistake, if the table is a view that cannot be read, has a key twice, or is to be written and cannot be
+    /// locked. It reads the whole view.
+    fn check_view(&mut self, table: &Table) -> Result<Option<String>>;
 }

@@ -5,10 +5,10 @@ use crate::mapping::{Description, Table};
 use morhub_schemas::Digest;
 
 pub trait Schema {
-    /// The application's tables, without morhub's own.
+    /// The application's tables, without morhub's own and without views.
     fn table_names(&mut self) -> Result<Vec<String>>;
 
-    /// `None` if there is no such table.
+    /// `None` if there is no such table or view.
     fn describe(&mut self, table: &str) -> Result<Option<Description>>;
 
     /// Changes when one of the tables does, or one of its columns or triggers. The adapter then describes them again.

@@ -3,7 +3,7 @@
 
 use crate::Result;
 use crate::connector::StateTable;
-use crate::connectors::postgres::sequences;
+use crate::connectors::postgres::{sequences, views};
 use crate::connectors::sql::login::Login;
 use crate::connectors::sql::{joined, staging};
 use morhub_schemas::config::{Capture, Lookup, Map, OnDelete, Source, System};
@@ -112,6 +112,7 @@ fn for_postgres(user: &str, schema: Option<&str>, system: &System) -> Vec<String
             let drawn = sequences::drawn_on("used.oid");
             let script =
                 include_str!("postgres/trigger_rights.sql").trim_end().replace("{sequences}", &drawn);
+            let script = script.replace("{written}", &views::with_those_beneath("names[1]::regclass"));
             statements.push(script.replace("{names}", &format!("{table}, {user}")));
         }
     }
@@ -119,7 +120,7 @@ fn for_postgres(user: &str, schema: Option<&str>, system: &System) -> Vec<String
 }
 
 /// Only the database knows which columns have a sequence. One whose column is among the `written` must be moved on.
-/// All names are literals.
+/// An insert into a view draws on those of the table beneath it. All names are literals.
 fn for_sequences(table: &str, written: &str, user: &str) -> String {
     format!(
         "DO $morhub$ DECLARE drawn record; BEGIN
@@ -129,7 +130,7 @@ fn for_sequences(table: &str, written: &str, user: &str) -> String {
       THEN 'USAGE, SELECT, UPDATE' ELSE 'USAGE' END, drawn.sequence, {user});
   END LOOP;
 END $morhub$;",
-        sequences::drawn_on(&format!("{table}::regclass"))
+        sequences::drawn_on(&format!("ANY ({})", views::with_those_beneath(&format!("{table}::regclass"))))
     )
 }
 
@@ -162,9 +163,12 @@ fn for_mysql(user: &str, database: &str, system: &System) -> Vec<String> {
     let own = StateTable::ALL.map(StateTable::name).into_iter().chain(["morhub_log"]).chain(staging);
     // In a grant on a whole database, `_` and `%` are wildcards.
     let whole = database.replace('_', "\\_").replace('%', "\\%");
+    // The map does not say whether its table is a view, but only one that is polled and names its key can be.
+    let may_be_view = |map: &Map| matches!(map.capture, Capture::Poll(_)) && !map.key.is_empty();
+    let for_views = if system.maps.values().any(may_be_view) { ", SHOW VIEW" } else { "" };
     [format!(
         "-- Also grant SELECT on any other database with a foreign key to a mapped table, or it cascades unseen.
-GRANT SELECT, TRIGGER ON {whole}.* TO {user};"
+GRANT SELECT, TRIGGER{for_views} ON {whole}.* TO {user};"
     )]
         .into_iter()
         .chain(uses(system).iter().map(|Use { map, table, access, .. }| grant(&access.rights(map).join(", "), table)))

@@ -198,9 +198,10 @@ fn try_deletes(
     obstacles: &mut [Option<Obstacle>],
 ) -> Result<()> {
     let free = unhindered(obstacles);
-    // Each row may take one row of a search index along, which a sum over several rows would not show.
+    // Each row may take one row of a search index along, or of the table beneath a view. A sum over several rows would
+    // not show that.
     let is_indexed = table.aftermath.search_indexes.iter().any(|index| !is_approved_for_good(table, index));
-    let group_len = if is_indexed { 1 } else { free.len().max(1) };
+    let group_len = if is_indexed || table.view.is_some() { 1 } else { free.len().max(1) };
     let mut groups = Vec::from_iter(free.chunks(group_len).rev());
     while let Some(group) = groups.pop() {
         let savepoint = Savepoint::open(tx.db)?.expect("a connector that has cascades has savepoints");

@@ -1,7 +1,7 @@
 //! Finds what would go wrong in a sync although the map fits its tables: columns that an insert could not fill,
 //! columns of the wrong type, and missing rights.
 
-use crate::binding::{bind_for_check, filter_fault};
+use crate::binding::{bind_for_check, filter_fault, view_fault};
 use crate::connector::Connector;
 use crate::connectors::grants::Access;
 use crate::mapping::joins::{Direction, Join, Joins, Origin, Ownership, Slot};
@@ -61,7 +61,7 @@ pub fn check(db: &mut dyn Connector, config: &Config, system: &str) -> Result<Fi
                 messages.push(format!("`cascade` names {name:?}, but there is no such table; {advice}"));
             }
         }
-        let is_sound = readable && filter_fault(db, table)?.is_none();
+        let is_sound = readable && filter_fault(db, table)?.is_none() && view_fault(db, table)?.is_none();
         let rows = if is_sound { sample(db, table)? } else { Vec::new() };
         messages.extend(unfillable(table));
         messages.extend(clashes(table, &rows));

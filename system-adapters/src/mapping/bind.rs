@@ -3,7 +3,7 @@
 use super::Description;
 use super::field::Input;
 use super::set::Layout;
-use super::{Column, Field, Medium, Table, Zone, column};
+use super::{Column, DefaultValue, Field, Medium, Table, Zone, column, view};
 use morhub_schemas::config::{self, Fill, Map, Setting, Source, System, Type, suggest};
 use morhub_schemas::{Digest, Expression, Problem, ProblemKind};
 use std::collections::BTreeMap;
@@ -175,6 +175,10 @@ pub fn bind(subject: Subject, description: Description, synced: &SyncedSources) 
     // SQLite lets a key be NULL, but such a row would have no ID.
     for column in &mut columns[..key_len] {
         column.not_null = true;
+        // A view does not show whether the table beneath it gives a new row a key.
+        if description.view.is_some() && column.default == DefaultValue::None {
+            column.default = DefaultValue::Computed;
+        }
     }
     for (place, column) in columns.iter_mut().enumerate().skip(key_len) {
         if is_mapped_as_json(&fields, place) {
@@ -226,6 +230,7 @@ pub fn bind(subject: Subject, description: Description, synced: &SyncedSources) 
         referrers: description.referrers,
         aftermath: description.aftermath,
         blind: description.blind,
+        view: description.view,
         rank: 0,
         columns,
         key_len,
@@ -238,6 +243,7 @@ pub fn bind(subject: Subject, description: Description, synced: &SyncedSources) 
         tombstone,
         joins: None,
     };
+    mistakes.extend(table.view.iter().flat_map(|view| view::mistakes(&table, view)));
     (table, mistakes)
 }
 
@@ -321,6 +327,15 @@ fn bind_field(placing: &mut Placing, subject: Subject, property: &str, field: &c
 }
 
 fn check_key(description: &Description, key: &[String]) -> Result<(), String> {
+    if description.view.is_some() {
+        // Only its rows can show whether the key is unique.
+        let advice = "name the columns that identify a row with `key = [\"…\"]`";
+        return if key.is_empty() {
+            Err(format!("{} is a view; {advice}", description.name))
+        } else {
+            Ok(())
+        };
+    }
     if key.is_empty() {
         return Err(format!(
             "{} has no primary key; name its unique columns with `key = [\"…\"]`",

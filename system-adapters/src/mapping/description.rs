@@ -1,6 +1,6 @@
 //! What a connector says of one of an application's tables.
 
-use super::Column;
+use super::{Column, View};
 use morhub_schemas::Digest;
 
 #[derive(Clone, Default)]
@@ -27,6 +27,7 @@ pub struct Description {
     pub blind: bool,
     /// Why it cannot be synced at all, and the remedy.
     pub unfit: Option<String>,
+    pub view: Option<View>,
 }
 
 /// How far the load of a dump may have come.
@@ -46,6 +47,8 @@ pub struct Reference {
     pub to: Vec<String>,
     /// A delete removes the rows that refer through it.
     pub removes: bool,
+    /// A delete removes or changes those rows, instead of being refused.
+    pub acts: bool,
     /// It cascades without firing triggers.
     pub silent: bool,
     /// It cascades into a table that morhub may not read.

@@ -14,6 +14,7 @@ mod native;
 mod row_values;
 pub mod set;
 mod times;
+mod view;
 
 pub use bind::{Subject, SyncedSources, bind, is_plain, mentions, read_columns};
 pub use cell::{Cell, Cells, Precision, Row};
@@ -24,6 +25,7 @@ pub use field::Field;
 pub use native::{Native, native_id};
 pub use row_values::RowValues;
 pub use times::Spelling;
+pub use view::{View, only_readable};
 
 use joins::Joins;
 use morhub_schemas::config::{Capture, Create, Fill, Map, Setting, Type};
@@ -93,6 +95,7 @@ pub struct Table {
     /// See [`Description::creation`].
     pub creation: Option<Creation>,
     pub medium: Medium,
+    pub view: Option<View>,
     pub joins: Option<Box<Joins>>,
 }
 
@@ -129,6 +132,16 @@ impl Table {
     /// See [`Creation::is_older`].
     pub fn is_older_than_state(&self) -> bool {
         self.creation.is_some_and(|creation| creation.is_older)
+    }
+
+    /// Its name, and if it is a view, those of all that it reads.
+    pub fn relations(&self) -> impl Iterator<Item = &String> {
+        [&self.name].into_iter().chain(self.view.iter().flat_map(|view| &view.beneath))
+    }
+
+    /// See [`View::definition`].
+    pub fn view_definition(&self) -> Option<Digest> {
+        self.view.as_ref().map(|view| view.definition)
     }
 
     pub fn is_triggered(&self) -> bool {

@@ -38,7 +38,8 @@ fn obey(tx: &mut Transaction, command: &AdapterCommand) -> Result<()> {
             for table in tx.tables {
                 tx.state.owe(table, Owed::Background);
             }
-            if tx.state.stop_awaiting_loads() {
+            let has_new_views = tx.state.accept_new_views();
+            if tx.state.stop_awaiting_loads() || has_new_views {
                 tx.reopen_session();
             }
         }

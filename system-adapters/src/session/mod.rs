@@ -25,7 +25,7 @@ use crate::capture::{Capture, is_scan_due};
 use crate::connector::{ChangeLog, Connector, Freshness, Permit, has_staged_requests, usage};
 use crate::inspect::verify;
 use crate::mapping::has_staging;
-use crate::state::{Restored, State, Until, outbox};
+use crate::state::{Restored, State, Suspension, Until, outbox};
 use crate::transaction::{Cost, Paces};
 use crate::{Error, Result, brake};
 use line::Line;
@@ -130,7 +130,13 @@ impl Session {
             return Ok(false);
         }
         self.suspensions_checked = now;
-        Ok(bind_maps(db, config, &state.system, Some(state))?.suspended.len() < count)
+        let suspended = bind_maps(db, config, &state.system, Some(state))?.suspended;
+        // A view that was dropped may be back as another one, which a person must be told of.
+        let is_newly_replaced = |(name, now): (&String, &Suspension)| {
+            let known = state.tables.get(name).and_then(|known| known.suspended.as_ref());
+            now.until == Until::Accepted && known != Some(now)
+        };
+        Ok(suspended.len() < count || suspended.iter().any(is_newly_replaced))
     }
 
     /// Whether one of its tables cannot even be read for a lock, as during a migration.

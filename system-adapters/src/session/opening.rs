@@ -1,6 +1,6 @@
 //! Puts the adapter's tables and triggers in place, and brings its state into line with the maps.
 
-use crate::binding::{Bound, Undescribed, bind_maps, describe};
+use crate::binding::{Bound, Undescribed, bind_maps, confirm_views, describe};
 use crate::connector::{ChangeLog, Connector, Freshness, Installed, LAST_NAME, Permit, StateTable};
 use crate::mapping::{Medium, Table, has_staging};
 use crate::state::{Certainty, FORMAT, Owed, STARTING_OVER, State};
@@ -36,6 +36,7 @@ pub fn open(db: &mut dyn Connector, config: &Config, system: &str, permit: Permi
     }
     // The version is read before the triggers are, so that it shows any that are dropped after that look.
     let mut schema = db.schema_version(&bound.tables, Freshness::Current)?;
+    confirm_views(db, &bound.tables)?;
     let gaps = match db.installer() {
         Some(installer) => installer.gaps(&bound.tables)?,
         None => vec![false; bound.tables.len()],

@@ -69,6 +69,7 @@ impl State {
         known.own_tables = table.creation.map(|creation| creation.own_tables);
         known.mapping = table.fingerprint;
         known.storage = Some(table.storage);
+        known.view = table.view_definition();
 
         if is_remapped {
             known.expect_old_rows();

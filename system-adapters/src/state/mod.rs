@@ -234,6 +234,17 @@ impl State {
         has_any
     }
 
+    /// A person has accepted the views that are suspended for having been replaced. Tells whether there were any.
+    pub fn accept_new_views(&mut self) -> bool {
+        let mut has_any = false;
+        for known in self.tables.values_mut() {
+            if known.suspended.as_ref().is_some_and(|suspension| suspension.until == Until::Accepted) {
+                has_any |= known.view.take().is_some();
+            }
+        }
+        has_any
+    }
+
     /// The restore that these tables have yet to resync after, if any.
     pub fn missed_resync(&self, tables: &[Table]) -> Option<Restored> {
         tables.iter().filter_map(|table| self.tables.get(&table.type_name)?.missed_resync).max()

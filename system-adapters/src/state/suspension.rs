@@ -16,12 +16,22 @@ pub enum Until {
     Unlocked,
     /// The table, or one that it refers to, fits its map and can be read again.
     Mended,
+    /// The view is as it was, or a person has accepted the one that replaced it.
+    Accepted,
 }
 
 impl Suspension {
     pub fn for_lock(table: &str) -> Self {
         let message = format!("{table} is locked by another program; end its long transaction");
         Self { until: Until::Unlocked, message }
+    }
+
+    pub fn for_new_view(view: &str) -> Self {
+        let message = format!(
+            "the view {view} has been replaced, and may show other rows now; put the old one back, or run `morhub rescan` \
+             for the system to have the rows that the new one lacks count as deleted"
+        );
+        Self { until: Until::Accepted, message }
     }
 
     pub fn until_mended(message: String) -> Self {

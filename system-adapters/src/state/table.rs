@@ -52,6 +52,9 @@ pub struct TableState {
     /// See [`Table::storage`].
     #[serde(default)]
     pub storage: Option<Digest>,
+    /// See [`Table::view_definition`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub view: Option<Digest>,
     #[serde(default)]
     pub lapse: Option<Lapse>,
     #[serde(default)]

@@ -1,7 +1,7 @@
 //! Reads a table's columns, keys and referrers from `information_schema`.
 
 use super::session::Server;
-use super::{MySql, sequences};
+use super::{MySql, sequences, views};
 use crate::Result;
 use crate::connector::StateTable;
 use crate::connectors::sql::{Execute, Introspect, Statement, Syntax, joined, literal};
@@ -44,8 +44,9 @@ impl Introspect for MySql {
             let line = definition.as_deref().and_then(|text| text.lines().find(is_its));
             let silent = line.is_none_or(|line| line.contains("CASCADE") || line.contains("SET NULL"));
             let removes = line.is_none_or(|line| line.contains("ON DELETE CASCADE"));
+            let acts = removes || line.is_some_and(|line| line.contains("ON DELETE SET"));
             let table = key[0][0].clone();
-            references.push(Reference { table, columns, to, removes, silent, ..Reference::default() });
+            references.push(Reference { table, columns, to, removes, acts, silent, ..Reference::default() });
         }
         Ok(references)
     }
@@ -60,8 +61,11 @@ impl Introspect for MySql {
          WHERE table_schema = DATABASE() AND constraint_type = 'CHECK' ORDER BY 1, 2",
         )?);
         for table in tables {
-            for sql in [COLUMNS, TRIGGERS] {
-                facts.extend(self.query(Statement::with(sql, &[&table.name]))?);
+            let definition = table.view.is_some().then_some(views::DEFINITION);
+            for name in table.relations() {
+                for sql in [COLUMNS, TRIGGERS].into_iter().chain(definition) {
+                    facts.extend(self.query(Statement::with(sql, &[name]))?);
+                }
             }
         }
         Ok(Digest::of(&facts))
@@ -110,7 +114,7 @@ impl Introspect for MySql {
 }
 
 /// A dump has the tables in the order of their names, and its load replaces one after the other.
-fn creation(db: &mut MySql, table: &str) -> Result<Option<Creation>> {
+pub(super) fn creation(db: &mut MySql, table: &str) -> Result<Option<Creation>> {
     let last = StateTable::State.name();
     // The oldest of these tells when the load began.
     let own = StateTable::ALL.map(StateTable::name).into_iter().filter(|name| *name <= last);
@@ -130,13 +134,17 @@ fn creation(db: &mut MySql, table: &str) -> Result<Option<Creation>> {
 }
 
 fn describe(db: &mut MySql, table: &str) -> Result<Option<Description>> {
-    let names = db.table_names()?;
+    let views = views::names(db)?;
+    let names = [db.table_names()?, views.clone()].concat();
     let exact = names.iter().find(|name| *name == table);
     let Some(name) = exact.or_else(|| names.iter().find(|name| name.eq_ignore_ascii_case(table))) else {
         return Ok(None);
     };
     let rows = db.query(Statement::with(COLUMNS, &[name]))?;
     let mut columns = Vec::from_iter(rows.into_iter().map(|row| column(row, &db.server)));
+    if views.contains(name) {
+        return views::describe(db, name, columns).map(Some);
+    }
     for (column_name, sequence) in sequences::of_table(db, name)? {
         let Some(column) = columns.iter_mut().find(|column| column.name == column_name) else { continue };
         if sequences::may_use(db, &sequence)? {
@@ -183,6 +191,7 @@ fn describe(db: &mut MySql, table: &str) -> Result<Option<Description>> {
         unfit: (engine != "InnoDB").then(|| {
             format!("its engine, {engine}, cannot commit together with morhub's tables; convert it to InnoDB")
         }),
+        view: None,
     }))
 }
 

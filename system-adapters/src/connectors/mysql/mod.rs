@@ -13,6 +13,7 @@ mod session;
 mod syntax;
 mod transactions;
 mod triggers;
+mod views;
 
 use crate::connector::{Cause, Refusal};
 use crate::connectors::sql::{Done, Execute, Fault, Param, Pieces, Statement, Syntax, server};

@@ -1,7 +1,7 @@
 //! Reads a table's columns, keys and referrers from PostgreSQL's catalogue.
 
 use super::session::Encoding;
-use super::{Postgres, sequences, triggers};
+use super::{Postgres, sequences, triggers, views};
 use crate::Result;
 use crate::connector::StateTable;
 use crate::connectors::sql::{Execute, Introspect, Param, Statement, Triggers};
@@ -14,8 +14,8 @@ use morhub_schemas::Digest;
 /// while another table has its name.
 const NAMING: &str = "(SELECT xmin::text FROM pg_type WHERE oid = reltype)";
 
-const TABLES: &str = "FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE c.relkind IN ('r', 'p') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'";
+const RELATIONS: &str = "FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relkind IN ('r', 'p', 'v', 'm') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'";
 
 /// The names of the columns of `table` whose numbers are in the array `numbers`, as JSON.
 fn names(table: &str, numbers: &str) -> String {
@@ -28,7 +28,7 @@ fn names(table: &str, numbers: &str) -> String {
 impl Introspect for Postgres {
     fn table_names(&mut self) -> Result<Vec<String>> {
         let rows =
-            self.query(format!("SELECT c.oid::regclass::text {TABLES} AND NOT c.relispartition ORDER BY 1"))?;
+            self.query(format!("SELECT c.oid::regclass::text {RELATIONS} AND c.relkind IN ('r', 'p') AND NOT c.relispartition ORDER BY 1"))?;
         Ok(rows.into_iter().flatten().map(Native::into_text).collect())
     }
 
@@ -52,10 +52,11 @@ impl Introspect for Postgres {
             (SELECT string_agg(concat_ws(' ', attname, atttypid, atttypmod, attnotnull, atthasdef), ',' ORDER BY attnum)
              FROM pg_attribute WHERE attrelid = t AND attnum > 0),
             (SELECT string_agg(concat(oid, tgenabled), ',' ORDER BY oid) FROM pg_trigger WHERE tgrelid = t),
+            (SELECT string_agg(md5(ev_action::text), ',' ORDER BY oid) FROM pg_rewrite WHERE ev_class = t),
             (WITH RECURSIVE heirs (oid) AS (SELECT t UNION SELECT inhrelid FROM pg_inherits JOIN heirs ON inhparent = heirs.oid)
              SELECT string_agg(oid::text, ',' ORDER BY oid) FROM heirs JOIN pg_class USING (oid) WHERE NOT relispartition)
         FROM unnest($1) name, CAST(to_regclass(name) AS oid) t ORDER BY name");
-        let names = tables.iter().map(|table| table.name.as_str()).chain(["morhub_log"]);
+        let names = tables.iter().flat_map(Table::relations).map(String::as_str).chain(["morhub_log"]);
         let names = Param::Many(names.map(|name| Native::Text(name.to_owned())).collect());
         let mut facts = self.query(Statement { sql, params: vec![names] })?;
         let tables = StateTable::ALL.map(|table| format!("to_regclass('{}')::int8", table.name()));
@@ -112,7 +113,7 @@ fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
     // The exact spelling comes first, and then any case.
     let spellings = "ARRAY[c.oid::regclass::text, n.nspname || '.' || c.relname, CASE WHEN pg_table_is_visible(c.oid) THEN c.relname END]";
     let sql = format!(
-        "SELECT c.oid::regclass::text {TABLES} AND lower($1) IN (SELECT lower(unnest({spellings})))
+        "SELECT c.oid::regclass::text {RELATIONS} AND lower($1) IN (SELECT lower(unnest({spellings})))
          ORDER BY ($1 = ANY({spellings})) IS TRUE DESC LIMIT 1"
     );
     let Some(found) = db.query(Statement::with(sql, &[table]))?.pop() else { return Ok(None) };
@@ -149,6 +150,7 @@ fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
     // A dump drops all tables before it loads any.
     let [state] = Native::columns(db.query("SELECT to_regclass('morhub_state')::int8")?.concat());
     let creation = state.integer().map(|id| Creation { own_tables: Digest::of(&id), is_older: false });
+    let view = views::describe(db, &name, &mut columns)?;
     Ok(Some(Description {
         primary_key: unique
             .iter()
@@ -159,11 +161,12 @@ fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
         referrers: db.referrers(&name)?,
         aftermath: super::aftermath::aftermath(db, &name)?,
         watched_as: watched.into_iter().flatten().map(Native::into_text).collect(),
-        blind: triggers::is_blind(db, &name)?,
+        blind: view.is_some() || triggers::is_blind(db, &name)?,
         triggers_made: Digest::of(&made),
         storage: Digest::of(&storage),
         creation,
         unfit: None,
+        view,
         columns,
         name,
     }))
@@ -179,6 +182,7 @@ fn reference(row: Row) -> Option<Reference> {
         columns: list(columns),
         to: list(to),
         removes: on_delete == "c",
+        acts: !refuses,
         hidden: !readable.is_true(),
         ..Reference::default()
     };

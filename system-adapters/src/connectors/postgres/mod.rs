@@ -17,6 +17,7 @@ mod transactions;
 mod triggers;
 mod undefined;
 mod values;
+pub mod views;
 
 use crate::connectors::sql::{Done, Execute, Fault, Param, Statement, Transact};
 use crate::{Error, Result};

@@ -2,7 +2,7 @@
 -- outside comments and strings, and reports each.
 DO $morhub$ DECLARE names text[] := ARRAY[{names}]; used record; numbers regclass; BEGIN
   FOR used IN WITH RECURSIVE reached (oid, rights) AS (
-      SELECT names[1]::regclass::oid, ''
+      SELECT oid, '' FROM ({written}) written
       UNION SELECT CASE WHEN words[2] IS NULL OR has_schema_privilege(to_regnamespace(words[2])::oid, 'USAGE')
           THEN to_regclass(concat_ws('.', words[2], words[3]))::oid END,
         CASE lower(left(words[1], 1))

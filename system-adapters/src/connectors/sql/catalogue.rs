@@ -1,6 +1,6 @@
 //! What `init` and `check` ask of a database besides its schema.
 
-use super::{Dialect, Fault, Role, Sql, Statement, joined, select};
+use super::{Dialect, Fault, Role, Sql, Statement, joined, select, views};
 use crate::Result;
 use crate::connector::{Catalogue, Label, Selection};
 use crate::mapping::{Column, Description, Native, Row, Table};
@@ -99,6 +99,10 @@ impl<D: Dialect> Catalogue for Sql<D> {
 
     fn check_value(&mut self, table: &Table, sql: &str) -> Result<Option<String>> {
         self.fault_in(table, &D::computed(sql, &Column::default()))
+    }
+
+    fn check_view(&mut self, table: &Table) -> Result<Option<String>> {
+        table.view.as_ref().map_or(Ok(None), |view| views::fault(&mut self.db, table, view))
     }
 }
 

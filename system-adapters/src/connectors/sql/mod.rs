@@ -21,6 +21,7 @@ pub mod sources;
 pub mod staging;
 mod state_tables;
 mod statement;
+pub mod views;
 mod write;
 
 pub use dialect::{
@@ -35,7 +36,7 @@ pub use statement::{Done, Fault, Param, Statement};
 use crate::Result;
 use crate::connector::{
     Blocker, Cascades, Catalogue, ChangeLog, Changes, Connector, Freshness, IdHabits, Installer, Links,
-    Locks, Meter, Savepoints, Schema, Staging, Timestamps, Transactions, Usage,
+    Locks, Meter, Rows, Savepoints, Schema, Staging, Timestamps, Transactions, Usage,
 };
 use crate::joins::{self, LockedRows};
 use crate::mapping::joins::all_parts;
@@ -53,6 +54,8 @@ pub struct Sql<D> {
     spellings: Spellings,
     /// The schema's version, and until when it is believed.
     schema: Option<(Digest, Instant)>,
+    /// How often a view has shown one key twice. That counts as a change of the schema, like the loss of a unique index.
+    twins_met: u64,
     /// The table whose lock has last kept its triggers from being changed.
     contended: Option<String>,
     gauge: Gauge,
@@ -80,6 +83,7 @@ impl<D: Dialect> Sql<D> {
             db,
             spellings: Spellings::default(),
             schema: None,
+            twins_met: 0,
             contended: None,
             gauge: Gauge::default(),
             returned: Returned::default(),
@@ -179,7 +183,9 @@ impl<D: Dialect> Schema for Sql<D> {
     }
 
     fn describe(&mut self, table: &str) -> Result<Option<Description>> {
-        self.db.describe(table)
+        let Some(mut description) = self.db.describe(table)? else { return Ok(None) };
+        views::note_unwatched(&mut self.db, &mut description)?;
+        Ok(Some(description))
     }
 
     fn schema_version(&mut self, tables: &[Table], freshness: Freshness) -> Result<Digest> {
@@ -191,7 +197,7 @@ impl<D: Dialect> Schema for Sql<D> {
         {
             return Ok(version);
         }
-        let version = self.db.schema_version(&all_parts(tables))?;
+        let version = Digest::of(&(self.db.schema_version(&all_parts(tables))?, self.twins_met));
         // Reading the catalogue takes at most half a percent of the adapter's time.
         self.schema = Some((version, started + Duration::from_secs(1).max(started.elapsed() * 200)));
         Ok(version)
@@ -271,7 +277,13 @@ impl<D: Dialect> Locks for Sql<D> {
         if let Some(joins) = &table.joins {
             return self.with_locked(|db, locked| joins::lock_rows(db, table, joins, ids, locked));
         }
-        read::rows(&mut self.db, &mut self.gauge, table, &table.key_places(), ids, D::LOCK)
+        let key = table.key_places();
+        if table.view.is_none() {
+            return read::rows(&mut self.db, &mut self.gauge, table, &key, ids, D::LOCK);
+        }
+        // A second row with the same key may have been passed over as locked, so they are read once more.
+        let locked = read::keys(&mut self.db, table, ids, D::LOCK)?;
+        self.rows(table, &key, &Vec::from_iter(locked.iter().filter_map(|row| table.id_of(row))))
     }
 
     fn blocker(&mut self, tables: &[String]) -> Result<Blocker> {

@@ -2,12 +2,12 @@
 
 use super::cascades::count_along;
 use super::returned::Returned;
-use super::{Dialect, Sql, joined, read, select};
-use crate::Result;
+use super::{Dialect, Sql, joined, read, select, views};
 use crate::connector::{Refusal, Rows, Timestamps, Write, Written};
 use crate::joins;
 use crate::mapping::joins::Joins;
 use crate::mapping::{Native, Reference, Row, Table};
+use crate::{Error, Result};
 use foldhash::{HashMap, HashSet};
 use morhub_schemas::{NativeId, Value};
 
@@ -24,7 +24,14 @@ impl<D: Dialect> Rows for Sql<D> {
         {
             return Ok(rows);
         }
-        read::rows(&mut self.db, &mut self.gauge, table, by, ids, "")
+        let rows = read::rows(&mut self.db, &mut self.gauge, table, by, ids, "")?;
+        if table.view.is_some() && views::has_twins(table, &rows) {
+            // Binding the maps again suspends the view.
+            self.twins_met += 1;
+            self.schema = None;
+            return Err(Error::Again);
+        }
+        Ok(rows)
     }
 
     fn keys(&mut self, table: &Table, after: Option<&[Native]>, limit: usize) -> Result<Vec<Row>> {

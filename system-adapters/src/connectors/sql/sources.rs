@@ -98,7 +98,7 @@ impl Writes {
 }
 
 /// The words and punctuation of SQL, in lower case and without quotes. Comments and strings are left out.
-fn tokens(source: &str) -> Vec<String> {
+pub fn tokens(source: &str) -> Vec<String> {
     let is_in_word = |c: char| c.is_alphanumeric() || c == '_' || c == '$';
     let mut tokens = Vec::new();
     let mut rest = source.trim_start();

@@ -2,9 +2,11 @@
 
 use super::triggers::literals;
 use super::{Sqlite, inode};
-use crate::connectors::sql::{Execute, Introspect};
+use crate::connectors::sql::views::{self, Definitions};
+use crate::connectors::sql::{Execute, Introspect, sources};
 use crate::mapping::{
-    Aftermath, Class, Column, DefaultValue, Description, Native, Reference, Spelling, Table, type_of_trigger,
+    Aftermath, Class, Column, DefaultValue, Description, Native, Reference, Spelling, Table, View,
+    type_of_trigger,
 };
 use crate::{Error, Result};
 use morhub_schemas::Digest;
@@ -70,22 +72,11 @@ fn table_names(connection: &Connection) -> Result<Vec<String>> {
 fn describe(connection: &Connection, table: &str) -> Result<Option<Description>> {
     let Some(name) = table_names(connection)?.into_iter().find(|name| name.eq_ignore_ascii_case(table))
     else {
-        return Ok(None);
+        return describe_view(connection, table);
     };
     let names = |sql: &str, of: &str| all(connection, sql, [of], |row| row.get::<_, String>(0));
     let primary_key = names("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", &name)?;
-    let sql = r#"SELECT name, upper(type), "notnull", dflt_value, hidden, cid FROM pragma_table_xinfo(?)"#;
-    let mut columns = all(connection, sql, [&name], |row| {
-        let default = row.get::<_, Option<String>>(3)?.map(|sql| default_value(&sql)).unwrap_or_default();
-        Ok(Column {
-            name: row.get(0)?,
-            not_null: row.get(2)?,
-            default,
-            generated: row.get(4)?,
-            ordinal: row.get(5)?,
-            ..declared(&row.get::<_, String>(1)?)
-        })
-    })?;
+    let mut columns = columns(connection, &name)?;
     // A primary key without an index of its own is the rowid, which SQLite fills in.
     if names("SELECT name FROM pragma_index_list(?) WHERE origin = 'pk'", &name)?.is_empty() {
         for column in columns.iter_mut().filter(|column| primary_key.contains(&column.name)) {
@@ -122,6 +113,56 @@ fn describe(connection: &Connection, table: &str) -> Result<Option<Description>>
         storage: Digest::default(),
         blind,
         unfit: None,
+        view: None,
+    }))
+}
+
+fn columns(connection: &Connection, table: &str) -> Result<Vec<Column>> {
+    let sql = r#"SELECT name, upper(type), "notnull", dflt_value, hidden, cid FROM pragma_table_xinfo(?)"#;
+    all(connection, sql, [table], |row| {
+        let default = row.get::<_, Option<String>>(3)?.map(|sql| default_value(&sql)).unwrap_or_default();
+        Ok(Column {
+            name: row.get(0)?,
+            not_null: row.get(2)?,
+            default,
+            generated: row.get(4)?,
+            ordinal: row.get(5)?,
+            ..declared(&row.get::<_, String>(1)?)
+        })
+    })
+}
+
+/// A view takes just the writes that it has triggers for, and nothing tells what key those give a new row.
+fn describe_view(connection: &Connection, view: &str) -> Result<Option<Description>> {
+    let sql = "SELECT name, iif(type = 'view', sql, NULL) FROM sqlite_schema WHERE type IN ('table', 'view')";
+    let definitions = Definitions::from_iter(all(connection, sql, [], |row| row.try_into())?);
+    let mut names = definitions.iter().filter(|(_, sql)| sql.is_some()).map(|(name, _)| name);
+    let Some(name) = names.find(|name| name.eq_ignore_ascii_case(view)) else { return Ok(None) };
+    let sql = "SELECT sql FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE";
+    let triggers = all(connection, sql, [name], |row| Ok(sources::tokens(&row.get::<_, String>(0)?)))?;
+    let takes = |event: &str| {
+        triggers.iter().any(|words| words.windows(3).any(|words| words == ["instead", "of", event]))
+    };
+    // SQLite lets a table be dropped from under a view.
+    let (columns, unfit) = match columns(connection, name) {
+        Err(Error::Unavailable(cause)) => {
+            (Vec::new(), Some(format!("the view {name} cannot be read: {cause}")))
+        }
+        columns => (columns?, None),
+    };
+    let view = View {
+        unwritable: (!takes("update")).then(|| View::NOT_UPDATABLE.to_owned()),
+        takes_inserts: takes("insert"),
+        takes_deletes: takes("delete"),
+        ..views::from_source(name, &definitions)
+    };
+    Ok(Some(Description {
+        name: name.clone(),
+        columns,
+        aftermath: Aftermath { has_triggers: !triggers.is_empty(), ..Aftermath::default() },
+        unfit,
+        view: Some(view),
+        ..Description::default()
     }))
 }
 
@@ -149,6 +190,7 @@ fn referrers(
             columns: from.collect(),
             to: to.collect::<Option<_>>()?,
             removes: parts[0].4 == "CASCADE",
+            acts: !["NO ACTION", "RESTRICT"].contains(&parts[0].4.as_str()),
             ..Reference::default()
         })
     };

@@ -38,7 +38,12 @@ impl Writing for Sqlite {
     /// policies inside the application's triggers, so that is done only where needed.
     fn conflict_policy(&mut self, table: &Table) -> Result<&'static str> {
         let sql = "SELECT 1 FROM sqlite_schema WHERE name = ? AND sql LIKE '%CONFLICT%'";
-        Ok(if self.query(Statement::with(sql, &[&table.name]))?.is_empty() { "" } else { "OR ABORT" })
+        for name in table.relations() {
+            if !self.query(Statement::with(sql, &[name]))?.is_empty() {
+                return Ok("OR ABORT");
+            }
+        }
+        Ok("")
     }
 
     fn removals(&mut self, _: &Table) -> Result<Removals> {

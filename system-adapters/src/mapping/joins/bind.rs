@@ -40,6 +40,11 @@ pub fn bind_joined(
     synced: &SyncedSources,
 ) -> (Option<Table>, Vec<String>) {
     let map = subject.map;
+    if let Some(view) =
+        descriptions.joined.iter().chain([&descriptions.main]).find(|part| part.view.is_some())
+    {
+        return (None, vec![format!("{} is a view, and joins need tables", view.name)]);
+    }
     if let Some(name) = map
         .joins
         .keys()

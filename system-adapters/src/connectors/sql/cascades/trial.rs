@@ -74,13 +74,22 @@ fn delete_watched<D: Dialect>(
         _ if done == 0 => Removals::Total(0),
         (Removals::ByTable(before), Removals::ByTable(after)) => {
             let mut counts = grown(&before, &after);
-            *counts.entry(table.name.clone()).or_default() -= own;
+            *counts.entry(home_of_row(table, &counts).clone()).or_default() -= own;
             Removals::ByTable(counts)
         }
         (Removals::Total(before), Removals::Total(after)) => Removals::Total(after - before - own - cascaded),
         _ => unreachable!("a dialect counts in one way"),
     };
     Ok((written, others))
+}
+
+/// The table that a deleted row was in, given how many each has `lost`. For a view, that is the one beneath it that has
+/// lost any. If several have, nothing tells which rows were the view's own, and all count as others.
+fn home_of_row<'t>(table: &'t Table, lost: &BTreeMap<String, i64>) -> &'t String {
+    match Vec::from_iter(table.relations().filter(|name| lost.get(*name) > Some(&0)))[..] {
+        [only] => only,
+        _ => &table.name,
+    }
 }
 
 /// Where the database tells only how many rows went, the likely tables are counted before and after. Others may

@@ -9,7 +9,7 @@ use super::{
     Dialect, Execute, FileCopy, Param, Role, Sql, Statement, Syntax, Transact, joined, read, select, staging,
 };
 use crate::connector::{
-    Entries, Installer, OwnTables, Permit, Put, Staging, StateTable, Transactions, Which,
+    Entries, Installer, OwnTables, Permit, Put, Schema, Staging, StateTable, Transactions, Which,
 };
 use crate::connectors::sql::meter::Gauge;
 use crate::connectors::sqlite::Sqlite;
@@ -45,7 +45,7 @@ pub fn copy<D: Dialect>(original: &mut Sql<D>, tables: &[Table], file: &Path) ->
         by_name.entry(&table.name).or_default().push(table);
     }
     for maps in by_name.values() {
-        if let Some(description) = original.db.describe(&maps[0].map.table)? {
+        if let Some(description) = original.describe(&maps[0].map.table)? {
             copy.db.script(&create(maps, &description))?;
             copy_rows(&mut original.db, maps, &mut copy.db)?;
             descriptions.extend(maps.iter().map(|table| (table.map.table.clone(), description.clone())));

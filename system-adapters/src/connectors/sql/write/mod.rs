@@ -6,6 +6,7 @@ mod keys;
 mod prepared;
 mod statement;
 mod stride;
+mod view;
 
 pub use prepared::Spellings;
 
@@ -116,6 +117,10 @@ impl<'a, D: Dialect> Writer<'a, D> {
         if a.verb != b.verb || a.changes_key(table) || b.changes_key(table) {
             return false;
         }
+        // Only the count of a single write shows that it has hit one row, where no index sees to that.
+        if table.view.is_some() {
+            return false;
+        }
         if D::ARRAYS {
             return a.columns == b.columns && a.computed == b.computed;
         }
@@ -143,10 +148,18 @@ impl<'a, D: Dialect> Writer<'a, D> {
         };
         let must_be_logged = first.verb == Verb::Delete || first.changes_key(table);
         self.db.before_write(if must_be_logged { None } else { Some(table) }, time_limit)?;
+        if let Some(refusal) = view::refusal_before(self.db, table, first)? {
+            self.db.undo_savepoint()?;
+            return Ok(Outcome::Undone { refusal, suspects: 1 });
+        }
         let outcome = match self.run_statements(table, writes, policy)? {
             Outcome::Kept { keys, rows, next } => {
                 let suspects = keys.len();
-                match keys::confirmed(self.db, self.gauge, table, first, keys, &rows)? {
+                let confirmed = match view::refusal_after(self.db, table, first.verb, &keys)? {
+                    Some(refusal) => Err(refusal),
+                    None => keys::confirmed(self.db, self.gauge, table, first, keys, &rows)?,
+                };
+                match confirmed {
                     Ok(keys) => Outcome::Kept { keys, rows, next },
                     Err(refusal) => Outcome::Undone { refusal, suspects },
                 }

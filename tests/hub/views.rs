@@ -10,6 +10,7 @@ on_every_engine!(
     two_rows_with_one_key_are_neither_read_nor_written,
     a_write_that_would_take_a_row_out_of_the_view_is_refused,
     a_delete_that_may_cascade_beneath_the_view_is_held,
+    so_is_one_that_would_lose_a_column_which_the_view_hides,
     a_view_that_is_dropped_or_replaced_deletes_nothing,
     a_view_whose_table_is_gone_deletes_nothing;
     on_servers: a_row_that_is_locked_beneath_the_view_keeps_its_edit, a_view_that_is_unsafe_to_write_is_only_read,
@@ -176,6 +177,17 @@ fn a_delete_that_may_cascade_beneath_the_view_is_held(engine: Engine) {
     a.execute("delete from people where name = 'Ann'");
     assert_mentions(&site.sync_with_problems(&["children|b|1"]), &["2 rows of `notes`"]);
     assert_eq!((b.count("people"), b.count("notes")), (2, 2));
+}
+
+fn so_is_one_that_would_lose_a_column_which_the_view_hides(engine: Engine) {
+    let sql = format!("alter table people add password varchar(20); {}", view(engine, SHOWN));
+    let (site, [a, b]) = unsynced(engine, &sql, &writable(engine));
+    site.sync();
+    a.execute("delete from people where name = 'Ann'");
+    assert_mentions(&site.sync_with_problems(&["children|b|1"]), &["any rows of people"]);
+    site.morhub("problems approve --all");
+    site.sync();
+    assert_eq!(b.rows(PEOPLE), ["Bo|Rome"]);
 }
 
 fn a_view_that_is_dropped_or_replaced_deletes_nothing(engine: Engine) {

@@ -2,7 +2,7 @@
 
 use super::{Dialect, Fault, joined, select, sources};
 use crate::connector::Cause;
-use crate::mapping::{Description, Row, Table, View, only_readable};
+use crate::mapping::{Column, Description, Row, Table, View, only_readable};
 use crate::{Error, Result};
 use foldhash::HashMap;
 use morhub_schemas::{Digest, excerpt};
@@ -32,13 +32,24 @@ pub fn from_source(name: &str, all: &Definitions) -> View {
 }
 
 /// Nothing tells which row of a table beneath a view is the view's, so the rows that refer to it cannot be counted. A
-/// delete must therefore be asked about if any foreign key would act on it.
+/// delete must therefore be asked about if any foreign key would act on it. So it must if the table has columns that the
+/// view does not show, since those cannot be saved.
 pub fn note_unwatched<D: Dialect>(db: &mut D, description: &mut Description) -> Result<()> {
     let Some(view) = &description.view else { return Ok(()) };
     let losses = &mut description.aftermath.of_delete;
     for table in &view.beneath {
         let acting = db.referrers(table)?.into_iter().filter(|reference| reference.acts);
         losses.unwatched.extend(acting.map(|reference| reference.table));
+        let hides_data = |beneath: Description| {
+            let is_shown = |column: &Column| {
+                beneath.primary_key.contains(&column.name)
+                    || description.columns.iter().any(|shown| shown.name.eq_ignore_ascii_case(&column.name))
+            };
+            beneath.view.is_none() && !beneath.columns.iter().all(is_shown)
+        };
+        if db.describe(table)?.is_none_or(hides_data) {
+            losses.unwatched.push(table.clone());
+        }
     }
     if losses.is_untriable {
         losses.unwatched.extend(view.beneath.iter().cloned());

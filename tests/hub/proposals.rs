@@ -157,7 +157,7 @@ fn a_value_is_written_through_a_link(engine: Engine) {
     let flat = "create table users (id {id}, email varchar(60), segment varchar(60));
         insert into users (email, segment) values ('bo@x.no', 'tin'), ('cy@x.no', null)";
     let setting = Setting::new(engine, [linked, flat]);
-    assert_mentions(&setting.init_and_sync(), &["records without segment in a.users"]);
+    setting.init_and_sync();
     let segments = || {
         setting.a.rows("select email, name from users u left join segments_users on user_id = u.id left join segments s on s.id = segment_id order by 1")
     };
@@ -165,6 +165,9 @@ fn a_value_is_written_through_a_link(engine: Engine) {
     setting.b.execute("update users set segment = 'tin' where segment = 'gold'");
     setting.morhub("sync");
     assert_eq!(segments(), ["ann@x.no|tin", "bo@x.no|tin", "cy@x.no|null"]);
+    setting.b.execute("update users set segment = null where email = 'bo@x.no'");
+    setting.morhub("sync");
+    assert_eq!(segments(), ["ann@x.no|tin", "bo@x.no|null", "cy@x.no|null"]);
 }
 
 #[test]

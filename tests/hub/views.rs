@@ -1,6 +1,6 @@
 //! Maps whose `table` is a view.
 
-use crate::harness::people::{self, ANN, BO, PEOPLE, TABLE, TYPES};
+use crate::harness::people::{self, ANN, BO, PEOPLE, TYPES};
 use crate::harness::{App, Engine, Site, assert_mentions, on_every_engine, wait_until};
 
 on_every_engine!(
@@ -16,6 +16,7 @@ on_every_engine!(
     on_servers: a_row_that_is_locked_beneath_the_view_keeps_its_edit, a_view_that_is_unsafe_to_write_is_only_read,
 );
 
+const TABLE: &str = "create table people (id {id}, email varchar(60), name varchar(40), city varchar(40), phone varchar(20));";
 const SHOWN: &str = "select id as nr, email, name, city, phone from people where city <> 'Gone'";
 const KEYS: &str = "key = ['nr']\ncapture = 'poll'\nevery = '50ms'";
 
@@ -184,7 +185,7 @@ fn so_is_one_that_would_lose_a_column_which_the_view_hides(engine: Engine) {
     let (site, [a, b]) = unsynced(engine, &sql, &writable(engine));
     site.sync();
     a.execute("delete from people where name = 'Ann'");
-    assert_mentions(&site.sync_with_problems(&["children|b|1"]), &["any rows of people"]);
+    assert_mentions(&site.sync_with_problems(&["children|b|1"]), &["any rows of `people`"]);
     site.morhub("problems approve --all");
     site.sync();
     assert_eq!(b.rows(PEOPLE), ["Bo|Rome"]);

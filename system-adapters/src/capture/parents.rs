@@ -123,7 +123,15 @@ fn note_left_behind(tx: &mut Transaction, table: &Table, present: &[Present]) ->
     for (name, field, value, member, record) in doubtful {
         let is_in_set =
             |id: &NativeId| value.iter().flat_map(set::members).any(|other| other.as_str() == Some(&id.0));
-        if rows.get(&record).is_some_and(|ids| !ids.iter().any(is_in_set))
+        // A row that has been deleted keeps its shadow for a while.
+        let is_there = |id: &&NativeId| {
+            let parent = field.member_target().and_then(|target| tx.table(target));
+            let shadow = parent.and_then(|parent| tx.shadows.get(&parent.entry_name(id)));
+            shadow.is_some_and(|shadow| shadow.is_open() && !shadow.is_displaced())
+        };
+        let ids = Vec::from_iter(rows.get(&record).into_iter().flatten().filter(is_there));
+        if !ids.is_empty()
+            && !ids.into_iter().any(is_in_set)
             && let Some(members) =
                 tx.shadows.get_mut(&name).and_then(|own| own.field(&field.property).members.as_mut())
         {

@@ -135,16 +135,19 @@ fn a_restored_master_keeps_an_addition_that_comes_late_and_each_ones_time() {
     site.morhub("backup backup.db").exits(0);
     site.morhub("pause a").exits(0);
     a.execute("insert into tags values (1, 'late')");
-    for tags in ["a, good", "a, good, bad"] {
+    for tags in ["a, good", "a, good, faulty"] {
         tick();
         b.execute(&format!("update films set tags = '{tags}'"));
         site.morhub("sync");
     }
-    let time_of_bad = || {
+    let time_of_faulty = || {
         let history = site.json("history film a:1 --property tags");
-        history.into_iter().find(|line| line["value"] == "bad").unwrap()["time"].as_str().unwrap().to_owned()
+        history.into_iter().find(|line| line["value"] == "faulty").unwrap()["time"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     };
-    let since = time_of_bad();
+    let since = time_of_faulty();
     site.morhub("restore backup.db").exits(0);
     site.morhub("pause c").exits(0);
     site.morhub("resume a");
@@ -152,8 +155,8 @@ fn a_restored_master_keeps_an_addition_that_comes_late_and_each_ones_time() {
     site.morhub("resume c");
     site.sync();
     assert_eq!(
-        (a.rows(TAGS), time_of_bad()),
-        (["a", "bad", "good", "late"].map(String::from).into(), since.clone())
+        (a.rows(TAGS), time_of_faulty()),
+        (["a", "faulty", "good", "late"].map(String::from).into(), since.clone())
     );
     site.morhub(&format!("undo --system b --since {since} --yes"));
     site.sync();

@@ -1,6 +1,6 @@
 //! Maps whose `table` is a view.
 
-use crate::harness::people::{self, ANN, BO, PEOPLE, TYPES};
+use crate::harness::people::{self, PEOPLE, TYPES};
 use crate::harness::{App, Engine, Site, assert_mentions, on_every_engine, wait_until};
 
 on_every_engine!(
@@ -17,6 +17,7 @@ on_every_engine!(
 );
 
 const TABLE: &str = "create table people (id {id}, email varchar(60), name varchar(40), city varchar(40), phone varchar(20));";
+const ANN_AND_BO: &str = "insert into people (email, name, city, phone) values ('ann@x.no', 'Ann', 'Oslo', '1'), ('bo@x.no', 'Bo', 'Rome', '2')";
 const SHOWN: &str = "select id as nr, email, name, city, phone from people where city <> 'Gone'";
 const KEYS: &str = "key = ['nr']\ncapture = 'poll'\nevery = '50ms'";
 
@@ -36,7 +37,7 @@ fn view(engine: Engine, query: &str) -> String {
 /// `a` has a table, and `b` has Ann as 1 and Bo as 2 beneath the view `folk`, which `sql` makes.
 fn unsynced(engine: Engine, sql: &str, keys: &str) -> (Site, [App; 2]) {
     let map = people::map(keys).replace("'people'", "'folk'");
-    Site::new(engine, TYPES, [(TABLE, &people::map("")), (&format!("{TABLE} {ANN}; {BO}; {sql}"), &map)])
+    Site::new(engine, TYPES, [(TABLE, &people::map("")), (&format!("{TABLE} {ANN_AND_BO}; {sql}"), &map)])
 }
 
 fn writable(engine: Engine) -> String {

@@ -42,10 +42,9 @@ fn shortfall<'j>(table: &Table, joins: &'j Joins, saved: &Value, now: &Value) ->
         !is_pair && !table.place_of(&whole_name).is_some_and(is_used)
     };
     let lacks_value = |part: usize, was: &Value, is: &Value| {
-        joins.parts[part]
-            .columns
-            .iter()
-            .any(|column| is_unmapped(part, &column.name) && is_lost(was, is, &column.name))
+        let mut columns =
+            joins.parts[part].columns.iter().enumerate().filter(|(at, _)| !joins.is_lookup_link(part, *at));
+        columns.any(|(_, column)| is_unmapped(part, &column.name) && is_lost(was, is, &column.name))
     };
     let mut tables = Vec::from_iter(lacks_value(MAIN, saved, now).then_some(joins.main().name.as_str()));
     for join in joins.list.iter().filter(|join| join.members.is_none()) {

@@ -251,6 +251,11 @@ impl Table {
         let is_mapped = |at: usize| {
             self.fields.iter().any(|field| field.uses(at))
                 || self.tombstone.iter().any(|(other, _)| *other == at)
+                || self
+                    .joins
+                    .as_ref()
+                    .zip(self.home_of(at))
+                    .is_some_and(|(joins, (_, own))| joins.is_lookup_link(joins.part_of(at), own))
         };
         let mut cells = self.saved_cells(whole);
         cells.retain(|(at, _)| *at >= self.key_len && !is_mapped(*at));

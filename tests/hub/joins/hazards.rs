@@ -5,6 +5,7 @@ use crate::harness::{App, Engine, Site, assert_mentions, on_every_engine, tick};
 
 on_every_engine!(
     a_record_comes_back_with_every_row_that_still_fits,
+    it_does_not_get_a_lookup_back_that_has_been_cleared_since,
     clearing_a_value_keeps_a_row_with_another,
     clearing_a_lookup_deletes_the_row_that_links_to_it,
     a_write_that_would_leave_where_is_refused,
@@ -48,6 +49,17 @@ fn a_record_comes_back_with_every_row_that_still_fits(engine: Engine) {
     );
     assert_eq!(b.rows("select password from users"), ["secret"]);
     assert_eq!(b.rows("select tag from homes where owner = 1 order by tag"), ["x", "y"]);
+}
+
+fn it_does_not_get_a_lookup_back_that_has_been_cleared_since(engine: Engine) {
+    let (site, [a, b]) = ADDRESSES.with_two(engine, "");
+    let id = site.json("get person a:1")[0]["id"].clone();
+    a.execute("delete from people where name = 'Ann'");
+    site.sync();
+    site.extend("[systems.web]");
+    site.submit(&[serde_json::json!({ "system": "web", "type": "person", "record": id, "changes": { "city": null, "country": null } })]);
+    site.sync();
+    assert_eq!(b.rows(ADDRESSES.query)[0], "Ann|1 High St|null|null");
 }
 
 #[test]

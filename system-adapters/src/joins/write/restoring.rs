@@ -22,7 +22,11 @@ impl Writer<'_> {
             let is_kept = |column: &usize| {
                 part.rows.is_empty() || (*column >= key_len && !join.columns.contains(column))
             };
-            cells.retain(|(column, _)| !join.written.contains(column) && is_kept(column));
+            cells.retain(|(column, _)| {
+                !join.written.contains(column)
+                    && !self.joins.is_lookup_link(join.part, *column)
+                    && is_kept(column)
+            });
             part.base = cells;
         }
         Ok(())

@@ -119,6 +119,12 @@ impl Joins {
         self.list.iter().filter(move |join| join.holder == holder)
     }
 
+    /// Whether a column of a part points at a lookup that fields write. The record's values then say what it holds.
+    pub fn is_lookup_link(&self, part: usize, column: usize) -> bool {
+        self.starting_from(part)
+            .any(|join| matches!(join.ownership, Ownership::Lookup { .. }) && join.holder_columns == [column])
+    }
+
     /// Whether a part is `ancestor`, or is reached through that.
     pub fn is_under(&self, part: usize, ancestor: usize) -> bool {
         part == ancestor || (part != MAIN && self.is_under(self.join_of(part).holder, ancestor))

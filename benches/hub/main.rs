@@ -2,6 +2,7 @@
 //! docs/performance.md explains each figure.
 
 mod console;
+mod joins;
 mod requests;
 mod site;
 
@@ -12,12 +13,13 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 const ROWS: u64 = 100_000;
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 9] = [
     ("throughput", || drop(throughput(ROWS))),
     ("latency", latency),
     ("history", history),
     ("overtaking", overtaking),
     ("requests", requests::requests),
+    ("joins", joins::joins),
     ("idle", idle),
     ("trigger", trigger),
     ("million", || console::browse(throughput(10 * ROWS), 10 * ROWS)),

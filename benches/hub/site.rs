@@ -1,4 +1,4 @@
-//! PostgreSQL databases with one table of customers, and a real `morhub run` between them.
+//! PostgreSQL databases of customers, and a real `morhub run` between them.
 
 use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
@@ -10,6 +10,9 @@ use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
 const PROPERTIES: &str = r#"{ no = "integer", name = "string", email = "string", phone = "string", city = "string", credit = "decimal", updated_at = "timestamp" }"#;
 const FIELDS: &str = r#"{ no = "id", name = "name", email = "email", phone = "phone", city = "city", credit = "credit", updated_at = "updated_at" }"#;
+
+/// The keys of a map for [`Database::joined`]: a row of its own, a child row of one kind, and a lookup.
+const JOINED: &str = r#"join.account = { table = "accounts", via = "account_id" }, join.mail = { table = "contacts", on = "customer_id", where = "kind = 'email'", insert = { kind = "email" } }, join.city = { table = "cities", via = "city_id", lookup = true, create = true }, fields = { no = "id", name = "name", email = "mail.value", phone = "phone", city = "city.name", credit = "account.credit", updated_at = "updated_at" }"#;
 
 fn server(variable: &str) -> String {
     env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set; run scripts/bench"))
@@ -29,6 +32,8 @@ pub fn until(start: Instant, mut done: impl FnMut() -> bool) -> f64 {
 pub struct Database {
     pub url: String,
     name: String,
+    /// The keys of its map, other than `table`.
+    map: String,
     client: Client,
     runtime: Runtime,
 }
@@ -39,7 +44,7 @@ impl Database {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let (client, driver) = runtime.block_on(tokio_postgres::connect(&url, NoTls)).unwrap();
         runtime.spawn(driver);
-        Self { url, name: name.to_owned(), client, runtime }
+        Self { url, name: name.to_owned(), map: format!("fields = {FIELDS}"), client, runtime }
     }
 
     /// A new database with customers numbered from `first`.
@@ -54,6 +59,28 @@ impl Database {
              FROM generate_series({first}, {first} + {rows} - 1) n"
         ));
         database.run("VACUUM ANALYZE customers");
+        database
+    }
+
+    /// A new database with the same values as [`Self::new`] has, each customer's spread over four tables.
+    pub fn joined(rows: u64) -> Self {
+        let mut database = Self::new(1, rows);
+        database.run(
+            "CREATE TABLE cities (id serial PRIMARY KEY, name text NOT NULL UNIQUE);
+             CREATE TABLE accounts (id bigserial PRIMARY KEY, credit numeric(12, 2));
+             CREATE TABLE contacts (id bigserial PRIMARY KEY, customer_id bigint NOT NULL REFERENCES customers, kind text, value text);
+             INSERT INTO cities (name) SELECT DISTINCT city FROM customers;
+             INSERT INTO accounts (credit) SELECT 0 FROM customers;
+             INSERT INTO contacts (customer_id, kind, value) SELECT id, 'email', email FROM customers;
+             ALTER TABLE customers ADD account_id bigint REFERENCES accounts, ADD city_id integer REFERENCES cities;
+             UPDATE customers SET account_id = customers.id, city_id = cities.id FROM cities WHERE cities.name = city;
+             ALTER TABLE customers DROP email, DROP city, DROP credit;
+             CREATE INDEX ON contacts (customer_id);
+             CREATE INDEX ON customers (account_id);
+             CREATE INDEX ON customers (city_id)",
+        );
+        database.run("VACUUM FULL ANALYZE customers, cities, accounts, contacts");
+        JOINED.clone_into(&mut database.map);
         database
     }
 
@@ -132,9 +159,9 @@ impl Hub {
         if databases.is_empty() {
             config += "systems.web = {}\n";
         }
-        for (name, Database { url, .. }) in ('a'..).zip(databases) {
+        for (name, Database { url, map, .. }) in ('a'..).zip(databases) {
             config += &format!(
-                "systems.{name}.url = '{url}'\nsystems.{name}.map.customer = {{ table = 'customers', fields = {FIELDS} }}\n"
+                "systems.{name}.url = '{url}'\nsystems.{name}.map.customer = {{ table = 'customers', {map} }}\n"
             );
         }
         fs::write(self.folder.path().join("morhub.toml"), config).unwrap();

@@ -206,6 +206,17 @@ pub fn plan(project: &Project) -> Result<Plan> {
     summarise(project, &mut plan, master.store(), real.as_ref(), &effects).map(|()| plan)
 }
 
+/// Names the system's own rows in a reference, or in a set of them. A canonical ID that a dry run has made means nothing
+/// once it has ended.
+fn with_native_ids(store: &Store, system: &str, value: &Value) -> Result<Value> {
+    if let Some(members) = value.as_array() {
+        return members.iter().map(|member| with_native_ids(store, system, member)).collect();
+    }
+    let udm = RecordId::in_value(value).map(|id| store.records().survivors_udm(id)).transpose()?.flatten();
+    let row = udm.as_ref().and_then(|udm| udm.links.get(system)?.first());
+    Ok(row.map_or_else(|| value.clone(), |row| row.to_string().into()))
+}
+
 fn summarise(
     project: &Project,
     plan: &mut Plan,
@@ -232,6 +243,15 @@ fn summarise(
             tables.for_each(|table| tally(table, &udm, before.as_ref(), effects));
             Ok(())
         })?;
+    }
+    for table in &mut plan.tables {
+        let properties = &project.config.types[&table.type_name].properties;
+        let values = table.samples.iter_mut().flat_map(|sample| &mut sample.values);
+        for (name, value) in values {
+            if properties.get(name).is_some_and(|property| property.kind.target().is_some()) {
+                *value = with_native_ids(store, &table.system, value)?;
+            }
+        }
     }
     store.problems().each(|problem| {
         plan.problems += 1;

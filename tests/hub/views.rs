@@ -11,6 +11,7 @@ on_every_engine!(
     a_write_that_would_take_a_row_out_of_the_view_is_refused,
     a_delete_that_may_cascade_beneath_the_view_is_held,
     so_is_one_that_would_lose_a_column_which_the_view_hides,
+    plan_foretells_a_delete_through_a_view,
     a_view_that_is_dropped_or_replaced_deletes_nothing,
     a_view_whose_table_is_gone_deletes_nothing;
     on_servers: a_row_that_is_locked_beneath_the_view_keeps_its_edit, a_view_that_is_unsafe_to_write_is_only_read,
@@ -190,6 +191,20 @@ fn so_is_one_that_would_lose_a_column_which_the_view_hides(engine: Engine) {
     site.morhub("problems approve --all");
     site.sync();
     assert_eq!(b.rows(PEOPLE), ["Bo|Rome"]);
+
+    let masked = SHOWN.replace("phone from", "phone, substr(card, 1, 2) as card from");
+    let sql = format!("alter table people add card varchar(20); {}", view(engine, &masked));
+    let (site, [a, _]) = unsynced(engine, &sql, &writable(engine));
+    site.sync();
+    a.execute("delete from people where name = 'Ann'");
+    assert_mentions(&site.sync_with_problems(&["children|b|1"]), &["the view folk may not show all"]);
+}
+
+fn plan_foretells_a_delete_through_a_view(engine: Engine) {
+    let (site, [a, _]) = synced(engine);
+    a.execute("delete from people where name = 'Ann'");
+    let plan = &site.json("plan")[0];
+    assert_eq!((&plan["tables"][1]["delete"], &plan["problems"]), (&1.into(), &0.into()));
 }
 
 fn a_view_that_is_dropped_or_replaced_deletes_nothing(engine: Engine) {

@@ -1,7 +1,7 @@
 //! Asks the databases what the rules need to know. It changes nothing.
 
 use super::pairing::{Comparison, Overlap};
-use super::schema::{Part, Schema, Table};
+use super::schema::{Schema, Table};
 use super::sources::Source;
 use super::systems::System;
 use crate::failure::{Failure, Result};
@@ -47,10 +47,13 @@ pub fn schema(system: &mut System) -> Result<Schema> {
             None => Vec::new(),
         };
         let mut repeated = Vec::new();
-        for column in
-            table.references().filter(|_| schema.is_link(table) || table.part() == Some(Part::Profile))
-        {
-            if is_unique(system, &all_rows(table), &[&column.name])? == Some(false) {
+        for column in table.columns.iter().filter(|_| schema.is_link(table) || table.part().is_some()) {
+            let owner = match table.discriminator(column) {
+                Some(class) => vec![column.name.as_str(), &class.name],
+                None if column.parent.is_some() => vec![column.name.as_str()],
+                None => continue,
+            };
+            if is_unique(system, &all_rows(table), &owner)? == Some(false) {
                 repeated.push(column.name.clone());
             }
         }

@@ -60,6 +60,14 @@ fn holds_times(column: &SurveyedColumn, name: &str) -> bool {
         || (column.fits.contains(&Kind::Timestamp) && is_long && (has_values || name.contains('_')))
 }
 
+/// A product or a document has a version too. A lock has its first value in any row that has never been edited.
+fn may_be_lock(column: &SurveyedColumn, name: &str) -> bool {
+    let mut values = column.sample.iter().flatten().peekable();
+    !name.starts_with("version")
+        || values.peek().is_none()
+        || values.any(|value| value == "0" || value == "1")
+}
+
 /// Some applications have 0, or a date of zeros, in the rows that are not deleted.
 fn is_null_while_alive(column: &SurveyedColumn) -> bool {
     let is_time = |value: &String| value.contains(|c| ('1'..='9').contains(&c));
@@ -88,7 +96,10 @@ pub fn is_flag(column: &SurveyedColumn) -> bool {
 pub fn of(column: &SurveyedColumn, table: &str) -> Role {
     let name = of_column(&column.name, table, false);
     let is_time_of = |verbs| says(&name, verbs, TIME_WORDS) && holds_times(column, &name);
-    if is_time_of(CREATED) {
+    if column.kind == Kind::Date && says(&name, &["registered", "joined"], TIME_WORDS) {
+        // A day without a time is rather a fact about a car or a member than about their row.
+        Role::Data
+    } else if is_time_of(CREATED) {
         Role::CreatedAt
     } else if is_time_of(CHANGED) {
         Role::ChangedAt
@@ -97,7 +108,7 @@ pub fn of(column: &SurveyedColumn, table: &str) -> Role {
     } else if is_among(&name, &["deleted", "is_deleted"]) && is_flag(column) {
         Role::DeletedFlag
     } else if is_among(&name, VERSIONS) && column.kind == Kind::Integer && column.parent.is_none() {
-        Role::Version
+        if may_be_lock(column, &name) { Role::Version } else { Role::Data }
     } else if is_private(&name) && !(name == "id" && column.parent.is_some()) {
         Role::Private
     } else {

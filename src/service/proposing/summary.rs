@@ -126,6 +126,7 @@ impl Summary {
                     column.name
                 )
             }));
+            self.decide.extend(about_versions(table, map));
             self.decide.extend(about_logins(table, map).filter(|_| maps.len() > 1));
             for join in map.joins.iter().filter(|join| !join.is_unsure) {
                 let table = place(map, join.step.table);
@@ -203,6 +204,16 @@ fn about_absence(table: &str, Field { property, source, .. }: &Field, systems: u
             property.name, step.column.name
         )
     })
+}
+
+/// Only its name says that a `version` is a lock.
+fn about_versions(table: &str, map: &Map) -> Option<String> {
+    let (column, _) =
+        map.on_write.iter().find(|(column, _)| column.name.to_lowercase().starts_with("version"))?;
+    Some(format!(
+        "Whether {} of {table} counts a row's edits. If it is data, take it out of `on_write`, which adds one at each write.",
+        column.name
+    ))
 }
 
 fn about_logins(table: &str, map: &Map) -> Option<String> {

@@ -257,6 +257,26 @@ fn one_of_several_rows_is_not_picked_at_random() {
         create table address (id integer primary key, customer_id int references customer, city text);
         insert into address values (1, 1, 'Old'), (2, 1, 'Oslo')";
     check([shop, FLAT], &["!\njoin.", "nothing says which counts"]);
+    let polymorphic =
+        "create table customer (id integer primary key, name text); insert into customer values (1, 'Ann');
+        create table address (id integer primary key, owner_id int, owner_type text, city text);
+        insert into address values (1, 1, 'Customer', 'Old'), (2, 1, 'Customer', 'Oslo')";
+    check([polymorphic, FLAT], &["!\njoin.", "nothing says which counts"]);
+}
+
+#[test]
+fn a_version_or_a_day_of_registration_may_be_data() {
+    let products = |version: u32| {
+        format!(
+            "create table products (id integer primary key, sku text, version int, registered date);
+             insert into products values (1, 'a', {version}, '1971-03-04')"
+        )
+    };
+    check(
+        [&products(11), &products(2019)],
+        &["\nversion = \"version\"", "\nregistered = \"registered\"", "!on_write"],
+    );
+    check([&products(0), &products(1)], &["!\nversion = \"", "version + 1", "Whether version of a.products"]);
 }
 
 #[test]

@@ -42,8 +42,11 @@ fn shortfall<'j>(table: &Table, joins: &'j Joins, saved: &Value, now: &Value) ->
         !is_pair && !table.place_of(&whole_name).is_some_and(is_used)
     };
     let lacks_value = |part: usize, was: &Value, is: &Value| {
-        let mut columns =
-            joins.parts[part].columns.iter().enumerate().filter(|(at, _)| !joins.is_lookup_link(part, *at));
+        let mut columns = joins.parts[part]
+            .columns
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| joins.lookup_at(part, *at).is_none());
         columns.any(|(_, column)| is_unmapped(part, &column.name) && is_lost(was, is, &column.name))
     };
     let mut tables = Vec::from_iter(lacks_value(MAIN, saved, now).then_some(joins.main().name.as_str()));

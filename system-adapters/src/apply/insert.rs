@@ -7,7 +7,7 @@ use super::{Action, Apply, Parents, Rows, Task, comeback, match_candidates, pare
 use crate::Result;
 use crate::capture::{self, Occasion};
 use crate::connector::{Cause, Write, Written};
-use crate::mapping::set::SetField;
+use crate::mapping::set::{Layout, SetField};
 use crate::mapping::{Cell, Cells, Class, Column, Field, Native, Table, native_id};
 use crate::state::members::MemberList;
 use crate::state::{Former, Shadow};
@@ -115,6 +115,13 @@ impl<'a> Insert<'a> {
         let all = (units.len() > 1).then(|| without(&spare));
         let each = units.iter().map(|unit| without(&Vec::from_iter(unit.iter().map(|at| spare[*at]))));
         each.chain(all).collect()
+    }
+
+    /// The same row without its sets that have a row for each member, if it has such.
+    fn without_member_rows(&self) -> Option<Self> {
+        let mut lesser = self.clone();
+        lesser.parts.retain(|(field, ..)| field.layout != Some(Layout::Rows));
+        (lesser.parts.len() < self.parts.len()).then_some(lesser)
     }
 
     /// The new row's shadow, before it is read back. What `insert` filled in stands for no value.
@@ -344,32 +351,47 @@ fn is_wanted(tx: &Transaction, task: &mut Task) -> bool {
 }
 
 /// One refused value should not keep the whole row out. A clash may mean that the row is here already,
-/// so that does.
+/// so that does, unless it is a member of a set that clashes.
 fn or_lesser<'a>(
     tx: &mut Transaction,
     table: &Table,
-    insert: Insert<'a>,
+    whole: Insert<'a>,
     written: Written,
 ) -> Result<(Insert<'a>, Written)> {
-    let mut insert = insert;
-    let mut written = written;
-    // What it had before may be taken, or no longer allowed.
+    if written.is_ok() {
+        return Ok((whole, written));
+    }
+    let (insert, written) = or_lesser_past(tx, table, whole.clone(), written)?;
+    let lessers = match written.as_ref().map_err(|refusal| refusal.cause) {
+        Err(Cause::Other) => whole.lesser(table),
+        // The column may be in a joined row that only one value calls for.
+        Err(Cause::Missing) if table.joins.is_some() => whole.lesser(table),
+        Err(Cause::Unique) => Vec::from_iter(whole.without_member_rows()),
+        _ => Vec::new(),
+    };
+    for lesser in lessers {
+        let first_try = tx.db.write(table, &[lesser.write()])?.remove(0);
+        match or_lesser_past(tx, table, lesser, first_try)? {
+            (lesser, Ok(key)) => return Ok((lesser, Ok(key))),
+            (_, Err(refusal)) if refusal.cause.is_circumstance() => return Ok((insert, Err(refusal))),
+            (_, Err(refusal)) if refusal.cause == Cause::Unique => break,
+            _ => {}
+        }
+    }
+    Ok((insert, written))
+}
+
+/// What a row had before may be taken, or no longer allowed.
+fn or_lesser_past<'a>(
+    tx: &mut Transaction,
+    table: &Table,
+    mut insert: Insert<'a>,
+    mut written: Written,
+) -> Result<(Insert<'a>, Written)> {
     for (former, saved) in comeback::lesser_pasts(table, &insert.former, &insert.saved) {
         if written.as_ref().is_err_and(|refusal| !refusal.cause.is_circumstance()) {
             insert = Insert { former, saved, ..insert };
             written = tx.db.write(table, &[insert.write()])?.remove(0);
-        }
-    }
-    if written.as_ref().is_err_and(|refusal| refusal.cause == Cause::Other) {
-        for lesser in insert.lesser(table) {
-            match tx.db.write(table, &[lesser.write()])?.pop() {
-                Some(Ok(key)) => return Ok((lesser, Ok(key))),
-                Some(Err(refusal)) if refusal.cause.is_circumstance() => {
-                    return Ok((insert, Err(refusal)));
-                }
-                Some(Err(refusal)) if refusal.cause == Cause::Unique => break,
-                _ => {}
-            }
         }
     }
     Ok((insert, written))

@@ -8,7 +8,6 @@ mod comeback;
 mod delete;
 mod effect;
 mod erasure;
-mod forgotten;
 mod insert;
 mod match_candidates;
 mod order;
@@ -23,6 +22,7 @@ mod soft_delete;
 mod stale;
 mod task;
 mod ties;
+mod unaccounted;
 mod update;
 
 pub use altered::retry_write;

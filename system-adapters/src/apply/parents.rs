@@ -3,14 +3,30 @@
 use super::{Apply, Rows, retry_entries};
 use crate::capture;
 use crate::mapping::{Field, Native};
+use crate::state::Former;
 use crate::transaction::{Transaction, rows};
 use crate::{Error, Result};
 use morhub_schemas::{NativeId, RecordId};
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 
-/// The ID and key of each parent's row, read to be sure that it is still there.
-pub(super) type Parents = HashMap<RecordId, (NativeId, Native)>;
+#[derive(Default)]
+pub(super) struct Parents {
+    /// The ID and key of each one's row, read to be sure that it is still there.
+    rows: HashMap<RecordId, (NativeId, Native)>,
+    /// Those whose rows morhub has deleted.
+    deleted: BTreeSet<RecordId>,
+}
+
+impl Parents {
+    pub fn get(&self, record: &RecordId) -> Option<&(NativeId, Native)> {
+        self.rows.get(record)
+    }
+
+    pub fn is_deleted(&self, record: &RecordId) -> bool {
+        self.deleted.contains(record)
+    }
+}
 
 /// The table's rank, the ID and the record of each parent that has been found since the last check.
 #[derive(Default)]
@@ -25,7 +41,7 @@ pub(super) fn find<'r>(
 ) -> Result<Parents> {
     let wanted = wanted.filter_map(|(field, record)| Some((field.any_target()?, record)));
     let wanted = BTreeSet::from_iter(wanted);
-    let mut parents = Parents::new();
+    let mut parents = Parents::default();
     for table in tx.tables {
         let records = wanted.iter().filter(|(target, _)| *target == table.type_name);
         let mut links =
@@ -42,13 +58,20 @@ pub(super) fn find<'r>(
         for (record, id) in links {
             if let Some(row) = found.get(&id)
                 && tx.is_row_of(table, &id, record)
-                && let Entry::Vacant(vacant) = parents.entry(record)
+                && let Entry::Vacant(vacant) = parents.rows.entry(record)
             {
                 apply.used_parents.0.push((table.rank, id.clone(), record));
                 vacant.insert((id, row[0].clone()));
             }
         }
     }
+    let rowless = Vec::from_iter(
+        wanted.iter().map(|(_, record)| *record).filter(|record| parents.get(record).is_none()),
+    );
+    tx.formers.load(tx.db, rowless.iter().map(RecordId::to_string))?;
+    let is_deleted =
+        |record: &RecordId| tx.formers.get(&record.to_string()).is_some_and(Former::is_deleted_by_morhub);
+    parents.deleted = rowless.into_iter().filter(is_deleted).collect();
     Ok(parents)
 }
 

@@ -144,8 +144,13 @@ impl<'a> SetWrite<'a> {
         for member in &revision.added {
             let record = field.member_target().and_then(|_| RecordId::in_value(member));
             let parent = record.and_then(|record| parents.get(&record));
-            if record.is_some() && parent.is_none() {
-                orphan = orphan.or(record);
+            if let Some(record) = record.filter(|_| parent.is_none()) {
+                // It is right that a deleted member has no row. It gets its place again if it comes back.
+                if parents.is_deleted(&record) {
+                    task.wait();
+                } else {
+                    orphan = orphan.or(Some(record));
+                }
                 continue;
             }
             match set.element(member, parent.map(|(_, key)| key)) {

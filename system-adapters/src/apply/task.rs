@@ -178,7 +178,7 @@ impl<'a> Task<'a> {
                     ProblemKind::Children,
                     Some(row.clone()),
                     None,
-                    children_message(dependents),
+                    children_message(self.table, dependents),
                 );
                 self.attempt.problems.push(Problem { dependents: dependents.clone(), ..problem });
             }
@@ -205,7 +205,16 @@ impl<'a> Task<'a> {
     }
 }
 
-fn children_message(dependents: &Dependents) -> String {
+fn children_message(table: &Table, dependents: &Dependents) -> String {
+    let is_beneath = |other: &String| table.relations().skip(1).any(|beneath| beneath == other);
+    if dependents.tables().all(is_beneath) && dependents.has_unknown() {
+        return format!(
+            "the record is deleted, but the view {} may not show all that its delete would take: {dependents}; show every \
+             column under its own name, approve this problem to delete it anyway, or approve a table for good with \
+             `cascade` in the map; what the view does not show is not saved, so `undo` will not bring it back",
+            table.name
+        );
+    }
     let uncounted = if dependents.has_unknown() {
         " (morhub cannot count them all, as where it may not read a table)"
     } else {

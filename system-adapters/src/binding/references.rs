@@ -69,11 +69,7 @@ fn add_reference(parent: &mut Table, reference: Reference) -> Result<(), String>
             parent.type_name
         ));
     }
-    match parent
-        .referrers
-        .iter()
-        .find(|other| other.table == reference.table && other.columns == reference.columns)
-    {
+    match parent.referrers.iter().find(|other| other.is_from(&reference)) {
         Some(declared) if declared.to != reference.to => Err(format!(
             "{column} refers to {}.{to}, which is not the key of `{}`; set `key = [\"{to}\"]` there",
             parent.name,
@@ -139,10 +135,7 @@ fn sharers(part: &Table, links: &[(String, Reference)], mapped: &[String]) -> Ve
     let declared = part.referrers.iter().filter(|reference| mapped.contains(&reference.table));
     let mut sharers = Vec::<Reference>::new();
     for reference in linked.chain(declared) {
-        if sharers
-            .iter()
-            .all(|other| (&other.table, &other.columns) != (&reference.table, &reference.columns))
-        {
+        if !sharers.iter().any(|other| other.is_from(reference)) {
             sharers.push(reference.clone());
         }
     }

@@ -85,7 +85,9 @@ pub fn suspend(
         }
     }
     for suspension in suspended.values_mut() {
-        suspension.message.push_str(". Its records wait until that is mended, and none counts as deleted");
+        let stop = if suspension.message.ends_with('?') { "" } else { "." };
+        suspension.message.push_str(stop);
+        suspension.message.push_str(" Its records wait until that is mended, and none counts as deleted");
     }
     tables.retain(|table| !suspended.contains_key(&table.type_name));
     let suspended_parent = |table: &Table, suspended: &BTreeMap<String, Suspension>| {

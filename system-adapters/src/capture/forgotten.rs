@@ -6,7 +6,7 @@ use super::course::Birth;
 use super::row::Subject;
 use crate::Result;
 use crate::mapping::{Field, Table};
-use crate::state::{COUNT_AGAIN, Certainty, FieldShadow, Shadow, Unaccounted};
+use crate::state::{COUNT_AGAIN, Certainty, FieldShadow, Shadow, Source, Unaccounted};
 use crate::transaction::Transaction;
 use morhub_schemas::{Amount, Digest, NativeId, Problem, Value};
 
@@ -60,7 +60,12 @@ pub(super) fn mark_unaccounted(
         if is_withheld {
             withhold(known, seen, value);
         }
-        known.unaccounted = Some(Box::new(Unaccounted { found: tx.now, is_withheld, asked: None }));
+        known.unaccounted = Some(Box::new(Unaccounted {
+            source: Source::ForgottenWrite,
+            found: tx.now,
+            is_withheld,
+            asked: None,
+        }));
         has_any = true;
     }
     has_any

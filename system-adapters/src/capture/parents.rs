@@ -7,10 +7,10 @@ use super::identity::{self, Present};
 use super::{Access, Capture, late};
 use crate::Result;
 use crate::mapping::{Field, Row, RowValues, Table};
-use crate::state::Shadow;
+use crate::state::{Former, Shadow};
 use crate::transaction::Transaction;
 use foldhash::HashMap;
-use morhub_schemas::{Digest, NativeId, set};
+use morhub_schemas::{Digest, NativeId, Value, set};
 use std::collections::BTreeSet;
 
 /// Keeps a long chain of new rows out of one transaction. A reference beyond it waits in the master.
@@ -97,7 +97,40 @@ pub(super) fn examine_parents(
             }
         }
     }
+    note_taken_along(tx, table, present)?;
     note_left_behind(tx, table, present)
+}
+
+/// Finds the members that have gone with a row which morhub has deleted. Taken for removals, they would spread to the
+/// systems that keep them, and stay away if the record came back.
+fn note_taken_along(tx: &mut Transaction, table: &Table, present: &[Present]) -> Result<()> {
+    let mut gone = Vec::new();
+    for (place, field) in table.fields.iter().enumerate().filter(|(_, field)| field.member_target().is_some())
+    {
+        for (id, _, values) in present {
+            let name = table.entry_name(id);
+            let known =
+                tx.shadows.get(&name).and_then(|own| own.fields.get(&field.property)?.members.as_ref());
+            let there = BTreeSet::from_iter(
+                values.get(place).iter().flat_map(set::members).filter_map(Value::as_str),
+            );
+            for (key, record) in
+                known.iter().flat_map(|known| &known.held).filter(|(key, _)| !there.contains(key.as_str()))
+            {
+                gone.extend(record.map(|record| (name.clone(), field, key.clone(), record.to_string())));
+            }
+        }
+    }
+    tx.formers.load(tx.db, gone.iter().map(|(.., record)| record.clone()))?;
+    for (name, field, key, record) in gone {
+        if tx.formers.get(&record).is_some_and(Former::is_deleted_by_morhub)
+            && let Some(members) =
+                tx.shadows.get_mut(&name).and_then(|own| own.field(&field.property).members.as_mut())
+        {
+            members.taken_along.insert(key);
+        }
+    }
+    Ok(())
 }
 
 /// Finds the members whose ID another row has now, while their own has one that the set lacks. The set has then only

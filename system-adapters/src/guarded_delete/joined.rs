@@ -4,8 +4,8 @@ use super::{Obstacle, Target, delete_guarded};
 use crate::Result;
 use crate::connector::{Refusal, Savepoint, Write};
 use crate::joins::{self, Extent, Gathered};
+use crate::mapping::Row;
 use crate::mapping::joins::{Direction, Join, Joins, MAIN};
-use crate::mapping::{Reference, Row};
 use crate::transaction::Transaction;
 use foldhash::{HashMap, HashSet};
 use morhub_schemas::{Control, Dependents, NativeId, Problem, ProblemKind, Request, Value};
@@ -168,12 +168,7 @@ impl Attempt<'_> {
     ) -> Result<Vec<PartRow<'d>>> {
         let joins = self.joins;
         let table = &joins.parts[join.part];
-        let is_own_part = |reference: &Reference| {
-            let mut below =
-                joins.starting_from(join.part).filter(|own| own.is_own() && own.direction == Direction::On);
-            below.any(|own| joins.parts[own.part].name == reference.table)
-        };
-        let others = table.referrers.iter().filter(|reference| !is_own_part(reference));
+        let others = joins.outside_referrers(join).filter(|reference| !reference.is_left_to_database());
         for (at, reference) in join.sharers.iter().chain(others).enumerate() {
             let ids = Vec::from_iter(rows.iter().filter_map(|(_, row)| table.id_of(row)));
             let used = HashSet::from_iter(tx.db.referred_to(table, reference, &ids)?);

@@ -4,7 +4,7 @@ use crate::Result;
 use crate::connector::{Connector, StateTable, rows_by_id};
 use crate::mapping::fidelity::{Outcome, shows_record};
 use crate::mapping::{Field, Row, Table};
-use crate::state::{Cache, Shadow, Standing};
+use crate::state::{Cache, Former, Shadow, Standing};
 use foldhash::HashMap;
 use morhub_schemas::config::OnDelete;
 use morhub_schemas::verify::{Difference, DifferenceKind, Report, VerifyRequest};
@@ -16,6 +16,7 @@ const PAGE: usize = 1000;
 pub fn answer(db: &mut dyn Connector, tables: &[Table], verify_request: &VerifyRequest) -> Result<Report> {
     let is_installed = db.has_state_table(StateTable::State)?;
     let mut shadows = if is_installed { Cache::unread() } else { Cache::of_empty_table() };
+    let mut formers = if is_installed { Cache::unread() } else { Cache::of_empty_table() };
     let mut report = Report::default();
     for table in tables {
         match verify_request {
@@ -27,7 +28,7 @@ pub fn answer(db: &mut dyn Connector, tables: &[Table], verify_request: &VerifyR
                 let records = Vec::from_iter(
                     records.iter().filter(|record| record.type_name == table.type_name && !record.withheld),
                 );
-                report.differences.extend(compare(db, tables, table, &records, &mut shadows)?);
+                report.differences.extend(compare(db, tables, table, &records, &mut shadows, &mut formers)?);
             }
         }
     }
@@ -106,6 +107,7 @@ fn compare(
     table: &Table,
     records: &[&FeedRecord],
     shadows: &mut Cache<Shadow>,
+    formers: &mut Cache<Former>,
 ) -> Result<Vec<Difference>> {
     let rows =
         read(db, table, &Vec::from_iter(records.iter().flat_map(|record| record.links.clone())), shadows)?;
@@ -115,6 +117,10 @@ fn compare(
         value.iter().flat_map(move |value| singles_of(field, value).iter().map(move |value| (field, value)))
     });
     shadows.load(db, singles.filter_map(|(field, value)| parent_name(tables, field, value)))?;
+    let sets = table.fields.iter().filter(|field| field.member_target().is_some());
+    let members =
+        sets.flat_map(|field| records.iter().flat_map(|record| set::members(record.value(&field.property))));
+    formers.load(db, members.map(text_of))?;
 
     let mut differences = Vec::new();
     for record in records {
@@ -136,8 +142,8 @@ fn compare(
                     let shadow = shadows.get(&table.entry_name(id));
                     for (field, value) in table.fields.iter().zip(&values[id]) {
                         let found = as_master_has_it(tables, field, value, record, shadows);
-                        let wanted = &wanted(field, record);
-                        let kind = if !shows(table, field, row, shadow, &found, record) {
+                        let wanted = &wanted(field, record, &found, formers);
+                        let kind = if !shows(table, field, row, shadow, [&found, wanted], record) {
                             DifferenceKind::Value
                         } else if records.len() == 1 && !field.reads.is_empty() && found != *wanted {
                             DifferenceKind::Near
@@ -164,9 +170,18 @@ fn singles_of<'v>(field: &Field, value: &'v Value) -> &'v [Value] {
     if field.is_set() { set::members(value) } else { std::slice::from_ref(value) }
 }
 
-fn wanted(field: &Field, record: &FeedRecord) -> Value {
+/// The record's value. A set is `found` whole without the members whose rows morhub has deleted.
+fn wanted(field: &Field, record: &FeedRecord, found: &Value, formers: &Cache<Former>) -> Value {
     let value = record.value(&field.property);
-    if field.is_set() { set::of(set::members(value).to_vec()) } else { value.clone() }
+    if !field.is_set() {
+        return value.clone();
+    }
+    let has_gone = |member: &Value| {
+        field.member_target().is_some()
+            && formers.get(&text_of(member)).is_some_and(Former::is_deleted_by_morhub)
+            && !set::members(found).contains(member)
+    };
+    set::of(set::members(value).iter().filter(|member| !has_gone(member)).cloned())
 }
 
 /// The name of the shadow of the row that a field refers to, if it does.
@@ -208,7 +223,7 @@ fn shows(
     field: &Field,
     row: &Row,
     shadow: Option<&Shadow>,
-    found: &Value,
+    [found, wanted]: [&Value; 2],
     record: &FeedRecord,
 ) -> bool {
     let untouched = shadow
@@ -218,7 +233,7 @@ fn shows(
     // An expression may use other properties, which have changed since it last ran.
     let is_computed = field.writes.iter().any(|(_, expression)| expression.is_some());
     if field.is_set() {
-        return *found == wanted(field, record) || (winner.is_none() && untouched.is_some());
+        return found == wanted || (winner.is_none() && untouched.is_some());
     }
     record.parked.contains(&field.property)
         || (!field.reads.is_empty() && found == record.value(&field.property))

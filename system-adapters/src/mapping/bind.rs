@@ -315,6 +315,7 @@ fn bind_field(placing: &mut Placing, subject: Subject, property: &str, field: &c
         fingerprint,
         inputs: read.as_ref().map(|read| inputs(map, read)).unwrap_or_default(),
         modified: field.modified.as_ref().and_then(|column| placing.place(column)),
+        homes: Vec::new(),
         form: field.form.clone(),
         cut: field.cut,
         former: None,

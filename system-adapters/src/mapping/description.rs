@@ -51,10 +51,22 @@ pub struct Reference {
     pub acts: bool,
     /// It cascades without firing triggers.
     pub silent: bool,
-    /// It cascades into a table that morhub may not read.
+    /// morhub may not read its table. It has no columns if not even the foreign key can be seen.
     pub hidden: bool,
     /// The columns on its two sides have different types.
     pub unlike: bool,
+}
+
+impl Reference {
+    /// Whether a delete can just be tried: its rows cannot be counted, but the database refuses to leave them behind.
+    pub fn is_left_to_database(&self) -> bool {
+        self.hidden && !self.acts && !self.columns.is_empty()
+    }
+
+    /// Whether it starts from the same columns as another.
+    pub fn is_from(&self, other: &Self) -> bool {
+        (&self.table, &self.columns) == (&other.table, &other.columns)
+    }
 }
 
 /// What the application's own triggers do when a row of a table is deleted, as far as their source tells.

@@ -29,6 +29,8 @@ pub struct Field {
     pub claims: bool,
     /// The column with its own timestamp.
     pub modified: Option<usize>,
+    /// The columns with the keys of the joined rows that a write to it would change.
+    pub(super) homes: Vec<usize>,
     pub(super) form: Form,
     pub(super) cut: bool,
     /// For a set.
@@ -66,6 +68,13 @@ impl Field {
     /// Whether it reads or writes a column.
     pub fn uses(&self, column: usize) -> bool {
         self.reads.contains(&column) || self.writes_to(column)
+    }
+
+    /// Tells the joined rows that hold it from others. `None` if it is not kept in such, or one of them is missing.
+    pub fn home(&self, row: &[Native]) -> Option<Digest> {
+        let keys = || self.homes.iter().map(|column| &row[*column]);
+        (!self.homes.is_empty() && keys().all(|key| *key != Native::Null))
+            .then(|| Digest::of(&Vec::from_iter(keys())))
     }
 
     /// The hash of what its columns hold in a row, as a shadow keeps it.

@@ -251,15 +251,18 @@ impl Table {
         let is_mapped = |at: usize| {
             self.fields.iter().any(|field| field.uses(at))
                 || self.tombstone.iter().any(|(other, _)| *other == at)
-                || self
-                    .joins
-                    .as_ref()
-                    .zip(self.home_of(at))
-                    .is_some_and(|(joins, (_, own))| joins.is_lookup_link(joins.part_of(at), own))
         };
         let mut cells = self.saved_cells(whole);
         cells.retain(|(at, _)| *at >= self.key_len && !is_mapped(*at));
-        cells
+        cells.into_iter().map(|cell| self.as_saved_link(&cell).unwrap_or(cell)).collect()
+    }
+
+    /// The link to a lookup is not simply put back, since the record may have other values by now.
+    fn as_saved_link(&self, (at, cell): &(usize, Cell)) -> Option<(usize, Cell)> {
+        let joins = self.joins.as_ref()?;
+        let lookup = joins.lookup_at(joins.part_of(*at), self.home_of(*at)?.1)?;
+        let links = Value::from_iter([cell.clone().into_value()?.to_value()]);
+        Some((self.place_of(&lookup.name)?, Cell::Value(Native::from_value(&links))))
     }
 
     /// The cells that put back all that can be written of a saved row.

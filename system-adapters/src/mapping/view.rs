@@ -10,6 +10,8 @@ pub struct View {
     pub definition: Digest,
     /// The tables and views that it reads, directly or through others.
     pub beneath: Vec<String>,
+    /// The names, in lower case, under which it may show something else than the column of that name.
+    pub aliases: Vec<String>,
     /// Why none of its rows may be written, as words that follow its name.
     pub unwritable: Option<String>,
     pub takes_inserts: bool,

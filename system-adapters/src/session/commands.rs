@@ -83,6 +83,8 @@ fn take_answer(tx: &mut Transaction, decision: &Decision) -> Result<()> {
             apply::retry_write(tx, table, id, problem.property.as_deref().unwrap_or_default())?;
         }
         (ProblemKind::Replaced, _, Some(table), Some(id)) => {
+            // Each takes only the answer to its own question.
+            capture::decide_unaccounted(tx, table, id, problem, *approved)?;
             capture::decide_identity(tx, table, id, problem, *approved)?;
         }
         _ => {}

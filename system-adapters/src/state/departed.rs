@@ -12,6 +12,13 @@ use serde::{Deserialize, Serialize};
 #[derive(Serialize, Deserialize)]
 pub struct Former(pub NativeId, pub Option<String>);
 
+impl Former {
+    /// Only then is there a copy.
+    pub fn is_deleted_by_morhub(&self) -> bool {
+        self.1.is_some()
+    }
+}
+
 impl EntryBody for Former {
     const TABLE: StateTable = StateTable::Formers;
 }

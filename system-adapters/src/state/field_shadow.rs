@@ -37,6 +37,9 @@ pub struct FieldShadow {
     /// For a reference: the row that it names.
     #[serde(rename = "r", default, skip_serializing_if = "Option::is_none")]
     pub points_at: Option<NativeId>,
+    /// See [`Field::home`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub home: Option<Digest>,
     /// Why what it holds was not sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trouble: Option<Box<(ProblemKind, String)>>,

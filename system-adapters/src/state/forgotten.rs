@@ -6,7 +6,7 @@
 
 use super::{Owed, State};
 use crate::mapping::Table;
-use morhub_schemas::{Amount, Digest, Timestamp};
+use morhub_schemas::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// What a table's state says until it has been scanned.
@@ -23,16 +23,6 @@ pub enum Certainty {
     Suspected,
     /// The master has heard things from the adapter that the state does not know.
     Known,
-}
-
-/// What a field's shadow says of a value that morhub may have written itself.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Unaccounted {
-    pub found: Timestamp,
-    /// It has not been claimed at all, since an early date would not keep it from counting.
-    pub is_withheld: bool,
-    /// The last question about it, and by how much a quantity then was above the total.
-    pub asked: Option<(Digest, Amount)>,
 }
 
 impl State {

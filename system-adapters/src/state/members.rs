@@ -32,6 +32,9 @@ pub struct Members {
     /// The IDs that the row still has although their rows have got others. It is found anew for each comparison.
     #[serde(skip)]
     pub left_behind: BTreeSet<String>,
+    /// The IDs that have left it since morhub has deleted their rows. It is found anew for each comparison too.
+    #[serde(skip)]
+    pub taken_along: BTreeSet<String>,
 }
 
 /// A member that has left a row. A master that is restored may have to be told that again.

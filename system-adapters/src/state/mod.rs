@@ -20,12 +20,13 @@ mod shadow;
 mod suspension;
 mod suspicion;
 mod table;
+mod unaccounted;
 
 pub use cache::{Cache, EntryBody};
 pub use counter::{COUNT_AGAIN, Counter};
 pub use departed::{Death, Deletion, ERASED, Former, Grave, PLACED, next_erasures};
 pub use field_shadow::{Fate, FieldShadow, NotedChange, PutOff, Waiting};
-pub use forgotten::{Certainty, Forgotten, Unaccounted};
+pub use forgotten::{Certainty, Forgotten};
 pub use hold::{Answer, Choice, Evidence, Hold, Leftover, Next, Passed, Scope};
 pub use lapse::{Lapse, LapseCause};
 pub use losses::{Held, HeldRequest, HoldQuestion, Loss, Shown, held_name};
@@ -37,6 +38,7 @@ pub use shadow::{Match, Meanings, Question, Shadow, Standing};
 pub use suspension::{Suspension, Until};
 pub use suspicion::{Reverts, Signs, Suspicion, Undone};
 pub use table::{FieldState, Owed, Restored, TableState};
+pub use unaccounted::{Source, Unaccounted};
 
 use crate::connector::{Connector, Entries, Entry, Put, StateTable, Which};
 use crate::mapping::Table;

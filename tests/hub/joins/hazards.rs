@@ -1,11 +1,13 @@
 //! Joined rows that hold more than the map says, are left over, or are in another's way.
 
 use super::shapes::{ADDRESSES, CHILDREN, FLAT_MAP, FLAT_TABLE, PAIRS, TYPES};
-use crate::harness::{App, Engine, Site, assert_mentions, on_every_engine, tick};
+use crate::harness::{App, Engine, Site, assert_mentions, columns, on_every_engine, tick};
 
 on_every_engine!(
     a_record_comes_back_with_every_row_that_still_fits,
     it_does_not_get_a_lookup_back_that_has_been_cleared_since,
+    it_gets_the_lookup_back_that_its_values_do_not_tell,
+    a_new_record_does_without_a_joined_row_that_is_refused,
     clearing_a_value_keeps_a_row_with_another,
     clearing_a_lookup_deletes_the_row_that_links_to_it,
     a_write_that_would_leave_where_is_refused,
@@ -17,11 +19,11 @@ on_every_engine!(
     on_servers: a_running_hub_sees_what_a_joined_row_takes_along,
 );
 
-const UNDO_DELETE: &str = "undo --system a --since 1m --property deleted --yes";
-const USERS: &str = "create table users (id {id}, email varchar(80), password varchar(20))";
+pub(super) const UNDO_DELETE: &str = "undo --system a --since 1m --property deleted --yes";
+pub(super) const USERS: &str = "create table users (id {id}, email varchar(80), password varchar(20))";
 
 /// `b` has these tables, and `keys` after those of a map of `users`.
-fn site_with(engine: Engine, tables: &str, keys: &str) -> (Site, [App; 2]) {
+pub(super) fn site_with(engine: Engine, tables: &str, keys: &str) -> (Site, [App; 2]) {
     let map = format!("person.table = \"users\"\n{keys}");
     Site::new(engine, TYPES, [(FLAT_TABLE, FLAT_MAP), (tables, &map)])
 }
@@ -60,6 +62,44 @@ fn it_does_not_get_a_lookup_back_that_has_been_cleared_since(engine: Engine) {
     site.submit(&[serde_json::json!({ "system": "web", "type": "person", "record": id, "changes": { "city": null, "country": null } })]);
     site.sync();
     assert_eq!(b.rows(ADDRESSES.query)[0], "Ann|1 High St|null|null");
+}
+
+fn it_gets_the_lookup_back_that_its_values_do_not_tell(engine: Engine) {
+    let (site, [a, b]) = site_with(
+        engine,
+        "create table towns (id {id}, name varchar(20), used integer); create table homes (id {id}, owner bigint, town bigint not null);
+        create table users (id {id}, email varchar(80), born bigint)",
+        "person.join.home = { table = 'homes', on = 'owner' }
+        person.join.town = { table = 'towns', via = 'home.town', lookup = true }
+        person.join.birth = { table = 'towns', via = 'born', lookup = true, where = 'used = 1' }
+        person.fields = { email = 'email', city = 'town.name', country = 'birth.name' }",
+    );
+    b.execute(
+        "insert into towns (name, used) values ('Springfield', 1), ('Springfield', 1), ('Atlantis', 0);
+        insert into users (email, born) values ('ann@x.no', 3); insert into homes (owner, town) values (1, 2)",
+    );
+    site.sync();
+    let before = b.dump();
+    a.execute("delete from people");
+    site.sync();
+    site.morhub(UNDO_DELETE);
+    site.sync();
+    assert_eq!(b.dump(), before);
+}
+
+fn a_new_record_does_without_a_joined_row_that_is_refused(engine: Engine) {
+    let (site, [a, b]) = site_with(
+        engine,
+        &format!(
+            "{USERS}; create table homes (id {{id}}, owner bigint, street varchar(20), city varchar(20) not null)"
+        ),
+        "person.join.home = { table = 'homes', on = 'owner' }
+        person.fields = { email = 'email', street = 'home.street', city = 'home.city' }",
+    );
+    a.execute("insert into people (email, street) values ('ann@x.no', 'High St')");
+    site.morhub("sync").exits(3);
+    assert_eq!(columns(&site.problems(), &["kind", "property"]), ["refused|street"]);
+    assert_eq!((b.count("users"), b.count("homes")), (1, 0));
 }
 
 #[test]

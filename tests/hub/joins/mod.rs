@@ -7,6 +7,7 @@ mod concurrent;
 mod hazards;
 mod laws;
 mod mistakes;
+mod other_rows;
 mod pairs;
 mod restores;
 mod shapes;

@@ -78,6 +78,11 @@ fn one_refused_member_holds_up_no_other(engine: Engine) {
     assert_eq!(columns(&site.problems(), &["kind", "property"]), ["refused|tags"; 2]);
     assert_eq!(a.rows("select tag from tags order by tag"), ["b", "c", "d", "e"]);
     assert_eq!(b.rows(CELL), ["b, bad, c, d"]);
+
+    a.execute("create unique index one_film_each on tags (tag)");
+    b.execute("insert into films (title, tags) values ('Clash', 'e, f')");
+    site.morhub("sync");
+    assert_eq!(a.rows("select tag from tags join films on id = film where title = 'Clash'"), ["f"]);
 }
 
 fn the_brake_holds_a_mass_removal(engine: Engine) {

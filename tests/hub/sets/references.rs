@@ -8,6 +8,7 @@ on_every_engine!(
     links_follow_their_records_whatever_their_ids,
     a_member_without_a_row_is_a_problem_and_no_removal,
     a_deleted_actor_leaves_every_cast,
+    links_that_go_with_morhubs_own_delete_are_no_removal,
     a_film_comes_back_with_its_links,
     a_link_that_is_undone_comes_back_whole,
     an_erased_actor_leaves_every_cast,
@@ -75,7 +76,11 @@ fn links_follow_their_records_whatever_their_ids(engine: Engine) {
             link("H", "Ann"),
             link("F", "Cy")
         ));
-        site.morhub("plan");
+        let plan = &site.json("plan")[0];
+        let samples = plan["tables"].as_array().unwrap().iter().filter(|table| table["system"] == "a");
+        let samples = samples.flat_map(|table| table["samples"].as_array().unwrap());
+        let new_film = samples.into_iter().find(|sample| sample["values"]["title"] == "H").unwrap();
+        assert_eq!(new_film["values"]["actors"], serde_json::json!(["1"]), "Ann's ID there");
         site.sync();
         assert_casts([&a, &b], &["F|Bo", "F|Cy", "F|Di", "H|Ann"]);
         assert_eq!(b.count("roles where part = 'lead'"), 1, "a link that stays is not touched");
@@ -107,6 +112,23 @@ fn a_deleted_actor_leaves_every_cast(engine: Engine) {
     site.sync();
     assert_casts([&a, &b], &["F|Di"]);
     assert_eq!(a.rows("select name from actors order by 1"), ["Cy", "Di"]);
+}
+
+fn links_that_go_with_morhubs_own_delete_are_no_removal(engine: Engine) {
+    let (site, [a, b]) = started(engine, "");
+    b.execute("alter table actors add gone integer not null default 0; update roles set part = 'lead'");
+    site.reconfigure("[systems.a.map]\nactor = { ", "[systems.a.map]\nactor = { cascade = ['roles'], ");
+    site.reconfigure("[systems.b.map]\nactor = { ", "[systems.b.map]\nactor = { on_delete.set.gone = 1, ");
+    site.sync();
+    b.execute("update actors set gone = 1 where name = 'Ann'");
+    site.sync();
+    assert_eq!([a.rows(CASTS), b.rows(CASTS)].concat(), ["F|Bo", "F|Ann", "F|Bo"]);
+    site.morhub("verify").exits(0);
+    site.assert_quiet(&[&a, &b]);
+    b.execute("update actors set gone = 0");
+    site.sync();
+    assert_casts([&a, &b], &["F|Ann", "F|Bo"]);
+    assert_eq!(b.count("roles where part = 'lead'"), 2);
 }
 
 fn a_film_comes_back_with_its_links(engine: Engine) {

@@ -264,7 +264,7 @@ fn plan_update<'a>(
                     task.orphaned(Some(&id), field, parent);
                 }
             }
-            Plan::Ask(question) => task.fail(ProblemKind::Rollback, Some(&id), Some(field), question),
+            Plan::Ask(kind, question) => task.fail(kind, Some(&id), Some(field), question),
             Plan::Unfit(cause) => task.fail(ProblemKind::Refused, Some(&id), Some(field), cause),
         }
     }
@@ -316,7 +316,11 @@ fn save_unsent(tx: &mut Transaction, table: &Table, updates: &mut [Update]) -> R
         let deletes_data = |part: &Part| {
             part.set.as_ref().is_some_and(|set| set.removes()) && table.has_data_beside(part.field)
         };
-        update.parts.iter().filter_map(known).any(|known| known.trouble.is_some() || known.is_overruled())
+        update
+            .parts
+            .iter()
+            .filter_map(known)
+            .any(|known| known.trouble.is_some() || known.is_overruled() || known.unaccounted.is_some())
             || update.parts.iter().any(deletes_data)
     };
     let ids = Vec::from_iter(updates.iter().filter(unsent).map(|update| update.id.clone()));

@@ -3,12 +3,12 @@
 use crate::apply::parents::Parents;
 use crate::apply::sets::SetWrite;
 use crate::apply::stale::Stale;
-use crate::apply::{forgotten, parent_of};
+use crate::apply::{parent_of, unaccounted};
 use crate::connector::Refusal;
 use crate::mapping::{Cells, Field, Row, Table};
 use crate::state::Shadow;
 use morhub_schemas::wire::{FeedRecord, Winner};
-use morhub_schemas::{NativeId, RecordId};
+use morhub_schemas::{NativeId, ProblemKind, RecordId};
 use std::borrow::Cow;
 
 /// The write of one field.
@@ -27,8 +27,8 @@ pub(super) enum Plan<'a> {
     Write(Part<'a>),
     /// The field refers to this record, which has no row here.
     Orphaned(RecordId),
-    /// It may hold an edit that morhub cannot tell from its own write, so a person is asked this first.
-    Ask(String),
+    /// What it holds is [`crate::state::Unaccounted`], so a person is asked this first.
+    Ask(ProblemKind, String),
     /// Why its columns cannot take the value.
     Unfit(String),
 }
@@ -43,8 +43,8 @@ pub(super) fn plan_field<'a>(
     parents: &Parents,
 ) -> Plan<'a> {
     let parent = match parent_of(record, field) {
-        Some(parent) if !parents.contains_key(&parent) => return Plan::Orphaned(parent),
-        Some(parent) => Some(&parents[&parent]),
+        Some(parent) if parents.get(&parent).is_none() => return Plan::Orphaned(parent),
+        Some(parent) => parents.get(&parent),
         None => None,
     };
     let mut record = Cow::Borrowed(record);
@@ -52,8 +52,8 @@ pub(super) fn plan_field<'a>(
         record.to_mut().properties.insert(field.property.clone(), total.clone());
     }
     let known = shadow.field(&field.property);
-    if let Some(question) = forgotten::question_before_write(table, row, field, known, &record) {
-        return Plan::Ask(question);
+    if let Some((kind, question)) = unaccounted::question_before_write(table, row, field, known, &record) {
+        return Plan::Ask(kind, question);
     }
     match table.write(field, &record, parent.map(|(_, key)| key)) {
         Ok(cells) => {
@@ -68,7 +68,7 @@ pub(super) fn plan_field<'a>(
 mod tests {
     use super::*;
     use crate::mapping::example::{people, person};
-    use crate::state::Unaccounted;
+    use crate::state::{Source, Unaccounted};
     use morhub_schemas::{Timestamp, json};
 
     #[test]
@@ -76,8 +76,14 @@ mod tests {
         let table = people();
         let row = person(&table, "ann@x.no Ann Oslo");
         let city = table.fields.iter().find(|field| field.property == "city").unwrap();
-        let found_at =
-            |time| Some(Box::new(Unaccounted { found: Timestamp(time), is_withheld: false, asked: None }));
+        let found_at = |time| {
+            Some(Box::new(Unaccounted {
+                source: Source::ForgottenWrite,
+                found: Timestamp(time),
+                is_withheld: false,
+                asked: None,
+            }))
+        };
         for (case, unaccounted, expected) in [
             ("a value that morhub knows of", None, "write"),
             ("one that turned up before the record's was set", found_at(150), "write"),
@@ -93,9 +99,9 @@ mod tests {
             });
             let record = serde_json::from_str(&record.to_string()).unwrap();
             let stale = Stale { field: city, total: None, revision: None };
-            let outcome = match plan_field(&table, &row, &mut shadow, &record, stale, &Parents::new()) {
+            let outcome = match plan_field(&table, &row, &mut shadow, &record, stale, &Parents::default()) {
                 Plan::Write(_) => "write",
-                Plan::Ask(_) => "ask",
+                Plan::Ask(..) => "ask",
                 Plan::Orphaned(_) | Plan::Unfit(_) => "refuse",
             };
             assert_eq!(outcome, expected, "{case}");

@@ -23,7 +23,7 @@ pub use set::{MemberRow, MemberRows};
 use super::Occasion;
 use super::course::Birth;
 use crate::mapping::{Field, Row, Table};
-use crate::state::{FieldShadow, Mark, Meanings, Shadow, State, TableState};
+use crate::state::{FieldShadow, Mark, Meanings, Shadow, Source, State, TableState, Unaccounted};
 use morhub_schemas::{Digest, RecordId, Timestamp, Value};
 
 pub const LOOP: &str = "the applications' triggers keep answering each other in a loop, so this change was not passed on; \
@@ -63,7 +63,10 @@ pub fn is_untouched(table: &Table, field: &Field, row: &Row, shadow: &Shadow, ma
         && field.declared.group.is_none()
         && field.modified.is_none();
     let is_as_it_was = |known: &FieldShadow| {
-        known.mapping == field.fingerprint && !known.has_open_matter() && known.seen == field.seen(row)
+        known.mapping == field.fingerprint
+            && !known.has_open_matter()
+            && known.seen == field.seen(row)
+            && known.home == field.home(row)
     };
     stands_alone && !mark.names(table, field) && shadow.fields.get(&field.property).is_some_and(is_as_it_was)
 }
@@ -125,12 +128,29 @@ impl<'t> Sighting<'t, '_> {
             } else {
                 known.counter = None;
                 known.members = None;
+                let has_other_row = self.follow_home(field, known);
                 field::compare(self, field, known, reading, &mut findings);
+                if has_other_row {
+                    let found = self.now.max(known.time).plus(1);
+                    let unaccounted =
+                        Unaccounted { source: Source::OtherRow, found, is_withheld: false, asked: None };
+                    known.unaccounted = Some(Box::new(unaccounted));
+                }
             }
         }
         groups::complete(shadow, &members, &mut findings.claims);
         soft_delete::compare(self, shadow, &mut findings);
         findings
+    }
+
+    /// Notes which joined rows hold a field now. Tells whether it has changed because those are others, which may be old.
+    fn follow_home(&self, field: &Field, known: &mut FieldShadow) -> bool {
+        let home = field.home(self.row);
+        let former = std::mem::replace(&mut known.home, home);
+        let is_moved = former.zip(home).is_some_and(|(former, home)| former != home);
+        let is_new_row = self.mark.has_rewritten(self.table, field) || self.mark.inserted().is_some();
+        let is_changed = known.mapping == field.fingerprint && known.seen != field.seen(self.row);
+        is_moved && is_changed && !is_new_row && !known.awaits_read_back()
     }
 
     fn table_state(&self) -> &TableState {

@@ -95,6 +95,10 @@ pub(super) fn compare<'t>(
     for key in std::mem::take(&mut members.left_behind) {
         reading.member_rows.remove(&key);
     }
+    for key in std::mem::take(&mut members.taken_along) {
+        members.held.remove(&key);
+        findings.has_missed_set = true;
+    }
     let difference =
         Difference::new(set, std::mem::take(&mut members.held), &value, &reading.member_rows, is_touched);
 

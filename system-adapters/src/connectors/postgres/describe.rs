@@ -40,7 +40,7 @@ impl Introspect for Postgres {
         names("conrelid", "conkey"),
         names("confrelid", "confkey")
     );
-        Ok(self.query(Statement::with(sql, &[table]))?.into_iter().filter_map(reference).collect())
+        Ok(self.query(Statement::with(sql, &[table]))?.into_iter().map(reference).collect())
     }
 
     /// A foreign key shows as triggers on both its tables. Another owner needs rights, and a constraint that has gone may
@@ -172,12 +172,11 @@ fn describe(db: &mut Postgres, table: &str) -> Result<Option<Description>> {
     }))
 }
 
-/// A foreign key that only refuses needs no look at a table that may not be read.
-fn reference(row: Row) -> Option<Reference> {
+fn reference(row: Row) -> Reference {
     let [table, columns, to, on_delete, readable] = Native::columns(row);
     let on_delete = on_delete.into_text();
     let refuses = on_delete == "a" || on_delete == "r";
-    let reference = Reference {
+    Reference {
         table: table.into_text(),
         columns: list(columns),
         to: list(to),
@@ -185,8 +184,7 @@ fn reference(row: Row) -> Option<Reference> {
         acts: !refuses,
         hidden: !readable.is_true(),
         ..Reference::default()
-    };
-    (!(reference.hidden && refuses)).then_some(reference)
+    }
 }
 
 fn column(row: Row) -> Column {

@@ -2,7 +2,7 @@
 
 use super::Postgres;
 use crate::Result;
-use crate::connectors::sql::{Execute, Statement, sources};
+use crate::connectors::sql::{Execute, Statement, sources, views};
 use crate::mapping::{Column, Native, View};
 use morhub_schemas::Digest;
 
@@ -69,6 +69,7 @@ pub fn describe(db: &mut Postgres, name: &str, columns: &mut [Column]) -> Result
     Ok(Some(View {
         definition: Digest::of(&queries),
         beneath,
+        aliases: views::aliases(&queries),
         unwritable: unwritable.map(str::to_owned),
         takes_inserts: events & INSERT != 0,
         takes_deletes: events & DELETE != 0,

@@ -2,7 +2,7 @@
 
 use super::{Dialect, Fault, joined, select, sources};
 use crate::connector::Cause;
-use crate::mapping::{Column, Description, Row, Table, View, only_readable};
+use crate::mapping::{Column, DefaultValue, Description, Row, Table, View, only_readable};
 use crate::{Error, Result};
 use foldhash::HashMap;
 use morhub_schemas::{Digest, excerpt};
@@ -28,7 +28,23 @@ pub fn from_source(name: &str, all: &Definitions) -> View {
     }
     let queries =
         Vec::from_iter(source(name).into_iter().chain(beneath.iter().filter_map(|name| source(name))));
-    View { definition: Digest::of(&queries), beneath, ..View::default() }
+    View { definition: Digest::of(&queries), beneath, aliases: aliases(&queries), ..View::default() }
+}
+
+/// The names that some queries may give to anything but the column of that name, in lower case.
+pub fn aliases(queries: &[impl AsRef<str>]) -> Vec<String> {
+    let mut aliases = Vec::new();
+    for query in queries {
+        for words in sources::tokens(query.as_ref()).windows(4) {
+            let [source, before, name, after] = words else { continue };
+            let is_plain = [",", ".", "(", "select", "distinct"].contains(&before.as_str())
+                || (before == "as" && source == name);
+            if !is_plain && [",", "from"].contains(&after.as_str()) {
+                aliases.push(name.clone());
+            }
+        }
+    }
+    aliases
 }
 
 /// Nothing tells which row of a table beneath a view is the view's, so the rows that refer to it cannot be counted. A
@@ -41,11 +57,18 @@ pub fn note_unwatched<D: Dialect>(db: &mut D, description: &mut Description) -> 
         let acting = db.referrers(table)?.into_iter().filter(|reference| reference.acts);
         losses.unwatched.extend(acting.map(|reference| reference.table));
         let hides_data = |beneath: Description| {
-            let is_shown = |column: &Column| {
-                beneath.primary_key.contains(&column.name)
-                    || description.columns.iter().any(|shown| shown.name.eq_ignore_ascii_case(&column.name))
+            let holds_no_data = |column: &Column| {
+                let is_given_out = column.is_numbered || column.default == DefaultValue::Computed;
+                column.generated || (is_given_out && beneath.primary_key == [column.name.as_str()])
             };
-            beneath.view.is_none() && !beneath.columns.iter().all(is_shown)
+            let is_shown = |column: &Column| {
+                let mut same_named =
+                    description.columns.iter().filter(|shown| shown.name.eq_ignore_ascii_case(&column.name));
+                !view.aliases.contains(&column.name.to_lowercase())
+                    && same_named.any(|shown| !shown.generated)
+            };
+            beneath.view.is_none()
+                && !beneath.columns.iter().all(|column| holds_no_data(column) || is_shown(column))
         };
         if db.describe(table)?.is_none_or(hides_data) {
             losses.unwatched.push(table.clone());
@@ -101,5 +124,18 @@ fn answer<D: Dialect>(db: &mut D, sql: String) -> Result<Result<Vec<Row>, String
         Err(Fault::Refused(refusal)) if refusal.cause == Cause::Locked => Err(Error::Busy),
         Err(Fault::Refused(refusal)) => Ok(Err(refusal.message)),
         Err(Fault::Error(error)) => Err(error),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_column_that_a_view_computes_is_told_from_one_that_it_shows() {
+        let query =
+            "CREATE VIEW v AS SELECT id, u.name, `u`.`city` AS `city`, '****' || substr(card, 13) AS card,
+            upper(bio) bio, nick AS login FROM u";
+        assert_eq!(aliases(&[query]), ["card", "bio", "login"]);
     }
 }

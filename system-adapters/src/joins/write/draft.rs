@@ -25,7 +25,7 @@ pub struct Part {
     pub values: Vec<(Slot, Cell)>,
     /// What `insert` gives a new row.
     pub fills: Vec<(Slot, Cell)>,
-    /// The rows that it had when the record was deleted.
+    /// The rows that it had when the record was deleted. For a lookup, the link to its row.
     pub saved: Vec<Value>,
     /// What the row has besides `values`, from a row that it is a copy of.
     pub base: Cells,

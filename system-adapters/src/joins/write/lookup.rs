@@ -3,9 +3,10 @@
 use super::draft::{Part, cells_of, first_of_each};
 use super::{Writer, insert};
 use crate::Result;
-use crate::connector::Cause;
+use crate::connector::{Cause, rows_by_id};
 use crate::mapping::joins::{Join, Ownership, Slot};
 use crate::mapping::{Cell, Class, Native, Row, Table, native_id};
+use foldhash::HashMap;
 use morhub_schemas::{Kind, excerpt, text_of};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -35,6 +36,12 @@ impl Lookup<'_> {
             _ => value.id_part(),
         };
         self.columns.iter().zip(values).map(spell).collect()
+    }
+
+    /// What a record reads that points at a row.
+    fn shown_by(&self, row: &Row) -> Spelling {
+        let is_joined = self.table.includes(row);
+        self.spelling(self.columns.iter().map(|at| if is_joined { &row[*at] } else { &Native::Null }))
     }
 
     /// What is written, and otherwise what the present row has. `None` if a value is not text or a number.
@@ -72,6 +79,7 @@ impl Writer<'_> {
         }
         let link = Slot::Column(join.holder_columns[0]);
         let mut wanted = BTreeMap::<Spelling, Wanted>::new();
+        let chosen = self.relink_former_rows(join, &lookup, &chosen)?;
         for at in self.choose(&chosen, |_| true) {
             let draft = &mut self.drafts[at];
             match lookup.values_for(&draft.parts[join.part]) {
@@ -110,6 +118,36 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// A record that comes back points at its former row again, if that shows the record's values. Other rows may show them
+    /// too, and one outside `where` shows NULL. Returns the drafts for which a row must still be found.
+    fn relink_former_rows(&mut self, join: &Join, lookup: &Lookup, chosen: &[usize]) -> Result<Vec<usize>> {
+        let former_id = |part: &Part| native_id(&[Native::from_value(part.saved.first()?)]);
+        let ids =
+            Vec::from_iter(chosen.iter().filter_map(|at| former_id(&self.drafts[*at].parts[join.part])));
+        let rows = if ids.is_empty() { HashMap::default() } else { rows_by_id(self.db, lookup.table, &ids)? };
+        let mut others = Vec::new();
+        for at in chosen {
+            let draft = &mut self.drafts[*at];
+            let part = &draft.parts[join.part];
+            let wanted = lookup.values_for(part).map(|values| lookup.spelling(values.iter()));
+            let former = former_id(part)
+                .and_then(|id| rows.get(&id))
+                .filter(|row| Some(lookup.shown_by(row)) == wanted);
+            if let Some(row) = former {
+                draft.set(
+                    self.joins,
+                    join.holder,
+                    Slot::Column(join.holder_columns[0]),
+                    Cell::Value(row[0].clone()),
+                );
+            } else if part.saved.is_empty() || wanted.is_none_or(|values| values.iter().any(Option::is_some))
+            {
+                others.push(*at);
+            }
+        }
+        Ok(others)
+    }
+
     /// Looks for those that have not been found yet. Only the columns that are not NULL can be asked for.
     fn find(&mut self, lookup: &Lookup, wanted: &mut BTreeMap<Spelling, Wanted>) -> Result<()> {
         let mut searches = BTreeMap::<Vec<usize>, BTreeSet<_>>::new();
@@ -121,8 +159,7 @@ impl Writer<'_> {
         for (by, ids) in searches {
             for row in self.db.rows(lookup.table, &by, &Vec::from_iter(ids))? {
                 if lookup.table.includes(&row)
-                    && let Some(Wanted { found, .. }) =
-                        wanted.get_mut(&lookup.spelling(lookup.columns.iter().map(|at| &row[*at])))
+                    && let Some(Wanted { found, .. }) = wanted.get_mut(&lookup.shown_by(&row))
                     && !found.contains(&row[0])
                 {
                     found.push(row[0].clone());

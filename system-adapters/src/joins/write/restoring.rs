@@ -17,6 +17,12 @@ impl Writer<'_> {
             Vec::from_iter(chosen.iter().map(|at| self.drafts[*at].parts[join.part].saved[0].clone()));
         let key_len = self.joins.parts[join.part].key_len;
         for (at, mut cells) in chosen.into_iter().zip(self.cells_to_restore(join, &saved)?) {
+            for (column, link) in &cells {
+                if let Some(lookup) = self.joins.lookup_at(join.part, *column) {
+                    let link = link.clone().into_value().map(|link| link.to_value());
+                    self.drafts[at].parts[lookup.part].saved = Vec::from_iter(link);
+                }
+            }
             let part = &mut self.drafts[at].parts[join.part];
             // The application's trigger may have made a row already, which then keeps its key and its link.
             let is_kept = |column: &usize| {
@@ -24,7 +30,7 @@ impl Writer<'_> {
             };
             cells.retain(|(column, _)| {
                 !join.written.contains(column)
-                    && !self.joins.is_lookup_link(join.part, *column)
+                    && self.joins.lookup_at(join.part, *column).is_none()
                     && is_kept(column)
             });
             part.base = cells;

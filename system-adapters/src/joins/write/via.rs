@@ -1,11 +1,12 @@
-//! Writes the rows that belong to a record, and that its holder points at. One that other records point at too is copied.
+//! Writes the rows that belong to a record, and that its holder points at. One that other rows point at too is copied.
 
 use super::Writer;
 use super::draft::{Draft, Sharing};
 use crate::Result;
+use crate::connector::Cause;
 use crate::joins::links;
-use crate::mapping::Cell;
 use crate::mapping::joins::{Join, Slot};
+use crate::mapping::{Cell, Reference, native_id};
 use foldhash::HashMap;
 use morhub_schemas::NativeId;
 use std::collections::BTreeSet;
@@ -24,7 +25,14 @@ impl Writer<'_> {
         self.copy_shared(join, &chosen)?;
         self.restore_first_rows(join, &chosen)?;
         self.write_part(join.part, &chosen)?;
-        for at in self.choose(&chosen, |draft| draft.parts[join.part].is_new) {
+        let made = self.choose(&chosen, |draft| draft.parts[join.part].is_new);
+        // A record whose own link dangles may well get a row under that ID.
+        let is_unlinked = |draft: &Draft| {
+            let former = draft.parts[join.holder].rows.first().and_then(|holder| join.link_from(holder));
+            former != native_id(&draft.parts[join.part].key)
+        };
+        self.refuse_taken(join, &self.choose(&made, is_unlinked))?;
+        for at in made {
             let key = Cell::Value(self.drafts[at].parts[join.part].key[0].clone());
             self.drafts[at].set(joins, join.holder, Slot::Column(link), key);
         }
@@ -35,8 +43,10 @@ impl Writer<'_> {
         let table = &self.joins.parts[join.part];
         let id_of = |at: &usize| Some((*at, table.id_of(self.drafts[*at].parts[join.part].rows.first()?)?));
         let present = Vec::from_iter(chosen.iter().filter_map(id_of));
-        let counts = self.count_sharers(
+        let joins = self.joins;
+        let counts = self.count_referrers(
             join,
+            join.sharers.iter().chain(joins.outside_referrers(join)),
             &Vec::from_iter(BTreeSet::from_iter(present.iter().map(|(_, id)| id.clone()))),
         )?;
         let mut copied = Vec::new();
@@ -68,10 +78,36 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// How many records' rows point at each of a join's rows. A table that morhub may not read could have any number.
-    fn count_sharers(&mut self, join: &Join, ids: &[NativeId]) -> Result<HashMap<NativeId, u64>> {
+    /// Without a foreign key, a link may have outlived its row. A new row under that ID would then show in another record.
+    fn refuse_taken(&mut self, join: &Join, made: &[usize]) -> Result<()> {
+        let table = &self.joins.parts[join.part];
+        // SQLite enforces a foreign key only for the connections that ask.
+        let is_enforced = |sharer: &Reference| {
+            !self.db.is_exclusive() && table.referrers.iter().any(|declared| declared.is_from(sharer))
+        };
+        let unenforced = Vec::from_iter(join.sharers.iter().filter(|sharer| !is_enforced(sharer)));
+        let id_of = |at: &usize| native_id(&self.drafts[*at].parts[join.part].key).unwrap_or_default();
+        let ids = Vec::from_iter(made.iter().map(id_of));
+        let counts = self.count_referrers(join, unenforced.into_iter(), &ids)?;
+        for (at, id) in made.iter().zip(ids).filter(|(_, id)| counts.get(id) > Some(&0)) {
+            let message = format!(
+                "its new row of {} would get the ID {id}, at which another record still points; clear that link",
+                table.name
+            );
+            self.drafts[*at].refuse(Cause::Other, message);
+        }
+        Ok(())
+    }
+
+    /// How many rows point at each of a join's rows. A table that morhub may not read could have any number.
+    fn count_referrers<'r>(
+        &mut self,
+        join: &Join,
+        references: impl Iterator<Item = &'r Reference>,
+        ids: &[NativeId],
+    ) -> Result<HashMap<NativeId, u64>> {
         let mut totals = HashMap::<NativeId, u64>::default();
-        for reference in &join.sharers {
+        for reference in references.filter(|_| !ids.is_empty()) {
             let counts = if reference.hidden {
                 ids.iter().map(|id| (id.clone(), u64::MAX)).collect()
             } else {

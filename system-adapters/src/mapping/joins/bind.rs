@@ -2,11 +2,12 @@
 
 use super::parts::{bind_parts, is_column};
 use super::{Join, Joins, MAIN, Origin, Slot, mistakes};
-use crate::mapping::bind::{Subject, SyncedSources, bind};
+use crate::mapping::bind::{Subject, SyncedSources, bind, read_columns};
 use crate::mapping::set::Layout;
 use crate::mapping::{Column, DefaultValue, Description, Native, Table};
-use morhub_schemas::Digest;
 use morhub_schemas::config::{Fill, Map};
+use morhub_schemas::{Digest, slot};
+use std::collections::BTreeMap;
 
 /// The tables of a map.
 pub struct Descriptions {
@@ -63,7 +64,14 @@ pub fn bind_joined(
         Err(mistakes) => return (None, mistakes),
     };
     let mut joins = Joins { parts, list, origins: Vec::new() };
-    let (mut table, mut found) = bind(subject, describe_whole(map, descriptions, &joins), synced);
+    let homes = homes(subject, &joins);
+    let watched = &Vec::from_iter(homes.values().flatten().cloned());
+    let (mut table, mut found) =
+        bind(Subject { watched, ..subject }, describe_whole(map, descriptions, &joins), synced);
+    for at in 0..table.fields.len() {
+        let keys = homes.get(table.fields[at].property.as_str()).into_iter().flatten();
+        table.fields[at].homes = keys.filter_map(|key| table.place_of(key)).collect();
+    }
     joins.origins = table.columns.iter().map(|column| origin(map, &joins, &column.name)).collect();
     pass_on_lists(&table, &mut joins);
     note_sets(&mut table, &mut joins);
@@ -75,6 +83,28 @@ pub fn bind_joined(
     found.extend(mistakes::settle_ownership(&table, &mut joins, descriptions, mapped));
     table.joins = Some(Box::new(joins));
     (Some(table), found)
+}
+
+/// By property, the names of its field's [`crate::mapping::Field::homes`]. A pair is known by its key, and a member by its
+/// value, whichever rows have them.
+fn homes<'s>(Subject { map, declared, .. }: Subject<'s>, joins: &Joins) -> BTreeMap<&'s str, Vec<String>> {
+    let mut homes = BTreeMap::<_, Vec<_>>::new();
+    for (property, field) in map.fields.iter().filter(|(_, field)| field.mode.subscribes()) {
+        let declared = &declared.properties[slot::property(property)];
+        for column in read_columns(map, field).iter().filter(|_| !declared.set && !declared.sum) {
+            let last =
+                joins.list.iter().find(|join| map.joined(column).is_some_and(|(name, _)| name == join.name));
+            let path = last.into_iter().flat_map(|last| joins.path_to(last.part));
+            for join in path.filter(|join| join.pairs.is_none() && !map.is_shared(&join.name)) {
+                let keys = joins.parts[join.part].key_names().into_iter();
+                homes
+                    .entry(property.as_str())
+                    .or_default()
+                    .extend(keys.map(|key| format!("{}.{key}", join.name)));
+            }
+        }
+    }
+    homes
 }
 
 fn describe_whole(map: &Map, descriptions: &Descriptions, joins: &Joins) -> Description {

@@ -91,7 +91,8 @@ pub enum Origin {
     Value(usize, Slot),
     /// It is only written, with what `insert` gives the slot in a row that has to be made.
     Fill(usize, Slot),
-    /// It is only written, with the rows that were saved when the record was deleted, as a JSON list.
+    /// It is only written, with the rows that were saved when the record was deleted, as a JSON list. For a lookup
+    /// that has the saved link.
     Saved(usize),
 }
 
@@ -119,10 +120,22 @@ impl Joins {
         self.list.iter().filter(move |join| join.holder == holder)
     }
 
-    /// Whether a column of a part points at a lookup that fields write. The record's values then say what it holds.
-    pub fn is_lookup_link(&self, part: usize, column: usize) -> bool {
-        self.starting_from(part)
-            .any(|join| matches!(join.ownership, Ownership::Lookup { .. }) && join.holder_columns == [column])
+    /// The lookup that a column of a part points at, if fields write that. The record's values then say what it holds.
+    pub fn lookup_at(&self, part: usize, column: usize) -> Option<&Join> {
+        self.starting_from(part).find(|join| {
+            matches!(join.ownership, Ownership::Lookup { .. }) && join.holder_columns == [column]
+        })
+    }
+
+    /// The foreign keys to the rows of a `via` join that are neither among its [`Join::sharers`], nor of the record's own rows.
+    pub fn outside_referrers<'j>(&'j self, join: &'j Join) -> impl Iterator<Item = &'j Reference> {
+        let is_known = |reference: &&Reference| {
+            let mut below =
+                self.starting_from(join.part).filter(|own| own.is_own() && own.direction == Direction::On);
+            below.any(|own| self.parts[own.part].name == reference.table)
+                || join.sharers.iter().any(|sharer| sharer.is_from(reference))
+        };
+        self.parts[join.part].referrers.iter().filter(move |reference| !is_known(reference))
     }
 
     /// Whether a part is `ancestor`, or is reached through that.

@@ -17,6 +17,7 @@ pub enum PackedField<'a> {
         claimed_in: i64,
         past: Cow<'a, [Digest]>,
         points_at: Option<&'a str>,
+        home: Option<Digest>,
         modified_digest: Option<Digest>,
     },
     Json(#[serde(borrow)] Cow<'a, str>),
@@ -32,6 +33,7 @@ impl<'a> PackedField<'a> {
             time,
             claimed_in,
             points_at,
+            home,
             past,
             modified_digest,
             trouble: None,
@@ -57,25 +59,35 @@ impl<'a> PackedField<'a> {
             claimed_in: claimed_in.0,
             past: Cow::Borrowed(past),
             points_at: points_at.as_ref().map(|id| id.0.as_str()),
+            home: *home,
             modified_digest: (!is_default(modified_digest)).then_some(*modified_digest),
         }
     }
 
     pub fn unpack(self) -> Result<FieldShadow> {
         Ok(match self {
-            Self::Ordinary { mapping, seen, agreed, time, claimed_in, past, points_at, modified_digest } => {
-                FieldShadow {
-                    mapping,
-                    seen,
-                    agreed,
-                    time: Timestamp(time),
-                    claimed_in: Sequence(claimed_in),
-                    past: past.into_owned(),
-                    points_at: points_at.map(|id| NativeId(id.to_owned())),
-                    modified_digest: modified_digest.unwrap_or_default(),
-                    ..FieldShadow::default()
-                }
-            }
+            Self::Ordinary {
+                mapping,
+                seen,
+                agreed,
+                time,
+                claimed_in,
+                past,
+                points_at,
+                home,
+                modified_digest,
+            } => FieldShadow {
+                mapping,
+                seen,
+                agreed,
+                time: Timestamp(time),
+                claimed_in: Sequence(claimed_in),
+                past: past.into_owned(),
+                points_at: points_at.map(|id| NativeId(id.to_owned())),
+                home,
+                modified_digest: modified_digest.unwrap_or_default(),
+                ..FieldShadow::default()
+            },
             Self::Json(text) => serde_json::from_str(&text)?,
         })
     }

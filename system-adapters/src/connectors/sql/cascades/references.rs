@@ -33,7 +33,8 @@ pub fn follow_references<D: Dialect>(
         VecDeque::from_iter(table.referrers.iter().map(|first| (vec![first.clone()], ids.to_vec())));
     while let Some((chain, ids)) = open.pop_front() {
         let last = &chain[chain.len() - 1];
-        if last.hidden && D::WATCHES_HIDDEN && !table.aftermath.of_delete.is_untriable {
+        let is_watched = last.hidden && D::WATCHES_HIDDEN && !table.aftermath.of_delete.is_untriable;
+        if is_watched || last.is_left_to_database() {
             continue;
         }
         if last.hidden || chain.len() > MAX_DEPTH || (chain.len() > 1 && all.len() > MAX_CHAINS) {

@@ -45,7 +45,11 @@ pub fn copy<D: Dialect>(original: &mut Sql<D>, tables: &[Table], file: &Path) ->
         by_name.entry(&table.name).or_default().push(table);
     }
     for maps in by_name.values() {
-        if let Some(description) = original.describe(&maps[0].map.table)? {
+        if let Some(mut description) = original.describe(&maps[0].map.table)? {
+            // The copy of a view is a table. What a delete does beneath the real one is in the description already.
+            if let Some(view) = &mut description.view {
+                view.beneath.clear();
+            }
             copy.db.script(&create(maps, &description))?;
             copy_rows(&mut original.db, maps, &mut copy.db)?;
             descriptions.extend(maps.iter().map(|table| (table.map.table.clone(), description.clone())));

@@ -276,7 +276,10 @@ fn a_version_or_a_day_of_registration_may_be_data() {
         [&products(11), &products(2019)],
         &["\nversion = \"version\"", "\nregistered = \"registered\"", "!on_write"],
     );
-    check([&products(0), &products(1)], &["!\nversion = \"", "version + 1", "Whether version of a.products"]);
+    check(
+        [&products(0), &products(1)],
+        &["!\nversion = \"", "\non_write = { version", "Whether version of a.products"],
+    );
 }
 
 #[test]

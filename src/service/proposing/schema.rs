@@ -18,7 +18,7 @@ pub struct Table {
     pub noun: String,
     /// Those of its [`Table::labelling`].
     pub labels: Vec<Label>,
-    /// Of a link or a profile, the references that have the same value in several rows.
+    /// Of a link or a [`Part`], the references that have the same value in several rows, polymorphic ones too.
     pub repeated: Vec<String>,
 }
 
